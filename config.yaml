@@ -1,0 +1,134 @@
+# Runs to build when the command names none. Each is a path, a glob, or a mapping with
+# path, name, title and notes. Paths are relative to this file.
+runs:
+  - examples/*/
+
+# Where reports go, and which of html, md and json are written.
+output: output
+formats: [html, md, json]
+
+# The title of the comparison page, or of the report when there is one run.
+title: null
+# Markdown shown on every report that has no notes of its own.
+notes: null
+# A folder of Jinja templates that is searched before the built-in ones.
+templates: null
+
+markdown:
+  # png or svg files beside the page, or embedded: one file, which GitHub shows without its images.
+  images: png
+
+metrics:
+  # Patterns in this section match whole words of a name: wer matches eval_wer and
+  # eval_wer_ortho, but not eval_answer. * stands for any letters. The match nearest the end
+  # of a name wins, so reward_std is a std. Your directions and units are added to these.
+  # min: lower is better. max: higher is better. none, or no match: the metric has no best.
+  directions: {
+    loss: min, ploss: min, nll: min, perplexity: min, ppl: min, bpb: min, error: min,
+    wer: min, cer: min, ter: min, eer: min, der: min, fid: min,
+    mse: min, rmse: min, mae: min, mape: min, smape: min,
+    accuracy: max, accuracies: max, acc: max, f1: max, precision: max, recall: max,
+    exact_match: max, exact: max, em: max, auc: max, auroc: max, iou: max, miou: max, dice: max,
+    bleu: max, sacrebleu: max, chrf: max, meteor: max, comet: max, bertscore: max, rouge*: max,
+    matthews_correlation: max, mcc: max, pearson*: max, spearman*: max, r2: max, psnr: max, ssim: max,
+    map: max, map_50: max, map_75: max, mar: max, mar_100: max, mrr: max, ndcg: max,
+    reward: max, margins: max,
+    std: none, var: none, scale: none, weight: none, coef: none, threshold: none,
+    number: none, support: none, count: none, non_score_reward: none,
+  }
+  # Metrics shown in percent, and the unit they were logged in: fraction, percent, or auto to
+  # infer it. none shows a metric as it was logged.
+  units: {wer: auto, cer: auto}
+  # The headline metric is the task metric that selected the checkpoint, else the first of these,
+  # else any other with a direction, else the eval loss.
+  main: [wer, cer, bleu, sacrebleu, rougel, rouge_l, rouge*, f1, map, iou, matthews_correlation,
+         spearman*, pearson*, exact_match, accuracy, accuracies, acc, reward, rmse, mse, mae]
+  # Kept in report.json, but given no figure and no place among the results.
+  bookkeeping: [runtime, per_second, per_sec, time, eta, elapsed, num_tokens, tokens_seen, total_tokens,
+                flos, mem, memory, samples, episode, eps, percentage, total_steps, current_steps, train_speed]
+  # A metric with more variants than this (f1 for each of 40 classes) goes to the per-class table,
+  # except for the variants that these words mark as a mean over the classes.
+  max_variants: 8
+  aggregates: [overall, macro, micro, weighted, mean, avg, average, total]
+
+# Figures, by an id of your choice. series holds globs over the logged names. A figure takes what
+# it leaves unset from figure_defaults. To hide one, write for example: grad-norm: {hide: true}
+figures:
+  reward:
+    title: Reward
+    series: [reward, eval_reward, objective/rlhf_reward, objective/scores, env/reward_mean]
+    unit: reward
+  loss:
+    title: Loss
+    series: [loss, eval_loss, "*_loss"]
+    unit: loss
+  error-rate:
+    title: Error rate
+    series: [wer, cer, "*_wer", "*_cer", "*_wer_*", "*_cer_*"]
+    unit: error rate
+  learning-rate:
+    title: Learning rate
+    series: [learning_rate, lr]
+    unit: learning rate
+    scale: linear
+    smoothing: 0
+  grad-norm:
+    title: Gradient norm
+    series: [grad_norm]
+    unit: norm
+  fp16-scale:
+    title: fp16 loss scale
+    series: [fp16_scale, loss_scale]
+    unit: scale
+    scale: log2
+    smoothing: 0
+    style: steps
+
+figure_defaults:
+  title: null
+  series: []
+  # The label of the vertical axis.
+  unit: null
+  # linear, log, log2, or auto: a log axis or a clipped one where a few values would flatten the rest.
+  scale: auto
+  # The weight of the moving average, from 0 (off) to below 1, or auto to suit the length of the log.
+  smoothing: auto
+  # line or steps.
+  style: line
+  hide: false
+
+# Ids of figures to put first, in this order.
+figure_order: []
+# Series that no figure names are drawn by family, in up to this many figures.
+max_other_figures: 20
+
+# Each check can be switched off with enabled: false. Rises and gains are shares: 0.04 is 4%.
+findings:
+  non-finite: {enabled: true, min_rows: 3}
+  divergence: {enabled: true, rise: 0.3, noise_multiple: 4}
+  loss-spike: {enabled: true, rise: 0.25, noise_multiple: 5}
+  no-progress: {enabled: true, gain: 0.01}
+  overfitting: {enabled: true, rise: 0.04, noise_multiple: 1.65}
+  metric-regression: {enabled: true, rise: 0.05, noise_multiple: 3}
+  wrong-best: {enabled: true, worst_share: 0.25}
+  misleading-summary: {enabled: true, tolerance: 0.01}
+  loss-scale: {enabled: true, collapsed_at: 1}
+  grad-spike: {enabled: true, ratio: 10}
+  still-improving: {enabled: true, gain: 0.01}
+  epoch-steps: {enabled: true, gain: 0.05}
+  scaled-loss: {enabled: true, ratio: 2.8}
+  damaged-log: {enabled: true}
+
+comparison:
+  # steps, epochs, progress (share of the plan), or auto: steps unless lengths differ twentyfold.
+  axis: auto
+  # With more than 8 runs, this many get a colour and the rest are grey.
+  highlight: 5
+
+card:
+  # For the model-index: a task such as text-classification, and a dataset's id on the Hub.
+  task: null
+  dataset: null
+  split: null
+  # How many of the report's first figures the card shows.
+  figures: 2

@@ -1,0 +1,43 @@
+"""Reports from the Hugging Face Trainer's logs. Only the names in `__all__` are public."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from reportgen.errors import ReportgenError
+from reportgen.version import __version__
+
+if TYPE_CHECKING:
+    from reportgen.api import build, card, diagnose, load
+    from reportgen.callback import ReportCallback as ReportCallback
+    from reportgen.outcome import BuildResult, BuiltReport, CardResult
+    from reportgen.run import Run, Series
+
+# ReportCallback is public too. It is left out so that `import *` works without transformers.
+__all__ = [
+    "BuildResult",
+    "BuiltReport",
+    "CardResult",
+    "ReportgenError",
+    "Run",
+    "Series",
+    "__version__",
+    "build",
+    "card",
+    "diagnose",
+    "load",
+]
+
+_HOMES = {
+    "api": ("build", "card", "diagnose", "load"),
+    "callback": ("ReportCallback",),
+    "outcome": ("BuildResult", "BuiltReport", "CardResult"),
+    "run": ("Run", "Series"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use: numpy is slow to load, and transformers may not be there."""
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"reportgen.{module}"), name)
+    raise AttributeError(f"module 'reportgen' has no attribute {name!r}")

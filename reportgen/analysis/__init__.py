@@ -1,0 +1,1 @@
+"""Run in, numbers out: best and last values, smoothing, the schedule, the comparison."""

@@ -1,0 +1,54 @@
+"""Everything that is computed from a run, once."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from reportgen.analysis.metrics import Metric, describe, describe_final, main_metrics
+from reportgen.analysis.schedule import Schedule, recover_schedule
+from reportgen.analysis.selection import Selection, find_selection
+from reportgen.analysis.summary import Audit, BatchSize, audit_summary, effective_batch_size
+from reportgen.config.schema import Config
+from reportgen.run import Final, Run
+
+
+@dataclass(frozen=True, eq=False)
+class Facts:
+    run: Run
+    metrics: Mapping[str, Metric]
+    main: list[Metric]
+    """The headline metric, for each eval set."""
+    final: list[tuple[Final, list[Metric]]]
+    selection: Selection | None
+    schedule: Schedule | None
+    audit: Audit
+    batch_size: BatchSize | None
+
+    @property
+    def results(self) -> list[Metric]:
+        """The eval metrics by set: the headline one, other task metrics, losses, then those of unknown meaning."""
+        results = [metric for metric in self.metrics.values() if metric.is_result]
+        return sorted(
+            results,
+            key=lambda one: (one.series.prefix, one not in self.main, not one.direction, one.is_loss, len(one.variant)),
+        )
+
+    @property
+    def eval_losses(self) -> list[Metric]:
+        """Those that measure progress, which in reinforcement learning none does."""
+        losses = [self.metrics[series.name] for series in self.run.eval_losses]
+        return [metric for metric in losses if metric.direction == "min"]
+
+
+def analyse(run: Run, config: Config) -> Facts:
+    metrics = describe(list(run.series.values()), config.metrics, reinforcement=run.reward is not None)
+    selection = find_selection(run, metrics)
+    return Facts(
+        run=run,
+        metrics={metric.name: metric for metric in metrics},
+        main=main_metrics(metrics, config.metrics, selection.metric if selection else None),
+        final=[(final, describe_final(final, metrics, config.metrics)) for final in run.final],
+        selection=selection,
+        schedule=recover_schedule(run),
+        audit=audit_summary(run, config.findings.misleading_summary.tolerance),
+        batch_size=effective_batch_size(run),
+    )

@@ -1,0 +1,39 @@
+"""The word patterns of the config's `metrics` section."""
+
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from typing import NamedTuple
+
+from reportgen.run import Series
+
+
+class Match(NamedTuple):
+    """Ordered so that the greatest is the one that counts: nearest the end of the name, then longest."""
+
+    end: int
+    length: int
+    pattern: str
+
+
+def words(name: str) -> str:
+    """Lower case, with `_` between words."""
+    return "_".join(re.findall(r"[^\W_]+", name.lower()))
+
+
+def best_match(series: Series, patterns: Iterable[str]) -> Match | None:
+    name = words(series.metric)
+    matches = []
+    for pattern in patterns:
+        if found := _compiled(pattern).match(name):
+            matches.append(Match(found.end(1), len(found[1]), pattern))
+        elif pattern == series.name or (series.prefix and fnmatchcase(series.name, pattern)):
+            matches.append(Match(len(name), len(series.name), pattern))
+    return max(matches, default=None)
+
+
+@lru_cache(maxsize=1024)
+def _compiled(pattern: str) -> re.Pattern[str]:
+    wanted = "_".join(re.findall(r"(?:[^\W_]|\*)+", pattern.lower()))
+    return re.compile(rf"(?:.*_)?({re.sub(r'[*]+', '[^_]*', wanted) or '(?!)'})(?:_|$)")

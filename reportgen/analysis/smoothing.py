@@ -1,0 +1,94 @@
+"""Smoothing, thinning and robust estimates, each vectorised and in linear or n log n time."""
+
+import math
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from reportgen.run import Floats, Ints, Series
+
+MIN_SMOOTHED = 30
+# For normal noise, the standard deviation is this multiple of the median absolute deviation.
+_MAD_TO_SIGMA = 1.4826
+
+
+def smoothing_weight(rows: int) -> float:
+    """Long enough a memory to calm the noise, and short enough not to lag visibly behind the curve."""
+    memory = min(rows / 50, math.sqrt(rows))
+    return memory / (memory + 1) if rows >= MIN_SMOOTHED else 0
+
+
+def moving_average(values: Floats, weight: float) -> Floats:
+    """A debiased exponential moving average that carries on past non-finite values."""
+    valid = np.isfinite(values)
+    sums, weights = np.where(valid, values, 0), valid.astype(np.float64)
+    # Each pass doubles the reach of every sum, so about 20 passes cover a million values.
+    reach, decay = 1, weight
+    while reach < len(values) and decay > 1e-12:
+        sums[reach:] += decay * sums[:-reach]
+        weights[reach:] += decay * weights[:-reach]
+        reach, decay = 2 * reach, decay * decay
+    return np.divide(sums, weights, out=np.full_like(sums, np.nan), where=weights > 0)
+
+
+def thinned(values: Floats, buckets: int) -> Ints:
+    """The indices to draw: both ends, and the lowest and highest finite value of each bucket."""
+    total = len(values)
+    if total <= 2 * buckets:
+        return np.arange(total)
+    size = math.ceil(total / buckets)
+    padded = np.pad(values, (0, -total % size), constant_values=np.nan).reshape(-1, size)
+    valid, starts = np.isfinite(padded), np.arange(0, total, size)
+    lows = starts + np.where(valid, padded, np.inf).argmin(axis=1)
+    highs = starts + np.where(valid, padded, -np.inf).argmax(axis=1)
+    return np.unique(np.concatenate([[0, total - 1], lows, highs]))
+
+
+def rolling_quantile(values: Floats, window: int, quantile: float = 0.5) -> Floats:
+    """Over the `window` values around each one; at the ends, over the nearest full window.
+
+    On a long series it is evaluated every few rows and interpolated, which keeps the time linear.
+    """
+    window = min(window, len(values))
+    windows = sliding_window_view(values, window)
+    stride = max(1, min(len(values) // 2000, window // 2))
+    starts = np.unique(np.append(np.arange(0, len(windows), stride), len(windows) - 1))
+    parts = np.array_split(starts, min(len(starts), 1 + len(values) // 50_000))
+    levels = np.concatenate([np.quantile(windows[part], quantile, axis=1) for part in parts])
+    return np.asarray(np.interp(np.arange(len(values)), starts + (window - 1) / 2, levels))
+
+
+def preceding_median(values: Floats, window: int) -> Floats:
+    """Of the odd number of values before each one. The first value stands in for those before the start."""
+    return rolling_quantile(np.pad(values, (window, 0), mode="edge"), window)[window // 2 :][: len(values)]
+
+
+def median_smoothed(values: Floats) -> Floats:
+    """A running median of 3, with Tukey's rule for the last value, so that a lone blip vanishes and a trend stays."""
+    if len(values) < 5:
+        return values
+    inner = np.median(sliding_window_view(values, 3), axis=1)
+    last = np.median([values[-1], inner[-1], 3 * inner[-1] - 2 * inner[-2]])
+    return np.concatenate([values[:1], inner, [last]])
+
+
+def noise(values: Floats) -> float:
+    """The standard deviation of the values around their trend, from second differences."""
+    if len(values) < 5:
+        return 0
+    return _MAD_TO_SIGMA * float(np.median(np.abs(np.diff(values, 2)))) / math.sqrt(6)
+
+
+def level_at(series: Series, step: int) -> float:
+    """The median of the few values around a step, of a series that has only finite ones."""
+    reach = len(series) // 40
+    if not reach:
+        return float(np.interp(step, series.steps, series.values))
+    index = min(int(np.searchsorted(series.steps, step)), len(series) - 1)
+    return float(np.median(series.values[max(0, index - reach) : index + reach + 1]))
+
+
+def end_means(values: Floats) -> tuple[float, float, int]:
+    """The mean of the first and of the last tenth, and how many values each has."""
+    size = max(len(values) // 10, min(5, len(values) // 2), 1)
+    return float(values[:size].mean()), float(values[-size:].mean()), size

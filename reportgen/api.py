@@ -1,0 +1,82 @@
+"""The Python API. Each function imports what it needs when called, so that `import reportgen` is quick."""
+
+import os
+from collections.abc import Iterable
+from concurrent.futures import Executor
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from reportgen.batch import Options, build_all
+from reportgen.config.loading import ConfigSource, load_config
+from reportgen.config.schema import RunEntry
+from reportgen.outcome import BuildResult, CardResult
+from reportgen.sources.discovery import discover_one
+
+if TYPE_CHECKING:
+    from reportgen.run import Run
+
+Input = str | os.PathLike[str]
+
+
+def load(source: Input) -> "Run":
+    """Read one run: a state file, a run or checkpoint folder, or `hf://owner/model`."""
+    from reportgen.sources.reader import read_run
+
+    return read_run(discover_one(RunEntry(path=os.fspath(source))))
+
+
+def diagnose(source: Input, *, config: ConfigSource = None) -> dict[str, Any]:
+    """Return what one run's report.json would hold, and write nothing."""
+    from reportgen.pipeline import examine
+    from reportgen.render.json_report import report_data
+
+    return report_data(*examine(discover_one(RunEntry(path=os.fspath(source))), load_config(config)))
+
+
+def build(
+    inputs: Input | Iterable[Input] = (),
+    output: Input | None = None,
+    *,
+    config: ConfigSource = None,
+    name: str | None = None,
+    formats: Iterable[str] | None = None,
+    jobs: int = 1,
+    executor: Executor | None = None,
+    force: bool = False,
+    check: bool = False,
+) -> BuildResult:
+    """Write a report for each run, and a comparison if there are several.
+
+    `config` is a file or a mapping of settings. With no `inputs`, its `runs` are built. A run that
+    fails is listed in the result's `errors`; if every run fails, the first error is raised.
+    """
+    typed = [os.fspath(one) for one in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    wanted = formats.split(",") if isinstance(formats, str) else None if formats is None else list(formats)
+    settings = load_config(config, {"output": output and Path(output), "formats": wanted}, inputs=bool(typed))
+    result = build_all(typed, name, settings, Options(jobs, executor, force, check))
+    if result.errors and not result.reports and not result.stale:
+        raise result.errors[0]
+    return result
+
+
+def card(
+    source: Input,
+    *,
+    config: ConfigSource = None,
+    readme: Input | None = None,
+    name: str | None = None,
+    task: str | None = None,
+    dataset: str | None = None,
+    split: str | None = None,
+    weights: Literal["best", "last"] | None = None,
+    push: str | None = None,
+    create_pr: bool = False,
+    dry_run: bool = False,
+    force: bool = False,
+) -> CardResult:
+    """Put the run's report into its model card: the local README.md, or with `push` the one on the Hub."""
+    from reportgen.carding import CardOptions, update_card
+
+    settings = load_config(config, {"card": {"task": task, "dataset": dataset, "split": split}})
+    options = CardOptions(Path(readme) if readme else None, name, weights, push, create_pr, dry_run, force)
+    return update_card(os.fspath(source), settings, options)

@@ -1,0 +1,1 @@
+"""What to draw, drawing it, and repeatable export. Only `drawing` and `export` import matplotlib."""

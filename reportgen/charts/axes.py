@@ -1,0 +1,121 @@
+"""Axis ranges that keep a curve readable, and the ticks along them."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from reportgen.charts.chart import Axis
+from reportgen.config.schema import Scale
+from reportgen.run import Floats
+from reportgen.wording import number
+
+_FLATTENED = 0.15  # The share of the height below which the body of a curve cannot be read.
+_MARGIN = 0.1  # Leaves room for a label beside the highest and lowest point.
+_DRAWABLE = 1e100  # Keeps matplotlib's transforms far from overflow.
+
+
+def value_axis(
+    label: str,
+    curves: Sequence[Floats],
+    wanted: Literal["auto", Scale],
+    keep: Sequence[float] = (),
+    *,
+    decades: bool = False,
+) -> Axis:
+    """For finite `curves`. A clipped axis still covers the values to `keep`.
+
+    With `decades`, curves that lie orders of magnitude apart get a log axis too.
+    """
+    curves = [np.clip(values, -_DRAWABLE, _DRAWABLE) for values in curves]
+    low, high = min(float(values.min()) for values in curves), max(float(values.max()) for values in curves)
+    positive = low > 1 / _DRAWABLE
+    if wanted in ("log", "log2"):
+        # Zeros and negative values have no place on it: they are marked at its lower edge.
+        above = [float(values[values > 1 / _DRAWABLE].min(initial=math.inf)) for values in curves]
+        return (
+            _padded(label, min(above), high, wanted) if min(above) < math.inf else _padded(label, low, high, "linear")
+        )
+    bodies = [_body(values) for values in curves]
+    body_low, body_high = min(body[0] for body in bodies), max(body[1] for body in bodies)
+    body = body_high - body_low
+    levels = [float(np.median(values)) for values in curves] if decades else []
+    if levels and max(levels) > 30 * min(level for level in [*levels, math.inf] if level > 0) and min(levels) >= 0:
+        floor = min(level for level in levels if level > 0) / 10
+        return _padded(label, max(low, floor, 1 / _DRAWABLE), max(high, 1 / _DRAWABLE), "log")
+    if wanted == "linear" or not 0 < body < _FLATTENED * (high - low):
+        return _padded(label, low, high, "linear")
+    if positive and high > 8 * low and math.log(body_high / body_low) > _FLATTENED * math.log(high / low):
+        return _padded(label, low, high, "log")
+    kept = np.clip([max(low, body_low - 2 * body), min(high, body_high + 2 * body), *keep], low, high)
+    return _padded(label, float(kept.min()), float(kept.max()), "linear")
+
+
+def position_axis(label: str, end: float, *, whole: bool) -> Axis:
+    end = end if end > 0 else 1
+    return Axis(label, -0.02 * end, 1.03 * end, whole=whole)
+
+
+def ticks(axis: Axis, most: int = 6) -> list[tuple[float, str]]:
+    values = _round_values(axis.low, axis.high, most, axis.whole) if axis.scale == "linear" else _powers(axis, most)
+    if axis.whole and len(values) > 1 and values[1] - values[0] >= 1000 and values[-1] >= 10_000:
+        size, letter = (1e9, "G") if values[-1] >= 1e9 else (1e6, "M") if values[-1] >= 1e6 else (1e3, "k")
+        return [(value, f"{value / size:g}{letter}" if value else "0") for value in values]
+    digits = next((digits for digits in range(3, 12) if all(_says(value, digits) for value in values)), 3)
+    return list(zip(values, _aligned([number(value, digits) for value in values], axis), strict=True))
+
+
+def _says(value: float, digits: int) -> bool:
+    return math.isclose(float(f"{value:.{digits}g}"), value, rel_tol=1e-12) or math.frexp(value)[0] == 0.5
+
+
+def _aligned(labels: list[str], axis: Axis) -> list[str]:
+    """One notation along a linear axis: 0.5, 1.0, 1.5, and not 5e-4, 0.001."""
+    if axis.scale != "linear":
+        return labels
+    if any("e" in label for label in labels):
+        parts = [f"{float(label.replace(',', '')):.6e}".split("e") for label in labels]
+        return [f"{float(mantissa):g}e{int(exponent)}" if float(mantissa) else "0" for mantissa, exponent in parts]
+    decimals = max((len(label.partition(".")[2]) for label in labels), default=0)
+    return [f"{float(label.replace(',', '')):.{decimals}f}" if decimals else label for label in labels]
+
+
+def _body(values: Floats) -> tuple[float, float]:
+    """The range of a curve without its start and its rare extremes."""
+    if len(values) < 8:
+        return float(values.min()), float(values.max())
+    later = values[max(1, len(values) // 20) :]
+    low, high = np.quantile(later[:: 1 + len(later) // 10_000], [0.02, 0.98], method="nearest")
+    return float(low), float(high)
+
+
+def _padded(label: str, low: float, high: float, scale: Scale) -> Axis:
+    if scale != "linear":
+        room = max((high / low) ** _MARGIN, 1.05 if high > 1.5 * low else 2)
+        return Axis(label, low / room, high * room, scale)
+    size = max(abs(low), abs(high))
+    room = _MARGIN * (high - low) if high - low > max(1e-7 * size, 1 / _DRAWABLE) else 0.5 * size
+    room = room if room > 1 / _DRAWABLE else 1
+    return Axis(label, low - room, high + room)
+
+
+def _round_values(low: float, high: float, most: int, whole: bool) -> list[float]:
+    rough = max((high - low) / most, 1 if whole else 0)
+    power = 10.0 ** math.floor(math.log10(rough))
+    gap = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= rough * (1 - 1e-9))
+    return [float(f"{index * gap:.15g}") for index in range(math.ceil(low / gap), math.floor(high / gap) + 1)]
+
+
+def _powers(axis: Axis, most: int) -> list[float]:
+    base = 2.0 if axis.scale == "log2" else 10.0
+    exponents = range(math.floor(math.log(axis.low, base)), math.ceil(math.log(axis.high, base)) + 1)
+    for multiples in [(1,)] if axis.scale == "log2" else [(1, 2, 5), (1, 3), (1,)]:
+        values = [
+            value for power in exponents for one in multiples if axis.low <= (value := one * base**power) <= axis.high
+        ]
+        if len(values) <= most + 1:
+            break
+    if len(values) < 3 and axis.scale == "log":
+        return _round_values(axis.low, axis.high, most, whole=False)
+    return values[:: math.ceil(len(values) / (most + 1)) or 1]

@@ -1,0 +1,80 @@
+"""The charts of the comparison: one for each series that runs share."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from reportgen.analysis.comparison import Digest, Group
+from reportgen.charts.axes import position_axis, value_axis
+from reportgen.charts.captions import legend_note
+from reportgen.charts.chart import Chart, Curve, Style
+from reportgen.charts.curves import edge_notes
+from reportgen.charts.palette import SERIES
+from reportgen.charts.run_charts import unique_slug
+from reportgen.config import schema
+from reportgen.run import Floats, Ints
+from reportgen.wording import count, listing
+
+_MOST_CHARTS = 10
+_LENGTHS_APART = 20
+_AXIS_LABELS = {"steps": "step", "epochs": "epoch", "progress": "share of the plan (%)"}
+
+
+def run_colours(runs: Sequence[Digest], groups: Sequence[Group], highlight: int) -> dict[str, int]:
+    """Every run while the palette lasts; else the best few of the largest group."""
+    chosen = runs if len(runs) <= len(SERIES) else (groups[0].runs if len(groups[0].runs) > 1 else runs)[:highlight]
+    return {run.name: index for index, run in enumerate(chosen)}
+
+
+def overlays(runs: Sequence[Digest], colours: dict[str, int], settings: schema.Comparison) -> list[Chart]:
+    lengths = [run.global_step or 1 for run in runs]
+    apart = max(lengths, default=1) > _LENGTHS_APART * min(lengths, default=1)
+    axis = settings.axis if settings.axis != "auto" else "progress" if apart else "steps"
+    placeable = [run for run in runs if axis == "steps" or (run.epochs if axis == "epochs" else run.max_steps)]
+    shared = Counter(
+        name for run in placeable for name, one in run.metrics.items() if one.direction or not one.series.prefix
+    )
+    mains = {run.main for run in runs}
+    names = [name for name, having in shared.most_common() if having > 1][:_MOST_CHARTS]
+    names.sort(
+        key=lambda name: (name in ("learning_rate", "lr", "grad_norm"), name not in mains, name.endswith("loss"))
+    )
+    charts: list[Chart] = []
+    for name in names:
+        slug = unique_slug(name, [chart.slug for chart in charts])
+        charts.append(_overlay(slug, name, [run for run in placeable if name in run.metrics], colours, axis))
+    return charts
+
+
+def _overlay(slug: str, name: str, runs: list[Digest], colours: dict[str, int], axis: schema.Axis) -> Chart:
+    lines = {run: run.trends.get(name, run.metrics[name].finite) for run in runs}
+    shown = {run: line.values * run.metrics[name].factor for run, line in lines.items()}
+    suffix = "%" if runs[0].metrics[name].unit else ""
+    y = value_axis(name + (" (%)" if suffix else ""), list(shown.values()), "auto", decades=True)
+    curves = []
+    for run in sorted(runs, key=lambda run: colours.get(run.name, len(colours))):
+        metric, colour = run.metrics[name], colours.get(run.name)
+        # A moving average is drawn alone, since many raw curves would bury each other. The read-out has logged values.
+        trend = (_positions(run, lines[run].steps, axis), shown[run]) if name in run.trends else None
+        x, logged = _positions(run, metric.finite.steps, axis), metric.finite.values * metric.factor
+        few = len(x) <= 30 and colour is not None
+        notes = edge_notes(*(trend or (x, logged)), y, suffix) if colour is not None else []
+        style: Style = "trend" if trend else "markers" if few else "line"
+        curves.append(Curve(run.name, colour, x, logged, style, trend, tuple(notes), suffix=suffix))
+    x_axis = position_axis(_AXIS_LABELS[axis], max(float(curve.x.max()) for curve in curves), whole=axis == "steps")
+    lasts = [
+        f"{run.name} {run.metrics[name].show(run.metrics[name].series.values[-1])}"
+        for run in runs
+        if run.name in colours
+    ]
+    course = f"{name} of {count(len(runs), 'run')}." + (f" Last logged values: {listing(lasts, 8)}." if lasts else "")
+    smoothed = "Long logs are drawn as moving averages." if any(curve.trend for curve in curves) else ""
+    caption = " ".join(filter(None, [course, smoothed, legend_note(curves, y)]))
+    return Chart(slug, name, x_axis, y, tuple(curves), caption, course)
+
+
+def _positions(run: Digest, steps: Ints, axis: schema.Axis) -> Floats:
+    if axis == "epochs" and run.epochs:
+        return np.asarray(np.interp(steps, run.epochs.steps, np.clip(run.epochs.values, 0, 1e15)))
+    return steps * (100 / run.max_steps if axis == "progress" and run.max_steps else 1.0)

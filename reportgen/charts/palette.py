@@ -1,0 +1,19 @@
+"""The colours of a light page, by the name of the CSS variable that replaces each in the HTML."""
+
+# Okabe and Ito's colour-blind-safe hues, with the pale ones darkened to show on white, and a violet from Paul Tol.
+SERIES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#c48a00", "#3fa2dc", "#332288", "#6b6b00")
+ROLES = {
+    "paper": "#ffffff",
+    "ink": "#1f2328",
+    "muted": "#59636e",
+    "grid": "#e4e7eb",
+    "faint": "#b4bac2",
+    "error": "#b42318",
+    "warning": "#8f5b00",
+    "info": "#4a6785",
+}
+VARIABLES = ROLES | {f"series-{index}": colour for index, colour in enumerate(SERIES)}
+
+
+def curve_colour(index: int | None) -> str:
+    return ROLES["faint"] if index is None else SERIES[index % len(SERIES)]

@@ -1,0 +1,98 @@
+"""The charts of one run's report."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from reportgen.analysis.facts import Facts
+from reportgen.charts import captions
+from reportgen.charts.axes import position_axis, ticks, value_axis
+from reportgen.charts.chart import Axis, Chart, Event
+from reportgen.charts.curves import make_curve
+from reportgen.charts.layout import Panel, lay_out
+from reportgen.config.schema import Config
+from reportgen.findings.finding import Finding
+from reportgen.run import Run
+
+_MOST_EVENTS = 30
+
+
+def run_charts(facts: Facts, findings: Sequence[Finding], config: Config) -> list[Chart]:
+    run = facts.run
+    x = position_axis("step", max((int(series.steps[-1]) for series in run.series.values()), default=1), whole=True)
+    epoch_ticks = _epoch_ticks(run)
+    charts: list[Chart] = []
+    for panel in lay_out(facts, config):
+        slug = unique_slug(panel.id, [chart.slug for chart in charts])
+        charts.append(_chart(slug, panel, facts, findings, x, epoch_ticks))
+    return charts
+
+
+def unique_slug(name: str, taken: Sequence[str]) -> str:
+    """Fit for a file name, a URL and an id."""
+    stem = "-".join(re.findall(r"[a-z0-9]+", name.lower()))[:50] or "figure"
+    stem += "-figure" if re.fullmatch(r"con|prn|aux|nul|com\d|lpt\d", stem) else ""  # Devices on Windows.
+    return next(
+        slug for number in range(1, len(taken) + 2) if (slug := stem + f"-{number}" * (number > 1)) not in taken
+    )
+
+
+def _chart(
+    slug: str,
+    panel: Panel,
+    facts: Facts,
+    findings: Sequence[Finding],
+    x: Axis,
+    epoch_ticks: tuple[tuple[float, str], ...],
+) -> Chart:
+    metrics, figure = panel.metrics, panel.figure
+    names = list(dict.fromkeys(metric.series.metric for metric in metrics))
+    label = figure.unit or (names[0] if len(names) == 1 else metrics[0].kind or "value")
+    y = value_axis(
+        label + (" (%)" if metrics[0].unit and "%" not in label else ""),
+        [metric.finite.values * metric.factor for metric in metrics],
+        figure.scale,
+        keep=[
+            point.value * one.factor for one in metrics if one.series.prefix for point in (one.best, one.last) if point
+        ],
+    )
+    # An evaluation is already a mean over its whole set, so it is smoothed only on request and by itself.
+    evals_too = figure.smoothing != "auto" and all(metric.series.prefix for metric in metrics)
+    curves = tuple(
+        make_curve(metric, figure, y, colour, facts.run.epochs, smooth=evals_too or not metric.series.prefix)
+        for metric, colour in zip(metrics, panel.colours, strict=True)
+    )
+    course = captions.course(metrics, facts)
+    shown = {metric.name for metric in metrics}
+    return Chart(
+        slug=slug,
+        title=panel.title,
+        x=x,
+        y=y,
+        curves=curves,
+        caption=" ".join(filter(None, [course, captions.unit_note(metrics), captions.legend_note(curves, y)])),
+        alt=f"{panel.title}, by step. {course}",
+        events=tuple(
+            Event(finding.id, finding.severity, finding.steps[:_MOST_EVENTS])
+            for finding in findings
+            # A finding about the summary or the file belongs with the training loss.
+            if (finding.series if finding.series in facts.metrics else "loss") in shown
+        ),
+        epoch_ticks=epoch_ticks,
+    )
+
+
+def _epoch_ticks(run: Run) -> tuple[tuple[float, str], ...]:
+    if not run.epochs or not 1e-9 < run.epochs.values[-1] < 1e9 or (np.diff(run.epochs.values) < 0).any():
+        return ()
+    epochs, steps = np.append(0, run.epochs.values), np.append(0, run.epochs.steps)
+    end = float(epochs[-1])
+    marks = ticks(Axis("epoch", 0, end * 1.002, whole=end >= 2))
+    # Before 4.40 epochs are rounded, so where they run evenly the last row places them better than their own rows.
+    even = np.abs(epochs - steps * end / max(steps[-1], 1)).max() <= 0.011
+    return tuple(
+        (epoch / end * steps[-1] if even else float(np.interp(epoch, epochs, steps)), label)
+        for epoch, label in marks
+        if epoch
+    )

@@ -1,0 +1,206 @@
+"""The command line. Each command imports what it needs, which keeps the quick ones quick."""
+
+import io
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from reportgen import terminal
+from reportgen.errors import ReportgenError
+from reportgen.version import __version__
+
+FLAGGED, BAD_INPUT = 1, 2
+
+app = typer.Typer(
+    help="Turn the Hugging Face Trainer's logs into HTML and Markdown reports. Start with: reportgen build path/to/run",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+Inputs = Annotated[
+    list[str] | None,
+    Argument(
+        metavar="[INPUT]...",
+        help="A state file, a run or checkpoint folder, a folder of runs, or hf://owner/model. Default: the config's runs.",
+        show_default=False,
+    ),
+]
+ConfigFile = Annotated[
+    Path | None, Option("--config", "-c", metavar="FILE", help="Default: ./reportgen.yaml, if present.")
+]
+Name = Annotated[str | None, Option("--name", metavar="NAME", help="The run's name. Default: its folder or file.")]
+Force = Annotated[
+    bool, Option("--force", help="Write even what is up to date, and over files that reportgen did not write.")
+]
+
+
+class Level(StrEnum):
+    warning = "warning"
+    error = "error"
+
+
+class Weights(StrEnum):
+    best = "best"
+    last = "last"
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        terminal.say(f"reportgen {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def build(
+    inputs: Inputs = None,
+    config: ConfigFile = None,
+    output: Annotated[Path | None, Option("--output", "-o", metavar="DIR", help="Default: ./output.")] = None,
+    name: Name = None,
+    formats: Annotated[str | None, Option("--format", metavar="html,md,json", help="Default: all three.")] = None,
+    jobs: Annotated[
+        int | None, Option("--jobs", "-j", min=1, metavar="N", help="Default: one for each core, up to 8.")
+    ] = None,
+    force: Force = False,
+    check: Annotated[bool, Option("--check", help="Write nothing; exit 1 if the output is out of date.")] = False,
+    open_page: Annotated[bool, Option("--open", help="Open the page in a browser.")] = False,
+) -> None:
+    """Write a report for each run, and a comparison if there are several."""
+    from reportgen.batch import Options, build_all
+    from reportgen.config.loading import load_config
+    from reportgen.workers import default_jobs
+
+    wanted = None if formats is None else formats.lower().replace(",", " ").split()
+    settings = load_config(config, {"output": output, "formats": wanted}, inputs=bool(inputs))
+    with terminal.progress_bar() as on_progress:
+        result = build_all(
+            inputs or [], name, settings, Options(jobs or default_jobs(), None, force, check, on_progress)
+        )
+    if check:
+        terminal.show_check(result)
+    else:
+        terminal.show_build(result)
+    for error in result.errors:
+        terminal.complain(error)
+    if open_page and result.page:
+        import webbrowser
+
+        webbrowser.open(result.page.resolve().as_uri())
+    raise typer.Exit(BAD_INPUT if result.errors else FLAGGED if result.stale else 0)
+
+
+@app.command()
+def diagnose(
+    inputs: Inputs = None,
+    config: ConfigFile = None,
+    as_json: Annotated[bool, Option("--json", help="Print a list of report.json objects.")] = False,
+    fail_on: Annotated[Level, Option(help="Exit 1 on a finding of this severity or worse.")] = Level.error,
+) -> None:
+    """Print each run's headline and findings, and write nothing."""
+    from reportgen.batch import find_runs
+    from reportgen.config.loading import load_config
+    from reportgen.pipeline import examine, overflow_allowed
+    from reportgen.render.headline import headline, verdict
+    from reportgen.render.json_report import json_text, report_data
+    from reportgen.workers import each_run
+
+    settings = load_config(config, inputs=bool(inputs))
+    sources, not_found = find_runs(inputs or [], None, settings)
+    errors: list[ReportgenError] = [*not_found]
+    reports, flagged = [], False
+    for source, outcome in each_run(examine, sources, settings, None):
+        if isinstance(outcome, ReportgenError):
+            errors.append(outcome)
+            continue
+        facts, diagnosis = outcome
+        flagged |= any(finding.severity in ("error", fail_on) for finding in diagnosis.findings)
+        if as_json:
+            reports.append(report_data(facts, diagnosis))
+        else:
+            with overflow_allowed():
+                line = str(headline(facts, settings.metrics))
+            terminal.show_diagnosis(source.name, line, diagnosis, [verdict(diagnosis), *facts.run.notices])
+    if as_json:
+        typer.echo(json_text(reports), nl=False)
+    for error in errors:
+        terminal.complain(error)
+    raise typer.Exit(BAD_INPUT if errors else FLAGGED if flagged else 0)
+
+
+@app.command()
+def card(
+    source: Annotated[str, Argument(metavar="INPUT", help="The run.")],
+    config: ConfigFile = None,
+    readme: Annotated[
+        Path | None, Option(metavar="FILE", help="The card. Default: README.md in the run's folder.")
+    ] = None,
+    name: Name = None,
+    task: Annotated[str | None, Option(metavar="T", help="For the model-index, such as text-classification.")] = None,
+    dataset: Annotated[
+        str | None, Option(metavar="D", help="For the model-index: the dataset's id on the Hub.")
+    ] = None,
+    split: Annotated[str | None, Option(metavar="S", help="For the model-index: the split that was evaluated.")] = None,
+    weights: Annotated[
+        Weights | None, Option(help="Which weights are published. Default: as the run's files say.")
+    ] = None,
+    push: Annotated[
+        str | None, Option(metavar="REPO_ID", help="Update the card on the Hub, not the local one.")
+    ] = None,
+    create_pr: Annotated[bool, Option("--create-pr", help="With --push: open a pull request.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Print the card's diff, and write nothing.")] = False,
+    force: Force = False,
+) -> None:
+    """Put the report into a model card, with its files in report/ beside it."""
+    from reportgen import api
+
+    result = api.card(
+        source,
+        config=config,
+        readme=readme,
+        name=name,
+        task=task,
+        dataset=dataset,
+        split=split,
+        weights=weights and ("best" if weights is Weights.best else "last"),
+        push=push,
+        create_pr=create_pr,
+        dry_run=dry_run,
+        force=force,
+    )
+    terminal.show_card(result, dry_run=dry_run)
+
+
+@app.command()
+def init() -> None:
+    """Write reportgen.yaml, with every setting explained."""
+    from reportgen.config.loading import USER_CONFIG, starter_config
+    from reportgen.publish.atomic import write_atomically
+
+    if USER_CONFIG.exists() or USER_CONFIG.is_symlink():
+        raise ReportgenError(f"{USER_CONFIG}: exists already; edit it, or move it away first")
+    write_atomically(USER_CONFIG, starter_config().encode())
+    terminal.say(f"Wrote {USER_CONFIG}")
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # A name may hold letters that the terminal's encoding lacks.
+    try:
+        app(prog_name="reportgen")
+    except ReportgenError as error:
+        terminal.complain(error)
+        sys.exit(BAD_INPUT)

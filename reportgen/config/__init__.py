@@ -1,0 +1,1 @@
+"""Settings: the defaults in config.yaml, then the user's file, then flags, validated once."""

@@ -1,0 +1,128 @@
+"""Finding, reading and merging the layers of the config."""
+
+import glob
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from reportgen import yaml_text
+from reportgen.config.problems import described, loose_ends
+from reportgen.config.schema import Config
+from reportgen.errors import InputError, ReportgenError, unreadable
+from reportgen.resources import DEFAULT_CONFIG
+
+USER_CONFIG = Path("reportgen.yaml")
+ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Leaves typing to the schema, so that `name: 1.10` stays as typed and `1e-4` is a number where one is due."""
+
+
+_TextLoader.yaml_implicit_resolvers = {
+    first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
+    for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+}
+
+
+def load_config(source: ConfigSource = None, flags: Mapping[str, Any] | None = None, *, inputs: bool = True) -> Config:
+    """Merge the defaults, the user's settings and the `flags` that are not None.
+
+    Without `source`, ./reportgen.yaml is used; failing that ./config.yaml, but only if there are no `inputs`.
+    """
+    if source is None:
+        candidates = [USER_CONFIG] if inputs else [USER_CONFIG, Path("config.yaml")]
+        source = next((path for path in candidates if path.is_file()), {})
+    if isinstance(source, Mapping):
+        where, user = "the settings", _anchored(source, Path())
+    else:
+        where, user = str(source), _anchored(_read(Path(source)), Path(source).parent)
+    defaults = yaml.load(DEFAULT_CONFIG.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader)) | {"runs": []}
+    settings = _merged(_merged(defaults, user), _given(flags or {}))
+    _fill_figures(settings)
+    problems = loose_ends(settings)
+    try:
+        config = Config.model_validate(settings)
+    except ValidationError as error:
+        problems = described(error, settings, defaults) + problems
+    if problems:
+        raise ReportgenError("\n  ".join([f"Please correct {where}:", *problems]))
+    return config
+
+
+def starter_config() -> str:
+    """The defaults, all commented out, so that a user's file follows later releases where it says nothing."""
+    lines = DEFAULT_CONFIG.read_text(encoding="utf-8").replace("examples/*/", "path/to/your/run").splitlines()
+    commented = [re.sub(r"^( *)#", r"#\1#", line) if line.lstrip().startswith("#") else f"#{line}" for line in lines]
+    intro = (
+        "## reportgen's settings at their defaults. To change one, remove the first # from its line and its parents."
+    )
+    return "\n".join([intro, "", *(line if line != "#" else "" for line in commented), ""])
+
+
+def _read(path: Path) -> Mapping[str, Any]:
+    try:
+        with path.open("rb") as file:
+            settings = yaml_text.parse(file.read(yaml_text.MAX_BYTES + 1), path, _TextLoader)
+    except OSError as error:
+        raise unreadable(path, error) from None
+    if not isinstance(settings, dict | None):
+        raise InputError(path, "should hold `key: value` settings; `reportgen init` writes an example")
+    return settings or {}
+
+
+def _anchored(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Make the paths in a config relative to its folder."""
+    anchored = dict(settings)
+    for key in ("output", "templates"):
+        if isinstance(settings.get(key), str):
+            anchored[key] = folder / _expanded(settings[key])
+    runs = settings.get("runs")
+    if isinstance(runs, str | os.PathLike | Mapping | list | tuple):
+        anchored["runs"] = [_anchored_run(run, folder) for run in (runs if isinstance(runs, list | tuple) else [runs])]
+    return anchored
+
+
+def _anchored_run(run: object, folder: Path) -> object:
+    entry = {"path": run} if isinstance(run, str | os.PathLike) else run
+    if not isinstance(entry, Mapping) or not isinstance(entry.get("path"), str | os.PathLike):
+        return entry
+    if str(entry["path"]).startswith("hf://"):
+        return entry
+    path = _expanded(str(entry["path"]))
+    # The config's own folder may hold brackets, which must not count as part of a glob.
+    base = folder if os.path.lexists(folder / path) or not glob.has_magic(path) else Path(glob.escape(str(folder)))
+    return {**entry, "path": str(base / path)}
+
+
+def _expanded(path: str) -> str:
+    """A committed config is read on every system, whichever separator its author typed."""
+    return os.path.expanduser(path.replace("\\", "/"))  # noqa: PTH111 - Path.expanduser raises for an unknown user
+
+
+def _given(flags: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: _given(flag) if isinstance(flag, Mapping) else flag for key, flag in flags.items() if flag is not None}
+
+
+def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in changes.items():
+        old = base.get(key)
+        if isinstance(old, Mapping) and isinstance(value, Mapping):
+            merged[key] = _merged(old, value)
+        elif value is not None or not isinstance(old, Mapping | list):  # A heading with nothing under it is null.
+            merged[key] = value
+    return merged
+
+
+def _fill_figures(settings: dict[str, Any]) -> None:
+    figures, defaults = settings["figures"], settings["figure_defaults"]
+    if isinstance(figures, Mapping) and isinstance(defaults, Mapping):
+        settings["figures"] = {
+            name: {**defaults, **figure} if isinstance(figure, Mapping) else figure for name, figure in figures.items()
+        }

@@ -1,0 +1,105 @@
+"""Config mistakes in the user's terms: the key, the bad value and a suggestion."""
+
+import re
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from reportgen.config.schema import Figure, RunEntry
+from reportgen.wording import shortened
+
+_EXPECTED = {
+    "model_type": "`key: value` settings",
+    "dict_type": "`key: value` settings",
+    "list_type": "a list",
+    "string_type": "text",
+    "path_type": "a path",
+    "bool_parsing": "true or false",
+    "bool_type": "true or false",
+    "float_parsing": "a number such as 0.5",
+    "float_type": "a number such as 0.5",
+    "int_parsing": "a whole number",
+    "too_short": "at least one entry",
+}
+
+
+def described(error: ValidationError, settings: Mapping[str, Any], defaults: Mapping[str, Any]) -> list[str]:
+    """One line for each key that the schema refused."""
+    by_key: dict[tuple[str | int, ...], list[ErrorDetails]] = {}
+    for detail in error.errors():
+        place = detail["loc"]
+        # A union fails once for each of its members, each under a name of pydantic's.
+        by_key.setdefault(place[:-1] if "smoothing" in place[-2:-1] else place, []).append(detail)
+    return [
+        f"{'.'.join(map(str, place))}: {_complaint(place, details, defaults)}"
+        for place, details in by_key.items()
+        if not _inherited(place, by_key, settings)
+    ]
+
+
+def loose_ends(settings: Mapping[str, Any]) -> list[str]:
+    """Mistakes that lie between keys, or between a key and the disk."""
+    figures = settings["figures"] if isinstance(settings["figures"], Mapping) else {}
+    problems = [
+        f"figures.{name}: has no series; add for example `series: [eval_accuracy]`.{_suggestion(name, figures)}"
+        for name, figure in figures.items()
+        if isinstance(figure, Mapping) and not figure.get("series")
+    ]
+    order = settings["figure_order"]
+    problems += [
+        f"figure_order: {name!r} is no figure.{_suggestion(name, figures) or _choices(figures)}"
+        for name in (order if isinstance(order, list) else [order])
+        if isinstance(name, str) and name not in figures
+    ]
+    templates = settings["templates"]
+    if isinstance(templates, Path) and not templates.is_dir():
+        problems.append(f"templates: {str(templates)!r} is no folder. Paths are relative to the config.")
+    return problems
+
+
+def _inherited(place: tuple[str | int, ...], failed: Mapping[Any, Any], settings: Mapping[str, Any]) -> bool:
+    """Whether a figure only repeats a mistake made in figure_defaults."""
+    return (
+        place[0] == "figures"
+        and ("figure_defaults", *place[2:]) in failed
+        and len(place) > 2
+        and settings["figures"][place[1]].get(place[2]) == settings["figure_defaults"].get(place[2])
+    )
+
+
+def _complaint(place: tuple[str | int, ...], details: list[ErrorDetails], defaults: Mapping[str, Any]) -> str:
+    kind, value = details[0]["type"], details[0]["input"]
+    if kind == "missing":
+        return "is missing."
+    shown = shortened(repr(value), 60) if value is not None else "an empty value"
+    if kind == "extra_forbidden":
+        known = _known_keys(place[:-1], defaults)
+        return f"is no setting (given {shown}).{_suggestion(place[-1], known) or _choices(known)}"
+    wanted = " or ".join(
+        _EXPECTED.get(detail["type"], detail["msg"].removeprefix("Input should be ")) for detail in details
+    )
+    hint = _suggestion(value, re.findall(r"'(\w+)'", wanted))
+    if kind == "model_type" and len(place) == 2 and place[0] in ("findings", "figures"):
+        hint = f" To switch it off, write {'{enabled: false}' if place[0] == 'findings' else '{hide: true}'}."
+    return f"{shown} is not allowed; expected {wanted}.{hint}"
+
+
+def _known_keys(section: tuple[str | int, ...], defaults: Any) -> list[str]:
+    if section[:1] in (("runs",), ("figures",)):
+        return list(RunEntry.model_fields if section[0] == "runs" else Figure.model_fields)
+    for key in section:
+        defaults = defaults[key]
+    return list(defaults)
+
+
+def _suggestion(typed: object, known: Iterable[object]) -> str:
+    close = get_close_matches(str(typed).lower(), [str(name) for name in known if name != typed], n=1)
+    return f" Did you mean {close[0]!r}?" if close else ""
+
+
+def _choices(known: Iterable[object]) -> str:
+    return f" Choose from {', '.join(map(str, known))}."

@@ -1,0 +1,21 @@
+"""The errors that a user can cause and mend."""
+
+
+class ReportgenError(Exception):
+    """A problem with the input, the config or the destination, worded for the user."""
+
+
+class InputError(ReportgenError):
+    """An input that cannot be read. `reason` holds no path, so it can be published."""
+
+    def __init__(self, where: object, reason: str) -> None:
+        super().__init__(str(where), reason)
+        self.where = str(where)
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"{self.where}: {self.reason}"
+
+
+def unreadable(where: object, error: OSError) -> InputError:
+    return InputError(where, f"cannot be read ({error.strerror}); check the path and its permissions")

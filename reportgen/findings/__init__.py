@@ -1,0 +1,1 @@
+"""Numbers in, findings out: one pure function for each check."""

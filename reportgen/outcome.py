@@ -1,0 +1,65 @@
+"""What the Python API returns."""
+
+import html
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from reportgen.errors import ReportgenError
+
+
+@dataclass(frozen=True)
+class BuiltReport:
+    """One run's report on disk."""
+
+    name: str
+    folder: Path
+    files: tuple[Path, ...]
+    headline: str
+    findings: Mapping[str, int]
+    """How many findings there are of each severity."""
+    skipped: bool
+    """Whether it was up to date, and so left alone."""
+    notices: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class BuildResult:
+    """The outcome of `build`. In a notebook it shows the report, or the comparison of several."""
+
+    reports: tuple[BuiltReport, ...]
+    errors: tuple[ReportgenError, ...] = ()
+    index: tuple[Path, ...] = ()
+    """The pages of the comparison."""
+    stale: Mapping[Path, str] = field(default_factory=dict)
+    """With `check`, why each file is out of date."""
+
+    @property
+    def page(self) -> Path | None:
+        """The HTML page to open first."""
+        files = (*self.index, *(file for report in self.reports for file in report.files))
+        return next((file for file in files if file.suffix == ".html"), None)
+
+    def _repr_html_(self) -> str | None:
+        if self.page is None:
+            return None
+        # A frame keeps the page's style and script apart from the notebook's.
+        page = html.escape(self.page.read_text(encoding="utf-8"))
+        frame = (
+            'title="Training report" sandbox="allow-scripts allow-downloads" style="width:100%;height:48rem;border:0"'
+        )
+        return f'<iframe {frame} srcdoc="{page}"></iframe>'
+
+
+@dataclass(frozen=True)
+class CardResult:
+    """The outcome of `card`."""
+
+    text: str
+    diff: str
+    """Empty if the card was up to date."""
+    path: Path | None
+    """The local card; None when pushing."""
+    url: str | None
+    """The commit or pull request, if one was made."""
+    notices: tuple[str, ...]

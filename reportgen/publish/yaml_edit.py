@@ -1,0 +1,90 @@
+"""Changing one value in YAML text. Loading and dumping it would lose comments, quotes and layout."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import yaml
+
+Path = Sequence[str | int]
+
+
+def with_value(text: str, path: Path, value: object, newline: str) -> str:
+    """Set the value at `path`. Its last part may be a new key, or the index after a list's last item."""
+    parent, key_node = yaml.compose(text, yaml.SafeLoader), None
+    for part in path[:-1]:
+        key_node, parent = _child(parent, part)
+    addition: Any = [value] if isinstance(path[-1], int) else {path[-1]: value}
+    if parent is None:
+        return text + _block(addition, 0, newline)
+    own_key, node = _child(parent, path[-1])
+    if node is not None:
+        return _replaced(text, own_key, node, value, newline, inline=parent.flow_style)
+    if key_node is not None and not parent.value and _starts_line(text, key_node):
+        return _replaced(text, key_node, parent, addition, newline, inline=False)
+    if parent.flow_style:
+        at = parent.value and _end(parent.value[-1])
+        items = _flow(addition)[1:-1]
+        return (
+            _spliced(text, at, at, f", {items}")
+            if at
+            else _spliced(text, parent.end_mark.index - 1, parent.end_mark.index - 1, items)
+        )
+    at = _next_line(text, _end(parent))
+    return _spliced(text, at, at, _block(addition, _indent(text, parent), newline))
+
+
+def _child(node: Any, part: str | int) -> tuple[Any, Any]:
+    if isinstance(part, int):
+        return None, node.value[part] if part < len(node.value) else None
+    return next(((key, value) for key, value in node.value if key.value == part), (None, None))
+
+
+def _replaced(text: str, key: Any, node: Any, value: object, newline: str, *, inline: bool) -> str:
+    start, end = node.start_mark.index, _end(node)
+    if inline or key is None or not isinstance(value, list | dict):
+        return _spliced(text, start, end, " " * (start == end) + _flow(value))
+    # A block goes below the key, after any comment on its line.
+    at = _next_line(text, end)
+    text = _spliced(text, at, at, _block(value, key.start_mark.column + 2 * isinstance(value, dict), newline))
+    return _spliced(text, len(text[:start].rstrip(" ")), end, "")
+
+
+def _end(node: Any) -> int:
+    """Where the last value ends. A block's own end mark lies past the comments that follow it."""
+    if isinstance(node, tuple):
+        return _end(node[1])
+    return int(node.end_mark.index) if isinstance(node, yaml.ScalarNode) or node.flow_style else _end(node.value[-1])
+
+
+def _indent(text: str, node: Any) -> int:
+    if isinstance(node, yaml.MappingNode):
+        return int(node.value[0][0].start_mark.column)
+    dash = text.rindex("-", 0, node.value[0].start_mark.index)
+    return dash - text.rfind("\n", 0, dash) - 1
+
+
+def _starts_line(text: str, node: Any) -> bool:
+    """Whether a key is one of a block mapping, as opposed to one inside braces."""
+    return (
+        re.fullmatch(r"[ -]*", text[node.start_mark.index - node.start_mark.column : node.start_mark.index]) is not None
+    )
+
+
+def _next_line(text: str, index: int) -> int:
+    return text.index("\n", index - 1) + 1
+
+
+def _spliced(text: str, start: int, end: int, new: str) -> str:
+    return text[:start] + new + text[end:]
+
+
+def _flow(value: object) -> str:
+    return yaml.safe_dump([value], default_flow_style=True, sort_keys=False, allow_unicode=True, width=10**6).strip()[
+        1:-1
+    ]
+
+
+def _block(value: object, indent: int, newline: str) -> str:
+    lines = yaml.safe_dump(value, sort_keys=False, allow_unicode=True, width=10**6).splitlines()
+    return "".join(f"{' ' * indent}{line}{newline}" for line in lines)

@@ -1,0 +1,1 @@
+"""One Report in; HTML, Markdown and JSON text out. Nothing here writes a file."""

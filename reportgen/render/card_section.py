@@ -1,0 +1,45 @@
+"""The section of a model card."""
+
+from reportgen.analysis.metrics import Metric
+from reportgen.analysis.weights import Weights
+from reportgen.config.schema import Config
+from reportgen.render.report import Report
+from reportgen.render.table import Cell, Table, value_cell, without_empty_columns
+from reportgen.render.templating import render
+from reportgen.wording import whole
+
+_MOST_SCORES = 30
+
+
+def card_section(report: Report, weights: Weights, config: Config) -> str:
+    rows = [
+        [Cell(metric.name), value_cell(metric, value), _best(metric)] for metric, value in weights.scores[:_MOST_SCORES]
+    ]
+    scores = without_empty_columns(Table("Results", ["Metric", "Published weights", "Best in the run"], rows))
+    figures = report.figures[: config.card.figures]
+    return render(
+        "card.md", config.templates, report=report, scores=scores, weights=weights_in_words(weights), figures=figures
+    )
+
+
+def weights_in_words(weights: Weights) -> str:
+    step = f" (step {whole(weights.step)})" if weights.step is not None else ""
+    if weights.assumed:
+        text = f"The published weights are assumed to be the best checkpoint's{step}: no file says whether it was loaded at the end."
+    elif weights.choice == "best":
+        text = f"The published weights are those of the checkpoint that the Trainer selected as best{step}, loaded at the end."
+    else:
+        text = f"The published weights are the last ones{step}."
+    if not weights.scores:
+        return f"{text} The log has no usable evaluation of them."
+    if weights.evaluated_at is None:
+        return f"{text} Their values come from the evaluation after training."
+    if weights.evaluated_at != weights.step:
+        return f"{text} They were not evaluated, so the values are those of the last evaluation, at step {whole(weights.evaluated_at)}."
+    return text
+
+
+def _best(metric: Metric) -> Cell:
+    if not metric.best or len(metric.series) < 2:
+        return Cell()
+    return Cell(f"{metric.show(metric.best.value, padded=True)} at step {whole(metric.best.step)}", metric.best.value)

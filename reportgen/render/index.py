@@ -1,0 +1,126 @@
+"""The comparison page."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from reportgen.analysis.comparison import Digest, Group, best_cost, comparable_groups
+from reportgen.analysis.metrics import Metric
+from reportgen.charts.overlays import overlays, run_colours
+from reportgen.config.schema import Config
+from reportgen.render.details import setting_in_words
+from reportgen.render.figures import Figure, css_colour, place_figures
+from reportgen.render.headline import STATUS_WORDS
+from reportgen.render.table import Cell, Table, step_cell, without_empty_columns
+from reportgen.render.templating import render
+from reportgen.sources.naming import folder_name
+from reportgen.wording import count, listing, tally_in_words, whole
+
+
+@dataclass(frozen=True)
+class Index:
+    title: str
+    summary: str
+    table: Table
+    failures: Sequence[tuple[str, str]]
+    figures: list[Figure]
+    colours_note: str
+
+
+def index_pages(
+    runs: Sequence[Digest],
+    tallies: Mapping[str, Mapping[str, int]],
+    failures: Sequence[tuple[str, str]],
+    config: Config,
+) -> dict[str, bytes]:
+    """`tallies` has each run's count of findings, and `failures` the name and reason of each unreadable run."""
+    groups = comparable_groups(runs)
+    colours = run_colours(runs, groups, config.comparison.highlight)
+    figures, images = place_figures(overlays(runs, colours, config.comparison), config, "index-figures")
+    chosen = "The best of the largest group" if groups and len(groups[0].runs) > 1 else "The first runs"
+    index = Index(
+        title=config.title or f"Comparison of {count(len(runs) + len(failures), 'run')}",
+        summary=_summary(groups),
+        table=_table(groups, tallies, colours),
+        failures=failures,
+        figures=figures,
+        colours_note=f"{chosen} are in colour, and the other {len(runs) - len(colours)} are grey."
+        * (len(colours) < len(runs)),
+    )
+    names = [f"index.{suffix}" for suffix in config.formats if suffix != "json"]
+    return {name: render(name, config.templates, index=index).encode() for name in names} | images
+
+
+def _summary(groups: Sequence[Group]) -> str:
+    ranked = [group for group in groups if len(group.runs) > 1]
+    if not ranked:
+        return "These runs are not ranked: nothing in their logs shows that any two were evaluated on the same task."
+    basis = "the same metrics on evaluation sets of the same size"
+    if len(groups) > 1:
+        return f"Runs are ranked only within a group, marked by a number, that logs {basis}. Ranks of different groups cannot be compared."
+    metrics = {run.name: run.metrics[groups[0].metric or ""] for run in groups[0].runs}
+    top = next(iter(metrics.values()))
+    leaders = [name for name, metric in metrics.items() if best_cost(metric) == best_cost(top)]
+    value = top.show(top.best.value) if top.best else ""
+    return f"{listing(leaders, 3)} {'has' if len(leaders) == 1 else 'share'} the best {top.name}, {value}. The runs look comparable: they log {basis}."
+
+
+def _table(groups: Sequence[Group], tallies: Mapping[str, Mapping[str, int]], colours: Mapping[str, int]) -> Table:
+    runs = [run for group in groups for run in group.runs]
+    mains = {group.metric for group in groups}
+    main = next(iter(mains)) if len(mains) == 1 else None
+    names = dict.fromkeys(name for run in runs for name in run.settings)
+    differing = [name for name in names if len({run.settings[name] for run in runs if name in run.settings}) > 1]
+    rows = []
+    for number, group in enumerate(groups, 1):
+        for run in group.runs:
+            metric = run.metrics.get(group.metric or "")
+            counts = tallies[run.name]
+            colour = css_colour(colours[run.name]) if run.name in colours else None
+            rows.append(
+                [
+                    Cell(run.name, link=f"{quote(folder_name(run.name))}/report", colour=colour),
+                    step_cell(number if len(groups) > 1 and len(group.runs) > 1 else None),
+                    _rank(run, group),
+                    Cell(STATUS_WORDS[run.status]),
+                    step_cell(run.global_step),
+                    Cell(
+                        tally_in_words(counts),
+                        sum(amount * 100**at for at, amount in enumerate(reversed([*counts.values()]))),
+                        numeric=False,
+                    ),
+                    Cell(metric.name) if metric and not main else Cell(),
+                    *_best_and_last(metric),
+                    *_best_and_last(run.metrics.get("eval_loss") if mains - {"eval_loss", None} else None),
+                    _best_and_last(run.metrics.get("loss"))[1],
+                    *(_setting_cell(run, name) for name in differing),
+                ]
+            )
+    columns = ["Run", "Group", "Rank", "Status", "Steps", "Findings", "Main metric"]
+    columns += [f"{which} {name or ''}".strip() for name in (main, "eval_loss") for which in ("Best", "Last")]
+    return without_empty_columns(Table("Runs", [*columns, "Last training loss", *differing], rows))
+
+
+def _rank(run: Digest, group: Group) -> Cell:
+    if len(group.runs) < 2 or not group.metric:
+        return Cell()
+    own = best_cost(run.metrics[group.metric])
+    rank = 1 + sum(best_cost(other.metrics[group.metric]) < own for other in group.runs)
+    return Cell(whole(rank), rank, best=rank == 1)
+
+
+def _best_and_last(metric: Metric | None) -> list[Cell]:
+    """Sorted by the value shown, so that fractions and percentages mix."""
+    if metric is None:
+        return [Cell(), Cell()]
+    # One batch's reward is mostly luck, so a training series has no best here.
+    best = metric.best.value if metric.best and metric.series.prefix else None
+    values = best, float(metric.series.values[-1])
+    return [
+        Cell() if value is None else Cell(metric.show(value, padded=True), value * metric.factor) for value in values
+    ]
+
+
+def _setting_cell(run: Digest, name: str) -> Cell:
+    value = run.settings.get(name)
+    return Cell() if value is None else Cell(setting_in_words(value), None if isinstance(value, str | bool) else value)

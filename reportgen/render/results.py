@@ -1,0 +1,132 @@
+"""The Results section: best and last values, the selected checkpoint, final results and per-class values."""
+
+import math
+from itertools import groupby
+
+from reportgen.analysis.facts import Facts
+from reportgen.analysis.metrics import Metric
+from reportgen.charts.captions import unit_note
+from reportgen.render.table import Cell, Table, step_cell, value_cell, without_empty_columns
+from reportgen.wording import number, whole
+
+_BETTER = {"min": "lower", "max": "higher", None: "–"}
+_SOURCES = {"summary": "summary row", "after-summary": "evaluation after training"}
+_FOLDED_FROM = 16
+_MOST_ROWS = 500
+
+
+def curve_results(facts: Facts) -> list[Table]:
+    """One table for each eval set."""
+    tables = []
+    for prefix, members in groupby(facts.results, lambda metric: metric.series.prefix or ""):
+        metrics = list(members)
+        rows = [_result_row(metric) for metric in metrics]
+        title = "Evaluation" if prefix == "eval" else f"Evaluation: {prefix.removeprefix('eval_')}"
+        columns = ["Metric", "Better", "Best", "Best step", "Last", "Last step"]
+        tables.append(
+            without_empty_columns(Table(title, columns, rows, unit_note(metrics), len(rows) > 2 * _FOLDED_FROM))
+        )
+    return tables
+
+
+def selection_in_words(facts: Facts) -> str:
+    selection = facts.selection
+    if selection is None:
+        return "The Trainer recorded no best checkpoint." if facts.results and not facts.run.damage else ""
+    metric, value = selection.metric, selection.value
+    basis = f" by {metric.name}" if metric else ""
+    if value is not None:
+        basis += f" ({metric.show(value)})" if metric else f" by a value of {number(value)} that matches no evaluation"
+    if selection.checkpoint_step is not None and selection.checkpoint_step == selection.step:
+        text = f"The Trainer selected checkpoint-{selection.checkpoint_step}{basis}."
+    else:
+        where = "a checkpoint" if selection.step is None else f"step {whole(selection.step)}"
+        saved = "no checkpoint" if selection.checkpoint_step is None else f"checkpoint-{selection.checkpoint_step}"
+        text = f"The Trainer selected {where}{basis}, and recorded {saved} for it."
+    return text
+
+
+def other_results(facts: Facts) -> list[Table]:
+    tables = [_after_training(facts), _without_step(facts), _per_class(facts)]
+    return [table for table in tables if table.rows]
+
+
+def _result_row(metric: Metric) -> list[Cell]:
+    best_step, best = metric.best or (None, None)
+    last_step, last = metric.series.point(-1)
+    better = Cell(_BETTER[metric.direction])
+    return [
+        Cell(metric.name),
+        better,
+        value_cell(metric, best, best=True),
+        step_cell(best_step),
+        value_cell(metric, last),
+        step_cell(last_step),
+    ]
+
+
+def _after_training(facts: Facts) -> Table:
+    """A value that several files repeat is listed once. all_results.json keeps keys of earlier runs, so it comes last."""
+    listed: dict[str, list[tuple[Metric, str]]] = {}
+    for final, metrics in sorted(facts.final, key=lambda entry: entry[0].source == "all_results.json"):
+        for metric in metrics if final.source not in ("no-step", "earlier-summary") else ():
+            if metric.role != "bookkeeping" and metric.name != "train_loss":
+                same = listed.setdefault(metric.name, [])
+                if not any(
+                    math.isclose(one.series.values[0], metric.series.values[0], rel_tol=1e-6) for one, _ in same
+                ):
+                    same.append((metric, _SOURCES.get(final.source, final.source)))
+    entries = sorted(
+        (entry for same in listed.values() for entry in same), key=lambda entry: entry[0].role != "measure"
+    )
+    rows = [
+        [Cell(one.name), value_cell(one, one.series.values[0]), Cell(source)] for one, source in entries[:_MOST_ROWS]
+    ]
+    notes = ["These measure the weights left after training, which are the selected ones if they were loaded."]
+    notes = notes * bool(facts.selection) + [unit_note([metric for metric, _ in entries]), _cut(len(entries))]
+    return Table(
+        "Final results", ["Metric", "Value", "From"], rows, " ".join(filter(None, notes)), len(rows) > _FOLDED_FROM
+    )
+
+
+def _without_step(facts: Facts) -> Table:
+    entries = [(final, metrics) for final, metrics in facts.final if final.source == "no-step"]
+    names = list(dict.fromkeys(one.name for _, own in entries[:_MOST_ROWS] for one in own if one.role == "measure"))[
+        :20
+    ]
+    rows = []
+    for final, metrics in entries[:_MOST_ROWS] if names else ():
+        cells = {metric.name: value_cell(metric, metric.series.values[0]) for metric in metrics}
+        epoch = Cell() if final.epoch is None else Cell(number(final.epoch), final.epoch)
+        rows.append([epoch, *(cells.get(name, Cell()) for name in names)])
+    return without_empty_columns(
+        Table("Rows logged without a step", ["Epoch", *names], rows, _cut(len(entries)), len(rows) > 3)
+    )
+
+
+def _per_class(facts: Facts) -> Table:
+    metrics = [metric for metric in facts.metrics.values() if metric.role == "per-class"]
+    kinds = {metric.kind: metric.direction for metric in sorted(metrics, key=lambda metric: not metric.direction)}
+    classes: dict[tuple[str | None, str], dict[str | None, Metric]] = {}
+    for metric in metrics:
+        classes.setdefault((metric.series.prefix, metric.variant), {})[metric.kind] = metric
+    several_sets = len({prefix for prefix, _ in classes}) > 1
+    rows = []
+    for (prefix, variant), own in list(classes.items())[:_MOST_ROWS]:
+        row = [Cell(f"{prefix}: {variant}" if several_sets else variant)]
+        for kind, direction in kinds.items():
+            one = own.get(kind)
+            row += [value_cell(one, one.best and one.best.value) if one else Cell()] * bool(direction)
+            row.append(value_cell(one, one.series.values[-1]) if one else Cell())
+        rows.append(row)
+    columns = [
+        title
+        for kind, direction in kinds.items()
+        for title in ([f"Best {kind}", f"Last {kind}"] if direction else [str(kind)])
+    ]
+    note = f"Each class has its best at a step of its own, which report.json gives. {_cut(len(classes))}".strip()
+    return Table("Per-class results", ["Class", *columns], rows, note, folded=True)
+
+
+def _cut(total: int) -> str:
+    return f"The first {_MOST_ROWS} of {whole(total)} are shown; report.json has all." if total > _MOST_ROWS else ""

@@ -1,0 +1,27 @@
+"""The text of every template in use."""
+
+from pathlib import Path
+
+from reportgen.errors import InputError, unreadable
+from reportgen.resources import TEMPLATES
+
+_SUFFIXES = (".html", ".md", ".css", ".js", ".svg", ".txt", ".j2", ".jinja")
+
+TemplateFiles = tuple[tuple[str, str, str], ...]
+"""The name, path and text of each."""
+
+
+def template_files(user_folder: Path | None) -> TemplateFiles:
+    """A user's file replaces the built-in one of that name."""
+    folders = [TEMPLATES, *([user_folder] if user_folder else [])]
+    paths = {path.name: path for folder in folders for path in folder.glob("*") if path.suffix in _SUFFIXES}
+    return tuple((name, str(path), _read(path)) for name, path in sorted(paths.items()) if path.is_file())
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise unreadable(path, error) from None
+    except UnicodeDecodeError:
+        raise InputError(path, "is not UTF-8 text; save it as UTF-8") from None

@@ -1,0 +1,76 @@
+"""Jinja in its sandbox, with everything escaped for the format being written."""
+
+import re
+import traceback
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from jinja2 import FunctionLoader, StrictUndefined, TemplateNotFound, TemplateSyntaxError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from markupsafe import Markup
+
+from reportgen.errors import ReportgenError
+from reportgen.render.template_files import TemplateFiles, template_files
+from reportgen.version import __version__
+from reportgen.wording import printable
+
+# An underscore inside a word starts no emphasis, so eval_loss stays readable in the source.
+_MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]|$~#{}]|(?<![^\W_])_|_(?![^\W_])|^[-+=](?=\s|[-=])")
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+
+
+def render(name: str, user_folder: Path | None, **context: Any) -> str:
+    files = template_files(user_folder)
+    try:
+        text = (
+            _environment(files, html=name.endswith(".html")).get_template(name).render(version=__version__, **context)
+        )
+    except TemplateSyntaxError as error:
+        raise ReportgenError(f"{error.filename}, line {error.lineno}: {error.message}") from None
+    except Exception as error:  # An expression in a template can raise anything.
+        own = {path for _, path, _ in files if Path(path).parent == user_folder}
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in own]
+        if not frames:
+            raise
+        problem = f"there is no template {error.name!r}" if isinstance(error, TemplateNotFound) else str(error)
+        if isinstance(error, RecursionError):
+            problem = "a template includes or extends itself; extend base.html or base.md instead"
+        raise ReportgenError(f"{frames[-1].filename}, line {frames[-1].lineno}: {problem}") from None
+    return (text if name.endswith(".html") else re.sub(r"\n{3,}", "\n\n", text)).strip() + "\n"
+
+
+def markdown_escaped(text: str) -> str:
+    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", printable(text)).translate(_ENTITIES)
+
+
+@lru_cache(maxsize=4)
+def _environment(files: TemplateFiles, *, html: bool) -> ImmutableSandboxedEnvironment:
+    sources = {name: (text, path, None) for name, path, text in files}
+    environment = ImmutableSandboxedEnvironment(
+        loader=FunctionLoader(sources.get),
+        # Markdown has it on as well, so that what a macro returns counts as escaped already.
+        autoescape=True,
+        finalize=_for_html if html else _for_markdown,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters["breakable"] = _breakable
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return environment
+
+
+def _breakable(name: str) -> Markup:
+    """Let a long name wrap after its underscores and slashes, but keep a short one in one piece."""
+    parts = re.split(r"(?<=[_/])", printable(name)) if len(name) > 24 else [printable(name)]
+    return Markup("<wbr>").join(parts)
+
+
+def _for_html(value: object) -> object:
+    return printable(value) if type(value) is str else value
+
+
+def _for_markdown(value: object) -> Markup:
+    return value if isinstance(value, Markup) else Markup(markdown_escaped(str(value)))

@@ -1,0 +1,174 @@
+"""What a training run left behind, with no judgement added."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+Status = Literal["finished", "early-stopped", "incomplete", "unknown"]
+Setting = str | int | float | bool
+
+# What TRL's GRPO, RLOO and PPO trainers call their measure of progress.
+REWARD_NAMES = ("reward", "objective/rlhf_reward", "objective/scores", "env/reward_mean")
+
+
+class Point(NamedTuple):
+    step: int
+    value: float
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """One logged key: `values`, NaN included, at strictly increasing `steps`."""
+
+    name: str
+    steps: Ints
+    values: Floats
+    prefix: str | None = None
+    """`eval`, `eval_<set>` or the like; None for what was logged while training."""
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    @property
+    def metric(self) -> str:
+        return self.name[len(self.prefix) + 1 :] if self.prefix else self.name
+
+    def where(self, keep: Flags | Ints) -> "Series":
+        return replace(self, steps=self.steps[keep], values=self.values[keep])
+
+    def finite(self) -> "Series":
+        keep = np.isfinite(self.values)
+        return self if keep.all() else self.where(keep)
+
+    def point(self, index: int | np.integer) -> Point:
+        return Point(int(self.steps[index]), float(self.values[index]))
+
+    def drops(self) -> Ints:
+        """The steps at which the value is below the one before."""
+        return self.steps[1:][self.values[1:] < self.values[:-1]]
+
+    def at(self, step: int) -> float | None:
+        """The value logged at exactly this step."""
+        index = np.searchsorted(self.steps, step)
+        return float(self.values[index]) if index < len(self) and self.steps[index] == step else None
+
+
+@dataclass(frozen=True)
+class Final:
+    """Numbers that lie on no curve."""
+
+    source: str
+    """`summary`, `after-summary`, `no-step`, `earlier-summary`, or the name of a results file."""
+    values: Mapping[str, float]
+    prefixes: Mapping[str, str]
+    epoch: float | None = None
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The Trainer's closing row as it was logged, which may describe only the last launch."""
+
+    mean_loss: float | None
+    runtime: float | None
+    samples_per_second: float | None
+    steps_per_second: float | None
+
+
+@dataclass(frozen=True)
+class RecordedBest:
+    value: float | None
+    step: int | None
+    checkpoint_step: int | None
+
+
+@dataclass(frozen=True)
+class Header:
+    """The state's fields outside the log. None stands for unknown and for sentinels."""
+
+    epoch: float | None = None
+    planned_epochs: float | None = None
+    logging_steps: int | None = None
+    eval_steps: int | None = None
+    save_steps: int | None = None
+    device_batch_size: int | None = None
+    flops: float | None = None
+    tokens: int | None = None
+    patience: int | None = None
+    best: RecordedBest | None = None
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What the files beside the state say about the model and its training, cleared for publishing."""
+
+    hyperparameters: Mapping[str, Setting] = field(default_factory=dict)
+    model: Mapping[str, Setting] = field(default_factory=dict)
+    batch_size: int | None = None
+    selection_metric: str | None = None
+    selected_highest: bool | None = None
+    loads_best: bool | None = None
+
+
+@dataclass(frozen=True)
+class Damage:
+    file: str
+    rows: int
+    reached: int | None
+    """The step of the last complete row."""
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """One training run. `name`, `status`, `global_step`, `max_steps` and `series` are the public part."""
+
+    name: str
+    status: Status
+    global_step: int | None
+    max_steps: int | None
+    series: Mapping[str, Series]
+    epochs: Series | None = None
+    header: Header = Header()
+    summary: Summary | None = None
+    final: tuple[Final, ...] = ()
+    eval_sizes: Mapping[str, float] = field(default_factory=dict)
+    """Roughly how many samples each eval prefix covers."""
+    setup: Setup = Setup()
+    hidden_nan_steps: tuple[int, ...] = ()
+    """Where a logged loss of 0.0 was read as NaN."""
+    damage: Damage | None = None
+    notices: tuple[str, ...] = ()
+
+    def _first_of(self, *names: str) -> Series | None:
+        return next((self.series[name] for name in names if name in self.series), None)
+
+    @property
+    def loss(self) -> Series | None:
+        return self._first_of("loss")
+
+    @property
+    def grad_norm(self) -> Series | None:
+        return self._first_of("grad_norm")
+
+    @property
+    def learning_rate(self) -> Series | None:
+        return self._first_of("learning_rate", "lr")
+
+    @property
+    def loss_scale(self) -> Series | None:
+        return self._first_of("fp16_scale", "loss_scale")
+
+    @property
+    def reward(self) -> Series | None:
+        """Present only in reinforcement learning, where the loss measures no progress."""
+        return self._first_of(*REWARD_NAMES)
+
+    @property
+    def eval_losses(self) -> list[Series]:
+        """The total loss of each eval set."""
+        return [series for series in self.series.values() if series.prefix and series.metric == "loss"]

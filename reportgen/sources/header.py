@@ -1,0 +1,60 @@
+"""The state's fields outside log_history."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from reportgen.run import Header, RecordedBest, Status
+from reportgen.sources.source import checkpoint_step
+from reportgen.sources.values import MAX_COUNT, as_finite, as_positive, as_step
+
+
+def read_header(fields: Mapping[str, Any]) -> Header:
+    counted = counts_epochs(fields)
+    return Header(
+        epoch=as_positive(fields.get("epoch")) if counted else None,
+        planned_epochs=as_positive(fields.get("num_train_epochs")) if counted else None,
+        logging_steps=as_step(fields.get("logging_steps")) or None,
+        eval_steps=as_step(fields.get("eval_steps")) or None,
+        save_steps=as_step(fields.get("save_steps")) or None,
+        device_batch_size=as_step(fields.get("train_batch_size")) or None,
+        flops=as_positive(fields.get("total_flos")),
+        tokens=as_step(fields.get("num_input_tokens_seen")) or None,
+        patience=as_step(_callback_argument(fields, "EarlyStoppingCallback", "early_stopping_patience")),
+        best=_best(fields),
+    )
+
+
+def counts_epochs(fields: Mapping[str, Any]) -> bool:
+    """For data with no length the plan is 2^63-1 epochs, and `epoch` counts no real passes."""
+    return (as_finite(fields.get("num_train_epochs")) or 0) < MAX_COUNT
+
+
+def read_status(fields: Mapping[str, Any], step: int | None, planned: int | None, *, has_summary: bool) -> Status:
+    if step is None or planned is None:
+        return "unknown"
+    if step >= planned:
+        return "finished"
+    stopping = _callback_argument(fields, "TrainerControl", "should_training_stop") in (True, "true")
+    return "early-stopped" if has_summary or stopping else "incomplete"
+
+
+def checkpoint_folder(path: str) -> str:
+    """The last part of a POSIX or Windows path: the rest may name the user."""
+    return re.split(r"[\\/]", path.rstrip("\\/"))[-1]
+
+
+def _best(fields: Mapping[str, Any]) -> RecordedBest | None:
+    path = fields.get("best_model_checkpoint")
+    checkpoint = checkpoint_step(checkpoint_folder(path)) if isinstance(path, str) else None
+    value = as_finite(fields.get("best_metric"))
+    if value is None and checkpoint is None:
+        return None
+    return RecordedBest(value, as_step(fields.get("best_global_step")), checkpoint)
+
+
+def _callback_argument(fields: Mapping[str, Any], callback: str, name: str) -> object:
+    found: object = fields
+    for key in ("stateful_callbacks", callback, "args", name):
+        found = found.get(key) if isinstance(found, Mapping) else None
+    return found

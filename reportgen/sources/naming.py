@@ -1,0 +1,62 @@
+"""Run names that differ from each other and make safe folder names."""
+
+import re
+import unicodedata
+from collections import Counter
+from dataclasses import replace
+
+from reportgen.sources.source import Source, is_checkpoint
+from reportgen.wording import printable
+
+_FORBIDDEN = re.compile(r'[<>:"/\\|?*]+')
+# Windows' device names, and what the comparison writes beside the runs.
+_RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|index\.(html|md)|index-figures", re.IGNORECASE)
+_MAX_BYTES = 150
+
+
+def folder_name(name: str) -> str:
+    """One path component that is valid on every system."""
+    safe = _FORBIDDEN.sub("-", printable(name)).lstrip(". -")
+    safe = safe.encode()[:_MAX_BYTES].decode(errors="ignore").rstrip(". ") or "run"
+    return f"run-{safe}" if _RESERVED.fullmatch(safe) else safe
+
+
+def told_apart(sources: list[Source]) -> list[Source]:
+    """Add to equal names the nearest folder in which their paths differ, and a number where none does."""
+    groups: dict[str, list[Source]] = {}
+    for source in sources:
+        groups.setdefault(_key(source.name), []).append(source)
+    names = [_qualified(source, groups[_key(source.name)]) for source in sources]
+    wanted = Counter(map(_key, names))
+    taken: set[str] = set()
+    renamed = []
+    for source, name in zip(sources, names, strict=True):
+        unique, number = name, 1
+        while _key(unique) in taken or (unique != name and _key(unique) in wanted):
+            number += 1
+            unique = f"{folder_name(name).encode()[: _MAX_BYTES - 10].decode(errors='ignore')}-{number}"
+        taken.add(_key(unique))
+        renamed.append(replace(source, name=printable(unique) or "run"))
+    return renamed
+
+
+def _key(name: str) -> str:
+    """macOS and Windows ignore case, and macOS the way that accents are encoded."""
+    return unicodedata.normalize("NFC", folder_name(name)).casefold()
+
+
+def _qualified(source: Source, namesakes: list[Source]) -> str:
+    if len(namesakes) == 1 or source.named_by_user:
+        return source.name
+    home = source.states[0].absolute().parent.name
+    name = source.name
+    if is_checkpoint(home) and sum(other.place == source.place for other in namesakes) > 1:
+        name = f"{name}-{home}"
+    rivals = {other.place.parent.parts[:0:-1] for other in namesakes}
+    folders = []
+    for depth, folder in enumerate(source.place.parent.parts[:0:-1]):
+        remaining = {parts for parts in rivals if parts[depth : depth + 1] == (folder,)}
+        if remaining != rivals:
+            folders.append(folder)
+        rivals = remaining
+    return "-".join([*reversed(folders), name])

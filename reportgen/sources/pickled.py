@@ -1,0 +1,81 @@
+"""The attributes in training_args.bin, read without importing or calling anything that it names."""
+
+import io
+import pickle
+import pickletools
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+from reportgen.errors import InputError
+
+MAX_PICKLE_BYTES = 1024**2
+# Real arguments take about 1,000. Nesting cannot go deeper than this either.
+_MAX_OPERATIONS = 20_000
+
+
+class StandIn:
+    """Takes the place of every class and function, and only keeps what it is given."""
+
+    given: tuple[Any, ...] = ()
+    state: Any = None
+
+    def __init__(self, *given: Any, **_: Any) -> None:
+        self.given = given
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state[0] if isinstance(state, tuple) and state else state
+
+    # Subclasses of dict and list are filled through these.
+    def __setitem__(self, key: Any, value: Any) -> None:
+        pass
+
+    def append(self, item: Any) -> None:
+        pass
+
+    def __call__(self, *given: Any) -> "StandIn":
+        return StandIn(*given)
+
+
+class _InertUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> type:
+        # A class of its own each time, because a pickle can set attributes on it.
+        return type("StandIn", (StandIn,), {})
+
+    def persistent_load(self, pid: Any) -> None:
+        return None
+
+
+def read_arguments(path: Path) -> dict[str, Any]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            member = next(name for name in archive.namelist() if name.endswith("data.pkl"))
+            with archive.open(member) as file:
+                data = file.read(MAX_PICKLE_BYTES + 1)
+    except (OSError, zipfile.BadZipFile, zlib.error, StopIteration, RuntimeError, EOFError):
+        raise InputError(path, "is not an archive written by torch.save") from None
+    if len(data) > MAX_PICKLE_BYTES:
+        raise InputError(path, f"is larger than the limit of {MAX_PICKLE_BYTES // 1024**2} MiB")
+    try:
+        _check_operations(data)
+        arguments = attributes(_InertUnpickler(io.BytesIO(data)).load())
+    except Exception:  # The pickle module documents no complete list.
+        raise InputError(path, "is damaged, or too complex for training arguments") from None
+    if not arguments:
+        raise InputError(path, "holds no training arguments")
+    return arguments
+
+
+def attributes(thing: object) -> dict[str, Any]:
+    """Of an unpickled or a live object."""
+    state = thing.state if isinstance(thing, StandIn) else getattr(thing, "__dict__", thing)
+    return state if isinstance(state, dict) else {}
+
+
+def _check_operations(data: bytes) -> None:
+    """The unpickler sizes its memo by the largest index that it meets, so that is bounded too."""
+    for position, (operation, argument, _) in enumerate(pickletools.genops(data)):
+        memo_index = argument if operation.name.endswith("PUT") and isinstance(argument, int) else 0
+        if max(position, memo_index) > _MAX_OPERATIONS:
+            raise ValueError(operation.name)

@@ -1,0 +1,106 @@
+"""The model and its hyperparameters, cut down to what is safe to publish."""
+
+import math
+import re
+from collections.abc import Mapping
+from enum import Enum
+from typing import Any
+
+from reportgen.run import Setting, Setup
+from reportgen.sources.pickled import StandIn, attributes
+from reportgen.sources.values import MAX_COUNT, as_step
+
+# An allow-list: the arguments also hold hub_token in clear text, and paths that name the user and the host.
+_ALWAYS_SHOWN = (
+    "learning_rate", "lr_scheduler_type", "optim", "weight_decay", "adam_beta1", "adam_beta2", "adam_epsilon",
+    "max_grad_norm", "per_device_train_batch_size", "gradient_accumulation_steps", "per_device_eval_batch_size",
+    "seed", "metric_for_best_model", "greater_is_better", "load_best_model_at_end", "save_strategy",
+)  # fmt: skip
+_SHOWN_WHEN_SET = (
+    "warmup_steps", "warmup_ratio", "fp16", "bf16", "tf32", "gradient_checkpointing", "label_smoothing_factor",
+    "neftune_noise_alpha", "generation_num_beams", "generation_max_length",
+    # TRL, LLaMA-Factory and ms-swift
+    "beta", "loss_type", "max_length", "max_seq_length", "max_prompt_length", "max_completion_length", "packing",
+    "num_generations", "temperature", "kl_coef", "train_type",
+)  # fmt: skip
+_ADAPTER_KEYS = {"peft_type": "adapter", "r": "lora_rank", "lora_alpha": "lora_alpha", "lora_dropout": "lora_dropout"}
+
+_WORD = re.compile(r"[\w.+@ -]{1,80}")
+_METRIC = re.compile(r"\w[\w.+@/ -]{0,120}")
+_HUB_ID = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
+_CACHED_MODEL = re.compile(r"models--([\w.-]+?)--([\w.-]+)")
+_HOME_FOLDERS = ("home", "users")
+
+
+def make_setup(arguments: Mapping[str, Any], model: Mapping[str, Any], adapter: Mapping[str, Any]) -> Setup:
+    """From the attributes of the training arguments, config.json and adapter_config.json. Each may be empty."""
+    shown = {
+        key: value
+        for key in (*_ALWAYS_SHOWN, *_SHOWN_WHEN_SET)
+        if (value := _setting(arguments.get(key), _METRIC if key == "metric_for_best_model" else _WORD)) is not None
+        and (value or key in _ALWAYS_SHOWN)
+    }
+    processes = as_step(attributes(arguments.get("distributed_state")).get("num_processes"))
+    if processes and processes > 1:
+        shown["num_processes"] = processes
+    metric = shown.get("metric_for_best_model")
+    highest, loads_best = shown.get("greater_is_better"), shown.get("load_best_model_at_end")
+    return Setup(
+        hyperparameters=shown,
+        model=_model(model, adapter),
+        batch_size=_batch_size(arguments, processes),
+        selection_metric="eval_" + metric.removeprefix("eval_") if isinstance(metric, str) else None,
+        selected_highest=highest if isinstance(highest, bool) else None,
+        loads_best=loads_best if isinstance(loads_best, bool) else None,
+    )
+
+
+def _setting(value: object, text: re.Pattern[str] = _WORD) -> Setting | None:
+    if isinstance(value, Enum):
+        value = value.value
+    elif isinstance(value, StandIn) and isinstance(value.given, tuple) and len(value.given) == 1:  # A pickled enum.
+        value = value.given[0]
+    elif isinstance(value, list) and len(value) == 1:
+        value = value[0]
+    if isinstance(value, str):
+        return value if text.fullmatch(value) else None
+    return value if isinstance(value, int | float) and abs(value) < MAX_COUNT else None
+
+
+def _batch_size(arguments: Mapping[str, Any], processes: int | None) -> int | None:
+    """None where the arguments do not settle it."""
+    accelerator = attributes(arguments.get("accelerator_config"))
+    parallelism = attributes(arguments.get("parallelism_config"))
+    if arguments.get("auto_find_batch_size") is True or parallelism:
+        return None
+    factors = [
+        as_step(arguments.get("per_device_train_batch_size")),
+        as_step(arguments.get("gradient_accumulation_steps")),
+        as_step(arguments.get("_n_gpu")) or 1,
+        1 if accelerator.get("split_batches") is True else processes,
+    ]
+    return math.prod(factor or 0 for factor in factors) or None
+
+
+def _model(model: Mapping[str, Any], adapter: Mapping[str, Any]) -> dict[str, Setting]:
+    facts = {
+        "base_model": _model_name(adapter.get("base_model_name_or_path")) or _model_name(model.get("_name_or_path")),
+        "architecture": _setting(model.get("architectures")) or _setting(model.get("model_type")),
+        **{name: _setting(adapter.get(key)) for key, name in _ADAPTER_KEYS.items()},
+        "transformers_version": _setting(model.get("transformers_version")),
+    }
+    return {name: value for name, value in facts.items() if value is not None}
+
+
+def _model_name(name: object) -> str | None:
+    """A Hub id as it is; of a local path, only the last folder."""
+    if not isinstance(name, str):
+        return None
+    if cached := _CACHED_MODEL.search(name):
+        return f"{cached[1]}/{cached[2]}"
+    *folders, last = re.split(r"[\\/]+", name.rstrip("\\/"))
+    if folders and folders[-1].lower() in _HOME_FOLDERS:
+        return None
+    if _HUB_ID.fullmatch(name):
+        return name
+    return last if _WORD.fullmatch(last) and last.strip(".") else None

@@ -1,0 +1,56 @@
+"""The files that make up one run, before any is read."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from reportgen.run import Setup
+
+STATE = "trainer_state.json"
+ARGUMENTS = "training_args.bin"
+MODEL_CONFIG = "config.json"
+ADAPTER_CONFIG = "adapter_config.json"
+SETUP_FILES = (ARGUMENTS, MODEL_CONFIG, ADAPTER_CONFIG)
+RESULTS_SUFFIX = "_results.json"
+
+# The newest may be half written, and the next just being rotated away.
+_CHECKPOINTS_TRIED = 3
+_CHECKPOINT = re.compile(r"(?:tmp-)?checkpoint-(\d+)|last-checkpoint")
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    place: Path
+    """The run's folder, or the state file itself where that gives the name."""
+    states: tuple[Path, ...]
+    """Candidates, the root's first."""
+    side_files: tuple[Path, ...] = ()
+    title: str | None = None
+    notes: str | None = None
+    named_by_user: bool = False
+    setup: "Setup | None" = None
+    """Known to the caller, and then not read from files."""
+
+
+def is_checkpoint(folder_name: str) -> bool:
+    return _CHECKPOINT.fullmatch(folder_name) is not None
+
+
+def is_side_file(file_name: str) -> bool:
+    return file_name in SETUP_FILES or (file_name.endswith(RESULTS_SUFFIX) and not file_name.startswith("."))
+
+
+def checkpoint_step(folder_name: str) -> int | None:
+    match = _CHECKPOINT.fullmatch(folder_name)
+    return int(match[1]) if match and match[1] else None
+
+
+def newest_checkpoints(folder_names: Iterable[str]) -> list[str]:
+    """The checkpoints worth reading, newest first. `last-checkpoint` has no number, so it always is."""
+    names = sorted(filter(is_checkpoint, folder_names))
+    names.sort(key=lambda name: (name == "last-checkpoint", checkpoint_step(name) or 0), reverse=True)
+    return names[:_CHECKPOINTS_TRIED]

@@ -1,0 +1,100 @@
+"""A state file's bytes as a JSON object, or an error that names the cause."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import from_json
+
+from reportgen.errors import InputError, unreadable
+
+MAX_STATE_BYTES = 1024**3
+
+# A web file viewer's table, copied as text, puts each line in a cell.
+_TABLE_CELL = re.compile(r"^\| ?| ?\| \|[ \t\r]*$", re.MULTILINE)
+_NO_STATE = "name the trainer_state.json in the Trainer's output or checkpoint folder"
+
+
+@dataclass(frozen=True)
+class State:
+    fields: dict[str, Any]
+    rows: list[Any]
+    cut_off: bool
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    try:
+        if not path.is_file():
+            raise InputError(path, "is not a regular file; save it to disk first")
+        if path.stat().st_size > max_bytes:
+            raise InputError(path, f"is larger than the limit of {max_bytes // 1024**2} MiB")
+        data = path.read_bytes()
+    except OSError as error:
+        raise unreadable(path, error) from None
+    # A file that was cut off may end within a character.
+    return data.decode(json.detect_encoding(data), "replace")
+
+
+def read_state(path: Path) -> State:
+    text = read_text(path, MAX_STATE_BYTES)
+    if re.match(r"\s*\|", text):
+        text = _TABLE_CELL.sub("", text)
+    try:
+        document, cut_off = from_json(text, cache_strings="keys"), False
+    except ValueError as error:
+        document, cut_off = _salvaged(text, str(error), path), True
+    fields = {"log_history": document} if _is_history(document) else document
+    rows = fields.pop("log_history", None) if isinstance(fields, dict) else None
+    if isinstance(rows, list):
+        return State(fields, rows, cut_off)
+    if cut_off:
+        raise InputError(path, "is cut off before its log begins; an earlier checkpoint's copy may be whole")
+    raise InputError(path, f"is JSON with no log_history list; {_NO_STATE}")
+
+
+def _is_history(document: object) -> bool:
+    return isinstance(document, list) and any(
+        isinstance(row, dict) and not row.keys().isdisjoint(("step", "global_step", "epoch")) for row in document
+    )
+
+
+def _salvaged(text: str, problem: str, path: Path) -> Any:
+    """What is complete in a file that was cut off. Any other fault is an error."""
+    # A crash can leave the unwritten part of a file as zero bytes.
+    text = text.rstrip("\0\ufffd \t\r\n")
+    try:
+        from_json(text)
+    except ValueError as error:
+        problem = str(error)
+    if not (text and problem.startswith("EOF")):
+        raise InputError(path, _cause(text[:200].lstrip(), problem))
+    try:
+        return from_json(text.removesuffix(",") + ("]}" if text.lstrip().startswith("{") else "]"))
+    except ValueError:
+        pass
+    try:
+        document = from_json(text, allow_partial=True)
+    except ValueError:
+        return None
+    # The last value may be half written: step 27 for step 270.
+    if isinstance(document, list):
+        return document[:-1]
+    if isinstance(document, dict) and document:
+        key, value = document.popitem()
+        if key == "log_history" and isinstance(value, list):
+            document[key] = value[:-1]
+    return document
+
+
+def _cause(start: str, problem: str) -> str:
+    if not start:
+        return "is empty; if training is still writing it, try again, or name an earlier checkpoint"
+    if start.startswith("version https://git-lfs"):
+        return "is a Git LFS pointer, not the file itself; run `git lfs pull`"
+    if start.startswith("<"):
+        return "is a saved web page, not the file itself; download it with the page's Raw or Download link"
+    if "recursion limit" in problem:
+        return f"is nested more than 200 levels deep, which is the limit; {_NO_STATE}"
+    return f"is not valid JSON ({problem}); {_NO_STATE}"

@@ -1,0 +1,55 @@
+"""Numbers out of JSON values that scripts and people have written in other ways."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+# Above this, a float no longer counts steps exactly. The Trainer's "unbounded" is 2^63-1.
+MAX_COUNT = 2**53
+
+
+def as_number(value: object) -> float | None:
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
+        return None
+    try:
+        return float(value)
+    except (ValueError, OverflowError):
+        return None
+
+
+def as_finite(value: object) -> float | None:
+    number = as_number(value)
+    return number if number is not None and math.isfinite(number) else None
+
+
+def as_positive(value: object) -> float | None:
+    number = as_finite(value)
+    return number if number is not None and number > 0 else None
+
+
+def as_step(value: object) -> int | None:
+    number = as_number(value)
+    return int(number) if number is not None and 0 <= number < MAX_COUNT else None
+
+
+def flattened(key: str, value: object) -> Iterator[tuple[str, object]]:
+    """A dict gives `key/entry` for each entry, or plain `key` when it has only one."""
+    if isinstance(value, dict):
+        for entry, inner in value.items():
+            yield from flattened(key if len(value) == 1 else f"{key}/{entry}", inner)
+    elif isinstance(value, list) and len(value) == 1:
+        yield from flattened(key, value[0])
+    elif value is not None:
+        yield key, value
+
+
+def numbers_in(row: Mapping[str, Any], skipped: set[str]) -> dict[str, float]:
+    """The numbers of a row. The names of its other values are added to `skipped`."""
+    numbers = {}
+    for key, value in row.items():
+        for name, leaf in flattened(key, value):
+            if (number := as_number(leaf)) is None:
+                skipped.add(name)
+            else:
+                numbers[name] = number
+    return numbers

@@ -1,0 +1,88 @@
+"""What the commands print. Results go to stdout, progress and problems to stderr, and no text is read as markup."""
+
+import shutil
+import sys
+import textwrap
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import typer
+
+from reportgen.outcome import BuildResult, CardResult
+from reportgen.wording import printable, tally_in_words
+
+if TYPE_CHECKING:
+    from reportgen.findings.diagnosis import Diagnosis
+
+_COLOURS = {"error": "red", "warning": "yellow", "info": "blue"}
+
+
+def say(text: str, *, problem: bool = False) -> None:
+    typer.echo("\n".join(map(printable, text.split("\n"))), err=problem)
+
+
+def complain(error: Exception) -> None:
+    """One line, except that the problems of a config come indented, one to a line."""
+    say("error: " + "\n  ".join(map(printable, str(error).split("\n  "))), problem=True)
+
+
+def show_build(result: BuildResult) -> None:
+    for report in result.reports:
+        for notice in report.notices:
+            say(printable(f"{report.name}: {notice}"), problem=True)
+        pages = sorted(file for file in report.files if file.stem == "report" and file.parent == report.folder)
+        page = min(pages, key=lambda file: file.suffix == ".json", default=report.folder)
+        unchanged = " (unchanged)" if report.skipped else ""
+        say(printable(f"{report.name}: {report.headline}; {tally_in_words(report.findings)} -> {page}{unchanged}"))
+    if result.index:
+        say(printable(f"Comparison -> {result.index[0]}"))
+
+
+def show_check(result: BuildResult) -> None:
+    for path, reason in result.stale.items():
+        say(printable(f"{path} {reason}"))
+    if result.stale:
+        say("The output is out of date; run the same command without --check.", problem=True)
+    elif not result.errors:
+        say("The output is up to date.")
+
+
+def show_card(result: CardResult, *, dry_run: bool) -> None:
+    for notice in result.notices:
+        say(printable(notice), problem=True)
+    if dry_run and result.diff:
+        say(result.diff)
+    elif result.url or (result.diff and result.path):
+        say(printable(f"Updated {result.url or result.path}"))
+    else:
+        say(printable(f"{result.path or 'The card on the Hub'} is up to date."))
+
+
+def show_diagnosis(name: str, headline: str, diagnosis: "Diagnosis", closing: list[str]) -> None:
+    typer.echo(f"{typer.style(printable(name), bold=True)}: {printable(headline)}")
+    # Wrapped only for a reader: a pipe gets one line for each finding.
+    width = min(shutil.get_terminal_size().columns, 110) if sys.stdout.isatty() else sys.maxsize
+    for finding in diagnosis.findings:
+        label = f"  {finding.severity} {finding.id}:"
+        text = textwrap.fill(
+            f"{label} {printable(finding.message)}", max(width, 40), subsequent_indent="    ", break_on_hyphens=False
+        )
+        typer.echo(typer.style(label, fg=_COLOURS[finding.severity]) + text[len(label) :])
+    for line in filter(None, closing):
+        say(f"  {printable(line)}")
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[int, int], None]]:
+    """Shown on a terminal, when there are several runs to build."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+    columns = "Building", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
+        task = progress.add_task("", visible=False)
+        yield lambda done, total: progress.update(task, completed=done, total=total, visible=total > 1)

@@ -1,0 +1,62 @@
+"""YAML from users' files, read within limits."""
+
+import yaml
+
+from reportgen.errors import InputError
+
+MAX_BYTES = 256 * 1024
+MAX_VALUES = 100_000
+MAX_DEPTH = 40
+
+
+def parse(text: str | bytes, where: object, loader: type[yaml.SafeLoader] = yaml.SafeLoader) -> object:
+    """Return the document, or raise an InputError that names the line or the limit."""
+    if len(text) > MAX_BYTES:
+        raise InputError(where, f"holds more than {MAX_BYTES // 1024} KiB of YAML, which is the limit")
+    try:
+        _check_nesting(text, where)
+        root = yaml.compose(text, loader)
+        if root is not None:
+            _check_expansion(root, where)
+        return yaml.load(text, loader)
+    except yaml.MarkedYAMLError as error:
+        line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(where, f"is not valid YAML{line}: {error.problem}") from None
+    except yaml.reader.ReaderError as error:
+        raise InputError(where, f"is not readable text ({error.reason}); save it as UTF-8") from None
+    except ValueError as error:  # A value that looks like a date and is none.
+        raise InputError(where, f"is not valid YAML: {error}") from None
+
+
+def _check_nesting(text: str | bytes, where: object) -> None:
+    depth = 0
+    for event in yaml.parse(text, yaml.SafeLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH:
+            raise InputError(where, f"is nested more than {MAX_DEPTH} levels deep, which is the limit")
+
+
+def _check_expansion(root: yaml.Node, where: object) -> None:
+    """Walk the document as if every alias were written out."""
+    pending, seen = [(root, 0)], 0
+    while pending:
+        node, depth = pending.pop()
+        seen += 1
+        if seen + len(pending) > MAX_VALUES or depth > MAX_DEPTH:
+            limits = f"{MAX_VALUES:,} values or {MAX_DEPTH} levels"
+            raise InputError(where, f"expands past the limit of {limits}; use fewer aliases")
+        if isinstance(node, yaml.SequenceNode):
+            pending += [(item, depth + 1) for item in node.value]
+        elif isinstance(node, yaml.MappingNode):
+            _check_keys(node, where)
+            pending += [(part, depth + 1) for pair in node.value for part in pair]
+
+
+def _check_keys(mapping: yaml.MappingNode, where: object) -> None:
+    """PyYAML would silently keep the later of two equal keys."""
+    names = set()
+    for key, _ in mapping.value:
+        if isinstance(key, yaml.ScalarNode):
+            if key.value in names:
+                raise InputError(where, f"repeats the key {key.value!r} on line {key.start_mark.line + 1}; merge them")
+            names.add(key.value)
