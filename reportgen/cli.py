@@ -28,7 +28,8 @@ Inputs = Annotated[
     list[str] | None,
     Argument(
         metavar="[INPUT]...",
-        help="A state file, a run or checkpoint folder, a folder of runs, or hf://owner/model. Default: the config's runs.",
+        help="A state file, a run or checkpoint folder, a folder of runs, or hf://owner/model. "
+        "Default: the config's runs.",
         show_default=False,
     ),
 ]
@@ -113,7 +114,7 @@ def diagnose(
     from reportgen.batch import find_runs
     from reportgen.config.loading import load_config
     from reportgen.pipeline import examine, overflow_allowed
-    from reportgen.render.headline import headline, verdict
+    from reportgen.render.headline import caveats, headline, verdict
     from reportgen.render.json_report import json_text, report_data
     from reportgen.workers import each_run
 
@@ -132,7 +133,7 @@ def diagnose(
         else:
             with overflow_allowed():
                 line = str(headline(facts, settings.metrics))
-            terminal.show_diagnosis(source.name, line, diagnosis, [verdict(diagnosis), *facts.run.notices])
+            terminal.show_diagnosis(source.name, line, diagnosis, [verdict(diagnosis), *caveats(facts, diagnosis)])
     if as_json:
         typer.echo(json_text(reports), nl=False)
     for error in errors:
@@ -174,7 +175,7 @@ def card(
         task=task,
         dataset=dataset,
         split=split,
-        weights=weights and ("best" if weights is Weights.best else "last"),
+        weights=None if weights is None else "best" if weights is Weights.best else "last",
         push=push,
         create_pr=create_pr,
         dry_run=dry_run,

@@ -39,7 +39,7 @@ def examine(source: Source, config: Config) -> tuple[Facts, Diagnosis]:
 
 def digest_run(source: Source, config: Config) -> Digest:
     with overflow_allowed():
-        return digest(analyse(read_run(source), config))
+        return digest(analyse(read_run(source), config), config.metrics)
 
 
 def render_run(source: Source, config: Config) -> Rendered:
@@ -60,4 +60,4 @@ def render_examined(
             report = make_report(facts, diagnosis, config, source.title, source.notes)
             files |= report_pages(report, config)
         line = str(headline(facts, config.metrics))
-        return Rendered(files, line, tally(diagnosis), facts.run.notices, digest(facts)), report
+        return Rendered(files, line, tally(diagnosis), facts.run.notices, digest(facts, config.metrics)), report

@@ -15,6 +15,8 @@ Setting = str | int | float | bool
 
 # What TRL's GRPO, RLOO and PPO trainers call their measure of progress.
 REWARD_NAMES = ("reward", "objective/rlhf_reward", "objective/scores", "env/reward_mean")
+# Keys from earlier launches survive in this file, so any other source counts before it.
+ALL_RESULTS = "all_results.json"
 
 
 class Point(NamedTuple):
@@ -136,8 +138,8 @@ class Run:
     header: Header = Header()
     summary: Summary | None = None
     final: tuple[Final, ...] = ()
-    eval_sizes: Mapping[str, float] = field(default_factory=dict)
-    """Roughly how many samples each eval prefix covers."""
+    eval_sizes: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """The least and most samples that each prefix can have covered."""
     setup: Setup = Setup()
     hidden_nan_steps: tuple[int, ...] = ()
     """Where a logged loss of 0.0 was read as NaN."""

@@ -23,12 +23,13 @@ def number(value: float, digits: int = 4, *, padded: bool = False) -> str:
         return "NaN" if math.isnan(value) else "∞" if value > 0 else "-∞"
     if value == 0:
         return "0"
-    if not 1e-3 <= abs(value) < 1e9:
+    if not 1e-3 <= abs(value) < 1e6:
         mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
         return f"{float(mantissa):.{digits}g}e{int(exponent)}"
     if abs(value) >= 10 ** (digits - 1) - 0.5:
         return whole(value)
-    return f"{value:#.{digits}g}" if padded else f"{value:.{digits}g}"
+    # Before 5.0 losses are logged with 4 decimals, so zeros past those would claim too much.
+    return re.sub(r"(\.\d{4}\d*?)0+$", r"\1", f"{value:#.{digits}g}") if padded else f"{value:.{digits}g}"
 
 
 def percent(share: float) -> str:

@@ -8,12 +8,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.metrics import Metric
-from reportgen.analysis.smoothing import moving_average, smoothing_weight, thinned
-from reportgen.run import Series, Setting, Status
+from reportgen.analysis.metrics import Metric, main_metrics
+from reportgen.analysis.smoothing import (
+    MIN_SMOOTHED,
+    end_means,
+    moving_average,
+    rolling_quantile,
+    smoothing_weight,
+    thinned,
+)
+from reportgen.config.schema import Metrics
+from reportgen.run import Run, Series, Setting, Status
 
 _BUCKETS = 60
-_SAME_SIZE = 0.015  # An eval set's size comes from two rounded figures.
 _SAME_START = 1.5  # Models with the same kind of loss start within this factor of each other.
 
 
@@ -29,9 +36,12 @@ class Digest:
     metrics: Mapping[str, Metric]
     """Thinned, which keeps the best and last values."""
     trends: Mapping[str, Series]
-    """The moving averages of long training series."""
+    """The long training series, smoothed."""
+    final_reward: float | None
     epochs: Series | None
-    eval_sizes: Mapping[str, float]
+    scored: frozenset[str]
+    """The names of all eval metrics with a direction, those of single classes too."""
+    eval_sizes: Mapping[str, tuple[float, float]]
     model: tuple[Setting | None, ...]
     settings: Mapping[str, Setting]
 
@@ -44,33 +54,53 @@ class Group:
     runs: list[Digest]
 
 
-def digest(facts: Facts) -> Digest:
+def digest(facts: Facts, settings: Metrics) -> Digest:
     run = facts.run
-    training = [series.name for series in (run.reward, run.loss, run.learning_rate, run.grad_norm) if series]
-    kept = [one for one in (*facts.results, *(facts.metrics[name] for name in training)) if one.finite]
-    trends = {}
-    for metric in kept:
-        weight = smoothing_weight(len(metric.finite))
-        if weight and metric.name in training and metric.series is not run.learning_rate:
-            trends[metric.name] = _thin(replace(metric.finite, values=moving_average(metric.finite.values, weight)))
-    settings = {**run.setup.model, **run.setup.hyperparameters}
-    if facts.batch_size and facts.batch_size.exact:
-        settings["effective batch"] = facts.batch_size.size
-    if facts.schedule and facts.schedule.shape and "learning_rate" not in settings:
-        settings["highest logged rate"] = float(f"{facts.schedule.peak:.2g}")
+    # Where the scores exist only after training, they stand at the last step.
+    at_end = np.array([run.global_step or 0])
+    results = facts.results or [replace(one, series=replace(one.series, steps=at_end)) for one in facts.after_training]
+    noisy = [series for series in (run.reward or run.loss, run.grad_norm) if series]
+    training = [facts.metrics[series.name] for series in (*noisy, run.learning_rate) if series]
+    main = facts.main or main_metrics(results, settings)
     return Digest(
         name=run.name,
         status=run.status,
         global_step=run.global_step,
         max_steps=run.max_steps,
-        main=facts.main[0].name if facts.main else run.reward.name if run.reward else None,
-        metrics={metric.name: replace(metric, series=_thin(metric.series)) for metric in kept},
-        trends=trends,
+        main=main[0].name if main else None,
+        metrics={one.name: replace(one, series=_thin(one.series)) for one in (*results, *training) if one.finite},
+        trends={series.name: _trend(series, run) for series in noisy if len(series.finite()) >= MIN_SMOOTHED},
+        final_reward=end_means(rewards.values)[1] if run.reward and (rewards := run.reward.finite()) else None,
         epochs=_thin(run.epochs) if run.epochs else None,
-        eval_sizes=run.eval_sizes,
+        scored=frozenset(one.name for one in (*facts.metrics.values(), *results) if one.series.prefix and one.best),
+        eval_sizes={
+            prefix: size
+            for prefix, size in run.eval_sizes.items()
+            if any(one.series.prefix == prefix for one in results)
+        },
         model=(run.setup.model.get("base_model"), run.setup.model.get("architecture")),
-        settings=settings,
+        settings=_settings(facts),
     )
+
+
+def _trend(series: Series, run: Run) -> Series:
+    """A median ignores a loss's spikes, but would hide the progress of a reward that is mostly 0 or 1."""
+    values = series.finite().values
+    if series is run.reward:
+        smooth = moving_average(values, smoothing_weight(values))
+    else:
+        smooth = rolling_quantile(values, len(values) // 40 | 1)
+    return _thin(replace(series.finite(), values=smooth))
+
+
+def _settings(facts: Facts) -> dict[str, Setting]:
+    run = facts.run
+    settings = {**run.setup.model, **run.setup.hyperparameters}
+    if facts.batch_size and facts.batch_size.exact:
+        settings["effective batch"] = facts.batch_size.size
+    if facts.schedule and facts.schedule.shape and "learning_rate" not in settings:
+        settings["peak rate"] = float(f"{facts.schedule.peak:.2g}")
+    return settings
 
 
 def comparable_groups(runs: Sequence[Digest]) -> list[Group]:
@@ -99,20 +129,16 @@ def _ranked(runs: list[Digest]) -> Group:
     return Group(name, sorted(runs, key=lambda run: best_cost(run.metrics[name])) if name else runs)
 
 
-def _scored(run: Digest) -> set[str]:
-    return {name for name, metric in run.metrics.items() if metric.series.prefix and metric.direction}
-
-
 def _comparable(first: Digest, second: Digest) -> bool:
-    """A state names no dataset. The evidence is the same metrics, on the same scale, over eval sets of the same size."""
-    if first.main not in _scored(first) or second.main not in _scored(second) or _scored(first) != _scored(second):
+    """A state names no dataset. The evidence is the same metrics, on one scale, over eval sets of one size."""
+    if not (first.main and second.main) or first.scored != second.scored or first.main not in second.metrics:
         return False
-    sizes = first.eval_sizes, second.eval_sizes
-    if sizes[0].keys() != sizes[1].keys():
+    if first.eval_sizes.keys() != second.eval_sizes.keys():
         return False
-    if not all(math.isclose(size, sizes[1][prefix], rel_tol=_SAME_SIZE) for prefix, size in sizes[0].items()):
-        return False
-    own, other = first.metrics[first.main or ""], second.metrics[first.main or ""]
+    for prefix, (least, most) in first.eval_sizes.items():
+        if least > second.eval_sizes[prefix][1] or most < second.eval_sizes[prefix][0]:
+            return False
+    own, other = first.metrics[first.main], second.metrics[first.main]
     if own.is_loss:
         # A loss also depends on the model's vocabulary and objective.
         starts = [run.metrics.get("loss", run.metrics[own.name]).finite.values[0] for run in (first, second)]

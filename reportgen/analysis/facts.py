@@ -8,7 +8,7 @@ from reportgen.analysis.schedule import Schedule, recover_schedule
 from reportgen.analysis.selection import Selection, find_selection
 from reportgen.analysis.summary import Audit, BatchSize, audit_summary, effective_batch_size
 from reportgen.config.schema import Config
-from reportgen.run import Final, Run
+from reportgen.run import ALL_RESULTS, Final, Run
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +31,16 @@ class Facts:
             results,
             key=lambda one: (one.series.prefix, one not in self.main, not one.direction, one.is_loss, len(one.variant)),
         )
+
+    @property
+    def after_training(self) -> list[Metric]:
+        """Each result of the first evaluation after training, which measured whatever weights were left in memory."""
+        first: dict[str, Metric] = {}
+        for final, metrics in sorted(self.final, key=lambda entry: entry[0].source == ALL_RESULTS):
+            for metric in metrics if final.source not in ("no-step", "earlier-summary") else ():
+                if metric.is_result and metric.direction:
+                    first.setdefault(metric.name, metric)
+        return list(first.values())
 
     @property
     def eval_losses(self) -> list[Metric]:

@@ -34,7 +34,7 @@ def find_selection(run: Run, metrics: Sequence[Metric]) -> Selection | None:
             for step in metric.finite.steps[np.abs(metric.finite.values - (best.value or 0)) <= tolerance]
         ]
         if matches:
-            metric, step = min(matches, key=lambda match: _doubt(*match, expected))
+            metric, step = min(matches, key=lambda match: _doubt(match[0], match[1], expected))
             return Selection(metric, step if best.step is None else best.step, best.value, best.checkpoint_step)
     return Selection(recorded[0] if recorded else None, expected, best.value, best.checkpoint_step)
 

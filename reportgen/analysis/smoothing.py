@@ -8,27 +8,32 @@ from numpy.lib.stride_tricks import sliding_window_view
 from reportgen.run import Floats, Ints, Series
 
 MIN_SMOOTHED = 30
+_ROUGH = 0.05  # Noise of this share of a curve's range gets the full smoothing.
 # For normal noise, the standard deviation is this multiple of the median absolute deviation.
 _MAD_TO_SIGMA = 1.4826
 
 
-def smoothing_weight(rows: int) -> float:
-    """Long enough a memory to calm the noise, and short enough not to lag visibly behind the curve."""
-    memory = min(rows / 50, math.sqrt(rows))
-    return memory / (memory + 1) if rows >= MIN_SMOOTHED else 0
+def smoothing_weight(values: Floats) -> float:
+    """For finite values: a memory long enough to calm their noise, and short enough not to lag behind the curve."""
+    if len(values) < MIN_SMOOTHED:
+        return 0
+    sample = values[:: 1 + len(values) // 10_000]
+    spread = float(np.ptp(np.quantile(sample, [0.05, 0.95])))
+    roughness = np.clip(np.nan_to_num(noise(sample) / (_ROUGH * spread)), 0.1, 1) if spread else 1
+    memory = float(roughness * min(len(values) / 50, math.sqrt(len(values))))
+    return memory / (memory + 1)
 
 
 def moving_average(values: Floats, weight: float) -> Floats:
-    """A debiased exponential moving average that carries on past non-finite values."""
-    valid = np.isfinite(values)
-    sums, weights = np.where(valid, values, 0), valid.astype(np.float64)
+    """The debiased exponential moving average of finite values."""
+    sums, weights = values.copy(), np.ones_like(values)
     # Each pass doubles the reach of every sum, so about 20 passes cover a million values.
     reach, decay = 1, weight
     while reach < len(values) and decay > 1e-12:
         sums[reach:] += decay * sums[:-reach]
         weights[reach:] += decay * weights[:-reach]
         reach, decay = 2 * reach, decay * decay
-    return np.divide(sums, weights, out=np.full_like(sums, np.nan), where=weights > 0)
+    return sums / weights
 
 
 def thinned(values: Floats, buckets: int) -> Ints:

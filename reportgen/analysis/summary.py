@@ -114,7 +114,7 @@ def _explains(loss: Series, steps: int, total: float, tolerance: float) -> bool:
 
 
 def _resume_step(run: Run, loss: Series, total: float) -> int | None:
-    """Up to 5.10, train_loss is the last launch's sum divided by all steps: find the step after which the log has it."""
+    """Up to 5.10, train_loss is the last launch's sum divided by all steps: find where the log has that sum left."""
     steps = run.global_step or 0
     edges = np.append(0, loss.steps)
     unlogged = (steps - edges[-1]) * loss.values[-1]

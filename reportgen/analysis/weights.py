@@ -42,13 +42,7 @@ def published_weights(facts: Facts, told: Choice | None) -> Weights:
 
 
 def _after_training(facts: Facts) -> list[tuple[Metric, float]]:
-    """The first evaluation after training, which measured whatever weights were left in memory."""
-    scores: dict[str, tuple[Metric, float]] = {}
-    for final, metrics in facts.final:
-        for metric in metrics if final.source in ("after-summary", "eval_results.json") else ():
-            if metric.is_result and metric.direction and metric.name.startswith("eval"):
-                scores.setdefault(metric.name, (metric, float(metric.series.values[0])))
-    return list(scores.values())
+    return [(one, float(one.series.values[0])) for one in facts.after_training if one.name.startswith("eval")]
 
 
 def _was_loaded(facts: Facts) -> bool | None:

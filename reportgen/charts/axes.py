@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -12,7 +13,8 @@ from reportgen.run import Floats
 from reportgen.wording import number
 
 _FLATTENED = 0.15  # The share of the height below which the body of a curve cannot be read.
-_MARGIN = 0.1  # Leaves room for a label beside the highest and lowest point.
+_MARGIN = 0.06
+_LABEL_ROOM = 0.15  # The share of the height that a label beside a point needs.
 _DRAWABLE = 1e100  # Keeps matplotlib's transforms far from overflow.
 
 
@@ -52,6 +54,17 @@ def value_axis(
     return _padded(label, float(kept.min()), float(kept.max()), "linear")
 
 
+def with_room(axis: Axis, value: float, *, below: bool) -> Axis:
+    """Widened, if need be, so that a label fits below or above the value."""
+    if not axis.low <= value <= axis.high:
+        return axis
+    forth, back = (float, float) if axis.scale == "linear" else (math.log, math.exp)
+    room = _LABEL_ROOM * (forth(axis.high) - forth(axis.low))
+    if below:
+        return replace(axis, low=min(axis.low, back(forth(value) - room)))
+    return replace(axis, high=max(axis.high, back(forth(value) + room)))
+
+
 def position_axis(label: str, end: float, *, whole: bool) -> Axis:
     end = end if end > 0 else 1
     return Axis(label, -0.02 * end, 1.03 * end, whole=whole)
@@ -71,8 +84,8 @@ def _says(value: float, digits: int) -> bool:
 
 
 def _aligned(labels: list[str], axis: Axis) -> list[str]:
-    """One notation along a linear axis: 0.5, 1.0, 1.5, and not 5e-4, 0.001."""
-    if axis.scale != "linear":
+    """One notation along an axis: 0.5, 1.0, 1.5, and not 5e-4, 0.001."""
+    if axis.scale == "log2" or (axis.scale == "log" and not any("e" in label for label in labels)):
         return labels
     if any("e" in label for label in labels):
         parts = [f"{float(label.replace(',', '')):.6e}".split("e") for label in labels]
@@ -95,7 +108,7 @@ def _padded(label: str, low: float, high: float, scale: Scale) -> Axis:
         room = max((high / low) ** _MARGIN, 1.05 if high > 1.5 * low else 2)
         return Axis(label, low / room, high * room, scale)
     size = max(abs(low), abs(high))
-    room = _MARGIN * (high - low) if high - low > max(1e-7 * size, 1 / _DRAWABLE) else 0.5 * size
+    room = _MARGIN * (high - low) if high - low > max(1e-7 * size, 1 / _DRAWABLE) else size
     room = room if room > 1 / _DRAWABLE else 1
     return Axis(label, low - room, high + room)
 

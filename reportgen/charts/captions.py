@@ -8,7 +8,7 @@ from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics import Metric
 from reportgen.analysis.schedule import Schedule
 from reportgen.analysis.smoothing import end_means
-from reportgen.charts.chart import Axis, Curve
+from reportgen.charts.chart import Axis, Curve, Event
 from reportgen.run import Point
 from reportgen.wording import at_steps, count, listing, number, whole
 
@@ -16,19 +16,19 @@ _SHAPES = {
     "constant": "constant",
     "linear": "linear decay",
     "cosine": "cosine decay",
-    "warmup-stable-decay": "stable, then decaying",
+    "warmup-stable-decay": "a stable phase and a decay",
     "cyclic": "cyclic (it climbs again after decaying)",
     "other": "no common shape",
     None: "too few rows past the peak to name its shape",
 }
-_MOST_DESCRIBED = 4
 
 
 def course(metrics: Sequence[Metric], facts: Facts) -> str:
-    sentences = [_course(metric, facts) for metric in metrics[:_MOST_DESCRIBED]]
-    if rest := metrics[_MOST_DESCRIBED:]:
+    described = len(metrics) if len(metrics) <= 4 else 1
+    sentences = [_course(metric, facts) for metric in metrics[:described]]
+    if rest := metrics[described:]:
         lasts = [f"{metric.name} {metric.show(metric.finite.values[-1])}" for metric in rest]
-        sentences.append(f"Last values of the others: {listing(lasts)}.")
+        sentences.append(f"Last values of the others: {listing(lasts, 8)}.")
     return " ".join(sentences)
 
 
@@ -53,16 +53,16 @@ def unit_note(metrics: Sequence[Metric]) -> str:
     return " ".join(sentences)
 
 
-def legend_note(curves: Sequence[Curve], axis: Axis) -> str:
+def legend_note(curves: Sequence[Curve], axis: Axis, events: Sequence[Event] = ()) -> str:
+    marked = [event.id for event in events if event.steps]
     kinds = {note.kind for curve in curves for note in curve.notes}
     parts = {
-        "faint lines are logged values and bold ones a moving average": any(
-            curve.trend and curve.style != "trend" for curve in curves
-        ),
+        "bold lines are moving averages": any(curve.trend and curve.style != "trend" for curve in curves),
         "a ring marks the best": "best" in kinds,
         "triangles mark drops": "drop" in kinds,
         "crosses mark non-finite values": "nan" in kinds,
         "arrowheads mark values beyond the axis": bool(kinds & {"above", "below"}),
+        f"shading marks the finding{'s' * (len(marked) > 1)} {listing(marked)}": bool(marked),
         "the axis is logarithmic": axis.scale == "log",
         "the axis is logarithmic, base 2": axis.scale == "log2",
     }
@@ -77,7 +77,9 @@ def _course(metric: Metric, facts: Facts) -> str:
     run, series = facts.run, metric.finite
     first, last = series.point(0), series.point(-1)
     if metric.series is run.learning_rate and facts.schedule and len(series) > 1:
-        text = f"Schedule: {schedule_in_words(facts.schedule, facts)}. It ends at {at(last)}"
+        text = f"Schedule: {schedule_in_words(facts.schedule, facts)}" + (
+            f". It ends at {at(last)}" if last.value != first.value else ""
+        )
     elif len(series) == 1:
         text = f"{metric.name} has one value: {at(last)}"
     elif not np.ptp(series.values):
@@ -88,13 +90,13 @@ def _course(metric: Metric, facts: Facts) -> str:
     elif metric.series.prefix and metric.best == last:
         text = f"{metric.name} goes from {metric.show(first.value)} to its best, {at(last)}"
     elif metric.series.prefix and metric.best:
-        text = f"{metric.name} is best, {at(metric.best)}, and last {at(last)}"
-    elif run.reward and not metric.series.prefix and len(series) >= 10 and not metric.is_loss:
+        text = f"{metric.name} has its best, {at(metric.best)}, and ends at {at(last)}"
+    elif run.reward and not metric.series.prefix and len(series) >= 10 and metric.direction:
         start, end, size = end_means(series.values)
         text = f"{metric.name} goes from about {number(start, 3)} to {number(end, 3)} (means of {count(size, 'row')})"
     else:
         text = f"{metric.name} goes from {metric.show(first.value)} to {at(last)}"
-        if metric.series is run.grad_norm:
+        if metric.series is run.grad_norm or (run.reward and len(series) >= 10):
             text += f"; its median is {number(float(np.median(series.values)), 3)} and its highest {at(metric.highest)}"
     if missing := len(metric.series) - len(series):
         text += f" ({count(missing, 'non-finite value')} left out)"

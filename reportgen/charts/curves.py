@@ -11,26 +11,18 @@ from reportgen.config.schema import Figure
 from reportgen.run import Floats, Ints, Series
 from reportgen.wording import number
 
-BUCKETS = 350  # About one for each point of the plot's width.
-MOST_MARKERS = 60
+_MOST_MARKERS = 60
 _MOST_NOTES = 40
 
 
 def make_curve(
-    metric: Metric, figure: Figure, axis: Axis, colour: int, epochs: Series | None, *, smooth: bool
+    metric: Metric, figure: Figure, axis: Axis, colour: int, epochs: Series | None, *, smooth: bool, buckets: int
 ) -> Curve:
     steps, values = metric.series.steps.astype(np.float64), metric.series.values * metric.factor
-    weight = 0 if not smooth else smoothing_weight(len(values)) if figure.smoothing == "auto" else figure.smoothing
+    trend = _trend(steps, values, axis, figure.smoothing, buckets) if smooth else None
+    kept = thinned(values, buckets)
+    few = len(metric.finite) <= (_MOST_MARKERS if metric.series.prefix else MIN_SMOOTHED - 1)
     suffix = "%" if metric.unit else ""
-    trend = None
-    if weight:
-        # A value beyond the axis would drag the average off it for hundreds of rows.
-        valid = np.isfinite(values)
-        average = moving_average(np.where(valid, np.clip(values, axis.low, axis.high), np.nan), weight)[valid]
-        kept = thinned(average, BUCKETS // 3)
-        trend = steps[valid][kept], average[kept]
-    kept = thinned(values, BUCKETS)
-    few = len(metric.finite) <= (MOST_MARKERS if metric.series.prefix else MIN_SMOOTHED - 1)
     return Curve(
         label=metric.name,
         colour=colour,
@@ -42,6 +34,21 @@ def make_curve(
         epochs=_epochs_at(metric.series.steps[kept], epochs),
         suffix=suffix,
     )
+
+
+def _trend(
+    steps: Floats, values: Floats, axis: Axis, smoothing: Literal["auto"] | float, buckets: int
+) -> tuple[Floats, Floats] | None:
+    """Averaged as drawn, clipped and on the axis's scale: else one huge value lifts the line for hundreds of rows."""
+    valid = np.isfinite(values)
+    drawn = np.clip(values[valid], axis.low, axis.high)
+    drawn = drawn if axis.scale == "linear" else np.log(drawn)
+    weight = smoothing_weight(drawn) if smoothing == "auto" else smoothing
+    if not weight:
+        return None
+    average = moving_average(drawn, weight)
+    kept = thinned(average, buckets // 2)
+    return steps[valid][kept], average[kept] if axis.scale == "linear" else np.exp(average[kept])
 
 
 def _epochs_at(steps: Ints, epochs: Series | None) -> Floats | None:

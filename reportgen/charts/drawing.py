@@ -77,7 +77,7 @@ def _draw_axes(axes: Axes, chart: Chart) -> None:
         axes.set_yscale("log")
         axes.yaxis.set_minor_locator(NullLocator())
     for axis, own in ((axes.xaxis, chart.x), (axes.yaxis, chart.y)):
-        marks = ticks(own)
+        marks = ticks(own, 8 if own is chart.x else 6)
         axis.set_ticks([value for value, _ in marks], [label for _, label in marks])
         axis.set_label_text(_text(own.label, 30))
     axes.set(xlim=(chart.x.low, chart.x.high), ylim=(chart.y.low, chart.y.high))
@@ -170,7 +170,8 @@ def _draw_events(axes: Axes, chart: Chart) -> None:
                 np.tile([0, 1, np.nan], len(event.steps)),
                 transform=axes.get_xaxis_transform(),
                 color=ROLES[event.tone],
-                linewidth=0.9,
-                linestyle=(0, (1, 2.5) if event.tone == "info" else (4, 2.5)),
+                linewidth=5,
+                alpha=0.14 if event.tone == "info" else 0.24,
+                solid_capstyle="butt",
                 zorder=1.7,
             )

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import takewhile
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from reportgen.config.schema import Config, Figure
 from reportgen.wording import listing
 
 _MAX_PANELS = 6
+_PLAIN_NAMES = {"loss": "training", "eval_loss": "evaluation"}
 _FLATTENED = 0.15  # A curve that takes less of the height than this cannot be read.
 
 
@@ -69,11 +71,22 @@ def _families(metrics: Sequence[Metric]) -> dict[str, list[Metric]]:
         stem = re.sub(r"_?\d+$", "", words(metric.series.metric)) or metric.series.metric
         families[(folder, kind) if slash else ("", kind or stem)].append(metric)
     titled: dict[str, list[Metric]] = {}
-    for (folder, kind), members in families.items():
-        names = list(dict.fromkeys(metric.series.metric for metric in members))
-        title = names[0] if len(names) == 1 else f"{folder}/*{kind or ''}" if folder else str(kind)
+    for (_, kind), members in families.items():
+        title = _shared_pattern([metric.series.metric for metric in members]) or str(kind)
         titled.setdefault(title, []).extend(sorted(members, key=lambda metric: metric.series.prefix or ""))
     return titled
+
+
+def _shared_pattern(names: list[str]) -> str:
+    """Such as `rewards/*/mean`: the words that all the names begin and end with."""
+    if len(set(names)) == 1:
+        return names[0]
+    parts = [re.split(r"([_/-])", name) for name in names]
+    head = list(takewhile(lambda column: len(set(column)) == 1, zip(*parts, strict=False)))
+    tail = list(
+        takewhile(lambda column: len(set(column)) == 1, zip(*(own[len(head) :][::-1] for own in parts), strict=False))
+    )
+    return "".join([*(word for word, *_ in head), "*", *(word for word, *_ in tail[::-1])]) if head or tail else ""
 
 
 def _interest(members: list[Metric], facts: Facts) -> tuple[bool, ...]:
@@ -97,12 +110,16 @@ def _panels(name: str, figure: Figure, members: list[Metric]) -> list[Panel]:
     title = figure.title or name
     panels = []
     for group in groups[:_MAX_PANELS]:
-        names = listing([metric.name for metric in group], 2)
-        # A family's title only repeats what the names say.
+        # A family's title only repeats what the names say, and a configured one makes their ends needless.
+        names = listing([_short_name(metric) if figure.series else metric.name for metric in group], 2)
         own_title = title if len(groups) == 1 else f"{title}: {names}" if figure.series else names
         colours = [members.index(one) if len(members) <= len(SERIES) else group.index(one) for one in group]
         panels.append(Panel(name, own_title, figure, group, colours))
     return panels
+
+
+def _short_name(metric: Metric) -> str:
+    return _PLAIN_NAMES.get(metric.name) or metric.name.removeprefix("eval_").removesuffix("_loss")
 
 
 def _usual_range(metric: Metric) -> tuple[float, float]:

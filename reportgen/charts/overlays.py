@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import zip_longest
 
 import numpy as np
 
@@ -22,8 +23,10 @@ _AXIS_LABELS = {"steps": "step", "epochs": "epoch", "progress": "share of the pl
 
 
 def run_colours(runs: Sequence[Digest], groups: Sequence[Group], highlight: int) -> dict[str, int]:
-    """Every run while the palette lasts; else the best few of the largest group."""
-    chosen = runs if len(runs) <= len(SERIES) else (groups[0].runs if len(groups[0].runs) > 1 else runs)[:highlight]
+    """Every run while the palette lasts; else the best of each group, then the second best, and so on."""
+    ranked = [group.runs for group in groups if len(group.runs) > 1] or [list(runs)]
+    in_turn = [run for rank in zip_longest(*ranked) for run in rank if run]
+    chosen = runs if len(runs) <= len(SERIES) else in_turn[:highlight]
     return {run.name: index for index, run in enumerate(chosen)}
 
 
@@ -36,7 +39,8 @@ def overlays(runs: Sequence[Digest], colours: dict[str, int], settings: schema.C
         name for run in placeable for name, one in run.metrics.items() if one.direction or not one.series.prefix
     )
     mains = {run.main for run in runs}
-    names = [name for name, having in shared.most_common() if having > 1][:_MOST_CHARTS]
+    in_colour = {name for run in placeable if run.name in colours for name in run.metrics}
+    names = [name for name, having in shared.most_common() if having > 1 and name in in_colour][:_MOST_CHARTS]
     names.sort(
         key=lambda name: (name in ("learning_rate", "lr", "grad_norm"), name not in mains, name.endswith("loss"))
     )
@@ -55,7 +59,7 @@ def _overlay(slug: str, name: str, runs: list[Digest], colours: dict[str, int], 
     curves = []
     for run in sorted(runs, key=lambda run: colours.get(run.name, len(colours))):
         metric, colour = run.metrics[name], colours.get(run.name)
-        # A moving average is drawn alone, since many raw curves would bury each other. The read-out has logged values.
+        # The trend is drawn alone, since many raw curves would bury each other. The read-out has logged values.
         trend = (_positions(run, lines[run].steps, axis), shown[run]) if name in run.trends else None
         x, logged = _positions(run, metric.finite.steps, axis), metric.finite.values * metric.factor
         few = len(x) <= 30 and colour is not None
@@ -69,7 +73,7 @@ def _overlay(slug: str, name: str, runs: list[Digest], colours: dict[str, int], 
         if run.name in colours
     ]
     course = f"{name} of {count(len(runs), 'run')}." + (f" Last logged values: {listing(lasts, 8)}." if lasts else "")
-    smoothed = "Long logs are drawn as moving averages." if any(curve.trend for curve in curves) else ""
+    smoothed = "Long logs are smoothed." if any(curve.trend for curve in curves) else ""
     caption = " ".join(filter(None, [course, smoothed, legend_note(curves, y)]))
     return Chart(slug, name, x_axis, y, tuple(curves), caption, course)
 
@@ -77,4 +81,4 @@ def _overlay(slug: str, name: str, runs: list[Digest], colours: dict[str, int], 
 def _positions(run: Digest, steps: Ints, axis: schema.Axis) -> Floats:
     if axis == "epochs" and run.epochs:
         return np.asarray(np.interp(steps, run.epochs.steps, np.clip(run.epochs.values, 0, 1e15)))
-    return steps * (100 / run.max_steps if axis == "progress" and run.max_steps else 1.0)
+    return np.asarray(steps * (100 / run.max_steps if axis == "progress" and run.max_steps else 1.0))

@@ -7,7 +7,7 @@ import numpy as np
 
 from reportgen.analysis.facts import Facts
 from reportgen.charts import captions
-from reportgen.charts.axes import position_axis, ticks, value_axis
+from reportgen.charts.axes import position_axis, ticks, value_axis, with_room
 from reportgen.charts.chart import Axis, Chart, Event
 from reportgen.charts.curves import make_curve
 from reportgen.charts.layout import Panel, lay_out
@@ -15,7 +15,7 @@ from reportgen.config.schema import Config
 from reportgen.findings.finding import Finding
 from reportgen.run import Run
 
-_MOST_EVENTS = 30
+_MOST_EVENTS = 16
 
 
 def run_charts(facts: Facts, findings: Sequence[Finding], config: Config) -> list[Chart]:
@@ -57,30 +57,34 @@ def _chart(
             point.value * one.factor for one in metrics if one.series.prefix for point in (one.best, one.last) if point
         ],
     )
+    for metric in metrics:
+        if metric.series.prefix and metric.best:
+            y = with_room(y, metric.best.value * metric.factor, below=metric.direction == "min")
     # An evaluation is already a mean over its whole set, so it is smoothed only on request and by itself.
     evals_too = figure.smoothing != "auto" and all(metric.series.prefix for metric in metrics)
+    # About one bucket for each point of the plot's width; fewer for a family's figure, which keeps the page small.
+    buckets = max(100, (350 if figure.series else 200) * 2 // max(len(metrics), 2))
     curves = tuple(
-        make_curve(metric, figure, y, colour, facts.run.epochs, smooth=evals_too or not metric.series.prefix)
+        make_curve(
+            metric, figure, y, colour, facts.run.epochs, smooth=evals_too or not metric.series.prefix, buckets=buckets
+        )
         for metric, colour in zip(metrics, panel.colours, strict=True)
     )
     course = captions.course(metrics, facts)
     shown = {metric.name for metric in metrics}
-    return Chart(
-        slug=slug,
-        title=panel.title,
-        x=x,
-        y=y,
-        curves=curves,
-        caption=" ".join(filter(None, [course, captions.unit_note(metrics), captions.legend_note(curves, y)])),
-        alt=f"{panel.title}, by step. {course}",
-        events=tuple(
-            Event(finding.id, finding.severity, finding.steps[:_MOST_EVENTS])
-            for finding in findings
-            # A finding about the summary or the file belongs with the training loss.
-            if (finding.series if finding.series in facts.metrics else "loss") in shown
-        ),
-        epoch_ticks=epoch_ticks,
-    )
+    events = tuple(_event(finding) for finding in findings if _concerned(finding, facts) & shown)
+    caption = " ".join(filter(None, [course, captions.unit_note(metrics), captions.legend_note(curves, y, events)]))
+    return Chart(slug, panel.title, x, y, curves, caption, f"{panel.title}, by step. {course}", events, epoch_ticks)
+
+
+def _concerned(finding: Finding, facts: Facts) -> set[str | None]:
+    """An error in training, and a finding about the summary or the file, belong with the training loss too."""
+    about_loss = finding.series not in facts.metrics or (finding.id, finding.severity) == ("non-finite", "error")
+    return {finding.series, "loss" if about_loss else None}
+
+
+def _event(finding: Finding) -> Event:
+    return Event(finding.id, finding.severity, finding.steps[:: 1 + len(finding.steps) // _MOST_EVENTS])
 
 
 def _epoch_ticks(run: Run) -> tuple[tuple[float, str], ...]:

@@ -145,7 +145,8 @@ def still_improving(facts: Facts, settings: schema.Gain) -> Outcome:
             earlier, last = series.point(since), series.point(-1)
             message = (
                 f"{metric.name} was still improving at the end: from {metric.show(earlier.value)} at step "
-                f"{whole(earlier.step)} to {metric.show(last.value)} at step {whole(last.step)}. More training may help."
+                f"{whole(earlier.step)} to {metric.show(last.value)} at step {whole(last.step)}. "
+                "More training may help."
             )
             return Finding("still-improving", "info", metric.name, (last.step,), message)
     return None

@@ -1,68 +1,91 @@
 """Checks for a training loss that goes up: for good, or for a moment."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.smoothing import noise, preceding_median, rolling_quantile
+from reportgen.analysis.smoothing import noise, rolling_quantile
 from reportgen.config import schema
 from reportgen.findings.finding import TOO_LITTLE_DATA, Finding, Outcome
-from reportgen.run import Flags, Run, Series
-from reportgen.wording import at_steps, number, whole
+from reportgen.findings.jumps import MIN_ROWS, find_jumps, negligible_rise
+from reportgen.run import Floats, Run, Series
+from reportgen.wording import at_steps, count, number, whole
 
-_MIN_ROWS = 10
-# A rise from 0.001 to 0.003 is large as a ratio, and nothing beside a loss that began at 2.
-_SHARE_OF_START = 0.1
-_LEVEL_ROWS = 15
-_NOISE_ROWS = 101
+_LASTING_ROWS = 3
+_EXPLOSION = 1000
+
+
+class _Rise(NamedTuple):
+    onset: int
+    """The index of the first row that stays up."""
+    low: float
+    end: float
 
 
 def divergence(facts: Facts, settings: schema.Rise) -> Outcome:
     run = facts.run
     if run.reward:
         return None
-    if not run.loss or len(loss := run.loss.finite()) < _MIN_ROWS:
+    if not run.loss or len(loss := run.loss.finite()) < MIN_ROWS:
         return TOO_LITTLE_DATA
-    window = max(3, len(loss) // 20) | 1
-    levels = rolling_quantile(loss.values, window)
-    lowest = int(levels.argmin())
-    low, end = float(levels[lowest]), float(levels[-1])
-    around = loss.values[max(0, lowest - 2 * window) : lowest + 2 * window]
-    least = max(
-        settings.rise * abs(low), settings.noise_multiple * noise(around), _SHARE_OF_START * abs(float(levels[0]))
-    )
-    if end - low <= least or not _means_agree(loss, lowest, window, least):
+    rise = _risen_level(loss.values, settings) or _lasting_jump(run, loss, settings)
+    if rise is None:
         return None
-    # Walk back from where the level is last near its low to the first row that stays above it.
-    calm = int(np.flatnonzero(levels <= low + least / 2)[-1])
-    reach = loss.values[: calm + window // 2 + 2] <= low + least / 2
-    onset = min(int(np.flatnonzero(reach)[-1]) + 1, len(loss) - 1)
-    step, before = int(loss.steps[onset]), int(loss.steps[onset - 1])
+    step = int(loss.steps[rise.onset])
     agreement = _evaluation_agrees(facts, step, settings.rise / 3)
     if agreement is None:
         return None
-    message = f"Training loss rose from about {number(low, 3)} to {number(end, 3)}, starting near step {whole(step)}, and stayed up{agreement}. "
-    saved = run.header.save_steps and step - 1 - (step - 1) % run.header.save_steps
-    abrupt = loss.values[onset] - low > (end - low) / 2
-    if saved and saved >= before and abrupt and _saves_by_step(run):
-        message += f"It starts right after the save at step {whole(saved)}, as when a resume loses the weights: check that they were loaded."
-    else:
-        message += "Use a checkpoint from before that, and try a lower learning rate."
+    advice = "Use a checkpoint from before that, and try a lower learning rate."
+    if saved := _save_just_before(run, loss, rise):
+        advice = (
+            f"It starts right after the save at step {whole(saved)}, as when a resume loses the weights: "
+            "if the run was resumed there, check that they were loaded."
+        )
+    message = (
+        f"Training loss rose from about {number(rise.low, 3)} near step {whole(step)} and stayed up, "
+        f"ending at about {number(rise.end, 3)}{agreement}. {advice}"
+    )
     return Finding("divergence", "error", loss.name, (step,), message)
 
 
-def _means_agree(loss: Series, lowest: int, window: int, least: float) -> bool:
-    """With tiny batches the median flips between 'all right' and 'one wrong', while the mean stays put."""
-    early = loss.values[max(0, lowest - window) : lowest + window // 2 + 1]
-    return bool(loss.values[-window:].mean() - np.sort(early)[: max(1, len(early) * 9 // 10)].mean() > least)
+def _risen_level(values: Floats, settings: schema.Rise) -> _Rise | None:
+    """The running median ends far above its lowest."""
+    window = max(3, len(values) // 20) | 1
+    levels = rolling_quantile(values, window)
+    lowest = int(levels.argmin())
+    low, end = float(levels[lowest]), float(levels[-1])
+    around = values[max(0, lowest - 2 * window) : lowest + 2 * window]
+    least = max(settings.rise * abs(low), settings.noise_multiple * noise(around), negligible_rise(values))
+    # With tiny batches the median flips between "all right" and "one wrong" while the mean stays put.
+    calm_mean = np.sort(values[max(0, lowest - window) : lowest + window // 2 + 1])[: window * 4 // 3].mean()
+    if min(end - low, values[-window:].mean() - calm_mean) <= least:
+        return None
+    last_calm = int(np.flatnonzero(levels <= low + least / 2)[-1])
+    onset = int(np.flatnonzero(values[: last_calm + window // 2 + 2] <= low + least / 2)[-1]) + 1
+    return _Rise(min(onset, len(values) - 1), low, end)
 
 
-def _saves_by_step(run: Run) -> bool:
-    """The state has a save_steps even when nothing is saved by it."""
-    return run.setup.hyperparameters.get("save_strategy", "steps") == "steps"
+def _lasting_jump(run: Run, loss: Series, settings: schema.Rise) -> _Rise | None:
+    """A jump that the loss never makes up for, even if it falls again: too late or too slight to move the median."""
+    jumps = find_jumps(run, loss, settings)
+    onsets = np.flatnonzero((jumps.high & ~jumps.recovers)[: 1 - _LASTING_ROWS])
+    if not len(onsets):
+        return None
+    return _Rise(int(onsets[0]), float(jumps.level[onsets[0]]), float(np.median(loss.values[-_LASTING_ROWS:])))
+
+
+def _save_just_before(run: Run, loss: Series, rise: _Rise) -> int | None:
+    # The state has a save_steps even when nothing is saved by it.
+    if not run.header.save_steps or run.setup.hyperparameters.get("save_strategy", "steps") != "steps":
+        return None
+    saved = int(loss.steps[rise.onset] - 1) // run.header.save_steps * run.header.save_steps
+    is_abrupt = loss.values[rise.onset] - rise.low > (rise.end - rise.low) / 2
+    return saved if is_abrupt and saved >= loss.steps[rise.onset - 1] else None
 
 
 def _evaluation_agrees(facts: Facts, onset: int, rise: float) -> str | None:
-    """A clause with the evidence; an empty one with no evaluation on both sides; None if evaluation disagrees."""
+    """A clause with the evidence; an empty one if nothing was evaluated since; None if evaluation disagrees."""
     clause: str | None = ""
     for metric in facts.eval_losses or facts.main:
         earlier = metric.finite.values[metric.finite.steps < onset]
@@ -77,53 +100,36 @@ def _evaluation_agrees(facts: Facts, onset: int, rise: float) -> str | None:
 def loss_spike(facts: Facts, settings: schema.Rise) -> Outcome:
     run = facts.run
     if run.reward:
-        return None
-    if not run.loss or len(loss := run.loss.finite()) < _MIN_ROWS:
+        return _exploded(run.loss.finite()) if run.loss else None
+    if not run.loss or len(loss := run.loss.finite()) < MIN_ROWS:
         return TOO_LITTLE_DATA
-    values = loss.values
-    level = preceding_median(values, min(_LEVEL_ROWS, max(3, len(values) // 8) | 1))
-    jump = values - level
-    # Small batches give noise with a long tail, so the yardstick is an upper quantile of the row-to-row changes.
-    usual = rolling_quantile(np.abs(np.diff(values, prepend=values[0])), _NOISE_ROWS, 0.8)
-    least = np.maximum(
-        settings.noise_multiple * usual,
-        np.maximum(settings.rise * np.abs(level), _SHARE_OF_START * abs(np.median(values[:5]))),
-    )
-    high = (jump > least) & ~_in_a_crowd(jump, least) & ~_after_restart(run, loss)
-    high[:3] = False  # They have no level to jump from.
-    # The lowest value still to come shows whether the loss recovered.
-    floor = np.minimum.accumulate(values[::-1])[::-1]
-    starts = np.flatnonzero(high & ~np.roll(high, 1) & (floor < level + least / 2))
+    jumps = find_jumps(run, loss, settings)
+    too_late_to_tell = np.arange(len(loss)) > len(loss) - _LASTING_ROWS
+    # A jump that the rows before it have already made belongs to their event, whichever that is.
+    starts = np.flatnonzero(jumps.high & ~np.roll(jumps.high, 1) & (jumps.recovers | too_late_to_tell))
     if not len(starts):
         return None
-    peaks = np.flatnonzero(high & (floor < level + least / 2))
-    worst = peaks[jump[peaks].argmax()]
-    steps = loss.steps[starts].tolist()
-    where = f" at step {whole(loss.steps[worst])}" if steps != [loss.steps[worst]] else ""
+    peaks = np.flatnonzero(jumps.high & (jumps.recovers | too_late_to_tell))
+    worst = peaks[(loss.values - jumps.level)[peaks].argmax()]
+    steps, (worst_step, peak) = loss.steps[starts].tolist(), loss.point(worst)
+    outcome = "and recovered" if jumps.recovers[starts[-1]] else "and the log ends too soon to show a recovery"
+    where = f" at step {whole(worst_step)}" if steps != [worst_step] else ""
     message = (
-        f"Training loss spiked at {at_steps(steps)} and recovered: it reached {number(values[worst])}{where}, from about "
-        f"{number(level[worst], 3)}. Look at the data and the learning rate there, and avoid a checkpoint saved just after."
+        f"Training loss spiked at {at_steps(steps)} {outcome}: it reached {number(peak)}{where}, from about "
+        f"{number(jumps.level[worst], 3)}. Look at the data and the learning rate there, and avoid a checkpoint "
+        "saved just after."
     )
     return Finding("loss-spike", "warning", loss.name, tuple(steps), message)
 
 
-def _in_a_crowd(jump: np.ndarray, least: np.ndarray) -> Flags:
-    """Where lesser jumps are common, a large one is the tail of the noise and not an event."""
-    lesser = (jump > least / 3) & (jump <= least)
-    rises = (lesser & (np.roll(jump, 1) <= least / 3)).astype(np.float64)
-    totals = np.append(0, np.cumsum(rises))
-    index = np.arange(len(jump))
-    first, last = np.maximum(index - _NOISE_ROWS, 0), np.minimum(index + _NOISE_ROWS, len(jump))
-    crowded: Flags = (totals[last] - totals[first] >= np.maximum(3, 0.02 * (last - first))) & (jump < 4 * least)
-    return crowded
-
-
-def _after_restart(run: Run, loss: Series) -> Flags:
-    """Rows at which the learning rate has just jumped back up."""
-    if not run.learning_rate or len(rates := run.learning_rate.finite()) < 2:
-        return np.zeros(len(loss), dtype=bool)
-    rate = np.interp(loss.steps, rates.steps, rates.values)
-    has_decayed = np.logical_or.accumulate(rate < 0.5 * np.maximum.accumulate(rate))
-    earlier = np.minimum.reduce([np.pad(rate, (lag, 0), mode="edge")[: len(rate)] for lag in (1, 3, 5)])
-    restarted: Flags = has_decayed & (rate > 2 * earlier)
-    return restarted
+def _exploded(loss: Series) -> Finding | None:
+    """A policy's loss is no measure of progress, but a reader who sees it reach 1e15 is owed a word."""
+    sizes = np.abs(loss.values)
+    if len(loss) < MIN_ROWS or not len(huge := np.flatnonzero(sizes > _EXPLOSION * max(np.median(sizes), 1))):
+        return None
+    step, peak = loss.point(sizes.argmax())
+    message = (
+        f"The loss is beyond ±{_EXPLOSION} in {count(len(huge), 'row')}, and reached {number(peak, 3)} at step "
+        f"{whole(step)}. In reinforcement learning this is often the KL term: see whether the reward suffered."
+    )
+    return Finding("loss-spike", "info", loss.name, tuple(loss.steps[huge].tolist()), message)

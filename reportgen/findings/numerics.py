@@ -7,7 +7,7 @@ from reportgen.analysis.smoothing import rolling_quantile
 from reportgen.config import schema
 from reportgen.findings.finding import TOO_LITTLE_DATA, Finding, Outcome
 from reportgen.run import Ints, Series
-from reportgen.wording import at_steps, count, number, whole
+from reportgen.wording import at_steps, count, listing, number, whole
 
 _MIN_GRADIENTS = 20
 _START = 0.05  # Large gradients are usual in this first share of a run.
@@ -15,14 +15,17 @@ _START = 0.05  # Large gradients are usual in this first share of a run.
 
 def non_finite(facts: Facts, settings: schema.NonFinite) -> Outcome:
     run = facts.run
-    training = [series for series in (run.loss, run.grad_norm) if series]
+    loss = run.loss or next(
+        (one.series for one in facts.metrics.values() if one.is_loss and not one.series.prefix), None
+    )
+    training = [series for series in (loss, run.grad_norm) if series]
     watched = [*training, *run.eval_losses]
     if not watched:
         return TOO_LITTLE_DATA
     tails = {series: tail for series in watched if len(tail := _bad_tail(series))}
     broken = [series for series in training if series in tails]
     # fp16 overflows now and then by design, so a short run of bad gradients needs a second witness.
-    if broken and (len(tails) > 1 or len(tails[broken[0]]) >= (2 if broken[0] is run.loss else settings.min_rows)):
+    if broken and (len(tails) > 1 or len(tails[broken[0]]) >= (2 if broken[0] is loss else settings.min_rows)):
         return _broke(facts, min(broken, key=lambda series: tails[series][0]), tails)
     for series in run.eval_losses:
         if len(tails.get(series, ())) >= min(2, len(series)):
@@ -50,10 +53,13 @@ def _broke(facts: Facts, first: Series, tails: dict[Series, Ints]) -> Finding:
     onset, before = int(tails[first][0]), first.finite().steps
     zeros = [step for step in facts.run.hidden_nan_steps if step >= onset]
     when = f"between steps {whole(before[-1])} and {whole(onset)}" if len(before) else f"by step {whole(onset)}"
+    by_onset: dict[int, list[str]] = {}
+    for series, tail in tails.items():
+        if not (zeros and series is facts.run.loss):
+            by_onset.setdefault(int(tail[0]), []).append(series.name)
     evidence = [
-        f"{series.name} is not finite from step {whole(tail[0])} to the end"
-        for series, tail in tails.items()
-        if not (zeros and series is facts.run.loss)
+        f"{listing(names, 3)} {'is' if len(names) == 1 else 'are'} not finite from step {whole(step)} on"
+        for step, names in by_onset.items()
     ]
     verb = "broke" if evidence else "appears to have broken"
     if zeros:
@@ -67,7 +73,7 @@ def _broke(facts: Facts, first: Series, tails: dict[Series, Ints]) -> Finding:
                 f"The last good evaluation is step {whole(step)} ({metric.name} {metric.show(value)}): go back to it"
             )
             break
-    message = f"Training {verb} {when}: {'; '.join(evidence[:2] + evidence[2:][-1:])}. {advice}, and try a lower learning rate or bf16."
+    message = f"Training {verb} {when}: {listing(evidence)}. {advice}, and try a lower learning rate or bf16."
     return Finding("non-finite", "error", first.name, (onset,), message)
 
 

@@ -43,13 +43,13 @@ def no_progress(facts: Facts, settings: schema.Gain) -> Outcome:
         return None
     if doubt > 3 * settings.gain * abs(start) and not _unchanged(facts):
         return TOO_LITTLE_DATA
-    message = f"Training loss stayed flat: {number(start)} over the first {count(size, 'row')} and {number(end)} over the last. "
+    advice = "Little or nothing appears to have been learned: check the learning rate, the labels and frozen weights."
     if math.isclose(end, math.log(2), rel_tol=0.01):
-        message += "That is ln 2, the loss of a coin toss: check that the two answers or labels differ, and that the weights train."
-    else:
-        message += (
-            "Little or nothing appears to have been learned: check the learning rate, the labels and frozen weights."
-        )
+        advice = "That is ln 2, a coin toss: check that the two answers or labels differ, and that the weights train."
+    message = (
+        f"Training loss stayed flat: {number(start)} over the first {count(size, 'row')} and {number(end)} over "
+        f"the last. {advice}"
+    )
     return Finding("no-progress", "warning", loss.name, (int(loss.steps[0]),), message)
 
 
@@ -86,7 +86,8 @@ def _has_barely_begun(facts: Facts) -> bool:
 def _stuck_at_zero(facts: Facts, rates: Series) -> Finding:
     evidence = f"The learning rate is 0 in all {whole(len(rates))} rows"
     if still := _unchanged(facts):
-        evidence += f" and {still.name} is exactly {number(still.finite.values[0], 5)} at all {whole(len(still.finite))} evaluations"
+        values = still.finite.values
+        evidence += f" and {still.name} is exactly {number(values[0], 5)} at all {whole(len(values))} evaluations"
     message = (
         f"{evidence}: the weights appear not to have changed. Likely causes are steps skipped after fp16 overflow "
         "(check the console, try bf16) or a schedule that gives 0."

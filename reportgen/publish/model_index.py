@@ -103,9 +103,8 @@ def _target(metadata: Mapping[str, Any], results: list[dict[str, Any]], settings
     )
     if not task or not dataset:
         missing = [name for name, value in (("task", task), ("dataset", dataset)) if not value]
-        raise Unwritable(
-            f"the {listing(missing)} {'is' if len(missing) == 1 else 'are'} unknown; add {listing([f'--{name}' for name in missing])}"
-        )
+        flags = listing([f"--{name}" for name in missing])
+        raise Unwritable(f"the {listing(missing)} {'is' if len(missing) == 1 else 'are'} unknown; add {flags}")
     return _Target(task, dataset, settings.split, index)
 
 

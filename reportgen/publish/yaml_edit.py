@@ -11,7 +11,8 @@ Path = Sequence[str | int]
 
 def with_value(text: str, path: Path, value: object, newline: str) -> str:
     """Set the value at `path`. Its last part may be a new key, or the index after a list's last item."""
-    parent, key_node = yaml.compose(text, yaml.SafeLoader), None
+    parent: Any = yaml.compose(text, yaml.SafeLoader)
+    key_node = None
     for part in path[:-1]:
         key_node, parent = _child(parent, part)
     addition: Any = [value] if isinstance(path[-1], int) else {path[-1]: value}

@@ -25,9 +25,9 @@ def card_section(report: Report, weights: Weights, config: Config) -> str:
 def weights_in_words(weights: Weights) -> str:
     step = f" (step {whole(weights.step)})" if weights.step is not None else ""
     if weights.assumed:
-        text = f"The published weights are assumed to be the best checkpoint's{step}: no file says whether it was loaded at the end."
+        text = f"The published weights are assumed to be the best checkpoint's{step}; no file confirms it."
     elif weights.choice == "best":
-        text = f"The published weights are those of the checkpoint that the Trainer selected as best{step}, loaded at the end."
+        text = f"The published weights are those of the checkpoint that the Trainer selected as best{step}."
     else:
         text = f"The published weights are the last ones{step}."
     if not weights.scores:
@@ -35,7 +35,7 @@ def weights_in_words(weights: Weights) -> str:
     if weights.evaluated_at is None:
         return f"{text} Their values come from the evaluation after training."
     if weights.evaluated_at != weights.step:
-        return f"{text} They were not evaluated, so the values are those of the last evaluation, at step {whole(weights.evaluated_at)}."
+        return f"{text} They were not evaluated: the values are from the last evaluation, at step {whole(weights.evaluated_at)}."
     return text
 
 

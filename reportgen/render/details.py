@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from reportgen.analysis.facts import Facts
+from reportgen.analysis.summary import BatchSize
 from reportgen.charts.captions import schedule_in_words
 from reportgen.charts.chart import Chart
-from reportgen.run import Ints, Setting
+from reportgen.run import Header, Ints, Setting
 from reportgen.wording import count, duration, listing, number, shortened, whole
 
 Details = dict[str, list[tuple[str, str]]]
@@ -68,14 +69,13 @@ def _plan(facts: Facts) -> dict[str, str | None]:
     )
     return {
         "Planned steps": whole(run.max_steps) if run.max_steps else None,
-        "Planned epochs": f"{number(header.planned_epochs)} (rounded up)" if header.planned_epochs else None,
+        "Planned epochs": _planned_epochs(header) if header.planned_epochs else None,
         "Training loss logged": _interval(run.loss.steps) if run.loss else None,
         "Evaluated": _interval(evaluated) if len(evaluated) else None,
         "Saved": f"every {count(header.save_steps, 'step')}" if header.save_steps and saves_by_step else None,
         "Early stopping": f"patience of {count(header.patience, 'evaluation')}" if header.patience else None,
         "Learning rate": schedule_in_words(facts.schedule, facts) if facts.schedule and facts.schedule.shape else None,
-        "Effective batch size": batch
-        and f"{'' if batch.exact else 'about '}{whole(batch.size)}{'' if batch.recorded else ' (derived from the throughput)'}",
+        "Effective batch size": _batch_size(batch) if batch else None,
         "Batch size per process": whole(header.device_batch_size) if header.device_batch_size else None,
     }
 
@@ -97,6 +97,17 @@ def _work(facts: Facts) -> dict[str, str | None]:
         "Compute": f"{number(header.flops, 3)} FLOPs (the Trainer's estimate)" if header.flops else None,
         "Input tokens": whole(header.tokens) if header.tokens else None,
     }
+
+
+def _planned_epochs(header: Header) -> str:
+    """The Trainer rounds its plan up to whole epochs."""
+    planned = header.planned_epochs or 0.0
+    return number(planned) + " (rounded up)" * (planned.is_integer() and abs(planned - (header.epoch or 0)) > 0.01)
+
+
+def _batch_size(batch: BatchSize) -> str:
+    size = whole(batch.size) if batch.exact else f"about {whole(batch.size)}"
+    return size if batch.recorded else f"{size} (derived from the throughput)"
 
 
 def _interval(steps: Ints) -> str:

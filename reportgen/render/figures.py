@@ -4,7 +4,7 @@ import base64
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from markupsafe import Markup
 
@@ -44,7 +44,7 @@ def place_figures(charts: Sequence[Chart], config: Config, folder: str) -> tuple
     from reportgen.charts.export import export  # matplotlib takes longer to import than all the rest.
 
     images = config.markdown.images
-    wanted = None if "md" not in config.formats else "svg" if images == "svg" else "png"
+    wanted: Literal["png", "svg"] | None = None if "md" not in config.formats else "svg" if images == "svg" else "png"
     figures, files = [], {}
     for picture in export(charts, inline="html" in config.formats, file=wanted):
         chart = picture.chart

@@ -36,7 +36,11 @@ class Headline:
     tiles: list[Tile]
 
     def __str__(self) -> str:
-        lead = [f"{tile.label[:1].lower()}{tile.label[1:]} {tile.value} ({tile.note})" for tile in self.tiles[:1]]
+        lead = [
+            f"{tile.label[:1].lower()}{tile.label[1:]} {tile.value} ({tile.note})"
+            for tile in self.tiles[:1]
+            if tile.label != "Epochs"
+        ]
         return "; ".join([f"{self.status.lower()}, {self.progress}", *lead])
 
 
@@ -67,12 +71,12 @@ def tally(diagnosis: Diagnosis) -> dict[str, int]:
 
 
 def verdict(diagnosis: Diagnosis) -> str:
-    """What the findings themselves do not say."""
-    sound = all(finding.severity == "info" for finding in diagnosis.findings)
-    sentences = ["No problem found in the log."] if sound else []
-    if diagnosis.unchecked:
-        sentences.append(f"Too little data to check for {listing(diagnosis.unchecked, 20)}.")
-    return " ".join(sentences)
+    return "No problem found in the log." * all(finding.severity == "info" for finding in diagnosis.findings)
+
+
+def caveats(facts: Facts, diagnosis: Diagnosis) -> list[str]:
+    unchecked = f"Too little data to check for {listing(diagnosis.unchecked, 20)}."
+    return [*[unchecked] * bool(diagnosis.unchecked), *facts.run.notices]
 
 
 def _progress(run: Run) -> str:
@@ -91,10 +95,7 @@ def _best_tile(metric: Metric) -> Tile:
 
 
 def _final_tiles(facts: Facts, settings: Metrics) -> list[Tile]:
-    metrics = {
-        metric.name: metric for final, own in reversed(facts.final) if final.source != "no-step" for metric in own
-    }
-    main = main_metrics(list(metrics.values()), settings)[:_MOST_SETS]
+    main = main_metrics(facts.after_training, settings)[:_MOST_SETS]
     return [Tile(metric.name, metric.show(metric.series.values[0]), "after training") for metric in main]
 
 

@@ -25,9 +25,10 @@ def history_table(facts: Facts) -> Table | None:
     if left_out := [metric.name for metric in facts.results[_MOST_COLUMNS:]]:
         notes.append(f"There is no room for {listing(left_out)}.")
     if run.loss and not np.isin(steps, run.loss.steps).all():
-        when = f"at {at_steps(run.loss.steps.tolist())}" if len(run.loss) <= 4 else "at other steps"
+        when = f"at {at_steps(run.loss.steps.tolist())}" if len(run.loss) <= 4 else "at some of these steps"
+        when = when if len(run.loss) <= 4 or np.isin(steps, run.loss.steps).any() else "between these steps"
         interval = f" (logging_steps is {whole(run.header.logging_steps)})" if run.header.logging_steps else ""
-        notes.append(f"Training loss is shown only where it was logged, which was {when}{interval}.")
+        notes.append(f"Training loss was logged only {when}{interval}.")
     rows = []
     for step in steps.tolist():
         epoch = run.epochs.at(step) if run.epochs else None

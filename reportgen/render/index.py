@@ -14,6 +14,7 @@ from reportgen.render.headline import STATUS_WORDS
 from reportgen.render.table import Cell, Table, step_cell, without_empty_columns
 from reportgen.render.templating import render
 from reportgen.sources.naming import folder_name
+from reportgen.sources.setup import SHOWN_WHEN_SET
 from reportgen.wording import count, listing, tally_in_words, whole
 
 
@@ -37,7 +38,7 @@ def index_pages(
     groups = comparable_groups(runs)
     colours = run_colours(runs, groups, config.comparison.highlight)
     figures, images = place_figures(overlays(runs, colours, config.comparison), config, "index-figures")
-    chosen = "The best of the largest group" if groups and len(groups[0].runs) > 1 else "The first runs"
+    chosen = "The best of the ranked runs" if len(groups) < len(runs) else "The first runs by name"
     index = Index(
         title=config.title or f"Comparison of {count(len(runs) + len(failures), 'run')}",
         summary=_summary(groups),
@@ -52,31 +53,30 @@ def index_pages(
 
 
 def _summary(groups: Sequence[Group]) -> str:
-    ranked = [group for group in groups if len(group.runs) > 1]
-    if not ranked:
-        return "These runs are not ranked: nothing in their logs shows that any two were evaluated on the same task."
     basis = "the same metrics on evaluation sets of the same size"
+    if all(len(group.runs) == 1 for group in groups):
+        return "These runs are not ranked: nothing in their logs shows that any two were evaluated on the same task."
     if len(groups) > 1:
-        return f"Runs are ranked only within a group, marked by a number, that logs {basis}. Ranks of different groups cannot be compared."
+        return f"Runs are ranked only within a group that logs {basis}. Ranks of different groups cannot be compared."
     metrics = {run.name: run.metrics[groups[0].metric or ""] for run in groups[0].runs}
     top = next(iter(metrics.values()))
     leaders = [name for name, metric in metrics.items() if best_cost(metric) == best_cost(top)]
-    value = top.show(top.best.value) if top.best else ""
-    return f"{listing(leaders, 3)} {'has' if len(leaders) == 1 else 'share'} the best {top.name}, {value}. The runs look comparable: they log {basis}."
+    lead = f"{listing(leaders, 3)} {'has' if len(leaders) == 1 else 'share'} the best {top.name}"
+    return f"{lead}, {top.show(top.best.value) if top.best else ''}. The runs look comparable: they log {basis}."
 
 
 def _table(groups: Sequence[Group], tallies: Mapping[str, Mapping[str, int]], colours: Mapping[str, int]) -> Table:
     runs = [run for group in groups for run in group.runs]
-    mains = {group.metric for group in groups}
+    mains = {group.metric for group in groups} - {None}
     main = next(iter(mains)) if len(mains) == 1 else None
     names = dict.fromkeys(name for run in runs for name in run.settings)
-    differing = [name for name in names if len({run.settings[name] for run in runs if name in run.settings}) > 1]
+    differing = [name for name in names if _differs(name, runs)]
     rows = []
     for number, group in enumerate(groups, 1):
         for run in group.runs:
             metric = run.metrics.get(group.metric or "")
-            counts = tallies[run.name]
             colour = css_colour(colours[run.name]) if run.name in colours else None
+            reward = run.final_reward
             rows.append(
                 [
                     Cell(run.name, link=f"{quote(folder_name(run.name))}/report", colour=colour),
@@ -84,21 +84,34 @@ def _table(groups: Sequence[Group], tallies: Mapping[str, Mapping[str, int]], co
                     _rank(run, group),
                     Cell(STATUS_WORDS[run.status]),
                     step_cell(run.global_step),
-                    Cell(
-                        tally_in_words(counts),
-                        sum(amount * 100**at for at, amount in enumerate(reversed([*counts.values()]))),
-                        numeric=False,
-                    ),
+                    _findings_cell(tallies[run.name]),
                     Cell(metric.name) if metric and not main else Cell(),
                     *_best_and_last(metric),
-                    *_best_and_last(run.metrics.get("eval_loss") if mains - {"eval_loss", None} else None),
+                    *_best_and_last(run.metrics.get("eval_loss") if main != "eval_loss" else None),
                     _best_and_last(run.metrics.get("loss"))[1],
+                    Cell() if reward is None else Cell(setting_in_words(float(f"{reward:.3g}")), reward),
                     *(_setting_cell(run, name) for name in differing),
                 ]
             )
     columns = ["Run", "Group", "Rank", "Status", "Steps", "Findings", "Main metric"]
     columns += [f"{which} {name or ''}".strip() for name in (main, "eval_loss") for which in ("Best", "Last")]
-    return without_empty_columns(Table("Runs", [*columns, "Last training loss", *differing], rows))
+    return without_empty_columns(
+        Table("Runs", [*columns, "Last training loss", "Mean reward at the end", *differing], rows)
+    )
+
+
+def _differs(setting: str, runs: Sequence[Digest]) -> bool:
+    """A switch such as fp16 is recorded only where it is on, so among runs with arguments its absence counts."""
+    recorded = [
+        run for run in runs if setting in run.settings or ("seed" in run.settings and setting in SHOWN_WHEN_SET)
+    ]
+    return len({run.settings.get(setting) for run in recorded}) > 1
+
+
+def _findings_cell(counts: Mapping[str, int]) -> Cell:
+    """Sorted by errors, then warnings, then notes."""
+    weight = sum(amount * 100**place for place, amount in enumerate(reversed([*counts.values()])))
+    return Cell(tally_in_words(counts), weight, numeric=False)
 
 
 def _rank(run: Digest, group: Group) -> Cell:
@@ -113,9 +126,7 @@ def _best_and_last(metric: Metric | None) -> list[Cell]:
     """Sorted by the value shown, so that fractions and percentages mix."""
     if metric is None:
         return [Cell(), Cell()]
-    # One batch's reward is mostly luck, so a training series has no best here.
-    best = metric.best.value if metric.best and metric.series.prefix else None
-    values = best, float(metric.series.values[-1])
+    values = metric.best.value if metric.best else None, float(metric.series.values[-1])
     return [
         Cell() if value is None else Cell(metric.show(value, padded=True), value * metric.factor) for value in values
     ]

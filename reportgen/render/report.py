@@ -10,7 +10,7 @@ from reportgen.findings.diagnosis import Diagnosis
 from reportgen.findings.finding import Finding
 from reportgen.render.details import Details, details, not_drawn
 from reportgen.render.figures import Figure, place_figures
-from reportgen.render.headline import Headline, headline, verdict
+from reportgen.render.headline import Headline, caveats, headline, verdict
 from reportgen.render.history import history_table
 from reportgen.render.json_report import report_data
 from reportgen.render.notes import Notes, cleaned_notes
@@ -30,7 +30,7 @@ class Report:
     findings: list[tuple[Finding, Figure | None]]
     """Each with the figure that marks it."""
     verdict: str
-    notices: tuple[str, ...]
+    caveats: list[str]
     notes: Notes | None
     selection: str
     results: list[Table]
@@ -55,7 +55,7 @@ def make_report(facts: Facts, diagnosis: Diagnosis, config: Config, title: str |
         headline=headline(facts, config.metrics),
         findings=[(finding, marked.get(finding.id)) for finding in diagnosis.findings],
         verdict=verdict(diagnosis),
-        notices=facts.run.notices,
+        caveats=caveats(facts, diagnosis),
         notes=cleaned_notes(notes) if notes else None,
         selection=selection_in_words(facts),
         results=curve_results(facts),

@@ -1,12 +1,14 @@
 """The Results section: best and last values, the selected checkpoint, final results and per-class values."""
 
 import math
+import re
 from itertools import groupby
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics import Metric
 from reportgen.charts.captions import unit_note
 from reportgen.render.table import Cell, Table, step_cell, value_cell, without_empty_columns
+from reportgen.run import ALL_RESULTS
 from reportgen.wording import number, whole
 
 _BETTER = {"min": "lower", "max": "higher", None: "–"}
@@ -66,9 +68,9 @@ def _result_row(metric: Metric) -> list[Cell]:
 
 
 def _after_training(facts: Facts) -> Table:
-    """A value that several files repeat is listed once. all_results.json keeps keys of earlier runs, so it comes last."""
+    """A value that several files repeat is listed once."""
     listed: dict[str, list[tuple[Metric, str]]] = {}
-    for final, metrics in sorted(facts.final, key=lambda entry: entry[0].source == "all_results.json"):
+    for final, metrics in sorted(facts.final, key=lambda entry: entry[0].source == ALL_RESULTS):
         for metric in metrics if final.source not in ("no-step", "earlier-summary") else ():
             if metric.role != "bookkeeping" and metric.name != "train_loss":
                 same = listed.setdefault(metric.name, [])
@@ -113,7 +115,10 @@ def _per_class(facts: Facts) -> Table:
     several_sets = len({prefix for prefix, _ in classes}) > 1
     rows = []
     for (prefix, variant), own in list(classes.items())[:_MOST_ROWS]:
-        row = [Cell(f"{prefix}: {variant}" if several_sets else variant)]
+        # The variant is in lower case, and the class's name may not be.
+        written = re.search(variant.replace("_", r"[\W_]+"), next(iter(own.values())).name, re.IGNORECASE)
+        name = written[0] if written else variant
+        row = [Cell(f"{prefix}: {name}" if several_sets else name)]
         for kind, direction in kinds.items():
             one = own.get(kind)
             row += [value_cell(one, one.best and one.best.value) if one else Cell()] * bool(direction)

@@ -32,7 +32,7 @@ def _hidden(run: Run, loss: Series) -> Flags:
         bad_gradient = np.isin(loss.steps, run.grad_norm.steps[~np.isfinite(run.grad_norm.values)])
     lasting = _final_stretch(bad_gradient)
     if run.reward is not None:
-        return zero & lasting & (lasting.sum() > 1)
+        return zero & lasting if lasting.sum() > 1 else np.zeros_like(lasting)
     hidden: Flags = zero & (bad_gradient if not (zero & ~bad_gradient & ~dead).any() else lasting)
     if dead.any() and _died(run, loss, dead):
         hidden |= zero & dead

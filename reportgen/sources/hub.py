@@ -27,7 +27,7 @@ def hub_client(where: str) -> Iterator["HfApi"]:
         raise InputError(where, "needs the `hub` extra; run `pip install huggingface_hub`") from None
     reasons: dict[type[Exception], str] = {
         errors.GatedRepoError: "is gated; accept its terms on the Hub, then run `hf auth login`",
-        errors.RepositoryNotFoundError: "is no model on the Hub; check the name, or run `hf auth login` if it is private",
+        errors.RepositoryNotFoundError: "is no model on the Hub; check the name, or if private run `hf auth login`",
         errors.RevisionNotFoundError: "has no such revision; check the branch, tag or commit after the @",
         errors.HFValidationError: "is no valid repository name; write it as owner/model",
     }

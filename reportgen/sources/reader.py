@@ -3,10 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from reportgen.errors import InputError
-from reportgen.run import Damage, Run, Series, Summary
+from reportgen.run import Damage, Run, Summary
 from reportgen.sources.header import counts_epochs, read_header, read_status
 from reportgen.sources.hidden_nan import unmasked
 from reportgen.sources.history import MAX_SERIES, History, TooManySeries, read_history
@@ -25,9 +23,10 @@ def read_run(source: Source) -> Run:
     # Results in a root whose own state was left behind are from that earlier launch too.
     root_is_stale = any(state.parent == path.parent.parent for state in source.states)
     results = read_results(beside if root_is_stale else beside + in_root, notices)
+    run = replace(run, final=(*run.final, *results))
     return replace(
         run,
-        final=(*run.final, *results),
+        eval_sizes=_eval_sizes(run),
         setup=source.setup or read_setup(beside + in_root + elsewhere, notices),
         notices=(*run.notices, *notices),
     )
@@ -93,7 +92,6 @@ def _read_state(path: Path, name: str) -> Run:
         header=read_header(state.fields),
         summary=summary,
         final=tuple(history.final),
-        eval_sizes=_eval_sizes(history.series),
         damage=Damage(_short_name(path), len(state.rows), history.last_step) if state.cut_off else None,
         notices=tuple(history.notices),
     )
@@ -112,12 +110,14 @@ def _summary(history: History) -> Summary | None:
     )
 
 
-def _eval_sizes(series: dict[str, Series]) -> dict[str, float]:
+def _eval_sizes(run: Run) -> dict[str, tuple[float, float]]:
+    """From the first evaluation's rate and run time, which are rounded to 3 and 4 decimals."""
+    logged = {key: value for final in run.final for key, value in final.values.items()}
+    logged |= {name: float(series.values[0]) for name, series in run.series.items()}
     sizes = {}
-    for rate in series.values():
-        runtime = series.get(f"{rate.prefix}_runtime")
-        if rate.prefix and rate.metric == "samples_per_second" and runtime and len(runtime) == len(rate):
-            with np.errstate(all="ignore"):
-                if size := as_positive(float(np.median(rate.values * runtime.values))):
-                    sizes[rate.prefix] = size
+    for key, rate in logged.items():
+        prefix = key.removesuffix("_samples_per_second")
+        if prefix != key and as_positive(rate) and (runtime := as_positive(logged.get(f"{prefix}_runtime"))):
+            doubt = 0.5 + 0.0005 * runtime + 0.00005 * rate
+            sizes[prefix] = rate * runtime - doubt, rate * runtime + doubt
     return sizes

@@ -16,7 +16,7 @@ _ALWAYS_SHOWN = (
     "max_grad_norm", "per_device_train_batch_size", "gradient_accumulation_steps", "per_device_eval_batch_size",
     "seed", "metric_for_best_model", "greater_is_better", "load_best_model_at_end", "save_strategy",
 )  # fmt: skip
-_SHOWN_WHEN_SET = (
+SHOWN_WHEN_SET = (
     "warmup_steps", "warmup_ratio", "fp16", "bf16", "tf32", "gradient_checkpointing", "label_smoothing_factor",
     "neftune_noise_alpha", "generation_num_beams", "generation_max_length",
     # TRL, LLaMA-Factory and ms-swift
@@ -36,7 +36,7 @@ def make_setup(arguments: Mapping[str, Any], model: Mapping[str, Any], adapter: 
     """From the attributes of the training arguments, config.json and adapter_config.json. Each may be empty."""
     shown = {
         key: value
-        for key in (*_ALWAYS_SHOWN, *_SHOWN_WHEN_SET)
+        for key in (*_ALWAYS_SHOWN, *SHOWN_WHEN_SET)
         if (value := _setting(arguments.get(key), _METRIC if key == "metric_for_best_model" else _WORD)) is not None
         and (value or key in _ALWAYS_SHOWN)
     }

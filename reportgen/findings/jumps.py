@@ -1,0 +1,68 @@
+"""Where the training loss leaps far outside its own local noise."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from reportgen.analysis.smoothing import preceding_median, rolling_quantile
+from reportgen.config import schema
+from reportgen.run import Flags, Floats, Run, Series
+
+MIN_ROWS = 10
+_LEVEL_ROWS = 15
+_NOISE_ROWS = 101
+
+
+@dataclass(frozen=True)
+class Jumps:
+    """Each array has one entry for each row of the loss."""
+
+    level: Floats
+    """What the loss was just before."""
+    high: Flags
+    recovers: Flags
+    """Whether the loss comes back to that level at some later row."""
+
+
+def negligible_rise(values: Floats) -> float:
+    """A rise from 0.001 to 0.003 is large as a ratio, and nothing beside a loss that began at 2."""
+    return 0.1 * abs(float(np.median(values[:5])))
+
+
+def find_jumps(run: Run, loss: Series, settings: schema.Rise) -> Jumps:
+    """For a loss of at least MIN_ROWS finite values."""
+    values = loss.values
+    level = preceding_median(values, min(_LEVEL_ROWS, max(3, len(values) // 8) | 1))
+    rise = values - level
+    # Small batches give noise with a long tail, so the yardstick is an upper quantile of the row-to-row changes.
+    changes = np.abs(np.diff(values, prepend=values[0]))
+    usual = rolling_quantile(changes, min(_NOISE_ROWS, max(21, len(values) // 2)), 0.75)
+    least = np.maximum(settings.noise_multiple * usual, settings.rise * np.abs(level))
+    least = np.maximum(least, negligible_rise(values))
+    high = (rise > least) & ~_in_a_crowd(rise, least) & ~_after_restart(run, loss)
+    high[:3] = False  # They have no level to jump from.
+    lowest_to_come = np.minimum.accumulate(values[::-1])[::-1]
+    return Jumps(level, high, lowest_to_come < level + least / 2)
+
+
+def _in_a_crowd(rise: Floats, least: Floats) -> Flags:
+    """Where lesser jumps are common, a larger one is the tail of the noise and no event, unless it dwarfs them."""
+    lesser = (rise > least / 3) & (rise <= least) & (np.roll(rise, 1) <= least / 3)
+    totals = np.append(0, np.cumsum(lesser))
+    index = np.arange(len(rise))
+    first, last = np.maximum(index - _NOISE_ROWS, 0), np.minimum(index + _NOISE_ROWS, len(rise))
+    crowded: Flags = (totals[last] - totals[first] >= np.maximum(3, 0.02 * (last - first))) & (rise < 4 * least)
+    return crowded
+
+
+def _after_restart(run: Run, loss: Series) -> Flags:
+    """The rows just after the learning rate has jumped back up."""
+    if not run.learning_rate or len(rates := run.learning_rate.finite()) < 2:
+        return np.zeros(len(loss), dtype=bool)
+    rate = np.interp(loss.steps, rates.steps, rates.values)
+    has_decayed = np.logical_or.accumulate(rate < 0.5 * np.maximum.accumulate(rate))
+    # The loss follows within a few rows, which is more of them the more often it is logged.
+    lags = np.unique(np.linspace(1, max(5, len(rate) // 50), 5).astype(np.int64))
+    earlier = np.minimum.reduce([np.pad(rate, (lag, 0), mode="edge")[: len(rate)] for lag in lags])
+    restarted: Flags = has_decayed & (rate > 2 * earlier)
+    return restarted
