@@ -32,9 +32,9 @@ metrics:
     bleu: max, sacrebleu: max, chrf: max, meteor: max, comet: max, bertscore: max, rouge*: max,
     matthews_correlation: max, mcc: max, pearson*: max, spearman*: max, r2: max, psnr: max, ssim: max,
     map: max, map_50: max, map_75: max, mar: max, mar_100: max, mrr: max, ndcg: max,
-    reward: max, margins: max,
+    reward: max, rewards: max, margins: max,
     std: none, var: none, scale: none, weight: none, coef: none, threshold: none,
-    number: none, support: none, count: none, non_score_reward: none,
+    number: none, support: none, count: none, chosen: none, rejected: none, non_score_reward: none,
   }
   # Metrics shown in percent, and the unit they were logged in: fraction, percent, or auto to
   # infer it. none shows a metric as it was logged.

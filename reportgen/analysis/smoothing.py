@@ -63,9 +63,9 @@ def rolling_quantile(values: Floats, window: int, quantile: float = 0.5) -> Floa
     return np.asarray(np.interp(np.arange(len(values)), starts + (window - 1) / 2, levels))
 
 
-def preceding_median(values: Floats, window: int) -> Floats:
+def preceding_quantile(values: Floats, window: int, quantile: float = 0.5) -> Floats:
     """Of the odd number of values before each one. The first value stands in for those before the start."""
-    return rolling_quantile(np.pad(values, (window, 0), mode="edge"), window)[window // 2 :][: len(values)]
+    return rolling_quantile(np.pad(values, (window, 0), mode="edge"), window, quantile)[window // 2 :][: len(values)]
 
 
 def median_smoothed(values: Floats) -> Floats:
@@ -85,12 +85,12 @@ def noise(values: Floats) -> float:
 
 
 def level_at(series: Series, step: int) -> float:
-    """The median of the few values around a step, of a series that has only finite ones."""
-    reach = len(series) // 40
+    """The mean of the few values around a step, of a series that has only finite ones."""
+    reach = len(series) // 30
     if not reach:
         return float(np.interp(step, series.steps, series.values))
     index = min(int(np.searchsorted(series.steps, step)), len(series) - 1)
-    return float(np.median(series.values[max(0, index - reach) : index + reach + 1]))
+    return float(series.values[max(0, index - reach) : index + reach + 1].mean())
 
 
 def end_means(values: Floats) -> tuple[float, float, int]:

@@ -63,13 +63,13 @@ def _varies(metric: Metric) -> bool:
 
 
 def _families(metrics: Sequence[Metric]) -> dict[str, list[Metric]]:
-    """By folder (`rewards/*`) and known word (`f1`), else by name without its number. Each under its title."""
+    """By folder and direction (`rewards/*`), else by known word (`f1`), else by name without its number."""
     families = defaultdict(list)
     for metric in metrics:
         folder, slash, _ = metric.series.metric.partition("/")
         kind = metric.kind and re.sub(r"^rouge.*", "rouge", metric.kind)
         stem = re.sub(r"_?\d+$", "", words(metric.series.metric)) or metric.series.metric
-        families[(folder, kind) if slash else ("", kind or stem)].append(metric)
+        families[(folder, str(metric.direction)) if slash else ("", kind or stem)].append(metric)
     titled: dict[str, list[Metric]] = {}
     for (_, kind), members in families.items():
         title = _shared_pattern([metric.series.metric for metric in members]) or str(kind)

@@ -48,7 +48,8 @@ def _chart(
 ) -> Chart:
     metrics, figure = panel.metrics, panel.figure
     names = list(dict.fromkeys(metric.series.metric for metric in metrics))
-    label = figure.unit or (names[0] if len(names) == 1 else metrics[0].kind or "value")
+    kinds = {metric.kind for metric in metrics}
+    label = figure.unit or (names[0] if len(names) == 1 else (len(kinds) == 1 and kinds.pop()) or "value")
     y = value_axis(
         label + (" (%)" if metrics[0].unit and "%" not in label else ""),
         [metric.finite.values * metric.factor for metric in metrics],

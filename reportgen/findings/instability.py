@@ -1,5 +1,6 @@
 """Checks for a training loss that goes up: for good, or for a moment."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,8 @@ class _Rise(NamedTuple):
     """The index of the first row that stays up."""
     low: float
     end: float
+    beyond_doubt: bool = True
+    """False if single rows vary about as much, so that it counts only where evaluation agrees."""
 
 
 def divergence(facts: Facts, settings: schema.Rise) -> Outcome:
@@ -29,12 +32,14 @@ def divergence(facts: Facts, settings: schema.Rise) -> Outcome:
         return None
     if not run.loss or len(loss := run.loss.finite()) < MIN_ROWS:
         return TOO_LITTLE_DATA
-    rise = _risen_level(loss.values, settings) or _lasting_jump(run, loss, settings)
+    rise = _risen_level(loss.values, settings)
+    if rise is None or not rise.beyond_doubt:
+        rise = _lasting_jump(run, loss, settings) or rise
     if rise is None:
         return None
     step = int(loss.steps[rise.onset])
     agreement = _evaluation_agrees(facts, step, settings.rise / 3)
-    if agreement is None:
+    if agreement is None or not (agreement or rise.beyond_doubt):
         return None
     advice = "Use a checkpoint from before that, and try a lower learning rate."
     if saved := _save_just_before(run, loss, rise):
@@ -56,14 +61,15 @@ def _risen_level(values: Floats, settings: schema.Rise) -> _Rise | None:
     lowest = int(levels.argmin())
     low, end = float(levels[lowest]), float(levels[-1])
     around = values[max(0, lowest - 2 * window) : lowest + 2 * window]
-    least = max(settings.rise * abs(low), settings.noise_multiple * noise(around), negligible_rise(values))
+    doubt = settings.noise_multiple * noise(around)
+    least = max(settings.rise * abs(low), doubt / math.sqrt(window), negligible_rise(values))
     # With tiny batches the median flips between "all right" and "one wrong" while the mean stays put.
     calm_mean = np.sort(values[max(0, lowest - window) : lowest + window // 2 + 1])[: window * 4 // 3].mean()
     if min(end - low, values[-window:].mean() - calm_mean) <= least:
         return None
     last_calm = int(np.flatnonzero(levels <= low + least / 2)[-1])
     onset = int(np.flatnonzero(values[: last_calm + window // 2 + 2] <= low + least / 2)[-1]) + 1
-    return _Rise(min(onset, len(values) - 1), low, end)
+    return _Rise(min(onset, len(values) - 1), low, end, beyond_doubt=end - low > doubt)
 
 
 def _lasting_jump(run: Run, loss: Series, settings: schema.Rise) -> _Rise | None:

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reportgen.analysis.smoothing import preceding_median, rolling_quantile
+from reportgen.analysis.smoothing import preceding_quantile, rolling_quantile
 from reportgen.config import schema
 from reportgen.run import Flags, Floats, Run, Series
 
 MIN_ROWS = 10
 _LEVEL_ROWS = 15
 _NOISE_ROWS = 101
+_CROWD_ROWS = 300
 
 
 @dataclass(frozen=True)
@@ -32,26 +33,31 @@ def negligible_rise(values: Floats) -> float:
 def find_jumps(run: Run, loss: Series, settings: schema.Rise) -> Jumps:
     """For a loss of at least MIN_ROWS finite values."""
     values = loss.values
-    level = preceding_median(values, min(_LEVEL_ROWS, max(3, len(values) // 8) | 1))
+    level = preceding_quantile(values, min(_LEVEL_ROWS, max(3, len(values) // 8) | 1))
     rise = values - level
     # Small batches give noise with a long tail, so the yardstick is an upper quantile of the row-to-row changes.
     changes = np.abs(np.diff(values, prepend=values[0]))
-    usual = rolling_quantile(changes, min(_NOISE_ROWS, max(21, len(values) // 2)), 0.75)
-    least = np.maximum(settings.noise_multiple * usual, settings.rise * np.abs(level))
-    least = np.maximum(least, negligible_rise(values))
-    high = (rise > least) & ~_in_a_crowd(rise, least) & ~_after_restart(run, loss)
+    window = min(_NOISE_ROWS, max(21, len(values) // 2))
+    floor = np.maximum(settings.rise * np.abs(level), negligible_rise(values))
+    least = np.maximum(settings.noise_multiple * rolling_quantile(changes, window, 0.75), floor)
+    # A long burst makes its own neighbourhood noisy, so it is held against the rows before it, more strictly.
+    before = preceding_quantile(changes, window | 1, 0.95)
+    is_burst = (rise > np.maximum(settings.noise_multiple * before, 2 * floor)) & (np.arange(len(values)) >= window)
+    high = (((rise > least) & ~_in_a_crowd(rise, least)) | is_burst) & ~_after_restart(run, loss)
     high[:3] = False  # They have no level to jump from.
     lowest_to_come = np.minimum.accumulate(values[::-1])[::-1]
-    return Jumps(level, high, lowest_to_come < level + least / 2)
+    return Jumps(level, high, lowest_to_come < level + np.minimum(least, rise) / 2)
 
 
 def _in_a_crowd(rise: Floats, least: Floats) -> Flags:
     """Where lesser jumps are common, a larger one is the tail of the noise and no event, unless it dwarfs them."""
-    lesser = (rise > least / 3) & (rise <= least) & (np.roll(rise, 1) <= least / 3)
+    tail = rolling_quantile(rise, 2 * _CROWD_ROWS, 0.97)
+    scale = np.maximum(least, tail)
+    lesser = (rise > scale / 3) & (rise <= np.maximum(least, 0.75 * tail)) & (np.roll(rise, 1) <= scale / 3)
     totals = np.append(0, np.cumsum(lesser))
     index = np.arange(len(rise))
-    first, last = np.maximum(index - _NOISE_ROWS, 0), np.minimum(index + _NOISE_ROWS, len(rise))
-    crowded: Flags = (totals[last] - totals[first] >= np.maximum(3, 0.02 * (last - first))) & (rise < 4 * least)
+    first, last = np.maximum(index - _CROWD_ROWS, 0), np.minimum(index + _CROWD_ROWS, len(rise))
+    crowded: Flags = (totals[last] - totals[first] >= np.maximum(3, 0.012 * (last - first))) & (rise < 4 * scale)
     return crowded
 
 

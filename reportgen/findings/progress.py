@@ -41,7 +41,8 @@ def no_progress(facts: Facts, settings: schema.Gain) -> Outcome:
     doubt = noise(loss.values) * math.sqrt(2 / size)
     if _fell(facts, settings.gain) or abs(end - start) > 10 * settings.gain * abs(start):
         return None
-    if doubt > 3 * settings.gain * abs(start) and not _unchanged(facts):
+    # A loss this noisy could hide real progress, unless evaluation shows that nothing changed.
+    if max(doubt / 3, (start - end) / 2) > settings.gain * abs(start) and not _unchanged(facts):
         return TOO_LITTLE_DATA
     advice = "Little or nothing appears to have been learned: check the learning rate, the labels and frozen weights."
     if math.isclose(end, math.log(2), rel_tol=0.01):

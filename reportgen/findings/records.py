@@ -46,7 +46,9 @@ def _rivals(run: Run, metric: Metric, selected: int) -> Series:
     interval = run.header.save_steps
     if interval is None:
         # Saves happened at some divisor of the selected step, so its multiples were saved for sure.
-        interval = selected if 0 < 2 * selected <= steps[-1] else 1
+        # If it has none, only an error rate is suspected, because only that is misjudged by default.
+        suspect = 2 * selected > steps[-1] and metric.direction == "min" and not metric.is_loss
+        interval = 1 if suspect else max(selected, 1)
     elif selected % interval:  # Then saves went by epoch, or every evaluation competed.
         interval = 1
     return metric.finite.where((steps > 0) & (steps % interval == 0))

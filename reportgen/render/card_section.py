@@ -35,7 +35,8 @@ def weights_in_words(weights: Weights) -> str:
     if weights.evaluated_at is None:
         return f"{text} Their values come from the evaluation after training."
     if weights.evaluated_at != weights.step:
-        return f"{text} They were not evaluated: the values are from the last evaluation, at step {whole(weights.evaluated_at)}."
+        evaluated = whole(weights.evaluated_at)
+        return f"{text} They were not evaluated: the values are from the last evaluation, at step {evaluated}."
     return text
 
 

@@ -71,21 +71,19 @@ def _salvaged(text: str, problem: str, path: Path) -> Any:
     if not (text and problem.startswith("EOF")):
         raise InputError(path, _cause(text[:200].lstrip(), problem))
     try:
-        return from_json(text.removesuffix(",") + ("]}" if text.lstrip().startswith("{") else "]"))
-    except ValueError:
-        pass
-    try:
         document = from_json(text, allow_partial=True)
     except ValueError:
         return None
     # The last value may be half written: step 27 for step 270.
-    if isinstance(document, list):
-        return document[:-1]
-    if isinstance(document, dict) and document:
-        key, value = document.popitem()
-        if key == "log_history" and isinstance(value, list):
-            document[key] = value[:-1]
-    return document
+    if isinstance(document, dict) and list(document)[-1:] != ["log_history"]:
+        return dict(list(document.items())[:-1])
+    rows = document["log_history"] if isinstance(document, dict) else document
+    try:
+        return from_json(text[: text.rfind("}") + 1] + ("]" if rows is document else "]}"))
+    except ValueError:  # The last brace closes something inside the unfinished row.
+        if isinstance(rows, list):
+            del rows[-1:]
+        return document
 
 
 def _cause(start: str, problem: str) -> str:

@@ -1,0 +1,104 @@
+import json
+import pickle
+from pathlib import Path
+
+import pytest
+from support import history, tree, write_arguments, write_pickle, write_state
+
+import reportgen
+
+
+@pytest.fixture(autouse=True)
+def _state():
+    write_state(
+        history(loss=[2, 1], eval_f1=[0.5, 0.5], eval_recall=[0.5, 0.4]),
+        best_metric=0.5,
+        best_model_checkpoint="/home/alice/checkpoint-10",
+    )
+
+
+def test_a_foreign_subclass_is_read_and_its_records_replace_inference():
+    write_arguments(
+        per_device_train_batch_size=4,
+        gradient_accumulation_steps=8,
+        processes=2,
+        beta=0.1,
+        bf16=False,
+        metric_for_best_model="recall",
+    )
+    Path("run/adapter_config.json").write_text('{"base_model_name_or_path": "org/model", "r": 16}')
+    report = reportgen.diagnose("run")
+    assert (report["effective_batch_size"], report["selection"]["series"]) == (64, "eval_recall")
+    assert report["model"] == {"base_model": "org/model", "lora_rank": 16}
+    assert report["hyperparameters"] == {
+        "per_device_train_batch_size": 4,
+        "gradient_accumulation_steps": 8,
+        "metric_for_best_model": "recall",
+        "beta": 0.1,
+        "num_processes": 2,
+    }
+
+
+def test_no_token_path_user_or_host_reaches_any_output(cli, tmp_path):
+    write_arguments(
+        hub_token="hf_SECRET", logging_dir="runs/Dec25_gpuhost", run_name="alice", optim="/home/alice/x", seed=1
+    )
+    Path("run/config.json").write_text(json.dumps({"_name_or_path": "C:\\Users\\alice\\models\\bert-tiny"}))
+    results = [cli("build", tmp_path / "run", tmp_path / "gone"), cli("card", "run"), cli("diagnose", "run", "--json")]
+    everything = b"".join(
+        [
+            *tree("output").values(),
+            *tree("run/report").values(),
+            Path("run/README.md").read_bytes(),
+            results[2].out.encode(),
+        ]
+    )
+    assert b"bert-tiny" in everything
+    assert [secret for secret in ("SECRET", "alice", "gpuhost", str(tmp_path)) if secret.encode() in everything] == []
+
+
+@pytest.mark.parametrize(
+    ("recorded", "shown"),
+    [
+        ("/home/alice/.cache/hub/models--org--m-1/snapshots/abc", "org/m-1"),
+        ("/home/alice", None),
+        ("./", None),
+        ("../m/", "m"),
+    ],
+)
+def test_model_names(recorded, shown):
+    Path("run/config.json").write_text(json.dumps({"_name_or_path": recorded}))
+    assert reportgen.diagnose("run")["model"].get("base_model") == shown
+
+
+def test_a_function_that_a_pickle_names_is_not_called():
+    class Toucher:
+        def __reduce__(self):
+            return Path.touch, (Path("touched"),)
+
+    data = pickle.dumps({"seed": 7, "extra": Toucher()}, protocol=2)
+    write_pickle("run/training_args.bin", data)
+    assert reportgen.diagnose("run")["hyperparameters"] == {"seed": 7}
+    assert not Path("touched").exists()
+    pickle.loads(data)
+    assert Path("touched").exists()
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"\x80\x02}q", "is damaged"),
+        (b"N" * 2**21, "larger than the limit"),
+        (b"\x80\x02Nr\xff\xff\xff\x7f.", "too complex"),
+        (None, "not an archive"),
+    ],
+    ids=["cut off", "huge", "huge memo", "no zip"],
+)
+def test_a_side_file_that_cannot_be_read_costs_a_notice(data, cause):
+    Path("run/training_args.bin").write_text("version https://git-lfs")
+    if data:
+        write_pickle("run/training_args.bin", data)
+    Path("run/config.json").write_text("{")
+    first, second = reportgen.diagnose("run")["notices"]
+    assert first.startswith("training_args.bin was not used") and cause in first
+    assert second == "config.json was not used: it is not valid JSON."

@@ -1,0 +1,204 @@
+import math
+from pathlib import Path
+
+import pytest
+import yaml
+from huggingface_hub import ModelCard
+from support import history, tree, write_arguments, write_state
+
+import reportgen
+
+README = Path("run/README.md")
+ROWS = history(eval_loss=[0.9, 0.5, 0.7], eval_accuracy=[0.6, 0.8, 0.75])
+BEST = {"best_metric": 0.5, "best_model_checkpoint": "out/checkpoint-20"}
+TARGET = {"task": "text-classification", "dataset": "imdb"}
+NO_FIGURES = {"max_other_figures": 0, "figures": {"loss": {"hide": True}}}
+CARD = """---
+license: 'mit'   # chosen by legal
+model-index:
+- name: mine
+  results:
+  - task: {type: translation}
+    dataset: {name: WMT, type: wmt}
+    metrics: [{type: bleu, value: 30}]
+  # ours
+  - task:
+      type: text-classification
+    dataset:
+      name: IMDb
+      type: imdb
+    metrics:
+    - name: Accuracy
+      type: accuracy
+      value: 0.1  # rounded
+
+tags: [b, a]
+---
+# Mine
+
+Prose with trailing spaces  \n"""
+
+
+@pytest.fixture(autouse=True)
+def _state():
+    write_state(ROWS, **BEST)
+
+
+def card(**options):
+    return reportgen.card("run", config=NO_FIGURES, **options)
+
+
+def scores(dataset="imdb"):
+    results = ModelCard.load(README).data.eval_results
+    return {
+        result.metric_name or result.metric_type: result.metric_value
+        for result in results
+        if result.dataset_type == dataset
+    }
+
+
+def test_a_new_card_has_the_section_its_files_and_valid_metadata(cli):
+    assert cli("card", "run", "--task", "text-classification", "--dataset", "imdb").code == 0
+    text = README.read_text(encoding="utf-8")
+    assert "](report/figures/loss.png)" in text and "](report/report.html)" in text
+    assert {"report.html", "report.md", "report.json", "figures/loss.png", ".reportgen.json"} <= tree(
+        "run/report"
+    ).keys()
+    assert scores() == {"Accuracy": 0.8, "Loss": 0.5}
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_every_other_byte_stays_and_a_second_run_changes_nothing(newline):
+    README.write_bytes(CARD.replace("\n", newline).encode() + b"caf\xe9")
+    card(**TARGET)
+    added = "value: 0.8  # rounded\n    - name: Loss\n      type: loss\n      value: 0.5\n"
+    expected = CARD.replace("value: 0.1  # rounded\n", added).replace("\n", newline).encode() + b"caf\xe9"
+    assert README.read_bytes().startswith(expected + f"{newline}{newline}<!-- reportgen:start -->".encode())
+    README.write_bytes(README.read_bytes() + b"More prose.")
+    before = tree("run")
+    assert card(**TARGET).diff == "" and tree("run") == before
+
+
+@pytest.mark.parametrize(
+    "metadata",
+    [
+        "",
+        "license: mit\n# last words\n",
+        "model-index:\ntags: [a]\n",
+        "model-index: []  # none yet\n",
+        "model-index:\n  - name: m\n    results: []\nlicense: mit\n",
+        "model-index:\n- name: m\n",
+        "model-index: [{name: m, results: []}]\n",
+        "model-index:\n- name: m\n  results:\n  - task: {type: text-classification}\n"
+        "    dataset: {name: I, type: imdb}\n    metrics: [{type: f1, value: 1}]\n",
+        "model-index:\n- name: m\n  results:\n  - task: {type: qa}\n    dataset: {name: S, type: squad}\n"
+        "    metrics:\n    - type: f1\n      value: 1\n      name: |\n        F1\nlicense: mit\n",
+    ],
+)
+def test_metadata_in_any_layout_gains_the_result(metadata):
+    README.write_text(f"---\n{metadata}---\nText\n")
+    card(**TARGET)
+    assert scores().items() >= {"Accuracy": 0.8, "Loss": 0.5}.items()
+    assert all(comment.split("\n")[0] in README.read_text(encoding="utf-8") for comment in metadata.split("#")[1:])
+    assert card(**TARGET).diff == ""
+
+
+def test_task_and_dataset_come_from_the_card_or_are_asked_for():
+    README.write_text("---\ndatasets: [imdb]\n---\n")
+    assert "the task is unknown; add --task" in card().notices[-1] and "model-index" not in README.read_text(
+        encoding="utf-8"
+    )
+    README.write_text("---\ndatasets: [imdb]\npipeline_tag: text-classification\n---\n")
+    card()
+    assert scores()["Loss"] == 0.5
+
+
+def test_several_results_are_not_guessed_between():
+    README.write_text(CARD)
+    assert "several results" in card().notices[-1] and README.read_text(encoding="utf-8").startswith(CARD)
+
+
+AFTERWARDS = [{"step": 30, "train_loss": 1}, {"step": 30, "eval_loss": 0.7}]
+
+
+@pytest.mark.parametrize(
+    ("prepare", "options", "loss", "says"),
+    [
+        (lambda: write_arguments(load_best_model_at_end=True), {}, 0.5, "selected as best (step 20)"),
+        (lambda: write_arguments(load_best_model_at_end=False), {}, 0.7, "the last ones (step 30)"),
+        (lambda: None, {}, 0.5, "assumed to be the best"),
+        (lambda: None, {"weights": "last"}, 0.7, "the last ones"),
+        (lambda: write_state(ROWS + AFTERWARDS, **BEST), {}, 0.7, "the last ones"),
+        (lambda: write_state(ROWS, max_steps=99, **BEST), {}, 0.7, "the last ones"),
+        (
+            lambda: write_state(ROWS, global_step=35),
+            {},
+            0.7,
+            "not evaluated: the values are from the last evaluation, at step 30",
+        ),
+    ],
+    ids=[
+        "loaded",
+        "not loaded",
+        "unknown",
+        "told",
+        "shown by a later evaluation",
+        "unfinished",
+        "ended between evaluations",
+    ],
+)
+def test_the_values_are_those_of_the_published_weights(prepare, options, loss, says):
+    prepare()
+    assert says in card(**TARGET, **options).text and scores()["Loss"] == loss
+
+
+def test_broken_weights_get_no_earlier_score():
+    write_state(history(eval_loss=[0.5, math.nan]))
+    result = card(**TARGET)
+    assert "no usable evaluation" in result.text and "model-index:" not in result.text
+
+
+@pytest.mark.parametrize(("dataset", "expected"), [("org/b", {"F1": 0.2}), ("mix", {"F1 (a)": 0.1, "F1 (b)": 0.2})])
+def test_several_eval_sets(dataset, expected):
+    write_state(history(eval_a_f1=[0.1], eval_a_runtime=[1], eval_b_f1=[0.2], eval_b_runtime=[1]))
+    card(task="t", dataset=dataset)
+    assert scores(dataset) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("<!-- reportgen:start -->\n", "mend or remove the markers"),
+        ("<!-- reportgen:end -->\n<!-- reportgen:start -->\n", "mend or remove the markers"),
+        ("---\nlicense: mit\n", "never closes it"),
+        ("---\na: [\n---\n", "not valid YAML"),
+        ("---\n- a\n---\n", "not `key: value` lines"),
+        ("---\nmodel-index: mine\n---\n", "not a list of models"),
+        ("---\nshared: &r []\nmodel-index: [{name: m, results: *r}]\n---\n", "without YAML aliases"),
+    ],
+)
+def test_a_broken_card_gives_an_error_and_no_write(cli, text, cause):
+    README.write_text(text)
+    before = tree(".")
+    result = cli("card", "run", "--task", "t", "--dataset", "d")
+    assert result.code == 2 and cause in result.err and tree(".") == before
+
+
+def test_markers_quoted_as_code_are_prose():
+    text = "Use `<!-- reportgen:start -->`:\n```\n<!-- reportgen:start -->\n<!-- reportgen:end -->\n```\n"
+    README.write_text(text)
+    assert card().text.startswith(text) and card().diff == ""
+
+
+def test_a_dry_run_prints_the_diff_and_writes_nothing(cli):
+    before = tree(".")
+    assert "\n+## Training report\n" in cli("card", "run", "--dry-run").out and tree(".") == before
+
+
+def test_another_readme_gets_the_report_beside_it():
+    card(readme="docs/CARD.md", **TARGET)
+    assert Path("docs/report/report.html").exists() and not README.exists()
+    assert (
+        yaml.safe_load(Path("docs/CARD.md").read_text(encoding="utf-8").split("---\n")[1])["model-index"][0]["name"]
+        == "run"
+    )

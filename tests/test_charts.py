@@ -1,0 +1,98 @@
+import math
+import re
+
+import numpy as np
+import pytest
+from support import ROOT, falling, history, markdown_of, write_state
+
+import reportgen
+from reportgen.analysis.facts import analyse
+from reportgen.charts.axes import ticks
+from reportgen.charts.chart import Axis
+from reportgen.charts.palette import VARIABLES
+from reportgen.charts.run_charts import run_charts
+from reportgen.config.loading import load_config
+from reportgen.findings.diagnosis import diagnose
+
+
+def charts_of(rows, config=None):
+    config = load_config(config)
+    facts = analyse(reportgen.load(write_state(rows)), config)
+    return run_charts(facts, diagnose(facts, config.findings).findings, config)
+
+
+def labels(charts):
+    return [[curve.label for curve in chart.curves] for chart in charts]
+
+
+def test_a_one_step_spike_and_a_nan_survive_thinning():
+    loss = falling(50_000)
+    loss[[31_234, 9]] = 2.9, math.nan
+    (chart,) = charts_of(history(every=1, loss=loss))
+    (curve,) = chart.curves
+    assert len(curve.x) < 1000 and curve.y[curve.x == 31_235] == [2.9]
+    assert [(note.kind, note.x) for note in curve.notes] == [("nan", 10)]
+    assert np.isfinite(curve.trend[1]).all() and curve.trend[0][-1] == 50_000
+    assert {event.id: event.steps for event in chart.events} == {"loss-spike": (31_235,), "non-finite": (10,)}
+
+
+def test_a_huge_value_is_clipped_and_labelled():
+    (chart,) = charts_of(history(loss=[1e9, *(falling() - 1)]))
+    assert chart.y.high < 10 and chart.y.scale == "linear"
+    assert [(note.kind, note.text) for note in chart.curves[0].notes] == [("above", "1e9")]
+
+
+def test_a_steep_start_gets_a_log_axis():
+    assert charts_of(history(loss=20 / np.arange(1, 200)))[0].y.scale == "log"
+
+
+def test_curves_of_different_scale_get_panels_of_their_own():
+    rows = history(loss=falling(), eval_loss=[1.5, 0.7], eval_tts_loss=[61, 60], eval_asr_loss=[0.012, 0.01])
+    assert labels(charts_of(rows)) == [["loss", "eval_loss"], ["eval_asr_loss"], ["eval_tts_loss"]]
+
+
+def test_error_rates_are_drawn_in_percent_with_the_best_marked():
+    (chart,) = charts_of(history(eval_wer=[1.2, 0.25, 0.3]))
+    assert chart.curves[0].y.tolist() == [120, 25, 30] and chart.y.label == "error rate (%)"
+    assert [(note.x, note.text) for note in chart.curves[0].notes] == [(20, "25.00%")]
+
+
+def test_the_fp16_scale_is_stepped_on_base_2_with_drops_marked():
+    (chart,) = charts_of(history(loss_scale=[1024, 512, 512, 2048, 1024]))
+    assert [label for _, label in ticks(chart.y)] == ["512", "1024", "2048"]
+    assert chart.curves[0].style == "steps" and [note.x for note in chart.curves[0].notes] == [20, 50]
+
+
+def test_other_series_come_by_family_after_the_reward():
+    columns = {
+        name: falling(40, seed=seed)
+        for seed, name in enumerate(["kl", "rewards/a/mean", "rewards/b/mean", "loss", "reward", "num_tokens"])
+    }
+    assert [chart.title for chart in charts_of(history(**columns))] == ["Reward", "Loss", "rewards/*/mean", "kl"]
+
+
+def test_per_class_metrics_go_to_a_table():
+    rows = history(eval_macro_f1=[0.1, 0.2], **{f"eval_Class{number}_f1": [0.5, 0.25] for number in range(60)})
+    assert labels(charts_of(rows)) == [["eval_macro_f1"]]
+    text = markdown_of("run")
+    assert "| Class59 | 0.5000 | 0.2500 |" in text and "58 more (in the per-class table)" in text
+
+
+@pytest.mark.parametrize(
+    ("axis", "expected"),
+    [
+        (Axis("", 0.4, 1.6), ["0.4", "0.6", "0.8", "1.0", "1.2", "1.4", "1.6"]),
+        (Axis("", 0, 2.1e-3), ["0", "5e-4", "1e-3", "1.5e-3", "2e-3"]),
+        (Axis("", 3.5501, 3.5549), ["3.551", "3.552", "3.553", "3.554"]),
+        (Axis("", 0, 48_000, whole=True), ["0", "10k", "20k", "30k", "40k"]),
+        (Axis("", 0, 2.2, whole=True), ["0", "1", "2"]),
+        (Axis("", 0.4, 8, "log"), ["0.5", "1", "2", "5"]),
+    ],
+)
+def test_ticks(axis, expected):
+    assert [label for _, label in ticks(axis)] == expected
+
+
+def test_the_stylesheets_light_colours_are_the_figures():
+    light = dict(re.findall(r"--([\w-]+): light-dark\((#\w+)", (ROOT / "templates" / "page.css").read_text()))
+    assert VARIABLES.items() <= light.items()

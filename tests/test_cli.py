@@ -1,0 +1,93 @@
+import json
+import subprocess
+import sys
+import webbrowser
+from pathlib import Path
+
+import pytest
+from support import CASES, EXAMPLES, history, tree, write_state
+
+import reportgen
+
+WARNING, ERROR = EXAMPLES / "asr-tts-multitask", CASES / "nan-logged-as-zero.json"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code"),
+    [
+        ([WARNING], 0),
+        ([WARNING, "--fail-on", "warning"], 1),
+        ([ERROR], 1),
+        ([ERROR, "gone"], 2),
+        (["--fail-on", "x"], 2),
+        ([], 2),
+    ],
+)
+def test_diagnose_exit_codes(cli, arguments, code):
+    assert cli("diagnose", *arguments).code == code
+    assert tree(".") == {}
+
+
+def test_diagnose_json_is_report_json(cli):
+    assert cli("build", ERROR, "--format", "json").code == 0
+    stored = json.loads(Path("output/nan-logged-as-zero/report.json").read_text(), parse_constant=pytest.fail)
+    assert json.loads(cli("diagnose", ERROR, "--json").out) == [stored]
+
+
+def test_build_ends_with_a_line_for_each_run(cli, monkeypatch):
+    opened = []
+    monkeypatch.setattr(webbrowser, "open", opened.append)
+    write_state(history(eval_loss=[2, 1]), max_steps=80)
+    page = Path("output/run/report.html")
+    line = f"run: incomplete, step 20 of 80, 25%; best eval_loss 1 (step 20); no findings -> {page}\n"
+    assert cli("build", "run", "--open").out == line
+    assert opened == [page.resolve().as_uri()]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "says"),
+    [(["--format", "pdf"], "'pdf' is not allowed"), (["-c", "gone.yaml"], "gone.yaml: cannot be read"),
+     (["-o", "run/trainer_state.json"], "cannot be written"), ([EXAMPLES, "--name", "x"], "--name needs one run")],
+)  # fmt: skip
+def test_mistakes_get_a_message(cli, arguments, says):
+    write_state([])
+    result = cli("build", "run", *arguments)
+    assert result.code == 2 and says in result.err and result.out == ""
+
+
+def test_an_unreadable_state_names_the_cause(cli, monkeypatch):
+    def refuse(path):
+        raise PermissionError(13, "Permission denied")
+
+    original = Path.read_bytes
+    monkeypatch.setattr(
+        Path, "read_bytes", lambda path: (refuse if path.name == "trainer_state.json" else original)(path)
+    )
+    assert "trainer_state.json: cannot be read (Permission denied)" in cli("diagnose", write_state([])).err
+
+
+def test_version_and_help(cli):
+    assert cli("--version").out == f"reportgen {reportgen.__version__}\n"
+    assert all(command in cli("--help").out for command in ("build", "diagnose", "card", "init"))
+
+
+@pytest.mark.parametrize(
+    ("code", "heavy"),
+    [
+        ("import reportgen", {"transformers", "numpy", "matplotlib"}),
+        (
+            f"from reportgen.cli import app; app(['diagnose', {str(WARNING)!r}], standalone_mode=False)",
+            {"matplotlib", "jinja2"},
+        ),
+        (
+            f"import reportgen; reportgen.build({str(ERROR)!r})",
+            {"matplotlib.pyplot", "transformers", "torch", "huggingface_hub"},
+        ),
+    ],
+    ids=["import", "diagnose", "build"],
+)
+def test_what_is_not_imported(code, heavy):
+    loaded = subprocess.check_output(
+        [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"], text=True
+    ).split()
+    assert "reportgen" in loaded and heavy.isdisjoint(loaded)

@@ -1,0 +1,85 @@
+"""Checks on real runs that are not part of this repository."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import EXAMPLES, SHARED, faults, finding, markdown_of, tree
+
+import reportgen
+
+DATA = SHARED / "data"
+pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="needs the collected runs in ../shared")
+
+
+def run_tool(name, *arguments):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    command = [sys.executable, SHARED / "tools" / name, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PATH": path})
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_every_number_of_the_public_runs():
+    run_tool("verify_numbers.py", *DATA.glob("public/*-???.json"))
+
+
+def test_the_scores_on_labelled_runs():
+    run_tool("score_findings.py", *DATA.glob("*/labels.json"))
+
+
+def test_the_examples_as_received():
+    for example in EXAMPLES.glob("*/"):
+        assert reportgen.diagnose(DATA / "examples" / f"{example.name}.txt") == reportgen.diagnose(example)
+
+
+@pytest.mark.parametrize("number", ["020", "032", "043", "064", "069", "073", "075", "115", "130", "144", "151"])
+def test_unusual_public_runs_build_small_pages(number):
+    (report,) = reportgen.build(DATA / "public" / f"public-{number}.json").reports
+    assert all(file.stat().st_size < (100_000 if file.suffix == ".png" else 400_000) for file in report.files)
+
+
+@pytest.mark.parametrize("version", ["", "-v4.45", "-v4.57"])
+def test_the_real_trainers_folders(version):
+    def report(name):
+        return reportgen.diagnose(DATA / "trainer" / f"{name}{version}")
+
+    assert faults(report("plain")) == []
+    assert finding(report("resumed"), "misleading-summary")["step"] == 150
+    assert ("scaled-loss" in [one["id"] for one in report("grad-accum")["findings"]]) == (version == "")
+    assert report("grad-accum")["effective_batch_size"] == 64
+    stopped = report("early-stopping")
+    assert (stopped["status"], stopped["global_step"], stopped["max_steps"]) == ("early-stopped", 275, 1000)
+    assert (stopped["selection"]["series"], stopped["selection"]["step"]) == ("eval_accuracy", 200)
+    runtime = stopped["final"][0]["values"]["train_runtime"]
+    assert f" {275 / runtime:.3g} steps/s" in markdown_of(DATA / "trainer" / f"early-stopping{version}")
+
+
+def test_the_wrong_direction_names_the_right_step():
+    assert finding(reportgen.diagnose(DATA / "trainer" / "wer-wrong-direction"), "wrong-best")["steps"] == [25, 200]
+
+
+@pytest.mark.parametrize("newline", [b"\n", b"\r\n"])
+@pytest.mark.parametrize(
+    "readme",
+    sorted([*DATA.glob("trainer/*/README.md"), *DATA.glob("public/folders/*/README.md")]),
+    ids=lambda path: path.parent.name,
+)
+def test_real_cards(readme, newline):
+    hub = pytest.importorskip("huggingface_hub")
+    card = Path(shutil.copytree(readme.parent, "model", copy_function=shutil.copyfile), "README.md")
+    card.parent.chmod(0o755)
+    before = readme.read_bytes().replace(b"\r\n", b"\n").replace(b"\n", newline)
+    card.write_bytes(before)
+    options = {
+        "task": "text-classification",
+        "dataset": "synthetic",
+        "config": {"figures": {name: {"hide": True} for name in ("learning-rate", "grad-norm")}},
+    }
+    reportgen.card("model", **options)
+    first, after = tree("model"), card.read_bytes()
+    assert reportgen.card("model", **options).diff == "" and tree("model") == first
+    assert before.split(b"---" + newline, 2)[2] in after and after.count(b"\n") == after.count(newline)
+    assert any(result.dataset_type == "synthetic" for result in hub.ModelCard.load(card).data.eval_results)

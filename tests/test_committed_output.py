@@ -1,0 +1,136 @@
+"""Reports that live in Git: the same bytes, no needless writes, no lost files."""
+
+import errno
+import json
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from support import falling, history, run_command, tree, write_arguments, write_state
+
+import reportgen
+from reportgen import fingerprint
+
+ROWS = history(loss=falling(40), eval_wer=[0.5, 0.3])
+
+
+@pytest.fixture
+def built():
+    write_state(ROWS)
+    return reportgen.build("run").reports[0].folder
+
+
+def times(folder):
+    return {path: path.stat().st_mtime_ns for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def test_the_same_bytes_whatever_the_surroundings(tmp_path):
+    for name in ("a", "é b"):
+        write_state(ROWS, f"here/runs/{name}/trainer_state.json")
+    shutil.copytree("here", "there/deeper")
+    Path("there/matplotlibrc").write_text(
+        "font.size: 30\nlines.linewidth: 9\nsavefig.bbox: tight\nsvg.fonttype: path\n"
+    )
+    odd = {"PYTHONHASHSEED": "7", "LC_ALL": "C", "TZ": "Asia/Tokyo", "SOURCE_DATE_EPOCH": "1"}
+    assert (
+        run_command("build", "runs", "--jobs", "1", cwd="here", env=os.environ | {"PYTHONHASHSEED": "1"}).returncode
+        == 0
+    )
+    assert (
+        run_command(
+            "build", tmp_path / "there/deeper/runs", "--jobs", "2", cwd="there", env=os.environ | odd
+        ).returncode
+        == 0
+    )
+    with ThreadPoolExecutor(2) as executor:
+        reportgen.build("here/runs", "threads", executor=executor)
+    assert tree("here/output") == tree("there/output") == tree("threads")
+    assert "index.html" in tree("threads")
+
+
+def test_an_unchanged_run_is_skipped_untouched(built):
+    before = times(built)
+    state = Path("run/trainer_state.json")
+    state.write_bytes(state.read_bytes().replace(b"\n", b"\r\n"))
+    assert reportgen.build("run").reports[0].skipped and times(built) == before
+    assert not reportgen.build("run", force=True).reports[0].skipped
+
+
+def use_template(_):
+    Path("look").mkdir()
+    Path("look/report.md").write_text("mine")
+    Path("reportgen.yaml").write_text("templates: look")
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (lambda _: write_state(ROWS[:-1]), "report.md was built from other inputs"),
+        (lambda _: write_arguments(seed=1), "other inputs"),
+        (lambda _: Path("reportgen.yaml").write_text("notes: new"), "other inputs"),
+        (use_template, "other inputs"),
+        (lambda patch: patch.setattr(fingerprint, "__version__", "99"), "other inputs"),
+        (lambda _: Path("output/run/report.md").write_text("edited"), "report.md was edited"),
+        (lambda _: Path("output/run/figures/loss.png").unlink(), "loss.png is missing"),
+        (lambda _: Path("output/run/.reportgen.json").write_text("<<<<<<<"), "no complete record"),
+        (lambda _: shutil.rmtree("output"), "report.html is missing"),
+    ],
+    ids=["state", "side file", "config", "template", "version", "edited", "missing", "manifest", "never built"],
+)
+def test_check_names_stale_files_and_a_build_mends_them(cli, built, monkeypatch, change, reason):
+    assert cli("build", "run", "--check").code == 0
+    change(monkeypatch)
+    before = tree(".")
+    result = cli("build", "run", "--check")
+    assert result.code == 1 and reason in result.out and tree(".") == before
+    assert not reportgen.build("run").reports[0].skipped
+    assert cli("build", "run", "--check").code == 0
+
+
+def test_check_draws_nothing_so_another_matplotlib_does_not_count(cli, built, monkeypatch):
+    monkeypatch.setattr("reportgen.charts.export.export", pytest.fail)
+    monkeypatch.setattr("matplotlib.__version__", "99")
+    assert cli("build", "run", "--check").code == 0
+
+
+def test_only_our_own_outdated_figures_are_removed(built):
+    (built / "figures/mine.png").write_text("mine")
+    manifest = json.loads((built / ".reportgen.json").read_text())
+    manifest["files"]["../../run/trainer_state.json"] = "0"
+    (built / ".reportgen.json").write_text(json.dumps(manifest | {"fingerprint": None}))
+    reportgen.build("run", config={"figures": {"error-rate": {"hide": True}}})
+    assert sorted(tree(built / "figures")) == ["loss.png", "mine.png"] and Path("run/trainer_state.json").exists()
+
+
+def test_a_foreign_file_is_overwritten_only_by_force(cli):
+    write_state(ROWS)
+    mine = Path("output/run/report.md")
+    mine.parent.mkdir(parents=True)
+    mine.write_text("mine")
+    result = cli("build", "run")
+    assert result.code == 2 and "--force" in result.err and tree("output") == {"run/report.md": b"mine"}
+    assert cli("build", "run", "--force").code == 0 and mine.read_text().startswith("# run")
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left on device")])
+@pytest.mark.parametrize("writes", [0, 2, 6])
+def test_an_interrupted_build_leaves_whole_files_and_the_next_repairs_it(monkeypatch, failure, writes):
+    write_state(ROWS)
+    reportgen.build("run", "clean")
+    remaining = iter(range(writes))
+
+    def fail_later(_):
+        if next(remaining, None) is None:
+            raise failure
+
+    with monkeypatch.context() as patch, pytest.raises((KeyboardInterrupt, reportgen.ReportgenError)):
+        patch.setattr(os, "fsync", fail_later)
+        reportgen.build("run")
+    assert {name: data for name, data in tree("output").items() if ".reportgen.json" not in name}.items() <= tree(
+        "clean"
+    ).items()
+    Path("output/run/.report.html.reportgen-draft").write_text("left by a kill")
+    reportgen.build("run")
+    assert tree("output") == tree("clean")
