@@ -61,6 +61,7 @@ def generate(rows: int, path: Path) -> list[int]:
 
 def main(many: list[Path], scratch: Path) -> None:
     out = scratch / "out"
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # The first round below warms the bytecode caches.
     measure([[*REPORTGEN, "build", EXAMPLE, "-o", out], [sys.executable, HERE / "baseline.py", EXAMPLE, scratch]])
     print("| Work | reportgen | Baseline | Time ratio | Memory ratio |\n| --- | ---: | ---: | ---: | ---: |")
     compare("fp16-finetune", ["build", EXAMPLE, "-o", out], [EXAMPLE], scratch, 9)

@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs, which keeps the quick ones quick."""
 
+import atexit
+import gc
 import io
 import sys
 from enum import StrEnum
@@ -197,6 +199,9 @@ def init() -> None:
 
 
 def main() -> None:
+    # Imports and logs make objects by the million and few cycles, so the default of 700 wastes a tenth of the time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # A name may hold letters that the terminal's encoding lacks.

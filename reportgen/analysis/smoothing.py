@@ -52,14 +52,17 @@ def thinned(values: Floats, buckets: int) -> Ints:
 def rolling_quantile(values: Floats, window: int, quantile: float = 0.5) -> Floats:
     """Over the `window` values around each one; at the ends, over the nearest full window.
 
-    On a long series it is evaluated every few rows and interpolated, which keeps the time linear.
+    On a long series it is evaluated every few rows, on a sample of a wide window, which keeps the time linear.
     """
     window = min(window, len(values))
-    windows = sliding_window_view(values, window)
-    stride = max(1, min(len(values) // 2000, window // 2))
-    starts = np.unique(np.append(np.arange(0, len(windows), stride), len(windows) - 1))
-    parts = np.array_split(starts, min(len(starts), 1 + len(values) // 50_000))
-    levels = np.concatenate([np.quantile(windows[part], quantile, axis=1) for part in parts])
+    windows = sliding_window_view(values, window)[:, :: 1 + window // 1000]
+    stride = max(1, min(len(values) // 2000, window * 3 // 4))
+    starts = np.append(np.arange(0, len(windows) - 1, stride), len(windows) - 1)
+    # Sorting many short rows is several times as fast as np.quantile.
+    ordered = windows[starts]
+    ordered.sort(axis=1)
+    rank = quantile * (ordered.shape[1] - 1)
+    levels = (ordered[:, math.floor(rank)] + ordered[:, math.ceil(rank)]) / 2
     return np.asarray(np.interp(np.arange(len(values)), starts + (window - 1) / 2, levels))
 
 

@@ -74,8 +74,8 @@ def _risen_level(values: Floats, settings: schema.Rise) -> _Rise | None:
 
 def _lasting_jump(run: Run, loss: Series, settings: schema.Rise) -> _Rise | None:
     """A jump that the loss never makes up for, even if it falls again: too late or too slight to move the median."""
-    jumps = find_jumps(run, loss, settings)
-    onsets = np.flatnonzero((jumps.high & ~jumps.recovers)[: 1 - _LASTING_ROWS])
+    jumps = find_jumps(run, loss, settings, only_lasting=True)
+    onsets = np.flatnonzero(jumps.high[: 1 - _LASTING_ROWS])
     if not len(onsets):
         return None
     return _Rise(int(onsets[0]), float(jumps.level[onsets[0]]), float(np.median(loss.values[-_LASTING_ROWS:])))

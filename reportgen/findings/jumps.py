@@ -30,7 +30,7 @@ def negligible_rise(values: Floats) -> float:
     return 0.1 * abs(float(np.median(values[:5])))
 
 
-def find_jumps(run: Run, loss: Series, settings: schema.Rise) -> Jumps:
+def find_jumps(run: Run, loss: Series, settings: schema.Rise, *, only_lasting: bool = False) -> Jumps:
     """For a loss of at least MIN_ROWS finite values."""
     values = loss.values
     level = preceding_quantile(values, min(_LEVEL_ROWS, max(3, len(values) // 8) | 1))
@@ -43,10 +43,13 @@ def find_jumps(run: Run, loss: Series, settings: schema.Rise) -> Jumps:
     # A long burst makes its own neighbourhood noisy, so it is held against the rows before it, more strictly.
     before = preceding_quantile(changes, window | 1, 0.95)
     is_burst = (rise > np.maximum(settings.noise_multiple * before, 2 * floor)) & (np.arange(len(values)) >= window)
-    high = (((rise > least) & ~_in_a_crowd(rise, least)) | is_burst) & ~_after_restart(run, loss)
-    high[:3] = False  # They have no level to jump from.
     lowest_to_come = np.minimum.accumulate(values[::-1])[::-1]
-    return Jumps(level, high, lowest_to_come < level + np.minimum(least, rise) / 2)
+    recovers = lowest_to_come < level + np.minimum(least, rise) / 2
+    high = ((rise > least) | is_burst) & ~(recovers & only_lasting)
+    high[:3] = False  # They have no level to jump from.
+    if high.any():
+        high &= (is_burst | ~_in_a_crowd(rise, least)) & ~_after_restart(run, loss)
+    return Jumps(level, high, recovers)
 
 
 def _in_a_crowd(rise: Floats, least: Floats) -> Flags:

@@ -4,19 +4,18 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from reportgen.run import Final, Floats, Ints, Series
+from reportgen.run import Final, Flags, Floats, Ints, Series
+from reportgen.sources.blocks import Block, Row, blocks_of
 from reportgen.sources.prefixes import eval_prefixes
-from reportgen.sources.values import MAX_COUNT, as_finite, as_number, numbers_in
+from reportgen.sources.values import as_finite, numbers_in
 from reportgen.wording import count, listing, shortened
 
 MAX_SERIES = 10_000
 
-Row = dict[str, Any]
 _AXES = ("step", "global_step", "epoch")
 
 
@@ -43,18 +42,17 @@ class _Piece:
 
 
 def read_history(rows: Sequence[Any]) -> History:
-    """Rows with the same keys are converted together, which keeps a million of them to a second."""
     history = History()
     skipped: set[str] = set()
-    kinds = _by_keys(rows)
-    if strays := len(rows) - sum(map(len, kinds.values())):
+    blocks = blocks_of(rows)
+    if strays := len(rows) - sum(len(block.positions) for block in blocks):
         history.notices.append(f"Passed over {count(strays, 'log item')} that held no keys and values.")
     steps = np.full(len(rows), -1, dtype=np.int64)
-    for keys, positions in kinds.items():
-        steps[positions] = _steps([rows[at] for at in positions.tolist()], keys)
+    for block in blocks:
+        steps[block.positions] = block.steps
     history.last_step = int(steps.max()) if (steps >= 0).any() else None
 
-    off_curve = _off_curve(kinds, steps)
+    off_curve = _off_curve(blocks, steps)
     for position, source in sorted(off_curve.items()):
         values = {key: value for key, value in numbers_in(rows[position], skipped).items() if key not in _AXES}
         if values:
@@ -62,8 +60,8 @@ def read_history(rows: Sequence[Any]) -> History:
     steps[list(off_curve)] = -1
 
     columns: dict[str, list[_Piece]] = defaultdict(list)
-    for keys, positions in kinds.items():
-        for name, piece in _pieces(rows, keys, positions[steps[positions] >= 0], skipped):
+    for block in blocks:
+        for name, piece in _pieces(rows, block, steps[block.positions] >= 0, skipped):
             columns[name].append(piece)
             if len(columns) > MAX_SERIES:
                 raise TooManySeries
@@ -80,80 +78,48 @@ def read_history(rows: Sequence[Any]) -> History:
     return history
 
 
-def _by_keys(rows: Sequence[Any]) -> dict[tuple[str, ...], Ints]:
-    positions = defaultdict(list)
-    for position, row in enumerate(rows):
-        if type(row) is dict:
-            positions[tuple(row)].append(position)
-    return {keys: np.array(found, dtype=np.int64) for keys, found in positions.items()}
-
-
-def _plain_column(rows: list[Row], key: str) -> Floats | None:
-    """The column, if it holds nothing but numbers."""
-    values = list(map(itemgetter(key), rows))
-    try:
-        return np.array(values, dtype=np.float64) if set(map(type, values)) <= {int, float} else None
-    except OverflowError:
-        return None
-
-
-def _steps(rows: list[Row], keys: tuple[str, ...]) -> Ints:
-    """-1 for a row without one."""
-    key = "step" if "step" in keys else "global_step"
-    column = _plain_column(rows, key) if key in keys else None
-    if column is None:
-        column = np.array([as_number(row.get(key)) for row in rows], dtype=np.float64)
-    return np.where((column >= 0) & (column < MAX_COUNT), column, -1).astype(np.int64)
-
-
-def _off_curve(kinds: dict[tuple[str, ...], Ints], steps: Ints) -> dict[int, str]:
+def _off_curve(blocks: list[Block], steps: Ints) -> dict[int, str]:
     """The source label of each row that is no point of a curve, by position."""
-    labels = dict.fromkeys((int(at) for found in kinds.values() for at in found[steps[found] < 0]), "no-step")
-    summaries = [int(at) for keys, found in kinds.items() if _is_summary(keys, len(found)) for at in found]
+    labels = dict.fromkeys((int(at) for block in blocks for at in block.positions[block.steps < 0]), "no-step")
+    summaries = [int(at) for block in blocks if _is_summary(block) for at in block.positions]
     labels |= dict.fromkeys(summaries, "earlier-summary")
     closing = max(summaries, default=None)
-    training = [found for keys, found in kinds.items() if "loss" in keys]
-    trained_to = max((steps[found].max() for found in training), default=0)
+    trained_to = max((block.steps.max() for block in blocks if "loss" in block.keys), default=0)
     if closing is not None and (steps[closing] >= trained_to or steps[closing] < 0):
-        for keys, found in kinds.items():
-            if "loss" not in keys:
-                later = found[(found > closing) & (steps[found] >= steps[closing])]
+        for block in blocks:
+            if "loss" not in block.keys:
+                later = block.positions[(block.positions > closing) & (block.steps >= steps[closing])]
                 labels |= dict.fromkeys(later.tolist(), "after-summary")
         labels[closing] = "summary"
     return labels
 
 
-def _is_summary(keys: tuple[str, ...], rows: int) -> bool:
+def _is_summary(block: Block) -> bool:
     """Some scripts log a `train_loss` of their own at every interval, with no run time."""
-    if "loss" in keys:
-        return False
-    return "total_flos" in keys or ("train_loss" in keys and ("train_runtime" in keys or rows == 1))
+    keys, once = block.keys, len(block.positions) == 1
+    return "loss" not in keys and ("total_flos" in keys or ("train_loss" in keys and ("train_runtime" in keys or once)))
 
 
-def _pieces(
-    rows: Sequence[Row], keys: tuple[str, ...], positions: Ints, skipped: set[str]
-) -> Iterator[tuple[str, _Piece]]:
-    alike = [rows[at] for at in positions.tolist()]
-    prefixes = eval_prefixes(keys)
-    for key in keys if alike else ():
+def _pieces(rows: Sequence[Row], block: Block, on_curve: Flags, skipped: set[str]) -> Iterator[tuple[str, _Piece]]:
+    positions, prefixes = block.positions[on_curve], eval_prefixes(block.keys)
+    for key in block.keys if len(positions) else ():
         if key in ("step", "global_step"):
             continue
-        prefix = prefixes.get(key)
-        if (column := _plain_column(alike, key)) is not None:
-            yield key, _Piece(positions, column, prefix)
+        if key in block.columns:
+            yield key, _Piece(positions, block.columns[key][on_curve], prefixes.get(key))
             continue
         entries: dict[str, dict[int, float]] = defaultdict(dict)
-        for position, row in zip(positions.tolist(), alike, strict=True):
-            for name, value in numbers_in({key: row[key]}, skipped).items():
+        for position in positions.tolist():
+            for name, value in numbers_in({key: rows[position][key]}, skipped).items():
                 entries[name][position] = value
         for name, found in entries.items():
-            yield name, _Piece(np.array(list(found), dtype=np.int64), np.array(list(found.values())), prefix)
+            yield name, _Piece(np.array(list(found), dtype=np.int64), np.array(list(found.values())), prefixes.get(key))
 
 
 def _joined(name: str, pieces: list[_Piece], steps: Ints) -> tuple[Series, bool]:
     """The series, and whether its rows came in order."""
     positions = np.concatenate([piece.positions for piece in pieces])
-    in_file_order = np.argsort(positions, kind="stable")
+    in_file_order = np.argsort(positions, kind="stable") if len(pieces) > 1 else slice(None)
     own_steps = steps[positions[in_file_order]]
     values = np.concatenate([piece.values for piece in pieces])[in_file_order]
     series = Series(name, own_steps, values, pieces[0].prefix)
