@@ -21,7 +21,8 @@ def parse(text: str | bytes, where: object, loader: type[yaml.SafeLoader] = yaml
         return yaml.load(text, loader)
     except yaml.MarkedYAMLError as error:
         line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(where, f"is not valid YAML{line}: {error.problem}") from None
+        hint = "; indent with spaces, not tabs" * ("'\\t'" in str(error.problem))
+        raise InputError(where, f"is not valid YAML{line}: {error.problem}{hint}") from None
     except yaml.reader.ReaderError as error:
         raise InputError(where, f"is not readable text ({error.reason}); save it as UTF-8") from None
     except ValueError as error:  # A value that looks like a date and is none.

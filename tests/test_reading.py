@@ -7,7 +7,7 @@ import pytest
 from support import EXAMPLES, diagnosed, falling, history, write_state
 
 import reportgen
-from reportgen.sources import history as history_module
+from reportgen.sources import blocks
 from reportgen.sources.state_file import MAX_STATE_BYTES
 
 CLEAN = (EXAMPLES / "lyrics-lm" / "trainer_state.json").read_text()
@@ -71,7 +71,7 @@ def test_a_file_that_is_no_state_gets_one_line_with_the_cause(cli, contents, cau
 
 def test_limits_are_refused(monkeypatch):
     path = write_state([{"step": 1, "a": 1, "b": 2, "c": 3}])
-    monkeypatch.setattr(history_module, "MAX_SERIES", 2)
+    monkeypatch.setattr(blocks, "MAX_SERIES", 2)
     with pytest.raises(reportgen.ReportgenError, match="different keys"):
         reportgen.load(path)
     os.truncate(path, MAX_STATE_BYTES + 1)

@@ -85,7 +85,7 @@ def digest(facts: Facts, settings: Metrics) -> Digest:
 
 def _trend(series: Series, run: Run) -> Series:
     """A median ignores a loss's spikes, but would hide the progress of a reward that is mostly 0 or 1."""
-    values = series.finite().values
+    values = np.clip(series.finite().values, -1e100, 1e100)  # So that their sums cannot overflow.
     if series is run.reward:
         smooth = moving_average(values, smoothing_weight(values))
     else:

@@ -1,6 +1,6 @@
 """Everything that is computed from a run, once."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from reportgen.analysis.metrics import Metric, describe, describe_final, main_metrics
@@ -9,6 +9,8 @@ from reportgen.analysis.selection import Selection, find_selection
 from reportgen.analysis.summary import Audit, BatchSize, audit_summary, effective_batch_size
 from reportgen.config.schema import Config
 from reportgen.run import ALL_RESULTS, Final, Run
+
+MOST_LISTED = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +51,11 @@ class Facts:
         return [metric for metric in losses if metric.direction == "min"]
 
 
+def _listed(finals: Sequence[Final]) -> list[Final]:
+    """A log whose rows all lack a step may have a million of them, which no page could show."""
+    return list(finals) if len(finals) <= 2 * MOST_LISTED else [*finals[:MOST_LISTED], *finals[-MOST_LISTED:]]
+
+
 def analyse(run: Run, config: Config) -> Facts:
     metrics = describe(list(run.series.values()), config.metrics, reinforcement=run.reward is not None)
     selection = find_selection(run, metrics)
@@ -56,7 +63,7 @@ def analyse(run: Run, config: Config) -> Facts:
         run=run,
         metrics={metric.name: metric for metric in metrics},
         main=main_metrics(metrics, config.metrics, selection.metric if selection else None),
-        final=[(final, describe_final(final, metrics, config.metrics)) for final in run.final],
+        final=[(final, describe_final(final, metrics, config.metrics)) for final in _listed(run.final)],
         selection=selection,
         schedule=recover_schedule(run),
         audit=audit_summary(run, config.findings.misleading_summary.tolerance),

@@ -19,7 +19,7 @@ def smoothing_weight(values: Floats) -> float:
         return 0
     sample = values[:: 1 + len(values) // 10_000]
     spread = float(np.ptp(np.quantile(sample, [0.05, 0.95])))
-    roughness = np.clip(np.nan_to_num(noise(sample) / (_ROUGH * spread)), 0.1, 1) if spread else 1
+    roughness = np.clip(np.nan_to_num(noise(sample) / spread / _ROUGH), 0.1, 1) if spread else 1
     memory = float(roughness * min(len(values) / 50, math.sqrt(len(values))))
     return memory / (memory + 1)
 
@@ -62,7 +62,7 @@ def rolling_quantile(values: Floats, window: int, quantile: float = 0.5) -> Floa
     ordered = windows[starts]
     ordered.sort(axis=1)
     rank = quantile * (ordered.shape[1] - 1)
-    levels = (ordered[:, math.floor(rank)] + ordered[:, math.ceil(rank)]) / 2
+    levels = ordered[:, math.floor(rank)] / 2 + ordered[:, math.ceil(rank)] / 2
     return np.asarray(np.interp(np.arange(len(values)), starts + (window - 1) / 2, levels))
 
 

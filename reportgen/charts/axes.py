@@ -66,7 +66,7 @@ def with_room(axis: Axis, value: float, *, below: bool) -> Axis:
 
 
 def position_axis(label: str, end: float, *, whole: bool) -> Axis:
-    end = end if end > 0 else 1
+    end = end if end > 1 / _DRAWABLE else 1
     return Axis(label, -0.02 * end, 1.03 * end, whole=whole)
 
 

@@ -65,10 +65,10 @@ def _risen_level(values: Floats, settings: schema.Rise) -> _Rise | None:
     least = max(settings.rise * abs(low), doubt / math.sqrt(window), negligible_rise(values))
     # With tiny batches the median flips between "all right" and "one wrong" while the mean stays put.
     calm_mean = np.sort(values[max(0, lowest - window) : lowest + window // 2 + 1])[: window * 4 // 3].mean()
-    if min(end - low, values[-window:].mean() - calm_mean) <= least:
+    if not least < min(end - low, values[-window:].mean() - calm_mean) < math.inf:
         return None
     last_calm = int(np.flatnonzero(levels <= low + least / 2)[-1])
-    onset = int(np.flatnonzero(values[: last_calm + window // 2 + 2] <= low + least / 2)[-1]) + 1
+    onset = int(np.flatnonzero(values[: last_calm + window // 2 + 2] <= low + least / 2).max(initial=0)) + 1
     return _Rise(min(onset, len(values) - 1), low, end, beyond_doubt=end - low > doubt)
 
 

@@ -85,7 +85,7 @@ def loss_scale(facts: Facts, settings: schema.LossScale) -> Outcome:
     if not drops:
         return None
     peak, last = scale.values.max(), scale.values[-1]
-    if last <= settings.collapsed_at:
+    if last <= settings.collapsed_at and last < peak:
         onset = int(scale.steps[np.flatnonzero(scale.values == peak)[-1] + 1])
         message = (
             f"The fp16 loss scale collapsed from {number(peak)} to {number(last)}, starting at step {whole(onset)}: "

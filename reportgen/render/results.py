@@ -4,7 +4,7 @@ import math
 import re
 from itertools import groupby
 
-from reportgen.analysis.facts import Facts
+from reportgen.analysis.facts import MOST_LISTED, Facts
 from reportgen.analysis.metrics import Metric
 from reportgen.charts.captions import unit_note
 from reportgen.render.table import Cell, Table, step_cell, value_cell, without_empty_columns
@@ -14,7 +14,6 @@ from reportgen.wording import number, whole
 _BETTER = {"min": "lower", "max": "higher", None: "–"}
 _SOURCES = {"summary": "summary row", "after-summary": "evaluation after training"}
 _FOLDED_FROM = 16
-_MOST_ROWS = 500
 
 
 def curve_results(facts: Facts) -> list[Table]:
@@ -22,12 +21,11 @@ def curve_results(facts: Facts) -> list[Table]:
     tables = []
     for prefix, members in groupby(facts.results, lambda metric: metric.series.prefix or ""):
         metrics = list(members)
-        rows = [_result_row(metric) for metric in metrics]
+        rows = [_result_row(metric) for metric in metrics[:MOST_LISTED]]
+        note = f"{unit_note(metrics)} {_cut(len(metrics))}".strip()
         title = "Evaluation" if prefix == "eval" else f"Evaluation: {prefix.removeprefix('eval_')}"
         columns = ["Metric", "Better", "Best", "Best step", "Last", "Last step"]
-        tables.append(
-            without_empty_columns(Table(title, columns, rows, unit_note(metrics), len(rows) > 2 * _FOLDED_FROM))
-        )
+        tables.append(without_empty_columns(Table(title, columns, rows, note, len(rows) > 2 * _FOLDED_FROM)))
     return tables
 
 
@@ -82,7 +80,7 @@ def _after_training(facts: Facts) -> Table:
         (entry for same in listed.values() for entry in same), key=lambda entry: entry[0].role != "measure"
     )
     rows = [
-        [Cell(one.name), value_cell(one, one.series.values[0]), Cell(source)] for one, source in entries[:_MOST_ROWS]
+        [Cell(one.name), value_cell(one, one.series.values[0]), Cell(source)] for one, source in entries[:MOST_LISTED]
     ]
     notes = ["These measure the weights left after training, which are the selected ones if they were loaded."]
     notes = notes * bool(facts.selection) + [unit_note([metric for metric, _ in entries]), _cut(len(entries))]
@@ -93,16 +91,17 @@ def _after_training(facts: Facts) -> Table:
 
 def _without_step(facts: Facts) -> Table:
     entries = [(final, metrics) for final, metrics in facts.final if final.source == "no-step"]
-    names = list(dict.fromkeys(one.name for _, own in entries[:_MOST_ROWS] for one in own if one.role == "measure"))[
+    total = sum(final.source == "no-step" for final in facts.run.final)
+    names = list(dict.fromkeys(one.name for _, own in entries[:MOST_LISTED] for one in own if one.role == "measure"))[
         :20
     ]
     rows = []
-    for final, metrics in entries[:_MOST_ROWS] if names else ():
+    for final, metrics in entries[:MOST_LISTED] if names else ():
         cells = {metric.name: value_cell(metric, metric.series.values[0]) for metric in metrics}
         epoch = Cell() if final.epoch is None else Cell(number(final.epoch), final.epoch)
         rows.append([epoch, *(cells.get(name, Cell()) for name in names)])
     return without_empty_columns(
-        Table("Rows logged without a step", ["Epoch", *names], rows, _cut(len(entries)), len(rows) > 3)
+        Table("Rows logged without a step", ["Epoch", *names], rows, _cut(total), len(rows) > 3)
     )
 
 
@@ -114,7 +113,7 @@ def _per_class(facts: Facts) -> Table:
         classes.setdefault((metric.series.prefix, metric.variant), {})[metric.kind] = metric
     several_sets = len({prefix for prefix, _ in classes}) > 1
     rows = []
-    for (prefix, variant), own in list(classes.items())[:_MOST_ROWS]:
+    for (prefix, variant), own in list(classes.items())[:MOST_LISTED]:
         # The variant is in lower case, and the class's name may not be.
         written = re.search(variant.replace("_", r"[\W_]+"), next(iter(own.values())).name, re.IGNORECASE)
         name = written[0] if written else variant
@@ -134,4 +133,4 @@ def _per_class(facts: Facts) -> Table:
 
 
 def _cut(total: int) -> str:
-    return f"The first {_MOST_ROWS} of {whole(total)} are shown; report.json has all." if total > _MOST_ROWS else ""
+    return f"The first {MOST_LISTED} of {whole(total)} are shown; report.json has all." if total > MOST_LISTED else ""

@@ -13,7 +13,18 @@ import numpy as np
 from reportgen.run import Floats, Ints
 from reportgen.sources.values import MAX_COUNT, as_number
 
+MAX_SERIES = 10_000
+
 Row = dict[str, Any]
+
+
+class TooManySeries(Exception):
+    pass
+
+
+def check_series_count(count: int) -> None:
+    if count > MAX_SERIES:
+        raise TooManySeries
 
 
 @dataclass(frozen=True)
@@ -33,6 +44,7 @@ def blocks_of(rows: Sequence[Any]) -> list[Block]:
         rows = [row if isinstance(row, dict) else {} for row in rows]
     numbers: dict[tuple[str, ...], int] = defaultdict(itertools.count().__next__)
     kinds = np.fromiter(map(numbers.__getitem__, map(tuple, rows)), np.int64, len(rows))
+    check_series_count(len(set().union(*numbers)))
     groups = np.split(np.argsort(kinds, kind="stable"), np.bincount(kinds).cumsum())
     return [_block(rows, keys, groups[number]) for keys, number in numbers.items() if keys]
 
@@ -40,9 +52,9 @@ def blocks_of(rows: Sequence[Any]) -> list[Block]:
 def _block(rows: Sequence[Row], keys: tuple[str, ...], positions: Ints) -> Block:
     alike = list(map(rows.__getitem__, positions.tolist()))
     numeric = [key for key in keys if type(alike[0][key]) in (int, float)]
-    columns = _columns(alike, numeric) or {
-        key: column for one in numeric for key, column in _columns(alike, [one]).items()
-    }
+    if not (columns := _columns(alike, numeric)):
+        for key in numeric:
+            columns |= _columns(alike, [key])
     key = "step" if "step" in keys else "global_step"
     steps = columns[key] if key in columns else np.array([as_number(row.get(key)) for row in alike], dtype=np.float64)
     return Block(keys, positions, np.where((steps >= 0) & (steps < MAX_COUNT), steps, -1).astype(np.int64), columns)

@@ -9,18 +9,12 @@ from typing import Any
 import numpy as np
 
 from reportgen.run import Final, Flags, Floats, Ints, Series
-from reportgen.sources.blocks import Block, Row, blocks_of
+from reportgen.sources.blocks import Block, Row, blocks_of, check_series_count
 from reportgen.sources.prefixes import eval_prefixes
 from reportgen.sources.values import as_finite, numbers_in
 from reportgen.wording import count, listing, shortened
 
-MAX_SERIES = 10_000
-
 _AXES = ("step", "global_step", "epoch")
-
-
-class TooManySeries(Exception):
-    pass
 
 
 @dataclass
@@ -58,13 +52,14 @@ def read_history(rows: Sequence[Any]) -> History:
         if values:
             history.final.append(Final(source, values, eval_prefixes(values), as_finite(rows[position].get("epoch"))))
     steps[list(off_curve)] = -1
+    if unplaced := sum(int((block.steps < 0).sum()) for block in blocks if "loss" in block.keys):
+        history.notices.append(f"The loss curve lacks {count(unplaced, 'row')} with no step.")
 
     columns: dict[str, list[_Piece]] = defaultdict(list)
     for block in blocks:
         for name, piece in _pieces(rows, block, steps[block.positions] >= 0, skipped):
             columns[name].append(piece)
-            if len(columns) > MAX_SERIES:
-                raise TooManySeries
+            check_series_count(len(columns))  # A dict under one key can hold many.
     joined = {name: _joined(name, columns[name], steps) for name in sorted(columns)}
     history.epochs = joined.pop("epoch")[0].finite() or None if "epoch" in joined else None
     history.series = {name: series for name, (series, _) in joined.items()}

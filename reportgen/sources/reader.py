@@ -5,9 +5,10 @@ from pathlib import Path
 
 from reportgen.errors import InputError
 from reportgen.run import Damage, Run, Summary
+from reportgen.sources.blocks import MAX_SERIES, TooManySeries
 from reportgen.sources.header import counts_epochs, read_header, read_status
 from reportgen.sources.hidden_nan import unmasked
-from reportgen.sources.history import MAX_SERIES, History, TooManySeries, read_history
+from reportgen.sources.history import History, read_history
 from reportgen.sources.side_files import read_results, read_setup
 from reportgen.sources.source import Source, checkpoint_step, is_checkpoint
 from reportgen.sources.state_file import read_state

@@ -41,6 +41,8 @@ def read_state(path: Path) -> State:
     text = read_text(path, MAX_STATE_BYTES)
     if re.match(r"\s*\|", text):
         text = _TABLE_CELL.sub("", text)
+    # The parser ends the process when memory runs out. Asking for that memory first gives a MemoryError instead.
+    bytes(3 * len(text))
     try:
         document, cut_off = from_json(text, cache_strings="keys"), False
     except ValueError as error:

@@ -52,4 +52,4 @@ def numbers_in(row: Mapping[str, Any], skipped: set[str]) -> dict[str, float]:
                 skipped.add(name)
             else:
                 numbers[name] = number
-    return numbers
+    return dict(sorted(numbers.items()))
