@@ -29,7 +29,7 @@ app = typer.Typer(
 Inputs = Annotated[
     list[str] | None,
     Argument(
-        metavar="[INPUT]...",
+        metavar="INPUT",
         help="A state file, a run or checkpoint folder, a folder of runs, or hf://owner/model. "
         "Default: the config's runs.",
         show_default=False,
@@ -81,7 +81,7 @@ def build(
     check: Annotated[bool, Option("--check", help="Write nothing; exit 1 if the output is out of date.")] = False,
     open_page: Annotated[bool, Option("--open", help="Open the page in a browser.")] = False,
 ) -> None:
-    """Write a report for each run, and a comparison if there are several."""
+    """Write a report for each run, and compare several."""
     from reportgen.batch import Options, build_all
     from reportgen.config.loading import load_config
     from reportgen.workers import default_jobs
@@ -166,7 +166,7 @@ def card(
     dry_run: Annotated[bool, Option("--dry-run", help="Print the card's diff, and write nothing.")] = False,
     force: Force = False,
 ) -> None:
-    """Put the report into a model card, with its files in report/ beside it."""
+    """Put the report into a model card."""
     from reportgen import api
 
     result = api.card(

@@ -99,7 +99,7 @@ def _settings(facts: Facts) -> dict[str, Setting]:
     if facts.batch_size and facts.batch_size.exact:
         settings["effective batch"] = facts.batch_size.size
     if facts.schedule and facts.schedule.shape and "learning_rate" not in settings:
-        settings["peak rate"] = float(f"{facts.schedule.peak:.2g}")
+        settings["peak learning rate"] = float(f"{facts.schedule.peak:.2g}")
     return settings
 
 

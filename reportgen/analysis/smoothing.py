@@ -87,13 +87,13 @@ def noise(values: Floats) -> float:
     return _MAD_TO_SIGMA * float(np.median(np.abs(np.diff(values, 2)))) / math.sqrt(6)
 
 
-def level_at(series: Series, step: int) -> float:
-    """The mean of the few values around a step, of a series that has only finite ones."""
+def around(series: Series, step: int) -> Floats:
+    """The few values of a finite series that lie around a step; of a short one, just the interpolated value."""
     reach = len(series) // 30
     if not reach:
-        return float(np.interp(step, series.steps, series.values))
+        return np.interp([step], series.steps, series.values)
     index = min(int(np.searchsorted(series.steps, step)), len(series) - 1)
-    return float(series.values[max(0, index - reach) : index + reach + 1].mean())
+    return series.values[max(0, index - reach) : index + reach + 1]
 
 
 def end_means(values: Floats) -> tuple[float, float, int]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics import Metric
-from reportgen.analysis.smoothing import level_at, median_smoothed, noise
+from reportgen.analysis.smoothing import around, median_smoothed, noise
 from reportgen.config import schema
 from reportgen.findings.finding import TOO_LITTLE_DATA, Finding, Outcome
 from reportgen.run import Point
@@ -68,7 +68,7 @@ def overfitting(facts: Facts, settings: schema.Rise) -> Outcome:
     if len(setbacks) < len(losses):
         return None
     worst = max(setbacks, key=lambda setback: setback.share)
-    then, now = level_at(training, worst.best.step), level_at(training, worst.last.step)
+    then, now = around(training, worst.best.step).mean(), around(training, worst.last.step).mean()
     if now >= then:
         return None
     message = f"{worst}, while training loss fell: the model appears to overfit after step {whole(worst.best.step)}. "

@@ -60,8 +60,8 @@ def _risen_level(values: Floats, settings: schema.Rise) -> _Rise | None:
     levels = rolling_quantile(values, window)
     lowest = int(levels.argmin())
     low, end = float(levels[lowest]), float(levels[-1])
-    around = values[max(0, lowest - 2 * window) : lowest + 2 * window]
-    doubt = settings.noise_multiple * noise(around)
+    nearby = values[max(0, lowest - 2 * window) : lowest + 2 * window]
+    doubt = settings.noise_multiple * noise(nearby)
     least = max(settings.rise * abs(low), doubt / math.sqrt(window), negligible_rise(values))
     # With tiny batches the median flips between "all right" and "one wrong" while the mean stays put.
     calm_mean = np.sort(values[max(0, lowest - window) : lowest + window // 2 + 1])[: window * 4 // 3].mean()

@@ -6,7 +6,7 @@ import numpy as np
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics import Metric
-from reportgen.analysis.smoothing import end_means, level_at, noise
+from reportgen.analysis.smoothing import around, end_means, noise
 from reportgen.config import schema
 from reportgen.findings.finding import TOO_LITTLE_DATA, Finding, Outcome
 from reportgen.run import Series
@@ -136,7 +136,10 @@ def scaled_loss(facts: Facts, settings: schema.Ratio) -> Outcome:
         # Before its first row the training loss is unknown.
         seen = metric.finite.where((metric.finite.steps >= loss.steps[0]) & (metric.finite.values > 0))
         seen = seen.where(np.unique(np.linspace(0, len(seen) - 1, min(len(seen), 200)).astype(np.int64)))
-        ratios += [level_at(loss, step) / value for step, value in zip(seen.steps.tolist(), seen.values, strict=True)]
+        ratios += [
+            float(np.median(around(loss, step))) / value
+            for step, value in zip(seen.steps.tolist(), seen.values, strict=True)
+        ]
     if len(ratios) < 2 or min(ratios) < settings.ratio:
         return None
     low, high = number(min(ratios), 2), number(max(ratios), 2)

@@ -64,7 +64,7 @@ def _environment(files: TemplateFiles, *, html: bool) -> ImmutableSandboxedEnvir
 
 def _breakable(name: str) -> Markup:
     """Let a long name wrap after its underscores and slashes, but keep a short one in one piece."""
-    parts = re.split(r"(?<=[_/])", printable(name)) if len(name) > 24 else [printable(name)]
+    parts = re.split(r"(?<=[_/])", printable(name)) if len(name) > 20 else [printable(name)]
     return Markup("<wbr>").join(parts)
 
 

@@ -1,0 +1,62 @@
+"""The manual's commands and snippets run, and its links and defaults are true."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+import yaml
+from support import CASES, ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# These need a Trainer, a Hub or a cluster. The first two have tests of their own.
+ELSEWHERE = re.compile(r"trainer\.|--push|dask")
+
+
+def snippets(page, language):
+    found = re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+    return [snippet for snippet in found if not ELSEWHERE.search(snippet)]
+
+
+@pytest.fixture(autouse=True)
+def _runs():
+    for folder in ("path/to/run", "runs/a", "runs/b"):
+        Path(folder).mkdir(parents=True)
+        shutil.copyfile(CASES / "last-is-not-best-no-log.json", Path(folder, "trainer_state.json"))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_code_and_links(cli, page):
+    for line in "".join(snippets(page, "sh")).splitlines():
+        if line.startswith("reportgen "):
+            assert cli(*shlex.split(line, comments=True)[1:]).code == 0, line
+    for code in snippets(page, "python"):
+        exec(code, {})
+    for target, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        assert (page.parent / target).exists()
+        assert (
+            not anchor
+            or f"# {anchor.replace('-', ' ')}\n" in (page.parent / target).read_text(encoding="utf-8").lower()
+        )
+
+
+def test_the_config_and_template_examples(cli):
+    Path("look").mkdir()
+    Path("look/report.html").write_text(snippets(ROOT / "docs/templates.md", "jinja")[0])
+    Path("reportgen.yaml").write_text("".join(["templates: look\n", *snippets(ROOT / "docs/configuration.md", "yaml")]))
+    assert cli("build").code == 0
+    assert "baseline, status finished." in Path("reports/baseline/report.html").read_text(encoding="utf-8")
+
+
+def test_each_finding_is_documented_with_its_defaults():
+    rules = dict(
+        re.findall(r"^\| `([\w-]+)` \| (.*)", (ROOT / "docs/findings.md").read_text(encoding="utf-8"), re.MULTILINE)
+    )
+    for check, settings in yaml.safe_load((ROOT / "config.yaml").read_text())["findings"].items():
+        assert check in rules
+        for name, value in settings.items():
+            assert name == "enabled" or re.search(rf"`{name}` ({value:g}\b|{100 * value:g}%)", rules[check]), (
+                check,
+                name,
+            )

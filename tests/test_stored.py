@@ -1,0 +1,36 @@
+"""What users kept from release 1.0.0 has to work in every later one."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from support import ROOT
+
+
+@pytest.fixture(autouse=True)
+def _stored():
+    shutil.copytree(ROOT / "tests" / "stored", ".", dirs_exist_ok=True)
+
+
+def fields(data, path=""):
+    inner = data.items() if isinstance(data, dict) else ()
+    return {path}.union(*(fields(value, f"{path}.{key}") for key, value in inner))
+
+
+def test_the_config_and_the_template(cli):
+    assert cli("build").code == 0
+    page = Path("site/kept/report.html").read_text(encoding="utf-8")
+    assert all(
+        text in page for text in ("kept/A stored title/finished", "color: teal", "<em>notes</em>", "figure-mine")
+    )
+
+
+def test_the_card_its_folder_and_the_fields_of_report_json(cli):
+    report, card = Path("model/report/report.json"), Path("model/README.md")
+    stored = fields(json.loads(report.read_text()))
+    Path("model/trainer_state.json").write_text(Path("model/trainer_state.json").read_text().replace("26.0", "24.0"))
+    assert cli("card", "model").code == 0
+    text = card.read_text(encoding="utf-8")
+    assert text.count("reportgen:start") == text.count("type: wer") == 1 and "value: 24.0" in text
+    assert text.endswith("Prose after the section.\n") and stored <= fields(json.loads(report.read_text()))
