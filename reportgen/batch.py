@@ -3,18 +3,18 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING
 
-from reportgen.config.schema import Config, RunEntry
+from reportgen.config.schema import Config
 from reportgen.errors import InputError, ReportgenError
 from reportgen.fingerprint import combined, run_fingerprint, settings_fingerprint
 from reportgen.outcome import BuildResult, BuiltReport
 from reportgen.publish.folder import read_manifest, stale_files, write_folder
 from reportgen.publish.manifest import Manifest
-from reportgen.sources.discovery import discover
 from reportgen.sources.naming import folder_name
+from reportgen.sources.requested import requested_runs
 from reportgen.sources.source import Source
 from reportgen.workers import each_run, process_pool
 
@@ -32,102 +32,87 @@ class Options:
     on_progress: Callable[[int, int], None] = lambda done, total: None
 
 
-def find_runs(inputs: Sequence[str], name: str | None, config: Config) -> tuple[list[Source], list[InputError]]:
-    """The runs of the inputs, or else of the config. An input that the config lists too gets its name and notes."""
-    listed = {Path(entry.path).resolve(): entry for entry in config.runs}
-    entries = [
-        listed.get(Path(typed).resolve(), RunEntry(path=typed)).model_copy(update={"path": typed}) for typed in inputs
-    ]
-    if not (entries := entries or config.runs):
-        raise ReportgenError("Name a run folder or a trainer_state.json, or list `runs:` in reportgen.yaml.")
-    sources, failures = discover([entry.model_copy(update={"name": name or entry.name}) for entry in entries])
-    if name and len(sources) > 1:
-        raise ReportgenError(
-            f"--name needs one run, but there are {len(sources)}; name them under `runs:` in the config."
-        )
-    return [with_config_text(source, config, alone=len(sources) + len(failures) == 1) for source in sources], failures
+@dataclass
+class _Job:
+    """One run on its way through a build."""
 
-
-def with_config_text(source: Source, config: Config, *, alone: bool) -> Source:
-    return replace(source, title=source.title or (config.title if alone else None), notes=source.notes or config.notes)
+    source: Source
+    folder: Path
+    fingerprint: str
+    stale: dict[Path, str] = field(default_factory=dict)
+    rebuilt: bool = False
+    notices: tuple[str, ...] = ()
+    digest: "Digest | None" = None
+    error: ReportgenError | None = None
 
 
 def build_all(inputs: Sequence[str], name: str | None, config: Config, options: Options) -> BuildResult:
-    sources, not_found = find_runs(inputs, name, config)
+    sources, not_found = requested_runs(inputs, name, config)
     settings = settings_fingerprint(config)
-    fingerprints = {source.name: run_fingerprint(source, settings) for source in sources}
-    folders = {source.name: config.output / folder_name(source.name) for source in sources}
-    pages = [f"report.{suffix}" for suffix in config.formats]
-    stale = {name: stale_files(folder, fingerprints[name], pages) for name, folder in folders.items()}
-    todo = [source for source in sources if stale[source.name] or (options.force and not options.check)]
-    reports = {name: _on_disk(name, folder, skipped=True) for name, folder in folders.items() if not stale[name]}
-    failures: dict[str, ReportgenError] = {}
-    digests: dict[str, Digest] = {}
+    jobs = [_Job(one, config.output / folder_name(one.name), run_fingerprint(one, settings)) for one in sources]
+    for job in jobs:
+        job.stale = stale_files(job.folder, job.fingerprint, [f"report.{suffix}" for suffix in config.formats])
+    if todo := [job for job in jobs if job.stale or (options.force and not options.check)]:
+        _render_and_write(todo, config, options)
 
-    if todo:
-        from reportgen import pipeline  # A build with nothing to do is quicker without numpy.
-
-        # A check reads a stale run without drawing it, to tell one that cannot be read from one that is out of date.
-        own_config = config.model_copy(update={"formats": ["json"]}) if options.check else config
-        jobs = min(options.jobs, len(todo))
-        with nullcontext(options.executor) if options.executor else process_pool(jobs) as executor:
-            options.on_progress(0, len(todo))
-            for done, (source, rendered) in enumerate(each_run(pipeline.render_run, todo, own_config, executor), 1):
-                try:
-                    if isinstance(rendered, ReportgenError):
-                        raise rendered
-                    digests[source.name] = rendered.digest
-                    if not options.check:
-                        reports[source.name] = write_report(
-                            source.name, folders[source.name], rendered, fingerprints[source.name], force=options.force
-                        )
-                except ReportgenError as error:
-                    failures[source.name] = error
-                    reports.pop(source.name, None)
-                options.on_progress(done, len(todo))
-
-    read = [source for source in sources if source.name not in failures]
-    errors = {str(error): error for error in (*not_found, *(failures[name] for name in folders if name in failures))}
+    read = [job for job in jobs if not job.error]
+    # A mistake in a template fails every run in the same words.
+    errors = {str(error): error for error in (*not_found, *(job.error for job in jobs if job.error))}
     result = BuildResult(
-        reports=tuple(reports[name] for name in folders if name in reports),
+        reports=tuple(_report(job) for job in read if job.rebuilt or not job.stale),
         errors=tuple(errors.values()),
-        stale={path: why for source in read for path, why in stale[source.name].items()} if options.check else {},
+        stale={path: reason for job in read for path, reason in job.stale.items()} if options.check else {},
     )
-    if len(sources) + len(not_found) < 2 or not read or set(config.formats) == {"json"}:
+    if len(jobs) + len(not_found) < 2 or not read or set(config.formats) == {"json"}:
         return result
-    unread = [(PureWindowsPath(error.where).name, error.reason) for error in not_found]
-    unread += [
-        (name, getattr(failures[name], "reason", "its report could not be written"))
-        for name in folders
-        if name in failures
+    return _with_index(result, read, _unread(jobs, not_found), config, options)
+
+
+def _render_and_write(jobs: list[_Job], config: Config, options: Options) -> None:
+    from reportgen.pipeline import render_run  # A build with nothing to do is quicker without numpy.
+
+    if options.check:  # It reads a stale run without drawing it, to tell an unreadable one from an outdated one.
+        config = config.model_copy(update={"formats": ["json"]})
+    by_name = {job.source.name: job for job in jobs}
+    with nullcontext(options.executor) if options.executor else process_pool(min(options.jobs, len(jobs))) as executor:
+        options.on_progress(0, len(jobs))
+        for done, (source, rendered) in enumerate(each_run(render_run, [job.source for job in jobs], config, executor)):
+            job = by_name[source.name]
+            if isinstance(rendered, ReportgenError):
+                job.error = rendered
+            elif not options.check:
+                _write(job, rendered, options)
+            options.on_progress(done + 1, len(jobs))
+
+
+def _write(job: _Job, rendered: "Rendered", options: Options) -> None:
+    try:
+        write_folder(job.folder, rendered.files, rendered.manifest(job.fingerprint), force=options.force)
+    except ReportgenError as error:
+        job.error = error
+    job.rebuilt, job.notices, job.digest = True, rendered.notices, rendered.digest
+
+
+def _report(job: _Job) -> BuiltReport:
+    manifest = read_manifest(job.folder)
+    files = tuple(job.folder / name for name in manifest.files)
+    skipped = not job.rebuilt
+    return BuiltReport(job.source.name, job.folder, files, manifest.headline, manifest.findings, skipped, job.notices)
+
+
+def _unread(jobs: list[_Job], not_found: list[InputError]) -> list[tuple[str, str]]:
+    """Names and reasons, with no path in either. A Windows path splits at both separators."""
+    return [(PureWindowsPath(error.where).name, error.reason) for error in not_found] + [
+        (job.source.name, job.error.reason if isinstance(job.error, InputError) else "its report could not be written")
+        for job in jobs
+        if job.error
     ]
-    fingerprint = combined(
-        [fingerprints[one.name] for one in read], unread, config.title, config.comparison.model_dump()
-    )
-    return _with_index(result, read, digests, unread, fingerprint, config, options)
-
-
-def write_report(name: str, folder: Path, rendered: "Rendered", fingerprint: str, *, force: bool) -> BuiltReport:
-    write_folder(folder, rendered.files, Manifest(fingerprint, {}, rendered.headline, rendered.findings), force=force)
-    return replace(_on_disk(name, folder, skipped=False), notices=rendered.notices)
-
-
-def _on_disk(name: str, folder: Path, *, skipped: bool) -> BuiltReport:
-    manifest = read_manifest(folder)
-    return BuiltReport(
-        name, folder, tuple(folder / file for file in manifest.files), manifest.headline, manifest.findings, skipped
-    )
 
 
 def _with_index(
-    result: BuildResult,
-    sources: list[Source],
-    digests: "dict[str, Digest]",
-    unread: list[tuple[str, str]],
-    fingerprint: str,
-    config: Config,
-    options: Options,
+    result: BuildResult, jobs: list[_Job], unread: list[tuple[str, str]], config: Config, options: Options
 ) -> BuildResult:
+    fingerprint = combined([job.fingerprint for job in jobs], unread, config.title, config.comparison.model_dump())
     pages = [f"index.{suffix}" for suffix in config.formats if suffix != "json"]
     stale = stale_files(config.output, fingerprint, pages)
     if options.check:
@@ -137,7 +122,7 @@ def _with_index(
         from reportgen.render.index import index_pages
 
         try:
-            runs = [digests.get(source.name) or digest_run(source, config) for source in sources]
+            runs = [job.digest or digest_run(job.source, config) for job in jobs]
             with overflow_allowed():
                 files = index_pages(runs, {report.name: report.findings for report in result.reports}, unread, config)
             write_folder(config.output, files, Manifest(fingerprint), force=options.force)

@@ -10,15 +10,16 @@ from typing import Any
 
 from transformers import TrainerCallback
 
-from reportgen.batch import with_config_text, write_report
 from reportgen.config.loading import ConfigSource, load_config
 from reportgen.fingerprint import run_fingerprint, settings_fingerprint
 from reportgen.pipeline import render_run
 from reportgen.publish.atomic import write_atomically
+from reportgen.publish.folder import write_folder
 from reportgen.publish.hub import FOLDER
 from reportgen.run import Setup
 from reportgen.sources.header import checkpoint_folder
 from reportgen.sources.pickled import attributes
+from reportgen.sources.requested import with_config_text
 from reportgen.sources.setup import make_setup
 from reportgen.sources.source import STATE, Source
 
@@ -69,7 +70,8 @@ class ReportCallback(TrainerCallback):  # type: ignore[misc]
         source = Source(self._name or folder.name, folder, (state_file,), setup=_setup(args, model))
         source = with_config_text(source, config, alone=True)
         fingerprint = run_fingerprint(source, settings_fingerprint(config))
-        write_report(source.name, folder / FOLDER, render_run(source, config), fingerprint, force=False)
+        rendered = render_run(source, config)
+        write_folder(folder / FOLDER, rendered.files, rendered.manifest(fingerprint), force=False)
 
 
 @contextmanager

@@ -1,23 +1,22 @@
 """Putting a run's report into its model card, on disk or on the Hub."""
 
 import difflib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from reportgen.analysis.weights import Choice, published_weights
-from reportgen.batch import with_config_text, write_report
-from reportgen.config.schema import Config, Markdown, RunEntry
+from reportgen.config.schema import Config, Markdown
 from reportgen.errors import ReportgenError, unreadable
 from reportgen.fingerprint import run_fingerprint, settings_fingerprint
 from reportgen.outcome import CardResult
-from reportgen.pipeline import examine, render_examined
+from reportgen.pipeline import Rendered, examine, render_examined
 from reportgen.publish import hub
 from reportgen.publish.atomic import write_atomically
-from reportgen.publish.card_text import split_card
-from reportgen.publish.manifest import Manifest
-from reportgen.publish.model_index import Unwritable, read_metadata, with_result
+from reportgen.publish.card_text import CardText, split_card
+from reportgen.publish.folder import write_folder
+from reportgen.publish.model_index import Unwritable, with_result
 from reportgen.render.card_section import card_section
-from reportgen.sources.discovery import discover_one
+from reportgen.sources.requested import requested_run
 from reportgen.sources.source import Source, is_checkpoint
 
 
@@ -37,44 +36,44 @@ def update_card(typed: str, config: Config, options: CardOptions) -> CardResult:
     # The section links to both pages, and neither GitHub nor the Hub is known to show an embedded image.
     images = Markdown(images="svg" if config.markdown.images == "svg" else "png")
     config = config.model_copy(update={"formats": ["html", "md", "json"], "markdown": images})
-    name = options.name or (options.push and options.push.split("/")[-1])
-    source = with_config_text(discover_one(RunEntry(path=typed, name=name)), config, alone=True)
+    source = requested_run(typed, options.name or (options.push and options.push.split("/")[-1]), config)
     folder = _model_folder(Path(typed), source)
     remote = hub.read_remote(options.push) if options.push else None
     path = options.readme or folder / hub.CARD
     before = remote.contents if remote else _read(path)
     card = split_card(before, f"{options.push}/{hub.CARD}" if remote else str(path))
-    read_metadata(card)
+    # A checkpoint's folder holds that step's weights, whatever was loaded at the end.
+    card, rendered = _updated(card, source, config, options.weights or ("last" if is_checkpoint(folder.name) else None))
 
+    after, url = card.encoded(), None
+    manifest = rendered.manifest(run_fingerprint(source, settings_fingerprint(config)))
+    if remote and not options.dry_run:
+        url = hub.push(remote, after, rendered.files, manifest, create_pr=options.create_pr, force=options.force)
+    elif not options.dry_run:
+        write_folder(path.parent / hub.FOLDER, rendered.files, manifest, force=options.force)
+        write_atomically(path.resolve(), after)
+    old, new = (contents.decode(errors="replace") for contents in (before, after))
+    diff = difflib.unified_diff(old.splitlines(), new.splitlines(), f"a/{path.name}", f"b/{path.name}", lineterm="")
+    return CardResult(new, "\n".join(diff), None if remote else path, url, rendered.notices)
+
+
+def _updated(card: CardText, source: Source, config: Config, told: Choice | None) -> tuple[CardText, Rendered]:
+    """The card with its section and result, and the report, whose notices gain those about the card."""
     facts, diagnosis = examine(source, config)
+    weights = published_weights(facts, told)
+    if told == "best" and weights.choice != "best":
+        raise ReportgenError(f"{source.name}: records no best checkpoint; leave out --weights best")
     rendered, report = render_examined(source, facts, diagnosis, config)
     assert report is not None
-    # A checkpoint's folder holds that step's weights, whatever was loaded at the end.
-    weights = published_weights(facts, options.weights or ("last" if is_checkpoint(folder.name) else None))
-    if options.weights == "best" and weights.choice != "best":
-        raise ReportgenError(f"{typed}: records no best checkpoint; leave out --weights best")
     notices = list(rendered.notices)
     if weights.assumed:
-        notices.append(
-            "The best checkpoint is assumed to have been loaded at the end; if it was not, add --weights last."
-        )
+        notices.append("The best checkpoint is assumed to have been loaded at the end; if not, add --weights last.")
     card = card.with_section(card_section(report, weights, config))
     try:
         card = with_result(card, source.name, weights.scores, config.card)
     except Unwritable as missing:
         notices.append(f"The model-index is left as it is: {missing}.")
-
-    after, url = card.encoded(), None
-    fingerprint = run_fingerprint(source, settings_fingerprint(config))
-    if remote and not options.dry_run:
-        manifest = Manifest(fingerprint, {}, rendered.headline, rendered.findings)
-        url = hub.push(remote, after, rendered.files, manifest, create_pr=options.create_pr, force=options.force)
-    elif not options.dry_run:
-        write_report(source.name, path.parent / hub.FOLDER, rendered, fingerprint, force=options.force)
-        write_atomically(path.resolve(), after)
-    old, new = (contents.decode(errors="replace") for contents in (before, after))
-    diff = difflib.unified_diff(old.splitlines(), new.splitlines(), f"a/{path.name}", f"b/{path.name}", lineterm="")
-    return CardResult(new, "\n".join(diff), None if remote else path, url, tuple(notices))
+    return card, replace(rendered, notices=tuple(notices))
 
 
 def _check(typed: str, options: CardOptions) -> None:

@@ -113,15 +113,15 @@ def diagnose(
     fail_on: Annotated[Level, Option(help="Exit 1 on a finding of this severity or worse.")] = Level.error,
 ) -> None:
     """Print each run's headline and findings, and write nothing."""
-    from reportgen.batch import find_runs
     from reportgen.config.loading import load_config
     from reportgen.pipeline import examine, overflow_allowed
     from reportgen.render.headline import caveats, headline, verdict
     from reportgen.render.json_report import json_text, report_data
+    from reportgen.sources.requested import requested_runs
     from reportgen.workers import each_run
 
     settings = load_config(config, inputs=bool(inputs))
-    sources, not_found = find_runs(inputs or [], None, settings)
+    sources, not_found = requested_runs(inputs or [], None, settings)
     errors: list[ReportgenError] = [*not_found]
     reports, flagged = [], False
     for source, outcome in each_run(examine, sources, settings, None):

@@ -10,6 +10,7 @@ from reportgen.analysis.comparison import Digest, digest
 from reportgen.analysis.facts import Facts, analyse
 from reportgen.config.schema import Config
 from reportgen.findings.diagnosis import Diagnosis, diagnose
+from reportgen.publish.manifest import Manifest
 from reportgen.render.headline import headline, tally
 from reportgen.render.json_report import json_text, report_data
 from reportgen.sources.reader import read_run
@@ -29,6 +30,9 @@ class Rendered:
     findings: dict[str, int]
     notices: tuple[str, ...]
     digest: Digest
+
+    def manifest(self, fingerprint: str) -> Manifest:
+        return Manifest(fingerprint, headline=self.headline, findings=self.findings)
 
 
 def examine(source: Source, config: Config) -> tuple[Facts, Diagnosis]:

@@ -26,7 +26,7 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """One logged key: `values`, NaN included, at strictly increasing `steps`."""
+    """One logged key: `values`, NaN included, at `steps` that never fall."""
 
     name: str
     steps: Ints
@@ -96,7 +96,6 @@ class Header:
     epoch: float | None = None
     planned_epochs: float | None = None
     logging_steps: int | None = None
-    eval_steps: int | None = None
     save_steps: int | None = None
     device_batch_size: int | None = None
     flops: float | None = None
@@ -169,6 +168,10 @@ class Run:
     def reward(self) -> Series | None:
         """Present only in reinforcement learning, where the loss measures no progress."""
         return self._first_of(*REWARD_NAMES)
+
+    @property
+    def reward_spread(self) -> Series | None:
+        return self._first_of("reward_std")
 
     @property
     def eval_losses(self) -> list[Series]:

@@ -90,9 +90,10 @@ def test_a_function_that_a_pickle_names_is_not_called():
         (b"\x80\x02}q", "is damaged"),
         (b"N" * 2**21, "larger than the limit"),
         (b"\x80\x02Nr\xff\xff\xff\x7f.", "too complex"),
+        (b"\x80\x02}N\x85q\x00" + b"h\x00\x86q\x00" * 60 + b"Ns.", "too complex"),
         (None, "not an archive"),
     ],
-    ids=["cut off", "huge", "huge memo", "no zip"],
+    ids=["cut off", "huge", "huge memo", "shared tuples", "no zip"],
 )
 def test_a_side_file_that_cannot_be_read_costs_a_notice(data, cause):
     Path("run/training_args.bin").write_text("version https://git-lfs")

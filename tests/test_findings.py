@@ -101,7 +101,9 @@ def test_a_learning_rate_restart_is_no_spike():
         ({"loss": 2.3 + noise(100, 0.02)}, "stayed flat"),
         ({"loss": 0.6931 + noise(50, 0.001)}, "ln 2"),
         ({"loss": 2 + noise(8, 0.2), "learning_rate": np.zeros(8)}, "learning rate is 0"),
-        ({"loss": np.zeros(20), "grad_norm": np.zeros(20), "reward": np.ones(20)}, "gradient norm is 0"),
+        ({"loss": np.zeros(20), "grad_norm": np.zeros(20), "reward": np.ones(20)}, "grad_norm is 0"),
+        ({"grad_norm": np.full(20, 1e-5), "reward": np.ones(20), "reward_std": np.zeros(20)}, "reward_std is 0"),
+        ({"loss": 0.6931 + noise(50, 0.001), "eval_rewards/accuracies": [0.42, 0.55, 0.54]}, "ln 2"),
     ],
 )
 def test_no_progress(columns, says):

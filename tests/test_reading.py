@@ -139,7 +139,8 @@ def test_rows_repeated_after_a_restart_give_a_sound_curve_and_a_notice():
 
 def test_a_running_total_on_two_rows_of_one_step_is_no_disorder():
     rows = [row | {"num_input_tokens_seen": row["step"]} for row in history(loss=[2, 1], eval_loss=[1])]
-    assert diagnosed(rows)["notices"] == []
+    report = diagnosed(rows)
+    assert report["notices"] == [] and report["series"]["num_input_tokens_seen"]["points"] == 3
 
 
 def test_an_eval_set_is_told_by_its_timing_key():

@@ -36,7 +36,8 @@ class _Ramp(NamedTuple):
     origin: float
 
     def steps_to(self, rate: float) -> int:
-        length = round(np.clip(np.nan_to_num(np.divide(rate, self.slope) + min(self.origin, 0)), 0, 2**53))
+        exact = np.divide(rate, self.slope) + min(self.origin, 0)
+        length = round(float(np.clip(np.nan_to_num(exact), 0, 2**53)))
         # Steps that fp16 skipped on the way stretch a warm-up of 1000 to 1003.
         return round(length, -2) if abs(round(length, -2) - length) <= 0.005 * length else length
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from reportgen.analysis.facts import Facts
 from reportgen.config.schema import Findings
-from reportgen.findings import evaluation, instability, numerics, progress, records
+from reportgen.findings import evaluation, instability, numerics, oddities, progress, records
 from reportgen.findings.finding import SEVERITIES, Finding, Outcome, Unchecked
 
 _BREAKDOWNS = ("non-finite", "divergence")
@@ -26,8 +26,8 @@ _CHECKS: dict[Callable[[Facts, Any], Outcome], tuple[str, ...]] = {
     records.misleading_summary: ("non-finite",),
     numerics.grad_spike: (*_BREAKDOWNS, "loss-spike"),
     evaluation.still_improving: (*_BREAKDOWNS, "no-progress", "overfitting", "metric-regression", "damaged-log"),
-    progress.epoch_steps: (*_BREAKDOWNS, "no-progress"),
-    progress.scaled_loss: _BREAKDOWNS,
+    oddities.epoch_steps: (*_BREAKDOWNS, "no-progress"),
+    oddities.scaled_loss: _BREAKDOWNS,
 }
 
 

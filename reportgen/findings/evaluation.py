@@ -71,23 +71,25 @@ def overfitting(facts: Facts, settings: schema.Rise) -> Outcome:
     then, now = around(training, worst.best.step).mean(), around(training, worst.last.step).mean()
     if now >= then:
         return None
-    message = f"{worst}, while training loss fell: the model appears to overfit after step {whole(worst.best.step)}. "
-    task = next(
-        (one for one in facts.main if not one.is_loss and one.series.prefix == worst.metric.series.prefix), None
+    message = (
+        f"{worst}, while training loss fell: the model appears to overfit after step {whole(worst.best.step)}. "
+        + _overfitting_advice(facts, worst)
     )
-    there = task.finite.at(worst.best.step) if task else None
-    if task and task.best and task.last and there is not None and task.sign * (task.last.value - there) < 0:
-        message += (
-            f"{task.name} still improved, from {task.show(there)} to its best of {task.show(task.best.value)} at step "
-            f"{whole(task.best.step)}, so choose the checkpoint by the measure that matters to you."
-        )
-    elif task and task.last and there is not None:
-        message += (
-            f"{task.name} went from {task.show(there)} to {task.show(task.last.value)}; prefer an earlier checkpoint."
-        )
-    else:
-        message += "Prefer the checkpoint nearest that step, or train for less long."
     return Finding("overfitting", "warning", worst.metric.name, (worst.best.step,), message)
+
+
+def _overfitting_advice(facts: Facts, loss: _Setback) -> str:
+    for task in (one for one in facts.main if not one.is_loss and one.series.prefix == loss.metric.series.prefix):
+        then = task.finite.at(loss.best.step)
+        if then is None or not (task.best and task.last):
+            continue
+        if task.sign * (task.last.value - then) < 0:
+            return (
+                f"{task.name} still improved, from {task.show(then)} to its best of {task.show(task.best.value)} at "
+                f"step {whole(task.best.step)}, so choose the checkpoint by the measure that matters to you."
+            )
+        return f"{task.name} went from {task.show(then)} to {task.show(task.last.value)}; prefer an earlier checkpoint."
+    return "Prefer the checkpoint nearest that step, or train for less long."
 
 
 def metric_regression(facts: Facts, settings: schema.Rise) -> Outcome:
@@ -131,10 +133,10 @@ def _reward_collapse(facts: Facts, settings: schema.Rise) -> Finding | None:
 
 
 def still_improving(facts: Facts, settings: schema.Gain) -> Outcome:
-    if any(
-        metric.best and metric.last and metric.last.value > 1.02 * metric.best.value > 0 for metric in facts.eval_losses
-    ):
-        return None
+    for loss in facts.eval_losses:
+        # A task metric that creeps up while the eval loss has turned is no reason to train on.
+        if loss.best and loss.last and loss.last.value - loss.best.value > 2 * settings.gain * abs(loss.best.value):
+            return None
     for metric in dict.fromkeys([*facts.main, *facts.eval_losses]):
         if len(series := metric.finite) < _MIN_EVALUATIONS or metric.best != metric.last:
             continue

@@ -32,18 +32,17 @@ class _Target:
     """Of the result to update."""
 
 
-def read_metadata(card: CardText) -> dict[str, Any]:
+def _metadata(card: CardText) -> dict[str, Any]:
     # The blank line makes a line number in an error count from the top of the file.
     metadata = yaml_text.parse(f"\n{card.metadata}", f"{card.where} (metadata)")
     if not isinstance(metadata, dict | None):
         raise InputError(card.where, "has metadata that is not `key: value` lines; mend the part between the ---")
-    _results(metadata or {}, card.where)
     return metadata or {}
 
 
 def with_result(card: CardText, model: str, scores: Scores, settings: schema.Card) -> CardText:
     """Raise Unwritable if there is no valid result to write."""
-    metadata = read_metadata(card)
+    metadata = _metadata(card)
     results = _results(metadata, card.where)
     target = _target(metadata, results, settings)
     if not scores:

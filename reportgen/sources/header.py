@@ -15,7 +15,6 @@ def read_header(fields: Mapping[str, Any]) -> Header:
         epoch=as_positive(fields.get("epoch")) if counted else None,
         planned_epochs=as_positive(fields.get("num_train_epochs")) if counted else None,
         logging_steps=as_step(fields.get("logging_steps")) or None,
-        eval_steps=as_step(fields.get("eval_steps")) or None,
         save_steps=as_step(fields.get("save_steps")) or None,
         device_batch_size=as_step(fields.get("train_batch_size")) or None,
         flops=as_positive(fields.get("total_flos")),

@@ -60,10 +60,11 @@ def read_history(rows: Sequence[Any]) -> History:
         for name, piece in _pieces(rows, block, steps[block.positions] >= 0, skipped):
             columns[name].append(piece)
             check_series_count(len(columns))  # A dict under one key can hold many.
-    joined = {name: _joined(name, columns[name], steps) for name in sorted(columns)}
-    history.epochs = joined.pop("epoch")[0].finite() or None if "epoch" in joined else None
-    history.series = {name: series for name, (series, _) in joined.items()}
-    if not all(orderly for _, orderly in joined.values()):
+    history.series = {name: _joined(name, columns[name], steps) for name in sorted(columns)}
+    if epochs := history.series.pop("epoch", None):
+        history.epochs = _one_per_step(epochs).finite() or None
+    if any(map(_is_disordered, history.series.values())):
+        history.series = {name: _one_per_step(series) for name, series in history.series.items()}
         history.notices.append(
             "Some rows were out of order or repeated a step, as after a restart. "
             "They are sorted by step, and the later of two values counts."
@@ -111,17 +112,20 @@ def _pieces(rows: Sequence[Row], block: Block, on_curve: Flags, skipped: set[str
             yield name, _Piece(np.array(list(found), dtype=np.int64), np.array(list(found.values())), prefixes.get(key))
 
 
-def _joined(name: str, pieces: list[_Piece], steps: Ints) -> tuple[Series, bool]:
-    """The series, and whether its rows came in order."""
+def _joined(name: str, pieces: list[_Piece], steps: Ints) -> Series:
+    """In the order of the file."""
     positions = np.concatenate([piece.positions for piece in pieces])
-    in_file_order = np.argsort(positions, kind="stable") if len(pieces) > 1 else slice(None)
-    own_steps = steps[positions[in_file_order]]
-    values = np.concatenate([piece.values for piece in pieces])[in_file_order]
-    series = Series(name, own_steps, values, pieces[0].prefix)
-    if (np.diff(own_steps) > 0).all():
-        return series, True
-    by_step = np.argsort(own_steps, kind="stable")
-    latest = by_step[np.diff(own_steps[by_step], append=math.inf) > 0]
-    # Running totals ride on every row, so a training row and an eval row at one step both have them.
-    on_every_row = len(pieces) > 1 and (np.diff(own_steps) >= 0).all() and name != "loss" and not series.prefix
-    return series.where(latest), bool(on_every_row) or name == "epoch"
+    order = np.argsort(positions, kind="stable") if len(pieces) > 1 else slice(None)
+    values = np.concatenate([piece.values for piece in pieces])
+    return Series(name, steps[positions[order]], values[order], pieces[0].prefix)
+
+
+def _is_disordered(series: Series) -> bool:
+    """Other keys do share a step: a running total rides on every row, and a script may log each micro-batch."""
+    once_per_step = series.name == "loss" or series.prefix is not None
+    return bool((np.diff(series.steps) < int(once_per_step)).any())
+
+
+def _one_per_step(series: Series) -> Series:
+    by_step = np.argsort(series.steps, kind="stable")
+    return series.where(by_step[np.diff(series.steps[by_step], append=math.inf) > 0])

@@ -3,6 +3,7 @@
 import io
 import pickle
 import pickletools
+import re
 import zipfile
 import zlib
 from pathlib import Path
@@ -13,6 +14,8 @@ from reportgen.errors import InputError
 MAX_PICKLE_BYTES = 1024**2
 # Real arguments take about 1,000. Nesting cannot go deeper than this either.
 _MAX_OPERATIONS = 20_000
+_MAX_SHARED_TUPLES = 20
+_NO_TUPLE = re.compile("UNICODE|STRING|BYTES|GLOBAL|REDUCE|NEWOBJ|EMPTY_")
 
 
 class StandIn:
@@ -74,8 +77,18 @@ def attributes(thing: object) -> dict[str, Any]:
 
 
 def _check_operations(data: bytes) -> None:
-    """The unpickler sizes its memo by the largest index that it meets, so that is bounded too."""
+    """Refuse what would exhaust the unpickler itself.
+
+    It sizes its memo by the largest index that it meets, and hashes a tuple anew at each place that shares it.
+    """
+    is_tuple: dict[object, bool] = {}
+    shared, previous = 0, ""
     for position, (operation, argument, _) in enumerate(pickletools.genops(data)):
-        memo_index = argument if operation.name.endswith("PUT") and isinstance(argument, int) else 0
-        if max(position, memo_index) > _MAX_OPERATIONS:
-            raise ValueError(operation.name)
+        name = operation.name
+        memo_index = argument if name.endswith("PUT") and isinstance(argument, int) else len(is_tuple)
+        if name.endswith("PUT") or name == "MEMOIZE":
+            is_tuple[memo_index] = not _NO_TUPLE.search(previous)
+        shared += name == "DUP" or (name.endswith("GET") and is_tuple.get(argument, False))
+        if max(position, memo_index) > _MAX_OPERATIONS or shared > _MAX_SHARED_TUPLES:
+            raise ValueError(name)
+        previous = name

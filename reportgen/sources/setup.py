@@ -41,6 +41,12 @@ def make_setup(arguments: Mapping[str, Any], model: Mapping[str, Any], adapter: 
         and (value or key in _ALWAYS_SHOWN)
     }
     processes = as_step(attributes(arguments.get("distributed_state")).get("num_processes"))
+    if processes is None and arguments.get("local_rank", -1) == -1:  # How old releases say that there is one process.
+        processes = 1
+    # Whichever of the two set the length of the run.
+    length = "max_steps" if as_step(arguments.get("max_steps")) else "num_train_epochs"
+    if (planned := _setting(arguments.get(length))) is not None:
+        shown[length] = planned
     if processes and processes > 1:
         shown["num_processes"] = processes
     metric = shown.get("metric_for_best_model")

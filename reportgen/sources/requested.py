@@ -1,0 +1,39 @@
+"""The runs that a command asks for, with the names, titles and notes that the config gives them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from reportgen.config.schema import Config, RunEntry
+from reportgen.errors import InputError, ReportgenError
+from reportgen.sources.discovery import discover, discover_one
+from reportgen.sources.source import Source
+
+
+def requested_runs(inputs: Sequence[str], name: str | None, config: Config) -> tuple[list[Source], list[InputError]]:
+    """The runs of the inputs, or else of the config, and an error for each that was not found."""
+    entries = [_entry(typed, config) for typed in inputs] or config.runs
+    if not entries:
+        raise ReportgenError("Name a run folder or a trainer_state.json, or list `runs:` in reportgen.yaml.")
+    sources, failures = discover([_named(entry, name) for entry in entries])
+    if name and len(sources) > 1:
+        raise ReportgenError(f"--name needs one run, not {len(sources)}; name them under `runs:` in the config.")
+    return [with_config_text(source, config, alone=len(sources) + len(failures) == 1) for source in sources], failures
+
+
+def requested_run(typed: str, name: str | None, config: Config) -> Source:
+    return with_config_text(discover_one(_named(_entry(typed, config), name)), config, alone=True)
+
+
+def with_config_text(source: Source, config: Config, *, alone: bool) -> Source:
+    """Among several runs, the config's title is the comparison's."""
+    return replace(source, title=source.title or (config.title if alone else None), notes=source.notes or config.notes)
+
+
+def _entry(typed: str, config: Config) -> RunEntry:
+    listed = (entry for entry in config.runs if Path(entry.path).resolve() == Path(typed).resolve())
+    return next(listed, RunEntry(path=typed)).model_copy(update={"path": typed})
+
+
+def _named(entry: RunEntry, name: str | None) -> RunEntry:
+    return entry.model_copy(update={"name": name or entry.name})
