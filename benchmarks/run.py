@@ -77,7 +77,7 @@ def main(many: list[Path], scratch: Path) -> None:
     costs, long = [], scratch / "long.json"
     for rows in (100_000, 1_000_000):
         spike, nan = generate(rows, long)
-        costs.append(compare(f"{rows:,} rows", ["build", long, "-o", out], [long], scratch, 3))
+        costs.append(compare(f"{rows:,} rows", ["build", long, "-o", out], [long], scratch, 5))
     findings = json.loads((out / "long" / "report.json").read_bytes())["findings"]
     marked = {one["id"]: one["steps"] for one in findings if one["severity"] != "info" or one["id"] == "non-finite"}
     if marked != {"loss-spike": [spike], "non-finite": [nan]}:

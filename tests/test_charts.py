@@ -96,3 +96,8 @@ def test_ticks(axis, expected):
 def test_the_stylesheets_light_colours_are_the_figures():
     light = dict(re.findall(r"--([\w-]+): light-dark\((#\w+)", (ROOT / "templates" / "page.css").read_text()))
     assert VARIABLES.items() <= light.items()
+
+
+def test_sentinels_and_lone_settings_get_no_figure():
+    rows = history(eval_map=[0.1, 0.2], eval_map_large=[-1, -1], learning_rate=[1e-4])
+    assert labels(charts_of(rows)) == [["eval_map"]]

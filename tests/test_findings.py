@@ -200,3 +200,12 @@ def test_the_config_moves_a_threshold_or_switches_a_check_off():
     rows = history(loss=falling(), eval_loss=[1, 0.8, 0.85, 0.9, 1])
     assert faults(diagnosed(rows, {"findings": {"overfitting": {"enabled": False}}})) == []
     assert "overfitting" not in faults(diagnosed(rows, {"findings": {"overfitting": {"rise": 0.5}}}))
+
+
+def test_a_step_past_the_plan_is_no_resume():
+    summary = {"step": 1010, "train_loss": falling(101).mean(), "train_runtime": 50, "train_steps_per_second": 20}
+    assert faults(diagnosed([*history(loss=falling(101)), summary], max_steps=1000)) == []
+
+
+def test_a_scale_that_dips_and_returns_to_one_has_not_collapsed():
+    assert finding(diagnosed(history(fp16_scale=[1, 0.5, 1])), "loss-scale")["severity"] == "info"

@@ -173,3 +173,8 @@ def test_the_result_shows_in_a_notebook():
     assert html.unescape(re.search('srcdoc="(.*?)"', frame, re.DOTALL)[1]) == Path("output/run/report.html").read_text(
         encoding="utf-8"
     )
+
+
+def test_rows_without_a_step_get_a_table():
+    text = markdown_of(write_state([{"epoch": 1, "predict_f1": 0.5}, {"epoch": 2, "predict_f1": 0.75}]))
+    assert "| Epoch | predict_f1 |" in text and "| 2 | 0.7500 |" in text

@@ -123,6 +123,8 @@ def _recognised(series: Series, settings: Metrics, reinforcement: bool) -> Metri
         return Metric(series, None, name, "measure", None)
     start = max(known.end - known.length, 0)
     kind, variant = name[start : known.end], words(f"{name[:start]} {name[known.end :]}")
+    if kind.split("_")[0] in ("map", "mar") and (series.values == -1).all():  # COCO's mark for "no such objects".
+        return Metric(series, None, name, "bookkeeping", None)
     direction = settings.directions[known.pattern]
     undirected = reinforcement and kind == "loss"
     return Metric(series, kind, variant, "measure", None if direction == "none" or undirected else direction)

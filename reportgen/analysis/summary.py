@@ -37,7 +37,7 @@ def audit_summary(run: Run, tolerance: float) -> Audit:
     if summary is None or not steps:
         return Audit()
     counted = _counted_steps(run, summary)
-    resume_step = steps - counted if counted is not None and counted < steps else None
+    resume_step = steps - counted if counted is not None and counted < steps and counted != run.max_steps else None
     loss = run.loss
     logged_mean, contradicted = None, False
     broken = loss is not None and not np.isfinite(loss.values[-1])

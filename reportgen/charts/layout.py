@@ -53,7 +53,8 @@ def _named(facts: Facts, figure: Figure) -> list[Metric]:
         for name, metric in facts.metrics.items()
         if name == pattern or (fnmatchcase(name, pattern) and metric.role != "bookkeeping")
     )
-    return [metric for metric in dict.fromkeys(matches) if metric.finite]
+    # A lone loss or score is worth its dot. A lone learning rate is not, and the report lists it instead.
+    return [metric for metric in dict.fromkeys(matches) if len(metric.finite) > (metric.direction is None)]
 
 
 def _varies(metric: Metric) -> bool:
@@ -63,12 +64,12 @@ def _varies(metric: Metric) -> bool:
 
 
 def _families(metrics: Sequence[Metric]) -> dict[str, list[Metric]]:
-    """By folder and direction (`rewards/*`), else by known word (`f1`), else by name without its number."""
+    """By folder and direction (`rewards/*`), else by known word (`f1`), else by name without its number or statistic."""
     families = defaultdict(list)
     for metric in metrics:
         folder, slash, _ = metric.series.metric.partition("/")
-        kind = metric.kind and re.sub(r"^rouge.*", "rouge", metric.kind)
-        stem = re.sub(r"_?\d+$", "", words(metric.series.metric)) or metric.series.metric
+        kind = metric.kind and (metric.direction or metric.is_loss) and re.sub(r"^rouge.*", "rouge", metric.kind)
+        stem = re.sub(r"(_?\d+|_(mean|min|max|std))$", "", words(metric.series.metric)) or metric.series.metric
         families[(folder, str(metric.direction)) if slash else ("", kind or stem)].append(metric)
     titled: dict[str, list[Metric]] = {}
     for (_, kind), members in families.items():
@@ -82,11 +83,13 @@ def _shared_pattern(names: list[str]) -> str:
     if len(set(names)) == 1:
         return names[0]
     parts = [re.split(r"([_/-])", name) for name in names]
-    head = list(takewhile(lambda column: len(set(column)) == 1, zip(*parts, strict=False)))
-    tail = list(
-        takewhile(lambda column: len(set(column)) == 1, zip(*(own[len(head) :][::-1] for own in parts), strict=False))
-    )
-    return "".join([*(word for word, *_ in head), "*", *(word for word, *_ in tail[::-1])]) if head or tail else ""
+    head = _common_start(parts)
+    tail = _common_start([own[len(head) :][::-1] for own in parts])
+    return "".join([*head, "*", *reversed(tail)]) if head or tail else ""
+
+
+def _common_start(lists: list[list[str]]) -> list[str]:
+    return [column[0] for column in takewhile(lambda column: len(set(column)) == 1, zip(*lists, strict=False))]
 
 
 def _interest(members: list[Metric], facts: Facts) -> tuple[bool, ...]:

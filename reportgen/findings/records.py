@@ -54,17 +54,18 @@ def _rivals(run: Run, metric: Metric, selected: int) -> Series:
     return metric.finite.where((steps > 0) & (steps % interval == 0))
 
 
-def misleading_summary(facts: Facts, _: schema.MisleadingSummary) -> Outcome:
+def misleading_summary(facts: Facts, settings: schema.MisleadingSummary) -> Outcome:
     audit, summary = facts.audit, facts.run.summary
     if not audit.contradicted or not summary:
         return None
-    claim = "The summary row covers fewer steps than the log"
-    if summary.mean_loss is not None and audit.logged_mean is not None and facts.run.loss:
-        lowest = np.nanmin(facts.run.loss.values)
-        below = f" is below every logged loss (lowest {number(lowest)}) and" if summary.mean_loss < lowest else ""
+    claim = "The summary row does not cover the steps of the log"
+    stated, true, loss = summary.mean_loss, audit.logged_mean, facts.run.loss
+    if stated is not None and true is not None and loss and abs(stated - true) > settings.tolerance * abs(true):
+        lowest = np.nanmin(loss.values)
+        below = f" is below every logged loss (lowest {number(lowest)}) and" if stated < lowest else ""
         claim = (
-            f"The summary's train_loss of {number(summary.mean_loss)}{below} is not the run's mean: "
-            f"the logged losses average {number(audit.logged_mean)}"
+            f"The summary's train_loss of {number(stated)}{below} is not the run's mean: "
+            f"the logged losses average {number(true)}"
         )
     if audit.resume_step is None:
         message = f"{claim}. A resume or a custom training loop could explain it; quote the log, not the summary."

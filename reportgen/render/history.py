@@ -3,10 +3,9 @@
 import numpy as np
 
 from reportgen.analysis.facts import Facts
-from reportgen.render.table import Cell, Table, step_cell, value_cell, without_empty_columns
+from reportgen.render.table import FOLDED_FROM, Cell, Table, step_cell, value_cell, without_empty_columns
 from reportgen.wording import at_steps, listing, number, whole
 
-_FOLDED_FROM = 16
 _MOST_ROWS = 1000
 _MOST_COLUMNS = 24
 
@@ -41,4 +40,4 @@ def history_table(facts: Facts) -> Table | None:
             ]
         )
     columns = ["Step", "Epoch", "Training loss", *(metric.name for metric in metrics)]
-    return without_empty_columns(Table("Evaluation history", columns, rows, " ".join(notes), len(rows) > _FOLDED_FROM))
+    return without_empty_columns(Table("Evaluation history", columns, rows, " ".join(notes), len(rows) > FOLDED_FROM))

@@ -1,19 +1,16 @@
-"""The Results section: best and last values, the selected checkpoint, final results and per-class values."""
+"""The Results section: best and last values, the selected checkpoint and per-class values."""
 
-import math
 import re
 from itertools import groupby
 
 from reportgen.analysis.facts import MOST_LISTED, Facts
 from reportgen.analysis.metrics import Metric
 from reportgen.charts.captions import unit_note
-from reportgen.render.table import Cell, Table, step_cell, value_cell, without_empty_columns
-from reportgen.run import ALL_RESULTS
+from reportgen.render.finals import final_results, rows_without_step
+from reportgen.render.table import FOLDED_FROM, Cell, Table, cut_note, step_cell, value_cell, without_empty_columns
 from reportgen.wording import number, whole
 
 _BETTER = {"min": "lower", "max": "higher", None: "–"}
-_SOURCES = {"summary": "summary row", "after-summary": "evaluation after training"}
-_FOLDED_FROM = 16
 
 
 def curve_results(facts: Facts) -> list[Table]:
@@ -22,10 +19,10 @@ def curve_results(facts: Facts) -> list[Table]:
     for prefix, members in groupby(facts.results, lambda metric: metric.series.prefix or ""):
         metrics = list(members)
         rows = [_result_row(metric) for metric in metrics[:MOST_LISTED]]
-        note = f"{unit_note(metrics)} {_cut(len(metrics))}".strip()
+        note = f"{unit_note(metrics)} {cut_note(len(metrics))}".strip()
         title = "Evaluation" if prefix == "eval" else f"Evaluation: {prefix.removeprefix('eval_')}"
         columns = ["Metric", "Better", "Best", "Best step", "Last", "Last step"]
-        tables.append(without_empty_columns(Table(title, columns, rows, note, len(rows) > 2 * _FOLDED_FROM)))
+        tables.append(without_empty_columns(Table(title, columns, rows, note, len(rows) > 2 * FOLDED_FROM)))
     return tables
 
 
@@ -47,7 +44,7 @@ def selection_in_words(facts: Facts) -> str:
 
 
 def other_results(facts: Facts) -> list[Table]:
-    tables = [_after_training(facts), _without_step(facts), _per_class(facts)]
+    tables = [final_results(facts), rows_without_step(facts), _per_class(facts)]
     return [table for table in tables if table.rows]
 
 
@@ -63,46 +60,6 @@ def _result_row(metric: Metric) -> list[Cell]:
         value_cell(metric, last),
         step_cell(last_step),
     ]
-
-
-def _after_training(facts: Facts) -> Table:
-    """A value that several files repeat is listed once."""
-    listed: dict[str, list[tuple[Metric, str]]] = {}
-    for final, metrics in sorted(facts.final, key=lambda entry: entry[0].source == ALL_RESULTS):
-        for metric in metrics if final.source not in ("no-step", "earlier-summary") else ():
-            if metric.role != "bookkeeping" and metric.name != "train_loss":
-                same = listed.setdefault(metric.name, [])
-                if not any(
-                    math.isclose(one.series.values[0], metric.series.values[0], rel_tol=1e-6) for one, _ in same
-                ):
-                    same.append((metric, _SOURCES.get(final.source, final.source)))
-    entries = sorted(
-        (entry for same in listed.values() for entry in same), key=lambda entry: entry[0].role != "measure"
-    )
-    rows = [
-        [Cell(one.name), value_cell(one, one.series.values[0]), Cell(source)] for one, source in entries[:MOST_LISTED]
-    ]
-    notes = ["These measure the weights left after training, which are the selected ones if they were loaded."]
-    notes = notes * bool(facts.selection) + [unit_note([metric for metric, _ in entries]), _cut(len(entries))]
-    return Table(
-        "Final results", ["Metric", "Value", "From"], rows, " ".join(filter(None, notes)), len(rows) > _FOLDED_FROM
-    )
-
-
-def _without_step(facts: Facts) -> Table:
-    entries = [(final, metrics) for final, metrics in facts.final if final.source == "no-step"]
-    total = sum(final.source == "no-step" for final in facts.run.final)
-    names = list(dict.fromkeys(one.name for _, own in entries[:MOST_LISTED] for one in own if one.role == "measure"))[
-        :20
-    ]
-    rows = []
-    for final, metrics in entries[:MOST_LISTED] if names else ():
-        cells = {metric.name: value_cell(metric, metric.series.values[0]) for metric in metrics}
-        epoch = Cell() if final.epoch is None else Cell(number(final.epoch), final.epoch)
-        rows.append([epoch, *(cells.get(name, Cell()) for name in names)])
-    return without_empty_columns(
-        Table("Rows logged without a step", ["Epoch", *names], rows, _cut(total), len(rows) > 3)
-    )
 
 
 def _per_class(facts: Facts) -> Table:
@@ -128,9 +85,5 @@ def _per_class(facts: Facts) -> Table:
         for kind, direction in kinds.items()
         for title in ([f"Best {kind}", f"Last {kind}"] if direction else [str(kind)])
     ]
-    note = f"Each class has its best at a step of its own, which report.json gives. {_cut(len(classes))}".strip()
+    note = f"Each class has its best at a step of its own, which report.json gives. {cut_note(len(classes))}".strip()
     return Table("Per-class results", ["Class", *columns], rows, note, folded=True)
-
-
-def _cut(total: int) -> str:
-    return f"The first {MOST_LISTED} of {whole(total)} are shown; report.json has all." if total > MOST_LISTED else ""

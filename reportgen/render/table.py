@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass
 
+from reportgen.analysis.facts import MOST_LISTED
 from reportgen.analysis.metrics import Metric
 from reportgen.wording import whole
+
+FOLDED_FROM = 16
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,10 @@ def value_cell(metric: Metric, value: float | None, *, best: bool = False) -> Ce
 
 def step_cell(step: int | None) -> Cell:
     return Cell() if step is None else Cell(whole(step), step)
+
+
+def cut_note(rows: int) -> str:
+    return f"The first {MOST_LISTED} of {whole(rows)} are shown; report.json has all." if rows > MOST_LISTED else ""
 
 
 def without_empty_columns(table: Table) -> Table:

@@ -39,6 +39,8 @@ def read_history(rows: Sequence[Any]) -> History:
     history = History()
     skipped: set[str] = set()
     blocks = blocks_of(rows)
+    if not rows:
+        history.notices.append("The log is empty: the run may have ended before its first logging step.")
     if strays := len(rows) - sum(len(block.positions) for block in blocks):
         history.notices.append(f"Passed over {count(strays, 'log item')} that held no keys and values.")
     steps = np.full(len(rows), -1, dtype=np.int64)
