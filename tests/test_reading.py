@@ -7,7 +7,7 @@ import pytest
 from support import EXAMPLES, diagnosed, falling, history, write_state
 
 import reportgen
-from reportgen.sources import blocks
+from reportgen.sources import blocks, state_file
 from reportgen.sources.state_file import MAX_STATE_BYTES
 
 CLEAN = (EXAMPLES / "lyrics-lm" / "trainer_state.json").read_text()
@@ -187,3 +187,24 @@ def test_zero_losses_are_nan_only_on_evidence(others, hidden):
 
 def test_a_loss_that_rounds_down_to_zero_is_real():
     assert diagnosed(history(loss=[1, 0.1, 0.001, 0.0002, 0.0001, 0, 0, 0]))["series"]["loss"]["non_finite"] == 0
+
+
+@pytest.mark.parametrize("odd", [None, "}, {" * 100, [{"a": 1}] * 50], ids=["plain", "in a string", "in a list"])
+@pytest.mark.parametrize("kept", [1, 0.8])
+def test_a_log_read_in_stretches_equals_one_read_whole(monkeypatch, odd, kept):
+    rows = [*history(loss=falling(), eval_loss=[3, 2, 1]), {"test_f1": 1}, SUMMARY | {"step": 1000}]
+    rows[50]["odd"] = odd
+    path = write_state(rows)
+    path.write_text(path.read_text()[: int(kept * path.stat().st_size)])
+    whole = reportgen.diagnose(path)
+    monkeypatch.setattr(state_file, "_STRETCH", 200)
+    assert len(state_file.read_state(path).blocks) > 10 and reportgen.diagnose(path) == whole
+
+
+def test_an_error_late_in_a_long_log_names_its_line(monkeypatch):
+    monkeypatch.setattr(state_file, "_STRETCH", 200)
+    path = write_state(history(loss=falling()))
+    before, after = path.read_text().split('"step": 900')
+    path.write_text(f"{before}?{after}")
+    with pytest.raises(reportgen.ReportgenError, match=f"line {len(before.splitlines())} "):
+        reportgen.load(path)

@@ -64,7 +64,7 @@ def _varies(metric: Metric) -> bool:
 
 
 def _families(metrics: Sequence[Metric]) -> dict[str, list[Metric]]:
-    """By folder and direction (`rewards/*`), else by known word (`f1`), else by name without its number or statistic."""
+    """By folder and direction (`rewards/*`), else by known word (`f1`), else by name less its number or `_max`."""
     families = defaultdict(list)
     for metric in metrics:
         folder, slash, _ = metric.series.metric.partition("/")

@@ -1,4 +1,4 @@
-"""Rows with the same keys, converted together, which keeps a million of them to half a second."""
+"""Rows with the same keys, converted together, which is what makes a million of them quick."""
 
 import itertools
 from array import array
@@ -36,20 +36,27 @@ class Block:
     """-1 for a row without one."""
     columns: dict[str, Floats]
     """Those that hold nothing but numbers."""
+    others: dict[str, list[Any]]
+
+    def row(self, index: int) -> Row:
+        return {
+            key: float(self.columns[key][index]) if key in self.columns else self.others[key][index]
+            for key in self.keys
+        }
 
 
-def blocks_of(rows: Sequence[Any]) -> list[Block]:
-    """An item that is no row, or an empty one, is in no block."""
+def blocks_of(rows: Sequence[Any], offset: int) -> list[Block]:
+    """For the stretch of a log that starts at position `offset`. An item that is no row is in no block."""
     if not set(map(type, rows)) <= {dict}:
         rows = [row if isinstance(row, dict) else {} for row in rows]
     numbers: dict[tuple[str, ...], int] = defaultdict(itertools.count().__next__)
     kinds = np.fromiter(map(numbers.__getitem__, map(tuple, rows)), np.int64, len(rows))
     check_series_count(len(set().union(*numbers)))
     groups = np.split(np.argsort(kinds, kind="stable"), np.bincount(kinds).cumsum())
-    return [_block(rows, keys, groups[number]) for keys, number in numbers.items() if keys]
+    return [_block(rows, keys, groups[number], offset) for keys, number in numbers.items() if keys]
 
 
-def _block(rows: Sequence[Row], keys: tuple[str, ...], positions: Ints) -> Block:
+def _block(rows: Sequence[Row], keys: tuple[str, ...], positions: Ints, offset: int) -> Block:
     alike = list(map(rows.__getitem__, positions.tolist()))
     numeric = [key for key in keys if type(alike[0][key]) in (int, float)]
     if not (columns := _columns(alike, numeric)):
@@ -57,7 +64,9 @@ def _block(rows: Sequence[Row], keys: tuple[str, ...], positions: Ints) -> Block
             columns |= _columns(alike, [key])
     key = "step" if "step" in keys else "global_step"
     steps = columns[key] if key in columns else np.array([as_number(row.get(key)) for row in alike], dtype=np.float64)
-    return Block(keys, positions, np.where((steps >= 0) & (steps < MAX_COUNT), steps, -1).astype(np.int64), columns)
+    whole_steps = np.where((steps >= 0) & (steps < MAX_COUNT), steps, -1).astype(np.int64)
+    others = {key: [row[key] for row in alike] for key in keys if key not in columns}
+    return Block(keys, positions + offset, whole_steps, columns, others)
 
 
 def _columns(rows: list[Row], keys: list[str]) -> dict[str, Floats]:

@@ -2,14 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import compress
 
 import numpy as np
 
 from reportgen.run import Final, Flags, Floats, Ints, Series
-from reportgen.sources.blocks import Block, Row, blocks_of, check_series_count
+from reportgen.sources.blocks import Block, check_series_count
 from reportgen.sources.prefixes import eval_prefixes
 from reportgen.sources.values import as_finite, numbers_in
 from reportgen.wording import count, listing, shortened
@@ -35,31 +35,34 @@ class _Piece:
     prefix: str | None
 
 
-def read_history(rows: Sequence[Any]) -> History:
+def read_history(blocks: list[Block], row_count: int) -> History:
     history = History()
     skipped: set[str] = set()
-    blocks = blocks_of(rows)
-    if not rows:
+    if not row_count:
         history.notices.append("The log is empty: the run may have ended before its first logging step.")
-    if strays := len(rows) - sum(len(block.positions) for block in blocks):
+    if strays := row_count - sum(len(block.positions) for block in blocks):
         history.notices.append(f"Passed over {count(strays, 'log item')} that held no keys and values.")
-    steps = np.full(len(rows), -1, dtype=np.int64)
+    if unplaced := sum(int((block.steps < 0).sum()) for block in blocks if "loss" in block.keys):
+        history.notices.append(f"The loss curve lacks {count(unplaced, 'row')} with no step.")
+    steps = np.full(row_count, -1, dtype=np.int64)
     for block in blocks:
         steps[block.positions] = block.steps
     history.last_step = int(steps.max()) if (steps >= 0).any() else None
 
     off_curve = _off_curve(blocks, steps)
-    for position, source in sorted(off_curve.items()):
-        values = {key: value for key, value in numbers_in(rows[position], skipped).items() if key not in _AXES}
-        if values:
-            history.final.append(Final(source, values, eval_prefixes(values), as_finite(rows[position].get("epoch"))))
     steps[list(off_curve)] = -1
-    if unplaced := sum(int((block.steps < 0).sum()) for block in blocks if "loss" in block.keys):
-        history.notices.append(f"The loss curve lacks {count(unplaced, 'row')} with no step.")
+    rows = {
+        int(block.positions[at]): block.row(at)
+        for block in blocks
+        for at in np.flatnonzero(steps[block.positions] < 0).tolist()
+    }
+    for position, row in sorted(rows.items()):
+        if values := {key: value for key, value in numbers_in(row, skipped).items() if key not in _AXES}:
+            history.final.append(Final(off_curve[position], values, eval_prefixes(values), as_finite(row.get("epoch"))))
 
     columns: dict[str, list[_Piece]] = defaultdict(list)
     for block in blocks:
-        for name, piece in _pieces(rows, block, steps[block.positions] >= 0, skipped):
+        for name, piece in _pieces(block, steps[block.positions] >= 0, skipped):
             columns[name].append(piece)
             check_series_count(len(columns))  # A dict under one key can hold many.
     history.series = {name: _joined(name, columns[name], steps) for name in sorted(columns)}
@@ -79,7 +82,8 @@ def read_history(rows: Sequence[Any]) -> History:
 def _off_curve(blocks: list[Block], steps: Ints) -> dict[int, str]:
     """The source label of each row that is no point of a curve, by position."""
     labels = dict.fromkeys((int(at) for block in blocks for at in block.positions[block.steps < 0]), "no-step")
-    summaries = [int(at) for block in blocks if _is_summary(block) for at in block.positions]
+    claimed = sum(len(block.positions) for block in blocks if "train_loss" in block.keys)
+    summaries = [int(at) for block in blocks if _is_summary(block.keys, once=claimed == 1) for at in block.positions]
     labels |= dict.fromkeys(summaries, "earlier-summary")
     closing = max(summaries, default=None)
     trained_to = max((block.steps.max() for block in blocks if "loss" in block.keys), default=0)
@@ -92,13 +96,12 @@ def _off_curve(blocks: list[Block], steps: Ints) -> dict[int, str]:
     return labels
 
 
-def _is_summary(block: Block) -> bool:
+def _is_summary(keys: tuple[str, ...], *, once: bool) -> bool:
     """Some scripts log a `train_loss` of their own at every interval, with no run time."""
-    keys, once = block.keys, len(block.positions) == 1
     return "loss" not in keys and ("total_flos" in keys or ("train_loss" in keys and ("train_runtime" in keys or once)))
 
 
-def _pieces(rows: Sequence[Row], block: Block, on_curve: Flags, skipped: set[str]) -> Iterator[tuple[str, _Piece]]:
+def _pieces(block: Block, on_curve: Flags, skipped: set[str]) -> Iterator[tuple[str, _Piece]]:
     positions, prefixes = block.positions[on_curve], eval_prefixes(block.keys)
     for key in block.keys if len(positions) else ():
         if key in ("step", "global_step"):
@@ -107,8 +110,8 @@ def _pieces(rows: Sequence[Row], block: Block, on_curve: Flags, skipped: set[str
             yield key, _Piece(positions, block.columns[key][on_curve], prefixes.get(key))
             continue
         entries: dict[str, dict[int, float]] = defaultdict(dict)
-        for position in positions.tolist():
-            for name, value in numbers_in({key: rows[position][key]}, skipped).items():
+        for position, logged in zip(positions.tolist(), compress(block.others[key], on_curve), strict=True):
+            for name, value in numbers_in({key: logged}, skipped).items():
                 entries[name][position] = value
         for name, found in entries.items():
             yield name, _Piece(np.array(list(found), dtype=np.int64), np.array(list(found.values())), prefixes.get(key))

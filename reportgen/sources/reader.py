@@ -74,11 +74,11 @@ def _short_name(path: Path) -> str:
 def _read_state(path: Path, name: str) -> Run:
     try:
         state = read_state(path)
-        history = read_history(state.rows)
+        history = read_history(state.blocks, state.row_count)
     except TooManySeries:
         raise InputError(path, f"logs more than {MAX_SERIES:,} different keys, which is the limit") from None
     except MemoryError:
-        raise InputError(path, "needs more memory than is available, about 4 times its size") from None
+        raise InputError(path, "needs more memory than is available, up to 4 times its size") from None
     step = as_step(state.fields.get("global_step"))
     step = history.last_step if step is None else step
     planned = as_step(state.fields.get("max_steps")) or None
@@ -93,7 +93,7 @@ def _read_state(path: Path, name: str) -> Run:
         header=read_header(state.fields),
         summary=summary,
         final=tuple(history.final),
-        damage=Damage(_short_name(path), len(state.rows), history.last_step) if state.cut_off else None,
+        damage=Damage(_short_name(path), state.row_count, history.last_step) if state.cut_off else None,
         notices=tuple(history.notices),
     )
     return unmasked(run)

@@ -9,18 +9,23 @@ from typing import Any
 from pydantic_core import from_json
 
 from reportgen.errors import InputError, unreadable
+from reportgen.sources.blocks import Block, blocks_of
 
 MAX_STATE_BYTES = 1024**3
 
 # A web file viewer's table, copied as text, puts each line in a cell.
 _TABLE_CELL = re.compile(r"^\| ?| ?\| \|[ \t\r]*$", re.MULTILINE)
+_LOG_START = re.compile(r'"log_history"\s*:\s*\[')
+_BETWEEN_ROWS = re.compile(r"(?<=\})\s*,\s*(?=\{)")
+_STRETCH = 2**19
 _NO_STATE = "name the trainer_state.json in the Trainer's output or checkpoint folder"
 
 
 @dataclass(frozen=True)
 class State:
     fields: dict[str, Any]
-    rows: list[Any]
+    blocks: list[Block]
+    row_count: int
     cut_off: bool
 
 
@@ -41,6 +46,7 @@ def read_state(path: Path) -> State:
     text = read_text(path, MAX_STATE_BYTES)
     if re.match(r"\s*\|", text):
         text = _TABLE_CELL.sub("", text)
+    blocks, taken, text = _take_leading_rows(text)
     # The parser ends the process when memory runs out. Asking for that memory first gives a MemoryError instead.
     bytes(3 * len(text))
     try:
@@ -50,10 +56,30 @@ def read_state(path: Path) -> State:
     fields = {"log_history": document} if _is_history(document) else document
     rows = fields.pop("log_history", None) if isinstance(fields, dict) else None
     if isinstance(rows, list):
-        return State(fields, rows, cut_off)
+        return State(fields, blocks + blocks_of(rows, taken), taken + len(rows), cut_off)
     if cut_off:
         raise InputError(path, "is cut off before its log begins; an earlier checkpoint's copy may be whole")
     raise InputError(path, f"is JSON with no log_history list; {_NO_STATE}")
+
+
+def _take_leading_rows(text: str) -> tuple[list[Block], int, str]:
+    """Convert a long log a stretch at a time, which halves the memory. Return the blocks, their rows and the rest.
+
+    A stretch that was cut within a row or a string does not parse, and is then left to the rest.
+    """
+    blocks: list[Block] = []
+    opening = _LOG_START.search(text)
+    start = end = opening.end() if opening else len(text)
+    taken = 0
+    while gap := _BETWEEN_ROWS.search(text, end + _STRETCH, end + 2 * _STRETCH):
+        try:
+            rows = from_json(f"[{text[end : gap.start()]}]", cache_strings="keys")
+        except ValueError:
+            break
+        blocks += blocks_of(rows, taken)
+        taken, end = taken + len(rows), gap.end()
+    # The line breaks stay, so that an error further on names the right line.
+    return blocks, taken, text[:start] + "\n" * text.count("\n", start, end) + text[end:]
 
 
 def _is_history(document: object) -> bool:
