@@ -6,8 +6,7 @@ from pathlib import Path
 
 from reportgen.config.schema import Config
 from reportgen.render.template_files import template_files
-from reportgen.sources.source import ARGUMENTS, Source, is_checkpoint
-from reportgen.sources.state_file import MAX_STATE_BYTES
+from reportgen.sources.source import ARGUMENTS, MAX_STATE_BYTES, Source, is_checkpoint
 from reportgen.version import __version__
 
 

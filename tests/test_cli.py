@@ -83,10 +83,12 @@ def test_version_and_help(cli):
             f"import reportgen; reportgen.build({str(ERROR)!r})",
             {"matplotlib.pyplot", "transformers", "torch", "huggingface_hub"},
         ),
+        ("import reportgen; reportgen.build('run')", {"numpy", "jinja2"}),
     ],
-    ids=["import", "diagnose", "build"],
+    ids=["import", "diagnose", "build", "nothing to do"],
 )
 def test_what_is_not_imported(code, heavy):
+    reportgen.build(write_state([]))
     loaded = subprocess.check_output(
         [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"], text=True
     ).split()

@@ -8,7 +8,7 @@ from support import EXAMPLES, diagnosed, falling, history, write_state
 
 import reportgen
 from reportgen.sources import blocks, state_file
-from reportgen.sources.state_file import MAX_STATE_BYTES
+from reportgen.sources.source import MAX_STATE_BYTES
 
 CLEAN = (EXAMPLES / "lyrics-lm" / "trainer_state.json").read_text()
 SUMMARY = {"step": 20, "train_loss": 1.5, "train_runtime": 4.0}

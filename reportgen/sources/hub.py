@@ -8,9 +8,14 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from reportgen.errors import InputError, ReportgenError
-from reportgen.sources.side_files import MAX_SIDE_BYTES
-from reportgen.sources.source import STATE, is_checkpoint, is_side_file, newest_checkpoints
-from reportgen.sources.state_file import MAX_STATE_BYTES
+from reportgen.sources.source import (
+    MAX_SIDE_BYTES,
+    MAX_STATE_BYTES,
+    STATE,
+    is_checkpoint,
+    is_side_file,
+    newest_checkpoints,
+)
 
 if TYPE_CHECKING:
     from huggingface_hub import HfApi

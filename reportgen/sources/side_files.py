@@ -11,11 +11,9 @@ from reportgen.run import Final, Setup
 from reportgen.sources.pickled import read_arguments
 from reportgen.sources.prefixes import eval_prefixes
 from reportgen.sources.setup import make_setup
-from reportgen.sources.source import ARGUMENTS, RESULTS_SUFFIX, SETUP_FILES
+from reportgen.sources.source import ARGUMENTS, MAX_SIDE_BYTES, RESULTS_SUFFIX, SETUP_FILES
 from reportgen.sources.state_file import read_text
 from reportgen.sources.values import as_finite, numbers_in
-
-MAX_SIDE_BYTES = 16 * 1024**2
 
 
 def read_results(files: Sequence[Path], notices: list[str]) -> list[Final]:

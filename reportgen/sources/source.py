@@ -16,6 +16,9 @@ ADAPTER_CONFIG = "adapter_config.json"
 SETUP_FILES = (ARGUMENTS, MODEL_CONFIG, ADAPTER_CONFIG)
 RESULTS_SUFFIX = "_results.json"
 
+MAX_STATE_BYTES = 1024**3
+MAX_SIDE_BYTES = 16 * 1024**2
+
 # The newest may be half written, and the next just being rotated away.
 _CHECKPOINTS_TRIED = 3
 _CHECKPOINT = re.compile(r"(?:tmp-)?checkpoint-(\d+)|last-checkpoint")

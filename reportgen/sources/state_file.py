@@ -10,8 +10,7 @@ from pydantic_core import from_json
 
 from reportgen.errors import InputError, unreadable
 from reportgen.sources.blocks import Block, blocks_of
-
-MAX_STATE_BYTES = 1024**3
+from reportgen.sources.source import MAX_STATE_BYTES
 
 # A web file viewer's table, copied as text, puts each line in a cell.
 _TABLE_CELL = re.compile(r"^\| ?| ?\| \|[ \t\r]*$", re.MULTILINE)
