@@ -15,6 +15,8 @@ Setting = str | int | float | bool
 
 # What TRL's GRPO, RLOO and PPO trainers call their measure of progress.
 REWARD_NAMES = ("reward", "objective/rlhf_reward", "objective/scores", "env/reward_mean")
+RATE_ROUNDING = 0.0005  # The Trainer logs throughputs with 3 decimals,
+VALUE_ROUNDING = 0.00005  # and run times, and losses before 5.0, with 4.
 # Keys from earlier launches survive in this file, so any other source counts before it.
 ALL_RESULTS = "all_results.json"
 

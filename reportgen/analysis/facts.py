@@ -35,13 +35,19 @@ class Facts:
         )
 
     @property
+    def closing_values(self) -> list[tuple[Metric, str]]:
+        """What was recorded once training had ended, each with its source, the most trustworthy first."""
+        closing = [entry for entry in self.final if entry[0].source not in ("no-step", "earlier-summary")]
+        closing.sort(key=lambda entry: entry[0].source == ALL_RESULTS)
+        return [(metric, final.source) for final, metrics in closing for metric in metrics]
+
+    @property
     def after_training(self) -> list[Metric]:
         """Each result of the first evaluation after training, which measured whatever weights were left in memory."""
         first: dict[str, Metric] = {}
-        for final, metrics in sorted(self.final, key=lambda entry: entry[0].source == ALL_RESULTS):
-            for metric in metrics if final.source not in ("no-step", "earlier-summary") else ():
-                if metric.is_result and metric.direction:
-                    first.setdefault(metric.name, metric)
+        for metric, _ in self.closing_values:
+            if metric.is_result and metric.direction:
+                first.setdefault(metric.name, metric)
         return list(first.values())
 
     @property

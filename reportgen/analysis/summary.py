@@ -4,10 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reportgen.run import Run, Series, Summary
-
-_RATE_ROUNDING = 0.0005  # Throughputs are logged with 3 decimals,
-_LOSS_ROUNDING = 0.00005  # and run times, and losses before 5.0, with 4.
+from reportgen.run import RATE_ROUNDING, VALUE_ROUNDING, Run, Series, Summary
 
 
 @dataclass(frozen=True)
@@ -83,7 +80,7 @@ def _counted_steps(run: Run, summary: Summary) -> int | None:
     if not (summary.runtime and summary.steps_per_second):
         return None
     product = summary.runtime * summary.steps_per_second
-    slack = 1.01 * (_RATE_ROUNDING * summary.runtime + _LOSS_ROUNDING * summary.steps_per_second) + 0.5
+    slack = 1.01 * (RATE_ROUNDING * summary.runtime + VALUE_ROUNDING * summary.steps_per_second) + 0.5
     known = [steps for steps in (run.global_step, run.max_steps) if steps and abs(steps - product) <= slack]
     if known or not product < (run.global_step or 0):
         return next(iter(known), None)
@@ -108,7 +105,7 @@ def _explains(loss: Series, steps: int, total: float, tolerance: float) -> bool:
     sums = loss.values * _spans(loss)
     recent = loss.values[-max(3, len(loss) // 10) :]
     unlogged = steps - loss.steps[-1]
-    slack = tolerance * np.abs(sums).sum() + _LOSS_ROUNDING * steps
+    slack = tolerance * np.abs(sums).sum() + VALUE_ROUNDING * steps
     least, most = min(0, 2 * recent.min()) * unlogged, max(0, 2 * recent.max()) * unlogged
     return bool(least - slack <= total - sums.sum() <= most + slack)
 

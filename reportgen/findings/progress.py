@@ -9,10 +9,10 @@ from reportgen.analysis.metrics import Metric
 from reportgen.analysis.smoothing import end_means, noise
 from reportgen.config import schema
 from reportgen.findings.finding import TOO_LITTLE_DATA, Finding, Outcome
+from reportgen.findings.jumps import MIN_ROWS
 from reportgen.run import Run, Series
 from reportgen.wording import count, number, whole
 
-_MIN_ROWS = 10
 _MIN_ZERO_ROWS = 5
 
 
@@ -27,7 +27,7 @@ def no_progress(facts: Facts, settings: schema.Gain) -> Outcome:
         return _stuck_at_zero(facts, rates)
     if run.reward:
         return _no_gradient(run)
-    if not run.loss or len(loss := run.loss.finite()) < _MIN_ROWS or _has_barely_begun(facts):
+    if not run.loss or len(loss := run.loss.finite()) < MIN_ROWS or _has_barely_begun(facts):
         return TOO_LITTLE_DATA
     start, end, size = end_means(loss.values)
     doubt = noise(loss.values) * math.sqrt(2 / size)

@@ -5,12 +5,10 @@ import math
 from reportgen.analysis.facts import MOST_LISTED, Facts
 from reportgen.analysis.metrics import Metric
 from reportgen.charts.captions import unit_note
-from reportgen.render.table import FOLDED_FROM, Cell, Table, cut_note, value_cell, without_empty_columns
-from reportgen.run import ALL_RESULTS
+from reportgen.render.table import FOLDED_FROM, MOST_COLUMNS, Cell, Table, cut_note, value_cell, without_empty_columns
 from reportgen.wording import listing, number
 
 _SOURCES = {"summary": "summary row", "after-summary": "evaluation after training"}
-_MOST_COLUMNS = 24
 
 
 def final_results(facts: Facts) -> Table:
@@ -25,7 +23,7 @@ def final_results(facts: Facts) -> Table:
 def rows_without_step(facts: Facts) -> Table:
     entries = [(final, metrics) for final, metrics in facts.final if final.source == "no-step"][:MOST_LISTED]
     names = list(dict.fromkeys(one.name for _, metrics in entries for one in metrics if one.role == "measure"))
-    names, left_out = names[:_MOST_COLUMNS], names[_MOST_COLUMNS:]
+    names, left_out = names[:MOST_COLUMNS], names[MOST_COLUMNS:]
     rows = []
     for final, metrics in entries if names else ():
         cells = {metric.name: _only_value(metric) for metric in metrics}
@@ -40,12 +38,11 @@ def rows_without_step(facts: Facts) -> Table:
 def _distinct(facts: Facts) -> list[tuple[Metric, str]]:
     """Each value with its source, once however many files repeat it."""
     listed: dict[str, list[tuple[Metric, str]]] = {}
-    for final, metrics in sorted(facts.final, key=lambda entry: entry[0].source == ALL_RESULTS):
-        for metric in metrics if final.source not in ("no-step", "earlier-summary") else ():
-            if metric.role != "bookkeeping" and metric.name != "train_loss":
-                same, value = listed.setdefault(metric.name, []), metric.series.values[0]
-                if not any(math.isclose(other.series.values[0], value, rel_tol=1e-6) for other, _ in same):
-                    same.append((metric, _SOURCES.get(final.source, final.source)))
+    for metric, source in facts.closing_values:
+        if metric.role != "bookkeeping" and metric.name != "train_loss":
+            same, value = listed.setdefault(metric.name, []), metric.series.values[0]
+            if not any(math.isclose(other.series.values[0], value, rel_tol=1e-6) for other, _ in same):
+                same.append((metric, _SOURCES.get(source, source)))
     return [entry for same in listed.values() for entry in same]
 
 

@@ -3,15 +3,14 @@
 import numpy as np
 
 from reportgen.analysis.facts import Facts
-from reportgen.render.table import FOLDED_FROM, Cell, Table, step_cell, value_cell, without_empty_columns
+from reportgen.render.table import FOLDED_FROM, MOST_COLUMNS, Cell, Table, step_cell, value_cell, without_empty_columns
 from reportgen.wording import at_steps, listing, number, whole
 
 _MOST_ROWS = 1000
-_MOST_COLUMNS = 24
 
 
 def history_table(facts: Facts) -> Table | None:
-    run, metrics = facts.run, facts.results[:_MOST_COLUMNS]
+    run, metrics = facts.run, facts.results[:MOST_COLUMNS]
     if not metrics:
         return None
     steps = np.unique(np.concatenate([metric.series.steps for metric in metrics]))
@@ -21,7 +20,7 @@ def history_table(facts: Facts) -> Table | None:
         notes.append(f"Of {whole(len(steps))} evaluations, the best ones and {_MOST_ROWS} evenly spaced are shown.")
         spaced = steps[np.linspace(0, len(steps) - 1, _MOST_ROWS).astype(np.int64)]
         steps = np.union1d(spaced, np.array(list(bests.values()), dtype=np.int64))
-    if left_out := [metric.name for metric in facts.results[_MOST_COLUMNS:]]:
+    if left_out := [metric.name for metric in facts.results[MOST_COLUMNS:]]:
         notes.append(f"There is no room for {listing(left_out)}.")
     if run.loss and not np.isin(steps, run.loss.steps).all():
         when = f"at {at_steps(run.loss.steps.tolist())}" if len(run.loss) <= 4 else "at some of these steps"

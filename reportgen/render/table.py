@@ -7,6 +7,7 @@ from reportgen.analysis.metrics import Metric
 from reportgen.wording import whole
 
 FOLDED_FROM = 16
+MOST_COLUMNS = 24
 
 
 @dataclass(frozen=True)

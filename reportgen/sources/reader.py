@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from reportgen.errors import InputError
-from reportgen.run import Damage, Run, Summary
+from reportgen.run import RATE_ROUNDING, VALUE_ROUNDING, Damage, Run, Summary
 from reportgen.sources.blocks import MAX_SERIES, TooManySeries
 from reportgen.sources.header import counts_epochs, read_header, read_status
 from reportgen.sources.hidden_nan import unmasked
@@ -119,6 +119,6 @@ def _eval_sizes(run: Run) -> dict[str, tuple[float, float]]:
     for key, rate in logged.items():
         prefix = key.removesuffix("_samples_per_second")
         if prefix != key and as_positive(rate) and (runtime := as_positive(logged.get(f"{prefix}_runtime"))):
-            doubt = 0.5 + 0.0005 * runtime + 0.00005 * rate
+            doubt = 0.5 + RATE_ROUNDING * runtime + VALUE_ROUNDING * rate
             sizes[prefix] = rate * runtime - doubt, rate * runtime + doubt
     return sizes

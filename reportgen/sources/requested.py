@@ -12,7 +12,7 @@ from reportgen.sources.source import Source
 
 def requested_runs(inputs: Sequence[str], name: str | None, config: Config) -> tuple[list[Source], list[InputError]]:
     """The runs of the inputs, or else of the config, and an error for each that was not found."""
-    entries = [_entry(typed, config) for typed in inputs] or config.runs
+    entries = _entries(inputs, config) or config.runs
     if not entries:
         raise ReportgenError("Name a run folder or a trainer_state.json, or list `runs:` in reportgen.yaml.")
     sources, failures = discover([_named(entry, name) for entry in entries])
@@ -22,7 +22,7 @@ def requested_runs(inputs: Sequence[str], name: str | None, config: Config) -> t
 
 
 def requested_run(typed: str, name: str | None, config: Config) -> Source:
-    return with_config_text(discover_one(_named(_entry(typed, config), name)), config, alone=True)
+    return with_config_text(discover_one(_named(_entries([typed], config)[0], name)), config, alone=True)
 
 
 def with_config_text(source: Source, config: Config, *, alone: bool) -> Source:
@@ -30,9 +30,11 @@ def with_config_text(source: Source, config: Config, *, alone: bool) -> Source:
     return replace(source, title=source.title or (config.title if alone else None), notes=source.notes or config.notes)
 
 
-def _entry(typed: str, config: Config) -> RunEntry:
-    listed = (entry for entry in config.runs if Path(entry.path).resolve() == Path(typed).resolve())
-    return next(listed, RunEntry(path=typed)).model_copy(update={"path": typed})
+def _entries(inputs: Sequence[str], config: Config) -> list[RunEntry]:
+    """An input that the config lists gets the first such entry's name, title and notes."""
+    listed = {Path(entry.path).resolve(): entry for entry in reversed(config.runs)}
+    known = (listed.get(Path(typed).resolve(), RunEntry(path=typed)) for typed in inputs)
+    return [entry.model_copy(update={"path": typed}) for entry, typed in zip(known, inputs, strict=True)]
 
 
 def _named(entry: RunEntry, name: str | None) -> RunEntry:
