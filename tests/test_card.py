@@ -152,6 +152,13 @@ def test_the_values_are_those_of_the_published_weights(prepare, options, loss, s
     assert says in card(**TARGET, **options).text and scores()["Loss"] == loss
 
 
+@pytest.mark.parametrize(("file", "loss"), [("eval_results.json", 0.1), ("all_results.json", 0.7)])
+def test_a_score_that_may_be_an_earlier_launchs_is_not_published(file, loss):
+    write_state(ROWS, global_step=35).with_name(file).write_text('{"eval_loss": 0.1}')
+    card(**TARGET)
+    assert scores()["Loss"] == loss
+
+
 def test_broken_weights_get_no_earlier_score():
     write_state(history(eval_loss=[0.5, math.nan]))
     result = card(**TARGET)

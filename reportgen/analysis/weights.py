@@ -6,6 +6,7 @@ from typing import Literal
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics import Metric
+from reportgen.run import ALL_RESULTS
 
 Choice = Literal["best", "last"]
 
@@ -42,7 +43,10 @@ def published_weights(facts: Facts, told: Choice | None) -> Weights:
 
 
 def _after_training(facts: Facts) -> list[tuple[Metric, float]]:
-    return [(one, float(one.series.values[0])) for one in facts.after_training if one.name.startswith("eval")]
+    """Without what only all_results.json has, which may be an earlier launch's score for other weights."""
+    current = {metric for metric, source in facts.closing_values if source != ALL_RESULTS}
+    evaluated = (one for one in facts.after_training if one in current and one.name.startswith("eval"))
+    return [(one, float(one.series.values[0])) for one in evaluated]
 
 
 def _was_loaded(facts: Facts) -> bool | None:

@@ -38,7 +38,7 @@ def index_pages(
     groups = comparable_groups(runs)
     colours = run_colours(runs, groups, config.comparison.highlight)
     figures, images = place_figures(overlays(runs, colours, config.comparison), config, "index-figures")
-    chosen = "The best of the ranked runs" if len(groups) < len(runs) else "The first runs by name"
+    chosen = "The best of the ranked runs" if len(groups) < len(runs) else "The first runs"
     index = Index(
         title=config.title or f"Comparison of {count(len(runs) + len(failures), 'run')}",
         summary=_summary(groups),
