@@ -10,11 +10,11 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from reportgen import yaml_text
-from reportgen.config.problems import described, loose_ends
+from reportgen.config import yaml_text
+from reportgen.config.problems import broken_references, described
 from reportgen.config.schema import Config
+from reportgen.config.shipped import DEFAULT_CONFIG
 from reportgen.errors import InputError, ReportgenError, unreadable
-from reportgen.resources import DEFAULT_CONFIG
 
 USER_CONFIG = Path("reportgen.yaml")
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
@@ -45,7 +45,7 @@ def load_config(source: ConfigSource = None, flags: Mapping[str, Any] | None = N
     defaults = yaml.load(DEFAULT_CONFIG.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader)) | {"runs": []}
     settings = _merged(_merged(defaults, user), _given(flags or {}))
     _fill_figures(settings)
-    problems = loose_ends(settings)
+    problems = broken_references(settings)
     try:
         config = Config.model_validate(settings)
     except ValidationError as error:

@@ -41,7 +41,7 @@ def described(error: ValidationError, settings: Mapping[str, Any], defaults: Map
     ]
 
 
-def loose_ends(settings: Mapping[str, Any]) -> list[str]:
+def broken_references(settings: Mapping[str, Any]) -> list[str]:
     """Mistakes that lie between keys, or between a key and the disk."""
     figures = settings["figures"] if isinstance(settings["figures"], Mapping) else {}
     problems = [

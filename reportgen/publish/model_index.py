@@ -7,10 +7,9 @@ from typing import Any
 
 import yaml
 
-from reportgen import yaml_text
 from reportgen.analysis.metrics import Metric
 from reportgen.analysis.patterns import words
-from reportgen.config import schema
+from reportgen.config import schema, yaml_text
 from reportgen.errors import InputError
 from reportgen.publish.card_text import CardText
 from reportgen.publish.yaml_edit import Path, with_value

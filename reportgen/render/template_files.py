@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from reportgen.config.shipped import TEMPLATES
 from reportgen.errors import InputError, unreadable
-from reportgen.resources import TEMPLATES
 
 _SUFFIXES = (".html", ".md", ".css", ".js", ".svg", ".txt", ".j2", ".jinja")
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-_PACKAGE = Path(__file__).parent
+_PACKAGE = Path(__file__).parent.parent
 # A wheel holds them inside the package; a checkout holds them beside it.
 _ROOT = _PACKAGE if (_PACKAGE / "config.yaml").is_file() else _PACKAGE.parent
 
