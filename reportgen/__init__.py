@@ -9,7 +9,7 @@ from reportgen.version import __version__
 if TYPE_CHECKING:
     from reportgen.api import build, card, diagnose, load
     from reportgen.callback import ReportCallback as ReportCallback
-    from reportgen.outcome import BuildResult, BuiltReport, CardResult
+    from reportgen.commands.outcome import BuildResult, BuiltReport, CardResult
     from reportgen.run import Run, Series
 
 # ReportCallback is public too. It is left out so that `import *` works without transformers.
@@ -30,7 +30,7 @@ __all__ = [
 _HOMES = {
     "api": ("build", "card", "diagnose", "load"),
     "callback": ("ReportCallback",),
-    "outcome": ("BuildResult", "BuiltReport", "CardResult"),
+    "commands.outcome": ("BuildResult", "BuiltReport", "CardResult"),
     "run": ("Run", "Series"),
 }
 

@@ -6,10 +6,10 @@ from concurrent.futures import Executor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from reportgen.batch import Options, build_all
+from reportgen.commands.build import Options, build_all
+from reportgen.commands.outcome import BuildResult, CardResult
 from reportgen.config.loading import ConfigSource, load_config
 from reportgen.config.schema import RunEntry
-from reportgen.outcome import BuildResult, CardResult
 from reportgen.sources.discovery import discover_one
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def load(source: Input) -> "Run":
 
 def diagnose(source: Input, *, config: ConfigSource = None) -> dict[str, Any]:
     """Return what one run's report.json would hold, and write nothing."""
-    from reportgen.pipeline import examine
+    from reportgen.commands.pipeline import examine
     from reportgen.render.json_report import report_data
 
     return report_data(*examine(discover_one(RunEntry(path=os.fspath(source))), load_config(config)))
@@ -75,7 +75,7 @@ def card(
     force: bool = False,
 ) -> CardResult:
     """Put the run's report into its model card: the local README.md, or with `push` the one on the Hub."""
-    from reportgen.carding import CardOptions, update_card
+    from reportgen.commands.card import CardOptions, update_card
 
     settings = load_config(config, {"card": {"task": task, "dataset": dataset, "split": split}})
     options = CardOptions(Path(readme) if readme else None, name, weights, push, create_pr, dry_run, force)

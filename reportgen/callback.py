@@ -10,9 +10,9 @@ from typing import Any
 
 from transformers import TrainerCallback
 
+from reportgen.commands.fingerprint import run_fingerprint, settings_fingerprint
+from reportgen.commands.pipeline import render_run
 from reportgen.config.loading import ConfigSource, load_config
-from reportgen.fingerprint import run_fingerprint, settings_fingerprint
-from reportgen.pipeline import render_run
 from reportgen.publish.atomic import write_atomically
 from reportgen.publish.folder import write_folder
 from reportgen.publish.hub import FOLDER

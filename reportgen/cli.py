@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from reportgen import terminal
+from reportgen.commands import terminal
 from reportgen.errors import ReportgenError
 from reportgen.version import __version__
 
@@ -82,9 +82,9 @@ def build(
     open_page: Annotated[bool, Option("--open", help="Open the page in a browser.")] = False,
 ) -> None:
     """Write a report for each run, and compare several."""
-    from reportgen.batch import Options, build_all
+    from reportgen.commands.build import Options, build_all
+    from reportgen.commands.workers import default_jobs
     from reportgen.config.loading import load_config
-    from reportgen.workers import default_jobs
 
     wanted = None if formats is None else formats.lower().replace(",", " ").split()
     settings = load_config(config, {"output": output, "formats": wanted}, inputs=bool(inputs))
@@ -113,12 +113,12 @@ def diagnose(
     fail_on: Annotated[Level, Option(help="Exit 1 on a finding of this severity or worse.")] = Level.error,
 ) -> None:
     """Print each run's headline and findings, and write nothing."""
+    from reportgen.commands.pipeline import examine, overflow_allowed
+    from reportgen.commands.workers import each_run
     from reportgen.config.loading import load_config
-    from reportgen.pipeline import examine, overflow_allowed
     from reportgen.render.headline import caveats, headline, verdict
     from reportgen.render.json_report import json_text, report_data
     from reportgen.sources.requested import requested_runs
-    from reportgen.workers import each_run
 
     settings = load_config(config, inputs=bool(inputs))
     sources, not_found = requested_runs(inputs or [], None, settings)

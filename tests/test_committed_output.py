@@ -11,7 +11,7 @@ import pytest
 from support import falling, history, run_command, tree, write_arguments, write_state
 
 import reportgen
-from reportgen import fingerprint
+from reportgen.commands import fingerprint
 
 ROWS = history(loss=falling(40), eval_wer=[0.5, 0.3])
 

@@ -7,20 +7,20 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING
 
+from reportgen.commands.fingerprint import combined, run_fingerprint, settings_fingerprint
+from reportgen.commands.outcome import BuildResult, BuiltReport
+from reportgen.commands.workers import each_run, process_pool
 from reportgen.config.schema import Config
 from reportgen.errors import InputError, ReportgenError
-from reportgen.fingerprint import combined, run_fingerprint, settings_fingerprint
-from reportgen.outcome import BuildResult, BuiltReport
 from reportgen.publish.folder import read_manifest, stale_files, write_folder
 from reportgen.publish.manifest import Manifest
 from reportgen.sources.naming import folder_name
 from reportgen.sources.requested import requested_runs
 from reportgen.sources.source import Source
-from reportgen.workers import each_run, process_pool
 
 if TYPE_CHECKING:
     from reportgen.analysis.comparison import Digest
-    from reportgen.pipeline import Rendered
+    from reportgen.commands.pipeline import Rendered
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def build_all(inputs: Sequence[str], name: str | None, config: Config, options: 
 
 
 def _render_and_write(jobs: list[_Job], config: Config, options: Options) -> None:
-    from reportgen.pipeline import render_run  # A build with nothing to do is quicker without numpy.
+    from reportgen.commands.pipeline import render_run  # A build with nothing to do is quicker without numpy.
 
     if options.check:  # It reads a stale run without drawing it, to tell an unreadable one from an outdated one.
         config = config.model_copy(update={"formats": ["json"]})
@@ -118,7 +118,7 @@ def _with_index(
     if options.check:
         return replace(result, stale={**result.stale, **stale})
     if stale or options.force:
-        from reportgen.pipeline import digest_run, overflow_allowed
+        from reportgen.commands.pipeline import digest_run, overflow_allowed
         from reportgen.render.index import index_pages
 
         try:

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from reportgen.analysis.weights import Choice, published_weights
+from reportgen.commands.fingerprint import run_fingerprint, settings_fingerprint
+from reportgen.commands.outcome import CardResult
+from reportgen.commands.pipeline import Rendered, examine, render_examined
 from reportgen.config.schema import Config, Markdown
 from reportgen.errors import ReportgenError, unreadable
-from reportgen.fingerprint import run_fingerprint, settings_fingerprint
-from reportgen.outcome import CardResult
-from reportgen.pipeline import Rendered, examine, render_examined
 from reportgen.publish import hub
 from reportgen.publish.atomic import write_atomically
 from reportgen.publish.card_text import CardText, split_card

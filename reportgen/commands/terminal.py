@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from reportgen.outcome import BuildResult, CardResult
+from reportgen.commands.outcome import BuildResult, CardResult
 from reportgen.wording import printable, tally_in_words
 
 if TYPE_CHECKING:
