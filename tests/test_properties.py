@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import reportgen
 from reportgen.analysis.smoothing import thinned
-from reportgen.publish.card_text import END, START, split_card
+from reportgen.publish.card.text import END, START, split_card
 
 KEYS = ["loss", "eval_loss", "eval_wer", "eval_f1", "grad_norm", "learning_rate", "reward", "fp16_scale", "epoch"]
 SUMMARY_KEYS = ["train_loss", "train_runtime", "train_steps_per_second", "train_samples_per_second"]

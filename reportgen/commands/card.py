@@ -12,9 +12,9 @@ from reportgen.config.schema import Config, Markdown
 from reportgen.errors import ReportgenError, unreadable
 from reportgen.publish import hub
 from reportgen.publish.atomic import write_atomically
-from reportgen.publish.card_text import CardText, split_card
+from reportgen.publish.card.model_index import Unwritable, with_result
+from reportgen.publish.card.text import CardText, split_card
 from reportgen.publish.folder import write_folder
-from reportgen.publish.model_index import Unwritable, with_result
 from reportgen.render.card_section import card_section
 from reportgen.sources.requested import requested_run
 from reportgen.sources.source import Source, is_checkpoint

@@ -11,8 +11,8 @@ from reportgen.analysis.metrics import Metric
 from reportgen.analysis.patterns import words
 from reportgen.config import schema, yaml_text
 from reportgen.errors import InputError
-from reportgen.publish.card_text import CardText
-from reportgen.publish.yaml_edit import Path, with_value
+from reportgen.publish.card.text import CardText
+from reportgen.publish.card.yaml_edit import Path, with_value
 from reportgen.wording import listing, printable
 
 Scores = Sequence[tuple[Metric, float]]
