@@ -28,7 +28,7 @@ def load(source: Input) -> "Run":
 def diagnose(source: Input, *, config: ConfigSource = None) -> dict[str, Any]:
     """Return what one run's report.json would hold, and write nothing."""
     from reportgen.commands.pipeline import examine
-    from reportgen.render.json_report import report_data
+    from reportgen.report.data import report_data
 
     return report_data(*examine(discover_one(RunEntry(path=os.fspath(source))), load_config(config)))
 

@@ -11,8 +11,8 @@ from reportgen.analysis.facts import Facts, analyse
 from reportgen.config.schema import Config
 from reportgen.findings.diagnosis import Diagnosis, diagnose
 from reportgen.publish.manifest import Manifest
-from reportgen.render.headline import headline, tally
-from reportgen.render.json_report import json_text, report_data
+from reportgen.report.data import json_text, report_data
+from reportgen.report.headline import headline, tally
 from reportgen.sources.reader import read_run
 from reportgen.sources.source import Source
 

@@ -4,8 +4,8 @@ from reportgen.analysis.metrics import Metric
 from reportgen.analysis.weights import Weights
 from reportgen.config.schema import Config
 from reportgen.render.report import Report
-from reportgen.render.table import Cell, Table, value_cell, without_empty_columns
 from reportgen.render.templating import render
+from reportgen.report.table import Cell, Table, value_cell, without_empty_columns
 from reportgen.wording import whole
 
 _MOST_SCORES = 30

@@ -8,11 +8,11 @@ from reportgen.analysis.comparison import Digest, Group, best_cost, comparable_g
 from reportgen.analysis.metrics import Metric
 from reportgen.charts.overlays import overlays, run_colours
 from reportgen.config.schema import Config
-from reportgen.render.details import setting_in_words
 from reportgen.render.figures import Figure, css_colour, place_figures
-from reportgen.render.headline import STATUS_WORDS
-from reportgen.render.table import Cell, Table, step_cell, without_empty_columns
 from reportgen.render.templating import render
+from reportgen.report.details import setting_in_words
+from reportgen.report.headline import STATUS_WORDS
+from reportgen.report.table import Cell, Table, step_cell, without_empty_columns
 from reportgen.sources.naming import folder_name
 from reportgen.sources.setup import SHOWN_WHEN_SET
 from reportgen.wording import count, listing, tally_in_words, whole

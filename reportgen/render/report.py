@@ -8,15 +8,15 @@ from reportgen.charts.run_charts import run_charts
 from reportgen.config.schema import Config
 from reportgen.findings.diagnosis import Diagnosis
 from reportgen.findings.finding import Finding
-from reportgen.render.details import Details, details, not_drawn
 from reportgen.render.figures import Figure, place_figures
-from reportgen.render.headline import Headline, caveats, headline, verdict
-from reportgen.render.history import history_table
-from reportgen.render.json_report import report_data
 from reportgen.render.notes import Notes, cleaned_notes
-from reportgen.render.results import curve_results, other_results, selection_in_words
-from reportgen.render.table import Table
 from reportgen.render.templating import render
+from reportgen.report.data import report_data
+from reportgen.report.details import Details, details, not_drawn
+from reportgen.report.headline import Headline, caveats, headline, verdict
+from reportgen.report.history import history_table
+from reportgen.report.results import curve_results, other_results, selection_in_words
+from reportgen.report.table import Table
 
 
 @dataclass(frozen=True)

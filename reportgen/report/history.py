@@ -3,7 +3,7 @@
 import numpy as np
 
 from reportgen.analysis.facts import Facts
-from reportgen.render.table import FOLDED_FROM, MOST_COLUMNS, Cell, Table, step_cell, value_cell, without_empty_columns
+from reportgen.report.table import FOLDED_FROM, MOST_COLUMNS, Cell, Table, step_cell, value_cell, without_empty_columns
 from reportgen.wording import at_steps, listing, number, whole
 
 _MOST_ROWS = 1000
