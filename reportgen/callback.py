@@ -10,11 +10,9 @@ from typing import Any
 
 from transformers import TrainerCallback
 
-from reportgen.commands.fingerprint import run_fingerprint, settings_fingerprint
 from reportgen.commands.pipeline import render_run
 from reportgen.config.loading import ConfigSource, load_config
 from reportgen.publish.atomic import write_atomically
-from reportgen.publish.folder import write_folder
 from reportgen.publish.hub import FOLDER
 from reportgen.run import Setup
 from reportgen.sources.header import checkpoint_folder
@@ -69,9 +67,7 @@ class ReportCallback(TrainerCallback):  # type: ignore[misc]
         config, folder = load_config(self._config), Path(args.output_dir).resolve()
         source = Source(self._name or folder.name, folder, (state_file,), setup=_setup(args, model))
         source = with_config_text(source, config, alone=True)
-        fingerprint = run_fingerprint(source, settings_fingerprint(config))
-        rendered = render_run(source, config)
-        write_folder(folder / FOLDER, rendered.files, rendered.manifest(fingerprint), force=False)
+        render_run(source, config).write(folder / FOLDER, force=False)
 
 
 @contextmanager

@@ -116,7 +116,8 @@ def diagnose(
     from reportgen.commands.pipeline import examine, overflow_allowed
     from reportgen.commands.workers import each_run
     from reportgen.config.loading import load_config
-    from reportgen.report.data import json_text, report_data
+    from reportgen.render.formats import json_text
+    from reportgen.report.data import report_data
     from reportgen.report.headline import caveats, headline, verdict
     from reportgen.sources.requested import requested_runs
 

@@ -69,3 +69,8 @@ def at_steps(steps: Sequence[int]) -> str:
 def shortened(text: str, most: int) -> str:
     """Cut from the middle: the names in a family differ at either end."""
     return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
+
+
+def sentences(*parts: str) -> str:
+    """Those that are not empty, as one paragraph."""
+    return " ".join(part for part in parts if part)

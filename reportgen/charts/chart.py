@@ -63,8 +63,6 @@ class Chart:
     x: Axis
     y: Axis
     curves: tuple[Curve, ...]
-    caption: str
-    alt: str
     events: tuple[Event, ...] = ()
     epoch_ticks: tuple[tuple[float, str], ...] = ()
 

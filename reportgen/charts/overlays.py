@@ -8,14 +8,12 @@ import numpy as np
 
 from reportgen.analysis.comparison import Digest, Group
 from reportgen.charts.axes import position_axis, value_axis
-from reportgen.charts.captions import legend_note
 from reportgen.charts.chart import Chart, Curve, Style
 from reportgen.charts.curves import edge_notes
 from reportgen.charts.palette import SERIES
 from reportgen.charts.run_charts import unique_slug
 from reportgen.config import schema
 from reportgen.run import Floats, Ints
-from reportgen.wording import count, listing
 
 _MOST_CHARTS = 10
 _LENGTHS_APART = 20
@@ -67,15 +65,7 @@ def _overlay(slug: str, name: str, runs: list[Digest], colours: dict[str, int], 
         style: Style = "trend" if trend else "markers" if few else "line"
         curves.append(Curve(run.name, colour, x, logged, style, trend, tuple(notes), suffix=suffix))
     x_axis = position_axis(_AXIS_LABELS[axis], max(float(curve.x.max()) for curve in curves), whole=axis == "steps")
-    lasts = [
-        f"{run.name} {run.metrics[name].show(run.metrics[name].series.values[-1])}"
-        for run in runs
-        if run.name in colours
-    ]
-    course = f"{name} of {count(len(runs), 'run')}." + (f" Last logged values: {listing(lasts, 8)}." if lasts else "")
-    smoothed = "Long logs are smoothed." if any(curve.trend for curve in curves) else ""
-    caption = " ".join(filter(None, [course, smoothed, legend_note(curves, y)]))
-    return Chart(slug, name, x_axis, y, tuple(curves), caption, course)
+    return Chart(slug, name, x_axis, y, tuple(curves))
 
 
 def _positions(run: Digest, steps: Ints, axis: schema.Axis) -> Floats:

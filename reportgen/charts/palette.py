@@ -17,3 +17,7 @@ VARIABLES = ROLES | {f"series-{index}": colour for index, colour in enumerate(SE
 
 def curve_colour(index: int | None) -> str:
     return ROLES["faint"] if index is None else SERIES[index % len(SERIES)]
+
+
+def css_colour(index: int | None) -> str:
+    return f"var(--series-{index}, {curve_colour(index)})"

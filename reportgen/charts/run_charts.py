@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from reportgen.analysis.facts import Facts
-from reportgen.charts import captions
 from reportgen.charts.axes import position_axis, ticks, value_axis, with_room
 from reportgen.charts.chart import Axis, Chart, Event
 from reportgen.charts.curves import make_curve
@@ -71,11 +70,9 @@ def _chart(
         )
         for metric, colour in zip(metrics, panel.colours, strict=True)
     )
-    course = captions.course(metrics, facts)
     shown = {metric.name for metric in metrics}
     events = tuple(_event(finding) for finding in findings if _concerned(finding, facts) & shown)
-    caption = " ".join(filter(None, [course, captions.unit_note(metrics), captions.legend_note(curves, y, events)]))
-    return Chart(slug, panel.title, x, y, curves, caption, f"{panel.title}, by step. {course}", events, epoch_ticks)
+    return Chart(slug, panel.title, x, y, curves, events, epoch_ticks)
 
 
 def _concerned(finding: Finding, facts: Facts) -> set[str | None]:

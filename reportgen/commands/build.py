@@ -14,6 +14,7 @@ from reportgen.config.schema import Config
 from reportgen.errors import InputError, ReportgenError
 from reportgen.publish.folder import read_manifest, stale_files, write_folder
 from reportgen.publish.manifest import Manifest
+from reportgen.render.formats import index_files, index_formats, report_formats
 from reportgen.sources.naming import folder_name
 from reportgen.sources.requested import requested_runs
 from reportgen.sources.source import Source
@@ -51,7 +52,7 @@ def build_all(inputs: Sequence[str], name: str | None, config: Config, options: 
     settings = settings_fingerprint(config)
     jobs = [_Job(one, config.output / folder_name(one.name), run_fingerprint(one, settings)) for one in sources]
     for job in jobs:
-        job.stale = stale_files(job.folder, job.fingerprint, [f"report.{suffix}" for suffix in config.formats])
+        job.stale = stale_files(job.folder, job.fingerprint, list(report_formats(config)))
     if todo := [job for job in jobs if job.stale or (options.force and not options.check)]:
         _render_and_write(todo, config, options)
 
@@ -63,7 +64,7 @@ def build_all(inputs: Sequence[str], name: str | None, config: Config, options: 
         errors=tuple(errors.values()),
         stale={path: reason for job in read for path, reason in job.stale.items()} if options.check else {},
     )
-    if len(jobs) + len(not_found) < 2 or not read or set(config.formats) == {"json"}:
+    if len(jobs) + len(not_found) < 2 or not read or not index_formats(config):
         return result
     return _with_index(result, read, _unread(jobs, not_found), config, options)
 
@@ -87,7 +88,7 @@ def _render_and_write(jobs: list[_Job], config: Config, options: Options) -> Non
 
 def _write(job: _Job, rendered: "Rendered", options: Options) -> None:
     try:
-        write_folder(job.folder, rendered.files, rendered.manifest(job.fingerprint), force=options.force)
+        rendered.write(job.folder, force=options.force)
     except ReportgenError as error:
         job.error = error
     job.rebuilt, job.notices, job.digest = True, rendered.notices, rendered.digest
@@ -113,18 +114,19 @@ def _with_index(
     result: BuildResult, jobs: list[_Job], unread: list[tuple[str, str]], config: Config, options: Options
 ) -> BuildResult:
     fingerprint = combined([job.fingerprint for job in jobs], unread, config.title, config.comparison.model_dump())
-    pages = [f"index.{suffix}" for suffix in config.formats if suffix != "json"]
+    pages = list(index_formats(config))
     stale = stale_files(config.output, fingerprint, pages)
     if options.check:
         return replace(result, stale={**result.stale, **stale})
     if stale or options.force:
         from reportgen.commands.pipeline import digest_run, overflow_allowed
-        from reportgen.render.index import index_pages
+        from reportgen.report.index import make_index
 
         try:
             runs = [job.digest or digest_run(job.source, config) for job in jobs]
             with overflow_allowed():
-                files = index_pages(runs, {report.name: report.findings for report in result.reports}, unread, config)
+                tallies = {report.name: report.findings for report in result.reports}
+                files = index_files(make_index(runs, tallies, unread, config), config)
             write_folder(config.output, files, Manifest(fingerprint), force=options.force)
         except ReportgenError as error:
             return replace(result, errors=(*result.errors, error))

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from reportgen.analysis.weights import Choice, published_weights
-from reportgen.commands.fingerprint import run_fingerprint, settings_fingerprint
 from reportgen.commands.outcome import CardResult
 from reportgen.commands.pipeline import Rendered, examine, render_examined
 from reportgen.config.schema import Config, Markdown
@@ -14,8 +13,8 @@ from reportgen.publish import hub
 from reportgen.publish.atomic import write_atomically
 from reportgen.publish.card.model_index import Unwritable, with_result
 from reportgen.publish.card.text import CardText, split_card
-from reportgen.publish.folder import write_folder
-from reportgen.render.card_section import card_section
+from reportgen.render.formats import card_section
+from reportgen.report.card import make_card_section
 from reportgen.sources.requested import requested_run
 from reportgen.sources.source import Source, is_checkpoint
 
@@ -46,11 +45,12 @@ def update_card(typed: str, config: Config, options: CardOptions) -> CardResult:
     card, rendered = _updated(card, source, config, options.weights or ("last" if is_checkpoint(folder.name) else None))
 
     after, url = card.encoded(), None
-    manifest = rendered.manifest(run_fingerprint(source, settings_fingerprint(config)))
     if remote and not options.dry_run:
-        url = hub.push(remote, after, rendered.files, manifest, create_pr=options.create_pr, force=options.force)
+        url = hub.push(
+            remote, after, rendered.files, rendered.manifest, create_pr=options.create_pr, force=options.force
+        )
     elif not options.dry_run:
-        write_folder(path.parent / hub.FOLDER, rendered.files, manifest, force=options.force)
+        rendered.write(path.parent / hub.FOLDER, force=options.force)
         write_atomically(path.resolve(), after)
     old, new = (contents.decode(errors="replace") for contents in (before, after))
     diff = difflib.unified_diff(old.splitlines(), new.splitlines(), f"a/{path.name}", f"b/{path.name}", lineterm="")
@@ -64,11 +64,10 @@ def _updated(card: CardText, source: Source, config: Config, told: Choice | None
     if told == "best" and weights.choice != "best":
         raise ReportgenError(f"{source.name}: records no best checkpoint; leave out --weights best")
     rendered, report = render_examined(source, facts, diagnosis, config)
-    assert report is not None
     notices = list(rendered.notices)
     if weights.assumed:
         notices.append("The best checkpoint is assumed to have been loaded at the end; if not, add --weights last.")
-    card = card.with_section(card_section(report, weights, config))
+    card = card.with_section(card_section(make_card_section(report, weights, config), config))
     try:
         card = with_result(card, source.name, weights.scores, config.card)
     except Unwritable as missing:

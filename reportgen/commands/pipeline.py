@@ -1,23 +1,23 @@
-"""One run, from its files to those of its report. Nothing here writes, so it can run in any worker."""
+"""One run, from its files to those of its report. Rendering writes nothing, so it can run in any worker."""
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 import numpy as np
 
 from reportgen.analysis.comparison import Digest, digest
 from reportgen.analysis.facts import Facts, analyse
+from reportgen.commands.fingerprint import run_fingerprint, settings_fingerprint
 from reportgen.config.schema import Config
 from reportgen.findings.diagnosis import Diagnosis, diagnose
+from reportgen.publish.folder import write_folder
 from reportgen.publish.manifest import Manifest
-from reportgen.report.data import json_text, report_data
-from reportgen.report.headline import headline, tally
+from reportgen.render.formats import Files, report_files
+from reportgen.report.headline import tally
+from reportgen.report.report import Report, make_report
 from reportgen.sources.reader import read_run
 from reportgen.sources.source import Source
-
-if TYPE_CHECKING:
-    from reportgen.render.report import Report
 
 # A run that blew up logs values whose sums and squares overflow. That is data, and no cause for a library's warning.
 overflow_allowed = partial(np.errstate, all="ignore")
@@ -25,14 +25,15 @@ overflow_allowed = partial(np.errstate, all="ignore")
 
 @dataclass(frozen=True)
 class Rendered:
-    files: dict[str, bytes]
-    headline: str
-    findings: dict[str, int]
+    """A report that is ready to be written."""
+
+    files: Files
+    manifest: Manifest
     notices: tuple[str, ...]
     digest: Digest
 
-    def manifest(self, fingerprint: str) -> Manifest:
-        return Manifest(fingerprint, headline=self.headline, findings=self.findings)
+    def write(self, folder: Path, *, force: bool) -> None:
+        write_folder(folder, self.files, self.manifest, force=force)
 
 
 def examine(source: Source, config: Config) -> tuple[Facts, Diagnosis]:
@@ -50,18 +51,13 @@ def render_run(source: Source, config: Config) -> Rendered:
     return render_examined(source, *examine(source, config), config)[0]
 
 
-def render_examined(
-    source: Source, facts: Facts, diagnosis: Diagnosis, config: Config
-) -> "tuple[Rendered, Report | None]":
-    """The Report is there when a page was asked for."""
-    files, report = {}, None
+def render_examined(source: Source, facts: Facts, diagnosis: Diagnosis, config: Config) -> tuple[Rendered, Report]:
     with overflow_allowed():
-        if "json" in config.formats:
-            files["report.json"] = json_text(report_data(facts, diagnosis)).encode()
-        if set(config.formats) - {"json"}:
-            from reportgen.render.report import make_report, report_pages  # Slow to import, and JSON needs none of it.
-
-            report = make_report(facts, diagnosis, config, source.title, source.notes)
-            files |= report_pages(report, config)
-        line = str(headline(facts, config.metrics))
-        return Rendered(files, line, tally(diagnosis), facts.run.notices, digest(facts, config.metrics)), report
+        report = make_report(facts, diagnosis, config, source.title, source.notes)
+        files = report_files(report, config)
+        manifest = Manifest(
+            run_fingerprint(source, settings_fingerprint(config)),
+            headline=str(report.headline),
+            findings=tally(diagnosis),
+        )
+        return Rendered(files, manifest, facts.run.notices, digest(facts, config.metrics)), report

@@ -8,9 +8,10 @@ from typing import Any, Literal
 
 from markupsafe import Markup
 
-from reportgen.charts.chart import Chart, Curve
-from reportgen.charts.palette import curve_colour
+from reportgen.charts.chart import Curve, Picture
+from reportgen.charts.palette import css_colour
 from reportgen.config.schema import Config
+from reportgen.report.figure import Figure
 from reportgen.run import Floats
 from reportgen.wording import printable
 
@@ -26,11 +27,8 @@ class LegendEntry:
 
 
 @dataclass(frozen=True)
-class Figure:
-    slug: str
-    title: str
-    caption: str
-    alt: str
+class Drawn:
+    figure: Figure
     legend: list[LegendEntry]
     svg: Markup
     readout: dict[str, Any]
@@ -39,38 +37,43 @@ class Figure:
     """The address of the image, for Markdown."""
 
 
-def place_figures(charts: Sequence[Chart], config: Config, folder: str) -> tuple[list[Figure], dict[str, bytes]]:
-    """Draw the charts. Return them with the image files that the Markdown refers to, by path."""
+def draw_figures(figures: Sequence[Figure], config: Config, folder: str) -> tuple[list[Drawn], dict[str, bytes]]:
+    """Return the figures as drawn, and the image files that the Markdown refers to, by path."""
     from reportgen.charts.export import export  # matplotlib takes longer to import than all the rest.
 
-    images = config.markdown.images
-    wanted: Literal["png", "svg"] | None = None if "md" not in config.formats else "svg" if images == "svg" else "png"
-    figures, files = [], {}
-    for picture in export(charts, inline="html" in config.formats, file=wanted):
-        chart = picture.chart
-        image = f"{folder}/{chart.slug}.{wanted}"
-        if picture.file and images == "embedded":
+    image_type = _image_type(config)
+    pictures = export([figure.chart for figure in figures], inline="html" in config.formats, file=image_type)
+    drawn, files = [], {}
+    for figure, picture in zip(figures, pictures, strict=True):
+        image = f"{folder}/{figure.slug}.{image_type}"
+        if picture.file and config.markdown.images == "embedded":
             image = f"data:image/png;base64,{base64.b64encode(picture.file).decode()}"
         elif picture.file:
             files[image] = picture.file
-        named = {index: curve for index, curve in enumerate(chart.curves) if curve.colour is not None}
-        legend = [
-            LegendEntry(index, one.label, css_colour(one.colour), one.style == "markers")
-            for index, one in named.items()
-        ]
-        readout = {
-            "axis": chart.x.label,
-            "range": [chart.x.low, chart.x.high],
-            "area": [round(share, 5) for share in picture.area],
-            "curves": [_readout(index, curve) for index, curve in named.items()],
-        }
-        svg = Markup(picture.inline_svg or "")
-        figures.append(Figure(chart.slug, chart.title, chart.caption, chart.alt, legend, svg, readout, Markup(image)))
-    return figures, files
+        drawn.append(_drawn(figure, picture, image))
+    return drawn, files
 
 
-def css_colour(index: int | None) -> str:
-    return f"var(--series-{index}, {curve_colour(index)})"
+def _image_type(config: Config) -> Literal["png", "svg"] | None:
+    if "md" not in config.formats:
+        return None
+    return "svg" if config.markdown.images == "svg" else "png"
+
+
+def _drawn(figure: Figure, picture: Picture, image: str) -> Drawn:
+    chart = figure.chart
+    named = {index: curve for index, curve in enumerate(chart.curves) if curve.colour is not None}
+    legend = [
+        LegendEntry(index, curve.label, css_colour(curve.colour), curve.style == "markers")
+        for index, curve in named.items()
+    ]
+    readout = {
+        "axis": chart.x.label,
+        "range": [chart.x.low, chart.x.high],
+        "area": [round(share, 5) for share in picture.area],
+        "curves": [_readout(index, curve) for index, curve in named.items()],
+    }
+    return Drawn(figure, legend, Markup(picture.inline_svg or ""), readout, Markup(image))
 
 
 def _readout(index: int, curve: Curve) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """The user's Markdown notes, cleaned of active content."""
 
 import re
-from dataclasses import dataclass
 
 import markdown
 import nh3
@@ -11,16 +10,22 @@ from markupsafe import Markup
 _IMAGE = re.compile(r'<img alt="([^"]*)" src="([^"]*)"[^>]*>')
 
 
-@dataclass(frozen=True)
-class Notes:
-    html: Markup
-    markdown: Markup
+def notes_as_html(text: str) -> Markup:
+    return Markup(_cleaned(_converted(text)))
 
 
-def cleaned_notes(text: str) -> Notes:
+def notes_as_markdown(text: str) -> Markup:
+    """Markdown that holds HTML, or a link that had to be removed, is passed on in its cleaned form."""
+    converted = _converted(text)
+    html = _cleaned(converted)
+    is_plain = not re.search(r"<[\w/!?]", text) and html.count(" href=") == converted.count(" href=")
+    return Markup(text.strip() if is_plain else html)
+
+
+def _converted(text: str) -> str:
     raw = markdown.markdown(text, extensions=["tables", "fenced_code", "sane_lists"])
-    linked = _IMAGE.sub(lambda image: f'<a href="{image[2]}">{image[1] or "image"}</a>', raw)
-    html = nh3.clean(linked, tags=nh3.ALLOWED_TAGS - {"img", "area", "map"})
-    # Markdown that holds HTML or a link that was removed is passed on in its cleaned form.
-    is_plain = not re.search(r"<[\w/!?]", text) and html.count(" href=") == linked.count(" href=")
-    return Notes(Markup(html), Markup(text.strip() if is_plain else html))
+    return _IMAGE.sub(lambda image: f'<a href="{image[2]}">{image[1] or "image"}</a>', raw)
+
+
+def _cleaned(html: str) -> str:
+    return nh3.clean(html, tags=nh3.ALLOWED_TAGS - {"img", "area", "map"})

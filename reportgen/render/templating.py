@@ -11,6 +11,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from markupsafe import Markup
 
 from reportgen.errors import ReportgenError
+from reportgen.render.notes import notes_as_html, notes_as_markdown
 from reportgen.render.template_files import TemplateFiles, template_files
 from reportgen.version import __version__
 from reportgen.wording import printable
@@ -58,6 +59,7 @@ def _environment(files: TemplateFiles, *, html: bool) -> ImmutableSandboxedEnvir
         keep_trailing_newline=True,
     )
     environment.filters["breakable"] = _breakable
+    environment.filters["notes"] = notes_as_html if html else notes_as_markdown
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment
 

@@ -1,6 +1,5 @@
 """report.json."""
 
-import json
 import math
 from typing import Any
 
@@ -51,10 +50,6 @@ def report_data(facts: Facts, diagnosis: Diagnosis) -> dict[str, Any]:
         "unchecked": list(diagnosis.unchecked),
         "notices": list(run.notices),
     }
-
-
-def json_text(data: object) -> str:
-    return json.dumps(data, indent=2, allow_nan=False) + "\n"
 
 
 def _series(metric: Metric) -> dict[str, Any]:

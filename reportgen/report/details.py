@@ -6,8 +6,8 @@ import numpy as np
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.summary import BatchSize
-from reportgen.charts.captions import schedule_in_words
 from reportgen.charts.chart import Chart
+from reportgen.report.captions import schedule_in_words
 from reportgen.run import Header, Ints, Setting
 from reportgen.wording import count, duration, listing, number, shortened, whole
 

@@ -4,7 +4,7 @@ import math
 
 from reportgen.analysis.facts import MOST_LISTED, Facts
 from reportgen.analysis.metrics import Metric
-from reportgen.charts.captions import unit_note
+from reportgen.report.captions import unit_note
 from reportgen.report.table import FOLDED_FROM, MOST_COLUMNS, Cell, Table, cut_note, value_cell, without_empty_columns
 from reportgen.wording import listing, number
 

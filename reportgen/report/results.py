@@ -5,7 +5,7 @@ from itertools import groupby
 
 from reportgen.analysis.facts import MOST_LISTED, Facts
 from reportgen.analysis.metrics import Metric
-from reportgen.charts.captions import unit_note
+from reportgen.report.captions import unit_note
 from reportgen.report.finals import final_results, rows_without_step
 from reportgen.report.table import FOLDED_FROM, Cell, Table, cut_note, step_cell, value_cell, without_empty_columns
 from reportgen.wording import number, whole

@@ -1,25 +1,32 @@
 """The section of a model card."""
 
+from dataclasses import dataclass
+
 from reportgen.analysis.metrics import Metric
 from reportgen.analysis.weights import Weights
 from reportgen.config.schema import Config
-from reportgen.render.report import Report
-from reportgen.render.templating import render
+from reportgen.report.figure import Figure
+from reportgen.report.report import Report
 from reportgen.report.table import Cell, Table, value_cell, without_empty_columns
 from reportgen.wording import whole
 
 _MOST_SCORES = 30
 
 
-def card_section(report: Report, weights: Weights, config: Config) -> str:
+@dataclass(frozen=True)
+class CardSection:
+    report: Report
+    weights: str
+    scores: Table
+    figures: list[Figure]
+
+
+def make_card_section(report: Report, weights: Weights, config: Config) -> CardSection:
     rows = [
         [Cell(metric.name), value_cell(metric, value), _best(metric)] for metric, value in weights.scores[:_MOST_SCORES]
     ]
     scores = without_empty_columns(Table("Results", ["Metric", "Published weights", "Best in the run"], rows))
-    figures = report.figures[: config.card.figures]
-    return render(
-        "card.md", config.templates, report=report, scores=scores, weights=weights_in_words(weights), figures=figures
-    )
+    return CardSection(report, weights_in_words(weights), scores, report.figures[: config.card.figures])
 
 
 def weights_in_words(weights: Weights) -> str:

@@ -2,24 +2,28 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 from urllib.parse import quote
 
 from reportgen.analysis.comparison import Digest, Group, best_cost, comparable_groups
 from reportgen.analysis.metrics import Metric
+from reportgen.charts.chart import Chart
 from reportgen.charts.overlays import overlays, run_colours
+from reportgen.charts.palette import css_colour
 from reportgen.config.schema import Config
-from reportgen.render.figures import Figure, css_colour, place_figures
-from reportgen.render.templating import render
+from reportgen.report.captions import legend_note
 from reportgen.report.details import setting_in_words
+from reportgen.report.figure import Figure
 from reportgen.report.headline import STATUS_WORDS
 from reportgen.report.table import Cell, Table, step_cell, without_empty_columns
 from reportgen.sources.naming import folder_name
 from reportgen.sources.setup import SHOWN_WHEN_SET
-from reportgen.wording import count, listing, tally_in_words, whole
+from reportgen.wording import count, listing, sentences, tally_in_words, whole
 
 
 @dataclass(frozen=True)
 class Index:
+    data: dict[str, Any]
     title: str
     summary: str
     table: Table
@@ -28,28 +32,38 @@ class Index:
     colours_note: str
 
 
-def index_pages(
+def make_index(
     runs: Sequence[Digest],
     tallies: Mapping[str, Mapping[str, int]],
     failures: Sequence[tuple[str, str]],
     config: Config,
-) -> dict[str, bytes]:
+) -> Index:
     """`tallies` has each run's count of findings, and `failures` the name and reason of each unreadable run."""
     groups = comparable_groups(runs)
     colours = run_colours(runs, groups, config.comparison.highlight)
-    figures, images = place_figures(overlays(runs, colours, config.comparison), config, "index-figures")
+    charts = overlays(runs, colours, config.comparison)
     chosen = "The best of the ranked runs" if len(groups) < len(runs) else "The first runs"
-    index = Index(
+    return Index(
+        data={},
         title=config.title or f"Comparison of {count(len(runs) + len(failures), 'run')}",
         summary=_summary(groups),
         table=_table(groups, tallies, colours),
         failures=failures,
-        figures=figures,
+        figures=[_captioned(number, chart, runs, colours) for number, chart in enumerate(charts, 1)],
         colours_note=f"{chosen} are in colour, and the other {len(runs) - len(colours)} are grey."
         * (len(colours) < len(runs)),
     )
-    names = [f"index.{suffix}" for suffix in config.formats if suffix != "json"]
-    return {name: render(name, config.templates, index=index).encode() for name in names} | images
+
+
+def _captioned(number: int, chart: Chart, runs: Sequence[Digest], colours: Mapping[str, int]) -> Figure:
+    drawn = {curve.label for curve in chart.curves}
+    metrics = {run.name: run.metrics[chart.title] for run in runs if run.name in drawn}
+    lasts = [f"{name} {one.show(one.series.values[-1])}" for name, one in metrics.items() if name in colours]
+    course = f"{chart.title} of {count(len(metrics), 'run')}."
+    if lasts:
+        course += f" Last logged values: {listing(lasts, 8)}."
+    smoothed = "Long logs are smoothed." if any(curve.trend for curve in chart.curves) else ""
+    return Figure(number, chart, sentences(course, smoothed, legend_note(chart)), course)
 
 
 def _summary(groups: Sequence[Group]) -> str:

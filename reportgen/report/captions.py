@@ -8,9 +8,10 @@ from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics import Metric
 from reportgen.analysis.schedule import Schedule
 from reportgen.analysis.smoothing import end_means
-from reportgen.charts.chart import Axis, Curve, Event
+from reportgen.charts.chart import Chart
+from reportgen.report.figure import Figure
 from reportgen.run import Point
-from reportgen.wording import at_steps, count, listing, number, whole
+from reportgen.wording import at_steps, count, listing, number, sentences, whole
 
 _SHAPES = {
     "constant": "constant",
@@ -23,13 +24,20 @@ _SHAPES = {
 }
 
 
-def course(metrics: Sequence[Metric], facts: Facts) -> str:
+def captioned(number: int, chart: Chart, facts: Facts) -> Figure:
+    metrics = [facts.metrics[curve.label] for curve in chart.curves]
+    course = _courses(metrics, facts)
+    caption = sentences(course, unit_note(metrics), legend_note(chart))
+    return Figure(number, chart, caption, f"{chart.title}, by step. {course}")
+
+
+def _courses(metrics: Sequence[Metric], facts: Facts) -> str:
     described = len(metrics) if len(metrics) <= 4 else 1
-    sentences = [_course(metric, facts) for metric in metrics[:described]]
+    courses = [_course(metric, facts) for metric in metrics[:described]]
     if rest := metrics[described:]:
         lasts = [f"{metric.name} {metric.show(metric.finite.values[-1])}" for metric in rest]
-        sentences.append(f"Last values of the others: {listing(lasts, 8)}.")
-    return " ".join(sentences)
+        courses.append(f"Last values of the others: {listing(lasts, 8)}.")
+    return " ".join(courses)
 
 
 def schedule_in_words(schedule: Schedule, facts: Facts) -> str:
@@ -44,16 +52,17 @@ def schedule_in_words(schedule: Schedule, facts: Facts) -> str:
 
 
 def unit_note(metrics: Sequence[Metric]) -> str:
-    sentences = []
+    notes = []
     for unit, logged in (("fraction", "as fractions"), ("percent", "in percent")):
         if own := [metric for metric in metrics if metric.unit == unit]:
             names = listing(list(dict.fromkeys(metric.series.metric for metric in own)))
             basis = "inferred from the values" if any(metric.unit_inferred for metric in own) else "set in the config"
-            sentences.append(f"Shown in percent; the log has {names} {logged} ({basis}).")
-    return " ".join(sentences)
+            notes.append(f"Shown in percent; the log has {names} {logged} ({basis}).")
+    return " ".join(notes)
 
 
-def legend_note(curves: Sequence[Curve], axis: Axis, events: Sequence[Event] = ()) -> str:
+def legend_note(chart: Chart) -> str:
+    curves, axis, events = chart.curves, chart.y, chart.events
     marked = [event.id for event in events if event.steps]
     kinds = {note.kind for curve in curves for note in curve.notes}
     parts = {

@@ -1,0 +1,87 @@
+"""The table of output formats, and a report or a comparison in each that is asked for.
+
+Jinja and matplotlib are slow to import, so only a format that needs them loads them.
+"""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from reportgen.config.schema import Config
+
+if TYPE_CHECKING:
+    from reportgen.render.figures import Drawn
+    from reportgen.report.card import CardSection
+    from reportgen.report.index import Index
+    from reportgen.report.report import Report
+
+Files = dict[str, bytes]
+"""Contents, by path within a report's folder."""
+
+
+@dataclass(frozen=True)
+class Format:
+    report_file: str
+    index_file: str | None
+    text: "Callable[[str, Report | Index, list[Drawn], Config], str]"
+    """From the file's name, its subject and the subject's figures."""
+    has_figures: bool
+
+
+def json_text(data: object) -> str:
+    return json.dumps(data, indent=2, allow_nan=False) + "\n"
+
+
+def _as_json(name: str, subject: "Report | Index", figures: "list[Drawn]", config: Config) -> str:
+    return json_text(subject.data)
+
+
+def _as_page(name: str, subject: "Report | Index", figures: "list[Drawn]", config: Config) -> str:
+    from reportgen.render.templating import render
+
+    variable = name.partition(".")[0]  # `report` or `index`
+    return render(name, config.templates, figures=figures, **{variable: subject})
+
+
+FORMATS = {
+    "html": Format("report.html", "index.html", _as_page, has_figures=True),
+    "md": Format("report.md", "index.md", _as_page, has_figures=True),
+    "json": Format("report.json", None, _as_json, has_figures=False),
+}
+
+
+def report_formats(config: Config) -> dict[str, Format]:
+    """The formats that are asked for, by the name of a run's file."""
+    return {FORMATS[name].report_file: FORMATS[name] for name in config.formats}
+
+
+def index_formats(config: Config) -> dict[str, Format]:
+    """The formats that are asked for, by the name of the comparison's file."""
+    return {file: FORMATS[name] for name in config.formats if (file := FORMATS[name].index_file)}
+
+
+def report_files(report: "Report", config: Config) -> Files:
+    return _files(report, report_formats(config), "figures", config)
+
+
+def index_files(index: "Index", config: Config) -> Files:
+    return _files(index, index_formats(config), "index-figures", config)
+
+
+def card_section(card: "CardSection", config: Config) -> str:
+    from reportgen.render.templating import render
+
+    return render("card.md", config.templates, card=card, report=card.report, image_type=config.markdown.images)
+
+
+def _files(subject: "Report | Index", formats: dict[str, Format], image_folder: str, config: Config) -> Files:
+    figures: list[Drawn] = []
+    files: Files = {}
+    if any(one.has_figures for one in formats.values()):
+        from reportgen.render.figures import draw_figures
+
+        figures, files = draw_figures(subject.figures, config, image_folder)
+    for name, one in formats.items():
+        files[name] = one.text(name, subject, figures, config).encode()
+    return files
