@@ -27,10 +27,9 @@ def load(source: Input) -> "Run":
 
 def diagnose(source: Input, *, config: ConfigSource = None) -> dict[str, Any]:
     """Return what one run's report.json would hold, and write nothing."""
-    from reportgen.commands.pipeline import examine
-    from reportgen.report.data import report_data
+    from reportgen.commands.diagnose import diagnose_run
 
-    return report_data(*examine(discover_one(RunEntry(path=os.fspath(source))), load_config(config)))
+    return diagnose_run(discover_one(RunEntry(path=os.fspath(source))), load_config(config)).data
 
 
 def build(

@@ -4,9 +4,10 @@ import atexit
 import gc
 import io
 import sys
+from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 from typer import Argument, Option
@@ -54,6 +55,14 @@ class Weights(StrEnum):
     last = "last"
 
 
+def _finish(errors: Sequence[ReportgenError], *, flagged: bool) -> NoReturn:
+    for error in errors:
+        terminal.complain(error)
+    if errors:
+        raise typer.Exit(BAD_INPUT)
+    raise typer.Exit(FLAGGED if flagged else 0)
+
+
 def _print_version(wanted: bool) -> None:
     if wanted:
         terminal.say(f"reportgen {__version__}")
@@ -96,13 +105,11 @@ def build(
         terminal.show_check(result)
     else:
         terminal.show_build(result)
-    for error in result.errors:
-        terminal.complain(error)
     if open_page and result.page:
         import webbrowser
 
         webbrowser.open(result.page.resolve().as_uri())
-    raise typer.Exit(BAD_INPUT if result.errors else FLAGGED if result.stale else 0)
+    _finish(result.errors, flagged=bool(result.stale))
 
 
 @app.command()
@@ -113,35 +120,23 @@ def diagnose(
     fail_on: Annotated[Level, Option(help="Exit 1 on a finding of this severity or worse.")] = Level.error,
 ) -> None:
     """Print each run's headline and findings, and write nothing."""
-    from reportgen.commands.pipeline import examine, overflow_allowed
-    from reportgen.commands.workers import each_run
+    from reportgen.commands.diagnose import diagnose_all
     from reportgen.config.loading import load_config
     from reportgen.render.formats import json_text
-    from reportgen.report.data import report_data
-    from reportgen.report.headline import caveats, headline, verdict
-    from reportgen.sources.requested import requested_runs
 
-    settings = load_config(config, inputs=bool(inputs))
-    sources, not_found = requested_runs(inputs or [], None, settings)
-    errors: list[ReportgenError] = [*not_found]
-    reports, flagged = [], False
-    for source, outcome in each_run(examine, sources, settings, None):
+    errors, reports, flagged = [], [], False
+    for outcome in diagnose_all(inputs or [], load_config(config, inputs=bool(inputs))):
         if isinstance(outcome, ReportgenError):
             errors.append(outcome)
             continue
-        facts, diagnosis = outcome
-        flagged |= any(finding.severity in ("error", fail_on) for finding in diagnosis.findings)
+        flagged |= any(finding.severity in ("error", fail_on) for finding in outcome.diagnosis.findings)
         if as_json:
-            reports.append(report_data(facts, diagnosis))
+            reports.append(outcome.data)
         else:
-            with overflow_allowed():
-                line = str(headline(facts, settings.metrics))
-            terminal.show_diagnosis(source.name, line, diagnosis, [verdict(diagnosis), *caveats(facts, diagnosis)])
+            terminal.show_diagnosis(outcome)
     if as_json:
         typer.echo(json_text(reports), nl=False)
-    for error in errors:
-        terminal.complain(error)
-    raise typer.Exit(BAD_INPUT if errors else FLAGGED if flagged else 0)
+    _finish(errors, flagged=flagged)
 
 
 @app.command()
@@ -178,7 +173,7 @@ def card(
         task=task,
         dataset=dataset,
         split=split,
-        weights=None if weights is None else "best" if weights is Weights.best else "last",
+        weights=weights.value if weights else None,
         push=push,
         create_pr=create_pr,
         dry_run=dry_run,

@@ -13,7 +13,7 @@ from reportgen.commands.outcome import BuildResult, CardResult
 from reportgen.wording import printable, tally_in_words
 
 if TYPE_CHECKING:
-    from reportgen.findings.diagnosis import Diagnosis
+    from reportgen.report.overview import Overview
 
 _COLOURS = {"error": "red", "warning": "yellow", "info": "blue"}
 
@@ -59,17 +59,17 @@ def show_card(result: CardResult, *, dry_run: bool) -> None:
         say(printable(f"{result.path or 'The card on the Hub'} is up to date."))
 
 
-def show_diagnosis(name: str, headline: str, diagnosis: "Diagnosis", closing: list[str]) -> None:
-    typer.echo(f"{typer.style(printable(name), bold=True)}: {printable(headline)}")
+def show_diagnosis(overview: "Overview") -> None:
+    typer.echo(f"{typer.style(printable(overview.name), bold=True)}: {printable(str(overview.headline))}")
     # Wrapped only for a reader: a pipe gets one line for each finding.
     width = min(shutil.get_terminal_size().columns, 110) if sys.stdout.isatty() else sys.maxsize
-    for finding in diagnosis.findings:
+    for finding in overview.diagnosis.findings:
         label = f"  {finding.severity} {finding.id}:"
         text = textwrap.fill(
             f"{label} {printable(finding.message)}", max(width, 40), subsequent_indent="    ", break_on_hyphens=False
         )
         typer.echo(typer.style(label, fg=_COLOURS[finding.severity]) + text[len(label) :])
-    for line in filter(None, closing):
+    for line in filter(None, [overview.verdict, *overview.caveats]):
         say(f"  {printable(line)}")
 
 
