@@ -11,6 +11,7 @@ from reportgen.commands.outcome import BuildResult, CardResult
 from reportgen.config.loading import ConfigSource, load_config
 from reportgen.config.schema import RunEntry
 from reportgen.sources.discovery import discover_one
+from reportgen.sources.requested import requested_run
 
 if TYPE_CHECKING:
     from reportgen.run import Run
@@ -29,7 +30,8 @@ def diagnose(source: Input, *, config: ConfigSource = None) -> dict[str, Any]:
     """Return what one run's report.json would hold, and write nothing."""
     from reportgen.commands.diagnose import diagnose_run
 
-    return diagnose_run(discover_one(RunEntry(path=os.fspath(source))), load_config(config)).data
+    settings = load_config(config)
+    return diagnose_run(requested_run(os.fspath(source), None, settings), settings).data
 
 
 def build(

@@ -115,3 +115,8 @@ def test_init_writes_the_defaults_commented_and_never_overwrites(cli):
     assert load_config().model_copy(update={"runs": []}) == defaults
     before = path.read_text()
     assert cli("init").code == 2 and path.read_text() == before
+
+
+def test_diagnose_uses_the_name_that_the_config_gives():
+    write_state([])
+    assert reportgen.diagnose("run", config={"runs": [{"path": "run", "name": "mine"}]})["name"] == "mine"
