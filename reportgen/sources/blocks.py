@@ -3,7 +3,7 @@
 import itertools
 from array import array
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
@@ -14,6 +14,7 @@ from reportgen.run import Floats, Ints
 from reportgen.sources.values import MAX_COUNT, as_number
 
 MAX_SERIES = 10_000
+STEP_KEYS = ("step", "global_step", "train/global_step")
 
 Row = dict[str, Any]
 
@@ -62,20 +63,29 @@ def _block(rows: Sequence[Row], keys: tuple[str, ...], positions: Ints, offset: 
     if not (columns := _columns(alike, numeric)):
         for key in numeric:
             columns |= _columns(alike, [key])
-    key = "step" if "step" in keys else "global_step"
-    steps = columns[key] if key in columns else np.array([as_number(row.get(key)) for row in alike], dtype=np.float64)
+    steps = _steps(alike, keys, columns)
     whole_steps = np.where((steps >= 0) & (steps < MAX_COUNT), steps, -1).astype(np.int64)
     others = {key: [row[key] for row in alike] for key in keys if key not in columns}
     return Block(keys, positions + offset, whole_steps, columns, others)
+
+
+def _steps(rows: list[Row], keys: tuple[str, ...], columns: dict[str, Floats]) -> Floats:
+    """NaN where a row has none."""
+    key = next((key for key in STEP_KEYS if key in keys), "step")
+    if key in columns:
+        return columns[key]
+    return np.array([as_number(row.get(key)) for row in rows], dtype=np.float64)
 
 
 def _columns(rows: list[Row], keys: list[str]) -> dict[str, Floats]:
     """Empty if any value is no number."""
     if not keys:
         return {}
-    picked = map(itemgetter(*keys), rows)
+    values: Iterable[Any] = map(itemgetter(*keys), rows)
+    if len(keys) > 1:  # Only then does itemgetter give tuples.
+        values = itertools.chain.from_iterable(values)
     try:
-        numbers = array("d", itertools.chain.from_iterable(picked) if len(keys) > 1 else picked)
+        numbers = array("d", values)
     except (TypeError, OverflowError):
         return {}
     return dict(zip(keys, np.frombuffer(numbers).reshape(-1, len(keys)).T, strict=True))

@@ -53,8 +53,12 @@ def absolute(path: Path) -> Path:
 
 
 def _labelled(source: Source, entry: RunEntry, *, alone: bool) -> Source:
-    name = source.name if not entry.name else entry.name if alone else f"{entry.name}-{source.name}"
-    title = entry.title if alone or not entry.title else f"{entry.title}: {source.name}"
+    """An entry that stands for several runs puts its name and title in front of each run's own."""
+    name, title = entry.name or source.name, entry.title
+    if entry.name and not alone:
+        name = f"{entry.name}-{source.name}"
+    if entry.title and not alone:
+        title = f"{entry.title}: {source.name}"
     return replace(source, name=name, title=title, notes=entry.notes, named_by_user=bool(entry.name))
 
 

@@ -10,10 +10,10 @@ from reportgen.sources.values import MAX_COUNT, as_finite, as_positive, as_step
 
 
 def read_header(fields: Mapping[str, Any]) -> Header:
-    counted = counts_epochs(fields)
+    epochs = fields if counts_epochs(fields) else {}
     return Header(
-        epoch=as_positive(fields.get("epoch")) if counted else None,
-        planned_epochs=as_positive(fields.get("num_train_epochs")) if counted else None,
+        epoch=as_positive(epochs.get("epoch")),
+        planned_epochs=as_positive(epochs.get("num_train_epochs")),
         logging_steps=as_step(fields.get("logging_steps")) or None,
         save_steps=as_step(fields.get("save_steps")) or None,
         device_batch_size=as_step(fields.get("train_batch_size")) or None,

@@ -34,31 +34,48 @@ _HOME_FOLDERS = ("home", "users")
 
 def make_setup(arguments: Mapping[str, Any], model: Mapping[str, Any], adapter: Mapping[str, Any]) -> Setup:
     """From the attributes of the training arguments, config.json and adapter_config.json. Each may be empty."""
-    shown = {
-        key: value
-        for key in (*_ALWAYS_SHOWN, *SHOWN_WHEN_SET)
-        if (value := _setting(arguments.get(key), _METRIC if key == "metric_for_best_model" else _WORD)) is not None
-        and (value or key in _ALWAYS_SHOWN)
-    }
-    processes = as_step(attributes(arguments.get("distributed_state")).get("num_processes"))
-    if processes is None and arguments.get("local_rank", -1) == -1:  # How old releases say that there is one process.
-        processes = 1
-    # Whichever of the two set the length of the run.
-    length = "max_steps" if as_step(arguments.get("max_steps")) else "num_train_epochs"
-    if (planned := _setting(arguments.get(length))) is not None:
-        shown[length] = planned
+    shown = _hyperparameters(arguments)
+    processes = _process_count(arguments)
     if processes and processes > 1:
         shown["num_processes"] = processes
-    metric = shown.get("metric_for_best_model")
-    highest, loads_best = shown.get("greater_is_better"), shown.get("load_best_model_at_end")
     return Setup(
         hyperparameters=shown,
         model=_model(model, adapter),
         batch_size=_batch_size(arguments, processes),
-        selection_metric="eval_" + metric.removeprefix("eval_") if isinstance(metric, str) else None,
-        selected_highest=highest if isinstance(highest, bool) else None,
-        loads_best=loads_best if isinstance(loads_best, bool) else None,
+        selection_metric=_selection_metric(shown.get("metric_for_best_model")),
+        selected_highest=_switch(shown.get("greater_is_better")),
+        loads_best=_switch(shown.get("load_best_model_at_end")),
     )
+
+
+def _hyperparameters(arguments: Mapping[str, Any]) -> dict[str, Setting]:
+    # Of the two settings for the length of a run, max_steps counts where it is set.
+    length = "max_steps" if as_step(arguments.get("max_steps")) else "num_train_epochs"
+    shown = {}
+    for key in (*_ALWAYS_SHOWN, *SHOWN_WHEN_SET, length):
+        allowed_text = _METRIC if key == "metric_for_best_model" else _WORD
+        value = _setting(arguments.get(key), allowed_text)
+        if value is not None and (value or key not in SHOWN_WHEN_SET):
+            shown[key] = value
+    return shown
+
+
+def _process_count(arguments: Mapping[str, Any]) -> int | None:
+    processes = as_step(attributes(arguments.get("distributed_state")).get("num_processes"))
+    if processes is None and arguments.get("local_rank", -1) == -1:  # How old releases say that there is one process.
+        return 1
+    return processes
+
+
+def _selection_metric(name: Setting | None) -> str | None:
+    """The Trainer puts `eval_` in front where it is missing."""
+    if not isinstance(name, str):
+        return None
+    return "eval_" + name.removeprefix("eval_")
+
+
+def _switch(value: Setting | None) -> bool | None:
+    return value if isinstance(value, bool) else None
 
 
 def _setting(value: object, text: re.Pattern[str] = _WORD) -> Setting | None:
