@@ -51,8 +51,12 @@ def build(
     `config` is a file or a mapping of settings. With no `inputs`, its `runs` are built. A run that
     fails is listed in the result's `errors`; if every run fails, the first error is raised.
     """
-    typed = [os.fspath(one) for one in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
-    wanted = formats.split(",") if isinstance(formats, str) else None if formats is None else list(formats)
+    if isinstance(inputs, str | os.PathLike):
+        inputs = [inputs]
+    if isinstance(formats, str):
+        formats = formats.split(",")
+    typed = [os.fspath(one) for one in inputs]
+    wanted = None if formats is None else list(formats)
     settings = load_config(config, {"output": output and Path(output), "formats": wanted}, inputs=bool(typed))
     result = build_all(typed, name, settings, Options(jobs, executor, force, check))
     if result.errors and not result.reports and not result.stale:

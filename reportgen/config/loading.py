@@ -2,7 +2,6 @@
 
 import glob
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -57,12 +56,15 @@ def load_config(source: ConfigSource = None, flags: Mapping[str, Any] | None = N
 
 def starter_config() -> str:
     """The defaults, all commented out, so that a user's file follows later releases where it says nothing."""
-    lines = DEFAULT_CONFIG.read_text(encoding="utf-8").replace("examples/*/", "path/to/your/run").splitlines()
-    commented = [re.sub(r"^( *)#", r"#\1#", line) if line.lstrip().startswith("#") else f"#{line}" for line in lines]
+    defaults = DEFAULT_CONFIG.read_text(encoding="utf-8").replace("examples/*/", "path/to/your/run")
     intro = (
         "## reportgen's settings at their defaults. To change one, remove the first # from its line and its parents."
     )
-    return "\n".join([intro, "", *(line if line != "#" else "" for line in commented), ""])
+    return "\n".join([intro, "", *map(_commented_out, defaults.splitlines()), ""])
+
+
+def _commented_out(line: str) -> str:
+    return f"#{line}" if line else ""
 
 
 def _read(path: Path) -> Mapping[str, Any]:
@@ -83,8 +85,10 @@ def _anchored(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         if isinstance(settings.get(key), str):
             anchored[key] = folder / _expanded(settings[key])
     runs = settings.get("runs")
-    if isinstance(runs, str | os.PathLike | Mapping | list | tuple):
-        anchored["runs"] = [_anchored_run(run, folder) for run in (runs if isinstance(runs, list | tuple) else [runs])]
+    if isinstance(runs, str | os.PathLike | Mapping):
+        runs = [runs]
+    if isinstance(runs, list | tuple):
+        anchored["runs"] = [_anchored_run(run, folder) for run in runs]
     return anchored
 
 
@@ -95,9 +99,10 @@ def _anchored_run(run: object, folder: Path) -> object:
     if str(entry["path"]).startswith("hf://"):
         return entry
     path = _expanded(str(entry["path"]))
-    # The config's own folder may hold brackets, which must not count as part of a glob.
-    base = folder if os.path.lexists(folder / path) or not glob.has_magic(path) else Path(glob.escape(str(folder)))
-    return {**entry, "path": str(base / path)}
+    if glob.has_magic(path) and not os.path.lexists(folder / path):
+        # The config's own folder may hold brackets, which must not count as part of the glob.
+        folder = Path(glob.escape(str(folder)))
+    return {**entry, "path": str(folder / path)}
 
 
 def _expanded(path: str) -> str:

@@ -20,19 +20,30 @@ def parse(text: str | bytes, where: object, loader: type[yaml.SafeLoader] = yaml
             _check_expansion(root, where)
         return yaml.load(text, loader)
     except yaml.MarkedYAMLError as error:
-        line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        hint = "; indent with spaces, not tabs" * ("'\\t'" in str(error.problem))
-        raise InputError(where, f"is not valid YAML{line}: {error.problem}{hint}") from None
+        raise InputError(where, _syntax_problem(error)) from None
     except yaml.reader.ReaderError as error:
         raise InputError(where, f"is not readable text ({error.reason}); save it as UTF-8") from None
     except ValueError as error:  # A value that looks like a date and is none.
         raise InputError(where, f"is not valid YAML: {error}") from None
 
 
+def _syntax_problem(error: yaml.MarkedYAMLError) -> str:
+    problem = "is not valid YAML"
+    if error.problem_mark:
+        problem += f" on line {error.problem_mark.line + 1}"
+    problem += f": {error.problem}"
+    if "'\\t'" in str(error.problem):
+        problem += "; indent with spaces, not tabs"
+    return problem
+
+
 def _check_nesting(text: str | bytes, where: object) -> None:
     depth = 0
     for event in yaml.parse(text, yaml.SafeLoader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
         if depth > MAX_DEPTH:
             raise InputError(where, f"is nested more than {MAX_DEPTH} levels deep, which is the limit")
 
