@@ -16,6 +16,10 @@ _FLATTENED = 0.15  # The share of the height below which the body of a curve can
 _MARGIN = 0.06
 _LABEL_ROOM = 0.15  # The share of the height that a label beside a point needs.
 _DRAWABLE = 1e100  # Keeps matplotlib's transforms far from overflow.
+_TINY = 1 / _DRAWABLE
+_LOG_WORTHY = 8  # Over a smaller ratio of high to low, a log axis looks like a linear one.
+_DECADES_APART = 30
+_MAGNITUDES = ((1e9, "G"), (1e6, "M"), (1e3, "k"))
 
 
 def value_axis(
@@ -32,26 +36,36 @@ def value_axis(
     """
     curves = [np.clip(values, -_DRAWABLE, _DRAWABLE) for values in curves]
     low, high = min(float(values.min()) for values in curves), max(float(values.max()) for values in curves)
-    positive = low > 1 / _DRAWABLE
     if wanted in ("log", "log2"):
         # Zeros and negative values have no place on it: they are marked at its lower edge.
-        above = [float(values[values > 1 / _DRAWABLE].min(initial=math.inf)) for values in curves]
-        return (
-            _padded(label, min(above), high, wanted) if min(above) < math.inf else _padded(label, low, high, "linear")
-        )
+        least_positive = min(float(values[values > _TINY].min(initial=math.inf)) for values in curves)
+        if least_positive == math.inf:
+            return _padded(label, low, high, "linear")
+        return _padded(label, least_positive, high, wanted)
+    if decades and (floor := _floor_of_decades(curves)) is not None:
+        return _padded(label, max(low, floor, _TINY), max(high, _TINY), "log")
+
     bodies = [_body(values) for values in curves]
     body_low, body_high = min(body[0] for body in bodies), max(body[1] for body in bodies)
     body = body_high - body_low
-    levels = [float(np.median(values)) for values in curves] if decades else []
-    if levels and max(levels) > 30 * min(level for level in [*levels, math.inf] if level > 0) and min(levels) >= 0:
-        floor = min(level for level in levels if level > 0) / 10
-        return _padded(label, max(low, floor, 1 / _DRAWABLE), max(high, 1 / _DRAWABLE), "log")
-    if wanted == "linear" or not 0 < body < _FLATTENED * (high - low):
+    is_flattened = 0 < body < _FLATTENED * (high - low)
+    if wanted == "linear" or not is_flattened:
         return _padded(label, low, high, "linear")
-    if positive and high > 8 * low and math.log(body_high / body_low) > _FLATTENED * math.log(high / low):
+    suits_log = low > _TINY and high > _LOG_WORTHY * low
+    if suits_log and math.log(body_high / body_low) > _FLATTENED * math.log(high / low):
         return _padded(label, low, high, "log")
+    # Clip the extremes, and leave the body a fifth of the height or more.
     kept = np.clip([max(low, body_low - 2 * body), min(high, body_high + 2 * body), *keep], low, high)
     return _padded(label, float(kept.min()), float(kept.max()), "linear")
+
+
+def _floor_of_decades(curves: Sequence[Floats]) -> float | None:
+    """The lower end of a log axis, if the curves lie too far apart for a linear one."""
+    levels = [float(np.median(values)) for values in curves]
+    lowest = min((level for level in levels if level > 0), default=math.inf)
+    if min(levels) >= 0 and max(levels) > _DECADES_APART * lowest:
+        return lowest / 10
+    return None
 
 
 def with_room(axis: Axis, value: float, *, below: bool) -> Axis:
@@ -66,17 +80,25 @@ def with_room(axis: Axis, value: float, *, below: bool) -> Axis:
 
 
 def position_axis(label: str, end: float, *, whole: bool) -> Axis:
-    end = end if end > 1 / _DRAWABLE else 1
+    if not end > _TINY:
+        end = 1
     return Axis(label, -0.02 * end, 1.03 * end, whole=whole)
 
 
 def ticks(axis: Axis, most: int = 6) -> list[tuple[float, str]]:
-    values = _round_values(axis.low, axis.high, most, axis.whole) if axis.scale == "linear" else _powers(axis, most)
+    if axis.scale == "linear":
+        values = _round_values(axis.low, axis.high, most, axis.whole)
+    else:
+        values = _powers(axis, most)
     if axis.whole and len(values) > 1 and values[1] - values[0] >= 1000 and values[-1] >= 10_000:
-        size, letter = (1e9, "G") if values[-1] >= 1e9 else (1e6, "M") if values[-1] >= 1e6 else (1e3, "k")
-        return [(value, f"{value / size:g}{letter}" if value else "0") for value in values]
+        return list(zip(values, _abbreviated(values), strict=True))
     digits = next((digits for digits in range(3, 12) if all(_says(value, digits) for value in values)), 3)
     return list(zip(values, _aligned([number(value, digits) for value in values], axis), strict=True))
+
+
+def _abbreviated(values: list[float]) -> list[str]:
+    size, letter = next((size, letter) for size, letter in _MAGNITUDES if values[-1] >= size)
+    return [f"{value / size:g}{letter}" if value else "0" for value in values]
 
 
 def _says(value: float, digits: int) -> bool:
@@ -91,7 +113,9 @@ def _aligned(labels: list[str], axis: Axis) -> list[str]:
         parts = [f"{float(label.replace(',', '')):.6e}".split("e") for label in labels]
         return [f"{float(mantissa):g}e{int(exponent)}" if float(mantissa) else "0" for mantissa, exponent in parts]
     decimals = max((len(label.partition(".")[2]) for label in labels), default=0)
-    return [f"{float(label.replace(',', '')):.{decimals}f}" if decimals else label for label in labels]
+    if not decimals:
+        return labels
+    return [f"{float(label.replace(',', '')):.{decimals}f}" for label in labels]
 
 
 def _body(values: Floats) -> tuple[float, float]:
@@ -105,11 +129,15 @@ def _body(values: Floats) -> tuple[float, float]:
 
 def _padded(label: str, low: float, high: float, scale: Scale) -> Axis:
     if scale != "linear":
-        room = max((high / low) ** _MARGIN, 1.05 if high > 1.5 * low else 2)
+        is_nearly_flat = high <= 1.5 * low
+        room = max((high / low) ** _MARGIN, 2 if is_nearly_flat else 1.05)
         return Axis(label, low / room, high * room, scale)
     size = max(abs(low), abs(high))
-    room = _MARGIN * (high - low) if high - low > max(1e-7 * size, 1 / _DRAWABLE) else size
-    room = room if room > 1 / _DRAWABLE else 1
+    room = _MARGIN * (high - low)
+    if high - low <= max(1e-7 * size, _TINY):  # A constant, as far as a 32-bit float can tell.
+        room = size
+    if room <= _TINY:
+        room = 1
     return Axis(label, low - room, high + room)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from reportgen.analysis.metrics import Metric
 from reportgen.analysis.smoothing import MIN_SMOOTHED, moving_average, smoothing_weight, thinned
-from reportgen.charts.chart import Axis, Curve, Note
+from reportgen.charts.chart import Axis, Curve, Note, Style
 from reportgen.config.schema import Figure
 from reportgen.run import Floats, Ints, Series
 from reportgen.wording import number
@@ -21,19 +21,27 @@ def make_curve(
     steps, values = metric.series.steps.astype(np.float64), metric.series.values * metric.factor
     trend = _trend(steps, values, axis, figure.smoothing, buckets) if smooth else None
     kept = thinned(values, buckets)
-    few = len(metric.finite) <= (_MOST_MARKERS if metric.series.prefix else MIN_SMOOTHED - 1)
     suffix = "%" if metric.unit else ""
     return Curve(
         label=metric.name,
         colour=colour,
         x=steps[kept],
         y=values[kept],
-        style="steps" if figure.style == "steps" else "markers" if few and not trend else "line",
+        style=_style(metric, figure, smoothed=trend is not None),
         trend=trend,
         notes=(*edge_notes(steps, values, axis, suffix), *_own_notes(metric, figure)),
         epochs=_epochs_at(metric.series.steps[kept], epochs),
         suffix=suffix,
     )
+
+
+def _style(metric: Metric, figure: Figure, *, smoothed: bool) -> Style:
+    if figure.style == "steps":
+        return "steps"
+    most_markers = _MOST_MARKERS if metric.series.prefix else MIN_SMOOTHED - 1
+    if smoothed or len(metric.finite) > most_markers:
+        return "line"
+    return "markers"
 
 
 def _trend(
@@ -42,13 +50,16 @@ def _trend(
     """Averaged as drawn, clipped and on the axis's scale: else one huge value lifts the line for hundreds of rows."""
     valid = np.isfinite(values)
     drawn = np.clip(values[valid], axis.low, axis.high)
-    drawn = drawn if axis.scale == "linear" else np.log(drawn)
+    if axis.scale != "linear":
+        drawn = np.log(drawn)
     weight = smoothing_weight(drawn) if smoothing == "auto" else smoothing
     if not weight:
         return None
     average = moving_average(drawn, weight)
     kept = thinned(average, buckets // 2)
-    return steps[valid][kept], average[kept] if axis.scale == "linear" else np.exp(average[kept])
+    if axis.scale != "linear":
+        return steps[valid][kept], np.exp(average[kept])
+    return steps[valid][kept], average[kept]
 
 
 def _epochs_at(steps: Ints, epochs: Series | None) -> Floats | None:
@@ -66,8 +77,10 @@ def _spread(indices: Ints) -> Ints:
 def edge_notes(steps: Floats, values: Floats, axis: Axis, suffix: str) -> list[Note]:
     """Marks for the values that cannot be drawn: non-finite ones, and those beyond the axis."""
     valid = np.isfinite(values)
-    missing = _spread(np.flatnonzero(~valid))
-    notes = [Note(steps[at], axis.high, "nan", number(values[at]) * bool(at == missing[0]), True) for at in missing]
+    notes = []
+    if len(missing := _spread(np.flatnonzero(~valid))):
+        notes.append(Note(steps[missing[0]], axis.high, "nan", number(values[missing[0]]), text_below=True))
+        notes += [Note(steps[at], axis.high, "nan", text_below=True) for at in missing[1:]]
     sides: list[tuple[Literal["above", "below"], float, int]] = [("above", axis.high, 1), ("below", axis.low, -1)]
     for kind, edge, sign in sides:
         if len(beyond := np.flatnonzero(valid & (sign * values > sign * edge))):

@@ -24,6 +24,7 @@ _LINE = 0.21
 
 _NOTE_MARKERS = {"best": "o", "drop": "v", "above": "^", "below": "v", "nan": "x"}
 _MOST_LABELLED_BESTS = 3
+_MOST_LARGE_MARKERS = 30
 
 
 def draw(chart: Chart) -> Figure:
@@ -76,8 +77,8 @@ def _draw_axes(axes: Axes, chart: Chart) -> None:
     if chart.y.scale != "linear":
         axes.set_yscale("log")
         axes.yaxis.set_minor_locator(NullLocator())
-    for axis, own in ((axes.xaxis, chart.x), (axes.yaxis, chart.y)):
-        marks = ticks(own, 8 if own is chart.x else 6)
+    for axis, own, most_ticks in ((axes.xaxis, chart.x, 8), (axes.yaxis, chart.y, 6)):
+        marks = ticks(own, most_ticks)
         axis.set_ticks([value for value, _ in marks], [label for _, label in marks])
         axis.set_label_text(_text(own.label, 30))
     axes.set(xlim=(chart.x.low, chart.x.high), ylim=(chart.y.low, chart.y.high))
@@ -89,24 +90,35 @@ def _draw_axes(axes: Axes, chart: Chart) -> None:
 
 
 def _draw_curve(axes: Axes, curve: Curve, axis: Axis, gid: str) -> None:
-    grey = curve.colour is None
     line: dict[str, Any] = {"color": curve_colour(curve.colour), "gid": gid}
+    logged, trend = _strokes(curve)
     if curve.style != "trend":
-        axes.plot(
-            curve.x,
-            _within_reach(curve.y, axis),
-            alpha=0.28 if curve.trend else 1,
-            linewidth=0.8 if curve.trend or grey else 1.5,
-            marker="o" if curve.style == "markers" or len(curve.y) == 1 else "",
-            markersize=3.5 if len(curve.y) <= 30 else 2.5,
-            markeredgewidth=0,
-            drawstyle="steps-post" if curve.style == "steps" else "default",
-            zorder=1.8 if grey else 2 if curve.trend else 3,
-            **line,
-        )
+        axes.plot(curve.x, _within_reach(curve.y, axis), markeredgewidth=0, **_points(curve), **logged, **line)
     if curve.trend:
         x, y = curve.trend
-        axes.plot(x, _within_reach(y, axis), linewidth=0.8 if grey else 1.5, zorder=1.8 if grey else 2.5, **line)
+        axes.plot(x, _within_reach(y, axis), **trend, **line)
+
+
+def _strokes(curve: Curve) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Of the logged values and of their trend. Grey runs lie behind the others, and a trend over its values."""
+    logged = {"alpha": 1, "linewidth": 1.5, "zorder": 3}
+    trend = {"linewidth": 1.5, "zorder": 2.5}
+    if curve.trend:
+        logged = {"alpha": 0.28, "linewidth": 0.8, "zorder": 2}
+    if curve.colour is None:
+        behind = {"linewidth": 0.8, "zorder": 1.8}
+        return logged | behind, behind
+    return logged, trend
+
+
+def _points(curve: Curve) -> dict[str, Any]:
+    """How the points are marked and joined. A lone point has no line to show it."""
+    points: dict[str, Any] = {}
+    if curve.style == "markers" or len(curve.y) == 1:
+        points = {"marker": "o", "markersize": 3.5 if len(curve.y) <= _MOST_LARGE_MARKERS else 2.5}
+    if curve.style == "steps":
+        points["drawstyle"] = "steps-post"
+    return points
 
 
 def _within_reach(values: Floats, axis: Axis) -> Floats:
@@ -144,7 +156,7 @@ def _label(axes: Axes, note: Note, gid: str, placed: list[tuple[float, float]]) 
     if not 0 <= round(up, 6) <= 1 or any(abs(across - x) < 0.16 and abs(up - y) < 0.09 for x, y in placed):
         return
     placed.append((across, up))
-    side = "left" if across < 0.1 or (note.kind != "best" and across < 0.85) else "right" if across > 0.85 else "center"
+    side = _alignment(note, across)
     inward = -3 if note.kind == "best" else 5
     axes.annotate(
         note.text,
@@ -160,6 +172,15 @@ def _label(axes: Axes, note: Note, gid: str, placed: list[tuple[float, float]]) 
         gid=gid,
         zorder=5,
     )
+
+
+def _alignment(note: Note, across: float) -> str:
+    """A label runs inward from either edge. Between them, a best value's is centred and others start at their point."""
+    if across > 0.85:
+        return "right"
+    if across < 0.1 or note.kind != "best":
+        return "left"
+    return "center"
 
 
 def _draw_events(axes: Axes, chart: Chart) -> None:

@@ -31,10 +31,13 @@ def run_charts(facts: Facts, findings: Sequence[Finding], config: Config) -> lis
 def unique_slug(name: str, taken: Sequence[str]) -> str:
     """Fit for a file name, a URL and an id."""
     stem = "-".join(re.findall(r"[a-z0-9]+", name.lower()))[:50] or "figure"
-    stem += "-figure" if re.fullmatch(r"con|prn|aux|nul|com\d|lpt\d", stem) else ""  # Devices on Windows.
-    return next(
-        slug for number in range(1, len(taken) + 2) if (slug := stem + f"-{number}" * (number > 1)) not in taken
-    )
+    if re.fullmatch(r"con|prn|aux|nul|com\d|lpt\d", stem):  # Devices on Windows.
+        stem += "-figure"
+    slug, number = stem, 1
+    while slug in taken:
+        number += 1
+        slug = f"{stem}-{number}"
+    return slug
 
 
 def _chart(
