@@ -71,7 +71,7 @@ def analyse(run: Run, config: Config) -> Facts:
         main=main_metrics(metrics, config.metrics, selection.metric if selection else None),
         final=[(final, describe_final(final, metrics, config.metrics)) for final in _listed(run.final)],
         selection=selection,
-        schedule=recover_schedule(run),
+        schedule=recover_schedule(run.learning_rate, run.max_steps) if run.learning_rate else None,
         audit=audit_summary(run, config.findings.misleading_summary.tolerance),
         batch_size=effective_batch_size(run),
     )

@@ -8,13 +8,15 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from reportgen.analysis.smoothing import thinned
-from reportgen.run import Floats, Run
+from reportgen.run import Floats, Series
 
 Shape = Literal["constant", "linear", "cosine", "warmup-stable-decay", "cyclic", "other"]
 
 _SAME = 1e-6  # Rates within this share of the peak count as equal.
 _CLIMB = 0.05  # A fall and a rise of this share of the peak make a cycle.
 _MISFIT = 0.015  # The largest error of a fitted decay, as a share of the fall that was logged.
+_MIN_ROWS_OF_A_SHAPE = 3  # Any shape fits two.
+_FITTED_BUCKETS = 200
 _DECAYS: dict[Shape, Callable[[Floats], Floats]] = {
     "linear": lambda progress: 1 - progress,
     "cosine": lambda progress: (1 + np.cos(np.pi * progress)) / 2,
@@ -42,43 +44,81 @@ class _Ramp(NamedTuple):
         return round(length, -2) if abs(round(length, -2) - length) <= 0.005 * length else length
 
 
-def recover_schedule(run: Run) -> Schedule | None:
-    logged = run.learning_rate.finite() if run.learning_rate else None
+class _Decay(NamedTuple):
+    steps: Floats
+    rates: Floats
+    planned: float
+    """Fitting against the whole plan keeps the start of a cosine from passing for a line."""
+
+    def best_fit(self, starts: Sequence[float]) -> tuple[Shape, float] | None:
+        """The shape and its peak, for a decay that begins at one of these steps."""
+        fits = []
+        for (shape, curve), start in product(_DECAYS.items(), starts):
+            basis = curve(np.clip((self.steps - start) / max(self.planned - start, 1), 0, 1))
+            height, floor = np.linalg.lstsq(np.column_stack([basis, np.ones_like(basis)]), self.rates, rcond=None)[0]
+            misfit = np.abs(floor + height * basis - self.rates).max()
+            if height > 0 and floor > -_CLIMB * height and misfit < _MISFIT * np.ptp(self.rates):
+                fits.append((misfit, shape, float(floor + height)))
+        return min(fits)[1:] if fits else None
+
+
+def recover_schedule(learning_rate: Series, max_steps: int | None) -> Schedule | None:
+    logged = learning_rate.finite()
     if not logged:
         return None
     steps, rates = logged.steps.astype(np.float64), logged.values
     peak = float(rates.max())
-    none_seen = 0 if steps[0] <= 1 else None  # A warm-up may have ended before the first row.
+    if len(rates) == 1:
+        return Schedule(None, peak, None)
     if peak <= 0 or np.ptp(rates) <= _SAME * peak:
-        return Schedule("constant", peak, none_seen) if len(rates) > 1 else Schedule(None, peak, None)
-    shares = rates / peak
-    falls = np.flatnonzero(np.diff(shares) < -_SAME)
-    crest = shares[: falls[0] + 1] if len(falls) else shares
-    top = int(np.argmax(crest >= crest.max() - _SAME))
-    ramp = _ramp(steps[: top + 1], rates[: top + 1]) if top else None
-    warmup = ramp.steps_to(rates[top]) if ramp else None if top else none_seen
+        return Schedule("constant", peak, _no_warmup_seen(steps))
 
-    after = shares[top:]
-    lowest = np.minimum.accumulate(after)
-    if ((after - lowest > _CLIMB) & (lowest < after[0] - _CLIMB)).any():
+    top = _first_crest(rates / peak)
+    ramp, warmup = None, _no_warmup_seen(steps)
+    if top:
+        ramp = _ramp(steps[: top + 1], rates[: top + 1])
+        warmup = ramp.steps_to(rates[top]) if ramp else None
+    after = rates[top:] / peak
+    if _climbs_again(after):
         return Schedule("cyclic", peak, warmup)
-    if len(after) > 2 and np.ptp(after) <= _SAME:
+    if len(after) >= _MIN_ROWS_OF_A_SHAPE and np.ptp(after) <= _SAME:
         return Schedule("constant", peak, warmup)
     decaying = top + 1 if top else 0  # The highest row may still belong to the warm-up.
-    if len(rates) - decaying < 3:
+    if len(rates) - decaying < _MIN_ROWS_OF_A_SHAPE:
         return Schedule(None, peak, warmup if len(after) > 1 else None)
-    sample = decaying + thinned(rates[decaying:], 200)
-    decay = steps[sample] - (max(ramp.origin, 0) if ramp else 0), rates[sample]
+
+    sample = decaying + thinned(rates[decaying:], _FITTED_BUCKETS)
+    lag = max(ramp.origin, 0) if ramp else 0
+    decay = _Decay(steps[sample] - lag, rates[sample], planned=max(max_steps or 0, steps[-1]))
     starts = [warmup] if warmup is not None else np.linspace(0, steps[top], 9).tolist()
-    planned = max(run.max_steps or 0, steps[-1])
-    fit = _best_decay(*decay, starts, planned)
+    fit = decay.best_fit(starts)
     if fit is None:
         return Schedule("warmup-stable-decay" if _holds_then_decays(after) else "other", peak, warmup)
-    # The peak may fall between two rows: it is where the warm-up meets the decay.
+    if ramp is None:
+        return Schedule(fit[0], peak, warmup)
+    # The peak may fall between two rows: it is where the warm-up meets the decay. Three rounds settle it.
     for _ in range(3):
-        if ramp and (refit := _best_decay(*decay, [ramp.steps_to(peak)], planned)):
+        if refit := decay.best_fit([ramp.steps_to(peak)]):
             peak = max(float(rates[top]), float(f"{refit[1]:.3g}"))
-    return Schedule(fit[0], peak, ramp.steps_to(peak) if ramp else warmup)
+    return Schedule(fit[0], peak, ramp.steps_to(peak))
+
+
+def _no_warmup_seen(steps: Floats) -> int | None:
+    """Its length: 0 if the log begins at the first step, else unknown, as it may have ended before the first row."""
+    return 0 if steps[0] <= 1 else None
+
+
+def _first_crest(shares: Floats) -> int:
+    """The first row with the highest rate before any fall."""
+    falls = np.flatnonzero(np.diff(shares) < -_SAME)
+    if len(falls):
+        shares = shares[: falls[0] + 1]
+    return int(np.argmax(shares >= shares.max() - _SAME))
+
+
+def _climbs_again(shares: Floats) -> bool:
+    lowest = np.minimum.accumulate(shares)
+    return bool(((shares - lowest > _CLIMB) & (lowest < shares[0] - _CLIMB)).any())
 
 
 def _ramp(steps: Floats, rates: Floats) -> _Ramp | None:
@@ -89,21 +129,12 @@ def _ramp(steps: Floats, rates: Floats) -> _Ramp | None:
     slope = float((rates[last] - rates[0]) / (steps[last] - steps[0]))
     origin = round(float(steps[0] - rates[0] / slope), 6)
     if len(steps) == 2 and origin not in (0, 1):
-        return _Ramp(float(rates[0] / steps[0]), 0) if steps[0] > 1 and rates[0] > 0 else None
+        # The second row is past the peak, so the line runs from zero through the first.
+        if steps[0] > 1 and rates[0] > 0:
+            return _Ramp(float(rates[0] / steps[0]), 0)
+        return None
     is_straight = np.abs(slope * (steps - origin) - rates)[:-1].max() < _CLIMB * rates[-1]
     return _Ramp(slope, origin) if is_straight else None
-
-
-def _best_decay(steps: Floats, rates: Floats, starts: Sequence[float], planned: float) -> tuple[Shape, float] | None:
-    """The shape and its peak. Fitting against the whole plan keeps the start of a cosine from passing for a line."""
-    fits = []
-    for (shape, decay), start in product(_DECAYS.items(), starts):
-        basis = decay(np.clip((steps - start) / max(planned - start, 1), 0, 1))
-        height, floor = np.linalg.lstsq(np.column_stack([basis, np.ones_like(basis)]), rates, rcond=None)[0]
-        misfit = np.abs(floor + height * basis - rates).max()
-        if height > 0 and floor > -_CLIMB * height and misfit < _MISFIT * np.ptp(rates):
-            fits.append((misfit, shape, float(floor + height)))
-    return min(fits)[1:] if fits else None
 
 
 def _holds_then_decays(shares: Floats) -> bool:

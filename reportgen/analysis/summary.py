@@ -34,7 +34,9 @@ def audit_summary(run: Run, tolerance: float) -> Audit:
     if summary is None or not steps:
         return Audit()
     counted = _counted_steps(run, summary)
-    resume_step = steps - counted if counted is not None and counted < steps and counted != run.max_steps else None
+    resume_step = None
+    if counted is not None and counted < steps and counted != run.max_steps:
+        resume_step = steps - counted
     loss = run.loss
     logged_mean, contradicted = None, False
     broken = loss is not None and not np.isfinite(loss.values[-1])
@@ -81,12 +83,17 @@ def _counted_steps(run: Run, summary: Summary) -> int | None:
         return None
     product = summary.runtime * summary.steps_per_second
     slack = 1.01 * (RATE_ROUNDING * summary.runtime + VALUE_ROUNDING * summary.steps_per_second) + 0.5
-    known = [steps for steps in (run.global_step, run.max_steps) if steps and abs(steps - product) <= slack]
-    if known or not product < (run.global_step or 0):
-        return next(iter(known), None)
-    resumed = (run.global_step or 0) - product
-    saved = round(resumed / (run.header.save_steps or 1)) * (run.header.save_steps or 1)
-    return (run.global_step or 0) - (saved if abs(saved - resumed) <= slack else round(resumed)) or None
+    for known in (run.global_step, run.max_steps):
+        if known and abs(known - product) <= slack:
+            return known
+    steps, interval = run.global_step or 0, run.header.save_steps or 1
+    if not product < steps:
+        return None
+    # The last launch began at a checkpoint, so a save step counts before the rounded figure.
+    resumed = round((steps - product) / interval) * interval
+    if abs(resumed - (steps - product)) > slack:
+        resumed = round(steps - product)
+    return steps - resumed or None
 
 
 def _spans(loss: Series) -> np.ndarray:
@@ -122,8 +129,10 @@ def _resume_step(run: Run, loss: Series, total: float) -> int | None:
     step = float(np.interp(total, remaining[::-1], edges[::-1]))
     # A resume starts from a checkpoint. A sum that points elsewhere has some other cause.
     slack = 0.25 * np.median(_spans(loss)) + 0.25 * (steps - loss.steps[-1]) + 0.001 * steps
-    saves = [run.header.save_steps, steps / run.header.epoch if run.header.epoch else None]
-    for interval in saves if run.header.save_steps else [np.median(_spans(loss)), *saves]:
+    intervals = [run.header.save_steps or float(np.median(_spans(loss)))]
+    if run.header.epoch:  # Saves may go by epoch.
+        intervals.append(steps / run.header.epoch)
+    for interval in intervals:
         if interval and abs(round(step / interval) * interval - step) <= slack:
             return round(round(step / interval) * interval) or None
     return None
