@@ -8,6 +8,8 @@ import yaml
 
 Path = Sequence[str | int]
 
+_NO_WRAPPING = 10**6
+
 
 def with_value(text: str, path: Path, value: object, newline: str) -> str:
     """Set the value at `path`. Its last part may be a new key, or the index after a list's last item."""
@@ -24,13 +26,7 @@ def with_value(text: str, path: Path, value: object, newline: str) -> str:
     if key_node is not None and not parent.value and _starts_line(text, key_node):
         return _replaced(text, key_node, parent, addition, newline, inline=False)
     if parent.flow_style:
-        at = parent.value and _end(parent.value[-1])
-        items = _flow(addition)[1:-1]
-        return (
-            _spliced(text, at, at, f", {items}")
-            if at
-            else _spliced(text, parent.end_mark.index - 1, parent.end_mark.index - 1, items)
-        )
+        return _appended_in_brackets(text, parent, addition)
     at = _next_line(text, _end(parent))
     return _spliced(text, at, at, _block(addition, _indent(text, parent), newline))
 
@@ -41,13 +37,26 @@ def _child(node: Any, part: str | int) -> tuple[Any, Any]:
     return next(((key, value) for key, value in node.value if key.value == part), (None, None))
 
 
+def _appended_in_brackets(text: str, parent: Any, addition: object) -> str:
+    items = _flow(addition)[1:-1]
+    if parent.value:
+        after_last = _end(parent.value[-1])
+        return _spliced(text, after_last, after_last, f", {items}")
+    closing_bracket = parent.end_mark.index - 1
+    return _spliced(text, closing_bracket, closing_bracket, items)
+
+
 def _replaced(text: str, key: Any, node: Any, value: object, newline: str, *, inline: bool) -> str:
     start, end = node.start_mark.index, _end(node)
     if inline or key is None or not isinstance(value, list | dict):
-        return _spliced(text, start, end, " " * (start == end) + _flow(value))
-    # A block goes below the key, after any comment on its line.
+        gap = " " if start == end else ""  # An empty value begins right after its colon.
+        return _spliced(text, start, end, gap + _flow(value))
+    # A block goes below the key, after any comment on its line. A list's dashes need no indent.
+    indent = key.start_mark.column
+    if isinstance(value, dict):
+        indent += 2
     at = _next_line(text, end)
-    text = _spliced(text, at, at, _block(value, key.start_mark.column + 2 * isinstance(value, dict), newline))
+    text = _spliced(text, at, at, _block(value, indent, newline))
     return _spliced(text, len(text[:start].rstrip(" ")), end, "")
 
 
@@ -81,11 +90,11 @@ def _spliced(text: str, start: int, end: int, new: str) -> str:
 
 
 def _flow(value: object) -> str:
-    return yaml.safe_dump([value], default_flow_style=True, sort_keys=False, allow_unicode=True, width=10**6).strip()[
-        1:-1
-    ]
+    # Inside a list, a lone scalar gets no end-of-document mark.
+    listed = yaml.safe_dump([value], default_flow_style=True, sort_keys=False, allow_unicode=True, width=_NO_WRAPPING)
+    return listed.strip()[1:-1]
 
 
 def _block(value: object, indent: int, newline: str) -> str:
-    lines = yaml.safe_dump(value, sort_keys=False, allow_unicode=True, width=10**6).splitlines()
+    lines = yaml.safe_dump(value, sort_keys=False, allow_unicode=True, width=_NO_WRAPPING).splitlines()
     return "".join(f"{' ' * indent}{line}{newline}" for line in lines)
