@@ -135,6 +135,12 @@ class Run:
     global_step: int | None
     max_steps: int | None
     series: Mapping[str, Series]
+    sources: tuple[str, ...] = ()
+    """The logs that were read, by their path in the run's folder."""
+    from_checkpoint: bool = False
+    """Whether the log was found in a checkpoint's folder."""
+    checkpoint_only: bool = False
+    """Whether that checkpoint was asked for, and not the run."""
     epochs: Series | None = None
     header: Header = Header()
     summary: Summary | None = None

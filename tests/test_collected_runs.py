@@ -32,7 +32,8 @@ def test_the_scores_on_labelled_runs():
 
 def test_the_examples_as_received():
     for example in EXAMPLES.glob("*/"):
-        assert reportgen.diagnose(DATA / "examples" / f"{example.name}.txt") == reportgen.diagnose(example)
+        file = f"{example.name}.txt"
+        assert reportgen.diagnose(DATA / "examples" / file) == reportgen.diagnose(example) | {"sources": [file]}
 
 
 @pytest.mark.parametrize("number", ["020", "032", "043", "064", "069", "073", "075", "115", "130", "144", "151"])

@@ -1,7 +1,9 @@
+import json
+import math
 from pathlib import Path
 
 import pytest
-from support import history, write_state
+from support import history, write_arguments, write_state
 
 import reportgen
 
@@ -22,14 +24,44 @@ def test_checkpoints_are_one_run_and_ordered_by_number():
     assert (reportgen.load("run/checkpoint-90").name, reportgen.load("run/checkpoint-90").global_step) == ("run", 90)
 
 
-@pytest.mark.parametrize(("root_step", "loss"), [(100, 7), (50, 1)])
-def test_the_root_wins_a_tie_but_not_when_stale(root_step, loss):
+def test_the_root_wins_a_tie():
     state_at("run/checkpoint-100/trainer_state.json", 100)
-    write_state(history(every=root_step, loss=[7]))
+    write_state(history(every=100, loss=[7]))
+    assert reportgen.load("run").series["loss"].values.tolist() == [7]
+
+
+def test_a_checkpoint_that_continues_a_finished_root_wins_and_the_roots_results_do_not_count():
+    write_state(history(loss=[7, math.nan]))
+    write_state(history(loss=[7, math.nan, 5]), "run/checkpoint-30/trainer_state.json")
     Path("run/eval_results.json").write_text('{"eval_f1": 1}')
-    run = reportgen.load("run")
-    assert run.series["loss"].values[0] == loss
-    assert len(run.final) == (root_step == 100)
+    report = reportgen.diagnose("run")
+    assert (report["sources"], report["final"], report["notices"]) == (["checkpoint-30/trainer_state.json"], [], [])
+
+
+@pytest.mark.parametrize("rows", [history(every=4, loss=[7, 6]), []], ids=["other rows", "no rows"])
+def test_a_finished_root_wins_over_the_longer_launch_before_it(rows):
+    write_state(history(every=4, loss=range(7, 19)), "run/checkpoint-48/trainer_state.json")
+    write_arguments("run/checkpoint-48", seed=1)
+    write_state(rows, global_step=8, max_steps=8)
+    report = reportgen.diagnose("run")
+    assert (report["global_step"], report["sources"], report["hyperparameters"]) == (8, ["trainer_state.json"], {})
+    assert "Another launch left checkpoint-48" in report["notices"][-1]
+
+
+def test_an_unfinished_root_yields_to_any_later_checkpoint():
+    write_state(history(loss=[7]), max_steps=99)
+    state_at("run/checkpoint-50/trainer_state.json", 50)
+    assert reportgen.load("run").global_step == 50
+
+
+@pytest.mark.parametrize(("epoch", "counts"), [(2.99, True), (3.0, False), (1, False), (None, True)])
+def test_results_from_another_epoch_are_another_launchs(epoch, counts):
+    write_state(history(loss=[1]), epoch=2.9867).with_name("eval_results.json").write_text(
+        json.dumps({"epoch": epoch, "eval_f1": 1})
+    )
+    report = reportgen.diagnose("run")
+    assert bool(report["final"]) == counts
+    assert any("eval_results.json was not used" in notice for notice in report["notices"]) != counts
 
 
 @pytest.mark.parametrize(("checkpoint", "damaged"), [(90, False), (20, True)])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from reportgen.config.schema import Config
 from reportgen.render.template_files import template_files
-from reportgen.sources.source import ARGUMENTS, MAX_STATE_BYTES, Source, is_checkpoint
+from reportgen.sources.source import ARGUMENTS, MAX_STATE_BYTES, Source, short_name
 from reportgen.version import __version__
 
 
@@ -18,16 +18,14 @@ def settings_fingerprint(config: Config) -> str:
 
 
 def run_fingerprint(source: Source, settings: str) -> str:
-    files = [(_label(path), _content_hash(path)) for path in (*source.states, *source.side_files)]
-    return combined(settings, source.name, source.title, source.notes, repr(source.setup), files)
+    files = [(short_name(path), _content_hash(path)) for path in (*source.states, *source.side_files)]
+    return combined(
+        settings, source.name, source.title, source.notes, repr(source.setup), source.checkpoint_only, files
+    )
 
 
 def combined(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
-
-
-def _label(path: Path) -> str:
-    return f"{path.parent.name}/{path.name}" if is_checkpoint(path.parent.name) else path.name
 
 
 def _content_hash(path: Path) -> str | None:

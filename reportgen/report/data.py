@@ -15,6 +15,7 @@ def report_data(facts: Facts, diagnosis: Diagnosis) -> dict[str, Any]:
     return {
         "schema": SCHEMA,
         "name": run.name,
+        "sources": list(run.sources),
         "status": run.status,
         "global_step": run.global_step,
         "max_steps": run.max_steps,

@@ -28,7 +28,7 @@ def check_series_count(count: int) -> None:
         raise TooManySeries
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Block:
     keys: tuple[str, ...]
     positions: Ints

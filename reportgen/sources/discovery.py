@@ -104,7 +104,8 @@ def _folder_runs(folder: Path, visited: set[Path]) -> Iterator[Source]:
     homes = [folder, *(folder / name for name in checkpoints)]
     if states := tuple(home / STATE for home in homes if (home / STATE).exists()):
         place = _run_folder(folder)
-        yield Source(place.name, place, states, tuple(file for home in homes for file in _side_files(home)))
+        side_files = tuple(file for home in homes for file in _side_files(home))
+        yield Source(place.name, place, states, side_files, checkpoint_only=place != absolute(folder))
     for name in children:
         if not is_checkpoint(name):
             yield from _folder_runs(folder / name, visited)
@@ -114,7 +115,7 @@ def _file_run(path: Path) -> Source:
     side_files = _side_files(path.parent)
     if path.name == STATE:
         place = _run_folder(path.parent)
-        return Source(place.name, place, (path,), side_files)
+        return Source(place.name, place, (path,), side_files, checkpoint_only=place != absolute(path.parent))
     # Beside several states, nothing says whose the other files are.
     if side_files and any(other.name != path.name and _holds_log(other) for other in path.parent.iterdir()):
         side_files = ()

@@ -3,27 +3,27 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
 
 from reportgen.run import Final, Flags, Floats, Ints, Series
-from reportgen.sources.blocks import Block, check_series_count
-from reportgen.sources.prefixes import eval_prefixes
+from reportgen.sources.blocks import STEP_KEYS, Block, check_series_count
+from reportgen.sources.keys import EPOCH_KEYS, bare, eval_prefixes
+from reportgen.sources.log import Log
+from reportgen.sources.timeline import Timeline, place_rows
 from reportgen.sources.values import as_finite, numbers_in
 from reportgen.wording import count, listing, shortened
 
-_AXES = ("step", "global_step", "epoch")
 
-
-@dataclass
+@dataclass(frozen=True)
 class History:
-    series: dict[str, Series] = field(default_factory=dict)
-    epochs: Series | None = None
-    final: list[Final] = field(default_factory=list)
-    last_step: int | None = None
-    notices: list[str] = field(default_factory=list)
+    series: dict[str, Series]
+    epochs: Series | None
+    final: list[Final]
+    timeline: Timeline
+    notices: list[str]
 
 
 @dataclass(frozen=True)
@@ -35,76 +35,63 @@ class _Piece:
     prefix: str | None
 
 
-def read_history(blocks: list[Block], row_count: int) -> History:
-    history = History()
+def read_history(log: Log) -> History:
+    timeline = place_rows(log)
+    notices = [*_unusable_rows(log), *timeline.notices]
     skipped: set[str] = set()
-    if not row_count:
-        history.notices.append("The log is empty: the run may have ended before its first logging step.")
-    if strays := row_count - sum(len(block.positions) for block in blocks):
-        history.notices.append(f"Passed over {count(strays, 'log item')} that held no keys and values.")
-    if unplaced := sum(int((block.steps < 0).sum()) for block in blocks if "loss" in block.keys):
-        history.notices.append(f"The loss curve lacks {count(unplaced, 'row')} with no step.")
-    steps = np.full(row_count, -1, dtype=np.int64)
-    for block in blocks:
-        steps[block.positions] = block.steps
-    history.last_step = int(steps.max()) if (steps >= 0).any() else None
-
-    off_curve = _off_curve(blocks, steps)
-    steps[list(off_curve)] = -1
-    rows = {
-        int(block.positions[at]): block.row(at)
-        for block in blocks
-        for at in np.flatnonzero(steps[block.positions] < 0).tolist()
-    }
-    for position, row in sorted(rows.items()):
-        if values := {key: value for key, value in numbers_in(row, skipped).items() if key not in _AXES}:
-            history.final.append(Final(off_curve[position], values, eval_prefixes(values), as_finite(row.get("epoch"))))
-
-    columns: dict[str, list[_Piece]] = defaultdict(list)
-    for block in blocks:
-        for name, piece in _pieces(block, steps[block.positions] >= 0, skipped):
-            columns[name].append(piece)
-            check_series_count(len(columns))  # A dict under one key can hold many.
-    history.series = {name: _joined(name, columns[name], steps) for name in sorted(columns)}
-    if epochs := history.series.pop("epoch", None):
-        history.epochs = _one_per_step(epochs).finite() or None
-    if any(map(_is_disordered, history.series.values())):
-        history.series = {name: _one_per_step(series) for name, series in history.series.items()}
-        history.notices.append(
-            "Some rows were out of order or repeated a step, as after a restart. "
+    final = _final_values(log, timeline, skipped)
+    series = _columns(log, timeline.steps, skipped)
+    epochs = None
+    for key in sorted(series.keys() & EPOCH_KEYS):
+        epochs = _one_per_step(series.pop(key)).finite() or None
+    if any(map(_is_disordered, series.values())):
+        series = {name: _one_per_step(one) for name, one in series.items()}
+        notices.append(
+            "Some rows were out of order or repeated a step. "
             "They are sorted by step, and the later of two values counts."
         )
     if names := [shortened(name, 60) for name in sorted(skipped)]:
-        history.notices.append(f"Text and lists are left out: {listing(names)}.")
-    return history
+        notices.append(f"Text and lists are left out: {listing(names)}.")
+    return History(series, epochs, final, timeline, notices)
 
 
-def _off_curve(blocks: list[Block], steps: Ints) -> dict[int, str]:
-    """The source label of each row that is no point of a curve, by position."""
-    labels = dict.fromkeys((int(at) for block in blocks for at in block.positions[block.steps < 0]), "no-step")
-    claimed = sum(len(block.positions) for block in blocks if "train_loss" in block.keys)
-    summaries = [int(at) for block in blocks if _is_summary(block.keys, once=claimed == 1) for at in block.positions]
-    labels |= dict.fromkeys(summaries, "earlier-summary")
-    closing = max(summaries, default=None)
-    trained_to = max((block.steps.max() for block in blocks if "loss" in block.keys), default=0)
-    if closing is not None and (steps[closing] >= trained_to or steps[closing] < 0):
-        for block in blocks:
-            if "loss" not in block.keys:
-                later = block.positions[(block.positions > closing) & (block.steps >= steps[closing])]
-                labels |= dict.fromkeys(later.tolist(), "after-summary")
-        labels[closing] = "summary"
-    return labels
+def _unusable_rows(log: Log) -> Iterator[str]:
+    if not log.row_count:
+        yield "The log is empty: the run may have ended before its first logging step."
+    if strays := log.row_count - sum(len(block.positions) for block in log.blocks):
+        yield f"Passed over {count(strays, 'log item')} that held no keys and values."
+    with_loss = [block for block in log.blocks if "loss" in map(bare, block.keys)]
+    if unplaced := sum(int((block.steps < 0).sum()) for block in with_loss):
+        yield f"The loss curve lacks {count(unplaced, 'row')} with no step."
 
 
-def _is_summary(keys: tuple[str, ...], *, once: bool) -> bool:
-    """Some scripts log a `train_loss` of their own at every interval, with no run time."""
-    return "loss" not in keys and ("total_flos" in keys or ("train_loss" in keys and ("train_runtime" in keys or once)))
+def _final_values(log: Log, timeline: Timeline, skipped: set[str]) -> list[Final]:
+    finals = []
+    for position, row in log.rows_at(np.array(list(timeline.finals), dtype=np.int64)).items():
+        numbers = numbers_in(row, skipped)
+        values = {key: value for key, value in numbers.items() if key not in (*STEP_KEYS, *EPOCH_KEYS)}
+        if values:
+            source = timeline.finals[position]
+            prefixes = eval_prefixes(values, may_be_summary=source != "after-summary")
+            finals.append(Final(source, values, prefixes, as_finite(row.get("epoch"))))
+    return finals
+
+
+def _columns(log: Log, steps: Ints, skipped: set[str]) -> dict[str, Series]:
+    pieces: dict[str, list[_Piece]] = defaultdict(list)
+    for block in log.blocks:
+        for name, piece in _pieces(block, steps[block.positions] >= 0, skipped):
+            pieces[name].append(piece)
+            check_series_count(len(pieces))  # A dict under one key can hold many.
+    return {name: _joined(name, pieces[name], steps) for name in sorted(pieces)}
 
 
 def _pieces(block: Block, on_curve: Flags, skipped: set[str]) -> Iterator[tuple[str, _Piece]]:
-    positions, prefixes = block.positions[on_curve], eval_prefixes(block.keys)
-    for key in block.keys if len(positions) else ():
-        if key in ("step", "global_step"):
+    positions, prefixes = block.positions[on_curve], eval_prefixes(block.keys, may_be_summary=False)
+    if not len(positions):
+        return
+    for key in block.keys:
+        if key in STEP_KEYS:
             continue
         if key in block.columns:
             yield key, _Piece(positions, block.columns[key][on_curve], prefixes.get(key))
@@ -127,8 +114,9 @@ def _joined(name: str, pieces: list[_Piece], steps: Ints) -> Series:
 
 def _is_disordered(series: Series) -> bool:
     """Other keys do share a step: a running total rides on every row, and a script may log each micro-batch."""
-    once_per_step = series.name == "loss" or series.prefix is not None
-    return bool((np.diff(series.steps) < int(once_per_step)).any())
+    once_per_step = bare(series.name) == "loss" or series.prefix is not None
+    least_gap = 1 if once_per_step else 0
+    return bool((np.diff(series.steps) < least_gap).any())
 
 
 def _one_per_step(series: Series) -> Series:

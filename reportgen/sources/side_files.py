@@ -8,8 +8,8 @@ from pydantic_core import from_json
 
 from reportgen.errors import InputError
 from reportgen.run import Final, Setup
+from reportgen.sources.keys import eval_prefixes
 from reportgen.sources.pickled import read_arguments
-from reportgen.sources.prefixes import eval_prefixes
 from reportgen.sources.setup import make_setup
 from reportgen.sources.source import ARGUMENTS, MAX_SIDE_BYTES, RESULTS_SUFFIX, SETUP_FILES
 from reportgen.sources.state_file import read_text

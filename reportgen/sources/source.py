@@ -35,12 +35,20 @@ class Source:
     title: str | None = None
     notes: str | None = None
     named_by_user: bool = False
+    checkpoint_only: bool = False
+    """The user named a checkpoint, and not the run's folder."""
     setup: "Setup | None" = None
     """Known to the caller, and then not read from files."""
 
 
 def is_checkpoint(folder_name: str) -> bool:
     return _CHECKPOINT.fullmatch(folder_name) is not None
+
+
+def short_name(path: Path) -> str:
+    """A file's path within its run's folder."""
+    folder = path.absolute().parent.name
+    return f"{folder}/{path.name}" if is_checkpoint(folder) else path.name
 
 
 def is_side_file(file_name: str) -> bool:

@@ -2,7 +2,6 @@
 
 import json
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ from pydantic_core import from_json
 
 from reportgen.errors import InputError, unreadable
 from reportgen.sources.blocks import Block, blocks_of
+from reportgen.sources.log import Log
 from reportgen.sources.source import MAX_STATE_BYTES
 
 # A web file viewer's table, copied as text, puts each line in a cell.
@@ -18,14 +18,6 @@ _LOG_START = re.compile(r'"log_history"\s*:\s*\[')
 _BETWEEN_ROWS = re.compile(r"(?<=\})\s*,\s*(?=\{)")
 _STRETCH = 2**19
 _NO_STATE = "name the trainer_state.json in the Trainer's output or checkpoint folder"
-
-
-@dataclass(frozen=True)
-class State:
-    fields: dict[str, Any]
-    blocks: list[Block]
-    row_count: int
-    cut_off: bool
 
 
 def read_text(path: Path, max_bytes: int) -> str:
@@ -41,7 +33,7 @@ def read_text(path: Path, max_bytes: int) -> str:
     return data.decode(json.detect_encoding(data), "replace")
 
 
-def read_state(path: Path) -> State:
+def read_state(path: Path) -> Log:
     text = read_text(path, MAX_STATE_BYTES)
     if re.match(r"\s*\|", text):
         text = _TABLE_CELL.sub("", text)
@@ -55,7 +47,7 @@ def read_state(path: Path) -> State:
     fields = {"log_history": document} if _is_history(document) else document
     rows = fields.pop("log_history", None) if isinstance(fields, dict) else None
     if isinstance(rows, list):
-        return State(fields, blocks + blocks_of(rows, taken), taken + len(rows), cut_off)
+        return Log(fields, blocks + blocks_of(rows, taken), taken + len(rows), cut_off)
     if cut_off:
         raise InputError(path, "is cut off before its log begins; an earlier checkpoint's copy may be whole")
     raise InputError(path, f"is JSON with no log_history list; {_NO_STATE}")

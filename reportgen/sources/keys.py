@@ -1,0 +1,61 @@
+"""What a row's keys say of the row: which evaluation each belongs to, and whether it closes a launch."""
+
+from collections.abc import Collection
+
+EPOCH_KEYS = ("epoch", "train/epoch")
+
+_USUAL_PREFIXES = ("eval", "test", "predict", "validation", "valid", "val", "dev")
+_USUAL_SETS = ("train", "test", "validation", "val", "dev")
+_SEPARATORS = "_/"
+_TIMINGS = tuple(separator + name for separator in _SEPARATORS for name in ("samples_per_second", "runtime"))
+_SUMMARY_KEYS = {"train_loss", "train_runtime", "train_samples_per_second", "train_steps_per_second"}
+
+
+def bare(key: str) -> str:
+    """Trackers file all that is no evaluation under `train/`."""
+    return key.removeprefix("train/")
+
+
+def eval_prefixes(keys: Collection[str], *, may_be_summary: bool = True) -> dict[str, str]:
+    """The prefix of each key that has one, such as `eval` or `eval_<set>`.
+
+    In a row that is known to be no summary, `train_*` keys with a throughput are an evaluation of the training set.
+    """
+    known = {*_USUAL_PREFIXES, *_set_prefixes(keys)}
+    if not may_be_summary and "train_samples_per_second" in keys and not _has_training_loss(keys):
+        known.add("train")
+    if any(bare(key).startswith("objective/") for key in keys):  # PPO's `val/` is its value function.
+        known.remove("val")
+    found = {}
+    for key in keys:
+        heads = (key[:end] for end in range(len(key) - 2, 0, -1) if key[end] in _SEPARATORS)
+        if prefix := next((head for head in heads if head in known), None):
+            found[key] = prefix
+    return found
+
+
+def is_summary(keys: Collection[str], *, only_one: bool) -> bool:
+    """Whether a row with these keys closes a launch. `only_one` says that no other row has the same keys.
+
+    Scripts log a `train_loss` of their own too, and a callback may evaluate the training set under that prefix.
+    """
+    names = set(map(bare, keys))
+    if _has_training_loss(keys):
+        return False
+    if "total_flos" in names:
+        return True
+    own_metrics = {name for name in names - _SUMMARY_KEYS if name.startswith("train_") and "_per_" not in name}
+    return only_one and "train_loss" in names and not own_metrics
+
+
+def _set_prefixes(keys: Collection[str]) -> set[str]:
+    """A set's name may hold underscores, so its timing key shows where it ends. Without one, usual names count."""
+    timed = {key.removesuffix(ending) for key in keys for ending in _TIMINGS if key.endswith(ending)}
+    timed = {prefix for prefix in timed if bare(prefix) not in ("train", "")}
+    if timed and not _has_training_loss(keys):
+        return timed
+    return {f"eval{separator}{name}" for separator in _SEPARATORS for name in _USUAL_SETS}
+
+
+def _has_training_loss(keys: Collection[str]) -> bool:
+    return "loss" in keys or "train/loss" in keys

@@ -1,0 +1,144 @@
+"""Where each row of a log belongs: at which step, on a branch that was abandoned, or on no curve."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from reportgen.run import Ints
+from reportgen.sources.blocks import STEP_KEYS, Block
+from reportgen.sources.header import read_header
+from reportgen.sources.keys import EPOCH_KEYS, eval_prefixes, is_summary
+from reportgen.sources.log import Log
+from reportgen.sources.values import as_step
+from reportgen.wording import count, whole
+
+NOWHERE = -1
+
+
+@dataclass
+class Timeline:
+    steps: Ints
+    """Of each row; NOWHERE for one that is no point of a curve."""
+    last_step: int | None = None
+    finals: dict[int, str] = field(default_factory=dict)
+    """The source label of each row that holds final values, by position."""
+    steps_inferred: bool = False
+    """The state's own step counter is of no use."""
+    counts_rows: bool = False
+    """Nothing better than the order of the rows could stand in for it."""
+    notices: list[str] = field(default_factory=list)
+
+
+def place_rows(log: Log) -> Timeline:
+    timeline = Timeline(log.steps.copy())
+    summaries = _summaries(log)
+    pace = _pace_rows([block for block in log.blocks if block not in summaries])
+    pace = pace[log.steps[pace] >= 0]
+    if len(pace) > 1 and log.steps.max() == 0:
+        _infer_steps(timeline, log, pace)
+    else:
+        _leave_out_abandoned(timeline, pace, as_step(log.fields.get("global_step")))
+    if (timeline.steps >= 0).any():
+        timeline.last_step = int(timeline.steps.max())
+    _set_finals_apart(timeline, log, summaries)
+    return timeline
+
+
+def _summaries(log: Log) -> list[Block]:
+    rows: Counter[tuple[str, ...]] = Counter()
+    for block in log.blocks:
+        rows[block.keys] += len(block.positions)
+    return [block for block in log.blocks if is_summary(block.keys, only_one=rows[block.keys] == 1)]
+
+
+def _is_evaluation(block: Block) -> bool:
+    return bool(eval_prefixes(block.keys, may_be_summary=False))
+
+
+def _pace_rows(blocks: list[Block]) -> Ints:
+    """The positions of the rows that set the log's pace: those with the most frequent key of training."""
+    training = [block for block in blocks if not _is_evaluation(block)] or blocks
+    frequency: Counter[str] = Counter()
+    for block in training:
+        frequency.update({key: len(block.positions) for key in block.keys if key not in (*STEP_KEYS, *EPOCH_KEYS)})
+    if not frequency:
+        return np.empty(0, dtype=np.int64)
+    ((key, _),) = frequency.most_common(1)
+    return np.sort(np.concatenate([block.positions for block in training if key in block.keys]))
+
+
+def _infer_steps(timeline: Timeline, log: Log, pace: Ints) -> None:
+    """For a custom loop that logs without ever advancing the step."""
+    inferred, basis = _steps_by_epoch(log, pace), "their epoch's share of the planned steps"
+    if inferred is None:
+        inferred, basis = np.searchsorted(pace, np.arange(log.row_count), side="right"), "their order in the log"
+        timeline.counts_rows = True
+    timeline.steps = np.where(timeline.steps < 0, NOWHERE, inferred)
+    timeline.steps_inferred = True
+    timeline.notices.append(f"The step is 0 in every row, so rows are placed by {basis}.")
+
+
+def _steps_by_epoch(log: Log, pace: Ints) -> Ints | None:
+    """None unless the plan is known and the epochs tell the rows apart."""
+    planned_steps, planned_epochs = as_step(log.fields.get("max_steps")), read_header(log.fields).planned_epochs
+    if not planned_steps or not planned_epochs:
+        return None
+    progress = np.zeros(log.row_count)
+    for block in log.blocks:
+        for key in set(EPOCH_KEYS) & block.columns.keys():
+            progress[block.positions] = np.nan_to_num(block.columns[key]).clip(0, planned_epochs) / planned_epochs
+    steps: Ints = np.maximum.accumulate((progress * planned_steps).round().astype(np.int64))
+    return steps if (np.diff(steps[pace]) > 0).all() else None
+
+
+def _leave_out_abandoned(timeline: Timeline, pace: Ints, global_step: int | None) -> None:
+    """Where training went back to an earlier checkpoint, what it had logged past that is no part of the run."""
+    steps = timeline.steps.copy()
+    turns = (np.flatnonzero(np.diff(steps[pace]) < 0) + 1).tolist()
+    resumed_at = []
+    for turn, end in zip(turns, [*turns[1:], len(pace)], strict=False):
+        earlier, later = steps[pace[:turn]], steps[pace[turn:end]]
+        if not _is_resume(earlier[earlier >= 0], later, global_step):
+            return
+        # An evaluation may come before the new launch's first training row.
+        between = np.arange(pace[turn - 1] + 1, pace[turn] + 1)
+        first = between[(steps[between] >= 0) & (steps[between] <= later[0])][0]
+        abandoned = steps[:first] > steps[first]
+        if steps[first] == later[0]:  # Else the launch began by evaluating the checkpoint, whose own row stays.
+            abandoned |= steps[:first] == later[0]
+        steps[:first][abandoned] = NOWHERE
+        resumed_at.append(int(later[0]))
+    if resumed_at:
+        rows = count(int((steps != timeline.steps).sum()), "row")
+        timeline.notices.append(
+            f"Training went back to an earlier checkpoint, and logged again from step {whole(resumed_at[-1])}. "
+            f"The abandoned branch ({rows}) is left out."
+        )
+        timeline.steps = steps
+
+
+def _is_resume(earlier: Ints, later: Ints, global_step: int | None) -> bool:
+    """As opposed to rows that are merely out of order. Both hold steps that never fall."""
+    if global_step is not None and later[-1] <= global_step < earlier[-1]:  # The state says that the run is behind.
+        return True
+    # A resumed launch passes through the same steps again. One repeated row may just be a stray.
+    passed_again = earlier[(earlier >= later[0]) & (earlier <= later[-1])]
+    return len(passed_again) > 1 and bool(np.isin(passed_again, later).all())
+
+
+def _set_finals_apart(timeline: Timeline, log: Log, summary_blocks: list[Block]) -> None:
+    steps, finals = timeline.steps, timeline.finals
+    for block in log.blocks:
+        finals |= dict.fromkeys(block.positions[block.steps < 0].tolist(), "no-step")
+    summaries = [position for block in summary_blocks for position in block.positions.tolist()]
+    finals |= dict.fromkeys(summaries, "earlier-summary")
+    if summaries:
+        closing = max(summaries)
+        training = [block for block in log.blocks if block in summary_blocks or not _is_evaluation(block)]
+        trained_to = max((steps[block.positions].max() for block in training), default=0)
+        if steps[closing] >= trained_to or log.steps[closing] < 0:
+            later = closing + np.flatnonzero(steps[closing:] >= steps[closing])
+            finals |= dict.fromkeys(later.tolist(), "after-summary")
+            finals[closing] = "summary"
+    steps[list(finals)] = NOWHERE
