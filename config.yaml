@@ -32,17 +32,27 @@ metrics:
     bleu: max, sacrebleu: max, chrf: max, meteor: max, comet: max, bertscore: max, rouge*: max,
     matthews_correlation: max, mcc: max, pearson*: max, spearman*: max, r2: max, psnr: max, ssim: max,
     map: max, map_50: max, map_75: max, mar: max, mar_100: max, mrr: max, ndcg: max,
-    reward: max, rewards: max, margins: max,
+    ap: max, sequential_score: max, negative_mse: max, neg_mse: max,
+    reward: max, rewards: max, margins: max, objective/scores: max,
     std: none, var: none, scale: none, weight: none, coef: none, threshold: none,
     number: none, support: none, count: none, chosen: none, rejected: none, non_score_reward: none,
   }
   # Metrics shown in percent, and the unit they were logged in: fraction, percent, or auto to
   # infer it. none shows a metric as it was logged.
   units: {wer: auto, cer: auto}
-  # The headline metric is the task metric that selected the checkpoint, else the first of these,
-  # else any other with a direction, else the eval loss.
-  main: [wer, cer, bleu, sacrebleu, rougel, rouge_l, rouge*, f1, map, iou, matthews_correlation,
-         spearman*, pearson*, exact_match, accuracy, accuracies, acc, reward, rmse, mse, mae]
+  # What to call a series, by its logged name or by its name without the eval set: {wer_ortho: Orthographic WER}
+  labels: {}
+  # The part that a series plays, where its name does not say: {objective: training-loss}. One of training-loss,
+  # eval-loss, metric, reward, learning-rate, gradient-norm, loss-scale, bookkeeping and other.
+  roles: {}
+  # The headline metric is the task metric that selected the checkpoint, else the first of main,
+  # else the first for that kind of training, else any other with a direction, else the eval loss.
+  main: []
+  headline:
+    supervised: [wer, cer, bleu, sacrebleu, rougel, rouge_l, rouge*, sequential_score, ndcg, f1, map, iou,
+                 matthews_correlation, spearman*, pearson*, exact_match, accuracy, acc, rmse, mse, mae]
+    preference: [rewards/accuracies, rewards/margins]
+    reinforcement: [reward]
   # Kept in report.json, but given no figure and no place among the results.
   bookkeeping: [runtime, per_second, per_sec, time, eta, elapsed, num_tokens, tokens_seen, total_tokens,
                 flos, mem, memory, samples, episode, eps, percentage, total_steps, current_steps, train_speed]
@@ -51,8 +61,9 @@ metrics:
   max_variants: 8
   aggregates: [overall, macro, micro, weighted, mean, avg, average, total]
 
-# Figures, by an id of your choice. series holds globs over the logged names. A figure takes what
-# it leaves unset from figure_defaults. To hide one, write for example: grad-norm: {hide: true}
+# Figures, by an id of your choice. series holds globs over the logged names, or over the Trainer's own
+# for them: loss also finds train/loss. A figure takes what it leaves unset from figure_defaults.
+# To hide one, write for example: grad-norm: {hide: true}
 figures:
   reward:
     title: Reward
@@ -102,22 +113,23 @@ figure_order: []
 # Series that no figure names are drawn by family, in up to this many figures.
 max_other_figures: 20
 
-# Each check can be switched off with enabled: false. Rises and gains are shares: 0.04 is 4%.
+# The checks, in the order in which they run. Each can be switched off with enabled: false.
+# Rises, gains and tolerances are shares: 0.04 is 4%.
 findings:
+  damaged-log: {enabled: true}
   non-finite: {enabled: true, min_rows: 3}
   divergence: {enabled: true, rise: 0.3, noise_multiple: 4}
-  loss-spike: {enabled: true, rise: 0.25, noise_multiple: 5}
+  loss-scale: {enabled: true, collapsed_at: 1}
   no-progress: {enabled: true, gain: 0.01}
+  loss-spike: {enabled: true, rise: 0.25, noise_multiple: 5}
   overfitting: {enabled: true, rise: 0.04, noise_multiple: 1.65}
   metric-regression: {enabled: true, rise: 0.05, noise_multiple: 3}
   wrong-best: {enabled: true, worst_share: 0.25}
   misleading-summary: {enabled: true, tolerance: 0.01}
-  loss-scale: {enabled: true, collapsed_at: 1}
   grad-spike: {enabled: true, ratio: 10}
   still-improving: {enabled: true, gain: 0.01}
   epoch-steps: {enabled: true, gain: 0.05}
   scaled-loss: {enabled: true, ratio: 2.8}
-  damaged-log: {enabled: true}
 
 comparison:
   # steps, epochs, progress (share of the plan), or auto: steps unless lengths differ twentyfold.

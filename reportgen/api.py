@@ -21,9 +21,11 @@ Input = str | os.PathLike[str]
 
 def load(source: Input) -> "Run":
     """Read one run: a state file, a run or checkpoint folder, or `hf://owner/model`."""
+    from reportgen.analysis.facts import interpret
     from reportgen.sources.reader import read_run
 
-    return read_run(discover_one(RunEntry(path=os.fspath(source))))
+    run, _, _ = interpret(read_run(discover_one(RunEntry(path=os.fspath(source)))), load_config({}).metrics)
+    return run
 
 
 def diagnose(source: Input, *, config: ConfigSource = None) -> dict[str, Any]:

@@ -119,7 +119,7 @@ def diagnose(
     as_json: Annotated[bool, Option("--json", help="Print a list of report.json objects.")] = False,
     fail_on: Annotated[Level, Option(help="Exit 1 on a finding of this severity or worse.")] = Level.error,
 ) -> None:
-    """Print each run's headline and findings, and write nothing."""
+    """Print each run's verdict and findings, and write nothing."""
     from reportgen.commands.diagnose import diagnose_all
     from reportgen.config.loading import load_config
     from reportgen.render.formats import json_text
@@ -129,7 +129,7 @@ def diagnose(
         if isinstance(outcome, ReportgenError):
             errors.append(outcome)
             continue
-        flagged |= any(finding.severity in ("error", fail_on) for finding in outcome.diagnosis.findings)
+        flagged |= any(finding.severity in ("error", fail_on) for finding in outcome.findings)
         if as_json:
             reports.append(outcome.data)
         else:

@@ -13,8 +13,6 @@ Flags = NDArray[np.bool_]
 Status = Literal["finished", "early-stopped", "incomplete", "unknown"]
 Setting = str | int | float | bool
 
-# What TRL's GRPO, RLOO and PPO trainers call their measure of progress.
-REWARD_NAMES = ("reward", "objective/rlhf_reward", "objective/scores", "env/reward_mean")
 RATE_ROUNDING = 0.0005  # The Trainer logs throughputs with 3 decimals,
 VALUE_ROUNDING = 0.00005  # and run times, and losses before 5.0, with 4.
 # Keys from earlier launches survive in this file, so any other source counts before it.
@@ -52,6 +50,15 @@ class Series:
 
     def point(self, index: int | np.integer) -> Point:
         return Point(int(self.steps[index]), float(self.values[index]))
+
+    def lowest(self) -> Point | None:
+        return self.point(self.values.argmin()) if self else None
+
+    def highest(self) -> Point | None:
+        return self.point(self.values.argmax()) if self else None
+
+    def last(self) -> Point | None:
+        return self.point(-1) if self else None
 
     def drops(self) -> Ints:
         """The steps at which the value is below the one before."""
@@ -152,36 +159,3 @@ class Run:
     """Where a logged loss of 0.0 was read as NaN."""
     damage: Damage | None = None
     notices: tuple[str, ...] = ()
-
-    def _first_of(self, *names: str) -> Series | None:
-        return next((self.series[name] for name in names if name in self.series), None)
-
-    @property
-    def loss(self) -> Series | None:
-        return self._first_of("loss")
-
-    @property
-    def grad_norm(self) -> Series | None:
-        return self._first_of("grad_norm")
-
-    @property
-    def learning_rate(self) -> Series | None:
-        return self._first_of("learning_rate", "lr")
-
-    @property
-    def loss_scale(self) -> Series | None:
-        return self._first_of("fp16_scale", "loss_scale")
-
-    @property
-    def reward(self) -> Series | None:
-        """Present only in reinforcement learning, where the loss measures no progress."""
-        return self._first_of(*REWARD_NAMES)
-
-    @property
-    def reward_spread(self) -> Series | None:
-        return self._first_of("reward_std")
-
-    @property
-    def eval_losses(self) -> list[Series]:
-        """The total loss of each eval set."""
-        return [series for series in self.series.values() if series.prefix and series.metric == "loss"]

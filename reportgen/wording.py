@@ -2,10 +2,13 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 # Controls, lone surrogates, non-characters and direction overrides: each can break a terminal, an SVG or a table.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+# Outside this range a number is easier to read with an exponent than by counting its zeros.
+_SMALLEST_PLAIN, _LARGEST_PLAIN = 1e-3, 1e6
+_MOST_DECIMALS = 6
 
 
 def printable(text: str) -> str:
@@ -13,28 +16,72 @@ def printable(text: str) -> str:
 
 
 def whole(value: float) -> str:
-    """2650, but 48,000."""
-    return f"{value:,.0f}" if abs(value) >= 10_000 else f"{value:.0f}"
+    return f"{value:,.0f}"
 
 
-def number(value: float, digits: int = 4, *, padded: bool = False) -> str:
-    """Round to significant digits. `padded` keeps trailing zeros, so that a column lines up."""
-    if not math.isfinite(value):
-        return "NaN" if math.isnan(value) else "∞" if value > 0 else "-∞"
+def number(value: float, digits: int = 4) -> str:
+    """Rounded to significant digits, as it stands in a sentence."""
+    if math.isnan(value):
+        return "NaN"
+    if math.isinf(value):
+        return "∞" if value > 0 else "-∞"
     if value == 0:
         return "0"
-    if not 1e-3 <= abs(value) < 1e6:
+    if not _SMALLEST_PLAIN <= abs(value) < _LARGEST_PLAIN:
         mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
         return f"{float(mantissa):.{digits}g}e{int(exponent)}"
     if abs(value) >= 10 ** (digits - 1) - 0.5:
         return whole(value)
-    # Before 5.0 losses are logged with 4 decimals, so zeros past those would claim too much.
-    return re.sub(r"(\.\d{4}\d*?)0+$", r"\1", f"{value:#.{digits}g}") if padded else f"{value:.{digits}g}"
+    return f"{value:.{digits}g}"
+
+
+def rough(value: float) -> str:
+    """A level or a mean, whose fourth digit would be noise."""
+    return number(value, 3)
+
+
+def about(value: float) -> str:
+    return f"about {rough(value)}"
+
+
+def times(ratio: float) -> str:
+    return f"{number(ratio, 2)} times"
+
+
+def in_percent(value: float) -> str:
+    """A score that is already in percent. Papers give these with two decimals."""
+    if 0.1 <= abs(value) < _LARGEST_PLAIN:
+        return f"{value:,.2f}%"
+    return f"{number(value, 2)}%"
+
+
+def column_style(values: Iterable[float], decimals: int = 4) -> Callable[[float], str]:
+    """One way to write all of these numbers, so that they line up. The default is what the Trainer's card shows."""
+    sizes = [abs(value) for value in values if value and math.isfinite(value)]
+    smallest, largest = min(sizes, default=1), max(sizes, default=1)
+    if smallest >= 1000:
+        decimals = 0
+    elif smallest >= 10:
+        decimals = min(decimals, 2)
+    elif smallest < 10**-decimals:  # It would be shown as zero.
+        decimals = 1 - math.floor(math.log10(smallest))
+
+    def style(value: float) -> str:
+        if not math.isfinite(value):
+            return number(value)
+        if decimals > _MOST_DECIMALS or largest >= _LARGEST_PLAIN:
+            mantissa, exponent = f"{value:.2e}".split("e")
+            return f"{mantissa}e{int(exponent)}"
+        return f"{value:,.{decimals}f}"
+
+    return style
 
 
 def percent(share: float) -> str:
     """A change or a share, such as 41% or 4.6%."""
-    return number(100 * share, 2) + "%" if abs(share) >= 1e-4 else "under 0.01%"
+    if abs(share) < 1e-4:
+        return "under 0.01%"
+    return f"{number(100 * share, 2)}%"
 
 
 def duration(seconds: float) -> str:
@@ -45,30 +92,52 @@ def duration(seconds: float) -> str:
 
 
 def count(amount: int, noun: str) -> str:
-    return f"{whole(amount)} {noun}{'' if amount == 1 else 's'}"
+    return f"{whole(amount)} {plural(noun, amount)}"
+
+
+def plural(noun: str, amount: int) -> str:
+    return noun if amount == 1 else f"{noun}s"
+
+
+def severity_in_words(severity: str) -> str:
+    return "note" if severity == "info" else severity
 
 
 def tally_in_words(findings: Mapping[str, int]) -> str:
     """From the number of findings of each severity."""
-    words = [
-        count(amount, "note" if severity == "info" else severity) for severity, amount in findings.items() if amount
-    ]
+    words = [count(amount, severity_in_words(severity)) for severity, amount in findings.items() if amount]
     return ", ".join(words) or "no findings"
 
 
 def listing(items: Sequence[str], most: int = 6) -> str:
     """'a, b and c', or 'a, b and 7 more'."""
-    shown = [*items[: most - 1], f"{whole(len(items) - most + 1)} more"] if len(items) > most else list(items)
+    shown = list(items)
+    if len(items) > most:
+        shown = [*items[: most - 1], f"{whole(len(items) - most + 1)} more"]
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def at_steps(steps: Sequence[int]) -> str:
-    return f"step{'' if len(steps) == 1 else 's'} {listing([whole(step) for step in steps])}"
+    return f"{plural('step', len(steps))} {listing([whole(step) for step in steps])}"
 
 
 def shortened(text: str, most: int) -> str:
     """Cut from the middle: the names in a family differ at either end."""
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
+    if len(text) <= most:
+        return text
+    return f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def uncapitalised(title: str) -> str:
+    """For use inside a sentence. A first word such as `NaN` keeps its capitals."""
+    first_word = title.partition(" ")[0]
+    if first_word[1:] != first_word[1:].lower():
+        return title
+    return title[:1].lower() + title[1:]
 
 
 def sentences(*parts: str) -> str:

@@ -119,7 +119,7 @@
 
   function csvField(cell) {
     if (cell.dataset.value) return cell.dataset.value;
-    const text = cell.tagName === "TD" ? "" : cell.textContent;
+    const text = cell.tagName === "TD" ? "" : (cell.querySelector(".key") ?? cell).textContent;
     // A spreadsheet would run a field that starts like a formula.
     return text && `"${text.replace(/^\s*[=+\-@]/, "'$&").replaceAll('"', '""')}"`;
   }

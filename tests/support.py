@@ -57,6 +57,10 @@ def diagnosed(rows, config=None, **fields):
     return reportgen.diagnose(write_state(rows, **fields), config=config)
 
 
+def renamed(rows, rename):
+    return [{key if key in ("step", "epoch") else rename(key): value for key, value in row.items()} for row in rows]
+
+
 def faults(report):
     return [finding["id"] for finding in report["findings"] if finding["severity"] != "info"]
 

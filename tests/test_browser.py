@@ -143,7 +143,7 @@ def test_the_history_is_saved_as_csv_with_exact_values_and_no_formula(visit):
     with page.expect_download() as download:
         page.click("text=Save as CSV")
     header, first, *_ = csv.reader(Path(download.value.path()).read_text(encoding="utf-8-sig").splitlines())
-    assert header == ["Step", "Training loss", "'=SUM(1)_loss", ODD]
+    assert header == ["Step", "loss", "'=SUM(1)_loss", ODD]
     assert first == ["6666", str(falling(20_000)[6665]), "", "3.0"]
 
 

@@ -134,7 +134,7 @@ AFTERWARDS = [{"step": 30, "train_loss": 1}, {"step": 30, "eval_loss": 0.7}]
             lambda: write_state(ROWS, global_step=35),
             {},
             0.7,
-            "not evaluated: the values are from the last evaluation, at step 30",
+            "not evaluated: the values are from step 30",
         ),
     ],
     ids=[

@@ -22,7 +22,7 @@ def charts_of(rows, config=None):
 
 
 def labels(charts):
-    return [[curve.label for curve in chart.curves] for chart in charts]
+    return [[curve.key for curve in chart.curves] for chart in charts]
 
 
 def test_a_one_step_spike_and_a_nan_survive_thinning():
@@ -59,7 +59,7 @@ def test_error_rates_are_drawn_in_percent_with_the_best_marked():
 
 def test_the_fp16_scale_is_stepped_on_base_2_with_drops_marked():
     (chart,) = charts_of(history(loss_scale=[1024, 512, 512, 2048, 1024]))
-    assert [label for _, label in ticks(chart.y)] == ["512", "1024", "2048"]
+    assert [label for _, label in ticks(chart.y)] == ["512", "1,024", "2,048"]
     assert chart.curves[0].style == "steps" and [note.x for note in chart.curves[0].notes] == [20, 50]
 
 
@@ -68,14 +68,14 @@ def test_other_series_come_by_family_after_the_reward():
         name: falling(40, seed=seed)
         for seed, name in enumerate(["kl", "rewards/a/mean", "rewards/b/mean", "loss", "reward", "num_tokens"])
     }
-    assert [chart.title for chart in charts_of(history(**columns))] == ["Reward", "Loss", "rewards/*/mean", "kl"]
+    assert [chart.title for chart in charts_of(history(**columns))] == ["Reward", "Loss", "rewards/*/mean", "KL"]
 
 
 def test_per_class_metrics_go_to_a_table():
     rows = history(eval_macro_f1=[0.1, 0.2], **{f"eval_Class{number}_f1": [0.5, 0.25] for number in range(60)})
     assert labels(charts_of(rows)) == [["eval_macro_f1"]]
     text = markdown_of("run")
-    assert "| Class59 | 0.5000 | 0.2500 |" in text and "58 more (in the per-class table)" in text
+    assert "| Class59 | 0.5000 | 0.2500 |" in text and "55 more (in the per-class table)" in text
 
 
 @pytest.mark.parametrize(

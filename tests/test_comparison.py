@@ -33,10 +33,10 @@ def test_error_rates_are_ranked_in_one_unit_with_only_the_settings_that_differ()
     for name, wer, rate in [("a", [0.5, 0.3], 1e-4), ("b", [40, 20, 25], 3e-4)]:
         write_arguments(sweep_run(name, wer).parent, learning_rate=rate, seed=1, bf16=name == "b")
     text = index()
-    assert "b has the best eval_wer, 20.00%" in text
+    assert "b has the best WER, 25.00%" in text
     assert (
         "| [b](b/report.md) | **1** | Finished | 400 | " in text
-        and "| 20.00% | 25.00% |" in text
+        and "| 25.00% | 20.00% |" in text
         and "| 30.00% | 30.00% |" in text
     )
     assert "| learning_rate | bf16 |" in text and "seed" not in text
@@ -51,7 +51,7 @@ def test_another_eval_set_is_another_group():
     for name, samples in [("a", 500), ("b", 500), ("c", 900)]:
         sweep_run(name, [0.5, 100 / samples], samples)
     text = index()
-    assert "| [c](c/report.md) | – | – |" in text and "the best eval_wer" not in text
+    assert "| [c](c/report.md) | – | – |" in text and "the best WER" not in text
 
 
 def test_scores_from_results_files_are_ranked():
@@ -59,7 +59,7 @@ def test_scores_from_results_files_are_ranked():
         write_state([], f"runs/{name}/trainer_state.json").with_name("eval_results.json").write_text(
             f'{{"eval_f1": {score}}}'
         )
-    assert "b has the best eval_f1, 0.7." in index()
+    assert "b has the best F1, 0.7." in index()
 
 
 def test_the_best_few_of_many_keep_one_colour_each():

@@ -92,7 +92,7 @@ def test_a_config_as_people_type_and_save_it(encoding):
     Path("reportgen.yaml").write_bytes(text.encode(encoding))
     config = load_config()
     assert (config.title, config.notes, config.formats) == ("1.10", "Größe 模型", ["md"])
-    assert (config.findings.no_progress.gain, config.findings.divergence.rise) == (1e-4, 0.5)
+    assert (config.findings["no-progress"]["gain"], config.findings["divergence"]["rise"]) == (1e-4, 0.5)
     assert not config.findings.divergence.enabled
 
 

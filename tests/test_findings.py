@@ -70,7 +70,7 @@ def test_divergence_needs_evaluation_to_agree():
 def test_weights_lost_at_a_resume_are_named_even_if_the_loss_falls_again():
     loss = np.concatenate([falling(100, 0.005), falling(100, 0.005)[:48]])
     found = finding(diagnosed(history(loss=loss), save_steps=500), "divergence")
-    assert found["step"] == 1010 and "right after the save at step 1000" in found["message"]
+    assert found["step"] == 1010 and "right after the save at step 1,000" in found["message"]
 
 
 def test_ten_spikes_are_one_warning():
@@ -101,8 +101,8 @@ def test_a_learning_rate_restart_is_no_spike():
         ({"loss": 2.3 + noise(100, 0.02)}, "stayed flat"),
         ({"loss": 0.6931 + noise(50, 0.001)}, "ln 2"),
         ({"loss": 2 + noise(8, 0.2), "learning_rate": np.zeros(8)}, "learning rate is 0"),
-        ({"loss": np.zeros(20), "grad_norm": np.zeros(20), "reward": np.ones(20)}, "grad_norm is 0"),
-        ({"grad_norm": np.full(20, 1e-5), "reward": np.ones(20), "reward_std": np.zeros(20)}, "reward_std is 0"),
+        ({"loss": np.zeros(20), "grad_norm": np.zeros(20), "reward": np.ones(20)}, "Gradient norm is 0"),
+        ({"grad_norm": np.full(20, 1e-5), "reward": np.ones(20), "reward_std": np.zeros(20)}, "Reward spread is 0"),
         ({"loss": 0.6931 + noise(50, 0.001), "eval_rewards/accuracies": [0.42, 0.55, 0.54]}, "ln 2"),
     ],
 )
@@ -121,7 +121,7 @@ def test_overfitting_is_judged_by_the_rise_and_mentions_a_metric_that_improved()
     assert faults(diagnosed(history(loss=falling() - 0.4, eval_loss=np.array(HEALTHY_EVAL) + 3))) == []
     report = diagnosed(history(loss=falling(), eval_loss=[1, 0.8, 0.85, 0.9, 1], eval_f1=[0.5, 0.6, 0.7, 0.75, 0.8]))
     assert faults(report) == ["overfitting"] and finding(report, "overfitting")["step"] == 400
-    assert "eval_f1 still improved" in finding(report, "overfitting")["message"]
+    assert "F1 still improved" in finding(report, "overfitting")["message"]
 
 
 def test_a_noisy_plateau_is_rarely_called_overfitting():

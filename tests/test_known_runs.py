@@ -9,14 +9,14 @@ KNOWN = {
     "asr-wer-cer": (
         ["misleading-summary"],
         [
-            "| eval_wer | lower | **18.21%** | 10,000 |",
+            "| WER <sub>eval_wer</sub> | lower | **18.21%** | 18.21% | 10,000 |",
             "**3.42%**",
-            "checkpoint-10000 by eval_loss",
+            "checkpoint-10000 by validation loss",
             "batch size | 128 ",
-            "train_loss of 0.5248",
+            "mean loss of 0.5248",
             "average 0.8617",
-            "resume at step 2500",
-            "warm-up of about 1000 steps to 8e-5",
+            "resume at step 2,500",
+            "warm-up of about 1,000 steps to 8e-5",
             "as fractions",
         ],
         ["Throughput |", "| Run time |"],
@@ -24,8 +24,8 @@ KNOWN = {
     "fp16-finetune": (
         [],
         [
-            "from 512 to 4096, with drops at steps 2600 and 2650",
-            "at 2650 coincides with a gradient norm of 35.3",
+            "from 512 to 4,096, with drops at steps 2,600 and 2,650",
+            "at 2,650 coincides with a gradient norm of 35.3",
             "batch size | 128 ",
             "ETA (bookkeeping)",
             "cosine decay",
@@ -35,9 +35,9 @@ KNOWN = {
     "speech-translation": (
         [],
         [
-            "en-de_loss | lower | **1.349** | 14,000",
-            "zh-en_loss | lower | **2.614** | 10,000",
-            "**1.674** | 11,000",
+            "en-de_loss</sub> | lower | **1.3485** | 1.3485 | 14,000",
+            "zh-en_loss</sub> | lower | **2.6148** | 2.6139 | 10,000",
+            "**1.6740** | 1.6737 | 11,000",
             "### Evaluation: peoplespeech-clean-transcription",
         ],
         [],
@@ -45,23 +45,21 @@ KNOWN = {
     "asr-tts-multitask": (
         ["metric-regression"],
         [
-            "**Incomplete**: step 48,000 of 310,005, 15%",
-            "**0.5453** | 12,000 | 0.7672",
+            "Incomplete at step 48,000 of 310,005",
+            "**0.7672** | 0.5453 | 12,000",
             "41% worse",
-            "**Loss: asr.**",
-            "**Loss: tts.**",
         ],
         [],
     ),
-    "lyrics-lm": ([], ["**2.132** (step 370)", "No problem found in the log", "cyclic"], []),
+    "lyrics-lm": ([], ["**2.132** (saved weights, step 370)", "No problem found in the log", "cyclic"], []),
     "nan-logged-as-zero": (
         ["non-finite"],
         [
             "between steps 220 and 230",
-            "grad_norm is not finite from step 230",
+            "gradient norm is not finite from step 230",
             "17 zero losses from step 240 most likely",
-            "eval_loss is not finite from step 300",
-            "last good evaluation is step 200 (eval_loss 1.29)",
+            "validation loss is not finite from step 300",
+            "last good evaluation is step 200 (validation loss 1.29)",
         ],
         ["0.8746", "**0** (step"],
     ),
@@ -79,7 +77,7 @@ KNOWN = {
     "best-checkpoint-wrong-direction": (
         ["wrong-best"],
         [
-            "step 100, where eval_wer is 118.40%, the worst of 8",
+            "step 100, where WER is 118.40%, the worst of 8",
             "27.80% at step 700",
             "28.30%",
             "greater_is_better=False",
@@ -90,11 +88,11 @@ KNOWN = {
     "last-is-not-best-no-log": (
         ["overfitting"],
         [
-            "**0.3700** | 500 | 0.6030 | 1200",
-            "**0.8575** | 500 | 0.8250 | 1200",
+            "**0.3700** | 0.3700 | 500 | 0.6030 | 1,200",
+            "**0.8575** | 0.8575 | 500 | 0.8250 | 1,200",
             "63% worse",
-            "only at steps 500 and 1000 (logging_steps is 500)",
-            "Too little data to check for divergence, loss-spike",
+            "only at steps 500 and 1,000 (logging_steps is 500)",
+            "<sub>divergence</sub> | The log is too short",
             " | – | ",
         ],
         [],
@@ -112,10 +110,16 @@ KNOWN = {
     ),
     "lr-stuck-at-zero": (
         ["no-progress"],
-        ["0 in all 30 rows", "exactly 2.5879 at all 3", "fp16 overflow", "step 30 of 200", "check for grad-spike"],
-        ["warm-up", "loss scale"],
+        [
+            "0 in all 30 rows",
+            "exactly 2.588 at all 3",
+            "fp16 overflow",
+            "step 30 of 200",
+            "<sub>grad-spike</sub> | Not logged",
+        ],
+        ["warm-up of", "scale collapsed"],
     ),
-    "epoch-staircase": ([], ["epoch boundaries, after steps 200 (", "and 400 (", "best at the end (1.272)"], []),
+    "epoch-staircase": ([], ["drops after steps 200 (", "and 400 (", "best at the end (1.272)"], []),
     "grpo-zero-loss-healthy": (
         [],
         [
@@ -126,7 +130,11 @@ KNOWN = {
         ],
         ["training loss |", "logarithmic"],
     ),
-    "grad-accum-scaled-loss": ([], ["7.9 to 8.1 times eval_loss", "gradient accumulation", "**8.178**"], ["8 here"]),
+    "grad-accum-scaled-loss": (
+        [],
+        ["7.9 to 8.1 times the validation loss", "gradient accumulation", "**8.178**"],
+        ["8 here"],
+    ),
 }
 
 

@@ -54,12 +54,12 @@ def test_the_smallest_logs_build(rows):
 def test_sentinels_are_left_out():
     rows = [row | {"epoch": 0.5} for row in history(loss=[2, 1])]
     text = markdown_of(write_state(rows, num_train_epochs=2**63 - 1, epoch=0.5, total_flos=0, num_input_tokens_seen=0))
-    assert not re.search("Epoch|epochs|Compute|tokens|9223|None", text)
+    assert not re.search(r"Epoch|epochs|Compute|tokens|9223|None", text)
 
 
 def test_scores_that_exist_only_in_a_results_file_lead_the_report():
     write_state(history(loss=[2, 1])).with_name("eval_results.json").write_text('{"eval_wer": 0.125, "eval_loss": 1}')
-    assert "**12.50%** (after training)" in markdown_of("run")
+    assert "the final weights (step 20) score WER 12.50%" in markdown_of("run")
 
 
 def test_throughput_of_planned_steps_is_corrected():
@@ -177,4 +177,4 @@ def test_the_result_shows_in_a_notebook():
 
 def test_rows_without_a_step_get_a_table():
     text = markdown_of(write_state([{"epoch": 1, "predict_f1": 0.5}, {"epoch": 2, "predict_f1": 0.75}]))
-    assert "| Epoch | predict_f1 |" in text and "| 2 | 0.7500 |" in text
+    assert "| Epoch | F1 (predict) <sub>predict_f1</sub> |" in text and "| 2.00 | 0.7500 |" in text

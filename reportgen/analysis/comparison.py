@@ -4,21 +4,20 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.metrics import Metric, main_metrics
+from reportgen.analysis.metric import Metric
 from reportgen.analysis.smoothing import (
     MIN_SMOOTHED,
-    end_means,
     moving_average,
     rolling_quantile,
     smoothing_weight,
     thinned,
 )
-from reportgen.config.schema import Metrics
-from reportgen.run import Run, Series, Setting, Status
+from reportgen.run import Series, Setting, Status
 
 _BUCKETS = 60
 _SAME_START = 1.5  # Models with the same kind of loss start within this factor of each other.
@@ -33,11 +32,15 @@ class Digest:
     global_step: int | None
     max_steps: int | None
     main: str | None
+    """The usual name of the result's headline metric, if that is an evaluation."""
+    result: Mapping[str, Any]
+    """As in report.json."""
+    scores: Mapping[str, float]
+    """The result, by usual name."""
     metrics: Mapping[str, Metric]
-    """Thinned, which keeps the best and last values."""
+    """By usual name, and thinned, which keeps the best and last values."""
     trends: Mapping[str, Series]
     """The long training series, smoothed."""
-    final_reward: float | None
     epochs: Series | None
     scored: frozenset[str]
     """The names of all eval metrics with a direction, those of single classes too."""
@@ -54,43 +57,47 @@ class Group:
     runs: list[Digest]
 
 
-def digest(facts: Facts, settings: Metrics) -> Digest:
-    run = facts.run
-    # Where the scores exist only after training, they stand at the last step.
+def digest(facts: Facts, result_data: Mapping[str, Any]) -> Digest:
+    run, result, metrics = facts.run, facts.result, facts.metrics
+    # Where a score exists only after training, it stands at the last step.
     at_end = np.array([run.global_step or 0])
-    results = facts.results or [replace(one, series=replace(one.series, steps=at_end)) for one in facts.after_training]
-    noisy = [series for series in (run.reward or run.loss, run.grad_norm) if series]
-    training = [facts.metrics[series.name] for series in (*noisy, run.learning_rate) if series]
-    main = facts.main or main_metrics(results, settings)
+    closing = [
+        replace(one, series=replace(one.series, steps=at_end)) for one, _ in result.scores if one.name not in metrics
+    ]
+    evaluations = [*facts.evaluations, *closing]
+    progress = metrics.reward if facts.kind == "reinforcement" else metrics.loss
+    noisy = [metric for metric in (progress, metrics.grad_norm) if metric]
+    shown = [metric for metric in (*evaluations, *noisy, metrics.learning_rate) if metric and metric.finite]
     return Digest(
         name=run.name,
         status=run.status,
         global_step=run.global_step,
         max_steps=run.max_steps,
-        main=main[0].name if main else None,
-        metrics={one.name: replace(one, series=_thin(one.series)) for one in (*results, *training) if one.finite},
-        trends={series.name: _trend(series, run) for series in noisy if len(series.finite()) >= MIN_SMOOTHED},
-        final_reward=end_means(rewards.values)[1] if run.reward and (rewards := run.reward.finite()) else None,
+        main=result.main.metric.usual_name if result.main and result.basis != "training" else None,
+        result=result_data,
+        scores={metric.usual_name: value for metric, value in result.scores},
+        metrics={one.usual_name: replace(one, series=(thin := _thin(one.series)), logged=thin) for one in shown},
+        trends={metric.usual_name: _trend(metric) for metric in noisy if len(metric.finite) >= MIN_SMOOTHED},
         epochs=_thin(run.epochs) if run.epochs else None,
-        scored=frozenset(one.name for one in (*facts.metrics.values(), *results) if one.series.prefix and one.best),
+        scored=frozenset(one.usual_name for one in (*metrics.values(), *closing) if one.eval_set and one.best),
         eval_sizes={
-            prefix: size
-            for prefix, size in run.eval_sizes.items()
-            if any(one.series.prefix == prefix for one in results)
+            one.eval_set.name: run.eval_sizes[prefix]
+            for one in evaluations
+            if one.eval_set and (prefix := one.series.prefix or "") in run.eval_sizes
         },
         model=(run.setup.model.get("base_model"), run.setup.model.get("architecture")),
         settings=_settings(facts),
     )
 
 
-def _trend(series: Series, run: Run) -> Series:
+def _trend(metric: Metric) -> Series:
     """A median ignores a loss's spikes, but would hide the progress of a reward that is mostly 0 or 1."""
-    values = np.clip(series.finite().values, -1e100, 1e100)  # So that their sums cannot overflow.
-    if series is run.reward:
+    values = np.clip(metric.finite.values, -1e100, 1e100)  # So that their sums cannot overflow.
+    if metric.role == "reward":
         smooth = moving_average(values, smoothing_weight(values))
     else:
         smooth = rolling_quantile(values, len(values) // 40 | 1)
-    return _thin(replace(series.finite(), values=smooth))
+    return _thin(replace(metric.finite, values=smooth))
 
 
 def _settings(facts: Facts) -> dict[str, Setting]:
@@ -114,9 +121,10 @@ def comparable_groups(runs: Sequence[Digest]) -> list[Group]:
     return [_ranked(cluster) for cluster in sorted(clusters, key=len, reverse=True)]
 
 
-def best_cost(metric: Metric) -> float:
-    """In the unit shown, and lower is better."""
-    return round(metric.sign * metric.factor * metric.best.value, 12) if metric.best else math.inf
+def cost(run: Digest, name: str) -> float:
+    """The run's result in the unit shown, and lower is better. A run without one comes last."""
+    metric, value = run.metrics[name], run.scores.get(name, math.nan)
+    return round(metric.sign * metric.factor * value, 12) if math.isfinite(value) else math.inf
 
 
 def _thin(series: Series) -> Series:
@@ -126,7 +134,7 @@ def _thin(series: Series) -> Series:
 
 def _ranked(runs: list[Digest]) -> Group:
     name = Counter(run.main for run in runs).most_common(1)[0][0]
-    return Group(name, sorted(runs, key=lambda run: best_cost(run.metrics[name])) if name else runs)
+    return Group(name, sorted(runs, key=lambda run: cost(run, name)) if name else runs)
 
 
 def _comparable(first: Digest, second: Digest) -> bool:
@@ -141,7 +149,7 @@ def _comparable(first: Digest, second: Digest) -> bool:
     own, other = first.metrics[first.main], second.metrics[first.main]
     if own.is_loss:
         # A loss also depends on the model's vocabulary and objective.
-        starts = [run.metrics.get("loss", run.metrics[own.name]).finite.values[0] for run in (first, second)]
+        starts = [run.metrics.get("loss", run.metrics[first.main]).finite.values[0] for run in (first, second)]
         return first.model == second.model and bool(max(starts) <= _SAME_START * min(starts))
     # A score of 0.3 beside one of 30 is probably in another unit.
-    return bool(own.unit) or own.direction == "min" or (-best_cost(own) > 1) == (-best_cost(other) > 1)
+    return bool(own.unit) or own.direction == "min" or (own.finite.values.max() > 1) == (other.finite.values.max() > 1)

@@ -1,77 +1,101 @@
 """Everything that is computed from a run, once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
-from reportgen.analysis.metrics import Metric, describe, describe_final, main_metrics
-from reportgen.analysis.schedule import Schedule, recover_schedule
+from reportgen.analysis.closing import Described, describe_finals, scores_after_training
+from reportgen.analysis.eval_sets import VALIDATION
+from reportgen.analysis.hidden_nan import unmasked
+from reportgen.analysis.kind import for_kind, kind_of
+from reportgen.analysis.main_metric import main_metrics
+from reportgen.analysis.metric import Metric, MetricSet
+from reportgen.analysis.metrics import describe
+from reportgen.analysis.result import Result, find_result
+from reportgen.analysis.schedule import Schedule, schedule_of
 from reportgen.analysis.selection import Selection, find_selection
 from reportgen.analysis.summary import Audit, BatchSize, audit_summary, effective_batch_size
-from reportgen.config.schema import Config
-from reportgen.run import ALL_RESULTS, Final, Run
-
-MOST_LISTED = 500
+from reportgen.analysis.weights import Choice, chosen_weights, weights_left
+from reportgen.config.schema import Config, Kind, Metrics
+from reportgen.run import Run
 
 
 @dataclass(frozen=True, eq=False)
 class Facts:
     run: Run
-    metrics: Mapping[str, Metric]
+    kind: Kind
+    metrics: MetricSet
     main: list[Metric]
-    """The headline metric, for each eval set."""
-    final: list[tuple[Final, list[Metric]]]
+    """The curve of the headline metric, for each eval set."""
+    result: Result
+    final: Described
     selection: Selection | None
     schedule: Schedule | None
     audit: Audit
     batch_size: BatchSize | None
 
-    @property
-    def results(self) -> list[Metric]:
-        """The eval metrics by set: the headline one, other task metrics, losses, then those of unknown meaning."""
-        results = [metric for metric in self.metrics.values() if metric.is_result]
-        return sorted(
-            results,
-            key=lambda one: (one.series.prefix, one not in self.main, not one.direction, one.is_loss, len(one.variant)),
-        )
+    @cached_property
+    def evaluations(self) -> list[Metric]:
+        """The curves of all eval sets, in the order of a table."""
+        return self.in_order(metric for metric in self.metrics.values() if metric.is_result)
 
     @property
-    def closing_values(self) -> list[tuple[Metric, str]]:
-        """What was recorded once training had ended, each with its source, the most trustworthy first."""
-        closing = [entry for entry in self.final if entry[0].source not in ("no-step", "earlier-summary")]
-        closing.sort(key=lambda entry: entry[0].source == ALL_RESULTS)
-        return [(metric, final.source) for final, metrics in closing for metric in metrics]
-
-    @property
-    def after_training(self) -> list[Metric]:
-        """Each result of the first evaluation after training, which measured whatever weights were left in memory."""
-        first: dict[str, Metric] = {}
-        for metric, _ in self.closing_values:
-            if metric.is_result and metric.direction:
-                first.setdefault(metric.name, metric)
-        return list(first.values())
+    def scores(self) -> list[Metric]:
+        """The evaluations that can be judged: with a direction, and not of the training set."""
+        return [metric for metric in self.evaluations if metric.is_score]
 
     @property
     def eval_losses(self) -> list[Metric]:
         """Those that measure progress, which in reinforcement learning none does."""
-        losses = [self.metrics[series.name] for series in self.run.eval_losses]
-        return [metric for metric in losses if metric.direction == "min"]
+        return [metric for metric in self.scores if metric.role == "eval-loss" and metric.direction == "min"]
+
+    def in_order(self, metrics: Iterable[Metric]) -> list[Metric]:
+        """By set. Within one: the headline, other task metrics, losses, then those of unknown meaning."""
+
+        def place(metric: Metric) -> tuple[object, ...]:
+            return (
+                (metric.eval_set or VALIDATION).order,
+                metric not in self.main,
+                metric.direction is None,
+                metric.is_loss,
+                len(metric.variant),
+            )
+
+        return sorted(metrics, key=place)
 
 
-def _listed(finals: Sequence[Final]) -> list[Final]:
-    """A log whose rows all lack a step may have a million of them, which no page could show."""
-    return list(finals) if len(finals) <= 2 * MOST_LISTED else [*finals[:MOST_LISTED], *finals[-MOST_LISTED:]]
+def interpret(run: Run, settings: Metrics) -> tuple[Run, MetricSet, Kind]:
+    """What the series mean, and the run with the NaN that this uncovers."""
+    metrics = describe(run.series.values(), settings)
+    kind = kind_of(metrics)
+    run, metrics = unmasked(run, for_kind(metrics, kind), kind)
+    return run, metrics, kind
 
 
-def analyse(run: Run, config: Config) -> Facts:
-    metrics = describe(list(run.series.values()), config.metrics, reinforcement=run.reward is not None)
+def analyse(run: Run, config: Config, told: Choice | None = None) -> Facts:
+    """`told` is the user's word on which weights are meant."""
+    run, metrics, kind = interpret(run, config.metrics)
+    final = describe_finals(run.final, metrics, config.metrics)
     selection = find_selection(run, metrics)
+
+    def pick_main(candidates: Iterable[Metric]) -> list[Metric]:
+        return main_metrics(candidates, kind, selection.metric if selection else None, config.metrics)
+
+    afterwards = scores_after_training(final)
+    left = weights_left(run, selection, afterwards)
+    weights = chosen_weights(run, selection, left, told)
+    if weights.step != left.step or run.status == "incomplete":  # Then that evaluation measured other weights.
+        afterwards = []
+    tolerance = config.findings["misleading-summary"]["tolerance"]
     return Facts(
         run=run,
-        metrics={metric.name: metric for metric in metrics},
-        main=main_metrics(metrics, config.metrics, selection.metric if selection else None),
-        final=[(final, describe_final(final, metrics, config.metrics)) for final in _listed(run.final)],
+        kind=kind,
+        metrics=metrics,
+        main=pick_main(metrics.values()),
+        result=find_result(weights, metrics, afterwards, pick_main),
+        final=final,
         selection=selection,
-        schedule=recover_schedule(run.learning_rate, run.max_steps) if run.learning_rate else None,
-        audit=audit_summary(run, config.findings.misleading_summary.tolerance),
+        schedule=schedule_of(run, metrics.learning_rate.series) if metrics.learning_rate else None,
+        audit=audit_summary(run, metrics.loss.series if metrics.loss else None, tolerance),
         batch_size=effective_batch_size(run),
     )

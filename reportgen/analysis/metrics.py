@@ -1,174 +1,137 @@
-"""What each series measures, and its best and last values."""
+"""What each series means: its role, eval set, label and direction. Nothing later looks at a key's spelling."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Literal
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
+from reportgen.analysis.eval_sets import VALIDATION, eval_set_of
+from reportgen.analysis.labels import Label, label_of, set_suffix
+from reportgen.analysis.metric import Metric, MetricSet
 from reportgen.analysis.patterns import best_match, words
-from reportgen.config.schema import Metrics
-from reportgen.run import Final, Floats, Point, Series
-from reportgen.wording import number
+from reportgen.analysis.roles import SINGLE_ROLES, bare_name, single_roles
+from reportgen.analysis.units import with_units
+from reportgen.config.schema import Metrics, Role
+from reportgen.run import Final, Series
 
-Direction = Literal["min", "max"]
-Unit = Literal["fraction", "percent"]
-Role = Literal["measure", "per-class", "bookkeeping"]
+Value = TypeVar("Value")
 
-# An untrained model's error rate can exceed 1, but a run's typical one rarely reaches 150%.
-_LARGEST_TYPICAL_FRACTION = 1.5
-
-
-@dataclass(frozen=True, eq=False)
-class Metric:
-    series: Series
-    kind: str | None
-    """The words that the config knows, such as `f1` in `eval_macro_f1`."""
-    variant: str
-    """The other words of its name, such as `macro`."""
-    role: Role
-    direction: Direction | None
-    unit: Unit | None = None
-    unit_inferred: bool = False
-
-    @property
-    def name(self) -> str:
-        return self.series.name
-
-    @property
-    def is_loss(self) -> bool:
-        return self.kind == "loss"
-
-    @property
-    def is_result(self) -> bool:
-        return self.role == "measure" and self.series.prefix is not None
-
-    @cached_property
-    def finite(self) -> Series:
-        return self.series.finite()
-
-    @property
-    def lowest(self) -> Point | None:
-        return self.finite.point(self.finite.values.argmin()) if self.finite else None
-
-    @property
-    def highest(self) -> Point | None:
-        return self.finite.point(self.finite.values.argmax()) if self.finite else None
-
-    @property
-    def last(self) -> Point | None:
-        return self.finite.point(-1) if self.finite else None
-
-    @property
-    def best(self) -> Point | None:
-        return None if self.direction is None else self.lowest if self.direction == "min" else self.highest
-
-    @property
-    def sign(self) -> int:
-        """Multiplied by this, lower is better."""
-        return -1 if self.direction == "max" else 1
-
-    @property
-    def factor(self) -> int:
-        """From the logged unit to the one shown."""
-        return 100 if self.unit == "fraction" else 1
-
-    def show(self, value: float, *, padded: bool = False) -> str:
-        shown = value * self.factor
-        if self.unit and np.isfinite(shown):
-            return f"{shown:.2f}%" if 0.1 <= abs(shown) < 1e4 else f"{number(shown, 2)}%"
-        return number(value, padded=padded and not self._counts)
-
-    @cached_property
-    def _counts(self) -> bool:
-        return self.direction is None and bool((self.finite.values % 1 == 0).all())
+_COCO_FAMILIES = ("map", "mar")
+_COCO_NOT_APPLICABLE = -1  # The set has no object of that size or class.
 
 
-def describe(series: Sequence[Series], settings: Metrics, *, reinforcement: bool = False) -> list[Metric]:
-    metrics = [_recognised(one, settings, reinforcement) for one in series]
-    return _with_units(_with_classes(metrics, settings), settings)
+def describe(logged: Iterable[Series], settings: Metrics) -> MetricSet:
+    series = list(logged)
+    configured = {one.name: role for one in series if (role := _configured(one, settings.roles))}
+    roles = single_roles(series, configured) | configured
+    metrics = [_in_role(_recognised(one, settings), roles.get(one.name)) for one in series]
+    metrics = with_units(_with_classes(metrics, settings), settings)
+    return MetricSet({metric.name: metric for metric in _labelled(metrics, settings)})
 
 
-def describe_final(final: Final, curves: Sequence[Metric], settings: Metrics) -> list[Metric]:
+def describe_final(final: Final, curves: MetricSet, settings: Metrics) -> list[Metric]:
     """Each value as a series of one point, in the unit of its curve where it has one."""
     points = [
         Series(key, np.zeros(1, dtype=np.int64), np.array([value]), final.prefixes.get(key))
         for key, value in final.values.items()
     ]
-    units = {metric.series.metric: metric.unit for metric in curves if metric.unit}
-    return [replace(one, unit=units.get(one.series.metric, one.unit)) for one in describe(points, settings)]
+    units = {metric.bare_name: metric.unit for metric in curves.values() if metric.unit}
+    described = []
+    for metric in describe(points, settings).values():
+        direction = curves.get(metric.name, metric).direction
+        described.append(replace(metric, unit=units.get(metric.bare_name, metric.unit), direction=direction))
+    return described
 
 
-def main_metrics(metrics: Sequence[Metric], settings: Metrics, selected: Metric | None = None) -> list[Metric]:
-    """The metric that a reader asks about first, once for each eval set that has it."""
-
-    def preference(metric: Metric) -> tuple[object, ...]:
-        listed = (at for at, pattern in enumerate(settings.main) if best_match(metric.series, [pattern]))
-        task = () if metric.is_loss else (metric is not selected, next(listed, len(settings.main)))
-        is_part = not _is_aggregate(metric, settings)
-        return metric.is_loss, not metric.name.startswith("eval"), task, is_part, len(metric.variant), metric.name
-
-    candidates = sorted((metric for metric in metrics if metric.is_result and metric.best), key=preference)
-    return [metric for metric in candidates if metric.series.metric == candidates[0].series.metric]
-
-
-def _recognised(series: Series, settings: Metrics, reinforcement: bool) -> Metric:
-    known, chore = best_match(series, settings.directions), best_match(series, settings.bookkeeping)
-    name = words(series.metric)
-    if chore and not (known and settings.directions[known.pattern] != "none"):
-        return Metric(series, None, name, "bookkeeping", None)
-    if known is None:
-        return Metric(series, None, name, "measure", None)
-    start = max(known.end - known.length, 0)
-    kind, variant = name[start : known.end], words(f"{name[:start]} {name[known.end :]}")
-    if kind.split("_")[0] in ("map", "mar") and (series.values == -1).all():  # COCO's mark for "no such objects".
-        return Metric(series, None, name, "bookkeeping", None)
-    direction = settings.directions[known.pattern]
-    undirected = reinforcement and kind == "loss"
-    return Metric(series, kind, variant, "measure", None if direction == "none" or undirected else direction)
-
-
-def _is_aggregate(metric: Metric, settings: Metrics) -> bool:
+def is_aggregate(metric: Metric, settings: Metrics) -> bool:
+    """As opposed to the value of one class or part."""
     return set(metric.variant.split("_")) <= {"", *settings.aggregates}
+
+
+def _configured(series: Series, setting: Mapping[str, Value]) -> Value | None:
+    return setting.get(series.name) or setting.get(bare_name(series))
+
+
+def _recognised(series: Series, settings: Metrics) -> Metric:
+    """By the words of its name."""
+    eval_set = eval_set_of(series.prefix) if series.prefix else None
+    name = words(bare_name(series))
+    unknown = Metric(series, series, "other", eval_set, Label.verbatim(series.name), variant=name)
+    known = best_match(series, settings.directions)
+    direction = settings.directions[known.pattern] if known else "none"
+    if direction == "none" and best_match(series, settings.bookkeeping):
+        return replace(unknown, role="bookkeeping")
+    if known is None:
+        return unknown
+    start = max(known.end - known.length, 0)
+    metric = replace(unknown, family=name[start : known.end], variant=words(f"{name[:start]} {name[known.end :]}"))
+    if direction == "none":
+        return metric
+    return _without_sentinels(replace(metric, role=_role_of_directed(metric), direction=direction))
+
+
+def _role_of_directed(metric: Metric) -> Role:
+    if metric.eval_set and metric.bare_name.lower() == "loss":
+        return "eval-loss"
+    if metric.eval_set and metric.bare_name in SINGLE_ROLES["reward"]:
+        return "reward"
+    return "metric"
+
+
+def _without_sentinels(metric: Metric) -> Metric:
+    if (metric.family or "").split("_")[0] not in _COCO_FAMILIES:
+        return metric
+    applicable = metric.logged.values != _COCO_NOT_APPLICABLE
+    if not applicable.any():
+        return replace(metric, role="bookkeeping", family=None, direction=None)
+    return replace(metric, series=metric.logged.where(applicable))
+
+
+def _in_role(metric: Metric, role: Role | None) -> Metric:
+    """With all that follows from a role which its whole name or the config gives it."""
+    if role is None:
+        return metric
+    metric = replace(metric, role=role)
+    if role in ("eval-loss", "metric"):
+        metric = replace(metric, eval_set=metric.eval_set or VALIDATION)
+    elif role in SINGLE_ROLES and role != "reward":
+        metric = replace(metric, eval_set=None)
+    if role in ("training-loss", "eval-loss"):
+        direction = metric.direction if metric.is_loss else "min"
+        return replace(metric, family="loss", variant="", direction=direction)
+    if role == "reward":
+        return replace(metric, family="reward", variant="", direction="max")
+    if role == "metric":
+        return metric
+    return replace(metric, family=None, direction=None)
 
 
 def _with_classes(metrics: list[Metric], settings: Metrics) -> list[Metric]:
     """Only evaluations have classes: the many rewards or losses of a training row each deserve their curve."""
+    parts = [one for one in metrics if one.family and one.is_result and not is_aggregate(one, settings)]
     variants = defaultdict(set)
-    for metric in metrics:
-        if metric.kind and metric.series.prefix and not _is_aggregate(metric, settings):
-            variants[metric.kind].add(metric.variant)
+    for metric in parts:
+        variants[metric.family].add(metric.variant)
+    classes = {metric for metric in parts if len(variants[metric.family]) > settings.max_variants}
+    return [replace(metric, per_class=metric in classes) for metric in metrics]
+
+
+def _labelled(metrics: list[Metric], settings: Metrics) -> list[Metric]:
+    evaluated = {metric.bare_name for metric in metrics if metric.eval_set}
+    labels = [_label(metric, settings, also_evaluated=metric.bare_name in evaluated) for metric in metrics]
+    uses = Counter(labels)
+    # Two series under one label could not be told apart, so they keep their logged names.
     return [
-        replace(metric, role="per-class")
-        if metric.is_result
-        and len(variants.get(metric.kind or "", ())) > settings.max_variants
-        and not _is_aggregate(metric, settings)
-        else metric
-        for metric in metrics
+        replace(metric, wording=label) if label and uses[label] == 1 else metric
+        for metric, label in zip(metrics, labels, strict=True)
     ]
 
 
-def _with_units(metrics: list[Metric], settings: Metrics) -> list[Metric]:
-    # One function computes a metric for every eval set, so their values are pooled.
-    pooled: dict[str, list[Floats]] = defaultdict(list)
-    for metric in metrics:
-        pooled[metric.series.metric].append(metric.finite.values)
-
-    def typical(name: str) -> float:
-        values = np.concatenate([np.empty(0), *pooled.get(name, [])])
-        return float(np.median(values)) if len(values) else 0
-
-    described = []
-    for metric in metrics:
-        match = best_match(metric.series, settings.units)
-        unit = settings.units[match.pattern] if match and not metric.is_loss else "none"
-        if unit == "auto":
-            own, wer = typical(metric.series.metric), typical(metric.series.metric.replace("cer", "wer"))
-            # A CER of 0.9 beside a WER of 4% is 0.9%: it cannot be far above the WER.
-            in_percent = own > _LARGEST_TYPICAL_FRACTION or 100 * own > 2 * wer > 2 * _LARGEST_TYPICAL_FRACTION
-            described.append(replace(metric, unit="percent" if in_percent else "fraction", unit_inferred=True))
-        else:
-            described.append(replace(metric, unit=None if unit == "none" else unit))
-    return described
+def _label(metric: Metric, settings: Metrics, *, also_evaluated: bool) -> Label | None:
+    if metric.name in settings.labels:
+        return Label.verbatim(settings.labels[metric.name])
+    if metric.bare_name in settings.labels and metric.role != "eval-loss":
+        return Label.verbatim(settings.labels[metric.bare_name] + set_suffix(metric.eval_set))
+    return label_of(metric.bare_name, metric.role, metric.eval_set, also_evaluated=also_evaluated)

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import NamedTuple
 
+from reportgen.analysis.roles import bare_name
 from reportgen.run import Series
 
 
@@ -23,7 +24,7 @@ def words(name: str) -> str:
 
 
 def best_match(series: Series, patterns: Iterable[str]) -> Match | None:
-    name = words(series.metric)
+    name = words(bare_name(series))
     matches = []
     for pattern in patterns:
         if found := _compiled(pattern).match(name):

@@ -1,14 +1,15 @@
 """The learning-rate schedule, recovered from the logged rates."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from reportgen.analysis.smoothing import thinned
-from reportgen.run import Floats, Series
+from reportgen.run import Floats, Run, Series
 
 Shape = Literal["constant", "linear", "cosine", "warmup-stable-decay", "cyclic", "other"]
 
@@ -29,6 +30,8 @@ class Schedule:
     """None while the log has too few rows past the warm-up."""
     peak: float
     warmup_steps: int | None
+    recorded: bool = False
+    """The peak and the warm-up are from the training arguments, and no estimates."""
 
 
 class _Ramp(NamedTuple):
@@ -62,7 +65,47 @@ class _Decay(NamedTuple):
         return min(fits)[1:] if fits else None
 
 
-def recover_schedule(learning_rate: Series, max_steps: int | None) -> Schedule | None:
+def schedule_of(run: Run, learning_rate: Series) -> Schedule | None:
+    """The arguments' figures replace the estimates, unless the log contradicts them, as a custom scheduler does."""
+    schedule = _recovered(learning_rate, run.max_steps)
+    if schedule is None:
+        return None
+    logged = learning_rate.finite()
+    peak = run.setup.hyperparameters.get("learning_rate")
+    warmup = _recorded_warmup(run)
+    if not isinstance(peak, float) or warmup is None or not _bears_out(logged, peak, warmup, run.max_steps):
+        return schedule
+    return replace(schedule, peak=peak, warmup_steps=warmup, recorded=True)
+
+
+def _recorded_warmup(run: Run) -> int | None:
+    """`warmup_steps` goes before `warmup_ratio`, and below 1 it is a share of the plan too."""
+    settings = run.setup.hyperparameters
+    if settings.get("lr_scheduler_type") in ("constant", "reduce_lr_on_plateau"):  # They ignore both.
+        return 0
+    length = settings.get("warmup_steps") or settings.get("warmup_ratio") or 0
+    if isinstance(length, str):
+        return None
+    if length >= 1 or length == 0:
+        return int(length)
+    return math.ceil(length * run.max_steps) if run.max_steps else None
+
+
+def _bears_out(logged: Series, peak: float, warmup: int, max_steps: int | None) -> bool:
+    """Whether the rates rise as this warm-up would, never exceed this peak, and begin their decay from it."""
+    shares = logged.values / peak if peak > 0 else logged.values + math.inf
+    rising = logged.steps <= warmup
+    if shares.max() > 1 + _SAME:
+        return False
+    if rising.any():
+        lag = 1 / max(warmup, 1)  # From 4.51 a row has the previous step's rate.
+        return bool(np.abs(shares[rising] - logged.steps[rising] * lag).max() <= lag + _CLIMB)
+    # No common decay falls faster than twice the straight line to zero.
+    progress = (logged.steps[0] - warmup) / max((max_steps or logged.steps[-1]) - warmup, 1)
+    return bool(shares[0] >= 1 - 2 * progress - _CLIMB and shares.argmax() == 0)
+
+
+def _recovered(learning_rate: Series, max_steps: int | None) -> Schedule | None:
     logged = learning_rate.finite()
     if not logged:
         return None

@@ -1,12 +1,11 @@
 """The checkpoint that the Trainer selected, and by which series: the state records only the value."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from reportgen.analysis.metrics import Metric
-from reportgen.run import Run
+from reportgen.analysis.metric import Metric, MetricSet
+from reportgen.run import RecordedBest, Run
 
 # Exactly first; then as if either side had been rounded to 4 decimals.
 _TOLERANCES = (0, 1e-7, 5.1e-5)
@@ -18,28 +17,59 @@ class Selection:
     step: int | None
     value: float | None
     checkpoint_step: int | None
+    """As recorded."""
+    saved_step: int | None
+    """The same, unless the arguments show that nothing was saved there."""
 
 
-def find_selection(run: Run, metrics: Sequence[Metric]) -> Selection | None:
+def find_selection(run: Run, metrics: MetricSet) -> Selection | None:
     best = run.header.best
     if best is None:
         return None
-    evaluated = [metric for metric in metrics if metric.series.prefix]
-    recorded = [metric for metric in evaluated if metric.name == run.setup.selection_metric]
-    expected = best.step if best.step is not None else best.checkpoint_step
-    for tolerance in _TOLERANCES if best.value is not None else ():
+    evaluated = [metric for metric in metrics.values() if metric.eval_set]
+    named = [metric for metric in evaluated if run.setup.selection_metric in (metric.name, metric.usual_name)]
+    expected = best.checkpoint_step if best.step is None else best.step
+    metric, step = next(iter(named), None), expected
+    if match := _likeliest_match(best, named or evaluated, expected):
+        metric = match[0]
+        if best.step is None:
+            step = match[1]
+    return Selection(metric, step, best.value, best.checkpoint_step, _saved_step(run, best.checkpoint_step))
+
+
+def _likeliest_match(best: RecordedBest, metrics: list[Metric], expected: int | None) -> tuple[Metric, int] | None:
+    if best.value is None:
+        return None
+    for tolerance in _TOLERANCES:
         matches = [
             (metric, int(step))
-            for metric in recorded or evaluated
-            for step in metric.finite.steps[np.abs(metric.finite.values - (best.value or 0)) <= tolerance]
+            for metric in metrics
+            for step in metric.finite.steps[np.abs(metric.finite.values - best.value) <= tolerance]
         ]
         if matches:
-            metric, step = min(matches, key=lambda match: _doubt(match[0], match[1], expected))
-            return Selection(metric, step if best.step is None else best.step, best.value, best.checkpoint_step)
-    return Selection(recorded[0] if recorded else None, expected, best.value, best.checkpoint_step)
+            return min(matches, key=lambda match: _doubt(match[0], match[1], expected))
+    return None
 
 
 def _doubt(metric: Metric, step: int, expected: int | None) -> tuple[object, ...]:
-    """Among series that share the value, the likeliest comes first. Step 0 never competes."""
-    is_best = metric.best is not None and metric.best.value == metric.series.at(step)
-    return step != expected, step == 0, metric.role != "measure", not is_best, len(metric.name), step
+    """Among series that share the value, the likeliest comes first."""
+    is_own_best = metric.best is not None and metric.best.value == metric.series.at(step)
+    return (
+        step != expected,
+        step == 0,  # An evaluation before training never competes.
+        not metric.is_measure,
+        not is_own_best,
+        len(metric.usual_name),
+        step,
+    )
+
+
+def _saved_step(run: Run, recorded: int | None) -> int | None:
+    """From 4.47 to 4.49 the Trainer names a checkpoint for the best evaluation, whether or not it saves one."""
+    strategy = run.setup.hyperparameters.get("save_strategy")
+    if recorded is None or strategy == "no":
+        return None
+    off_the_interval = strategy == "steps" and recorded % (run.header.save_steps or 1) != 0
+    if off_the_interval and recorded != run.global_step and run.header.best and run.header.best.step is None:
+        return None
+    return recorded

@@ -1,6 +1,7 @@
 """Smoothing, thinning and robust estimates, each vectorised and in linear or n log n time."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -8,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from reportgen.run import Floats, Ints, Series
 
 MIN_SMOOTHED = 30
+MIN_FOR_NOISE = 5  # With fewer values, one blip is in most of their second differences.
 _ROUGH = 0.05  # Noise of this share of a curve's range gets the full smoothing.
 # For normal noise, the standard deviation is this multiple of the median absolute deviation.
 _MAD_TO_SIGMA = 1.4826
@@ -49,6 +51,11 @@ def thinned(values: Floats, buckets: int) -> Ints:
     return np.unique(np.concatenate([[0, total - 1], lows, highs]))
 
 
+def evenly_spaced(total: int, most: int) -> Ints:
+    """Indices into `total` items, with both ends."""
+    return np.linspace(0, total - 1, min(total, most)).astype(np.int64)
+
+
 def rolling_quantile(values: Floats, window: int, quantile: float = 0.5) -> Floats:
     """Over the `window` values around each one; at the ends, over the nearest full window.
 
@@ -73,7 +80,7 @@ def preceding_quantile(values: Floats, window: int, quantile: float = 0.5) -> Fl
 
 def median_smoothed(values: Floats) -> Floats:
     """A running median of 3, with Tukey's rule for the last value, so that a lone blip vanishes and a trend stays."""
-    if len(values) < 5:
+    if len(values) < MIN_FOR_NOISE:
         return values
     inner = np.median(sliding_window_view(values, 3), axis=1)
     last = np.median([values[-1], inner[-1], 3 * inner[-1] - 2 * inner[-2]])
@@ -82,7 +89,7 @@ def median_smoothed(values: Floats) -> Floats:
 
 def noise(values: Floats) -> float:
     """The standard deviation of the values around their trend, from second differences."""
-    if len(values) < 5:
+    if len(values) < MIN_FOR_NOISE:
         return 0
     return _MAD_TO_SIGMA * float(np.median(np.abs(np.diff(values, 2)))) / math.sqrt(6)
 
@@ -96,7 +103,14 @@ def around(series: Series, step: int) -> Floats:
     return series.values[max(0, index - reach) : index + reach + 1]
 
 
-def end_means(values: Floats) -> tuple[float, float, int]:
-    """The mean of the first and of the last tenth, and how many values each has."""
+class Ends(NamedTuple):
+    start: float
+    end: float
+    size: int
+    """How many values each is the mean of."""
+
+
+def end_means(values: Floats) -> Ends:
+    """The means of the first and of the last tenth; in a short log, of 5 rows or of each half."""
     size = max(len(values) // 10, min(5, len(values) // 2), 1)
-    return float(values[:size].mean()), float(values[-size:].mean()), size
+    return Ends(float(values[:size].mean()), float(values[-size:].mean()), size)

@@ -29,7 +29,7 @@ class BatchSize:
     recorded: bool = False
 
 
-def audit_summary(run: Run, tolerance: float) -> Audit:
+def audit_summary(run: Run, loss: Series | None, tolerance: float) -> Audit:
     summary, steps = run.summary, run.global_step
     if summary is None or not steps:
         return Audit()
@@ -37,7 +37,6 @@ def audit_summary(run: Run, tolerance: float) -> Audit:
     resume_step = None
     if counted is not None and counted < steps and counted != run.max_steps:
         resume_step = steps - counted
-    loss = run.loss
     logged_mean, contradicted = None, False
     broken = loss is not None and not np.isfinite(loss.values[-1])
     if loss and summary.mean_loss is not None and not broken and _covers(loss, steps):

@@ -1,62 +1,58 @@
-"""Which weights a run publishes, and their scores."""
+"""Which weights a run left. The manual's table under "Which weights" has the same rules in the same order."""
 
 import math
 from dataclasses import dataclass
 from typing import Literal
 
-from reportgen.analysis.facts import Facts
-from reportgen.analysis.metrics import Metric
-from reportgen.run import ALL_RESULTS
+from reportgen.analysis.closing import Closing
+from reportgen.analysis.selection import Selection
+from reportgen.run import Run
 
 Choice = Literal["best", "last"]
+
+_SAME_SCORE = 1e-5  # Two evaluations of the same weights differ by the order of their float32 sums.
 
 
 @dataclass(frozen=True)
 class Weights:
     choice: Choice
-    assumed: bool
-    """No file says whether the best checkpoint was loaded at the end."""
     step: int | None
-    evaluated_at: int | None
-    """The step of the scores; None for an evaluation after training."""
-    scores: list[tuple[Metric, float]]
+    assumed: bool = False
+    """No file says whether the best checkpoint was loaded at the end."""
 
 
-def published_weights(facts: Facts, told: Choice | None) -> Weights:
-    run = facts.run
-    checkpoint = facts.selection.checkpoint_step if facts.selection else None
-    loaded = told == "best" if told else run.status != "incomplete" and _was_loaded(facts)
-    # A best checkpoint is nearly always recorded because load_best_model_at_end asked for it.
-    is_best = checkpoint is not None and loaded is not False
-    step = checkpoint if is_best else run.global_step
-    judged = [metric for metric in facts.results if metric.direction]
-    evaluated_at = step
-    afterwards = _after_training(facts)
-    if not any(metric.series.at(step or 0) is not None for metric in judged):
-        evaluated_at = (
-            None if afterwards or is_best else max((int(one.series.steps[-1]) for one in judged), default=None)
-        )
-    found = afterwards if evaluated_at is None else [(metric, metric.series.at(evaluated_at)) for metric in judged]
-    scores = [(metric, value) for metric, value in found if value is not None and math.isfinite(value)]
-    assumed = is_best and loaded is None and checkpoint != run.global_step
-    return Weights("best" if is_best else "last", assumed, step, evaluated_at, scores)
+def chosen_weights(run: Run, selection: Selection | None, left: Weights, told: Choice | None) -> Weights:
+    """Those that were `left` after training, unless the user means others."""
+    if told == "best" and selection and selection.saved_step is not None:
+        return Weights("best", selection.saved_step)
+    if told or run.checkpoint_only:
+        return Weights("last", run.global_step)
+    return left
 
 
-def _after_training(facts: Facts) -> list[tuple[Metric, float]]:
-    """Without what only all_results.json has, which may be an earlier launch's score for other weights."""
-    current = {metric for metric, source in facts.closing_values if source != ALL_RESULTS}
-    evaluated = (one for one in facts.after_training if one in current and one.name.startswith("eval"))
-    return [(one, float(one.series.values[0])) for one in evaluated]
+def weights_left(run: Run, selection: Selection | None, afterwards: list[Closing]) -> Weights:
+    """Those that the Trainer held when the log ends."""
+    last = Weights("last", run.global_step)
+    if run.status == "incomplete" or selection is None or selection.saved_step is None:
+        return last
+    loaded = run.setup.loads_best
+    if loaded is None:
+        loaded = _shown_by_evaluation(selection, afterwards)
+    if loaded is None:
+        # A best checkpoint is nearly always recorded because load_best_model_at_end asked for it.
+        return Weights("best", selection.saved_step, assumed=selection.saved_step != run.global_step)
+    return Weights("best", selection.saved_step) if loaded else last
 
 
-def _was_loaded(facts: Facts) -> bool | None:
-    selection = facts.selection
-    if facts.run.setup.loads_best is not None or not selection or not selection.metric:
-        return facts.run.setup.loads_best
-    for metric, value in _after_training(facts):
-        if metric.name == selection.metric.name:
-            if math.isclose(value, selection.value or math.nan, rel_tol=1e-5):
-                return True
-            if math.isclose(value, selection.metric.series.values[-1], rel_tol=1e-5):
-                return False
+def _shown_by_evaluation(selection: Selection, afterwards: list[Closing]) -> bool | None:
+    """Whether the best checkpoint was loaded, if an evaluation after training repeats its value or the last one."""
+    if selection.metric is None or selection.saved_step is None:
+        return None
+    curve = selection.metric.series
+    repeated = next((one.value for one in afterwards if one.metric.name == curve.name), math.nan)
+    saved = curve.at(selection.saved_step)
+    if saved is not None and math.isclose(repeated, saved, rel_tol=_SAME_SCORE):
+        return True
+    if math.isclose(repeated, curve.values[-1], rel_tol=_SAME_SCORE):
+        return False
     return None

@@ -45,6 +45,8 @@ class Curve:
     notes: tuple[Note, ...] = ()
     epochs: Floats | None = None
     suffix: str = ""
+    key: str = ""
+    """The logged name."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Event:
     """The places that one finding marks."""
 
     id: str
+    title: str
     tone: Tone
     steps: tuple[int, ...]
 

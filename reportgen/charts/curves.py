@@ -4,8 +4,8 @@ from typing import Literal
 
 import numpy as np
 
-from reportgen.analysis.metrics import Metric
-from reportgen.analysis.smoothing import MIN_SMOOTHED, moving_average, smoothing_weight, thinned
+from reportgen.analysis.metric import Metric
+from reportgen.analysis.smoothing import MIN_SMOOTHED, evenly_spaced, moving_average, smoothing_weight, thinned
 from reportgen.charts.chart import Axis, Curve, Note, Style
 from reportgen.config.schema import Figure
 from reportgen.run import Floats, Ints, Series
@@ -23,7 +23,8 @@ def make_curve(
     kept = thinned(values, buckets)
     suffix = "%" if metric.unit else ""
     return Curve(
-        label=metric.name,
+        label=metric.label,
+        key=metric.name,
         colour=colour,
         x=steps[kept],
         y=values[kept],
@@ -38,7 +39,7 @@ def make_curve(
 def _style(metric: Metric, figure: Figure, *, smoothed: bool) -> Style:
     if figure.style == "steps":
         return "steps"
-    most_markers = _MOST_MARKERS if metric.series.prefix else MIN_SMOOTHED - 1
+    most_markers = _MOST_MARKERS if metric.eval_set else MIN_SMOOTHED - 1
     if smoothed or len(metric.finite) > most_markers:
         return "line"
     return "markers"
@@ -71,7 +72,7 @@ def _epochs_at(steps: Ints, epochs: Series | None) -> Floats | None:
 
 
 def _spread(indices: Ints) -> Ints:
-    return indices[np.linspace(0, len(indices) - 1, min(len(indices), _MOST_NOTES)).astype(np.int64)]
+    return indices[evenly_spaced(len(indices), _MOST_NOTES)]
 
 
 def edge_notes(steps: Floats, values: Floats, axis: Axis, suffix: str) -> list[Note]:
@@ -95,7 +96,7 @@ def _own_notes(metric: Metric, figure: Figure) -> list[Note]:
     if figure.style == "steps" and figure.scale == "log2":
         drops = _spread(np.flatnonzero(np.isin(series.steps, series.drops())))
         return [Note(series.steps[at], series.values[at] * metric.factor, "drop") for at in drops]
-    if series.prefix and metric.best and len(series) > 1 and np.ptp(series.values):
+    if metric.eval_set and metric.best and len(series) > 1 and np.ptp(series.values):
         step, value = metric.best
         return [Note(step, value * metric.factor, "best", metric.show(value), text_below=metric.direction == "min")]
     return []

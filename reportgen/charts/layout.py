@@ -1,24 +1,22 @@
 """Which series share a figure, and which of those share a panel."""
 
-import re
-from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from itertools import takewhile
+from typing import NamedTuple
 
 import numpy as np
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.metrics import Metric
-from reportgen.analysis.patterns import words
+from reportgen.analysis.metric import Metric
+from reportgen.charts.families import families
 from reportgen.charts.palette import SERIES
 from reportgen.config.schema import Config, Figure
 from reportgen.wording import listing
 
 _MAX_PANELS = 6
-_PLAIN_NAMES = {"loss": "training", "eval_loss": "evaluation"}
-_FLATTENED = 0.15  # A curve that takes less of the height than this cannot be read.
+_FLATTENED = 0.15  # A curve that takes less of the height than this cannot be read,
+_NEAR = 0.1  # unless it runs within this share of the height of another,
+_SAME_MAGNITUDE = 20  # whose values are no more than this many times its own.
 
 
 @dataclass(frozen=True)
@@ -30,117 +28,106 @@ class Panel:
     colours: list[int]
 
 
+class _Range(NamedTuple):
+    low: float
+    high: float
+
+    @property
+    def magnitude(self) -> float:
+        return max(abs(self.low), abs(self.high))
+
+
 def lay_out(facts: Facts, config: Config) -> list[Panel]:
     """The figures that the config names, and the remaining series by family. Outcomes come before settings."""
     figures = {name: (figure, _named(facts, figure)) for name, figure in config.figures.items()}
     claimed = {metric for _, members in figures.values() for metric in members}
     others = [metric for metric in facts.metrics.values() if metric not in claimed and _varies(metric)]
-    families = sorted(_families(others).items(), key=lambda family: _interest(family[1], facts))
-    for title, members in families[: config.max_other_figures]:
+    by_interest = sorted(families(others).items(), key=lambda family: _dullness(family[1], facts))
+    for title, members in by_interest[: config.max_other_figures]:
+        # The space keeps it apart from a configured figure with that id.
         figures[f"{title} "] = config.figure_defaults.model_copy(update={"title": title}), members
 
     def place(name: str) -> tuple[int, bool]:
-        wanted = config.figure_order.index(name) if name in config.figure_order else len(config.figure_order)
-        return wanted, not any(one.series.prefix or one.is_loss or one.direction for one in figures[name][1])
+        order = [*config.figure_order, name]
+        shows_an_outcome = any(one.eval_set or one.is_loss or one.direction for one in figures[name][1])
+        return order.index(name), not shows_an_outcome
 
     return [panel for name in sorted(figures, key=place) for panel in _panels(name, *figures[name])]
 
 
 def _named(facts: Facts, figure: Figure) -> list[Metric]:
-    matches = (
-        metric
-        for pattern in figure.series
-        for name, metric in facts.metrics.items()
-        if name == pattern or (fnmatchcase(name, pattern) and metric.role != "bookkeeping")
-    )
+    matches = (metric for pattern in figure.series for metric in facts.metrics.values() if _matches(metric, pattern))
     # A lone loss or score is worth its dot. A lone learning rate is not, and the report lists it instead.
-    return [metric for metric in dict.fromkeys(matches) if len(metric.finite) > (metric.direction is None)]
+    return [one for one in dict.fromkeys(matches) if len(one.finite) > 1 or (one.finite and one.direction)]
+
+
+def _matches(metric: Metric, pattern: str) -> bool:
+    if metric.name == pattern:
+        return True
+    names = (metric.name, metric.usual_name)
+    return metric.role != "bookkeeping" and any(fnmatchcase(name, pattern) for name in names)
 
 
 def _varies(metric: Metric) -> bool:
-    if metric.role != "measure" or len(metric.finite) < 2:
+    """A score that stands still is worth seeing too."""
+    if not metric.is_measure or len(metric.finite) <= 1:
         return False
-    return bool(metric.is_result and metric.direction) or bool((metric.finite.values != metric.finite.values[0]).any())
+    return bool(metric.eval_set and metric.direction) or bool(np.ptp(metric.finite.values))
 
 
-def _families(metrics: Sequence[Metric]) -> dict[str, list[Metric]]:
-    """By folder and direction (`rewards/*`), else by known word (`f1`), else by name less its number or `_max`."""
-    families = defaultdict(list)
-    for metric in metrics:
-        folder, slash, _ = metric.series.metric.partition("/")
-        kind = metric.kind and (metric.direction or metric.is_loss) and re.sub(r"^rouge.*", "rouge", metric.kind)
-        stem = re.sub(r"(_?\d+|_(mean|min|max|std))$", "", words(metric.series.metric)) or metric.series.metric
-        families[(folder, str(metric.direction)) if slash else ("", kind or stem)].append(metric)
-    titled: dict[str, list[Metric]] = {}
-    for (_, kind), members in families.items():
-        title = _shared_pattern([metric.series.metric for metric in members]) or str(kind)
-        titled.setdefault(title, []).extend(sorted(members, key=lambda metric: metric.series.prefix or ""))
-    return titled
-
-
-def _shared_pattern(names: list[str]) -> str:
-    """Such as `rewards/*/mean`: the words that all the names begin and end with."""
-    if len(set(names)) == 1:
-        return names[0]
-    parts = [re.split(r"([_/-])", name) for name in names]
-    head = _common_start(parts)
-    tail = _common_start([own[len(head) :][::-1] for own in parts])
-    return "".join([*head, "*", *reversed(tail)]) if head or tail else ""
-
-
-def _common_start(lists: list[list[str]]) -> list[str]:
-    return [column[0] for column in takewhile(lambda column: len(set(column)) == 1, zip(*lists, strict=False))]
-
-
-def _interest(members: list[Metric], facts: Facts) -> tuple[bool, ...]:
+def _dullness(members: list[Metric], facts: Facts) -> tuple[bool, ...]:
     return (
         not any(metric in facts.main for metric in members),
         not any(metric.direction for metric in members),
-        not any(metric.series.prefix for metric in members),
+        not any(metric.eval_set for metric in members),
     )
 
 
 def _panels(name: str, figure: Figure, members: list[Metric]) -> list[Panel]:
-    groups: list[list[Metric]] = []
-    members = [] if figure.hide else members[: _MAX_PANELS * len(SERIES)]
-    ranges = {metric: _usual_range(metric) for metric in members}
-    for metric in members:
-        alike = (group for group in groups if len(group) < len(SERIES) and bool(group[0].unit) == bool(metric.unit))
-        home = next((group for group in alike if _readable([ranges[one] for one in (*group, metric)])), None)
-        if home is None:
-            groups.append(home := [])
-        home.append(metric)
-    title = figure.title or name
+    if figure.hide:
+        return []
+    members = members[: _MAX_PANELS * len(SERIES)]
+    groups = _readable_groups(members)
     panels = []
     for group in groups[:_MAX_PANELS]:
-        # A family's title only repeats what the names say, and a configured one makes their ends needless.
-        names = listing([_short_name(metric) if figure.series else metric.name for metric in group], 2)
-        own_title = title if len(groups) == 1 else f"{title}: {names}" if figure.series else names
-        colours = [members.index(one) if len(members) <= len(SERIES) else group.index(one) for one in group]
-        panels.append(Panel(name, own_title, figure, group, colours))
+        title = figure.title or name
+        if len(groups) > 1:
+            title = listing([group[0].label, *(metric.phrase for metric in group[1:])], 2)
+        # While the palette lasts, no two panels of a figure use the same colour.
+        coloured_among = members if len(members) <= len(SERIES) else group
+        panels.append(Panel(name, title, figure, group, [coloured_among.index(one) for one in group]))
     return panels
 
 
-def _short_name(metric: Metric) -> str:
-    return _PLAIN_NAMES.get(metric.name) or metric.name.removeprefix("eval_").removesuffix("_loss")
+def _readable_groups(members: list[Metric]) -> list[list[Metric]]:
+    ranges = {metric: _usual_range(metric) for metric in members}
+    groups: list[list[Metric]] = []
+    for metric in members:
+        for group in groups:
+            has_room = len(group) < len(SERIES) and bool(group[0].unit) == bool(metric.unit)
+            if has_room and _readable([ranges[one] for one in (*group, metric)]):
+                group.append(metric)
+                break
+        else:
+            groups.append([metric])
+    return groups
 
 
-def _usual_range(metric: Metric) -> tuple[float, float]:
+def _usual_range(metric: Metric) -> _Range:
     values = metric.finite.values
     low, high = np.quantile(values[:: 1 + len(values) // 10_000], [0.02, 0.98]) * metric.factor
-    return float(low), float(high)
+    return _Range(float(low), float(high))
 
 
-def _readable(ranges: list[tuple[float, float]]) -> bool:
-    """No curve is flattened, unless it lies within the range of another of its own order of magnitude."""
-    height = max(high for _, high in ranges) - min(low for low, _ in ranges)
-    for own, (low, high) in enumerate(ranges):
-        overlaps = (
-            low <= other_high + 0.1 * height and high >= other_low - 0.1 * height
-            and max(abs(other_low), abs(other_high)) <= 20 * max(abs(low), abs(high))
-            for other, (other_low, other_high) in enumerate(ranges)
-            if other != own
-        )  # fmt: skip
-        if high - low < _FLATTENED * height and not any(overlaps):
+def _readable(ranges: list[_Range]) -> bool:
+    height = max(one.high for one in ranges) - min(one.low for one in ranges)
+    for index, own in enumerate(ranges):
+        others = ranges[:index] + ranges[index + 1 :]
+        if own.high - own.low < _FLATTENED * height and not any(_runs_along(own, other, height) for other in others):
             return False
     return True
+
+
+def _runs_along(own: _Range, other: _Range, height: float) -> bool:
+    is_near = own.low <= other.high + _NEAR * height and own.high >= other.low - _NEAR * height
+    return is_near and other.magnitude <= _SAME_MAGNITUDE * own.magnitude

@@ -29,19 +29,16 @@ def run_colours(runs: Sequence[Digest], groups: Sequence[Group], highlight: int)
 
 
 def overlays(runs: Sequence[Digest], colours: dict[str, int], settings: schema.Comparison) -> list[Chart]:
-    lengths = [run.global_step or 1 for run in runs]
-    apart = max(lengths, default=1) > _LENGTHS_APART * min(lengths, default=1)
-    axis = settings.axis if settings.axis != "auto" else "progress" if apart else "steps"
-    placeable = [run for run in runs if axis == "steps" or (run.epochs if axis == "epochs" else run.max_steps)]
+    axis = _axis(runs, settings)
+    placeable = [run for run in runs if _has_axis(run, axis)]
+    examples = {name: one for run in placeable for name, one in run.metrics.items()}
     shared = Counter(
-        name for run in placeable for name, one in run.metrics.items() if one.direction or not one.series.prefix
+        name for run in placeable for name, one in run.metrics.items() if one.direction or not one.eval_set
     )
     mains = {run.main for run in runs}
     in_colour = {name for run in placeable if run.name in colours for name in run.metrics}
     names = [name for name, having in shared.most_common() if having > 1 and name in in_colour][:_MOST_CHARTS]
-    names.sort(
-        key=lambda name: (name in ("learning_rate", "lr", "grad_norm"), name not in mains, name.endswith("loss"))
-    )
+    names.sort(key=lambda name: (examples[name].direction is None, name not in mains, examples[name].is_loss))
     charts: list[Chart] = []
     for name in names:
         slug = unique_slug(name, [chart.slug for chart in charts])
@@ -49,11 +46,23 @@ def overlays(runs: Sequence[Digest], colours: dict[str, int], settings: schema.C
     return charts
 
 
+def _axis(runs: Sequence[Digest], settings: schema.Comparison) -> schema.Axis:
+    if settings.axis != "auto":
+        return settings.axis
+    lengths = [run.global_step or 1 for run in runs]
+    return "progress" if max(lengths, default=1) > _LENGTHS_APART * min(lengths, default=1) else "steps"
+
+
+def _has_axis(run: Digest, axis: schema.Axis) -> bool:
+    return bool({"steps": True, "epochs": run.epochs, "progress": run.max_steps}[axis])
+
+
 def _overlay(slug: str, name: str, runs: list[Digest], colours: dict[str, int], axis: schema.Axis) -> Chart:
     lines = {run: run.trends.get(name, run.metrics[name].finite) for run in runs}
     shown = {run: line.values * run.metrics[name].factor for run, line in lines.items()}
-    suffix = "%" if runs[0].metrics[name].unit else ""
-    y = value_axis(name + (" (%)" if suffix else ""), list(shown.values()), "auto", decades=True)
+    example = runs[0].metrics[name]
+    suffix = "%" if example.unit else ""
+    y = value_axis(example.phrase + (" (%)" if suffix else ""), list(shown.values()), "auto", decades=True)
     curves = []
     for run in sorted(runs, key=lambda run: colours.get(run.name, len(colours))):
         metric, colour = run.metrics[name], colours.get(run.name)
@@ -63,9 +72,9 @@ def _overlay(slug: str, name: str, runs: list[Digest], colours: dict[str, int], 
         few = len(x) <= 30 and colour is not None
         notes = edge_notes(*(trend or (x, logged)), y, suffix) if colour is not None else []
         style: Style = "trend" if trend else "markers" if few else "line"
-        curves.append(Curve(run.name, colour, x, logged, style, trend, tuple(notes), suffix=suffix))
+        curves.append(Curve(run.name, colour, x, logged, style, trend, tuple(notes), suffix=suffix, key=run.name))
     x_axis = position_axis(_AXIS_LABELS[axis], max(float(curve.x.max()) for curve in curves), whole=axis == "steps")
-    return Chart(slug, name, x_axis, y, tuple(curves))
+    return Chart(slug, example.label, x_axis, y, tuple(curves))
 
 
 def _positions(run: Digest, steps: Ints, axis: schema.Axis) -> Floats:

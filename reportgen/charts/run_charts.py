@@ -9,6 +9,7 @@ from reportgen.analysis.facts import Facts
 from reportgen.charts.axes import position_axis, ticks, value_axis, with_room
 from reportgen.charts.chart import Axis, Chart, Event
 from reportgen.charts.curves import make_curve
+from reportgen.charts.families import shared_measure
 from reportgen.charts.layout import Panel, lay_out
 from reportgen.config.schema import Config
 from reportgen.findings.finding import Finding
@@ -49,27 +50,23 @@ def _chart(
     epoch_ticks: tuple[tuple[float, str], ...],
 ) -> Chart:
     metrics, figure = panel.metrics, panel.figure
-    names = list(dict.fromkeys(metric.series.metric for metric in metrics))
-    kinds = {metric.kind for metric in metrics}
-    label = figure.unit or (names[0] if len(names) == 1 else (len(kinds) == 1 and kinds.pop()) or "value")
+    evaluated = [metric for metric in metrics if metric.eval_set]
     y = value_axis(
-        label + (" (%)" if metrics[0].unit and "%" not in label else ""),
+        _axis_label(panel),
         [metric.finite.values * metric.factor for metric in metrics],
         figure.scale,
-        keep=[
-            point.value * one.factor for one in metrics if one.series.prefix for point in (one.best, one.last) if point
-        ],
+        keep=[point.value * one.factor for one in evaluated for point in (one.best, one.last) if point],
     )
-    for metric in metrics:
-        if metric.series.prefix and metric.best:
+    for metric in evaluated:
+        if metric.best:
             y = with_room(y, metric.best.value * metric.factor, below=metric.direction == "min")
     # An evaluation is already a mean over its whole set, so it is smoothed only on request and by itself.
-    evals_too = figure.smoothing != "auto" and all(metric.series.prefix for metric in metrics)
+    evals_too = figure.smoothing != "auto" and evaluated == metrics
     # About one bucket for each point of the plot's width; fewer for a family's figure, which keeps the page small.
     buckets = max(100, (350 if figure.series else 200) * 2 // max(len(metrics), 2))
     curves = tuple(
         make_curve(
-            metric, figure, y, colour, facts.run.epochs, smooth=evals_too or not metric.series.prefix, buckets=buckets
+            metric, figure, y, colour, facts.run.epochs, smooth=evals_too or not metric.eval_set, buckets=buckets
         )
         for metric, colour in zip(metrics, panel.colours, strict=True)
     )
@@ -78,14 +75,24 @@ def _chart(
     return Chart(slug, panel.title, x, y, curves, events, epoch_ticks)
 
 
+def _axis_label(panel: Panel) -> str:
+    label = panel.figure.unit or shared_measure(panel.metrics) or "value"
+    if panel.metrics[0].unit and "%" not in label:
+        return f"{label} (%)"
+    return label
+
+
 def _concerned(finding: Finding, facts: Facts) -> set[str | None]:
     """An error in training, and a finding about the summary or the file, belong with the training loss too."""
-    about_loss = finding.series not in facts.metrics or (finding.id, finding.severity) == ("non-finite", "error")
-    return {finding.series, "loss" if about_loss else None}
+    own = facts.metrics.get(finding.series or "")
+    about_loss = own is None or (own.eval_set is None and finding.severity == "error")
+    if about_loss and facts.metrics.loss:
+        return {finding.series, facts.metrics.loss.name}
+    return {finding.series}
 
 
 def _event(finding: Finding) -> Event:
-    return Event(finding.id, finding.severity, finding.steps[:: 1 + len(finding.steps) // _MOST_EVENTS])
+    return Event(finding.id, finding.title, finding.severity, finding.steps[:: 1 + len(finding.steps) // _MOST_EVENTS])
 
 
 def _epoch_ticks(run: Run) -> tuple[tuple[float, str], ...]:

@@ -103,17 +103,20 @@ def _report(job: _Job) -> BuiltReport:
 
 def _unread(jobs: list[_Job], not_found: list[InputError]) -> list[tuple[str, str]]:
     """Names and reasons, with no path in either. A Windows path splits at both separators."""
-    return [(PureWindowsPath(error.where).name, error.reason) for error in not_found] + [
+    unread = [(PureWindowsPath(error.where).name, error.reason) for error in not_found] + [
         (job.source.name, job.error.reason if isinstance(job.error, InputError) else "its report could not be written")
         for job in jobs
         if job.error
     ]
+    return sorted(unread)
 
 
 def _with_index(
     result: BuildResult, jobs: list[_Job], unread: list[tuple[str, str]], config: Config, options: Options
 ) -> BuildResult:
-    fingerprint = combined([job.fingerprint for job in jobs], unread, config.title, config.comparison.model_dump())
+    fingerprint = combined(
+        sorted(job.fingerprint for job in jobs), unread, config.title, config.comparison.model_dump()
+    )
     pages = list(index_formats(config))
     stale = stale_files(config.output, fingerprint, pages)
     if options.check:

@@ -4,7 +4,7 @@ import difflib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from reportgen.analysis.weights import Choice, published_weights
+from reportgen.analysis.weights import Choice
 from reportgen.commands.outcome import CardResult
 from reportgen.commands.pipeline import Rendered, examine, render_examined
 from reportgen.config.schema import Config, Markdown
@@ -41,8 +41,7 @@ def update_card(typed: str, config: Config, options: CardOptions) -> CardResult:
     path = options.readme or folder / hub.CARD
     before = remote.contents if remote else _read(path)
     card = split_card(before, f"{options.push}/{hub.CARD}" if remote else str(path))
-    # A checkpoint's folder holds that step's weights, whatever was loaded at the end.
-    card, rendered = _updated(card, source, config, options.weights or ("last" if is_checkpoint(folder.name) else None))
+    card, rendered = _updated(card, source, config, options.weights)
 
     after, url = card.encoded(), None
     if remote and not options.dry_run:
@@ -59,17 +58,17 @@ def update_card(typed: str, config: Config, options: CardOptions) -> CardResult:
 
 def _updated(card: CardText, source: Source, config: Config, told: Choice | None) -> tuple[CardText, Rendered]:
     """The card with its section and result, and the report, whose notices gain those about the card."""
-    facts, diagnosis = examine(source, config)
-    weights = published_weights(facts, told)
+    facts, diagnosis = examine(source, config, told)
+    weights = facts.result.weights
     if told == "best" and weights.choice != "best":
         raise ReportgenError(f"{source.name}: records no best checkpoint; leave out --weights best")
     rendered, report = render_examined(source, facts, diagnosis, config)
     notices = list(rendered.notices)
     if weights.assumed:
         notices.append("The best checkpoint is assumed to have been loaded at the end; if not, add --weights last.")
-    card = card.with_section(card_section(make_card_section(report, weights, config), config))
+    card = card.with_section(card_section(make_card_section(report, facts, config), config))
     try:
-        card = with_result(card, source.name, weights.scores, config.card)
+        card = with_result(card, source.name, facts.result.publishable, config.card)
     except Unwritable as missing:
         notices.append(f"The model-index is left as it is: {missing}.")
     return card, replace(rendered, notices=tuple(notices))

@@ -14,7 +14,7 @@ from reportgen.sources.source import Source
 def diagnose_run(source: Source, config: Config) -> Overview:
     facts, diagnosis = examine(source, config)
     with overflow_allowed():
-        return make_overview(facts, diagnosis, config)
+        return make_overview(facts, diagnosis)
 
 
 def diagnose_all(inputs: Sequence[str], config: Config) -> Iterator[Overview | ReportgenError]:

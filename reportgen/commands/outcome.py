@@ -16,6 +16,7 @@ class BuiltReport:
     folder: Path
     files: tuple[Path, ...]
     headline: str
+    """The verdict."""
     findings: Mapping[str, int]
     """How many findings there are of each severity."""
     skipped: bool

@@ -8,13 +8,14 @@ import numpy as np
 
 from reportgen.analysis.comparison import Digest, digest
 from reportgen.analysis.facts import Facts, analyse
+from reportgen.analysis.weights import Choice
 from reportgen.commands.fingerprint import run_fingerprint, settings_fingerprint
 from reportgen.config.schema import Config
 from reportgen.findings.diagnosis import Diagnosis, diagnose
 from reportgen.publish.folder import write_folder
 from reportgen.publish.manifest import Manifest
 from reportgen.render.formats import Files, report_files
-from reportgen.report.headline import tally
+from reportgen.report.data import result_data
 from reportgen.report.report import Report, make_report
 from reportgen.sources.reader import read_run
 from reportgen.sources.source import Source
@@ -36,15 +37,16 @@ class Rendered:
         write_folder(folder, self.files, self.manifest, force=force)
 
 
-def examine(source: Source, config: Config) -> tuple[Facts, Diagnosis]:
+def examine(source: Source, config: Config, told: Choice | None = None) -> tuple[Facts, Diagnosis]:
     with overflow_allowed():
-        facts = analyse(read_run(source), config)
+        facts = analyse(read_run(source), config, told)
         return facts, diagnose(facts, config.findings)
 
 
 def digest_run(source: Source, config: Config) -> Digest:
     with overflow_allowed():
-        return digest(analyse(read_run(source), config), config.metrics)
+        facts = analyse(read_run(source), config)
+        return digest(facts, result_data(facts.result))
 
 
 def render_run(source: Source, config: Config) -> Rendered:
@@ -57,7 +59,7 @@ def render_examined(source: Source, facts: Facts, diagnosis: Diagnosis, config: 
         files = report_files(report, config)
         manifest = Manifest(
             run_fingerprint(source, settings_fingerprint(config)),
-            headline=str(report.headline),
-            findings=tally(diagnosis),
+            headline=report.headline.verdict,
+            findings=diagnosis.tally,
         )
-        return Rendered(files, manifest, facts.run.notices, digest(facts, config.metrics)), report
+        return Rendered(files, manifest, facts.run.notices, digest(facts, report.data["result"])), report

@@ -34,7 +34,7 @@ def show_build(result: BuildResult) -> None:
         pages = sorted(file for file in report.files if file.stem == "report" and file.parent == report.folder)
         page = min(pages, key=lambda file: file.suffix == ".json", default=report.folder)
         unchanged = " (unchanged)" if report.skipped else ""
-        say(printable(f"{report.name}: {report.headline}; {tally_in_words(report.findings)} -> {page}{unchanged}"))
+        say(printable(f"{report.name}: {report.headline} ({tally_in_words(report.findings)}) -> {page}{unchanged}"))
     if result.index:
         say(printable(f"Comparison -> {result.index[0]}"))
 
@@ -60,17 +60,16 @@ def show_card(result: CardResult, *, dry_run: bool) -> None:
 
 
 def show_diagnosis(overview: "Overview") -> None:
-    typer.echo(f"{typer.style(printable(overview.name), bold=True)}: {printable(str(overview.headline))}")
+    typer.echo(f"{typer.style(printable(overview.name), bold=True)}: {printable(overview.verdict)}")
     # Wrapped only for a reader: a pipe gets one line for each finding.
     width = min(shutil.get_terminal_size().columns, 110) if sys.stdout.isatty() else sys.maxsize
-    for finding in overview.diagnosis.findings:
+    for finding in overview.findings:
         label = f"  {finding.severity} {finding.id}:"
-        text = textwrap.fill(
-            f"{label} {printable(finding.message)}", max(width, 40), subsequent_indent="    ", break_on_hyphens=False
-        )
+        line = printable(f"{label} {finding.title}. {finding.message}")
+        text = textwrap.fill(line, max(width, 40), subsequent_indent="    ", break_on_hyphens=False)
         typer.echo(typer.style(label, fg=_COLOURS[finding.severity]) + text[len(label) :])
-    for line in filter(None, [overview.verdict, *overview.caveats]):
-        say(f"  {printable(line)}")
+    for notice in overview.notices:
+        say(f"  {printable(notice)}")
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import yaml
 from pydantic import ValidationError
 
 from reportgen.config import yaml_text
-from reportgen.config.problems import broken_references, described
+from reportgen.config.problems import broken_references, described, unknown_checks
 from reportgen.config.schema import Config
 from reportgen.config.shipped import DEFAULT_CONFIG
 from reportgen.errors import InputError, ReportgenError, unreadable
@@ -44,7 +44,7 @@ def load_config(source: ConfigSource = None, flags: Mapping[str, Any] | None = N
     defaults = yaml.load(DEFAULT_CONFIG.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader)) | {"runs": []}
     settings = _merged(_merged(defaults, user), _given(flags or {}))
     _fill_figures(settings)
-    problems = broken_references(settings)
+    problems = unknown_checks(settings, defaults) + broken_references(settings)
     try:
         config = Config.model_validate(settings)
     except ValidationError as error:

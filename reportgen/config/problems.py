@@ -37,7 +37,7 @@ def described(error: ValidationError, settings: Mapping[str, Any], defaults: Map
     return [
         f"{'.'.join(map(str, place))}: {_complaint(place, details, defaults)}"
         for place, details in by_key.items()
-        if not _inherited(place, by_key, settings)
+        if not _inherited(place, by_key, settings) and not _is_unknown_check(place, defaults)
     ]
 
 
@@ -61,6 +61,20 @@ def broken_references(settings: Mapping[str, Any]) -> list[str]:
     return problems
 
 
+def unknown_checks(settings: Mapping[str, Any], defaults: Mapping[str, Any]) -> list[str]:
+    """The checks and their thresholds are those that config.yaml lists, so the schema does not know them."""
+    if not isinstance(settings["findings"], Mapping):
+        return []
+    known, problems = defaults["findings"], []
+    for check, own in settings["findings"].items():
+        if check not in known:
+            problems.append(f"findings.{check}: {_no_setting(check, own, known)}")
+        elif isinstance(own, Mapping):
+            strays = [key for key in own if key not in known[check]]
+            problems += [f"findings.{check}.{key}: {_no_setting(key, own[key], known[check])}" for key in strays]
+    return problems
+
+
 def _inherited(place: tuple[str | int, ...], failed: Mapping[Any, Any], settings: Mapping[str, Any]) -> bool:
     """Whether a figure only repeats a mistake made in figure_defaults."""
     return (
@@ -71,21 +85,35 @@ def _inherited(place: tuple[str | int, ...], failed: Mapping[Any, Any], settings
     )
 
 
+def _is_unknown_check(place: tuple[str | int, ...], defaults: Any) -> bool:
+    """Such a key gets its line from `unknown_checks`."""
+    if place[0] != "findings" or len(place) < 2:
+        return False
+    known = defaults["findings"].get(place[1])
+    return known is None or (len(place) > 2 and place[2] not in known)
+
+
 def _complaint(place: tuple[str | int, ...], details: list[ErrorDetails], defaults: Mapping[str, Any]) -> str:
     kind, value = details[0]["type"], details[0]["input"]
     if kind == "missing":
         return "is missing."
-    shown = shortened(repr(value), 60) if value is not None else "an empty value"
     if kind == "extra_forbidden":
-        known = _known_keys(place[:-1], defaults)
-        return f"is no setting (given {shown}).{_suggestion(place[-1], known) or _choices(known)}"
+        return _no_setting(place[-1], value, _known_keys(place[:-1], defaults))
     wanted = " or ".join(
         _EXPECTED.get(detail["type"], detail["msg"].removeprefix("Input should be ")) for detail in details
     )
     hint = _suggestion(value, re.findall(r"'(\w+)'", wanted))
-    if kind == "model_type" and len(place) == 2 and place[0] in ("findings", "figures"):
+    if kind in ("model_type", "dict_type") and len(place) == 2 and place[0] in ("findings", "figures"):
         hint = f" To switch it off, write {'{enabled: false}' if place[0] == 'findings' else '{hide: true}'}."
-    return f"{shown} is not allowed; expected {wanted}.{hint}"
+    return f"{_shown(value)} is not allowed; expected {wanted}.{hint}"
+
+
+def _no_setting(key: object, value: object, known: Iterable[str]) -> str:
+    return f"is no setting (given {_shown(value)}).{_suggestion(key, known) or _choices(known)}"
+
+
+def _shown(value: object) -> str:
+    return "an empty value" if value is None else shortened(repr(value), 60)
 
 
 def _known_keys(section: tuple[str | int, ...], defaults: Any) -> list[str]:

@@ -1,9 +1,11 @@
 """The shape of the config. The values live in config.yaml."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12.
 
 Item = TypeVar("Item")
 OneOrMore = Annotated[list[Item], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
@@ -13,6 +15,18 @@ Count = Annotated[int, Field(ge=0)]
 Format = Literal["html", "md", "json"]
 Axis = Literal["steps", "epochs", "progress"]
 Scale = Literal["linear", "log", "log2"]
+Kind = Literal["supervised", "preference", "reinforcement"]
+Role = Literal[
+    "training-loss", "eval-loss", "metric", "reward", "learning-rate", "gradient-norm", "loss-scale", "bookkeeping",
+    "other",
+]  # fmt: skip
+
+
+def _role_as_typed(typed: object) -> object:
+    """`training loss` and `task_metric` are roles too."""
+    if not isinstance(typed, str):
+        return typed
+    return re.sub(r"[ _]", "-", typed.lower()).removeprefix("task-")
 
 
 class Section(BaseModel):
@@ -33,7 +47,10 @@ class Markdown(Section):
 class Metrics(Section):
     directions: dict[str, Literal["min", "max", "none"]]
     units: dict[str, Literal["auto", "fraction", "percent", "none"]]
+    labels: dict[str, Annotated[str, Field(min_length=1)]]
+    roles: dict[str, Annotated[Role, BeforeValidator(_role_as_typed)]]
     main: OneOrMore[str]
+    headline: dict[Kind, OneOrMore[str]]
     bookkeeping: OneOrMore[str]
     max_variants: Annotated[int, Field(ge=1)]
     aggregates: OneOrMore[str]
@@ -49,56 +66,18 @@ class Figure(Section):
     hide: bool
 
 
-class Check(Section):
+class Thresholds(TypedDict, total=False):
+    """The names that a check's settings can have. Which of them it has is up to its line in config.yaml."""
+
     enabled: bool
-
-
-class NonFinite(Check):
     min_rows: Annotated[int, Field(ge=1)]
-
-
-class Rise(Check):
     rise: Positive
-    noise_multiple: Positive
-
-
-class Gain(Check):
     gain: Share
-
-
-class Ratio(Check):
     ratio: Annotated[float, Field(gt=1, allow_inf_nan=False)]
-
-
-class WrongBest(Check):
-    worst_share: Share
-
-
-class MisleadingSummary(Check):
+    noise_multiple: Positive
     tolerance: Share
-
-
-class LossScale(Check):
+    worst_share: Share
     collapsed_at: Positive
-
-
-class Findings(Section):
-    model_config = ConfigDict(alias_generator=lambda name: name.replace("_", "-"))
-
-    non_finite: NonFinite
-    divergence: Rise
-    loss_spike: Rise
-    no_progress: Gain
-    overfitting: Rise
-    metric_regression: Rise
-    wrong_best: WrongBest
-    misleading_summary: MisleadingSummary
-    loss_scale: LossScale
-    grad_spike: Ratio
-    still_improving: Gain
-    epoch_steps: Gain
-    scaled_loss: Ratio
-    damaged_log: Check
 
 
 class Comparison(Section):
@@ -126,6 +105,6 @@ class Config(Section):
     figure_defaults: Figure
     figure_order: OneOrMore[str]
     max_other_figures: Count
-    findings: Findings
+    findings: dict[str, Thresholds]
     comparison: Comparison
     card: Card

@@ -1,60 +1,85 @@
 """All checks together, with each event reported once."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Literal
 
 from reportgen.analysis.facts import Facts
-from reportgen.config.schema import Findings
-from reportgen.findings import evaluation, instability, numerics, oddities, progress, records
-from reportgen.findings.finding import SEVERITIES, Finding, Outcome, Unchecked
+from reportgen.config.schema import Thresholds
+from reportgen.findings.check import Check
+from reportgen.findings.checks import all_checks
+from reportgen.findings.finding import SEVERITIES, Finding, Outcome, Silence
 
-_BREAKDOWNS = ("non-finite", "divergence")
-
-# Each check, and the earlier ones whose warning or error already explains what it would find.
-# A check's function, its id and its section of the config share one name.
-_CHECKS: dict[Callable[[Facts, Any], Outcome], tuple[str, ...]] = {
-    records.damaged_log: (),
-    numerics.non_finite: (),
-    instability.divergence: ("non-finite",),
-    numerics.loss_scale: (),
-    progress.no_progress: (*_BREAKDOWNS, "loss-scale"),
-    instability.loss_spike: _BREAKDOWNS,
-    evaluation.overfitting: (*_BREAKDOWNS, "no-progress"),
-    evaluation.metric_regression: (*_BREAKDOWNS, "no-progress", "overfitting"),
-    records.wrong_best: (),
-    records.misleading_summary: ("non-finite",),
-    numerics.grad_spike: (*_BREAKDOWNS, "loss-spike"),
-    evaluation.still_improving: (*_BREAKDOWNS, "no-progress", "overfitting", "metric-regression", "damaged-log"),
-    oddities.epoch_steps: (*_BREAKDOWNS, "no-progress"),
-    oddities.scaled_loss: _BREAKDOWNS,
-}
+Ending = Silence | Literal["found"]
 
 
 @dataclass(frozen=True)
 class Diagnosis:
     findings: tuple[Finding, ...]
-    """Errors first."""
-    unchecked: tuple[str, ...]
-    """The ids of checks that had too little data."""
+    """The gravest first."""
+    endings: Mapping[Check, Ending]
+
+    @property
+    def unchecked(self) -> list[Check]:
+        """Those that had too little data."""
+        wanting = ("not-logged", "too-short")
+        return [check for check, ending in self.endings.items() if ending in wanting and not check.incidental]
+
+    @property
+    def main_checks_missed(self) -> dict[Check, Ending]:
+        missed = ("not-logged", "too-short", "switched-off")
+        return {check: ending for check, ending in self.endings.items() if check.main and ending in missed}
+
+    @property
+    def tally(self) -> dict[str, int]:
+        return {severity: sum(one.severity == severity for one in self.findings) for severity in SEVERITIES}
+
+    def check_of(self, finding: Finding) -> Check:
+        return all_checks()[finding.id]
 
 
-def diagnose(facts: Facts, settings: Findings) -> Diagnosis:
-    findings, unchecked = [], []
-    faults: set[str] = set()
-    for check, explained_by in _CHECKS.items():
-        if faults.intersection(explained_by):
-            continue
-        own = getattr(settings, check.__name__)
-        # A check that is switched off still runs, or its event would come back under the next check's name.
-        outcome = check(facts, own)
-        if isinstance(outcome, Unchecked) and own.enabled:
-            unchecked.append(check.__name__.replace("_", "-"))
+def diagnose(facts: Facts, settings: Mapping[str, Thresholds]) -> Diagnosis:
+    """The checks run in the order of `settings`, which is that of config.yaml."""
+    endings: dict[Check, Ending] = {}
+    reported: list[Finding] = []
+    muted: list[Finding] = []
+    for check_id, thresholds in settings.items():
+        check = all_checks()[check_id]
+        outcome = _outcome(check, facts, thresholds, reported, muted)
+        if not thresholds["enabled"]:
+            endings[check] = "switched-off"
+            if isinstance(outcome, Finding):
+                muted.append(outcome)
         elif isinstance(outcome, Finding):
-            if outcome.id == "loss-scale" and faults.intersection(_BREAKDOWNS):
-                outcome = replace(outcome, severity="info")
-            # An eval loss that is NaN by itself explains nothing about training.
-            if outcome.severity == "error" or (outcome.severity == "warning" and outcome.id != "non-finite"):
-                faults.add(outcome.id)
-            findings += [outcome] if own.enabled else []
-    return Diagnosis(tuple(sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))), tuple(unchecked))
+            endings[check] = "found"
+            reported.append(outcome)
+        else:
+            endings[check] = outcome
+    return Diagnosis(tuple(sorted(reported, key=_gravity)), endings)
+
+
+def _outcome(
+    check: Check, facts: Facts, thresholds: Thresholds, reported: list[Finding], muted: list[Finding]
+) -> Outcome:
+    """`muted` has what the checks that are switched off would have reported."""
+    if facts.kind not in check.kinds or _faults(reported, check.explained_by):
+        return "not-applicable"
+    if check.needs and not any(map(facts.metrics.in_role, check.needs)):
+        return "not-logged"
+    outcome = check.run(facts, thresholds)
+    if not isinstance(outcome, Finding):
+        return outcome
+    # An event that the user chose not to hear of must not come back under another name. Another series' fault may.
+    if any(fault.series == outcome.series for fault in _faults(muted, check.explained_by)):
+        return "not-applicable"
+    if _faults(reported, check.softened_by):
+        outcome = replace(outcome, severity="info")
+    return replace(outcome, id=check.id)
+
+
+def _faults(findings: list[Finding], ids: tuple[str, ...]) -> list[Finding]:
+    return [finding for finding in findings if finding.id in ids and finding.is_fault and finding.explains_others]
+
+
+def _gravity(finding: Finding) -> tuple[int, bool]:
+    return SEVERITIES.index(finding.severity), all_checks()[finding.id].spares_model

@@ -1,32 +1,44 @@
 """What a check returns."""
 
 from dataclasses import dataclass
-from enum import Enum
 from typing import Literal
+
+from reportgen.wording import sentences
 
 Severity = Literal["info", "warning", "error"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
 
+Silence = Literal["passed", "not-logged", "too-short", "not-applicable", "switched-off"]
+"""Why a check has nothing to report."""
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, kw_only=True)
 class Finding:
-    id: str
     severity: Severity
-    series: str | None
-    steps: tuple[int, ...]
+    title: str
+    """A short sentence without its full stop, which the verdict may quote."""
+    evidence: str
+    advice: str = ""
+    series: str | None = None
+    steps: tuple[int, ...] = ()
     """Each place that it marks, from where it starts."""
-    message: str
+    spoils_later_weights: bool = False
+    """Whether weights from before its first step are untouched by it, and those from after it are not."""
+    explains_others: bool = True
+    id: str = ""
+    """That of its check, which is filled in when the check is run."""
 
     @property
     def step(self) -> int | None:
         return self.steps[0] if self.steps else None
 
+    @property
+    def message(self) -> str:
+        return sentences(self.evidence, self.advice)
 
-class Unchecked(Enum):
-    TOO_LITTLE_DATA = "too little data"
+    @property
+    def is_fault(self) -> bool:
+        return self.severity != "info"
 
 
-Outcome = Finding | Unchecked | None
-"""None: the check found nothing, or does not apply to this kind of run."""
-
-TOO_LITTLE_DATA = Unchecked.TOO_LITTLE_DATA
+Outcome = Finding | Silence

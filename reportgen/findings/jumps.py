@@ -4,14 +4,42 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from reportgen.analysis.metric import Metric
 from reportgen.analysis.smoothing import preceding_quantile, rolling_quantile
-from reportgen.config import schema
-from reportgen.run import Flags, Floats, Run, Series
+from reportgen.config.schema import Thresholds
+from reportgen.run import Flags, Floats, Series
 
-MIN_ROWS = 10
-_LEVEL_ROWS = 15
-_NOISE_ROWS = 101
-_CROWD_ROWS = 300
+MIN_ROWS = 10  # With fewer, a level and its noise cannot be told apart.
+LASTING_ROWS = 3  # A loss that is up for fewer rows at the end of the log may still come back.
+
+_STARTING_ROWS = 5  # Their median is the starting loss, whatever the very first row says.
+_NEGLIGIBLE_SHARE_OF_START = 0.1
+_ROWS_WITHOUT_A_LEVEL = 3
+
+# The level is a median of the rows before: enough to pass over a spike, and few enough to follow a steep fall.
+_LEVEL_ROWS = range(3, 15 + 1)
+_LEVEL_SHARE_OF_LOG = 1 / 8
+# The noise needs more rows than the level, but changes as the loss falls.
+_NOISE_ROWS = range(21, 101 + 1)
+# Small batches give noise with a long tail, so the yardstick is an upper quantile of the row-to-row changes.
+_USUAL_CHANGE = 0.75
+# A long burst makes its own neighbourhood noisy, so it is held against the rows before it, more strictly.
+_RARE_CHANGE = 0.95
+_BURST_FLOOR_MULTIPLE = 2
+
+# Where lesser jumps are common, a larger one is the tail of the noise and no event, unless it dwarfs them.
+_CROWD_REACH = 300  # Rows on either side.
+_CROWD_TAIL = 0.97  # The quantile of the rises that marks where the tail of the noise begins.
+_LESSER_JUMP = 1 / 3  # A rise counts as one from this share of the threshold,
+_LESSER_JUMP_BELOW_TAIL = 0.75  # and up to this share of the tail.
+_CROWD_SHARE = 0.012  # More than one row in a hundred,
+_CROWD_COUNT = 3  # and never just one or two.
+_DWARFS = 4
+
+_RESTART_RATIO = 2  # A rate that has halved and then doubles again belongs to a new cycle.
+# The loss follows a restart within a few rows, which is more of them the more often it is logged.
+_RESTART_ROWS = 5
+_RESTART_SHARE_OF_LOG = 1 / 50
 
 
 @dataclass(frozen=True)
@@ -27,51 +55,60 @@ class Jumps:
 
 def negligible_rise(values: Floats) -> float:
     """A rise from 0.001 to 0.003 is large as a ratio, and nothing beside a loss that began at 2."""
-    return 0.1 * abs(float(np.median(values[:5])))
+    return _NEGLIGIBLE_SHARE_OF_START * abs(float(np.median(values[:_STARTING_ROWS])))
 
 
-def find_jumps(run: Run, loss: Series, settings: schema.Rise, *, only_lasting: bool = False) -> Jumps:
+def find_jumps(loss: Series, rate: Metric | None, settings: Thresholds, *, only_lasting: bool = False) -> Jumps:
     """For a loss of at least MIN_ROWS finite values."""
     values = loss.values
-    level = preceding_quantile(values, min(_LEVEL_ROWS, max(3, len(values) // 8) | 1))
+    level = preceding_quantile(values, _within(_LEVEL_ROWS, int(len(values) * _LEVEL_SHARE_OF_LOG)) | 1)
     rise = values - level
-    # Small batches give noise with a long tail, so the yardstick is an upper quantile of the row-to-row changes.
     changes = np.abs(np.diff(values, prepend=values[0]))
-    window = min(_NOISE_ROWS, max(21, len(values) // 2))
-    floor = np.maximum(settings.rise * np.abs(level), negligible_rise(values))
-    least = np.maximum(settings.noise_multiple * rolling_quantile(changes, window, 0.75), floor)
-    # A long burst makes its own neighbourhood noisy, so it is held against the rows before it, more strictly.
-    before = preceding_quantile(changes, window | 1, 0.95)
-    is_burst = (rise > np.maximum(settings.noise_multiple * before, 2 * floor)) & (np.arange(len(values)) >= window)
+    window = _within(_NOISE_ROWS, len(values) // 2)
+    floor = np.maximum(settings["rise"] * np.abs(level), negligible_rise(values))
+    least = np.maximum(settings["noise_multiple"] * rolling_quantile(changes, window, _USUAL_CHANGE), floor)
+
+    rare_change = preceding_quantile(changes, window | 1, _RARE_CHANGE)
+    is_burst = rise > np.maximum(settings["noise_multiple"] * rare_change, _BURST_FLOOR_MULTIPLE * floor)
+    is_burst[:window] = False
+
     lowest_to_come = np.minimum.accumulate(values[::-1])[::-1]
-    recovers = lowest_to_come < level + np.minimum(least, rise) / 2
-    high = ((rise > least) | is_burst) & ~(recovers & only_lasting)
-    high[:3] = False  # They have no level to jump from.
+    halfway_back = level + np.minimum(least, rise) / 2
+    recovers = lowest_to_come < halfway_back
+    high = (rise > least) | is_burst
+    high[:_ROWS_WITHOUT_A_LEVEL] = False
+    if only_lasting:
+        high &= ~recovers
     if high.any():
-        high &= (is_burst | ~_in_a_crowd(rise, least)) & ~_after_restart(run, loss)
+        high &= (is_burst | ~_in_a_crowd(rise, least)) & ~_after_restart(loss, rate)
     return Jumps(level, high, recovers)
 
 
+def _within(allowed: range, wanted: int) -> int:
+    return min(max(wanted, allowed[0]), allowed[-1])
+
+
 def _in_a_crowd(rise: Floats, least: Floats) -> Flags:
-    """Where lesser jumps are common, a larger one is the tail of the noise and no event, unless it dwarfs them."""
-    tail = rolling_quantile(rise, 2 * _CROWD_ROWS, 0.97)
+    tail = rolling_quantile(rise, 2 * _CROWD_REACH, _CROWD_TAIL)
     scale = np.maximum(least, tail)
-    lesser = (rise > scale / 3) & (rise <= np.maximum(least, 0.75 * tail)) & (np.roll(rise, 1) <= scale / 3)
-    totals = np.append(0, np.cumsum(lesser))
+    is_raised = rise > _LESSER_JUMP * scale
+    is_lesser = is_raised & ~np.roll(is_raised, 1) & (rise <= np.maximum(least, _LESSER_JUMP_BELOW_TAIL * tail))
+    totals = np.append(0, np.cumsum(is_lesser))
     index = np.arange(len(rise))
-    first, last = np.maximum(index - _CROWD_ROWS, 0), np.minimum(index + _CROWD_ROWS, len(rise))
-    crowded: Flags = (totals[last] - totals[first] >= np.maximum(3, 0.012 * (last - first))) & (rise < 4 * scale)
+    first, last = np.maximum(index - _CROWD_REACH, 0), np.minimum(index + _CROWD_REACH, len(rise))
+    are_common = totals[last] - totals[first] >= np.maximum(_CROWD_COUNT, _CROWD_SHARE * (last - first))
+    crowded: Flags = are_common & (rise < _DWARFS * scale)
     return crowded
 
 
-def _after_restart(run: Run, loss: Series) -> Flags:
+def _after_restart(loss: Series, learning_rate: Metric | None) -> Flags:
     """The rows just after the learning rate has jumped back up."""
-    if not run.learning_rate or len(rates := run.learning_rate.finite()) < 2:
+    if learning_rate is None or not learning_rate.finite:
         return np.zeros(len(loss), dtype=bool)
-    rate = np.interp(loss.steps, rates.steps, rates.values)
-    has_decayed = np.logical_or.accumulate(rate < 0.5 * np.maximum.accumulate(rate))
-    # The loss follows within a few rows, which is more of them the more often it is logged.
-    lags = np.unique(np.linspace(1, max(5, len(rate) // 50), 5).astype(np.int64))
+    rate = np.interp(loss.steps, learning_rate.finite.steps, learning_rate.finite.values)
+    has_decayed = np.logical_or.accumulate(_RESTART_RATIO * rate < np.maximum.accumulate(rate))
+    longest_lag = max(_RESTART_ROWS, int(len(rate) * _RESTART_SHARE_OF_LOG))
+    lags = np.unique(np.linspace(1, longest_lag, _RESTART_ROWS).astype(np.int64))
     earlier = np.minimum.reduce([np.pad(rate, (lag, 0), mode="edge")[: len(rate)] for lag in lags])
-    restarted: Flags = has_decayed & (rate > 2 * earlier)
+    restarted: Flags = has_decayed & (rate > _RESTART_RATIO * earlier)
     return restarted

@@ -22,6 +22,8 @@ _DIGITS = 7  # As many as a 32-bit float holds.
 class LegendEntry:
     index: int
     label: str
+    key: str
+    """The logged name, where the label differs from it."""
     colour: str
     marked: bool
 
@@ -64,7 +66,13 @@ def _drawn(figure: Figure, picture: Picture, image: str) -> Drawn:
     chart = figure.chart
     named = {index: curve for index, curve in enumerate(chart.curves) if curve.colour is not None}
     legend = [
-        LegendEntry(index, curve.label, css_colour(curve.colour), curve.style == "markers")
+        LegendEntry(
+            index,
+            curve.label,
+            "" if curve.key == curve.label else curve.key,
+            css_colour(curve.colour),
+            curve.style == "markers",
+        )
         for index, curve in named.items()
     ]
     readout = {

@@ -47,7 +47,7 @@ def _as_page(name: str, subject: "Report | Index", figures: "list[Drawn]", confi
 FORMATS = {
     "html": Format("report.html", "index.html", _as_page, has_figures=True),
     "md": Format("report.md", "index.md", _as_page, has_figures=True),
-    "json": Format("report.json", None, _as_json, has_figures=False),
+    "json": Format("report.json", "index.json", _as_json, has_figures=False),
 }
 
 

@@ -14,7 +14,7 @@ from reportgen.errors import ReportgenError
 from reportgen.render.notes import notes_as_html, notes_as_markdown
 from reportgen.render.template_files import TemplateFiles, template_files
 from reportgen.version import __version__
-from reportgen.wording import printable
+from reportgen.wording import printable, severity_in_words
 
 # An underscore inside a word starts no emphasis, so eval_loss stays readable in the source.
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]|$~#{}]|(?<![^\W_])_|_(?![^\W_])|^[-+=](?=\s|[-=])")
@@ -59,6 +59,7 @@ def _environment(files: TemplateFiles, *, html: bool) -> ImmutableSandboxedEnvir
         keep_trailing_newline=True,
     )
     environment.filters["breakable"] = _breakable
+    environment.filters["severity"] = severity_in_words
     environment.filters["notes"] = notes_as_html if html else notes_as_markdown
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment

@@ -4,32 +4,33 @@ import math
 from typing import Any
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.metrics import Metric
+from reportgen.analysis.metric import Metric
+from reportgen.analysis.result import Result
+from reportgen.analysis.schedule import Schedule
+from reportgen.analysis.selection import Selection
 from reportgen.findings.diagnosis import Diagnosis
+from reportgen.findings.finding import Finding
+from reportgen.report.verdict import verdict
 
 SCHEMA = 1
 
 
 def report_data(facts: Facts, diagnosis: Diagnosis) -> dict[str, Any]:
-    run, selection, schedule, batch = facts.run, facts.selection, facts.schedule, facts.batch_size
+    run, batch = facts.run, facts.batch_size
     return {
         "schema": SCHEMA,
         "name": run.name,
+        "verdict": verdict(facts, diagnosis),
+        "result": result_data(facts.result),
+        "kind": facts.kind,
         "sources": list(run.sources),
         "status": run.status,
         "global_step": run.global_step,
         "max_steps": run.max_steps,
         "effective_batch_size": batch and batch.size,
         "effective_batch_size_exact": batch and batch.exact,
-        "selection": selection
-        and {
-            "series": selection.metric and selection.metric.name,
-            "step": selection.step,
-            "value": selection.value,
-            "checkpoint_step": selection.checkpoint_step,
-        },
-        "schedule": schedule
-        and {"shape": schedule.shape, "peak": _finite(schedule.peak), "warmup_steps": schedule.warmup_steps},
+        "selection": facts.selection and _selection(facts.selection),
+        "schedule": facts.schedule and _schedule(facts.schedule),
         "model": dict(run.setup.model),
         "hyperparameters": dict(run.setup.hyperparameters),
         "series": {name: _series(metric) for name, metric in facts.metrics.items()},
@@ -37,30 +38,62 @@ def report_data(facts: Facts, diagnosis: Diagnosis) -> dict[str, Any]:
             {"source": final.source, "values": {key: _finite(value) for key, value in final.values.items()}}
             for final in run.final
         ],
-        "findings": [
-            {
-                "id": finding.id,
-                "severity": finding.severity,
-                "series": finding.series,
-                "step": finding.step,
-                "steps": list(finding.steps),
-                "message": finding.message,
-            }
-            for finding in diagnosis.findings
-        ],
-        "unchecked": list(diagnosis.unchecked),
+        "findings": [_finding(finding) for finding in diagnosis.findings],
+        "checks": {check.id: ending for check, ending in diagnosis.endings.items()},
+        "unchecked": [check.id for check in diagnosis.unchecked],
         "notices": list(run.notices),
     }
 
 
-def _series(metric: Metric) -> dict[str, Any]:
-    points = {"min": metric.lowest, "max": metric.highest, "last": metric.last, "best": metric.best}
+def result_data(result: Result) -> dict[str, Any]:
     return {
+        "weights": result.weights.choice,
+        "assumed": result.weights.assumed,
+        "step": result.weights.step,
+        "scored_at": result.scored_at,
+        "main": result.main and result.main.metric.name,
+        "values": {metric.name: _finite(value) for metric, value in (*result.leading, *result.scores)},
+    }
+
+
+def _selection(selection: Selection) -> dict[str, Any]:
+    return {
+        "series": selection.metric and selection.metric.name,
+        "step": selection.step,
+        "value": selection.value,
+        "checkpoint_step": selection.saved_step,
+    }
+
+
+def _schedule(schedule: Schedule) -> dict[str, Any]:
+    return {"shape": schedule.shape, "peak": _finite(schedule.peak), "warmup_steps": schedule.warmup_steps}
+
+
+def _series(metric: Metric) -> dict[str, Any]:
+    logged = metric.logged.finite()
+    # These three give the log as it is, COCO's -1 included. A partly NaN window alone is no value of the loss.
+    stated = metric.finite if metric.role == "training-loss" else logged
+    points = {"min": stated.lowest(), "max": stated.highest(), "last": stated.last(), "best": metric.best}
+    return {
+        "label": metric.label,
+        "role": metric.role,
         "direction": metric.direction,
         "unit": metric.unit,
-        "points": len(metric.series),
-        "non_finite": len(metric.series) - len(metric.finite),
+        "points": len(metric.logged),
+        "non_finite": len(metric.logged) - len(logged),
         **{name: point and point._asdict() for name, point in points.items()},
+    }
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    return {
+        "id": finding.id,
+        "severity": finding.severity,
+        "series": finding.series,
+        "step": finding.step,
+        "steps": list(finding.steps),
+        "title": finding.title,
+        "message": f"{finding.title}. {finding.message}",
     }
 
 

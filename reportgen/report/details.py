@@ -1,26 +1,38 @@
 """Run details, and what the report leaves out. What is unknown gets no line."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from reportgen.analysis.facts import Facts
+from reportgen.analysis.metric import Metric
 from reportgen.analysis.summary import BatchSize
 from reportgen.charts.chart import Chart
 from reportgen.report.captions import schedule_in_words
-from reportgen.run import Header, Ints, Setting
-from reportgen.wording import count, duration, listing, number, shortened, whole
+from reportgen.run import Ints, Run, Setting
+from reportgen.wording import count, duration, listing, number, rough, shortened, whole
 
-Details = dict[str, list[tuple[str, str]]]
+Line = tuple[str, str]
+Details = dict[str, list[Line]]
+
+_DEFAULT_SAVE_STEPS = 500  # The state has it even when nothing is saved by step.
+_MODEL_LABELS = {
+    "base_model": "Base model",
+    "architecture": "Architecture",
+    "adapter": "Adapter",
+    "lora_rank": "LoRA rank",
+    "lora_alpha": "LoRA alpha",
+    "lora_dropout": "LoRA dropout",
+    "transformers_version": "Transformers version",
+}
 
 
 def details(facts: Facts) -> Details:
     setup = facts.run.setup
     groups = {
-        "Training": [(label, text) for label, text in (_plan(facts) | _work(facts)).items() if text],
-        "Model": _settings(
-            {name.replace("_", " ").capitalize().replace("Lora", "LoRA"): value for name, value in setup.model.items()}
-        ),
+        "Training": [*_plan(facts), *_work(facts)],
+        "Model": _settings({_MODEL_LABELS.get(name, name): value for name, value in setup.model.items()}),
         "Hyperparameters": _settings(setup.hyperparameters),
     }
     return {title: lines for title, lines in groups.items() if lines}
@@ -33,76 +45,94 @@ def setting_in_words(value: Setting) -> str:
 
 
 def not_drawn(facts: Facts, charts: Sequence[Chart]) -> str:
-    drawn = {curve.label for chart in charts for curve in chart.curves}
-    reasons: dict[str, list[str]] = {}
-    for metric in (metric for metric in facts.metrics.values() if metric.name not in drawn):
-        name, values = shortened(metric.name, 60), metric.finite.values
-        if metric.role != "measure":
-            reason = "bookkeeping" if metric.role == "bookkeeping" else "in the per-class table"
-        elif not len(values):
-            reason = "never finite"
-        elif (values == values[0]).all():
-            reason, name = "logged once" if len(values) == 1 else "constant", f"{name} = {metric.show(values[0])}"
-        else:
-            reason = "hidden by the config or past its limit of figures"
-        reasons.setdefault(reason, []).append(name)
-    # Every evaluation logs its timings, and nobody misses them.
-    chores = [name for name in reasons.pop("bookkeeping", []) if not name.endswith(("_runtime", "_per_second"))]
-    parts = [
-        f"{listing(names, 3 if 'class' in why else 8)} ({why})"
-        for why, names in (reasons | {"bookkeeping": chores}).items()
-        if names
-    ]
-    return f"Not drawn: {'; '.join(parts)}. report.json summarises every series." if parts else ""
+    drawn = {curve.key for chart in charts for curve in chart.curves}
+    reasons: dict[str, list[str]] = defaultdict(list)
+    for metric in facts.metrics.values():
+        # Every evaluation logs its timings, and nobody misses them.
+        is_timing = metric.role == "bookkeeping" and metric.name.endswith(("runtime", "_per_second"))
+        if metric.name not in drawn and not is_timing:
+            reason, name = _why_not_drawn(metric)
+            reasons[reason].append(name)
+    if not reasons:
+        return ""
+    parts = [f"{listing(names)} ({reason})" for reason, names in reasons.items()]
+    return f"Not drawn: {'; '.join(parts)}. report.json summarises every series."
 
 
-def _settings(settings: Mapping[str, Setting]) -> list[tuple[str, str]]:
+def _why_not_drawn(metric: Metric) -> tuple[str, str]:
+    """The reason, and how to name the series under it."""
+    name, values = shortened(metric.name, 60), metric.finite.values
+    if metric.role == "bookkeeping":
+        return "bookkeeping", name
+    if metric.per_class:
+        return "in the per-class table", name
+    if not len(values):
+        return "never finite", name
+    if len(values) == 1:
+        return "logged once", f"{name} = {metric.show(values[0])}"
+    if (values == values[0]).all():
+        return "constant", f"{name} = {metric.show(values[0])}"
+    return "hidden by the config or past its limit of figures", name
+
+
+def _settings(settings: Mapping[str, Setting]) -> list[Line]:
     return [(name, setting_in_words(value)) for name, value in settings.items()]
 
 
-def _plan(facts: Facts) -> dict[str, str | None]:
-    run, header, batch = facts.run, facts.run.header, facts.batch_size
-    evaluated = np.unique(np.concatenate([np.empty(0, np.int64), *(one.series.steps for one in facts.results)]))
-    # The state has a save_steps of 500 even when nothing is saved by it.
-    saves_by_step = (
-        run.setup.hyperparameters.get("save_strategy", "steps" if header.save_steps != 500 else None) == "steps"
-    )
-    return {
-        "Planned steps": whole(run.max_steps) if run.max_steps else None,
-        "Planned epochs": _planned_epochs(header) if header.planned_epochs else None,
-        "Training loss logged": _interval(run.loss.steps) if run.loss else None,
-        "Evaluated": _interval(evaluated) if len(evaluated) else None,
-        "Saved": f"every {count(header.save_steps, 'step')}" if header.save_steps and saves_by_step else None,
-        "Early stopping": f"patience of {count(header.patience, 'evaluation')}" if header.patience else None,
-        "Learning rate": schedule_in_words(facts.schedule, facts) if facts.schedule and facts.schedule.shape else None,
-        "Effective batch size": _batch_size(batch) if batch else None,
-        "Batch size per process": whole(header.device_batch_size) if header.device_batch_size else None,
-    }
+def _plan(facts: Facts) -> Iterator[Line]:
+    run, header = facts.run, facts.run.header
+    if run.max_steps:
+        yield "Planned steps", whole(run.max_steps)
+    if header.planned_epochs:
+        yield "Planned epochs", _planned_epochs(header.planned_epochs, header.epoch)
+    if facts.metrics.loss:
+        yield "Training loss logged", _interval(facts.metrics.loss.logged.steps)
+    if facts.evaluations:
+        yield "Evaluated", _interval(np.unique(np.concatenate([one.series.steps for one in facts.evaluations])))
+    if header.save_steps and _saves_by_step(run):
+        yield "Saved", f"every {count(header.save_steps, 'step')}"
+    if header.patience:
+        yield "Early stopping", f"patience of {count(header.patience, 'evaluation')}"
+    if facts.schedule and facts.schedule.shape:
+        yield "Learning rate", schedule_in_words(facts.schedule, facts)
+    if facts.batch_size:
+        yield "Effective batch size", _batch_size(facts.batch_size)
+    if header.device_batch_size:
+        yield "Batch size per process", whole(header.device_batch_size)
 
 
-def _work(facts: Facts) -> dict[str, str | None]:
+def _work(facts: Facts) -> Iterator[Line]:
     audit, header, summary = facts.audit, facts.run.header, facts.run.summary
+    if facts.kind != "reinforcement" and audit.contradicted and audit.logged_mean is not None:
+        yield "Mean training loss", f"{number(audit.logged_mean)} (over the logged rows)"
+    elif facts.kind != "reinforcement" and audit.mean_loss is not None:
+        yield "Mean training loss", f"{number(audit.mean_loss)} (over the whole run)"
+    if audit.runtime:
+        yield "Run time", duration(audit.runtime)
+    if summary and summary.runtime and audit.resume_step is not None:
+        yield "Run time of the last launch only", duration(summary.runtime)
     rates = [(audit.samples_per_second, "samples/s"), (audit.steps_per_second, "steps/s")]
-    throughput = ", ".join(f"{number(rate, 3)} {unit}" for rate, unit in rates if rate)
-    mean = audit.logged_mean if audit.contradicted else audit.mean_loss
-    last_launch = summary.runtime if summary and audit.resume_step is not None else None
-    return {
-        "Mean training loss": None
-        if mean is None or facts.run.reward
-        else f"{number(mean)} (over {'the logged rows' if audit.contradicted else 'the whole run'})",
-        "Run time": duration(audit.runtime) if audit.runtime else None,
-        "Run time of the last launch only": duration(last_launch) if last_launch else None,
-        "Throughput": throughput
-        + (" (of the steps done; the log's figure counts those planned)" if audit.throughput_corrected else ""),
-        "Compute": f"{number(header.flops, 3)} FLOPs (the Trainer's estimate)" if header.flops else None,
-        "Input tokens": whole(header.tokens) if header.tokens else None,
-    }
+    if throughput := ", ".join(f"{rough(rate)} {unit}" for rate, unit in rates if rate):
+        if audit.throughput_corrected:
+            throughput += " (of the steps done; the log's figure counts those planned)"
+        yield "Throughput", throughput
+    if header.flops:
+        yield "Compute", f"{rough(header.flops)} FLOPs (the Trainer's estimate)"
+    if header.tokens:
+        yield "Input tokens", whole(header.tokens)
 
 
-def _planned_epochs(header: Header) -> str:
+def _saves_by_step(run: Run) -> bool:
+    if "save_strategy" in run.setup.hyperparameters:
+        return run.setup.hyperparameters["save_strategy"] == "steps"
+    return run.header.save_steps != _DEFAULT_SAVE_STEPS
+
+
+def _planned_epochs(planned: float, reached: float | None) -> str:
     """The Trainer rounds its plan up to whole epochs."""
-    planned = header.planned_epochs or 0.0
-    return number(planned) + " (rounded up)" * (planned.is_integer() and abs(planned - (header.epoch or 0)) > 0.01)
+    if planned.is_integer() and abs(planned - (reached or 0)) > 0.01:
+        return f"{number(planned)} (rounded up)"
+    return number(planned)
 
 
 def _batch_size(batch: BatchSize) -> str:
@@ -115,6 +145,6 @@ def _interval(steps: Ints) -> str:
     gaps = np.diff(steps)
     times = "once" if len(steps) == 1 else f"{whole(len(steps))} times"
     usual = int(np.median(gaps)) if len(gaps) else 0
-    return (
-        f"{times}, every {count(usual, 'step').removeprefix('1 ')}" if usual and (gaps == usual).mean() > 0.5 else times
-    )
+    if usual and (gaps == usual).mean() > 0.5:
+        return f"{times}, every {count(usual, 'step').removeprefix('1 ')}"
+    return times

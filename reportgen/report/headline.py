@@ -1,24 +1,16 @@
-"""The first things that a reader sees: status, a few tiles, and the verdict."""
+"""The first things that a reader sees: the verdict, how far the run got, and a few tiles."""
 
 import math
-from collections import Counter
 from dataclasses import dataclass
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.metrics import Metric, main_metrics
-from reportgen.analysis.smoothing import end_means
-from reportgen.config.schema import Metrics
+from reportgen.analysis.metric import Metric
+from reportgen.analysis.result import Score
 from reportgen.findings.diagnosis import Diagnosis
-from reportgen.findings.finding import SEVERITIES
+from reportgen.report.verdict import STATUS_WORDS, reward_trend, verdict, weights_name
 from reportgen.run import Run
-from reportgen.wording import count, duration, listing, number, whole
+from reportgen.wording import duration, number, rough, whole
 
-STATUS_WORDS = {
-    "finished": "Finished",
-    "early-stopped": "Stopped early",
-    "incomplete": "Incomplete",
-    "unknown": "Status unknown",
-}
 _MOST_SETS = 3
 
 
@@ -27,56 +19,30 @@ class Tile:
     label: str
     value: str
     note: str
+    key: str = ""
+    """The logged name."""
 
 
 @dataclass(frozen=True)
 class Headline:
+    verdict: str
+    tone: str
+    """The gravest severity among the faults; else `sound`, or `unjudged` where the main checks did not run."""
     status: str
     progress: str
     tiles: list[Tile]
 
-    def __str__(self) -> str:
-        lead = [
-            f"{tile.label[:1].lower()}{tile.label[1:]} {tile.value} ({tile.note})"
-            for tile in self.tiles[:1]
-            if tile.label != "Epochs"
-        ]
-        return "; ".join([f"{self.status.lower()}, {self.progress}", *lead])
 
-
-def headline(facts: Facts, settings: Metrics) -> Headline:
+def headline(facts: Facts, diagnosis: Diagnosis) -> Headline:
     run = facts.run
-    shown = facts.main[:_MOST_SETS]
-    if len(shown) == len(facts.eval_losses) == 1 and shown != facts.eval_losses:
-        shown += facts.eval_losses
-    tiles = [_best_tile(metric) for metric in shown if metric.best] or _final_tiles(facts, settings)
-    if run.reward and (rewards := run.reward.finite()):
-        start, end, size = end_means(rewards.values)
-        note = f"mean of the last {count(size, 'row')}, from {number(start, 3)}" if len(rewards) > 1 else "logged once"
-        tiles.insert(0, Tile("Reward", number(end, 3), note))
-    elif run.loss:
-        tiles.append(_loss_tile(facts.metrics[run.loss.name]))
-    if facts.audit.runtime:
-        tiles.append(Tile("Run time", duration(facts.audit.runtime), "with evaluation and saving"))
-    epoch = run.header.epoch or (run.epochs.values[-1] if run.epochs else None)
-    if epoch:
-        planned = run.header.planned_epochs if run.status != "finished" else None
-        tiles.append(Tile("Epochs", number(epoch, 3), f"of {number(planned)} planned" if planned else "trained"))
-    return Headline(STATUS_WORDS[run.status], _progress(run), tiles)
+    tiles = [*_score_tiles(facts), *_training_tiles(facts), *_effort_tiles(facts)]
+    return Headline(verdict(facts, diagnosis), _tone(diagnosis), STATUS_WORDS[run.status], _progress(run), tiles)
 
 
-def tally(diagnosis: Diagnosis) -> dict[str, int]:
-    counts = Counter(finding.severity for finding in diagnosis.findings)
-    return {severity: counts[severity] for severity in SEVERITIES}
-
-
-def verdict(diagnosis: Diagnosis) -> str:
-    return "No problem found in the log." * all(finding.severity == "info" for finding in diagnosis.findings)
-
-
-def caveats(facts: Facts, diagnosis: Diagnosis) -> list[str]:
-    unchecked = f"Too little data to check for {listing(diagnosis.unchecked, 20)}."
-    return [*[unchecked] * bool(diagnosis.unchecked), *facts.run.notices]
+def _tone(diagnosis: Diagnosis) -> str:
+    if faults := [finding for finding in diagnosis.findings if finding.is_fault]:
+        return faults[0].severity
+    return "unjudged" if diagnosis.main_checks_missed else "sound"
 
 
 def _progress(run: Run) -> str:
@@ -88,21 +54,59 @@ def _progress(run: Run) -> str:
     return f"step {whole(run.global_step)} of {whole(run.max_steps)}, {share or 'under 1'}%"
 
 
-def _best_tile(metric: Metric) -> Tile:
-    step, value = metric.best or metric.series.point(-1)
-    label = f"Best {metric.name}" if len(metric.series) > 1 else metric.name
-    return Tile(label, metric.show(value), f"step {whole(step)}")
+def _score_tiles(facts: Facts) -> list[Tile]:
+    result = facts.result
+    if result.basis == "training":
+        return []
+    shown = list(result.leading[:_MOST_SETS])
+    if len(shown) == 1 and not shown[0].metric.is_loss:
+        own_set = shown[0].metric.eval_set
+        shown += [one for one in result.scores if one.metric in facts.eval_losses and one.metric.eval_set == own_set]
+    return [_score_tile(score, facts) for score in shown]
 
 
-def _final_tiles(facts: Facts, settings: Metrics) -> list[Tile]:
-    main = main_metrics(facts.after_training, settings)[:_MOST_SETS]
-    return [Tile(metric.name, metric.show(metric.series.values[0]), "after training") for metric in main]
+def _score_tile(score: Score, facts: Facts) -> Tile:
+    result, metric = facts.result, score.metric
+    note = weights_name(facts)
+    if result.basis == "earlier-evaluation":
+        note = "last evaluation"
+    if result.scored_at:
+        note += f", step {whole(result.scored_at)}"
+    if best := result.better_than(score):
+        note += f"; best {metric.show(best.value)} at step {whole(best.step)}"
+    return Tile(metric.label, metric.show(score.value), note, metric.name)
 
 
-def _loss_tile(loss: Metric) -> Tile:
-    step, value = loss.series.point(-1)
-    if math.isfinite(value) or not loss.last:
-        return Tile("Last training loss", number(value), f"step {whole(step)}")
-    return Tile(
-        "Last training loss", number(value), f"last finite: {number(loss.last.value)} at step {whole(loss.last.step)}"
-    )
+def _training_tiles(facts: Facts) -> list[Tile]:
+    result, metrics = facts.result, facts.metrics
+    if result.basis == "training" and result.main:
+        return [_training_tile(result.main.metric, result.main.value, result.scored_at or 0, facts)]
+    progress = metrics.reward if facts.kind == "reinforcement" else metrics.loss
+    if progress is None:
+        return []
+    step, value = progress.series.point(-1)
+    return [_training_tile(progress, value, step, facts)]
+
+
+def _training_tile(metric: Metric, value: float, step: int, facts: Facts) -> Tile:
+    note = f"step {whole(step)}"
+    if not math.isfinite(value) and metric.last:
+        note = f"last finite: {metric.show(metric.last.value)} at step {whole(metric.last.step)}"
+    elif metric.role == "reward" and (trend := reward_trend(facts)):
+        note += f"; {trend}"
+    return Tile(metric.label, metric.show(value), note, metric.name)
+
+
+def _effort_tiles(facts: Facts) -> list[Tile]:
+    run, tiles = facts.run, []
+    if facts.audit.runtime:
+        tiles.append(Tile("Run time", duration(facts.audit.runtime), "with evaluation and saving"))
+    epoch = run.header.epoch
+    if not epoch and run.epochs:
+        epoch = float(run.epochs.values[-1])
+    if epoch:
+        note = "trained"
+        if run.status != "finished" and run.header.planned_epochs:
+            note = f"of {number(run.header.planned_epochs)} planned"
+        tiles.append(Tile("Epochs", rough(epoch), note))
+    return tiles

@@ -3,40 +3,73 @@
 import numpy as np
 
 from reportgen.analysis.facts import Facts
-from reportgen.report.table import FOLDED_FROM, MOST_COLUMNS, Cell, Table, step_cell, value_cell, without_empty_columns
-from reportgen.wording import at_steps, listing, number, whole
+from reportgen.analysis.metric import Metric
+from reportgen.analysis.smoothing import evenly_spaced
+from reportgen.report.table import (
+    FOLDED_FROM,
+    MOST_COLUMNS,
+    Cell,
+    Table,
+    by_rows,
+    emphasised,
+    headings,
+    name_cell,
+    number_cells,
+    step_cell,
+    value_cells,
+    without_empty_columns,
+)
+from reportgen.run import Ints
+from reportgen.wording import at_steps, listing, sentences, whole
 
 _MOST_ROWS = 1000
+_MOST_NAMED_STEPS = 4
 
 
 def history_table(facts: Facts) -> Table | None:
-    run, metrics = facts.run, facts.results[:MOST_COLUMNS]
+    metrics = facts.evaluations[:MOST_COLUMNS]
     if not metrics:
         return None
     steps = np.unique(np.concatenate([metric.series.steps for metric in metrics]))
     bests = {metric: metric.best.step for metric in metrics if metric.best and len(steps) > 1}
     notes = ["The best value of each column is in bold."] if bests else []
     if len(steps) > _MOST_ROWS:
-        notes.append(f"Of {whole(len(steps))} evaluations, the best ones and {_MOST_ROWS} evenly spaced are shown.")
-        spaced = steps[np.linspace(0, len(steps) - 1, _MOST_ROWS).astype(np.int64)]
-        steps = np.union1d(spaced, np.array(list(bests.values()), dtype=np.int64))
-    if left_out := [metric.name for metric in facts.results[MOST_COLUMNS:]]:
+        notes.append(f"Of {whole(len(steps))} evaluations, the best ones and {whole(_MOST_ROWS)} others are shown.")
+        steps = np.union1d(steps[evenly_spaced(len(steps), _MOST_ROWS)], np.array(list(bests.values()), dtype=np.int64))
+    if left_out := [metric.phrase for metric in facts.evaluations[MOST_COLUMNS:]]:
         notes.append(f"There is no room for {listing(left_out)}.")
-    if run.loss and not np.isin(steps, run.loss.steps).all():
-        when = f"at {at_steps(run.loss.steps.tolist())}" if len(run.loss) <= 4 else "at some of these steps"
-        when = when if len(run.loss) <= 4 or np.isin(steps, run.loss.steps).any() else "between these steps"
-        interval = f" (logging_steps is {whole(run.header.logging_steps)})" if run.header.logging_steps else ""
-        notes.append(f"Training loss was logged only {when}{interval}.")
-    rows = []
-    for step in steps.tolist():
-        epoch = run.epochs.at(step) if run.epochs else None
-        rows.append(
-            [
-                step_cell(step),
-                Cell() if epoch is None else Cell(f"{epoch:.2f}" if abs(epoch) < 1e6 else number(epoch), epoch),
-                value_cell(facts.metrics[run.loss.name], run.loss.at(step)) if run.loss else Cell(),
-                *(value_cell(metric, metric.series.at(step), best=bests.get(metric) == step) for metric in metrics),
-            ]
-        )
-    columns = ["Step", "Epoch", "Training loss", *(metric.name for metric in metrics)]
-    return without_empty_columns(Table("Evaluation history", columns, rows, " ".join(notes), len(rows) > FOLDED_FROM))
+    notes.append(_gaps_in_training_loss(facts, steps))
+    if facts.metrics.loss:
+        metrics = [facts.metrics.loss, *metrics]
+    epochs = facts.run.epochs
+    columns = [
+        [step_cell(step) for step in steps.tolist()],
+        number_cells([epochs.at(step) if epochs else None for step in steps.tolist()], decimals=2),
+        *(_column(metric, steps, bests.get(metric)) for metric in metrics),
+    ]
+    titles = [*headings("Step", "Epoch"), *map(name_cell, metrics)]
+    table = Table("Evaluation history", titles, by_rows(columns), sentences(*notes), folded=len(steps) > FOLDED_FROM)
+    return without_empty_columns(table)
+
+
+def _column(metric: Metric, steps: Ints, best_step: int | None) -> list[Cell]:
+    cells = value_cells(metric, [metric.series.at(step) for step in steps.tolist()])
+    return [emphasised(cell) if step == best_step else cell for step, cell in zip(steps, cells, strict=True)]
+
+
+def _gaps_in_training_loss(facts: Facts, steps: Ints) -> str:
+    if facts.metrics.loss is None:
+        return ""
+    logged = facts.metrics.loss.logged.steps
+    has_loss = np.isin(steps, logged)
+    if has_loss.all():
+        return ""
+    if len(logged) <= _MOST_NAMED_STEPS:
+        when = f"at {at_steps(logged.tolist())}"
+    elif has_loss.any():
+        when = "at some of these steps"
+    else:
+        when = "between these steps"
+    if interval := facts.run.header.logging_steps:
+        when += f" (logging_steps is {whole(interval)})"
+    return f"Training loss was logged only {when}."

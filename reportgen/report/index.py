@@ -1,12 +1,13 @@
 """The comparison page."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
-from reportgen.analysis.comparison import Digest, Group, best_cost, comparable_groups
-from reportgen.analysis.metrics import Metric
+from reportgen.analysis.comparison import Digest, Group, comparable_groups, cost
+from reportgen.analysis.metric import Metric
 from reportgen.charts.chart import Chart
 from reportgen.charts.overlays import overlays, run_colours
 from reportgen.charts.palette import css_colour
@@ -14,8 +15,8 @@ from reportgen.config.schema import Config
 from reportgen.report.captions import legend_note
 from reportgen.report.details import setting_in_words
 from reportgen.report.figure import Figure
-from reportgen.report.headline import STATUS_WORDS
-from reportgen.report.table import Cell, Table, step_cell, without_empty_columns
+from reportgen.report.table import Cell, Table, headings, step_cell, value_cells, without_empty_columns
+from reportgen.report.verdict import STATUS_WORDS
 from reportgen.sources.naming import folder_name
 from reportgen.sources.setup import SHOWN_WHEN_SET
 from reportgen.wording import count, listing, sentences, tally_in_words, whole
@@ -39,25 +40,32 @@ def make_index(
     config: Config,
 ) -> Index:
     """`tallies` has each run's count of findings, and `failures` the name and reason of each unreadable run."""
+    runs = sorted(runs, key=lambda run: run.name)  # The order of the arguments must not matter.
     groups = comparable_groups(runs)
     colours = run_colours(runs, groups, config.comparison.highlight)
     charts = overlays(runs, colours, config.comparison)
     chosen = "The best of the ranked runs" if len(groups) < len(runs) else "The first runs"
+    grey = len(runs) - len(colours)
     return Index(
-        data={},
+        data={
+            "schema": 1,
+            "runs": [{"name": run.name, "group": run.name, "result": run.result} for run in runs],
+            "groups": [],
+        },
         title=config.title or f"Comparison of {count(len(runs) + len(failures), 'run')}",
         summary=_summary(groups),
         table=_table(groups, tallies, colours),
         failures=failures,
         figures=[_captioned(number, chart, runs, colours) for number, chart in enumerate(charts, 1)],
-        colours_note=f"{chosen} are in colour, and the other {len(runs) - len(colours)} are grey."
-        * (len(colours) < len(runs)),
+        colours_note=f"{chosen} are in colour, and the other {grey} are grey." if grey else "",
     )
 
 
 def _captioned(number: int, chart: Chart, runs: Sequence[Digest], colours: Mapping[str, int]) -> Figure:
     drawn = {curve.label for curve in chart.curves}
-    metrics = {run.name: run.metrics[chart.title] for run in runs if run.name in drawn}
+    metrics = {
+        run.name: one for run in runs if run.name in drawn for one in run.metrics.values() if one.label == chart.title
+    }
     lasts = [f"{name} {one.show(one.series.values[-1])}" for name, one in metrics.items() if name in colours]
     course = f"{chart.title} of {count(len(metrics), 'run')}."
     if lasts:
@@ -72,25 +80,23 @@ def _summary(groups: Sequence[Group]) -> str:
         return "These runs are not ranked: nothing in their logs shows that any two were evaluated on the same task."
     if len(groups) > 1:
         return f"Runs are ranked only within a group that logs {basis}. Ranks of different groups cannot be compared."
-    metrics = {run.name: run.metrics[groups[0].metric or ""] for run in groups[0].runs}
-    top = next(iter(metrics.values()))
-    leaders = [name for name, metric in metrics.items() if best_cost(metric) == best_cost(top)]
-    lead = f"{listing(leaders, 3)} {'has' if len(leaders) == 1 else 'share'} the best {top.name}"
-    return f"{lead}, {top.show(top.best.value) if top.best else ''}. The runs look comparable: they log {basis}."
+    name, top = groups[0].metric or "", groups[0].runs[0]
+    leaders = [run.name for run in groups[0].runs if cost(run, name) == cost(top, name)]
+    metric = top.metrics[name]
+    lead = f"{listing(leaders, 3)} {'has' if len(leaders) == 1 else 'share'} the best {metric.phrase}"
+    return f"{lead}, {metric.show(top.scores.get(name, math.nan))}. The runs look comparable: they log {basis}."
 
 
 def _table(groups: Sequence[Group], tallies: Mapping[str, Mapping[str, int]], colours: Mapping[str, int]) -> Table:
     runs = [run for group in groups for run in group.runs]
-    mains = {group.metric for group in groups} - {None}
-    main = next(iter(mains)) if len(mains) == 1 else None
     names = dict.fromkeys(name for run in runs for name in run.settings)
     differing = [name for name in names if _differs(name, runs)]
     rows = []
     for number, group in enumerate(groups, 1):
         for run in group.runs:
-            metric = run.metrics.get(group.metric or "")
+            name = group.metric or next(iter(run.scores), "")
+            metric = run.metrics.get(name)
             colour = css_colour(colours[run.name]) if run.name in colours else None
-            reward = run.final_reward
             rows.append(
                 [
                     Cell(run.name, link=f"{quote(folder_name(run.name))}/report", colour=colour),
@@ -99,19 +105,13 @@ def _table(groups: Sequence[Group], tallies: Mapping[str, Mapping[str, int]], co
                     Cell(STATUS_WORDS[run.status]),
                     step_cell(run.global_step),
                     _findings_cell(tallies[run.name]),
-                    Cell(metric.name) if metric and not main else Cell(),
-                    *_best_and_last(metric),
-                    *_best_and_last(run.metrics.get("eval_loss") if main != "eval_loss" else None),
-                    _best_and_last(run.metrics.get("loss"))[1],
-                    Cell() if reward is None else Cell(setting_in_words(float(f"{reward:.3g}")), reward),
+                    Cell(metric.label) if metric else Cell(),
+                    *_result_and_best(metric, run.scores.get(name)),
                     *(_setting_cell(run, name) for name in differing),
                 ]
             )
-    columns = ["Run", "Group", "Rank", "Status", "Steps", "Findings", "Main metric"]
-    columns += [f"{which} {name or ''}".strip() for name in (main, "eval_loss") for which in ("Best", "Last")]
-    return without_empty_columns(
-        Table("Runs", [*columns, "Last training loss", "Mean reward at the end", *differing], rows)
-    )
+    columns = ["Run", "Group", "Rank", "Status", "Steps", "Findings", "Main metric", "Result", "Best"]
+    return without_empty_columns(Table("Runs", headings(*columns, *differing), rows))
 
 
 def _differs(setting: str, runs: Sequence[Digest]) -> bool:
@@ -131,19 +131,15 @@ def _findings_cell(counts: Mapping[str, int]) -> Cell:
 def _rank(run: Digest, group: Group) -> Cell:
     if len(group.runs) < 2 or not group.metric:
         return Cell()
-    own = best_cost(run.metrics[group.metric])
-    rank = 1 + sum(best_cost(other.metrics[group.metric]) < own for other in group.runs)
+    own = cost(run, group.metric)
+    rank = 1 + sum(cost(other, group.metric) < own for other in group.runs)
     return Cell(whole(rank), rank, best=rank == 1)
 
 
-def _best_and_last(metric: Metric | None) -> list[Cell]:
-    """Sorted by the value shown, so that fractions and percentages mix."""
+def _result_and_best(metric: Metric | None, score: float | None) -> list[Cell]:
     if metric is None:
         return [Cell(), Cell()]
-    values = metric.best.value if metric.best else None, float(metric.series.values[-1])
-    return [
-        Cell() if value is None else Cell(metric.show(value, padded=True), value * metric.factor) for value in values
-    ]
+    return value_cells(metric, [score, metric.best.value if metric.best and metric.eval_set else None])
 
 
 def _setting_cell(run: Digest, name: str) -> Cell:

@@ -9,13 +9,17 @@ from reportgen.config.schema import Config
 from reportgen.findings.diagnosis import Diagnosis
 from reportgen.findings.finding import Finding
 from reportgen.report.captions import captioned
+from reportgen.report.checklist import checklist
 from reportgen.report.data import report_data
 from reportgen.report.details import Details, details, not_drawn
 from reportgen.report.figure import Figure
-from reportgen.report.headline import Headline, caveats, headline, verdict
+from reportgen.report.finals import final_results, rows_without_step
+from reportgen.report.headline import Headline, headline
 from reportgen.report.history import history_table
-from reportgen.report.results import curve_results, other_results, selection_in_words
+from reportgen.report.per_class import per_class
+from reportgen.report.results import curve_results, selection_in_words, weights_in_words
 from reportgen.report.table import Table
+from reportgen.wording import sentences
 
 
 @dataclass(frozen=True)
@@ -28,11 +32,12 @@ class Report:
     headline: Headline
     findings: list[tuple[Finding, Figure | None]]
     """Each with the figure that marks it."""
-    verdict: str
-    caveats: list[str]
+    checks: Table
+    notices: tuple[str, ...]
     notes: str | None
     """The user's Markdown."""
-    selection: str
+    weights: str
+    """Which weights the result is of, and how the Trainer chose them."""
     results: list[Table]
     other_results: list[Table]
     figures: list[Figure]
@@ -49,16 +54,24 @@ def make_report(facts: Facts, diagnosis: Diagnosis, config: Config, title: str |
         name=facts.run.name,
         title=title or facts.run.name,
         data=report_data(facts, diagnosis),
-        headline=headline(facts, config.metrics),
+        headline=headline(facts, diagnosis),
         findings=[(finding, marked.get(finding.id)) for finding in diagnosis.findings],
-        verdict=verdict(diagnosis),
-        caveats=caveats(facts, diagnosis),
+        checks=checklist(diagnosis),
+        notices=facts.run.notices,
         notes=notes,
-        selection=selection_in_words(facts),
+        weights=_weights(facts),
         results=curve_results(facts),
-        other_results=other_results(facts),
+        other_results=[
+            table for table in (final_results(facts), rows_without_step(facts), per_class(facts)) if table.rows
+        ],
         figures=figures,
         not_drawn=not_drawn(facts, charts),
         history=history_table(facts),
         details=details(facts),
     )
+
+
+def _weights(facts: Facts) -> str:
+    if not (facts.evaluations or facts.result.is_evaluated or facts.selection):
+        return ""
+    return sentences(selection_in_words(facts.selection), weights_in_words(facts))

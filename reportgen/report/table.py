@@ -1,13 +1,15 @@
-"""A table with its text ready, for either format to arrange."""
+"""A table with its text ready, for any format to arrange."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from reportgen.analysis.facts import MOST_LISTED
-from reportgen.analysis.metrics import Metric
-from reportgen.wording import whole
+from reportgen.analysis.closing import MOST_LISTED
+from reportgen.analysis.metric import Metric
+from reportgen.wording import column_style, whole
 
 FOLDED_FROM = 16
 MOST_COLUMNS = 24
+_DECIMALS_OF_A_PERCENTAGE = 2
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,8 @@ class Cell:
     value: float | None = None
     """The exact number, to sort by and to save."""
     best: bool = False
+    key: str = ""
+    """The logged name or the id behind the text, for small print."""
     link: str | None = None
     """A report's path, without its suffix."""
     colour: str | None = None
@@ -26,7 +30,7 @@ class Cell:
 @dataclass(frozen=True)
 class Table:
     title: str
-    columns: list[str]
+    columns: list[Cell]
     rows: list[list[Cell]]
     note: str = ""
     folded: bool = False
@@ -39,19 +43,56 @@ class Table:
         ]
 
 
-def value_cell(metric: Metric, value: float | None, *, best: bool = False) -> Cell:
-    return Cell() if value is None else Cell(metric.show(value, padded=True), float(value), best)
+def headings(*titles: str) -> list[Cell]:
+    return [Cell(title) for title in titles]
+
+
+def name_cell(metric: Metric) -> Cell:
+    return Cell(metric.label, key="" if metric.label == metric.name else metric.name)
+
+
+def value_cells(metric: Metric, values: Sequence[float | None]) -> list[Cell]:
+    """Values of one metric, all in one style."""
+    shown = [value * metric.factor for value in values if value is not None]
+    style = column_style(shown, _DECIMALS_OF_A_PERCENTAGE) if metric.unit else column_style(shown)
+    if metric.direction is None and all(float(value).is_integer() for value in shown):
+        style = column_style(shown, decimals=0)
+    cells = []
+    for value in values:
+        if value is None:
+            cells.append(Cell())
+            continue
+        text = style(value * metric.factor)
+        if metric.unit and text[-1].isdigit():
+            text += "%"
+        cells.append(Cell(text, float(value)))
+    return cells
+
+
+def number_cells(values: Sequence[float | None], decimals: int) -> list[Cell]:
+    style = column_style([value for value in values if value is not None], decimals)
+    return [Cell() if value is None else Cell(style(value), value) for value in values]
 
 
 def step_cell(step: int | None) -> Cell:
     return Cell() if step is None else Cell(whole(step), step)
 
 
+def emphasised(cell: Cell) -> Cell:
+    return cell if cell == Cell() else replace(cell, best=True)
+
+
+def by_rows(columns: Sequence[Sequence[Cell]]) -> list[list[Cell]]:
+    return [list(row) for row in zip(*columns, strict=True)]
+
+
 def cut_note(rows: int) -> str:
-    return f"The first {MOST_LISTED} of {whole(rows)} are shown; report.json has all." if rows > MOST_LISTED else ""
+    if rows <= MOST_LISTED:
+        return ""
+    return f"The first {MOST_LISTED} of {whole(rows)} are shown; report.json has all."
 
 
 def without_empty_columns(table: Table) -> Table:
     kept = [index for index in range(len(table.columns)) if any(row[index] != Cell() for row in table.rows)]
     rows = [[row[index] for index in kept] for row in table.rows]
-    return Table(table.title, [table.columns[index] for index in kept], rows, table.note, table.folded)
+    return replace(table, columns=[table.columns[index] for index in kept], rows=rows)

@@ -54,7 +54,7 @@ def _set_prefixes(keys: Collection[str]) -> set[str]:
     timed = {prefix for prefix in timed if bare(prefix) not in ("train", "")}
     if timed and not _has_training_loss(keys):
         return timed
-    return {f"eval{separator}{name}" for separator in _SEPARATORS for name in _USUAL_SETS}
+    return {f"{head}{separator}{name}" for head in ("eval", "val") for separator in _SEPARATORS for name in _USUAL_SETS}
 
 
 def _has_training_loss(keys: Collection[str]) -> bool:

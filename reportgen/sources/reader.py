@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from reportgen.run import RATE_ROUNDING, VALUE_ROUNDING, Final, Run
-from reportgen.sources.hidden_nan import unmasked
 from reportgen.sources.launches import Launch, latest_launch
 from reportgen.sources.side_files import read_results, read_setup
 from reportgen.sources.source import Source, is_checkpoint
@@ -19,7 +18,7 @@ def read_run(source: Source) -> Run:
     notices = list(launch.notices)
     results_files, setup_files = _own_side_files(source, launch)
     results = _of_this_launch(read_results(results_files, notices), launch.run, notices)
-    run = replace(unmasked(launch.run), final=(*launch.run.final, *results))
+    run = replace(launch.run, final=(*launch.run.final, *results))
     return replace(
         run,
         eval_sizes=_eval_sizes(run),

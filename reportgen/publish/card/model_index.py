@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from reportgen.analysis.metrics import Metric
+from reportgen.analysis.metric import Metric
 from reportgen.analysis.patterns import words
 from reportgen.config import schema, yaml_text
 from reportgen.errors import InputError

@@ -1,0 +1,47 @@
+"""The values that were recorded once training had ended."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from reportgen.analysis.metric import Metric, MetricSet
+from reportgen.analysis.metrics import describe_final
+from reportgen.config.schema import Metrics
+from reportgen.run import ALL_RESULTS, Final
+
+MOST_LISTED = 500
+
+Described = list[tuple[Final, list[Metric]]]
+
+
+class Closing(NamedTuple):
+    metric: Metric
+    source: str
+
+    @property
+    def value(self) -> float:
+        return float(self.metric.series.values[0])
+
+
+def describe_finals(finals: Sequence[Final], curves: MetricSet, settings: Metrics) -> Described:
+    if len(finals) > 2 * MOST_LISTED:  # A log whose rows all lack a step may have a million, which no page could show.
+        finals = [*finals[:MOST_LISTED], *finals[-MOST_LISTED:]]
+    return [(final, describe_final(final, curves, settings)) for final in finals]
+
+
+def closing_values(finals: Described) -> list[Closing]:
+    """The most trustworthy first."""
+    closing = [(final, metrics) for final, metrics in finals if final.source not in ("no-step", "earlier-summary")]
+    closing.sort(key=lambda entry: entry[0].source == ALL_RESULTS)
+    return [Closing(metric, final.source) for final, metrics in closing for metric in metrics]
+
+
+def scores_after_training(finals: Described) -> list[Closing]:
+    """The first value of each score, which measured whatever weights were left in memory.
+
+    What only all_results.json has is left out, as it may be an earlier launch's score for other weights.
+    """
+    first: dict[str, Closing] = {}
+    for closing in closing_values(finals):
+        if closing.metric.is_score and closing.source != ALL_RESULTS:
+            first.setdefault(closing.metric.name, closing)
+    return list(first.values())

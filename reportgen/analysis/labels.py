@@ -1,0 +1,119 @@
+"""What a reader calls each series."""
+
+import re
+from typing import NamedTuple
+
+from reportgen.analysis.eval_sets import EvalSet
+from reportgen.config.schema import Role
+
+_BY_ROLE: dict[Role, str] = {
+    "training-loss": "training loss",
+    "learning-rate": "learning rate",
+    "gradient-norm": "gradient norm",
+    "loss-scale": "fp16 loss scale",
+}
+_BY_NAME = {
+    "exact": "exact match",
+    "gen_len": "generated length",
+    "mean_token_accuracy": "token accuracy",
+    "map_50": "mAP@50",
+    "map_75": "mAP@75",
+    "rouge-1": "ROUGE-1",
+    "rouge-2": "ROUGE-2",
+    "rouge-l": "ROUGE-L",
+    # TRL
+    "rewards/accuracies": "reward accuracy",
+    "rewards/margins": "reward margin",
+    "rewards/chosen": "reward of chosen answers",
+    "rewards/rejected": "reward of rejected answers",
+    "logps/chosen": "log-probability of chosen answers",
+    "logps/rejected": "log-probability of rejected answers",
+    "logits/chosen": "logits of chosen answers",
+    "logits/rejected": "logits of rejected answers",
+    "reward_std": "reward spread",
+    "frac_reward_zero_std": "share of prompts without reward spread",
+    "completions/clipped_ratio": "share of completions cut off",
+    "completions/mean_length": "mean completion length",
+    "objective/kl": "KL",
+    "objective/rlhf_reward": "RLHF reward",
+    "objective/scores": "reward model's score",
+    "env/reward_mean": "reward",
+}
+_SPELLINGS = (
+    "WER CER TER EER DER FID MSE RMSE MAE MAPE SMAPE NLL BPB F1 EM AUC AUROC ROC IoU mIoU BLEU SacreBLEU chrF METEOR "
+    "COMET BERTScore ROUGE MCC R2 PSNR SSIM mAP mAR AP MRR nDCG KL SFT ASR TTS CTC Matthews Pearson Spearman"
+)
+_WORDS = {word.lower(): word for word in _SPELLINGS.split()} | {
+    "acc": "accuracy",
+    "ppl": "perplexity",
+    "rouge1": "ROUGE-1",
+    "rouge2": "ROUGE-2",
+    "rougel": "ROUGE-L",
+    "rougelsum": "ROUGE-Lsum",
+    "pearsonr": "Pearson correlation",
+    "spearmanr": "Spearman correlation",
+}
+# Any other name, such as `rewards/format/mean`, is the script's own, and its author knows it best as it was logged.
+_PLAIN_NAME = re.compile(r"[^\W_][\w@.-]{0,48}")
+
+
+class Label(NamedTuple):
+    title: str
+    """As it begins a sentence or heads a column."""
+    phrase: str
+    """As it stands inside a sentence."""
+
+    @classmethod
+    def verbatim(cls, text: str) -> "Label":
+        return cls(text, text)
+
+    @classmethod
+    def of_words(cls, phrase: str) -> "Label":
+        first_word = phrase.split(" ")[0]
+        has_own_case = first_word != first_word.lower() or first_word == "fp16"
+        return cls(phrase if has_own_case else phrase[:1].upper() + phrase[1:], phrase)
+
+
+def in_words(name: str) -> str | None:
+    """`f1_macro` as `F1 macro`. None for a name that is not made of plain words."""
+    if name.lower() in _BY_NAME:
+        return _BY_NAME[name.lower()]
+    if not _PLAIN_NAME.fullmatch(name):
+        return None
+    return " ".join(_spelled(word) for word in name.split("_") if word)
+
+
+def label_of(name: str, role: Role, eval_set: EvalSet | None, *, also_evaluated: bool) -> Label | None:
+    """For a bare name. `also_evaluated` says that a training series has a namesake among the evaluations."""
+    if role in _BY_ROLE:
+        return Label.of_words(_BY_ROLE[role])
+    if role == "eval-loss" and eval_set:
+        return Label.of_words(_eval_loss(eval_set))
+    phrase = in_words(name)
+    if phrase is None:
+        return None
+    if eval_set is None and also_evaluated:
+        return Label.of_words(f"training {phrase}")
+    return Label.of_words(phrase + set_suffix(eval_set))
+
+
+def set_suffix(eval_set: EvalSet | None) -> str:
+    """Such as ` (test)`; nothing for the plain validation set."""
+    if eval_set is None or not eval_set.name:
+        return ""
+    if eval_set.name == "train":
+        return " (training set)"
+    return f" ({eval_set.name})"
+
+
+def _eval_loss(eval_set: EvalSet) -> str:
+    if eval_set.name == "test":
+        return "test loss"
+    if eval_set.split == "held-out":
+        return "validation loss" + set_suffix(eval_set)
+    return "loss" + set_suffix(eval_set)
+
+
+def _spelled(word: str) -> str:
+    stem, at, cutoff = word.partition("@")  # As in ndcg@10.
+    return _WORDS.get(stem.lower(), stem) + at + cutoff

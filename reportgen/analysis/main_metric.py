@@ -1,0 +1,38 @@
+"""The metric that a reader asks about first."""
+
+from collections.abc import Iterable
+
+from reportgen.analysis.eval_sets import SPLITS
+from reportgen.analysis.metric import Metric
+from reportgen.analysis.metrics import is_aggregate
+from reportgen.analysis.patterns import best_match
+from reportgen.config.schema import Kind, Metrics
+
+
+def main_metrics(metrics: Iterable[Metric], kind: Kind, selected: Metric | None, settings: Metrics) -> list[Metric]:
+    """The headline metric, then the same one on the other eval sets of its split."""
+    wanted = [*settings.main, *settings.headline[kind]]
+
+    def precedence(metric: Metric) -> tuple[object, ...]:
+        listed = (place for place, pattern in enumerate(wanted) if best_match(metric.series, [pattern]))
+        selected_the_checkpoint = selected is not None and metric.name == selected.name
+        return (
+            _split_rank(metric),
+            metric.is_loss,  # A task metric says more than a loss,
+            metric.is_loss and metric.role != "eval-loss",  # and the whole loss more than one of its terms.
+            not selected_the_checkpoint,
+            next(listed, len(wanted)),
+            not is_aggregate(metric, settings),
+            len(metric.variant),
+            metric.usual_name,
+        )
+
+    candidates = sorted((metric for metric in metrics if metric.is_score and metric.best), key=precedence)
+    if not candidates:
+        return []
+    lead = candidates[0]
+    return [one for one in candidates if one.bare_name == lead.bare_name and _split_rank(one) == _split_rank(lead)]
+
+
+def _split_rank(metric: Metric) -> int:
+    return SPLITS.index(metric.eval_set.split) if metric.eval_set else len(SPLITS)

@@ -1,0 +1,151 @@
+"""A series with its meaning, and all of a run's series by what they mean."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from reportgen.analysis.eval_sets import EvalSet
+from reportgen.analysis.labels import Label
+from reportgen.analysis.roles import SIGNALS, SINGLE_ROLES, Signal, bare_name
+from reportgen.config.schema import Role
+from reportgen.run import Point, Series
+from reportgen.wording import in_percent, number
+
+Direction = Literal["min", "max"]
+Unit = Literal["fraction", "percent"]
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    logged: Series
+    series: Series
+    """The logged rows that are a measurement: without a mark for "not applicable" or a partly NaN window."""
+    role: Role
+    eval_set: EvalSet | None
+    """None for what was logged while training."""
+    wording: Label
+    family: str | None = None
+    """The words that the config knows, such as `f1` in `eval_macro_f1`."""
+    variant: str = ""
+    """The other words of its name, such as `macro`."""
+    direction: Direction | None = None
+    per_class: bool = False
+    unit: Unit | None = None
+    unit_inferred: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.logged.name
+
+    @property
+    def bare_name(self) -> str:
+        return bare_name(self.logged)
+
+    @property
+    def usual_name(self) -> str:
+        """As the Trainer would log it, so that `val_loss` and `eval/loss` meet `eval_loss`."""
+        if self.eval_set is None:
+            return SINGLE_ROLES.get(self.role, [self.bare_name])[0]
+        measure = "loss" if self.role == "eval-loss" else self.bare_name
+        return "_".join(filter(None, ["eval", self.eval_set.name, measure]))
+
+    @property
+    def label(self) -> str:
+        return self.wording.title
+
+    @property
+    def phrase(self) -> str:
+        return self.wording.phrase
+
+    @property
+    def signal(self) -> Signal | None:
+        return SIGNALS.get(self.bare_name)
+
+    @property
+    def is_loss(self) -> bool:
+        return self.family == "loss"
+
+    @property
+    def is_measure(self) -> bool:
+        """Whether it is worth a curve of its own."""
+        return self.role != "bookkeeping" and not self.per_class
+
+    @property
+    def is_result(self) -> bool:
+        return self.is_measure and self.eval_set is not None
+
+    @property
+    def is_score(self) -> bool:
+        """Whether it says how good the model is on data that it was not trained on."""
+        unseen = self.eval_set is not None and self.eval_set.split != "training"
+        return unseen and self.is_measure and self.direction is not None
+
+    @cached_property
+    def finite(self) -> Series:
+        return self.series.finite()
+
+    @property
+    def last(self) -> Point | None:
+        return self.finite.last()
+
+    @property
+    def best(self) -> Point | None:
+        if self.direction == "min":
+            return self.finite.lowest()
+        if self.direction == "max":
+            return self.finite.highest()
+        return None
+
+    @property
+    def sign(self) -> int:
+        """Multiplied by this, lower is better."""
+        return -1 if self.direction == "max" else 1
+
+    @property
+    def factor(self) -> int:
+        """From the logged unit to the one shown."""
+        return 100 if self.unit == "fraction" else 1
+
+    def show(self, value: float) -> str:
+        if self.unit and np.isfinite(value * self.factor):
+            return in_percent(value * self.factor)
+        return number(value)
+
+
+class MetricSet(dict[str, Metric]):
+    """By logged name."""
+
+    def updated(self, *changed: Metric) -> "MetricSet":
+        return MetricSet(self | {metric.name: metric for metric in changed})
+
+    def in_role(self, role: Role) -> list[Metric]:
+        return [metric for metric in self.values() if metric.role == role]
+
+    def signal(self, signal: Signal) -> Metric | None:
+        """As logged while training."""
+        return next((one for one in self.values() if one.signal == signal and not one.eval_set), None)
+
+    def _single(self, role: Role) -> Metric | None:
+        return next((one for one in self.in_role(role) if not one.eval_set), None)
+
+    @property
+    def loss(self) -> Metric | None:
+        return self._single("training-loss")
+
+    @property
+    def grad_norm(self) -> Metric | None:
+        return self._single("gradient-norm")
+
+    @property
+    def learning_rate(self) -> Metric | None:
+        return self._single("learning-rate")
+
+    @property
+    def loss_scale(self) -> Metric | None:
+        return self._single("loss-scale")
+
+    @property
+    def reward(self) -> Metric | None:
+        return self._single("reward")

@@ -1,0 +1,125 @@
+"""The result of a run: the scores of the weights that it left. Every format leads with this and no other."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from reportgen.analysis.closing import Closing
+from reportgen.analysis.metric import Metric, MetricSet
+from reportgen.analysis.weights import Weights
+from reportgen.run import Point
+
+Basis = Literal["evaluation", "after-training", "earlier-evaluation", "training", "broken", "nothing"]
+"""Where the values come from. `broken` weights turned NaN after their last evaluation, and have no score."""
+
+PickMain = Callable[[Iterable[Metric]], list[Metric]]
+
+
+class Score(NamedTuple):
+    metric: Metric
+    value: float
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    weights: Weights
+    basis: Basis
+    scored_at: int | None = None
+    """The step of the values: that of the weights, unless they were not measured."""
+    scores: Sequence[Score] = ()
+    leading: Sequence[Score] = ()
+    """The headline metric, for each eval set."""
+
+    @property
+    def main(self) -> Score | None:
+        return self.leading[0] if self.leading else None
+
+    @property
+    def is_evaluated(self) -> bool:
+        return self.basis in ("evaluation", "after-training", "earlier-evaluation")
+
+    @property
+    def publishable(self) -> list[Score]:
+        """What a model card may state: evaluations that are numbers."""
+        return [score for score in self.scores if self.is_evaluated and math.isfinite(score.value)]
+
+    def better_than(self, score: Score) -> Point | None:
+        """The run's best evaluation, where a reader can see that it is better."""
+        metric, best = score.metric, score.metric.best
+        if not metric.eval_set or best is None or metric.show(best.value) == metric.show(score.value):
+            return None
+        if math.isfinite(score.value) and metric.sign * best.value > metric.sign * score.value:
+            return None
+        return best
+
+
+def find_result(weights: Weights, metrics: MetricSet, afterwards: Sequence[Closing], pick_main: PickMain) -> Result:
+    """`afterwards` has the scores that an evaluation after training gave these weights."""
+    curves = [metric for metric in metrics.values() if metric.is_score]
+    at_step = _scores_at(curves, weights.step)
+    known = {score.metric.name for score in at_step}
+    later = [
+        Score(metrics.get(one.metric.name, one.metric), one.value) for one in afterwards if one.metric.name not in known
+    ]
+    measured = [*at_step, *later]
+    main = pick_main(curves)
+    if leading := _leading(measured, main, pick_main):
+        basis: Basis = "evaluation" if leading[0].metric.name in known else "after-training"
+        return Result(weights, basis, weights.step, measured, leading)
+    if main and (earlier := _step_before(main[0], weights.step)):
+        if _broke_after(earlier, metrics) and weights.choice == "last":
+            unusable = [Score(main[0], math.nan)]
+            return Result(weights, "broken", weights.step, unusable, unusable)
+        scores = _scores_at(curves, earlier)
+        return Result(weights, "earlier-evaluation", earlier, scores, _leading(scores, main, pick_main))
+    return _from_training(weights, metrics)
+
+
+def _scores_at(curves: Sequence[Metric], step: int | None) -> list[Score]:
+    if step is None:
+        return []
+    return [Score(metric, value) for metric in curves if (value := metric.series.at(step)) is not None]
+
+
+def _leading(scores: Sequence[Score], main: Sequence[Metric], pick_main: PickMain) -> list[Score]:
+    """Empty if the scores are all from a lesser split than the run's main metric."""
+    by_metric = {score.metric: score for score in scores}
+    lead = pick_main(by_metric)
+    if lead and main and _split(lead[0]) == "test" and _split(main[0]) != "test":
+        return []
+    return [by_metric[metric] for metric in lead]
+
+
+def _split(metric: Metric) -> str | None:
+    return metric.eval_set.split if metric.eval_set else None
+
+
+def _step_before(metric: Metric, step: int | None) -> int | None:
+    """Of the metric's last evaluation up to a step. One at step 0 measured the untrained model, and does not count."""
+    steps = metric.series.steps
+    if step is not None:
+        steps = steps[steps <= step]
+    return int(steps.max(initial=0)) or None
+
+
+def _broke_after(step: int, metrics: MetricSet) -> bool:
+    if metrics.loss is None:
+        return False
+    last = metrics.loss.series.point(-1)
+    return last.step > step and not math.isfinite(last.value)
+
+
+def _from_training(weights: Weights, metrics: MetricSet) -> Result:
+    # Some trainers log only the terms of their loss.
+    terms = [metric for metric in metrics.values() if metric.is_loss and not metric.eval_set]
+    others = [metric for metric in metrics.in_role("metric") if not metric.eval_set]
+    for metric in (metrics.reward, metrics.loss, *terms, *others):
+        if metric is None or not metric.finite:
+            continue
+        series = metric.series
+        if weights.choice == "best" and weights.step is not None and series.steps[0] <= weights.step:
+            series = series.where(series.steps <= weights.step)
+        step, value = series.point(-1)
+        return Result(weights, "training", step, [Score(metric, value)], [Score(metric, value)])
+    return Result(weights, "nothing")

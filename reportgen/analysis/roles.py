@@ -1,0 +1,51 @@
+"""The names that trainers give to the series which play a part of their own."""
+
+from typing import Literal
+
+from reportgen.config.schema import Role
+from reportgen.run import Series
+from reportgen.sources.keys import bare
+
+# A run has one series in each of these roles. Where it logs several of the names, the first counts.
+SINGLE_ROLES: dict[Role, tuple[str, ...]] = {
+    "training-loss": ("loss", "train_loss", "training_loss"),
+    "learning-rate": ("learning_rate", "lr"),
+    "gradient-norm": ("grad_norm", "gradient_norm"),
+    "loss-scale": ("fp16_scale", "loss_scale"),
+    # TRL's GRPO and RLOO, then its PPO trainers.
+    "reward": ("reward", "objective/rlhf_reward", "objective/scores", "env/reward_mean"),
+}
+
+Signal = Literal[
+    "reward-spread", "share-without-spread", "kl", "share-cut-off", "chosen-log-probability", "chosen-reward",
+    "reward-accuracy", "reward-margin",
+]  # fmt: skip
+"""What TRL's trainers log about their own health."""
+
+SIGNALS: dict[str, Signal] = {
+    "reward_std": "reward-spread",
+    "frac_reward_zero_std": "share-without-spread",
+    "kl": "kl",
+    "objective/kl": "kl",
+    "completions/clipped_ratio": "share-cut-off",
+    "logps/chosen": "chosen-log-probability",
+    "rewards/chosen": "chosen-reward",
+    "rewards/accuracies": "reward-accuracy",
+    "rewards/margins": "reward-margin",
+}
+
+
+def bare_name(series: Series) -> str:
+    """The name without its eval set or a tracker's `train/`."""
+    return bare(series.metric)
+
+
+def single_roles(series: list[Series], configured: dict[str, Role]) -> dict[str, Role]:
+    """The role of each series that has one of SINGLE_ROLES by its name, unless the config gives that role away."""
+    candidates = {bare_name(one).lower(): one.name for one in series if not one.prefix and one.name not in configured}
+    roles = {}
+    for role, names in SINGLE_ROLES.items():
+        logged = [candidates[name] for name in names if name in candidates]
+        if logged and role not in configured.values():
+            roles[logged[0]] = role
+    return roles

@@ -1,0 +1,52 @@
+"""Whether a metric that is shown in percent was logged as a fraction."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from reportgen.analysis.metric import Metric, Unit
+from reportgen.analysis.patterns import best_match
+from reportgen.config.schema import Metrics
+from reportgen.run import Floats
+
+# An untrained model's error rate can exceed 1, but a run's typical one rarely reaches 150%.
+_LARGEST_TYPICAL_FRACTION = 1.5
+# A wrong character spoils its word, so the CER is never far above the WER.
+_MOST_CER_PER_WER = 2
+
+
+def with_units(metrics: list[Metric], settings: Metrics) -> list[Metric]:
+    # One function computes a metric for every eval set, so their values are pooled.
+    pooled: dict[str, list[Floats]] = defaultdict(list)
+    for metric in metrics:
+        pooled[metric.bare_name].append(metric.finite.values)
+    return [_with_unit(metric, pooled, settings) for metric in metrics]
+
+
+def _with_unit(metric: Metric, pooled: dict[str, list[Floats]], settings: Metrics) -> Metric:
+    match = best_match(metric.series, settings.units)
+    if match is None or metric.is_loss:
+        return metric
+    unit = settings.units[match.pattern]
+    if unit == "none":
+        return metric
+    if unit == "auto":
+        return replace(metric, unit=_inferred(metric.bare_name, pooled), unit_inferred=True)
+    return replace(metric, unit=unit)
+
+
+def _inferred(name: str, pooled: dict[str, list[Floats]]) -> Unit:
+    own = _typical(pooled[name])
+    if own > _LARGEST_TYPICAL_FRACTION:
+        return "percent"
+    # A CER of 0.9 beside a WER of 4% is 0.9%.
+    wer = _typical(pooled.get(name.replace("cer", "wer"), []))
+    if wer > _LARGEST_TYPICAL_FRACTION and 100 * own > _MOST_CER_PER_WER * wer:
+        return "percent"
+    return "fraction"
+
+
+def _typical(columns: list[Floats]) -> float:
+    values = np.concatenate([np.empty(0), *columns])
+    return float(np.median(values)) if len(values) else 0

@@ -1,0 +1,35 @@
+"""The record that declares a check."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import get_args
+
+from reportgen.analysis.facts import Facts
+from reportgen.config.schema import Kind, Role, Thresholds
+from reportgen.findings.finding import Outcome
+
+ALL_KINDS: tuple[Kind, ...] = get_args(Kind)
+JUDGED_BY_LOSS: tuple[Kind, ...] = ("supervised", "preference")
+BREAKDOWNS = ("non-finite", "divergence")
+"""After one of these nearly every curve looks wrong, for the same reason."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    id: str
+    title: str
+    """What it looks for, in plain words."""
+    run: Callable[[Facts, Thresholds], Outcome]
+    kinds: tuple[Kind, ...] = ALL_KINDS
+    needs: tuple[Role, ...] = ()
+    """The log must have a series in at least one of these roles."""
+    explained_by: tuple[str, ...] = ()
+    """Earlier checks whose fault is the same event as the one that this check would find."""
+    softened_by: tuple[str, ...] = ()
+    """Earlier checks whose fault makes this one's a mere note."""
+    main: bool = False
+    """Without it, nobody can say that a run has no problem."""
+    incidental: bool = False
+    """Most runs give it nothing to look at, so `unchecked` in report.json does not list it."""
+    spares_model: bool = False
+    """Its fault lies in the Trainer's bookkeeping, and says nothing against the weights."""

@@ -1,0 +1,75 @@
+"""A Trainer that took the worst checkpoint for the best."""
+
+from reportgen.analysis.facts import Facts
+from reportgen.analysis.metric import Metric
+from reportgen.config.schema import Thresholds
+from reportgen.findings.check import Check
+from reportgen.findings.finding import Finding, Outcome
+from reportgen.run import Run, Series
+from reportgen.wording import count, whole
+
+_SAME_SCORE = 1e-3  # Within this share of the best, no choice is wrong.
+
+
+def _wrong_best(facts: Facts, settings: Thresholds) -> Outcome:
+    run, selection = facts.run, facts.selection
+    if selection is None:
+        return "not-applicable"
+    metric, step = selection.metric, selection.step
+    if metric is None or step is None or not metric.direction or (value := metric.finite.at(step)) is None:
+        return "not-logged"
+    if run.setup.selected_highest == (metric.direction == "max"):
+        return "passed"
+    costs, own = metric.sign * _rivals(run, metric, step).values, metric.sign * value
+    is_among_worst = (costs > own).sum() <= settings["worst_share"] * (len(costs) - 1)
+    if not len(costs) or not is_among_worst or own - costs.min() <= _SAME_SCORE * abs(own):
+        return "passed"
+    return _finding(facts, metric, step, value)
+
+
+def _finding(facts: Facts, metric: Metric, step: int, value: float) -> Finding:
+    evaluated = metric.finite.where(metric.finite.steps > 0)
+    costs = metric.sign * evaluated.values
+    best = evaluated.point(costs.argmin())
+    rank = "the worst" if metric.sign * value >= costs.max() else "among the worst"
+    better = "lower" if metric.direction == "min" else "higher"
+    advice = f"Set greater_is_better={metric.direction == 'max'}"
+    if facts.run.setup.loads_best is not False:
+        advice += ": with load_best_model_at_end, the final weights are the selected ones"
+    was_kept = facts.result.weights.choice == "best"
+    return Finding(
+        severity="error",
+        title="The wrong checkpoint was kept" if was_kept else "The Trainer selects the wrong checkpoint as best",
+        evidence=(
+            f"The Trainer selected step {whole(step)}, where {metric.phrase} is {metric.show(value)}, {rank} of "
+            f"{count(len(evaluated), 'evaluation')}; {better} is better, and the best is {metric.show(best.value)} "
+            f"at step {whole(best.step)}."
+        ),
+        advice=f"{advice}.",
+        series=metric.name,
+        steps=(step, best.step),
+    )
+
+
+def _rivals(run: Run, metric: Metric, selected: int) -> Series:
+    """The evaluations that certainly competed. Step 0 never does."""
+    steps = metric.finite.steps
+    return metric.finite.where((steps > 0) & (steps % _competing_interval(run, metric, selected) == 0))
+
+
+def _competing_interval(run: Run, metric: Metric, selected: int) -> int:
+    """Before 4.47 only evaluations on a save step competed."""
+    if run.header.best and run.header.best.step is not None:  # A field of 4.50.
+        return 1
+    if run.header.save_steps:
+        # Off the interval, saves went by epoch, or every evaluation competed.
+        return 1 if selected % run.header.save_steps else run.header.save_steps
+    # Saves happened at some divisor of the selected step, so its multiples were saved for sure.
+    # If it has none, only an error rate is suspected, because only that is misjudged by default.
+    has_no_multiple = 2 * selected > metric.finite.steps[-1]
+    if has_no_multiple and metric.direction == "min" and not metric.is_loss:
+        return 1
+    return max(selected, 1)
+
+
+WRONG_BEST = Check(id="wrong-best", title="A wrong choice of the best checkpoint", run=_wrong_best, incidental=True)

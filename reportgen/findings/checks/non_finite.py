@@ -1,0 +1,122 @@
+"""NaN and infinity in the losses and the gradient."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from reportgen.analysis.facts import Facts
+from reportgen.analysis.metric import Metric
+from reportgen.config.schema import Thresholds
+from reportgen.findings.check import Check
+from reportgen.findings.finding import Finding, Outcome
+from reportgen.run import Ints
+from reportgen.wording import at_steps, listing, whole
+
+# One bad batch can spoil one row of a loss. A second row in succession shows that the weights themselves are bad.
+_LASTING_ROWS_OF_A_LOSS = 2
+
+Tails = dict[Metric, Ints]
+"""For each series that ends non-finite, the steps from which it stays so."""
+
+
+def _non_finite(facts: Facts, settings: Thresholds) -> Outcome:
+    metrics = facts.metrics
+    # PPO logs only the terms of its loss.
+    loss = metrics.loss or next((one for one in metrics.values() if one.is_loss and not one.eval_set), None)
+    training = [metric for metric in (loss, metrics.grad_norm) if metric]
+    eval_losses = metrics.in_role("eval-loss")
+    if not training and not eval_losses:
+        return "not-logged"
+    tails = {metric: tail for metric in (*training, *eval_losses) if len(tail := _bad_tail(metric))}
+    if broken := [metric for metric in training if metric in tails]:
+        # fp16 overflows now and then by design, so a short run of bad gradients needs a second witness.
+        rows_needed = _LASTING_ROWS_OF_A_LOSS if broken[0] is loss else settings["min_rows"]
+        if len(tails) > 1 or len(tails[broken[0]]) >= rows_needed:
+            return _training_broke(facts, min(broken, key=lambda metric: tails[metric][0]), tails)
+    for metric in eval_losses:
+        if len(tails.get(metric, ())) >= min(_LASTING_ROWS_OF_A_LOSS, len(metric.series)):
+            return _evaluation_broke(metric, int(tails[metric][0]))
+    for metric in (*training, *eval_losses):
+        if len(metric.finite) < len(metric.series):
+            return _passing(metric, at_the_end=metric in tails)
+    return "passed"
+
+
+def _bad_tail(metric: Metric) -> Ints:
+    good = np.flatnonzero(np.isfinite(metric.series.values))
+    return metric.series.steps[good.max(initial=-1) + 1 :]
+
+
+def _training_broke(facts: Facts, first: Metric, tails: Tails) -> Finding:
+    onset, last_good = int(tails[first][0]), first.last
+    when = f"by step {whole(onset)}"
+    if last_good:
+        when = f"between steps {whole(last_good.step)} and {whole(onset)}"
+    zeros = [step for step in facts.run.hidden_nan_steps if step >= onset]
+    plain = {metric: tail for metric, tail in tails.items() if not (zeros and metric is facts.metrics.loss)}
+    signs = _tails_in_words(plain)
+    if len(zeros) == 1:
+        signs.append(f"the zero loss at step {whole(zeros[0])} most likely hides NaN")
+    elif zeros:
+        signs.append(f"the {whole(len(zeros))} zero losses from step {whole(zeros[0])} most likely hide NaN")
+    verb = "broke" if plain else "appears to have broken"
+    return Finding(
+        severity="error",
+        title=f"Training {verb} with NaN at step {whole(onset)}",
+        evidence=f"It happened {when}: {listing(signs)}.",
+        advice=f"{_way_back(facts, onset, had_begun=last_good is not None)}, and try a lower learning rate or bf16.",
+        series=first.name,
+        steps=(onset,),
+        spoils_later_weights=True,
+    )
+
+
+def _tails_in_words(tails: Tails) -> list[str]:
+    by_onset = defaultdict(list)
+    for metric, tail in tails.items():
+        by_onset[int(tail[0])].append(metric.phrase)
+    return [
+        f"{listing(names)} {'is' if len(names) == 1 else 'are'} not finite from step {whole(step)} on"
+        for step, names in by_onset.items()
+    ]
+
+
+def _way_back(facts: Facts, onset: int, *, had_begun: bool) -> str:
+    for metric in (*facts.eval_losses, *facts.main):
+        if good := metric.finite.where(metric.finite.steps < onset).last():
+            score = f"{metric.phrase} {metric.show(good.value)}"
+            return f"The last good evaluation is step {whole(good.step)} ({score}): go back to it"
+    if had_begun:
+        return "Go back to a checkpoint from before that"
+    return "Start again"
+
+
+def _evaluation_broke(metric: Metric, onset: int) -> Finding:
+    return Finding(
+        severity="warning",
+        title=f"{metric.label} is not a number",
+        evidence=f"It is not finite from step {whole(onset)} to the end, though training shows no such trouble.",
+        advice="Look for an fp16 overflow, or for evaluation examples whose labels are all masked or truncated.",
+        series=metric.name,
+        steps=(onset,),
+        explains_others=False,  # It says nothing about training.
+    )
+
+
+def _passing(metric: Metric, *, at_the_end: bool) -> Finding:
+    steps = metric.series.steps[~np.isfinite(metric.series.values)].tolist()
+    sequel = "the log ends too soon to tell whether it lasts" if at_the_end else "training went on"
+    advice = ""
+    if metric.role == "gradient-norm":
+        advice = "Under fp16 this is a skipped step, and harmless when rare."
+    return Finding(
+        severity="info",
+        title=f"{metric.label} was briefly not finite",
+        evidence=f"It is not finite at {at_steps(steps)}; {sequel}.",
+        advice=advice,
+        series=metric.name,
+        steps=tuple(steps),
+    )
+
+
+NON_FINITE = Check(id="non-finite", title="NaN or infinity", run=_non_finite, main=True)

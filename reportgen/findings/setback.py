@@ -1,0 +1,70 @@
+"""An evaluation that ends worse than its best, by more than its noise."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from reportgen.analysis.metric import Metric
+from reportgen.analysis.smoothing import MIN_FOR_NOISE, median_smoothed, noise
+from reportgen.config.schema import Thresholds
+from reportgen.run import Floats, Point
+from reportgen.wording import percent, whole
+
+MIN_EVALUATIONS = 3  # Two show a direction, but no turn.
+
+# Near a perfect score any wobble is large beside the best value, so a rise is held against this much of the start.
+_LEAST_SCALE_OF_START = 0.1
+_UNSMOOTHED_MULTIPLE = 2  # Without an estimate of the noise, the rise has to be this many times as large.
+# The lowest of many noisy values is low by chance. A rise below this many doubts must also show in means of thirds.
+_PLAIN_RISE_IN_DOUBTS = 2.5
+# The running median hides a collapse at the very last evaluation, so that is tested apart, and more strictly.
+_SUDDEN_MULTIPLE = 4
+
+
+@dataclass(frozen=True)
+class Setback:
+    metric: Metric
+    best: Point
+    last: Point
+
+    @property
+    def share(self) -> float:
+        if not self.best.value:
+            return 0
+        return abs(self.last.value - self.best.value) / abs(self.best.value)
+
+    def __str__(self) -> str:
+        show = self.metric.show
+        text = (
+            f"{self.metric.label} was best at step {whole(self.best.step)} ({show(self.best.value)}) "
+            f"and ends at {show(self.last.value)} at step {whole(self.last.step)}"
+        )
+        if self.share:
+            text += f", {percent(self.share)} worse"
+        return text
+
+
+def find_setback(metric: Metric, settings: Thresholds) -> Setback | None:
+    """Prechelt's generalisation loss on a running median, where it exceeds the noise."""
+    if not metric.best or not metric.last or len(metric.finite) < MIN_EVALUATIONS:
+        return None
+    costs = metric.sign * metric.finite.values
+    smooth = median_smoothed(costs)
+    scale = max(abs(smooth.min()), _LEAST_SCALE_OF_START * abs(np.median(costs[:MIN_EVALUATIONS])))
+    least = settings["rise"] * scale
+    if len(costs) < MIN_FOR_NOISE:
+        least *= _UNSMOOTHED_MULTIPLE
+    doubt = settings["noise_multiple"] * noise(costs)
+    rise = min(smooth[-1], costs[-1]) - smooth.min()
+    lasting = rise > least and (rise > _PLAIN_RISE_IN_DOUBTS * doubt or _shows_in_thirds(costs, doubt))
+    sudden = costs[-1] - smooth.min() > _SUDDEN_MULTIPLE * max(least, doubt)
+    return Setback(metric, metric.best, metric.last) if lasting or sudden else None
+
+
+def _shows_in_thirds(costs: Floats, doubt: float) -> bool:
+    """Whether the mean of the last third is above that of the best third, by the standard error of a difference."""
+    third = max(2, len(costs) // 3)
+    totals = np.append(0, np.cumsum(costs))
+    means = (totals[third:] - totals[:-third]) / third
+    return bool(means[-1] - means.min() > doubt * math.sqrt(2 / third))

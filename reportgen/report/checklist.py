@@ -1,0 +1,20 @@
+"""How each check ended, in plain words."""
+
+from reportgen.findings.diagnosis import Diagnosis, Ending
+from reportgen.report.table import Cell, Table
+
+_ENDINGS: dict[Ending, str] = {
+    "found": "Found",
+    "passed": "Passed",
+    "too-short": "The log is too short",
+    "not-logged": "Not logged",
+    "not-applicable": "Does not apply",
+    "switched-off": "Switched off",
+}
+
+
+def checklist(diagnosis: Diagnosis) -> Table:
+    order = list(_ENDINGS)
+    endings = sorted(diagnosis.endings.items(), key=lambda entry: order.index(entry[1]))
+    rows = [[Cell(check.title, key=check.id), Cell(_ENDINGS[ending])] for check, ending in endings]
+    return Table("What was checked", [Cell("Looking for"), Cell("Outcome")], rows, folded=True)
