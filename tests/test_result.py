@@ -1,0 +1,131 @@
+"""The result and the verdict: one answer, in every format."""
+
+import html
+import json
+import math
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import CASES, diagnosed, falling, history, markdown_of, tree, write_arguments, write_state
+
+import reportgen
+
+WER = [0.4, 0.3, 0.25, 0.26]
+WRONG_BEST = {"best_metric": 0.4, "best_model_checkpoint": "checkpoint-250", "best_global_step": 250}
+
+
+def test_all_formats_give_one_result(cli):
+    for name in "ab":
+        write_arguments(
+            write_state(history(loss=falling(), eval_wer=WER), f"runs/{name}/trainer_state.json", **WRONG_BEST).parent,
+            load_best_model_at_end=True,
+        )
+    verdict = (
+        "Finished: the saved weights (step 250) score WER 40.00%, but step 750 reached 25.00%. "
+        "The wrong checkpoint was kept."
+    )
+    shown = [cli("build", "runs").out, cli("diagnose", "runs/a").out]
+    card = reportgen.card("runs/a", task="t", dataset="d").text
+    files = {name: contents.decode(errors="replace") for name, contents in tree("output").items()}
+    for text in (*shown, card, files["a/report.md"], html.unescape(files["a/report.html"]), files["a/report.json"]):
+        assert verdict in text
+    result = json.loads(files["a/report.json"])["result"]
+    assert result == {
+        "weights": "best",
+        "assumed": False,
+        "step": 250,
+        "scored_at": 250,
+        "main": "eval_wer",
+        "values": {"eval_wer": 0.4},
+    }
+    assert json.loads(files["index.json"])["runs"][0]["result"] == result and "value: 0.4\n" in card
+    for text in (files["index.md"], files["index.html"]):
+        assert re.search(r"\d+\.\d\d%", text.partition("</style>")[2] or text)[0] == "40.00%"
+
+
+@pytest.mark.parametrize(
+    ("case", "main", "absent"),
+    [
+        ("training-set-as-eval-set", "eval_val_f1_macro", "eval_train_f1_macro"),
+        ("training-set-evaluated-each-epoch", "eval_matthews_correlation", "train_matthews_correlation"),
+        ("test-set-mid-log", "eval_f1_macro", "test_f1_macro"),
+    ],
+)
+def test_a_held_out_set_leads(case, main, absent):
+    result = reportgen.diagnose(CASES / f"{case}.json")["result"]
+    assert result["main"] == main and absent not in result["values"]
+
+
+def test_the_training_set_never_leads():
+    assert diagnosed(history(loss=[2, 1], eval_train_f1=[0.9, 1]))["result"]["values"] == {"loss": 1}
+
+
+def test_scores_from_an_earlier_step_say_so():
+    report = diagnosed(history(eval_f1=[0.5, 0.6]), global_step=25, max_steps=25)
+    assert "the final weights (step 25) were not evaluated; step 20 scored F1 0.6" in report["verdict"]
+    assert (report["result"]["step"], report["result"]["scored_at"]) == (25, 20)
+
+
+def test_an_evaluation_before_training_is_no_result():
+    assert diagnosed([{"step": 0, "eval_f1": 0.1}, *history(loss=[2, 1])])["result"]["main"] == "loss"
+
+
+def test_weights_that_broke_after_their_last_evaluation_have_no_score():
+    rows = [*history(loss=[2, 1], eval_f1=[0.5, 0.6]), *({"step": step, "loss": math.nan} for step in (30, 40))]
+    report = diagnosed(rows)
+    assert report["result"]["values"] == {"eval_f1": None}
+    assert "have no usable F1, but step 20 reached 0.6. Training broke" in report["verdict"]
+
+
+def test_a_checkpoint_that_was_never_written_is_not_called_saved():
+    write_state(history(eval_loss=[1, 0.5, 0.7]), best_metric=0.5, best_model_checkpoint="checkpoint-20", save_steps=30)
+    write_arguments(save_strategy="steps", load_best_model_at_end=True)
+    text = markdown_of("run")
+    assert "saved no checkpoint for it" in text and "the final weights (step 30) score validation loss 0.7" in text
+
+
+def test_a_partly_nan_window_is_no_last_finite_loss():
+    assert reportgen.diagnose(CASES / "nan-logged-as-zero.json")["series"]["loss"]["last"]["step"] == 220
+
+
+@pytest.mark.parametrize(("kept", "spared"), [(500, True), (1000, False)])
+def test_the_verdict_says_whether_a_fault_reaches_the_kept_weights(kept, spared):
+    rows = history(loss=np.append(falling(60), np.full(40, 5)), eval_loss=[1, 0.7, 5, 5], eval_f1=[0.1, 0.5, 0.2, 0.6])
+    best = {"best_metric": 0.5 if spared else 0.6, "best_model_checkpoint": f"checkpoint-{kept}"}
+    assert diagnosed(rows, **best)["verdict"].endswith("which does not affect these weights.") == spared
+
+
+@pytest.mark.parametrize(
+    ("rows", "config", "says"),
+    [
+        (history(loss=falling()), None, "No problem found in the log."),
+        ([], None, "The log is too short to judge."),
+        (history(loss=[2, 1]), None, "The log is too short to judge."),
+        (history(eval_f1=np.linspace(0.2, 0.9, 20)), None, "With no training loss, the log is too short to judge."),
+        (history(loss=falling()), {"findings": {"divergence": {"enabled": False}}}, "which the config switches off."),
+    ],
+)
+def test_no_problem_is_said_only_if_the_main_checks_ran(rows, config, says):
+    assert diagnosed(rows, config)["verdict"].endswith(says)
+
+
+def test_each_check_says_how_it_ended():
+    config = {"findings": {"loss-spike": {"enabled": False}}}
+    report = diagnosed(history(loss=falling(), eval_loss=[1, 0.7]), config)
+    assert report["checks"].items() >= {
+        ("divergence", "passed"), ("grad-spike", "not-logged"), ("overfitting", "too-short"),
+        ("wrong-best", "not-applicable"), ("loss-spike", "switched-off"),
+    }  # fmt: skip
+    assert {"grad-spike", "overfitting"} <= set(report["unchecked"]) and "divergence" not in report["unchecked"]
+
+
+def test_the_ranking_does_not_depend_on_the_order_of_the_arguments():
+    runs = [
+        write_state(history(eval_f1=[0.1, score]), f"{name}.json")
+        for name, score in zip("abc", [0.5, 0.7, 0.5], strict=True)
+    ]
+    reportgen.build(runs, "one", formats="md,json")
+    reportgen.build(runs[::-1], "other", formats="md,json")
+    assert tree("one") == tree("other") and "b has the best F1" in Path("one/index.md").read_text(encoding="utf-8")
