@@ -93,7 +93,7 @@ def test_a_config_as_people_type_and_save_it(encoding):
     config = load_config()
     assert (config.title, config.notes, config.formats) == ("1.10", "Größe 模型", ["md"])
     assert (config.findings["no-progress"]["gain"], config.findings["divergence"]["rise"]) == (1e-4, 0.5)
-    assert not config.findings.divergence.enabled
+    assert not config.findings["divergence"]["enabled"]
 
 
 def test_config_yaml_is_read_only_without_inputs():

@@ -32,14 +32,8 @@ def test_all_formats_give_one_result(cli):
     for text in (*shown, card, files["a/report.md"], html.unescape(files["a/report.html"]), files["a/report.json"]):
         assert verdict in text
     result = json.loads(files["a/report.json"])["result"]
-    assert result == {
-        "weights": "best",
-        "assumed": False,
-        "step": 250,
-        "scored_at": 250,
-        "main": "eval_wer",
-        "values": {"eval_wer": 0.4},
-    }
+    weights = {"weights": "best", "assumed": False, "step": 250, "scored_at": 250}
+    assert result == weights | {"main": "eval_wer", "values": {"eval_wer": 0.4}}
     assert json.loads(files["index.json"])["runs"][0]["result"] == result and "value: 0.4\n" in card
     for text in (files["index.md"], files["index.html"]):
         assert re.search(r"\d+\.\d\d%", text.partition("</style>")[2] or text)[0] == "40.00%"
