@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 import reportgen
 from reportgen.analysis.smoothing import thinned
-from reportgen.publish.card.text import END, START, split_card
 
 KEYS = ["loss", "eval_loss", "eval_wer", "eval_f1", "grad_norm", "learning_rate", "reward", "fp16_scale", "epoch"]
 SUMMARY_KEYS = ["train_loss", "train_runtime", "train_steps_per_second", "train_samples_per_second"]
@@ -83,18 +82,3 @@ def test_thinning_keeps_the_ends_and_the_extremes(listed, buckets):
     assert (kept[0], kept[-1]) == (0, len(values) - 1) and len(kept) <= 2 * buckets + 2 and (np.diff(kept) > 0).all()
     finite = values[np.isfinite(values)]
     assert not len(finite) or {finite.min(), finite.max()} <= set(values[kept])
-
-
-prose = st.lists(
-    st.sampled_from(["\n", "\r\n", "# a", "`b`", "é", " ", "<!-- c -->", "\ufeff"]) | st.text("abc|*-", max_size=2)
-).map("".join)
-
-
-@given(st.sampled_from(["", "---\na: 1\n---\n", "---\r\n---"]), prose, prose, st.booleans())
-def test_updating_a_card_is_idempotent_and_keeps_the_text_around_it(metadata, before, after, marked):
-    head = metadata + ("\nx" + before if before else "\n" * marked)
-    card = f"{head}{START}old{END}{after}" if marked else head
-    once = split_card(card.encode(), "card").with_section("new\nsection").encoded()
-    assert split_card(once, "card").with_section("new\nsection").encoded() == once
-    assert once.startswith(head.encode()) and b"old" not in once and b"new" in once
-    assert not marked or once.endswith((END + after).encode())

@@ -4,13 +4,10 @@ import re
 from dataclasses import dataclass, replace
 
 from reportgen.errors import InputError
-
-START, END = "<!-- reportgen:start -->", "<!-- reportgen:end -->"
+from reportgen.publish.card.markers import END, START, real_markers
 
 _OPENING = re.compile(r"\ufeff?\s*?---[ \t]*\r?\n")
 _CLOSING = re.compile(r"^---[ \t]*(\r?\n|\Z)", re.MULTILINE)
-# A card may quote the markers as code.
-_CODE = re.compile(r"^(```|~~~).*?^\1|`[^`\n]+`", re.MULTILINE | re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -33,17 +30,38 @@ class CardText:
         fence = f"---{self.newline}"
         return replace(self, opening=self.opening + fence, metadata=metadata, closing=fence + self.newline)
 
+    @property
+    def section(self) -> str:
+        """With its markers; empty if the card has none yet."""
+        return self.body[self._section_span() or slice(0)]
+
     def with_section(self, section: str) -> "CardText":
         marked = f"{START}\n\n{section.strip()}\n\n{END}".replace("\n", self.newline)
-        prose = _CODE.sub(lambda code: " " * len(code[0]), self.body)
-        starts, ends = ([found.start() for found in re.finditer(marker, prose)] for marker in (START, END))
-        if not starts and not ends:
-            before = self.closing + self.body
-            breaks = 2 - before[-2 * len(self.newline) :].count("\n") if before.endswith("\n") else 2 * bool(before)
-            return replace(self, body=self.body + self.newline * breaks + marked + self.newline)
-        if len(starts) != 1 or len(ends) != 1 or starts > ends:
+        if span := self._section_span():
+            body = self.body[: span.start] + marked + self.body[span.stop :]
+        else:
+            body = self.body + self._blank_line() + marked + self.newline
+        card = replace(self, body=body)
+        if card.section != marked:
+            raise InputError(self.where, "ends inside a block of code, which would swallow the report; close it")
+        return card
+
+    def _section_span(self) -> slice | None:
+        markers = real_markers(self.body)
+        if not markers:
+            return None
+        if [marker[0] for marker in markers] != [START, END]:
             raise InputError(self.where, f"needs one {START} and, after it, one {END}; mend or remove the markers")
-        return replace(self, body=self.body[: starts[0]] + marked + self.body[ends[0] + len(END) :])
+        return slice(markers[0].start(), markers[1].end())
+
+    def _blank_line(self) -> str:
+        """What the card lacks of one at its end."""
+        text = self.closing + self.body
+        if not text or text.endswith(("\n\n", "\n\r\n")):
+            return ""
+        if text.endswith("\n"):
+            return self.newline
+        return self.newline + self.newline
 
 
 def split_card(contents: bytes, where: str) -> CardText:
