@@ -11,9 +11,19 @@ Path = Sequence[str | int]
 _NO_WRAPPING = 10**6
 
 
+class _Unresolved(yaml.SafeLoader):
+    """Gives an alias its own place in the text, and not that of its anchor."""
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if not self.check_event(yaml.AliasEvent):
+            return super().compose_node(parent, index)
+        alias = self.get_event()  # type: ignore[no-untyped-call]
+        return yaml.ScalarNode("alias", "", alias.start_mark, alias.end_mark)
+
+
 def with_value(text: str, path: Path, value: object, newline: str) -> str:
     """Set the value at `path`. Its last part may be a new key, or the index after a list's last item."""
-    parent: Any = yaml.compose(text, yaml.SafeLoader)
+    parent: Any = yaml.compose(text, _Unresolved)
     key_node = None
     for part in path[:-1]:
         key_node, parent = _child(parent, part)
