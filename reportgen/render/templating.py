@@ -59,6 +59,7 @@ def _environment(files: TemplateFiles, *, html: bool) -> ImmutableSandboxedEnvir
         keep_trailing_newline=True,
     )
     environment.filters["breakable"] = _breakable
+    environment.filters["printable"] = printable
     environment.filters["severity"] = severity_in_words
     environment.filters["notes"] = notes_as_html if html else notes_as_markdown
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
