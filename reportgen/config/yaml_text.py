@@ -7,6 +7,7 @@ from reportgen.errors import InputError
 MAX_BYTES = 256 * 1024
 MAX_VALUES = 100_000
 MAX_DEPTH = 40
+MAX_EXPANDED_CHARACTERS = 4 * MAX_BYTES
 
 
 def parse(text: str | bytes, where: object, loader: type[yaml.SafeLoader] = yaml.SafeLoader) -> object:
@@ -23,8 +24,8 @@ def parse(text: str | bytes, where: object, loader: type[yaml.SafeLoader] = yaml
         raise InputError(where, _syntax_problem(error)) from None
     except yaml.reader.ReaderError as error:
         raise InputError(where, f"is not readable text ({error.reason}); save it as UTF-8") from None
-    except ValueError as error:  # A value that looks like a date and is none.
-        raise InputError(where, f"is not valid YAML: {error}") from None
+    except (ValueError, LookupError, AttributeError, TypeError) as error:  # Such as 2026-13-45, or `!!bool maybe`.
+        raise InputError(where, f"is not valid YAML: a value does not fit its type ({error})") from None
 
 
 def _syntax_problem(error: yaml.MarkedYAMLError) -> str:
@@ -50,14 +51,19 @@ def _check_nesting(text: str | bytes, where: object) -> None:
 
 def _check_expansion(root: yaml.Node, where: object) -> None:
     """Walk the document as if every alias were written out."""
-    pending, seen = [(root, 0)], 0
+    pending, seen, characters = [(root, 0)], 0, 0
     while pending:
         node, depth = pending.pop()
         seen += 1
         if seen + len(pending) > MAX_VALUES or depth > MAX_DEPTH:
             limits = f"{MAX_VALUES:,} values or {MAX_DEPTH} levels"
             raise InputError(where, f"expands past the limit of {limits}; use fewer aliases")
-        if isinstance(node, yaml.SequenceNode):
+        if isinstance(node, yaml.ScalarNode):
+            characters += len(node.value)
+            if characters > MAX_EXPANDED_CHARACTERS:
+                limit = f"{MAX_EXPANDED_CHARACTERS:,} characters"
+                raise InputError(where, f"expands past the limit of {limit}; use fewer aliases")
+        elif isinstance(node, yaml.SequenceNode):
             pending += [(item, depth + 1) for item in node.value]
         elif isinstance(node, yaml.MappingNode):
             _check_keys(node, where)
