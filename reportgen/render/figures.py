@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from markupsafe import Markup
 
+from reportgen.charts.backend import import_matplotlib
 from reportgen.charts.chart import Curve, Picture
 from reportgen.charts.palette import css_colour
 from reportgen.config.schema import Config
@@ -41,7 +42,8 @@ class Drawn:
 
 def draw_figures(figures: Sequence[Figure], config: Config, folder: str) -> tuple[list[Drawn], dict[str, bytes]]:
     """Return the figures as drawn, and the image files that the Markdown refers to, by path."""
-    from reportgen.charts.export import export  # matplotlib takes longer to import than all the rest.
+    import_matplotlib()  # Only now: it takes longer than all other imports together.
+    from reportgen.charts.export import export
 
     image_type = _image_type(config)
     pictures = export([figure.chart for figure in figures], inline="html" in config.formats, file=image_type)

@@ -1,0 +1,19 @@
+"""Importing matplotlib whatever MPLBACKEND says. No figure here needs a backend."""
+
+import os
+import sys
+from contextlib import suppress
+
+
+def import_matplotlib() -> None:
+    """Jupyter names its own backend for every process that it starts, which may lack it."""
+    backend = os.environ.pop("MPLBACKEND", None)
+    is_first = "matplotlib" not in sys.modules
+    try:
+        import matplotlib
+    finally:
+        if backend is not None:
+            os.environ["MPLBACKEND"] = backend
+    if backend and is_first:
+        with suppress(ValueError):  # The caller's own figures still get it, if it is there.
+            matplotlib.rcParams["backend"] = backend
