@@ -3,7 +3,7 @@ import pickle
 from pathlib import Path
 
 import pytest
-from support import history, tree, write_arguments, write_pickle, write_state
+from support import history, markdown_of, tree, write_arguments, write_pickle, write_state
 
 import reportgen
 
@@ -103,3 +103,25 @@ def test_a_side_file_that_cannot_be_read_costs_a_notice(data, cause):
     first, second = reportgen.diagnose("run")["notices"]
     assert first.startswith("training_args.bin was not used") and cause in first
     assert second == "config.json was not used: it is not valid JSON."
+
+
+@pytest.mark.parametrize(
+    ("arguments", "summary"),
+    [
+        ({"tp_size": 4}, {}),
+        ({"deepspeed": {"tensor_parallel": {"autotp_size": 4}}}, {}),
+        ({}, {"train_loss": 1, "train_runtime": 50, "train_steps_per_second": 2, "train_samples_per_second": 16}),
+    ],
+    ids=["argument", "DeepSpeed", "shown by the throughput"],
+)
+def test_processes_that_share_a_batch_count_once(arguments, summary):
+    write_state([{"step": 100, **summary}])
+    write_arguments(per_device_train_batch_size=4, gradient_accumulation_steps=1, processes=8, **arguments)
+    assert reportgen.diagnose("run")["effective_batch_size"] == 8
+
+
+def test_a_warm_up_below_1_is_a_share_and_the_tuner_type_is_shown():
+    write_state(history(learning_rate=[0.5e-3, 1e-3, 0.75e-3, 0.5e-3, 0.25e-3, 0]))
+    write_arguments(learning_rate=1e-3, warmup_steps=0.33, tuner_type="lora")
+    text = markdown_of("run")
+    assert "warm-up of 20 steps" in text and "0.33 (33% of the steps)" in text and "| tuner_type | lora |" in text

@@ -60,8 +60,20 @@ def audit_summary(run: Run, loss: Series | None, tolerance: float) -> Audit:
 
 
 def effective_batch_size(run: Run) -> BatchSize | None:
-    if run.setup.batch_size:
-        return BatchSize(run.setup.batch_size, exact=True, recorded=True)
+    recorded, derived = run.setup.batch_size, _derived_batch_size(run)
+    if not recorded or (derived and _processes_shared_batches(run, recorded, derived)):
+        return derived
+    return BatchSize(recorded, exact=True, recorded=True)
+
+
+def _processes_shared_batches(run: Run, recorded: int, derived: BatchSize) -> bool:
+    """A model's own tensor parallelism is in no saved argument, but the throughput allows for it."""
+    processes = run.setup.hyperparameters.get("num_processes")
+    sharing, remainder = divmod(recorded, derived.size)
+    return isinstance(processes, int) and sharing > 1 and not remainder and processes % sharing == 0
+
+
+def _derived_batch_size(run: Run) -> BatchSize | None:
     summary = run.summary
     counted = summary and _counted_steps(run, summary)
     if not (summary and counted and summary.samples_per_second and summary.runtime):

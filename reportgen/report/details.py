@@ -11,7 +11,7 @@ from reportgen.analysis.summary import BatchSize
 from reportgen.charts.chart import Chart
 from reportgen.report.captions import schedule_in_words
 from reportgen.run import Ints, Run, Setting
-from reportgen.wording import count, duration, listing, number, rough, shortened, whole
+from reportgen.wording import count, duration, listing, number, percent, rough, shortened, whole
 
 Line = tuple[str, str]
 Details = dict[str, list[Line]]
@@ -76,7 +76,10 @@ def _why_not_drawn(metric: Metric) -> tuple[str, str]:
 
 
 def _settings(settings: Mapping[str, Setting]) -> list[Line]:
-    return [(name, setting_in_words(value)) for name, value in settings.items()]
+    lines = {name: setting_in_words(value) for name, value in settings.items()}
+    if isinstance(warmup := settings.get("warmup_steps"), float) and warmup < 1:
+        lines["warmup_steps"] += f" ({percent(warmup)} of the steps)"
+    return list(lines.items())
 
 
 def _plan(facts: Facts) -> Iterator[Line]:

@@ -21,7 +21,7 @@ SHOWN_WHEN_SET = (
     "neftune_noise_alpha", "generation_num_beams", "generation_max_length",
     # TRL, LLaMA-Factory and ms-swift
     "beta", "loss_type", "max_length", "max_seq_length", "max_prompt_length", "max_completion_length", "packing",
-    "num_generations", "temperature", "kl_coef", "train_type",
+    "num_generations", "temperature", "kl_coef", "train_type", "tuner_type",
 )  # fmt: skip
 _ADAPTER_KEYS = {"peft_type": "adapter", "r": "lora_rank", "lora_alpha": "lora_alpha", "lora_dropout": "lora_dropout"}
 
@@ -92,17 +92,28 @@ def _setting(value: object, text: re.Pattern[str] = _WORD) -> Setting | None:
 
 def _batch_size(arguments: Mapping[str, Any], processes: int | None) -> int | None:
     """None where the arguments do not settle it."""
-    accelerator = attributes(arguments.get("accelerator_config"))
     parallelism = attributes(arguments.get("parallelism_config"))
-    if arguments.get("auto_find_batch_size") is True or parallelism:
+    if arguments.get("auto_find_batch_size") is True or parallelism or not processes:
         return None
+    replicas = processes // _processes_of_one_replica(arguments)
+    if attributes(arguments.get("accelerator_config")).get("split_batches") is True:
+        replicas = 1
     factors = [
         as_step(arguments.get("per_device_train_batch_size")),
         as_step(arguments.get("gradient_accumulation_steps")),
         as_step(arguments.get("_n_gpu")) or 1,
-        1 if accelerator.get("split_batches") is True else processes,
+        replicas,
     ]
     return math.prod(factor or 0 for factor in factors) or None
+
+
+def _processes_of_one_replica(arguments: Mapping[str, Any]) -> int:
+    """Under tensor or sequence parallelism several processes work on the same batch."""
+    deepspeed = attributes(attributes(arguments.get("hf_deepspeed_config")).get("config") or arguments.get("deepspeed"))
+    tensor = as_step(arguments.get("tp_size")) or as_step(
+        attributes(deepspeed.get("tensor_parallel")).get("autotp_size")
+    )
+    return (tensor or 1) * (as_step(arguments.get("sequence_parallel_size")) or 1)
 
 
 def _model(model: Mapping[str, Any], adapter: Mapping[str, Any]) -> dict[str, Setting]:
