@@ -138,9 +138,10 @@ comparison:
   highlight: 5
 
 card:
-  # For the model-index: a task such as text-classification, and a dataset's id on the Hub.
+  # For the model-index: a task such as text-classification, a dataset's id on the Hub, its config and the split.
   task: null
   dataset: null
+  dataset_config: null
   split: null
   # How many of the report's first figures the card shows.
   figures: 2

@@ -6,7 +6,8 @@ from concurrent.futures import Executor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from reportgen.commands.build import Options, build_all
+from reportgen.commands.build import build_all
+from reportgen.commands.job import Options
 from reportgen.commands.outcome import BuildResult, CardResult
 from reportgen.config.loading import ConfigSource, load_config
 from reportgen.config.schema import RunEntry
@@ -47,6 +48,7 @@ def build(
     executor: Executor | None = None,
     force: bool = False,
     check: bool = False,
+    prune: bool = False,
 ) -> BuildResult:
     """Write a report for each run, and a comparison if there are several.
 
@@ -60,7 +62,8 @@ def build(
     typed = [os.fspath(one) for one in inputs]
     wanted = None if formats is None else list(formats)
     settings = load_config(config, {"output": output and Path(output), "formats": wanted}, inputs=bool(typed))
-    result = build_all(typed, name, settings, Options(jobs, executor, force, check))
+    options = Options(jobs=jobs, executor=executor, force=force, check=check, prune=prune)
+    result = build_all(typed, name, settings, options)
     if result.errors and not result.reports and not result.stale:
         raise result.errors[0]
     return result
@@ -80,10 +83,30 @@ def card(
     create_pr: bool = False,
     dry_run: bool = False,
     force: bool = False,
+    check: bool = False,
+    dataset_config: str | None = None,
+    space: bool | str = False,
+    space_id: str | None = None,
 ) -> CardResult:
-    """Put the run's report into its model card: the local README.md, or with `push` the one on the Hub."""
+    """Put the run's report into its model card: the local README.md, or with `push` the one on the Hub.
+
+    `space` also puts the HTML page into a static Space: the one with that id, or if True with the model's own.
+    """
     from reportgen.commands.card import CardOptions, update_card
 
-    settings = load_config(config, {"card": {"task": task, "dataset": dataset, "split": split}})
-    options = CardOptions(Path(readme) if readme else None, name, weights, push, create_pr, dry_run, force)
-    return update_card(os.fspath(source), settings, options)
+    target = {"task": task, "dataset": dataset, "dataset_config": dataset_config, "split": split}
+    if isinstance(space, str):
+        space_id = space_id or space
+    options = CardOptions(
+        readme=Path(readme) if readme else None,
+        name=name,
+        weights=weights,
+        push=push,
+        wants_space=bool(space or space_id),
+        space_id=space_id,
+        create_pr=create_pr,
+        dry_run=dry_run,
+        force=force,
+        check=check,
+    )
+    return update_card(os.fspath(source), load_config(config, {"card": target}), options)

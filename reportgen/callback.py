@@ -8,11 +8,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from transformers import TrainerCallback
+import transformers
 
 from reportgen.commands.pipeline import render_run
 from reportgen.config.loading import ConfigSource, load_config
 from reportgen.publish.atomic import write_atomically
+from reportgen.publish.folder import clear_folder
 from reportgen.publish.hub import FOLDER
 from reportgen.run import Setup
 from reportgen.sources.header import checkpoint_folder
@@ -23,8 +24,10 @@ from reportgen.sources.source import STATE, Source
 
 _log = logging.getLogger("reportgen")
 
+_UNPUSHED_FOLDER = f"_{FOLDER}"  # The Trainer's pushes leave out whatever begins with an underscore.
 
-class ReportCallback(TrainerCallback):  # type: ignore[misc]
+
+class ReportCallback(transformers.TrainerCallback):  # type: ignore[misc]
     """Writes `<output_dir>/report/` when training ends, and with `every_save` at each checkpoint too.
 
     It also saves the final trainer_state.json and logs the fp16 loss scale. A failure is logged as
@@ -35,8 +38,10 @@ class ReportCallback(TrainerCallback):  # type: ignore[misc]
         self._config = config
         self._name = name
         self._every_save = every_save
+        self._trial_folder: Path | None = None
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._trial_folder = None
         if state.is_world_process_zero:
             with _survived("will not be able to write its report"):  # Better to hear it now than after days.
                 load_config(self._config)
@@ -52,22 +57,79 @@ class ReportCallback(TrainerCallback):  # type: ignore[misc]
                 state.log_history[-1].setdefault("fp16_scale", scale)
 
     def on_save(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
-        if self._every_save and state.is_world_process_zero:
-            with _survived("could not write the report"):
-                self._write(args, Path(args.output_dir, f"checkpoint-{state.global_step}", STATE), model)
+        if not state.is_world_process_zero:
+            return
+        with _survived("could not write the report"):
+            if state.is_hyper_param_search:
+                self._trial_folder = self._trial_folder or _folder_of_newest_save(args, state)
+            if self._every_save:
+                folder = self._run_folder(args, state)
+                target = _UNPUSHED_FOLDER if _pushes_in_background(args) else FOLDER
+                self._write(args, model, folder / f"checkpoint-{state.global_step}" / STATE, folder / target)
 
     def on_train_end(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
-        if state.is_world_process_zero:
-            with _survived("could not write the report"):
-                path = Path(args.output_dir, STATE)
-                write_atomically(path, _encoded(state))
-                self._write(args, path, model)
+        if not state.is_world_process_zero:
+            return
+        with _survived("could not write the report"):
+            if _pushes_in_background(args):
+                _wait_for_pushes()
+            folder = self._run_folder(args, state)
+            write_atomically(folder / STATE, _encoded(state))
+            self._write(args, model, folder / STATE, folder / FOLDER)
+            if (folder / _UNPUSHED_FOLDER).is_dir():
+                clear_folder(folder / _UNPUSHED_FOLDER)
 
-    def _write(self, args: Any, state_file: Path, model: Any) -> None:
-        config, folder = load_config(self._config), Path(args.output_dir).resolve()
-        source = Source(self._name or folder.name, folder, (state_file,), setup=_setup(args, model))
-        source = with_config_text(source, config, alone=True)
-        render_run(source, config).write(folder / FOLDER, force=False)
+    def _run_folder(self, args: Any, state: Any) -> Path:
+        """In a search each trial has its own, which the Trainer does not tell a callback."""
+        output = Path(args.output_dir).resolve()
+        if not state.is_hyper_param_search:
+            return output
+        if self._trial_folder is None:
+            self._trial_folder = output / state.trial_name if state.trial_name else _new_trial_folder(output)
+        return self._trial_folder
+
+    def _write(self, args: Any, model: Any, state_file: Path, target: Path) -> None:
+        config, folder = load_config(self._config), target.parent
+        name = self._name or folder.name
+        if self._name and self._trial_folder:
+            name = f"{self._name}-{folder.name}"
+        source = with_config_text(Source(name, folder, (state_file,), setup=_setup(args, model)), config, alone=True)
+        render_run(source, config).write(target, force=False)
+
+
+def _pushes_in_background(args: Any) -> bool:
+    return bool(args.push_to_hub and args.hub_strategy != "end")
+
+
+def _wait_for_pushes() -> None:
+    """A push fails if a file changes under it. Each client runs its background jobs in order, so ours ends last."""
+    import huggingface_hub
+
+    huggingface_hub.run_as_future(int).result()  # The client that transformers 4 uses,
+    if own_client := getattr(transformers.trainer, "hf_api", None):  # and that of later releases.
+        own_client().run_as_future(int).result()
+
+
+def _folder_of_newest_save(args: Any, state: Any) -> Path | None:
+    """Trials may save at the same time, so the state has to be this trial's as well."""
+    saves = Path(args.output_dir).resolve().glob(f"*/checkpoint-{state.global_step}/{STATE}")
+    own = json.loads(_encoded(state))["trial_params"]
+    for path in sorted(saves, key=lambda path: path.stat().st_mtime_ns, reverse=True):
+        if json.loads(path.read_bytes()).get("trial_params") == own:
+            return path.parent.parent
+    return None
+
+
+def _new_trial_folder(output: Path) -> Path:
+    output.mkdir(parents=True, exist_ok=True)
+    number = 0
+    while True:
+        try:
+            (output / f"trial-{number}").mkdir()
+        except FileExistsError:
+            number += 1
+        else:
+            return output / f"trial-{number}"
 
 
 @contextmanager
@@ -103,5 +165,11 @@ def _plain(value: Any) -> object:
 
 def _setup(args: Any, model: Any) -> Setup:
     adapter = next(iter(getattr(model, "peft_config", {}).values()), None)
-    own = {"architectures": type(model).__name__} if model is not None and adapter is None else {}
-    return make_setup(attributes(args), attributes(getattr(model, "config", None)) | own, attributes(adapter))
+    # The config's own version is the one that saved the base model.
+    config = attributes(getattr(model, "config", None)) | {"transformers_version": transformers.__version__}
+    if model is not None and adapter is None:
+        config["architectures"] = type(model).__name__
+    arguments = attributes(args)
+    if tensor_parallel := getattr(model, "_tp_size", None):
+        arguments = arguments | {"tp_size": tensor_parallel}
+    return make_setup(arguments, config, attributes(adapter))

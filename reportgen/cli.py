@@ -88,21 +88,22 @@ def build(
     ] = None,
     force: Force = False,
     check: Annotated[bool, Option("--check", help="Write nothing; exit 1 if the output is out of date.")] = False,
+    prune: Annotated[bool, Option("--prune", help="Remove the reports of runs that are gone.")] = False,
     open_page: Annotated[bool, Option("--open", help="Open the page in a browser.")] = False,
 ) -> None:
     """Write a report for each run, and compare several."""
-    from reportgen.commands.build import Options, build_all
+    from reportgen.commands.build import build_all
+    from reportgen.commands.job import Options
     from reportgen.commands.workers import default_jobs
     from reportgen.config.loading import load_config
 
     wanted = None if formats is None else formats.lower().replace(",", " ").split()
     settings = load_config(config, {"output": output, "formats": wanted}, inputs=bool(inputs))
     with terminal.progress_bar() as on_progress:
-        result = build_all(
-            inputs or [], name, settings, Options(jobs or default_jobs(), None, force, check, on_progress)
-        )
+        options = Options(jobs=jobs or default_jobs(), force=force, check=check, prune=prune, on_progress=on_progress)
+        result = build_all(inputs or [], name, settings, options)
     if check:
-        terminal.show_check(result)
+        terminal.show_check(result.stale, "The output", complete=not result.errors)
     else:
         terminal.show_build(result)
     if open_page and result.page:
@@ -151,6 +152,9 @@ def card(
     dataset: Annotated[
         str | None, Option(metavar="D", help="For the model-index: the dataset's id on the Hub.")
     ] = None,
+    dataset_config: Annotated[
+        str | None, Option(metavar="C", help="For the model-index: the dataset's config.")
+    ] = None,
     split: Annotated[str | None, Option(metavar="S", help="For the model-index: the split that was evaluated.")] = None,
     weights: Annotated[
         Weights | None, Option(help="Which weights are published. Default: as the run's files say.")
@@ -158,8 +162,11 @@ def card(
     push: Annotated[
         str | None, Option(metavar="REPO_ID", help="Update the card on the Hub, not the local one.")
     ] = None,
+    space: Annotated[bool, Option("--space", help="With --push: serve the HTML from a static Space.")] = False,
+    space_id: Annotated[str | None, Option(metavar="SPACE_ID", help="That Space. Default: the model's id.")] = None,
     create_pr: Annotated[bool, Option("--create-pr", help="With --push: open a pull request.")] = False,
-    dry_run: Annotated[bool, Option("--dry-run", help="Print the card's diff, and write nothing.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Print what would change, and write nothing.")] = False,
+    check: Annotated[bool, Option("--check", help="Write nothing; exit 1 if the card is out of date.")] = False,
     force: Force = False,
 ) -> None:
     """Put the report into a model card."""
@@ -178,8 +185,16 @@ def card(
         create_pr=create_pr,
         dry_run=dry_run,
         force=force,
+        check=check,
+        dataset_config=dataset_config,
+        space=space,
+        space_id=space_id,
     )
-    terminal.show_card(result, dry_run=dry_run)
+    if check:
+        terminal.show_check(result.stale, "The card")
+    else:
+        terminal.show_card(result, dry_run=dry_run)
+    _finish((), flagged=bool(result.stale))
 
 
 @app.command()

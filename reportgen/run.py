@@ -133,6 +133,17 @@ class Damage:
     """The step of the last complete row."""
 
 
+@dataclass(frozen=True)
+class Inputs:
+    """The hashes of the files as they were read, by their names within the run."""
+
+    used: Mapping[str, str] = field(default_factory=dict)
+    passed_over: Mapping[str, str] = field(default_factory=dict)
+    """Those that turned out to add nothing."""
+    reach: int | None = None
+    """No checkpoint up to this step can add to the log."""
+
+
 @dataclass(frozen=True, eq=False)
 class Run:
     """One training run. `name`, `status`, `global_step`, `max_steps` and `series` are the public part."""
@@ -159,3 +170,4 @@ class Run:
     """Where a logged loss of 0.0 was read as NaN."""
     damage: Damage | None = None
     notices: tuple[str, ...] = ()
+    inputs: Inputs = Inputs()

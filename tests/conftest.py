@@ -3,6 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
+from stand_in_hub import StandInHub
 
 from reportgen.cli import main
 
@@ -15,6 +16,12 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def hub():
+    with StandInHub() as server:
+        yield server
 
 
 @pytest.fixture

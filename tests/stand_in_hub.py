@@ -4,24 +4,49 @@ import base64
 import hashlib
 import json
 import re
+import threading
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
 
-class StandInHub(ThreadingHTTPServer):
-    """Serves one model, `owner/model`. `owner/gated` refuses downloads."""
-
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
-        self.files = {}
-        self.downloads = []
-        self.commits = []
-        self.moves_on_after_reading = False
+@dataclass
+class Repository:
+    files: dict = field(default_factory=dict)
+    private: bool = False
+    commits: list = field(default_factory=list)
 
     @property
     def revision(self):
         return hashlib.sha1(repr(sorted(self.files.items())).encode()).hexdigest()
+
+
+class StandInHub(ThreadingHTTPServer):
+    """Serves the model `owner/model`, and the Spaces that are created. `owner/gated` refuses downloads."""
+
+    daemon_threads = True
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.model = Repository()
+        self.spaces = {}
+        self.downloads = []
+        self.mishaps = {}
+        """By a part of the path: what happens to the next such requests. A function may decline to answer."""
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def repository(self, kind, name):
+        if kind == "spaces":
+            return self.spaces.get(name)
+        return self.model if name in ("owner/model", "owner/gated") else None
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -36,50 +61,72 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         if self.command != "HEAD":
             self.wfile.write(body)
+        return True
 
     def do_GET(self):
-        hub, path = self.server, unquote(urlsplit(self.path).path)
-        if info := re.fullmatch(r"/api/models/(owner/(?:model|gated))(?:/revision/(.+))?", path):
-            if info[2] not in (None, "main", "v1", hub.revision):
-                return self.answer(404, X_Error_Code="RevisionNotFound")
-            siblings = [{"rfilename": name, "size": len(data)} for name, data in hub.files.items()]
-            return self.answer(200, {"id": info[1], "sha": hub.revision, "siblings": siblings})
-        if path.startswith("/owner/gated/"):
-            return self.answer(403, X_Error_Code="GatedRepo")
-        if (file := re.fullmatch(rf"/owner/model/resolve/{hub.revision}/(.+)", path)) and file[1] in hub.files:
-            hub.downloads.append(file[1])
-            data = hub.files[file[1]]
-            return self.answer(200, data, ETag=f'"{hashlib.sha1(data).hexdigest()}"', X_Repo_Commit=hub.revision)
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        path = unquote(urlsplit(self.path).path)
+        for part, mishaps in self.server.mishaps.items():
+            if part in path and mishaps and mishaps.pop(0)(self):
+                return None
+        if path == "/api/repos/create":
+            return self.create(json.loads(body))
+        if path == "/api/validate-yaml":
+            return self.answer(200, {})
+        if api := re.fullmatch(r"/api/(models|spaces)/([^/]+/[^/]+)(?:/(\w+)(?:/(.+))?)?", path):
+            repository = self.server.repository(api[1], api[2])
+            if repository:
+                return getattr(self, api[3] or "revision")(repository, api[2], api[4], body)
+        elif file := re.fullmatch(r"/(?:(spaces)/)?([^/]+/[^/]+)/resolve/\w+/(.+)", path):
+            return self.download(self.server.repository(file[1], file[2]), file[2], file[3])
         return self.answer(404, X_Error_Code="RepoNotFound")
 
-    do_HEAD = do_GET
+    do_HEAD = do_POST = do_PUT = do_GET
 
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers["Content-Length"]))
-        if "/preupload/" in self.path:
-            files = [
-                {"path": file["path"], "uploadMode": "regular", "shouldIgnore": False}
-                for file in json.loads(body)["files"]
-            ]
-            return self.answer(200, {"files": files})
-        return (
-            self.commit([json.loads(line) for line in body.splitlines()])
-            if "/commit/" in self.path
-            else self.answer(200, {})
-        )
+    def create(self, wanted):
+        name = f"{wanted['organization']}/{wanted['name']}"
+        if wanted.get("type") == "space":
+            private = bool(wanted.get("private")) or wanted.get("visibility") == "private"
+            self.server.spaces[name] = Repository({"index.html": b"Welcome", "README.md": b""}, private)
+        return self.answer(200, {"url": f"{self.server.url}/{name}"})
 
-    def commit(self, lines):
-        hub, pull_request = self.server, "create_pr=1" in self.path
-        if hub.moves_on_after_reading:
-            hub.files["other.txt"] = b"from someone else"
-        if lines[0]["value"].get("parentCommit", hub.revision) != hub.revision:
+    def revision(self, repository, name, revision, _):
+        if revision not in (None, "main", "v1", repository.revision):
+            return self.answer(404, X_Error_Code="RevisionNotFound")
+        siblings = [{"rfilename": name, "size": len(data)} for name, data in repository.files.items()]
+        info = {"id": name, "sha": repository.revision, "siblings": siblings, "private": repository.private}
+        return self.answer(200, info)
+
+    def settings(self, repository, *_):
+        repository.private = True
+        return self.answer(200, {})
+
+    def download(self, repository, name, file):
+        if name == "owner/gated":
+            return self.answer(403, X_Error_Code="GatedRepo")
+        if file not in repository.files:
+            return self.answer(404, X_Error_Code="EntryNotFound")
+        self.server.downloads.append(file)
+        data = repository.files[file]
+        return self.answer(200, data, ETag=f'"{hashlib.sha1(data).hexdigest()}"', X_Repo_Commit=repository.revision)
+
+    def preupload(self, repository, name, revision, body):
+        files = [
+            {"path": one["path"], "uploadMode": "regular", "shouldIgnore": False} for one in json.loads(body)["files"]
+        ]
+        return self.answer(200, {"files": files})
+
+    def commit(self, repository, name, revision, body):
+        header, *changes = (json.loads(line) for line in body.splitlines())
+        pull_request = "create_pr=1" in self.path
+        if header["value"].get("parentCommit", repository.revision) != repository.revision and not pull_request:
             return self.answer(412, {"error": "A commit has happened since."})
-        hub.commits.append([line["value"]["path"] for line in lines[1:]])
-        for line in [] if pull_request else lines[1:]:
-            if line["key"] == "file":
-                hub.files[line["value"]["path"]] = base64.b64decode(line["value"]["content"])
+        repository.commits.append([change["value"]["path"] for change in changes])
+        for change in [] if pull_request else changes:
+            if change["key"] == "file":
+                repository.files[change["value"]["path"]] = base64.b64decode(change["value"]["content"])
             else:
-                del hub.files[line["value"]["path"]]
-        home = f"{hub.url}/owner/model"
-        answer = {"commitUrl": f"{home}/commit/{hub.revision}", "commitOid": hub.revision}
+                del repository.files[change["value"]["path"]]
+        home = f"{self.server.url}/{name}"
+        answer = {"commitUrl": f"{home}/commit/{repository.revision}", "commitOid": repository.revision}
         return self.answer(200, answer | ({"pullRequestUrl": f"{home}/discussions/1"} if pull_request else {}))

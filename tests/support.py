@@ -85,6 +85,15 @@ def run_command(*arguments, **options):
     return subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", **options)
 
 
+def hub_environment(url):
+    """For a process whose huggingface_hub is to reach only the stand-in."""
+    kept = {
+        name: value for name, value in os.environ.items() if not name.startswith("HF_") and "proxy" not in name.lower()
+    }
+    own = {"HF_ENDPOINT": url, "HF_HOME": str(Path("cache").resolve()), "HF_TOKEN": "made-up"}
+    return kept | own | {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_XET": "1"}
+
+
 def write_pickle(path, data):
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("training_args/data.pkl", data)

@@ -1,26 +1,31 @@
 """With the real Trainer and a tiny random model, on the CPU."""
 
 import json
+import os
 import random
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import matplotlib
 import numpy as np
 import pytest
-from support import missing, tree
+from support import history, hub_environment, missing, tree, write_state
 
 import reportgen
 
 try:
+    import optuna
     import torch
     import transformers
 except ImportError:
-    missing("torch, transformers and accelerate")
+    missing("torch, transformers, accelerate and optuna")
 
 pytestmark = pytest.mark.filterwarnings("ignore:::torch", "ignore:::transformers", "ignore:::accelerate")
 
 
-def make_trainer(*callbacks, **settings):
+def make_trainer(*callbacks, search=False, **settings):
     transformers.set_seed(0)
     config = transformers.BertConfig(
         vocab_size=20, hidden_size=16, num_hidden_layers=1, num_attention_heads=2, intermediate_size=16
@@ -40,8 +45,13 @@ def make_trainer(*callbacks, **settings):
         "disable_tqdm": True,
     }
     arguments = transformers.TrainingArguments(str(Path("model").resolve()), **usual | settings)
-    model = transformers.BertForSequenceClassification(config)
-    return transformers.Trainer(model, arguments, train_dataset=data, eval_dataset=data[:16], callbacks=list(callbacks))
+    config.transformers_version = "4.0.0"
+    model = {"model": transformers.BertForSequenceClassification(config)}
+    if search:
+        model = {"model_init": lambda: transformers.BertForSequenceClassification(config)}
+    return transformers.Trainer(
+        **model, args=arguments, train_dataset=data, eval_dataset=data[:16], callbacks=list(callbacks)
+    )
 
 
 def written():
@@ -60,6 +70,7 @@ def test_the_report_has_the_trainers_numbers_and_a_later_card_sees_the_whole_run
     assert (report["selection"]["value"], report["selection"]["step"]) == (state.best_metric, state.best_global_step)
     assert report["final"][0]["values"]["train_loss"] == outcome.training_loss
     assert report["model"]["architecture"] == "BertForSequenceClassification" and "fp16_scale" not in report["series"]
+    assert report["model"]["transformers_version"] == transformers.__version__
 
     assert f"selected as best (step {state.best_global_step})" in reportgen.card("model").text
     assert [written()[key] for key in ("series", "final", "hyperparameters")] == [
@@ -116,3 +127,44 @@ def test_other_ranks_write_nothing_and_global_state_is_left_alone():
             reportgen.ReportCallback().on_train_end(trainer.args, trainer.state, trainer.control, model=trainer.model)
             assert bool(tree("model")) == is_main
         assert snapshot() == before
+
+
+@pytest.mark.parametrize(("saves", "folder"), [("steps", "run"), ("no", "trial")])
+def test_each_trial_of_a_search_has_its_own_report(caplog, saves, folder):
+    trainer = make_trainer(reportgen.ReportCallback(every_save=True), search=True, max_steps=10, save_strategy=saves)
+    rates = {"learning_rate": [1e-3, 1e-2]}
+    trainer.hyperparameter_search(
+        lambda trial: {name: trial.suggest_categorical(name, values) for name, values in rates.items()},
+        n_trials=2,
+        backend="optuna",
+        sampler=optuna.samplers.GridSampler(rates),
+    )
+    reports = [json.loads(Path(f"model/{folder}-{number}/report/report.json").read_text()) for number in (0, 1)]
+    assert sorted(report["hyperparameters"]["learning_rate"] for report in reports) == rates["learning_rate"]
+    assert "reportgen could not" not in caplog.text
+
+
+PUSHING = """
+from test_callback import make_trainer, reportgen
+pushing = {"push_to_hub": True, "hub_model_id": "owner/model", "hub_always_push": True}
+trainer = make_trainer(reportgen.ReportCallback(every_save=True), **pushing)
+trainer.train()
+assert [job.exception() for job in trainer.push_in_progress.jobs] == [None] * len(trainer.push_in_progress.jobs)
+"""
+
+
+def test_nothing_changes_under_the_trainers_background_push(hub):
+    def pushed_files():
+        return {name: data for name, data in tree("model").items() if name.startswith(("report/", "trainer_state"))}
+
+    def dawdle(_):
+        time.sleep(2)
+        seen.append(pushed_files())
+
+    reportgen.build(write_state(history(fp16_scale=[4, 2]), "model/trainer_state.json"), "model", name="report")
+    earlier, seen = pushed_files(), []
+    hub.mishaps["/preupload/"] = [dawdle] * 3
+    environment = hub_environment(hub.url) | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run([sys.executable, "-c", PUSHING], env=environment, check=True, capture_output=True)
+    assert seen == [earlier] * 3 and "model.safetensors" in hub.model.files
+    assert written()["global_step"] == 30 and not Path("model/_report").exists()

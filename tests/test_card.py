@@ -1,4 +1,5 @@
 import math
+import re
 from pathlib import Path
 
 import pytest
@@ -181,7 +182,8 @@ def test_several_eval_sets(dataset, expected):
         ("---\na: [\n---\n", "not valid YAML"),
         ("---\n- a\n---\n", "not `key: value` lines"),
         ("---\nmodel-index: mine\n---\n", "not a list of models"),
-        ("---\nshared: &r []\nmodel-index: [{name: m, results: *r}]\n---\n", "without YAML aliases"),
+        ("---\nmodel-index: [{name: m, results: &r []}]\nshared: *r\n---\n", "without YAML aliases"),
+        ("Text\n\n```python\nprint(1)\n", "ends inside a block of code"),
     ],
 )
 def test_a_broken_card_gives_an_error_and_no_write(cli, text, cause):
@@ -189,12 +191,6 @@ def test_a_broken_card_gives_an_error_and_no_write(cli, text, cause):
     before = tree(".")
     result = cli("card", "run", "--task", "t", "--dataset", "d")
     assert result.code == 2 and cause in result.err and tree(".") == before
-
-
-def test_markers_quoted_as_code_are_prose():
-    text = "Use `<!-- reportgen:start -->`:\n```\n<!-- reportgen:start -->\n<!-- reportgen:end -->\n```\n"
-    README.write_text(text)
-    assert card().text.startswith(text) and card().diff == ""
 
 
 def test_a_dry_run_prints_the_diff_and_writes_nothing(cli):
@@ -209,3 +205,64 @@ def test_another_readme_gets_the_report_beside_it():
         yaml.safe_load(Path("docs/CARD.md").read_text(encoding="utf-8").split("---\n")[1])["model-index"][0]["name"]
         == "run"
     )
+
+
+def test_an_edit_saved_while_the_report_is_drawn_survives(monkeypatch):
+    README.write_text("Before\n")
+    monkeypatch.setattr("reportgen.charts.export.export", lambda *_, **__: README.write_text("Edited\n") and [])
+    card()
+    assert README.read_text(encoding="utf-8").startswith("Edited\n\n<!-- reportgen:start -->")
+
+
+def test_two_cards_in_one_folder_have_a_report_each():
+    write_state(history(eval_f1=[0.25]), "other/trainer_state.json")
+    for _ in range(2):
+        card()
+        text = reportgen.card("other", readme="run/Small model.md", config=NO_FIGURES).text
+    assert "](report-small-model/report.md)" in text and "](report/report.md)" in README.read_text(encoding="utf-8")
+    assert [Path("run", name, "report.md").read_text()[:5] for name in ("report", "report-small-model")] == [
+        "# run",
+        "# oth",
+    ]
+
+
+def test_the_last_weights_never_get_the_best_ones_scores():
+    write_state([*ROWS, {"step": 35, "train_loss": 1}, {"step": 35, "eval_loss": 0.5}], **BEST)
+    card(**TARGET, weights="last")
+    assert scores()["Loss"] == 0.7
+
+
+def test_an_unfinished_checkpoint_beside_weights_gives_no_score_until_told():
+    Path("run/trainer_state.json").unlink()
+    write_state(ROWS, "run/last-checkpoint/trainer_state.json", max_steps=99)
+    Path("run/model.safetensors").touch()
+    result = card(**TARGET)
+    assert "--weights last" in result.notices[0] and "0.75" not in result.text and "model-index" not in result.text
+    card(**TARGET, weights="last")
+    assert scores()["Accuracy"] == 0.75
+
+
+def test_a_card_lists_no_checks():
+    assert not re.search("checked|Not logged|grad-spike", card().text)
+
+
+@pytest.mark.parametrize(
+    ("change", "says"),
+    [
+        (lambda: README.write_text(README.read_text(encoding="utf-8") + "More prose.", encoding="utf-8"), None),
+        (lambda: README.write_text("Rewritten by the Trainer"), "README.md does not have"),
+        (lambda: write_arguments(seed=1), "training_args.bin is new"),
+        (lambda: Path("run/report/report.html").unlink(), "report.html is missing"),
+    ],
+)
+def test_check(cli, change, says):
+    assert cli("card", "run", "--check").code == 1 and cli("card", "run").code == 0
+    change()
+    before = tree(".")
+    result = cli("card", "run", "--check")
+    assert result.code == bool(says) and (says or "up to date") in result.out and tree(".") == before
+
+
+def test_the_base_model_comes_from_the_card():
+    README.write_text("---\nbase_model:\n- google-bert/bert-base-cased\n---\n")
+    assert reportgen.diagnose("run")["model"] == {"base_model": "google-bert/bert-base-cased"}

@@ -11,7 +11,7 @@ import pytest
 from support import falling, history, run_command, tree, write_arguments, write_state
 
 import reportgen
-from reportgen.commands import fingerprint
+from reportgen.commands import fingerprint, pipeline
 
 ROWS = history(loss=falling(40), eval_wer=[0.5, 0.3])
 
@@ -67,7 +67,7 @@ def use_template(_):
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        (lambda _: write_state(ROWS[:-1]), "report.md was built from other inputs"),
+        (lambda _: write_state(ROWS[:-1]), "report.md was built from other inputs: trainer_state.json changed"),
         (lambda _: write_arguments(seed=1), "other inputs"),
         (lambda _: Path("reportgen.yaml").write_text("notes: new"), "other inputs"),
         (use_template, "other inputs"),
@@ -134,3 +134,109 @@ def test_an_interrupted_build_leaves_whole_files_and_the_next_repairs_it(monkeyp
     Path("output/run/.report.html.reportgen-draft").write_text("left by a kill")
     reportgen.build("run")
     assert tree("output") == tree("clean")
+
+
+def sweep(*names):
+    for name in names:
+        write_state(history(eval_f1=[0.5, ord(name) / 200]), f"runs/{name}/trainer_state.json")
+
+
+def test_a_deleted_run_is_named_and_pruned_with_nothing_else(cli):
+    sweep(*"abc")
+    cli("build", "runs")
+    Path("output/c/mine.txt").write_text("mine")
+    shutil.rmtree("runs/c")
+    assert f"{Path('output/c')} is the report of a run that is gone" in cli("build", "runs").err
+    assert "(c/report.md)" not in Path("output/index.md").read_text() and cli("build", "runs", "--check").code == 1
+    assert cli("build", "runs", "--prune").code == cli("build", "runs", "--check").code == 0
+    assert tree("output/c") == {"mine.txt": b"mine"}
+
+
+@pytest.mark.parametrize("typed", ["runs", "runs/a"])
+def test_the_index_goes_when_one_run_is_left(cli, typed):
+    sweep(*"ab")
+    cli("build", "runs")
+    shutil.rmtree("runs/b")
+    assert "index." in cli("build", typed, "--check").out
+    assert cli("build", typed, "--prune").code == cli("build", typed, "--check").code == 0
+    assert [path.name for path in Path("output").iterdir()] == ["a"]
+
+
+def test_one_run_by_name_prunes_nothing_and_says_that_the_index_is_old(cli):
+    sweep(*"ab")
+    cli("build", "runs")
+    write_state(history(eval_f1=[0.1]), "runs/a/trainer_state.json")
+    assert "is out of date (a changed)" in cli("build", "runs/a", "--prune").err and Path("output/b/report.md").exists()
+
+
+def test_the_index_of_runs_that_all_broke_says_so(cli):
+    sweep(*"ab")
+    cli("build", "runs")
+    for state in Path("runs").glob("*/trainer_state.json"):
+        state.write_text("")
+    assert "index.md was built from other inputs" in cli("build", "runs", "--check").out
+    assert cli("build", "runs").code == 2 and "report.md" not in Path("output/index.md").read_text()
+
+
+def test_another_format_leaves_no_index_of_dead_links(cli):
+    sweep(*"ab")
+    cli("build", "runs")
+    cli("build", "runs", "--format", "json")
+    assert sorted(path.name for path in Path("output").glob("index*")) == ["index.json"]
+
+
+def test_an_emptied_loose_state_is_an_error(cli):
+    write_state(ROWS, "runs/a.json").with_name("b.json").write_text("")
+    result = cli("build", "runs", "--format", "json")
+    assert result.code == 2 and "b.json: is empty" in result.err
+
+
+def test_files_that_added_nothing_do_not_count(cli):
+    for folder in ("run", "run/checkpoint-200", "run/checkpoint-400", "run/last-checkpoint"):
+        write_arguments(write_state(ROWS, f"{folder}/trainer_state.json").parent, seed=1)
+    cli("build", "run")
+    for folder in Path("run").glob("*checkpoint*"):
+        shutil.rmtree(folder)
+    Path("run/README.md").write_text("Prose")
+    assert cli("build", "run", "--check").code == 0
+    write_state([*ROWS, {"step": 500, "loss": 1}], "run/checkpoint-500/trainer_state.json")
+    assert "checkpoint-500/trainer_state.json is new" in cli("build", "run", "--check").out
+
+
+def test_an_input_swapped_during_a_build_leaves_its_report_stale(cli, monkeypatch):
+    state, read_run = write_state(ROWS), pipeline.read_run
+    original = state.read_bytes()
+
+    def read_another(source):
+        write_state(ROWS[:5])
+        run = read_run(source)
+        state.write_bytes(original)
+        return run
+
+    with monkeypatch.context() as patch:
+        patch.setattr(pipeline, "read_run", read_another)
+        cli("build", "run")
+    assert "trainer_state.json changed" in cli("build", "run", "--check").out
+
+
+def test_builds_into_one_folder_do_not_trip_each_other():
+    write_state(ROWS)
+
+    def build(number):
+        return reportgen.build("run", formats="json", config={"title": str(number % 3)}, force=True).errors
+
+    with ThreadPoolExecutor(8) as executor:
+        assert set(executor.map(build, range(80))) == {()}
+    assert sorted(tree("output/run")) == [".reportgen.json", "report.json"]
+
+
+@pytest.mark.parametrize("formats", ["json", "md"])
+def test_a_failed_build_gives_no_claim_on_a_file_it_never_wrote(cli, monkeypatch, formats):
+    write_state([])
+    writes = iter([lambda _: None, None])
+    with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr(os, "fsync", lambda file: next(writes)(file))
+        reportgen.build("run")
+    Path("output/run/report.md").write_text("mine")
+    cli("build", "run", "--format", formats)
+    assert Path("output/run/report.md").read_text() == "mine"

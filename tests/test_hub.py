@@ -1,36 +1,21 @@
 """Through the real huggingface_hub client, in a process of its own, because it reads HF_ENDPOINT on import."""
 
 import json
-import os
 import socket
 import sys
-import threading
+import time
 from pathlib import Path
 
 import pytest
-from stand_in_hub import StandInHub
-from support import history, run_command, tree, write_state
+import yaml
+from stand_in_hub import Repository
+from support import history, hub_environment, run_command, tree, write_state
+
+PUSH = ("card", "run", "--push", "owner/model")
 
 
-@pytest.fixture
-def hub():
-    with StandInHub() as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
-
-
-def command(url, *arguments):
-    kept = {
-        name: value for name, value in os.environ.items() if not name.startswith("HF_") and "proxy" not in name.lower()
-    }
-    own = {
-        "HF_ENDPOINT": url,
-        "HF_HOME": str(Path("cache").resolve()),
-        "HF_TOKEN": "made-up",
-        "HF_HUB_DISABLE_TELEMETRY": "1",
-    }
-    return run_command(*arguments, env=kept | own)
+def command(url, *arguments, **variables):
+    return run_command(*arguments, env=hub_environment(url) | variables)
 
 
 def state(step):
@@ -38,8 +23,8 @@ def state(step):
 
 
 def test_only_the_small_files_of_the_run_are_downloaded(hub):
-    hub.files = {f"checkpoint-{step}/trainer_state.json": state(step) for step in (1, 2, 3, 10)}
-    hub.files |= {
+    hub.model.files = {f"checkpoint-{step}/trainer_state.json": state(step) for step in (1, 2, 3, 10)}
+    hub.model.files |= {
         "model.safetensors": b"0",
         "checkpoint-10/optimizer.pt": b"0",
         "config.json": b'{"model_type": "bert"}',
@@ -52,13 +37,13 @@ def test_only_the_small_files_of_the_run_are_downloaded(hub):
 
 
 def test_a_revision_and_a_subfolder(hub):
-    hub.files = {"trainer_state.json": state(1), "runs/b/trainer_state.json": state(7)}
+    hub.model.files = {"trainer_state.json": state(1), "runs/b/trainer_state.json": state(7)}
     (report,) = json.loads(command(hub.url, "diagnose", "hf://owner/model@v1/runs/b", "--json").stdout)
     assert (report["name"], report["global_step"]) == ("b", 7)
 
 
 def test_each_failure_has_its_own_line(hub):
-    hub.files = {"a/trainer_state.json": state(1)}
+    hub.model.files = {"a/trainer_state.json": state(1)}
     causes = {"owner/gone": "is no model", "owner/gated": "is gated", "owner/model/b": "holds no trainer_state.json",
               "owner/model@v9": "no such revision", "owner": "is no Hub address"}  # fmt: skip
     done = command(hub.url, "build", *(f"hf://{address}" for address in causes))
@@ -82,26 +67,111 @@ def test_a_missing_extra(cli, monkeypatch):
 def test_a_push_updates_the_hubs_card_in_one_commit(hub):
     write_state(history(eval_loss=[0.9, 0.5], grad_norm=[1, 2]))
     Path("run/README.md").write_text("The Trainer's local card")
-    hub.files = {"README.md": b"Edited on the Hub\n", "report/mine.txt": b"mine"}
+    hub.model.files = {"README.md": b"Edited on the Hub\n", "report/mine.txt": b"mine"}
     local = tree("run")
-    assert command(hub.url, "card", "run", "--push", "owner/model", "--dry-run").returncode == 0 and hub.commits == []
-    assert "/commit/" in command(hub.url, "card", "run", "--push", "owner/model").stdout
-    assert hub.files["README.md"].startswith(b"Edited on the Hub\n\n<!-- reportgen:start -->") and tree("run") == local
-    assert {"README.md", "report/report.html", "report/figures/grad-norm.png"} <= set(hub.commits[0])
-    assert "up to date" in command(hub.url, "card", "run", "--push", "owner/model").stdout and len(hub.commits) == 1
+    assert command(hub.url, *PUSH, "--dry-run").returncode == 0 and hub.model.commits == []
+    assert "/commit/" in command(hub.url, *PUSH).stdout
+    assert (
+        hub.model.files["README.md"].startswith(b"Edited on the Hub\n\n<!-- reportgen:start -->")
+        and tree("run") == local
+    )
+    assert {"README.md", "report/report.html", "report/figures/grad-norm.png"} <= set(hub.model.commits[0])
+    assert "up to date" in command(hub.url, *PUSH).stdout and len(hub.model.commits) == 1
     write_state(history(eval_loss=[0.9, 0.4]))
     command(hub.url, "card", "run", "--push", "owner/model")
-    assert "report/figures/grad-norm.png" not in hub.files and "report/mine.txt" in hub.files
+    assert "report/figures/grad-norm.png" not in hub.model.files and "report/mine.txt" in hub.model.files
 
 
 def test_a_pull_request_and_a_hub_that_moved_on(hub):
     write_state([])
-    assert "/discussions/1" in command(hub.url, "card", "run", "--push", "owner/model", "--create-pr").stdout
-    hub.moves_on_after_reading = True
+    assert "/discussions/1" in command(hub.url, *PUSH, "--create-pr").stdout
+    hub.mishaps["/commit/"] = [lambda _: hub.model.files.update({"other.txt": b"from someone else"})]
     done = command(hub.url, "card", "run", "--push", "owner/model")
-    assert done.returncode == 2 and "changed on the Hub" in done.stderr and "README.md" not in hub.files
+    assert done.returncode == 2 and "changed on the Hub" in done.stderr and "README.md" not in hub.model.files
 
 
 def test_nothing_is_sent_without_the_flag(hub):
     write_state([])
-    assert command(hub.url, "card", "run").returncode == 0 and hub.commits == []
+    assert command(hub.url, "card", "run").returncode == 0 and hub.model.commits == []
+
+
+def test_the_models_prefix_and_a_cached_run_offline(hub):
+    hub.model.files = {"trainer_state.json": state(7)}
+    online = command(hub.url, "diagnose", "hf://models/owner/model")
+    offline = command(hub.url, "diagnose", "hf://owner/model", HF_HUB_OFFLINE="1")
+    assert "(step 7)" in online.stdout and offline.stdout == online.stdout and "copy in the cache" in offline.stderr
+
+
+def answering(*answer, **headers):
+    return lambda request: request.answer(*answer, **headers)
+
+
+MISHAPS = {
+    "invalid metadata": ("validate-yaml", answering(400, {"errors": [{"message": "bad license"}]}), "bad license"),
+    "a web page": ("/api/models", answering(200, b"<html>Log in</html>"), "is not the Hub's"),
+    "a reason": ("/commit/", answering(400, {"error": "quota is used up"}), "quota is used up"),
+    "no file list": ("/api/models", answering(200, {"id": "owner/model", "sha": "0" * 40}), "does not list its files"),
+    "silent when read": ("/api/models", lambda _: time.sleep(30), "cannot be reached"),
+    "silent when written": ("/commit/", lambda _: time.sleep(30), "did not answer in time"),
+}
+
+
+@pytest.mark.parametrize(("path", "mishap", "says"), MISHAPS.values(), ids=MISHAPS)
+def test_a_failing_hub_gives_one_line_and_loses_nothing(hub, path, mishap, says):
+    write_state([])
+    hub.model.files, hub.mishaps[path] = {"README.md": b"mine"}, [mishap]
+    done = command(hub.url, *PUSH, HF_HUB_ETAG_TIMEOUT="1")
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1) and says in done.stderr
+    assert hub.model.files == {"README.md": b"mine"}
+
+
+def test_a_latin_1_card_is_named(hub):
+    write_state([])
+    hub.model.files = {"README.md": b"caf\xe9"}
+    assert "is not UTF-8" in command(hub.url, *PUSH).stderr
+
+
+def test_a_rate_limit_is_waited_out(hub):
+    write_state([])
+    hub.mishaps = {path: [answering(429, Retry_After=0)] for path in ("/commit/", "/api/models")}
+    assert command(hub.url, *PUSH).returncode == 0 and len(hub.model.commits) == 1
+
+
+def test_a_checkpoint_that_may_lag_behind_the_weights_gives_no_score(hub):
+    lagging = write_state(history(eval_f1=[0.5]), "scratch.json", max_steps=99).read_bytes()
+    hub.model.files = {"last-checkpoint/trainer_state.json": lagging, "model.safetensors": b"0"}
+    done = command(hub.url, "card", "hf://owner/model", "--readme", "README.md", "--task", "t", "--dataset", "d")
+    assert "--weights last" in done.stderr and "0.5" not in Path("README.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("private", [False, True])
+def test_a_space_serves_the_page_and_the_card_links_to_it(hub, private):
+    write_state(history(eval_f1=[0.5]))
+    hub.model.private = private
+    plan = command(hub.url, *PUSH, "--space", "--dry-run").stdout
+    assert "static Space" in plan and "upload index.html" in plan and "upload report/report.md" in plan
+    assert hub.spaces == {} and hub.model.commits == []
+    assert command(hub.url, *PUSH, "--space").returncode == 0
+    space = hub.spaces["owner/model"]
+    metadata = yaml.safe_load(space.files["README.md"].split(b"---")[1])
+    assert (metadata["sdk"], metadata["models"], space.private) == ("static", ["owner/model"], private)
+    assert space.files["index.html"] == hub.model.files["report/report.html"]
+    assert f"({hub.url}/spaces/owner/model)".encode() in hub.model.files["README.md"]
+    assert command(hub.url, *PUSH, "--space").returncode == 0 and len(space.commits) == len(hub.model.commits) == 1
+    assert command(hub.url, *PUSH, "--space", "--check").returncode == 0
+    write_state(history(eval_f1=[0.7]))
+    assert "spaces/owner/model does not have" in command(hub.url, *PUSH, "--space", "--check").stdout
+
+
+def test_somebodys_space_is_overwritten_only_by_force(hub):
+    write_state([])
+    hub.model.private, hub.spaces["owner/demo"] = True, Repository({"app.py": b"mine"})
+    assert "did not make" in command(hub.url, *PUSH, "--space-id", "owner/demo").stderr and hub.model.commits == []
+    assert command(hub.url, *PUSH, "--space-id", "owner/demo", "--force").returncode == 0
+    assert hub.spaces["owner/demo"].private and "index.html" in hub.spaces["owner/demo"].files
+
+
+def test_a_space_that_fails_leaves_no_dead_link(hub):
+    write_state([])
+    hub.mishaps["/api/repos/create"] = [answering(402, {"error": "no more Spaces"})]
+    assert "no more Spaces" in command(hub.url, *PUSH, "--space").stderr and hub.model.files == {}

@@ -7,7 +7,8 @@ import pytest
 from support import EXAMPLES, diagnosed, falling, history, write_state
 
 import reportgen
-from reportgen.sources import blocks, state_file
+from reportgen.sources import state_file, values
+from reportgen.sources.ledger import Ledger
 from reportgen.sources.source import MAX_STATE_BYTES
 
 CLEAN = (EXAMPLES / "lyrics-lm" / "trainer_state.json").read_text()
@@ -73,7 +74,7 @@ def test_a_file_that_is_no_state_gets_one_line_with_the_cause(cli, contents, cau
 
 def test_limits_are_refused(monkeypatch):
     path = write_state([{"step": 1, "a": 1, "b": 2, "c": 3}])
-    monkeypatch.setattr(blocks, "MAX_SERIES", 2)
+    monkeypatch.setattr(values, "MAX_SERIES", 2)
     with pytest.raises(reportgen.ReportgenError, match="different keys"):
         reportgen.load(path)
     os.truncate(path, MAX_STATE_BYTES + 1)
@@ -194,7 +195,7 @@ def test_a_log_read_in_stretches_equals_one_read_whole(monkeypatch, odd, kept):
     path.write_text(path.read_text()[: int(kept * path.stat().st_size)])
     whole = reportgen.diagnose(path)
     monkeypatch.setattr(state_file, "_STRETCH", 200)
-    assert len(state_file.read_state(path).blocks) > 10 and reportgen.diagnose(path) == whole
+    assert len(state_file.read_state(path, Ledger()).blocks) > 10 and reportgen.diagnose(path) == whole
 
 
 def test_an_error_late_in_a_long_log_names_its_line(monkeypatch):

@@ -15,9 +15,10 @@ from reportgen.analysis.result import Result, find_result
 from reportgen.analysis.schedule import Schedule, schedule_of
 from reportgen.analysis.selection import Selection, find_selection
 from reportgen.analysis.summary import Audit, BatchSize, audit_summary, effective_batch_size
-from reportgen.analysis.weights import Choice, chosen_weights, weights_left
+from reportgen.analysis.weights import chosen_weights, weights_left
 from reportgen.config.schema import Config, Kind, Metrics
 from reportgen.run import Run
+from reportgen.sources.source import Told
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +73,7 @@ def interpret(run: Run, settings: Metrics) -> tuple[Run, MetricSet, Kind]:
     return run, metrics, kind
 
 
-def analyse(run: Run, config: Config, told: Choice | None = None) -> Facts:
+def analyse(run: Run, config: Config, told: Told | None = None) -> Facts:
     """`told` is the user's word on which weights are meant."""
     run, metrics, kind = interpret(run, config.metrics)
     final = describe_finals(run.final, metrics, config.metrics)

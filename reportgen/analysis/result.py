@@ -56,6 +56,8 @@ class Result:
 
 def find_result(weights: Weights, metrics: MetricSet, afterwards: Sequence[Closing], pick_main: PickMain) -> Result:
     """`afterwards` has the scores that an evaluation after training gave these weights."""
+    if not weights.known:
+        return Result(weights, "nothing")
     curves = [metric for metric in metrics.values() if metric.is_score]
     at_step = _scores_at(curves, weights.step)
     known = {score.metric.name for score in at_step}

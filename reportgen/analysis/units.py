@@ -1,5 +1,6 @@
 """Whether a metric that is shown in percent was logged as a fraction."""
 
+import re
 from collections import defaultdict
 from dataclasses import replace
 
@@ -14,6 +15,27 @@ from reportgen.run import Floats
 _LARGEST_TYPICAL_FRACTION = 1.5
 # A wrong character spoils its word, so the CER is never far above the WER.
 _MOST_CER_PER_WER = 2
+# The families whose values people write as fractions or in percent, as they please.
+_SHARES = re.compile(
+    r"wer|cer|ter|eer|der|acc(uracy|uracies)?|f1|precision|recall|em|exact(_match)?|auc|auroc|m?iou|dice|(sacre)?bleu|"
+    r"chrf|meteor|rouge.*|ma[pr](_\d+)?|ap|mrr|ndcg|matthews_correlation|mcc|pearson.*|spearman.*"
+)
+
+
+def in_scale_of(other: float, metric: Metric, value: float) -> float:
+    """The value as a fraction or in percent, whichever another value of that metric is written in."""
+    if not other or not (metric.unit or _SHARES.fullmatch(metric.family or "")):
+        return value
+    largest_fraction = 1 if metric.direction == "max" else _LARGEST_TYPICAL_FRACTION
+    logged_in_percent = metric.unit == "percent" or (not metric.unit and np.abs(metric.finite.values).max() > 1)
+    # Rounded, so that 0.7125 gives 71.25 and no trail of digits.
+    converted = round(value / 100 if logged_in_percent else value * 100, 12)
+    if other in (value, converted):
+        return other
+    if abs(other) > largest_fraction:
+        return value if logged_in_percent else converted
+    # Beside a WER of 0.9%, one of 1.1 is in percent too.
+    return converted if logged_in_percent and abs(value) > largest_fraction else value
 
 
 def with_units(metrics: list[Metric], settings: Metrics) -> list[Metric]:

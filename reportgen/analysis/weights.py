@@ -7,6 +7,7 @@ from typing import Literal
 from reportgen.analysis.closing import Closing
 from reportgen.analysis.selection import Selection
 from reportgen.run import Run
+from reportgen.sources.source import Told
 
 Choice = Literal["best", "last"]
 
@@ -19,10 +20,14 @@ class Weights:
     step: int | None
     assumed: bool = False
     """No file says whether the best checkpoint was loaded at the end."""
+    known: bool = True
+    """False where the log may be behind the weights, so that none of its scores is theirs."""
 
 
-def chosen_weights(run: Run, selection: Selection | None, left: Weights, told: Choice | None) -> Weights:
+def chosen_weights(run: Run, selection: Selection | None, left: Weights, told: Told | None) -> Weights:
     """Those that were `left` after training, unless the user means others."""
+    if told == "unknown":
+        return Weights("last", None, known=False)
     if told == "best" and selection and selection.saved_step is not None:
         return Weights("best", selection.saved_step)
     if told or run.checkpoint_only:

@@ -5,99 +5,160 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from reportgen.analysis.weights import Choice
+from reportgen.commands.fingerprint import differences
 from reportgen.commands.outcome import CardResult
-from reportgen.commands.pipeline import Rendered, examine, render_examined
+from reportgen.commands.pipeline import Examined, examine
 from reportgen.config.schema import Config, Markdown
-from reportgen.errors import ReportgenError, unreadable
-from reportgen.publish import hub
+from reportgen.errors import InputError, ReportgenError
 from reportgen.publish.atomic import write_atomically
-from reportgen.publish.card.model_index import Unwritable, with_result
-from reportgen.publish.card.text import CardText, split_card
-from reportgen.render.formats import card_section
+from reportgen.publish.card.model_index import with_result
+from reportgen.publish.card.place import model_folder, read_card, report_folder
+from reportgen.publish.card.text import split_card
+from reportgen.publish.folder import read_manifest, stale_files
+from reportgen.publish.hub import FOLDER, Remote, model_commit, read_remote, report_files_in
+from reportgen.publish.space import Space, linked_space, read_space
+from reportgen.render.formats import card_section, report_formats
 from reportgen.report.card import make_card_section
+from reportgen.report.report import Report
 from reportgen.sources.requested import requested_run
-from reportgen.sources.source import Source, is_checkpoint
+from reportgen.sources.source import CARD, Source, is_weights
+from reportgen.wording import listing
+
+_ATTEMPTS = 5  # To get the card written between two saves of an editor.
+_OUTDATED_CARD = "does not have the run's current section and scores"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class CardOptions:
     readme: Path | None
     name: str | None
     weights: Choice | None
     push: str | None
+    wants_space: bool
+    space_id: str | None
     create_pr: bool
     dry_run: bool
     force: bool
+    check: bool
+
+
+@dataclass(frozen=True)
+class _Update:
+    """What a run has to say in a card."""
+
+    examined: Examined
+    report: Report
+    config: Config
+    notices: tuple[str, ...]
+
+    def applied(self, before: bytes, where: str, folder: str, space_url: str | None = None) -> tuple[bytes, CardResult]:
+        facts, card = self.examined.facts, split_card(before, where)
+        notices = list(self.notices)
+        if space_url is None and (space_url := linked_space(card.section)):
+            notices.append("The card links to a Space, which is left as it is; add --space to update it too.")
+        section = make_card_section(self.report, facts, self.config, folder, space_url)
+        card = card.with_section(card_section(section, self.config))
+        card, remarks = with_result(card, facts.run.name, facts.result.publishable, self.config.card)
+        old, new = before.decode(errors="replace"), card.encoded().decode(errors="replace")
+        name = Path(where).name
+        diff = difflib.unified_diff(old.splitlines(), new.splitlines(), f"a/{name}", f"b/{name}", lineterm="")
+        return card.encoded(), CardResult(new, "\n".join(diff), None, None, (*notices, *remarks))
 
 
 def update_card(typed: str, config: Config, options: CardOptions) -> CardResult:
-    _check(typed, options)
+    _check_options(typed, options)
     # The section links to both pages, and neither GitHub nor the Hub is known to show an embedded image.
     images = Markdown(images="svg" if config.markdown.images == "svg" else "png")
     config = config.model_copy(update={"formats": ["html", "md", "json"], "markdown": images})
     source = requested_run(typed, options.name or (options.push and options.push.split("/")[-1]), config)
-    folder = _model_folder(Path(typed), source)
-    remote = hub.read_remote(options.push) if options.push else None
-    path = options.readme or folder / hub.CARD
-    before = remote.contents if remote else _read(path)
-    card = split_card(before, f"{options.push}/{hub.CARD}" if remote else str(path))
-    card, rendered = _updated(card, source, config, options.weights)
-
-    after, url = card.encoded(), None
-    if remote and not options.dry_run:
-        url = hub.push(
-            remote, after, rendered.files, rendered.manifest, create_pr=options.create_pr, force=options.force
-        )
-    elif not options.dry_run:
-        rendered.write(path.parent / hub.FOLDER, force=options.force)
-        write_atomically(path.resolve(), after)
-    old, new = (contents.decode(errors="replace") for contents in (before, after))
-    diff = difflib.unified_diff(old.splitlines(), new.splitlines(), f"a/{path.name}", f"b/{path.name}", lineterm="")
-    return CardResult(new, "\n".join(diff), None if remote else path, url, rendered.notices)
+    if options.push is None:
+        path = options.readme or model_folder(Path(typed), source) / CARD
+        return _on_disk(path, _update(source, config, options), options)
+    remote = read_remote(options.push)
+    source = replace(source, weights_in_root=source.weights_in_root or any(map(is_weights, remote.names)))
+    space = read_space(options.space_id or options.push, remote, force=options.force) if options.wants_space else None
+    return _on_the_hub(remote, space, _update(source, config, options), options)
 
 
-def _updated(card: CardText, source: Source, config: Config, told: Choice | None) -> tuple[CardText, Rendered]:
-    """The card with its section and result, and the report, whose notices gain those about the card."""
-    facts, diagnosis = examine(source, config, told)
-    weights = facts.result.weights
-    if told == "best" and weights.choice != "best":
+def _update(source: Source, config: Config, options: CardOptions) -> _Update:
+    examined = examine(replace(source, told=options.weights), config)
+    run, weights = examined.facts.run, examined.facts.result.weights
+    if options.weights == "best" and weights.choice != "best":
         raise ReportgenError(f"{source.name}: records no best checkpoint; leave out --weights best")
-    rendered, report = render_examined(source, facts, diagnosis, config)
-    notices = list(rendered.notices)
-    if weights.assumed:
+    notices = list(run.notices)
+    # The Trainer skips a push while another runs, and may have saved its final model since.
+    log_may_lag = run.from_checkpoint and not run.checkpoint_only and run.status not in ("finished", "early-stopped")
+    if log_may_lag and source.weights_in_root and not options.weights:
+        examined = examine(replace(source, told="unknown"), config)
+        notices.append(
+            f"No score is written: {run.sources[0]} is unfinished, and the weights beside it may be newer. "
+            "If they are that checkpoint's, add --weights last; if they are the best one's, --weights best."
+        )
+    elif weights.assumed:
         notices.append("The best checkpoint is assumed to have been loaded at the end; if not, add --weights last.")
-    card = card.with_section(card_section(make_card_section(report, facts, config), config))
-    try:
-        card = with_result(card, source.name, facts.result.publishable, config.card)
-    except Unwritable as missing:
-        notices.append(f"The model-index is left as it is: {missing}.")
-    return card, replace(rendered, notices=tuple(notices))
+    return _Update(examined, examined.report(config), config, tuple(notices))
 
 
-def _check(typed: str, options: CardOptions) -> None:
+def _on_disk(path: Path, update: _Update, options: CardOptions) -> CardResult:
+    folder = path.parent / report_folder(path)
+    result = replace(update.applied(read_card(path), str(path), folder.name)[1], path=path)
+    if options.check:
+        old, new = read_manifest(folder), update.examined.manifest(update.report, update.config)
+        files = stale_files(folder, old, differences(old.inputs, new.inputs), list(report_formats(update.config)))
+        stale = {str(path): _OUTDATED_CARD} if result.diff else {}
+        return replace(result, stale=stale | {str(file): reason for file, reason in files.items()})
+    if options.dry_run:
+        return result
+    update.examined.render(update.report, update.config).write(folder, force=options.force)
+    # Drawing takes seconds, in which the author may have saved an edit. So the card is read again.
+    for _ in range(_ATTEMPTS):
+        before = read_card(path)
+        after, result = update.applied(before, str(path), folder.name)
+        if write_atomically(path.resolve(), after, replacing=before):
+            return replace(result, path=path)
+    raise InputError(path, "keeps changing, so it was left as it is; run the command again")
+
+
+def _on_the_hub(remote: Remote, space: Space | None, update: _Update, options: CardOptions) -> CardResult:
+    card, result = update.applied(remote.card, f"{remote.repository}/{CARD}", FOLDER, space.url if space else None)
+    if options.check:
+        return replace(result, stale=_stale_on_the_hub(remote, space, update, card))
+    rendered = update.examined.render(update.report, update.config)
+    commit = model_commit(remote, card, rendered.files, rendered.manifest, force=options.force)
+    sent = commit.in_words() if commit else []
+    if space:
+        page = space.commit(rendered.files["report.html"], rendered.manifest.fingerprint)
+        sent = [*space.in_words(page), *sent]
+        if not options.dry_run:
+            space.publish(page)  # First, so that the card cannot link to a Space that failed.
+        result = replace(result, space_url=space.url)
+    if commit and not options.dry_run:
+        result = replace(result, url=commit.push(create_pr=options.create_pr))
+    return replace(result, sent=tuple(sent))
+
+
+def _stale_on_the_hub(remote: Remote, space: Space | None, update: _Update, card: bytes) -> dict[str, str]:
+    stale = {}
+    manifest = update.examined.manifest(update.report, update.config)
+    if card != remote.card:
+        stale[f"{remote.where}/{CARD}"] = _OUTDATED_CARD
+    if not remote.manifest.files or not report_files_in(remote) >= remote.manifest.files.keys():
+        stale[f"{remote.where}/{FOLDER}"] = "is missing, or lacks a file"
+    elif changes := differences(remote.manifest.inputs, manifest.inputs):
+        stale[f"{remote.where}/{FOLDER}"] = f"was built from other inputs: {listing(changes)}"
+    if space and not space.is_built_from(manifest.fingerprint):
+        stale[space.remote.where] = "does not have the current page"
+    return stale
+
+
+def _check_options(typed: str, options: CardOptions) -> None:
     if options.create_pr and not options.push:
         raise ReportgenError("--create-pr needs --push REPO_ID.")
+    if options.wants_space and not options.push:
+        raise ReportgenError("--space needs --push REPO_ID.")
     if options.push and options.readme:
         raise ReportgenError("--push updates the card that is on the Hub; leave out --readme.")
     if typed.startswith("hf://") and not (options.push or options.readme):
         raise ReportgenError(f"{typed}: has no local card; add --readme FILE or --push REPO_ID")
     if options.weights not in (None, "best", "last"):
         raise ReportgenError(f"weights is {options.weights!r}; choose best or last.")
-
-
-def _model_folder(typed: Path, source: Source) -> Path:
-    if typed.is_file():
-        return typed.absolute().parent if is_checkpoint(typed.absolute().parent.name) else typed.parent
-    if is_checkpoint(typed.resolve().name):
-        return typed.resolve()
-    folder = source.place if source.place.is_dir() else source.place.parent
-    return typed if typed.resolve() == folder.resolve() else folder
-
-
-def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except FileNotFoundError:
-        return b""
-    except OSError as error:
-        raise unreadable(path, error) from None

@@ -12,9 +12,9 @@ from reportgen.sources.source import Source
 
 
 def diagnose_run(source: Source, config: Config) -> Overview:
-    facts, diagnosis = examine(source, config)
+    examined = examine(source, config)
     with overflow_allowed():
-        return make_overview(facts, diagnosis)
+        return make_overview(examined.facts, examined.diagnosis)
 
 
 def diagnose_all(inputs: Sequence[str], config: Config) -> Iterator[Overview | ReportgenError]:

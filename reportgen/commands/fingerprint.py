@@ -1,43 +1,81 @@
-"""A hash of everything that decides what a report says. Paths and times are no part of it."""
+"""What a report was built from, and what of that has changed since. Paths and times are no part of it."""
 
 import hashlib
 import json
+from collections.abc import Mapping
 from pathlib import Path
 
 from reportgen.config.schema import Config
+from reportgen.errors import ReportgenError
+from reportgen.publish.manifest import Manifest
 from reportgen.render.template_files import template_files
-from reportgen.sources.source import ARGUMENTS, MAX_STATE_BYTES, Source, short_name
+from reportgen.sources.ledger import hash_on_disk
+from reportgen.sources.source import CARD, STATE, Source, checkpoint_step, is_checkpoint, short_name
 from reportgen.version import __version__
 
+Hashes = dict[str, str]
 
-def settings_fingerprint(config: Config) -> str:
-    """The title and notes reach a report through its Source, and the comparison adds its own settings."""
-    elsewhere = {"runs", "output", "templates", "title", "notes", "comparison", "card"}
-    settings = config.model_dump(mode="json", exclude=elsewhere) | {"formats": sorted(set(config.formats))}
-    return combined(__version__, settings, [(name, text) for name, _, text in template_files(config.templates)])
-
-
-def run_fingerprint(source: Source, settings: str) -> str:
-    files = [(short_name(path), _content_hash(path)) for path in (*source.states, *source.side_files)]
-    return combined(
-        settings, source.name, source.title, source.notes, repr(source.setup), source.checkpoint_only, files
-    )
+_EMPTY_FILE = hashlib.sha256().hexdigest()
 
 
 def combined(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
-def _content_hash(path: Path) -> str | None:
-    """None for a file that reading will refuse, and then explain."""
-    digest = hashlib.sha256()
+def shared_settings(config: Config) -> Hashes:
+    """The title and notes reach a report through its Source, and the comparison adds its own settings."""
+    elsewhere = {"runs", "output", "templates", "title", "notes", "comparison", "card"}
+    settings = config.model_dump(mode="json", exclude=elsewhere) | {"formats": sorted(set(config.formats))}
+    return {
+        "reportgen's version": __version__,
+        "the config": combined(settings),
+        "the templates": combined([(name, text) for name, _, text in template_files(config.templates)]),
+    }
+
+
+def run_settings(source: Source, shared: Hashes) -> Hashes:
+    own = combined(source.name, source.title, source.notes, repr(source.setup), source.checkpoint_only, source.told)
+    return shared | {"the run's name, notes or weights": own}
+
+
+def changed_inputs(source: Source, settings: Hashes, manifest: Manifest) -> list[str]:
+    """Such as `config.json is new`. The run is read only if it has a file whose part in it is unknown."""
+    if manifest.fingerprint is None:
+        return []
+    if not manifest.inputs:  # Release 1.0.0 kept one hash for all of them.
+        return ["reportgen's version changed"]
+    files = {short_name(path): path for path in source.files}
+    recorded = {name: hash_on_disk(path) for name, path in files.items() if name in manifest.inputs}
+    changes = differences(manifest.inputs, settings | recorded)
+    others = [path for name, path in files.items() if name not in manifest.inputs]
+    if changes or all(_adds_nothing(path, manifest) for path in others):
+        return changes
+    from reportgen.sources.reader import read_run  # It needs numpy, which a build with nothing to do can spare.
+
     try:
-        if not path.is_file() or path.stat().st_size > MAX_STATE_BYTES:
-            return None
-        with path.open("rb") as file:
-            while chunk := file.read(2**20):
-                # Git may check text out with other line ends.
-                digest.update(chunk if path.name == ARGUMENTS else chunk.replace(b"\r", b""))
-    except OSError:
-        return None
-    return digest.hexdigest()
+        return differences(manifest.inputs, settings | dict(read_run(source).inputs.used))
+    except ReportgenError:
+        return ["the run cannot be read"]
+
+
+def differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    changed = [f"{name} changed" for name in old if name in new and old[name] != new[name]]
+    return [
+        *changed,
+        *(f"{name} is gone" for name in old if name not in new),
+        *(f"{name} is new" for name in new if name not in old),
+    ]
+
+
+def _adds_nothing(path: Path, manifest: Manifest) -> bool:
+    """As far as the record shows. It mirrors the order in which `sources` tries a run's files."""
+    folder = path.absolute().parent.name
+    if is_checkpoint(folder) and path.name != STATE and path.name in manifest.inputs | manifest.passed_over:
+        return True  # The root's file of that name goes first.
+    step = checkpoint_step(folder)
+    if step is not None and manifest.reach is not None and step <= manifest.reach:
+        superseded = path.name == STATE or any(name.endswith(f"/{path.name}") for name in manifest.inputs)
+        if superseded and (STATE in manifest.inputs or step < manifest.reach):
+            return True
+    digest = hash_on_disk(path)
+    return digest == manifest.passed_over.get(short_name(path)) or (path.name == CARD and digest == _EMPTY_FILE)

@@ -34,6 +34,8 @@ class BuildResult:
     """The pages of the comparison."""
     stale: Mapping[Path, str] = field(default_factory=dict)
     """With `check`, why each file is out of date."""
+    notices: tuple[str, ...] = ()
+    """About the output folder as a whole."""
 
     @property
     def page(self) -> Path | None:
@@ -64,3 +66,8 @@ class CardResult:
     url: str | None
     """The commit or pull request, if one was made."""
     notices: tuple[str, ...]
+    stale: Mapping[str, str] = field(default_factory=dict)
+    """With `check`, why the card or a file of its report is out of date."""
+    sent: tuple[str, ...] = ()
+    """With `push`, a line for each thing that was sent, or with `dry_run` would be."""
+    space_url: str | None = None

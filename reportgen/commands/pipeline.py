@@ -8,8 +8,7 @@ import numpy as np
 
 from reportgen.analysis.comparison import Digest, digest
 from reportgen.analysis.facts import Facts, analyse
-from reportgen.analysis.weights import Choice
-from reportgen.commands.fingerprint import run_fingerprint, settings_fingerprint
+from reportgen.commands.fingerprint import combined, run_settings, shared_settings
 from reportgen.config.schema import Config
 from reportgen.findings.diagnosis import Diagnosis, diagnose
 from reportgen.publish.folder import write_folder
@@ -37,10 +36,38 @@ class Rendered:
         write_folder(folder, self.files, self.manifest, force=force)
 
 
-def examine(source: Source, config: Config, told: Choice | None = None) -> tuple[Facts, Diagnosis]:
+@dataclass(frozen=True)
+class Examined:
+    source: Source
+    facts: Facts
+    diagnosis: Diagnosis
+
+    def report(self, config: Config) -> Report:
+        with overflow_allowed():
+            return make_report(self.facts, self.diagnosis, config, self.source.title, self.source.notes)
+
+    def manifest(self, report: Report, config: Config) -> Manifest:
+        read = self.facts.run.inputs
+        inputs = run_settings(self.source, shared_settings(config)) | dict(read.used)
+        return Manifest(
+            fingerprint=combined(inputs),
+            inputs=inputs,
+            passed_over=dict(read.passed_over),
+            reach=read.reach,
+            headline=report.headline.verdict,
+            findings=self.diagnosis.tally,
+        )
+
+    def render(self, report: Report, config: Config) -> Rendered:
+        with overflow_allowed():
+            files, own_digest = report_files(report, config), digest(self.facts, report.data["result"])
+        return Rendered(files, self.manifest(report, config), self.facts.run.notices, own_digest)
+
+
+def examine(source: Source, config: Config) -> Examined:
     with overflow_allowed():
-        facts = analyse(read_run(source), config, told)
-        return facts, diagnose(facts, config.findings)
+        facts = analyse(read_run(source), config, source.told)
+        return Examined(source, facts, diagnose(facts, config.findings))
 
 
 def digest_run(source: Source, config: Config) -> Digest:
@@ -50,16 +77,5 @@ def digest_run(source: Source, config: Config) -> Digest:
 
 
 def render_run(source: Source, config: Config) -> Rendered:
-    return render_examined(source, *examine(source, config), config)[0]
-
-
-def render_examined(source: Source, facts: Facts, diagnosis: Diagnosis, config: Config) -> tuple[Rendered, Report]:
-    with overflow_allowed():
-        report = make_report(facts, diagnosis, config, source.title, source.notes)
-        files = report_files(report, config)
-        manifest = Manifest(
-            run_fingerprint(source, settings_fingerprint(config)),
-            headline=report.headline.verdict,
-            findings=diagnosis.tally,
-        )
-        return Rendered(files, manifest, facts.run.notices, digest(facts, report.data["result"])), report
+    examined = examine(source, config)
+    return examined.render(examined.report(config), config)

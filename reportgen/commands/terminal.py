@@ -3,9 +3,9 @@
 import shutil
 import sys
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import typer
 
@@ -37,23 +37,28 @@ def show_build(result: BuildResult) -> None:
         say(printable(f"{report.name}: {report.headline} ({tally_in_words(report.findings)}) -> {page}{unchanged}"))
     if result.index:
         say(printable(f"Comparison -> {result.index[0]}"))
+    for notice in result.notices:
+        say(printable(notice), problem=True)
 
 
-def show_check(result: BuildResult) -> None:
-    for path, reason in result.stale.items():
-        say(printable(f"{path} {reason}"))
-    if result.stale:
-        say("The output is out of date; run the same command without --check.", problem=True)
-    elif not result.errors:
-        say("The output is up to date.")
+def show_check(stale: Mapping[Any, str], subject: str, *, complete: bool = True) -> None:
+    for place, reason in stale.items():
+        say(printable(f"{place} {reason}"))
+    if stale:
+        say(f"{subject} is out of date; run the same command without --check.", problem=True)
+    elif complete:
+        say(f"{subject} is up to date.")
 
 
 def show_card(result: CardResult, *, dry_run: bool) -> None:
     for notice in result.notices:
         say(printable(notice), problem=True)
-    if dry_run and result.diff:
-        say(result.diff)
-    elif result.url or (result.diff and result.path):
+    if dry_run and (result.diff or result.sent):
+        say("\n".join(filter(None, [result.diff, *result.sent])))
+        return
+    if result.space_url:
+        say(printable(f"The page is at {result.space_url}"))
+    if result.url or (result.diff and result.path):
         say(printable(f"Updated {result.url or result.path}"))
     else:
         say(printable(f"{result.path or 'The card on the Hub'} is up to date."))

@@ -88,6 +88,7 @@ class Comparison(Section):
 class Card(Section):
     task: str | None
     dataset: str | None
+    dataset_config: str | None
     split: str | None
     figures: Count
 

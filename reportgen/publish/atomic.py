@@ -2,39 +2,58 @@
 
 import os
 import shutil
+import uuid
+from contextlib import suppress
 from pathlib import Path
 
 from reportgen.errors import ReportgenError
 
-
-def draft_of(path: Path) -> Path:
-    """A fixed name, so that the next write or clean-up finds what a kill left behind."""
-    return path.with_name(f".{path.name}.reportgen-draft")
+_DRAFT_SUFFIX = ".reportgen-draft"
+_ATTEMPTS = 20  # Each other build that tidies the same folder can take a draft away once.
 
 
-def write_atomically(path: Path, contents: bytes) -> None:
-    """A file that already has these contents is not touched."""
-    draft = draft_of(path)
+def write_atomically(path: Path, contents: bytes, *, replacing: bytes | None = None) -> bool:
+    """A file that already has these contents is not touched.
+
+    Return False, and write nothing, if the file no longer holds what it is `replacing`.
+    """
     try:
-        draft.unlink(missing_ok=True)
         if path.is_file() and path.read_bytes() == contents:
-            return
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("xb") as file:
-                file.write(contents)
-                file.flush()
-                os.fsync(file.fileno())
-            if path.is_file():
-                shutil.copymode(path, draft)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+            return True
+        for _ in range(_ATTEMPTS - 1):
+            with suppress(FileNotFoundError):
+                return _write(path, contents, replacing)
+        return _write(path, contents, replacing)
     except OSError as error:
         raise unwritable(path, error) from None
+
+
+def remove_drafts(folder: Path) -> None:
+    """Those that a kill left behind."""
+    for draft in folder.glob(f".*{_DRAFT_SUFFIX}"):
+        with suppress(OSError):
+            draft.unlink()
 
 
 def unwritable(path: Path, error: OSError) -> ReportgenError:
     return ReportgenError(
         f"{path}: cannot be written ({error.strerror}); check the folder's permissions and free space"
     )
+
+
+def _write(path: Path, contents: bytes, replacing: bytes | None) -> bool:
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{_DRAFT_SUFFIX}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with draft.open("xb") as file:
+            file.write(contents)
+            file.flush()
+            os.fsync(file.fileno())
+        if path.is_file():
+            shutil.copymode(path, draft)
+            if replacing is not None and path.read_bytes() != replacing:
+                return False
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    return True

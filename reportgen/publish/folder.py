@@ -1,13 +1,13 @@
 """A folder of generated files, kept in step with its manifest."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from reportgen.errors import ReportgenError
-from reportgen.publish.atomic import draft_of, unwritable, write_atomically
-from reportgen.publish.manifest import MANIFEST, Manifest, file_hash, hashes, parse_manifest
+from reportgen.publish.atomic import remove_drafts, unwritable, write_atomically
+from reportgen.publish.manifest import MANIFEST, SUBFOLDERS, Manifest, file_hash, parse_manifest
+from reportgen.wording import listing
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -17,9 +17,10 @@ def read_manifest(folder: Path) -> Manifest:
         return Manifest()
 
 
-def stale_files(folder: Path, fingerprint: str, expected: list[str]) -> dict[Path, str]:
+def stale_files(
+    folder: Path, manifest: Manifest, changed_inputs: Sequence[str], expected: Sequence[str]
+) -> dict[Path, str]:
     """Why each file is out of date; empty if none is. `expected` names the files of a folder that was never built."""
-    manifest = read_manifest(folder)
     reasons = {}
     for name in manifest.files or expected:
         found = _hash_on_disk(folder, name)
@@ -29,34 +30,67 @@ def stale_files(folder: Path, fingerprint: str, expected: list[str]) -> dict[Pat
             reasons[folder / name] = f"has no complete record in {MANIFEST}"
         elif found != manifest.files.get(name):
             reasons[folder / name] = "was edited"
-        elif manifest.fingerprint != fingerprint:
-            reasons[folder / name] = "was built from other inputs"
+        elif changed_inputs:
+            reasons[folder / name] = f"was built from other inputs: {listing(changed_inputs)}"
     return reasons
 
 
 def write_folder(folder: Path, files: Mapping[str, bytes], manifest: Manifest, *, force: bool) -> None:
     """Write the files and the manifest, and remove the files of an earlier build that this one has not."""
-    old, new = read_manifest(folder), hashes(files)
-    on_disk = {name: _hash_on_disk(folder, name) for name in {**old.files, **new}}
-    if links := [path for name in ("figures", "index-figures") if (path := folder / name).is_symlink()]:
-        raise ReportgenError(f"{links[0]}: is a link that leads out of the report's folder; remove it")
-    foreign = [name for name in new if name not in old.files and on_disk[name] not in (None, new[name])]
+    _refuse_links(folder)
+    manifest = manifest.with_files(files)
+    # In this order: another build claims its files before it writes them.
+    on_disk = {name: _hash_on_disk(folder, name) for name in files}
+    old = read_manifest(folder)
+    changed = [name for name in files if on_disk[name] != manifest.files[name]]
+    owned = _owned(folder, old)
+    foreign = [name for name in changed if on_disk[name] and name not in owned]
     if foreign and not force:
         raise ReportgenError(
             f"{folder / foreign[0]}: was not written by reportgen; move it, or overwrite it with --force"
         )
-    changed = [name for name in new if on_disk[name] != new[name]]
+    _remove_all_drafts(folder)
     if changed:
         # Claim the files first, so that after a kill the next build knows them as its own.
-        write_atomically(folder / MANIFEST, Manifest(None, {**new, **old.files}).encoded())
+        write_atomically(folder / MANIFEST, Manifest(files=owned, pending=manifest.files).encoded())
     for name in changed:
         write_atomically(folder / name, files[name])
-    for name, found in on_disk.items():
-        # A file that the user has since replaced is theirs now.
-        if name not in new and (found == old.files[name] or old.fingerprint is None):
+    _remove_own(folder, old, kept=files)
+    write_atomically(folder / MANIFEST, manifest.encoded())
+
+
+def clear_folder(folder: Path) -> None:
+    """Remove what reportgen wrote there, and the folder too if that was all."""
+    _refuse_links(folder)
+    _remove_all_drafts(folder)
+    _remove_own(folder, read_manifest(folder), kept=())
+    _remove(folder / MANIFEST, folder)
+    with suppress(OSError):  # It holds other files.
+        folder.rmdir()
+
+
+def _owned(folder: Path, manifest: Manifest) -> dict[str, str]:
+    """A file that a failed build only meant to write is not ours: the user may have put their own there since."""
+    written = {name: digest for name, digest in manifest.pending.items() if _hash_on_disk(folder, name) == digest}
+    return manifest.files | written
+
+
+def _remove_own(folder: Path, manifest: Manifest, kept: Collection[str]) -> None:
+    """A file that the user has edited or replaced is theirs now."""
+    for name in {*manifest.files, *manifest.pending}.difference(kept):
+        if manifest.wrote(name, _hash_on_disk(folder, name)):
             _remove(folder / name, folder)
-        _remove(draft_of(folder / name), folder)
-    write_atomically(folder / MANIFEST, replace(manifest, files=new).encoded())
+
+
+def _refuse_links(folder: Path) -> None:
+    for name in SUBFOLDERS:
+        if (folder / name).is_symlink():
+            raise ReportgenError(f"{folder / name}: is a link that leads out of the report's folder; remove it")
+
+
+def _remove_all_drafts(folder: Path) -> None:
+    for name in ("", *SUBFOLDERS):
+        remove_drafts(folder / name)
 
 
 def _hash_on_disk(folder: Path, name: str) -> str | None:

@@ -1,62 +1,100 @@
-"""A model's card on the Hub: read at one revision, and updated against it in one commit."""
+"""A repository on the Hub: read at one revision, and updated against it in one commit."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from reportgen.errors import InputError
-from reportgen.publish.manifest import MANIFEST, Manifest, hashes, parse_manifest
-from reportgen.sources.hub import hub_client
+from reportgen.publish.manifest import MANIFEST, Manifest, parse_manifest
+from reportgen.sources.hub_client import ask, file_sizes, send, timeout
+from reportgen.sources.source import CARD
 
-CARD = "README.md"
 FOLDER = "report"
 
 
 @dataclass(frozen=True)
-class RemoteCard:
+class Remote:
     repository: str
-    revision: str | None
-    contents: bytes
-    manifest: Manifest
-    report_files: frozenset[str]
+    kind: str
+    """`model` or `space`."""
+    revision: str | None = None
+    private: bool = False
+    names: frozenset[str] = frozenset()
+    card: bytes = b""
+    manifest: Manifest = field(default_factory=Manifest)
+
+    @property
+    def where(self) -> str:
+        return f"spaces/{self.repository}" if self.kind == "space" else self.repository
 
 
-def read_remote(repository: str) -> RemoteCard:
-    with hub_client(repository) as hub:
-        info = hub.model_info(repository)
-        names = {file.rfilename for file in info.siblings or []}
-        card, manifest = (
-            Path(str(hub.hf_hub_download(repository, name, revision=info.sha))).read_bytes() if name in names else b""
-            for name in (CARD, f"{FOLDER}/{MANIFEST}")
+@dataclass(frozen=True)
+class Commit:
+    remote: Remote
+    uploads: Mapping[str, bytes]
+    deletions: Sequence[str] = ()
+
+    def in_words(self) -> list[str]:
+        where = self.remote.where
+        uploads = [f"{where}: upload {name} ({len(contents):,} bytes)" for name, contents in self.uploads.items()]
+        return [*uploads, *(f"{where}: delete {name}" for name in self.deletions)]
+
+    def push(self, *, create_pr: bool = False) -> str:
+        """Return the address of the commit or pull request."""
+        from huggingface_hub import CommitOperationAdd, CommitOperationDelete
+
+        commit = send(
+            self.remote.where,
+            lambda hub: hub.create_commit(
+                self.remote.repository,
+                [
+                    *(CommitOperationAdd(name, contents) for name, contents in self.uploads.items()),
+                    *map(CommitOperationDelete, self.deletions),
+                ],
+                repo_type=self.remote.kind,
+                commit_message="Update the training report",
+                parent_commit=self.remote.revision,
+                create_pr=create_pr,
+            ),
         )
-    in_folder = frozenset(name.removeprefix(f"{FOLDER}/") for name in names if name.startswith(f"{FOLDER}/"))
-    return RemoteCard(repository, info.sha, card, parse_manifest(manifest), in_folder)
+        return commit.pr_url or commit.commit_url
 
 
-def push(
-    remote: RemoteCard, card: bytes, files: Mapping[str, bytes], manifest: Manifest, *, create_pr: bool, force: bool
-) -> str | None:
-    """Return the address of the commit or pull request, or None if the Hub has all of this already."""
-    manifest = replace(manifest, files=hashes(files))
-    if card == remote.contents and manifest == remote.manifest and remote.report_files >= files.keys():
+def read_remote(repository: str, kind: str = "model") -> Remote:
+    where = Remote(repository, kind).where
+    info = ask(where, lambda hub: hub.repo_info(repository, repo_type=kind, timeout=timeout()))
+    names = frozenset(file_sizes(info, where))
+
+    def contents(name: str) -> bytes:
+        if name not in names:
+            return b""
+        path = ask(where, lambda hub: hub.hf_hub_download(repository, name, repo_type=kind, revision=info.sha))
+        return Path(str(path)).read_bytes()
+
+    manifest = contents(MANIFEST if kind == "space" else f"{FOLDER}/{MANIFEST}")
+    return Remote(repository, kind, info.sha, bool(info.private), names, contents(CARD), parse_manifest(manifest))
+
+
+def model_commit(
+    remote: Remote, card: bytes, files: Mapping[str, bytes], manifest: Manifest, *, force: bool
+) -> Commit | None:
+    """None if the Hub has all of this already."""
+    manifest = manifest.with_files(files)
+    present = report_files_in(remote)
+    if card == remote.card and manifest == remote.manifest and present >= files.keys():
         return None
-    foreign = sorted((remote.report_files & files.keys()) - remote.manifest.files.keys())
+    foreign = sorted((present & files.keys()) - remote.manifest.files.keys())
     if foreign and not force:
         reason = f"has a {FOLDER}/{foreign[0]} that reportgen did not write; overwrite it with --force"
         raise InputError(remote.repository, reason)
+    try:
+        card.decode()
+    except UnicodeDecodeError:
+        raise InputError(f"{remote.repository}/{CARD}", "is not UTF-8, which the Hub needs; save it as UTF-8") from None
     uploads = {f"{FOLDER}/{name}": contents for name, contents in {**files, MANIFEST: manifest.encoded()}.items()}
-    outdated = sorted((remote.report_files & remote.manifest.files.keys()) - files.keys())
-    with hub_client(remote.repository) as hub:
-        from huggingface_hub import CommitOperationAdd, CommitOperationDelete
+    outdated = sorted((present & remote.manifest.files.keys()) - files.keys())
+    return Commit(remote, {CARD: card, **uploads}, [f"{FOLDER}/{name}" for name in outdated])
 
-        commit = hub.create_commit(
-            remote.repository,
-            [
-                *(CommitOperationAdd(name, contents) for name, contents in {CARD: card, **uploads}.items()),
-                *(CommitOperationDelete(f"{FOLDER}/{name}") for name in outdated),
-            ],
-            commit_message="Update the training report",
-            parent_commit=remote.revision,
-            create_pr=create_pr,
-        )
-    return commit.pr_url or commit.commit_url
+
+def report_files_in(remote: Remote) -> set[str]:
+    return {name.removeprefix(f"{FOLDER}/") for name in remote.names if name.startswith(f"{FOLDER}/")}

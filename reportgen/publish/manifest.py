@@ -4,46 +4,71 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 MANIFEST = ".reportgen.json"
-SCHEMA = 1
+SUBFOLDERS = ("figures", "index-figures")
 
 # A manifest is committed with its report, so it is no authority on which paths may be removed.
 _OWN_PATH = re.compile(r"(report|index)\.(html|md|json)|(index-)?figures/[a-z0-9-]+\.(png|svg)")
+_BINARY = (".png",)
 
 
-@dataclass(frozen=True)
-class Manifest:
+class Manifest(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    version: Literal[1] = Field(default=1, alias="schema")
     fingerprint: str | None = None
-    """Of the inputs. None while a build is under way."""
-    files: Mapping[str, str] = field(default_factory=dict)
+    """Of `inputs`. None while a build is under way."""
+    files: dict[str, str] = {}
     """The hash of each file, by its path in the folder."""
+    pending: dict[str, str] = {}
+    """The same for what a build that is under way means to write."""
+    inputs: dict[str, str] = {}
+    """The hash of each file and setting that the folder was built from. For a comparison, also of each run."""
+    passed_over: dict[str, str] = {}
+    reach: int | None = None
+    """These two tell, without reading the run, that a file adds nothing to it."""
+    side_by_side: bool = False
+    """Whether a comparison's runs lay in one folder, under their own names."""
     headline: str = ""
-    findings: Mapping[str, int] = field(default_factory=dict)
+    findings: dict[str, int] = {}
     """With the headline, what a skipped run's line on the terminal needs."""
 
+    @field_validator("files", "pending")
+    @classmethod
+    def _only_own_paths(cls, files: dict[str, str]) -> dict[str, str]:
+        return {name: digest for name, digest in files.items() if _OWN_PATH.fullmatch(name)}
+
     def encoded(self) -> bytes:
-        return (json.dumps({"schema": SCHEMA, **asdict(self)}, indent=2) + "\n").encode()
+        # Release 1.0.0 needs these, whatever their values.
+        fields: dict[str, object] = {
+            "schema": 1,
+            "fingerprint": self.fingerprint,
+            "files": {},
+            "headline": "",
+            "findings": {},
+        }
+        return (json.dumps(fields | self.model_dump(exclude_defaults=True), indent=2) + "\n").encode()
+
+    def with_files(self, files: Mapping[str, bytes]) -> "Manifest":
+        return self.model_copy(update={"files": {name: file_hash(name, files[name]) for name in sorted(files)}})
+
+    def wrote(self, name: str, digest: str | None) -> bool:
+        """Whether a file with this hash is as reportgen left it."""
+        return digest is not None and digest in (self.files.get(name), self.pending.get(name))
 
 
 def parse_manifest(contents: bytes) -> Manifest:
     """One that cannot be understood owns nothing, which means a rebuild."""
     try:
-        stored = json.loads(contents)
-        files = {name: str(digest) for name, digest in stored["files"].items() if _OWN_PATH.fullmatch(name)}
-        findings = {str(severity): int(amount) for severity, amount in stored["findings"].items()}
-        return Manifest(
-            stored["fingerprint"] if stored["schema"] == SCHEMA else None, files, str(stored["headline"]), findings
-        )
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError):
+        return Manifest.model_validate(json.loads(contents))
+    except (ValidationError, ValueError, RecursionError):
         return Manifest()
 
 
 def file_hash(name: str, contents: bytes) -> str:
     """Git may check text out with other line ends, which is no edit."""
-    return hashlib.sha256(contents if name.endswith(".png") else contents.replace(b"\r", b"")).hexdigest()
-
-
-def hashes(files: Mapping[str, bytes]) -> dict[str, str]:
-    return {name: file_hash(name, files[name]) for name in sorted(files)}
+    return hashlib.sha256(contents if name.endswith(_BINARY) else contents.replace(b"\r", b"")).hexdigest()

@@ -19,14 +19,18 @@ class CardSection:
     weights: str
     scores: Table
     figures: list[Figure]
+    folder: str
+    """That of the full report, from the card's."""
+    space_url: str | None
 
 
-def make_card_section(report: Report, facts: Facts, config: Config) -> CardSection:
+def make_card_section(report: Report, facts: Facts, config: Config, folder: str, space_url: str | None) -> CardSection:
     scores = dict(facts.result.publishable)
     rows = [_row(metric, scores[metric]) for metric in facts.in_order(scores)[:_MOST_SCORES]]
     table = Table("Results", headings("Metric", result_heading(facts), "Best in the run", "Best step"), rows)
-    figures = report.figures[: config.card.figures]
-    return CardSection(report, weights_in_words(facts), without_empty_columns(table), figures)
+    # Their descriptions have scores in them.
+    figures = report.figures[: config.card.figures] if facts.result.weights.known else []
+    return CardSection(report, weights_in_words(facts), without_empty_columns(table), figures, folder, space_url)
 
 
 def _row(metric: Metric, value: float) -> list[Cell]:

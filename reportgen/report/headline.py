@@ -82,7 +82,7 @@ def _training_tiles(facts: Facts) -> list[Tile]:
     if result.basis == "training" and result.main:
         return [_training_tile(result.main.metric, result.main.value, result.scored_at or 0, facts)]
     progress = metrics.reward if facts.kind == "reinforcement" else metrics.loss
-    if progress is None:
+    if progress is None or not result.weights.known:
         return []
     step, value = progress.series.point(-1)
     return [_training_tile(progress, value, step, facts)]

@@ -42,6 +42,8 @@ def result_heading(facts: Facts) -> str:
 def weights_in_words(facts: Facts) -> str:
     """Which weights the result is of, and where their values come from."""
     result, weights = facts.result, facts.result.weights
+    if not weights.known:
+        return "No file says which step the published weights are from."
     step = "" if weights.step is None else f" (step {whole(weights.step)})"
     if weights.assumed:
         which = f"The weights are assumed to be the best checkpoint's{step}; no file confirms that it was loaded."

@@ -55,6 +55,8 @@ def _ending(run: Run) -> str:
 
 def _result(facts: Facts) -> str:
     result, main = facts.result, facts.result.main
+    if not result.weights.known:
+        return ", but the published weights may be newer than this log, which has no score for them"
     if main is None:
         return ", with no finite loss or score at any step"
     if result.basis == "training":

@@ -11,21 +11,11 @@ from typing import Any
 import numpy as np
 
 from reportgen.run import Floats, Ints
-from reportgen.sources.values import MAX_COUNT, as_number
+from reportgen.sources.values import MAX_COUNT, as_number, check_series_count
 
-MAX_SERIES = 10_000
 STEP_KEYS = ("step", "global_step", "train/global_step")
 
 Row = dict[str, Any]
-
-
-class TooManySeries(Exception):
-    pass
-
-
-def check_series_count(count: int) -> None:
-    if count > MAX_SERIES:
-        raise TooManySeries
 
 
 @dataclass(frozen=True, eq=False)

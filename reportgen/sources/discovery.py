@@ -10,7 +10,7 @@ from pathlib import Path
 from reportgen.config.schema import RunEntry
 from reportgen.errors import InputError, unreadable
 from reportgen.sources.naming import told_apart
-from reportgen.sources.source import STATE, Source, is_checkpoint, is_side_file, newest_checkpoints
+from reportgen.sources.source import STATE, Source, is_checkpoint, is_side_file, is_weights, newest_checkpoints
 
 # The Trainer sorts its keys, which puts log_history within the first few hundred bytes.
 _SNIFFED_BYTES = 64 * 1024
@@ -59,15 +59,19 @@ def _labelled(source: Source, entry: RunEntry, *, alone: bool) -> Source:
         name = f"{entry.name}-{source.name}"
     if entry.title and not alone:
         title = f"{entry.title}: {source.name}"
-    return replace(source, name=name, title=title, notes=entry.notes, named_by_user=bool(entry.name))
+    is_direct = alone and (entry.path.startswith("hf://") or absolute(Path(entry.path)).is_relative_to(source.place))
+    is_direct = is_direct and not (glob.has_magic(entry.path) and not os.path.lexists(entry.path))
+    return replace(
+        source, name=name, title=title, notes=entry.notes, named_by_user=bool(entry.name), named_directly=is_direct
+    )
 
 
 def _runs_at(typed: str) -> list[Source]:
     if typed.startswith("hf://"):
         from reportgen.sources.hub import download
 
-        folder, name = download(typed)
-        found = _runs_in(folder)
+        folder, name, folders_with_weights = download(typed)
+        found = [replace(run, weights_in_root=run.place in folders_with_weights) for run in _runs_in(folder)]
         return [replace(run, name=name) if run.place in (folder, folder.parent) else run for run in found]
     path = Path(typed)
     if path.is_dir():
@@ -85,12 +89,18 @@ def _runs_at(typed: str) -> list[Source]:
 
 def _runs_among(matches: list[Path]) -> list[Source]:
     runs = [run for match in matches if match.is_dir() for run in _runs_in(match)]
-    return runs + [_file_run(match) for match in matches if match.name == STATE or _holds_log(match)]
+    return runs + [
+        _file_run(match) for match in matches if match.name == STATE or _holds_log(match) or _was_emptied(match)
+    ]
 
 
 def _runs_in(top: Path) -> list[Source]:
-    loose = [_file_run(path) for path in sorted(top.iterdir()) if path.name != STATE and _holds_log(path)]
-    return [*_folder_runs(top, set()), *loose]
+    in_folders = list(_folder_runs(top, set()))
+    files = [path for path in sorted(top.iterdir()) if path.name != STATE]
+    loose = [path for path in files if _holds_log(path)]
+    if loose or not in_folders:
+        loose = sorted([*loose, *filter(_was_emptied, files)])
+    return [*in_folders, *map(_file_run, loose)]
 
 
 def _folder_runs(folder: Path, visited: set[Path]) -> Iterator[Source]:
@@ -105,7 +115,15 @@ def _folder_runs(folder: Path, visited: set[Path]) -> Iterator[Source]:
     if states := tuple(home / STATE for home in homes if (home / STATE).exists()):
         place = _run_folder(folder)
         side_files = tuple(file for home in homes for file in _side_files(home))
-        yield Source(place.name, place, states, side_files, checkpoint_only=place != absolute(folder))
+        has_weights = any(is_weights(path.name) for path in folder.iterdir())
+        yield Source(
+            place.name,
+            place,
+            states,
+            side_files,
+            checkpoint_only=place != absolute(folder),
+            weights_in_root=has_weights,
+        )
     for name in children:
         if not is_checkpoint(name):
             yield from _folder_runs(folder / name, visited)
@@ -132,8 +150,20 @@ def _side_files(folder: Path) -> tuple[Path, ...]:
 
 
 def _holds_log(path: Path) -> bool:
-    if path.suffix.lower() not in (".json", ".txt") or not (os.access(path, os.R_OK) and path.is_file()):
+    return path.suffix.lower() in (".json", ".txt") and '"log_history"' in (_head(path) or "")
+
+
+def _was_emptied(path: Path) -> bool:
+    """Among loose states, one that lost its log must give an error, and not drop out of the build."""
+    if path.suffix.lower() != ".json" or path.name == STATE or is_side_file(path.name) or _holds_log(path):
         return False
+    head = _head(path)
+    return head is not None and (not head.strip("\0 \t\r\n") or '"best_model_checkpoint"' in head)
+
+
+def _head(path: Path) -> str | None:
+    if not (os.access(path, os.R_OK) and path.is_file()):
+        return None
     with path.open("rb") as file:
         head = file.read(_SNIFFED_BYTES)
-    return '"log_history"' in head.decode(json.detect_encoding(head), "replace")
+    return head.decode(json.detect_encoding(head), "replace")

@@ -9,11 +9,11 @@ from itertools import compress
 import numpy as np
 
 from reportgen.run import Final, Flags, Floats, Ints, Series
-from reportgen.sources.blocks import STEP_KEYS, Block, check_series_count
+from reportgen.sources.blocks import STEP_KEYS, Block
 from reportgen.sources.keys import EPOCH_KEYS, bare, eval_prefixes
 from reportgen.sources.log import Log
 from reportgen.sources.timeline import Timeline, place_rows
-from reportgen.sources.values import as_finite, numbers_in
+from reportgen.sources.values import as_finite, check_series_count, numbers_in
 from reportgen.wording import count, listing, shortened
 
 
@@ -100,6 +100,7 @@ def _pieces(block: Block, on_curve: Flags, skipped: set[str]) -> Iterator[tuple[
         for position, logged in zip(positions.tolist(), compress(block.others[key], on_curve), strict=True):
             for name, value in numbers_in({key: logged}, skipped).items():
                 entries[name][position] = value
+            check_series_count(len(entries))
         for name, found in entries.items():
             yield name, _Piece(np.array(list(found), dtype=np.int64), np.array(list(found.values())), prefixes.get(key))
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from reportgen.errors import InputError
 from reportgen.run import Run
+from reportgen.sources.ledger import Ledger
 from reportgen.sources.log import Log
 from reportgen.sources.log_run import read_log_run
 from reportgen.sources.source import Source, checkpoint_step, is_checkpoint, short_name
@@ -44,7 +45,7 @@ class Launch:
     notices: list[str] = field(default_factory=list)
 
 
-def latest_launch(source: Source) -> Launch:
+def latest_launch(source: Source, ledger: Ledger) -> Launch:
     """The state that reaches furthest, except that a finished root yields only to a checkpoint that continues it."""
     best: _Candidate | None = None
     errors, foreign = [], []
@@ -54,7 +55,7 @@ def latest_launch(source: Source) -> Launch:
         if best and at_most is not None and (at_most, True) <= best.reach:
             continue
         try:
-            candidate = _Candidate(path, *read_log_run(path, source.name))
+            candidate = _Candidate(path, *read_log_run(path, source.name, ledger))
         except InputError as error:
             errors.append(error)
             troubles[path] = error.reason.partition(";")[0]
@@ -69,6 +70,7 @@ def latest_launch(source: Source) -> Launch:
             best = candidate
     if best is None:
         raise errors[0]
+    ledger.use(best.path, *troubles, *foreign)
     return Launch(best.path, best.run, foreign, _notices(best, troubles, foreign))
 
 

@@ -4,19 +4,19 @@ from pathlib import Path
 
 from reportgen.errors import InputError
 from reportgen.run import Damage, Run, Summary
-from reportgen.sources.blocks import MAX_SERIES, TooManySeries
 from reportgen.sources.header import counts_epochs, read_header, read_status
 from reportgen.sources.history import History, read_history
 from reportgen.sources.keys import bare
+from reportgen.sources.ledger import Ledger
 from reportgen.sources.log import Log
 from reportgen.sources.source import short_name
 from reportgen.sources.state_file import read_state
-from reportgen.sources.values import as_finite, as_positive, as_step
+from reportgen.sources.values import MAX_SERIES, TooManySeries, as_finite, as_positive, as_step
 
 
-def read_log_run(path: Path, name: str) -> tuple[Log, Run]:
+def read_log_run(path: Path, name: str, ledger: Ledger) -> tuple[Log, Run]:
     try:
-        log = read_state(path)
+        log = read_state(path, ledger)
         return log, _run(log, read_history(log), name, short_name(path))
     except TooManySeries:
         raise InputError(path, f"logs more than {MAX_SERIES:,} different keys, which is the limit") from None

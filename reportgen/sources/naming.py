@@ -10,7 +10,7 @@ from reportgen.wording import printable
 
 _FORBIDDEN = re.compile(r'[<>:"/\\|?*]+')
 # Windows' device names, and what the comparison writes beside the runs.
-_RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|index\.(html|md)|index-figures", re.IGNORECASE)
+_RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|index\.(html|md|json)|index-figures|paper", re.IGNORECASE)
 _MAX_BYTES = 150
 
 

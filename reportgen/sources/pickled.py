@@ -50,13 +50,16 @@ class _InertUnpickler(pickle.Unpickler):
         return None
 
 
-def read_arguments(path: Path) -> dict[str, Any]:
+def read_arguments(contents: bytes, path: Path) -> dict[str, Any]:
     try:
-        with zipfile.ZipFile(path) as archive:
-            member = next(name for name in archive.namelist() if name.endswith("data.pkl"))
+        with zipfile.ZipFile(io.BytesIO(contents)) as archive:
+            member = next(member for member in archive.infolist() if member.filename.endswith("data.pkl"))
+            # zipfile unpacks other methods, such as LZMA, with no limit on the size.
+            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise zipfile.BadZipFile
             with archive.open(member) as file:
                 data = file.read(MAX_PICKLE_BYTES + 1)
-    except (OSError, zipfile.BadZipFile, zlib.error, StopIteration, RuntimeError, EOFError):
+    except (OSError, zipfile.BadZipFile, zlib.error, StopIteration, RuntimeError, EOFError, ValueError, OverflowError):
         raise InputError(path, "is not an archive written by torch.save") from None
     if len(data) > MAX_PICKLE_BYTES:
         raise InputError(path, f"is larger than the limit of {MAX_PICKLE_BYTES // 1024**2} MiB")

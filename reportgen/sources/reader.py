@@ -3,9 +3,10 @@
 from dataclasses import replace
 from pathlib import Path
 
-from reportgen.run import RATE_ROUNDING, VALUE_ROUNDING, Final, Run
+from reportgen.run import RATE_ROUNDING, VALUE_ROUNDING, Final, Inputs, Run
 from reportgen.sources.launches import Launch, latest_launch
-from reportgen.sources.side_files import read_results, read_setup
+from reportgen.sources.ledger import Ledger
+from reportgen.sources.side_files import SideFiles
 from reportgen.sources.source import Source, is_checkpoint
 from reportgen.sources.values import as_positive
 from reportgen.wording import number
@@ -14,18 +15,25 @@ _EPOCH_ROUNDING = 0.0051  # Before 4.40 a results file has the epoch with 2 deci
 
 
 def read_run(source: Source) -> Run:
-    launch = latest_launch(source)
-    notices = list(launch.notices)
+    ledger = Ledger()
+    launch = latest_launch(source, ledger)
+    side_files = SideFiles(ledger, list(launch.notices))
     results_files, setup_files = _own_side_files(source, launch)
-    results = _of_this_launch(read_results(results_files, notices), launch.run, notices)
+    results = _of_this_launch(side_files.results(results_files), launch.run, side_files.notices)
     run = replace(launch.run, final=(*launch.run.final, *results))
+    setup = source.setup or side_files.setup(setup_files)
     return replace(
         run,
         eval_sizes=_eval_sizes(run),
-        setup=source.setup or read_setup(setup_files, notices),
+        setup=setup,
         from_checkpoint=is_checkpoint(launch.path.absolute().parent.name),
         checkpoint_only=source.checkpoint_only,
-        notices=(*run.notices, *notices),
+        notices=(*run.notices, *side_files.notices),
+        inputs=Inputs(
+            used={name: ledger.hashes[name] for name in sorted(ledger.used)},
+            passed_over={name: ledger.hashes[name] for name in sorted(ledger.hashes.keys() - ledger.used)},
+            reach=None if run.damage else run.global_step,
+        ),
     )
 
 

@@ -18,6 +18,8 @@ def requested_runs(inputs: Sequence[str], name: str | None, config: Config) -> t
     sources, failures = discover([_named(entry, name) for entry in entries])
     if name and len(sources) > 1:
         raise ReportgenError(f"--name needs one run, not {len(sources)}; name them under `runs:` in the config.")
+    if not inputs:
+        sources = [replace(source, named_directly=False) for source in sources]
     return [with_config_text(source, config, alone=len(sources) + len(failures) == 1) for source in sources], failures
 
 

@@ -1,6 +1,7 @@
 """The files beside a state. One that cannot be read costs a notice, never the report."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -8,41 +9,81 @@ from pydantic_core import from_json
 
 from reportgen.errors import InputError
 from reportgen.run import Final, Setup
+from reportgen.sources.card_file import base_model_in
 from reportgen.sources.keys import eval_prefixes
+from reportgen.sources.ledger import Ledger
 from reportgen.sources.pickled import read_arguments
 from reportgen.sources.setup import make_setup
-from reportgen.sources.source import ARGUMENTS, MAX_SIDE_BYTES, RESULTS_SUFFIX, SETUP_FILES
-from reportgen.sources.state_file import read_text
-from reportgen.sources.values import as_finite, numbers_in
+from reportgen.sources.source import (
+    ADAPTER_CONFIG,
+    ARGUMENTS,
+    CARD,
+    MAX_SIDE_BYTES,
+    MODEL_CONFIG,
+    RESULTS_SUFFIX,
+    short_name,
+)
+from reportgen.sources.state_file import decoded
+from reportgen.sources.values import MAX_SERIES, TooManySeries, as_finite, numbers_in
 
 
-def read_results(files: Sequence[Path], notices: list[str]) -> list[Final]:
-    results = []
-    for path in files:
-        if path.name.endswith(RESULTS_SUFFIX):
-            values = numbers_in(_contents(path, notices), set())
-            epoch = as_finite(values.pop("epoch", None))
-            if values:
-                results.append(Final(path.name, values, eval_prefixes(values), epoch))
-    return results
+@dataclass
+class SideFiles:
+    ledger: Ledger
+    notices: list[str] = field(default_factory=list)
 
+    def results(self, files: Sequence[Path]) -> list[Final]:
+        results = []
+        for path in files:
+            if path.name.endswith(RESULTS_SUFFIX) and (values := self._numbers(path)):
+                epoch = as_finite(values.pop("epoch", None))
+                if values:
+                    results.append(Final(path.name, values, eval_prefixes(values), epoch))
+        return results
 
-def read_setup(files: Sequence[Path], notices: list[str]) -> Setup:
-    """Of files with the same name, the first is used."""
-    paths = [next((path for path in files if path.name == name), None) for name in SETUP_FILES]
-    return make_setup(*(_contents(path, notices) if path else {} for path in paths))
+    def setup(self, files: Sequence[Path]) -> Setup:
+        """Of files with the same name, the first is used."""
+        paths = {path.name: path for path in reversed(files)}
+        arguments, model, adapter = (
+            self._contents(paths.get(name)) for name in (ARGUMENTS, MODEL_CONFIG, ADAPTER_CONFIG)
+        )
+        setup = make_setup(arguments, model, adapter)
+        # Current releases of transformers save no _name_or_path.
+        if CARD in paths and (name := self._base_model(paths[CARD])) and "base_model" not in setup.model:
+            self.ledger.use(paths[CARD])
+            return make_setup(arguments, model | {"_name_or_path": name}, adapter)
+        return setup
 
+    def _base_model(self, card: Path) -> str | None:
+        try:
+            name = base_model_in(self.ledger.read(card, MAX_SIDE_BYTES))
+        except InputError:
+            return None
+        if name is None:  # A card that is new but says nothing must leave the record as it was.
+            del self.ledger.hashes[short_name(card)]
+        return name
 
-def _contents(path: Path, notices: list[str]) -> dict[str, Any]:
-    try:
-        contents = read_arguments(path) if path.name == ARGUMENTS else from_json(read_text(path, MAX_SIDE_BYTES))
-    except InputError as error:
-        reason = error.reason
-    except ValueError:
-        reason = "is not valid JSON"
-    else:
-        if isinstance(contents, dict):
-            return contents
-        reason = "holds no JSON object"
-    notices.append(f"{path.name} was not used: it {reason}.")
-    return {}
+    def _numbers(self, path: Path) -> dict[str, float]:
+        try:
+            return numbers_in(self._contents(path), set())
+        except TooManySeries:
+            self.notices.append(f"{path.name} was not used: it has more than {MAX_SERIES:,} keys, which is the limit.")
+            return {}
+
+    def _contents(self, path: Path | None) -> dict[str, Any]:
+        if path is None:
+            return {}
+        self.ledger.use(path)
+        try:
+            data = self.ledger.read(path, MAX_SIDE_BYTES)
+            contents = read_arguments(data, path) if path.name == ARGUMENTS else from_json(decoded(data))
+        except InputError as error:
+            reason = error.reason
+        except ValueError:
+            reason = "is not valid JSON"
+        else:
+            if isinstance(contents, dict):
+                return contents
+            reason = "holds no JSON object"
+        self.notices.append(f"{path.name} was not used: it {reason}.")
+        return {}

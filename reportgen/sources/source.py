@@ -4,16 +4,19 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     from reportgen.run import Setup
+
+Told = Literal["best", "last", "unknown"]
 
 STATE = "trainer_state.json"
 ARGUMENTS = "training_args.bin"
 MODEL_CONFIG = "config.json"
 ADAPTER_CONFIG = "adapter_config.json"
-SETUP_FILES = (ARGUMENTS, MODEL_CONFIG, ADAPTER_CONFIG)
+CARD = "README.md"
+SETUP_FILES = (ARGUMENTS, MODEL_CONFIG, ADAPTER_CONFIG, CARD)
 RESULTS_SUFFIX = "_results.json"
 
 MAX_STATE_BYTES = 1024**3
@@ -22,6 +25,7 @@ MAX_SIDE_BYTES = 16 * 1024**2
 # The newest may be half written, and the next just being rotated away.
 _CHECKPOINTS_TRIED = 3
 _CHECKPOINT = re.compile(r"(?:tmp-)?checkpoint-(\d+)|last-checkpoint")
+_WEIGHTS = re.compile(r"(adapter_|pytorch_)?model(-\d+-of-\d+)?\.(safetensors|bin)")
 
 
 @dataclass(frozen=True)
@@ -35,10 +39,19 @@ class Source:
     title: str | None = None
     notes: str | None = None
     named_by_user: bool = False
+    named_directly: bool = False
+    """The command named this run, and not a folder, glob or config that stands for whichever runs it has."""
     checkpoint_only: bool = False
     """The user named a checkpoint, and not the run's folder."""
+    weights_in_root: bool = False
     setup: "Setup | None" = None
     """Known to the caller, and then not read from files."""
+    told: Told | None = None
+    """Which weights a card is for, where the run's own files are not to decide."""
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return *self.states, *self.side_files
 
 
 def is_checkpoint(folder_name: str) -> bool:
@@ -49,6 +62,14 @@ def short_name(path: Path) -> str:
     """A file's path within its run's folder."""
     folder = path.absolute().parent.name
     return f"{folder}/{path.name}" if is_checkpoint(folder) else path.name
+
+
+def is_text(path: Path) -> bool:
+    return path.name != ARGUMENTS
+
+
+def is_weights(file_name: str) -> bool:
+    return _WEIGHTS.fullmatch(file_name) is not None
 
 
 def is_side_file(file_name: str) -> bool:

@@ -7,8 +7,9 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from reportgen.errors import InputError, unreadable
+from reportgen.errors import InputError
 from reportgen.sources.blocks import Block, blocks_of
+from reportgen.sources.ledger import Ledger
 from reportgen.sources.log import Log
 from reportgen.sources.source import MAX_STATE_BYTES
 
@@ -20,21 +21,13 @@ _STRETCH = 2**19
 _NO_STATE = "name the trainer_state.json in the Trainer's output or checkpoint folder"
 
 
-def read_text(path: Path, max_bytes: int) -> str:
-    try:
-        if not path.is_file():
-            raise InputError(path, "is not a regular file; save it to disk first")
-        if path.stat().st_size > max_bytes:
-            raise InputError(path, f"is larger than the limit of {max_bytes // 1024**2} MiB")
-        data = path.read_bytes()
-    except OSError as error:
-        raise unreadable(path, error) from None
+def decoded(data: bytes) -> str:
     # A file that was cut off may end within a character.
     return data.decode(json.detect_encoding(data), "replace")
 
 
-def read_state(path: Path) -> Log:
-    text = read_text(path, MAX_STATE_BYTES)
+def read_state(path: Path, ledger: Ledger) -> Log:
+    text = decoded(ledger.read(path, MAX_STATE_BYTES))
     if re.match(r"\s*\|", text):
         text = _TABLE_CELL.sub("", text)
     blocks, taken, text = _take_leading_rows(text)

@@ -6,6 +6,16 @@ from typing import Any
 
 # Above this, a float no longer counts steps exactly. The Trainer's "unbounded" is 2^63-1.
 MAX_COUNT = 2**53
+MAX_SERIES = 10_000
+
+
+class TooManySeries(Exception):
+    pass
+
+
+def check_series_count(count: int) -> None:
+    if count > MAX_SERIES:
+        raise TooManySeries
 
 
 def as_number(value: object) -> float | None:
@@ -52,4 +62,5 @@ def numbers_in(row: Mapping[str, Any], skipped: set[str]) -> dict[str, float]:
                 skipped.add(name)
             else:
                 numbers[name] = number
+            check_series_count(max(len(numbers), len(skipped)))
     return dict(sorted(numbers.items()))

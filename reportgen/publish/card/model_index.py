@@ -2,33 +2,21 @@
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
-from reportgen.analysis.metric import Metric
-from reportgen.analysis.patterns import words
+from reportgen.analysis.result import Score
 from reportgen.config import schema, yaml_text
 from reportgen.errors import InputError
+from reportgen.publish.card.measurement import Entry, Measurement, Target, Unwritable, find_target, measurements
 from reportgen.publish.card.text import CardText
 from reportgen.publish.card.yaml_edit import Path, with_value
-from reportgen.wording import listing, printable
-
-Scores = Sequence[tuple[Metric, float]]
 
 
-class Unwritable(Exception):
-    """What is missing for a valid result."""
-
-
-@dataclass(frozen=True)
-class _Target:
-    task: str
-    dataset: str
-    split: str | None
-    index: int | None
-    """Of the result to update."""
+class _Edit(NamedTuple):
+    path: Path
+    value: object
 
 
 def _metadata(card: CardText) -> dict[str, Any]:
@@ -39,16 +27,28 @@ def _metadata(card: CardText) -> dict[str, Any]:
     return metadata or {}
 
 
-def with_result(card: CardText, model: str, scores: Scores, settings: schema.Card) -> CardText:
-    """Raise Unwritable if there is no valid result to write."""
+def with_result(
+    card: CardText, model: str, scores: Sequence[Score], settings: schema.Card
+) -> tuple[CardText, list[str]]:
+    """The card with the scores in its metadata, and a line for each value that was changed or had to be left."""
     metadata = _metadata(card)
     results = _results(metadata, card.where)
-    target = _target(metadata, results, settings)
-    if not scores:
-        raise Unwritable("the log has no evaluation of the published weights")
+    try:
+        if not scores:
+            raise Unwritable("the log has no evaluation of the published weights")
+        target = find_target(metadata, results, scores, settings)
+    except Unwritable as missing:
+        return card, [f"The model-index is left as it is: {missing}."]
+    remarks: list[str] = []
+    edits = list(_edits(metadata, results, target, model, measurements(scores, target), remarks))
+    return card.with_metadata(_edited(card, metadata, edits)), remarks
+
+
+def _edited(card: CardText, metadata: Mapping[str, Any], edits: list[_Edit]) -> str:
+    """After each edit the text is read back, so that none can change more than it was meant to."""
     text, expected = card.metadata, _unshared(metadata)
     refusal = InputError(card.where, "has a model-index that cannot be edited in place; write it without YAML aliases")
-    for path, value in list(_edits(metadata, results, target, model, _entries(scores, target.dataset))):
+    for path, value in edits:
         _assign(expected, path, value)
         try:
             text = with_value(text, path, value, card.newline)
@@ -56,14 +56,15 @@ def with_result(card: CardText, model: str, scores: Scores, settings: schema.Car
                 raise refusal
         except (yaml.YAMLError, AttributeError, ValueError):
             raise refusal from None
-    return card.with_metadata(text)
+    return text
 
 
 def _results(metadata: Mapping[str, Any], where: str) -> list[dict[str, Any]]:
     try:
-        results = list(metadata["model-index"][0].get("results") or []) if metadata.get("model-index") else []
+        first_model = (metadata.get("model-index") or [{}])[0]
+        results = list(first_model.get("results") or [])
         for result in results:
-            for part in (result.get("task", {}), result.get("dataset", {}), *(result.get("metrics") or [])):
+            for part in (result.get("task") or {}, result.get("dataset") or {}, *(result.get("metrics") or [])):
                 part.keys()
     except (TypeError, KeyError, AttributeError):
         raise InputError(
@@ -72,96 +73,58 @@ def _results(metadata: Mapping[str, Any], where: str) -> list[dict[str, Any]]:
     return results
 
 
-def _target(metadata: Mapping[str, Any], results: list[dict[str, Any]], settings: schema.Card) -> _Target:
-    given = {
-        ("task", "type"): settings.task,
-        ("dataset", "type"): settings.dataset,
-        ("dataset", "split"): settings.split,
-    }
-    matches = {
-        index: result
-        for index, result in enumerate(results)
-        if all(value in (None, result.get(part, {}).get(key)) for (part, key), value in given.items())
-        # What the Hub has verified is not ours to change.
-        and not any(metric.get("verified") for metric in result.get("metrics") or [])
-    }
-    if len(matches) > 1:
-        raise Unwritable("the card has several results that could be meant; choose with --task, --dataset and --split")
-    index = next(iter(matches), None)
-    known = [matches[index]] if index is not None else results
-    task = (
-        settings.task
-        or _only([one.get("task", {}).get("type") for one in known])
-        or _only(metadata.get("pipeline_tag"))
-    )
-    dataset = (
-        settings.dataset
-        or _only([one.get("dataset", {}).get("type") for one in known])
-        or _only(metadata.get("datasets"))
-    )
-    if not task or not dataset:
-        missing = [name for name, value in (("task", task), ("dataset", dataset)) if not value]
-        flags = listing([f"--{name}" for name in missing])
-        raise Unwritable(f"the {listing(missing)} {'is' if len(missing) == 1 else 'are'} unknown; add {flags}")
-    return _Target(task, dataset, settings.split, index)
-
-
-def _only(candidates: object) -> str | None:
-    names = {name for name in (candidates if isinstance(candidates, list) else [candidates]) if isinstance(name, str)}
-    return names.pop() if len(names) == 1 else None
-
-
-def _entries(scores: Scores, dataset: str) -> list[dict[str, Any]]:
-    """Of several eval sets, the one named like the dataset; if none is, all of them, each under its name."""
-    sets = {metric.series.prefix: (metric.series.prefix or "").removeprefix("eval").lstrip("_") for metric, _ in scores}
-    named = [prefix for prefix, name in sets.items() if words(name) == words(dataset.split("/")[-1])]
-    entries = []
-    for metric, value in scores:
-        prefix, kind = metric.series.prefix, printable(metric.series.metric)
-        if not named or prefix in named:
-            which = f" ({printable(sets[prefix])})" if len(sets) > 1 and not named and sets[prefix] else ""
-            entries.append({"name": kind.replace("_", " ").title() + which, "type": kind, "value": value})
-    return entries
-
-
 def _edits(
     metadata: Mapping[str, Any],
-    results: list[dict[str, Any]],
-    target: _Target,
+    results: list[Entry],
+    target: Target,
     model: str,
-    entries: list[dict[str, Any]],
-) -> Iterator[tuple[Path, object]]:
-    dataset = {"name": target.dataset, "type": target.dataset} | ({"split": target.split} if target.split else {})
-    result = {"task": {"type": target.task}, "dataset": dataset, "metrics": entries}
+    ours: list[Measurement],
+    remarks: list[str],
+) -> Iterator[_Edit]:
+    result = _new_result(target, ours)
     if not metadata.get("model-index"):
-        yield ["model-index"], [{"name": model, "results": [result]}]
+        yield _Edit(["model-index"], [{"name": model, "results": [result]}])
         return
     if "name" not in metadata["model-index"][0]:
-        yield ["model-index", 0, "name"], model
+        yield _Edit(["model-index", 0, "name"], model)
     home: Path = ["model-index", 0, "results"]
-    if target.index is None:
-        yield ([*home, len(results)], result) if results else (home, [result])
-        return
-    home, own = [*home, target.index], results[target.index]
-    # The Trainer leaves out what it does not know, which the Hub then refuses.
-    yield from (([*home, part], result[part]) for part in result if not own.get(part))
-    listed = list(own.get("metrics") or [])
-    for entry in entries if listed else ():
-        at = _position(listed, entry, alone=sum(other["type"] == entry["type"] for other in entries) == 1)
-        if at is None:
-            yield [*home, "metrics", len(listed)], entry
-            listed.append(entry)
-        elif listed[at].get("value") != entry["value"]:
-            yield [*home, "metrics", at, "value"], entry["value"]
+    if not results:
+        yield _Edit(home, [result])
+    elif target.index is None:
+        remarks.append("model-index: no result is the same measurement, so this run's is added beside the others.")
+        yield _Edit([*home, len(results)], result)
+    else:
+        own = results[target.index]
+        # The Trainer leaves out what it does not know, which the Hub then refuses.
+        yield from (_Edit([*home, target.index, part], result[part]) for part in result if not own.get(part))
+        if own.get("metrics"):
+            yield from _metric_edits([*home, target.index, "metrics"], list(own["metrics"]), ours, remarks)
 
 
-def _position(listed: list[dict[str, Any]], entry: dict[str, Any], *, alone: bool) -> int | None:
-    """By name first: the Trainer files Rouge1 under the type `rouge`."""
-    for key in ("name", "type") if alone else ("name",):
-        for at, metric in enumerate(listed):
-            if words(str(metric.get(key))) == words(entry[key]):
-                return at
-    return None
+def _new_result(target: Target, ours: list[Measurement]) -> Entry:
+    dataset = {"name": target.dataset, "type": target.dataset, "config": target.config, "split": target.split}
+    return {
+        "task": {"type": target.task},
+        "dataset": {key: value for key, value in dataset.items() if value},
+        "metrics": [measurement.entry() for measurement in ours],
+    }
+
+
+def _metric_edits(home: Path, listed: list[Entry], ours: list[Measurement], remarks: list[str]) -> Iterator[_Edit]:
+    for measurement in ours:
+        places = [place for place, entry in enumerate(listed) if measurement.is_stated_by(entry)]
+        if not places:
+            yield _Edit([*home, len(listed)], measurement.entry())
+            listed.append(measurement.entry())
+            continue
+        old = listed[places[0]].get("value") or 0
+        if len(places) > 1:
+            remarks.append(f"model-index: {measurement.name} is left as it is, because it is listed more than once.")
+        elif isinstance(old, bool) or not isinstance(old, int | float):
+            remarks.append(f"model-index: {measurement.name} is left as it is, because its value is no plain number.")
+        elif (new := measurement.value_like(old)) != listed[places[0]].get("value"):
+            remarks.append(f"model-index: {measurement.name} {old} -> {new}")
+            yield _Edit([*home, places[0], "value"], new)
 
 
 def _unshared(data: Any) -> Any:

@@ -1,0 +1,113 @@
+"""Keeping the comparison in step with a build's runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path, PureWindowsPath
+
+from reportgen.commands.fingerprint import Hashes, combined, differences
+from reportgen.commands.job import Job, Options
+from reportgen.commands.outcome import BuildResult
+from reportgen.config.schema import Config
+from reportgen.errors import InputError, ReportgenError
+from reportgen.publish.folder import clear_folder, read_manifest, stale_files, write_folder
+from reportgen.publish.manifest import Manifest
+from reportgen.render.formats import index_files, index_formats
+from reportgen.wording import listing
+
+_SETTINGS = "the comparison's settings or its list of unread runs"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    jobs: Sequence[Job]
+    not_found: Sequence[InputError]
+    leftovers: Sequence[Path]
+    config: Config
+    options: Options
+
+    def brought_up_to_date(self, result: BuildResult) -> BuildResult:
+        old = read_manifest(self.config.output)
+        has_index = any(name.startswith("index.") for name in old.files)
+        is_several = len(self.jobs) + len(self.not_found) > 1
+        any_read = any(not job.error for job in self.jobs)
+        try:
+            if is_several and index_formats(self.config) and (any_read or has_index):
+                return self._with_index(result, old)
+            if not has_index:
+                return result
+            if self.jobs[0].source.named_directly and not is_several:
+                return self._with_index_left_alone(result, old)
+            return self._without_index(result, old)
+        except ReportgenError as error:
+            return replace(result, errors=(*result.errors, error))
+
+    def _with_index(self, result: BuildResult, old: Manifest) -> BuildResult:
+        output, pages = self.config.output, list(index_formats(self.config))
+        inputs = self._inputs()
+        stale = stale_files(output, old, differences(old.inputs, inputs), pages)
+        if self.options.check:
+            return replace(result, stale={**result.stale, **stale})
+        if stale or self.options.force:
+            manifest = Manifest(fingerprint=combined(inputs), inputs=inputs, side_by_side=self._side_by_side())
+            write_folder(output, self._files(), manifest, force=self.options.force)
+        return replace(result, index=tuple(output / page for page in pages))
+
+    def _with_index_left_alone(self, result: BuildResult, old: Manifest) -> BuildResult:
+        """One run of a sweep was named, and the others may be anywhere."""
+        (job,) = self.jobs
+        name = job.folder.name
+        changes = [f"{folder.name} is gone" for folder in self.leftovers]
+        if name in old.inputs and old.inputs[name] != self._identity(job):
+            changes.append(f"{name} changed")
+        if not changes:
+            return result
+        page = self.config.output / min(name for name in old.files if name.startswith("index."))
+        reason = f"is out of date ({listing(changes)}); build all its runs together to renew it"
+        if self.options.check:
+            return replace(result, stale={**result.stale, page: reason})
+        if self.options.prune and old.inputs.keys() - {_SETTINGS, name} <= {folder.name for folder in self.leftovers}:
+            return self._without_index(result, old)
+        return replace(result, notices=(*result.notices, f"{page} {reason}."))
+
+    def _without_index(self, result: BuildResult, old: Manifest) -> BuildResult:
+        if self.options.check:
+            pages = [self.config.output / name for name in old.files if name.startswith("index.")]
+            return replace(result, stale={**result.stale, **dict.fromkeys(pages, "compares runs that are gone")})
+        clear_folder(self.config.output)
+        return result
+
+    def _inputs(self) -> Hashes:
+        config = self.config
+        settings = combined(config.title, config.comparison.model_dump(), list(index_formats(config)), self._unread())
+        return {_SETTINGS: settings} | dict(sorted((job.folder.name, self._identity(job)) for job in self.jobs))
+
+    def _identity(self, job: Job) -> str:
+        if job.error or (job.stale and not job.rebuilt):
+            return "not built"
+        return job.manifest.fingerprint or ""
+
+    def _side_by_side(self) -> bool:
+        homes = {job.source.place.parent for job in self.jobs}
+        return len(homes) == 1 and all(
+            job.folder.name in (job.source.place.name, job.source.place.stem) for job in self.jobs
+        )
+
+    def _unread(self) -> list[tuple[str, str]]:
+        """Names and reasons, with no path in either. A Windows path splits at both separators."""
+        unread = [(PureWindowsPath(error.where).name, error.reason) for error in self.not_found]
+        for job in self.jobs:
+            if isinstance(job.error, InputError):
+                unread.append((job.source.name, job.error.reason))
+            elif job.error:
+                unread.append((job.source.name, "its report could not be written"))
+        return sorted(unread)
+
+    def _files(self) -> dict[str, bytes]:
+        from reportgen.commands.pipeline import digest_run, overflow_allowed
+        from reportgen.report.index import make_index
+
+        read = [job for job in self.jobs if not job.error]
+        runs = [job.digest or digest_run(job.source, self.config) for job in read]
+        tallies = {job.source.name: job.manifest.findings for job in read}
+        with overflow_allowed():
+            return index_files(make_index(runs, tallies, self._unread(), self.config), self.config)

@@ -1,0 +1,36 @@
+"""One run on its way through a build."""
+
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from reportgen.errors import ReportgenError
+from reportgen.publish.manifest import Manifest
+from reportgen.sources.source import Source
+
+if TYPE_CHECKING:
+    from reportgen.analysis.comparison import Digest
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    jobs: int = 1
+    executor: Executor | None = None
+    force: bool = False
+    check: bool = False
+    prune: bool = False
+    on_progress: Callable[[int, int], None] = lambda done, total: None
+
+
+@dataclass
+class Job:
+    source: Source
+    folder: Path
+    manifest: Manifest
+    stale: dict[Path, str] = field(default_factory=dict)
+    rebuilt: bool = False
+    notices: tuple[str, ...] = ()
+    digest: "Digest | None" = None
+    error: ReportgenError | None = None

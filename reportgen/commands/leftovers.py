@@ -1,0 +1,45 @@
+"""Reports whose runs are gone."""
+
+import glob
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path, PureWindowsPath
+
+from reportgen.commands.job import Job, Options
+from reportgen.commands.outcome import BuildResult
+from reportgen.errors import InputError
+from reportgen.publish.folder import clear_folder, read_manifest
+from reportgen.publish.manifest import MANIFEST
+
+
+def leftover_reports(jobs: Sequence[Job], not_found: Sequence[InputError], output: Path) -> list[Path]:
+    """A run that is named by itself says nothing of the others, unless they lay beside it and no longer do."""
+    own = {job.folder.name for job in jobs}
+    others = [path.parent for path in sorted(output.glob(f"*/{MANIFEST}")) if path.parent.name not in own]
+    if not others:
+        return []
+    if any(error.where.startswith("hf://") for error in not_found):  # The Hub may only be out of reach.
+        others = [one for one in others if one.name not in {PureWindowsPath(error.where).name for error in not_found}]
+    named = [job.source for job in jobs if job.source.named_directly]
+    if len(named) == len(jobs):
+        index = read_manifest(output)
+        others = [one for one in others if index.side_by_side and one.name in index.inputs]
+        if not own & index.inputs.keys():
+            return []
+    homes = {source.place.parent for source in named}
+    return [one for one in others if not one.is_symlink() and not any(_has_run(home, one.name) for home in homes)]
+
+
+def with_leftovers(result: BuildResult, leftovers: Sequence[Path], options: Options) -> BuildResult:
+    reason = "is the report of a run that is gone; remove it with --prune"
+    if options.check:
+        return replace(result, stale={**result.stale, **dict.fromkeys(leftovers, reason)})
+    if not options.prune:
+        return replace(result, notices=(*result.notices, *(f"{folder} {reason}." for folder in leftovers)))
+    for folder in leftovers:
+        clear_folder(folder)
+    return replace(result, notices=(*result.notices, *(f"Removed the report in {folder}." for folder in leftovers)))
+
+
+def _has_run(home: Path, name: str) -> bool:
+    return (home / name).exists() or any(home.glob(f"{glob.escape(name)}.*"))

@@ -1,0 +1,132 @@
+"""Whether a value in a card's `model-index` is the same measurement as one of the run's scores."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from reportgen.analysis.eval_sets import VALIDATION, EvalSet, eval_set_of
+from reportgen.analysis.patterns import words
+from reportgen.analysis.result import Score
+from reportgen.analysis.units import in_scale_of
+from reportgen.config import schema
+from reportgen.wording import listing, printable
+
+Entry = dict[str, Any]
+
+
+class Unwritable(Exception):
+    """What is missing for a valid result."""
+
+
+@dataclass(frozen=True)
+class Target:
+    task: str
+    dataset: str
+    config: str | None
+    split: str | None
+    index: int | None
+    """Of the result to update; None to add one."""
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """A score as the `model-index` names it."""
+
+    score: Score
+    name: str
+    type: str
+
+    def entry(self) -> Entry:
+        return {"name": self.name, "type": self.type, "value": self.score.value}
+
+    def is_stated_by(self, entry: Entry) -> bool:
+        """A name says more than a type: the Trainer files Rouge1 under `rouge`, and people Top-5 under `accuracy`."""
+        if entry.get("args") or entry.get("config"):  # The metric was computed with options of its own.
+            return False
+        name, kind = words(str(entry.get("name") or entry.get("type"))), words(str(entry.get("type") or ""))
+        return name == words(self.name) and kind in words(self.type)
+
+    def value_like(self, old: float) -> float:
+        return in_scale_of(old, self.score.metric, self.score.value)
+
+
+def find_target(
+    metadata: Mapping[str, Any], results: list[Entry], scores: Sequence[Score], wanted: schema.Card
+) -> Target:
+    """Task and dataset come from the user, else from the one result that can be ours, else from the card's tags."""
+    split = wanted.split
+    if split is None and all(_eval_set(score).split == "test" for score in scores):
+        split = "test"
+    ours = [index for index, result in enumerate(results) if _can_be_ours(result, wanted, split)]
+    if len(ours) > 1:
+        raise Unwritable("the card has several results that could be meant; choose with --task and --dataset")
+    index = next(iter(ours), None)
+    own = {} if index is None else results[index]
+    task = wanted.task or _part(own, "task", "type") or _only(metadata.get("pipeline_tag"))
+    dataset = wanted.dataset or _part(own, "dataset", "type") or _only(metadata.get("datasets"))
+    if task and dataset:
+        return Target(task, dataset, wanted.dataset_config, split, index)
+    if any(_part(result, "dataset", "type") for result in results) and index is None:
+        raise Unwritable(
+            "nothing shows that its results are this run's measurement; "
+            "name that with --task, --dataset, --split and --dataset-config"
+        )
+    missing = [name for name, value in (("task", task), ("dataset", dataset)) if not value]
+    flags = listing([f"--{name}" for name in missing])
+    raise Unwritable(f"the {listing(missing)} {'is' if len(missing) == 1 else 'are'} unknown; add {flags}")
+
+
+def measurements(scores: Sequence[Score], target: Target) -> list[Measurement]:
+    chosen = _scores_for(target, scores)
+    several_sets = len({_eval_set(score) for score in chosen}) > 1
+    found = []
+    for score in chosen:
+        kind, set_name = printable(score.metric.bare_name), printable(_eval_set(score).name)
+        name = kind.replace("_", " ").title()  # As the Trainer writes it.
+        if several_sets and set_name:
+            name += f" ({set_name})"
+        found.append(Measurement(score, name, kind))
+    return found
+
+
+def _scores_for(target: Target, scores: Sequence[Score]) -> list[Score]:
+    """The eval set named like the dataset, its config or the split; else those of the split that leads."""
+    for name in (target.config, target.dataset.split("/")[-1], target.split):
+        if name and (named := [one for one in scores if words(_eval_set(one).name) == words(name)]):
+            return named
+    leading = min(_eval_set(score).order for score in scores)[0]
+    if target.split and eval_set_of(target.split).split == "test":
+        leading = max(_eval_set(score).order for score in scores)[0]
+    return [score for score in scores if _eval_set(score).order[0] == leading]
+
+
+def _can_be_ours(result: Entry, wanted: schema.Card, split: str | None) -> bool:
+    # A leaderboard's result has a source, and what the Hub has verified is not ours to change.
+    if result.get("source") or any(
+        one.get("verified") or one.get("verifyToken") for one in result.get("metrics") or []
+    ):
+        return False
+    for part, name in (("task", wanted.task), ("dataset", wanted.dataset)):
+        if name and _part(result, part, "type") not in (name, None):
+            return False
+    if (_part(result, "dataset", "config") or "default") != (wanted.dataset_config or "default"):
+        return False
+    stated = _part(result, "dataset", "split")
+    if split is None:  # Then the scores are those of a validation set.
+        return stated is None or eval_set_of(stated) == VALIDATION
+    return stated == split
+
+
+def _eval_set(score: Score) -> EvalSet:
+    return score.metric.eval_set or VALIDATION
+
+
+def _part(result: Entry, part: str, key: str) -> str | None:
+    value = (result.get(part) or {}).get(key)
+    return None if value is None else str(value)
+
+
+def _only(candidates: object) -> str | None:
+    if isinstance(candidates, list) and len(candidates) == 1:
+        candidates = candidates[0]
+    return candidates if isinstance(candidates, str) else None

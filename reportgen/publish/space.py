@@ -1,0 +1,106 @@
+"""A static Space that serves the HTML page, which a model's repository only offers as a download."""
+
+import re
+from dataclasses import dataclass
+
+import yaml
+
+from reportgen.errors import InputError
+from reportgen.publish.hub import Commit, Remote, read_remote
+from reportgen.publish.manifest import MANIFEST, Manifest
+from reportgen.sources.hub_client import NoSuchRepository, send
+from reportgen.sources.source import CARD
+
+_PAGE = "index.html"
+_LINK = re.compile(r"\]\((\S+/spaces/[\w.-]+/[\w.-]+)\)")
+
+
+@dataclass(frozen=True)
+class Space:
+    remote: Remote
+    model: Remote
+    exists: bool
+
+    @property
+    def url(self) -> str:
+        from huggingface_hub import constants
+
+        return f"{constants.ENDPOINT}/spaces/{self.remote.repository}"
+
+    @property
+    def is_ours(self) -> bool:
+        """Made by reportgen, and for this model."""
+        return self.remote.manifest.inputs.get("model") == self.model.repository
+
+    def is_built_from(self, fingerprint: str | None) -> bool:
+        return self.is_ours and _PAGE in self.remote.names and self.remote.manifest.fingerprint == fingerprint
+
+    def commit(self, page: bytes, fingerprint: str | None) -> Commit | None:
+        """None if the Space has this page already."""
+        manifest = Manifest(fingerprint=fingerprint, inputs={"model": self.model.repository}).with_files({_PAGE: page})
+        if self.is_built_from(fingerprint) and manifest == self.remote.manifest:
+            return None
+        uploads = {_PAGE: page, MANIFEST: manifest.encoded()}
+        if not (self.is_ours and self.remote.card):  # Its owner may have given it another title or emoji.
+            uploads[CARD] = self._card()
+        return Commit(self.remote, uploads)
+
+    def in_words(self, commit: Commit | None) -> list[str]:
+        lines = []
+        if not self.exists:
+            lines.append(
+                f"{self.remote.where}: create as a {'private' if self.model.private else 'public'} static Space"
+            )
+        elif self._is_too_public:
+            lines.append(f"{self.remote.where}: make private, as the model is")
+        if commit:
+            lines += commit.in_words()
+            lines += [f"  {line}" for line in commit.uploads.get(CARD, b"").decode().splitlines()]
+        return lines
+
+    def publish(self, commit: Commit | None) -> None:
+        repository, where = self.remote.repository, self.remote.where
+        if not self.exists:
+            # Without exist_ok: a Space that this token cannot see is somebody's too.
+            send(
+                where,
+                lambda hub: hub.create_repo(
+                    repository, repo_type="space", space_sdk="static", private=self.model.private
+                ),
+            )
+        elif self._is_too_public:
+            send(where, lambda hub: hub.update_repo_settings(repository, repo_type="space", private=True))
+        if commit:
+            commit.push()
+
+    @property
+    def _is_too_public(self) -> bool:
+        return self.model.private and not self.remote.private
+
+    def _card(self) -> bytes:
+        model = self.model.repository
+        metadata = {
+            "title": f"Training report of {model.split('/')[-1]}",
+            "sdk": "static",
+            "app_file": _PAGE,
+            "models": [model],
+        }
+        return f"---\n{yaml.safe_dump(metadata, sort_keys=False)}---\n\nMade with reportgen.\n".encode()
+
+
+def read_space(repository: str, model: Remote, *, force: bool) -> Space:
+    try:
+        space = Space(read_remote(repository, "space"), model, exists=True)
+    except NoSuchRepository:
+        return Space(Remote(repository, "space"), model, exists=False)
+    is_empty = space.remote.names <= {".gitattributes"}
+    if not (space.is_ours or is_empty or force):
+        reason = "is a Space that reportgen did not make for this model; name another with --space-id, or add --force"
+        raise InputError(space.remote.where, reason)
+    return space
+
+
+def linked_space(section: str) -> str | None:
+    """The address that an earlier push put into a card's section."""
+    link = _LINK.search(section)
+    return link[1] if link else None

@@ -1,0 +1,138 @@
+"""Calls to the Hub that always end, and whose failures come out as one line each."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from reportgen.errors import InputError, ReportgenError
+from reportgen.wording import shortened
+
+if TYPE_CHECKING:
+    from huggingface_hub import HfApi
+
+Answer = TypeVar("Answer")
+
+_RATE_LIMITED = 429
+_PAUSES = (1, 4, 15)  # Seconds before each further try, where the Hub names no time itself.
+_LONGEST_PAUSE = 60
+_TIMEOUTS_OF_AN_UPLOAD = 6  # A commit is several requests, with a few hundred kilobytes.
+
+
+class Unreachable(InputError):
+    pass
+
+
+class NoSuchRepository(InputError):
+    pass
+
+
+def ask(where: str, question: Callable[["HfApi"], Answer]) -> Answer:
+    """For a call that has a timeout of its own. It is tried again while the Hub is rate-limiting."""
+    with _explained(where) as hub:
+        from huggingface_hub.errors import HfHubHTTPError
+
+        for pause in _PAUSES:
+            try:
+                return question(hub)
+            except HfHubHTTPError as error:
+                if error.response.status_code != _RATE_LIMITED:
+                    raise
+                asked = error.response.headers.get("Retry-After", "")
+                time.sleep(min(int(asked), _LONGEST_PAUSE) if asked.isdecimal() else pause)
+        return question(hub)
+
+
+def send(where: str, change: Callable[["HfApi"], Answer]) -> Answer:
+    """For a call that huggingface_hub would wait on for ever."""
+
+    def within_deadline(hub: "HfApi") -> Answer:
+        outcome: Future[Answer] = Future()
+
+        def work() -> None:
+            try:
+                outcome.set_result(change(hub))
+            except Exception as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=work, daemon=True).start()  # A daemon, so that a hung one cannot block the exit.
+        try:
+            return outcome.result(_TIMEOUTS_OF_AN_UPLOAD * timeout())
+        except TimeoutError:
+            raise InputError(where, "the Hub did not answer in time; look whether the change has arrived") from None
+
+    return ask(where, within_deadline)
+
+
+def timeout() -> float:
+    """In seconds: HF_HUB_ETAG_TIMEOUT, which huggingface_hub's users know."""
+    from huggingface_hub import constants
+
+    return float(constants.HF_HUB_ETAG_TIMEOUT)
+
+
+def file_sizes(info: Any, where: str) -> dict[str, int]:
+    """Of a repository's files. An answer without their list must not pass for an empty repository."""
+    if info.siblings is None or not info.sha:
+        raise InputError(where, "the Hub's answer does not list its files; try again later")
+    return {file.rfilename: file.size or 0 for file in info.siblings}
+
+
+@contextmanager
+def _explained(where: str) -> Iterator["HfApi"]:
+    try:
+        from huggingface_hub import HfApi, utils
+    except ImportError:
+        raise InputError(where, "needs the `hub` extra; run `pip install huggingface_hub`") from None
+    had_bars = not utils.are_progress_bars_disabled()  # type: ignore[attr-defined]
+    if had_bars:
+        utils.disable_progress_bars()  # type: ignore[attr-defined]
+    try:
+        yield HfApi()
+    except ReportgenError:
+        raise
+    except Exception as error:
+        raise _in_words(error, where) from None
+    finally:
+        if had_bars:
+            utils.enable_progress_bars()  # type: ignore[attr-defined]
+
+
+def _in_words(error: Exception, where: str) -> InputError:
+    from huggingface_hub import errors
+
+    if isinstance(error, errors.GatedRepoError):
+        return InputError(where, "is gated; accept its terms on the Hub, then run `hf auth login`")
+    if isinstance(error, errors.RepositoryNotFoundError):
+        return NoSuchRepository(where, "is no model on the Hub; check the name, or if private run `hf auth login`")
+    if isinstance(error, errors.RevisionNotFoundError):
+        return InputError(where, "has no such revision; check the branch, tag or commit after the @")
+    if isinstance(error, errors.HFValidationError):
+        return InputError(where, "is no valid repository name; write it as owner/model")
+    if isinstance(error, errors.HfHubHTTPError) and error.response is not None:
+        return InputError(where, _refusal(error.response.status_code, error.server_message))
+    if str(error).startswith("Invalid metadata"):  # huggingface_hub has no class for it.
+        return InputError(where, f"the Hub refuses the card: {_one_line(str(error))}")
+    # Which HTTP library huggingface_hub uses, and so what it raises, changes between its releases.
+    is_network = isinstance(error, OSError) or type(error).__module__.startswith(("http", "urllib"))
+    if is_network and "JSON" not in type(error).__name__:
+        return Unreachable(where, "the Hub cannot be reached; check the network and HF_HUB_OFFLINE")
+    return InputError(where, "the answer is not the Hub's; check HF_ENDPOINT, and any proxy or login page in between")
+
+
+def _refusal(status: int, reason: str | None) -> str:
+    if status in (401, 403):
+        return "the Hub refused access; run `hf auth login` with a token that has the right, or use --create-pr"
+    if status in (409, 412):
+        return "changed on the Hub after it was read, so nothing was uploaded; run the command again"
+    if status == _RATE_LIMITED:
+        return "the Hub is limiting requests (status 429); try again later"
+    if status < 500 and reason:
+        return f"the Hub refused it with status {status}: {_one_line(reason)}"
+    return f"the Hub answered with status {status}; try again later"
+
+
+def _one_line(text: str) -> str:
+    return shortened(" ".join(text.split()), 400)

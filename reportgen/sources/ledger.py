@@ -1,0 +1,83 @@
+"""Reading a run's files, with a record of the very bytes that were read and of which ones counted."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from reportgen.errors import InputError, unreadable
+from reportgen.sources.card_file import relevant_part
+from reportgen.sources.source import CARD, MAX_SIDE_BYTES, MAX_STATE_BYTES, is_text, short_name
+
+UNREADABLE = "unreadable"
+_CHUNK = 2**22
+
+
+@dataclass
+class Ledger:
+    hashes: dict[str, str] = field(default_factory=dict)
+    """Of every file that was opened, by its name within the run."""
+    used: set[str] = field(default_factory=set)
+
+    def read(self, path: Path, max_bytes: int) -> bytes:
+        """Of a model card, only the part that can reach a report, so that editing its prose outdates nothing."""
+        self.hashes[short_name(path)] = UNREADABLE
+        _check_size(path, max_bytes)
+        try:
+            contents = path.read_bytes()
+        except OSError as error:
+            raise unreadable(path, error) from None
+        if path.name == CARD:
+            contents = relevant_part(contents)
+        digest = hashlib.sha256()
+        for start in range(0, len(contents), _CHUNK):
+            digest.update(_as_hashed(contents[start : start + _CHUNK], path))
+        self.hashes[short_name(path)] = digest.hexdigest()
+        return contents
+
+    def stream(self, path: Path, max_bytes: int) -> Iterator[bytes]:
+        """For a file that need not be in memory whole."""
+        self.hashes[short_name(path)] = UNREADABLE
+        _check_size(path, max_bytes)
+        digest = hashlib.sha256()
+        try:
+            with path.open("rb") as file:
+                while chunk := file.read(_CHUNK):
+                    digest.update(_as_hashed(chunk, path))
+                    yield chunk
+        except OSError as error:
+            raise unreadable(path, error) from None
+        self.hashes[short_name(path)] = digest.hexdigest()
+
+    def use(self, *paths: Path) -> None:
+        """The report would be another without these."""
+        self.used.update(map(short_name, paths))
+
+
+def hash_on_disk(path: Path) -> str:
+    """What a Ledger would record of the file now."""
+    ledger = Ledger()
+    try:
+        if path.name == CARD:
+            ledger.read(path, MAX_SIDE_BYTES)
+        else:
+            for _ in ledger.stream(path, MAX_STATE_BYTES):
+                pass
+    except InputError:
+        return UNREADABLE
+    return ledger.hashes[short_name(path)]
+
+
+def _check_size(path: Path, max_bytes: int) -> None:
+    try:
+        if not path.is_file():
+            raise InputError(path, "is not a regular file; save it to disk first")
+        if path.stat().st_size > max_bytes:
+            raise InputError(path, f"is larger than the limit of {max_bytes // 1024**2} MiB")
+    except OSError as error:
+        raise unreadable(path, error) from None
+
+
+def _as_hashed(chunk: bytes, path: Path) -> bytes:
+    """Git may check text out with other line ends."""
+    return chunk.replace(b"\r", b"") if is_text(path) else chunk
