@@ -10,7 +10,7 @@ import numpy as np
 
 from reportgen.analysis.metric import MetricSet
 from reportgen.config.schema import Kind
-from reportgen.run import Flags, Run, Series
+from reportgen.run import VALUE_ROUNDING, Flags, Run, Series
 
 # A loss logged with 4 decimals reaches a real 0.0 by way of far smaller values than this.
 _CLEARLY_POSITIVE = 0.01
@@ -23,14 +23,14 @@ def unmasked(run: Run, metrics: MetricSet, kind: Kind) -> tuple[Run, MetricSet]:
     loss = metrics.loss
     if loss is None or not (loss.logged.values == 0).any():
         return run, metrics
-    hidden = _hidden(loss.logged, metrics, kind)
+    hidden = _hidden(run, loss.logged, metrics, kind)
     series = replace(loss.logged, values=np.where(hidden, np.nan, loss.logged.values))
     run = replace(run, series={**run.series, loss.name: series}, hidden_nan_steps=tuple(series.steps[hidden].tolist()))
     measured = series.where(~_partly_nan(series, hidden, metrics))
     return run, metrics.updated(replace(loss, logged=series, series=measured))
 
 
-def _hidden(loss: Series, metrics: MetricSet, kind: Kind) -> Flags:
+def _hidden(run: Run, loss: Series, metrics: MetricSet, kind: Kind) -> Flags:
     zero: Flags = loss.values == 0
     bad_gradient = _has_bad_gradient(loss, metrics)
     lastingly_bad = _final_stretch(bad_gradient)
@@ -40,7 +40,7 @@ def _hidden(loss: Series, metrics: MetricSet, kind: Kind) -> Flags:
     dead = _final_stretch(zero | ~np.isfinite(loss.values))
     has_real_zeros = (zero & ~bad_gradient & ~dead).any()
     hidden: Flags = zero & (lastingly_bad if has_real_zeros else bad_gradient)
-    if dead.any() and _died(loss, dead, metrics):
+    if dead.any() and _died(loss, dead, metrics) and not _summary_counts_them(run, loss, dead):
         hidden |= zero & dead
     return hidden
 
@@ -54,6 +54,15 @@ def _died(loss: Series, dead: Flags, metrics: MetricSet) -> bool:
     if any(map(len, evaluations)):
         return not np.isfinite(np.concatenate(evaluations)).any()
     return bool(len(alive) and metrics.grad_norm is None and dead.sum() >= _MIN_UNWITNESSED_ZEROS)
+
+
+def _summary_counts_them(run: Run, loss: Series, dead: Flags) -> bool:
+    """Filtered NaN adds nothing to the summary's mean, while losses that were only rounded to 0 add a little."""
+    if run.summary is None or run.summary.mean_loss is None or loss.steps[-1] != run.global_step:
+        return False
+    spans = np.diff(loss.steps, prepend=0)
+    excess = run.summary.mean_loss * loss.steps[-1] - (loss.values * spans)[~dead].sum()
+    return bool(VALUE_ROUNDING * spans[~dead].sum() < excess <= VALUE_ROUNDING * spans.sum())
 
 
 def _partly_nan(loss: Series, hidden: Flags, metrics: MetricSet) -> Flags:
