@@ -1,5 +1,5 @@
 # Runs to build when the command names none. Each is a path, a glob, or a mapping with
-# path, name, title and notes. Paths are relative to this file.
+# path, name, title, notes and expect. Paths are relative to this file.
 runs:
   - examples/*/
 
@@ -113,18 +113,29 @@ figure_order: []
 # Series that no figure names are drawn by family, in up to this many figures.
 max_other_figures: 20
 
+# Your own bar for the result, in the logged unit: {eval_wer: {max: 0.2}, eval_f1: {min: 0.9}}.
+# A miss, or a metric that was not logged, is an error. A run's own expect is added to this.
+expect: {}
+
 # The checks, in the order in which they run. Each can be switched off with enabled: false.
-# Rises, gains and tolerances are shares: 0.04 is 4%.
+# Rises, gains, shares and tolerances are fractions: 0.04 is 4%.
 findings:
   damaged-log: {enabled: true}
   non-finite: {enabled: true, min_rows: 3}
   divergence: {enabled: true, rise: 0.3, noise_multiple: 4}
   loss-scale: {enabled: true, collapsed_at: 1}
+  schedule: {enabled: true, share: 0.1}
+  kl-jump: {enabled: true, ratio: 5}
+  cut-off: {enabled: true, share: 0.9}
   no-progress: {enabled: true, gain: 0.01}
+  at-chance: {enabled: true}
+  stall: {enabled: true, share: 0.1}
+  chosen-collapse: {enabled: true, ratio: 1.8}
   loss-spike: {enabled: true, rise: 0.25, noise_multiple: 5}
   overfitting: {enabled: true, rise: 0.04, noise_multiple: 1.65}
   metric-regression: {enabled: true, rise: 0.05, noise_multiple: 3}
   wrong-best: {enabled: true, worst_share: 0.25}
+  expectation: {enabled: true}
   misleading-summary: {enabled: true, tolerance: 0.01}
   grad-spike: {enabled: true, ratio: 10}
   still-improving: {enabled: true, gain: 0.01}

@@ -123,6 +123,8 @@ class Setup:
     selection_metric: str | None = None
     selected_highest: bool | None = None
     loads_best: bool | None = None
+    choices: int | None = None
+    """The classes or tokens that the model's loss is a cross-entropy over."""
 
 
 @dataclass(frozen=True)
@@ -171,3 +173,8 @@ class Run:
     damage: Damage | None = None
     notices: tuple[str, ...] = ()
     inputs: Inputs = Inputs()
+
+    @property
+    def has_ended(self) -> bool:
+        """By plan or by early stopping, so that the Trainer went on to its final steps."""
+        return self.status in ("finished", "early-stopped")

@@ -1,6 +1,6 @@
 """Everything that is computed from a run, once."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,7 +16,7 @@ from reportgen.analysis.schedule import Schedule, schedule_of
 from reportgen.analysis.selection import Selection, find_selection
 from reportgen.analysis.summary import Audit, BatchSize, audit_summary, effective_batch_size
 from reportgen.analysis.weights import chosen_weights, weights_left
-from reportgen.config.schema import Config, Kind, Metrics
+from reportgen.config.schema import Bounds, Config, Kind, Metrics
 from reportgen.run import Run
 from reportgen.sources.source import Told
 
@@ -34,6 +34,8 @@ class Facts:
     schedule: Schedule | None
     audit: Audit
     batch_size: BatchSize | None
+    expected: Mapping[str, Bounds]
+    """The user's bar for the result."""
 
     @cached_property
     def evaluations(self) -> list[Metric]:
@@ -73,7 +75,7 @@ def interpret(run: Run, settings: Metrics) -> tuple[Run, MetricSet, Kind]:
     return run, metrics, kind
 
 
-def analyse(run: Run, config: Config, told: Told | None = None) -> Facts:
+def analyse(run: Run, config: Config, told: Told | None = None, expected: Mapping[str, Bounds] | None = None) -> Facts:
     """`told` is the user's word on which weights are meant."""
     run, metrics, kind = interpret(run, config.metrics)
     final = describe_finals(run.final, metrics, config.metrics)
@@ -99,4 +101,5 @@ def analyse(run: Run, config: Config, told: Told | None = None) -> Facts:
         schedule=schedule_of(run, metrics.learning_rate.series) if metrics.learning_rate else None,
         audit=audit_summary(run, metrics.loss.series if metrics.loss else None, tolerance),
         batch_size=effective_batch_size(run),
+        expected=expected or config.expect,
     )

@@ -27,7 +27,7 @@ def in_scale_of(other: float, metric: Metric, value: float) -> float:
     if not other or not (metric.unit or _SHARES.fullmatch(metric.family or "")):
         return value
     largest_fraction = 1 if metric.direction == "max" else _LARGEST_TYPICAL_FRACTION
-    logged_in_percent = metric.unit == "percent" or (not metric.unit and np.abs(metric.finite.values).max() > 1)
+    logged_in_percent = _is_in_percent(metric)
     # Rounded, so that 0.7125 gives 71.25 and no trail of digits.
     converted = round(value / 100 if logged_in_percent else value * 100, 12)
     if other in (value, converted):
@@ -36,6 +36,23 @@ def in_scale_of(other: float, metric: Metric, value: float) -> float:
         return value if logged_in_percent else converted
     # Beside a WER of 0.9%, one of 1.1 is in percent too.
     return converted if logged_in_percent and abs(value) > largest_fraction else value
+
+
+def as_fraction(metric: Metric, value: float) -> float:
+    """For a metric that is a share."""
+    return value / 100 if _is_in_percent(metric) else value
+
+
+def is_perfect(metric: Metric, value: float) -> bool:
+    if not _SHARES.fullmatch(metric.family or ""):
+        return False
+    return as_fraction(metric, value) == (1 if metric.direction == "max" else 0)
+
+
+def _is_in_percent(metric: Metric) -> bool:
+    if metric.unit:
+        return metric.unit == "percent"
+    return bool(metric.finite.values.max(initial=0) > 1)
 
 
 def with_units(metrics: list[Metric], settings: Metrics) -> list[Metric]:

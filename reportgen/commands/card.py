@@ -87,7 +87,7 @@ def _update(source: Source, config: Config, options: CardOptions) -> _Update:
         raise ReportgenError(f"{source.name}: records no best checkpoint; leave out --weights best")
     notices = list(run.notices)
     # The Trainer skips a push while another runs, and may have saved its final model since.
-    log_may_lag = run.from_checkpoint and not run.checkpoint_only and run.status not in ("finished", "early-stopped")
+    log_may_lag = run.from_checkpoint and not run.checkpoint_only and not run.has_ended
     if log_may_lag and source.weights_in_root and not options.weights:
         examined = examine(replace(source, told="unknown"), config)
         notices.append(

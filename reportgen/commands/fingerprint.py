@@ -34,8 +34,9 @@ def shared_settings(config: Config) -> Hashes:
 
 
 def run_settings(source: Source, shared: Hashes) -> Hashes:
-    own = combined(source.name, source.title, source.notes, repr(source.setup), source.checkpoint_only, source.told)
-    return shared | {"the run's name, notes or weights": own}
+    words = source.name, source.title, source.notes
+    own = combined(*words, repr(source.expect), repr(source.setup), source.checkpoint_only, source.told)
+    return shared | {"the run's own settings": own}
 
 
 def changed_inputs(source: Source, settings: Hashes, manifest: Manifest) -> list[str]:

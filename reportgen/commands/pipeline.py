@@ -66,7 +66,7 @@ class Examined:
 
 def examine(source: Source, config: Config) -> Examined:
     with overflow_allowed():
-        facts = analyse(read_run(source), config, source.told)
+        facts = analyse(read_run(source), config, source.told, source.expect)
         return Examined(source, facts, diagnose(facts, config.findings))
 
 

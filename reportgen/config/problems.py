@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from reportgen.config.schema import Figure, RunEntry
+from reportgen.config.schema import Bounds, Figure, RunEntry
 from reportgen.wording import shortened
 
 _EXPECTED = {
@@ -100,11 +100,14 @@ def _complaint(place: tuple[str | int, ...], details: list[ErrorDetails], defaul
     if kind == "extra_forbidden":
         return _no_setting(place[-1], value, _known_keys(place[:-1], defaults))
     wanted = " or ".join(
-        _EXPECTED.get(detail["type"], detail["msg"].removeprefix("Input should be ")) for detail in details
+        _EXPECTED.get(detail["type"], detail["msg"].removeprefix("Input should be ").removeprefix("Value error, "))
+        for detail in details
     )
     hint = _suggestion(value, re.findall(r"'(\w+)'", wanted))
     if kind in ("model_type", "dict_type") and len(place) == 2 and place[0] in ("findings", "figures"):
         hint = f" To switch it off, write {'{enabled: false}' if place[0] == 'findings' else '{hide: true}'}."
+    if kind == "model_type" and place[-2:-1] == ("expect",):
+        hint = " Write a bound as {max: 0.2} or {min: 0.9}."
     return f"{_shown(value)} is not allowed; expected {wanted}.{hint}"
 
 
@@ -117,6 +120,8 @@ def _shown(value: object) -> str:
 
 
 def _known_keys(section: tuple[str | int, ...], defaults: Any) -> list[str]:
+    if section[-2:-1] == ("expect",):
+        return list(Bounds.model_fields)
     if section[:1] in (("runs",), ("figures",)):
         return list(RunEntry.model_fields if section[0] == "runs" else Figure.model_fields)
     for key in section:

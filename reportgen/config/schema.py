@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12.
 
 Item = TypeVar("Item")
@@ -33,11 +33,25 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
+class Bounds(Section):
+    min: Annotated[float, Field(allow_inf_nan=False)] | None = None
+    max: Annotated[float, Field(allow_inf_nan=False)] | None = None
+
+    @model_validator(mode="after")
+    def _can_be_met(self) -> "Bounds":
+        if self.min is None and self.max is None:
+            raise ValueError("a min, a max or both")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("a min that is not above the max")
+        return self
+
+
 class RunEntry(Section):
     path: str
     name: str | None = None
     title: str | None = None
     notes: str | None = None
+    expect: dict[str, Bounds] = {}
 
 
 class Markdown(Section):
@@ -75,6 +89,7 @@ class Thresholds(TypedDict, total=False):
     gain: Share
     ratio: Annotated[float, Field(gt=1, allow_inf_nan=False)]
     noise_multiple: Positive
+    share: Share
     tolerance: Share
     worst_share: Share
     collapsed_at: Positive
@@ -106,6 +121,7 @@ class Config(Section):
     figure_defaults: Figure
     figure_order: OneOrMore[str]
     max_other_figures: Count
+    expect: dict[str, Bounds]
     findings: dict[str, Thresholds]
     comparison: Comparison
     card: Card

@@ -27,6 +27,8 @@ class Check:
     """Earlier checks whose fault is the same event as the one that this check would find."""
     softened_by: tuple[str, ...] = ()
     """Earlier checks whose fault makes this one's a mere note."""
+    only_if_sound: bool = False
+    """Its advice would be wrong after any fault in training."""
     main: bool = False
     """Without it, nobody can say that a run has no problem."""
     incidental: bool = False

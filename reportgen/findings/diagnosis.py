@@ -64,6 +64,8 @@ def _outcome(
     """`muted` has what the checks that are switched off would have reported."""
     if facts.kind not in check.kinds or _faults(reported, check.explained_by):
         return "not-applicable"
+    if check.only_if_sound and any(_harms_model(finding) for finding in (*reported, *muted)):
+        return "not-applicable"
     if check.needs and not any(map(facts.metrics.in_role, check.needs)):
         return "not-logged"
     outcome = check.run(facts, thresholds)
@@ -79,6 +81,10 @@ def _outcome(
 
 def _faults(findings: list[Finding], ids: tuple[str, ...]) -> list[Finding]:
     return [finding for finding in findings if finding.id in ids and finding.is_fault and finding.explains_others]
+
+
+def _harms_model(finding: Finding) -> bool:
+    return finding.is_fault and not all_checks()[finding.id].spares_model
 
 
 def _gravity(finding: Finding) -> tuple[int, bool]:

@@ -12,7 +12,9 @@ from reportgen.run import Flags, Floats, Series
 MIN_ROWS = 10  # With fewer, a level and its noise cannot be told apart.
 LASTING_ROWS = 3  # A loss that is up for fewer rows at the end of the log may still come back.
 
-_STARTING_ROWS = 5  # Their median is the starting loss, whatever the very first row says.
+_STARTING_ROWS = 5
+_WEIGHT_OF_FIRST_ROW = 0.5
+_HIGHEST_PLAUSIBLE_START = 12  # About ln of the largest vocabularies. A first row above it is an outlier.
 _NEGLIGIBLE_SHARE_OF_START = 0.1
 _ROWS_WITHOUT_A_LEVEL = 3
 
@@ -55,7 +57,13 @@ class Jumps:
 
 def negligible_rise(values: Floats) -> float:
     """A rise from 0.001 to 0.003 is large as a ratio, and nothing beside a loss that began at 2."""
-    return _NEGLIGIBLE_SHARE_OF_START * abs(float(np.median(values[:_STARTING_ROWS])))
+    return _NEGLIGIBLE_SHARE_OF_START * starting_loss(values)
+
+
+def starting_loss(values: Floats) -> float:
+    """The median of the first rows. If the loss is gone within those, the first row counts, with less weight."""
+    first = min(abs(float(values[0])), _HIGHEST_PLAUSIBLE_START)
+    return max(abs(float(np.median(values[:_STARTING_ROWS]))), _WEIGHT_OF_FIRST_ROW * first)
 
 
 def find_jumps(loss: Series, rate: Metric | None, settings: Thresholds, *, only_lasting: bool = False) -> Jumps:

@@ -8,13 +8,15 @@ import numpy as np
 from reportgen.analysis.metric import Metric
 from reportgen.analysis.smoothing import MIN_FOR_NOISE, median_smoothed, noise
 from reportgen.config.schema import Thresholds
-from reportgen.run import Floats, Point
+from reportgen.findings.jumps import starting_loss
+from reportgen.run import Floats, Point, Series
 from reportgen.wording import percent, whole
 
 MIN_EVALUATIONS = 3  # Two show a direction, but no turn.
 
 # Near a perfect score any wobble is large beside the best value, so a rise is held against this much of the start.
 _LEAST_SCALE_OF_START = 0.1
+_NEGLIGIBLE_SHARE_OF_START = 0.01
 _UNSMOOTHED_MULTIPLE = 2  # Without an estimate of the noise, the rise has to be this many times as large.
 # The lowest of many noisy values is low by chance. A rise below this many doubts must also show in means of thirds.
 _PLAIN_RISE_IN_DOUBTS = 2.5
@@ -60,6 +62,12 @@ def find_setback(metric: Metric, settings: Thresholds) -> Setback | None:
     lasting = rise > least and (rise > _PLAIN_RISE_IN_DOUBTS * doubt or _shows_in_thirds(costs, doubt))
     sudden = costs[-1] - smooth.min() > _SUDDEN_MULTIPLE * max(least, doubt)
     return Setback(metric, metric.best, metric.last) if lasting or sudden else None
+
+
+def is_negligible(eval_loss: Metric, training: Series) -> bool:
+    """A rise from 0.002 to 0.003 is half as much again, and nothing in a run whose loss began at 1."""
+    values = eval_loss.finite.values
+    return bool(values[-1] - values.min() < _NEGLIGIBLE_SHARE_OF_START * starting_loss(training.values))
 
 
 def _shows_in_thirds(costs: Floats, doubt: float) -> bool:

@@ -29,7 +29,7 @@ def weights_name(facts: Facts) -> str:
         return "weights presumably kept"
     if weights.choice == "best":
         return "saved weights"
-    if facts.run.status in ("finished", "early-stopped"):
+    if facts.run.has_ended:
         return "final weights"
     return "latest weights"
 

@@ -31,7 +31,7 @@ def discover(entries: Sequence[RunEntry]) -> tuple[list[Source], list[InputError
             continue
         for source in found:
             key = absolute(source.states[0])
-            if key not in sources or entry.name or entry.title or entry.notes:
+            if key not in sources or entry.name or entry.title or entry.notes or entry.expect:
                 sources[key] = _labelled(source, entry, alone=len(found) == 1)
     return told_apart(list(sources.values())), failures
 
@@ -62,7 +62,13 @@ def _labelled(source: Source, entry: RunEntry, *, alone: bool) -> Source:
     is_direct = alone and (entry.path.startswith("hf://") or absolute(Path(entry.path)).is_relative_to(source.place))
     is_direct = is_direct and not (glob.has_magic(entry.path) and not os.path.lexists(entry.path))
     return replace(
-        source, name=name, title=title, notes=entry.notes, named_by_user=bool(entry.name), named_directly=is_direct
+        source,
+        name=name,
+        title=title,
+        notes=entry.notes,
+        expect=entry.expect,
+        named_by_user=bool(entry.name),
+        named_directly=is_direct,
     )
 
 

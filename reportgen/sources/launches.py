@@ -33,7 +33,7 @@ class _Candidate:
 
     @property
     def is_finished_root(self) -> bool:
-        return not is_checkpoint(self.path.parent.name) and self.run.status in ("finished", "early-stopped")
+        return not is_checkpoint(self.path.parent.name) and self.run.has_ended
 
 
 @dataclass

@@ -29,7 +29,8 @@ def requested_run(typed: str, name: str | None, config: Config) -> Source:
 
 def with_config_text(source: Source, config: Config, *, alone: bool) -> Source:
     """Among several runs, the config's title is the comparison's."""
-    return replace(source, title=source.title or (config.title if alone else None), notes=source.notes or config.notes)
+    title = source.title or (config.title if alone else None)
+    return replace(source, title=title, notes=source.notes or config.notes, expect={**config.expect, **source.expect})
 
 
 def _entries(inputs: Sequence[str], config: Config) -> list[RunEntry]:

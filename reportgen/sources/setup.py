@@ -29,6 +29,7 @@ _WORD = re.compile(r"[\w.+@ -]{1,80}")
 _METRIC = re.compile(r"\w[\w.+@/ -]{0,120}")
 _HUB_ID = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
 _CACHED_MODEL = re.compile(r"models--([\w.-]+?)--([\w.-]+)")
+_LANGUAGE_MODEL = re.compile(r"(CausalLM|MaskedLM|LMHeadModel|ConditionalGeneration)$")
 _HOME_FOLDERS = ("home", "users")
 
 
@@ -45,7 +46,20 @@ def make_setup(arguments: Mapping[str, Any], model: Mapping[str, Any], adapter: 
         selection_metric=_selection_metric(shown.get("metric_for_best_model")),
         selected_highest=_switch(shown.get("greater_is_better")),
         loads_best=_switch(shown.get("load_best_model_at_end")),
+        choices=_choices(model),
     )
+
+
+def _choices(model: Mapping[str, Any]) -> int | None:
+    architecture = str(_setting(model.get("architectures")))
+    if _LANGUAGE_MODEL.search(architecture):
+        choices = as_step(model.get("vocab_size"))
+    elif architecture.endswith("Classification") and model.get("problem_type") in (None, "single_label_classification"):
+        labels = model.get("id2label")
+        choices = len(labels) if isinstance(labels, dict) else 2  # The default is not saved.
+    else:
+        return None
+    return choices if choices and choices > 1 else None
 
 
 def _hyperparameters(arguments: Mapping[str, Any]) -> dict[str, Setting]:

@@ -1,12 +1,13 @@
 """The files that make up one run, before any is read."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
+    from reportgen.config.schema import Bounds
     from reportgen.run import Setup
 
 Told = Literal["best", "last", "unknown"]
@@ -38,6 +39,7 @@ class Source:
     side_files: tuple[Path, ...] = ()
     title: str | None = None
     notes: str | None = None
+    expect: "Mapping[str, Bounds]" = field(default_factory=dict)
     named_by_user: bool = False
     named_directly: bool = False
     """The command named this run, and not a folder, glob or config that stands for whichever runs it has."""

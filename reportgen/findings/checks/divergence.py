@@ -6,17 +6,30 @@ from typing import NamedTuple
 import numpy as np
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.smoothing import noise, rolling_quantile
+from reportgen.analysis.metric import Metric
+from reportgen.analysis.smoothing import around, noise, rolling_quantile
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import JUDGED_BY_LOSS, Check
 from reportgen.findings.finding import Finding, Outcome
+from reportgen.findings.guessing import loss_of_a_guess
 from reportgen.findings.jumps import LASTING_ROWS, MIN_ROWS, find_jumps, negligible_rise
+from reportgen.findings.setback import find_setback
 from reportgen.run import Floats, Run, Series
-from reportgen.wording import about, whole
+from reportgen.wording import about, sentences, whole
 
 _LEVEL_SHARE_OF_LOG = 1 / 20  # A running median this wide passes over spikes, and still finds a late rise.
 # An evaluation is a mean over a whole set, so it confirms a divergence with a smaller rise than the loss needs.
 _EVALUATION_SHARE_OF_RISE = 1 / 3
+
+_EARLY_ROWS = 5  # A rise after more rows has a level to be held against.
+_BLOW_UP_FACTOR = 1.5  # One easy batch can open a healthy run, but every later row is not that much higher.
+_TINY, _LARGEST_EXPONENT = 1e-12, 50  # They only keep the logarithm and its inverse finite.
+
+_MIN_TEETH = 3  # They give two periods.
+_TOOTH_HEIGHT = 0.8  # Of the last rise.
+_LONGEST_TOOTH = 1.25  # In periods.
+
+_USUAL_ADVICE = "Use a checkpoint from before that, and try a lower learning rate."
 
 
 class _Rise(NamedTuple):
@@ -35,35 +48,97 @@ class _Evaluation(NamedTuple):
 
 
 def _divergence(facts: Facts, settings: Thresholds) -> Outcome:
-    if facts.metrics.loss is None or len(loss := facts.metrics.loss.finite) < MIN_ROWS:
+    if facts.metrics.loss is None or not (loss := facts.metrics.loss.finite):
         return "too-short"
+    if rise := _early_blow_up(loss.values, settings):
+        return _finding(facts, loss, rise, "")
+    if len(loss) < MIN_ROWS:
+        return _convicted_by_evaluation(facts, loss, settings) or "too-short"
     rise = _risen_level(loss.values, settings)
     if rise is None or not rise.beyond_doubt:
         rise = _lasting_jump(facts, loss, settings) or rise
-    if rise is None:
-        return "passed"
-    step = int(loss.steps[rise.onset])
-    evaluation = _evaluation_since(facts, step, settings["rise"] * _EVALUATION_SHARE_OF_RISE)
+    if rise is None or _is_one_more_tooth(loss.values, rise):
+        return _convicted_by_evaluation(facts, loss, settings) or "passed"
+    evaluation = _evaluation_since(facts, int(loss.steps[rise.onset]), settings["rise"] * _EVALUATION_SHARE_OF_RISE)
     if evaluation.disagrees or not (rise.beyond_doubt or evaluation.agreement):
         return "passed"
-    advice = "Use a checkpoint from before that, and try a lower learning rate."
+    return _finding(facts, loss, rise, evaluation.agreement)
+
+
+def _finding(facts: Facts, loss: Series, rise: _Rise, evaluation: str) -> Finding:
+    step = int(loss.steps[rise.onset])
+    advice = _USUAL_ADVICE
     if saved := _save_just_before(facts.run, loss, rise):
         advice = (
             f"It starts right after the save at step {whole(saved)}, as when a resume loses the weights: "
             "if the run was resumed there, check that they were loaded."
         )
+    course = f"Training loss rose from {about(rise.low)} and stayed up, ending at {about(rise.end)}."
+    guess = loss_of_a_guess(facts)
     return Finding(
         severity="error",
         title=f"Training diverged near step {whole(step)}",
-        evidence=(
-            f"Training loss rose from {about(rise.low)} and stayed up, ending at {about(rise.end)}."
-            f"{evaluation.agreement}"
-        ),
+        evidence=sentences(course, evaluation, guess.sentence if guess else ""),
         advice=advice,
         series=loss.name,
         steps=(step,),
         spoils_later_weights=True,
     )
+
+
+def _early_blow_up(values: Floats, settings: Thresholds) -> _Rise | None:
+    """Before any level exists, the first rows are the only yardstick: every row since must be far above them."""
+    for onset in range(1, min(_EARLY_ROWS, len(values) - LASTING_ROWS) + 1):
+        start, lowest_since = float(np.median(values[:onset])), float(values[onset:].min())
+        calm_noise = noise(np.log(np.abs(values[onset:]) + _TINY))
+        factor = max(_BLOW_UP_FACTOR, math.exp(min(settings["noise_multiple"] * calm_noise, _LARGEST_EXPONENT)))
+        if start > 0 and lowest_since > _BLOW_UP_FACTOR * start and np.median(values[onset:]) > factor * start:
+            return _Rise(onset, start, float(np.median(values[-LASTING_ROWS:])))
+    return None
+
+
+def _convicted_by_evaluation(facts: Facts, loss: Series, settings: Thresholds) -> Finding | None:
+    """For a loss too sparse or noisy to show it: all scores end worse than they began, and the loss did not fall."""
+    judged = list(dict.fromkeys([*facts.eval_losses, *facts.main]))
+    setbacks = [setback for metric in judged if (setback := find_setback(metric, settings))]
+    if not setbacks or setbacks[0].metric is not judged[0] or not all(map(_ends_worse_than_it_began, judged)):
+        return None
+    worst = setbacks[0]
+    if around(loss, worst.last.step).mean() < around(loss, worst.best.step).mean():  # That is overfitting.
+        return None
+    series = worst.metric.finite
+    costs = worst.metric.sign * series.values
+    last_good = np.flatnonzero(costs <= costs.min() + _EVALUATION_SHARE_OF_RISE * settings["rise"] * abs(costs.min()))[
+        -1
+    ]
+    step = int(series.steps[min(last_good + 1, len(series) - 1)])
+    return Finding(
+        severity="error",
+        title=f"Training diverged by step {whole(step)}",
+        evidence=f"{worst}, and worse than it began. Training loss did not fall in that time.",
+        advice=_USUAL_ADVICE,
+        series=series.name,
+        steps=(step,),
+        spoils_later_weights=True,
+    )
+
+
+def _ends_worse_than_it_began(metric: Metric) -> bool:
+    values = metric.finite.values
+    return len(values) > 1 and bool(metric.sign * (values[-1] - values[0]) > 0)
+
+
+def _is_one_more_tooth(values: Floats, rise: _Rise) -> bool:
+    """Batches sorted by length make a sawtooth, whose earlier teeth were as high and as long, and all came down."""
+    height = rise.end - rise.low
+    earlier = values[: rise.onset]
+    is_up = earlier > rise.low + _TOOTH_HEIGHT * height
+    marks = np.flatnonzero(is_up | (earlier < rise.low + height / 2))
+    falls = marks[1:][is_up[marks[:-1]] & ~is_up[marks[1:]]]
+    if len(falls) < _MIN_TEETH:
+        return False
+    period = np.diff(falls[-_MIN_TEETH:]).max()
+    return bool(len(values) - falls[-1] <= _LONGEST_TOOTH * period)
 
 
 def _risen_level(values: Floats, settings: Thresholds) -> _Rise | None:
@@ -119,7 +194,7 @@ def _evaluation_since(facts: Facts, onset: int, least_rise: float) -> _Evaluatio
         earlier = metric.finite.where(metric.finite.steps < onset) or metric.finite
         good = metric.sign * (metric.sign * earlier.values).min()
         if metric.sign * (metric.last.value - good) > least_rise * abs(good):
-            course = f" {metric.label} went from {metric.show(good)} to {metric.show(metric.last.value)}."
+            course = f"{metric.label} went from {metric.show(good)} to {metric.show(metric.last.value)}."
             return _Evaluation(agreement=course)
     return _Evaluation(disagrees=evaluated_since)
 

@@ -1,36 +1,57 @@
 """An eval loss that turns upward while the training loss goes on falling."""
 
 from reportgen.analysis.facts import Facts
+from reportgen.analysis.metric import Metric
 from reportgen.analysis.smoothing import around
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check
 from reportgen.findings.finding import Finding, Outcome
-from reportgen.findings.setback import MIN_EVALUATIONS, Setback, find_setback
+from reportgen.findings.setback import MIN_EVALUATIONS, Setback, find_setback, is_negligible
+from reportgen.run import Series
 from reportgen.wording import whole
+
+_LARGE_RISE = 6  # Times `rise`: by default about a quarter, which no eval set's noise gives.
+_MEMORISED = 0.3  # The training loss is below this share of the eval loss.
 
 
 def _overfitting(facts: Facts, settings: Thresholds) -> Outcome:
     if facts.metrics.loss is None or not facts.eval_losses:
         return "not-logged"
     training = facts.metrics.loss.finite
-    losses = [metric for metric in facts.eval_losses if len(metric.finite) >= MIN_EVALUATIONS]
+    losses = [metric for metric in facts.eval_losses if len(metric.finite) > 1]
     if not losses or len(training) <= 1:
         return "too-short"
-    setbacks = [setback for metric in losses if (setback := find_setback(metric, settings))]
+    setbacks = [setback for metric in losses if (setback := _turn(metric, training, settings))]
     if len(setbacks) < len(losses):  # One set getting worse while another improves is a regression.
-        return "passed"
+        return "passed" if any(len(metric.finite) >= MIN_EVALUATIONS for metric in losses) else "too-short"
     worst = max(setbacks, key=lambda setback: setback.share)
-    if around(training, worst.last.step).mean() >= around(training, worst.best.step).mean():
+    then, now = around(training, worst.best.step).mean(), around(training, worst.last.step).mean()
+    if now >= then and not _is_memorised(training, worst.metric):
         return "passed"
     return Finding(
         severity="warning",
         title=f"The model appears to overfit after step {whole(worst.best.step)}",
-        evidence=f"{worst}, while training loss fell.",
+        evidence=f"{worst}, while training loss {'fell' if now < then else 'stayed far lower'}.",
         advice=_advice(facts, worst),
         series=worst.metric.name,
         steps=(worst.best.step,),
         spoils_later_weights=True,
     )
+
+
+def _turn(metric: Metric, training: Series, settings: Thresholds) -> Setback | None:
+    """Among few evaluations a turn looks like noise. Beside a memorised training set, a large one is none."""
+    if not (metric.best and metric.last) or is_negligible(metric, training):
+        return None
+    plain = Setback(metric, metric.best, metric.last)
+    shows_on_the_curve = plain.last.value - plain.best.value >= settings["rise"] * metric.finite.values[0]
+    if plain.share >= _LARGE_RISE * settings["rise"] and shows_on_the_curve and _is_memorised(training, metric):
+        return plain
+    return find_setback(metric, settings)
+
+
+def _is_memorised(training: Series, eval_loss: Metric) -> bool:
+    return bool(around(training, int(eval_loss.finite.steps[-1])).mean() < _MEMORISED * eval_loss.finite.values[-1])
 
 
 def _advice(facts: Facts, loss: Setback) -> str:
@@ -54,5 +75,5 @@ OVERFITTING = Check(
     title="Overfitting",
     run=_overfitting,
     kinds=JUDGED_BY_LOSS,
-    explained_by=(*BREAKDOWNS, "no-progress"),
+    explained_by=(*BREAKDOWNS, "no-progress", "at-chance"),
 )

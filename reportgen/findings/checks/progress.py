@@ -10,12 +10,14 @@ from reportgen.analysis.smoothing import end_means, noise
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, Check
 from reportgen.findings.finding import Finding, Outcome
+from reportgen.findings.guessing import loss_of_a_guess
 from reportgen.findings.jumps import MIN_ROWS
+from reportgen.findings.reward import MIN_ZERO_ROWS, no_signal_in_the_reward
+from reportgen.findings.setback import MIN_EVALUATIONS
+from reportgen.findings.stage import has_barely_begun
 from reportgen.run import Series
-from reportgen.wording import count, number, whole
+from reportgen.wording import count, number, sentences, whole
 
-_MIN_ZERO_ROWS = 5  # A warm-up, or a few skipped fp16 steps, can explain fewer.
-_COIN_TOSS_TOLERANCE = 0.01
 # A task metric on a small eval set, like the mean loss of a few rows, moves by several times `gain` by chance.
 _CLEAR_GAINS = 10
 # A flat loss convicts only if a real gain would have shown: its ends must be this close, and this well measured.
@@ -26,56 +28,85 @@ _SIGMAS_FOR_A_TENTH = 2
 _SIGMAS_FOR_FIRST_ROWS = 3
 _FIRST_ROWS = 5
 _LATER_PARTS = 3  # The second half is cut into parts and the lowest counts, so a late rise hides no fall.
-_BARELY_BEGUN = 0.02  # Of the planned steps.
 
 
 def _no_progress(facts: Facts, settings: Thresholds) -> Outcome:
-    gain, rates = settings["gain"], facts.metrics.learning_rate
-    # At ln 2 an accuracy is chance, however it moves.
-    witnesses = facts.eval_losses if _is_coin_toss(facts) else [*facts.eval_losses, *facts.main]
+    gain, metrics = settings["gain"], facts.metrics
+    # While the loss is that of a guess, an accuracy is chance, however it moves.
+    witnesses = facts.eval_losses if loss_of_a_guess(facts) else [*facts.eval_losses, *facts.main]
     if any(_improved(metric, gain) for metric in witnesses):
         return "passed"
-    if rates and _is_all_zero(rates.series) and not _fell(facts, gain):
-        return _rate_stuck_at_zero(facts, rates.series)
+    has_fallen = _fell(facts, gain)
+    if metrics.learning_rate and _is_all_zero(metrics.learning_rate) and not has_fallen:
+        return _rate_stuck_at_zero(facts, metrics.learning_rate.series)
     if facts.kind == "reinforcement":
-        return _no_gradient(facts)
-    if facts.metrics.loss is None:
+        return no_signal_in_the_reward(facts)
+    if metrics.loss is None:
         return "not-logged"
-    if len(facts.metrics.loss.finite) < MIN_ROWS or _has_barely_begun(facts):
+    if metrics.grad_norm and _is_all_zero(metrics.grad_norm) and not has_fallen:
+        return _no_gradient(metrics.grad_norm, metrics.loss)
+    if has_barely_begun(facts) or not metrics.loss.finite:
         return "too-short"
-    return _flat_loss(facts, facts.metrics.loss.finite, gain)
+    if not has_fallen and (flat := _flat_evaluation(facts, gain)):
+        return _flat(facts, metrics.loss.finite, flat)
+    if len(metrics.loss.finite) < MIN_ROWS:
+        return "too-short"
+    return "passed" if has_fallen else _flat_loss(facts, metrics.loss.finite, gain)
 
 
 def _flat_loss(facts: Facts, loss: Series, gain: float) -> Outcome:
     start, end, size = end_means(loss.values)
     least_gain = gain * abs(start)
-    if _fell(facts, gain) or abs(end - start) > _CLEAR_GAINS * least_gain:
-        return "passed"
     doubt = noise(loss.values) * math.sqrt(2 / size)
     too_noisy_to_tell = doubt > _MOST_DOUBT_IN_GAINS * least_gain or start - end > _FLAT_GAINS * least_gain
-    if too_noisy_to_tell and not _unchanged(facts):
+    if too_noisy_to_tell or end - start > _CLEAR_GAINS * least_gain:
         return "too-short"
+    return _flat(facts, loss)
+
+
+def _flat_evaluation(facts: Facts, gain: float) -> str:
+    """An eval loss has none of a batch's noise, so it can convict where the training loss is too noisy or sparse."""
+    for metric in facts.eval_losses:
+        values = metric.finite.values
+        is_constant = len(values) > 1 and not np.ptp(values)
+        if is_constant or (len(values) >= MIN_EVALUATIONS and np.ptp(values) <= gain * abs(values[0])):
+            return f"{metric.label} went only from {number(values[0])} to {number(values[-1])}."
+    return ""
+
+
+def _flat(facts: Facts, loss: Series, evaluation: str = "") -> Finding:
+    start, end, size = end_means(loss.values)
+    course = f"{number(start)} over the first {count(size, 'row')} and {number(end)} over the last"
+    guess = loss_of_a_guess(facts)
     advice = "Check the learning rate, the labels and whether any weights are trainable."
-    if _is_coin_toss(facts):
-        advice = "That is ln 2, a coin toss: check that the two answers or labels differ, and that the weights train."
+    if facts.kind == "preference":
+        advice = "Check that the chosen and rejected answers differ, and that the weights train."
     return Finding(
         severity="warning",
         title="Little or nothing appears to have been learned",
-        evidence=(
-            f"Training loss stayed flat: {number(start)} over the first {count(size, 'row')} "
-            f"and {number(end)} over the last."
-        ),
+        evidence=sentences(f"Training loss stayed flat: {course}.", evaluation, guess.sentence if guess else ""),
         advice=advice,
         series=loss.name,
         steps=(int(loss.steps[0]),),
     )
 
 
-def _is_coin_toss(facts: Facts) -> bool:
-    loss = facts.metrics.loss
-    if loss is None:
-        return False
-    return math.isclose(end_means(loss.series.values).end, math.log(2), rel_tol=_COIN_TOSS_TOLERANCE)
+def _no_gradient(norms: Metric, loss: Metric) -> Finding:
+    evidence = f"The gradient norm is 0 in all {whole(len(norms.series))} rows, and "
+    if loss.series.values.any():
+        evidence += "training loss is flat."
+        advice = "Check that any parameter is trainable: a frozen adapter is a likely cause."
+    else:
+        evidence += "so is training loss."
+        advice = "A likely cause is that every label is masked or truncated away: decode the labels of one batch."
+    return Finding(
+        severity="warning",
+        title="Nothing appears to have been trained",
+        evidence=evidence,
+        advice=advice,
+        series=norms.name,
+        steps=(int(norms.series.steps[0]),),
+    )
 
 
 def _fell(facts: Facts, gain: float) -> bool:
@@ -107,34 +138,8 @@ def _unchanged(facts: Facts) -> Metric | None:
     return next((one for one in facts.eval_losses if len(one.finite) > 1 and not np.ptp(one.finite.values)), None)
 
 
-def _is_all_zero(series: Series) -> bool:
-    return len(series) >= _MIN_ZERO_ROWS and not series.values.any()
-
-
-def _has_barely_begun(facts: Facts) -> bool:
-    run = facts.run
-    if run.status != "incomplete":
-        return False
-    warming_up = facts.schedule is not None and facts.schedule.shape is None
-    return warming_up or (run.global_step or 0) < _BARELY_BEGUN * (run.max_steps or 0)
-
-
-def _no_gradient(facts: Facts) -> Outcome:
-    """Where all completions of a prompt get the same reward, none is preferred."""
-    witnesses = [metric for metric in (facts.metrics.grad_norm, facts.metrics.signal("reward-spread")) if metric]
-    for metric in witnesses:
-        if _is_all_zero(metric.series):
-            return Finding(
-                severity="warning",
-                title="The reward appears to have taught the policy nothing",
-                evidence=f"{metric.label} is 0 in all {whole(len(metric.series))} rows.",
-                advice="Check that the reward differs between the completions of one prompt.",
-                series=metric.name,
-                steps=(int(metric.series.steps[0]),),
-            )
-    if not witnesses:
-        return "not-logged"
-    return "passed" if any(len(metric.series) >= _MIN_ZERO_ROWS for metric in witnesses) else "too-short"
+def _is_all_zero(metric: Metric) -> bool:
+    return len(metric.series) >= MIN_ZERO_ROWS and not metric.series.values.any()
 
 
 def _rate_stuck_at_zero(facts: Facts, rates: Series) -> Finding:
@@ -156,5 +161,9 @@ def _rate_stuck_at_zero(facts: Facts, rates: Series) -> Finding:
 
 
 NO_PROGRESS = Check(
-    id="no-progress", title="No learning", run=_no_progress, explained_by=(*BREAKDOWNS, "loss-scale"), main=True
+    id="no-progress",
+    title="No learning",
+    run=_no_progress,
+    explained_by=(*BREAKDOWNS, "loss-scale", "schedule", "cut-off"),
+    main=True,
 )

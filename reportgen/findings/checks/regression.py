@@ -10,7 +10,7 @@ from reportgen.analysis.smoothing import noise
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, Check
 from reportgen.findings.finding import Finding, Outcome
-from reportgen.findings.setback import MIN_EVALUATIONS, find_setback
+from reportgen.findings.setback import MIN_EVALUATIONS, find_setback, is_negligible
 from reportgen.wording import listing, rough, whole
 
 # One batch's reward is mostly noise, so tenths of the run are compared, each of several rows.
@@ -29,6 +29,8 @@ def _metric_regression(facts: Facts, settings: Thresholds) -> Outcome:
         return "passed" if len(reward.finite) >= _MIN_REWARD_ROWS else "too-short"
     if not judged:
         return "too-short" if facts.scores else "not-logged"
+    if facts.metrics.loss and (training := facts.metrics.loss.finite):
+        judged = [metric for metric in judged if not (metric.role == "eval-loss" and is_negligible(metric, training))]
     setbacks = [setback for metric in _telling(judged, facts) if (setback := find_setback(metric, settings))]
     if not setbacks:
         return "passed"
@@ -86,5 +88,5 @@ METRIC_REGRESSION = Check(
     id="metric-regression",
     title="A score that ends below its best",
     run=_metric_regression,
-    explained_by=(*BREAKDOWNS, "no-progress", "overfitting"),
+    explained_by=(*BREAKDOWNS, "no-progress", "at-chance", "kl-jump", "overfitting"),
 )

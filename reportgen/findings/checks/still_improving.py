@@ -3,8 +3,9 @@
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metric import Metric
 from reportgen.analysis.smoothing import noise
+from reportgen.analysis.units import is_perfect
 from reportgen.config.schema import Thresholds
-from reportgen.findings.check import BREAKDOWNS, Check
+from reportgen.findings.check import Check
 from reportgen.findings.finding import Finding, Outcome
 from reportgen.findings.setback import MIN_EVALUATIONS
 from reportgen.wording import whole
@@ -20,6 +21,8 @@ def _still_improving(facts: Facts, settings: Thresholds) -> Outcome:
     judged = [metric for metric in watched if len(metric.finite) >= MIN_EVALUATIONS]
     if not judged:
         return "too-short"
+    if any(metric.last and is_perfect(metric, metric.last.value) for metric in facts.main):
+        return "passed"
     # A task metric that creeps up while the eval loss has turned is no reason to train on.
     if any(_has_turned(loss, settings["gain"]) for loss in facts.eval_losses):
         return "passed"
@@ -59,6 +62,6 @@ STILL_IMPROVING = Check(
     id="still-improving",
     title="Room for more training",
     run=_still_improving,
-    explained_by=(*BREAKDOWNS, "no-progress", "overfitting", "metric-regression", "damaged-log"),
+    only_if_sound=True,
     incidental=True,
 )
