@@ -3,6 +3,10 @@
 runs:
   - examples/*/
 
+# The kinds of log that are read: trainer_state.json, TensorBoard's event files, JSON lines,
+# console output, and the "Training results" table of a model card.
+sources: [state, events, jsonl, console, card]
+
 # Where reports go, and which of html, md and json are written.
 output: output
 formats: [html, md, json]
@@ -121,6 +125,7 @@ expect: {}
 # Rises, gains, shares and tolerances are fractions: 0.04 is 4%.
 findings:
   damaged-log: {enabled: true}
+  crash: {enabled: true}
   non-finite: {enabled: true, min_rows: 3}
   divergence: {enabled: true, rise: 0.3, noise_multiple: 4}
   loss-scale: {enabled: true, collapsed_at: 1}

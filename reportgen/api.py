@@ -21,11 +21,13 @@ Input = str | os.PathLike[str]
 
 
 def load(source: Input) -> "Run":
-    """Read one run: a state file, a run or checkpoint folder, or `hf://owner/model`."""
+    """Read one run: a state file or another log, a run or checkpoint folder, or `hf://owner/model`."""
     from reportgen.analysis.facts import interpret
     from reportgen.sources.reader import read_run
 
-    run, _, _ = interpret(read_run(discover_one(RunEntry(path=os.fspath(source)))), load_config({}).metrics)
+    defaults = load_config({})
+    found = discover_one(RunEntry(path=os.fspath(source)), defaults.sources)
+    run, _, _ = interpret(read_run(found), defaults.metrics)
     return run
 
 

@@ -4,18 +4,22 @@ import dataclasses
 import json
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import transformers
 
+from reportgen.commands.last_words import LastWords
 from reportgen.commands.pipeline import render_run
 from reportgen.config.loading import ConfigSource, load_config
 from reportgen.publish.atomic import write_atomically
 from reportgen.publish.folder import clear_folder
 from reportgen.publish.hub import FOLDER
 from reportgen.run import Setup
+from reportgen.sources.folders import saved_steps
 from reportgen.sources.header import checkpoint_folder
 from reportgen.sources.pickled import attributes
 from reportgen.sources.requested import with_config_text
@@ -31,19 +35,21 @@ class ReportCallback(transformers.TrainerCallback):  # type: ignore[misc]
     """Writes `<output_dir>/report/` when training ends, and with `every_save` at each checkpoint too.
 
     It also saves the final trainer_state.json and logs the fp16 loss scale. A failure is logged as
-    a warning, and never stops training.
+    a warning, and never stops training. If training raises, the report is written as the process exits.
     """
 
     def __init__(self, *, config: ConfigSource = None, name: str | None = None, every_save: bool = False) -> None:
         self._config = config
         self._name = name
         self._every_save = every_save
+        self._last_words = LastWords()
         self._trial_folder: Path | None = None
 
-    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+    def on_train_begin(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
         self._trial_folder = None
         if state.is_world_process_zero:
             with _survived("will not be able to write its report"):  # Better to hear it now than after days.
+                self._last_words.leave(partial(self._write_after_death, args, state, _setup(args, model)))
                 load_config(self._config)
 
     def on_log(self, args: Any, state: Any, control: Any, optimizer: Any = None, **_: Any) -> None:
@@ -65,17 +71,19 @@ class ReportCallback(transformers.TrainerCallback):  # type: ignore[misc]
             if self._every_save:
                 folder = self._run_folder(args, state)
                 target = _UNPUSHED_FOLDER if _pushes_in_background(args) else FOLDER
-                self._write(args, model, folder / f"checkpoint-{state.global_step}" / STATE, folder / target)
+                saved = folder / f"checkpoint-{state.global_step}" / STATE
+                self._write(self._source(folder, saved, _setup(args, model)), folder / target)
 
     def on_train_end(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
         if not state.is_world_process_zero:
             return
+        self._last_words.take_back()
         with _survived("could not write the report"):
             if _pushes_in_background(args):
                 _wait_for_pushes()
             folder = self._run_folder(args, state)
             write_atomically(folder / STATE, _encoded(state))
-            self._write(args, model, folder / STATE, folder / FOLDER)
+            self._write(self._source(folder, folder / STATE, _setup(args, model)), folder / FOLDER)
             if (folder / _UNPUSHED_FOLDER).is_dir():
                 clear_folder(folder / _UNPUSHED_FOLDER)
 
@@ -88,13 +96,27 @@ class ReportCallback(transformers.TrainerCallback):  # type: ignore[misc]
             self._trial_folder = output / state.trial_name if state.trial_name else _new_trial_folder(output)
         return self._trial_folder
 
-    def _write(self, args: Any, model: Any, state_file: Path, target: Path) -> None:
-        config, folder = load_config(self._config), target.parent
+    def _write_after_death(self, args: Any, state: Any, setup: Setup, error: str) -> None:
+        """The state stays out of the run's folder, where it would pass for one that was saved with weights."""
+        with _survived("could not write the report"), TemporaryDirectory() as scratch:
+            if _pushes_in_background(args):
+                _wait_for_pushes()
+            folder, unsaved = self._run_folder(args, state), Path(scratch, STATE)
+            unsaved.write_bytes(_encoded(state))
+            source = dataclasses.replace(
+                self._source(folder, unsaved, setup), error=error, saved_steps=saved_steps(folder)
+            )
+            self._write(source, folder / FOLDER)
+
+    def _source(self, folder: Path, state_file: Path, setup: Setup) -> Source:
         name = self._name or folder.name
         if self._name and self._trial_folder:
             name = f"{self._name}-{folder.name}"
-        source = with_config_text(Source(name, folder, (state_file,), setup=_setup(args, model)), config, alone=True)
-        render_run(source, config).write(target, force=False)
+        return Source(name, folder, (state_file,), setup=setup)
+
+    def _write(self, source: Source, target: Path) -> None:
+        config = load_config(self._config)
+        render_run(with_config_text(source, config, alone=True), config).write(target, force=False)
 
 
 def _pushes_in_background(args: Any) -> bool:
@@ -105,9 +127,10 @@ def _wait_for_pushes() -> None:
     """A push fails if a file changes under it. Each client runs its background jobs in order, so ours ends last."""
     import huggingface_hub
 
-    huggingface_hub.run_as_future(int).result()  # The client that transformers 4 uses,
-    if own_client := getattr(transformers.trainer, "hf_api", None):  # and that of later releases.
-        own_client().run_as_future(int).result()
+    with suppress(RuntimeError):  # At exit they take no more jobs, and have finished theirs.
+        huggingface_hub.run_as_future(int).result()  # The client that transformers 4 uses,
+        if own_client := getattr(transformers.trainer, "hf_api", None):  # and that of later releases.
+            own_client().run_as_future(int).result()
 
 
 def _folder_of_newest_save(args: Any, state: Any) -> Path | None:

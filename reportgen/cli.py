@@ -5,6 +5,7 @@ import gc
 import io
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, NoReturn
@@ -31,7 +32,7 @@ Inputs = Annotated[
     list[str] | None,
     Argument(
         metavar="INPUT",
-        help="A state file, a run or checkpoint folder, a folder of runs, or hf://owner/model. "
+        help="A state file or another log, a run or checkpoint folder, a folder of runs, or hf://owner/model. "
         "Default: the config's runs.",
         show_default=False,
     ),
@@ -89,6 +90,7 @@ def build(
     force: Force = False,
     check: Annotated[bool, Option("--check", help="Write nothing; exit 1 if the output is out of date.")] = False,
     prune: Annotated[bool, Option("--prune", help="Remove the reports of runs that are gone.")] = False,
+    watch: Annotated[bool, Option("--watch", help="Build again whenever a log changes, until Ctrl-C.")] = False,
     open_page: Annotated[bool, Option("--open", help="Open the page in a browser.")] = False,
 ) -> None:
     """Write a report for each run, and compare several."""
@@ -99,17 +101,23 @@ def build(
 
     wanted = None if formats is None else formats.lower().replace(",", " ").split()
     settings = load_config(config, {"output": output, "formats": wanted}, inputs=bool(inputs))
+    options = Options(jobs=jobs or default_jobs(), force=force, check=check, prune=prune)
+    if watch and check:
+        raise ReportgenError("--watch builds and --check does not; choose one.")
+    if watch:
+        from reportgen.commands.watch import watch as keep_building
+
+        result = keep_building(inputs or [], name, settings, options, terminal.WatchLog(open_page=open_page).show)
+        terminal.show_build(result)
+        _finish(result.errors, flagged=False)
     with terminal.progress_bar() as on_progress:
-        options = Options(jobs=jobs or default_jobs(), force=force, check=check, prune=prune, on_progress=on_progress)
-        result = build_all(inputs or [], name, settings, options)
+        result = build_all(inputs or [], name, settings, replace(options, on_progress=on_progress))
     if check:
         terminal.show_check(result.stale, "The output", complete=not result.errors)
     else:
         terminal.show_build(result)
-    if open_page and result.page:
-        import webbrowser
-
-        webbrowser.open(result.page.resolve().as_uri())
+    if open_page:
+        terminal.open_in_browser(result)
     _finish(result.errors, flagged=bool(result.stale))
 
 

@@ -10,7 +10,11 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
-Status = Literal["finished", "early-stopped", "incomplete", "unknown"]
+Status = Literal["finished", "early-stopped", "incomplete", "crashed", "unknown"]
+Cause = Literal[
+    "gpu-memory", "host-memory", "time-limit", "disk-full", "nccl-timeout", "device-assert", "loss-scale",
+    "preempted", "killed", "interrupted", "other",
+]  # fmt: skip
 Setting = str | int | float | bool
 
 RATE_ROUNDING = 0.0005  # The Trainer logs throughputs with 3 decimals,
@@ -136,6 +140,18 @@ class Damage:
 
 
 @dataclass(frozen=True)
+class Crash:
+    cause: Cause
+    detail: str = ""
+    """For an error of another cause: its type and first line, cleaned for publishing."""
+    step: int | None = None
+
+    @property
+    def status(self) -> Status:
+        return "incomplete" if self.cause == "interrupted" else "crashed"
+
+
+@dataclass(frozen=True)
 class Inputs:
     """The hashes of the files as they were read, by their names within the run."""
 
@@ -157,10 +173,8 @@ class Run:
     series: Mapping[str, Series]
     sources: tuple[str, ...] = ()
     """The logs that were read, by their path in the run's folder."""
-    from_checkpoint: bool = False
-    """Whether the log was found in a checkpoint's folder."""
     checkpoint_only: bool = False
-    """Whether that checkpoint was asked for, and not the run."""
+    """Whether a checkpoint was asked for, and not the run."""
     epochs: Series | None = None
     header: Header = Header()
     summary: Summary | None = None
@@ -171,6 +185,17 @@ class Run:
     hidden_nan_steps: tuple[int, ...] = ()
     """Where a logged loss of 0.0 was read as NaN."""
     damage: Damage | None = None
+    crash: Crash | None = None
+    """What ended the log."""
+    earlier_crashes: tuple[Crash, ...] = ()
+    """Those that a later launch got past."""
+    resumes: tuple[int, ...] = ()
+    """The steps from which a later launch went on, where a log shows that."""
+    seconds_left: float | None = None
+    outran_its_saves: bool = False
+    """The log goes on past its last state, or there is none. So its latest weights may never have been written."""
+    last_save: int | None = None
+    """Then, the step of the last checkpoint."""
     notices: tuple[str, ...] = ()
     inputs: Inputs = Inputs()
 

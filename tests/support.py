@@ -5,8 +5,10 @@ import os
 import pickle
 import subprocess
 import sys
+import time
 import types
 import zipfile
+from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
@@ -18,6 +20,7 @@ import reportgen
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
 CASES = ROOT / "tests" / "cases"
+LOGS = ROOT / "tests" / "logs"
 SHARED = ROOT.parent / "shared"
 
 
@@ -83,6 +86,24 @@ def tree(folder):
 def run_command(*arguments, **options):
     command = [sys.executable, "-m", "reportgen", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", **options)
+
+
+@contextmanager
+def watching(*inputs):
+    """`build --watch`, which is killed at the end if it still runs."""
+    command = [sys.executable, "-m", "reportgen", "build", *inputs, "--watch", "--jobs", "1"]
+    with Path("watch.err").open("w") as errors, subprocess.Popen(command, stdout=errors, stderr=errors) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def until(condition):
+    deadline = time.monotonic() + 120  # Only so that a failure ends.
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
 
 
 def hub_environment(url):

@@ -168,3 +168,39 @@ def test_nothing_changes_under_the_trainers_background_push(hub):
     subprocess.run([sys.executable, "-c", PUSHING], env=environment, check=True, capture_output=True)
     assert seen == [earlier] * 3 and "model.safetensors" in hub.model.files
     assert written()["global_step"] == 30 and not Path("model/_report").exists()
+
+
+DYING = """
+import sys
+from test_callback import make_trainer, reportgen, transformers
+
+class Die(transformers.TrainerCallback):
+    def on_step_begin(self, args, state, control, **_):
+        if state.global_step == 27:
+            raise MemoryError
+
+settings = {"report_to": "tensorboard", "save_strategy": "no", "log_level": "info"}
+settings["disable_tqdm"] = sys.argv[1] == "off"
+trainer = make_trainer(reportgen.ReportCallback(), Die(), max_steps=40, **settings)
+try:
+    trainer.train()
+finally:
+    trainer.state.save_to_json("truth.json")
+"""
+
+
+@pytest.mark.parametrize(
+    ("bars", "flags"), [("on", []), ("on", ["-u"]), ("off", [])], ids=["buffered", "unbuffered", "no bars"]
+)
+def test_a_run_that_raises_leaves_a_report_and_logs_that_read_rightly(bars, flags):
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONUNBUFFERED": ""}
+    with Path("train.log").open("wb") as log:
+        subprocess.run([sys.executable, *flags, "-c", DYING, bars], env=environment, stdout=log, stderr=log)
+    assert (written()["status"], written()["global_step"]) == ("crashed", 27) and "host ran out" in written()["verdict"]
+    truth = reportgen.load("truth.json").series
+    for source, rounding in (("model", 1e-6), ("train.log", 1e-3)):
+        series = reportgen.load(source).series
+        for key in ("loss", "eval_loss", "learning_rate"):
+            assert series[key].steps.tolist() == truth[key].steps.tolist()
+            assert series[key].values == pytest.approx(truth[key].values, rel=rounding)
+    assert reportgen.load("train.log").status == "crashed"

@@ -22,12 +22,15 @@ def run_tool(name, *arguments):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_every_number_of_the_public_runs():
-    run_tool("verify_numbers.py", *DATA.glob("public/*-???.json"))
+def test_every_number_of_the_public_runs_and_hard_cases():
+    # The tool takes every step at its word, and any row with a train_loss for the summary.
+    beyond_the_tool = ("labels", "step-always-zero", "training-set-evaluated-each-epoch")
+    cases = [path for path in DATA.glob("hard/cases/*.json") if path.stem not in beyond_the_tool]
+    run_tool("verify_numbers.py", *DATA.glob("public/*-???.json"), *DATA.glob("hard/public/*-???.json"), *cases)
 
 
 def test_the_scores_on_labelled_runs():
-    run_tool("score_findings.py", *DATA.glob("*/labels.json"))
+    run_tool("score_findings.py", *DATA.glob("**/labels.json"))
 
 
 def test_the_examples_as_received():
@@ -84,3 +87,28 @@ def test_real_cards(readme, newline):
     assert reportgen.card("model", **options).diff == "" and tree("model") == first
     assert before.split(b"---" + newline, 2)[2] in after and after.count(b"\n") == after.count(newline)
     assert any(result.dataset_type == "synthetic" for result in hub.ModelCard.load(card).data.eval_results)
+
+
+def test_logs_from_public_repositories():
+    factory, grpo, wandb = (
+        reportgen.load(DATA / "logs/public" / name) for name in ("llamafactory", "grpo-console", "wandb-console")
+    )
+    assert (factory.status, factory.global_step, len(factory.series["loss"])) == ("finished", 2178, 435)
+    assert (grpo.status, grpo.max_steps, grpo.series["reward"].steps.tolist()) == (
+        "incomplete",
+        100,
+        [*range(5, 51, 5)],
+    )
+    assert (wandb.status, wandb.global_step, wandb.max_steps) == ("crashed", 1000, 2170)
+    assert wandb.series["loss"].steps.tolist() == [100, 200] and wandb.series["eval_loss"].steps.tolist() == [1000]
+
+
+@pytest.mark.parametrize("run", ["dpo", "grpo", "sft-lora"])
+def test_trls_events_and_console_agree_with_its_state(run):
+    state = reportgen.load(DATA / "logs" / run).series
+    for log in ("runs", "train.log"):
+        series = reportgen.load(DATA / "logs" / run / log).series
+        assert series.keys() == state.keys()
+        for name, one in series.items():
+            assert one.steps.tolist() == state[name].steps.tolist()
+            assert one.values == pytest.approx(state[name].values, rel=6e-4)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 from stand_in_hub import Repository
-from support import history, hub_environment, run_command, tree, write_state
+from support import LOGS, history, hub_environment, run_command, tree, write_state
 
 PUSH = ("card", "run", "--push", "owner/model")
 
@@ -175,3 +175,10 @@ def test_a_space_that_fails_leaves_no_dead_link(hub):
     write_state([])
     hub.mishaps["/api/repos/create"] = [answering(402, {"error": "no more Spaces"})]
     assert "no more Spaces" in command(hub.url, *PUSH, "--space").stderr and hub.model.files == {}
+
+
+def test_a_model_with_only_event_files(hub):
+    (events,) = LOGS.glob("no-state/runs/*/*")
+    hub.model.files = {f"runs/{events.parent.name}/{events.name}": events.read_bytes(), "data.jsonl": b"{}"}
+    (report,) = json.loads(command(hub.url, "diagnose", "hf://owner/model", "--json").stdout)
+    assert (report["name"], report["global_step"]) == ("model", 200) and "data.jsonl" not in hub.downloads

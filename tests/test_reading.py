@@ -7,7 +7,8 @@ import pytest
 from support import EXAMPLES, diagnosed, falling, history, write_state
 
 import reportgen
-from reportgen.sources import state_file, values
+from reportgen.sources import values
+from reportgen.sources.formats import state as state_file
 from reportgen.sources.ledger import Ledger
 from reportgen.sources.source import MAX_STATE_BYTES
 

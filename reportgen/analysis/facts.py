@@ -87,7 +87,10 @@ def analyse(run: Run, config: Config, told: Told | None = None, expected: Mappin
     afterwards = scores_after_training(final)
     left = weights_left(run, selection, afterwards)
     weights = chosen_weights(run, selection, left, told)
-    if weights.step != left.step or run.status == "incomplete":  # Then that evaluation measured other weights.
+    if weights.step != left.step or run.status in (
+        "incomplete",
+        "crashed",
+    ):  # Then that evaluation measured other weights.
         afterwards = []
     tolerance = config.findings["misleading-summary"]["tolerance"]
     return Facts(

@@ -42,7 +42,9 @@ class Result:
     @property
     def publishable(self) -> list[Score]:
         """What a model card may state: evaluations that are numbers."""
-        return [score for score in self.scores if self.is_evaluated and math.isfinite(score.value)]
+        return [
+            score for score in self.scores if self.is_evaluated and self.weights.saved and math.isfinite(score.value)
+        ]
 
     def better_than(self, score: Score) -> Point | None:
         """The run's best evaluation, where a reader can see that it is better."""
@@ -120,7 +122,7 @@ def _from_training(weights: Weights, metrics: MetricSet) -> Result:
         if metric is None or not metric.finite:
             continue
         series = metric.series
-        if weights.choice == "best" and weights.step is not None and series.steps[0] <= weights.step:
+        if weights.step is not None and series.steps[0] <= weights.step:
             series = series.where(series.steps <= weights.step)
         step, value = series.point(-1)
         return Result(weights, "training", step, [Score(metric, value)], [Score(metric, value)])

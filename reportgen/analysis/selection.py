@@ -6,6 +6,7 @@ import numpy as np
 
 from reportgen.analysis.metric import Metric, MetricSet
 from reportgen.run import RecordedBest, Run
+from reportgen.sources.source import STATE
 
 # Exactly first; then as if either side had been rounded to 4 decimals.
 _TOLERANCES = (0, 1e-7, 5.1e-5)
@@ -25,7 +26,7 @@ class Selection:
 def find_selection(run: Run, metrics: MetricSet) -> Selection | None:
     best = run.header.best
     if best is None:
-        return None
+        return _implied_by_the_arguments(run, metrics)
     evaluated = [metric for metric in metrics.values() if metric.eval_set]
     named = [metric for metric in evaluated if run.setup.selection_metric in (metric.name, metric.usual_name)]
     expected = best.checkpoint_step if best.step is None else best.step
@@ -35,6 +36,20 @@ def find_selection(run: Run, metrics: MetricSet) -> Selection | None:
         if best.step is None:
             step = match[1]
     return Selection(metric, step, best.value, best.checkpoint_step, _saved_step(run, best.checkpoint_step))
+
+
+def _implied_by_the_arguments(run: Run, metrics: MetricSet) -> Selection | None:
+    """Only a state records the Trainer's choice. Without one, load_best_model_at_end tells how it was made."""
+    setup = run.setup
+    metric = metrics.get(setup.selection_metric or "eval_loss")
+    has_final_state = STATE in run.sources
+    if has_final_state or not (setup.loads_best and run.has_ended and metric and metric.eval_set):
+        return None
+    steps = metric.finite.steps
+    interval = run.header.save_steps if setup.hyperparameters.get("save_strategy") == "steps" else None
+    saved = metric.finite.where((steps > 0) & ((steps % (interval or 1) == 0) | (steps == run.global_step)))
+    best = saved.highest() if setup.selected_highest else saved.lowest()
+    return best and Selection(metric, best.step, best.value, best.step, best.step)
 
 
 def _likeliest_match(best: RecordedBest, metrics: list[Metric], expected: int | None) -> tuple[Metric, int] | None:

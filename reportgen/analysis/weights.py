@@ -22,6 +22,8 @@ class Weights:
     """No file says whether the best checkpoint was loaded at the end."""
     known: bool = True
     """False where the log may be behind the weights, so that none of its scores is theirs."""
+    saved: bool = True
+    """False where the run died before any checkpoint."""
 
 
 def chosen_weights(run: Run, selection: Selection | None, left: Weights, told: Told | None) -> Weights:
@@ -31,14 +33,14 @@ def chosen_weights(run: Run, selection: Selection | None, left: Weights, told: T
     if told == "best" and selection and selection.saved_step is not None:
         return Weights("best", selection.saved_step)
     if told or run.checkpoint_only:
-        return Weights("last", run.global_step)
+        return _last(run)
     return left
 
 
 def weights_left(run: Run, selection: Selection | None, afterwards: list[Closing]) -> Weights:
     """Those that the Trainer held when the log ends."""
-    last = Weights("last", run.global_step)
-    if run.status == "incomplete" or selection is None or selection.saved_step is None:
+    last = _last(run)
+    if run.status in ("incomplete", "crashed") or selection is None or selection.saved_step is None:
         return last
     loaded = run.setup.loads_best
     if loaded is None:
@@ -47,6 +49,14 @@ def weights_left(run: Run, selection: Selection | None, afterwards: list[Closing
         # A best checkpoint is nearly always recorded because load_best_model_at_end asked for it.
         return Weights("best", selection.saved_step, assumed=selection.saved_step != run.global_step)
     return Weights("best", selection.saved_step) if loaded else last
+
+
+def _last(run: Run) -> Weights:
+    if not run.outran_its_saves:
+        return Weights("last", run.global_step)
+    if run.last_save is None:
+        return Weights("last", run.global_step, saved=False)
+    return Weights("last", run.last_save)
 
 
 def _shown_by_evaluation(selection: Selection, afterwards: list[Closing]) -> bool | None:

@@ -14,6 +14,7 @@ from reportgen.commands.workers import each_run, process_pool
 from reportgen.config.schema import Config
 from reportgen.errors import ReportgenError
 from reportgen.publish.folder import read_manifest, stale_files
+from reportgen.publish.live import remove_beacon
 from reportgen.render.formats import report_formats
 from reportgen.sources.naming import folder_name
 from reportgen.sources.requested import requested_runs
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 def build_all(inputs: Sequence[str], name: str | None, config: Config, options: Options) -> BuildResult:
     sources, not_found = requested_runs(inputs, name, config)
     settings = shared_settings(config)
-    jobs = [_job(source, settings, config) for source in sources]
+    jobs = [_job(source, settings, config, options) for source in sources]
     if todo := [job for job in jobs if job.stale or (options.force and not options.check)]:
         _render_and_write(todo, config, options)
 
@@ -39,6 +40,8 @@ def build_all(inputs: Sequence[str], name: str | None, config: Config, options: 
     if options.check:
         built = [job for job in jobs if not job.error or job.manifest.files]
         result = replace(result, stale={path: reason for job in built for path, reason in job.stale.items()})
+    if not (options.watching or options.check):
+        remove_beacon(config.output)
     if not jobs:  # Most likely a mistyped path, which must not cost the folder its index.
         return result
     leftovers = leftover_reports(jobs, not_found, config.output)
@@ -46,10 +49,10 @@ def build_all(inputs: Sequence[str], name: str | None, config: Config, options: 
     return with_leftovers(result, leftovers, options)
 
 
-def _job(source: Source, settings: Hashes, config: Config) -> Job:
+def _job(source: Source, settings: Hashes, config: Config, options: Options) -> Job:
     folder = config.output / folder_name(source.name)
     manifest = read_manifest(folder)
-    changes = changed_inputs(source, run_settings(source, settings), manifest)
+    changes = changed_inputs(source, run_settings(source, settings), manifest) + options.leftover_of_a_watch(manifest)
     return Job(source, folder, manifest, stale_files(folder, manifest, changes, list(report_formats(config))))
 
 

@@ -21,7 +21,7 @@ from reportgen.render.formats import card_section, report_formats
 from reportgen.report.card import make_card_section
 from reportgen.report.report import Report
 from reportgen.sources.requested import requested_run
-from reportgen.sources.source import CARD, Source, is_weights
+from reportgen.sources.source import CARD, STATE, Source, is_weights
 from reportgen.wording import listing
 
 _ATTEMPTS = 5  # To get the card written between two saves of an editor.
@@ -87,12 +87,12 @@ def _update(source: Source, config: Config, options: CardOptions) -> _Update:
         raise ReportgenError(f"{source.name}: records no best checkpoint; leave out --weights best")
     notices = list(run.notices)
     # The Trainer skips a push while another runs, and may have saved its final model since.
-    log_may_lag = run.from_checkpoint and not run.checkpoint_only and not run.has_ended
+    log_may_lag = run.sources != (STATE,) and not run.checkpoint_only and run.status in ("incomplete", "crashed")
     if log_may_lag and source.weights_in_root and not options.weights:
         examined = examine(replace(source, told="unknown"), config)
         notices.append(
-            f"No score is written: {run.sources[0]} is unfinished, and the weights beside it may be newer. "
-            "If they are that checkpoint's, add --weights last; if they are the best one's, --weights best."
+            "No score is written: the log is unfinished, and the weights beside it may be newer. "
+            "If they are its last checkpoint's, add --weights last; if they are the best one's, --weights best."
         )
     elif weights.assumed:
         notices.append("The best checkpoint is assumed to have been loaded at the end; if not, add --weights last.")

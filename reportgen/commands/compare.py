@@ -44,7 +44,7 @@ class Comparison:
     def _with_index(self, result: BuildResult, old: Manifest) -> BuildResult:
         output, pages = self.config.output, list(index_formats(self.config))
         inputs = self._inputs()
-        stale = stale_files(output, old, differences(old.inputs, inputs), pages)
+        stale = stale_files(output, old, differences(old.inputs, inputs) + self.options.leftover_of_a_watch(old), pages)
         if self.options.check:
             return replace(result, stale={**result.stale, **stale})
         if stale or self.options.force:

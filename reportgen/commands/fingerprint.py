@@ -9,13 +9,11 @@ from reportgen.config.schema import Config
 from reportgen.errors import ReportgenError
 from reportgen.publish.manifest import Manifest
 from reportgen.render.template_files import template_files
-from reportgen.sources.ledger import hash_on_disk
-from reportgen.sources.source import CARD, STATE, Source, checkpoint_step, is_checkpoint, short_name
+from reportgen.sources.ledger import SAYS_NOTHING, hash_on_disk
+from reportgen.sources.source import STATE, Source, checkpoint_step, is_checkpoint, short_name
 from reportgen.version import __version__
 
 Hashes = dict[str, str]
-
-_EMPTY_FILE = hashlib.sha256().hexdigest()
 
 
 def combined(*parts: object) -> str:
@@ -35,7 +33,7 @@ def shared_settings(config: Config) -> Hashes:
 
 def run_settings(source: Source, shared: Hashes) -> Hashes:
     words = source.name, source.title, source.notes
-    own = combined(*words, repr(source.expect), repr(source.setup), source.checkpoint_only, source.told)
+    own = combined(*words, repr(source.expect), repr(source.setup), source.checkpoint_only, source.told, source.error)
     return shared | {"the run's own settings": own}
 
 
@@ -79,4 +77,4 @@ def _adds_nothing(path: Path, manifest: Manifest) -> bool:
         if superseded and (STATE in manifest.inputs or step < manifest.reach):
             return True
     digest = hash_on_disk(path)
-    return digest == manifest.passed_over.get(short_name(path)) or (path.name == CARD and digest == _EMPTY_FILE)
+    return digest in (manifest.passed_over.get(short_name(path)), SAYS_NOTHING)

@@ -21,7 +21,12 @@ class Options:
     force: bool = False
     check: bool = False
     prune: bool = False
+    watching: bool = False
     on_progress: Callable[[int, int], None] = lambda done, total: None
+
+    def leftover_of_a_watch(self, manifest: Manifest) -> list[str]:
+        """As a changed input, for a folder whose watch was killed before it could make the pages plain again."""
+        return ["--watch left it live"] if manifest.live and not self.watching else []
 
 
 @dataclass

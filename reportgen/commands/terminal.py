@@ -41,6 +41,35 @@ def show_build(result: BuildResult) -> None:
         say(printable(notice), problem=True)
 
 
+def open_in_browser(result: BuildResult) -> None:
+    if result.page:
+        import webbrowser
+
+        webbrowser.open(result.page.resolve().as_uri())
+
+
+class WatchLog:
+    """Of each build in a watch, only what is new."""
+
+    def __init__(self, *, open_page: bool) -> None:
+        self._wants_page = open_page
+        self._errors: set[str] | None = None
+
+    def show(self, result: BuildResult) -> None:
+        if self._errors is None:
+            show_build(result)
+            say("Watching for changes; Ctrl-C ends it.", problem=True)
+        else:
+            show_build(BuildResult(tuple(report for report in result.reports if not report.skipped)))
+        errors = set(map(str, result.errors))
+        for error in sorted(errors - (self._errors or set())):
+            say(printable(f"Waiting: {error}"), problem=True)
+        self._errors = errors
+        if self._wants_page and result.page:
+            open_in_browser(result)
+            self._wants_page = False
+
+
 def show_check(stale: Mapping[Any, str], subject: str, *, complete: bool = True) -> None:
     for place, reason in stale.items():
         say(printable(f"{place} {reason}"))

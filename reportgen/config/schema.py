@@ -15,6 +15,7 @@ Count = Annotated[int, Field(ge=0)]
 Format = Literal["html", "md", "json"]
 Axis = Literal["steps", "epochs", "progress"]
 Scale = Literal["linear", "log", "log2"]
+LogKind = Literal["state", "events", "jsonl", "console", "card"]
 Kind = Literal["supervised", "preference", "reinforcement"]
 Role = Literal[
     "training-loss", "eval-loss", "metric", "reward", "learning-rate", "gradient-norm", "loss-scale", "bookkeeping",
@@ -110,6 +111,7 @@ class Card(Section):
 
 class Config(Section):
     runs: list[RunEntry]
+    sources: Annotated[OneOrMore[LogKind], Field(min_length=1)]
     output: Path
     formats: Annotated[OneOrMore[Format], Field(min_length=1)]
     title: str | None

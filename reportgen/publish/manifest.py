@@ -33,6 +33,8 @@ class Manifest(BaseModel):
     """These two tell, without reading the run, that a file adds nothing to it."""
     side_by_side: bool = False
     """Whether a comparison's runs lay in one folder, under their own names."""
+    live: bool = False
+    """Whether `--watch` has added its script to the pages."""
     headline: str = ""
     findings: dict[str, int] = {}
     """With the headline, what a skipped run's line on the terminal needs."""

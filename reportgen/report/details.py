@@ -11,7 +11,7 @@ from reportgen.analysis.summary import BatchSize
 from reportgen.charts.chart import Chart
 from reportgen.report.captions import schedule_in_words
 from reportgen.run import Ints, Run, Setting
-from reportgen.wording import count, duration, listing, number, percent, rough, shortened, whole
+from reportgen.wording import at_steps, count, duration, listing, number, percent, rough, shortened, whole
 
 Line = tuple[str, str]
 Details = dict[str, list[Line]]
@@ -94,6 +94,8 @@ def _plan(facts: Facts) -> Iterator[Line]:
         yield "Evaluated", _interval(np.unique(np.concatenate([one.series.steps for one in facts.evaluations])))
     if header.save_steps and _saves_by_step(run):
         yield "Saved", f"every {count(header.save_steps, 'step')}"
+    if run.resumes:
+        yield "Resumed", f"from {at_steps(run.resumes)}"
     if header.patience:
         yield "Early stopping", f"patience of {count(header.patience, 'evaluation')}"
     if facts.schedule and facts.schedule.shape:
@@ -123,6 +125,7 @@ def _work(facts: Facts) -> Iterator[Line]:
         yield "Compute", f"{rough(header.flops)} FLOPs (the Trainer's estimate)"
     if header.tokens:
         yield "Input tokens", whole(header.tokens)
+    yield "Read from", ", ".join(facts.run.sources)
 
 
 def _saves_by_step(run: Run) -> bool:

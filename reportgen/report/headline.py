@@ -101,6 +101,8 @@ def _effort_tiles(facts: Facts) -> list[Tile]:
     run, tiles = facts.run, []
     if facts.audit.runtime:
         tiles.append(Tile("Run time", duration(facts.audit.runtime), "with evaluation and saving"))
+    if run.status == "incomplete" and run.seconds_left and not run.crash:
+        tiles.append(Tile("Time left", duration(run.seconds_left), "at the log's pace, from its last line"))
     epoch = run.header.epoch
     if not epoch and run.epochs:
         epoch = float(run.epochs.values[-1])

@@ -45,7 +45,11 @@ def weights_in_words(facts: Facts) -> str:
     if not weights.known:
         return "No file says which step the published weights are from."
     step = "" if weights.step is None else f" (step {whole(weights.step)})"
-    if weights.assumed:
+    if not weights.saved:
+        return "No checkpoint was found, so these scores belong to no saved weights."
+    if facts.run.outran_its_saves:
+        which = f"The weights are those of the last checkpoint{step}."
+    elif weights.assumed:
         which = f"The weights are assumed to be the best checkpoint's{step}; no file confirms that it was loaded."
     elif weights.choice == "best":
         which = f"The weights are those of the checkpoint that the Trainer selected as best{step}."

@@ -3,7 +3,7 @@
 import math
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.result import Result, Score
+from reportgen.analysis.result import Score
 from reportgen.analysis.smoothing import end_means
 from reportgen.findings.diagnosis import Diagnosis
 from reportgen.findings.finding import Finding
@@ -14,6 +14,7 @@ STATUS_WORDS = {
     "finished": "Finished",
     "early-stopped": "Stopped early",
     "incomplete": "Incomplete",
+    "crashed": "Crashed",
     "unknown": "Status unknown",
 }
 
@@ -27,7 +28,9 @@ def weights_name(facts: Facts) -> str:
     weights = facts.result.weights
     if weights.assumed:
         return "weights presumably kept"
-    if weights.choice == "best":
+    if not weights.saved:
+        return "unsaved weights"
+    if weights.choice == "best" or facts.run.outran_its_saves:
         return "saved weights"
     if facts.run.has_ended:
         return "final weights"
@@ -59,18 +62,24 @@ def _result(facts: Facts) -> str:
         return ", but the published weights may be newer than this log, which has no score for them"
     if main is None:
         return ", with no finite loss or score at any step"
+    if result.basis == "training" and facts.main and facts.run.last_save is not None:
+        later = _better(facts, Score(facts.main[0], math.nan), "and")
+        return f": the last checkpoint (step {whole(facts.run.last_save)}) was not evaluated{later}"
     if result.basis == "training":
         return _without_evaluation(facts, main)
+    if not result.weights.saved:
+        scored = f"step {whole(result.scored_at or 0)} scored {main.metric.phrase} {main.metric.show(main.value)}"
+        return f": {scored}, but no checkpoint was found, so that belongs to no saved weights"
     weights = f"the {weights_name(facts)}"
     if result.weights.step:
         weights += f" (step {whole(result.weights.step)})"
     score = f"{main.metric.phrase} {main.metric.show(main.value)}"
     if not math.isfinite(main.value):
-        return f": {weights} have no usable {main.metric.phrase}{_better(result, main, 'but')}"
+        return f": {weights} have no usable {main.metric.phrase}{_better(facts, main, 'but')}"
     if result.basis == "earlier-evaluation":
         earlier = f"step {whole(result.scored_at or 0)} scored {score}"
-        return f": {weights} were not evaluated; {earlier}{_better(result, main, 'and')}"
-    return f": {weights} score {score}{_better(result, main, 'but')}"
+        return f": {weights} were not evaluated; {earlier}{_better(facts, main, 'and')}"
+    return f": {weights} score {score}{_better(facts, main, 'but')}"
 
 
 def _without_evaluation(facts: Facts, main: Score) -> str:
@@ -81,11 +90,15 @@ def _without_evaluation(facts: Facts, main: Score) -> str:
     return f", with {lacking}: {value}"
 
 
-def _better(result: Result, main: Score, conjunction: str) -> str:
-    best = result.better_than(main)
+def _better(facts: Facts, main: Score, conjunction: str) -> str:
+    best, last_save = facts.result.better_than(main), facts.run.last_save
+    has_unsaved_scores = last_save is not None and main.metric.series.steps[-1] > last_save
     if best is None:
-        return ""
-    return f", {conjunction} step {whole(best.step)} reached {main.metric.show(best.value)}"
+        return "; later scores belong to no saved weights" if has_unsaved_scores else ""
+    text = f", {conjunction} step {whole(best.step)} reached {main.metric.show(best.value)}"
+    if last_save is not None and best.step > last_save:
+        text += ", past the last checkpoint and so with no saved weights"
+    return text
 
 
 def _judgement(facts: Facts, diagnosis: Diagnosis) -> str:

@@ -1,4 +1,4 @@
-"""What a run's README.md knows about it."""
+"""The parts of a run's README.md that can reach a report."""
 
 import json
 import re
@@ -6,16 +6,44 @@ import re
 # As huggingface_hub writes it: one name, or a list of one.
 _BASE_MODEL = re.compile(r"""^base_model:[ \t]*(?:\n *- +|\[)?["']?([\w./-]+)["']?\]?[ \t]*(?:#.*)?\n(?! *- )""", re.M)
 _METADATA = re.compile(r"\s*---[ \t]*\n(.*?\n)---", re.DOTALL)
+_OWN_SECTION = re.compile(r"<!-- reportgen:start -->.*<!-- reportgen:end -->|<!-- reportgen:start -->.*", re.DOTALL)
+_TABLE = re.compile(r"^#{1,6} Training results\s++((?:\|.*+\n){3,}+)", re.MULTILINE | re.IGNORECASE)
+_CLOSING_LOSS = re.compile(r"It achieves the following results on the evaluation set:\n- Loss: [\d.]+\n")
 
 
 def relevant_part(contents: bytes) -> bytes:
-    """The card without its prose, its scores and our own section. Empty if nothing else is in it."""
-    text = contents.decode(json.detect_encoding(contents), "replace").replace("\r\n", "\n")
-    metadata = _METADATA.match(text)
-    base_model = metadata and _BASE_MODEL.search(metadata[1])
-    return f"base_model: {base_model[1]}\n".encode() if base_model else b""
+    """Without its prose, its `model-index` and our own section. Empty if nothing else is in it."""
+    text = _text(contents)
+    parts = []
+    if (metadata := _METADATA.match(text)) and (base_model := _BASE_MODEL.search(metadata[1])):
+        parts.append(f"base_model: {base_model[1]}\n")
+    if table := _TABLE.search(text):
+        parts += [*_CLOSING_LOSS.findall(text)[:1], table[0]]
+    return "".join(parts).encode()
 
 
 def base_model_in(relevant: bytes) -> str | None:
     found = _BASE_MODEL.match(relevant.decode())
     return found[1] if found else None
+
+
+def results_table(contents: bytes) -> list[list[str]]:
+    """The header and the rows of the Trainer's "Training results"; empty if there is none with steps."""
+    table = _TABLE.search(_text(contents))
+    if table is None:
+        return []
+    header, _, *rows = (
+        [cell.strip() for cell in line.strip().strip("|").split("|")] for line in table[1].split("\n")[:-1]
+    )
+    return [header, *rows] if "Step" in header else []
+
+
+def closing_loss(relevant: bytes) -> str | None:
+    """That of the Trainer's last evaluation, which may have come after it loaded the best checkpoint."""
+    found = _CLOSING_LOSS.search(relevant.decode())
+    return found[0].split()[-1] if found else None
+
+
+def _text(contents: bytes) -> str:
+    text = contents.decode(json.detect_encoding(contents), "replace").replace("\r\n", "\n")
+    return _OWN_SECTION.sub("", text) + "\n"

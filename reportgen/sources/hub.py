@@ -3,18 +3,23 @@
 import json
 import logging
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
+from reportgen.config.schema import LogKind
 from reportgen.errors import InputError
 from reportgen.sources.hub_client import Unreachable, ask, file_sizes, timeout
 from reportgen.sources.source import (
+    CARD,
+    LAUNCH_FOLDER,
     MAX_SIDE_BYTES,
     MAX_STATE_BYTES,
     STATE,
     is_checkpoint,
+    is_events,
     is_side_file,
     is_weights,
     newest_checkpoints,
@@ -38,20 +43,23 @@ class _Listing(NamedTuple):
     offline: bool = False
 
 
-def download(address: str) -> Download:
+def download(address: str, kinds: Collection[LogKind]) -> Download:
     """Fetch into huggingface_hub's cache, or use what is there if the Hub is out of reach."""
     match = _ADDRESS.fullmatch(address)
     if not match:
         raise InputError(address, "is no Hub address; write hf://owner/model[@revision][/subfolder]")
     repository, subfolder = match[1], PurePosixPath((match[3] or "").strip("/"))
-    if subfolder.name == STATE:
+    if subfolder.name == STATE or _kind_by_name(subfolder):
         subfolder = subfolder.parent
     listing = _listing(repository, unquote(match[2] or "main"), address)
     sizes = {PurePosixPath(name): size for name, size in listing.sizes.items()}
-    wanted = _wanted({path: size for path, size in sizes.items() if path.is_relative_to(subfolder)}, address)
+    wanted = _wanted({path: size for path, size in sizes.items() if path.is_relative_to(subfolder)}, address, kinds)
     fetched = [_fetch(repository, str(path), listing, address) for path in wanted]
     snapshot = fetched[0].parents[len(wanted[0].parts) - 1]
-    names = [repository.split("/")[1], *(part for part in subfolder.parts if not is_checkpoint(part))]
+    names = [
+        repository.split("/")[1],
+        *(part for part in subfolder.parts if not is_checkpoint(part) and not LAUNCH_FOLDER.match(part)),
+    ]
     return Download(
         snapshot / subfolder, names[-1], {snapshot / path.parent for path in sizes if is_weights(path.name)}
     )
@@ -111,15 +119,37 @@ def _fetch(repository: str, name: str, listing: _Listing, address: str) -> Path:
     )
 
 
-def _wanted(sizes: dict[PurePosixPath, int], address: str) -> list[PurePosixPath]:
-    homes = {path.parent for path in sizes if path.name == STATE and ".." not in path.parts}
-    if not homes:
-        raise InputError(address, f"holds no {STATE}; its author has to upload one, as trainer.save_state() writes it")
+def _wanted(sizes: dict[PurePosixPath, int], address: str, kinds: Collection[LogKind]) -> list[PurePosixPath]:
+    sizes = {path: size for path, size in sizes.items() if ".." not in path.parts}
+    homes = {path.parent for path in sizes if path.name == STATE and "state" in kinds}
     roots = {home.parent if is_checkpoint(home.name) else home for home in homes}
-    folders = roots | {
-        root / name for root in roots for name in newest_checkpoints(home.name for home in homes if home.parent == root)
+    # Beside a root's own state, other logs would add little for their download.
+    logs = [path for path in sizes if _kind_by_name(path) in kinds and homes.isdisjoint(path.parents)]
+    folders = roots | {parent for path in logs for parent in path.parents}
+    folders |= {
+        root / name for root in roots for name in newest_checkpoints(one.name for one in homes if one.parent == root)
     }
-    files = sorted(path for path in sizes if path.parent in folders)
-    if any(sizes[path] > MAX_STATE_BYTES for path in files if path.name == STATE):
+    states = [home / STATE for home in homes & folders]
+    if not states and not logs:
+        raise InputError(address, f"holds no {STATE} or other log; its author has to upload one")
+    if any(sizes[path] > MAX_STATE_BYTES for path in states):
         raise InputError(address, f"holds a state larger than the limit of {MAX_STATE_BYTES // 1024**2} MiB")
-    return [path for path in files if path.name == STATE or (is_side_file(path.name) and sizes[path] <= MAX_SIDE_BYTES)]
+    side_files = [path for path in sizes if path.parent in folders and is_side_file(path.name)]
+    small_logs = [path for path in logs if sizes[path] <= MAX_STATE_BYTES]
+    wanted = {*states, *small_logs, *(path for path in side_files if sizes[path] <= MAX_SIDE_BYTES)}
+    if not wanted:
+        raise InputError(address, f"holds only logs larger than the limit of {MAX_STATE_BYTES // 1024**2} MiB")
+    return sorted(wanted)
+
+
+def _kind_by_name(path: PurePosixPath) -> LogKind | None:
+    """Stricter than on disk, where a look inside is cheap: here any .jsonl or .txt could be a dataset."""
+    if is_checkpoint(path.parent.name):
+        return None
+    if is_events(path.name):
+        return "events"
+    if path.name in ("trainer_log.jsonl", "logging.jsonl"):
+        return "jsonl"
+    if path.suffix in (".log", ".out"):
+        return "console"
+    return "card" if path.name == CARD else None

@@ -59,3 +59,8 @@ def _set_prefixes(keys: Collection[str]) -> set[str]:
 
 def _has_training_loss(keys: Collection[str]) -> bool:
     return "loss" in keys or "train/loss" in keys
+
+
+def is_training_row(keys: Collection[str]) -> bool:
+    """A quick test, for readers that have to tell where a new launch begins."""
+    return any(key in keys for key in ("loss", "train/loss", "learning_rate", "lr", "reward"))

@@ -7,9 +7,10 @@ import numpy as np
 
 from reportgen.errors import InputError
 from reportgen.run import Run
+from reportgen.sources.formats.state import read_state
 from reportgen.sources.ledger import Ledger
 from reportgen.sources.log import Log
-from reportgen.sources.log_run import read_log_run
+from reportgen.sources.log_run import limits_explained, run_of
 from reportgen.sources.source import Source, checkpoint_step, is_checkpoint, short_name
 from reportgen.sources.timeline import place_rows
 from reportgen.wording import listing, whole
@@ -42,6 +43,7 @@ class Launch:
     run: Run
     foreign: list[Path] = field(default_factory=list)
     """The states that another launch left."""
+    unreadable: list[Path] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
 
 
@@ -55,7 +57,9 @@ def latest_launch(source: Source, ledger: Ledger) -> Launch:
         if best and at_most is not None and (at_most, True) <= best.reach:
             continue
         try:
-            candidate = _Candidate(path, *read_log_run(path, source.name, ledger))
+            with limits_explained(path):
+                log = read_state(path, ledger)
+                candidate = _Candidate(path, log, run_of(log, path, source.name))
         except InputError as error:
             errors.append(error)
             troubles[path] = error.reason.partition(";")[0]
@@ -70,8 +74,7 @@ def latest_launch(source: Source, ledger: Ledger) -> Launch:
             best = candidate
     if best is None:
         raise errors[0]
-    ledger.use(best.path, *troubles, *foreign)
-    return Launch(best.path, best.run, foreign, _notices(best, troubles, foreign))
+    return Launch(best.path, best.run, foreign, list(troubles), _notices(best, troubles, foreign))
 
 
 def _continues(later: Log, earlier: Log) -> bool:

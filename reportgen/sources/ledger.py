@@ -1,15 +1,18 @@
 """Reading a run's files, with a record of the very bytes that were read and of which ones counted."""
 
+import codecs
 import hashlib
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 from reportgen.errors import InputError, unreadable
 from reportgen.sources.card_file import relevant_part
 from reportgen.sources.source import CARD, MAX_SIDE_BYTES, MAX_STATE_BYTES, is_text, short_name
 
-UNREADABLE = "unreadable"
+UNREADABLE, SAYS_NOTHING = "unreadable", "says nothing"
 _CHUNK = 2**22
 
 
@@ -29,6 +32,9 @@ class Ledger:
             raise unreadable(path, error) from None
         if path.name == CARD:
             contents = relevant_part(contents)
+            if not contents:  # A card that is new but says nothing must leave the record as it was.
+                del self.hashes[short_name(path)]
+                return contents
         digest = hashlib.sha256()
         for start in range(0, len(contents), _CHUNK):
             digest.update(_as_hashed(contents[start : start + _CHUNK], path))
@@ -49,6 +55,15 @@ class Ledger:
             raise unreadable(path, error) from None
         self.hashes[short_name(path)] = digest.hexdigest()
 
+    def stream_text(self, path: Path, max_bytes: int) -> Iterator[bytes]:
+        """In UTF-8, whatever it was saved in."""
+        chunks = self.stream(path, max_bytes)
+        first = next(chunks, b"")
+        encoding = json.detect_encoding(first)
+        if encoding == "utf-8":
+            return chain([first], chunks)
+        return (text.encode() for text in codecs.iterdecode(chain([first], chunks), encoding, "replace"))
+
     def use(self, *paths: Path) -> None:
         """The report would be another without these."""
         self.used.update(map(short_name, paths))
@@ -65,7 +80,7 @@ def hash_on_disk(path: Path) -> str:
                 pass
     except InputError:
         return UNREADABLE
-    return ledger.hashes[short_name(path)]
+    return ledger.hashes.get(short_name(path), SAYS_NOTHING)
 
 
 def _check_size(path: Path, max_bytes: int) -> None:

@@ -1,30 +1,35 @@
-"""One log as a Run, before the files beside it add anything."""
+"""One log as a Run, before other logs and the files beside it add anything."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from reportgen.errors import InputError
-from reportgen.run import Damage, Run, Summary
+from reportgen.run import Damage, Run, Setup, Status, Summary
 from reportgen.sources.header import counts_epochs, read_header, read_status
 from reportgen.sources.history import History, read_history
 from reportgen.sources.keys import bare
-from reportgen.sources.ledger import Ledger
-from reportgen.sources.log import Log
+from reportgen.sources.log import MAX_ROWS, Log
 from reportgen.sources.source import short_name
-from reportgen.sources.state_file import read_state
-from reportgen.sources.values import MAX_SERIES, TooManySeries, as_finite, as_positive, as_step
+from reportgen.sources.values import MAX_SERIES, TooManyRows, TooManySeries, as_finite, as_positive, as_step
 
 
-def read_log_run(path: Path, name: str, ledger: Ledger) -> tuple[Log, Run]:
+@contextmanager
+def limits_explained(path: Path) -> Iterator[None]:
     try:
-        log = read_state(path, ledger)
-        return log, _run(log, read_history(log), name, short_name(path))
+        yield
     except TooManySeries:
         raise InputError(path, f"logs more than {MAX_SERIES:,} different keys, which is the limit") from None
+    except TooManyRows:
+        raise InputError(
+            path, f"has more than {MAX_ROWS:,} rows, or one in every ten bytes, which is the limit"
+        ) from None
     except MemoryError:
         raise InputError(path, "needs more memory than is available, up to 4 times its size") from None
 
 
-def _run(log: Log, history: History, name: str, file: str) -> Run:
+def run_of(log: Log, path: Path, name: str) -> Run:
+    history, file = read_history(log), short_name(path)
     step = as_step(log.fields.get("global_step"))
     if step is None or history.timeline.steps_inferred:
         step = history.timeline.last_step
@@ -34,7 +39,7 @@ def _run(log: Log, history: History, name: str, file: str) -> Run:
     summary = _summary(history)
     return Run(
         name=name,
-        status=read_status(log.fields, step, planned, has_summary=summary is not None),
+        status=_status(log, step, planned, summary),
         global_step=step,
         max_steps=planned,
         series=history.series,
@@ -43,9 +48,21 @@ def _run(log: Log, history: History, name: str, file: str) -> Run:
         header=read_header(log.fields),
         summary=summary,
         final=tuple(history.final),
+        setup=log.setup or Setup(),
         damage=Damage(file, log.row_count, history.timeline.last_step) if log.cut_off else None,
-        notices=tuple(history.notices),
+        crash=log.crash,
+        seconds_left=log.seconds_left,
+        notices=(*log.notices, *history.notices),
     )
+
+
+def _status(log: Log, step: int | None, planned: int | None, summary: Summary | None) -> Status:
+    if log.crash:
+        return log.crash.status
+    status = read_status(log.fields, step, planned, has_summary=summary is not None)
+    if status == "unknown" and log.stops_at_its_end:
+        return "finished" if summary else "incomplete"
+    return status
 
 
 def _summary(history: History) -> Summary | None:

@@ -48,7 +48,7 @@ def _key(name: str) -> str:
 def _qualified(source: Source, namesakes: list[Source]) -> str:
     if len(namesakes) == 1 or source.named_by_user:
         return source.name
-    home = source.states[0].absolute().parent.name
+    home = source.files[0].absolute().parent.name
     name = source.name
     if is_checkpoint(home) and sum(other.place == source.place for other in namesakes) > 1:
         name = f"{name}-{home}"

@@ -1,44 +1,88 @@
 """A Source's files, read into a Run."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 
+from reportgen.errors import InputError
 from reportgen.run import RATE_ROUNDING, VALUE_ROUNDING, Final, Inputs, Run
+from reportgen.sources.crashes import crash_in
 from reportgen.sources.launches import Launch, latest_launch
 from reportgen.sources.ledger import Ledger
+from reportgen.sources.merge import completed
 from reportgen.sources.side_files import SideFiles
-from reportgen.sources.source import Source, is_checkpoint
+from reportgen.sources.source import Source, is_checkpoint, short_name
+from reportgen.sources.trainings import latest_training, notices_of, read_logs
 from reportgen.sources.values import as_positive
 from reportgen.wording import number
 
 _EPOCH_ROUNDING = 0.0051  # Before 4.40 a results file has the epoch with 2 decimals.
+_PRINTED_ROUNDING = 0.0005  # Console output has 4 significant digits.
 
 
 def read_run(source: Source) -> Run:
     ledger = Ledger()
-    launch = latest_launch(source, ledger)
-    side_files = SideFiles(ledger, list(launch.notices))
-    results_files, setup_files = _own_side_files(source, launch)
-    results = _of_this_launch(side_files.results(results_files), launch.run, side_files.notices)
-    run = replace(launch.run, final=(*launch.run.final, *results))
-    setup = source.setup or side_files.setup(setup_files)
+    launch, errors = _launch_of_the_state(source, ledger)
+    side_files = SideFiles(ledger)
+    setup = source.setup or side_files.setup(_own_side_files(source, launch)[1])
+    logs = read_logs(source, ledger, has_state=launch is not None)
+    errors += logs.errors
+    run, other_trainings = latest_training(replace(launch.run, setup=setup) if launch else None, logs)
+    if run is None:
+        raise errors[0] if errors else InputError(source.place, "has logs, but none holds a row of the Trainer's")
+    if launch and launch.run.sources[0] not in run.sources:
+        launch = None
+    ledger.used.update(run.sources, other_trainings, (short_name(Path(error.where)) for error in errors))
+    notices = [*run.notices, *notices_of(other_trainings, errors)]
+    if launch:
+        ledger.use(*launch.foreign, *launch.unreadable)
+        notices += launch.notices
+    else:  # What a log says of its own launch goes before files that another training may have left.
+        run = replace(run, setup=completed(run.setup, setup))
+    results = _of_this_launch(side_files.results(_own_side_files(source, launch)[0]), run, side_files.notices)
+    run = replace(_with_saves(run, source, launch), final=(*run.final, *results))
     return replace(
         run,
-        eval_sizes=_eval_sizes(run),
-        setup=setup,
-        from_checkpoint=is_checkpoint(launch.path.absolute().parent.name),
         checkpoint_only=source.checkpoint_only,
-        notices=(*run.notices, *side_files.notices),
+        eval_sizes=_eval_sizes(run),
+        notices=(*notices, *side_files.notices),
         inputs=Inputs(
             used={name: ledger.hashes[name] for name in sorted(ledger.used)},
             passed_over={name: ledger.hashes[name] for name in sorted(ledger.hashes.keys() - ledger.used)},
-            reach=None if run.damage else run.global_step,
+            reach=launch.run.global_step if launch and not launch.run.damage else None,
         ),
     )
 
 
-def _own_side_files(source: Source, launch: Launch) -> tuple[list[Path], list[Path]]:
+def _launch_of_the_state(source: Source, ledger: Ledger) -> tuple[Launch | None, list[InputError]]:
+    if not source.states:
+        return None, []
+    try:
+        return latest_launch(source, ledger), []
+    except InputError as error:
+        return None, [error]
+
+
+def _with_saves(run: Run, source: Source, launch: Launch | None) -> Run:
+    """Say how far the weights on disk are behind the log."""
+    if source.error and (crash := crash_in(source.error)):
+        run = replace(run, crash=replace(crash, step=run.global_step), status=crash.status)
+    state_step = launch.run.global_step if launch and source.error is None else None
+    if state_step is not None and (run.global_step or 0) <= state_step:
+        return run
+    if run.has_ended:  # The state's choice of the best checkpoint is one that it made on the way.
+        return replace(run, header=replace(run.header, best=None)) if launch else run
+    if run.status == "unknown":
+        return run
+    saves = [step for step in (state_step, *source.saved_steps) if step and step <= (run.global_step or 0)]
+    return replace(run, outran_its_saves=True, last_save=max(saves, default=None))
+
+
+def _own_side_files(source: Source, launch: Launch | None) -> tuple[list[Path], list[Path]]:
     """The files that may hold this launch's results, and those that may hold its setup, nearest first."""
+    if launch is None:
+        in_root = [file for file in source.side_files if not is_checkpoint(file.parent.name)]
+        return in_root, in_root
     home = launch.path.parent
     foreign_homes = {state.parent for state in launch.foreign}
     beside = [file for file in source.side_files if file.parent == home]
@@ -68,7 +112,12 @@ def _sign_of_another_launch(results: Final, run: Run) -> str | None:
     if results.epoch and epoch and abs(results.epoch - epoch) > _EPOCH_ROUNDING:
         return f"it was written at epoch {number(results.epoch)} and the log ends at {number(epoch)}"
     runtime = as_positive(results.values.get("train_runtime"))
-    if runtime and run.summary and run.summary.runtime and abs(runtime - run.summary.runtime) > VALUE_ROUNDING:
+    if (
+        runtime
+        and run.summary
+        and run.summary.runtime
+        and not math.isclose(runtime, run.summary.runtime, rel_tol=_PRINTED_ROUNDING, abs_tol=VALUE_ROUNDING)
+    ):
         return "its run time is not the log's"
     return None
 

@@ -15,7 +15,7 @@ def requested_runs(inputs: Sequence[str], name: str | None, config: Config) -> t
     entries = _entries(inputs, config) or config.runs
     if not entries:
         raise ReportgenError("Name a run folder or a trainer_state.json, or list `runs:` in reportgen.yaml.")
-    sources, failures = discover([_named(entry, name) for entry in entries])
+    sources, failures = discover([_named(entry, name) for entry in entries], config.sources)
     if name and len(sources) > 1:
         raise ReportgenError(f"--name needs one run, not {len(sources)}; name them under `runs:` in the config.")
     if not inputs:
@@ -24,7 +24,9 @@ def requested_runs(inputs: Sequence[str], name: str | None, config: Config) -> t
 
 
 def requested_run(typed: str, name: str | None, config: Config) -> Source:
-    return with_config_text(discover_one(_named(_entries([typed], config)[0], name)), config, alone=True)
+    return with_config_text(
+        discover_one(_named(_entries([typed], config)[0], name), config.sources), config, alone=True
+    )
 
 
 def with_config_text(source: Source, config: Config, *, alone: bool) -> Source:

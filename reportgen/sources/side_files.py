@@ -10,6 +10,7 @@ from pydantic_core import from_json
 from reportgen.errors import InputError
 from reportgen.run import Final, Setup
 from reportgen.sources.card_file import base_model_in
+from reportgen.sources.formats.state import decoded
 from reportgen.sources.keys import eval_prefixes
 from reportgen.sources.ledger import Ledger
 from reportgen.sources.pickled import read_arguments
@@ -21,9 +22,7 @@ from reportgen.sources.source import (
     MAX_SIDE_BYTES,
     MODEL_CONFIG,
     RESULTS_SUFFIX,
-    short_name,
 )
-from reportgen.sources.state_file import decoded
 from reportgen.sources.values import MAX_SERIES, TooManySeries, as_finite, numbers_in
 
 
@@ -56,12 +55,9 @@ class SideFiles:
 
     def _base_model(self, card: Path) -> str | None:
         try:
-            name = base_model_in(self.ledger.read(card, MAX_SIDE_BYTES))
+            return base_model_in(self.ledger.read(card, MAX_SIDE_BYTES))
         except InputError:
             return None
-        if name is None:  # A card that is new but says nothing must leave the record as it was.
-            del self.ledger.hashes[short_name(card)]
-        return name
 
     def _numbers(self, path: Path) -> dict[str, float]:
         try:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
-    from reportgen.config.schema import Bounds
+    from reportgen.config.schema import Bounds, LogKind
     from reportgen.run import Setup
 
 Told = Literal["best", "last", "unknown"]
@@ -26,6 +26,10 @@ MAX_SIDE_BYTES = 16 * 1024**2
 # The newest may be half written, and the next just being rotated away.
 _CHECKPOINTS_TRIED = 3
 _CHECKPOINT = re.compile(r"(?:tmp-)?checkpoint-(\d+)|last-checkpoint")
+LAUNCH_FOLDER = re.compile(r"[A-Z]\w{1,5}\.?\d\d_\d\d-\d\d-\d\d")
+"""How the Trainer's folder for a launch's event files begins. The host's name follows."""
+LOG_FOLDERS = ("runs", "logs", "log", "tensorboard", "tb")
+_HOST_IN_EVENTS = re.compile(r"(events\.out\.tfevents\.\d*).*?((?:\.\d+){2})?(?:\.v2)?$", re.DOTALL)
 _WEIGHTS = re.compile(r"(adapter_|pytorch_)?model(-\d+-of-\d+)?\.(safetensors|bin)")
 
 
@@ -37,6 +41,12 @@ class Source:
     states: tuple[Path, ...]
     """Candidates, the root's first."""
     side_files: tuple[Path, ...] = ()
+    logs: "tuple[tuple[LogKind, Path], ...]" = ()
+    """Those beside the state, the oldest of each kind first."""
+    saved_steps: tuple[int, ...] = ()
+    """Of its checkpoint folders."""
+    error: str | None = None
+    """The traceback that ended it, where the caller has seen that. The state is then none that was saved."""
     title: str | None = None
     notes: str | None = None
     expect: "Mapping[str, Bounds]" = field(default_factory=dict)
@@ -53,7 +63,7 @@ class Source:
 
     @property
     def files(self) -> tuple[Path, ...]:
-        return *self.states, *self.side_files
+        return *self.states, *(path for _, path in self.logs), *self.side_files
 
 
 def is_checkpoint(folder_name: str) -> bool:
@@ -61,13 +71,23 @@ def is_checkpoint(folder_name: str) -> bool:
 
 
 def short_name(path: Path) -> str:
-    """A file's path within its run's folder."""
-    folder = path.absolute().parent.name
-    return f"{folder}/{path.name}" if is_checkpoint(folder) else path.name
+    """A file's path within its run's folder, with no host name in it."""
+    folders = path.absolute().parent.parts[-3:]
+    name = _HOST_IN_EVENTS.sub(r"\1\2", path.name) if is_events(path.name) else path.name
+    if launch := LAUNCH_FOLDER.match(folders[-1]):
+        return f"runs/{launch[0]}/{name}"
+    if folders[0] == "wandb" and folders[-1] == "files":
+        return "/".join([*folders, name])
+    is_inner = is_checkpoint(folders[-1]) or (folders[-1] in LOG_FOLDERS and not is_side_file(name) and name != STATE)
+    return f"{folders[-1]}/{name}" if is_inner else name
+
+
+def is_events(file_name: str) -> bool:
+    return file_name.startswith("events.out.tfevents.")
 
 
 def is_text(path: Path) -> bool:
-    return path.name != ARGUMENTS
+    return path.name != ARGUMENTS and not is_events(path.name)
 
 
 def is_weights(file_name: str) -> bool:

@@ -1,15 +1,21 @@
 """Numbers out of JSON values that scripts and people have written in other ways."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 # Above this, a float no longer counts steps exactly. The Trainer's "unbounded" is 2^63-1.
 MAX_COUNT = 2**53
 MAX_SERIES = 10_000
+_SECONDS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 
 
 class TooManySeries(Exception):
+    pass
+
+
+class TooManyRows(Exception):
     pass
 
 
@@ -64,3 +70,13 @@ def numbers_in(row: Mapping[str, Any], skipped: set[str]) -> dict[str, float]:
                 numbers[name] = number
             check_series_count(max(len(numbers), len(skipped)))
     return dict(sorted(numbers.items()))
+
+
+def as_seconds(text: object) -> float | None:
+    """From tqdm's `1:02:03`, Python's `9 days, 1:02:03` or ms-swift's `1d 2h 3m 4s`."""
+    if not isinstance(text, str):
+        return None
+    if clock := re.fullmatch(r"(?:(\d{1,5}) days?, )?(?:(\d{1,6}):)?(\d\d?):(\d\d)", text):
+        return sum(int(part or 0) * size for part, size in zip(clock.groups(), _SECONDS.values(), strict=True))
+    parts = re.findall(r"\b(\d{1,6})([dhms])\b", text)
+    return sum(int(amount) * _SECONDS[unit] for amount, unit in parts) if parts else None

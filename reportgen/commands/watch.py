@@ -1,0 +1,63 @@
+"""`build --watch`: building again whenever a run's files change."""
+
+import signal
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from reportgen.commands.build import build_all
+from reportgen.commands.job import Options
+from reportgen.commands.outcome import BuildResult
+from reportgen.config.schema import Config
+from reportgen.errors import ReportgenError
+from reportgen.publish.live import make_live, make_plain
+from reportgen.sources.requested import requested_runs
+
+# Files are polled, because no event arrives from a network file system.
+_SHORTEST_PAUSE = 1.0
+_SHORTEST_PAUSE_FOR_THE_HUB = 60.0
+_PAUSE_PER_SECOND_OF_LOOKING = 50  # So that looking takes 2% of a core, however many runs there are.
+
+
+def watch(
+    inputs: Sequence[str], name: str | None, config: Config, options: Options, show: Callable[[BuildResult], None]
+) -> BuildResult:
+    """Until Ctrl-C or SIGTERM. Return the last build, which leaves the folder as a plain one would."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        _build_on_every_change(inputs, name, config, replace(options, watching=True), show)
+    make_plain(config.output)
+    return build_all(inputs, name, config, replace(options, force=False))
+
+
+def _build_on_every_change(
+    inputs: Sequence[str], name: str | None, config: Config, options: Options, show: Callable[[BuildResult], None]
+) -> None:
+    paths = inputs or [entry.path for entry in config.runs]
+    shortest = _SHORTEST_PAUSE_FOR_THE_HUB if any(path.startswith("hf://") for path in paths) else _SHORTEST_PAUSE
+    built = None
+    while True:
+        started = time.process_time()
+        seen = _glance(inputs, name, config)
+        pause = max(shortest, _PAUSE_PER_SECOND_OF_LOOKING * (time.process_time() - started))
+        if seen != built:
+            try:
+                result = build_all(inputs, name, config, options)
+                make_live(config.output)
+            except ReportgenError as error:  # Such as a full disk, which may pass.
+                result = BuildResult((), (error,))
+            show(result)
+            built, options = seen, replace(options, force=False)
+        time.sleep(pause)
+
+
+def _glance(inputs: Sequence[str], name: str | None, config: Config) -> list[object]:
+    """Differs whenever a build could."""
+    sources, not_found = requested_runs(inputs, name, config)
+    seen: list[object] = [str(error) for error in not_found]
+    for path in (path for source in sources for path in source.files):
+        with suppress(OSError):  # A checkpoint that is just being rotated away.
+            status = path.stat()
+            seen.append((path, status.st_size, status.st_mtime_ns))
+    return seen

@@ -1,0 +1,161 @@
+"""The runs in a folder tree, and the files that belong to each."""
+
+import os
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from reportgen.config.schema import LogKind
+from reportgen.sources.kinds import kind_of_file, was_emptied
+from reportgen.sources.source import (
+    CARD,
+    LAUNCH_FOLDER,
+    LOG_FOLDERS,
+    STATE,
+    Source,
+    checkpoint_step,
+    is_checkpoint,
+    is_events,
+    is_side_file,
+    is_weights,
+    newest_checkpoints,
+)
+
+Found = list[tuple[LogKind, Path]]
+
+# A file with such a name does not name its run; its folder does.
+_USUAL_NAMES = (
+    STATE,
+    CARD,
+    "trainer_log.jsonl",
+    "logging.jsonl",
+    "train.log",
+    "training.log",
+    "output.log",
+    "nohup.out",
+)
+
+
+@dataclass
+class Finder:
+    kinds: Collection[LogKind]
+    _visited: set[Path] = field(default_factory=set)
+
+    def runs_in(self, top: Path) -> list[Source]:
+        """With the states that lie loose at its top."""
+        files = [path for path in sorted(top.iterdir()) if path.name != STATE]
+        loose = [path for path in files if "state" in self.kinds and kind_of_file(path) == "state"]
+        in_folders = list(self._folder_runs(top, has_loose_states=bool(loose)))
+        if "state" in self.kinds and (loose or not in_folders):
+            loose = sorted([*loose, *filter(was_emptied, files)])
+        return [*in_folders, *map(self.file_run, loose)]
+
+    def file_run(self, path: Path) -> Source:
+        """A file that is named directly is the only log that is read."""
+        kind, side_files = kind_of_file(path) or "state", _side_files(path.parent)
+        place = absolute(path)
+        if path.name in _USUAL_NAMES or kind == "events":
+            place = run_folder(path.parent)
+        elif side_files and any(other != path and kind_of_file(other) == kind for other in path.parent.iterdir()):
+            side_files = ()  # Beside several logs, nothing says whose the other files are.
+        name = path.stem if place == absolute(path) else place.name
+        if kind != "state":
+            return Source(name, place, (), side_files, ((kind, path),), saved_steps(path.parent))
+        return Source(
+            name, place, (path,), side_files, checkpoint_only=path.name == STATE and _is_checkpoint(path.parent)
+        )
+
+    def _folder_runs(self, folder: Path, *, has_loose_states: bool = False) -> Iterator[Source]:
+        if folder.resolve() in self._visited:  # Links may form a loop.
+            return
+        self._visited.add(folder.resolve())
+        children = _subfolders(folder)
+        checkpoints = newest_checkpoints(child.name for child in children if (child / STATE).exists())
+        homes = [folder, *(folder / name for name in checkpoints)]
+        states = tuple(home / STATE for home in homes if "state" in self.kinds and (home / STATE).exists())
+        logs = [] if _is_checkpoint(folder) else self._logs(folder, is_a_run=bool(states))
+        claimed = {absolute(path) for _, path in logs}
+        beneath = [
+            run
+            for child in children
+            if not is_checkpoint(child.name) and not (logs and child.name == "wandb")
+            for run in self._folder_runs(child)
+            if run.states or not claimed.issuperset(absolute(path) for _, path in run.logs)
+        ]
+        # A log above other runs, such as a project's train.log, is most likely the output of those.
+        if states or (logs and not beneath and not has_loose_states):
+            place = run_folder(folder)
+            yield Source(
+                place.name,
+                place,
+                states,
+                tuple(file for home in homes for file in _side_files(home)),
+                tuple(logs),
+                saved_steps(folder),
+                checkpoint_only=_is_checkpoint(folder),
+                weights_in_root=any(is_weights(path.name) for path in folder.iterdir()),
+            )
+        yield from beneath
+
+    def _logs(self, folder: Path, *, is_a_run: bool) -> Found:
+        """Subfolders of `runs/` are launches if the Trainer named them, or if the folder has a state."""
+        homes = [folder, *(child for child in _subfolders(folder) if LAUNCH_FOLDER.match(child.name))]
+        for inner in (folder / name for name in LOG_FOLDERS if (folder / name).is_dir()):
+            launches = [child for child in _subfolders(inner) if is_a_run or LAUNCH_FOLDER.match(child.name)]
+            homes += [home for home in (inner, *launches) if not _has_state(home)]
+        homes += folder.glob("wandb/*run-*/files")
+        kinds = {
+            path: kind_of_file(path) for home in homes for path in home.glob("*") if path.name != CARD or home == folder
+        }
+        found: Found = [(kind, path) for path, kind in kinds.items() if kind and kind != "state" and kind in self.kinds]
+        if is_a_run:
+            found = [(kind, path) for kind, path in found if kind != "card"]
+        return sorted(found, key=lambda log: _age(log[1], folder))
+
+
+def absolute(path: Path) -> Path:
+    """Without following links: a file in the Hub's cache is a link to a blob with no useful name."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
+
+
+def run_folder(folder: Path) -> Path:
+    """From one of its own subfolders, whose name may hold the host's."""
+    folder = absolute(folder)
+    if is_checkpoint(folder.name):
+        return folder.parent
+    if LAUNCH_FOLDER.match(folder.name):
+        folder = folder.parent
+    elif not any(LAUNCH_FOLDER.match(child.name) for child in _subfolders(folder)):
+        return folder
+    return folder.parent if folder.name in LOG_FOLDERS else folder
+
+
+def _is_checkpoint(folder: Path) -> bool:
+    return is_checkpoint(absolute(folder).name)
+
+
+def _has_state(folder: Path) -> bool:
+    return (folder / STATE).exists() or any(folder.glob(f"*checkpoint*/{STATE}"))
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    if not os.access(folder, os.R_OK):
+        return []
+    return sorted(
+        path for path in folder.iterdir() if path.name[0] != "." and path.is_dir() and os.access(path, os.R_OK)
+    )
+
+
+def _side_files(folder: Path) -> tuple[Path, ...]:
+    return tuple(sorted(path for path in folder.glob("*") if is_side_file(path.name) and path.is_file()))
+
+
+def saved_steps(folder: Path) -> tuple[int, ...]:
+    return tuple(step for path in folder.glob("checkpoint-*") if (step := checkpoint_step(path.name)))
+
+
+def _age(path: Path, folder: Path) -> list[str]:
+    """By the time or the job's number in its name. File times would differ from clone to clone."""
+    name = path.name if is_events(path.name) else path.relative_to(folder).as_posix()
+    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]

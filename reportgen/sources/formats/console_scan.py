@@ -1,0 +1,99 @@
+"""One pass over console output, which may be gigabytes of progress bars, for the few places that matter."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from reportgen.sources.values import TooManyRows
+
+REACH = 2**16
+"""How many bytes around a place are in its buffer."""
+
+ROW, CLEARED, NEW_BAR, BANNER, ERROR, END_OF_BUFFER = range(6)
+_LITERALS = {
+    b"{'": ROW,
+    b"\r          ": CLEARED,  # tqdm blanks its line before it prints a row.
+    b"| 0/": NEW_BAR,
+    b"* Running training *": BANNER,
+    b"Traceback (most recent": ERROR,
+    b"slurmstepd": ERROR,
+    b"srun: error": ERROR,
+    b"Killed": ERROR,
+    b"Watchdog caught": ERROR,
+    b"PBS: job killed": ERROR,
+    b"TERM_RUNLIMIT": ERROR,
+}
+_MOST_PLACES_IN_A_CHUNK = 400_000  # One in ten bytes: no training prints that.
+
+_COUNT = re.compile(rb"\| *(\d{1,12})$")
+_TIME_LEFT = re.compile(rb"[\d:]{1,12}<([\d:]{1,12})")
+_ANY_BAR = re.compile(rb"(?:^|[\r\n\]]|\d: ) {0,3}\d{1,3}%\|[^|\r\n]{0,900}+\| *\d{1,12}/(\d{1,12}) \[")
+_NEW_BAR = re.compile(rb"(?:^|[\r\n\]]|\d: ) {0,3}0%\| {0,300}\| 0/(\d{1,12}) \[00:00<\?, \?it/s\](\x1b\[A)?")
+_NEARBY = 4096
+
+
+class Place(NamedTuple):
+    kind: int
+    buffer: bytes
+    position: int
+
+
+class Bar(NamedTuple):
+    step: int
+    time_left: str | None
+
+
+def places(chunks: Iterable[bytes]) -> Iterator[Place]:
+    """In order. Searching for each literal by itself is many times as fast as one pattern for all."""
+    buffer, done = b"", 0
+    for chunk in chunks:
+        kept = max(done - REACH, 0)
+        buffer, done = buffer[kept:] + chunk, done - kept
+        end = max(len(buffer) - REACH, done)
+        yield from _places_in(buffer, done, end)
+        done = end
+    yield from _places_in(buffer, done, len(buffer))
+
+
+def new_bar(place: Place) -> tuple[int, bool] | None:
+    """The total of a bar with no label that starts here, and whether it is nested in another."""
+    start = max(place.buffer.rfind(b"0%|", max(place.position - 310, 0), place.position) - 6, 0)
+    found = _NEW_BAR.search(place.buffer, start, place.position + 64)
+    return (int(found[1]), bool(found[2])) if found else None
+
+
+def largest_total_before(place: Place) -> int | None:
+    """For a log that lacks the start of its bars, as W&B's does. An evaluation's bar is nearly always shorter."""
+    totals = _ANY_BAR.findall(place.buffer, max(place.position - _NEARBY, 0), place.position)
+    return max(map(int, totals), default=None)
+
+
+def bar_before(place: Place, total: int, *, since: int | None = None) -> Bar | None:
+    start = max(place.position - _NEARBY, 0) if since is None else since
+    return _bar_at(place.buffer, place.buffer.rfind(b"/%d [" % total, start, place.position))
+
+
+def bar_after(place: Place, total: int) -> Bar | None:
+    return _bar_at(place.buffer, place.buffer.find(b"/%d [" % total, place.position, place.position + _NEARBY))
+
+
+def _bar_at(buffer: bytes, slash: int) -> Bar | None:
+    step = _COUNT.search(buffer[max(slash - 16, 0) : slash]) if slash > 0 else None
+    if step is None:
+        return None
+    time_left = _TIME_LEFT.search(buffer, slash, slash + 40)
+    return Bar(int(step[1]), time_left[1].decode() if time_left else None)
+
+
+def _places_in(buffer: bytes, start: int, end: int) -> Iterator[Place]:
+    found = []
+    for literal, kind in _LITERALS.items():
+        position = buffer.find(literal, start, end + len(literal) - 1)
+        while position >= 0:
+            found.append((position, kind))
+            if len(found) > _MOST_PLACES_IN_A_CHUNK:
+                raise TooManyRows
+            position = buffer.find(literal, position + 1, end + len(literal) - 1)
+    for position, kind in sorted(found):
+        yield Place(kind, buffer, position)
+    yield Place(END_OF_BUFFER, buffer, end)

@@ -1,0 +1,181 @@
+"""TensorBoard event files."""
+
+import math
+import struct
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+from pydantic_core import from_json
+
+from reportgen.run import Floats
+from reportgen.sources.blocks import STEP_KEYS, Row
+from reportgen.sources.formats.records import event_class, records
+from reportgen.sources.keys import is_training_row
+from reportgen.sources.ledger import Ledger
+from reportgen.sources.log import Log, Rows
+from reportgen.sources.setup import make_setup
+from reportgen.sources.source import MAX_STATE_BYTES, short_name
+from reportgen.sources.values import as_positive, as_step, check_series_count
+from reportgen.wording import count
+
+_ARGUMENTS, _MODEL = b"args/text_summary", b"model_config/text_summary"
+_PACKED_SCALARS = {1: "<f", 2: "<d", 3: "<i", 9: "<q"}  # By TensorFlow's dtype.
+_TOKENS = "num_input_tokens_seen"
+_WITH_TOKENS = ("train_runtime", "train_tokens_per_second")
+_SAME_EPOCH = 1e-4  # As a share. Epochs are float32 here.
+
+
+@dataclass
+class _Launch:
+    rows: Rows = field(default_factory=Rows)
+    first: tuple[int, float] | None = None
+    last: tuple[int, float] = (-1, 0)
+    """These two are the step and wall time of a training row."""
+    epoch: float | None = None
+    """That of `last`."""
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.launches = [_Launch()]
+        self.texts: dict[bytes, dict[str, Any]] = {}
+        self._row: Row = {}
+        self._step, self._time = 0, 0.0
+
+    def take(self, event: Any) -> None:
+        for value in event.summary.value:
+            if value.HasField("simple_value"):
+                self._add(event, _key(value.tag), value.simple_value)
+            elif value.tag in (_ARGUMENTS, _MODEL):
+                self.texts[value.tag] = _json_object(b"".join(value.tensor.string_val))
+            elif (number := _scalar(value.tensor)) is not None:
+                self._add(event, _key(value.tag), number)
+
+    def end_row(self) -> None:
+        row, self._row = self._row, {}
+        if not row:
+            return
+        if is_training_row(row):
+            if self._step < self.launches[-1].last[0]:
+                self.launches.append(_Launch())
+            launch = self.launches[-1]
+            launch.last, launch.epoch = (self._step, self._time), row.get("epoch")
+            launch.first = launch.first or launch.last
+        self.launches[-1].rows.add(row | {"step": self._step})
+
+    def _add(self, event: Any, key: str, value: float) -> None:
+        row = self._row
+        if event.step != self._step or key in row or ("epoch" in row and not _trails_the_epoch(key, row)):
+            self.end_row()
+            self._step, self._time = event.step, event.wall_time
+        if key not in STEP_KEYS:
+            self._row[key] = value
+            check_series_count(len(self._row))
+
+
+def read_events(path: Path, ledger: Ledger) -> list[Log]:
+    reader, damaged, parse = _Reader(), 0, event_class().FromString
+    for record in records(ledger.read(path, MAX_STATE_BYTES)):
+        try:
+            if record is None:
+                damaged += 1
+            else:
+                reader.take(parse(record))
+        except DecodeError:
+            damaged += 1
+    reader.end_row()
+    notices = (
+        (f"{short_name(path)} is damaged in {count(damaged, 'place')}, so values may be missing.",) if damaged else ()
+    )
+    arguments = reader.texts.get(_ARGUMENTS, {})
+    launches = [launch for launch in reader.launches if launch.rows.count or arguments]
+    return [replace(_log(launch, arguments, reader.texts.get(_MODEL, {})), notices=notices) for launch in launches]
+
+
+def _log(launch: _Launch, arguments: dict[str, Any], model: dict[str, Any]) -> Log:
+    planned = as_step(arguments.get("max_steps")) or _planned_steps(
+        launch, as_positive(arguments.get("num_train_epochs"))
+    )
+    fields = {"max_steps": planned, "logging_steps": arguments.get("logging_steps")}
+    if not as_step(arguments.get("max_steps")):
+        fields["num_train_epochs"] = arguments.get("num_train_epochs")
+    if arguments.get("save_strategy") == "steps":
+        fields["save_steps"] = arguments.get("save_steps")
+    blocks = [
+        replace(block, columns={key: _without_noise(column) for key, column in block.columns.items()})
+        for block in launch.rows.blocks()
+    ]
+    # The text does not tell how many processes there were, and with this rank the batch size stays unknown.
+    setup = make_setup(arguments | {"local_rank": 0}, model, {}) if arguments else None
+    return Log(
+        fields,
+        blocks,
+        launch.rows.count,
+        setup=setup,
+        seconds_left=_seconds_left(launch, planned),
+        stops_at_its_end=True,
+    )
+
+
+def _planned_steps(launch: _Launch, epochs: float | None) -> int | None:
+    """Only where an epoch comes out as a whole number of steps."""
+    if not epochs or not as_positive(launch.epoch) or launch.epoch is None:
+        return None
+    steps_per_epoch = launch.last[0] / launch.epoch
+    if not as_step(steps_per_epoch * epochs) or not math.isclose(
+        steps_per_epoch, round(steps_per_epoch), rel_tol=_SAME_EPOCH
+    ):
+        return None
+    return math.ceil(epochs * round(steps_per_epoch))
+
+
+def _seconds_left(launch: _Launch, planned: int | None) -> float | None:
+    if launch.first is None or planned is None or launch.last[0] <= launch.first[0]:
+        return None
+    (first_step, started), (step, now) = launch.first, launch.last
+    return as_positive((now - started) / (step - first_step) * (planned - step))
+
+
+@lru_cache(maxsize=20_000)
+def _key(tag: bytes) -> str:
+    """Undo the Trainer's renaming."""
+    folder, slash, rest = tag.decode(errors="replace").partition("/")
+    if slash and folder == "train":
+        return rest
+    if slash and folder in ("eval", "test"):
+        return f"{folder}_{rest}"
+    return folder + slash + rest
+
+
+def _trails_the_epoch(key: str, row: Row) -> bool:
+    """The epoch ends a row, except that the Trainer adds its count of tokens after it."""
+    return key == _TOKENS or (key in _WITH_TOKENS and next(reversed(row)) in (_TOKENS, *_WITH_TOKENS))
+
+
+def _scalar(tensor: Any) -> float | None:
+    listed = [*tensor.float_val[:2], *tensor.double_val[:2], *tensor.int_val[:2], *tensor.int64_val[:2]]
+    if len(listed) == 1:
+        return float(listed[0])
+    layout = _PACKED_SCALARS.get(tensor.dtype)
+    if layout and len(tensor.tensor_content) == struct.calcsize(layout):
+        return float(struct.unpack(layout, tensor.tensor_content)[0])
+    return None
+
+
+def _without_noise(column: Floats) -> Floats:
+    """The shortest decimal that gives the same float32: 0.0018, and not 0.0017999999690800905."""
+    with np.errstate(all="ignore"):
+        narrow = column.astype(np.float32)
+        return np.where(narrow == column, narrow.astype(str).astype(np.float64), column)
+
+
+def _json_object(text: bytes) -> dict[str, Any]:
+    try:
+        parsed = from_json(text)
+    except ValueError:
+        return {}
+    return parsed if isinstance(parsed, dict) else {}

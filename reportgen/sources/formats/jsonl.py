@@ -1,0 +1,91 @@
+"""JSON lines: LLaMA-Factory's trainer_log.jsonl, ms-swift's logging.jsonl, and plain rows with a step."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import from_json
+
+from reportgen.sources.blocks import STEP_KEYS, Row
+from reportgen.sources.keys import is_training_row
+from reportgen.sources.ledger import Ledger
+from reportgen.sources.log import Log, Rows
+from reportgen.sources.source import MAX_STATE_BYTES
+from reportgen.sources.values import as_seconds, as_step, numbers_in
+from reportgen.wording import count
+
+_LLAMA_FACTORY_NAMES = {"lr": "learning_rate", "accuracy": "rewards/accuracies"}
+_PROGRESS_KEYS = {*STEP_KEYS, "current_steps", "total_steps", "percentage", "global_step/max_steps"}
+_CLOSING_FIELDS = ("best_metric", "best_model_checkpoint")
+_LONGEST_ROW = 2**24
+
+
+@dataclass
+class _Launch:
+    rows: Rows = field(default_factory=Rows)
+    fields: dict[str, Any] = field(default_factory=dict)
+    trained_to: int = -1
+    seconds_left: float | None = None
+
+
+def read_jsonl(path: Path, ledger: Ledger) -> list[Log]:
+    launches, unreadable, last_was_unreadable = [_Launch()], 0, False
+    for line in _lines(path, ledger):
+        try:
+            row = from_json(line)
+        except ValueError:
+            row = None
+        last_was_unreadable = not isinstance(row, dict)
+        if isinstance(row, dict):
+            _add(row, launches)
+        else:
+            unreadable += 1
+    unreadable -= last_was_unreadable  # That one may just be half written.
+    notices = (f"{path.name} has {count(unreadable, 'line')} that could not be read.",) if unreadable else ()
+    return [
+        Log(one.fields, one.rows.blocks(), one.rows.count, notices=notices, seconds_left=one.seconds_left)
+        for one in launches
+        if one.rows.count
+    ]
+
+
+def _lines(path: Path, ledger: Ledger) -> Iterator[bytes]:
+    rest = b""
+    for chunk in ledger.stream_text(path, MAX_STATE_BYTES):
+        *lines, rest = (rest + chunk).split(b"\n")
+        yield from filter(bytes.strip, lines)
+        if len(rest) > _LONGEST_ROW:
+            rest = b"?"
+    if rest.strip():
+        yield rest
+
+
+def _add(logged: Row, launches: list[_Launch]) -> None:
+    if "log_history" in logged:  # ms-swift's closing line, which repeats all rows.
+        launches[-1].fields |= {key: logged.get(key) for key in _CLOSING_FIELDS}
+        return
+    step, planned = _position(logged)
+    if step is None:
+        return
+    # Only numbers are taken: text may hold paths or host names.
+    row = numbers_in({key: value for key, value in logged.items() if key not in _PROGRESS_KEYS}, set())
+    if "current_steps" in logged:
+        row = {_LLAMA_FACTORY_NAMES.get(key, key): value for key, value in row.items()}
+    if is_training_row(row):
+        if step < launches[-1].trained_to:
+            launches.append(_Launch())
+        launches[-1].trained_to = step
+    launch = launches[-1]
+    launch.rows.add(row | {"step": step})
+    launch.fields["max_steps"] = planned or launch.fields.get("max_steps")
+    launch.seconds_left = as_seconds(logged.get("remaining_time"))
+
+
+def _position(row: Row) -> tuple[int | None, int | None]:
+    """The step and the planned steps."""
+    if isinstance(both := row.get("global_step/max_steps"), str):
+        step, _, planned = both.partition("/")
+        return as_step(step), as_step(planned)
+    key = next((key for key in ("current_steps", *STEP_KEYS) if key in row), "step")
+    return as_step(row.get(key)), as_step(row.get("total_steps"))

@@ -1,0 +1,121 @@
+"""Of all the logs in a run's folder, those of its latest training, as one Run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from reportgen.config.schema import LogKind
+from reportgen.errors import InputError
+from reportgen.run import Run
+from reportgen.sources.formats.table import READERS
+from reportgen.sources.ledger import Ledger
+from reportgen.sources.log_run import limits_explained, run_of
+from reportgen.sources.merge import agree, extended, resumed_from, spliced, with_later_evaluation
+from reportgen.sources.source import Source, short_name
+from reportgen.wording import listing
+
+
+@dataclass
+class Logs:
+    """What the logs beside the state hold."""
+
+    by_kind: dict[LogKind, list[Run]] = field(default_factory=dict)
+    """A Run for each training, the latest last."""
+    unplaced: list[Run] = field(default_factory=list)
+    """Those whose steps only count their rows."""
+    errors: list[InputError] = field(default_factory=list)
+
+
+def read_logs(source: Source, ledger: Ledger, *, has_state: bool) -> Logs:
+    logs = Logs()
+    for kind, read in READERS.items():
+        if kind == "card" and (has_state or logs.by_kind or logs.unplaced):
+            continue
+        for path in (path for own_kind, path in source.logs if own_kind == kind):
+            try:
+                with limits_explained(path):
+                    launches = [(log, run_of(log, path, source.name)) for log in read(path, ledger)]
+            except InputError as error:
+                logs.errors.append(error)
+                continue
+            for log, run in launches:
+                if log.has_true_steps:
+                    _add_launch(logs.by_kind.setdefault(kind, []), run)
+                else:
+                    logs.unplaced.append(run)
+    return logs
+
+
+def latest_training(state: Run | None, logs: Logs) -> tuple[Run | None, list[str]]:
+    """And the files that hold other trainings. The state may be of one of those."""
+    candidates = [*([[state]] if state else []), *logs.by_kind.values()]
+    if not candidates:
+        return (logs.unplaced[-1] if logs.unplaced else None), []
+    run = _first_that_is_not_superseded(candidates)
+    for trainings in logs.by_kind.values():
+        run = _with_log(run, trainings)
+    others = [one for trainings in candidates for one in trainings if agree(run, one) is False]
+    if ended_badly := [one.crash for one in logs.unplaced[-1:] if one.crash and not (run.crash or run.summary)]:
+        crash = replace(ended_badly[0], step=run.global_step)
+        run = replace(run, crash=crash, status=crash.status, sources=(*run.sources, *logs.unplaced[-1].sources))
+    return run, list(dict.fromkeys(file for one in others for file in one.sources))
+
+
+def notices_of(others: Sequence[str], errors: Sequence[InputError]) -> list[str]:
+    notices = [
+        f"{short_name(Path(error.where))} was not used: it {error.reason.partition(';')[0]}." for error in errors
+    ]
+    if others:
+        notices.append(
+            f"This is the latest training in the folder. Another, which is left out, is in {listing(others)}."
+        )
+    return notices
+
+
+def _add_launch(trainings: list[Run], launch: Run) -> None:
+    if not trainings:
+        trainings.append(launch)
+        return
+    previous = trainings[-1]
+    only_evaluates = launch.series and all(series.prefix for series in launch.series.values()) and not launch.crash
+    if only_evaluates and previous.summary and launch.global_step == previous.global_step:
+        trainings[-1] = with_later_evaluation(previous, launch)
+    elif only_evaluates and not launch.global_step:
+        return  # evaluate() without training.
+    elif (checkpoint := resumed_from(previous, launch)) is not None:
+        trainings[-1] = spliced(previous, launch, checkpoint)
+    elif launch.series or launch.crash:
+        has_got_past = previous.crash and (launch.global_step or 0) > (previous.global_step or 0)
+        if has_got_past and previous.crash:
+            launch = replace(launch, earlier_crashes=(*previous.earlier_crashes, previous.crash))
+        trainings.append(launch)
+
+
+def _first_that_is_not_superseded(candidates: list[list[Run]]) -> Run:
+    """A kind's latest training is an earlier one if another kind of log shows it with a different one after it."""
+    for trainings in candidates:
+        run = trainings[-1]
+        is_superseded = any(
+            agree(run, other[-1]) is False and any(agree(run, earlier) for earlier in other[:-1])
+            for other in candidates
+        )
+        if not is_superseded:
+            return run
+    return candidates[0][-1]
+
+
+def _with_log(run: Run, trainings: list[Run]) -> Run:
+    latest = trainings[-1]
+    if latest is run:
+        return run
+    same = agree(run, latest)
+    if same or (same is None and not (run.series and latest.series) and _can_be_one(run, latest)):
+        return extended(run, latest)
+    if same is None and (checkpoint := resumed_from(run, latest)) is not None:
+        return replace(extended(run, latest), resumes=(*run.resumes, checkpoint))
+    return run
+
+
+def _can_be_one(run: Run, other: Run) -> bool:
+    """For a log without rows, as a kill leaves it before the output buffer has filled once."""
+    return not run.summary and (None in (run.max_steps, other.max_steps) or run.max_steps == other.max_steps)
