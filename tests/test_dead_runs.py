@@ -1,0 +1,130 @@
+"""One run from several logs, and why it died."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from other_logs import bar, console_of, events_of, save, scalar, traceback_of
+from support import LOGS, falling, finding, history, tree, write_state
+
+import reportgen
+
+ROWS = [
+    row | {key: round(value, 4) for key, value in row.items()} for row in history(loss=falling(20), eval_f1=[0.5, 0.8])
+]
+LAUNCH = "run/runs/Dec26_07-0{0}-00_secret-host/events.out.tfevents.{0}.secret-host.example.org.2.0"
+
+
+def died_of(ending):
+    return reportgen.diagnose(save("run/train.log", console_of(ROWS, 900) + bar(207, 900) + ending).parent)
+
+
+def test_the_state_is_extended_and_later_scores_belong_to_no_saved_weights():
+    report = reportgen.diagnose(LOGS / "killed")
+    assert report["verdict"].startswith(
+        "Incomplete at step 137 of 200: the saved weights (step 80) score F1 0.4499, "
+        "but step 120 reached 0.6051, past the last checkpoint and so with no saved weights."
+    )
+    assert [Path(name).name[:6] for name in report["sources"]] == ["traine", "events", "train."]
+
+
+def test_logs_that_add_nothing_are_no_sources_and_may_be_left_out_of_a_clone(cli):
+    shutil.copytree(LOGS / "finished", "run")
+    assert reportgen.diagnose("run")["sources"] == ["trainer_state.json"] and cli("build", "run").code == 0
+    shutil.rmtree("run/runs")
+    Path("run/train.log").unlink()
+    assert cli("build", "run", "--check").code == 0
+
+
+def test_separate_trainings_are_never_spliced():
+    write_state(ROWS)
+    save(LAUNCH.format(1), events_of(ROWS))
+    save(LAUNCH.format(2), events_of(history(loss=[5, 4, 3])))
+    report = reportgen.diagnose("run")
+    assert (report["global_step"], list(report["series"])) == (30, ["loss"])
+    assert "Another, which is left out, is in trainer_state.json and runs/Dec26_07-01-00/" in report["notices"][0]
+
+
+def test_an_evaluation_after_training_and_a_best_checkpoint_need_no_state():
+    arguments = json.dumps({"load_best_model_at_end": True, "metric_for_best_model": "loss", "max_steps": 30})
+    rows = [*history(loss=[3, 2, 1], eval_loss=[2, 1, 1.5]), {"step": 30, "train_loss": 2}]
+    save(
+        LAUNCH.format(1), scalar(0, "args/text_summary", tensor={"string_val": [arguments.encode()]}) + events_of(rows)
+    )
+    save(LAUNCH.format(2), events_of([{"step": 30, "eval_f1": 0.75}]))
+    result = reportgen.diagnose("run")["result"]
+    assert (result["weights"], result["step"], result["values"]) == ("best", 20, {"eval_f1": 0.75, "eval_loss": 1})
+
+
+def test_the_config_limits_the_kinds():
+    assert reportgen.diagnose(LOGS / "killed", config={"sources": "state"})["global_step"] == 80
+
+
+def test_unrelated_logs_and_a_projects_own_are_no_runs():
+    write_state(ROWS, "project/out/trainer_state.json")
+    save("project/train.log", console_of(ROWS, 200))
+    save("project/data/train.jsonl", '{"text": "a step and a loss"}\n')
+    save("project/setup/pip.log", "Collecting torch\n")
+    assert [report.name for report in reportgen.build("project", formats="json").reports] == ["out"]
+
+
+@pytest.mark.parametrize(
+    ("ending", "says"),
+    [
+        (traceback_of("torch.OutOfMemoryError: CUDA out of memory."), "GPU ran out of memory"),
+        ("slurmstepd: error: Detected 1 oom_kill event in StepId=1.batch.", "host ran out of memory"),
+        ("slurmstepd: error: *** JOB 1 ON n1 CANCELLED AT 2026-01-01 DUE TO TIME LIMIT ***", "time limit"),
+        (traceback_of("OSError: [Errno 28] No space left on device"), "disk was full"),
+        ("[rank1]:[E] Watchdog caught collective operation timeout: WorkNCCL", "NCCL operation timed out"),
+        (traceback_of("RuntimeError: CUDA error: device-side assert triggered"), "device-side assert"),
+        (
+            traceback_of("Exception: Current loss scale already at minimum - cannot decrease"),
+            "scale reached its minimum",
+        ),
+        ("\njob.sh: line 3: 12 Killed    python train.py\n", "process was killed"),
+        (traceback_of("ValueError: bad shape") + traceback_of("a.b.ChildFailedError: "), "ValueError: bad shape."),
+    ],
+)
+def test_why_it_died(ending, says):
+    Path("run/checkpoint-200").mkdir(parents=True)
+    report = died_of(ending)
+    crash = finding(report, "crash")
+    assert (report["status"], crash["severity"], crash["step"]) == ("crashed", "error", 207)
+    assert says in crash["message"] and "checkpoint-200" in crash["message"]
+
+
+@pytest.mark.parametrize(
+    ("ending", "findings"),
+    [
+        (traceback_of("KeyboardInterrupt"), ["info"]),
+        ("", []),
+        ("Exception ignored in: <function>\n" + traceback_of("OSError: closed"), []),
+        (traceback_of("OSError: an upload failed") + console_of(history(every=300, loss=[1]), 900)[60:], []),
+        (traceback_of("MemoryError") + console_of([{"step": 210, "loss": 0.5}], 900, start=200), ["info"]),
+    ],
+    ids=["Ctrl-C", "it just stops", "an ignored error", "a caught error", "a later launch"],
+)
+def test_what_is_no_crash(ending, findings):
+    report = died_of(ending)
+    assert report["status"] == "incomplete"
+    assert [one["severity"] for one in report["findings"] if one["id"] == "crash"] == findings
+
+
+def test_a_run_that_dies_before_its_first_row():
+    report = reportgen.diagnose(save("run/nohup.out", bar(0, 50) + traceback_of("MemoryError")).parent)
+    assert report["verdict"].endswith("The host ran out of memory before the first step.")
+
+
+def test_nothing_that_names_a_machine_or_a_person_reaches_a_report():
+    save(LAUNCH.format(1), events_of(ROWS))
+    error = "OSError: node gpu7-secret, 10.0.0.7:80, secret.example.org, '/home/secret a', KEY=secret hf_secret failed"
+    died_of("{'HF_TOKEN': 'hf_secret', 'epoch': 1, 'loss': 'secret'}\n" + traceback_of(error))
+    reportgen.build("run")
+    published = b"".join(tree("output").values())
+    assert b"OSError: node" in published and not any(word in published for word in (b"secret", b"10.0.0.7", b"/home"))
+
+
+def test_scores_of_unsaved_weights_are_not_published():
+    died_of(traceback_of("MemoryError"))
+    assert "model-index" not in reportgen.card("run", task="t", dataset="d").text
