@@ -7,10 +7,10 @@ import numpy as np
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metric import Metric
-from reportgen.analysis.smoothing import MIN_FOR_NOISE, noise
+from reportgen.analysis.smoothing import MIN_FOR_NOISE, end_means, noise
 from reportgen.analysis.units import as_fraction
 from reportgen.findings.setback import MIN_EVALUATIONS
-from reportgen.findings.shapes import final_level, stuck_stretch
+from reportgen.findings.shapes import final_level, stuck_stretch, trend
 from reportgen.wording import count, number, whole
 
 _NO_WORD_RIGHT = 0.97  # An error rate from here up leaves a stray word at most.
@@ -21,9 +21,11 @@ _LUCK |= dict.fromkeys(("pearson", "pearsonr", "spearman", "spearmanr"), 0.05)
 
 # Uneven classes let a model that has only learned their shares get a little below ln(classes).
 _NEAR_KNOWN_CHANCE = 0.05
-# A count that is only inferred must fit more closely, and needs a second witness: accuracy, or a loss without noise.
+# A count that is only inferred must fit more closely, and needs a second witness: the accuracy,
+# a loss that never left that level, or one without noise.
 _NEAR_INFERRED_CHANCE = 0.02
-_LUCKY_ACCURACY = 1.3  # Times 1/classes.
+_LUCKY_ACCURACY = 0.15  # Above 1/classes, as the largest class may be.
+_CLEAR_GAIN = 1.3  # Times its first value.
 _EXACTLY_CHANCE = 0.004
 _USUAL_CLASSES = range(2, 11)
 # BERT, Llama 2 and Mistral, T5, GPT-2, Whisper, Llama 3, Qwen, XLM-R, Gemma.
@@ -84,6 +86,9 @@ def _inferred_choices(facts: Facts, levels: list[float]) -> int | None:
     # Even odds give every batch the same loss, which a model that has learned anything does not.
     if facts.metrics.loss is None or len(values := facts.metrics.loss.finite.values) < MIN_FOR_NOISE:
         return None
+    never_left = abs(end_means(values).start / math.log(choices) - 1) <= _NEAR_INFERRED_CHANCE
+    if never_left and misfit <= _NEAR_INFERRED_CHANCE and not trend(values).fell(_NEAR_INFERRED_CHANCE / 2):
+        return choices
     later = values[len(values) // 2 :]
     is_still = max(noise(later), float(np.std(later))) <= _EXACTLY_CHANCE * levels[0]
     return choices if is_still and misfit <= _EXACTLY_CHANCE else None
@@ -91,7 +96,7 @@ def _inferred_choices(facts: Facts, levels: list[float]) -> int | None:
 
 def _beats_luck(facts: Facts, choices: int) -> bool:
     accuracy = _accuracy(facts)
-    return accuracy is not None and _last_fraction(accuracy) > _LUCKY_ACCURACY / choices
+    return accuracy is not None and _last_fraction(accuracy) > 1 / choices + _LUCKY_ACCURACY
 
 
 def _no_word_right(facts: Facts) -> Evidence | None:
@@ -148,7 +153,7 @@ def _never_moves(metric: Metric) -> bool:
     """In the later half at least, and it was never clearly better."""
     stuck = stuck_stretch(metric.finite)
     is_long = len(stuck) >= max(MIN_EVALUATIONS, len(metric.finite) / 2)
-    has_learned = stuck.values[0] > _LUCKY_ACCURACY * metric.finite.values[0]
+    has_learned = stuck.values[0] > _CLEAR_GAIN * metric.finite.values[0]
     return is_long and not has_learned and _last_fraction(metric) < _NEARLY_PERFECT
 
 

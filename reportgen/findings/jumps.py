@@ -38,6 +38,11 @@ _CROWD_SHARE = 0.012  # More than one row in a hundred,
 _CROWD_COUNT = 3  # and never just one or two.
 _DWARFS = 4
 
+# Where one row in ten is this many times the level, the noise is lopsided.
+_HARD_BATCH_QUANTILE, _HARD_BATCH_RATIO = 0.9, 2.5
+# No hard batch costs this many times the untrained model's loss, however noisy the log.
+_ABSURD_MULTIPLE = 20
+
 _RESTART_RATIO = 2  # A rate that has halved and then doubles again belongs to a new cycle.
 # The loss follows a restart within a few rows, which is more of them the more often it is logged.
 _RESTART_ROWS = 5
@@ -88,12 +93,30 @@ def find_jumps(loss: Series, rate: Metric | None, settings: Thresholds, *, only_
     if only_lasting:
         high &= ~recovers
     if high.any():
-        high &= (is_burst | ~_in_a_crowd(rise, least)) & ~_after_restart(loss, rate)
+        high &= (is_burst | ~_in_a_crowd(rise, least)) & ~after_restart(loss, rate)
+        high &= _is_lasting(high) | ~_has_hard_batches(values, level)
+    if not only_lasting:
+        high |= values > max(_ABSURD_MULTIPLE * max(values[0], np.median(values)), _HIGHEST_PLAUSIBLE_START)
     return Jumps(level, high, recovers)
 
 
 def _within(allowed: range, wanted: int) -> int:
     return min(max(wanted, allowed[0]), allowed[-1])
+
+
+def _is_lasting(high: Flags) -> Flags:
+    """The rows of each stretch of at least LASTING_ROWS."""
+    kernel = np.ones(LASTING_ROWS)
+    stretch_starts = np.convolve(high, kernel, "valid") == LASTING_ROWS
+    lasting: Flags = np.convolve(stretch_starts, kernel) > 0
+    return lasting
+
+
+def _has_hard_batches(values: Floats, level: Floats) -> Flags:
+    """Once most small batches are all right, the loss is made of the rare wrong one, and single rows say nothing."""
+    ratios = np.divide(values, level, out=np.ones_like(values), where=level > 0)
+    is_skewed: Flags = rolling_quantile(ratios, _NOISE_ROWS[-1], _HARD_BATCH_QUANTILE) > _HARD_BATCH_RATIO
+    return is_skewed
 
 
 def _in_a_crowd(rise: Floats, least: Floats) -> Flags:
@@ -109,7 +132,7 @@ def _in_a_crowd(rise: Floats, least: Floats) -> Flags:
     return crowded
 
 
-def _after_restart(loss: Series, learning_rate: Metric | None) -> Flags:
+def after_restart(loss: Series, learning_rate: Metric | None) -> Flags:
     """The rows just after the learning rate has jumped back up."""
     if learning_rate is None or not learning_rate.finite:
         return np.zeros(len(loss), dtype=bool)

@@ -16,7 +16,7 @@ MIN_EVALUATIONS = 3  # Two show a direction, but no turn.
 
 # Near a perfect score any wobble is large beside the best value, so a rise is held against this much of the start.
 _LEAST_SCALE_OF_START = 0.1
-_NEGLIGIBLE_SHARE_OF_START = 0.01
+_USUAL_START = 1  # A CTC loss starts at 10 or more, and a rise from 0.3 to 0.4 still matters there.
 _UNSMOOTHED_MULTIPLE = 2  # Without an estimate of the noise, the rise has to be this many times as large.
 # The lowest of many noisy values is low by chance. A rise below this many doubts must also show in means of thirds.
 _PLAIN_RISE_IN_DOUBTS = 2.5
@@ -64,10 +64,11 @@ def find_setback(metric: Metric, settings: Thresholds) -> Setback | None:
     return Setback(metric, metric.best, metric.last) if lasting or sudden else None
 
 
-def is_negligible(eval_loss: Metric, training: Series) -> bool:
+def is_negligible(eval_loss: Metric, training: Series, share_of_start: float) -> bool:
     """A rise from 0.002 to 0.003 is half as much again, and nothing in a run whose loss began at 1."""
     values = eval_loss.finite.values
-    return bool(values[-1] - values.min() < _NEGLIGIBLE_SHARE_OF_START * starting_loss(training.values))
+    start = min(max(float(training.values[0]), starting_loss(training.values)), _USUAL_START)
+    return bool(values[-1] - values.min() < share_of_start * start)
 
 
 def _shows_in_thirds(costs: Floats, doubt: float) -> bool:

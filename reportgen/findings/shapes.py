@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reportgen.analysis.smoothing import end_means, noise
+from reportgen.analysis.smoothing import end_means, noise, rolling_quantile
 from reportgen.run import Floats, Series
 
 _SIGMAS_OF_A_TREND = 2.5  # Chance gives that about once in a hundred flat curves.
+_PAST_WINDOWS = 3
 
 
 class Trend(NamedTuple):
@@ -29,7 +30,7 @@ def trend(values: Floats) -> Trend:
     """From the first to the last third of finite values. Their own spread gives the noise, so that it may be lumpy."""
     third = max(1, len(values) // 3)
     first, last = values[:third], values[-third:]
-    spread = max(noise(values), float(np.std(np.diff(values))) / math.sqrt(2) if len(values) > third else 0)
+    spread = max(noise(values), _row_spread(values))
     return Trend(float(first.mean()), float(last.mean()), spread * math.sqrt(2 / third))
 
 
@@ -41,3 +42,36 @@ def final_level(series: Series) -> float:
 def stuck_stretch(series: Series) -> Series:
     """The rows at the end that all have the last value, to the last digit."""
     return series.where(np.logical_and.accumulate(series.values[::-1] == series.values[-1])[::-1])
+
+
+class Shift(NamedTuple):
+    row: int
+    before: float
+    after: float
+
+
+def sharpest_shift(values: Floats, window: int, sigmas: float) -> Shift | None:
+    """Where the mean of a window is furthest above that of the stretch before it, if by this many standard errors.
+
+    The stretch's own spread is the yardstick, so a curve that always wanders has to wander further.
+    """
+    past = _PAST_WINDOWS * window
+    rows = np.arange(past, len(values) - window + 1)
+    if not len(rows):
+        return None
+    sums, squares = (np.append(0, np.cumsum(part)) for part in (values, values**2))
+    before, after = (sums[rows] - sums[rows - past]) / past, (sums[rows + window] - sums[rows]) / window
+    spread = np.sqrt(np.maximum((squares[rows] - squares[rows - past]) / past - before**2, 0))
+    spread = np.maximum(spread, _row_spread(values))  # A stretch can be calm by chance.
+    # Half of the window has to be up, or one huge row could lift its mean.
+    typical = rolling_quantile(values, window)[rows + window // 2]
+    margin = np.minimum(after, typical) - before - sigmas * spread / math.sqrt(window)
+    best = int(np.nan_to_num(margin, nan=-np.inf).argmax())
+    return Shift(int(rows[best]), float(before[best]), float(after[best])) if margin[best] > 0 else None
+
+
+def _row_spread(values: Floats) -> float:
+    """Unlike `noise`, this counts the rare large value in full."""
+    if len(values) <= 1:
+        return 0
+    return float(np.std(np.diff(values))) / math.sqrt(2)

@@ -21,6 +21,8 @@ _LEVEL_SHARE_OF_LOG = 1 / 20  # A running median this wide passes over spikes, a
 # An evaluation is a mean over a whole set, so it confirms a divergence with a smaller rise than the loss needs.
 _EVALUATION_SHARE_OF_RISE = 1 / 3
 
+_CLEAR_IN_A_WIDE_WINDOW = 0.5  # Of the doubt about one row. Data that comes in some order can move the median by less.
+
 _EARLY_ROWS = 5  # A rise after more rows has a level to be held against.
 _BLOW_UP_FACTOR = 1.5  # One easy batch can open a healthy run, but every later row is not that much higher.
 _TINY, _LARGEST_EXPONENT = 1e-12, 50  # They only keep the logarithm and its inverse finite.
@@ -59,7 +61,8 @@ def _divergence(facts: Facts, settings: Thresholds) -> Outcome:
         rise = _lasting_jump(facts, loss, settings) or rise
     if rise is None or _is_one_more_tooth(loss.values, rise):
         return _convicted_by_evaluation(facts, loss, settings) or "passed"
-    evaluation = _evaluation_since(facts, int(loss.steps[rise.onset]), settings["rise"] * _EVALUATION_SHARE_OF_RISE)
+    needed = settings["rise"] * (_EVALUATION_SHARE_OF_RISE if rise.beyond_doubt else 1)
+    evaluation = _evaluation_since(facts, int(loss.steps[rise.onset]), needed)
     if evaluation.disagrees or not (rise.beyond_doubt or evaluation.agreement):
         return "passed"
     return _finding(facts, loss, rise, evaluation.agreement)
@@ -156,7 +159,12 @@ def _risen_level(values: Floats, settings: Thresholds) -> _Rise | None:
     halfway_up = low + least / 2
     end_of_calm_window = int(np.flatnonzero(levels <= halfway_up)[-1]) + window // 2 + 1
     last_calm = int(np.flatnonzero(values[: end_of_calm_window + 1] <= halfway_up).max(initial=0))
-    return _Rise(min(last_calm + 1, len(values) - 1), low, end, beyond_doubt=end - low > doubt)
+    return _Rise(
+        min(last_calm + 1, len(values) - 1),
+        low,
+        end,
+        beyond_doubt=end - low > doubt * max(_CLEAR_IN_A_WIDE_WINDOW, 1 / math.sqrt(window)),
+    )
 
 
 def _calm_mean(values: Floats, lowest: int, window: int) -> float:

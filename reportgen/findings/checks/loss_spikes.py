@@ -6,11 +6,19 @@ from reportgen.analysis.facts import Facts
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, Check
 from reportgen.findings.finding import Finding, Outcome
-from reportgen.findings.jumps import LASTING_ROWS, MIN_ROWS, find_jumps
+from reportgen.findings.jumps import LASTING_ROWS, MIN_ROWS, after_restart, find_jumps, starting_loss
+from reportgen.findings.shapes import final_level, sharpest_shift
 from reportgen.run import Series
 from reportgen.wording import about, at_steps, count, number, whole
 
 _EXPLOSION = 1000  # A policy's loss is usually below 1, and swings by far less than this factor.
+_EXPLOSIVE_START = 100  # Times the usual loss. Even a CTC loss starts below that,
+_FIRST_DROP = 10  # and a loss that is only large falls by less than this factor in a row.
+_MIN_SHIFT_ROWS = 7
+_SHIFT_SHARE_OF_LOG = 1 / 40
+_SHIFT_SIGMAS = 1.3  # Times `noise_multiple`: every row is tried, and neighbouring batches are alike.
+
+_ADVICE = "Look at the data and the learning rate there, and avoid a checkpoint saved just after."
 
 
 def _loss_spike(facts: Facts, settings: Thresholds) -> Outcome:
@@ -24,7 +32,7 @@ def _loss_spike(facts: Facts, settings: Thresholds) -> Outcome:
     # A jump that the rows before it have already made belongs to their event, whichever that is.
     starts = np.flatnonzero(is_peak & ~np.roll(jumps.high, 1))
     if not len(starts):
-        return "passed"
+        return _explosive_start(loss) or _shifted(facts, loss, settings) or "passed"
     worst = np.where(is_peak, loss.values - jumps.level, -np.inf).argmax()
     steps, peak = loss.steps[starts].tolist(), loss.point(worst)
     evidence = f"It reached {number(peak.value)} at step {whole(peak.step)}, from {about(jumps.level[worst])}"
@@ -36,9 +44,44 @@ def _loss_spike(facts: Facts, settings: Thresholds) -> Outcome:
         severity="warning",
         title=f"Training loss spiked at {at_steps(steps)}",
         evidence=evidence,
-        advice="Look at the data and the learning rate there, and avoid a checkpoint saved just after.",
+        advice=_ADVICE,
         series=loss.name,
         steps=tuple(steps),
+    )
+
+
+def _explosive_start(loss: Series) -> Finding | None:
+    """The first row is a mean, so it can hide a blow-up with no calm row before it."""
+    first, usual = float(loss.values[0]), float(np.median(loss.values))
+    if first < _EXPLOSIVE_START * max(usual, 1) or first < _FIRST_DROP * loss.values[1]:
+        return None
+    return Finding(
+        severity="warning",
+        title="Training loss appears to have exploded in the first steps",
+        evidence=f"Its first row is {number(first)}, against {about(usual)} later.",
+        advice="Unless the targets are on a large scale, add a warm-up or lower the learning rate.",
+        series=loss.name,
+        steps=(int(loss.steps[0]),),
+    )
+
+
+def _shifted(facts: Facts, loss: Series, settings: Thresholds) -> Finding | None:
+    """A jump that is lost in the noise of single rows still shows in their mean."""
+    window = max(_MIN_SHIFT_ROWS, int(_SHIFT_SHARE_OF_LOG * len(loss)))
+    shift = sharpest_shift(loss.values, window, _SHIFT_SIGMAS * settings["noise_multiple"])
+    if shift is None or shift.after - shift.before < settings["rise"] * max(shift.before, starting_loss(loss.values)):
+        return None
+    recovers = final_level(loss) < (shift.before + shift.after) / 2
+    if not recovers or after_restart(loss, facts.metrics.learning_rate)[shift.row : shift.row + window].any():
+        return None
+    step = int(loss.steps[shift.row])
+    return Finding(
+        severity="warning",
+        title=f"Training loss jumped near step {whole(step)}",
+        evidence=f"Its mean went from {about(shift.before)} to {about(shift.after)}, and it took a while to recover.",
+        advice=_ADVICE,
+        series=loss.name,
+        steps=(step,),
     )
 
 

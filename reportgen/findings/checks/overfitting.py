@@ -7,10 +7,13 @@ from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check
 from reportgen.findings.finding import Finding, Outcome
 from reportgen.findings.setback import MIN_EVALUATIONS, Setback, find_setback, is_negligible
+from reportgen.findings.shapes import final_level, trend
 from reportgen.run import Series
 from reportgen.wording import whole
 
 _LARGE_RISE = 6  # Times `rise`: by default about a quarter, which no eval set's noise gives.
+_NEGLIGIBLE = 0.04  # Of the starting loss.
+_GAP = 0.7  # Up to this share of the eval loss, the training loss is clearly the lower.
 _MEMORISED = 0.3  # The training loss is below this share of the eval loss.
 
 
@@ -25,13 +28,13 @@ def _overfitting(facts: Facts, settings: Thresholds) -> Outcome:
     if len(setbacks) < len(losses):  # One set getting worse while another improves is a regression.
         return "passed" if any(len(metric.finite) >= MIN_EVALUATIONS for metric in losses) else "too-short"
     worst = max(setbacks, key=lambda setback: setback.share)
-    then, now = around(training, worst.best.step).mean(), around(training, worst.last.step).mean()
-    if now >= then and not _is_memorised(training, worst.metric):
+    has_fallen = _has_fallen(training, worst)
+    if not has_fallen and not _is_memorised(training, worst.metric):
         return "passed"
     return Finding(
         severity="warning",
         title=f"The model appears to overfit after step {whole(worst.best.step)}",
-        evidence=f"{worst}, while training loss {'fell' if now < then else 'stayed far lower'}.",
+        evidence=f"{worst}, while training loss {'fell' if has_fallen else 'stayed far lower'}.",
         advice=_advice(facts, worst),
         series=worst.metric.name,
         steps=(worst.best.step,),
@@ -41,13 +44,21 @@ def _overfitting(facts: Facts, settings: Thresholds) -> Outcome:
 
 def _turn(metric: Metric, training: Series, settings: Thresholds) -> Setback | None:
     """Among few evaluations a turn looks like noise. Beside a memorised training set, a large one is none."""
-    if not (metric.best and metric.last) or is_negligible(metric, training):
+    if not (metric.best and metric.last) or is_negligible(metric, training, _NEGLIGIBLE):
         return None
     plain = Setback(metric, metric.best, metric.last)
     shows_on_the_curve = plain.last.value - plain.best.value >= settings["rise"] * metric.finite.values[0]
     if plain.share >= _LARGE_RISE * settings["rise"] and shows_on_the_curve and _is_memorised(training, metric):
         return plain
     return find_setback(metric, settings)
+
+
+def _has_fallen(training: Series, turn: Setback) -> bool:
+    """Since the turn. Where it is no lower than the eval loss, the fall has to be beyond its noise."""
+    then, now = around(training, turn.best.step).mean(), around(training, turn.last.step).mean()
+    since = training.where(training.steps >= turn.best.step)
+    has_a_gap = min(now, final_level(training)) < _GAP * turn.last.value
+    return bool(now < then and (has_a_gap or (len(since) > 1 and trend(since.values).fell())))
 
 
 def _is_memorised(training: Series, eval_loss: Metric) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metric import Metric
-from reportgen.analysis.smoothing import end_means, noise
+from reportgen.analysis.smoothing import end_means, median_smoothed, noise
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, Check
 from reportgen.findings.finding import Finding, Outcome
@@ -47,7 +47,7 @@ def _no_progress(facts: Facts, settings: Thresholds) -> Outcome:
         return _no_gradient(metrics.grad_norm, metrics.loss)
     if has_barely_begun(facts) or not metrics.loss.finite:
         return "too-short"
-    if not has_fallen and (flat := _flat_evaluation(facts, gain)):
+    if (flat := _flat_evaluation(facts, gain)) and not _fell(facts, _CLEAR_GAINS * gain):
         return _flat(facts, metrics.loss.finite, flat)
     if len(metrics.loss.finite) < MIN_ROWS:
         return "too-short"
@@ -69,7 +69,8 @@ def _flat_evaluation(facts: Facts, gain: float) -> str:
     for metric in facts.eval_losses:
         values = metric.finite.values
         is_constant = len(values) > 1 and not np.ptp(values)
-        if is_constant or (len(values) >= MIN_EVALUATIONS and np.ptp(values) <= gain * abs(values[0])):
+        is_level = len(values) >= MIN_EVALUATIONS and np.ptp(values) <= _CLEAR_GAINS * gain * abs(values[0])
+        if is_constant or is_level:
             return f"{metric.label} went only from {number(values[0])} to {number(values[-1])}."
     return ""
 
@@ -127,11 +128,14 @@ def _fell(facts: Facts, gain: float) -> bool:
 
 
 def _improved(metric: Metric, gain: float) -> bool:
+    """Clearly at some time, or for a loss by `gain` at the end."""
     if not metric.best:
         return False
-    first = metric.finite.values[0]
-    needed = gain if metric.is_loss else _CLEAR_GAINS * gain
-    return bool(abs(metric.best.value - first) > needed * abs(first))
+    costs = metric.sign * metric.finite.values
+    smooth, least = median_smoothed(costs), gain * abs(costs[0])
+    if costs[0] - smooth.min() > max(_CLEAR_GAINS * least, _SIGMAS_FOR_FIRST_ROWS * noise(costs)):
+        return True
+    return metric.is_loss and bool(costs[0] - smooth[-1] > max(least, _SIGMAS_FOR_FIRST_ROWS * noise(costs)))
 
 
 def _unchanged(facts: Facts) -> Metric | None:

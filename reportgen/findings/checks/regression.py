@@ -18,6 +18,8 @@ _REWARD_BLOCKS = 10
 _MIN_REWARD_ROWS = 50
 # The prompts differ from tenth to tenth, so a reward has to fall further than a score on a fixed set.
 _REWARD_RISE_MULTIPLE = 2
+# Of the starting loss. With no gap to the training loss, a smaller rise is a small eval set's wobble.
+_NEGLIGIBLE = 0.1
 
 
 def _metric_regression(facts: Facts, settings: Thresholds) -> Outcome:
@@ -30,7 +32,11 @@ def _metric_regression(facts: Facts, settings: Thresholds) -> Outcome:
     if not judged:
         return "too-short" if facts.scores else "not-logged"
     if facts.metrics.loss and (training := facts.metrics.loss.finite):
-        judged = [metric for metric in judged if not (metric.role == "eval-loss" and is_negligible(metric, training))]
+        judged = [
+            metric
+            for metric in judged
+            if not (metric.role == "eval-loss" and is_negligible(metric, training, _NEGLIGIBLE))
+        ]
     setbacks = [setback for metric in _telling(judged, facts) if (setback := find_setback(metric, settings))]
     if not setbacks:
         return "passed"
@@ -51,6 +57,8 @@ def _metric_regression(facts: Facts, settings: Thresholds) -> Outcome:
 
 def _telling(metrics: list[Metric], facts: Facts) -> list[Metric]:
     """Precision and recall trade against each other, and one class or part is too noisy beside its whole."""
+    if facts.kind == "preference":  # It gives up token accuracy and the like on purpose.
+        metrics = [metric for metric in metrics if metric.signal or metric.is_loss or metric in facts.main]
     if any(metric.family == "f1" for metric in metrics):
         metrics = [metric for metric in metrics if metric.family not in ("precision", "recall")]
     wholes = {metric.family for metric in metrics if not metric.variant and not metric.is_loss}
