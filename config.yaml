@@ -7,7 +7,7 @@ runs:
 # console output, and the "Training results" table of a model card.
 sources: [state, events, jsonl, console, card]
 
-# Where reports go, and which of html, md and json are written.
+# Where reports go, and which of html, md, json, csv and paper are written.
 output: output
 formats: [html, md, json]
 
@@ -110,6 +110,14 @@ figure_defaults:
   smoothing: auto
   # line or steps.
   style: line
+  # The horizontal axis: step, epoch or tokens (where the log has them), on a linear or log scale.
+  x: step
+  x_scale: linear
+  # The lower and upper end of each axis, in the unit shown. null leaves an end to the data.
+  x_limits: [null, null]
+  y_limits: [null, null]
+  # For the curves in the legend's order, such as [teal, "#d55e00"].
+  colours: []
   hide: false
 
 # Ids of figures to put first, in this order.
@@ -150,8 +158,19 @@ findings:
 comparison:
   # steps, epochs, progress (share of the plan), or auto: steps unless lengths differ twentyfold.
   axis: auto
-  # With more than 8 runs, this many get a colour and the rest are grey.
+  # With more than 8 runs or groups, this many get a colour and the rest are grey.
   highlight: 5
+  # By the name of a run or group: {baseline: black}
+  colours: {}
+  # auto groups runs that differ only in their seed, and none switches that off. Or by hand, with globs over
+  # the runs' names: {small: ["small-*"], large: ["large-*"]}
+  groups: auto
+  # true ranks all runs that have the same headline metric, even where their logs do not show one task.
+  comparable: false
+  # A run or group to show each one's difference from.
+  baseline: null
+  # result: the score of the weights that a run left. best: its best evaluation.
+  rank_by: result
 
 card:
   # For the model-index: a task such as text-classification, a dataset's id on the Hub, its config and the split.

@@ -51,6 +51,7 @@ def build(
     force: bool = False,
     check: bool = False,
     prune: bool = False,
+    baseline: str | None = None,
 ) -> BuildResult:
     """Write a report for each run, and a comparison if there are several.
 
@@ -63,7 +64,8 @@ def build(
         formats = formats.split(",")
     typed = [os.fspath(one) for one in inputs]
     wanted = None if formats is None else list(formats)
-    settings = load_config(config, {"output": output and Path(output), "formats": wanted}, inputs=bool(typed))
+    flags = {"output": output and Path(output), "formats": wanted, "comparison": {"baseline": baseline}}
+    settings = load_config(config, flags, inputs=bool(typed))
     options = Options(jobs=jobs, executor=executor, force=force, check=check, prune=prune)
     result = build_all(typed, name, settings, options)
     if result.errors and not result.reports and not result.stale:

@@ -83,12 +83,17 @@ def build(
     config: ConfigFile = None,
     output: Annotated[Path | None, Option("--output", "-o", metavar="DIR", help="Default: ./output.")] = None,
     name: Name = None,
-    formats: Annotated[str | None, Option("--format", metavar="html,md,json", help="Default: all three.")] = None,
+    formats: Annotated[
+        str | None, Option("--format", metavar="LIST", help="Of html,md,json,csv,paper. Default: the first three.")
+    ] = None,
     jobs: Annotated[
         int | None, Option("--jobs", "-j", min=1, metavar="N", help="Default: one for each core, up to 8.")
     ] = None,
     force: Force = False,
     check: Annotated[bool, Option("--check", help="Write nothing; exit 1 if the output is out of date.")] = False,
+    baseline: Annotated[
+        str | None, Option(metavar="RUN", help="Show each run's difference from this run or group.")
+    ] = None,
     prune: Annotated[bool, Option("--prune", help="Remove the reports of runs that are gone.")] = False,
     watch: Annotated[bool, Option("--watch", help="Build again whenever a log changes, until Ctrl-C.")] = False,
     open_page: Annotated[bool, Option("--open", help="Open the page in a browser.")] = False,
@@ -100,7 +105,8 @@ def build(
     from reportgen.config.loading import load_config
 
     wanted = None if formats is None else formats.lower().replace(",", " ").split()
-    settings = load_config(config, {"output": output, "formats": wanted}, inputs=bool(inputs))
+    flags = {"output": output, "formats": wanted, "comparison": {"baseline": baseline}}
+    settings = load_config(config, flags, inputs=bool(inputs))
     options = Options(jobs=jobs or default_jobs(), force=force, check=check, prune=prune)
     if watch and check:
         raise ReportgenError("--watch builds and --check does not; choose one.")

@@ -28,11 +28,15 @@ def number(value: float, digits: int = 4) -> str:
     if value == 0:
         return "0"
     if not _SMALLEST_PLAIN <= abs(value) < _LARGEST_PLAIN:
-        mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
-        return f"{float(mantissa):.{digits}g}e{int(exponent)}"
+        return with_exponent(value, digits)
     if abs(value) >= 10 ** (digits - 1) - 0.5:
         return whole(value)
     return f"{value:.{digits}g}"
+
+
+def with_exponent(value: float, digits: int = 6) -> str:
+    mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
+    return f"{float(mantissa):.{digits}g}e{int(exponent)}"
 
 
 def rough(value: float) -> str:

@@ -58,7 +58,7 @@ def test_an_absent_backend_does_not_matter(backend):
 @pytest.mark.parametrize("notes", ["```python\nprint(1)", "<!-- never closed", "<pre>\nopen"])
 def test_an_open_block_in_the_notes_ends_with_them(notes):
     page = MarkdownIt("commonmark").render(markdown_of(write_state(history(loss=[2, 1])), {"notes": notes}))
-    assert "<h2>Figures</h2>" in page
+    assert "<h2>Run details</h2>" in page
 
 
 def test_a_tokenizers_tokens_stay_in_the_notes():

@@ -1,23 +1,25 @@
 """The pages in Chromium, opened from disk."""
 
 import csv
-import json
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
-from support import CASES, EXAMPLES, falling, history, missing, write_state
+from pages import LOG, ODD, build_site, wide_rows
+from support import falling, history, missing, until, watching, write_state
 
-import reportgen
+from reportgen.analysis.smoothing import moving_average
 
 try:
     from axe_playwright_python.sync_playwright import Axe
     from playwright.sync_api import sync_playwright
 except ImportError:
     missing("playwright and axe-playwright-python")
-if not (CHROMIUM := shutil.which("chromium")):
-    missing("chromium on PATH")
+if not (CHROMIUM := shutil.which("chromium")) or not shutil.which("pdftotext"):
+    missing("chromium and pdftotext on PATH")
 
 QUIET = [
     "--disable-background-networking",
@@ -26,20 +28,11 @@ QUIET = [
     "--no-first-run",
     "--disable-quic",
 ]
-LOG = json.loads((EXAMPLES / "fp16-finetune/trainer_state.json").read_text())["log_history"]
-ODD = "eval_</script><b>模型_loss"
 
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("site")
-    rows = history(every=1, loss=falling(20_000), **{ODD: [3, 1.5, 2]})
-    rows += [{"step": 20_000, "=SUM(1)_loss": 2, "=SUM(1)_runtime": 1}]
-    runs = [EXAMPLES, CASES / "nan-logged-as-zero.json", write_state(rows, folder / "long.json")]
-    reportgen.build(
-        runs, folder, formats=["html"], config={"notes": "See ![a plot](https://example.invalid/plot.png)."}
-    )
-    return folder
+    return build_site(tmp_path_factory.mktemp("site"))
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +49,7 @@ def visit(browser, site):
     def opened(name, width=1200, **options):
         contexts.append(browser.new_context(viewport={"width": width, "height": 800}, offline=True, **options))
         page, address = contexts[-1].new_page(), (site / (name if "." in name else f"{name}/report.html")).as_uri()
-        page.on("request", lambda request: request.url == address or noise.append(request.url))
+        page.on("request", lambda request: request.url.endswith(".html") or noise.append(request.url))
         page.on("console", lambda message: noise.append(message.text))
         page.on("pageerror", lambda error: noise.append(error))
         page.goto(address)
@@ -70,11 +63,11 @@ def visit(browser, site):
 
 def readout(page, figure):
     text = page.inner_text(f"#figure-{figure} .readout")
-    step, epoch = re.match(r"step ([\d,]*\d)(?:, epoch (.*))?", text).groups()
+    step, epoch = re.match(r"step ([\d,]*\d)(?:, epoch ([\d.]+))?", text).groups()
     return (
         int(step.replace(",", "")),
         epoch and float(epoch),
-        float(page.inner_text(f"#figure-{figure} .readout strong >> nth=0")),
+        float(page.inner_text(f"#figure-{figure} .readout strong >> nth=0").replace(",", "")),
     )
 
 
@@ -113,14 +106,138 @@ def test_keys_and_touch(visit):
     assert 2000 < readout(page, "loss")[0] < 4000
 
 
-def test_a_thinned_series_shows_only_logged_points(visit):
-    page, logged = visit("long"), falling(20_000)
-    page.focus("#figure-loss .plot")
-    for _ in range(10):
-        page.keyboard.press("Shift+ArrowRight")
+def drag(page, figure, start, end):
+    plot = page.locator(f"#figure-{figure} .plot")
+    plot.scroll_into_view_if_needed()
+    box = plot.bounding_box()
+    page.mouse.move(box["x"] + start * box["width"], box["y"] + 100)
+    page.mouse.down()
+    page.mouse.move(box["x"] + end * box["width"], box["y"] + 100)
+    page.mouse.up()
+
+
+def smoothed(page):
+    return float(re.search(r"smoothed (\S+)", page.inner_text("#figure-loss .readout"))[1])
+
+
+def test_after_zooming_and_smoothing_the_read_out_is_still_the_log(visit):
+    page, rows = visit("fp16-finetune"), [row for row in LOG if "loss" in row]
+    assert page.locator(".redrawn").count() == 0
+    drag(page, "loss", 0.5, 0.6)
+    assert page.locator(".redrawn").count() == page.locator(".reset:visible").count() == page.locator("figure").count()
+    page.locator("#figure-loss [type=range]").fill("0.6")
+    average = moving_average(np.array([row["loss"] for row in rows]), 0.6)
+    seen = set()
+    for x in range(80, 560, 40):
+        page.hover("#figure-loss .plot", position={"x": x, "y": 100})
         step, _, loss = readout(page, "loss")
-        assert loss == pytest.approx(logged[step - 1], rel=1e-6)
-    assert ODD in page.inner_text("#figure-loss .readout") and page.locator("b").count() == 0
+        seen.add(step)
+        assert loss == rows[step // 10 - 1]["loss"] and smoothed(page) == pytest.approx(
+            average[step // 10 - 1], rel=1e-4
+        )
+    assert len(seen) == 12 and max(seen) - min(seen) < 800
+    page.click("#figure-grad-norm .reset")
+    assert page.locator(".reset:visible").count() == 0 and page.locator(".redrawn").count() == 1
+
+
+def test_a_long_series_is_read_and_smoothed_as_means(visit):
+    page, logged = visit("long"), falling(20_000)
+    page.hover("#figure-loss .plot", position={"x": 250, "y": 100})
+    text = page.inner_text("#figure-loss .readout")
+    first, last = (int(step.replace(",", "")) for step in re.search(r"mean of steps ([\d,]+)–([\d,]+)", text).groups())
+    assert readout(page, "loss")[2] == pytest.approx(logged[first - 1 : last].mean(), rel=1e-4)
+    assert ODD in text and page.locator("b").count() == 0 and "stretch's mean" in page.inner_text("#figure-loss")
+
+
+def test_the_pointer_lands_on_both_of_two_marked_steps(visit):
+    page, seen = visit("fp16-finetune"), set()
+    for x in range(240, 290):
+        page.hover("#figure-fp16-scale .plot", position={"x": x, "y": 100})
+        seen.add(page.inner_text("#figure-fp16-scale .readout").split(", ")[0])
+    assert {"step 2,600", "step 2,650"} <= seen
+
+
+def test_zoom_units_and_the_log_switch_by_keyboard(visit):
+    page = visit("fp16-finetune")
+
+    def labels():
+        return page.locator("#figure-loss .redrawn text").all_text_contents()
+
+    page.focus("#figure-loss .plot")
+    for key in ("End", "+", "+"):
+        page.keyboard.press(key)
+    assert "6,200" in labels() and "1,000" not in labels()
+    page.keyboard.press("0")
+    page.select_option("#figure-grad-norm select", "epoch")
+    page.check("#figure-loss [type=checkbox]")
+    assert {"epoch", "0.4"} <= set(labels())
+    page.keyboard.press("Escape")
+    assert page.locator(".readout:visible").count() == 0
+
+
+def test_a_finger_zooms_sideways_and_the_read_out_stays_off_the_plot(visit):
+    page = visit("fp16-finetune", width=390, has_touch=True)
+    plot = page.locator("#figure-loss .plot")
+    plot.scroll_into_view_if_needed()
+    box, touch = plot.bounding_box(), page.context.new_cdp_session(page)
+    for kind, x in [("touchStart", 120), ("touchMove", 180), ("touchMove", 240)]:
+        touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": x, "y": box["y"] + 60}]})
+    touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    page.wait_for_selector("#figure-loss .reset:visible")
+    assert page.locator("#figure-loss .readout").bounding_box()["y"] >= plot.bounding_box()["y"] + box["height"]
+    assert "pan-y" in plot.evaluate("(plot) => getComputedStyle(plot).touchAction")
+
+
+@pytest.mark.parametrize("name", ["asr-wer-cer", "asr-tts-multitask", "speech-translation", "nan-logged-as-zero"])
+def test_the_first_screen_tells_the_story(visit, name):
+    for width, parts in ((1280, (".verdict", ".tiles > div", "figure .plot")), (390, (".verdict", ".tiles > div"))):
+        page = visit(name, width=width)
+        boxes = [page.locator(part).first.bounding_box() for part in parts]
+        assert all(box["y"] + box["height"] <= 800 for box in boxes)
+
+
+@pytest.mark.parametrize("scripts", [True, False])
+def test_every_value_of_a_wide_folded_table_is_on_the_paper(visit, scripts):
+    visit("wide", java_script_enabled=scripts).pdf(path="wide.pdf", format="A4")
+    text = subprocess.check_output(["pdftotext", "wide.pdf", "-"], text=True)
+    assert {f"{value:.4f}" for row in wide_rows() for key, value in row.items() if key != "step"} <= set(text.split())
+
+
+def test_on_a_phone_a_wide_table_keeps_its_header_and_steps(visit):
+    page = visit("wide", width=390)
+    page.click("#history summary")
+    page.locator("#history .scroll").evaluate("(box) => { box.style.maxHeight = '200px'; box.scrollTo(500, 150); }")
+    frame, header, step = (
+        page.locator(f"#history {part}").first.bounding_box()
+        for part in (".scroll", "th:last-child", "tbody tr:last-child td")
+    )
+    assert (header["y"], step["x"]) == (frame["y"], frame["x"])
+
+
+def test_the_index_filters_its_runs_and_lifts_a_rows_curve(visit):
+    page = visit("sweep/index.html")
+    page.hover("tr.group:has-text('b')")
+    assert page.locator("#figure-eval-loss .lifted path").count()
+    page.select_option("[aria-label='Filter by finding']", "non-finite")
+    assert page.locator("tbody tr:visible td:first-child").all_inner_texts() == ["b", "b-seed2"]
+    page.select_option("[aria-label='Filter by finding']", "")
+    page.fill("[type=search]", "A-SEED1")
+    page.click("tbody a:visible")
+    assert page.locator("a:text('All runs')").evaluate("(link) => link.href").endswith("/sweep/index.html")
+
+
+def test_a_watched_page_reloads_and_keeps_its_place(browser):
+    write_state(history(loss=falling(), eval_loss=falling(40)), max_steps=5000)
+    with watching("run"):
+        until(Path("output/.reportgen-live.js").exists)
+        page = browser.new_page()
+        page.goto(Path("output/run/report.html").resolve().as_uri())
+        page.click("#history summary")
+        page.evaluate("scrollTo(0, 700)")
+        write_state(history(loss=falling(200), eval_loss=falling(40)), max_steps=5000)
+        page.wait_for_selector("text=Incomplete at step 2,000", timeout=120_000)
+        page.wait_for_function("scrollY === 700 && document.querySelector('#history details').open")
+    page.close()
 
 
 def test_a_legend_entry_hides_and_shows_its_series(visit):
@@ -131,20 +248,35 @@ def test_a_legend_entry_hides_and_shows_its_series(visit):
         assert page.locator('#figure-loss [data-curve="0"]:visible').count()
 
 
-def test_a_finding_jumps_to_its_place(visit):
+def test_a_finding_jumps_to_its_value_and_back_returns(visit):
     page = visit("fp16-finetune")
-    page.click("li:has-text('grad-spike') a")
+    page.click("#finding-grad-spike summary")
+    page.click("#finding-grad-spike a")
     assert readout(page, "grad-norm")[::2] == (2650, pytest.approx(35.3, abs=0.05))
     assert 0 < page.locator("#figure-grad-norm .plot").bounding_box()["y"] < 800
+    page.go_back()
+    page.wait_for_function("document.querySelector('#finding-grad-spike').getBoundingClientRect().top > 0")
 
 
-def test_the_history_is_saved_as_csv_with_exact_values_and_no_formula(visit):
-    page = visit("long")
+def saved_csv(page):
     with page.expect_download() as download:
         page.click("text=Save as CSV")
-    header, first, *_ = csv.reader(Path(download.value.path()).read_text(encoding="utf-8-sig").splitlines())
-    assert header == ["Step", "loss", "'=SUM(1)_loss", ODD]
-    assert first == ["6666", str(falling(20_000)[6665]), "", "3.0"]
+    return list(csv.reader(Path(download.value.path()).read_text(encoding="utf-8-sig").splitlines()))
+
+
+@pytest.mark.parametrize("name", ["nan-logged-as-zero", "wide", "fp16-finetune"])
+def test_the_button_saves_what_the_csv_format_writes(visit, site, name):
+    def numbers(rows):
+        return [rows[0], *([cell and repr(float(cell)) for cell in row] for row in rows[1:])]
+
+    written = list(csv.reader((site / name / "history.csv").read_text(encoding="utf-8").splitlines()))
+    assert numbers(saved_csv(visit(name))) == numbers(written)
+
+
+def test_the_button_says_what_it_leaves_out_and_saves_no_formula(visit):
+    page = visit("long")
+    assert saved_csv(page)[0] == ["step", "'=SUM(1)_loss", "'=SUM(1)_runtime", ODD]
+    assert "leaves out loss, of which the page has only means" in page.inner_text(".save")
 
 
 def test_the_theme_switch_recolours_the_figures(visit):
@@ -159,6 +291,8 @@ def test_the_theme_switch_recolours_the_figures(visit):
     light = colours()
     page.click("text=Dark theme")
     assert all(before != after for before, after in zip(light, colours(), strict=True))
+    page.reload()
+    assert colours() != light
     page.emulate_media(media="print")
     assert colours() == light
 
@@ -169,16 +303,18 @@ def test_the_index_sorts_by_number(visit):
         page.click("th button:text-is('Steps')")
         column = page.locator("th").all_inner_texts().index("Steps") + 1
         steps = [int(text.replace(",", "")) for text in page.locator(f"td:nth-child({column})").all_inner_texts()]
-        assert steps == sorted(steps, reverse=descending) and len(steps) == 7
+        assert steps == sorted(steps, reverse=descending) and len(steps) == 8
 
 
 def test_the_page_is_complete_without_its_script(visit):
     page = visit("asr-wer-cer", java_script_enabled=False)
-    assert page.locator("figure svg:visible").count() == page.locator(".legend li:visible").count() == 5
+    assert (page.locator("figure svg:visible").count(), page.locator(".legend li:visible").count()) == (3, 5)
     assert "18.21%" in page.inner_text("#results") and page.locator("button").count() == 0
 
 
-@pytest.mark.parametrize("name", ["asr-wer-cer", "speech-translation", "nan-logged-as-zero", "long", "index.html"])
+@pytest.mark.parametrize(
+    "name", ["asr-wer-cer", "speech-translation", "nan-logged-as-zero", "long", "sweep/index.html"]
+)
 def test_on_a_phone_and_for_assistive_technology(visit, name):
     page = visit(name, width=390)
     page.evaluate("document.querySelectorAll('details').forEach((details) => (details.open = true))")

@@ -8,6 +8,7 @@ from huggingface_hub import ModelCard
 from support import history, tree, write_arguments, write_state
 
 import reportgen
+from reportgen.charts.export import export
 
 README = Path("run/README.md")
 ROWS = history(eval_loss=[0.9, 0.5, 0.7], eval_accuracy=[0.6, 0.8, 0.75])
@@ -209,8 +210,8 @@ def test_another_readme_gets_the_report_beside_it():
 
 def test_an_edit_saved_while_the_report_is_drawn_survives(monkeypatch):
     README.write_text("Before\n")
-    monkeypatch.setattr("reportgen.charts.export.export", lambda *_, **__: README.write_text("Edited\n") and [])
-    card()
+    monkeypatch.setattr("reportgen.charts.export.export", lambda *_: README.write_text("Edited\n") and export(*_))
+    reportgen.card("run")
     assert README.read_text(encoding="utf-8").startswith("Edited\n\n<!-- reportgen:start -->")
 
 

@@ -34,12 +34,8 @@ def test_error_rates_are_ranked_in_one_unit_with_only_the_settings_that_differ()
         write_arguments(sweep_run(name, wer).parent, learning_rate=rate, seed=1, bf16=name == "b")
     text = index()
     assert "b has the best WER, 25.00%" in text
-    assert (
-        "| [b](b/report.md) | **1** | Finished | 400 | " in text
-        and "| 25.00% | 20.00% |" in text
-        and "| 30.00% | 30.00% |" in text
-    )
-    assert "| learning_rate | bf16 |" in text and "seed" not in text
+    assert "| [b](b/report.md) | **1** | 3e-4 | true | 25.00% | 20.00% | Finished | 400 | " in text
+    assert "| Rank | learning_rate | bf16 | WER | Best evaluation |" in text and "| seed" not in text
 
 
 def test_unrelated_runs_have_no_winner():
@@ -51,7 +47,7 @@ def test_another_eval_set_is_another_group():
     for name, samples in [("a", 500), ("b", 500), ("c", 900)]:
         sweep_run(name, [0.5, 100 / samples], samples)
     text = index()
-    assert "| [c](c/report.md) | – | – |" in text and "the best WER" not in text
+    assert "a and b share the best WER" in text and "[c](c/report.md)" in text.partition("## Unrelated runs")[2]
 
 
 def test_scores_from_results_files_are_ranked():
@@ -66,9 +62,8 @@ def test_the_best_few_of_many_keep_one_colour_each():
     for number in range(10):
         sweep_run(f"r{number}", [0.9, 0.5 - number / 100])
     figures = re.findall(r"<figure.*?</ul>", index(suffix="html", comparison={"highlight": 2}), re.DOTALL)
-    assert [re.findall(r"--series-(\d).*?</span>(\w+)", figure) for figure in figures] == [
-        [("0", "r9"), ("1", "r8")]
-    ] * 2
+    first, second = (re.findall(r"--series-(\d).*?</span>(\w+)", figure) for figure in figures)
+    assert first == second and [name for _, name in first] == ["r9", "r8"] and first[0][0] != first[1][0]
 
 
 @pytest.mark.parametrize(
@@ -79,7 +74,7 @@ def test_axes(axis, label, end):
     for name in "ab":
         sweep_run(name, [0.5, 0.3], max_steps=800)
     page = index(suffix="html", comparison={"axis": axis})
-    assert f'"axis":"{label}"' in page and f',{end}],"y":[50.0,30.0]' in page
+    assert f'"x":{{"label":"{label}"' in page and f',{end}],"y":[50,30]' in page
 
 
 def test_a_run_that_cannot_be_read_is_listed_with_its_reason():

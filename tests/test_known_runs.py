@@ -124,7 +124,7 @@ KNOWN = {
         [],
         [
             "### Figure 1\n\n![Reward",
-            "from about 0.288 to 0.736",
+            "from about 0.288 to about 0.736",
             "means of 5 rows",
             "zero, negative or rising loss is normal",
         ],

@@ -39,7 +39,7 @@ def test_both_pages_say_the_same():
     pages = [re.sub(r"<(script|style|svg).*?</\1>|<wbr>", "", page, flags=re.DOTALL), MARKDOWN.render(text)]
     numbers = [set(re.findall(r"\d[\d,]*\.?\d+", html.unescape(re.sub(r"<[^>]+>", " ", one)))) for one in pages]
     assert numbers[0] == numbers[1] and len(numbers[0]) > 100
-    assert re.findall("<h2>(.*)</h2>", pages[0]) == re.findall("<h2>(.*)</h2>", pages[1])
+    assert re.findall(r"<h2>(\w.*)</h2>", pages[0]) == re.findall("<h2>(.*)</h2>", pages[1])
     assert not re.search(r'https?://|src=|@import|href="(?!#|data:)', page)
 
 
@@ -102,8 +102,9 @@ def test_names_stay_text_everywhere(cli, name):
         if path.endswith(".svg"):
             drawn += [element.text for element in ElementTree.fromstring(text).iter() if element.tag.endswith("text")]
         elif path.endswith(".html"):
-            assert text.count("<script") == text.count("<figure") + 1 and text.count("<svg") == text.count("</svg>")
-            assert key in html.unescape(text)
+            assert text.count("<script") == text.count("<figure") + 1 + text.count('id="log"')
+            assert text.count("<svg") == text.count("</svg>")
+            assert key in html.unescape(text.replace("<wbr>", ""))
         elif path.endswith(".md"):
             rendered = MARKDOWN.render(text)
             assert key in html.unescape(rendered) and not re.search("<(script|em|code|/svg)", rendered)

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from reportgen.analysis.closing import Described, describe_finals, scores_after_training
 from reportgen.analysis.eval_sets import VALIDATION
 from reportgen.analysis.hidden_nan import unmasked
@@ -17,8 +19,9 @@ from reportgen.analysis.selection import Selection, find_selection
 from reportgen.analysis.summary import Audit, BatchSize, audit_summary, effective_batch_size
 from reportgen.analysis.weights import chosen_weights, weights_left
 from reportgen.config.schema import Bounds, Config, Kind, Metrics
-from reportgen.run import Run
+from reportgen.run import Run, Series
 from reportgen.sources.source import Told
+from reportgen.sources.values import MAX_COUNT
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +54,18 @@ class Facts:
     def eval_losses(self) -> list[Metric]:
         """Those that measure progress, which in reinforcement learning none does."""
         return [metric for metric in self.scores if metric.role == "eval-loss" and metric.direction == "min"]
+
+    @cached_property
+    def rulers(self) -> dict[str, Series]:
+        """What can stand in for the step on an axis: `epoch` and `tokens`, where they were logged and never fall."""
+        tokens = next(
+            (one.finite for one in self.metrics.values() if one.signal == "tokens" and not one.eval_set), None
+        )
+        rulers = {}
+        for name, series in (("epoch", self.run.epochs), ("tokens", tokens)):
+            if series and 0 < series.values[-1] < MAX_COUNT and (np.diff(series.values, prepend=0) >= 0).all():
+                rulers[name] = Series(name, np.append(0, series.steps), np.append(0, series.values))
+        return rulers
 
     def in_order(self, metrics: Iterable[Metric]) -> list[Metric]:
         """By set. Within one: the headline, other task metrics, losses, then those of unknown meaning."""

@@ -18,9 +18,9 @@ SINGLE_ROLES: dict[Role, tuple[str, ...]] = {
 
 Signal = Literal[
     "reward-spread", "share-without-spread", "kl", "share-cut-off", "chosen-log-probability", "chosen-reward",
-    "reward-accuracy", "reward-margin",
+    "reward-accuracy", "reward-margin", "tokens",
 ]  # fmt: skip
-"""What TRL's trainers log about their own health."""
+"""What trainers, mostly TRL's, log about their own health and progress."""
 
 SIGNALS: dict[str, Signal] = {
     "reward_std": "reward-spread",
@@ -32,6 +32,9 @@ SIGNALS: dict[str, Signal] = {
     "rewards/chosen": "chosen-reward",
     "rewards/accuracies": "reward-accuracy",
     "rewards/margins": "reward-margin",
+    "num_input_tokens_seen": "tokens",
+    "num_tokens": "tokens",
+    "total_tokens": "tokens",
 }
 
 

@@ -8,17 +8,18 @@ from typing import Literal
 import numpy as np
 
 from reportgen.charts.chart import Axis
-from reportgen.config.schema import Scale
+from reportgen.config.schema import Limits, Scale
 from reportgen.run import Floats
 from reportgen.wording import number
 
 _FLATTENED = 0.15  # The share of the height below which the body of a curve cannot be read.
 _MARGIN = 0.06
-_LABEL_ROOM = 0.15  # The share of the height that a label beside a point needs.
+_LABEL_ROOM = 0.13  # The share of the height that a label beside a point needs.
 _DRAWABLE = 1e100  # Keeps matplotlib's transforms far from overflow.
 _TINY = 1 / _DRAWABLE
 _LOG_WORTHY = 8  # Over a smaller ratio of high to low, a log axis looks like a linear one.
 _DECADES_APART = 30
+_MOST_NAMED_SETTINGS = 7
 _MAGNITUDES = ((1e9, "G"), (1e6, "M"), (1e3, "k"))
 
 
@@ -68,24 +69,53 @@ def _floor_of_decades(curves: Sequence[Floats]) -> float | None:
     return None
 
 
-def with_room(axis: Axis, value: float, *, below: bool) -> Axis:
-    """Widened, if need be, so that a label fits below or above the value."""
+def with_room(axis: Axis, value: float, *, below: bool, labels: float = 1) -> Axis:
+    """Widened, if need be, so that this many labels fit below or above the value."""
     if not axis.low <= value <= axis.high:
         return axis
     forth, back = (float, float) if axis.scale == "linear" else (math.log, math.exp)
-    room = _LABEL_ROOM * (forth(axis.high) - forth(axis.low))
+    room = labels * _LABEL_ROOM * (forth(axis.high) - forth(axis.low))
     if below:
         return replace(axis, low=min(axis.low, back(forth(value) - room)))
     return replace(axis, high=max(axis.high, back(forth(value) + room)))
 
 
-def position_axis(label: str, end: float, *, whole: bool) -> Axis:
+def with_limits(axis: Axis, limits: Limits) -> Axis:
+    """Limits that leave no axis, as 0 does on a logarithmic one, are passed over."""
+    low, high = (own if limit is None else limit for limit, own in zip(limits, (axis.low, axis.high), strict=True))
+    if axis.scale != "linear" and low <= 0:
+        low = axis.low
+    return replace(axis, low=low, high=high) if low < high else axis
+
+
+def share_of(axis: Axis, value: float) -> float:
+    """How far along the axis it lies."""
+    if axis.scale == "linear":
+        return (value - axis.low) / (axis.high - axis.low)
+    return math.log(max(value, _TINY) / axis.low) / math.log(axis.high / axis.low)
+
+
+def setting_axis(label: str, values: Sequence[float]) -> Axis:
+    """Settings that were tried over a decade or more were chosen by factors."""
+    low, high = min(values), max(values)
+    axis = _padded(label, low, high, "log" if low > 0 and high >= _LOG_WORTHY * low else "linear")
+    if len(set(values)) > _MOST_NAMED_SETTINGS:
+        return axis
+    marked = sorted(set(values))
+    return replace(axis, marks=tuple(zip(marked, _aligned([number(value, 3) for value in marked], axis), strict=True)))
+
+
+def position_axis(label: str, end: float, *, whole: bool, log_from: float | None = None) -> Axis:
     if not end > _TINY:
         end = 1
+    if log_from is not None and _TINY < log_from < end:
+        return _padded(label, log_from, end, "log")
     return Axis(label, -0.02 * end, 1.03 * end, whole=whole)
 
 
 def ticks(axis: Axis, most: int = 6) -> list[tuple[float, str]]:
+    if axis.marks:
+        return list(axis.marks)
     if axis.scale == "linear":
         values = _round_values(axis.low, axis.high, most, axis.whole)
     else:

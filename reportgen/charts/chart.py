@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from reportgen.config.schema import Scale
-from reportgen.run import Floats
+import numpy as np
 
-Style = Literal["line", "markers", "steps", "trend"]
-"""`trend` draws the moving average alone."""
-Tone = Literal["error", "warning", "info"]
+from reportgen.config.schema import Scale
+from reportgen.run import Floats, Series
+
+Style = Literal["line", "markers", "steps", "points"]
+Tone = Literal["error", "warning", "info", "muted"]
+Colour = int | str | None
+"""An index into the palette, `#rrggbb`, or None for grey."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,8 @@ class Axis:
     scale: Scale = "linear"
     whole: bool = False
     """Whether only whole numbers make sense as ticks."""
+    marks: tuple[tuple[float, str], ...] = ()
+    """Ticks of its own, in place of round numbers."""
 
 
 @dataclass(frozen=True)
@@ -27,55 +32,87 @@ class Note:
 
     x: float
     y: float
-    kind: Literal["best", "drop", "above", "below", "nan"]
+    kind: Literal["best", "drop", "above", "below", "nan", "finding"]
     text: str = ""
     text_below: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Curve:
+    key: str
+    """The logged name of its series; in a comparison, the name of its run or group."""
     label: str
-    colour: int | None
-    """An index into the palette, or None for grey."""
+    colour: Colour
     x: Floats
     y: Floats
-    """Logged points, in the unit shown: all of them, or the extremes of each stretch."""
+    """In the unit shown: all logged points, or the extremes of each stretch."""
     style: Style = "line"
     trend: tuple[Floats, Floats] | None = None
+    weight: float | None = None
+    """Of the moving average behind the trend. None for a curve that is never smoothed."""
+    band: tuple[Floats, Floats] | None = None
+    """Its lower and upper edge at each `x`."""
+    dashed: bool = False
+    """It would hide an earlier curve."""
     notes: tuple[Note, ...] = ()
-    epochs: Floats | None = None
+    factor: int = 1
+    """From the logged unit to the one shown."""
     suffix: str = ""
-    key: str = ""
-    """The logged name."""
 
 
 @dataclass(frozen=True)
 class Event:
-    """The places that one finding marks."""
+    """The places of a finding, the kept checkpoint or a resume."""
 
     id: str
-    title: str
+    label: str
     tone: Tone
     steps: tuple[int, ...]
+    """The label stands at the first."""
+    is_peak: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    y: Axis
+    curves: tuple[Curve, ...]
+    events: tuple[Event, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class Chart:
+    """Panels, one above the other, on one horizontal axis."""
+
     slug: str
     title: str
     x: Axis
-    y: Axis
-    curves: tuple[Curve, ...]
-    events: tuple[Event, ...] = ()
+    panels: tuple[Panel, ...]
+    ruler: Series | None = None
+    """Epochs or tokens by step, if the axis shows those. All else in a chart is in steps."""
     epoch_ticks: tuple[tuple[float, str], ...] = ()
+
+    @property
+    def curves(self) -> list[Curve]:
+        return [curve for panel in self.panels for curve in panel.curves]
+
+    @property
+    def events(self) -> list[Event]:
+        return [event for panel in self.panels for event in panel.events]
+
+    def place(self, steps: Floats | list[float]) -> Floats:
+        """On the horizontal axis."""
+        if self.ruler is None:
+            return np.asarray(steps, dtype=np.float64)
+        return np.asarray(np.interp(steps, self.ruler.steps, self.ruler.values))
 
 
 @dataclass(frozen=True, eq=False)
 class Picture:
     """A chart in each form that was asked for."""
 
-    chart: Chart
     inline_svg: str | None
-    area: tuple[float, float, float, float]
-    """The left, right, top and bottom of the plot area in the inline SVG, as shares of its size."""
-    file: bytes | None
+    size: tuple[float, float]
+    areas: tuple[tuple[float, float, float, float], ...]
+    """The left, right, top and bottom of each panel in the inline SVG. These and the size are in points."""
+    image: bytes | None
+    pdf: bytes | None

@@ -1,38 +1,59 @@
 """One series as a curve: smoothed whole, then thinned, with its notable points."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
 from reportgen.analysis.metric import Metric
 from reportgen.analysis.smoothing import MIN_SMOOTHED, evenly_spaced, moving_average, smoothing_weight, thinned
-from reportgen.charts.chart import Axis, Curve, Note, Style
+from reportgen.charts.chart import Axis, Colour, Curve, Note, Style
 from reportgen.config.schema import Figure
-from reportgen.run import Floats, Ints, Series
+from reportgen.run import Floats, Ints
 from reportgen.wording import number
 
 _MOST_MARKERS = 60
 _MOST_NOTES = 40
+_COINCIDING = 0.01  # Of the height: about the width of a line.
 
 
-def make_curve(
-    metric: Metric, figure: Figure, axis: Axis, colour: int, epochs: Series | None, *, smooth: bool, buckets: int
-) -> Curve:
+def make_curve(metric: Metric, figure: Figure, axis: Axis, colour: Colour, *, smooth: bool, buckets: int) -> Curve:
     steps, values = metric.series.steps.astype(np.float64), metric.series.values * metric.factor
-    trend = _trend(steps, values, axis, figure.smoothing, buckets) if smooth else None
+    valid = np.isfinite(values)
+    weight = trend = None
+    if smooth and figure.smoothing != 0:
+        drawn = _as_drawn(values[valid], axis)
+        weight = round(smoothing_weight(drawn), 6) if figure.smoothing == "auto" else figure.smoothing
+        trend = _trend(steps[valid], drawn, weight, axis, buckets) if weight else None
     kept = thinned(values, buckets)
     suffix = "%" if metric.unit else ""
     return Curve(
-        label=metric.label,
         key=metric.name,
+        label=metric.label,
         colour=colour,
         x=steps[kept],
         y=values[kept],
         style=_style(metric, figure, smoothed=trend is not None),
         trend=trend,
+        weight=weight,
         notes=(*edge_notes(steps, values, axis, suffix), *_own_notes(metric, figure)),
-        epochs=_epochs_at(metric.series.steps[kept], epochs),
+        factor=metric.factor,
         suffix=suffix,
+    )
+
+
+def told_apart(curves: Sequence[Curve], axis: Axis) -> tuple[Curve, ...]:
+    """A curve that lies on an earlier one is dashed, so that both show."""
+    tolerance = _COINCIDING * (axis.high - axis.low)
+
+    def covers(curve: Curve, other: Curve) -> bool:
+        same_points = other.colour is not None and np.array_equal(curve.x, other.x)
+        return same_points and np.allclose(curve.y, other.y, rtol=0, atol=tolerance, equal_nan=True)
+
+    return tuple(
+        replace(curve, dashed=curve.colour is not None and any(covers(curve, other) for other in curves[:index]))
+        for index, curve in enumerate(curves)
     )
 
 
@@ -45,30 +66,16 @@ def _style(metric: Metric, figure: Figure, *, smoothed: bool) -> Style:
     return "markers"
 
 
-def _trend(
-    steps: Floats, values: Floats, axis: Axis, smoothing: Literal["auto"] | float, buckets: int
-) -> tuple[Floats, Floats] | None:
-    """Averaged as drawn, clipped and on the axis's scale: else one huge value lifts the line for hundreds of rows."""
-    valid = np.isfinite(values)
-    drawn = np.clip(values[valid], axis.low, axis.high)
-    if axis.scale != "linear":
-        drawn = np.log(drawn)
-    weight = smoothing_weight(drawn) if smoothing == "auto" else smoothing
-    if not weight:
-        return None
+def _as_drawn(values: Floats, axis: Axis) -> Floats:
+    """Clipped, and on the axis's scale: else one huge value would lift the average for hundreds of rows."""
+    clipped = np.clip(values, axis.low, axis.high)
+    return clipped if axis.scale == "linear" else np.log(clipped)
+
+
+def _trend(steps: Floats, drawn: Floats, weight: float, axis: Axis, buckets: int) -> tuple[Floats, Floats]:
     average = moving_average(drawn, weight)
     kept = thinned(average, buckets // 2)
-    if axis.scale != "linear":
-        return steps[valid][kept], np.exp(average[kept])
-    return steps[valid][kept], average[kept]
-
-
-def _epochs_at(steps: Ints, epochs: Series | None) -> Floats | None:
-    """As logged: NaN where a row had none."""
-    if not epochs:
-        return None
-    index = np.minimum(np.searchsorted(epochs.steps, steps), len(epochs) - 1)
-    return np.where(epochs.steps[index] == steps, epochs.values[index], np.nan)
+    return steps[kept], average[kept] if axis.scale == "linear" else np.exp(average[kept])
 
 
 def _spread(indices: Ints) -> Ints:
@@ -80,8 +87,7 @@ def edge_notes(steps: Floats, values: Floats, axis: Axis, suffix: str) -> list[N
     valid = np.isfinite(values)
     notes = []
     if len(missing := _spread(np.flatnonzero(~valid))):
-        notes.append(Note(steps[missing[0]], axis.high, "nan", number(values[missing[0]]), text_below=True))
-        notes += [Note(steps[at], axis.high, "nan", text_below=True) for at in missing[1:]]
+        notes += [Note(steps[at], axis.high, "nan") for at in missing]
     sides: list[tuple[Literal["above", "below"], float, int]] = [("above", axis.high, 1), ("below", axis.low, -1)]
     for kind, edge, sign in sides:
         if len(beyond := np.flatnonzero(valid & (sign * values > sign * edge))):

@@ -1,6 +1,7 @@
 """A Chart as a matplotlib Figure. Margins are fixed, because automatic layout doubles the time."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,117 +9,178 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
+from matplotlib.transforms import ScaledTranslation
 
 from reportgen.charts.axes import ticks
-from reportgen.charts.chart import Axis, Chart, Curve, Note
+from reportgen.charts.chart import Axis, Chart, Curve, Panel
+from reportgen.charts.marks import draw_events, draw_notes
 from reportgen.charts.palette import ROLES, curve_colour
 from reportgen.run import Floats
 from reportgen.wording import printable, shortened
 
-# 5 inches at 9.5 points keep the text above 9 px on a phone that is 390 px wide.
-PAGE_SIZE = (5.0, 2.9)
-FILE_SIZE = (7.0, 3.1)
-FONT_SIZE = 9.5
-_CHARACTER = 0.082  # The width of a digit, in inches.
-_LINE = 0.21
 
-_NOTE_MARKERS = {"best": "o", "drop": "v", "above": "^", "below": "v", "nan": "x"}
-_MOST_LABELLED_BESTS = 3
+@dataclass(frozen=True)
+class Medium:
+    """Lengths are in inches."""
+
+    width: float
+    lone_panel: float
+    stack: float
+    """The height that two or three panels share."""
+    font_size: float = 9.5
+    in_grey: bool = False
+    """Whether curves must be told apart without their colours."""
+
+    def scaled(self, inches: float) -> float:
+        """A length that goes with the size of the text."""
+        return inches * self.font_size / PAGE.font_size
+
+
+PAGE = Medium(5.0, 2.3, 3.3)  # At 9.5 points the text stays above 9 px on a phone that is 390 px wide.
+IMAGE = Medium(7.0, 2.4, 3.6)
+PAPER = Medium(3.25, 1.6, 2.5, font_size=7.5, in_grey=True)  # A column of ACL, ICML or IEEE.
+
+_CHARACTER, _LINE = 0.082, 0.21  # The width of a digit and the height of a legend's line.
+_BETWEEN_PANELS = 0.16
 _MOST_LARGE_MARKERS = 30
+_DASHED = (0, (2.5, 2.5))
+_DASHES_IN_GREY = ("solid", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)))
+_MARKERS_IN_GREY = "os^DvP*X"
 
 
-def draw(chart: Chart) -> Figure:
-    """For the HTML page, which has the title and the legend as text of its own."""
-    figure = Figure(figsize=PAGE_SIZE)
-    axes = figure.add_axes((0, 0, 1, 1))
-    _draw_axes(axes, chart)
-    bests = sum(note.kind == "best" for curve in chart.curves for note in curve.notes)
-    placed: list[tuple[float, float]] = []
-    for index, curve in enumerate(chart.curves):
-        _draw_curve(axes, curve, chart.y, f"curve-{index}")
-        _draw_notes(axes, curve, chart, f"curve-{index}", placed if bests <= _MOST_LABELLED_BESTS else None)
-    _draw_events(axes, chart)
-    _place(figure, chart, PAGE_SIZE, heading=0)
+def draw(chart: Chart, medium: Medium = PAGE) -> Figure:
+    """Without title and legend, which the HTML page has as text of its own."""
+    figure = Figure()
+    first_index = 0
+    for panel in chart.panels:
+        axes = figure.add_axes((0, 0, 1, 1))
+        _draw_axes(axes, panel, chart, medium)
+        _draw_grey_curves(axes, panel, chart)
+        for index, curve in enumerate(panel.curves, first_index):
+            if curve.colour is not None:
+                _draw_curve(axes, curve, panel.y, chart, _identity(curve, index, medium) | {"gid": f"curve-{index}"})
+        draw_notes(axes, panel, chart, first_index)
+        draw_events(axes, panel, chart)
+        first_index += len(panel.curves)
+    _place(figure, chart, medium, heading=0)
     return figure
 
 
-def make_standalone(figure: Figure, chart: Chart) -> None:
-    """Widen the figure and add its title and legend, for an image file."""
-    width, height = FILE_SIZE
-    named = [curve for curve in chart.curves if curve.colour is not None]
-    labels = [_text(curve.label, 70) for curve in named]
-    columns = max(1, int((width - 0.3) / (_CHARACTER * max(map(len, labels), default=0) + 0.5)))
-    heading = 0.36 + _LINE * math.ceil(len(labels) / columns)
-    _place(figure, chart, (width, height + heading), heading)
-    top = 1 - 0.08 / (height + heading)
-    figure.text(0.012, top, _text(chart.title, 64), va="top", size=11.5, weight="bold", color=ROLES["ink"])
-    handles = [
-        Line2D([], [], color=curve_colour(curve.colour), marker="o" if curve.style == "markers" else "", markersize=3.5)
-        for curve in named
-    ]
+def add_heading(figure: Figure, chart: Chart, medium: Medium, *, titled: bool) -> None:
+    """Resize the figure for a file of its own, and give it a legend."""
+    named = {curve.key: (index, curve) for index, curve in enumerate(chart.curves) if curve.colour is not None}
+    most_characters = int(medium.width / medium.scaled(_CHARACTER)) - 8
+    labels = [_text(curve.label, most_characters) for _, curve in named.values()]
+    entry_width = medium.scaled(_CHARACTER * max(map(len, labels), default=0) + 0.55)
+    columns = max(1, int((medium.width - 0.1) / entry_width))
+    title_height = 0.28 if titled else 0
+    heading = 0.08 + title_height + medium.scaled(_LINE) * math.ceil(len(labels) / columns)
+    height = _place(figure, chart, medium, heading)
+    if titled:
+        figure.text(
+            0.012, 1 - 0.08 / height, _text(chart.title, 64), va="top", size=11.5, weight="bold", color=ROLES["ink"]
+        )
+    handles = [Line2D([], [], **_identity(curve, index, medium)) for index, curve in named.values()]
     if handles:
-        anchor = (0.012, top - 0.26 / (height + heading))
-        figure.legend(handles, labels, loc="upper left", bbox_to_anchor=anchor, ncols=columns)
+        anchor = (0.012, 1 - (0.06 + title_height) / height)
+        figure.legend(handles, labels, loc="upper left", bbox_to_anchor=anchor, ncols=columns, handlelength=2.2)
 
 
 def _text(text: str, most: int) -> str:
     return shortened(printable(text), most)
 
 
-def _place(figure: Figure, chart: Chart, size: tuple[float, float], heading: float) -> None:
-    width, height = size
-    left = 0.3 + _CHARACTER * max([4, *(len(label) for _, label in ticks(chart.y))])
-    bottom, top = 0.44, heading + (0.27 if chart.epoch_ticks else 0.1)
-    figure.set_size_inches(size)
-    figure.axes[0].set_position((left / width, bottom / height, 1 - (left + 0.14) / width, 1 - (bottom + top) / height))
+def _longest_tick(chart: Chart) -> int:
+    return max([4, *(len(label) for panel in chart.panels for _, label in _value_ticks(panel, chart))])
 
 
-def _draw_axes(axes: Axes, chart: Chart) -> None:
-    if chart.y.scale != "linear":
-        axes.set_yscale("log")
-        axes.yaxis.set_minor_locator(NullLocator())
-    for axis, own, most_ticks in ((axes.xaxis, chart.x, 8), (axes.yaxis, chart.y, 6)):
-        marks = ticks(own, most_ticks)
-        axis.set_ticks([value for value, _ in marks], [label for _, label in marks])
-        axis.set_label_text(_text(own.label, 30))
-    axes.set(xlim=(chart.x.low, chart.x.high), ylim=(chart.y.low, chart.y.high))
-    if chart.epoch_ticks:
+def _value_ticks(panel: Panel, chart: Chart) -> list[tuple[float, str]]:
+    return ticks(panel.y, 5 if len(chart.panels) > 1 else 6)
+
+
+def _place(figure: Figure, chart: Chart, medium: Medium, heading: float) -> float:
+    """Return the figure's height."""
+    left, right = medium.scaled(0.3 + _CHARACTER * _longest_tick(chart)), medium.scaled(0.16)
+    top, bottom = heading + medium.scaled(0.27 if chart.epoch_ticks else 0.1), medium.scaled(0.44)
+    count = len(chart.panels)
+    panel_height = medium.lone_panel if count == 1 else medium.stack / count
+    height = top + count * panel_height + (count - 1) * _BETWEEN_PANELS + bottom
+    figure.set_size_inches(medium.width, height)
+    for from_below, axes in enumerate(reversed(figure.axes)):
+        lower_edge = bottom + from_below * (panel_height + _BETWEEN_PANELS)
+        axes.set_position(
+            (left / medium.width, lower_edge / height, 1 - (left + right) / medium.width, panel_height / height)
+        )
+    return height
+
+
+def _draw_axes(axes: Axes, panel: Panel, chart: Chart, medium: Medium) -> None:
+    for axis, own, set_scale in ((axes.xaxis, chart.x, axes.set_xscale), (axes.yaxis, panel.y, axes.set_yscale)):
+        if own.scale != "linear":
+            set_scale("log")
+            axis.set_minor_locator(NullLocator())
+    is_lowest = panel is chart.panels[-1]
+    x_ticks = ticks(chart.x, 5 if medium.in_grey else 7) if is_lowest else []
+    for axis, marks in ((axes.xaxis, x_ticks), (axes.yaxis, _value_ticks(panel, chart))):
+        axis.set_ticks([value for value, _ in marks], [_text(label, 16) for _, label in marks])
+    axes.xaxis.set_label_text(_text(chart.x.label, 40) if is_lowest else "")
+    axes.yaxis.set_label_text(_text(panel.y.label, 22 if len(chart.panels) > 1 else 32))
+    axes.set(xlim=(chart.x.low, chart.x.high), ylim=(panel.y.low, panel.y.high))
+    # Placed by hand: matplotlib would measure every tick label to find these, again at each drawing.
+    inches = axes.figure.dpi_scale_trans
+    beside = ScaledTranslation(-medium.scaled(0.07 + _CHARACTER * _longest_tick(chart)), 0, inches)
+    axes.yaxis.set_label_coords(0, 0.5, axes.transAxes + beside)
+    axes.xaxis.set_label_coords(0.5, 0, axes.transAxes + ScaledTranslation(0, -medium.scaled(0.27), inches))
+    if chart.epoch_ticks and panel is chart.panels[0]:
         axes.xaxis.remove_overlapping_locs = False
         axes.tick_params("x", which="minor", top=True, labeltop=True, bottom=False, labelbottom=False)
         axes.set_xticks([step for step, _ in chart.epoch_ticks], [label for _, label in chart.epoch_ticks], minor=True)
         axes.annotate("epoch", (0, 1), (4, 6.5), "axes fraction", "offset points", ha="right", va="baseline")
 
 
-def _draw_curve(axes: Axes, curve: Curve, axis: Axis, gid: str) -> None:
-    line: dict[str, Any] = {"color": curve_colour(curve.colour), "gid": gid}
-    logged, trend = _strokes(curve)
-    if curve.style != "trend":
-        axes.plot(curve.x, _within_reach(curve.y, axis), markeredgewidth=0, **_points(curve), **logged, **line)
-    if curve.trend:
-        x, y = curve.trend
-        axes.plot(x, _within_reach(y, axis), **trend, **line)
+def _identity(curve: Curve, index: int, medium: Medium) -> dict[str, Any]:
+    """What tells a curve from the others, in the plot as in the legend."""
+    look: dict[str, Any] = {"color": curve_colour(curve.colour), "linewidth": medium.scaled(1.5), "markeredgewidth": 0}
+    if curve.style in ("markers", "points") or len(curve.y) == 1:  # A lone point has no line to show it.
+        size = 3.8 if len(curve.y) <= _MOST_LARGE_MARKERS else 2.5
+        look |= {"marker": "o", "markersize": medium.scaled(5.5 if curve.style == "points" else size)}
+        if medium.in_grey:
+            look |= {"marker": _MARKERS_IN_GREY[index % len(_MARKERS_IN_GREY)], "markersize": look["markersize"] + 0.8}
+    if curve.style == "points":
+        look["linestyle"] = ""
+    elif medium.in_grey:
+        look["linestyle"] = _DASHES_IN_GREY[index % len(_DASHES_IN_GREY)]
+    elif curve.dashed:
+        look |= {"linestyle": _DASHED, "markerfacecolor": "none", "markeredgewidth": 1, "markersize": 6}
+    return look
 
 
-def _strokes(curve: Curve) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Of the logged values and of their trend. Grey runs lie behind the others, and a trend over its values."""
-    logged = {"alpha": 1, "linewidth": 1.5, "zorder": 3}
-    trend = {"linewidth": 1.5, "zorder": 2.5}
-    if curve.trend:
-        logged = {"alpha": 0.28, "linewidth": 0.8, "zorder": 2}
-    if curve.colour is None:
-        behind = {"linewidth": 0.8, "zorder": 1.8}
-        return logged | behind, behind
-    return logged, trend
-
-
-def _points(curve: Curve) -> dict[str, Any]:
-    """How the points are marked and joined. A lone point has no line to show it."""
-    points: dict[str, Any] = {}
-    if curve.style == "markers" or len(curve.y) == 1:
-        points = {"marker": "o", "markersize": 3.5 if len(curve.y) <= _MOST_LARGE_MARKERS else 2.5}
+def _draw_curve(axes: Axes, curve: Curve, axis: Axis, chart: Chart, look: dict[str, Any]) -> None:
+    x = chart.place(curve.x)
     if curve.style == "steps":
-        points["drawstyle"] = "steps-post"
-    return points
+        look = look | {"drawstyle": "steps-post"}
+    if curve.band:
+        low, high = (_within_reach(edge, axis) for edge in curve.band)
+        axes.fill_between(x, low, high, color=look["color"], alpha=0.16, linewidth=0, gid=look["gid"], zorder=1.9)
+    if curve.trend:
+        faint: dict[str, Any] = {"alpha": 0.28, "linewidth": 0.8, "linestyle": "solid", "zorder": 2}
+        axes.plot(x, _within_reach(curve.y, axis), **look | faint)
+        axes.plot(chart.place(curve.trend[0]), _within_reach(curve.trend[1], axis), **look, zorder=2.5)
+    else:
+        axes.plot(x, _within_reach(curve.y, axis), **look, zorder=3)
+
+
+def _draw_grey_curves(axes: Axes, panel: Panel, chart: Chart) -> None:
+    """All at once: there may be a thousand."""
+    grey = [curve for curve in panel.curves if curve.colour is None]
+    points = [np.column_stack([chart.place(curve.x), _within_reach(curve.y, panel.y)]) for curve in grey]
+    is_line = [curve.style != "points" and len(curve.x) > 1 for curve in grey]
+    # One path with gaps is far smaller in an SVG than a path for each.
+    gap = np.full((1, 2), np.nan)
+    if lines := [part for own, wanted in zip(points, is_line, strict=True) if wanted for part in (own, gap)]:
+        axes.plot(*np.concatenate(lines).T, color=ROLES["faint"], linewidth=0.8, zorder=1.8)
+    if dots := [own for own, wanted in zip(points, is_line, strict=True) if not wanted]:
+        axes.plot(*np.concatenate(dots).T, ".", color=ROLES["faint"], markeredgewidth=0, zorder=1.8)
 
 
 def _within_reach(values: Floats, axis: Axis) -> Floats:
@@ -126,73 +188,3 @@ def _within_reach(values: Floats, axis: Axis) -> Floats:
     reach = axis.high - axis.low
     floor = axis.low - reach if axis.scale == "linear" else axis.low / 10
     return np.where(np.isfinite(values), np.clip(values, floor, axis.high + reach), np.nan)
-
-
-def _draw_notes(axes: Axes, curve: Curve, chart: Chart, gid: str, placed: list[tuple[float, float]] | None) -> None:
-    for kind, marker in _NOTE_MARKERS.items():
-        if notes := [note for note in curve.notes if note.kind == kind]:
-            colour = {"nan": ROLES["error"], "drop": ROLES["warning"]}.get(kind, curve_colour(curve.colour))
-            axes.plot(
-                [note.x for note in notes],
-                np.clip([note.y for note in notes], chart.y.low, chart.y.high),
-                linestyle="",
-                marker=marker,
-                markersize=9 if kind == "best" else 5,
-                markerfacecolor="none" if kind == "best" else colour,
-                markeredgewidth=1.2,
-                color=colour,
-                gid=gid,
-                clip_on=False,
-                zorder=4,
-            )
-    for note in curve.notes:
-        if note.text and (placed is not None or note.kind != "best"):
-            _label(axes, note, gid, [] if placed is None else placed)
-
-
-def _label(axes: Axes, note: Note, gid: str, placed: list[tuple[float, float]]) -> None:
-    """A label that would cover an earlier one is left out: the caption has its number."""
-    across, up = (axes.transScale + axes.transLimits).transform((note.x, note.y))
-    if not 0 <= round(up, 6) <= 1 or any(abs(across - x) < 0.16 and abs(up - y) < 0.09 for x, y in placed):
-        return
-    placed.append((across, up))
-    side = _alignment(note, across)
-    inward = -3 if note.kind == "best" else 5
-    axes.annotate(
-        note.text,
-        (across, up),
-        ({"left": inward, "right": -inward, "center": 0}[side], -6.5 if note.text_below else 6.5),
-        "axes fraction",
-        "offset points",
-        ha=side,
-        va="top" if note.text_below else "bottom",
-        color=ROLES["error" if note.kind == "nan" else "ink"],
-        bbox={"facecolor": ROLES["paper"], "edgecolor": "none", "alpha": 0.75, "pad": 0.5},
-        annotation_clip=False,
-        gid=gid,
-        zorder=5,
-    )
-
-
-def _alignment(note: Note, across: float) -> str:
-    """A label runs inward from either edge. Between them, a best value's is centred and others start at their point."""
-    if across > 0.85:
-        return "right"
-    if across < 0.1 or note.kind != "best":
-        return "left"
-    return "center"
-
-
-def _draw_events(axes: Axes, chart: Chart) -> None:
-    for event in chart.events:
-        if event.steps:
-            axes.plot(
-                np.repeat(event.steps, 3),
-                np.tile([0, 1, np.nan], len(event.steps)),
-                transform=axes.get_xaxis_transform(),
-                color=ROLES[event.tone],
-                linewidth=5,
-                alpha=0.14 if event.tone == "info" else 0.24,
-                solid_capstyle="butt",
-                zorder=1.7,
-            )

@@ -6,6 +6,7 @@ import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import matplotlib as mpl
@@ -17,15 +18,16 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from reportgen.charts.chart import Chart, Picture
-from reportgen.charts.drawing import FONT_SIZE, draw, make_standalone
+from reportgen.charts.drawing import IMAGE, PAGE, PAPER, add_heading, draw
 from reportgen.charts.palette import ROLES, VARIABLES, curve_colour
 
 _DPI = 160
+_POINTS_PER_INCH = 72
 _MAX_PNG_BYTES = 100_000  # The Hub's Git server is reported to refuse larger binaries.
 # matplotlib ships only DejaVu, which has no CJK. These are used for a name that needs them, where installed.
 _FALLBACK_FONTS = ("Noto Sans CJK JP", "Noto Sans CJK SC", "Microsoft YaHei", "Malgun Gothic", "Arial Unicode MS")
 _STYLE = {
-    "font.size": FONT_SIZE,
+    "font.size": PAGE.font_size,
     "text.color": ROLES["muted"],
     "text.parse_math": False,
     "axes.labelcolor": ROLES["muted"],
@@ -59,9 +61,16 @@ _STYLE = {
 _ONE_AT_A_TIME = threading.Lock()
 
 
-def export(charts: Sequence[Chart], *, inline: bool, file: Literal["png", "svg"] | None) -> list[Picture]:
+@dataclass(frozen=True)
+class Forms:
+    inline: bool
+    image: Literal["png", "svg"] | None
+    pdf: bool
+
+
+def export(charts: Sequence[Chart], forms: Forms) -> list[Picture]:
     with _own_style():
-        return [_picture(chart, inline, file) for chart in charts]
+        return [_picture(chart, forms) for chart in charts]
 
 
 @contextmanager
@@ -77,15 +86,29 @@ def _own_style() -> Iterator[None]:
         yield
 
 
-def _picture(chart: Chart, inline: bool, file: Literal["png", "svg"] | None) -> Picture:
+def _picture(chart: Chart, forms: Forms) -> Picture:
     figure = draw(chart)
-    area = figure.axes[0].get_position()
-    inline_svg = _for_page(_svg(figure, "none"), chart.slug) if inline else None
-    contents = None
-    if file:
-        make_standalone(figure, chart)
-        contents = _png(figure, chart) if file == "png" else _svg(figure, ROLES["paper"]).encode()
-    return Picture(chart, inline_svg, (area.x0, area.x1, 1 - area.y1, 1 - area.y0), contents)
+    width, height = (float(inches) * _POINTS_PER_INCH for inches in figure.get_size_inches())
+    boxes = [axes.get_position() for axes in figure.axes]
+    areas = tuple((box.x0 * width, box.x1 * width, (1 - box.y1) * height, (1 - box.y0) * height) for box in boxes)
+    inline_svg = _for_page(_svg(figure, "none"), chart.slug) if forms.inline else None
+    image = None
+    if forms.image:
+        add_heading(figure, chart, IMAGE, titled=True)
+        image = _png(figure, chart) if forms.image == "png" else _svg(figure, ROLES["paper"]).encode()
+    return Picture(inline_svg, (width, height), areas, image, _pdf(chart) if forms.pdf else None)
+
+
+def _pdf(chart: Chart) -> bytes:
+    """A paper has its own caption, and its reviewers refuse Type 3 fonts."""
+    black = dict.fromkeys(("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), ROLES["ink"])
+    settings: dict[Any, Any] = {"font.size": PAPER.font_size, "pdf.fonttype": 42, **black}
+    with mpl.rc_context(settings):
+        figure = draw(chart, PAPER)
+        add_heading(figure, chart, PAPER, titled=False)
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format="pdf", metadata=dict.fromkeys(("CreationDate", "Creator", "Producer")))
+    return buffer.getvalue()
 
 
 def _svg(figure: Figure, background: str) -> str:

@@ -11,21 +11,26 @@ from reportgen.analysis.metric import Metric
 from reportgen.charts.families import families
 from reportgen.charts.palette import SERIES
 from reportgen.config.schema import Config, Figure
-from reportgen.wording import listing
 
 _MAX_PANELS = 6
+_MOST_STACKED = 3
 _FLATTENED = 0.15  # A curve that takes less of the height than this cannot be read,
 _NEAR = 0.1  # unless it runs within this share of the height of another,
 _SAME_MAGNITUDE = 20  # whose values are no more than this many times its own.
 
 
 @dataclass(frozen=True)
-class Panel:
+class Plan:
+    """Of one figure."""
+
     id: str
     title: str
     figure: Figure
-    metrics: list[Metric]
-    colours: list[int]
+    panels: list[list[Metric]]
+
+    @property
+    def metrics(self) -> list[Metric]:
+        return [metric for panel in self.panels for metric in panel]
 
 
 class _Range(NamedTuple):
@@ -37,7 +42,7 @@ class _Range(NamedTuple):
         return max(abs(self.low), abs(self.high))
 
 
-def lay_out(facts: Facts, config: Config) -> list[Panel]:
+def lay_out(facts: Facts, config: Config) -> list[Plan]:
     """The figures that the config names, and the remaining series by family. Outcomes come before settings."""
     figures = {name: (figure, _named(facts, figure)) for name, figure in config.figures.items()}
     claimed = {metric for _, members in figures.values() for metric in members}
@@ -52,7 +57,7 @@ def lay_out(facts: Facts, config: Config) -> list[Panel]:
         shows_an_outcome = any(one.eval_set or one.is_loss or one.direction for one in figures[name][1])
         return order.index(name), not shows_an_outcome
 
-    return [panel for name in sorted(figures, key=place) for panel in _panels(name, *figures[name])]
+    return [plan for name in sorted(figures, key=place) for plan in _plans(name, *figures[name])]
 
 
 def _named(facts: Facts, figure: Figure) -> list[Metric]:
@@ -83,20 +88,18 @@ def _dullness(members: list[Metric], facts: Facts) -> tuple[bool, ...]:
     )
 
 
-def _panels(name: str, figure: Figure, members: list[Metric]) -> list[Panel]:
+def _plans(name: str, figure: Figure, members: list[Metric]) -> list[Plan]:
+    """One figure, unless it would be too tall."""
     if figure.hide:
         return []
-    members = members[: _MAX_PANELS * len(SERIES)]
-    groups = _readable_groups(members)
-    panels = []
-    for group in groups[:_MAX_PANELS]:
+    panels = _readable_groups(members[: _MAX_PANELS * len(SERIES)])[:_MAX_PANELS]
+    plans = []
+    for start in range(0, len(panels), _MOST_STACKED):
         title = figure.title or name
-        if len(groups) > 1:
-            title = listing([group[0].label, *(metric.phrase for metric in group[1:])], 2)
-        # While the palette lasts, no two panels of a figure use the same colour.
-        coloured_among = members if len(members) <= len(SERIES) else group
-        panels.append(Panel(name, title, figure, group, [coloured_among.index(one) for one in group]))
-    return panels
+        plans.append(
+            Plan(name, f"{title}, continued" if start else title, figure, panels[start : start + _MOST_STACKED])
+        )
+    return plans
 
 
 def _readable_groups(members: list[Metric]) -> list[list[Metric]]:

@@ -1,83 +1,161 @@
-"""The charts of the comparison: one for each series that runs share."""
+"""The charts of a comparison: the result against the setting that differs, and each series that its runs share."""
 
+import zlib
 from collections import Counter
-from collections.abc import Sequence
-from itertools import zip_longest
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from reportgen.analysis.comparison import Digest, Group
-from reportgen.charts.axes import position_axis, value_axis
-from reportgen.charts.chart import Chart, Curve, Style
-from reportgen.charts.curves import edge_notes
+from reportgen.analysis.comparison.digest import Digest, Track
+from reportgen.analysis.comparison.ranking import Group, Section, natural_order
+from reportgen.analysis.comparison.seeds import shared_setting
+from reportgen.analysis.smoothing import evenly_spaced
+from reportgen.charts.axes import position_axis, setting_axis, value_axis
+from reportgen.charts.chart import Axis, Chart, Colour, Curve, Panel
+from reportgen.charts.curves import edge_notes, told_apart
 from reportgen.charts.palette import SERIES
-from reportgen.charts.run_charts import unique_slug
 from reportgen.config import schema
-from reportgen.run import Floats, Ints
+from reportgen.run import Floats
 
-_MOST_CHARTS = 10
+Colours = Mapping[str, Colour]
+
 _LENGTHS_APART = 20
 _AXIS_LABELS = {"steps": "step", "epochs": "epoch", "progress": "share of the plan (%)"}
+_GRID_POINTS = 60
+_MOST_MARKERS = 30
+# All grey curves of a figure share this many points, which bounds the page whatever the number of runs.
+_GREY_POINTS, _FEWEST_POINTS = 5000, 5
+_MOST_CATEGORIES = 6
 
 
-def run_colours(runs: Sequence[Digest], groups: Sequence[Group], highlight: int) -> dict[str, int]:
-    """Every run while the palette lasts; else the best of each group, then the second best, and so on."""
-    ranked = [group.runs for group in groups if len(group.runs) > 1] or [list(runs)]
-    in_turn = [run for rank in zip_longest(*ranked) for run in rank if run]
-    chosen = runs if len(runs) <= len(SERIES) else in_turn[:highlight]
-    return {run.name: index for index, run in enumerate(chosen)}
+def group_colours(section: Section, settings: schema.Comparison) -> dict[str, Colour]:
+    """A name picks its own colour, so that it keeps that among other runs. Of two that pick one, the later moves on."""
+    colours: dict[str, Colour] = {}
+    for group in section.groups:
+        for name in (group.name, *(run.name for run in group.runs)):
+            if name in settings.colours:
+                colours.setdefault(group.name, settings.colours[name])
+    chosen = section.groups if len(section.groups) <= len(SERIES) else section.groups[: settings.highlight]
+    for name in sorted({group.name for group in chosen} - colours.keys(), key=natural_order):
+        wish = zlib.crc32(name.encode(errors="replace"))
+        in_turn = ((wish + further) % len(SERIES) for further in range(len(SERIES)))
+        colours[name] = next(colour for colour in in_turn if colour not in colours.values())
+    return colours
 
 
-def overlays(runs: Sequence[Digest], colours: dict[str, int], settings: schema.Comparison) -> list[Chart]:
-    axis = _axis(runs, settings)
-    placeable = [run for run in runs if _has_axis(run, axis)]
-    examples = {name: one for run in placeable for name, one in run.metrics.items()}
-    shared = Counter(
-        name for run in placeable for name, one in run.metrics.items() if one.direction or not one.eval_set
+def shared_series(section: Section) -> list[str]:
+    """The headline metric first, then other outcomes, then settings such as the learning rate."""
+    having = Counter(name for run in section.runs for name, track in run.tracks.items() if len(track.values) > 1)
+    examples = {name: track for run in section.runs for name, track in run.tracks.items()}
+    names = [name for name, runs in having.most_common() if runs > 1]
+    return sorted(
+        names, key=lambda name: (name != section.main, examples[name].direction is None, not examples[name].is_loss)
     )
-    mains = {run.main for run in runs}
-    in_colour = {name for run in placeable if run.name in colours for name in run.metrics}
-    names = [name for name, having in shared.most_common() if having > 1 and name in in_colour][:_MOST_CHARTS]
-    names.sort(key=lambda name: (examples[name].direction is None, name not in mains, examples[name].is_loss))
-    charts: list[Chart] = []
-    for name in names:
-        slug = unique_slug(name, [chart.slug for chart in charts])
-        charts.append(_overlay(slug, name, [run for run in placeable if name in run.metrics], colours, axis))
-    return charts
+
+
+def overlay(name: str, section: Section, colours: Colours, settings: schema.Comparison) -> Chart | None:
+    """Without a slug yet."""
+    axis = _axis(section.runs, settings)
+    curves = [curve for group in section.groups if (curve := _curve(name, group, colours.get(group.name), axis))]
+    if not curves:
+        return None
+    example = next(run.tracks[name] for run in section.runs if name in run.tracks)
+    suffix = "%" if example.unit else ""
+    y = value_axis(
+        _value_label(example), [part for one in curves for part in (one.y, *(one.band or ()))], "auto", decades=True
+    )
+    points = max(_FEWEST_POINTS, _GREY_POINTS // len(curves))
+    curves = [_finished(curve, y, suffix, points) for curve in curves]
+    x = position_axis(_AXIS_LABELS[axis], max(float(curve.x.max()) for curve in curves), whole=axis == "steps")
+    return Chart("", example.wording.title, x, (Panel(y, told_apart(curves, y)),))
+
+
+def against_setting(section: Section, colours: Colours) -> Chart | None:
+    """Of the settings that differ, the one that was tried at the most values. Each seed is a point."""
+    groups, example = [group for group in section.groups if group.scores], section.example
+    tried = {name: [shared_setting(group.runs, name) for group in groups] for name in section.differing}
+    tried = {name: values for name, values in tried.items() if None not in values and len(set(values)) > 1}
+    if not tried or example is None:
+        return None
+    setting = max(tried, key=lambda name: len(set(tried[name])))
+    numbers = [
+        float(value) for value in tried[setting] if isinstance(value, int | float) and not isinstance(value, bool)
+    ]
+    is_numeric = len(numbers) == len(groups)
+    if is_numeric:
+        x = setting_axis(setting, numbers)
+    else:
+        categories = sorted({str(value) for value in tried[setting]})
+        if len(categories) > _MOST_CATEGORIES:
+            return None
+        numbers = [categories.index(str(value)) for value in tried[setting]]
+        x = Axis(setting, -0.5, len(categories) - 0.5, marks=tuple(enumerate(categories)))
+    suffix = "%" if example.unit else ""
+    curves = [
+        Curve(
+            group.name,
+            group.name,
+            colours.get(group.name),
+            np.full(len(scores), float(place)),
+            scores,
+            "points",
+            suffix=suffix,
+        )
+        for group, place in zip(groups, numbers, strict=True)
+        if len(scores := np.array(list(group.scores.values())))
+    ]
+    if section.has_seeds and is_numeric and len(set(numbers)) == len(numbers):
+        order = np.argsort(numbers)
+        means = np.array([group.mean for group in groups], dtype=np.float64)
+        curves.insert(
+            0, Curve("mean", "mean", None, np.array(numbers, dtype=np.float64)[order], means[order], suffix=suffix)
+        )
+    y = value_axis(_value_label(example), [curve.y for curve in curves], "linear")
+    return Chart("", f"{example.wording.title} by {setting}", x, (Panel(y, tuple(curves)),))
+
+
+def _value_label(track: Track) -> str:
+    return f"{track.wording.phrase} (%)" if track.unit else track.wording.phrase
 
 
 def _axis(runs: Sequence[Digest], settings: schema.Comparison) -> schema.Axis:
     if settings.axis != "auto":
         return settings.axis
-    lengths = [run.global_step or 1 for run in runs]
-    return "progress" if max(lengths, default=1) > _LENGTHS_APART * min(lengths, default=1) else "steps"
+    lengths = [run.max_steps or run.global_step or 1 for run in runs]
+    are_far_apart = max(lengths) > _LENGTHS_APART * min(lengths)
+    return "progress" if are_far_apart and all(run.max_steps for run in runs) else "steps"
 
 
-def _has_axis(run: Digest, axis: schema.Axis) -> bool:
-    return bool({"steps": True, "epochs": run.epochs, "progress": run.max_steps}[axis])
+def _line(name: str, run: Digest, axis: schema.Axis) -> tuple[Floats, Floats] | None:
+    track = run.tracks.get(name)
+    steps_per_unit = {"steps": 1, "epochs": run.steps_per_epoch, "progress": run.max_steps and run.max_steps / 100}[
+        axis
+    ]
+    if track is None or not track.values or not steps_per_unit:
+        return None
+    return np.minimum(np.array(track.steps) / steps_per_unit, 1e100), np.array(track.values)
 
 
-def _overlay(slug: str, name: str, runs: list[Digest], colours: dict[str, int], axis: schema.Axis) -> Chart:
-    lines = {run: run.trends.get(name, run.metrics[name].finite) for run in runs}
-    shown = {run: line.values * run.metrics[name].factor for run, line in lines.items()}
-    example = runs[0].metrics[name]
-    suffix = "%" if example.unit else ""
-    y = value_axis(example.phrase + (" (%)" if suffix else ""), list(shown.values()), "auto", decades=True)
-    curves = []
-    for run in sorted(runs, key=lambda run: colours.get(run.name, len(colours))):
-        metric, colour = run.metrics[name], colours.get(run.name)
-        # The trend is drawn alone, since many raw curves would bury each other. The read-out has logged values.
-        trend = (_positions(run, lines[run].steps, axis), shown[run]) if name in run.trends else None
-        x, logged = _positions(run, metric.finite.steps, axis), metric.finite.values * metric.factor
-        few = len(x) <= 30 and colour is not None
-        notes = edge_notes(*(trend or (x, logged)), y, suffix) if colour is not None else []
-        style: Style = "trend" if trend else "markers" if few else "line"
-        curves.append(Curve(run.name, colour, x, logged, style, trend, tuple(notes), suffix=suffix, key=run.name))
-    x_axis = position_axis(_AXIS_LABELS[axis], max(float(curve.x.max()) for curve in curves), whole=axis == "steps")
-    return Chart(slug, example.label, x_axis, y, tuple(curves))
+def _curve(name: str, group: Group, colour: Colour, axis: schema.Axis) -> Curve | None:
+    """Of several runs, their mean and deviation as far as all of them reach: none is extended past its end."""
+    lines = [line for run in group.counted or group.runs if (line := _line(name, run, axis))]
+    if len(lines) <= 1:
+        return Curve(group.name, group.name, colour, *lines[0]) if lines else None
+    grid = np.unique(np.concatenate([x for x, _ in lines]))
+    grid = grid[(grid >= max(x[0] for x, _ in lines)) & (grid <= min(x[-1] for x, _ in lines))]
+    if not len(grid):
+        return None
+    grid = grid[evenly_spaced(len(grid), _GRID_POINTS)]
+    values = np.array([np.interp(grid, x, y) for x, y in lines])
+    mean, deviation = values.mean(axis=0), values.std(axis=0, ddof=1)
+    band = None if colour is None else (mean - deviation, mean + deviation)
+    return Curve(group.name, group.name, colour, grid, mean, band=band)
 
 
-def _positions(run: Digest, steps: Ints, axis: schema.Axis) -> Floats:
-    if axis == "epochs" and run.epochs:
-        return np.asarray(np.interp(steps, run.epochs.steps, np.clip(run.epochs.values, 0, 1e15)))
-    return np.asarray(steps * (100 / run.max_steps if axis == "progress" and run.max_steps else 1.0))
+def _finished(curve: Curve, axis: Axis, suffix: str, grey_points: int) -> Curve:
+    if curve.colour is None:
+        kept = evenly_spaced(len(curve.x), grey_points)
+        return replace(curve, x=curve.x[kept], y=curve.y[kept], suffix=suffix)
+    notes = tuple(edge_notes(curve.x, curve.y, axis, suffix))
+    return replace(curve, style="markers" if len(curve.x) <= _MOST_MARKERS else "line", notes=notes, suffix=suffix)

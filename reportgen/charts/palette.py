@@ -1,5 +1,7 @@
 """The colours of a light page, by the name of the CSS variable that replaces each in the HTML."""
 
+from reportgen.charts.chart import Colour
+
 # Okabe and Ito's colour-blind-safe hues, with the pale ones darkened to show on white, and a violet from Paul Tol.
 SERIES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#c48a00", "#3fa2dc", "#332288", "#6b6b00")
 ROLES = {
@@ -15,9 +17,14 @@ ROLES = {
 VARIABLES = ROLES | {f"series-{index}": colour for index, colour in enumerate(SERIES)}
 
 
-def curve_colour(index: int | None) -> str:
-    return ROLES["faint"] if index is None else SERIES[index % len(SERIES)]
+def curve_colour(colour: Colour) -> str:
+    if colour is None:
+        return ROLES["faint"]
+    return colour if isinstance(colour, str) else SERIES[colour % len(SERIES)]
 
 
-def css_colour(index: int | None) -> str:
-    return f"var(--series-{index}, {curve_colour(index)})"
+def css_colour(colour: Colour) -> str:
+    if isinstance(colour, str):
+        return colour
+    name = "faint" if colour is None else f"series-{colour % len(SERIES)}"
+    return f"var(--{name}, {curve_colour(colour)})"

@@ -2,30 +2,36 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from reportgen.analysis.facts import Facts
-from reportgen.charts.axes import position_axis, ticks, value_axis, with_room
-from reportgen.charts.chart import Axis, Chart, Event
-from reportgen.charts.curves import make_curve
+from reportgen.analysis.metric import Metric
+from reportgen.charts.axes import position_axis, ticks, value_axis, with_limits, with_room
+from reportgen.charts.chart import Axis, Chart, Colour, Curve, Event, Note, Panel
+from reportgen.charts.curves import make_curve, told_apart
+from reportgen.charts.events import concerned_series, finding_events, label_places, run_events
 from reportgen.charts.families import shared_measure
-from reportgen.charts.layout import Panel, lay_out
+from reportgen.charts.layout import Plan, lay_out
+from reportgen.charts.palette import SERIES
 from reportgen.config.schema import Config
 from reportgen.findings.finding import Finding
 from reportgen.run import Run
 
-_MOST_EVENTS = 16
+_MIN_POINTS_OF_A_STORY = 3
+_LONGEST_PANEL_LABEL = 18  # Characters that fit beside a stacked panel.
+# About one bucket for each point of the plot's width; fewer for a family's figure, which keeps the page small.
+_BUCKETS, _BUCKETS_OF_A_FAMILY, _FEWEST_BUCKETS = 350, 200, 100
 
 
 def run_charts(facts: Facts, findings: Sequence[Finding], config: Config) -> list[Chart]:
-    run = facts.run
-    x = position_axis("step", max((int(series.steps[-1]) for series in run.series.values()), default=1), whole=True)
-    epoch_ticks = _epoch_ticks(run)
+    """The one that tells the run's story comes first, unless the config gives an order."""
     charts: list[Chart] = []
-    for panel in lay_out(facts, config):
-        slug = unique_slug(panel.id, [chart.slug for chart in charts])
-        charts.append(_chart(slug, panel, facts, findings, x, epoch_ticks))
+    for plan in lay_out(facts, config):
+        charts.append(_chart(unique_slug(plan.id, [chart.slug for chart in charts]), plan, facts, findings))
+    if not config.figure_order and (story := _story(charts, facts, findings)):
+        charts.sort(key=lambda chart: chart is not story)
     return charts
 
 
@@ -41,58 +47,109 @@ def unique_slug(name: str, taken: Sequence[str]) -> str:
     return slug
 
 
-def _chart(
-    slug: str,
-    panel: Panel,
-    facts: Facts,
-    findings: Sequence[Finding],
-    x: Axis,
-    epoch_ticks: tuple[tuple[float, str], ...],
-) -> Chart:
-    metrics, figure = panel.metrics, panel.figure
+def _story(charts: Sequence[Chart], facts: Facts, findings: Sequence[Finding]) -> Chart | None:
+    """That of the gravest fault, else that of the headline metric if it is a curve."""
+    faults = [finding for finding in findings if finding.is_fault and finding.series in facts.metrics]
+    subjects = [concerned_series(finding, facts) for finding in faults]
+    subjects += [{metric.name} for metric in facts.main if len(metric.finite) >= _MIN_POINTS_OF_A_STORY]
+    showing = (chart for names in subjects for chart in charts if any(curve.key in names for curve in chart.curves))
+    return next(showing, None)
+
+
+def _chart(slug: str, plan: Plan, facts: Facts, findings: Sequence[Finding]) -> Chart:
+    frame = _frame(slug, plan, facts)
+    marked = [finding_events(findings, metrics, facts) for metrics in plan.panels]
+    marked[0] += run_events(plan.metrics, facts, [event for events in marked for event in events])
+    panels, labelled = [], set()
+    for metrics, events in zip(plan.panels, marked, strict=True):
+        # A finding that concerns two panels is labelled in the first.
+        own = [replace(event, label="") if event.id in labelled else event for event in events]
+        labelled |= {event.id for event in events}
+        panels.append(_panel(metrics, own, plan, frame))
+    return replace(frame, panels=tuple(panels))
+
+
+def _frame(slug: str, plan: Plan, facts: Facts) -> Chart:
+    """A chart with its horizontal axis, and no panels yet."""
+    figure, run = plan.figure, facts.run
+    unit = figure.x if figure.x in facts.rulers else "step"
+    frame = Chart(slug, plan.title, Axis(unit, 0, 1), (), facts.rulers.get(unit))
+    last_step = max(int(series.steps[-1]) for series in run.series.values())
+    if run.crash and run.crash.step:
+        last_step = max(last_step, run.crash.step)
+    first_step = min(int(one.series.steps[one.series.steps > 0].min(initial=last_step)) for one in plan.metrics)
+    first, last = frame.place([first_step, last_step]).tolist()
+    x = position_axis(unit, last, whole=unit != "epoch", log_from=first if figure.x_scale == "log" else None)
+    x = with_limits(x, figure.x_limits)
+    has_epoch_ticks = unit == "step" and x.scale == "linear"
+    epoch_ticks = tuple(tick for tick in _epoch_ticks(run) if has_epoch_ticks and x.low <= tick[0] <= x.high)
+    return replace(frame, x=x, epoch_ticks=epoch_ticks)
+
+
+def _panel(metrics: list[Metric], events: list[Event], plan: Plan, frame: Chart) -> Panel:
+    figure = plan.figure
+    y = _value_axis(metrics, plan)
+    if lines := 1 + max((line for _, line, _ in label_places(events, frame)), default=-1):
+        highest = max(float(metric.finite.values.max()) * metric.factor for metric in metrics)
+        labels = lines + any(metric.eval_set and metric.direction == "max" for metric in metrics)
+        y = with_room(y, min(max(highest, y.low), y.high), below=False, labels=labels * _crowding(plan))
+    y = with_limits(y, figure.y_limits)
+    # An evaluation is already a mean over its whole set, so it is smoothed only on request and by itself.
+    evals_too = figure.smoothing != "auto" and all(metric.eval_set for metric in plan.metrics)
+    budget = _BUCKETS if figure.series else _BUCKETS_OF_A_FAMILY
+    buckets = max(_FEWEST_BUCKETS, 2 * budget // max(len(plan.metrics), 2))
+    curves = []
+    for metric in metrics:
+        colour = _colour(metric, metrics, plan)
+        curve = make_curve(metric, figure, y, colour, smooth=evals_too or not metric.eval_set, buckets=buckets)
+        curves.append(_with_peaks(curve, metric, events, y))
+    return Panel(y, told_apart(curves, y), tuple(events))
+
+
+def _value_axis(metrics: list[Metric], plan: Plan) -> Axis:
     evaluated = [metric for metric in metrics if metric.eval_set]
     y = value_axis(
-        _axis_label(panel),
+        _axis_label(metrics, plan),
         [metric.finite.values * metric.factor for metric in metrics],
-        figure.scale,
+        plan.figure.scale,
         keep=[point.value * one.factor for one in evaluated for point in (one.best, one.last) if point],
     )
     for metric in evaluated:
         if metric.best:
-            y = with_room(y, metric.best.value * metric.factor, below=metric.direction == "min")
-    # An evaluation is already a mean over its whole set, so it is smoothed only on request and by itself.
-    evals_too = figure.smoothing != "auto" and evaluated == metrics
-    # About one bucket for each point of the plot's width; fewer for a family's figure, which keeps the page small.
-    buckets = max(100, (350 if figure.series else 200) * 2 // max(len(metrics), 2))
-    curves = tuple(
-        make_curve(
-            metric, figure, y, colour, facts.run.epochs, smooth=evals_too or not metric.eval_set, buckets=buckets
-        )
-        for metric, colour in zip(metrics, panel.colours, strict=True)
-    )
-    shown = {metric.name for metric in metrics}
-    events = tuple(_event(finding) for finding in findings if _concerned(finding, facts) & shown)
-    return Chart(slug, panel.title, x, y, curves, events, epoch_ticks)
+            y = with_room(y, metric.best.value * metric.factor, below=metric.direction == "min", labels=_crowding(plan))
+    return y
 
 
-def _axis_label(panel: Panel) -> str:
-    label = panel.figure.unit or shared_measure(panel.metrics) or "value"
-    if panel.metrics[0].unit and "%" not in label:
+def _crowding(plan: Plan) -> float:
+    """A label takes a larger share of a stacked panel's height."""
+    return (1 + len(plan.panels)) / 2
+
+
+def _axis_label(metrics: list[Metric], plan: Plan) -> str:
+    label = plan.figure.unit or shared_measure(metrics) or "value"
+    if len(plan.panels) > 1 and len(metrics) == 1 and len(metrics[0].phrase) <= _LONGEST_PANEL_LABEL:
+        label = metrics[0].phrase
+    if metrics[0].unit and "%" not in label:
         return f"{label} (%)"
     return label
 
 
-def _concerned(finding: Finding, facts: Facts) -> set[str | None]:
-    """An error in training, and a finding about the summary or the file, belong with the training loss too."""
-    own = facts.metrics.get(finding.series or "")
-    about_loss = own is None or (own.eval_set is None and finding.severity == "error")
-    if about_loss and facts.metrics.loss:
-        return {finding.series, facts.metrics.loss.name}
-    return {finding.series}
+def _colour(metric: Metric, neighbours: list[Metric], plan: Plan) -> Colour:
+    """While the palette lasts, no two curves of a figure have the same."""
+    index = plan.metrics.index(metric)
+    if index < len(plan.figure.colours):
+        return plan.figure.colours[index]
+    return index if len(plan.metrics) <= len(SERIES) else neighbours.index(metric)
 
 
-def _event(finding: Finding) -> Event:
-    return Event(finding.id, finding.title, finding.severity, finding.steps[:: 1 + len(finding.steps) // _MOST_EVENTS])
+def _with_peaks(curve: Curve, metric: Metric, events: list[Event], axis: Axis) -> Curve:
+    """A spike in a long log is a hairline, so it gets a dot."""
+    if metric.eval_set or curve.style == "steps":
+        return curve
+    steps = [step for event in events if event.is_peak for step in event.steps]
+    values = [(step, value * metric.factor) for step in steps if (value := metric.series.at(step)) is not None]
+    peaks = [Note(step, value, "finding") for step, value in values if axis.low <= value <= axis.high]
+    return replace(curve, notes=(*curve.notes, *peaks))
 
 
 def _epoch_ticks(run: Run) -> tuple[tuple[float, str], ...]:

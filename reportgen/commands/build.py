@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from reportgen.commands.compare import Comparison
 from reportgen.commands.fingerprint import Hashes, changed_inputs, run_settings, shared_settings
 from reportgen.commands.job import Job, Options
-from reportgen.commands.leftovers import leftover_reports, with_leftovers
+from reportgen.commands.leftovers import has_company, leftover_reports, with_leftovers
 from reportgen.commands.outcome import BuildResult, BuiltReport
 from reportgen.commands.workers import each_run, process_pool
 from reportgen.config.schema import Config
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 def build_all(inputs: Sequence[str], name: str | None, config: Config, options: Options) -> BuildResult:
     sources, not_found = requested_runs(inputs, name, config)
+    sources = _linked_to_the_index(sources, len(sources) + len(not_found) > 1, config)
     settings = shared_settings(config)
     jobs = [_job(source, settings, config, options) for source in sources]
     if todo := [job for job in jobs if job.stale or (options.force and not options.check)]:
@@ -47,6 +48,11 @@ def build_all(inputs: Sequence[str], name: str | None, config: Config, options: 
     leftovers = leftover_reports(jobs, not_found, config.output)
     result = Comparison(jobs, not_found, leftovers, config, options).brought_up_to_date(result)
     return with_leftovers(result, leftovers, options)
+
+
+def _linked_to_the_index(sources: list[Source], are_several: bool, config: Config) -> list[Source]:
+    """One run of a sweep that is built again by name keeps its link."""
+    return [replace(one, in_comparison=are_several or has_company(one, config.output)) for one in sources]
 
 
 def _job(source: Source, settings: Hashes, config: Config, options: Options) -> Job:
@@ -74,12 +80,12 @@ def _render_and_write(jobs: list[Job], config: Config, options: Options) -> None
 
 
 def _write(job: Job, rendered: "Rendered", options: Options) -> None:
+    manifest = rendered.manifest.model_copy(update={"digest": rendered.digest})
     try:
-        rendered.write(job.folder, force=options.force)
+        replace(rendered, manifest=manifest).write(job.folder, force=options.force)
     except ReportgenError as error:
         job.error = error
-    job.manifest = rendered.manifest.with_files(rendered.files)
-    job.rebuilt, job.notices, job.digest = True, rendered.notices, rendered.digest
+    job.manifest, job.rebuilt, job.notices = manifest.with_files(rendered.files), True, rendered.notices
 
 
 def _report(job: Job) -> BuiltReport:

@@ -17,6 +17,13 @@ from reportgen.wording import listing
 _SETTINGS = "the comparison's settings or its list of unread runs"
 
 
+def _pages(manifest: Manifest) -> list[str]:
+    """Those of a comparison. The output folder's manifest may be a run's, if that folder was once a card's."""
+    if any(name.startswith(("report.", "history.")) for name in manifest.files):
+        return []
+    return [name for name in manifest.files if name.startswith("index.") or name.endswith(".tex")]
+
+
 @dataclass(frozen=True)
 class Comparison:
     jobs: Sequence[Job]
@@ -27,7 +34,7 @@ class Comparison:
 
     def brought_up_to_date(self, result: BuildResult) -> BuildResult:
         old = read_manifest(self.config.output)
-        has_index = any(name.startswith("index.") for name in old.files)
+        has_index = bool(_pages(old))
         is_several = len(self.jobs) + len(self.not_found) > 1
         any_read = any(not job.error for job in self.jobs)
         try:
@@ -61,7 +68,7 @@ class Comparison:
             changes.append(f"{name} changed")
         if not changes:
             return result
-        page = self.config.output / min(name for name in old.files if name.startswith("index."))
+        page = self.config.output / _pages(old)[0]
         reason = f"is out of date ({listing(changes)}); build all its runs together to renew it"
         if self.options.check:
             return replace(result, stale={**result.stale, page: reason})
@@ -71,7 +78,7 @@ class Comparison:
 
     def _without_index(self, result: BuildResult, old: Manifest) -> BuildResult:
         if self.options.check:
-            pages = [self.config.output / name for name in old.files if name.startswith("index.")]
+            pages = [self.config.output / name for name in _pages(old)]
             return replace(result, stale={**result.stale, **dict.fromkeys(pages, "compares runs that are gone")})
         clear_folder(self.config.output)
         return result
@@ -103,11 +110,11 @@ class Comparison:
         return sorted(unread)
 
     def _files(self) -> dict[str, bytes]:
-        from reportgen.commands.pipeline import digest_run, overflow_allowed
+        from reportgen.analysis.comparison.digest import unpacked
+        from reportgen.commands.pipeline import examine, overflow_allowed
         from reportgen.report.index import make_index
 
         read = [job for job in self.jobs if not job.error]
-        runs = [job.digest or digest_run(job.source, self.config) for job in read]
-        tallies = {job.source.name: job.manifest.findings for job in read}
+        runs = [unpacked(job.manifest.digest) or examine(job.source, self.config).digest() for job in read]
         with overflow_allowed():
-            return index_files(make_index(runs, tallies, self._unread(), self.config), self.config)
+            return index_files(make_index(runs, self._unread(), self.config), self.config)

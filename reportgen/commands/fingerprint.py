@@ -26,14 +26,24 @@ def shared_settings(config: Config) -> Hashes:
     settings = config.model_dump(mode="json", exclude=elsewhere) | {"formats": sorted(set(config.formats))}
     return {
         "reportgen's version": __version__,
-        "the config": combined(settings),
+        "the config": combined(
+            settings, {name: hashlib.sha256(image).hexdigest() for name, image in config.images.items()}
+        ),
         "the templates": combined([(name, text) for name, _, text in template_files(config.templates)]),
     }
 
 
 def run_settings(source: Source, shared: Hashes) -> Hashes:
     words = source.name, source.title, source.notes
-    own = combined(*words, repr(source.expect), repr(source.setup), source.checkpoint_only, source.told, source.error)
+    own = combined(
+        *words,
+        repr(source.expect),
+        repr(source.setup),
+        source.checkpoint_only,
+        source.told,
+        source.error,
+        source.in_comparison,
+    )
     return shared | {"the run's own settings": own}
 
 

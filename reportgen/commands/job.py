@@ -4,14 +4,10 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from reportgen.errors import ReportgenError
 from reportgen.publish.manifest import Manifest
 from reportgen.sources.source import Source
-
-if TYPE_CHECKING:
-    from reportgen.analysis.comparison import Digest
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,5 +33,4 @@ class Job:
     stale: dict[Path, str] = field(default_factory=dict)
     rebuilt: bool = False
     notices: tuple[str, ...] = ()
-    digest: "Digest | None" = None
     error: ReportgenError | None = None

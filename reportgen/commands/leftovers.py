@@ -10,6 +10,8 @@ from reportgen.commands.outcome import BuildResult
 from reportgen.errors import InputError
 from reportgen.publish.folder import clear_folder, read_manifest
 from reportgen.publish.manifest import MANIFEST
+from reportgen.sources.naming import folder_name
+from reportgen.sources.source import Source
 
 
 def leftover_reports(jobs: Sequence[Job], not_found: Sequence[InputError], output: Path) -> list[Path]:
@@ -28,6 +30,14 @@ def leftover_reports(jobs: Sequence[Job], not_found: Sequence[InputError], outpu
             return []
     homes = {source.place.parent for source in named}
     return [one for one in others if not one.is_symlink() and not any(_has_run(home, one.name) for home in homes)]
+
+
+def has_company(source: Source, output: Path) -> bool:
+    """Whether a run that was named by itself is in the folder's comparison, with another that may still exist."""
+    index, own = read_manifest(output), folder_name(source.name)
+    if not source.named_directly or own not in index.inputs:
+        return False
+    return not index.side_by_side or any(_has_run(source.place.parent, name) for name in index.inputs if name != own)
 
 
 def with_leftovers(result: BuildResult, leftovers: Sequence[Path], options: Options) -> BuildResult:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from reportgen.analysis.comparison import Digest, digest
+from reportgen.analysis.comparison.digest import Digest, Remark, digest
 from reportgen.analysis.facts import Facts, analyse
 from reportgen.commands.fingerprint import combined, run_settings, shared_settings
 from reportgen.config.schema import Config
@@ -30,7 +30,8 @@ class Rendered:
     files: Files
     manifest: Manifest
     notices: tuple[str, ...]
-    digest: Digest
+    digest: str
+    """Packed."""
 
     def write(self, folder: Path, *, force: bool) -> None:
         write_folder(folder, self.files, self.manifest, force=force)
@@ -44,7 +45,7 @@ class Examined:
 
     def report(self, config: Config) -> Report:
         with overflow_allowed():
-            return make_report(self.facts, self.diagnosis, config, self.source.title, self.source.notes)
+            return make_report(self.facts, self.diagnosis, config, self.source)
 
     def manifest(self, report: Report, config: Config) -> Manifest:
         read = self.facts.run.inputs
@@ -60,20 +61,19 @@ class Examined:
 
     def render(self, report: Report, config: Config) -> Rendered:
         with overflow_allowed():
-            files, own_digest = report_files(report, config), digest(self.facts, report.data["result"])
-        return Rendered(files, self.manifest(report, config), self.facts.run.notices, own_digest)
+            files = report_files(report, config)
+        return Rendered(files, self.manifest(report, config), self.facts.run.notices, self.digest().packed())
+
+    def digest(self) -> Digest:
+        remarks = [Remark(finding.id, finding.severity) for finding in self.diagnosis.findings]
+        with overflow_allowed():
+            return digest(self.facts, result_data(self.facts.result), remarks)
 
 
 def examine(source: Source, config: Config) -> Examined:
     with overflow_allowed():
         facts = analyse(read_run(source), config, source.told, source.expect)
         return Examined(source, facts, diagnose(facts, config.findings))
-
-
-def digest_run(source: Source, config: Config) -> Digest:
-    with overflow_allowed():
-        facts = analyse(read_run(source), config)
-        return digest(facts, result_data(facts.result))
 
 
 def render_run(source: Source, config: Config) -> Rendered:

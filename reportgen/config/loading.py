@@ -10,6 +10,7 @@ import yaml
 from pydantic import ValidationError
 
 from reportgen.config import yaml_text
+from reportgen.config.images import local_images
 from reportgen.config.problems import broken_references, described, unknown_checks
 from reportgen.config.schema import Config
 from reportgen.config.shipped import DEFAULT_CONFIG
@@ -38,9 +39,10 @@ def load_config(source: ConfigSource = None, flags: Mapping[str, Any] | None = N
         candidates = [USER_CONFIG] if inputs else [USER_CONFIG, Path("config.yaml")]
         source = next((path for path in candidates if path.is_file()), {})
     if isinstance(source, Mapping):
-        where, user = "the settings", _anchored(source, Path())
+        where, folder, typed = "the settings", Path(), source
     else:
-        where, user = str(source), _anchored(_read(Path(source)), Path(source).parent)
+        where, folder, typed = str(source), Path(source).parent, _read(Path(source))
+    user = _anchored(typed, folder)
     defaults = yaml.load(DEFAULT_CONFIG.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader)) | {"runs": []}
     settings = _merged(_merged(defaults, user), _given(flags or {}))
     _fill_figures(settings)
@@ -51,6 +53,8 @@ def load_config(source: ConfigSource = None, flags: Mapping[str, Any] | None = N
         problems = described(error, settings, defaults) + problems
     if problems:
         raise ReportgenError("\n  ".join([f"Please correct {where}:", *problems]))
+    for notes in filter(None, [config.notes, *(run.notes for run in config.runs)]):
+        config.images.update(local_images(notes, folder))
     return config
 
 

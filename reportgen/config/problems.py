@@ -23,6 +23,7 @@ _EXPECTED = {
     "float_parsing": "a number such as 0.5",
     "float_type": "a number such as 0.5",
     "int_parsing": "a whole number",
+    "tuple_type": "a lower and an upper limit, such as [0, 1] or [null, 1]",
     "too_short": "at least one entry",
 }
 
@@ -33,7 +34,7 @@ def described(error: ValidationError, settings: Mapping[str, Any], defaults: Map
     for detail in error.errors():
         place = detail["loc"]
         # A union fails once for each of its members, each under a name of pydantic's.
-        by_key.setdefault(place[:-1] if "smoothing" in place[-2:-1] else place, []).append(detail)
+        by_key.setdefault(_up_to_the_union(place), []).append(detail)
     return [
         f"{'.'.join(map(str, place))}: {_complaint(place, details, defaults)}"
         for place, details in by_key.items()
@@ -83,6 +84,12 @@ def _inherited(place: tuple[str | int, ...], failed: Mapping[Any, Any], settings
         and len(place) > 2
         and settings["figures"][place[1]].get(place[2]) == settings["figure_defaults"].get(place[2])
     )
+
+
+def _up_to_the_union(place: tuple[str | int, ...]) -> tuple[str | int, ...]:
+    if "smoothing" in place[-2:-1]:
+        return place[:-1]
+    return place[:2] if place[:2] == ("comparison", "groups") else place
 
 
 def _is_unknown_check(place: tuple[str | int, ...], defaults: Any) -> bool:

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, model_validator
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12.
 
 Item = TypeVar("Item")
@@ -12,7 +12,7 @@ OneOrMore = Annotated[list[Item], BeforeValidator(lambda value: [value] if isins
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 Count = Annotated[int, Field(ge=0)]
-Format = Literal["html", "md", "json"]
+Format = Literal["html", "md", "json", "csv", "paper"]
 Axis = Literal["steps", "epochs", "progress"]
 Scale = Literal["linear", "log", "log2"]
 LogKind = Literal["state", "events", "jsonl", "console", "card"]
@@ -21,6 +21,30 @@ Role = Literal[
     "training-loss", "eval-loss", "metric", "reward", "learning-rate", "gradient-norm", "loss-scale", "bookkeeping",
     "other",
 ]  # fmt: skip
+
+
+def _rising(limits: tuple[float | None, float | None]) -> tuple[float | None, float | None]:
+    if limits[0] is not None and limits[1] is not None and limits[0] >= limits[1]:
+        raise ValueError("the lower limit first")
+    return limits
+
+
+def _as_hex(typed: object) -> str:
+    from PIL import ImageColor
+
+    try:
+        return "#{:02x}{:02x}{:02x}".format(*ImageColor.getrgb(str(typed)))
+    except ValueError:
+        raise ValueError('a colour such as teal, or "#0072b2" in quotes') from None
+
+
+def _groups_as_typed(typed: object) -> object:
+    return "none" if str(typed).lower() in ("off", "false", "no") else typed
+
+
+Limit = Annotated[float, Field(ge=-1e100, le=1e100)] | None
+Limits = Annotated[tuple[Limit, Limit], AfterValidator(_rising)]
+Colour = Annotated[str, BeforeValidator(_as_hex)]
 
 
 def _role_as_typed(typed: object) -> object:
@@ -78,6 +102,11 @@ class Figure(Section):
     scale: Literal["auto", Scale]
     smoothing: Literal["auto"] | Annotated[float, Field(ge=0, lt=1)]
     style: Literal["line", "steps"]
+    x: Literal["step", "epoch", "tokens"]
+    x_scale: Literal["linear", "log"]
+    x_limits: Limits
+    y_limits: Limits
+    colours: OneOrMore[Colour]
     hide: bool
 
 
@@ -99,6 +128,11 @@ class Thresholds(TypedDict, total=False):
 class Comparison(Section):
     axis: Literal["auto", Axis]
     highlight: Annotated[int, Field(ge=1, le=8)]
+    groups: Annotated[Literal["auto", "none"] | dict[str, OneOrMore[str]], BeforeValidator(_groups_as_typed)]
+    comparable: bool
+    baseline: str | None
+    rank_by: Literal["result", "best"]
+    colours: dict[str, Colour]
 
 
 class Card(Section):
@@ -127,3 +161,9 @@ class Config(Section):
     findings: dict[str, Thresholds]
     comparison: Comparison
     card: Card
+    _images: dict[str, bytes] = PrivateAttr(default_factory=dict)
+
+    @property
+    def images(self) -> dict[str, bytes]:
+        """The local images of all notes, by their address there."""
+        return self._images

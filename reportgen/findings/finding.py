@@ -22,6 +22,11 @@ class Finding:
     series: str | None = None
     steps: tuple[int, ...] = ()
     """Each place that it marks, from where it starts."""
+    mark: str = ""
+    """A few words, for its place on a figure."""
+    focus: int | None = None
+    """The step of the value that the evidence names, if that is not the first."""
+    is_peak: bool = False
     spoils_later_weights: bool = False
     """Whether weights from before its first step are untouched by it, and those from after it are not."""
     explains_others: bool = True
@@ -31,6 +36,10 @@ class Finding:
     @property
     def step(self) -> int | None:
         return self.steps[0] if self.steps else None
+
+    @property
+    def focus_step(self) -> int | None:
+        return self.step if self.focus is None else self.focus
 
     @property
     def message(self) -> str:

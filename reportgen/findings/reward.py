@@ -42,6 +42,7 @@ def _finding(metric: Metric, evidence: str) -> Finding:
     return Finding(
         severity="warning",
         title="The reward appears to have taught the policy little or nothing",
+        mark="no signal",
         evidence=f"{evidence} The reward did not rise.",
         advice="Read some completions. The task may be too hard or too easy, or the reward may not tell them apart.",
         series=metric.name,

@@ -9,11 +9,14 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 MANIFEST = ".reportgen.json"
-SUBFOLDERS = ("figures", "index-figures")
+SUBFOLDERS = ("figures", "index-figures", "paper")
 
 # A manifest is committed with its report, so it is no authority on which paths may be removed.
-_OWN_PATH = re.compile(r"(report|index)\.(html|md|json)|(index-)?figures/[a-z0-9-]+\.(png|svg)")
-_BINARY = (".png",)
+_OWN_PATH = re.compile(
+    r"(report|index)\.(html|md|json)|history\.csv|paper/(results\.tex|[a-z0-9-]+\.pdf)"
+    r"|(index-)?figures/[a-z0-9-]+\.(png|svg|jpe?g|gif|webp)"
+)
+_BINARY = (".png", ".pdf", ".jpg", ".jpeg", ".gif", ".webp")
 
 
 class Manifest(BaseModel):
@@ -38,6 +41,8 @@ class Manifest(BaseModel):
     headline: str = ""
     findings: dict[str, int] = {}
     """With the headline, what a skipped run's line on the terminal needs."""
+    digest: str = ""
+    """What a comparison needs of the run, packed."""
 
     @field_validator("files", "pending")
     @classmethod

@@ -1,7 +1,6 @@
 """Drawn charts as the templates place them."""
 
 import base64
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -9,14 +8,11 @@ from typing import Any, Literal
 from markupsafe import Markup
 
 from reportgen.charts.backend import import_matplotlib
-from reportgen.charts.chart import Curve, Picture
+from reportgen.charts.chart import Chart, Picture
 from reportgen.charts.palette import css_colour
 from reportgen.config.schema import Config
+from reportgen.render.embedded import figure_data
 from reportgen.report.figure import Figure
-from reportgen.run import Floats
-from reportgen.wording import printable
-
-_DIGITS = 7  # As many as a 32-bit float holds.
 
 
 @dataclass(frozen=True)
@@ -26,7 +22,8 @@ class LegendEntry:
     key: str
     """The logged name, where the label differs from it."""
     colour: str
-    marked: bool
+    look: str
+    """CSS classes."""
 
 
 @dataclass(frozen=True)
@@ -34,27 +31,28 @@ class Drawn:
     figure: Figure
     legend: list[LegendEntry]
     svg: Markup
-    readout: dict[str, Any]
-    """What the page's script needs to show the logged values under the cursor."""
+    data: dict[str, Any]
+    """What the page's script needs to redraw it."""
     image: Markup
     """The address of the image, for Markdown."""
 
 
-def draw_figures(figures: Sequence[Figure], config: Config, folder: str) -> tuple[list[Drawn], dict[str, bytes]]:
-    """Return the figures as drawn, and the image files that the Markdown refers to, by path."""
+def draw_figures(figures: Sequence[Figure], config: Config, *, of_a_run: bool) -> tuple[list[Drawn], dict[str, bytes]]:
+    """Return the figures as drawn, and their files by path."""
     import_matplotlib()  # Only now: it takes longer than all other imports together.
-    from reportgen.charts.export import export
+    from reportgen.charts.export import Forms, export
 
-    image_type = _image_type(config)
-    pictures = export([figure.chart for figure in figures], inline="html" in config.formats, file=image_type)
+    forms = Forms("html" in config.formats, _image_type(config), "paper" in config.formats)
     drawn, files = [], {}
-    for figure, picture in zip(figures, pictures, strict=True):
-        image = f"{folder}/{figure.slug}.{image_type}"
-        if picture.file and config.markdown.images == "embedded":
-            image = f"data:image/png;base64,{base64.b64encode(picture.file).decode()}"
-        elif picture.file:
-            files[image] = picture.file
-        drawn.append(_drawn(figure, picture, image))
+    for figure, picture in zip(figures, export([figure.chart for figure in figures], forms), strict=True):
+        image = f"{'figures' if of_a_run else 'index-figures'}/{figure.slug}.{forms.image}"
+        if picture.image and config.markdown.images == "embedded":
+            image = f"data:image/png;base64,{base64.b64encode(picture.image).decode()}"
+        elif picture.image:
+            files[image] = picture.image
+        if picture.pdf:
+            files[f"paper/{figure.slug}.pdf"] = picture.pdf
+        drawn.append(_drawn(figure, picture, image, of_a_run))
     return drawn, files
 
 
@@ -64,42 +62,16 @@ def _image_type(config: Config) -> Literal["png", "svg"] | None:
     return "svg" if config.markdown.images == "svg" else "png"
 
 
-def _drawn(figure: Figure, picture: Picture, image: str) -> Drawn:
-    chart = figure.chart
-    named = {index: curve for index, curve in enumerate(chart.curves) if curve.colour is not None}
-    legend = [
-        LegendEntry(
-            index,
-            curve.label,
-            "" if curve.key == curve.label else curve.key,
-            css_colour(curve.colour),
-            curve.style == "markers",
-        )
-        for index, curve in named.items()
-    ]
-    readout = {
-        "axis": chart.x.label,
-        "range": [chart.x.low, chart.x.high],
-        "area": [round(share, 5) for share in picture.area],
-        "curves": [_readout(index, curve) for index, curve in named.items()],
-    }
-    return Drawn(figure, legend, Markup(picture.inline_svg or ""), readout, Markup(image))
+def _drawn(figure: Figure, picture: Picture, image: str, of_a_run: bool) -> Drawn:
+    data = figure_data(figure.chart, picture, from_log=of_a_run)
+    return Drawn(figure, _legend(figure.chart), Markup(picture.inline_svg or ""), data, Markup(image))
 
 
-def _readout(index: int, curve: Curve) -> dict[str, Any]:
-    return {
-        "index": index,
-        "label": printable(curve.label),
-        "suffix": curve.suffix,
-        "x": [int(x) if x.is_integer() else float(f"{x:.4g}") for x in curve.x.tolist()],
-        "y": _rounded(curve.y, _DIGITS),
-        "epochs": None if curve.epochs is None else _rounded(curve.epochs, 4),
-    }
-
-
-def _rounded(values: Floats, digits: int) -> list[float | str]:
-    """JSON has no NaN, so a non-finite value goes as the text that JavaScript reads back as one."""
-    words = {math.inf: "Infinity", -math.inf: "-Infinity"}
-    return [
-        float(f"{value:.{digits}g}") if math.isfinite(value) else words.get(value, "NaN") for value in values.tolist()
-    ]
+def _legend(chart: Chart) -> list[LegendEntry]:
+    entries = []
+    for index, curve in enumerate(chart.curves):
+        if curve.colour is not None:
+            look = f"{curve.style} dashed" if curve.dashed else curve.style
+            key = "" if curve.key == curve.label else curve.key
+            entries.append(LegendEntry(index, curve.label, key, css_colour(curve.colour), look))
+    return entries

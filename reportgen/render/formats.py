@@ -6,7 +6,7 @@ Jinja and matplotlib are slow to import, so only a format that needs them loads 
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from reportgen.config.schema import Config
 
@@ -24,8 +24,8 @@ Files = dict[str, bytes]
 class Format:
     report_file: str
     index_file: str | None
-    text: "Callable[[str, Report | Index, list[Drawn], Config], str]"
-    """From the file's name, its subject and the subject's figures."""
+    text: "Callable[[str, Any, list[Drawn], Config], str]"
+    """From the file's name, its Report or Index, and their figures."""
     has_figures: bool
 
 
@@ -37,17 +37,30 @@ def _as_json(name: str, subject: "Report | Index", figures: "list[Drawn]", confi
     return json_text(subject.data)
 
 
-def _as_page(name: str, subject: "Report | Index", figures: "list[Drawn]", config: Config) -> str:
-    from reportgen.render.templating import render
+def _as_csv(name: str, report: "Report", figures: "list[Drawn]", config: Config) -> str:
+    from reportgen.render.csv_text import csv_text
 
-    variable = name.partition(".")[0]  # `report` or `index`
-    return render(name, config.templates, figures=figures, **{variable: subject})
+    return csv_text(report.logged)
+
+
+def _as_latex(name: str, subject: "Report | Index", figures: "list[Drawn]", config: Config) -> str:
+    from reportgen.render.latex import latex_text
+
+    return latex_text(subject.paper_tables)
+
+
+def _as_page(name: str, subject: Any, figures: "list[Drawn]", config: Config) -> str:
+    from reportgen.render.pages import index_page, report_page
+
+    return (index_page if name.startswith("index") else report_page)(name, subject, figures, config)
 
 
 FORMATS = {
     "html": Format("report.html", "index.html", _as_page, has_figures=True),
     "md": Format("report.md", "index.md", _as_page, has_figures=True),
     "json": Format("report.json", "index.json", _as_json, has_figures=False),
+    "csv": Format("history.csv", None, _as_csv, has_figures=False),
+    "paper": Format("paper/results.tex", "paper/results.tex", _as_latex, has_figures=True),
 }
 
 
@@ -62,11 +75,16 @@ def index_formats(config: Config) -> dict[str, Format]:
 
 
 def report_files(report: "Report", config: Config) -> Files:
-    return _files(report, report_formats(config), "figures", config)
+    files = _files(report, report_formats(config), config, of_a_run=True)
+    if report.notes and config.images and "md" in config.formats:
+        from reportgen.render.notes import image_files
+
+        files |= image_files(report.notes, config.images)
+    return files
 
 
 def index_files(index: "Index", config: Config) -> Files:
-    return _files(index, index_formats(config), "index-figures", config)
+    return _files(index, index_formats(config), config, of_a_run=False)
 
 
 def card_section(card: "CardSection", config: Config) -> str:
@@ -75,13 +93,13 @@ def card_section(card: "CardSection", config: Config) -> str:
     return render("card.md", config.templates, card=card, report=card.report, image_type=config.markdown.images)
 
 
-def _files(subject: "Report | Index", formats: dict[str, Format], image_folder: str, config: Config) -> Files:
+def _files(subject: "Report | Index", formats: dict[str, Format], config: Config, *, of_a_run: bool) -> Files:
     figures: list[Drawn] = []
     files: Files = {}
-    if any(one.has_figures for one in formats.values()):
+    if subject.figures and any(one.has_figures for one in formats.values()):
         from reportgen.render.figures import draw_figures
 
-        figures, files = draw_figures(subject.figures, config, image_folder)
+        figures, files = draw_figures(subject.figures, config, of_a_run=of_a_run)
     for name, one in formats.items():
         files[name] = one.text(name, subject, figures, config).encode()
     return files

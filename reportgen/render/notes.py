@@ -1,38 +1,70 @@
 """The user's Markdown notes, cleaned of active content."""
 
+import base64
+import hashlib
 import html
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import PurePosixPath
 from typing import Any
+from urllib.parse import quote, unquote
 
 import nh3
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markupsafe import Markup
 
-_KEPT_TAGS = nh3.ALLOWED_TAGS - {"img", "area", "map"}
+from reportgen.config.images import MEDIA_TYPES, RAW_IMAGE
+
+_KEPT_TAGS = nh3.ALLOWED_TAGS - {"area", "map"}
 _ACTIVE_TAGS = {"script", "style", "iframe", "frame", "object", "embed", "form", "input", "link", "meta", "svg", "math"}
 # Any other is a tokenizer's, such as <pad>. So is <s>, far more often than it is a strike-through.
 _HTML_TAGS = (nh3.ALLOWED_TAGS | _ACTIVE_TAGS) - {"s"}
 _TAG = re.compile(r"</?([A-Za-z][\w-]*)[^<>]*>")
 
 
-def notes_as_html(text: str) -> Markup:
-    return Markup(_cleaned(_parser().render(text)))
+def notes_as_html(text: str, images: Mapping[str, bytes]) -> Markup:
+    page = _cleaned(_converted(text, images))
+    for address, contents in images.items():
+        embedded = f"data:{MEDIA_TYPES[_suffix(address)]};base64,{base64.b64encode(contents).decode()}"
+        page = page.replace(f'src="{image_file(address, contents)}"', f'src="{embedded}"')
+    return Markup(page)
 
 
-def notes_as_markdown(text: str) -> Markup:
+def notes_as_markdown(text: str, images: Mapping[str, bytes]) -> Markup:
     """As typed, unless they hold HTML or a link that had to be removed, or leave a block open: then as clean HTML."""
-    converted = _parser().render(text)
+    converted = _converted(text, images)
     cleaned = _cleaned(converted)
     keeps_links = cleaned.count(" href=") == converted.count(" href=")
+    for address, contents in images.items():
+        as_typed = "|".join(map(re.escape, {address, quote(address), f"<{address}>"}))
+        text = re.sub(rf"(\]\(|\]: )({as_typed})(?![^\s)])", rf"\g<1>{image_file(address, contents)}", text)
     if keeps_links and not re.search(r"<[\w/!?]", text) and _ends_cleanly(text):
         return Markup(text.strip())
     return Markup(cleaned.strip())
 
 
+def image_files(text: str, images: Mapping[str, bytes]) -> dict[str, bytes]:
+    """Those that these notes show, by their path beside the Markdown."""
+    converted = _converted(text, images)
+    files = {image_file(address, contents): contents for address, contents in images.items()}
+    return {path: contents for path, contents in files.items() if f'src="{path}"' in converted}
+
+
+def image_file(address: str, contents: bytes) -> str:
+    return f"figures/notes-{hashlib.sha256(contents).hexdigest()[:10]}{_suffix(address)}"
+
+
+def _suffix(address: str) -> str:
+    return PurePosixPath(address).suffix.lower()
+
+
 def _ends_cleanly(text: str) -> bool:
     return _parser().parse(f"{text}\n\n# The next section")[-1].type == "heading_close"
+
+
+def _converted(text: str, images: Mapping[str, bytes]) -> str:
+    return str(_parser().render(text, {"images": images}))
 
 
 def _parser() -> MarkdownIt:
@@ -40,19 +72,33 @@ def _parser() -> MarkdownIt:
     parser.validateLink = lambda url: True  # type: ignore[method-assign]  # nh3 judges them.
     parser.add_render_rule("html_inline", _raw_html)
     parser.add_render_rule("html_block", _raw_html)
-    parser.add_render_rule("image", _image_as_link)
+    parser.add_render_rule("image", _image)
     return parser
 
 
-def _raw_html(renderer: Any, tokens: Sequence[Token], index: int, *_: Any) -> str:
-    return _TAG.sub(lambda tag: tag[0] if tag[1].lower() in _HTML_TAGS else html.escape(tag[0]), tokens[index].content)
+def _raw_html(renderer: Any, tokens: Sequence[Token], index: int, options: Any, known: Mapping[str, Any]) -> str:
+    def replaced(tag: re.Match[str]) -> str:
+        if image := RAW_IMAGE.fullmatch(tag[0]):
+            return _local_image(image[1], "", known["images"])
+        return tag[0] if tag[1].lower() in _HTML_TAGS else html.escape(tag[0])
+
+    return _TAG.sub(replaced, tokens[index].content)
 
 
-def _image_as_link(renderer: Any, tokens: Sequence[Token], index: int, *_: Any) -> str:
-    """An image would make a request when the page opens."""
-    image = tokens[index]
-    return f'<a href="{html.escape(str(image.attrs["src"]))}">{html.escape(image.content or "image")}</a>'
+def _image(renderer: Any, tokens: Sequence[Token], index: int, options: Any, known: Mapping[str, Any]) -> str:
+    """One on the web would make a request when the page opens, so it becomes a link."""
+    address, text = str(tokens[index].attrs["src"]), tokens[index].content
+    link = f'<a href="{html.escape(address)}">{html.escape(text or "image")}</a>'
+    return _local_image(address, text, known["images"]) or link
+
+
+def _local_image(address: str, text: str, images: Mapping[str, bytes]) -> str:
+    address = unquote(address)
+    return f'<img alt="{html.escape(text)}" src="{image_file(address, images[address])}">' if address in images else ""
 
 
 def _cleaned(converted: str) -> str:
-    return nh3.clean(converted, tags=_KEPT_TAGS)
+    def allowed(tag: str, attribute: str, value: str) -> str | None:
+        return None if tag == "img" and attribute == "src" and not value.startswith("figures/notes-") else value
+
+    return nh3.clean(converted, tags=_KEPT_TAGS, attribute_filter=allowed)

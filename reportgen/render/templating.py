@@ -11,7 +11,6 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from markupsafe import Markup
 
 from reportgen.errors import ReportgenError
-from reportgen.render.notes import notes_as_html, notes_as_markdown
 from reportgen.render.template_files import TemplateFiles, template_files
 from reportgen.version import __version__
 from reportgen.wording import printable, severity_in_words
@@ -59,17 +58,23 @@ def _environment(files: TemplateFiles, *, html: bool) -> ImmutableSandboxedEnvir
         keep_trailing_newline=True,
     )
     environment.filters["breakable"] = _breakable
+    environment.globals["script"] = lambda name: _compact(sources[name][0])
     environment.filters["printable"] = printable
     environment.filters["severity"] = severity_in_words
-    environment.filters["notes"] = notes_as_html if html else notes_as_markdown
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment
 
 
 def _breakable(name: str) -> Markup:
     """Let a long name wrap after its underscores and slashes, but keep a short one in one piece."""
-    parts = re.split(r"(?<=[_/])", printable(name)) if len(name) > 20 else [printable(name)]
+    parts = re.split(r"(?<=[_/@])|(?<=[a-z]\.)(?=[a-z])", printable(name)) if len(name) > 16 else [printable(name)]
     return Markup("<wbr>").join(parts)
+
+
+def _compact(script: str) -> Markup:
+    """Without its indents and the comments that have lines of their own, which every page would carry."""
+    script = re.sub(r"^ *(//.*|/\*\*(?:[^*]|\*(?!/))*\*/)\n", "", script, flags=re.MULTILINE)
+    return Markup(re.sub(r"^\s+", "", script, flags=re.MULTILINE))
 
 
 def _for_html(value: object) -> object:

@@ -10,9 +10,10 @@ from reportgen.analysis.metric import Metric
 from reportgen.analysis.schedule import Schedule
 from reportgen.analysis.smoothing import end_means
 from reportgen.charts.chart import Chart
+from reportgen.findings.shapes import trend
 from reportgen.report.figure import Figure
 from reportgen.run import Point
-from reportgen.wording import at_steps, capitalised, count, listing, rough, sentences, uncapitalised, whole
+from reportgen.wording import about, at_steps, capitalised, count, listing, rough, sentences, whole
 
 _SHAPES = {
     "constant": "constant",
@@ -23,15 +24,15 @@ _SHAPES = {
     "other": "no common shape",
     None: "too few rows past the peak to name its shape",
 }
-_MOST_DESCRIBED = 4  # Of more curves, only the first gets a sentence.
+_MOST_DESCRIBED = 4
 _MIN_ROWS_OF_A_MEAN = 10
 
 
 def captioned(number: int, chart: Chart, facts: Facts) -> Figure:
     metrics = [facts.metrics[curve.key] for curve in chart.curves]
     course = _courses(metrics, facts)
-    caption = sentences(course, unit_note(metrics), legend_note(chart))
-    return Figure(number, chart, caption, f"{chart.title}, by step. {course}")
+    caption = sentences(course, legend_note(chart))
+    return Figure(number, chart, caption, f"{chart.title}, by {chart.x.label}. {course}")
 
 
 def schedule_in_words(schedule: Schedule, facts: Facts) -> str:
@@ -61,36 +62,31 @@ def unit_note(metrics: Sequence[Metric]) -> str:
 
 
 def legend_note(chart: Chart) -> str:
-    curves, axis = chart.curves, chart.y
-    marked = [uncapitalised(event.title) for event in chart.events if event.steps]
-    kinds = {note.kind for curve in curves for note in curve.notes}
+    """Only what neither the axes nor the labels say."""
+    kinds = {note.kind for curve in chart.curves for note in curve.notes}
     parts = {
-        "bold lines are moving averages": any(curve.trend and curve.style != "trend" for curve in curves),
+        "bold lines are moving averages": any(curve.trend for curve in chart.curves),
         "a ring marks the best": "best" in kinds,
-        "triangles mark drops": "drop" in kinds,
+        "a dashed curve lies on another": any(curve.dashed for curve in chart.curves),
         "crosses mark non-finite values": "nan" in kinds,
         "arrowheads mark values beyond the axis": bool(kinds & {"above", "below"}),
-        f"shading marks where {listing(marked)}": bool(marked),
-        "the axis is logarithmic": axis.scale == "log",
-        "the axis is logarithmic, base 2": axis.scale == "log2",
+        "the scale is logarithmic": any(panel.y.scale == "log" for panel in chart.panels),
     }
     note = "; ".join(part for part, applies in parts.items() if applies)
     return note and f"{capitalised(note)}."
 
 
 def _courses(metrics: Sequence[Metric], facts: Facts) -> str:
-    described = metrics if len(metrics) <= _MOST_DESCRIBED else metrics[:1]
-    courses = [_course(metric, facts) for metric in described]
-    if rest := metrics[len(described) :]:
-        lasts = [f"{metric.phrase} {metric.show(metric.finite.values[-1])}" for metric in rest]
-        courses.append(f"Last values of the others: {listing(lasts, 8)}.")
-    return " ".join(courses)
+    """Of many curves, only the one that matters most: the tables have the others' numbers."""
+    if len(metrics) > _MOST_DESCRIBED:
+        metrics = [next((metric for metric in metrics if metric in facts.main), metrics[0])]
+    return " ".join(_course(metric, facts) for metric in metrics)
 
 
 def _course(metric: Metric, facts: Facts) -> str:
     text = _finite_course(metric, facts)
-    if missing := len(metric.series) - len(metric.finite):
-        text += f" ({count(missing, 'non-finite value')} left out)"
+    if not np.isfinite(metric.series.values[-1]):
+        text += ", before it turns non-finite"
     if facts.kind == "reinforcement" and metric.role == "training-loss":
         text += ". In reinforcement learning a zero, negative or rising loss is normal: judge by the reward"
     return f"{text}."
@@ -102,8 +98,7 @@ def _finite_course(metric: Metric, facts: Facts) -> str:
     if len(series) == 1:
         return f"{metric.label} has one value: {_at(metric, last)}"
     if metric.role == "learning-rate" and facts.schedule:
-        text = f"Schedule: {schedule_in_words(facts.schedule, facts)}"
-        return text if last.value == first.value else f"{text}. It ends at {_at(metric, last)}"
+        return capitalised(schedule_in_words(facts.schedule, facts))
     if not np.ptp(series.values):
         return f"{metric.label} stays at {metric.show(last.value)}"
     if metric.role == "loss-scale":
@@ -111,24 +106,27 @@ def _finite_course(metric: Metric, facts: Facts) -> str:
         course = f"The scale goes from {metric.show(first.value)} to {metric.show(last.value)}"
         return f"{course}, with drops at {at_steps(drops)}" if drops else f"{course}, with no drop"
     if metric.eval_set and metric.best == last:
-        return f"{metric.label} goes from {metric.show(first.value)} to its best, {_at(metric, last)}"
+        return f"{metric.label} improves from {metric.show(first.value)} to {metric.show(last.value)}"
     if metric.eval_set and metric.best:
-        return f"{metric.label} has its best, {_at(metric, metric.best)}, and ends at {_at(metric, last)}"
+        return f"{metric.label} is best with {_at(metric, metric.best)}, and ends at {metric.show(last.value)}"
     return _training_course(metric, facts)
 
 
 def _training_course(metric: Metric, facts: Facts) -> str:
-    """In reinforcement learning single rows are mostly noise, so means and medians tell more than the ends."""
-    series = metric.finite
-    is_noisy = facts.kind == "reinforcement" and len(series) >= _MIN_ROWS_OF_A_MEAN
-    if is_noisy and metric.direction:
-        start, end, size = end_means(series.values)
-        return f"{metric.label} goes from about {rough(start)} to {rough(end)} (means of {count(size, 'row')})"
-    text = f"{metric.label} goes from {metric.show(series.values[0])} to {_at(metric, series.point(-1))}"
-    if is_noisy or metric.role == "gradient-norm":
-        highest = _at(metric, series.point(series.values.argmax()))
-        text += f"; its median is {rough(float(np.median(series.values)))} and its highest {highest}"
-    return text
+    """Single rows are noisy, so means and medians tell more than the ends."""
+    values = metric.finite.values
+    if len(values) < _MIN_ROWS_OF_A_MEAN:
+        return f"{metric.label} goes from {metric.show(values[0])} to {metric.show(values[-1])}"
+    if metric.role == "gradient-norm" or (facts.kind == "reinforcement" and metric.is_loss):
+        highest = _at(metric, metric.finite.point(values.argmax()))
+        return f"{metric.label} is typically {rough(float(np.median(values)))}, and highest with {highest}"
+    start, end, _ = end_means(values)
+    if metric.is_loss:  # It falls fastest in its first rows, which their mean would hide.
+        start = float(values[0])
+    if not trend(values).rose() and not trend(values).fell():
+        return f"{metric.label} shows no clear trend, and ends at {about(end * metric.factor)}"
+    verb = "rises" if end > start else "falls"
+    return f"{metric.label} {verb} from {about(start * metric.factor)} to {about(end * metric.factor)}"
 
 
 def _at(metric: Metric, point: Point) -> str:

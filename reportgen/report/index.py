@@ -1,147 +1,165 @@
-"""The comparison page."""
+"""The comparison: all that is said of several runs, in no output format."""
 
-import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
-from urllib.parse import quote
 
-from reportgen.analysis.comparison import Digest, Group, comparable_groups, cost
-from reportgen.analysis.metric import Metric
+from reportgen.analysis.comparison.digest import Digest
+from reportgen.analysis.comparison.ranking import Group, Section, sections_of
 from reportgen.charts.chart import Chart
-from reportgen.charts.overlays import overlays, run_colours
-from reportgen.charts.palette import css_colour
-from reportgen.config.schema import Config
+from reportgen.charts.overlays import Colours, against_setting, group_colours, overlay, shared_series
+from reportgen.charts.run_charts import unique_slug
+from reportgen.config.schema import Comparison, Config
+from reportgen.findings.checks import all_checks
 from reportgen.report.captions import legend_note
-from reportgen.report.details import setting_in_words
 from reportgen.report.figure import Figure
-from reportgen.report.table import Cell, Table, headings, step_cell, value_cells, without_empty_columns
+from reportgen.report.lead import lead_in_words
+from reportgen.report.ranking_table import paper_table, ranking_table, unranked_table
+from reportgen.report.table import Table
 from reportgen.report.verdict import STATUS_WORDS
-from reportgen.sources.naming import folder_name
-from reportgen.sources.setup import SHOWN_WHEN_SET
-from reportgen.wording import count, listing, sentences, tally_in_words, whole
+from reportgen.wording import count, sentences
+
+SCHEMA = 1
+
+# Every figure is drawn again when one run changes, so the more runs there are, the fewer they get.
+_MOST_FIGURES, _MOST_FIGURES_OF_MANY_RUNS, _MANY_RUNS = 10, 3, 100
+_UNRELATED = "nothing in their logs shows that any two were evaluated on the same task"
+
+
+@dataclass(frozen=True)
+class Part:
+    title: str
+    lead: str
+    table: Table
+    figures: list[Figure]
 
 
 @dataclass(frozen=True)
 class Index:
     data: dict[str, Any]
+    """The contents of index.json."""
     title: str
     summary: str
-    table: Table
+    parts: list[Part]
     failures: Sequence[tuple[str, str]]
-    figures: list[Figure]
-    colours_note: str
+    paper_tables: list[Table]
+    statuses: dict[str, str]
+    findings: dict[str, str]
+    """These two are what the page can filter by, with their words."""
+
+    @property
+    def figures(self) -> list[Figure]:
+        return [figure for part in self.parts for figure in part.figures]
 
 
-def make_index(
-    runs: Sequence[Digest],
-    tallies: Mapping[str, Mapping[str, int]],
-    failures: Sequence[tuple[str, str]],
-    config: Config,
-) -> Index:
-    """`tallies` has each run's count of findings, and `failures` the name and reason of each unreadable run."""
-    runs = sorted(runs, key=lambda run: run.name)  # The order of the arguments must not matter.
-    groups = comparable_groups(runs)
-    colours = run_colours(runs, groups, config.comparison.highlight)
-    charts = overlays(runs, colours, config.comparison)
-    chosen = "The best of the ranked runs" if len(groups) < len(runs) else "The first runs"
-    grey = len(runs) - len(colours)
+def make_index(runs: Sequence[Digest], failures: Sequence[tuple[str, str]], config: Config) -> Index:
+    """`failures` has the name and reason of each run that could not be read."""
+    sections = sections_of(runs, config.comparison)
+    ranked = [section for section in sections if len(section.runs) > 1]
+    alone = [section for section in sections if len(section.runs) == 1]
+    parts = _ranked_parts(ranked, config.comparison)
+    summary = "No run could be read."
+    if alone:
+        lead = (
+            f"They are not ranked: {_UNRELATED}."
+            if len(alone) > 1
+            else "Nothing shows that it shares a task with another."
+        )
+        parts.append(Part("Unrelated runs", lead if ranked else "", unranked_table(alone), []))
+        summary = f"These runs are not ranked: {_UNRELATED}."
+    if len(ranked) == 1:
+        summary, parts[0] = parts[0].lead, replace(parts[0], lead="")
+    elif ranked:
+        summary = f"The runs fall into {len(ranked)} sets that each look like one task. Ranks hold only within a set."
+    statuses = {run.status for run in runs}
     return Index(
-        data={
-            "schema": 1,
-            "runs": [{"name": run.name, "group": run.name, "result": run.result} for run in runs],
-            "groups": [],
-        },
+        data=_data(sections),
         title=config.title or f"Comparison of {count(len(runs) + len(failures), 'run')}",
-        summary=_summary(groups),
-        table=_table(groups, tallies, colours),
+        summary=summary,
+        parts=parts,
         failures=failures,
-        figures=[_captioned(number, chart, runs, colours) for number, chart in enumerate(charts, 1)],
-        colours_note=f"{chosen} are in colour, and the other {grey} are grey." if grey else "",
+        paper_tables=[paper_table(section) for section in ranked] or [part.table for part in parts],
+        statuses={status: words for status, words in STATUS_WORDS.items() if status in statuses},
+        findings=_filters(runs),
     )
 
 
-def _captioned(number: int, chart: Chart, runs: Sequence[Digest], colours: Mapping[str, int]) -> Figure:
-    drawn = {curve.label for curve in chart.curves}
-    metrics = {
-        run.name: one for run in runs if run.name in drawn for one in run.metrics.values() if one.label == chart.title
-    }
-    lasts = [f"{name} {one.show(one.series.values[-1])}" for name, one in metrics.items() if name in colours]
-    course = f"{chart.title} of {count(len(metrics), 'run')}."
-    if lasts:
-        course += f" Last logged values: {listing(lasts, 8)}."
-    smoothed = "Long logs are smoothed." if any(curve.trend for curve in chart.curves) else ""
-    return Figure(number, chart, sentences(course, smoothed, legend_note(chart)), course)
-
-
-def _summary(groups: Sequence[Group]) -> str:
-    basis = "the same metrics on evaluation sets of the same size"
-    if all(len(group.runs) == 1 for group in groups):
-        return "These runs are not ranked: nothing in their logs shows that any two were evaluated on the same task."
-    if len(groups) > 1:
-        return f"Runs are ranked only within a group that logs {basis}. Ranks of different groups cannot be compared."
-    name, top = groups[0].metric or "", groups[0].runs[0]
-    leaders = [run.name for run in groups[0].runs if cost(run, name) == cost(top, name)]
-    metric = top.metrics[name]
-    lead = f"{listing(leaders, 3)} {'has' if len(leaders) == 1 else 'share'} the best {metric.phrase}"
-    return f"{lead}, {metric.show(top.scores.get(name, math.nan))}. The runs look comparable: they log {basis}."
-
-
-def _table(groups: Sequence[Group], tallies: Mapping[str, Mapping[str, int]], colours: Mapping[str, int]) -> Table:
-    runs = [run for group in groups for run in group.runs]
-    names = dict.fromkeys(name for run in runs for name in run.settings)
-    differing = [name for name in names if _differs(name, runs)]
-    rows = []
-    for number, group in enumerate(groups, 1):
-        for run in group.runs:
-            name = group.metric or next(iter(run.scores), "")
-            metric = run.metrics.get(name)
-            colour = css_colour(colours[run.name]) if run.name in colours else None
-            rows.append(
-                [
-                    Cell(run.name, link=f"{quote(folder_name(run.name))}/report", colour=colour),
-                    step_cell(number if len(groups) > 1 and len(group.runs) > 1 else None),
-                    _rank(run, group),
-                    Cell(STATUS_WORDS[run.status]),
-                    step_cell(run.global_step),
-                    _findings_cell(tallies[run.name]),
-                    Cell(metric.label) if metric else Cell(),
-                    *_result_and_best(metric, run.scores.get(name)),
-                    *(_setting_cell(run, name) for name in differing),
-                ]
+def _ranked_parts(sections: Sequence[Section], settings: Comparison) -> list[Part]:
+    parts: list[Part] = []
+    figures: list[Figure] = []
+    for position, section in enumerate(sections):
+        colours = group_colours(section, settings)
+        # Each later section keeps a figure for itself, while there are any.
+        room = _MOST_FIGURES - len(figures)
+        room = min(room, max(room - (len(sections) - position - 1), 1))
+        if len(section.runs) > _MANY_RUNS:
+            room = min(room, _MOST_FIGURES_OF_MANY_RUNS)
+        own = []
+        for name, chart, caption in _charts(section, colours, settings, room):
+            chart = replace(chart, slug=unique_slug(name, [figure.slug for figure in figures]))
+            own.append(
+                Figure(len(figures) + 1, chart, caption, f"{chart.title}, for {count(len(section.runs), 'run')}.")
             )
-    columns = ["Run", "Group", "Rank", "Status", "Steps", "Findings", "Main metric", "Result", "Best"]
-    return without_empty_columns(Table("Runs", headings(*columns, *differing), rows))
+            figures.append(own[-1])
+        measure = section.example.wording.phrase if section.example else "no metric"
+        title = f"{count(len(section.runs), 'run')} ranked by {measure}"
+        parts.append(Part(title, lead_in_words(section), ranking_table(section, colours), own))
+    return parts
 
 
-def _differs(setting: str, runs: Sequence[Digest]) -> bool:
-    """A switch such as fp16 is recorded only where it is on, so among runs with arguments its absence counts."""
-    recorded = [
-        run for run in runs if setting in run.settings or ("seed" in run.settings and setting in SHOWN_WHEN_SET)
-    ]
-    return len({run.settings.get(setting) for run in recorded}) > 1
+def _charts(section: Section, colours: Colours, settings: Comparison, room: int) -> list[tuple[str, Chart, str]]:
+    """Each with a name for its file, and its caption."""
+    grey = sum(group.name not in colours for group in section.groups)
+    on_grey = f"The best are in colour, and the other {grey} are grey." if grey else ""
+    charts = []
+    if room and (chart := against_setting(section, colours)):
+        joined = any(curve.style == "line" for curve in chart.curves)
+        charts.append(
+            ("result", chart, sentences("Each point is a run.", "The line joins the means." if joined else "", on_grey))
+        )
+    for name in shared_series(section):
+        if len(charts) < room and (chart := overlay(name, section, colours, settings)):
+            notes = {
+                "A line is the mean over a setting's runs, and its band one standard deviation.": any(
+                    one.band for one in chart.curves
+                ),
+                "Long logs are smoothed.": any(
+                    run.tracks[name].is_smoothed for run in section.runs if name in run.tracks
+                ),
+            }
+            caption = [*(note for note, applies in notes.items() if applies), on_grey]
+            said = " ".join(earlier for _, _, earlier in charts)
+            charts.append((name, chart, sentences(*(note for note in caption if note not in said), legend_note(chart))))
+    return charts
 
 
-def _findings_cell(counts: Mapping[str, int]) -> Cell:
-    """Sorted by errors, then warnings, then notes."""
-    weight = sum(amount * 100**place for place, amount in enumerate(reversed([*counts.values()])))
-    return Cell(tally_in_words(counts), weight, numeric=False)
+def _filters(runs: Sequence[Digest]) -> dict[str, str]:
+    tags = {tag for run in runs for remark in run.remarks for tag in (remark.id, remark.severity)}
+    words = {"error": "Any error", "warning": "Any warning"} | {
+        check.id: check.title for check in all_checks().values()
+    }
+    return {tag: text for tag, text in words.items() if tag in tags}
 
 
-def _rank(run: Digest, group: Group) -> Cell:
-    if len(group.runs) < 2 or not group.metric:
-        return Cell()
-    own = cost(run, group.metric)
-    rank = 1 + sum(cost(other, group.metric) < own for other in group.runs)
-    return Cell(whole(rank), rank, best=rank == 1)
+def _data(sections: Sequence[Section]) -> dict[str, Any]:
+    groups = [(section, group) for section in sections for group in section.groups]
+    runs = [{"name": run.name, "group": group.name, "result": run.result} for _, group in groups for run in group.runs]
+    return {"schema": SCHEMA, "runs": runs, "groups": [_group_data(section, group) for section, group in groups]}
 
 
-def _result_and_best(metric: Metric | None, score: float | None) -> list[Cell]:
-    if metric is None:
-        return [Cell(), Cell()]
-    return value_cells(metric, [score, metric.best.value if metric.best and metric.eval_set else None])
-
-
-def _setting_cell(run: Digest, name: str) -> Cell:
-    value = run.settings.get(name)
-    return Cell() if value is None else Cell(setting_in_words(value), None if isinstance(value, str | bool) else value)
+def _group_data(section: Section, group: Group) -> dict[str, Any]:
+    """In the unit that the section's first run logged."""
+    factor = 100 if section.example and section.example.unit == "fraction" else 1
+    logged_names = (run.result["main"] for run in section.runs if run.main == section.main)
+    data = {
+        "name": group.name,
+        "runs": [run.name for run in group.runs],
+        "main": next(logged_names, section.main),
+        "n": len(group.scores),
+        "mean": group.mean and group.mean / factor,
+        "std": group.deviation and group.deviation / factor,
+        "rank": group.rank,
+    }
+    if section.baseline:
+        data["difference"] = None if group.mean is None else (group.mean - section.baseline[1]) / factor
+    return data

@@ -16,9 +16,11 @@ from reportgen.report.figure import Figure
 from reportgen.report.finals import final_results, rows_without_step
 from reportgen.report.headline import Headline, headline
 from reportgen.report.history import history_table
+from reportgen.report.logged import Logged, logged_values
 from reportgen.report.per_class import per_class
-from reportgen.report.results import curve_results, selection_in_words, weights_in_words
+from reportgen.report.results import curve_results, score_table, selection_in_words, weights_in_words
 from reportgen.report.table import Table
+from reportgen.sources.source import Source
 from reportgen.wording import sentences
 
 
@@ -44,21 +46,25 @@ class Report:
     not_drawn: str
     history: Table | None
     details: Details
+    logged: Logged
+    paper_tables: list[Table]
+    in_comparison: bool
+    """Whether it lies beside an index that it can link back to."""
 
 
-def make_report(facts: Facts, diagnosis: Diagnosis, config: Config, title: str | None, notes: str | None) -> Report:
+def make_report(facts: Facts, diagnosis: Diagnosis, config: Config, source: Source) -> Report:
     charts = run_charts(facts, diagnosis.findings, config)
     figures = [captioned(number, chart, facts) for number, chart in enumerate(charts, 1)]
     marked = {event.id: figure for figure in reversed(figures) for event in figure.chart.events}
     return Report(
         name=facts.run.name,
-        title=title or facts.run.name,
+        title=source.title or facts.run.name,
         data=report_data(facts, diagnosis),
         headline=headline(facts, diagnosis),
         findings=[(finding, marked.get(finding.id)) for finding in diagnosis.findings],
         checks=checklist(diagnosis),
         notices=facts.run.notices,
-        notes=notes,
+        notes=source.notes,
         weights=_weights(facts),
         results=curve_results(facts),
         other_results=[
@@ -68,6 +74,9 @@ def make_report(facts: Facts, diagnosis: Diagnosis, config: Config, title: str |
         not_drawn=not_drawn(facts, charts),
         history=history_table(facts),
         details=details(facts),
+        logged=logged_values(facts),
+        paper_tables=[table for table in [score_table(facts)] if table.rows],
+        in_comparison=source.in_comparison,
     )
 
 

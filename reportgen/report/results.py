@@ -7,6 +7,7 @@ from reportgen.analysis.closing import MOST_LISTED
 from reportgen.analysis.eval_sets import VALIDATION, EvalSet
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metric import Metric
+from reportgen.analysis.result import Score
 from reportgen.analysis.selection import Selection
 from reportgen.report.captions import unit_note
 from reportgen.report.table import (
@@ -25,6 +26,7 @@ from reportgen.report.verdict import weights_name
 from reportgen.wording import capitalised, number, sentences, whole
 
 _BETTER = {"min": "lower", "max": "higher", None: "–"}
+_MOST_SCORES = 30
 
 
 def curve_results(facts: Facts) -> list[Table]:
@@ -33,8 +35,20 @@ def curve_results(facts: Facts) -> list[Table]:
     return [_set_table(eval_set, list(metrics), facts) for eval_set, metrics in by_set]
 
 
+def score_table(facts: Facts, *, published: bool = False) -> Table:
+    """The result alone, for a card or a paper."""
+    scores = dict(facts.result.publishable if published else facts.result.scores)
+    rows = []
+    for metric in facts.in_order(scores)[:_MOST_SCORES]:
+        best = facts.result.better_than(Score(metric, scores[metric]))
+        values = value_cells(metric, [scores[metric], best.value if best else None])
+        rows.append([name_cell(metric), *values, step_cell(best.step if best else None)])
+    columns = headings("Metric", result_heading(facts), "Best in the run", "At step")
+    return without_empty_columns(Table("Results", columns, rows))
+
+
 def result_heading(facts: Facts) -> str:
-    if facts.result.basis == "earlier-evaluation":
+    if facts.result.basis in ("earlier-evaluation", "training"):
         return f"Step {whole(facts.result.scored_at or 0)}"
     return capitalised(weights_name(facts))
 

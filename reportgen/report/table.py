@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from reportgen.analysis.closing import MOST_LISTED
 from reportgen.analysis.metric import Metric
@@ -23,8 +24,21 @@ class Cell:
     link: str | None = None
     """A report's path, without its suffix."""
     colour: str | None = None
+    tone: str = ""
     numeric: bool = True
     """False for text that has a value only to be sorted by."""
+
+
+@dataclass(frozen=True)
+class RunRow:
+    """What a row of a comparison stands for, so that the page can filter it and lift its curve."""
+
+    group: str
+    kind: Literal["group", "member", "run"]
+    name: str = ""
+    status: str = ""
+    findings: str = ""
+    """Their ids and severities, with spaces between."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +48,8 @@ class Table:
     rows: list[list[Cell]]
     note: str = ""
     folded: bool = False
+    subjects: Sequence[RunRow] = ()
+    """In a comparison, one for each row."""
 
     @property
     def numeric(self) -> list[bool]:

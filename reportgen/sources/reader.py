@@ -13,7 +13,7 @@ from reportgen.sources.merge import completed
 from reportgen.sources.side_files import SideFiles
 from reportgen.sources.source import Source, is_checkpoint, short_name
 from reportgen.sources.trainings import latest_training, notices_of, read_logs
-from reportgen.sources.values import as_positive
+from reportgen.sources.values import as_positive, as_step
 from reportgen.wording import number
 
 _EPOCH_ROUNDING = 0.0051  # Before 4.40 a results file has the epoch with 2 decimals.
@@ -123,13 +123,18 @@ def _sign_of_another_launch(results: Final, run: Run) -> str | None:
 
 
 def _eval_sizes(run: Run) -> dict[str, tuple[float, float]]:
-    """From the first evaluation's rate and run time, which are rounded to 3 and 4 decimals."""
+    """From the first evaluation's rate and run time, allowing for their rounding."""
     logged = {key: value for final in run.final for key, value in final.values.items()}
     logged |= {name: float(series.values[0]) for name, series in run.series.items()}
-    sizes = {}
+    sizes: dict[str, tuple[float, float]] = {}
     for key, rate in logged.items():
         stem = key.removesuffix("samples_per_second")
-        if stem != key and as_positive(rate) and (runtime := as_positive(logged.get(f"{stem}runtime"))):
-            doubt = 0.5 + RATE_ROUNDING * runtime + VALUE_ROUNDING * rate
-            sizes[stem[:-1]] = rate * runtime - doubt, rate * runtime + doubt
+        runtime = as_positive(logged.get(f"{stem}runtime"))
+        if stem == key or runtime is None or not as_step(rate * runtime):
+            continue
+        size = rate * runtime
+        doubt = RATE_ROUNDING * runtime + VALUE_ROUNDING * rate
+        if float(f"{rate:.4g}") == rate:  # As the console prints it.
+            doubt += 2 * _PRINTED_ROUNDING * size
+        sizes[stem[:-1]] = min(math.ceil(size - doubt), round(size)), max(math.floor(size + doubt), round(size))
     return sizes

@@ -53,6 +53,7 @@ class Source:
     named_by_user: bool = False
     named_directly: bool = False
     """The command named this run, and not a folder, glob or config that stands for whichever runs it has."""
+    in_comparison: bool = False
     checkpoint_only: bool = False
     """The user named a checkpoint, and not the run's folder."""
     weights_in_root: bool = False

@@ -33,6 +33,7 @@ def _chosen_collapse(facts: Facts, settings: Thresholds) -> Outcome:
     return Finding(
         severity="warning",
         title="The chosen answers became far less likely",
+        mark="collapses",
         evidence=f"Their log-probability fell from {about(start)} to {about(end)}, whatever the margin did.",
         advice=(
             "Read some generations, as the model may have degraded. "
@@ -55,6 +56,7 @@ def _cut_off(facts: Facts, settings: Thresholds) -> Outcome:
     return Finding(
         severity="warning",
         title="Nearly all completions are cut off, and the reward does not rise",
+        mark="cut off",
         evidence=f"In the second half of the run, {percent(share)} of them reached the length limit.",
         advice="Raise max_completion_length, and check that the model can produce its end-of-sequence token.",
         series=metric.name,
@@ -81,6 +83,7 @@ def _kl_jump(facts: Facts, settings: Thresholds) -> Outcome:
     return Finding(
         severity="warning",
         title=f"The KL from the reference model jumped at step {whole(step)}",
+        mark="KL jumps",
         evidence=f"It had kept below {about(before[jumps[0]])}, and then stayed above {rough(after[jumps[0]])}.",
         advice=(
             "Compare completions from before and after. An unstable update is likely, and reward hacking is possible; "

@@ -40,6 +40,7 @@ def _finding(facts: Facts, metric: Metric, step: int, value: float) -> Finding:
     return Finding(
         severity="error",
         title="The wrong checkpoint was kept" if was_kept else "The Trainer selects the wrong checkpoint as best",
+        mark="wrong checkpoint",
         evidence=(
             f"The Trainer selected step {whole(step)}, where {metric.phrase} is {metric.show(value)}, {rank} of "
             f"{count(len(evaluated), 'evaluation')}; {better} is better, and the best is {metric.show(best.value)} "

@@ -19,6 +19,7 @@ def _at_chance(facts: Facts, _: Thresholds) -> Outcome:
     return Finding(
         severity="warning",
         title="The model appears to end no better than chance",
+        mark="at chance",
         evidence=evidence.sentence,
         advice=f"Look at a few predictions. A likely cause is {evidence.cause}.",
         series=evidence.metric.name,

@@ -48,6 +48,7 @@ def _crash(facts: Facts, _: Thresholds) -> Outcome:
         return Finding(
             severity="error" if run.status == "crashed" else "info",
             title=capitalised(_in_words(run.crash)),
+            mark="crashed" if run.status == "crashed" else "interrupted",
             evidence=sentences(run.crash.detail and f"{run.crash.detail.rstrip('.')}.", _way_on(run)),
             advice=remedy,
             steps=() if run.crash.step is None else (run.crash.step,),
@@ -57,6 +58,7 @@ def _crash(facts: Facts, _: Thresholds) -> Outcome:
         return Finding(
             severity="info",
             title="An earlier launch ended before its time",
+            mark="earlier launch ended",
             evidence=f"{capitalised(listing(events))}. A later launch got past that.",
             steps=tuple(crash.step for crash in run.earlier_crashes if crash.step is not None),
         )

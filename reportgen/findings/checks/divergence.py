@@ -81,6 +81,7 @@ def _finding(facts: Facts, loss: Series, rise: _Rise, evaluation: str) -> Findin
     return Finding(
         severity="error",
         title=f"Training diverged near step {whole(step)}",
+        mark="diverged",
         evidence=sentences(course, evaluation, guess.sentence if guess else ""),
         advice=advice,
         series=loss.name,
@@ -118,6 +119,7 @@ def _convicted_by_evaluation(facts: Facts, loss: Series, settings: Thresholds) -
     return Finding(
         severity="error",
         title=f"Training diverged by step {whole(step)}",
+        mark="diverged",
         evidence=f"{worst}, and worse than it began. Training loss did not fall in that time.",
         advice=_USUAL_ADVICE,
         series=series.name,

@@ -22,6 +22,7 @@ def _expectation(facts: Facts, _: Thresholds) -> Outcome:
     return Finding(
         severity="error",
         title=f"It misses what the config expects of {listing(list(misses))}",
+        mark="misses its bar",
         evidence=" ".join(misses.values()),
         advice="Bounds are in the unit that the metric was logged in.",
         series=first.metric.name if first else None,

@@ -38,6 +38,9 @@ def _grad_spike(facts: Facts, settings: Thresholds) -> Outcome:
     return Finding(
         severity="info",
         title="The gradient norm spiked",
+        mark=f"spike to {rough(norm)}",
+        focus=step,
+        is_peak=True,
         evidence=f"{evidence}.",
         advice="It is logged before clipping, so it matters only if the loss moved too.",
         series=norms.name,
@@ -55,6 +58,7 @@ def _loss_scale(facts: Facts, settings: Thresholds) -> Outcome:
         return Finding(
             severity="warning",
             title="The fp16 loss scale collapsed",
+            mark="scale collapses",
             evidence=(
                 f"It fell from {number(peak)} to {number(last)}, starting at step {whole(onset)}: "
                 "gradients keep overflowing, and each overflow skips an update."
@@ -66,6 +70,7 @@ def _loss_scale(facts: Facts, settings: Thresholds) -> Outcome:
     return Finding(
         severity="info",
         title="The fp16 loss scale backed off",
+        mark="scale halved",
         evidence=f"It dropped at {at_steps(drops)} and ends at {number(last)}.{_coincidence(facts, drops)}",
         advice="Occasional back-offs are normal.",
         series=scale.name,

@@ -23,6 +23,7 @@ def _damaged_log(facts: Facts, _: Thresholds) -> Outcome:
     return Finding(
         severity="warning",
         title="The end of the log is missing",
+        mark="cut off",
         evidence=f"{evidence}.",
         advice="Copy the file again, or try a checkpoint's copy, which may be whole.",
         steps=steps,

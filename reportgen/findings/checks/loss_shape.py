@@ -49,6 +49,7 @@ def _epoch_steps(facts: Facts, settings: Thresholds) -> Outcome:
     return Finding(
         severity="info",
         title="Training loss steps down at epoch boundaries",
+        mark="new epoch",
         evidence=f"It drops after {plural('step', len(stairs))} {listing(places)}.",
         advice=f"This is usual when examples are seen again; judge the run by its evaluation{_best_eval_loss(facts)}.",
         series=loss.name,

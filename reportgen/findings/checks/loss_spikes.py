@@ -9,7 +9,7 @@ from reportgen.findings.finding import Finding, Outcome
 from reportgen.findings.jumps import LASTING_ROWS, MIN_ROWS, after_restart, find_jumps, starting_loss
 from reportgen.findings.shapes import final_level, sharpest_shift
 from reportgen.run import Series
-from reportgen.wording import about, at_steps, count, number, whole
+from reportgen.wording import about, at_steps, count, number, rough, whole
 
 _EXPLOSION = 1000  # A policy's loss is usually below 1, and swings by far less than this factor.
 _EXPLOSIVE_START = 100  # Times the usual loss. Even a CTC loss starts below that,
@@ -43,6 +43,9 @@ def _loss_spike(facts: Facts, settings: Thresholds) -> Outcome:
     return Finding(
         severity="warning",
         title=f"Training loss spiked at {at_steps(steps)}",
+        mark=f"spike to {rough(peak.value)}",
+        focus=peak.step,
+        is_peak=True,
         evidence=evidence,
         advice=_ADVICE,
         series=loss.name,
@@ -58,6 +61,7 @@ def _explosive_start(loss: Series) -> Finding | None:
     return Finding(
         severity="warning",
         title="Training loss appears to have exploded in the first steps",
+        mark=f"starts at {rough(first)}",
         evidence=f"Its first row is {number(first)}, against {about(usual)} later.",
         advice="Unless the targets are on a large scale, add a warm-up or lower the learning rate.",
         series=loss.name,
@@ -78,6 +82,7 @@ def _shifted(facts: Facts, loss: Series, settings: Thresholds) -> Finding | None
     return Finding(
         severity="warning",
         title=f"Training loss jumped near step {whole(step)}",
+        mark="jump",
         evidence=f"Its mean went from {about(shift.before)} to {about(shift.after)}, and it took a while to recover.",
         advice=_ADVICE,
         series=loss.name,
@@ -95,6 +100,9 @@ def _exploded(loss: Series) -> Outcome:
     return Finding(
         severity="info",
         title="The policy's loss exploded",
+        mark=f"reaches {rough(peak.value)}",
+        focus=peak.step,
+        is_peak=True,
         evidence=(
             f"It is beyond ±{whole(_EXPLOSION)} in {count(len(huge), 'row')}, "
             f"and reached {number(peak.value)} at step {whole(peak.step)}."

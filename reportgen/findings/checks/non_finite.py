@@ -63,6 +63,7 @@ def _training_broke(facts: Facts, first: Metric, tails: Tails) -> Finding:
     return Finding(
         severity="error",
         title=f"Training {verb} with NaN at step {whole(onset)}",
+        mark=f"NaN from {whole(onset)}",
         evidence=f"It happened {when}: {listing(signs)}.",
         advice=f"{_way_back(facts, onset, had_begun=last_good is not None)}, and try a lower learning rate or bf16.",
         series=first.name,
@@ -95,6 +96,7 @@ def _evaluation_broke(metric: Metric, onset: int) -> Finding:
     return Finding(
         severity="warning",
         title=f"{metric.label} is not a number",
+        mark=f"NaN from {whole(onset)}",
         evidence=f"It is not finite from step {whole(onset)} to the end, though training shows no such trouble.",
         advice="Look for an fp16 overflow, or for evaluation examples whose labels are all masked or truncated.",
         series=metric.name,
@@ -112,6 +114,7 @@ def _passing(metric: Metric, *, at_the_end: bool) -> Finding:
     return Finding(
         severity="info",
         title=f"{metric.label} was briefly not finite",
+        mark="not finite",
         evidence=f"It is not finite at {at_steps(steps)}; {sequel}.",
         advice=advice,
         series=metric.name,

@@ -34,6 +34,7 @@ def _overfitting(facts: Facts, settings: Thresholds) -> Outcome:
     return Finding(
         severity="warning",
         title=f"The model appears to overfit after step {whole(worst.best.step)}",
+        mark="overfits from here",
         evidence=f"{worst}, while training loss {'fell' if has_fallen else 'stayed far lower'}.",
         advice=_advice(facts, worst),
         series=worst.metric.name,

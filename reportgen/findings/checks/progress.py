@@ -85,6 +85,7 @@ def _flat(facts: Facts, loss: Series, evaluation: str = "") -> Finding:
     return Finding(
         severity="warning",
         title="Little or nothing appears to have been learned",
+        mark="flat",
         evidence=sentences(f"Training loss stayed flat: {course}.", evaluation, guess.sentence if guess else ""),
         advice=advice,
         series=loss.name,
@@ -103,6 +104,7 @@ def _no_gradient(norms: Metric, loss: Metric) -> Finding:
     return Finding(
         severity="warning",
         title="Nothing appears to have been trained",
+        mark="no gradient",
         evidence=evidence,
         advice=advice,
         series=norms.name,
@@ -154,6 +156,7 @@ def _rate_stuck_at_zero(facts: Facts, rates: Series) -> Finding:
     return Finding(
         severity="warning",
         title="The weights appear not to have changed",
+        mark="rate is 0",
         evidence=f"{evidence}.",
         advice=(
             "Likely causes are steps skipped after fp16 overflow (check the console, try bf16) "

@@ -47,6 +47,7 @@ def _metric_regression(facts: Facts, settings: Thresholds) -> Outcome:
     return Finding(
         severity="warning",
         title=f"{worst.metric.label} got worse after step {whole(worst.best.step)}",
+        mark="worse from here",
         evidence=evidence,
         advice=f"If this measure matters to you, use the checkpoint nearest step {whole(worst.best.step)}.",
         series=worst.metric.name,
@@ -81,6 +82,7 @@ def _reward_collapse(metric: Metric, settings: Thresholds) -> Finding | None:
     return Finding(
         severity="warning",
         title=f"The reward fell after step {whole(step)}",
+        mark="falls from here",
         evidence=(
             f"It averaged {rough(means[best])} in the tenth of the run up to that step, "
             f"and only {rough(means[-1])} in the last."

@@ -44,6 +44,7 @@ def _ran_out(rates: Series, onset: int, end: int) -> Finding:
     return Finding(
         severity="warning",
         title=f"The learning rate is 0 from step {whole(onset)} of {whole(end)}",
+        mark=f"0 from {whole(onset)}",
         evidence=f"Those steps, {percent(1 - onset / end)} of the run, changed nothing.",
         advice="A likely cause is a scheduler sized for fewer steps: check the epochs and the gradient accumulation.",
         series=rates.name,
@@ -62,7 +63,13 @@ def _still_warming_up(facts: Facts, rates: Series, end: int) -> Finding:
         title = "Training stopped early, inside the warm-up"
         advice = "Shorten the warm-up, or raise early stopping's patience so that it outlasts it."
     return Finding(
-        severity="warning", title=title, evidence=f"{evidence}.", advice=advice, series=rates.name, steps=(end,)
+        severity="warning",
+        title=title,
+        mark="still warming up",
+        evidence=f"{evidence}.",
+        advice=advice,
+        series=rates.name,
+        steps=(end,),
     )
 
 

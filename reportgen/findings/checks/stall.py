@@ -70,6 +70,7 @@ def _finding(metric: Metric, stuck: Series, evidence: str) -> Finding:
     return Finding(
         severity="warning",
         title=f"The model appears to have stopped changing by step {whole(onset)}",
+        mark="stops changing",
         evidence=f"{evidence} from there to the end.",
         advice=(
             "Likely causes are weights that were frozen, updates that fp16 keeps skipping, "

@@ -48,6 +48,7 @@ def _late_gain(metric: Metric, least_gain: float) -> Finding | None:
     return Finding(
         severity="info",
         title=f"{metric.label} was still improving at the end",
+        mark="still improving",
         evidence=(
             f"It went from {metric.show(earlier.value)} at step {whole(earlier.step)} "
             f"to {metric.show(last.value)} at step {whole(last.step)}."

@@ -28,6 +28,7 @@ def _misleading_summary(facts: Facts, settings: Thresholds) -> Outcome:
     return Finding(
         severity="warning",
         title="The Trainer's closing summary does not describe the whole run",
+        mark="resumed" if facts.run.resumes else "resumed?",
         evidence=_evidence(facts, summary, settings["tolerance"]),
         advice=advice,
         series="train_loss",

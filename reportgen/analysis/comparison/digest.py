@@ -1,0 +1,182 @@
+"""A run cut down to what a comparison needs: a few kilobytes, however long the run."""
+
+import base64
+import math
+import zlib
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from reportgen.analysis.eval_sets import VALIDATION
+from reportgen.analysis.facts import Facts
+from reportgen.analysis.labels import Label
+from reportgen.analysis.metric import Direction, Metric, Unit
+from reportgen.analysis.smoothing import (
+    MIN_SMOOTHED,
+    evenly_spaced,
+    moving_average,
+    rolling_quantile,
+    smoothing_weight,
+    thinned,
+)
+from reportgen.config.schema import Role
+from reportgen.run import Floats, Series, Setting, Status
+from reportgen.wording import printable
+
+_POINTS = 60
+_MOST_EVALUATIONS = 24
+_LARGEST = 1e100  # So that sums cannot overflow.
+_MOST_UNPACKED_BYTES = 2**24
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants", defer_build=True)
+
+
+class Remark(NamedTuple):
+    """A finding."""
+
+    id: str
+    severity: str
+
+
+class Track(_Stored):
+    """A series, with its values in the unit shown. A long one from training is smoothed."""
+
+    wording: Label
+    role: Role
+    direction: Direction | None
+    unit: Unit | None
+    is_loss: bool
+    is_evaluated: bool
+    is_smoothed: bool = False
+    steps: list[int]
+    values: list[float]
+    score: float | None
+    """Its value in the run's result."""
+
+    @cached_property
+    def metric(self) -> Metric:
+        series = Series(
+            self.wording.title, np.array(self.steps, dtype=np.int64), np.array(self.values, dtype=np.float64)
+        )
+        eval_set = VALIDATION if self.is_evaluated else None
+        return Metric(
+            series, series, self.role, eval_set, self.wording, direction=self.direction, unit=self.unit and "percent"
+        )
+
+
+class Digest(_Stored):
+    name: str
+    status: Status
+    global_step: int | None
+    max_steps: int | None
+    steps_per_epoch: float | None
+    result: dict[str, Any]
+    """As in report.json."""
+    main: str | None
+    tracks: dict[str, Track]
+    """These two by usual name."""
+    scored: int
+    """A checksum of the names of all its eval metrics, those of single classes too; 0 if it has none."""
+    eval_sizes: dict[str, tuple[float, float]]
+    settings: dict[str, Setting]
+    model: tuple[Setting | None, Setting | None]
+    remarks: list[Remark]
+
+    def packed(self) -> str:
+        return base64.b64encode(zlib.compress(self.model_dump_json().encode())).decode()
+
+
+def unpacked(text: str) -> Digest | None:
+    """None for one that is damaged, or from another release."""
+    try:
+        unpacker = zlib.decompressobj()
+        contents = unpacker.decompress(base64.b64decode(text), _MOST_UNPACKED_BYTES)
+        return Digest.model_validate_json(contents) if unpacker.eof else None
+    except (ValueError, zlib.error):
+        return None
+
+
+def digest(facts: Facts, result: dict[str, Any], remarks: Sequence[Remark]) -> Digest:
+    run, metrics, scores = facts.run, facts.metrics, dict(facts.result.scores)
+    # Where a score exists only after training, it stands at the last step.
+    closing = {
+        metric: replace(metric, series=replace(metric.series, steps=np.array([run.global_step or 0])))
+        for metric in scores
+        if metric.name not in metrics
+    }
+    progress = metrics.reward if facts.kind == "reinforcement" else metrics.loss
+    evaluations = [*facts.scores, *closing]
+    leading = [score.metric for score in facts.result.leading]
+    kept = dict.fromkeys(
+        [*leading, *evaluations[:_MOST_EVALUATIONS], progress, metrics.grad_norm, metrics.learning_rate]
+    )
+    scored = sorted({one.usual_name for one in (*metrics.values(), *closing) if one.eval_set and one.direction})
+    epoch = run.epochs.point(-1) if run.epochs else None
+    return Digest(
+        name=run.name,
+        status=run.status,
+        global_step=run.global_step,
+        max_steps=run.max_steps,
+        steps_per_epoch=epoch.step / epoch.value if epoch and 0 < epoch.value < _LARGEST else None,
+        result=result,
+        main=printable(leading[0].usual_name) if leading else None,
+        tracks={printable(one.usual_name): _track(closing.get(one, one), scores.get(one)) for one in kept if one},
+        scored=zlib.crc32(ascii(scored).encode()) if scored else 0,
+        eval_sizes={
+            printable(one.eval_set.name): run.eval_sizes[prefix]
+            for one in evaluations
+            if one.eval_set and (prefix := one.series.prefix or "") in run.eval_sizes
+        },
+        settings=_settings(facts),
+        model=(run.setup.model.get("base_model"), run.setup.model.get("architecture")),
+        remarks=list(remarks),
+    )
+
+
+def _track(metric: Metric, score: float | None) -> Track:
+    series = replace(metric.finite, values=np.clip(metric.finite.values * metric.factor, -_LARGEST, _LARGEST))
+    is_smoothed = metric.role != "learning-rate" and not metric.eval_set and len(series) >= MIN_SMOOTHED
+    if is_smoothed:
+        series = replace(series, values=_trend(series, metric.role)).where(evenly_spaced(len(series), _POINTS))
+    else:
+        series = series.where(thinned(series.values, _POINTS // 2))  # Which keeps the best and the last.
+    if score is not None:
+        score = min(max(score * metric.factor, -_LARGEST), _LARGEST) if math.isfinite(score) else None
+    return Track(
+        wording=Label(*map(printable, metric.wording)),
+        role=metric.role,
+        direction=metric.direction,
+        unit=metric.unit,
+        is_loss=metric.is_loss,
+        is_evaluated=metric.eval_set is not None,
+        is_smoothed=is_smoothed,
+        steps=series.steps.tolist(),
+        values=[float(f"{value:.5g}") if is_smoothed else value for value in series.values.tolist()],
+        score=score,
+    )
+
+
+def _trend(series: Series, role: Role) -> Floats:
+    """A median ignores a loss's spikes, but would hide the progress of a reward that is mostly 0 or 1."""
+    if role == "reward":
+        return moving_average(series.values, smoothing_weight(series.values))
+    return rolling_quantile(series.values, len(series) // 40 | 1)
+
+
+def _settings(facts: Facts) -> dict[str, Setting]:
+    run = facts.run
+    settings = {**run.setup.model, **run.setup.hyperparameters}
+    if run.setup.hyperparameters:
+        return settings
+    # Without the arguments, the log itself shows these two.
+    if facts.batch_size and facts.batch_size.exact:
+        settings["effective batch"] = facts.batch_size.size
+    if facts.schedule and facts.schedule.shape:
+        settings["peak learning rate"] = float(f"{facts.schedule.peak:.2g}")
+    return settings

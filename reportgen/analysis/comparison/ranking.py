@@ -1,0 +1,166 @@
+"""Runs in sections by task, and within those in ranked groups."""
+
+import math
+import re
+import statistics
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+
+from reportgen.analysis.comparison.digest import Digest, Track
+from reportgen.analysis.comparison.seeds import by_hand, by_seeds, differing_settings, name_without_seed, shared_setting
+from reportgen.analysis.comparison.tasks import by_task, main_of
+from reportgen.config.schema import Comparison
+from reportgen.errors import ReportgenError
+from reportgen.run import Setting
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """The runs of one setting. Scores are in the unit shown."""
+
+    name: str
+    runs: list[Digest]
+    scores: dict[str, float]
+    """Of the runs that enter its mean, by name."""
+    rank: int | None = None
+
+    @property
+    def mean(self) -> float | None:
+        return statistics.fmean(self.scores.values()) if self.scores else None
+
+    @property
+    def deviation(self) -> float | None:
+        return statistics.stdev(self.scores.values()) if len(self.scores) > 1 else None
+
+    @property
+    def counted(self) -> list[Digest]:
+        return [run for run in self.runs if run.name in self.scores]
+
+
+@dataclass(frozen=True, eq=False)
+class Section:
+    """Runs that can be ranked against each other, or one that is like no other."""
+
+    main: str | None
+    groups: list[Group]
+    """The best first."""
+    differing: list[str]
+    by_best: bool
+    baseline: tuple[str, float] | None = None
+
+    @property
+    def runs(self) -> list[Digest]:
+        return [run for group in self.groups for run in group.runs]
+
+    @property
+    def example(self) -> Track | None:
+        """Of the headline metric, for its label, direction and unit."""
+        return next((run.tracks[self.main] for run in self.runs if self.main in run.tracks), None)
+
+    @property
+    def has_seeds(self) -> bool:
+        return any(len(group.runs) > 1 for group in self.groups)
+
+
+def sections_of(runs: Sequence[Digest], settings: Comparison) -> list[Section]:
+    """The largest first. The order of `runs` does not matter."""
+    runs = sorted(runs, key=lambda run: natural_order(run.name))
+    sections = _with_unique_names(
+        [_section(task, settings) for task in by_task(runs, all_comparable=settings.comparable)]
+    )
+    return _with_baseline(sections, settings.baseline) if settings.baseline and sections else sections
+
+
+def score_of(run: Digest, name: str | None, *, by_best: bool) -> float | None:
+    track = run.tracks.get(name or "")
+    if track is None:
+        return None
+    if by_best and track.is_evaluated:
+        return track.metric.best.value if track.metric.best else None
+    return track.score
+
+
+def natural_order(name: str) -> list[str]:
+    """seed2 before seed10."""
+    return [*(part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)), name]
+
+
+def _section(runs: list[Digest], settings: Comparison) -> Section:
+    main, by_best = main_of(runs), settings.rank_by == "best"
+    differing = differing_settings(runs)
+    groups = [
+        Group(name, members, _scores(members, main, by_best)) for name, members in _members(runs, differing, settings)
+    ]
+    section = Section(main, groups, differing, by_best)
+    sign = section.example.metric.sign if section.example else 1
+
+    def cost(group: Group) -> float:
+        return math.inf if group.mean is None else round(sign * group.mean, 12)
+
+    ordered = sorted(groups, key=cost)
+    costs = [cost(group) for group in ordered]
+    if len(groups) > 1:
+        ordered = [
+            replace(one, rank=costs.index(own) + 1 if one.scores else None)
+            for one, own in zip(ordered, costs, strict=True)
+        ]
+    return replace(section, groups=ordered)
+
+
+def _members(runs: list[Digest], differing: list[str], settings: Comparison) -> list[tuple[str, list[Digest]]]:
+    if isinstance(settings.groups, dict):
+        return list(by_hand(runs, settings.groups).items())
+    groups = by_seeds(runs) if settings.groups == "auto" else []
+    if all(len(members) == 1 for members in groups):
+        return [(run.name, [run]) for run in runs]
+    by_settings = [_named_by_settings(members, differing) for members in groups]
+    uses = Counter(by_settings)
+    return [
+        (name if name and uses[name] == 1 else name_without_seed(members[0].name), members)
+        for name, members in zip(by_settings, groups, strict=True)
+    ]
+
+
+def _named_by_settings(runs: list[Digest], differing: list[str]) -> str:
+    if "seed" not in runs[0].settings:
+        return ""
+    values: dict[str, Setting | None] = {name: shared_setting(runs, name) for name in differing}
+    return ", ".join(f"{name}={value}" for name, value in values.items() if value is not None)
+
+
+def _scores(runs: list[Digest], main: str | None, by_best: bool) -> dict[str, float]:
+    """An unfinished run would drag the mean down, so it counts only where no run of the group has ended."""
+    scores = {run.name: score for run in runs if (score := score_of(run, main, by_best=by_best)) is not None}
+    ended = {run.name for run in runs if run.status not in ("incomplete", "crashed")}
+    return {name: score for name, score in scores.items() if name in ended} or scores
+
+
+def _with_unique_names(sections: list[Section]) -> list[Section]:
+    uses: Counter[str] = Counter()
+
+    def unique(group: Group) -> Group:
+        uses[group.name] += 1
+        return group if uses[group.name] == 1 else replace(group, name=f"{group.name} ({uses[group.name]})")
+
+    return [replace(section, groups=list(map(unique, section.groups))) for section in sections]
+
+
+def _with_baseline(sections: list[Section], wanted: str) -> list[Section]:
+    """A run may be named by its path too."""
+    known: dict[str, tuple[Section, float | None]] = {}
+    for section in sections:
+        known |= {run.name: (section, score_of(run, section.main, by_best=section.by_best)) for run in section.runs}
+        known |= {group.name: (section, group.mean) for group in section.groups}
+    last_part = re.split(r"[\\/]", wanted.rstrip("\\/"))[-1]
+    name = next((one for one in (wanted, last_part, last_part.rpartition(".")[0]) if one in known), None)
+    if name is None:
+        close = get_close_matches(wanted, known, n=1) or list(known)[:1]
+        raise ReportgenError(
+            f"The baseline {wanted!r} is no run or group of this build; name one such as {close[0]!r}."
+        )
+    home, score = known[name]
+    if score is None:
+        raise ReportgenError(f"The baseline {wanted!r} has no result to compare with; name another.")
+    return [replace(section, baseline=(name, score)) if section is home else section for section in sections]

@@ -1,0 +1,74 @@
+"""Which runs are repeats of one setting."""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from fnmatch import fnmatchcase
+
+from reportgen.analysis.comparison.digest import Digest
+from reportgen.run import Setting
+from reportgen.sources.setup import SHOWN_WHEN_SET
+
+_SEED_IN_A_NAME = re.compile(r"[-_. ]*(?<![a-z])seed[-_=]?\d+", re.IGNORECASE)
+_NO_SETTINGS = ("seed", "transformers_version")
+
+
+def seed_key(run: Digest) -> Hashable | None:
+    """The same for runs that differ only in their seed; None where nothing tells."""
+    if "seed" in run.settings:
+        return tuple(sorted((name, value) for name, value in run.settings.items() if name not in _NO_SETTINGS))
+    stem = name_without_seed(run.name)
+    return stem if stem != run.name else None
+
+
+def name_without_seed(name: str) -> str:
+    if not _SEED_IN_A_NAME.search(name):
+        return name
+    return _SEED_IN_A_NAME.sub("", name).strip("-_. ") or "all seeds"
+
+
+def by_seeds(runs: Sequence[Digest]) -> list[list[Digest]]:
+    alike = defaultdict(list)
+    for run in runs:
+        alike[seed_key(run) or (run.name,)].append(run)
+    return [group for members in alike.values() for group in _with_distinct_seeds(members)]
+
+
+def by_hand(runs: Sequence[Digest], patterns: Mapping[str, Sequence[str]]) -> dict[str, list[Digest]]:
+    """A run that no pattern names is a group of its own."""
+    groups = defaultdict(list)
+    for run in runs:
+        named = (
+            name for name, own in patterns.items() if run.name in own or any(fnmatchcase(run.name, one) for one in own)
+        )
+        groups[next(named, run.name)].append(run)
+    return groups
+
+
+def differing_settings(runs: Sequence[Digest]) -> list[str]:
+    names = dict.fromkeys(name for run in runs for name in run.settings if name != "seed")
+    return [name for name in names if len({run.settings.get(name) for run in runs if _tells(run, name)}) > 1]
+
+
+def shared_setting(runs: Sequence[Digest], name: str) -> Setting | None:
+    values = {run.settings.get(name) for run in runs}
+    return values.pop() if len(values) == 1 else None
+
+
+def _tells(run: Digest, name: str) -> bool:
+    """A switch such as fp16 is recorded only where it is on, so in a run with arguments its absence counts."""
+    return name in run.settings or ("seed" in run.settings and name in SHOWN_WHEN_SET)
+
+
+def _with_distinct_seeds(runs: list[Digest]) -> list[list[Digest]]:
+    """Two runs with the same seed differ in something that was not recorded, which their names may tell."""
+    if _has_distinct_seeds(runs):
+        return [runs]
+    by_name = defaultdict(list)
+    for run in runs:
+        by_name[name_without_seed(run.name)].append(run)
+    return list(by_name.values())
+
+
+def _has_distinct_seeds(runs: Sequence[Digest]) -> bool:
+    return len({run.settings.get("seed", run.name) for run in runs}) == len(runs)

@@ -1,0 +1,78 @@
+"""Which runs can be ranked against each other. A log names no dataset, so that rests on evidence."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from reportgen.analysis.comparison.digest import Digest, Track
+from reportgen.analysis.comparison.seeds import seed_key
+
+_SAME_START = 1.5  # Models with the same kind of loss start within this factor of each other.
+_SAME_EPOCH = 0.02  # Before 4.40 an epoch has only 2 decimals.
+
+
+def by_task(runs: Sequence[Digest], *, all_comparable: bool) -> list[list[Digest]]:
+    """The largest first. A run that died before its first evaluation goes with the runs that it resembles."""
+    tasks: list[list[Digest]] = []
+    for run in sorted(runs, key=lambda run: not run.scored):
+        home = next((task for task in tasks if _belongs(run, task, all_comparable)), None)
+        if home is None:
+            tasks.append([run])
+        else:
+            home.append(run)
+    return sorted(tasks, key=len, reverse=True)
+
+
+def main_of(runs: Sequence[Digest]) -> str | None:
+    """The headline metric that most of them have."""
+    evaluated = [run.main for run in runs if run.main and run.tracks[run.main].is_evaluated]
+    names = Counter(evaluated or [run.main for run in runs if run.main])
+    return names.most_common(1)[0][0] if names else None
+
+
+def _belongs(run: Digest, task: Sequence[Digest], all_comparable: bool) -> bool:
+    first = task[0]
+    if first.scored and not run.scored:
+        died_early = run.status in ("crashed", "incomplete")
+        is_sibling = seed_key(run) is not None and any(seed_key(run) == seed_key(other) for other in task)
+        return all_comparable or is_sibling or (died_early and _same_plan(run, first))
+    if all_comparable:
+        return first.main in run.tracks or run.main in first.tracks or run.main is None
+    if not first.scored:
+        return run.main == first.main and run.main is not None and _same_training(run, first)
+    return run.scored == first.scored and _same_sizes(run, first) and _same_scale(run, first)
+
+
+def _same_sizes(run: Digest, other: Digest) -> bool:
+    if run.eval_sizes.keys() != other.eval_sizes.keys():
+        return False
+    ranges = ((own, other.eval_sizes[name]) for name, own in run.eval_sizes.items())
+    return all(own[0] <= theirs[1] and theirs[0] <= own[1] for own, theirs in ranges)
+
+
+def _same_scale(run: Digest, other: Digest) -> bool:
+    own, theirs = run.tracks.get(other.main or ""), other.tracks.get(other.main or "")
+    if not (own and theirs and own.values and theirs.values and own.is_evaluated):  # One was NaN throughout.
+        return run.model == other.model
+    if own.is_loss:  # A loss also depends on the model's vocabulary and objective.
+        return run.model == other.model and (any(run.model) or _same_plan(run, other) or _start_alike(own, theirs))
+    # A score of 0.3 beside one of 30 is probably in another unit.
+    return bool(own.unit) or own.direction == "min" or (max(own.values) > 1) == (max(theirs.values) > 1)
+
+
+def _same_training(run: Digest, other: Digest) -> bool:
+    """With no evaluation, only the length of an epoch hints at the data."""
+    knows_the_data = run.steps_per_epoch is not None or any(run.model) or seed_key(run) is not None
+    return knows_the_data and _same_plan(run, other)
+
+
+def _same_plan(run: Digest, other: Digest) -> bool:
+    if run.model != other.model or run.max_steps != other.max_steps or run.max_steps is None:
+        return False
+    if run.steps_per_epoch is None or other.steps_per_epoch is None:
+        return True
+    return math.isclose(run.steps_per_epoch, other.steps_per_epoch, rel_tol=_SAME_EPOCH)
+
+
+def _start_alike(own: Track, theirs: Track) -> bool:
+    return max(own.values[0], theirs.values[0]) <= _SAME_START * min(own.values[0], theirs.values[0])

@@ -1,0 +1,71 @@
+"""What is marked on a run's figures: its findings, the checkpoint that it kept, and its resumes."""
+
+from collections.abc import Sequence
+
+from reportgen.analysis.facts import Facts
+from reportgen.analysis.metric import Metric
+from reportgen.charts.axes import share_of
+from reportgen.charts.chart import Chart, Event
+from reportgen.findings.finding import Finding
+
+_MOST_PLACES = 16
+# The widths of a label's character and of the gap between labels, as shares of the plot's.
+_CHARACTER, _GAP = 0.0165, 0.03
+
+
+def finding_events(findings: Sequence[Finding], metrics: Sequence[Metric], facts: Facts) -> list[Event]:
+    shown = {metric.name for metric in metrics}
+    return [_event(finding) for finding in findings if concerned_series(finding, facts) & shown]
+
+
+def run_events(metrics: Sequence[Metric], facts: Facts, marked: Sequence[Event]) -> list[Event]:
+    """Only where they help to read an outcome, and where no finding says the same."""
+    if not any(metric.direction or metric.is_loss for metric in metrics):
+        return []
+    events, weights = [], facts.result.weights
+    if weights.step is not None and weights.choice == "best":
+        events.append(Event("kept", "kept", "muted", (weights.step,)))
+    elif facts.run.last_save is not None:
+        events.append(Event("kept", "last checkpoint", "muted", (facts.run.last_save,)))
+    taken = {step for event in marked for step in event.steps}
+    if resumes := tuple(step for step in facts.run.resumes if step not in taken):
+        events.append(Event("resumed", "resumed", "muted", resumes[:_MOST_PLACES]))
+    return events
+
+
+def concerned_series(finding: Finding, facts: Facts) -> set[str | None]:
+    """An error in training, and a finding about the summary or the file, belong with the training loss too."""
+    own = facts.metrics.get(finding.series or "")
+    progress = facts.metrics.reward if own is None and facts.kind == "reinforcement" else facts.metrics.loss
+    if progress and (own is None or (own.eval_set is None and finding.severity == "error")):
+        return {finding.series, progress.name}
+    return {finding.series}
+
+
+def label_places(events: Sequence[Event], chart: Chart) -> list[tuple[Event, int, bool]]:
+    """Each labelled event with its line from the top, and whether it reads leftward from its place."""
+    taken: list[tuple[int, float, float]] = []
+    placed = []
+    for event in events:
+        if not (event.label and event.steps) or not 0 <= (along := across(chart, event.steps[0])) <= 1:
+            continue
+        width = _CHARACTER * len(event.label) + _GAP
+        is_leftward = along + width > 1
+        left, right = (along - width, along) if is_leftward else (along, along + width)
+        line = 0
+        while any(line == other and left < end and start < right for other, start, end in taken):
+            line += 1
+        taken.append((line, left, right))
+        placed.append((event, line, is_leftward))
+    return placed
+
+
+def across(chart: Chart, step: float) -> float:
+    """As a share of the plot's width."""
+    return share_of(chart.x, float(chart.place([step])[0]))
+
+
+def _event(finding: Finding) -> Event:
+    places = finding.steps[:: 1 + len(finding.steps) // _MOST_PLACES]
+    focus = () if finding.focus_step is None else (finding.focus_step,)
+    return Event(finding.id, finding.mark, finding.severity, tuple(dict.fromkeys((*focus, *places))), finding.is_peak)

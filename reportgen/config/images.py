@@ -1,0 +1,57 @@
+"""The local images that notes refer to."""
+
+import re
+from pathlib import Path
+from urllib.parse import unquote
+
+from reportgen.errors import ReportgenError
+
+MEDIA_TYPES = {
+    ".png": "image/png",
+    ".jpg": "image/jpeg",
+    ".jpeg": "image/jpeg",
+    ".gif": "image/gif",
+    ".webp": "image/webp",
+    ".svg": "image/svg+xml",
+}
+MAX_IMAGE_BYTES = 5 * 1024**2
+RAW_IMAGE = re.compile(r"""<img\b[^<>]*?\bsrc=["']?((?<=["'])[^"'<>]+|[^"'<>\s]+)[^<>]*>""", re.IGNORECASE)
+
+
+def local_images(notes: str, folder: Path) -> dict[str, bytes]:
+    """By address. One that names no file stays a link, as an address on the web does."""
+    if "![" not in notes and "<img" not in notes:
+        return {}
+    from markdown_it import MarkdownIt
+
+    children = [
+        child for token in MarkdownIt("commonmark").enable("table").parse(notes) for child in token.children or [token]
+    ]
+    addresses = [str(child.attrs["src"]) for child in children if child.type == "image"]
+    addresses += [
+        found for child in children if child.type.startswith("html") for found in RAW_IMAGE.findall(child.content)
+    ]
+    images = {}
+    for address in map(unquote, addresses):
+        is_remote = re.match(r"\w{2,}:|//", address)
+        if not is_remote and (contents := _read(address, folder)) is not None:
+            images[address] = contents
+    return images
+
+
+def _read(address: str, folder: Path) -> bytes | None:
+    """A config may come from someone else, so it cannot publish a file from outside its folder."""
+    problem = f"notes: the image {address!r}"
+    try:
+        path = (folder / address.replace("\\", "/")).resolve()
+        if not path.is_relative_to(folder.resolve()) and (path.exists() or ".." in address):
+            raise ReportgenError(f"{problem} lies outside the config's folder; copy it there")
+        if not path.is_file():
+            return None
+        if Path(address).suffix.lower() not in MEDIA_TYPES:
+            raise ReportgenError(f"{problem} is none of {', '.join(MEDIA_TYPES)}")
+        if path.stat().st_size > MAX_IMAGE_BYTES:
+            raise ReportgenError(f"{problem} is larger than the limit of {MAX_IMAGE_BYTES // 1024**2} MiB")
+        return path.read_bytes()
+    except (OSError, ValueError, RuntimeError):
+        raise ReportgenError(f"{problem} cannot be read; check the path and its permissions") from None

@@ -1,0 +1,28 @@
+"""What the templates of the HTML and Markdown pages are given."""
+
+from reportgen.config.schema import Config
+from reportgen.render.embedded import Embedded, bucket_note, embedded_log
+from reportgen.render.figures import Drawn
+from reportgen.render.templating import render
+from reportgen.report.index import Index
+from reportgen.report.report import Report
+
+
+def report_page(name: str, report: Report, figures: list[Drawn], config: Config) -> str:
+    is_html = name.endswith(".html")
+    log = embedded_log(report.logged, [figure.chart for figure in report.figures]) if is_html else Embedded()
+    notes = None
+    if report.notes:
+        from reportgen.render.notes import notes_as_html, notes_as_markdown
+
+        notes = (notes_as_html if is_html else notes_as_markdown)(report.notes, config.images)
+    context = {
+        "log": log,
+        "remarks": {one.figure: bucket_note(one.figure.chart, log.bucketed) for one in figures},
+        "notes": notes,
+    }
+    return render(name, config.templates, report=report, figures=figures, **context)
+
+
+def index_page(name: str, index: Index, figures: list[Drawn], config: Config) -> str:
+    return render(name, config.templates, index=index, drawn={one.figure: one for one in figures})

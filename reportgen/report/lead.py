@@ -1,0 +1,71 @@
+"""The sentence that opens a comparison: which setting is best, and how sure that is."""
+
+import math
+
+from reportgen.analysis.comparison.ranking import Group, Section
+from reportgen.analysis.metric import Metric
+from reportgen.wording import count, listing, rough, sentences
+
+_ENOUGH_SEEDS = 4  # The spread of two or three runs is itself mostly luck.
+_CLEAR_LEAD = 2.5  # Standard errors: about a t-test's bar for four seeds each.
+
+
+def lead_in_words(section: Section) -> str:
+    ranked = [group for group in section.groups if group.scores]
+    if not ranked or section.example is None:
+        return "None of these runs has a result."
+    metric, best = section.example.metric, ranked[0]
+    measure = f"{'best-evaluation ' if section.by_best else ''}{metric.phrase}"
+    tied = [group.name for group in ranked if group.rank == best.rank]
+    if len(ranked) == 1:
+        opening = f"{best.name} has {measure} {mean_in_words(best, metric)}."
+    elif len(tied) > 1:
+        opening = f"{listing(tied, 3)} share the best {measure}, {metric.show(best.mean or 0)}."
+    else:
+        opening = (
+            f"{best.name} has the best {measure}, {mean_in_words(best, metric)}. {_certainty(best, ranked[1], metric)}"
+        )
+    return sentences(opening, _left_out(section))
+
+
+def mean_in_words(group: Group, metric: Metric) -> str:
+    text = metric.show(group.mean or 0)
+    if group.deviation is None:
+        return text
+    return f"{text} ± {_amount(group.deviation, metric)} over {count(len(group.scores), 'run')}"
+
+
+def _certainty(best: Group, second: Group, metric: Metric) -> str:
+    size = abs((best.mean or 0) - (second.mean or 0))
+    lead = f"Its lead of {_amount(size, metric)} over {second.name}"
+    if best.deviation is None or second.deviation is None:
+        return f"{lead} may be luck: one seed cannot tell."
+    error = math.hypot(best.deviation / math.sqrt(len(best.scores)), second.deviation / math.sqrt(len(second.scores)))
+    if size <= max(best.deviation, second.deviation):
+        return f"{lead} is within the spread between seeds, so these runs do not show which is better."
+    if (fewest := min(len(best.scores), len(second.scores))) < _ENOUGH_SEEDS:
+        return f"{lead} is larger than the spread between seeds, but {fewest} seeds are too few to be sure."
+    if size < _CLEAR_LEAD * error:
+        return f"{lead} is only a little larger than the spread between seeds, so it is not certain."
+    return f"{lead} is well beyond the spread between seeds."
+
+
+def _amount(difference: float, metric: Metric) -> str:
+    return f"{rough(difference)} points" if metric.unit else rough(difference)
+
+
+def _left_out(section: Section) -> str:
+    uncounted = [run.name for group in section.groups for run in group.runs if run.name not in group.scores]
+    counted = [run for group in section.groups for run in group.counted]
+    unfinished = [run.name for run in counted if run.status in ("incomplete", "crashed")]
+    faulty = [
+        run.name
+        for run in counted
+        if run.name not in unfinished and any(one.severity == "error" for one in run.remarks)
+    ]
+    parts = {
+        "Not counted, as unfinished or without a result": uncounted,
+        "Counted, though unfinished": unfinished,
+        "Counted, despite an error": faulty,
+    }
+    return " ".join(f"{words}: {listing(names, 4)}." for words, names in parts.items() if names)

@@ -1,0 +1,48 @@
+"""Every value on a curve, as it was logged."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from reportgen.analysis.facts import Facts
+from reportgen.analysis.metric import Metric
+from reportgen.run import Flags, Series
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    series: Series
+    hides_nan: Flags
+    """The rows whose 0.0 is read as NaN."""
+    unused: Flags
+    """Those that are no measurement, and are not drawn."""
+
+    @property
+    def name(self) -> str:
+        return self.series.name
+
+
+@dataclass(frozen=True)
+class Logged:
+    columns: list[Column]
+    rulers: Mapping[str, Series]
+
+
+def logged_values(facts: Facts) -> Logged:
+    columns = [_column(metric, facts) for metric in facts.metrics.values()]
+    if epochs := facts.run.epochs:
+        nothing = np.zeros(len(epochs), dtype=bool)
+        columns.insert(0, Column(epochs, nothing, nothing))
+    return Logged(columns, facts.rulers)
+
+
+def _column(metric: Metric, facts: Facts) -> Column:
+    series = metric.logged
+    hides_nan = unused = np.zeros(len(series), dtype=bool)
+    if len(metric.series) < len(series):
+        unused = ~np.isin(series.steps, metric.series.steps)
+    if metric.role == "training-loss" and facts.run.hidden_nan_steps:
+        hides_nan = np.isin(series.steps, facts.run.hidden_nan_steps)
+        series = replace(series, values=np.where(hides_nan, 0.0, series.values))
+    return Column(series, hides_nan, unused)

@@ -1,0 +1,242 @@
+"""The table of a comparison: each group with its mean, and its runs beneath."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean, stdev
+from urllib.parse import quote
+
+from reportgen.analysis.comparison.digest import Digest
+from reportgen.analysis.comparison.ranking import Group, Section, score_of
+from reportgen.analysis.comparison.seeds import name_without_seed, shared_setting
+from reportgen.analysis.metric import Metric
+from reportgen.charts.overlays import Colours
+from reportgen.charts.palette import css_colour
+from reportgen.findings.checks import all_checks
+from reportgen.findings.finding import SEVERITIES
+from reportgen.report.details import setting_in_words
+from reportgen.report.table import (
+    Cell,
+    RunRow,
+    Table,
+    by_rows,
+    headings,
+    number_cells,
+    step_cell,
+    value_cells,
+    without_empty_columns,
+)
+from reportgen.report.verdict import STATUS_WORDS
+from reportgen.sources.naming import folder_name
+from reportgen.wording import count, tally_in_words, uncapitalised, whole, with_exponent
+
+_MOST_OTHER_METRICS = 3
+
+
+@dataclass(frozen=True)
+class _Line:
+    group: Group
+    run: Digest | None
+    """None for the line of a group of several."""
+
+    @property
+    def is_member(self) -> bool:
+        return self.run is not None and len(self.group.runs) > 1
+
+    @property
+    def runs(self) -> list[Digest]:
+        return [self.run] if self.run else self.group.counted
+
+
+def ranking_table(section: Section, colours: Colours) -> Table:
+    lines = [line for group in section.groups for line in _lines(group)]
+    columns: list[tuple[Cell, list[Cell]]] = [
+        (Cell("Setting or run" if section.has_seeds else "Run"), [_name(line, colours) for line in lines]),
+        (Cell("Rank"), [_rank(line) for line in lines]),
+        *((Cell(name), _settings(name, lines)) for name in section.differing),
+        *_score_columns(section, lines),
+        (Cell("Runs"), [Cell() if line.run else _tally_of_runs(line.group) for line in lines]),
+        (Cell("Status"), [_status(line) for line in lines]),
+        (Cell("Steps"), [step_cell(line.run.global_step if line.run else None) for line in lines]),
+        (Cell("Findings"), [_findings(line.run) if line.run else Cell() for line in lines]),
+    ]
+    titles, cells = zip(*columns, strict=True)
+    table = without_empty_columns(Table("Runs", list(titles), by_rows(cells), subjects=list(map(_subject, lines))))
+    if not section.has_seeds:
+        return table
+    # Half of the columns are a group's and half a run's, so a dash in each of the others would be noise.
+    return replace(table, rows=[[Cell("") if cell == Cell() else cell for cell in row] for row in table.rows])
+
+
+def unranked_table(sections: Sequence[Section]) -> Table:
+    """For runs that are each like no other, and so have a metric of their own."""
+    rows, subjects = [], []
+    for section in sections:
+        line, track = _Line(section.groups[0], section.runs[0]), section.example
+        scores = [Cell(), Cell()]
+        if track:
+            scores = [
+                Cell(track.wording.title),
+                Cell() if track.score is None else Cell(track.metric.show(track.score), track.score),
+            ]
+        run = section.runs[0]
+        rows.append([_name(line, {}), *scores, _status(line), step_cell(run.global_step), _findings(run)])
+        subjects.append(_subject(line))
+    columns = headings("Run", "Main metric", "Result", "Status", "Steps", "Findings")
+    return without_empty_columns(Table("Runs", columns, rows, subjects=subjects))
+
+
+def paper_table(section: Section) -> Table:
+    """One line for each group, with the best in bold."""
+    lines = [_lines(group)[0] for group in section.groups]
+    columns = [(Cell(name), _settings(name, lines)) for name in section.differing]
+    if len({tuple(cell.text for cell in row) for row in by_rows([cells for _, cells in columns])}) < len(lines):
+        columns.insert(0, (Cell("Run"), [Cell(line.group.name) for line in lines]))
+    for name, metric in _metrics(section).items():
+        cells = _means(metric, [_scores(line, name, by_best=section.by_best) for line in lines])
+        is_main = name == section.main
+        columns.append(
+            (
+                Cell(metric.label),
+                [replace(one, best=is_main and line.group.rank == 1) for one, line in zip(cells, lines, strict=True)],
+            )
+        )
+    if section.has_seeds:
+        columns.append((Cell("Runs"), [step_cell(len(line.group.scores)) for line in lines]))
+    titles, cells_by_column = zip(*columns, strict=True)
+    note = "Mean and sample standard deviation over the runs of each setting." if section.has_seeds else ""
+    return without_empty_columns(Table("Results", list(titles), by_rows(cells_by_column), note))
+
+
+def _lines(group: Group) -> list[_Line]:
+    members = [_Line(group, run) for run in group.runs]
+    return [_Line(group, None), *members] if len(members) > 1 else members
+
+
+def _metrics(section: Section) -> dict[str, Metric]:
+    """The headline metric, then a few other scores."""
+    tracks = {name: track for run in section.runs for name, track in run.tracks.items() if track.score is not None}
+    if section.main and section.example:
+        tracks = {section.main: section.example} | tracks
+    evaluated = [name for name, track in tracks.items() if name == section.main or track.is_evaluated]
+    return {name: tracks[name].metric for name in evaluated[: 1 + _MOST_OTHER_METRICS]}
+
+
+def _score_columns(section: Section, lines: list[_Line]) -> list[tuple[Cell, list[Cell]]]:
+    columns = []
+    for name, metric in _metrics(section).items():
+        scores = [_scores(line, name, by_best=section.by_best) for line in lines]
+        columns.append((Cell(f"Best {metric.phrase}" if section.by_best else metric.label), _means(metric, scores)))
+        if name != section.main:
+            continue
+        if section.baseline:
+            columns.append(
+                (Cell("Difference", key=f"from {section.baseline[0]}"), _differences(section, metric, lines, scores))
+            )
+        other = [_scores(line, name, by_best=not section.by_best) for line in lines]
+        if other != scores:
+            columns.append((Cell("Result" if section.by_best else "Best evaluation"), _means(metric, other)))
+    return columns
+
+
+def _scores(line: _Line, name: str, *, by_best: bool) -> list[float]:
+    return [score for run in line.runs if (score := score_of(run, name, by_best=by_best)) is not None]
+
+
+def _means(metric: Metric, scores: list[list[float]]) -> list[Cell]:
+    cells = value_cells(metric, [fmean(own) if own else None for own in scores])
+    for index, own in enumerate(scores):
+        if len(own) > 1:
+            decimals = len(cells[index].text.rstrip("%").partition(".")[2])
+            deviation = with_exponent(stdev(own), 3) if "e" in cells[index].text else f"{stdev(own):,.{decimals}f}"
+            cells[index] = replace(cells[index], text=f"{cells[index].text} ± {deviation}")
+    return cells
+
+
+def _differences(section: Section, metric: Metric, lines: list[_Line], scores: list[list[float]]) -> list[Cell]:
+    name, base = section.baseline or ("", 0)
+    differences = [round(fmean(own) - base, 12) if own else None for own in scores]
+    cells = []
+    for line, cell in zip(lines, number_cells(differences, 2 if metric.unit else 4), strict=True):
+        if name == (line.run.name if line.is_member and line.run else line.group.name):
+            cell = Cell("baseline", 0)
+        elif cell.value:
+            verdict = "better" if metric.sign * cell.value < 0 else "worse"
+            cell = replace(cell, text=f"{'+' if cell.value > 0 else ''}{cell.text} {verdict}", tone=verdict)
+        cells.append(cell)
+    return cells
+
+
+def _name(line: _Line, colours: Colours) -> Cell:
+    colour = css_colour(colours[line.group.name]) if line.group.name in colours and not line.is_member else None
+    if line.run is None:
+        return Cell(_short_name(line.group), colour=colour, best=True)
+    return Cell(line.run.name, link=f"{quote(folder_name(line.run.name))}/report", colour=colour)
+
+
+def _short_name(group: Group) -> str:
+    """A name made of its settings would repeat the columns beside it, so its runs' own goes first."""
+    stems = {name_without_seed(run.name) for run in group.runs}
+    return stems.pop() if "=" in group.name and len(stems) == 1 else group.name
+
+
+def _rank(line: _Line) -> Cell:
+    if line.is_member or line.group.rank is None:
+        return Cell()
+    return Cell(whole(line.group.rank), line.group.rank, best=line.group.rank == 1)
+
+
+def _settings(name: str, lines: list[_Line]) -> list[Cell]:
+    """A member's setting is shown only where its group has no common one."""
+    cells = []
+    for line in lines:
+        value = shared_setting(line.group.runs, name)
+        if line.is_member:
+            value = shared_setting(line.runs, name) if value is None else None
+        if value is None:
+            cells.append(Cell())
+        else:
+            cells.append(Cell(setting_in_words(value), None if isinstance(value, str | bool) else value))
+    if any("e" in cell.text for cell in cells if cell.value):  # One notation for the column.
+        return [replace(cell, text=with_exponent(cell.value)) if cell.value else cell for cell in cells]
+    return cells
+
+
+def _tally_of_runs(group: Group) -> Cell:
+    counted, total = len(group.scores), len(group.runs)
+    return Cell(whole(total) if counted == total else f"{whole(counted)} of {whole(total)}", counted)
+
+
+def _status(line: _Line) -> Cell:
+    if line.run is None:
+        return Cell()
+    text = STATUS_WORDS[line.run.status]
+    if line.is_member and line.run.name not in line.group.scores:
+        text += ", not in the mean"
+    return Cell(text, tone="error" if line.run.status == "crashed" else "")
+
+
+def _findings(run: Digest) -> Cell:
+    """The gravest fault in words. Sorted by errors, then warnings, then notes."""
+    tally: dict[str, int] = {
+        severity: sum(remark.severity == severity for remark in run.remarks) for severity in SEVERITIES
+    }
+    weight = sum(amount * 100**place for place, amount in enumerate(reversed(tally.values())))
+    faults = [remark for remark in run.remarks if remark.severity != "info"]
+    if not faults:
+        return Cell(tally_in_words(tally), weight, numeric=False)
+    more = f" (and {count(len(faults) - 1, 'more fault')})" if len(faults) > 1 else ""
+    return Cell(
+        f"{faults[0].severity.capitalize()}: {uncapitalised(all_checks()[faults[0].id].title)}{more}",
+        weight,
+        tone=faults[0].severity,
+        numeric=False,
+    )
+
+
+def _subject(line: _Line) -> RunRow:
+    if line.run is None:
+        return RunRow(line.group.name, "group")
+    tags = dict.fromkeys(tag for remark in line.run.remarks for tag in (remark.severity, remark.id))
+    return RunRow(
+        line.group.name, "member" if line.is_member else "run", line.run.name, line.run.status, " ".join(tags)
+    )

@@ -1,0 +1,45 @@
+// The logged values at a step, as text.
+
+/** @param {number} step @param {string} unit What the figure's own positions count. */
+function readoutHeading(step, unit) {
+  if (!logElement) return `${unit} ${written(Number(step.toPrecision(6)))}`;
+  const others = [...rulers.keys()].map((name) => {
+    const place = placeOfStep(name, step);
+    return name === "epoch" ? `epoch ${Number(place.toPrecision(4))}` : `${written(Math.round(place))} tokens`;
+  });
+  return [`step ${written(step)}`, ...others].join(", ");
+}
+
+/** @param {Curve} curve @param {number} step @param {number[] | undefined} trend @returns {(Node | string)[]} */
+function readoutValue(curve, step, trend) {
+  const { steps, values, nan, unused, stretches } = curve.column;
+  const shown = (/** @type {number} */ value) => written(value * (curve.factor ?? 1)) + (curve.suffix ?? "");
+  const strong = (/** @type {string} */ text) => element("strong", {}, text);
+  let row = nearest(steps, step);
+  if (stretches) {
+    const exact = stretches.exact.get(step);
+    if (exact !== undefined) return [strong(shown(exact))];
+    if (steps[row] < step && row < steps.length - 1) row++;
+    const extent = `${shown(stretches.lows[row])} to ${shown(stretches.highs[row])}`;
+    return [strong(shown(values[row])), `, the mean of steps ${written(stretches.firsts[row])}–${written(steps[row])} (${extent})`];
+  }
+  if (curve.style === "points") return [strong(values.map(shown).join(", "))];
+  const parts = [strong(shown(values[row])), steps[row] === step ? "" : ` at ${written(steps[row])}`];
+  if (nan.has(row)) parts.push(", which hides NaN");
+  else if (unused.has(row)) parts.push(", no real value");
+  else if (trend && Number.isFinite(trend[row])) parts.push(element("span", { className: "key" }, ` smoothed ${written(Number(trend[row].toPrecision(4)))}`));
+  return parts;
+}
+
+/** @param {Scene} scene @param {number} step */
+function readoutLines({ chart, hidden, trends }, step) {
+  const isAbsent = (/** @type {Curve} */ curve) => curve.style === "points" && curve.column.steps[0] !== step;
+  const curves = chart.panels.flatMap((panel) => panel.curves).filter((curve) => curve.colour && !hidden.has(curve) && !isAbsent(curve));
+  const lines = curves.map((curve) => {
+    const swatch = element("span", { className: "swatch" });
+    swatch.style.setProperty("--colour", curve.colour ?? "");
+    return element("div", {}, swatch, `${curve.label} `, ...readoutValue(curve, step, trends.get(curve)));
+  });
+  const named = chart.x.marks.find(([place]) => place === step);
+  return [element("div", {}, named ? `${chart.x.label} ${named[1]}` : readoutHeading(step, chart.x.label)), ...lines];
+}

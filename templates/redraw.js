@@ -1,0 +1,168 @@
+// A chart as SVG, in the look of matplotlib's.
+
+/**
+ * @typedef {object} Scene What a figure shows now.
+ * @property {Chart} chart
+ * @property {Axis} x
+ * @property {Axis[]} ys One for each panel.
+ * @property {Map<Curve, number[]>} trends
+ * @property {Set<Curve>} hidden
+ */
+/** @typedef {{across: (step: number) => number, down: (value: number) => number, area: number[], y: Axis}} Frame */
+
+const CHARACTER_WIDTH = 5.6;
+const LABEL_LINE = 12;
+
+/** @param {Scene} scene @param {number} index @returns {Frame} */
+function frameOf({ chart, x, ys }, index) {
+  const { area } = chart.panels[index];
+  const [left, right, top, bottom] = area;
+  // The line to a far-off value only has to leave the plot.
+  const within = (/** @type {number} */ share) => Math.min(Math.max(share, -50), 50);
+  return {
+    area,
+    y: ys[index],
+    across: (step) => left + within(shareOf(x, placeOfStep(x.label, step))) * (right - left),
+    down: (value) => bottom - within(shareOf(ys[index], value)) * (bottom - top),
+  };
+}
+
+/** @param {Frame} frame @param {number[]} steps @param {number[]} values @param {boolean} isStepped */
+function pathOf({ across, down }, steps, values, isStepped = false) {
+  const parts = steps.map((step, row) => {
+    if (!Number.isFinite(values[row])) return "";
+    const [x, y] = [across(step).toFixed(2), down(values[row]).toFixed(2)];
+    if (!Number.isFinite(values[row - 1])) return `M${x} ${y}`;
+    return isStepped ? `H${x}V${y}` : `L${x} ${y}`;
+  });
+  return parts.join("");
+}
+
+/** @param {Frame} frame @param {number[]} steps @param {number[][]} edges @param {string} colour */
+function bandShape({ across, down }, steps, edges, colour) {
+  const rows = steps.map((_, row) => row).filter((row) => Number.isFinite(edges[0][row]));
+  const [lower, upper] = edges.map((edge) => rows.map((row) => `${across(steps[row]).toFixed(2)},${down(edge[row]).toFixed(2)}`));
+  return shape("polygon", { points: [...lower, ...upper.reverse()].join(" "), style: `fill: ${colour}; opacity: 0.18` });
+}
+
+/** @param {Frame} frame @param {Curve} curve @param {number[] | undefined} trend @param {string} colour */
+function curveShapes(frame, curve, trend, colour) {
+  const { steps, stretches } = curve.column;
+  const stroke = (/** @type {string} */ d, /** @type {string} */ look) => shape("path", { d, style: `fill: none; stroke: ${colour}; ${look}` });
+  const bold = `stroke-width: ${colour.includes("faint") ? 0.8 : 1.5}; stroke-dasharray: ${curve.dashed ? 3.75 : "none"}`;
+  const shapes = [];
+  const edges = curve.band ?? (stretches && [stretches.lows, stretches.highs].map((edge) => edge.map((value) => value * (curve.factor ?? 1))));
+  if (edges) shapes.push(bandShape(frame, steps, edges, colour));
+  if (curve.style !== "points") shapes.push(stroke(pathOf(frame, steps, curve.drawn, curve.style === "steps"), trend ? "stroke-width: 0.8; opacity: 0.28" : bold));
+  if (trend) shapes.push(stroke(pathOf(frame, steps, trend), bold));
+  if (curve.style === "markers" || curve.style === "points" || steps.length === 1) {
+    const rows = steps.map((_, row) => row).filter((row) => Number.isFinite(curve.drawn[row]));
+    const dots = rows.map((row) => `M${frame.across(steps[row])} ${frame.down(curve.drawn[row])}h0`);
+    shapes.push(stroke(dots.join(""), `stroke-linecap: round; stroke-width: ${curve.style === "points" ? 5.5 : 3.8}`));
+  }
+  return shapes;
+}
+
+/** @param {string} text @param {number} x @param {number} y @param {string} anchor @param {string} tone */
+const textShape = (text, x, y, anchor, tone = "") =>
+  shape("text", { x, y, "text-anchor": anchor, ...(tone && { class: "label", style: `fill: var(--${tone})` }) }, text);
+
+/** The best value, drops, peaks, and what cannot be drawn. @param {Frame} frame @param {Curve} curve */
+function noteShapes({ across, down, area: [left, right, top, bottom] }, curve) {
+  const isShown = (/** @type {number} */ step) => across(step) >= left && across(step) <= right;
+  const mark = (/** @type {number} */ step, /** @type {number} */ y, /** @type {string} */ outline, /** @type {string} */ look) =>
+    shape("path", { d: `M${across(step)} ${y}${outline}`, style: `stroke-width: 1.2; ${look}` });
+  const [arrowUp, arrowDown, cross] = ["m0 -3l3 6h-6z", "m0 3l3 -6h-6z", "m-2.5 -2.5l5 5m0 -5l-5 5"];
+  const circle = (/** @type {number} */ radius) => `m-${radius} 0a${radius} ${radius} 0 1 0 0 -0.01`;
+  const shapes = [];
+  let lastMarked = -Infinity;
+  curve.column.steps.forEach((step, row) => {
+    const y = down(curve.drawn[row]);
+    if (!isShown(step) || (y >= top && y <= bottom) || curve.column.unused.has(row) || across(step) - lastMarked < 6) return;
+    lastMarked = across(step);
+    if (!Number.isFinite(curve.drawn[row])) shapes.push(mark(step, top, cross, "stroke: var(--error)"));
+    else shapes.push(mark(step, y < top ? top : bottom, y < top ? arrowUp : arrowDown, `fill: ${curve.colour}`));
+  });
+  for (const { step, value, kind, text, below } of curve.notes ?? []) {
+    const y = down(value);
+    if (!isShown(step) || y < top || y > bottom) continue;
+    if (kind === "drop") shapes.push(mark(step, y, arrowDown, "fill: var(--warning)"));
+    else if (kind === "best") shapes.push(mark(step, y, circle(4.5), `fill: none; stroke: ${curve.colour}`));
+    else shapes.push(mark(step, y, circle(3), `fill: ${curve.colour}`));
+    if (text) shapes.push(textShape(text, across(step), y + (below ? 15 : -8), across(step) > right - 30 ? "end" : "middle", "ink"));
+  }
+  return shapes;
+}
+
+/** @param {Frame} frame @param {Panel["events"]} events */
+function eventShapes({ across, area: [left, right, top, bottom] }, events) {
+  const shapes = [];
+  /** @type {number[][]} */
+  const taken = [];
+  for (const { label, tone, steps } of events) {
+    const places = steps.map(across).filter((x) => x >= left && x <= right);
+    const style = `stroke: var(--${tone}); opacity: 0.8; stroke-dasharray: ${tone === "muted" ? "1 2" : "4 2"}`;
+    shapes.push(shape("path", { d: places.map((x) => `M${x} ${top}V${bottom}`).join(""), style }));
+    if (!label || places[0] !== across(steps[0])) continue;
+    const width = CHARACTER_WIDTH * label.length + 8;
+    const isLeftward = places[0] + width > right;
+    const start = isLeftward ? places[0] - width : places[0];
+    let line = 0;
+    while (taken.some(([other, from, to]) => other === line && start < to && from < start + width)) line++;
+    taken.push([line, start, start + width]);
+    shapes.push(textShape(label, places[0] + (isLeftward ? -4 : 4), top + 12 + line * LABEL_LINE, isLeftward ? "end" : "start", tone));
+  }
+  return shapes;
+}
+
+/** @param {Scene} scene @param {number} index */
+function axisShapes(scene, index) {
+  const { down, y, area: [left, right, top, bottom] } = frameOf(scene, index);
+  const rule = (/** @type {string} */ d, /** @type {string} */ tone) => shape("path", { d, style: `stroke: var(--${tone}); stroke-width: 0.8` });
+  const shapes = ticks(y, scene.ys.length > 1 ? 5 : 6).flatMap(([value, label]) => [
+    rule(`M${left} ${down(value)}H${right}`, "grid"),
+    textShape(label, left - 3.5, down(value) + 3.5, "end"),
+  ]);
+  const title = shape("text", { transform: `translate(12 ${(top + bottom) / 2}) rotate(-90)`, "text-anchor": "middle" }, y.label);
+  shapes.push(title, rule(`M${left} ${bottom}H${right}`, "faint"));
+  if (index < scene.ys.length - 1) return shapes;
+  for (const [place, label] of ticks(scene.x, 7)) {
+    const x = left + shareOf(scene.x, place) * (right - left);
+    shapes.push(rule(`M${x} ${bottom}v3.5`, "faint"), textShape(label, x, bottom + 14.2, "middle"));
+  }
+  return [...shapes, textShape(scene.x.label, (left + right) / 2, bottom + 26.7, "middle")];
+}
+
+/** An inner SVG cuts off what leaves the panel. @param {Frame} frame @param {Element[]} shapes */
+function clipped({ area: [left, right, top, bottom] }, shapes) {
+  const [width, height] = [right - left, bottom - top];
+  return shape("svg", { x: left, y: top, width, height, viewBox: `${left} ${top} ${width} ${height}`, style: "width: revert" }, ...shapes);
+}
+
+/** @param {Scene} scene @param {string} className @param {(frame: Frame, panel: Panel, index: number) => Element[]} draw */
+function sheet(scene, className, draw) {
+  const shapes = scene.chart.panels.flatMap((panel, index) => draw(frameOf(scene, index), panel, index));
+  return shape("svg", { class: className, viewBox: `0 0 ${scene.chart.size.join(" ")}`, "aria-hidden": "true" }, ...shapes);
+}
+
+/** @param {Scene} scene */
+function redrawn(scene) {
+  return sheet(scene, "redrawn", (frame, panel, index) => {
+    const curves = panel.curves.filter((curve) => !scene.hidden.has(curve));
+    const [grey, named] = [curves.filter((curve) => !curve.colour), curves.filter((curve) => curve.colour)];
+    const lines = [...grey, ...named].map((curve) => {
+      const shapes = curveShapes(frame, curve, scene.trends.get(curve), curve.colour ?? "var(--faint)");
+      return shape("g", { "data-curve": curve.index ?? "" }, ...shapes);
+    });
+    const notes = named.flatMap((curve) => noteShapes(frame, curve));
+    return [...axisShapes(scene, index), clipped(frame, lines), ...notes, ...eventShapes(frame, panel.events)];
+  });
+}
+
+/** One run's or group's curves alone, to lie over the figure. @param {Scene} scene @param {string} key */
+function lifted(scene, key) {
+  return sheet(scene, "lifted", (frame, panel) => {
+    const own = panel.curves.filter((curve) => curve.key === key);
+    return [clipped(frame, own.flatMap((curve) => curveShapes(frame, curve, undefined, curve.colour ?? "var(--ink)")))];
+  });
+}
