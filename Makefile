@@ -10,14 +10,19 @@ demo: .venv/.installed
 test: .venv/.installed-dev
 	$(BIN)/pytest -n auto
 
-lint: .venv/.installed-dev
+lint: .venv/.installed-dev node_modules
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npm run --silent check
 
 bench: .venv/.installed
 	$(BIN)/python benchmarks/run.py
+
+node_modules: package.json
+	npm install --silent --no-package-lock
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
