@@ -77,7 +77,7 @@ def _frame(slug: str, plan: Plan, facts: Facts) -> Chart:
     last_step = max(int(series.steps[-1]) for series in run.series.values())
     if run.crash and run.crash.step:
         last_step = max(last_step, run.crash.step)
-    first_step = min(int(one.series.steps[one.series.steps > 0].min(initial=last_step)) for one in plan.metrics)
+    first_step = max(min(int(one.series.steps[0]) for one in plan.metrics), 1)
     first, last = frame.place([first_step, last_step]).tolist()
     x = position_axis(unit, last, whole=unit != "epoch", log_from=first if figure.x_scale == "log" else None)
     x = with_limits(x, figure.x_limits)

@@ -1,7 +1,7 @@
 """Rows with the same keys, converted together, which is what makes a million of them quick."""
 
 import itertools
-from array import array
+import struct
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -40,6 +40,8 @@ def blocks_of(rows: Sequence[Any], offset: int) -> list[Block]:
     """For the stretch of a log that starts at position `offset`. An item that is no row is in no block."""
     if not set(map(type, rows)) <= {dict}:
         rows = [row if isinstance(row, dict) else {} for row in rows]
+    if block := _uniform_block(rows, offset):
+        return [block]
     numbers: dict[tuple[str, ...], int] = defaultdict(itertools.count().__next__)
     kinds = np.fromiter(map(numbers.__getitem__, map(tuple, rows)), np.int64, len(rows))
     check_series_count(len(set().union(*numbers)))
@@ -47,8 +49,19 @@ def blocks_of(rows: Sequence[Any], offset: int) -> list[Block]:
     return [_block(rows, keys, groups[number], offset) for keys, number in numbers.items() if keys]
 
 
+def _uniform_block(rows: Sequence[Row], offset: int) -> Block | None:
+    """Most stretches of a long log have the same keys in every row, which spares sorting the rows by them."""
+    if not rows or not rows[0] or len(set(map(len, rows))) > 1:
+        return None
+    check_series_count(len(rows[0]))
+    try:
+        return _block(rows, tuple(rows[0]), np.arange(len(rows)), offset)
+    except KeyError:
+        return None
+
+
 def _block(rows: Sequence[Row], keys: tuple[str, ...], positions: Ints, offset: int) -> Block:
-    alike = list(map(rows.__getitem__, positions.tolist()))
+    alike = list(rows) if len(positions) == len(rows) else list(map(rows.__getitem__, positions.tolist()))
     numeric = [key for key in keys if type(alike[0][key]) in (int, float)]
     if not (columns := _columns(alike, numeric)):
         for key in numeric:
@@ -75,7 +88,7 @@ def _columns(rows: list[Row], keys: list[str]) -> dict[str, Floats]:
     if len(keys) > 1:  # Only then does itemgetter give tuples.
         values = itertools.chain.from_iterable(values)
     try:
-        numbers = array("d", values)
-    except (TypeError, OverflowError):
+        numbers = struct.pack(f"{len(rows) * len(keys)}d", *values)  # Several times as fast as numpy or array.
+    except (struct.error, OverflowError):
         return {}
     return dict(zip(keys, np.frombuffer(numbers).reshape(-1, len(keys)).T, strict=True))

@@ -15,6 +15,8 @@ _SETTINGS_OF_ONE_TRAINING = ("seed", "per_device_train_batch_size")
 
 def agree(one: Run, other: Run) -> bool | None:
     """Whether they logged the same values at the steps that they share; None if there are no such steps."""
+    if one.series is other.series:
+        return True
     shares = []
     for name in one.series.keys() & other.series.keys():
         if name.endswith(("runtime", "_per_second", "_time")):
