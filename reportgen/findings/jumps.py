@@ -94,10 +94,21 @@ def find_jumps(loss: Series, rate: Metric | None, settings: Thresholds, *, only_
         high &= ~recovers
     if high.any():
         high &= (is_burst | ~_in_a_crowd(rise, least)) & ~after_restart(loss, rate)
-        high &= _is_lasting(high) | ~_has_hard_batches(values, level)
+        high &= _is_lasting(high) | ~_has_hard_batches(values, level) | _dwarfs_all_others(values, rise)
     if not only_lasting:
-        high |= values > max(_ABSURD_MULTIPLE * max(values[0], np.median(values)), _HIGHEST_PLAUSIBLE_START)
+        high |= is_absurd(values)
     return Jumps(level, high, recovers)
+
+
+def is_absurd(values: Floats) -> Flags:
+    return values > max(_ABSURD_MULTIPLE * max(values[0], np.median(values)), _HIGHEST_PLAUSIBLE_START)
+
+
+def _dwarfs_all_others(values: Floats, rise: Floats) -> Flags:
+    """Even among hard batches, one event may be far above the rest, and above the untrained model's loss."""
+    others = np.partition(rise, -LASTING_ROWS - 1)[-LASTING_ROWS - 1]
+    dwarfs: Flags = (rise > _DWARFS * others) & (values > _BURST_FLOOR_MULTIPLE * values[0])
+    return dwarfs
 
 
 def _within(allowed: range, wanted: int) -> int:
@@ -136,6 +147,9 @@ def after_restart(loss: Series, learning_rate: Metric | None) -> Flags:
     """The rows just after the learning rate has jumped back up."""
     if learning_rate is None or not learning_rate.finite:
         return np.zeros(len(loss), dtype=bool)
+    logged = learning_rate.finite.values
+    if not (np.diff(logged[logged.argmax() :]) > 0).any() and (np.diff(logged[: logged.argmax()]) >= 0).all():
+        return np.zeros(len(loss), dtype=bool)  # It only rises and then falls, as nearly always.
     rate = np.interp(loss.steps, learning_rate.finite.steps, learning_rate.finite.values)
     has_decayed = np.logical_or.accumulate(_RESTART_RATIO * rate < np.maximum.accumulate(rate))
     longest_lag = max(_RESTART_ROWS, int(len(rate) * _RESTART_SHARE_OF_LOG))

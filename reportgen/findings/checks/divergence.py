@@ -55,7 +55,7 @@ def _divergence(facts: Facts, settings: Thresholds) -> Outcome:
     if rise := _early_blow_up(loss.values, settings):
         return _finding(facts, loss, rise, "")
     if len(loss) < MIN_ROWS:
-        return _convicted_by_evaluation(facts, loss, settings) or "too-short"
+        return _in_a_sparse_log(facts, loss, settings) or _convicted_by_evaluation(facts, loss, settings) or "too-short"
     rise = _risen_level(loss.values, settings)
     if rise is None or not rise.beyond_doubt:
         rise = _lasting_jump(facts, loss, settings) or rise
@@ -94,11 +94,26 @@ def _early_blow_up(values: Floats, settings: Thresholds) -> _Rise | None:
     """Before any level exists, the first rows are the only yardstick: every row since must be far above them."""
     for onset in range(1, min(_EARLY_ROWS, len(values) - LASTING_ROWS) + 1):
         start, lowest_since = float(np.median(values[:onset])), float(values[onset:].min())
+        if start <= 0 or lowest_since <= _BLOW_UP_FACTOR * start:
+            continue
         calm_noise = noise(np.log(np.abs(values[onset:]) + _TINY))
         factor = max(_BLOW_UP_FACTOR, math.exp(min(settings["noise_multiple"] * calm_noise, _LARGEST_EXPONENT)))
-        if start > 0 and lowest_since > _BLOW_UP_FACTOR * start and np.median(values[onset:]) > factor * start:
+        if np.median(values[onset:]) > factor * start:
             return _Rise(onset, start, float(np.median(values[-LASTING_ROWS:])))
     return None
+
+
+def _in_a_sparse_log(facts: Facts, loss: Series, settings: Thresholds) -> Finding | None:
+    """A few rows show no noise to judge a rise by. So the loss has to end above its start, and evaluation to agree."""
+    values, lowest = loss.values, int(loss.values.argmin())
+    least = max(settings["rise"] * abs(values[lowest]), negligible_rise(values))
+    if values[-1] < values[0] or values[-1] - values[lowest] <= least:
+        return None
+    onset = int(np.flatnonzero(values <= values[lowest] + least / 2)[-1]) + 1
+    evaluation = _evaluation_since(facts, int(loss.steps[onset]), settings["rise"])
+    if not evaluation.agreement:
+        return None
+    return _finding(facts, loss, _Rise(onset, float(values[lowest]), float(values[-1])), evaluation.agreement)
 
 
 def _convicted_by_evaluation(facts: Facts, loss: Series, settings: Thresholds) -> Finding | None:

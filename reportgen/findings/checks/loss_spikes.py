@@ -6,9 +6,9 @@ from reportgen.analysis.facts import Facts
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, Check
 from reportgen.findings.finding import Finding, Outcome
-from reportgen.findings.jumps import LASTING_ROWS, MIN_ROWS, after_restart, find_jumps, starting_loss
+from reportgen.findings.jumps import LASTING_ROWS, MIN_ROWS, after_restart, find_jumps, is_absurd, starting_loss
 from reportgen.findings.shapes import final_level, sharpest_shift
-from reportgen.run import Series
+from reportgen.run import Flags, Floats, Series
 from reportgen.wording import about, at_steps, count, number, rough, whole
 
 _EXPLOSION = 1000  # A policy's loss is usually below 1, and swings by far less than this factor.
@@ -22,21 +22,33 @@ _ADVICE = "Look at the data and the learning rate there, and avoid a checkpoint 
 
 
 def _loss_spike(facts: Facts, settings: Thresholds) -> Outcome:
-    if facts.metrics.loss is None or len(loss := facts.metrics.loss.finite) < MIN_ROWS:
+    if facts.metrics.loss is None or not (loss := facts.metrics.loss.finite):
         return "too-short"
+    if len(loss) < MIN_ROWS:
+        is_plain = facts.kind != "reinforcement" and is_absurd(loss.values).any()
+        return (
+            _spike(loss, is_absurd(loss.values), np.full(len(loss), np.median(loss.values)))
+            if is_plain
+            else "too-short"
+        )
     if facts.kind == "reinforcement":
         return _exploded(loss)
     jumps = find_jumps(loss, facts.metrics.learning_rate, settings)
     too_late_to_tell = np.arange(len(loss)) > len(loss) - LASTING_ROWS
     is_peak = jumps.high & (jumps.recovers | too_late_to_tell)
     # A jump that the rows before it have already made belongs to their event, whichever that is.
-    starts = np.flatnonzero(is_peak & ~np.roll(jumps.high, 1))
-    if not len(starts):
+    if not (is_peak & ~np.roll(jumps.high, 1)).any():
         return _explosive_start(loss) or _shifted(facts, loss, settings) or "passed"
-    worst = np.where(is_peak, loss.values - jumps.level, -np.inf).argmax()
+    return _spike(loss, is_peak, jumps.level)
+
+
+def _spike(loss: Series, is_peak: Flags, level: Floats) -> Finding:
+    starts = np.flatnonzero(is_peak & ~np.roll(is_peak, 1))
+    worst = np.where(is_peak, loss.values - level, -np.inf).argmax()
     steps, peak = loss.steps[starts].tolist(), loss.point(worst)
-    evidence = f"It reached {number(peak.value)} at step {whole(peak.step)}, from {about(jumps.level[worst])}"
-    if jumps.recovers[starts[-1]]:
+    evidence = f"It reached {number(peak.value)} at step {whole(peak.step)}, from {about(level[worst])}"
+    last = starts[-1]
+    if loss.values[last:].min() < (level[last] + loss.values[last]) / 2:
         evidence += ", and recovered."
     else:
         evidence += ", and the log ends too soon to show a recovery."

@@ -14,6 +14,7 @@ from reportgen.findings.guessing import loss_of_a_guess
 from reportgen.findings.jumps import MIN_ROWS
 from reportgen.findings.reward import MIN_ZERO_ROWS, no_signal_in_the_reward
 from reportgen.findings.setback import MIN_EVALUATIONS
+from reportgen.findings.shapes import trend
 from reportgen.findings.stage import has_barely_begun
 from reportgen.run import Series
 from reportgen.wording import count, number, sentences, whole
@@ -55,10 +56,9 @@ def _no_progress(facts: Facts, settings: Thresholds) -> Outcome:
 
 
 def _flat_loss(facts: Facts, loss: Series, gain: float) -> Outcome:
-    start, end, size = end_means(loss.values)
+    start, end, doubt = trend(loss.values)
     least_gain = gain * abs(start)
-    doubt = noise(loss.values) * math.sqrt(2 / size)
-    too_noisy_to_tell = doubt > _MOST_DOUBT_IN_GAINS * least_gain or start - end > _FLAT_GAINS * least_gain
+    too_noisy_to_tell = doubt > _MOST_DOUBT_IN_GAINS * least_gain or start - end > max(_FLAT_GAINS * least_gain, doubt)
     if too_noisy_to_tell or end - start > _CLEAR_GAINS * least_gain:
         return "too-short"
     return _flat(facts, loss)
@@ -69,7 +69,9 @@ def _flat_evaluation(facts: Facts, gain: float) -> str:
     for metric in facts.eval_losses:
         values = metric.finite.values
         is_constant = len(values) > 1 and not np.ptp(values)
-        is_level = len(values) >= MIN_EVALUATIONS and np.ptp(values) <= _CLEAR_GAINS * gain * abs(values[0])
+        is_level = len(values) >= MIN_EVALUATIONS and np.ptp(median_smoothed(values)) <= _CLEAR_GAINS * gain * abs(
+            values[0]
+        )
         if is_constant or is_level:
             return f"{metric.label} went only from {number(values[0])} to {number(values[-1])}."
     return ""
