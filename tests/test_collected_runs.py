@@ -1,5 +1,6 @@
 """Checks on real runs that are not part of this repository."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -42,7 +43,9 @@ def test_the_examples_as_received():
 @pytest.mark.parametrize("number", ["020", "032", "043", "064", "069", "073", "075", "115", "130", "144", "151"])
 def test_unusual_public_runs_build_small_pages(number):
     (report,) = reportgen.build(DATA / "public" / f"public-{number}.json").reports
-    assert all(file.stat().st_size < (100_000 if file.suffix == ".png" else 400_000) for file in report.files)
+    values = sum(one["points"] for one in json.loads((report.folder / "report.json").read_bytes())["series"].values())
+    limits = {".png": 100_000, ".html": 400_000 + 10 * min(values, 40_000)}  # The page holds the values themselves.
+    assert all(file.stat().st_size < limits.get(file.suffix, 400_000) for file in report.files)
 
 
 @pytest.mark.parametrize("version", ["", "-v4.45", "-v4.57"])
