@@ -28,14 +28,14 @@ def smoothing_weight(values: Floats) -> float:
 
 def moving_average(values: Floats, weight: float) -> Floats:
     """The debiased exponential moving average of finite values."""
-    sums, weights = values.copy(), np.ones_like(values)
+    sums = values.copy()
     # Each pass doubles the reach of every sum, so about 20 passes cover a million values.
     reach, decay = 1, weight
     while reach < len(values) and decay > 1e-12:
         sums[reach:] += decay * sums[:-reach]
-        weights[reach:] += decay * weights[:-reach]
         reach, decay = 2 * reach, decay * decay
-    return sums / weights
+    weights = np.cumsum(weight ** np.arange(min(reach, len(values))))
+    return sums / np.pad(weights, (0, len(values) - len(weights)), mode="edge")
 
 
 def thinned(values: Floats, buckets: int) -> Ints:

@@ -79,13 +79,15 @@ def find_jumps(loss: Series, rate: Metric | None, settings: Thresholds, *, only_
     changes = np.abs(np.diff(values, prepend=values[0]))
     window = _within(_NOISE_ROWS, len(values) // 2)
     floor = np.maximum(settings["rise"] * np.abs(level), negligible_rise(values))
+    lowest_to_come = np.minimum.accumulate(values[::-1])[::-1]
+    if only_lasting and (lowest_to_come < level + floor / 2).all():  # The usual case, which spares a long log the rest.
+        return Jumps(level, np.zeros(len(values), dtype=bool), np.ones(len(values), dtype=bool))
     least = np.maximum(settings["noise_multiple"] * rolling_quantile(changes, window, _USUAL_CHANGE), floor)
 
     rare_change = preceding_quantile(changes, window | 1, _RARE_CHANGE)
     is_burst = rise > np.maximum(settings["noise_multiple"] * rare_change, _BURST_FLOOR_MULTIPLE * floor)
     is_burst[:window] = False
 
-    lowest_to_come = np.minimum.accumulate(values[::-1])[::-1]
     halfway_back = level + np.minimum(least, rise) / 2
     recovers = lowest_to_come < halfway_back
     high = (rise > least) | is_burst

@@ -108,7 +108,8 @@ def _pieces(block: Block, on_curve: Flags, skipped: set[str]) -> Iterator[tuple[
 def _joined(name: str, pieces: list[_Piece], steps: Ints) -> Series:
     """In the order of the file."""
     positions = np.concatenate([piece.positions for piece in pieces])
-    order = np.argsort(positions, kind="stable") if len(pieces) > 1 else slice(None)
+    is_in_order = (positions[:-1] <= positions[1:]).all()
+    order = slice(None) if is_in_order else np.argsort(positions, kind="stable")
     values = np.concatenate([piece.values for piece in pieces])
     return Series(name, steps[positions[order]], values[order], pieces[0].prefix)
 
