@@ -18,7 +18,7 @@ lint: .venv/.installed-dev node_modules
 	npm run --silent check
 
 bench: .venv/.installed
-	$(BIN)/python benchmarks/run.py
+	$(BIN)/python -m benchmarks.speed
 
 node_modules: package.json
 	npm install --silent --no-package-lock

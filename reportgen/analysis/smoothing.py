@@ -35,7 +35,8 @@ def moving_average(values: Floats, weight: float) -> Floats:
         sums[reach:] += decay * sums[:-reach]
         reach, decay = 2 * reach, decay * decay
     weights = np.cumsum(weight ** np.arange(min(reach, len(values))))
-    return sums / np.pad(weights, (0, len(values) - len(weights)), mode="edge")
+    sums /= np.pad(weights, (0, len(values) - len(weights)), mode="edge")
+    return sums
 
 
 def thinned(values: Floats, buckets: int) -> Ints:

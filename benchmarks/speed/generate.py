@@ -1,0 +1,105 @@
+"""Seeded, healthy logs of any length. Each has one spike and one NaN planted in its loss.
+
+Usage: python -m benchmarks.speed.generate state|events|console|line|sweep SIZE PATH
+"""
+
+import json
+import struct
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from reportgen.sources.formats.records import event_class, masked_checksum
+
+_EVALUATIONS = 20
+_SCALARS_PER_ROW = 4
+_STEPS_PER_PRINTED_ROW = 100
+_BYTES_PER_BAR = 88
+_ROWS_OF_A_SWEEP_RUN = 200
+_SEEDS_PER_SETTING = 5
+
+Row = dict[str, float]
+
+
+def planted(rows: int) -> tuple[int, int]:
+    """The steps of the spike and the NaN."""
+    return rows * 7 // 10 + 1, rows * 2 // 5 + 1
+
+
+def _history(rows: int, seed: int = 0) -> Iterator[Row]:
+    random = np.random.default_rng(seed)
+    progress = np.arange(1, rows + 1) / rows
+    curve = random.uniform(0.65, 0.75) + 1.8 / (1 + 12 * progress)
+    columns = {
+        "loss": (curve + random.normal(0, 0.03, rows)).round(4),
+        "grad_norm": random.lognormal(0, 0.1, rows),
+        "learning_rate": 2e-4 * np.minimum(progress / 0.05, (1 - progress) / 0.95),
+        "epoch": progress,
+    }
+    spike, nan = planted(rows)
+    columns["loss"][[spike - 1, nan - 1]] = 8, np.nan
+    for step, values in enumerate(zip(*(column.tolist() for column in columns.values()), strict=True), 1):
+        yield dict(zip(columns, values, strict=True), step=step)
+        if step % (rows // _EVALUATIONS) == 0:
+            level = float(curve[step - 1])
+            yield {"eval_loss": 1.05 * level, "eval_wer": level / 4, "epoch": step / rows, "step": step}
+
+
+def write_state(rows: int, path: Path, seed: int = 0) -> None:
+    state = {"global_step": rows, "log_history": list(_history(rows, seed)), "max_steps": rows}
+    path.write_text(json.dumps(state, indent=2, sort_keys=True), encoding="utf-8")
+
+
+def write_sweep(runs: int, folder: Path) -> None:
+    folder.mkdir()
+    for run in range(runs):
+        setting, seed = divmod(run, _SEEDS_PER_SETTING)
+        write_state(_ROWS_OF_A_SWEEP_RUN, folder / f"setting{setting}-seed{seed}.json", run)
+
+
+def write_events(scalars: int, path: Path) -> None:
+    with path.open("wb") as file:
+        for row in _history(scalars // _SCALARS_PER_ROW):
+            step = row.pop("step")
+            for key, value in row.items():
+                tag = key.replace("_", "/", 1) if key.startswith("eval_") else f"train/{key}"
+                summary = {"value": [{"tag": tag.encode(), "simple_value": value}]}
+                record = event_class()(step=step, wall_time=step, summary=summary).SerializeToString()
+                for part in (struct.pack("<Q", len(record)), record):
+                    file.write(part + struct.pack("<I", masked_checksum(part)))
+
+
+def _bar(step: int, total: int) -> str:
+    return f"\r{100 * step // total:3}%|{'█' * 10}| {step}/{total} [12:34:56<12:34:56, 12.34it/s]"
+
+
+def write_console(megabytes: int, path: Path) -> None:
+    rows = megabytes * 10**6 // _BYTES_PER_BAR // _STEPS_PER_PRINTED_ROW
+    total, done = rows * _STEPS_PER_PRINTED_ROW, 0
+    with path.open("w", encoding="utf-8", newline="") as file:
+        for row in _history(rows):
+            step = int(row.pop("step")) * _STEPS_PER_PRINTED_ROW
+            file.writelines(_bar(passed, total) for passed in range(done, step + 1))
+            file.write(f"\r{' ' * 60}\r{row}\n")
+            done = step
+
+
+def write_line(megabytes: int, path: Path) -> None:
+    """Console output that goes on as one line, of what looks like the start of a row or a bar."""
+    write_console(1, path)
+    piece = b"{'loss': 1.0, 5%| 1/2 ["
+    with path.open("ab") as file:
+        file.writelines(piece * (10**6 // len(piece)) for _ in range(megabytes))
+
+
+if __name__ == "__main__":
+    writers: dict[str, Callable[[int, Path], None]] = {
+        "state": write_state,
+        "sweep": write_sweep,
+        "events": write_events,
+        "console": write_console,
+        "line": write_line,
+    }
+    writers[sys.argv[1]](int(sys.argv[2]), Path(sys.argv[3]))
