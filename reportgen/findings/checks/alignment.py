@@ -26,9 +26,9 @@ def _chosen_collapse(facts: Facts, settings: Thresholds) -> Outcome:
         return "too-short"
     start = float(series.values[: max(LASTING_ROWS, int(_START_SHARE * len(series)))].mean())
     end = final_level(series)
-    if not end < settings["ratio"] * start < 0 or not (
-        trend(series.values).fell() or end < series.values[0] * settings["ratio"]
-    ):
+    is_far_below = end < settings["ratio"] * start < 0
+    is_beyond_noise = trend(series.values).fell() or end < settings["ratio"] * series.values[0]
+    if not (is_far_below and is_beyond_noise):
         return "passed"
     return Finding(
         severity="warning",

@@ -127,9 +127,8 @@ def _convicted_by_evaluation(facts: Facts, loss: Series, settings: Thresholds) -
         return None
     series = worst.metric.finite
     costs = worst.metric.sign * series.values
-    last_good = np.flatnonzero(costs <= costs.min() + _EVALUATION_SHARE_OF_RISE * settings["rise"] * abs(costs.min()))[
-        -1
-    ]
+    still_good = costs.min() + _EVALUATION_SHARE_OF_RISE * settings["rise"] * abs(costs.min())
+    last_good = np.flatnonzero(costs <= still_good)[-1]
     step = int(series.steps[min(last_good + 1, len(series) - 1)])
     return Finding(
         severity="error",

@@ -25,12 +25,9 @@ def _loss_spike(facts: Facts, settings: Thresholds) -> Outcome:
     if facts.metrics.loss is None or not (loss := facts.metrics.loss.finite):
         return "too-short"
     if len(loss) < MIN_ROWS:
-        is_plain = facts.kind != "reinforcement" and is_absurd(loss.values).any()
-        return (
-            _spike(loss, is_absurd(loss.values), np.full(len(loss), np.median(loss.values)))
-            if is_plain
-            else "too-short"
-        )
+        if facts.kind == "reinforcement" or not is_absurd(loss.values).any():
+            return "too-short"
+        return _spike(loss, is_absurd(loss.values), level=np.full(len(loss), np.median(loss.values)))
     if facts.kind == "reinforcement":
         return _exploded(loss)
     jumps = find_jumps(loss, facts.metrics.learning_rate, settings)

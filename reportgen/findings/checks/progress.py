@@ -16,7 +16,7 @@ from reportgen.findings.reward import MIN_ZERO_ROWS, no_signal_in_the_reward
 from reportgen.findings.setback import MIN_EVALUATIONS
 from reportgen.findings.shapes import trend
 from reportgen.findings.stage import has_barely_begun
-from reportgen.run import Series
+from reportgen.run import Floats, Series
 from reportgen.wording import count, number, sentences, whole
 
 # A task metric on a small eval set, like the mean loss of a few rows, moves by several times `gain` by chance.
@@ -69,12 +69,13 @@ def _flat_evaluation(facts: Facts, gain: float) -> str:
     for metric in facts.eval_losses:
         values = metric.finite.values
         is_constant = len(values) > 1 and not np.ptp(values)
-        is_level = len(values) >= MIN_EVALUATIONS and np.ptp(median_smoothed(values)) <= _CLEAR_GAINS * gain * abs(
-            values[0]
-        )
-        if is_constant or is_level:
+        if is_constant or (len(values) >= MIN_EVALUATIONS and _is_level(values, gain)):
             return f"{metric.label} went only from {number(values[0])} to {number(values[-1])}."
     return ""
+
+
+def _is_level(values: Floats, gain: float) -> bool:
+    return bool(np.ptp(median_smoothed(values)) <= _CLEAR_GAINS * gain * abs(values[0]))
 
 
 def _flat(facts: Facts, loss: Series, evaluation: str = "") -> Finding:

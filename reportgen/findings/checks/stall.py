@@ -23,11 +23,10 @@ def _stall(facts: Facts, settings: Thresholds) -> Outcome:
     if not facts.eval_losses and not facts.metrics.grad_norm:
         return "not-logged"
     for metric in facts.eval_losses:
-        if (
-            len(metric.finite) > 1
-            and _repeats(stuck := stuck_stretch(metric.finite))
-            and _matters(facts, stuck, settings)
-        ):
+        if not metric.finite:
+            continue
+        stuck = stuck_stretch(metric.finite)
+        if _repeats(stuck) and _matters(facts, stuck, settings):
             value = f"{metric.label} is {metric.show(stuck.values[0])}"
             return _finding(metric, stuck, f"{value}, to the last digit, at {count(len(stuck), 'evaluation')}")
     norms = facts.metrics.grad_norm
