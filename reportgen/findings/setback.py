@@ -22,6 +22,7 @@ _UNSMOOTHED_MULTIPLE = 2  # Without an estimate of the noise, the rise has to be
 _PLAIN_RISE_IN_DOUBTS = 2.5
 # The running median hides a collapse at the very last evaluation, so that is tested apart, and more strictly.
 _SUDDEN_MULTIPLE = 4
+LARGE_RISE = 6  # Times `rise`: by default a quarter or more, which no eval set's noise gives.
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,19 @@ def find_setback(metric: Metric, settings: Thresholds) -> Setback | None:
     rise = min(smooth[-1], costs[-1]) - smooth.min()
     lasting = rise > least and (rise > _PLAIN_RISE_IN_DOUBTS * doubt or _shows_in_thirds(costs, doubt))
     sudden = costs[-1] - smooth.min() > _SUDDEN_MULTIPLE * max(least, doubt)
-    return Setback(metric, metric.best, metric.last) if lasting or sudden else None
+    if lasting or sudden or _is_large_clean_turn(costs, settings["rise"]):
+        return Setback(metric, metric.best, metric.last)
+    return None
+
+
+def _is_large_clean_turn(costs: Floats, least_rise: float) -> bool:
+    """Better each time up to the best, and worse each time since. Among few values such a bend passes for noise."""
+    best, changes = int(costs.argmin()), np.diff(costs)
+    if best < MIN_EVALUATIONS - 1 or (changes[:best] > 0).any() or (changes[best:] < 0).any():
+        return False
+    rise = costs[-1] - costs[best]
+    shows_on_the_curve = rise > least_rise * abs(costs[0])
+    return bool(shows_on_the_curve and rise > LARGE_RISE * least_rise * abs(costs[best]))
 
 
 def is_negligible(eval_loss: Metric, training: Series, share_of_start: float) -> bool:

@@ -6,12 +6,11 @@ from reportgen.analysis.smoothing import around
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check
 from reportgen.findings.finding import Finding, Outcome
-from reportgen.findings.setback import MIN_EVALUATIONS, Setback, find_setback, is_negligible
+from reportgen.findings.setback import LARGE_RISE, MIN_EVALUATIONS, Setback, find_setback, is_negligible
 from reportgen.findings.shapes import final_level, trend
 from reportgen.run import Series
 from reportgen.wording import whole
 
-_LARGE_RISE = 6  # Times `rise`: by default about a quarter, which no eval set's noise gives.
 _NEGLIGIBLE = 0.04  # Of the starting loss.
 _GAP = 0.7  # Up to this share of the eval loss, the training loss is clearly the lower.
 _MEMORISED = 0.3  # The training loss is below this share of the eval loss.
@@ -49,7 +48,7 @@ def _turn(metric: Metric, training: Series, settings: Thresholds) -> Setback | N
         return None
     plain = Setback(metric, metric.best, metric.last)
     shows_on_the_curve = plain.last.value - plain.best.value >= settings["rise"] * metric.finite.values[0]
-    if plain.share >= _LARGE_RISE * settings["rise"] and shows_on_the_curve and _is_memorised(training, metric):
+    if plain.share >= LARGE_RISE * settings["rise"] and shows_on_the_curve and _is_memorised(training, metric):
         return plain
     return find_setback(metric, settings)
 
