@@ -2,20 +2,11 @@ import math
 
 import numpy as np
 import pytest
+from curves import changed, noise
 from support import diagnosed, falling, faults, finding, history, write_arguments, write_state
 
 NAN = math.nan
 HEALTHY_EVAL = [1.2, 0.8, 0.65, 0.6, 0.58, 0.575, 0.573, 0.573]
-
-
-def noise(rows, size, seed=0):
-    return np.random.default_rng(seed).normal(0, size, rows)
-
-
-def changed(values, rows, to):
-    values = np.array(values)
-    values[rows] = to
-    return values
 
 
 @pytest.mark.parametrize("seed", range(5))
