@@ -1,4 +1,4 @@
-"""What users kept from release 1.0.0 has to work in every later one."""
+"""What users kept from each release has to work in every later one."""
 
 import json
 import shutil
@@ -7,10 +7,12 @@ from pathlib import Path
 import pytest
 from support import ROOT
 
+RELEASES = {"1.0.0": "stored", "1.1.0": "stored-1.1.0"}
+of_each_release = pytest.mark.parametrize("release", RELEASES)
 
-@pytest.fixture(autouse=True)
-def _stored():
-    shutil.copytree(ROOT / "tests" / "stored", ".", dirs_exist_ok=True)
+
+def restore(release):
+    shutil.copytree(ROOT / "tests" / RELEASES[release], ".", dirs_exist_ok=True)
 
 
 def fields(data, path=""):
@@ -18,7 +20,9 @@ def fields(data, path=""):
     return {path}.union(*(fields(value, f"{path}.{key}") for key, value in inner))
 
 
-def test_the_config_and_the_template(cli):
+@of_each_release
+def test_the_config_and_the_template(cli, release):
+    restore(release)
     assert cli("build").code == 0
     page = Path("site/kept/report.html").read_text(encoding="utf-8")
     assert all(
@@ -26,7 +30,9 @@ def test_the_config_and_the_template(cli):
     )
 
 
-def test_the_card_its_folder_and_the_fields_of_report_json(cli):
+@of_each_release
+def test_the_card_its_folder_and_the_fields_of_report_json(cli, release):
+    restore(release)
     report, card = Path("model/report/report.json"), Path("model/README.md")
     stored = fields(json.loads(report.read_text()))
     Path("model/trainer_state.json").write_text(Path("model/trainer_state.json").read_text().replace("26.0", "24.0"))
@@ -34,3 +40,15 @@ def test_the_card_its_folder_and_the_fields_of_report_json(cli):
     text = card.read_text(encoding="utf-8")
     assert text.count("reportgen:start") == text.count("type: wer") == 1 and "value: 24.0" in text
     assert text.endswith("Prose after the section.\n") and stored <= fields(json.loads(report.read_text()))
+
+
+def test_a_sweeps_folder_and_its_index_json(cli):
+    restore("1.1.0")
+    index = Path("site/index.json")
+    stored = json.loads(index.read_text())
+    assert cli("build").code == 0
+    rebuilt = json.loads(index.read_text())
+    for part in ("runs", "groups"):
+        for old, new in zip(stored[part], rebuilt[part], strict=True):
+            assert old["name"] == new["name"] and fields(old) <= fields(new)
+    assert [group["mean"] for group in rebuilt["groups"]] == [21.5, 25]

@@ -1,0 +1,28 @@
+runs:
+  - path: model
+    name: kept
+    title: A stored title
+    notes: Stored *notes*.
+    expect: {eval_wer: {max: 30}}
+  - runs/*
+sources: [state, events]
+output: site
+formats: [html, md, json, csv, paper]
+templates: look
+metrics:
+  labels: {wer: Word errors}
+  roles: {objective: training-loss}
+  headline: {supervised: [wer, f1]}
+figures:
+  mine: {title: Mine, series: [eval_wer], x: step, x_scale: log, x_limits: [5, null], y_limits: [0, 60], colours: [teal]}
+expect: {eval_wer: {min: 0}}
+findings:
+  stall: {enabled: true, share: 0.2}
+  at-chance: {enabled: false}
+comparison:
+  groups: {small: ["small-*"]}
+  comparable: true
+  baseline: kept
+  rank_by: best
+  colours: {small: "#d55e00"}
+card: {task: automatic-speech-recognition, dataset: speech, dataset_config: clean, split: validation}
