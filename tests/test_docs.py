@@ -19,6 +19,12 @@ def snippets(page, language):
     return [snippet for snippet in found if not ELSEWHERE.search(snippet)]
 
 
+def anchors(page):
+    """As GitHub makes them."""
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
 @pytest.fixture(autouse=True)
 def _runs():
     for folder in ("path/to/run", "runs/a", "runs/b"):
@@ -35,10 +41,7 @@ def test_commands_code_and_links(cli, page):
         exec(code, {})
     for target, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         assert (page.parent / target).exists()
-        assert (
-            not anchor
-            or f"# {anchor.replace('-', ' ')}\n" in (page.parent / target).read_text(encoding="utf-8").lower()
-        )
+        assert not anchor or anchor in anchors(page.parent / target)
 
 
 def test_the_config_and_template_examples(cli):
