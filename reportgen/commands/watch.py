@@ -24,7 +24,9 @@ def watch(
     inputs: Sequence[str], name: str | None, config: Config, options: Options, show: Callable[[BuildResult], None]
 ) -> BuildResult:
     """Until Ctrl-C or SIGTERM. Return the last build, which leaves the folder as a plain one would."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A script's background job starts with SIGINT ignored, and the watch would outlive a Ctrl-C to that script.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         _build_on_every_change(inputs, name, config, replace(options, watching=True), show)
     make_plain(config.output)
