@@ -95,4 +95,4 @@ def _runs_among(matches: list[Path], kinds: Collection[LogKind]) -> list[Source]
     # As in a folder, a stray log or card beside runs is no run of its own.
     if runs or any(kind_of_file(file) == "state" for file in files):
         files = [file for file in files if kind_of_file(file) in ("state", None)]
-    return runs + [Finder(kinds).file_run(file) for file in files]
+    return [*runs, *map(Finder(kinds).file_run, files)]

@@ -41,6 +41,7 @@ _USUAL_NAMES = (
 class Finder:
     kinds: Collection[LogKind]
     _visited: set[Path] = field(default_factory=set)
+    _side_files_by_folder: dict[Path, tuple[Path, ...]] = field(default_factory=dict)
 
     def runs_in(self, top: Path) -> list[Source]:
         """With the states that lie loose at its top."""
@@ -53,7 +54,7 @@ class Finder:
 
     def file_run(self, path: Path) -> Source:
         """A file that is named directly is the only log that is read."""
-        kind, side_files = kind_of_file(path) or "state", _side_files(path.parent)
+        kind, side_files = kind_of_file(path) or "state", self._side_files(path.parent)
         place = absolute(path)
         if path.name in _USUAL_NAMES or kind == "events":
             place = run_folder(path.parent)
@@ -90,13 +91,20 @@ class Finder:
                 place.name,
                 place,
                 states,
-                tuple(file for home in homes for file in _side_files(home)),
+                tuple(file for home in homes for file in self._side_files(home)),
                 tuple(logs),
                 saved_steps(folder),
                 checkpoint_only=_is_checkpoint(folder),
                 weights_in_root=any(is_weights(path.name) for path in folder.iterdir()),
             )
         yield from beneath
+
+    def _side_files(self, folder: Path) -> tuple[Path, ...]:
+        """Listed once, since a folder may hold a thousand loose states that each ask for them."""
+        if folder not in self._side_files_by_folder:
+            found = [path for path in folder.glob("*") if is_side_file(path.name) and path.is_file()]
+            self._side_files_by_folder[folder] = tuple(sorted(found))
+        return self._side_files_by_folder[folder]
 
     def _logs(self, folder: Path, *, is_a_run: bool) -> Found:
         """Subfolders of `runs/` are launches if the Trainer named them, or if the folder has a state."""
@@ -145,10 +153,6 @@ def _subfolders(folder: Path) -> list[Path]:
     return sorted(
         path for path in folder.iterdir() if path.name[0] != "." and path.is_dir() and os.access(path, os.R_OK)
     )
-
-
-def _side_files(folder: Path) -> tuple[Path, ...]:
-    return tuple(sorted(path for path in folder.glob("*") if is_side_file(path.name) and path.is_file()))
 
 
 def saved_steps(folder: Path) -> tuple[int, ...]:
