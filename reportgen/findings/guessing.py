@@ -11,6 +11,7 @@ from reportgen.analysis.smoothing import MIN_FOR_NOISE, end_means, noise
 from reportgen.analysis.units import as_fraction
 from reportgen.findings.setback import MIN_EVALUATIONS
 from reportgen.findings.shapes import final_level, stuck_stretch, trend
+from reportgen.run import Series
 from reportgen.wording import count, number, whole
 
 _NO_WORD_RIGHT = 0.97  # An error rate from here up leaves a stray word at most.
@@ -125,13 +126,18 @@ def _one_class(facts: Facts) -> Evidence | None:
                 accuracy, f"It ends with {both[0]} and {both[1]}, just what one constant answer gets.", cause
             )
     metric = accuracy or next(iter(f1_scores), None)
-    if metric and _never_moves(metric) and _loss_fits_base_rate(facts, metric):
-        stuck = stuck_stretch(metric.finite)
-        value = metric.show(stuck.values[0])
-        return Evidence(
-            metric, f"{metric.label} is exactly {value} at {count(len(stuck), 'evaluation')} in a row.", cause
-        )
-    return None
+    if metric is None or not _never_moves(metric) or not _loss_fits_base_rate(facts, metric):
+        return None
+    stuck = stuck_stretch(metric.finite)
+    if any(_moves_since(f1, stuck) for f1 in f1_scores if f1.eval_set == metric.eval_set):
+        return None
+    value = metric.show(stuck.values[0])
+    return Evidence(metric, f"{metric.label} is exactly {value} at {count(len(stuck), 'evaluation')} in a row.", cause)
+
+
+def _moves_since(other: Metric, stuck: Series) -> bool:
+    """One constant answer holds every score still, so another that moves shows that the answers change."""
+    return bool(stuck_stretch(other.finite).steps[0] > stuck.steps[0] >= other.finite.steps[0])
 
 
 def _is_f1_of_one_class(f1: Metric, accuracy: float) -> bool:
