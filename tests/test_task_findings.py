@@ -109,3 +109,9 @@ def test_a_runs_own_expectation_gates_only_that_run(cli):
         write_state(history(eval_wer=[0.5, 0.3, 0.25]), f"{name}/trainer_state.json")
     Path("reportgen.yaml").write_text("runs: [a, {path: b, expect: {eval_wer: {max: 0.2}}}]")
     assert (cli("diagnose", "a").code, cli("diagnose", "b").code) == (0, 1)
+
+
+def test_a_score_that_stood_still_while_the_model_overfit_is_not_said_to_have_moved():
+    rows = history(loss=ramp(1, 0.01, 60), eval_loss=[0.5, 0.3, 0.4, 0.5], eval_accuracy=[0.8, 0.9, 0.91, 0.9])
+    (finding,) = [one for one in diagnosed(rows)["findings"] if one["id"] == "overfitting"]
+    assert finding["message"].endswith("Accuracy is 0.9 at both steps, so the later training gained nothing.")

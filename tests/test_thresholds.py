@@ -92,6 +92,10 @@ def one_class(accuracy, classes=3, times=1, evaluations=2):
     return remarks(eval_accuracy=[accuracy] * evaluations, eval_f1=[f1] * evaluations)
 
 
+def on_a_set_of(examples, **scores):
+    return remarks(eval_runtime=[1], eval_samples_per_second=[examples], **scores)
+
+
 def preference(chosen):
     return remarks(**{"rewards/accuracies": level(len(chosen), 0.8), "logps/chosen": chosen})
 
@@ -267,6 +271,12 @@ BOUNDARIES = {
             lambda x: remarks(loss=[3, 0.9], eval_accuracy=[x, 0.6, 0.6, 0.6]),
         ),
         ("loss beside repeated accuracies", 0.44, 0.46, lambda x: remarks(loss=[3, x], eval_accuracy=[0.8, 0.8, 0.8])),
+        (
+            "F1 beside repeated accuracies",
+            0.61,
+            0.6,
+            lambda x: remarks(loss=[3, 0.55], eval_accuracy=[0.8] * 3, eval_f1=[x, 0.6, 0.6]),
+        ),
         ("repeats of an accuracy", 2, 3, lambda x: remarks(loss=[3, 0.55], eval_accuracy=[0.8] * x)),
     ],
     "stall warning": [
@@ -328,6 +338,12 @@ BOUNDARIES = {
             0.051,
             lambda x: remarks(loss=then(level(5, 3), ramp(0.001, 0, 95)), eval_loss=ramp(0.01, x, 6)),
         ),
+        (
+            "rise in a classifier whose first row is already low",
+            0.037,
+            0.038,
+            lambda x: remarks(loss=ramp(0.1, 0, 6), eval_loss=ramp(0.01, x, 6), eval_accuracy=[0.99]),
+        ),
         ("level of a training loss that barely falls", 0.92, 0.9, barely_falling),
     ],
     "metric-regression warning": [
@@ -339,6 +355,7 @@ BOUNDARIES = {
             0.74,
             lambda x: remarks(eval_accuracy=then(level(57, 0.8), level(3, x)) + noise(60, 0.02)),
         ),
+        ("examples behind a fall", 24, 26, lambda x: on_a_set_of(x, eval_accuracy=[0.4, 0.5, 0.4])),
         ("fall at the last evaluation", 0.65, 0.63, lambda x: remarks(eval_accuracy=then([0.5], level(8, 0.8), [x]))),
         (
             "rise of an error near 0",

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from reportgen.analysis.facts import Facts
 from reportgen.analysis.metric import Metric
 from reportgen.analysis.smoothing import MIN_FOR_NOISE, median_smoothed, noise
+from reportgen.analysis.units import as_fraction
 from reportgen.config.schema import Thresholds
 from reportgen.findings.jumps import starting_loss
-from reportgen.run import Floats, Point, Series
+from reportgen.run import Floats, Point
 from reportgen.wording import percent, whole
 
 MIN_EVALUATIONS = 3  # Two show a direction, but no turn.
@@ -17,6 +19,10 @@ MIN_EVALUATIONS = 3  # Two show a direction, but no turn.
 # Near a perfect score any wobble is large beside the best value, so a rise is held against this much of the start.
 _LEAST_SCALE_OF_START = 0.1
 _USUAL_START = 1  # A CTC loss starts at 10 or more, and a rise from 0.3 to 0.4 still matters there.
+# A first row that averages many steps hides where the loss began. A new classifier's begins at a coin toss or above.
+_LEAST_START_OF_A_CLASSIFIER = math.log(2)
+_SCORES_OF_A_CLASSIFIER = ("accuracy", "acc", "f1", "matthews_correlation", "mcc")
+_SHARES_OF_EXAMPLES = ("accuracy", "acc", "f1")
 _UNSMOOTHED_MULTIPLE = 2  # Without an estimate of the noise, the rise has to be this many times as large.
 # The lowest of many noisy values is low by chance. A rise below this many doubts must also show in means of thirds.
 _PLAIN_RISE_IN_DOUBTS = 2.5
@@ -77,11 +83,27 @@ def _is_large_clean_turn(costs: Floats, least_rise: float) -> bool:
     return bool(shows_on_the_curve and rise > LARGE_RISE * least_rise * abs(costs[best]))
 
 
-def is_negligible(eval_loss: Metric, training: Series, share_of_start: float) -> bool:
+def is_negligible(eval_loss: Metric, facts: Facts, share_of_start: float) -> bool:
     """A rise from 0.002 to 0.003 is half as much again, and nothing in a run whose loss began at 1."""
+    if facts.metrics.loss is None or not (training := facts.metrics.loss.finite):
+        return False
+    start = max(float(training.values[0]), starting_loss(training.values))
+    if any(score.family in _SCORES_OF_A_CLASSIFIER for score in facts.scores):
+        start = max(start, _LEAST_START_OF_A_CLASSIFIER)
     values = eval_loss.finite.values
-    start = min(max(float(training.values[0]), starting_loss(training.values)), _USUAL_START)
-    return bool(values[-1] - values.min() < share_of_start * start)
+    return bool(values[-1] - values.min() < share_of_start * min(start, _USUAL_START))
+
+
+def is_within_sampling_error(setback: Setback, facts: Facts) -> bool:
+    """On a set of 64 examples, three other answers move an accuracy by five points."""
+    metric = setback.metric
+    sizes = facts.run.eval_sizes.get(metric.series.prefix or "")
+    if sizes is None or metric.family not in _SHARES_OF_EXAMPLES:
+        return False
+    best, last = as_fraction(metric, setback.best.value), as_fraction(metric, setback.last.value)
+    if not 0 < best < 1:
+        return False
+    return best - last < math.sqrt(best * (1 - best) / max(sizes))
 
 
 def _shows_in_thirds(costs: Floats, doubt: float) -> bool:

@@ -23,7 +23,8 @@ def _overfitting(facts: Facts, settings: Thresholds) -> Outcome:
     losses = [metric for metric in facts.eval_losses if len(metric.finite) > 1]
     if not losses or len(training) <= 1:
         return "too-short"
-    setbacks = [setback for metric in losses if (setback := _turn(metric, training, settings))]
+    risen = [metric for metric in losses if not is_negligible(metric, facts, _NEGLIGIBLE)]
+    setbacks = [setback for metric in risen if (setback := _turn(metric, training, settings))]
     if len(setbacks) < len(losses):  # One set getting worse while another improves is a regression.
         return "passed" if any(len(metric.finite) >= MIN_EVALUATIONS for metric in losses) else "too-short"
     worst = max(setbacks, key=lambda setback: setback.share)
@@ -44,7 +45,7 @@ def _overfitting(facts: Facts, settings: Thresholds) -> Outcome:
 
 def _turn(metric: Metric, training: Series, settings: Thresholds) -> Setback | None:
     """Among few evaluations a turn looks like noise. Beside a memorised training set, a large one is none."""
-    if not (metric.best and metric.last) or is_negligible(metric, training, _NEGLIGIBLE):
+    if not (metric.best and metric.last):
         return None
     plain = Setback(metric, metric.best, metric.last)
     shows_on_the_curve = plain.last.value - plain.best.value >= settings["rise"] * metric.finite.values[0]
@@ -76,8 +77,10 @@ def _advice(facts: Facts, loss: Setback) -> str:
                 f"{task.label} still improved, from {task.show(then)} to its best of {task.show(task.best.value)} at "
                 f"step {whole(task.best.step)}, so choose the checkpoint by the measure that matters to you."
             )
-        course = f"{task.label} went from {task.show(then)} to {task.show(task.last.value)}"
-        return f"{course}; prefer an earlier checkpoint."
+        before, after = task.show(then), task.show(task.last.value)
+        if before == after:
+            return f"{task.label} is {after} at both steps, so the later training gained nothing."
+        return f"{task.label} went from {before} to {after}; prefer an earlier checkpoint."
     return "Prefer the checkpoint nearest that step, or train for less long."
 
 

@@ -10,7 +10,7 @@ from reportgen.analysis.smoothing import noise
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, Check
 from reportgen.findings.finding import Finding, Outcome
-from reportgen.findings.setback import MIN_EVALUATIONS, find_setback, is_negligible
+from reportgen.findings.setback import MIN_EVALUATIONS, find_setback, is_negligible, is_within_sampling_error
 from reportgen.wording import listing, rough, whole
 
 # One batch's reward is mostly noise, so tenths of the run are compared, each of several rows.
@@ -31,13 +31,9 @@ def _metric_regression(facts: Facts, settings: Thresholds) -> Outcome:
         return "passed" if len(reward.finite) >= _MIN_REWARD_ROWS else "too-short"
     if not judged:
         return "too-short" if facts.scores else "not-logged"
-    if facts.metrics.loss and (training := facts.metrics.loss.finite):
-        judged = [
-            metric
-            for metric in judged
-            if not (metric.role == "eval-loss" and is_negligible(metric, training, _NEGLIGIBLE))
-        ]
+    judged = [one for one in judged if not (one.role == "eval-loss" and is_negligible(one, facts, _NEGLIGIBLE))]
     setbacks = [setback for metric in _telling(judged, facts) if (setback := find_setback(metric, settings))]
+    setbacks = [setback for setback in setbacks if not is_within_sampling_error(setback, facts)]
     if not setbacks:
         return "passed"
     worst, *others = sorted(setbacks, key=lambda setback: (setback.metric not in facts.main, -setback.share))
