@@ -11,6 +11,7 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 Status = Literal["finished", "early-stopped", "incomplete", "crashed", "unknown"]
+UNFINISHED: tuple[Status, ...] = ("incomplete", "crashed")
 Cause = Literal[
     "gpu-memory", "host-memory", "time-limit", "disk-full", "nccl-timeout", "device-assert", "loss-scale",
     "preempted", "killed", "interrupted", "other",

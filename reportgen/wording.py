@@ -9,6 +9,7 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\
 # Outside this range a number is easier to read with an exponent than by counting its zeros.
 _SMALLEST_PLAIN, _LARGEST_PLAIN = 1e-3, 1e6
 _MOST_DECIMALS = 6
+_DIGITS_IN_A_NAME = 20  # Enough for a time in nanoseconds.
 
 
 def printable(text: str) -> str:
@@ -119,6 +120,20 @@ def listing(items: Sequence[str], most: int = 6) -> str:
     if len(items) > most:
         shown = [*items[: most - 1], f"{whole(len(items) - most + 1)} more"]
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def listing_with_verb(items: Sequence[str]) -> str:
+    """'a is', or 'a and b are'."""
+    if len(items) == 1:
+        return f"{items[0]} is"
+    return f"{listing(items)} are"
+
+
+def natural_order(name: str) -> list[str]:
+    """A sort key that puts seed2 before seed10."""
+    parts = re.split(r"(\d+)", name)
+    parts[1::2] = [digits.zfill(_DIGITS_IN_A_NAME) for digits in parts[1::2]]
+    return [*parts, name]
 
 
 def at_steps(steps: Sequence[int]) -> str:

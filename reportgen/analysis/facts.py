@@ -19,7 +19,7 @@ from reportgen.analysis.selection import Selection, find_selection
 from reportgen.analysis.summary import Audit, BatchSize, audit_summary, effective_batch_size
 from reportgen.analysis.weights import chosen_weights, weights_left
 from reportgen.config.schema import Bounds, Config, Kind, Metrics
-from reportgen.run import Run, Series
+from reportgen.run import UNFINISHED, Run, Series
 from reportgen.sources.source import Told
 from reportgen.sources.values import MAX_COUNT
 
@@ -102,10 +102,7 @@ def analyse(run: Run, config: Config, told: Told | None = None, expected: Mappin
     afterwards = scores_after_training(final)
     left = weights_left(run, selection, afterwards)
     weights = chosen_weights(run, selection, left, told)
-    if weights.step != left.step or run.status in (
-        "incomplete",
-        "crashed",
-    ):  # Then that evaluation measured other weights.
+    if weights.step != left.step or run.status in UNFINISHED:  # Then that evaluation measured other weights.
         afterwards = []
     tolerance = config.findings["misleading-summary"]["tolerance"]
     return Facts(

@@ -6,7 +6,7 @@ from typing import Literal
 
 from reportgen.analysis.closing import Closing
 from reportgen.analysis.selection import Selection
-from reportgen.run import Run
+from reportgen.run import UNFINISHED, Run
 from reportgen.sources.source import Told
 
 Choice = Literal["best", "last"]
@@ -40,7 +40,7 @@ def chosen_weights(run: Run, selection: Selection | None, left: Weights, told: T
 def weights_left(run: Run, selection: Selection | None, afterwards: list[Closing]) -> Weights:
     """Those that the Trainer held when the log ends."""
     last = _last(run)
-    if run.status in ("incomplete", "crashed") or selection is None or selection.saved_step is None:
+    if run.status in UNFINISHED or selection is None or selection.saved_step is None:
         return last
     loaded = run.setup.loads_best
     if loaded is None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from reportgen.analysis.comparison.digest import Digest, Track
-from reportgen.analysis.comparison.ranking import Group, Section, natural_order
+from reportgen.analysis.comparison.ranking import Group, Section
 from reportgen.analysis.comparison.seeds import shared_setting
 from reportgen.analysis.smoothing import evenly_spaced
 from reportgen.charts.axes import position_axis, setting_axis, value_axis
@@ -17,6 +17,7 @@ from reportgen.charts.curves import edge_notes, told_apart
 from reportgen.charts.palette import SERIES
 from reportgen.config import schema
 from reportgen.run import Floats
+from reportgen.wording import natural_order
 
 Colours = Mapping[str, Colour]
 

@@ -20,6 +20,7 @@ from reportgen.publish.space import Space, linked_space, read_space
 from reportgen.render.formats import card_section, report_formats
 from reportgen.report.card import make_card_section
 from reportgen.report.report import Report
+from reportgen.run import UNFINISHED
 from reportgen.sources.requested import requested_run
 from reportgen.sources.source import CARD, STATE, Source, is_weights
 from reportgen.wording import listing
@@ -87,7 +88,7 @@ def _update(source: Source, config: Config, options: CardOptions) -> _Update:
         raise ReportgenError(f"{source.name}: records no best checkpoint; leave out --weights best")
     notices = list(run.notices)
     # The Trainer skips a push while another runs, and may have saved its final model since.
-    log_may_lag = run.sources != (STATE,) and not run.checkpoint_only and run.status in ("incomplete", "crashed")
+    log_may_lag = run.sources != (STATE,) and not run.checkpoint_only and run.status in UNFINISHED
     if log_may_lag and source.weights_in_root and not options.weights:
         examined = examine(replace(source, told="unknown"), config)
         notices.append(

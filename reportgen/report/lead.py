@@ -4,6 +4,7 @@ import math
 
 from reportgen.analysis.comparison.ranking import Group, Section
 from reportgen.analysis.metric import Metric
+from reportgen.run import UNFINISHED
 from reportgen.wording import count, listing, rough, sentences
 
 _ENOUGH_SEEDS = 4  # The spread of two or three runs is itself mostly luck.
@@ -57,7 +58,7 @@ def _amount(difference: float, metric: Metric) -> str:
 def _left_out(section: Section) -> str:
     uncounted = [run.name for group in section.groups for run in group.runs if run.name not in group.scores]
     counted = [run for group in section.groups for run in group.counted]
-    unfinished = [run.name for run in counted if run.status in ("incomplete", "crashed")]
+    unfinished = [run.name for run in counted if run.status in UNFINISHED]
     faulty = [
         run.name
         for run in counted

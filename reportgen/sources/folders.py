@@ -1,7 +1,6 @@
 """The runs in a folder tree, and the files that belong to each."""
 
 import os
-import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,6 +20,7 @@ from reportgen.sources.source import (
     is_weights,
     newest_checkpoints,
 )
+from reportgen.wording import natural_order
 
 Found = list[tuple[LogKind, Path]]
 
@@ -162,4 +162,4 @@ def saved_steps(folder: Path) -> tuple[int, ...]:
 def _age(path: Path, folder: Path) -> list[str]:
     """By the time or the job's number in its name. File times would differ from clone to clone."""
     name = path.name if is_events(path.name) else path.relative_to(folder).as_posix()
-    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
+    return natural_order(name)

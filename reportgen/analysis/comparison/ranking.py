@@ -13,7 +13,8 @@ from reportgen.analysis.comparison.seeds import by_hand, by_seeds, differing_set
 from reportgen.analysis.comparison.tasks import by_task, main_of
 from reportgen.config.schema import Comparison
 from reportgen.errors import ReportgenError
-from reportgen.run import Setting
+from reportgen.run import UNFINISHED, Setting
+from reportgen.wording import natural_order
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,11 +83,6 @@ def score_of(run: Digest, name: str | None, *, by_best: bool) -> float | None:
     return track.score
 
 
-def natural_order(name: str) -> list[str]:
-    """seed2 before seed10."""
-    return [*(part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)), name]
-
-
 def _section(runs: list[Digest], settings: Comparison) -> Section:
     main, by_best = main_of(runs), settings.rank_by == "best"
     differing = differing_settings(runs)
@@ -133,7 +129,7 @@ def _named_by_settings(runs: list[Digest], differing: list[str]) -> str:
 def _scores(runs: list[Digest], main: str | None, by_best: bool) -> dict[str, float]:
     """An unfinished run would drag the mean down, so it counts only where no run of the group has ended."""
     scores = {run.name: score for run in runs if (score := score_of(run, main, by_best=by_best)) is not None}
-    ended = {run.name for run in runs if run.status not in ("incomplete", "crashed")}
+    ended = {run.name for run in runs if run.status not in UNFINISHED}
     return {name: score for name, score in scores.items() if name in ended} or scores
 
 

@@ -10,7 +10,7 @@ from reportgen.config.schema import Thresholds
 from reportgen.findings.check import Check
 from reportgen.findings.finding import Finding, Outcome
 from reportgen.run import Ints
-from reportgen.wording import at_steps, listing, whole
+from reportgen.wording import at_steps, listing, listing_with_verb, whole
 
 # One bad batch can spoil one row of a loss. A second row in succession shows that the weights themselves are bad.
 _LASTING_ROWS_OF_A_LOSS = 2
@@ -76,10 +76,7 @@ def _tails_in_words(tails: Tails) -> list[str]:
     by_onset = defaultdict(list)
     for metric, tail in tails.items():
         by_onset[int(tail[0])].append(metric.phrase)
-    return [
-        f"{listing(names)} {'is' if len(names) == 1 else 'are'} not finite from step {whole(step)} on"
-        for step, names in by_onset.items()
-    ]
+    return [f"{listing_with_verb(names)} not finite from step {whole(step)} on" for step, names in by_onset.items()]
 
 
 def _way_back(facts: Facts, onset: int, *, had_begun: bool) -> str:

@@ -9,7 +9,7 @@ from reportgen.analysis.patterns import words
 from reportgen.analysis.result import Score
 from reportgen.analysis.units import in_scale_of
 from reportgen.config import schema
-from reportgen.wording import listing, printable
+from reportgen.wording import listing, listing_with_verb, printable
 
 Entry = dict[str, Any]
 
@@ -73,7 +73,7 @@ def find_target(
         )
     missing = [name for name, value in (("task", task), ("dataset", dataset)) if not value]
     flags = listing([f"--{name}" for name in missing])
-    raise Unwritable(f"the {listing(missing)} {'is' if len(missing) == 1 else 'are'} unknown; add {flags}")
+    raise Unwritable(f"the {listing_with_verb(missing)} unknown; add {flags}")
 
 
 def measurements(scores: Sequence[Score], target: Target) -> list[Measurement]:
