@@ -20,6 +20,8 @@ _TINY = 1 / _DRAWABLE
 _LOG_WORTHY = 8  # Over a smaller ratio of high to low, a log axis looks like a linear one.
 _DECADES_APART = 30
 _MOST_NAMED_SETTINGS = 7
+# The ticks within one power on a log axis. The densest choice that fits is taken.
+_MULTIPLES_BY_BASE: dict[float, list[tuple[int, ...]]] = {2: [(1,)], 10: [(1, 2, 5), (1, 3), (1,)]}
 _MAGNITUDES = ((1e9, "G"), (1e6, "M"), (1e3, "k"))
 
 
@@ -98,7 +100,8 @@ def share_of(axis: Axis, value: float) -> float:
 def setting_axis(label: str, values: Sequence[float]) -> Axis:
     """Settings that were tried over a decade or more were chosen by factors."""
     low, high = min(values), max(values)
-    axis = _padded(label, low, high, "log" if low > 0 and high >= _LOG_WORTHY * low else "linear")
+    spans_factors = low > 0 and high >= _LOG_WORTHY * low
+    axis = _padded(label, low, high, "log" if spans_factors else "linear")
     if len(set(values)) > _MOST_NAMED_SETTINGS:
         return axis
     marked = sorted(set(values))
@@ -181,7 +184,7 @@ def _round_values(low: float, high: float, most: int, whole: bool) -> list[float
 def _powers(axis: Axis, most: int) -> list[float]:
     base = 2.0 if axis.scale == "log2" else 10.0
     exponents = range(math.floor(math.log(axis.low, base)), math.ceil(math.log(axis.high, base)) + 1)
-    for multiples in [(1,)] if axis.scale == "log2" else [(1, 2, 5), (1, 3), (1,)]:
+    for multiples in _MULTIPLES_BY_BASE[base]:
         values = [
             value for power in exponents for one in multiples if axis.low <= (value := one * base**power) <= axis.high
         ]

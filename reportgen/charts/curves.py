@@ -75,7 +75,9 @@ def _as_drawn(values: Floats, axis: Axis) -> Floats:
 def _trend(steps: Floats, drawn: Floats, weight: float, axis: Axis, buckets: int) -> tuple[Floats, Floats]:
     average = moving_average(drawn, weight)
     kept = thinned(average, buckets // 2)
-    return steps[kept], average[kept] if axis.scale == "linear" else np.exp(average[kept])
+    if axis.scale == "linear":
+        return steps[kept], average[kept]
+    return steps[kept], np.exp(average[kept])
 
 
 def _spread(indices: Ints) -> Ints:

@@ -31,6 +31,11 @@ class Medium:
     in_grey: bool = False
     """Whether curves must be told apart without their colours."""
 
+    @property
+    def most_x_ticks(self) -> int:
+        """A figure in grey is one for a paper's narrow column."""
+        return 5 if self.in_grey else 7
+
     def scaled(self, inches: float) -> float:
         """A length that goes with the size of the text."""
         return inches * self.font_size / PAGE.font_size
@@ -119,11 +124,12 @@ def _draw_axes(axes: Axes, panel: Panel, chart: Chart, medium: Medium) -> None:
         if own.scale != "linear":
             set_scale("log")
             axis.set_minor_locator(NullLocator())
-    is_lowest = panel is chart.panels[-1]
-    x_ticks = ticks(chart.x, 5 if medium.in_grey else 7) if is_lowest else []
+    x_ticks, x_label = [], ""
+    if panel is chart.panels[-1]:  # Stacked panels share the lowest one's axis.
+        x_ticks, x_label = ticks(chart.x, medium.most_x_ticks), _text(chart.x.label, 40)
     for axis, marks in ((axes.xaxis, x_ticks), (axes.yaxis, _value_ticks(panel, chart))):
         axis.set_ticks([value for value, _ in marks], [_text(label, 16) for _, label in marks])
-    axes.xaxis.set_label_text(_text(chart.x.label, 40) if is_lowest else "")
+    axes.xaxis.set_label_text(x_label)
     axes.yaxis.set_label_text(_text(panel.y.label, 22 if len(chart.panels) > 1 else 32))
     axes.set(xlim=(chart.x.low, chart.x.high), ylim=(panel.y.low, panel.y.high))
     # Placed by hand: matplotlib would measure every tick label to find these, again at each drawing.
@@ -138,12 +144,20 @@ def _draw_axes(axes: Axes, panel: Panel, chart: Chart, medium: Medium) -> None:
         axes.annotate("epoch", (0, 1), (4, 6.5), "axes fraction", "offset points", ha="right", va="baseline")
 
 
+def _marker_size(curve: Curve) -> float:
+    """In points: large where no line joins them, and small where they would merge into one."""
+    if curve.style == "points":
+        return 5.5
+    if len(curve.y) <= _MOST_LARGE_MARKERS:
+        return 3.8
+    return 2.5
+
+
 def _identity(curve: Curve, index: int, medium: Medium) -> dict[str, Any]:
     """What tells a curve from the others, in the plot as in the legend."""
     look: dict[str, Any] = {"color": curve_colour(curve.colour), "linewidth": medium.scaled(1.5), "markeredgewidth": 0}
     if curve.style in ("markers", "points") or len(curve.y) == 1:  # A lone point has no line to show it.
-        size = 3.8 if len(curve.y) <= _MOST_LARGE_MARKERS else 2.5
-        look |= {"marker": "o", "markersize": medium.scaled(5.5 if curve.style == "points" else size)}
+        look |= {"marker": "o", "markersize": medium.scaled(_marker_size(curve))}
         if medium.in_grey:
             look |= {"marker": _MARKERS_IN_GREY[index % len(_MARKERS_IN_GREY)], "markersize": look["markersize"] + 0.8}
     if curve.style == "points":

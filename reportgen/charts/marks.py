@@ -42,13 +42,14 @@ def draw_events(axes: Axes, panel: Panel, chart: Chart) -> None:
                 zorder=1.7,
             )
     for event, line, is_leftward in label_places(panel.events, chart):
+        gap, alignment = (-4, "right") if is_leftward else (4, "left")
         axes.annotate(
             event.label,
             (across(chart, event.steps[0]), 1),
-            (-4 if is_leftward else 4, -5 - line * _LINE_OF_LABELS),
+            (gap, -5 - line * _LINE_OF_LABELS),
             "axes fraction",
             "offset points",
-            ha="right" if is_leftward else "left",
+            ha=alignment,
             va="top",
             color=ROLES[event.tone],
             bbox=_BACKING,
@@ -60,13 +61,16 @@ def _draw_markers(axes: Axes, notes: list[Note], curve: Curve, panel: Panel, cha
     for kind, marker in _MARKERS.items():
         if own := [note for note in notes if note.kind == kind]:
             colour = {"nan": ROLES["error"], "drop": ROLES["warning"]}.get(kind, curve_colour(curve.colour))
+            size, fill = 5, colour
+            if kind == "best":  # A ring around the curve's own point.
+                size, fill = 9, "none"
             axes.plot(
                 chart.place([note.x for note in own]),
                 np.clip([note.y for note in own], panel.y.low, panel.y.high),
                 linestyle="",
                 marker=marker,
-                markersize=9 if kind == "best" else 5,
-                markerfacecolor="none" if kind == "best" else colour,
+                markersize=size,
+                markerfacecolor=fill,
                 markeredgewidth=1.2,
                 color=colour,
                 gid=gid,
@@ -83,14 +87,16 @@ def _label(axes: Axes, note: Note, place: tuple[float, float], gid: str, placed:
     placed.append(place)
     side = _alignment(note, along)
     inward = -3 if note.kind == "best" else 5
+    sideways = {"left": inward, "right": -inward, "center": 0}[side]
+    lift, anchor = (-6.5, "top") if note.text_below else (6.5, "bottom")
     axes.annotate(
         note.text,
         place,
-        ({"left": inward, "right": -inward, "center": 0}[side], -6.5 if note.text_below else 6.5),
+        (sideways, lift),
         "axes fraction",
         "offset points",
         ha=side,
-        va="top" if note.text_below else "bottom",
+        va=anchor,
         color=ROLES["ink"],
         bbox=_BACKING,
         annotation_clip=False,

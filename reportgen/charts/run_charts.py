@@ -20,6 +20,7 @@ from reportgen.findings.finding import Finding
 from reportgen.run import Run
 
 _MIN_POINTS_OF_A_STORY = 3
+_ROUNDING_OF_AN_EPOCH = 0.011  # Two decimals, in a row and in the last one.
 _LONGEST_PANEL_LABEL = 18  # Characters that fit beside a stacked panel.
 # About one bucket for each point of the plot's width; fewer for a family's figure, which keeps the page small.
 _BUCKETS, _BUCKETS_OF_A_FAMILY, _FEWEST_BUCKETS = 350, 200, 100
@@ -159,9 +160,6 @@ def _epoch_ticks(run: Run) -> tuple[tuple[float, str], ...]:
     end = float(epochs[-1])
     marks = ticks(Axis("epoch", 0, end * 1.002, whole=end >= 2))
     # Before 4.40 epochs are rounded, so where they run evenly the last row places them better than their own rows.
-    even = np.abs(epochs - steps * end / max(steps[-1], 1)).max() <= 0.011
-    return tuple(
-        (epoch / end * steps[-1] if even else float(np.interp(epoch, epochs, steps)), label)
-        for epoch, label in marks
-        if epoch
-    )
+    if np.abs(epochs - steps * end / max(steps[-1], 1)).max() <= _ROUNDING_OF_AN_EPOCH:
+        return tuple((epoch / end * steps[-1], label) for epoch, label in marks if epoch)
+    return tuple((float(np.interp(epoch, epochs, steps)), label) for epoch, label in marks if epoch)
