@@ -52,18 +52,27 @@ def crash_in(text: str) -> Crash | None:
 
 def _first_exception(text: str) -> str:
     frame = _INDENTED_FRAME.search(text)
-    for found in _EXCEPTION.finditer(text, frame.start()) if frame else ():
-        kind, first_line, next_line = found.groups()
-        if kind not in _LAUNCHERS_ERRORS:
-            message = _cleaned(first_line or (next_line if found[0].split("\n")[0].strip().endswith(":") else "") or "")
-            return f"{kind}: {message}" if message else kind
+    if frame is None:
+        return ""
+    for found in _EXCEPTION.finditer(text, frame.start()):
+        kind, line, next_line = found.groups()
+        if kind in _LAUNCHERS_ERRORS:
+            continue
+        if not line and found[0].split("\n")[0].strip().endswith(":"):  # The message begins with a line break.
+            line = next_line
+        if message := _cleaned(line or ""):
+            return f"{kind}: {message}"
+        return kind
     return ""
+
+
+def _hidden_if_revealing(word: str) -> str:
+    if _REVEALING.search(word) and not _HARMLESS.fullmatch(word):
+        return "…"
+    return word
 
 
 def _cleaned(message: str) -> str:
     message = _QUOTED.sub("…", message.partition("\r")[0][: 5 * _LONGEST_DETAIL])
-    words = [
-        "…" if _REVEALING.search(word) and not _HARMLESS.fullmatch(word) else word
-        for word in _NAMES_A_MACHINE.sub(r"\1…", message).split()
-    ]
+    words = map(_hidden_if_revealing, _NAMES_A_MACHINE.sub(r"\1…", message).split())
     return printable(shortened(re.sub(r"…( …)+", "…", " ".join(words)), _LONGEST_DETAIL))

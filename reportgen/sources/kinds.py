@@ -66,7 +66,9 @@ def _sampled(path: Path, samples: int) -> str:
     with path.open("rb") as file:
         data = file.read(_HEAD_BYTES)
         last_start = path.stat().st_size - _HEAD_BYTES
-        for number in range(1, samples if last_start > 0 else 0):
+        if last_start <= 0:  # The head is all of it.
+            samples = 1
+        for number in range(1, samples):
             file.seek(last_start * number // (samples - 1) // 4 * 4)  # On a character of UTF-16 or UTF-32 too.
             data += file.read(_HEAD_BYTES)
     return data.decode(json.detect_encoding(data), "replace")

@@ -113,7 +113,9 @@ def _combined(first: Run, second: Run, join: Callable[[Series, Series], Series])
     def both(own: Series | None, other: Series | None) -> Series | None:
         if other is None:
             return own
-        return join(other.where(np.zeros(0, dtype=np.int64)) if own is None else own, other) or None
+        if own is None:
+            own = other.where(np.zeros(0, dtype=np.int64))
+        return join(own, other) or None
 
     names = sorted(first.series.keys() | second.series.keys())
     series = {name: joined for name in names if (joined := both(first.series.get(name), second.series.get(name)))}

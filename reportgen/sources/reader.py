@@ -28,8 +28,10 @@ def read_run(source: Source) -> Run:
     logs = read_logs(source, ledger, has_state=launch is not None)
     errors += logs.errors
     run, other_trainings = latest_training(replace(launch.run, setup=setup) if launch else None, logs)
+    if run is None and errors:
+        raise errors[0]
     if run is None:
-        raise errors[0] if errors else InputError(source.place, "has logs, but none holds a row of the Trainer's")
+        raise InputError(source.place, "has logs, but none holds a row of the Trainer's")
     if launch and launch.run.sources[0] not in run.sources:
         launch = None
     ledger.used.update(run.sources, other_trainings, (short_name(Path(error.where)) for error in errors))

@@ -48,9 +48,13 @@ def read_logs(source: Source, ledger: Ledger, *, has_state: bool) -> Logs:
 
 def latest_training(state: Run | None, logs: Logs) -> tuple[Run | None, list[str]]:
     """And the files that hold other trainings. The state may be of one of those."""
-    candidates = [*([[state]] if state else []), *logs.by_kind.values()]
+    candidates = list(logs.by_kind.values())
+    if state:
+        candidates.insert(0, [state])
+    if not candidates and logs.unplaced:
+        return logs.unplaced[-1], []
     if not candidates:
-        return (logs.unplaced[-1] if logs.unplaced else None), []
+        return None, []
     run = _first_that_is_not_superseded(candidates)
     for trainings in logs.by_kind.values():
         run = _with_log(run, trainings)

@@ -163,9 +163,9 @@ class _Reader:
                 launch.error = None
         elif is_summary(row, only_one=True):
             launch.summary = row
-        before, after = (
-            find(place, launch.total) if launch.total else None for find in (scan.bar_before, scan.bar_after)
-        )
+        before = after = None
+        if launch.total:
+            before, after = scan.bar_before(place, launch.total), scan.bar_after(place, launch.total)
         launch.rows.add(row)
         launch.clues.epochs.append(epoch)
         launch.clues.is_training.append(is_training)
@@ -220,12 +220,17 @@ def _row_at(place: Place) -> Row | None:
 def _log(launch: _Launch, file: str) -> Log:
     steps, basis = _steps(launch)
     has_true_steps = basis != _BY_ORDER
-    reached = max(int(steps.max(initial=0)), launch.reached.step if launch.reached and has_true_steps else 0)
+    reached = int(steps.max(initial=0))
+    if launch.reached and has_true_steps:  # The bar goes on past the last row.
+        reached = max(reached, launch.reached.step)
+    notices = []
+    if launch.rows.count:
+        notices.append(f"Values from {file} are rounded as they were printed, and {basis}.")
     return Log(
         fields={"global_step": reached, "max_steps": launch.total if has_true_steps else None},
         blocks=[replace(block, steps=steps[block.positions]) for block in launch.rows.blocks()],
         row_count=launch.rows.count,
-        notices=(f"Values from {file} are rounded as they were printed, and {basis}.",) if launch.rows.count else (),
+        notices=tuple(notices),
         crash=_crash(launch, reached),
         seconds_left=as_seconds(launch.reached.time_left) if launch.reached else None,
         stops_at_its_end=True,
@@ -238,8 +243,10 @@ def _steps(launch: _Launch) -> tuple[Ints, str]:
     if (steps := steps_from_bars(clues)) is not None:
         return steps, "their steps are those of its progress bar"
     if launch.summary and not clues.steps_per_epoch and (epoch := as_positive(launch.summary.get("epoch"))):
-        by_throughput = launch.summary.get("train_runtime", 0) * launch.summary.get("train_steps_per_second", 0)
-        clues.steps_per_epoch = as_positive((launch.reached.step if launch.reached else by_throughput) / epoch)
+        last_step = launch.summary.get("train_runtime", 0) * launch.summary.get("train_steps_per_second", 0)
+        if launch.reached:
+            last_step = launch.reached.step
+        clues.steps_per_epoch = as_positive(last_step / epoch)
     if (steps := steps_from_epochs(clues)) is not None:
         return steps, "their steps are inferred from the epoch"
     return np.cumsum(clues.is_training, dtype=np.int64), _BY_ORDER

@@ -89,9 +89,11 @@ def _salvaged(text: str, problem: str, path: Path) -> Any:
     # The last value may be half written: step 27 for step 270.
     if isinstance(document, dict) and list(document)[-1:] != ["log_history"]:
         return dict(list(document.items())[:-1])
-    rows = document["log_history"] if isinstance(document, dict) else document
+    rows, closing = document, "]"
+    if isinstance(document, dict):
+        rows, closing = document["log_history"], "]}"
     try:
-        return from_json(text[: text.rfind("}") + 1] + ("]" if rows is document else "]}"))
+        return from_json(text[: text.rfind("}") + 1] + closing)
     except ValueError:  # The last brace closes something inside the unfinished row.
         if isinstance(rows, list):
             del rows[-1:]
