@@ -39,7 +39,9 @@ def _hidden(run: Run, loss: Series, metrics: MetricSet, kind: Kind) -> Flags:
         return zero & lasts
     dead = _final_stretch(zero | ~np.isfinite(loss.values))
     has_real_zeros = (zero & ~bad_gradient & ~dead).any()
-    hidden: Flags = zero & (lastingly_bad if has_real_zeros else bad_gradient)
+    hidden: Flags = zero & bad_gradient
+    if has_real_zeros:  # Then a zero beside a passing overflow may be real too.
+        hidden = zero & lastingly_bad
     if dead.any() and _died(loss, dead, metrics) and not _summary_counts_them(run, loss, dead):
         hidden |= zero & dead
     return hidden

@@ -71,7 +71,9 @@ class Label(NamedTuple):
     def of_words(cls, phrase: str) -> "Label":
         first_word = phrase.split(" ")[0]
         has_own_case = first_word != first_word.lower() or first_word == "fp16"
-        return cls(phrase if has_own_case else phrase[:1].upper() + phrase[1:], phrase)
+        if has_own_case:
+            return cls(phrase, phrase)
+        return cls(phrase[:1].upper() + phrase[1:], phrase)
 
 
 def in_words(name: str) -> str | None:

@@ -135,8 +135,10 @@ def _recovered(learning_rate: Series, max_steps: int | None) -> Schedule | None:
     decay = _Decay(steps[sample] - lag, rates[sample], planned=max(max_steps or 0, steps[-1]))
     starts = [warmup] if warmup is not None else np.linspace(0, steps[top], 9).tolist()
     fit = decay.best_fit(starts)
+    if fit is None and _holds_then_decays(after):
+        return Schedule("warmup-stable-decay", peak, warmup)
     if fit is None:
-        return Schedule("warmup-stable-decay" if _holds_then_decays(after) else "other", peak, warmup)
+        return Schedule("other", peak, warmup)
     if ramp is None:
         return Schedule(fit[0], peak, warmup)
     # The peak may fall between two rows: it is where the warm-up meets the decay. Three rounds settle it.

@@ -46,7 +46,9 @@ def as_fraction(metric: Metric, value: float) -> float:
 def is_perfect(metric: Metric, value: float) -> bool:
     if not _SHARES.fullmatch(metric.family or ""):
         return False
-    return as_fraction(metric, value) == (1 if metric.direction == "max" else 0)
+    if metric.direction == "max":
+        return as_fraction(metric, value) == 1
+    return value == 0
 
 
 def _is_in_percent(metric: Metric) -> bool:

@@ -1,7 +1,8 @@
 """A build of one run or many: skip what is up to date, render the rest, write it, and compare."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
+from concurrent.futures import Executor
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -68,7 +69,7 @@ def _render_and_write(jobs: list[Job], config: Config, options: Options) -> None
     if options.check:  # It reads a stale run without drawing it, to tell an unreadable one from an outdated one.
         config = config.model_copy(update={"formats": ["json"]})
     by_name = {job.source.name: job for job in jobs}
-    with nullcontext(options.executor) if options.executor else process_pool(min(options.jobs, len(jobs))) as executor:
+    with _executor(options, len(jobs)) as executor:
         options.on_progress(0, len(jobs))
         for done, (source, rendered) in enumerate(each_run(render_run, [job.source for job in jobs], config, executor)):
             job = by_name[source.name]
@@ -77,6 +78,12 @@ def _render_and_write(jobs: list[Job], config: Config, options: Options) -> None
             elif not options.check:
                 _write(job, rendered, options)
             options.on_progress(done + 1, len(jobs))
+
+
+def _executor(options: Options, runs: int) -> AbstractContextManager[Executor | None]:
+    if options.executor:  # The caller's own, which is the caller's to shut down.
+        return nullcontext(options.executor)
+    return process_pool(min(options.jobs, runs))
 
 
 def _write(job: Job, rendered: "Rendered", options: Options) -> None:

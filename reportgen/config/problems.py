@@ -12,6 +12,7 @@ from pydantic_core import ErrorDetails
 from reportgen.config.schema import Bounds, Figure, RunEntry
 from reportgen.wording import shortened
 
+_SWITCHED_OFF: dict[str | int, str] = {"findings": "{enabled: false}", "figures": "{hide: true}"}
 _EXPECTED = {
     "model_type": "`key: value` settings",
     "dict_type": "`key: value` settings",
@@ -51,9 +52,11 @@ def broken_references(settings: Mapping[str, Any]) -> list[str]:
         if isinstance(figure, Mapping) and not figure.get("series")
     ]
     order = settings["figure_order"]
+    if not isinstance(order, list):
+        order = [order]
     problems += [
         f"figure_order: {name!r} is no figure.{_suggestion(name, figures) or _choices(figures)}"
-        for name in (order if isinstance(order, list) else [order])
+        for name in order
         if isinstance(name, str) and name not in figures
     ]
     templates = settings["templates"]
@@ -111,8 +114,8 @@ def _complaint(place: tuple[str | int, ...], details: list[ErrorDetails], defaul
         for detail in details
     )
     hint = _suggestion(value, re.findall(r"'(\w+)'", wanted))
-    if kind in ("model_type", "dict_type") and len(place) == 2 and place[0] in ("findings", "figures"):
-        hint = f" To switch it off, write {'{enabled: false}' if place[0] == 'findings' else '{hide: true}'}."
+    if kind in ("model_type", "dict_type") and len(place) == 2 and place[0] in _SWITCHED_OFF:
+        hint = f" To switch it off, write {_SWITCHED_OFF[place[0]]}."
     if kind == "model_type" and place[-2:-1] == ("expect",):
         hint = " Write a bound as {max: 0.2} or {min: 0.9}."
     return f"{_shown(value)} is not allowed; expected {wanted}.{hint}"
@@ -129,8 +132,10 @@ def _shown(value: object) -> str:
 def _known_keys(section: tuple[str | int, ...], defaults: Any) -> list[str]:
     if section[-2:-1] == ("expect",):
         return list(Bounds.model_fields)
-    if section[:1] in (("runs",), ("figures",)):
-        return list(RunEntry.model_fields if section[0] == "runs" else Figure.model_fields)
+    if section[:1] == ("runs",):
+        return list(RunEntry.model_fields)
+    if section[:1] == ("figures",):
+        return list(Figure.model_fields)
     for key in section:
         defaults = defaults[key]
     return list(defaults)

@@ -104,7 +104,8 @@ def _no_word_right(facts: Facts) -> Evidence | None:
     rates = [metric for metric in facts.main if metric.family in ("wer", "cer")]
     if not rates or any(_last_fraction(metric) < _NO_WORD_RIGHT for metric in rates):
         return None
-    metric, loss = rates[0], facts.eval_losses[0].last if facts.eval_losses else None
+    metric = rates[0]
+    loss = facts.eval_losses[0].last if facts.eval_losses else None
     last = float(metric.finite.values[-1])
     if metric.unit_inferred and last != 1 and loss and loss.value < _LOSS_OF_A_GOOD_TRANSCRIBER:
         return None

@@ -48,9 +48,8 @@ class Space:
     def in_words(self, commit: Commit | None) -> list[str]:
         lines = []
         if not self.exists:
-            lines.append(
-                f"{self.remote.where}: create as a {'private' if self.model.private else 'public'} static Space"
-            )
+            visibility = "private" if self.model.private else "public"
+            lines.append(f"{self.remote.where}: create as a {visibility} static Space")
         elif self._is_too_public:
             lines.append(f"{self.remote.where}: make private, as the model is")
         if commit:

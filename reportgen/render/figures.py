@@ -43,9 +43,10 @@ def draw_figures(figures: Sequence[Figure], config: Config, *, of_a_run: bool) -
     from reportgen.charts.export import Forms, export
 
     forms = Forms("html" in config.formats, _image_type(config), "paper" in config.formats)
+    folder = "figures" if of_a_run else "index-figures"
     drawn, files = [], {}
     for figure, picture in zip(figures, export([figure.chart for figure in figures], forms), strict=True):
-        image = f"{'figures' if of_a_run else 'index-figures'}/{figure.slug}.{forms.image}"
+        image = f"{folder}/{figure.slug}.{forms.image}"
         if picture.image and config.markdown.images == "embedded":
             image = f"data:image/png;base64,{base64.b64encode(picture.image).decode()}"
         elif picture.image:

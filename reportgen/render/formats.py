@@ -52,7 +52,9 @@ def _as_latex(name: str, subject: "Report | Index", figures: "list[Drawn]", conf
 def _as_page(name: str, subject: Any, figures: "list[Drawn]", config: Config) -> str:
     from reportgen.render.pages import index_page, report_page
 
-    return (index_page if name.startswith("index") else report_page)(name, subject, figures, config)
+    if name.startswith("index"):
+        return index_page(name, subject, figures, config)
+    return report_page(name, subject, figures, config)
 
 
 FORMATS = {

@@ -32,8 +32,11 @@ def _tabular(table: Table) -> str:
 
 
 def _row(cells: Sequence[Cell]) -> str:
-    texts = [printable(cell.text).translate(_ESCAPES) for cell in cells]
-    return (
-        " & ".join(rf"\textbf{{{text}}}" if cell.best else text for cell, text in zip(cells, texts, strict=True))
-        + r" \\"
-    )
+    return " & ".join(map(_cell, cells)) + r" \\"
+
+
+def _cell(cell: Cell) -> str:
+    text = printable(cell.text).translate(_ESCAPES)
+    if cell.best:
+        return rf"\textbf{{{text}}}"
+    return text

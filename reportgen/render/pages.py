@@ -15,7 +15,8 @@ def report_page(name: str, report: Report, figures: list[Drawn], config: Config)
     if report.notes:
         from reportgen.render.notes import notes_as_html, notes_as_markdown
 
-        notes = (notes_as_html if is_html else notes_as_markdown)(report.notes, config.images)
+        convert = notes_as_html if is_html else notes_as_markdown
+        notes = convert(report.notes, config.images)
     context = {
         "log": log,
         "remarks": {one.figure: bucket_note(one.figure.chart, log.bucketed) for one in figures},

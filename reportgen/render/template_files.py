@@ -13,7 +13,9 @@ TemplateFiles = tuple[tuple[str, str, str], ...]
 
 def template_files(user_folder: Path | None) -> TemplateFiles:
     """A user's file replaces the built-in one of that name."""
-    folders = [TEMPLATES, *([user_folder] if user_folder else [])]
+    folders = [TEMPLATES]
+    if user_folder:
+        folders.append(user_folder)
     paths = {path.name: path for folder in folders for path in folder.glob("*") if path.suffix in _SUFFIXES}
     return tuple((name, str(path), _read(path)) for name, path in sorted(paths.items()) if path.is_file())
 

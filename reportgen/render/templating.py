@@ -37,7 +37,9 @@ def render(name: str, user_folder: Path | None, **context: Any) -> str:
         if isinstance(error, RecursionError):
             problem = "a template includes or extends itself; extend base.html or base.md instead"
         raise ReportgenError(f"{frames[-1].filename}, line {frames[-1].lineno}: {problem}") from None
-    return (text if name.endswith(".html") else re.sub(r"\n{3,}", "\n\n", text)).strip() + "\n"
+    if not name.endswith(".html"):  # Blocks that stayed empty leave runs of blank lines.
+        text = re.sub(r"\n{3,}", "\n\n", text)
+    return text.strip() + "\n"
 
 
 def markdown_escaped(text: str) -> str:

@@ -16,7 +16,9 @@ def lead_in_words(section: Section) -> str:
     if not ranked or section.example is None:
         return "None of these runs has a result."
     metric, best = section.example.metric, ranked[0]
-    measure = f"{'best-evaluation ' if section.by_best else ''}{metric.phrase}"
+    measure = metric.phrase
+    if section.by_best:
+        measure = f"best-evaluation {measure}"
     tied = [group.name for group in ranked if group.rank == best.rank]
     if len(ranked) == 1:
         opening = f"{best.name} has {measure} {mean_in_words(best, metric)}."

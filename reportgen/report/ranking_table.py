@@ -43,6 +43,12 @@ class _Line:
         return self.run is not None and len(self.group.runs) > 1
 
     @property
+    def name(self) -> str:
+        if self.run and self.is_member:
+            return self.run.name
+        return self.group.name
+
+    @property
     def runs(self) -> list[Digest]:
         return [self.run] if self.run else self.group.counted
 
@@ -124,8 +130,11 @@ def _metrics(section: Section) -> dict[str, Metric]:
 def _score_columns(section: Section, lines: list[_Line]) -> list[tuple[Cell, list[Cell]]]:
     columns = []
     for name, metric in _metrics(section).items():
+        title, other_title = metric.label, "Best evaluation"
+        if section.by_best:
+            title, other_title = f"Best {metric.phrase}", "Result"
         scores = [_scores(line, name, by_best=section.by_best) for line in lines]
-        columns.append((Cell(f"Best {metric.phrase}" if section.by_best else metric.label), _means(metric, scores)))
+        columns.append((Cell(title), _means(metric, scores)))
         if name != section.main:
             continue
         if section.baseline:
@@ -134,7 +143,7 @@ def _score_columns(section: Section, lines: list[_Line]) -> list[tuple[Cell, lis
             )
         other = [_scores(line, name, by_best=not section.by_best) for line in lines]
         if other != scores:
-            columns.append((Cell("Result" if section.by_best else "Best evaluation"), _means(metric, other)))
+            columns.append((Cell(other_title), _means(metric, other)))
     return columns
 
 
@@ -157,11 +166,12 @@ def _differences(section: Section, metric: Metric, lines: list[_Line], scores: l
     differences = [round(fmean(own) - base, 12) if own else None for own in scores]
     cells = []
     for line, cell in zip(lines, number_cells(differences, 2 if metric.unit else 4), strict=True):
-        if name == (line.run.name if line.is_member and line.run else line.group.name):
+        if name == line.name:
             cell = Cell("baseline", 0)
         elif cell.value:
             verdict = "better" if metric.sign * cell.value < 0 else "worse"
-            cell = replace(cell, text=f"{'+' if cell.value > 0 else ''}{cell.text} {verdict}", tone=verdict)
+            plus = "+" if cell.value > 0 else ""
+            cell = replace(cell, text=f"{plus}{cell.text} {verdict}", tone=verdict)
         cells.append(cell)
     return cells
 

@@ -3,7 +3,7 @@
 from reportgen.analysis.facts import Facts
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import Check
-from reportgen.findings.finding import Finding, Outcome
+from reportgen.findings.finding import Finding, Outcome, Severity
 from reportgen.run import Cause, Crash, Run
 from reportgen.wording import capitalised, listing, sentences, whole
 
@@ -45,10 +45,14 @@ def _crash(facts: Facts, _: Thresholds) -> Outcome:
     run = facts.run
     if run.crash:
         remedy = _CAUSES[run.crash.cause][1]
+        severity: Severity = "error"
+        mark = "crashed"
+        if run.status != "crashed":  # Ctrl-C was the user's own doing.
+            severity, mark = "info", "interrupted"
         return Finding(
-            severity="error" if run.status == "crashed" else "info",
+            severity=severity,
             title=capitalised(_in_words(run.crash)),
-            mark="crashed" if run.status == "crashed" else "interrupted",
+            mark=mark,
             evidence=sentences(run.crash.detail and f"{run.crash.detail.rstrip('.')}.", _way_on(run)),
             advice=remedy,
             steps=() if run.crash.step is None else (run.crash.step,),

@@ -53,7 +53,10 @@ def _score(facts: Facts, name: str) -> Score | None:
             return score
     for metric in facts.metrics.values():
         if _is_named(metric, name) and not metric.is_score:
-            last = metric.series.where(metric.series.steps <= (math.inf if step is None else step)).last()
+            series = metric.series
+            if step is not None:
+                series = series.where(series.steps <= step)
+            last = series.last()
             return last and Score(metric, last.value)
     # As in metric_for_best_model, `wer` stands for `eval_wer`.
     return next((score for score in facts.result.scores if score.metric.usual_name == f"eval_{name}"), None)
