@@ -170,7 +170,9 @@ def _loss_scale(args: Any, optimizer: Any) -> float | None:
     # DeepSpeed keeps the scale in its own optimizer, and has one of 1 under bf16 too.
     inner = getattr(optimizer, "optimizer", None) if args.fp16 else None
     scale = getattr(inner, "loss_scale", getattr(inner, "cur_scale", None))
-    return float(scale) if isinstance(scale, int | float) else None
+    if isinstance(scale, int | float):
+        return float(scale)
+    return None
 
 
 def _encoded(state: Any) -> bytes:

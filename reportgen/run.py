@@ -44,7 +44,9 @@ class Series:
 
     @property
     def metric(self) -> str:
-        return self.name[len(self.prefix) + 1 :] if self.prefix else self.name
+        if self.prefix:
+            return self.name[len(self.prefix) + 1 :]
+        return self.name
 
     def where(self, keep: Flags | Ints) -> "Series":
         return replace(self, steps=self.steps[keep], values=self.values[keep])
@@ -72,7 +74,9 @@ class Series:
     def at(self, step: int) -> float | None:
         """The value logged at exactly this step."""
         index = np.searchsorted(self.steps, step)
-        return float(self.values[index]) if index < len(self) and self.steps[index] == step else None
+        if index < len(self) and self.steps[index] == step:
+            return float(self.values[index])
+        return None
 
 
 @dataclass(frozen=True)
@@ -149,7 +153,9 @@ class Crash:
 
     @property
     def status(self) -> Status:
-        return "incomplete" if self.cause == "interrupted" else "crashed"
+        if self.cause == "interrupted":
+            return "incomplete"
+        return "crashed"
 
 
 @dataclass(frozen=True)

@@ -93,7 +93,9 @@ def duration(seconds: float) -> str:
     if seconds < 120:
         return f"{number(seconds, 3)} s"
     hours, minutes = divmod(round(seconds / 60), 60)
-    return f"{whole(hours)} h {minutes} min" if hours else f"{minutes} min"
+    if hours:
+        return f"{whole(hours)} h {minutes} min"
+    return f"{minutes} min"
 
 
 def count(amount: int, noun: str) -> str:

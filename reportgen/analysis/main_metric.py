@@ -35,4 +35,6 @@ def main_metrics(metrics: Iterable[Metric], kind: Kind, selected: Metric | None,
 
 
 def _split_rank(metric: Metric) -> int:
-    return SPLITS.index(metric.eval_set.split) if metric.eval_set else len(SPLITS)
+    if metric.eval_set:
+        return SPLITS.index(metric.eval_set.split)
+    return len(SPLITS)

@@ -44,7 +44,9 @@ class _Ramp(NamedTuple):
         exact = np.divide(rate, self.slope) + min(self.origin, 0)
         length = round(float(np.clip(np.nan_to_num(exact), 0, 2**53)))
         # Steps that fp16 skipped on the way stretch a warm-up of 1000 to 1003.
-        return round(length, -2) if abs(round(length, -2) - length) <= 0.005 * length else length
+        if abs(round(length, -2) - length) <= 0.005 * length:
+            return round(length, -2)
+        return length
 
 
 class _Decay(NamedTuple):
@@ -88,7 +90,9 @@ def _recorded_warmup(run: Run) -> int | None:
         return None
     if length >= 1 or length == 0:
         return int(length)
-    return math.ceil(length * run.max_steps) if run.max_steps else None
+    if not run.max_steps:
+        return None
+    return math.ceil(length * run.max_steps)
 
 
 def _bears_out(logged: Series, peak: float, warmup: int, max_steps: int | None) -> bool:

@@ -35,7 +35,9 @@ def in_scale_of(other: float, metric: Metric, value: float) -> float:
     if abs(other) > largest_fraction:
         return value if logged_in_percent else converted
     # Beside a WER of 0.9%, one of 1.1 is in percent too.
-    return converted if logged_in_percent and abs(value) > largest_fraction else value
+    if logged_in_percent and abs(value) > largest_fraction:
+        return converted
+    return value
 
 
 def as_fraction(metric: Metric, value: float) -> float:

@@ -48,7 +48,9 @@ def weights_left(run: Run, selection: Selection | None, afterwards: list[Closing
     if loaded is None:
         # A best checkpoint is nearly always recorded because load_best_model_at_end asked for it.
         return Weights("best", selection.saved_step, assumed=selection.saved_step != run.global_step)
-    return Weights("best", selection.saved_step) if loaded else last
+    if loaded:
+        return Weights("best", selection.saved_step)
+    return last
 
 
 def _last(run: Run) -> Weights:

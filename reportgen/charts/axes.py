@@ -87,7 +87,9 @@ def with_limits(axis: Axis, limits: Limits) -> Axis:
     low, high = (own if limit is None else limit for limit, own in zip(limits, (axis.low, axis.high), strict=True))
     if axis.scale != "linear" and low <= 0:
         low = axis.low
-    return replace(axis, low=low, high=high) if low < high else axis
+    if low < high:
+        return replace(axis, low=low, high=high)
+    return axis
 
 
 def share_of(axis: Axis, value: float) -> float:

@@ -69,7 +69,9 @@ def _style(metric: Metric, figure: Figure, *, smoothed: bool) -> Style:
 def _as_drawn(values: Floats, axis: Axis) -> Floats:
     """Clipped, and on the axis's scale: else one huge value would lift the average for hundreds of rows."""
     clipped = np.clip(values, axis.low, axis.high)
-    return clipped if axis.scale == "linear" else np.log(clipped)
+    if axis.scale == "linear":
+        return clipped
+    return np.log(clipped)
 
 
 def _trend(steps: Floats, drawn: Floats, weight: float, axis: Axis, buckets: int) -> tuple[Floats, Floats]:

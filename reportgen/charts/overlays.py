@@ -117,7 +117,9 @@ def against_setting(section: Section, colours: Colours) -> Chart | None:
 
 
 def _value_label(track: Track) -> str:
-    return f"{track.wording.phrase} (%)" if track.unit else track.wording.phrase
+    if track.unit:
+        return f"{track.wording.phrase} (%)"
+    return track.wording.phrase
 
 
 def _axis(runs: Sequence[Digest], settings: schema.Comparison) -> schema.Axis:
@@ -125,7 +127,9 @@ def _axis(runs: Sequence[Digest], settings: schema.Comparison) -> schema.Axis:
         return settings.axis
     lengths = [run.max_steps or run.global_step or 1 for run in runs]
     are_far_apart = max(lengths) > _LENGTHS_APART * min(lengths)
-    return "progress" if are_far_apart and all(run.max_steps for run in runs) else "steps"
+    if are_far_apart and all(run.max_steps for run in runs):
+        return "progress"
+    return "steps"
 
 
 def _line(name: str, run: Digest, axis: schema.Axis) -> tuple[Floats, Floats] | None:
@@ -142,7 +146,9 @@ def _curve(name: str, group: Group, colour: Colour, axis: schema.Axis) -> Curve 
     """Of several runs, their mean and deviation as far as all of them reach: none is extended past its end."""
     lines = [line for run in group.counted or group.runs if (line := _line(name, run, axis))]
     if len(lines) <= 1:
-        return Curve(group.name, group.name, colour, *lines[0]) if lines else None
+        if not lines:
+            return None
+        return Curve(group.name, group.name, colour, *lines[0])
     grid = np.unique(np.concatenate([x for x, _ in lines]))
     grid = grid[(grid >= max(x[0] for x, _ in lines)) & (grid <= min(x[-1] for x, _ in lines))]
     if not len(grid):

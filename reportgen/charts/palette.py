@@ -20,7 +20,9 @@ VARIABLES = ROLES | {f"series-{index}": colour for index, colour in enumerate(SE
 def curve_colour(colour: Colour) -> str:
     if colour is None:
         return ROLES["faint"]
-    return colour if isinstance(colour, str) else SERIES[colour % len(SERIES)]
+    if isinstance(colour, str):
+        return colour
+    return SERIES[colour % len(SERIES)]
 
 
 def css_colour(colour: Colour) -> str:

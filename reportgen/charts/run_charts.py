@@ -140,7 +140,9 @@ def _colour(metric: Metric, neighbours: list[Metric], plan: Plan) -> Colour:
     index = plan.metrics.index(metric)
     if index < len(plan.figure.colours):
         return plan.figure.colours[index]
-    return index if len(plan.metrics) <= len(SERIES) else neighbours.index(metric)
+    if len(plan.metrics) <= len(SERIES):
+        return index
+    return neighbours.index(metric)
 
 
 def _with_peaks(curve: Curve, metric: Metric, events: list[Event], axis: Axis) -> Curve:

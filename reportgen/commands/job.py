@@ -22,7 +22,9 @@ class Options:
 
     def leftover_of_a_watch(self, manifest: Manifest) -> list[str]:
         """As a changed input, for a folder whose watch was killed before it could make the pages plain again."""
-        return ["--watch left it live"] if manifest.live and not self.watching else []
+        if manifest.live and not self.watching:
+            return ["--watch left it live"]
+        return []
 
 
 @dataclass

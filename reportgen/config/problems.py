@@ -92,7 +92,9 @@ def _inherited(place: tuple[str | int, ...], failed: Mapping[Any, Any], settings
 def _up_to_the_union(place: tuple[str | int, ...]) -> tuple[str | int, ...]:
     if "smoothing" in place[-2:-1]:
         return place[:-1]
-    return place[:2] if place[:2] == ("comparison", "groups") else place
+    if place[:2] == ("comparison", "groups"):
+        return place[:2]
+    return place
 
 
 def _is_unknown_check(place: tuple[str | int, ...], defaults: Any) -> bool:
@@ -126,7 +128,9 @@ def _no_setting(key: object, value: object, known: Iterable[str]) -> str:
 
 
 def _shown(value: object) -> str:
-    return "an empty value" if value is None else shortened(repr(value), 60)
+    if value is None:
+        return "an empty value"
+    return shortened(repr(value), 60)
 
 
 def _known_keys(section: tuple[str | int, ...], defaults: Any) -> list[str]:

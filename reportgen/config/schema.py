@@ -39,7 +39,9 @@ def _as_hex(typed: object) -> str:
 
 
 def _groups_as_typed(typed: object) -> object:
-    return "none" if str(typed).lower() in ("off", "false", "no") else typed
+    if str(typed).lower() in ("off", "false", "no"):
+        return "none"
+    return typed
 
 
 Limit = Annotated[float, Field(ge=-1e100, le=1e100)] | None

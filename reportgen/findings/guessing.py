@@ -72,7 +72,9 @@ def _known_choices(facts: Facts, levels: list[float]) -> int | None:
     if not choices or min(levels) < (1 - _NEAR_KNOWN_CHANCE) * math.log(choices):
         return None
     if min(levels) <= (1 + _NEAR_KNOWN_CHANCE) * math.log(choices):
-        return choices if _accuracy(facts) is None or not _beats_luck(facts, choices) else None
+        if _accuracy(facts) is None or not _beats_luck(facts, choices):
+            return choices
+        return None
     # Above it, the loss may only be scaled or have further terms. Then a score has to agree.
     is_confirmed = facts.kind != "preference" and _accuracy(facts) is not None and not _beats_luck(facts, choices)
     return choices if is_confirmed else None
@@ -83,7 +85,9 @@ def _inferred_choices(facts: Facts, levels: list[float]) -> int | None:
     choices = min(candidates, key=lambda choices: abs(math.log(choices) - levels[-1]))
     misfit = max(abs(level / math.log(choices) - 1) for level in levels)
     if _accuracy(facts) is not None:
-        return choices if misfit <= _NEAR_INFERRED_CHANCE and not _beats_luck(facts, choices) else None
+        if misfit <= _NEAR_INFERRED_CHANCE and not _beats_luck(facts, choices):
+            return choices
+        return None
     # Even odds give every batch the same loss, which a model that has learned anything does not.
     if facts.metrics.loss is None or len(values := facts.metrics.loss.finite.values) < MIN_FOR_NOISE:
         return None
@@ -92,7 +96,9 @@ def _inferred_choices(facts: Facts, levels: list[float]) -> int | None:
         return choices
     later = values[len(values) // 2 :]
     is_still = max(noise(later), float(np.std(later))) <= _EXACTLY_CHANCE * levels[0]
-    return choices if is_still and misfit <= _EXACTLY_CHANCE else None
+    if is_still and misfit <= _EXACTLY_CHANCE:
+        return choices
+    return None
 
 
 def _beats_luck(facts: Facts, choices: int) -> bool:

@@ -35,7 +35,9 @@ def no_signal_in_the_reward(facts: Facts) -> Outcome:
         if metric is not tied and (values == 0).mean() >= _MOSTLY_TIED:
             zeros = "all" if not values.any() else f"{whole((values == 0).sum())} of"
             return _finding(metric, f"{metric.label} is 0 in {zeros} {whole(len(values))} rows.")
-    return "passed" if any(len(one.finite) >= MIN_ZERO_ROWS for one in witnesses) else "too-short"
+    if any(len(one.finite) >= MIN_ZERO_ROWS for one in witnesses):
+        return "passed"
+    return "too-short"
 
 
 def _finding(metric: Metric, evidence: str) -> Finding:

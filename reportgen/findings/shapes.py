@@ -67,7 +67,9 @@ def sharpest_shift(values: Floats, window: int, sigmas: float) -> Shift | None:
     typical = rolling_quantile(values, window)[rows + window // 2]
     margin = np.minimum(after, typical) - before - sigmas * spread / math.sqrt(window)
     best = int(np.nan_to_num(margin, nan=-np.inf).argmax())
-    return Shift(int(rows[best]), float(before[best]), float(after[best])) if margin[best] > 0 else None
+    if margin[best] > 0:
+        return Shift(int(rows[best]), float(before[best]), float(after[best]))
+    return None
 
 
 def _row_spread(values: Floats) -> float:

@@ -25,7 +25,9 @@ class Remote:
 
     @property
     def where(self) -> str:
-        return f"spaces/{self.repository}" if self.kind == "space" else self.repository
+        if self.kind == "space":
+            return f"spaces/{self.repository}"
+        return self.repository
 
 
 @dataclass(frozen=True)

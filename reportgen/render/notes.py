@@ -80,7 +80,9 @@ def _raw_html(renderer: Any, tokens: Sequence[Token], index: int, options: Any, 
     def replaced(tag: re.Match[str]) -> str:
         if image := RAW_IMAGE.fullmatch(tag[0]):
             return _local_image(image[1], "", known["images"])
-        return tag[0] if tag[1].lower() in _HTML_TAGS else html.escape(tag[0])
+        if tag[1].lower() in _HTML_TAGS:
+            return tag[0]
+        return html.escape(tag[0])
 
     return _TAG.sub(replaced, tokens[index].content)
 
@@ -94,11 +96,15 @@ def _image(renderer: Any, tokens: Sequence[Token], index: int, options: Any, kno
 
 def _local_image(address: str, text: str, images: Mapping[str, bytes]) -> str:
     address = unquote(address)
-    return f'<img alt="{html.escape(text)}" src="{image_file(address, images[address])}">' if address in images else ""
+    if address in images:
+        return f'<img alt="{html.escape(text)}" src="{image_file(address, images[address])}">'
+    return ""
 
 
 def _cleaned(converted: str) -> str:
     def allowed(tag: str, attribute: str, value: str) -> str | None:
-        return None if tag == "img" and attribute == "src" and not value.startswith("figures/notes-") else value
+        if tag == "img" and attribute == "src" and not value.startswith("figures/notes-"):
+            return None
+        return value
 
     return nh3.clean(converted, tags=_KEPT_TAGS, attribute_filter=allowed)

@@ -84,4 +84,6 @@ def _for_html(value: object) -> object:
 
 
 def _for_markdown(value: object) -> Markup:
-    return value if isinstance(value, Markup) else Markup(markdown_escaped(str(value)))
+    if isinstance(value, Markup):
+        return value
+    return Markup(markdown_escaped(str(value)))

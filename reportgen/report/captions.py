@@ -104,7 +104,9 @@ def _finite_course(metric: Metric, facts: Facts) -> str:
     if metric.role == "loss-scale":
         drops = series.drops().tolist()
         course = f"The scale goes from {metric.show(first.value)} to {metric.show(last.value)}"
-        return f"{course}, with drops at {at_steps(drops)}" if drops else f"{course}, with no drop"
+        if drops:
+            return f"{course}, with drops at {at_steps(drops)}"
+        return f"{course}, with no drop"
     if metric.eval_set and metric.best == last:
         return f"{metric.label} improves from {metric.show(first.value)} to {metric.show(last.value)}"
     if metric.eval_set and metric.best:

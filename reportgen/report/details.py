@@ -41,7 +41,9 @@ def details(facts: Facts) -> Details:
 def setting_in_words(value: Setting) -> str:
     if isinstance(value, bool):
         return str(value).lower()
-    return number(value, 6) if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        return number(value, 6)
+    return str(value)
 
 
 def not_drawn(facts: Facts, charts: Sequence[Chart]) -> str:
@@ -143,7 +145,9 @@ def _planned_epochs(planned: float, reached: float | None) -> str:
 
 def _batch_size(batch: BatchSize) -> str:
     size = whole(batch.size) if batch.exact else f"about {whole(batch.size)}"
-    return size if batch.recorded else f"{size} (derived from the throughput)"
+    if batch.recorded:
+        return size
+    return f"{size} (derived from the throughput)"
 
 
 def _interval(steps: Ints) -> str:

@@ -54,7 +54,9 @@ def _certainty(best: Group, second: Group, metric: Metric) -> str:
 
 
 def _amount(difference: float, metric: Metric) -> str:
-    return f"{rough(difference)} points" if metric.unit else rough(difference)
+    if metric.unit:
+        return f"{rough(difference)} points"
+    return rough(difference)
 
 
 def _left_out(section: Section) -> str:

@@ -115,7 +115,9 @@ def paper_table(section: Section) -> Table:
 
 def _lines(group: Group) -> list[_Line]:
     members = [_Line(group, run) for run in group.runs]
-    return [_Line(group, None), *members] if len(members) > 1 else members
+    if len(members) > 1:
+        return [_Line(group, None), *members]
+    return members
 
 
 def _metrics(section: Section) -> dict[str, Metric]:
@@ -186,7 +188,9 @@ def _name(line: _Line, colours: Colours) -> Cell:
 def _short_name(group: Group) -> str:
     """A name made of its settings would repeat the columns beside it, so its runs' own goes first."""
     stems = {name_without_seed(run.name) for run in group.runs}
-    return stems.pop() if "=" in group.name and len(stems) == 1 else group.name
+    if "=" in group.name and len(stems) == 1:
+        return stems.pop()
+    return group.name
 
 
 def _rank(line: _Line) -> Cell:

@@ -94,7 +94,9 @@ def _better(facts: Facts, main: Score, conjunction: str) -> str:
     best, last_save = facts.result.better_than(main), facts.run.last_save
     has_unsaved_scores = last_save is not None and main.metric.series.steps[-1] > last_save
     if best is None:
-        return "; later scores belong to no saved weights" if has_unsaved_scores else ""
+        if not has_unsaved_scores:
+            return ""
+        return "; later scores belong to no saved weights"
     text = f", {conjunction} step {whole(best.step)} reached {main.metric.show(best.value)}"
     if last_save is not None and best.step > last_save:
         text += ", past the last checkpoint and so with no saved weights"
@@ -124,4 +126,6 @@ def _sparing(fault: Finding, facts: Facts) -> str:
         return ""
     # An error marks the first bad step, and a warning the last good one.
     last_good = fault.step - 1 if fault.severity == "error" else fault.step
-    return ", which does not affect these weights" if weights.step <= last_good else ""
+    if weights.step <= last_good:
+        return ", which does not affect these weights"
+    return ""

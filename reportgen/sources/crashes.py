@@ -47,7 +47,9 @@ def crash_in(text: str) -> Crash | None:
             return Crash(cause)
     if detail := _first_exception(text):
         return Crash("other", detail)
-    return Crash("interrupted") if _CANCELLED.search(text) else None
+    if _CANCELLED.search(text):
+        return Crash("interrupted")
+    return None
 
 
 def _first_exception(text: str) -> str:

@@ -136,7 +136,9 @@ def run_folder(folder: Path) -> Path:
         folder = folder.parent
     elif not any(LAUNCH_FOLDER.match(child.name) for child in _subfolders(folder)):
         return folder
-    return folder.parent if folder.name in LOG_FOLDERS else folder
+    if folder.name in LOG_FOLDERS:
+        return folder.parent
+    return folder
 
 
 def _is_checkpoint(folder: Path) -> bool:

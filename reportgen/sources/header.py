@@ -35,7 +35,9 @@ def read_status(fields: Mapping[str, Any], step: int | None, planned: int | None
     if step >= planned:
         return "finished"
     stopping = _callback_argument(fields, "TrainerControl", "should_training_stop") in (True, "true")
-    return "early-stopped" if has_summary or stopping else "incomplete"
+    if has_summary or stopping:
+        return "early-stopped"
+    return "incomplete"
 
 
 def checkpoint_folder(path: str) -> str:

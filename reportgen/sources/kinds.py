@@ -27,7 +27,9 @@ _JSONL_VALUE = re.compile(r'"(?:[\w/]*loss|eval[_/][^"]+|reward)"\s*:\s*"?(?:-?\
 def kind_of_file(path: Path) -> LogKind | None:
     try:
         status = path.stat()
-        return _kind(path, status.st_size, status.st_mtime_ns) if path.is_file() else None
+        if path.is_file():
+            return _kind(path, status.st_size, status.st_mtime_ns)
+        return None
     except OSError:
         return None
 
@@ -51,14 +53,20 @@ def _kind(path: Path, size: int, modified: int) -> LogKind | None:
     if is_events(path.name):
         return "events"
     if path.name == CARD:
-        return "card" if size <= MAX_SIDE_BYTES and results_table(path.read_bytes()) else None
+        if size <= MAX_SIDE_BYTES and results_table(path.read_bytes()):
+            return "card"
+        return None
     if suffix in (".json", ".txt") and path.name not in _NOT_LOGS and '"log_history"' in _sampled(path, 1):
         return "state"
     if suffix == ".jsonl":
         lines = _sampled(path, 1).splitlines()
-        return "jsonl" if any(_JSONL_STEP.search(line) and _JSONL_VALUE.search(line) for line in lines) else None
+        if any(_JSONL_STEP.search(line) and _JSONL_VALUE.search(line) for line in lines):
+            return "jsonl"
+        return None
     if suffix in _CONSOLE_SUFFIXES and path.name not in _NOT_LOGS:
-        return "console" if _CONSOLE_SIGN.search(_sampled(path, _CONSOLE_SAMPLES)) else None
+        if _CONSOLE_SIGN.search(_sampled(path, _CONSOLE_SAMPLES)):
+            return "console"
+        return None
     return None
 
 

@@ -95,4 +95,6 @@ def _check_size(path: Path, max_bytes: int) -> None:
 
 def _as_hashed(chunk: bytes, path: Path) -> bytes:
     """Git may check text out with other line ends."""
-    return chunk.replace(b"\r", b"") if is_text(path) else chunk
+    if is_text(path):
+        return chunk.replace(b"\r", b"")
+    return chunk

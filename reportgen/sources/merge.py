@@ -33,7 +33,9 @@ def agree(one: Run, other: Run) -> bool | None:
                     equal_nan=True,
                 )
             shares.append(same.mean())
-    return bool(min(shares) >= _SHARE_THAT_AGREES) if shares else None
+    if not shares:
+        return None
+    return bool(min(shares) >= _SHARE_THAT_AGREES)
 
 
 def resumed_from(earlier: Run, later: Run) -> int | None:
@@ -41,7 +43,9 @@ def resumed_from(earlier: Run, later: Run) -> int | None:
     steps = _pace(later)
     if not len(steps):
         # It logged nothing, but its bar may show that it began far in.
-        return earlier.global_step if (later.global_step or 0) >= (_last_step(earlier) or np.inf) else None
+        if (later.global_step or 0) >= (_last_step(earlier) or np.inf):
+            return earlier.global_step
+        return None
     known = steps if len(steps) > 1 else _pace(earlier)
     interval = int(np.median(np.diff(known))) if len(known) > 1 else later.header.logging_steps or int(steps[0])
     start = int(steps[0]) - interval

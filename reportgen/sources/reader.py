@@ -73,7 +73,9 @@ def _with_saves(run: Run, source: Source, launch: Launch | None) -> Run:
     if state_step is not None and (run.global_step or 0) <= state_step:
         return run
     if run.has_ended:  # The state's choice of the best checkpoint is one that it made on the way.
-        return replace(run, header=replace(run.header, best=None)) if launch else run
+        if launch:
+            return replace(run, header=replace(run.header, best=None))
+        return run
     if run.status == "unknown":
         return run
     saves = [step for step in (state_step, *source.saved_steps) if step and step <= (run.global_step or 0)]

@@ -59,7 +59,9 @@ def _choices(model: Mapping[str, Any]) -> int | None:
         choices = len(labels) if isinstance(labels, dict) else 2  # The default is not saved.
     else:
         return None
-    return choices if choices and choices > 1 else None
+    if choices and choices > 1:
+        return choices
+    return None
 
 
 def _hyperparameters(arguments: Mapping[str, Any]) -> dict[str, Setting]:
@@ -101,7 +103,9 @@ def _setting(value: object, text: re.Pattern[str] = _WORD) -> Setting | None:
         value = value[0]
     if isinstance(value, str):
         return value if text.fullmatch(value) else None
-    return value if isinstance(value, int | float) and abs(value) < MAX_COUNT else None
+    if isinstance(value, int | float) and abs(value) < MAX_COUNT:
+        return value
+    return None
 
 
 def _batch_size(arguments: Mapping[str, Any], processes: int | None) -> int | None:
@@ -151,4 +155,6 @@ def _model_name(name: object) -> str | None:
         return None
     if _HUB_ID.fullmatch(name):
         return name
-    return last if _WORD.fullmatch(last) and last.strip(".") else None
+    if _WORD.fullmatch(last) and last.strip("."):
+        return last
+    return None

@@ -101,7 +101,9 @@ def is_side_file(file_name: str) -> bool:
 
 def checkpoint_step(folder_name: str) -> int | None:
     match = _CHECKPOINT.fullmatch(folder_name)
-    return int(match[1]) if match and match[1] else None
+    if match and match[1]:
+        return int(match[1])
+    return None
 
 
 def newest_checkpoints(folder_names: Iterable[str]) -> list[str]:

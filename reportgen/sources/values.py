@@ -35,17 +35,23 @@ def as_number(value: object) -> float | None:
 
 def as_finite(value: object) -> float | None:
     number = as_number(value)
-    return number if number is not None and math.isfinite(number) else None
+    if number is not None and math.isfinite(number):
+        return number
+    return None
 
 
 def as_positive(value: object) -> float | None:
     number = as_finite(value)
-    return number if number is not None and number > 0 else None
+    if number is not None and number > 0:
+        return number
+    return None
 
 
 def as_step(value: object) -> int | None:
     number = as_number(value)
-    return int(number) if number is not None and 0 <= number < MAX_COUNT else None
+    if number is not None and 0 <= number < MAX_COUNT:
+        return int(number)
+    return None
 
 
 def flattened(key: str, value: object) -> Iterator[tuple[str, object]]:
@@ -79,4 +85,6 @@ def as_seconds(text: object) -> float | None:
     if clock := re.fullmatch(r"(?:(\d{1,5}) days?, )?(?:(\d{1,6}):)?(\d\d?):(\d\d)", text):
         return sum(int(part or 0) * size for part, size in zip(clock.groups(), _SECONDS.values(), strict=True))
     parts = re.findall(r"\b(\d{1,6})([dhms])\b", text)
-    return sum(int(amount) * _SECONDS[unit] for amount, unit in parts) if parts else None
+    if not parts:
+        return None
+    return sum(int(amount) * _SECONDS[unit] for amount, unit in parts)

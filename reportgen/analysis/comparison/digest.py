@@ -97,7 +97,9 @@ def unpacked(text: str) -> Digest | None:
     try:
         unpacker = zlib.decompressobj()
         contents = unpacker.decompress(base64.b64decode(text), _MOST_UNPACKED_BYTES)
-        return Digest.model_validate_json(contents) if unpacker.eof else None
+        if not unpacker.eof:
+            return None
+        return Digest.model_validate_json(contents)
     except (ValueError, zlib.error):
         return None
 

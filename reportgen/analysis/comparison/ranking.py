@@ -29,11 +29,15 @@ class Group:
 
     @property
     def mean(self) -> float | None:
-        return statistics.fmean(self.scores.values()) if self.scores else None
+        if not self.scores:
+            return None
+        return statistics.fmean(self.scores.values())
 
     @property
     def deviation(self) -> float | None:
-        return statistics.stdev(self.scores.values()) if len(self.scores) > 1 else None
+        if len(self.scores) > 1:
+            return statistics.stdev(self.scores.values())
+        return None
 
     @property
     def counted(self) -> list[Digest]:
@@ -71,7 +75,9 @@ def sections_of(runs: Sequence[Digest], settings: Comparison) -> list[Section]:
     sections = _with_unique_names(
         [_section(task, settings) for task in by_task(runs, all_comparable=settings.comparable)]
     )
-    return _with_baseline(sections, settings.baseline) if settings.baseline and sections else sections
+    if settings.baseline and sections:
+        return _with_baseline(sections, settings.baseline)
+    return sections
 
 
 def score_of(run: Digest, name: str | None, *, by_best: bool) -> float | None:
@@ -93,7 +99,9 @@ def _section(runs: list[Digest], settings: Comparison) -> Section:
     sign = section.example.metric.sign if section.example else 1
 
     def cost(group: Group) -> float:
-        return math.inf if group.mean is None else round(sign * group.mean, 12)
+        if group.mean is None:
+            return math.inf
+        return round(sign * group.mean, 12)
 
     ordered = sorted(groups, key=cost)
     costs = [cost(group) for group in ordered]
@@ -138,7 +146,9 @@ def _with_unique_names(sections: list[Section]) -> list[Section]:
 
     def unique(group: Group) -> Group:
         uses[group.name] += 1
-        return group if uses[group.name] == 1 else replace(group, name=f"{group.name} ({uses[group.name]})")
+        if uses[group.name] == 1:
+            return group
+        return replace(group, name=f"{group.name} ({uses[group.name]})")
 
     return [replace(section, groups=list(map(unique, section.groups))) for section in sections]
 

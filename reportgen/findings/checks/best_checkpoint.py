@@ -64,7 +64,9 @@ def _competing_interval(run: Run, metric: Metric, selected: int) -> int:
         return 1
     if run.header.save_steps:
         # Off the interval, saves went by epoch, or every evaluation competed.
-        return 1 if selected % run.header.save_steps else run.header.save_steps
+        if selected % run.header.save_steps:
+            return 1
+        return run.header.save_steps
     # Saves happened at some divisor of the selected step, so its multiples were saved for sure.
     # If it has none, only an error rate is suspected, because only that is misjudged by default.
     has_no_multiple = 2 * selected > metric.finite.steps[-1]

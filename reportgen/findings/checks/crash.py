@@ -71,7 +71,9 @@ def _crash(facts: Facts, _: Thresholds) -> Outcome:
 
 def _in_words(crash: Crash) -> str:
     event = _CAUSES[crash.cause][0]
-    return f"{event} after step {whole(crash.step)}" if crash.step else f"{event} before the first step"
+    if crash.step:
+        return f"{event} after step {whole(crash.step)}"
+    return f"{event} before the first step"
 
 
 def _way_on(run: Run) -> str:

@@ -92,7 +92,9 @@ def _coincidence(facts: Facts, drops: list[int]) -> str:
 def _norms(facts: Facts) -> Series | None:
     """If there are enough to judge."""
     norms = facts.metrics.grad_norm
-    return norms.finite if norms and len(norms.finite) >= _MIN_ROWS else None
+    if norms and len(norms.finite) >= _MIN_ROWS:
+        return norms.finite
+    return None
 
 
 def _over_local_level(norms: Series) -> Floats:

@@ -26,7 +26,9 @@ def _overfitting(facts: Facts, settings: Thresholds) -> Outcome:
     risen = [metric for metric in losses if not is_negligible(metric, facts, _NEGLIGIBLE)]
     setbacks = [setback for metric in risen if (setback := _turn(metric, training, settings))]
     if len(setbacks) < len(losses):  # One set getting worse while another improves is a regression.
-        return "passed" if any(len(metric.finite) >= MIN_EVALUATIONS for metric in losses) else "too-short"
+        if any(len(metric.finite) >= MIN_EVALUATIONS for metric in losses):
+            return "passed"
+        return "too-short"
     worst = max(setbacks, key=lambda setback: setback.share)
     has_fallen = _has_fallen(training, worst)
     if not has_fallen and not _is_memorised(training, worst.metric):

@@ -52,7 +52,9 @@ def _no_progress(facts: Facts, settings: Thresholds) -> Outcome:
         return _flat(facts, metrics.loss.finite, flat)
     if len(metrics.loss.finite) < MIN_ROWS:
         return "too-short"
-    return "passed" if has_fallen else _flat_loss(facts, metrics.loss.finite, gain)
+    if has_fallen:
+        return "passed"
+    return _flat_loss(facts, metrics.loss.finite, gain)
 
 
 def _flat_loss(facts: Facts, loss: Series, gain: float) -> Outcome:

@@ -28,7 +28,9 @@ def _metric_regression(facts: Facts, settings: Thresholds) -> Outcome:
         return collapse
     judged = [metric for metric in facts.scores if len(metric.finite) >= MIN_EVALUATIONS]
     if not judged and reward:
-        return "passed" if len(reward.finite) >= _MIN_REWARD_ROWS else "too-short"
+        if len(reward.finite) >= _MIN_REWARD_ROWS:
+            return "passed"
+        return "too-short"
     if not judged:
         return "too-short" if facts.scores else "not-logged"
     judged = [one for one in judged if not (one.role == "eval-loss" and is_negligible(one, facts, _NEGLIGIBLE))]

@@ -25,7 +25,9 @@ def _schedule(facts: Facts, settings: Thresholds) -> Outcome:
             return _ran_out(rates, onset, end)
     if facts.run.has_ended and _ended_in_warm_up(facts, rates):
         return _still_warming_up(facts, rates, end)
-    return "passed" if len(rates) >= _MIN_ROWS_OF_A_RAMP else "too-short"
+    if len(rates) >= _MIN_ROWS_OF_A_RAMP:
+        return "passed"
+    return "too-short"
 
 
 def _ended_in_warm_up(facts: Facts, rates: Series) -> bool:

@@ -40,7 +40,9 @@ def _stall(facts: Facts, settings: Thresholds) -> Outcome:
 
 def _repeats(stuck: Series) -> bool:
     is_rounded = round(float(stuck.values[0]), _ROUNDED_DECIMALS) == stuck.values[0]
-    return len(stuck) >= _REPEATS_IF_ROUNDED if is_rounded else len(stuck) > 1
+    if is_rounded:
+        return len(stuck) >= _REPEATS_IF_ROUNDED
+    return len(stuck) > 1
 
 
 def _matters(facts: Facts, stuck: Series, settings: Thresholds) -> bool:

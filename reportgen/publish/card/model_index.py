@@ -131,7 +131,9 @@ def _unshared(data: Any) -> Any:
     """A copy in which an alias no longer shares its anchor's value, so that an edit which changes both is noticed."""
     if isinstance(data, dict):
         return {key: _unshared(value) for key, value in data.items()}
-    return [_unshared(item) for item in data] if isinstance(data, list) else data
+    if isinstance(data, list):
+        return [_unshared(item) for item in data]
+    return data
 
 
 def _assign(data: Any, path: Path, value: object) -> None:

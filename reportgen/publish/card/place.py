@@ -13,11 +13,15 @@ def model_folder(typed: Path, source: Source) -> Path:
     """As the user typed it, where that is the same folder."""
     if typed.is_file():
         folder = typed.absolute().parent
-        return folder if is_checkpoint(folder.name) else typed.parent
+        if is_checkpoint(folder.name):
+            return folder
+        return typed.parent
     if is_checkpoint(typed.resolve().name):
         return typed.resolve()
     folder = source.place if source.place.is_dir() else source.place.parent
-    return typed if typed.resolve() == folder.resolve() else folder
+    if typed.resolve() == folder.resolve():
+        return typed
+    return folder
 
 
 def read_card(path: Path) -> bytes:

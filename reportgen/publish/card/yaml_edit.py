@@ -74,7 +74,9 @@ def _end(node: Any) -> int:
     """Where the last value ends. A block's own end mark lies past the comments that follow it."""
     if isinstance(node, tuple):
         return _end(node[1])
-    return int(node.end_mark.index) if isinstance(node, yaml.ScalarNode) or node.flow_style else _end(node.value[-1])
+    if isinstance(node, yaml.ScalarNode) or node.flow_style:
+        return int(node.end_mark.index)
+    return _end(node.value[-1])
 
 
 def _indent(text: str, node: Any) -> int:

@@ -35,7 +35,9 @@ def read_card_table(path: Path, ledger: Ledger) -> list[Log]:
         previous_loss = loss
         rows.append(row)
     fields = _best_checkpoint(rows, as_number(closing_loss(relevant)))
-    return [Log(fields, blocks_of(rows, 0), len(rows), notices=(_NOTICE,))] if rows else []
+    if not rows:
+        return []
+    return [Log(fields, blocks_of(rows, 0), len(rows), notices=(_NOTICE,))]
 
 
 def _best_checkpoint(rows: list[Row], closing: float | None) -> dict[str, Any]:

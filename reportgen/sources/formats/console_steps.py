@@ -88,7 +88,9 @@ def _steps_per_epoch_by_bars(clues: Clues, epochs: Floats) -> float | None:
     """A row is printed at its step or later, so the bar that is least ahead of its row tells most."""
     bars = np.array(clues.bars_before, dtype=np.float64)
     usable = (bars > 0) & (epochs >= epochs.max() / 2)
-    return float((bars[usable] / epochs[usable]).min()) if usable.any() else None
+    if usable.any():
+        return float((bars[usable] / epochs[usable]).min())
+    return None
 
 
 def _on_the_interval(estimates: Floats, doubts: Floats, fallback: Ints) -> Ints:
