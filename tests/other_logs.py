@@ -1,5 +1,6 @@
 """Made-up event files and console output."""
 
+import re
 import struct
 from pathlib import Path
 
@@ -44,6 +45,12 @@ def console_of(rows, total, *, bars=True, ranks=("",), start=0):
         text = "".join(f"{rank}{printed}\n" for rank in ranks)
         parts.append(bar(row["step"] - 1, total) + BLANK + text + bar(row["step"], total) if bars else text)
     return "".join(parts)
+
+
+def streams_of(text):
+    """Its stdout, which is the rows, and its stderr."""
+    row = r"\{'.*\}\n"
+    return "".join(re.findall(row, text)), re.sub(row, "", text)
 
 
 def traceback_of(error):

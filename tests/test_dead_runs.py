@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from other_logs import bar, console_of, events_of, save, scalar, traceback_of
+from other_logs import bar, console_of, events_of, save, scalar, streams_of, traceback_of
 from support import LOGS, falling, finding, history, tree, write_state
 
 import reportgen
@@ -109,6 +109,49 @@ def test_what_is_no_crash(ending, findings):
     report = died_of(ending)
     assert report["status"] == "incomplete"
     assert [one["severity"] for one in report["findings"] if one["id"] == "crash"] == findings
+
+
+TIME_LIMIT = "slurmstepd: error: *** JOB 1 ON n1 CANCELLED AT 2026-01-01 DUE TO TIME LIMIT ***"
+BANNER = "***** Running training *****\n  Num Epochs = 9\n  Total optimization steps = 900\n"
+DIED = console_of(ROWS, 900) + bar(207, 900) + traceback_of("MemoryError")
+ONE_STREAM = {
+    "it died": DIED,
+    "it just stops": console_of(ROWS, 900) + bar(207, 900),
+    "a later launch": DIED
+    + console_of([{"step": step, "loss": step / 999} for step in range(160, 220, 10)], 900, start=150),
+    "a later launch that died at once": DIED + bar(0, 900) + traceback_of("ValueError: bad shape"),
+    "no bars": BANNER + console_of(ROWS, 900, bars=False) + TIME_LIMIT,
+    **{run: (LOGS / run / "train.log").read_bytes().decode() for run in ("finished", "oom-crash")},
+}
+
+
+def in_two_files(text):
+    printed, errors = streams_of(text)
+    save("two/run/job.out", printed)
+    return save("two/run/job.err", errors).parent
+
+
+@pytest.mark.parametrize("text", ONE_STREAM.values(), ids=ONE_STREAM)
+def test_stdout_and_stderr_in_two_files_give_the_report_of_one(text):
+    together = reportgen.diagnose(save("one/run/job.out", text).parent)
+    assert reportgen.diagnose(in_two_files(text)) == together | {"sources": ["job.out", "job.err"]}
+
+
+def test_a_resume_that_stdout_does_not_show_has_its_steps_from_the_epoch():
+    log = LOGS / "resumed" / "train.log"
+    run = reportgen.load(in_two_files(log.read_bytes().decode()))
+    assert run.series["loss"].steps.tolist() == reportgen.load(log).series["loss"].steps.tolist()
+    assert "inferred from the epoch" in run.notices[0]
+
+
+def test_a_schedulers_message_in_a_file_of_its_own_counts_once_it_is_there(cli):
+    save("run/job.out", console_of(ROWS, 900) + bar(207, 900))
+    save("run/job.err", "Loading modules\n")
+    assert reportgen.diagnose("run")["sources"] == ["job.out"] and cli("build", "run").code == 0
+    save("run/job.err", "Loading modules\n" + TIME_LIMIT)
+    assert cli("build", "run", "--check").code == 1
+    crash = finding(reportgen.diagnose("run"), "crash")
+    assert crash["step"] == 207 and "time limit" in crash["message"]
 
 
 def test_a_run_that_dies_before_its_first_row():

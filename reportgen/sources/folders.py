@@ -14,6 +14,7 @@ from reportgen.sources.source import (
     STATE,
     Source,
     checkpoint_step,
+    error_stream_of,
     is_checkpoint,
     is_events,
     is_side_file,
@@ -117,6 +118,8 @@ class Finder:
             path: kind_of_file(path) for home in homes for path in home.glob("*") if path.name != CARD or home == folder
         }
         found: Found = [(kind, path) for path, kind in kinds.items() if kind and kind != "state" and kind in self.kinds]
+        error_streams = {error_stream_of(path) for _, path in found}
+        found = [(kind, path) for kind, path in found if path not in error_streams]
         if is_a_run:
             found = [(kind, path) for kind, path in found if kind != "card"]
         return sorted(found, key=lambda log: _age(log[1], folder))

@@ -150,6 +150,6 @@ def _kind_by_name(path: PurePosixPath) -> LogKind | None:
         return "events"
     if path.name in ("trainer_log.jsonl", "logging.jsonl"):
         return "jsonl"
-    if path.suffix in (".log", ".out"):
+    if path.suffix in (".log", ".out", ".err"):
         return "console"
     return "card" if path.name == CARD else None

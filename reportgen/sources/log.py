@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,8 @@ class Log:
     """It is written as training goes, and closed by a summary. So without one, the run had not ended."""
     has_true_steps: bool = True
     """False where rows could only be counted, so that it cannot be laid beside another log."""
+    error_stream: Path | None = None
+    """A second file that it was read from."""
 
     @cached_property
     def steps(self) -> Ints:

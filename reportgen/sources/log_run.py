@@ -43,7 +43,7 @@ def run_of(log: Log, path: Path, name: str) -> Run:
         global_step=step,
         max_steps=planned,
         series=history.series,
-        sources=(file,),
+        sources=(file, short_name(log.error_stream)) if log.error_stream else (file,),
         epochs=history.epochs if counts_epochs(log.fields) else None,
         header=read_header(log.fields),
         summary=summary,

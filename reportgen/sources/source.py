@@ -64,7 +64,8 @@ class Source:
 
     @property
     def files(self) -> tuple[Path, ...]:
-        return *self.states, *(path for _, path in self.logs), *self.side_files
+        logs = [path for _, path in self.logs]
+        return *self.states, *logs, *filter(None, map(error_stream_of, logs)), *self.side_files
 
 
 def is_checkpoint(folder_name: str) -> bool:
@@ -85,6 +86,13 @@ def short_name(path: Path) -> str:
 
 def is_events(file_name: str) -> bool:
     return file_name.startswith("events.out.tfevents.")
+
+
+def error_stream_of(log: Path) -> Path | None:
+    """The `job.err` that a scheduler keeps beside a `job.out`. The two are one log."""
+    if log.suffix == ".out" and log.with_suffix(".err").is_file():
+        return log.with_suffix(".err")
+    return None
 
 
 def is_text(path: Path) -> bool:

@@ -9,9 +9,10 @@ from reportgen.run import Crash, Ints
 from reportgen.sources.crashes import crash_in
 from reportgen.sources.formats.console_launches import LAG_OF_A_BAR, Launch, launches_in
 from reportgen.sources.formats.console_steps import steps_from_bars, steps_from_epochs
+from reportgen.sources.formats.console_streams import with_error_stream
 from reportgen.sources.ledger import Ledger
 from reportgen.sources.log import Log
-from reportgen.sources.source import MAX_STATE_BYTES
+from reportgen.sources.source import MAX_STATE_BYTES, error_stream_of
 from reportgen.sources.values import as_positive, as_seconds
 
 _BY_ORDER = "it tells no steps, so the steps here only count its rows"
@@ -19,17 +20,19 @@ _BY_ORDER = "it tells no steps, so the steps here only count its rows"
 
 def read_console(path: Path, ledger: Ledger) -> list[Log]:
     launches = launches_in(ledger.stream_text(path, MAX_STATE_BYTES))
+    if errors := error_stream_of(path):
+        launches = with_error_stream(launches, launches_in(ledger.stream_text(errors, MAX_STATE_BYTES)))
     logs = []
     for before, launch in zip([None, *launches], launches, strict=False):
         came_after_training = before is not None and before.summary is not None and not launch.announced
         if launch.training_rows or (
             not came_after_training and (launch.rows.count or launch.error or launch.announced)
         ):
-            logs.append(_log(launch, path.name))
+            logs.append(_log(launch, path.name, errors if launch.has_two_streams else None))
     return logs
 
 
-def _log(launch: Launch, file: str) -> Log:
+def _log(launch: Launch, file: str, error_stream: Path | None) -> Log:
     steps, basis = _steps(launch)
     has_true_steps = basis != _BY_ORDER
     reached = int(steps.max(initial=0))
@@ -47,6 +50,7 @@ def _log(launch: Launch, file: str) -> Log:
         seconds_left=as_seconds(launch.reached.time_left) if launch.reached else None,
         stops_at_its_end=True,
         has_true_steps=has_true_steps,
+        error_stream=error_stream,
     )
 
 

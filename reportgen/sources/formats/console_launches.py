@@ -35,7 +35,7 @@ class Error:
     step: int
 
 
-@dataclass
+@dataclass(eq=False)
 class Launch:
     rows: Rows = field(default_factory=Rows)
     clues: Clues = field(default_factory=Clues)
@@ -48,6 +48,7 @@ class Launch:
     summary: Row | None = None
     error: Error | None = None
     announced: bool = False
+    has_two_streams: bool = False
 
     @property
     def has_begun(self) -> bool:

@@ -1,0 +1,45 @@
+"""Console output that a scheduler kept in two files: rows go to stdout, and bars, the banner and errors to stderr."""
+
+from dataclasses import replace
+
+from reportgen.sources.formats.console_launches import Error, Launch
+
+
+def with_error_stream(printed: list[Launch], drawn: list[Launch]) -> list[Launch]:
+    """The launches of stdout, completed by those of stderr."""
+    trainings = [launch for launch in printed if launch.training_rows]
+    with_bars = [launch for launch in drawn if launch.redrawn_steps]
+    has_its_own_bars = any(launch.redrawn_steps for launch in printed)
+    if has_its_own_bars or not (with_bars and trainings):
+        return [*printed[:-1], _with_banner_and_error(printed[-1], drawn)]
+    # Such as one that died before its first row.
+    later = [replace(launch, has_two_streams=True) for launch in drawn[drawn.index(with_bars[-1]) + 1 :]]
+    if len(with_bars) == len(trainings):
+        return [*map(_with_steps_of_the_bar, trainings, with_bars), *later]
+    # Rows alone do not show every resume. Then only the end of the last launch can be told.
+    return [*trainings[:-1], _with_end_of_the_bar(trainings[-1], with_bars[-1]), *later]
+
+
+def _with_steps_of_the_bar(launch: Launch, drawn: Launch) -> Launch:
+    launch = replace(launch, clues=replace(launch.clues, redrawn_at=drawn.clues.redrawn_at))
+    return _with_end_of_the_bar(launch, drawn)
+
+
+def _with_end_of_the_bar(launch: Launch, drawn: Launch) -> Launch:
+    clues = replace(launch.clues, steps_per_epoch=launch.clues.steps_per_epoch or drawn.clues.steps_per_epoch)
+    return replace(
+        launch, clues=clues, total=drawn.total, reached=drawn.reached, error=drawn.error, has_two_streams=True
+    )
+
+
+def _with_banner_and_error(launch: Launch, drawn: list[Launch]) -> Launch:
+    """With no bar to line the streams up, an error that ends stderr is taken to come after the last row."""
+    announced = [one for one in drawn if one.announced]
+    if announced and launch.total is None:
+        clues = replace(launch.clues, steps_per_epoch=announced[-1].clues.steps_per_epoch)
+        launch = replace(launch, clues=clues, total=announced[-1].total, has_two_streams=True)
+    if drawn[-1].error and not launch.summary:
+        texts = [error.text for error in (launch.error, drawn[-1].error) if error]
+        step = launch.reached.step if launch.reached else 0
+        launch = replace(launch, error=Error(b"".join(texts), step), has_two_streams=True)
+    return launch
