@@ -74,13 +74,13 @@ def schedule_of(run: Run, learning_rate: Series) -> Schedule | None:
         return None
     logged = learning_rate.finite()
     peak = run.setup.hyperparameters.get("learning_rate")
-    warmup = _recorded_warmup(run)
+    warmup = recorded_warmup(run)
     if not isinstance(peak, float) or warmup is None or not _bears_out(logged, peak, warmup, run.max_steps):
         return schedule
     return replace(schedule, peak=peak, warmup_steps=warmup, recorded=True)
 
 
-def _recorded_warmup(run: Run) -> int | None:
+def recorded_warmup(run: Run) -> int | None:
     """`warmup_steps` goes before `warmup_ratio`, and below 1 it is a share of the plan too."""
     settings = run.setup.hyperparameters
     if settings.get("lr_scheduler_type") in ("constant", "reduce_lr_on_plateau"):  # They ignore both.

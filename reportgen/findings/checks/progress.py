@@ -29,6 +29,7 @@ _SIGMAS_FOR_A_TENTH = 2
 _SIGMAS_FOR_FIRST_ROWS = 3
 _FIRST_ROWS = 5
 _LATER_PARTS = 3  # The second half is cut into parts and the lowest counts, so a late rise hides no fall.
+_EARLY_IN_THE_PLAN = 0.1  # A first evaluation that comes later may come after all the learning.
 
 
 def _no_progress(facts: Facts, settings: Thresholds) -> Outcome:
@@ -43,7 +44,7 @@ def _no_progress(facts: Facts, settings: Thresholds) -> Outcome:
     if facts.kind == "reinforcement":
         return no_signal_in_the_reward(facts)
     if metrics.loss is None:
-        return "not-logged"
+        return _by_evaluation_alone(facts, gain) or "not-logged"
     if metrics.grad_norm and _is_all_zero(metrics.grad_norm) and not has_fallen:
         return _no_gradient(metrics.grad_norm, metrics.loss)
     if has_barely_begun(facts) or not metrics.loss.finite:
@@ -55,6 +56,19 @@ def _no_progress(facts: Facts, settings: Thresholds) -> Outcome:
     if has_fallen:
         return "passed"
     return _flat_loss(facts, metrics.loss.finite, gain)
+
+
+def _by_evaluation_alone(facts: Facts, gain: float) -> Finding | None:
+    """For a run that ended before its first logging step."""
+    if not facts.run.has_ended or not facts.eval_losses:
+        return None
+    metric = facts.eval_losses[0]
+    steps, values = metric.finite.steps, metric.finite.values
+    if len(values) < MIN_EVALUATIONS or steps[0] > _EARLY_IN_THE_PLAN * (facts.run.max_steps or 0):
+        return None
+    if np.ptp(values) > gain * abs(values[0]):
+        return None
+    return _little_learned(facts, metric.finite, _only_went(metric))
 
 
 def _flat_loss(facts: Facts, loss: Series, gain: float) -> Outcome:
@@ -72,8 +86,13 @@ def _flat_evaluation(facts: Facts, gain: float) -> str:
         values = metric.finite.values
         is_constant = len(values) > 1 and not np.ptp(values)
         if is_constant or (len(values) >= MIN_EVALUATIONS and _is_level(values, gain)):
-            return f"{metric.label} went only from {number(values[0])} to {number(values[-1])}."
+            return _only_went(metric)
     return ""
+
+
+def _only_went(metric: Metric) -> str:
+    values = metric.finite.values
+    return f"{metric.label} went only from {number(values[0])} to {number(values[-1])}."
 
 
 def _is_level(values: Floats, gain: float) -> bool:
@@ -83,6 +102,10 @@ def _is_level(values: Floats, gain: float) -> bool:
 def _flat(facts: Facts, loss: Series, evaluation: str = "") -> Finding:
     start, end, size = end_means(loss.values)
     course = f"{number(start)} over the first {count(size, 'row')} and {number(end)} over the last"
+    return _little_learned(facts, loss, sentences(f"Training loss stayed flat: {course}.", evaluation))
+
+
+def _little_learned(facts: Facts, loss: Series, evidence: str) -> Finding:
     guess = loss_of_a_guess(facts)
     advice = "Check the learning rate, the labels and whether any weights are trainable."
     if facts.kind == "preference":
@@ -91,7 +114,7 @@ def _flat(facts: Facts, loss: Series, evaluation: str = "") -> Finding:
         severity="warning",
         title="Little or nothing appears to have been learned",
         mark="flat",
-        evidence=sentences(f"Training loss stayed flat: {course}.", evaluation, guess.sentence if guess else ""),
+        evidence=sentences(evidence, guess.sentence if guess else ""),
         advice=advice,
         series=loss.name,
         steps=(int(loss.steps[0]),),

@@ -3,11 +3,12 @@
 import numpy as np
 
 from reportgen.analysis.facts import Facts
+from reportgen.analysis.schedule import recorded_warmup
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, Check
 from reportgen.findings.finding import Finding, Outcome
 from reportgen.findings.shapes import stuck_stretch
-from reportgen.run import Series
+from reportgen.run import Run, Series
 from reportgen.wording import percent, rough, whole
 
 # The last of two rising rows may lie past the peak, so it takes a third on the same line.
@@ -17,7 +18,7 @@ _STILL_CLIMBING = 0.9  # The last rise is at least this share of the first one, 
 
 def _schedule(facts: Facts, settings: Thresholds) -> Outcome:
     if facts.metrics.learning_rate is None or not (rates := facts.metrics.learning_rate.finite):
-        return "not-logged"
+        return _by_the_arguments(facts.run)
     end = max(facts.run.global_step or 0, int(rates.steps[-1]))
     if rates.values.any() and not rates.values[-1]:
         onset = int(stuck_stretch(rates).steps[0])
@@ -28,6 +29,14 @@ def _schedule(facts: Facts, settings: Thresholds) -> Outcome:
     if len(rates) >= _MIN_ROWS_OF_A_RAMP:
         return "passed"
     return "too-short"
+
+
+def _by_the_arguments(run: Run) -> Outcome:
+    """A run can stop before its first logging step, and then has logged no rate."""
+    warmup, end = recorded_warmup(run), run.global_step
+    if not (run.has_ended and warmup and end and warmup >= end):
+        return "not-logged"
+    return _inside_the_warm_up(run, f"It ended at step {whole(end)} of a warm-up of {whole(warmup)}.", None, end)
 
 
 def _ended_in_warm_up(facts: Facts, rates: Series) -> bool:
@@ -60,17 +69,21 @@ def _still_warming_up(facts: Facts, rates: Series, end: int) -> Finding:
         evidence += f" on its way to {rough(facts.schedule.peak)}"
     if any(loss.best == loss.last and len(loss.finite) > 1 for loss in facts.eval_losses):
         evidence += ", and validation loss was still falling"
+    return _inside_the_warm_up(facts.run, f"{evidence}.", rates.name, end)
+
+
+def _inside_the_warm_up(run: Run, evidence: str, series: str | None, end: int) -> Finding:
     title, advice = "The run never left its warm-up", "Shorten the warm-up, or give it as a share of the steps."
-    if facts.run.status == "early-stopped":
+    if run.status == "early-stopped":
         title = "Training stopped early, inside the warm-up"
         advice = "Shorten the warm-up, or raise early stopping's patience so that it outlasts it."
     return Finding(
         severity="warning",
         title=title,
         mark="still warming up",
-        evidence=f"{evidence}.",
+        evidence=evidence,
         advice=advice,
-        series=rates.name,
+        series=series,
         steps=(end,),
     )
 
