@@ -6,7 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from curves import changed, level, noise, ramp, then
-from support import diagnosed, falling, faults, finding, history, write_state
+from support import diagnosed, falling, faults, finding, history, write_arguments, write_state
+
+import reportgen
 
 
 def test_a_wer_of_one_is_chance_although_the_loss_fell():
@@ -25,6 +27,18 @@ def test_evaluation_alone_convicts_a_sparse_log():
     loss = [0.9, 0.8, 1.0, 0.85, 0.95]
     assert faults(diagnosed(history(100, loss=loss, eval_loss=ramp(0.8, 2, 20)))) == ["divergence"]
     assert faults(diagnosed(history(100, loss=loss, eval_loss=ramp(2, 0.8, 20)))) == []
+
+
+@pytest.mark.parametrize(("warmup_steps", "expected"), [(500, ["schedule"]), (20, [])])
+def test_the_arguments_tell_of_a_stop_in_the_warm_up_before_any_rate_was_logged(warmup_steps, expected):
+    write_state([*history(eval_loss=[2, 1.9, 1.8]), {"step": 30, "train_loss": 2}], max_steps=1000)
+    write_arguments(warmup_steps=warmup_steps)
+    assert faults(reportgen.diagnose("run")) == expected
+
+
+@pytest.mark.parametrize(("eval_loss", "expected"), [([2, 1, 3, 1, 1], ["loss-spike"]), ([2, 1, 1, 3, 1], [])])
+def test_an_evaluation_confirms_a_spike_in_few_rows_only_at_the_same_steps(eval_loss, expected):
+    assert faults(diagnosed(history(50, loss=[2, 1, 3, 1, 0.9], eval_loss=eval_loss))) == expected
 
 
 def test_a_blow_up_before_any_level_is_divergence():

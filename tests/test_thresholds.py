@@ -56,6 +56,14 @@ def barely_falling(end):
     return remarks(loss=then([3], ramp(end + 0.02, end, 19)) + then(wobble, wobble), eval_loss=[1.5, 1, 1.1, 1.3])
 
 
+def with_evaluation(peak, eval_peak, usual=1):
+    return remarks(every=50, loss=[2, usual, peak, usual, usual], eval_loss=[2, 1, eval_peak, 1, 1])
+
+
+def stopped_early(eval_loss, planned=1000):
+    return remarks(eval_loss=eval_loss, state={"max_steps": planned}, summary={"step": 30, "train_loss": 1})
+
+
 def among_large_norms(count, peak):
     norms = changed(np.ones(300), slice(101, 101 + 4 * count, 4), 4)
     return remarks(grad_norm=changed(norms, 150, peak))
@@ -124,6 +132,7 @@ BOUNDARIES = {
         ("rows of NaN gradients", 2, 3, lambda x: remarks(grad_norm=then(np.ones(50), [math.nan] * x))),
     ],
     "divergence error": [
+        ("gain lost in a sparse log", 3.9, 4.1, lambda x: remarks(loss=[5, 2, 1, 1, x], eval_loss=[4, 2, 1.1, 1, 3.5])),
         ("rise", 1.4, 1.42, lambda x: remarks(loss=then(settled(60), ramp(1, x, 20), level(20, x)))),
         (
             "rise in noise",
@@ -176,6 +185,13 @@ BOUNDARIES = {
         ("length of the last tooth", 17, 18, lambda x: remarks(loss=teeth(4, last=x))),
     ],
     "loss-spike warning": [
+        ("steps in a mean", 19, 20, lambda x: remarks(every=x, loss=[2, 1.5, 5, 1, 1])),
+        ("mean beside the start", 3.9, 4.1, lambda x: remarks(every=50, loss=[2, 1.5, x, 1, 1])),
+        ("rows of long means", 21, 20, lambda x: remarks(every=50, loss=changed(level(x, 1) + zigzag(x, 0.3), 9, 2.8))),
+        ("mean beside an evaluation", 1.9, 2.1, lambda x: with_evaluation(peak=x, eval_peak=3)),
+        ("evaluation beside a mean", 1.9, 2.1, lambda x: with_evaluation(peak=3, eval_peak=x)),
+        ("mean near 0", 0.59, 0.61, lambda x: with_evaluation(peak=x, eval_peak=3, usual=0.1)),
+        ("first of few rows", 99, 101, lambda x: remarks(loss=[x, 1, 0.9, 0.8, 0.7])),
         ("jump", 1.24, 1.26, lambda x: remarks(loss=changed(settled(100), 50, x))),
         ("jump in noise", 1.9, 1.91, lambda x: remarks(loss=changed(settled(400, 0.1), 200, x))),
         ("jump in a short noisy log", 1.87, 1.88, lambda x: remarks(loss=changed(settled(30, 0.1), 20, x))),
@@ -227,6 +243,8 @@ BOUNDARIES = {
         ("size", 1000.0, 1010.0, lambda x: remarks(loss=changed(np.zeros(20), 9, x), reward=ramp(0, 1, 20)))
     ],
     "no-progress warning": [
+        ("range of evaluations alone", 1.011, 1.009, lambda x: stopped_early([1, x, 1.001])),
+        ("first of evaluations alone", 99, 101, lambda x: stopped_early([1, 1.002, 1.001], planned=x)),
         ("fall", 0.022, 0.021, lambda x: remarks(loss=ramp(2, 2 - x, 100))),
         (
             "fall in noise",

@@ -25,6 +25,7 @@ _CLEAR_IN_A_WIDE_WINDOW = 0.5  # Of the doubt about one row. Data that comes in 
 
 _EARLY_ROWS = 5  # A rise after more rows has a level to be held against.
 _BLOW_UP_FACTOR = 1.5  # One easy batch can open a healthy run, but every later row is not that much higher.
+_MOST_OF_THE_GAIN = 0.75  # Weights that start again have learned a little by the time of the next row.
 _TINY, _LARGEST_EXPONENT = 1e-12, 50  # They only keep the logarithm and its inverse finite.
 
 _MIN_TEETH = 3  # They give two periods.
@@ -104,10 +105,11 @@ def _early_blow_up(values: Floats, settings: Thresholds) -> _Rise | None:
 
 
 def _in_a_sparse_log(facts: Facts, loss: Series, settings: Thresholds) -> Finding | None:
-    """A few rows show no noise to judge a rise by. So the loss has to end above its start, and evaluation to agree."""
+    """A few rows show no noise to judge a rise by. So the loss has to lose most of its gain, and evaluation to agree."""
     values, lowest = loss.values, int(loss.values.argmin())
     least = max(settings["rise"] * abs(values[lowest]), negligible_rise(values))
-    if values[-1] < values[0] or values[-1] - values[lowest] <= least:
+    rise, gain = values[-1] - values[lowest], values[0] - values[lowest]
+    if rise < _MOST_OF_THE_GAIN * gain or rise <= least:
         return None
     onset = int(np.flatnonzero(values <= values[lowest] + least / 2)[-1]) + 1
     evaluation = _evaluation_since(facts, int(loss.steps[onset]), settings["rise"])

@@ -18,24 +18,27 @@ _MIN_SHIFT_ROWS = 7
 _SHIFT_SHARE_OF_LOG = 1 / 40
 _SHIFT_SIGMAS = 1.3  # Times `noise_multiple`: every row is tried, and neighbouring batches are alike.
 
+_FEW_ROWS = 20  # With more, the calm ones are enough to measure the noise.
+_STEPS_OF_A_LONG_MEAN = 20  # It has less than a quarter of one batch's noise,
+_DOUBLE = 2  # so it does not double by chance,
+_SHARE_OF_START_IN_A_MEAN = 0.5  # unless it is near 0 and made of the rare wrong answer.
+
 _ADVICE = "Look at the data and the learning rate there, and avoid a checkpoint saved just after."
 
 
 def _loss_spike(facts: Facts, settings: Thresholds) -> Outcome:
     if facts.metrics.loss is None or not (loss := facts.metrics.loss.finite):
         return "too-short"
-    if len(loss) < MIN_ROWS:
-        if facts.kind == "reinforcement" or not is_absurd(loss.values).any():
-            return "too-short"
-        return _spike(loss, is_absurd(loss.values), level=np.full(len(loss), np.median(loss.values)))
     if facts.kind == "reinforcement":
-        return _exploded(loss)
+        return _exploded(loss) if len(loss) >= MIN_ROWS else "too-short"
+    if len(loss) < MIN_ROWS:
+        return _absurd(loss) or _in_long_means(facts, loss) or _explosive_start(loss) or "too-short"
     jumps = find_jumps(loss, facts.metrics.learning_rate, settings)
     too_late_to_tell = np.arange(len(loss)) > len(loss) - LASTING_ROWS
     is_peak = jumps.high & (jumps.recovers | too_late_to_tell)
     # A jump that the rows before it have already made belongs to their event, whichever that is.
     if not (is_peak & ~np.roll(jumps.high, 1)).any():
-        return _explosive_start(loss) or _shifted(facts, loss, settings) or "passed"
+        return _explosive_start(loss) or _shifted(facts, loss, settings) or _in_long_means(facts, loss) or "passed"
     return _spike(loss, is_peak, jumps.level)
 
 
@@ -62,10 +65,44 @@ def _spike(loss: Series, is_peak: Flags, level: Floats) -> Finding:
     )
 
 
+def _absurd(loss: Series) -> Finding | None:
+    if is_absurd(loss.values).any():
+        return _spike(loss, is_absurd(loss.values), level=np.full(len(loss), np.median(loss.values)))
+    return None
+
+
+def _in_long_means(facts: Facts, loss: Series) -> Finding | None:
+    """Among few rows, a spike makes up most of the measured noise. But a mean over many steps has little of that."""
+    if not 1 < len(loss) <= _FEW_ROWS or np.median(np.diff(loss.steps)) < _STEPS_OF_A_LONG_MEAN:
+        return None
+    least = _SHARE_OF_START_IN_A_MEAN * starting_loss(loss.values)
+    is_peak = _has_doubled(loss.values, least)
+    if not is_peak.any():
+        return None
+    dwarfs_the_start = loss.values[is_peak].max() > _DOUBLE * loss.values[0]
+    if not (dwarfs_the_start or _evaluation_agrees(facts, loss, is_peak, least)):
+        return None
+    return _spike(loss, is_peak, level=np.minimum.accumulate(loss.values))
+
+
+def _has_doubled(values: Floats, least_rise: float) -> Flags:
+    lowest = np.minimum.accumulate(values)
+    return (lowest > 0) & (values > _DOUBLE * lowest) & (values - lowest > least_rise)
+
+
+def _evaluation_agrees(facts: Facts, loss: Series, is_peak: Flags, least_rise: float) -> bool:
+    """Whether an eval loss has doubled too, within the steps that one of these rows is the mean of."""
+    for metric in facts.eval_losses:
+        steps = metric.finite.steps[_has_doubled(metric.finite.values, least_rise)]
+        if np.isin(np.searchsorted(loss.steps, steps), np.flatnonzero(is_peak)).any():
+            return True
+    return False
+
+
 def _explosive_start(loss: Series) -> Finding | None:
     """The first row is a mean, so it can hide a blow-up with no calm row before it."""
     first, usual = float(loss.values[0]), float(np.median(loss.values))
-    if first < _EXPLOSIVE_START * max(usual, 1) or first < _FIRST_DROP * loss.values[1]:
+    if len(loss) == 1 or first < _EXPLOSIVE_START * max(usual, 1) or first < _FIRST_DROP * loss.values[1]:
         return None
     return Finding(
         severity="warning",
