@@ -105,7 +105,7 @@ def _early_blow_up(values: Floats, settings: Thresholds) -> _Rise | None:
 
 
 def _in_a_sparse_log(facts: Facts, loss: Series, settings: Thresholds) -> Finding | None:
-    """A few rows show no noise to judge a rise by. So the loss has to lose most of its gain, and evaluation to agree."""
+    """A few rows show no noise to judge a rise by. So most of the gain has to be lost, and evaluation to agree."""
     values, lowest = loss.values, int(loss.values.argmin())
     least = max(settings["rise"] * abs(values[lowest]), negligible_rise(values))
     rise, gain = values[-1] - values[lowest], values[0] - values[lowest]
