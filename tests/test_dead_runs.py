@@ -120,6 +120,7 @@ ONE_STREAM = {
     "a later launch": DIED
     + console_of([{"step": step, "loss": step / 999} for step in range(160, 220, 10)], 900, start=150),
     "a later launch that died at once": DIED + bar(0, 900) + traceback_of("ValueError: bad shape"),
+    "evaluations alone": console_of([row for row in ROWS if "eval_f1" in row], 900) + bar(207, 900) + TIME_LIMIT,
     "no bars": BANNER + console_of(ROWS, 900, bars=False) + TIME_LIMIT,
     **{run: (LOGS / run / "train.log").read_bytes().decode() for run in ("finished", "oom-crash")},
 }
@@ -135,6 +136,13 @@ def in_two_files(text):
 def test_stdout_and_stderr_in_two_files_give_the_report_of_one(text):
     together = reportgen.diagnose(save("one/run/job.out", text).parent)
     assert reportgen.diagnose(in_two_files(text)) == together | {"sources": ["job.out", "job.err"]}
+
+
+@pytest.mark.parametrize("rows", [[], ROWS], ids=["before its first row", "with its rows still in the buffer"])
+def test_the_bar_tells_where_it_died_if_stdout_has_only_the_banner(rows):
+    save("run/job.out", BANNER)
+    save("run/job.err", streams_of(console_of(rows, 900))[1] + bar(207, 900) + TIME_LIMIT)
+    assert finding(reportgen.diagnose("run"), "crash")["step"] == 207
 
 
 def test_a_resume_that_stdout_does_not_show_has_its_steps_from_the_epoch():

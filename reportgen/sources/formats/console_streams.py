@@ -7,10 +7,11 @@ from reportgen.sources.formats.console_launches import Error, Launch
 
 def with_error_stream(printed: list[Launch], drawn: list[Launch]) -> list[Launch]:
     """The launches of stdout, completed by those of stderr."""
-    trainings = [launch for launch in printed if launch.training_rows]
-    with_bars = [launch for launch in drawn if launch.redrawn_steps]
-    has_its_own_bars = any(launch.redrawn_steps for launch in printed)
-    if has_its_own_bars or not (with_bars and trainings):
+    trainings = [launch for launch in printed if launch.rows.count] or printed[-1:]
+    # A redraw tells a training's bar from an evaluation's, but there is none before the first row.
+    with_bars = [launch for launch in drawn if launch.redrawn_steps] or [launch for launch in drawn if launch.reached]
+    has_its_own_bars = any(launch.reached for launch in printed)
+    if has_its_own_bars or not with_bars:
         return [*printed[:-1], _with_banner_and_error(printed[-1], drawn)]
     # Such as one that died before its first row.
     later = [replace(launch, has_two_streams=True) for launch in drawn[drawn.index(with_bars[-1]) + 1 :]]
