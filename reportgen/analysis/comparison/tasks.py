@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from reportgen.analysis.comparison.digest import Digest, Track
 from reportgen.analysis.comparison.seeds import seed_key
+from reportgen.run import UNFINISHED
 
 _SAME_START = 1.5  # Models with the same kind of loss start within this factor of each other.
 _SAME_EPOCH = 0.02  # Before 4.40 an epoch has only 2 decimals.
@@ -33,7 +34,7 @@ def main_of(runs: Sequence[Digest]) -> str | None:
 def _belongs(run: Digest, task: Sequence[Digest], all_comparable: bool) -> bool:
     first = task[0]
     if first.scored and not run.scored:
-        died_early = run.status in ("crashed", "incomplete")
+        died_early = run.status in UNFINISHED
         is_sibling = seed_key(run) is not None and any(seed_key(run) == seed_key(other) for other in task)
         return all_comparable or is_sibling or (died_early and _same_plan(run, first))
     if all_comparable:
