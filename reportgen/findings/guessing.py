@@ -72,9 +72,9 @@ def _known_choices(facts: Facts, levels: list[float]) -> int | None:
     if not choices or min(levels) < (1 - _NEAR_KNOWN_CHANCE) * math.log(choices):
         return None
     if min(levels) <= (1 + _NEAR_KNOWN_CHANCE) * math.log(choices):
-        if _accuracy(facts) is None or not _beats_luck(facts, choices):
-            return choices
-        return None
+        if _beats_luck(facts, choices):
+            return None
+        return choices
     # Above it, the loss may only be scaled or have further terms. Then a score has to agree.
     is_confirmed = facts.kind != "preference" and _accuracy(facts) is not None and not _beats_luck(facts, choices)
     return choices if is_confirmed else None

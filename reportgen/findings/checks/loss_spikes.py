@@ -30,7 +30,7 @@ def _loss_spike(facts: Facts, settings: Thresholds) -> Outcome:
     if facts.metrics.loss is None or not (loss := facts.metrics.loss.finite):
         return "too-short"
     if facts.kind == "reinforcement":
-        return _exploded(loss) if len(loss) >= MIN_ROWS else "too-short"
+        return _exploded(loss)
     if len(loss) < MIN_ROWS:
         return _absurd(loss) or _in_long_means(facts, loss) or _explosive_start(loss) or "too-short"
     jumps = find_jumps(loss, facts.metrics.learning_rate, settings)
@@ -66,8 +66,9 @@ def _spike(loss: Series, is_peak: Flags, level: Floats) -> Finding:
 
 
 def _absurd(loss: Series) -> Finding | None:
-    if is_absurd(loss.values).any():
-        return _spike(loss, is_absurd(loss.values), level=np.full(len(loss), np.median(loss.values)))
+    is_peak = is_absurd(loss.values)
+    if is_peak.any():
+        return _spike(loss, is_peak, level=np.full(len(loss), np.median(loss.values)))
     return None
 
 
@@ -102,7 +103,7 @@ def _evaluation_agrees(facts: Facts, loss: Series, is_peak: Flags, least_rise: f
 def _explosive_start(loss: Series) -> Finding | None:
     """The first row is a mean, so it can hide a blow-up with no calm row before it."""
     first, usual = float(loss.values[0]), float(np.median(loss.values))
-    if len(loss) == 1 or first < _EXPLOSIVE_START * max(usual, 1) or first < _FIRST_DROP * loss.values[1]:
+    if first < _EXPLOSIVE_START * max(usual, 1) or first < _FIRST_DROP * loss.values[1]:
         return None
     return Finding(
         severity="warning",
@@ -138,6 +139,8 @@ def _shifted(facts: Facts, loss: Series, settings: Thresholds) -> Finding | None
 
 def _exploded(loss: Series) -> Outcome:
     """A policy's loss is no measure of progress, but a reader who sees it reach 1e15 is owed a word."""
+    if len(loss) < MIN_ROWS:
+        return "too-short"
     sizes = np.abs(loss.values)
     huge = np.flatnonzero(sizes > _EXPLOSION * max(np.median(sizes), 1))
     if not len(huge):
