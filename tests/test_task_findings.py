@@ -127,5 +127,5 @@ def test_a_runs_own_expectation_gates_only_that_run(cli):
 
 def test_a_score_that_stood_still_while_the_model_overfit_is_not_said_to_have_moved():
     rows = history(loss=ramp(1, 0.01, 60), eval_loss=[0.5, 0.3, 0.4, 0.5], eval_accuracy=[0.8, 0.9, 0.91, 0.9])
-    (finding,) = [one for one in diagnosed(rows)["findings"] if one["id"] == "overfitting"]
-    assert finding["message"].endswith("Accuracy is 0.9 at both steps, so the later training gained nothing.")
+    message = finding(diagnosed(rows), "overfitting")["message"]
+    assert message.endswith("Accuracy is 0.9 at both steps, so the later training gained nothing.")

@@ -21,8 +21,8 @@ _LEAST_SCALE_OF_START = 0.1
 _USUAL_START = 1  # A CTC loss starts at 10 or more, and a rise from 0.3 to 0.4 still matters there.
 # A first row that averages many steps hides where the loss began. A new classifier's begins at a coin toss or above.
 _LEAST_START_OF_A_CLASSIFIER = math.log(2)
-_SCORES_OF_A_CLASSIFIER = ("accuracy", "acc", "f1", "matthews_correlation", "mcc")
 _SHARES_OF_EXAMPLES = ("accuracy", "acc", "f1")
+_SCORES_OF_A_CLASSIFIER = (*_SHARES_OF_EXAMPLES, "matthews_correlation", "mcc")
 _UNSMOOTHED_MULTIPLE = 2  # Without an estimate of the noise, the rise has to be this many times as large.
 # The lowest of many noisy values is low by chance. A rise below this many doubts must also show in means of thirds.
 _PLAIN_RISE_IN_DOUBTS = 2.5
