@@ -11,8 +11,8 @@ from reportgen.commands.job import Options
 from reportgen.commands.outcome import BuildResult, CardResult
 from reportgen.config.loading import ConfigSource, load_config
 from reportgen.config.schema import RunEntry
-from reportgen.sources.discovery import discover_one
-from reportgen.sources.requested import requested_run
+from reportgen.sources.find.discovery import discover_one
+from reportgen.sources.find.requested import requested_run
 
 if TYPE_CHECKING:
     from reportgen.run import Run

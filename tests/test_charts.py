@@ -14,7 +14,7 @@ from reportgen.charts.run_charts import run_charts
 from reportgen.config.loading import load_config
 from reportgen.config.schema import RunEntry
 from reportgen.findings.diagnosis import diagnose
-from reportgen.sources.discovery import discover_one
+from reportgen.sources.find.discovery import discover_one
 from reportgen.sources.reader import read_run
 
 

@@ -17,8 +17,8 @@ from reportgen.errors import ReportgenError
 from reportgen.publish.folder import read_manifest, stale_files
 from reportgen.publish.live import remove_beacon
 from reportgen.render.formats import report_formats
-from reportgen.sources.naming import folder_name
-from reportgen.sources.requested import requested_runs
+from reportgen.sources.find.naming import folder_name
+from reportgen.sources.find.requested import requested_runs
 from reportgen.sources.source import Source
 
 if TYPE_CHECKING:

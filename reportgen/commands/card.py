@@ -21,7 +21,7 @@ from reportgen.render.formats import card_section, report_formats
 from reportgen.report.card import make_card_section
 from reportgen.report.report import Report
 from reportgen.run import UNFINISHED
-from reportgen.sources.requested import requested_run
+from reportgen.sources.find.requested import requested_run
 from reportgen.sources.source import CARD, STATE, Source, is_weights
 from reportgen.wording import listing
 

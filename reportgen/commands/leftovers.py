@@ -10,7 +10,7 @@ from reportgen.commands.outcome import BuildResult
 from reportgen.errors import InputError
 from reportgen.publish.folder import clear_folder, read_manifest
 from reportgen.publish.manifest import MANIFEST
-from reportgen.sources.naming import folder_name
+from reportgen.sources.find.naming import folder_name
 from reportgen.sources.source import Source
 
 

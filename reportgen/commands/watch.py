@@ -12,7 +12,7 @@ from reportgen.commands.outcome import BuildResult
 from reportgen.config.schema import Config
 from reportgen.errors import ReportgenError
 from reportgen.publish.live import make_live, make_plain
-from reportgen.sources.requested import requested_runs
+from reportgen.sources.find.requested import requested_runs
 
 # Files are polled, because no event arrives from a network file system.
 _SHORTEST_PAUSE = 1.0

@@ -26,7 +26,7 @@ from reportgen.report.table import (
     without_empty_columns,
 )
 from reportgen.report.verdict import STATUS_WORDS
-from reportgen.sources.naming import folder_name
+from reportgen.sources.find.naming import folder_name
 from reportgen.wording import count, tally_in_words, uncapitalised, whole, with_exponent
 
 _MOST_OTHER_METRICS = 3

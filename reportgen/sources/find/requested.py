@@ -6,7 +6,7 @@ from pathlib import Path
 
 from reportgen.config.schema import Config, RunEntry
 from reportgen.errors import InputError, ReportgenError
-from reportgen.sources.discovery import discover, discover_one
+from reportgen.sources.find.discovery import discover, discover_one
 from reportgen.sources.source import Source
 
 
