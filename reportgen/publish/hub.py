@@ -6,7 +6,7 @@ from pathlib import Path
 
 from reportgen.errors import InputError
 from reportgen.publish.manifest import MANIFEST, Manifest, parse_manifest
-from reportgen.sources.hub_client import ask, file_sizes, send, timeout
+from reportgen.sources.hub.client import ask, file_sizes, send, timeout
 from reportgen.sources.source import CARD
 
 FOLDER = "report"

@@ -8,7 +8,7 @@ import yaml
 from reportgen.errors import InputError
 from reportgen.publish.hub import Commit, Remote, read_remote
 from reportgen.publish.manifest import MANIFEST, Manifest
-from reportgen.sources.hub_client import NoSuchRepository, send
+from reportgen.sources.hub.client import NoSuchRepository, send
 from reportgen.sources.source import CARD
 
 _PAGE = "index.html"

@@ -82,7 +82,7 @@ def _runs_at(typed: str, kinds: Collection[LogKind]) -> list[Source]:
 
 
 def _runs_on_the_hub(address: str, kinds: Collection[LogKind]) -> list[Source]:
-    from reportgen.sources.hub import download
+    from reportgen.sources.hub.download import download
 
     folder, name, folders_with_weights = download(address, kinds)
     found = [replace(run, weights_in_root=run.place in folders_with_weights) for run in Finder(kinds).runs_in(folder)]

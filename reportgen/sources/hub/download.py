@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote
 
 from reportgen.config.schema import LogKind
 from reportgen.errors import InputError
-from reportgen.sources.hub_client import Unreachable, ask, file_sizes, timeout
+from reportgen.sources.hub.client import Unreachable, ask, file_sizes, timeout
 from reportgen.sources.source import (
     CARD,
     LAUNCH_FOLDER,
