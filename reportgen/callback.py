@@ -22,8 +22,8 @@ from reportgen.run import Setup
 from reportgen.sources.find.folders import saved_steps
 from reportgen.sources.find.requested import with_config_text
 from reportgen.sources.header import checkpoint_folder
-from reportgen.sources.pickled import attributes
-from reportgen.sources.setup import make_setup
+from reportgen.sources.setup.pickled import attributes
+from reportgen.sources.setup.settings import make_setup
 from reportgen.sources.source import STATE, Source
 
 _log = logging.getLogger("reportgen")

@@ -10,7 +10,7 @@ from reportgen.sources.crashes import crash_in
 from reportgen.sources.launches import Launch, latest_launch
 from reportgen.sources.ledger import Ledger
 from reportgen.sources.merge import completed
-from reportgen.sources.side_files import SideFiles
+from reportgen.sources.setup.side_files import SideFiles
 from reportgen.sources.source import Source, is_checkpoint, short_name
 from reportgen.sources.trainings import latest_training, notices_of, read_logs
 from reportgen.sources.values import as_positive, as_step

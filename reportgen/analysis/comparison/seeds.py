@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from reportgen.analysis.comparison.digest import Digest
 from reportgen.run import Setting
-from reportgen.sources.setup import SHOWN_WHEN_SET
+from reportgen.sources.setup.settings import SHOWN_WHEN_SET
 
 _SEED_IN_A_NAME = re.compile(r"[-_. ]*(?<![a-z])seed[-_=]?\d+", re.IGNORECASE)
 _NO_SETTINGS = ("seed", "transformers_version")

@@ -17,7 +17,7 @@ from reportgen.sources.formats.records import event_class, records
 from reportgen.sources.keys import is_training_row
 from reportgen.sources.ledger import Ledger
 from reportgen.sources.log import Log, Rows
-from reportgen.sources.setup import make_setup
+from reportgen.sources.setup.settings import make_setup
 from reportgen.sources.source import MAX_STATE_BYTES, short_name
 from reportgen.sources.values import as_positive, as_step, check_series_count
 from reportgen.wording import count

@@ -13,8 +13,8 @@ from reportgen.sources.card_file import base_model_in
 from reportgen.sources.formats.state import decoded
 from reportgen.sources.keys import eval_prefixes
 from reportgen.sources.ledger import Ledger
-from reportgen.sources.pickled import read_arguments
-from reportgen.sources.setup import make_setup
+from reportgen.sources.setup.pickled import read_arguments
+from reportgen.sources.setup.settings import make_setup
 from reportgen.sources.source import (
     ADAPTER_CONFIG,
     ARGUMENTS,

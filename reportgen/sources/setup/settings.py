@@ -7,7 +7,7 @@ from enum import Enum
 from typing import Any
 
 from reportgen.run import Setting, Setup
-from reportgen.sources.pickled import StandIn, attributes
+from reportgen.sources.setup.pickled import StandIn, attributes
 from reportgen.sources.values import MAX_COUNT, as_step
 
 # An allow-list: the arguments also hold hub_token in clear text, and paths that name the user and the host.
