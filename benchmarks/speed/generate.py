@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from reportgen.sources.formats.records import event_class, masked_checksum
+from reportgen.sources.formats.event_records import event_class, masked_checksum
 
 _EVALUATIONS = 20
 _SCALARS_PER_ROW = 4

@@ -4,7 +4,7 @@ from typing import Literal
 
 from reportgen.config.schema import Role
 from reportgen.run import Series
-from reportgen.sources.keys import bare
+from reportgen.sources.formats.keys import bare
 
 # A run has one series in each of these roles. Where it logs several of the names, the first counts.
 SINGLE_ROLES: dict[Role, tuple[str, ...]] = {

@@ -7,9 +7,9 @@ import numpy as np
 
 from reportgen.errors import InputError
 from reportgen.run import Run
+from reportgen.sources.formats.log import Log
 from reportgen.sources.formats.state import read_state
 from reportgen.sources.ledger import Ledger
-from reportgen.sources.log import Log
 from reportgen.sources.log_run import limits_explained, run_of
 from reportgen.sources.source import Source, checkpoint_step, is_checkpoint, short_name
 from reportgen.sources.timeline import place_rows

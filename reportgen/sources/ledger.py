@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 
 from reportgen.errors import InputError, unreadable
-from reportgen.sources.card_file import relevant_part
+from reportgen.sources.formats.card_file import relevant_part
 from reportgen.sources.source import CARD, MAX_SIDE_BYTES, MAX_STATE_BYTES, is_text, short_name
 
 UNREADABLE, SAYS_NOTHING = "unreadable", "says nothing"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from reportgen.errors import InputError
 from reportgen.run import RATE_ROUNDING, VALUE_ROUNDING, Final, Inputs, Run
-from reportgen.sources.crashes import crash_in
+from reportgen.sources.formats.console.crashes import crash_in
 from reportgen.sources.launches import Launch, latest_launch
 from reportgen.sources.ledger import Ledger
 from reportgen.sources.merge import completed

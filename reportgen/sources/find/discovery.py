@@ -10,7 +10,7 @@ from reportgen.config.schema import LogKind, RunEntry
 from reportgen.errors import InputError, unreadable
 from reportgen.sources.find.folders import Finder, absolute
 from reportgen.sources.find.naming import told_apart
-from reportgen.sources.kinds import kind_of_file, was_emptied
+from reportgen.sources.formats.detection import kind_of_file, was_emptied
 from reportgen.sources.source import STATE, Source
 
 

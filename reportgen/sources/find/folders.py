@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from reportgen.config.schema import LogKind
-from reportgen.sources.kinds import kind_of_file, was_emptied
+from reportgen.sources.formats.detection import kind_of_file, was_emptied
 from reportgen.sources.source import (
     CARD,
     LAUNCH_FOLDER,

@@ -12,11 +12,11 @@ from google.protobuf.message import DecodeError
 from pydantic_core import from_json
 
 from reportgen.run import Floats
-from reportgen.sources.blocks import STEP_KEYS, Row
-from reportgen.sources.formats.records import event_class, records
-from reportgen.sources.keys import is_training_row
+from reportgen.sources.formats.blocks import STEP_KEYS, Row
+from reportgen.sources.formats.event_records import event_class, records
+from reportgen.sources.formats.keys import is_training_row
+from reportgen.sources.formats.log import Log, Rows
 from reportgen.sources.ledger import Ledger
-from reportgen.sources.log import Log, Rows
 from reportgen.sources.setup.settings import make_setup
 from reportgen.sources.source import MAX_STATE_BYTES, short_name
 from reportgen.sources.values import as_positive, as_step, check_series_count

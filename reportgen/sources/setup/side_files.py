@@ -9,9 +9,9 @@ from pydantic_core import from_json
 
 from reportgen.errors import InputError
 from reportgen.run import Final, Setup
-from reportgen.sources.card_file import base_model_in
+from reportgen.sources.formats.card_file import base_model_in
+from reportgen.sources.formats.keys import eval_prefixes
 from reportgen.sources.formats.state import decoded
-from reportgen.sources.keys import eval_prefixes
 from reportgen.sources.ledger import Ledger
 from reportgen.sources.setup.pickled import read_arguments
 from reportgen.sources.setup.settings import make_setup

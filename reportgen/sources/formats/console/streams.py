@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from reportgen.sources.formats.console_launches import Error, Launch
+from reportgen.sources.formats.console.launches import Error, Launch
 
 
 def with_error_stream(printed: list[Launch], drawn: list[Launch]) -> list[Launch]:

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 
 from pydantic_core import from_json
 
-from reportgen.sources.blocks import Row
-from reportgen.sources.formats import console_scan as scan
-from reportgen.sources.formats.console_scan import Place
-from reportgen.sources.formats.console_steps import Clues
-from reportgen.sources.keys import is_summary, is_training_row
-from reportgen.sources.log import Rows
+from reportgen.sources.formats.blocks import Row
+from reportgen.sources.formats.console import scan
+from reportgen.sources.formats.console.scan import Place
+from reportgen.sources.formats.console.steps import Clues
+from reportgen.sources.formats.keys import is_summary, is_training_row
+from reportgen.sources.formats.log import Rows
 from reportgen.sources.values import as_step, numbers_in
 
 _DICT = re.compile(rb"\{'(?:[^{}\n]++|\{[^{}\n]*+\})*+\}")

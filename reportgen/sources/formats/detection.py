@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from reportgen.config.schema import LogKind
-from reportgen.sources.card_file import results_table
+from reportgen.sources.formats.card_file import results_table
 from reportgen.sources.source import CARD, MAX_SIDE_BYTES, STATE, is_events, is_side_file
 
 # The Trainer sorts its keys, which puts log_history within the first few hundred bytes.

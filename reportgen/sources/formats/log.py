@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from reportgen.run import Crash, Ints, Setup
-from reportgen.sources.blocks import Block, Row, blocks_of
+from reportgen.sources.formats.blocks import Block, Row, blocks_of
 from reportgen.sources.values import TooManyRows
 
 MAX_ROWS = 5_000_000

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from reportgen.run import Crash, Ints
-from reportgen.sources.crashes import crash_in
-from reportgen.sources.formats.console_launches import LAG_OF_A_BAR, Launch, launches_in
-from reportgen.sources.formats.console_steps import steps_from_bars, steps_from_epochs
-from reportgen.sources.formats.console_streams import with_error_stream
+from reportgen.sources.formats.console.crashes import crash_in
+from reportgen.sources.formats.console.launches import LAG_OF_A_BAR, Launch, launches_in
+from reportgen.sources.formats.console.steps import steps_from_bars, steps_from_epochs
+from reportgen.sources.formats.console.streams import with_error_stream
+from reportgen.sources.formats.log import Log
 from reportgen.sources.ledger import Ledger
-from reportgen.sources.log import Log
 from reportgen.sources.source import MAX_STATE_BYTES, error_stream_of
 from reportgen.sources.values import as_positive, as_seconds
 
