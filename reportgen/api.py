@@ -23,7 +23,7 @@ Input = str | os.PathLike[str]
 def load(source: Input) -> "Run":
     """Read one run: a state file or another log, a run or checkpoint folder, or `hf://owner/model`."""
     from reportgen.analysis.facts import interpret
-    from reportgen.sources.reader import read_run
+    from reportgen.sources.assemble.reader import read_run
 
     defaults = load_config({})
     found = discover_one(RunEntry(path=os.fspath(source)), defaults.sources)

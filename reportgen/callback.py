@@ -19,9 +19,9 @@ from reportgen.publish.atomic import write_atomically
 from reportgen.publish.folder import clear_folder
 from reportgen.publish.hub import FOLDER
 from reportgen.run import Setup
+from reportgen.sources.assemble.header import checkpoint_folder
 from reportgen.sources.find.folders import saved_steps
 from reportgen.sources.find.requested import with_config_text
-from reportgen.sources.header import checkpoint_folder
 from reportgen.sources.setup.pickled import attributes
 from reportgen.sources.setup.settings import make_setup
 from reportgen.sources.source import STATE, Source

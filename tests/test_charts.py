@@ -14,8 +14,8 @@ from reportgen.charts.run_charts import run_charts
 from reportgen.config.loading import load_config
 from reportgen.config.schema import RunEntry
 from reportgen.findings.diagnosis import diagnose
+from reportgen.sources.assemble.reader import read_run
 from reportgen.sources.find.discovery import discover_one
-from reportgen.sources.reader import read_run
 
 
 def charts_of(rows, config=None):

@@ -9,7 +9,7 @@ from support import EXAMPLES, diagnosed, falling, history, write_state
 import reportgen
 from reportgen.sources import values
 from reportgen.sources.formats import state as state_file
-from reportgen.sources.ledger import Ledger
+from reportgen.sources.hashing_reader import Ledger
 from reportgen.sources.source import MAX_STATE_BYTES
 
 CLEAN = (EXAMPLES / "lyrics-lm" / "trainer_state.json").read_text()

@@ -9,7 +9,7 @@ from reportgen.config.schema import Config
 from reportgen.errors import ReportgenError
 from reportgen.publish.manifest import Manifest
 from reportgen.render.template_files import template_files
-from reportgen.sources.ledger import SAYS_NOTHING, hash_on_disk
+from reportgen.sources.hashing_reader import SAYS_NOTHING, hash_on_disk
 from reportgen.sources.source import STATE, Source, checkpoint_step, is_checkpoint, short_name
 from reportgen.version import __version__
 
@@ -59,7 +59,9 @@ def changed_inputs(source: Source, settings: Hashes, manifest: Manifest) -> list
     others = [path for name, path in files.items() if name not in manifest.inputs]
     if changes or all(_adds_nothing(path, manifest) for path in others):
         return changes
-    from reportgen.sources.reader import read_run  # It needs numpy, which a build with nothing to do can spare.
+    from reportgen.sources.assemble.reader import (
+        read_run,  # It needs numpy, which a build with nothing to do can spare.
+    )
 
     try:
         return differences(manifest.inputs, settings | dict(read_run(source).inputs.used))

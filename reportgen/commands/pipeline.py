@@ -16,7 +16,7 @@ from reportgen.publish.manifest import Manifest
 from reportgen.render.formats import Files, report_files
 from reportgen.report.data import result_data
 from reportgen.report.report import Report, make_report
-from reportgen.sources.reader import read_run
+from reportgen.sources.assemble.reader import read_run
 from reportgen.sources.source import Source
 
 # A run that blew up logs values whose sums and squares overflow. That is data, and no cause for a library's warning.

@@ -6,7 +6,7 @@ from typing import Any
 from reportgen.sources.formats.blocks import Row, blocks_of
 from reportgen.sources.formats.card_file import closing_loss, results_table
 from reportgen.sources.formats.log import Log
-from reportgen.sources.ledger import Ledger
+from reportgen.sources.hashing_reader import Ledger
 from reportgen.sources.source import MAX_SIDE_BYTES
 from reportgen.sources.values import as_number
 

@@ -16,7 +16,7 @@ from reportgen.sources.formats.blocks import STEP_KEYS, Row
 from reportgen.sources.formats.event_records import event_class, records
 from reportgen.sources.formats.keys import is_training_row
 from reportgen.sources.formats.log import Log, Rows
-from reportgen.sources.ledger import Ledger
+from reportgen.sources.hashing_reader import Ledger
 from reportgen.sources.setup.settings import make_setup
 from reportgen.sources.source import MAX_STATE_BYTES, short_name
 from reportgen.sources.values import as_positive, as_step, check_series_count

@@ -10,7 +10,7 @@ from pydantic_core import from_json
 from reportgen.sources.formats.blocks import STEP_KEYS, Row
 from reportgen.sources.formats.keys import is_training_row
 from reportgen.sources.formats.log import Log, Rows
-from reportgen.sources.ledger import Ledger
+from reportgen.sources.hashing_reader import Ledger
 from reportgen.sources.source import MAX_STATE_BYTES
 from reportgen.sources.values import as_seconds, as_step, numbers_in
 from reportgen.wording import count

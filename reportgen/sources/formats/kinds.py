@@ -8,7 +8,7 @@ from reportgen.sources.formats.card_table import read_card_table
 from reportgen.sources.formats.console.reader import read_console
 from reportgen.sources.formats.jsonl import read_jsonl
 from reportgen.sources.formats.log import Log
-from reportgen.sources.ledger import Ledger
+from reportgen.sources.hashing_reader import Ledger
 
 
 def _read_events(path: Path, ledger: Ledger) -> list[Log]:

@@ -10,7 +10,7 @@ from pydantic_core import from_json
 from reportgen.errors import InputError
 from reportgen.sources.formats.blocks import Block, blocks_of
 from reportgen.sources.formats.log import Log
-from reportgen.sources.ledger import Ledger
+from reportgen.sources.hashing_reader import Ledger
 from reportgen.sources.source import MAX_STATE_BYTES
 
 # A web file viewer's table, copied as text, puts each line in a cell.

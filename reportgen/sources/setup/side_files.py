@@ -12,7 +12,7 @@ from reportgen.run import Final, Setup
 from reportgen.sources.formats.card_file import base_model_in
 from reportgen.sources.formats.keys import eval_prefixes
 from reportgen.sources.formats.state import decoded
-from reportgen.sources.ledger import Ledger
+from reportgen.sources.hashing_reader import Ledger
 from reportgen.sources.setup.pickled import read_arguments
 from reportgen.sources.setup.settings import make_setup
 from reportgen.sources.source import (

@@ -11,7 +11,7 @@ from reportgen.sources.formats.console.launches import LAG_OF_A_BAR, Launch, lau
 from reportgen.sources.formats.console.steps import steps_from_bars, steps_from_epochs
 from reportgen.sources.formats.console.streams import with_error_stream
 from reportgen.sources.formats.log import Log
-from reportgen.sources.ledger import Ledger
+from reportgen.sources.hashing_reader import Ledger
 from reportgen.sources.source import MAX_STATE_BYTES, error_stream_of
 from reportgen.sources.values import as_positive, as_seconds
 

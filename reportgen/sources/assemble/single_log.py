@@ -6,10 +6,10 @@ from pathlib import Path
 
 from reportgen.errors import InputError
 from reportgen.run import Damage, Run, Setup, Status, Summary
+from reportgen.sources.assemble.header import counts_epochs, read_header, read_status
+from reportgen.sources.assemble.history import History, read_history
 from reportgen.sources.formats.keys import bare
 from reportgen.sources.formats.log import MAX_ROWS, Log
-from reportgen.sources.header import counts_epochs, read_header, read_status
-from reportgen.sources.history import History, read_history
 from reportgen.sources.source import short_name
 from reportgen.sources.values import MAX_SERIES, TooManyRows, TooManySeries, as_finite, as_positive, as_step
 

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from reportgen.errors import InputError
 from reportgen.run import RATE_ROUNDING, VALUE_ROUNDING, Final, Inputs, Run
+from reportgen.sources.assemble.merge import completed
+from reportgen.sources.assemble.state_choice import Launch, latest_launch
+from reportgen.sources.assemble.trainings import latest_training, notices_of, read_logs
 from reportgen.sources.formats.console.crashes import crash_in
-from reportgen.sources.launches import Launch, latest_launch
-from reportgen.sources.ledger import Ledger
-from reportgen.sources.merge import completed
+from reportgen.sources.hashing_reader import Ledger
 from reportgen.sources.setup.side_files import SideFiles
 from reportgen.sources.source import Source, is_checkpoint, short_name
-from reportgen.sources.trainings import latest_training, notices_of, read_logs
 from reportgen.sources.values import as_positive, as_step
 from reportgen.wording import number
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from reportgen.errors import InputError
 from reportgen.run import Run
+from reportgen.sources.assemble.placement import place_rows
+from reportgen.sources.assemble.single_log import limits_explained, run_of
 from reportgen.sources.formats.log import Log
 from reportgen.sources.formats.state import read_state
-from reportgen.sources.ledger import Ledger
-from reportgen.sources.log_run import limits_explained, run_of
+from reportgen.sources.hashing_reader import Ledger
 from reportgen.sources.source import Source, checkpoint_step, is_checkpoint, short_name
-from reportgen.sources.timeline import place_rows
 from reportgen.wording import listing, whole
 
 # Two launches differ in nearly every row, if only in an evaluation's run time, so a sample tells them apart.

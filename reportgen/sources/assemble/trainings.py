@@ -7,10 +7,10 @@ from pathlib import Path
 from reportgen.config.schema import LogKind
 from reportgen.errors import InputError
 from reportgen.run import Run
+from reportgen.sources.assemble.merge import agree, extended, resumed_from, spliced, with_later_evaluation
+from reportgen.sources.assemble.single_log import limits_explained, run_of
 from reportgen.sources.formats.kinds import READERS
-from reportgen.sources.ledger import Ledger
-from reportgen.sources.log_run import limits_explained, run_of
-from reportgen.sources.merge import agree, extended, resumed_from, spliced, with_later_evaluation
+from reportgen.sources.hashing_reader import Ledger
 from reportgen.sources.source import Source, short_name
 from reportgen.wording import listing
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from reportgen.run import Ints
+from reportgen.sources.assemble.header import read_header
 from reportgen.sources.formats.blocks import STEP_KEYS, Block
 from reportgen.sources.formats.keys import EPOCH_KEYS, eval_prefixes, is_summary
 from reportgen.sources.formats.log import Log
-from reportgen.sources.header import read_header
 from reportgen.sources.values import as_step
 from reportgen.wording import count, whole
 

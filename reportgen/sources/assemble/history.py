@@ -9,10 +9,10 @@ from itertools import compress
 import numpy as np
 
 from reportgen.run import Final, Flags, Floats, Ints, Series
+from reportgen.sources.assemble.placement import Timeline, place_rows
 from reportgen.sources.formats.blocks import STEP_KEYS, Block
 from reportgen.sources.formats.keys import EPOCH_KEYS, bare, eval_prefixes
 from reportgen.sources.formats.log import Log
-from reportgen.sources.timeline import Timeline, place_rows
 from reportgen.sources.values import as_finite, check_series_count, numbers_in
 from reportgen.wording import count, listing, shortened
 
