@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from reportgen.analysis.metric import Metric, MetricSet
-from reportgen.analysis.metrics import describe_final
+from reportgen.analysis.metrics.describe import describe_final
+from reportgen.analysis.metrics.metric import Metric, MetricSet
 from reportgen.config.schema import Metrics
 from reportgen.run import ALL_RESULTS, Final
 

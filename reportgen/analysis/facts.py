@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from reportgen.analysis.closing import Described, describe_finals, scores_after_training
-from reportgen.analysis.eval_sets import VALIDATION
-from reportgen.analysis.hidden_nan import unmasked
-from reportgen.analysis.kind import for_kind, kind_of
 from reportgen.analysis.main_metric import main_metrics
-from reportgen.analysis.metric import Metric, MetricSet
-from reportgen.analysis.metrics import describe
+from reportgen.analysis.metrics.describe import describe
+from reportgen.analysis.metrics.eval_sets import VALIDATION
+from reportgen.analysis.metrics.hidden_nan import unmasked
+from reportgen.analysis.metrics.metric import Metric, MetricSet
+from reportgen.analysis.metrics.training_kind import for_kind, kind_of
 from reportgen.analysis.result import Result, find_result
 from reportgen.analysis.schedule import Schedule, schedule_of
 from reportgen.analysis.selection import Selection, find_selection

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from reportgen.analysis.closing import Closing
-from reportgen.analysis.metric import Metric, MetricSet
+from reportgen.analysis.metrics.metric import Metric, MetricSet
 from reportgen.analysis.weights import Weights
 from reportgen.run import Point
 

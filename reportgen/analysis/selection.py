@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reportgen.analysis.metric import Metric, MetricSet
+from reportgen.analysis.metrics.metric import Metric, MetricSet
 from reportgen.run import RecordedBest, Run
 from reportgen.sources.source import STATE
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.metric import Metric
+from reportgen.analysis.metrics.metric import Metric
 from reportgen.charts.axes import share_of
 from reportgen.charts.chart import Chart, Event
 from reportgen.findings.finding import Finding

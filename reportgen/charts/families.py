@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import takewhile
 
-from reportgen.analysis.eval_sets import VALIDATION
-from reportgen.analysis.labels import Label, in_words
-from reportgen.analysis.metric import Metric
-from reportgen.analysis.patterns import words
+from reportgen.analysis.metrics.eval_sets import VALIDATION
+from reportgen.analysis.metrics.labels import Label, in_words
+from reportgen.analysis.metrics.metric import Metric
+from reportgen.analysis.metrics.patterns import words
 
 
 def families(metrics: Sequence[Metric]) -> dict[str, list[Metric]]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.metric import Metric
+from reportgen.analysis.metrics.metric import Metric
 from reportgen.charts.axes import position_axis, ticks, value_axis, with_limits, with_room
 from reportgen.charts.chart import Axis, Chart, Colour, Curve, Event, Note, Panel
 from reportgen.charts.curves import make_curve, told_apart

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.metric import Metric
+from reportgen.analysis.metrics.metric import Metric
+from reportgen.analysis.metrics.units import as_fraction
 from reportgen.analysis.smoothing import MIN_FOR_NOISE, end_means, noise
-from reportgen.analysis.units import as_fraction
 from reportgen.findings.setback import MIN_EVALUATIONS
 from reportgen.findings.shapes import final_level, stuck_stretch, trend
 from reportgen.run import Series

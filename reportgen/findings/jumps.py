@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reportgen.analysis.metric import Metric
+from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.smoothing import preceding_quantile, rolling_quantile
 from reportgen.config.schema import Thresholds
 from reportgen.run import Flags, Floats, Series

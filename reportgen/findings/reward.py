@@ -1,7 +1,7 @@
 """Whether a reward gave the policy anything to learn from."""
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.metric import Metric
+from reportgen.analysis.metrics.metric import Metric
 from reportgen.findings.finding import Finding, Outcome
 from reportgen.findings.shapes import trend
 from reportgen.wording import percent, whole

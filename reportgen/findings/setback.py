@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.metric import Metric
+from reportgen.analysis.metrics.metric import Metric
+from reportgen.analysis.metrics.units import as_fraction
 from reportgen.analysis.smoothing import MIN_FOR_NOISE, median_smoothed, noise
-from reportgen.analysis.units import as_fraction
 from reportgen.config.schema import Thresholds
 from reportgen.findings.jumps import starting_loss
 from reportgen.run import Floats, Point

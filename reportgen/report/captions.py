@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.labels import in_words
-from reportgen.analysis.metric import Metric
+from reportgen.analysis.metrics.labels import in_words
+from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.schedule import Schedule
 from reportgen.analysis.smoothing import end_means
 from reportgen.charts.chart import Chart

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.metric import Metric
+from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.result import Result
 from reportgen.analysis.schedule import Schedule
 from reportgen.analysis.selection import Selection

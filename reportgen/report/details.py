@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.metric import Metric
+from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.summary import BatchSize
 from reportgen.charts.chart import Chart
 from reportgen.report.captions import schedule_in_words

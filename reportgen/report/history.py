@@ -3,7 +3,7 @@
 import numpy as np
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.metric import Metric
+from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.smoothing import evenly_spaced
 from reportgen.report.table import (
     FOLDED_FROM,

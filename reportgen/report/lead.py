@@ -3,7 +3,7 @@
 import math
 
 from reportgen.analysis.comparison.ranking import Group, Section
-from reportgen.analysis.metric import Metric
+from reportgen.analysis.metrics.metric import Metric
 from reportgen.run import UNFINISHED
 from reportgen.wording import count, listing, rough, sentences
 

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from reportgen.analysis.comparison.digest import Digest
 from reportgen.analysis.comparison.ranking import Group, Section, score_of
 from reportgen.analysis.comparison.seeds import name_without_seed, shared_setting
-from reportgen.analysis.metric import Metric
+from reportgen.analysis.metrics.metric import Metric
 from reportgen.charts.overlays import Colours
 from reportgen.charts.palette import css_colour
 from reportgen.findings.checks import all_checks

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from reportgen.analysis.closing import MOST_LISTED
-from reportgen.analysis.eval_sets import VALIDATION, EvalSet
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.metric import Metric
+from reportgen.analysis.metrics.eval_sets import VALIDATION, EvalSet
+from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.result import Score
 from reportgen.analysis.selection import Selection
 from reportgen.report.captions import unit_note

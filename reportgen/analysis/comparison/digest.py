@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from reportgen.analysis.eval_sets import VALIDATION
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.labels import Label
-from reportgen.analysis.metric import Direction, Metric, Unit
+from reportgen.analysis.metrics.eval_sets import VALIDATION
+from reportgen.analysis.metrics.labels import Label
+from reportgen.analysis.metrics.metric import Direction, Metric, Unit
 from reportgen.analysis.smoothing import (
     MIN_SMOOTHED,
     evenly_spaced,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.metric import Metric
+from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.smoothing import around, noise, rolling_quantile
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import JUDGED_BY_LOSS, Check

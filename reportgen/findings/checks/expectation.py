@@ -3,7 +3,7 @@
 import math
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.metric import Metric
+from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.result import Score
 from reportgen.config.schema import Bounds, Thresholds
 from reportgen.findings.check import Check

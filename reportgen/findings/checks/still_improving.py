@@ -1,9 +1,9 @@
 """An evaluation that had not levelled off when training ended."""
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.metric import Metric
+from reportgen.analysis.metrics.metric import Metric
+from reportgen.analysis.metrics.units import is_perfect
 from reportgen.analysis.smoothing import noise
-from reportgen.analysis.units import is_perfect
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import Check
 from reportgen.findings.finding import Finding, Outcome

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import NamedTuple
 
-from reportgen.analysis.roles import bare_name
+from reportgen.analysis.metrics.roles import bare_name
 from reportgen.run import Series
 
 

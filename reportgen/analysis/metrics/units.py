@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from reportgen.analysis.metric import Metric, Unit
-from reportgen.analysis.patterns import best_match
+from reportgen.analysis.metrics.metric import Metric, Unit
+from reportgen.analysis.metrics.patterns import best_match
 from reportgen.config.schema import Metrics
 from reportgen.run import Floats
 

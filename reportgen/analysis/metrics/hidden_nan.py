@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from reportgen.analysis.metric import MetricSet
+from reportgen.analysis.metrics.metric import MetricSet
 from reportgen.config.schema import Kind
 from reportgen.run import VALUE_ROUNDING, Flags, Run, Series
 

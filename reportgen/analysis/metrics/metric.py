@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from reportgen.analysis.eval_sets import EvalSet
-from reportgen.analysis.labels import Label
-from reportgen.analysis.roles import SIGNALS, SINGLE_ROLES, Signal, bare_name
+from reportgen.analysis.metrics.eval_sets import EvalSet
+from reportgen.analysis.metrics.labels import Label
+from reportgen.analysis.metrics.roles import SIGNALS, SINGLE_ROLES, Signal, bare_name
 from reportgen.config.schema import Role
 from reportgen.run import Point, Series
 from reportgen.wording import in_percent, number

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from reportgen.analysis.metric import MetricSet
+from reportgen.analysis.metrics.metric import MetricSet
 from reportgen.config.schema import Kind
 
 _SIGNS_OF_PREFERENCE = ("reward-accuracy", "reward-margin", "chosen-reward", "chosen-log-probability")

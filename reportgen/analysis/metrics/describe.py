@@ -7,12 +7,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from reportgen.analysis.eval_sets import VALIDATION, eval_set_of
-from reportgen.analysis.labels import Label, label_of, set_suffix
-from reportgen.analysis.metric import Metric, MetricSet
-from reportgen.analysis.patterns import best_match, words
-from reportgen.analysis.roles import SINGLE_ROLES, bare_name, single_roles
-from reportgen.analysis.units import with_units
+from reportgen.analysis.metrics.eval_sets import VALIDATION, eval_set_of
+from reportgen.analysis.metrics.labels import Label, label_of, set_suffix
+from reportgen.analysis.metrics.metric import Metric, MetricSet
+from reportgen.analysis.metrics.patterns import best_match, words
+from reportgen.analysis.metrics.roles import SINGLE_ROLES, bare_name, single_roles
+from reportgen.analysis.metrics.units import with_units
 from reportgen.config.schema import Metrics, Role
 from reportgen.run import Final, Series
 

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from reportgen.analysis.eval_sets import EvalSet
+from reportgen.analysis.metrics.eval_sets import EvalSet
 from reportgen.config.schema import Role
 
 _BY_ROLE: dict[Role, str] = {
