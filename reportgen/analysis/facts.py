@@ -6,18 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
-from reportgen.analysis.closing import Described, describe_finals, scores_after_training
-from reportgen.analysis.main_metric import main_metrics
 from reportgen.analysis.metrics.describe import describe
 from reportgen.analysis.metrics.eval_sets import VALIDATION
 from reportgen.analysis.metrics.hidden_nan import unmasked
 from reportgen.analysis.metrics.metric import Metric, MetricSet
 from reportgen.analysis.metrics.training_kind import for_kind, kind_of
-from reportgen.analysis.result import Result, find_result
+from reportgen.analysis.result.final_values import Described, describe_finals, scores_after_training
+from reportgen.analysis.result.main_metric import main_metrics
+from reportgen.analysis.result.result import Result, find_result
+from reportgen.analysis.result.selection import Selection, find_selection
+from reportgen.analysis.result.weights import chosen_weights, weights_left
 from reportgen.analysis.schedule import Schedule, schedule_of
-from reportgen.analysis.selection import Selection, find_selection
 from reportgen.analysis.summary import Audit, BatchSize, audit_summary, effective_batch_size
-from reportgen.analysis.weights import chosen_weights, weights_left
 from reportgen.config.schema import Bounds, Config, Kind, Metrics
 from reportgen.run import UNFINISHED, Run, Series
 from reportgen.sources.source import Told

@@ -4,7 +4,7 @@ import difflib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from reportgen.analysis.weights import Choice
+from reportgen.analysis.result.weights import Choice
 from reportgen.commands.fingerprint import differences
 from reportgen.commands.outcome import CardResult
 from reportgen.commands.pipeline import Examined, examine

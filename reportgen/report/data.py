@@ -5,9 +5,9 @@ from typing import Any
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.result import Result
+from reportgen.analysis.result.result import Result
+from reportgen.analysis.result.selection import Selection
 from reportgen.analysis.schedule import Schedule
-from reportgen.analysis.selection import Selection
 from reportgen.findings.diagnosis import Diagnosis
 from reportgen.findings.finding import Finding
 from reportgen.report.verdict import verdict

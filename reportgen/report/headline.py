@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.result import Score
+from reportgen.analysis.result.result import Score
 from reportgen.findings.diagnosis import Diagnosis
 from reportgen.report.verdict import STATUS_WORDS, reward_trend, verdict, weights_name
 from reportgen.run import Run

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from reportgen.analysis.closing import MOST_LISTED
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.eval_sets import VALIDATION, EvalSet
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.result import Score
-from reportgen.analysis.selection import Selection
+from reportgen.analysis.result.final_values import MOST_LISTED
+from reportgen.analysis.result.result import Score
+from reportgen.analysis.result.selection import Selection
 from reportgen.report.captions import unit_note
 from reportgen.report.table import (
     FOLDED_FROM,

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from reportgen.analysis.closing import MOST_LISTED
 from reportgen.analysis.metrics.metric import Metric
+from reportgen.analysis.result.final_values import MOST_LISTED
 from reportgen.wording import column_style, whole
 
 FOLDED_FROM = 16

@@ -3,7 +3,7 @@
 import math
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.result import Score
+from reportgen.analysis.result.result import Score
 from reportgen.analysis.smoothing import end_means
 from reportgen.findings.diagnosis import Diagnosis
 from reportgen.findings.finding import Finding

@@ -4,7 +4,7 @@ import math
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.result import Score
+from reportgen.analysis.result.result import Score
 from reportgen.config.schema import Bounds, Thresholds
 from reportgen.findings.check import Check
 from reportgen.findings.finding import Finding, Outcome

@@ -7,7 +7,7 @@ from typing import Any
 from reportgen.analysis.metrics.eval_sets import VALIDATION, EvalSet, eval_set_of
 from reportgen.analysis.metrics.patterns import words
 from reportgen.analysis.metrics.units import in_scale_of
-from reportgen.analysis.result import Score
+from reportgen.analysis.result.result import Score
 from reportgen.config import schema
 from reportgen.wording import listing, listing_with_verb, printable
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from reportgen.analysis.result import Score
+from reportgen.analysis.result.result import Score
 from reportgen.config import schema, yaml_text
 from reportgen.errors import InputError
 from reportgen.publish.card.measurement import Entry, Measurement, Target, Unwritable, find_target, measurements

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from reportgen.analysis.closing import Closing
 from reportgen.analysis.metrics.metric import Metric, MetricSet
-from reportgen.analysis.weights import Weights
+from reportgen.analysis.result.final_values import Closing
+from reportgen.analysis.result.weights import Weights
 from reportgen.run import Point
 
 Basis = Literal["evaluation", "after-training", "earlier-evaluation", "training", "broken", "nothing"]

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from reportgen.analysis.closing import Closing
-from reportgen.analysis.selection import Selection
+from reportgen.analysis.result.final_values import Closing
+from reportgen.analysis.result.selection import Selection
 from reportgen.run import UNFINISHED, Run
 from reportgen.sources.source import Told
 

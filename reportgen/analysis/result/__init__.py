@@ -1,0 +1,1 @@
+"""Works out which weights a run left, and what they score."""
