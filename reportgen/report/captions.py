@@ -10,7 +10,7 @@ from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.schedule import Schedule
 from reportgen.analysis.smoothing import end_means
 from reportgen.charts.chart import Chart
-from reportgen.findings.shapes import trend
+from reportgen.findings.signals.shapes import trend
 from reportgen.report.figure import Figure
 from reportgen.run import Point
 from reportgen.wording import about, at_steps, capitalised, count, listing, rough, sentences, whole

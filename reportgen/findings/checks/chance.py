@@ -4,8 +4,8 @@ from reportgen.analysis.facts import Facts
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check
 from reportgen.findings.finding import Finding, Outcome
-from reportgen.findings.guessing import signs_of_guessing
-from reportgen.findings.stage import has_barely_begun
+from reportgen.findings.signals.chance import signs_of_guessing
+from reportgen.findings.signals.stage import has_barely_begun
 
 
 def _at_chance(facts: Facts, _: Thresholds) -> Outcome:

@@ -11,9 +11,9 @@ from reportgen.analysis.smoothing import around, noise, rolling_quantile
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import JUDGED_BY_LOSS, Check
 from reportgen.findings.finding import Finding, Outcome
-from reportgen.findings.guessing import loss_of_a_guess
-from reportgen.findings.jumps import LASTING_ROWS, MIN_ROWS, find_jumps, negligible_rise
-from reportgen.findings.setback import find_setback
+from reportgen.findings.signals.chance import loss_of_a_guess
+from reportgen.findings.signals.jumps import LASTING_ROWS, MIN_ROWS, find_jumps, negligible_rise
+from reportgen.findings.signals.setback import find_setback
 from reportgen.run import Floats, Run, Series
 from reportgen.wording import about, sentences, whole
 

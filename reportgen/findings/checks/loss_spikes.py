@@ -6,8 +6,8 @@ from reportgen.analysis.facts import Facts
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, Check
 from reportgen.findings.finding import Finding, Outcome
-from reportgen.findings.jumps import LASTING_ROWS, MIN_ROWS, after_restart, find_jumps, is_absurd, starting_loss
-from reportgen.findings.shapes import final_level, sharpest_shift
+from reportgen.findings.signals.jumps import LASTING_ROWS, MIN_ROWS, after_restart, find_jumps, is_absurd, starting_loss
+from reportgen.findings.signals.shapes import final_level, sharpest_shift
 from reportgen.run import Flags, Floats, Series
 from reportgen.wording import about, at_steps, count, number, rough, whole
 

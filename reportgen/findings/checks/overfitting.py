@@ -6,8 +6,8 @@ from reportgen.analysis.smoothing import around
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check
 from reportgen.findings.finding import Finding, Outcome
-from reportgen.findings.setback import LARGE_RISE, MIN_EVALUATIONS, Setback, find_setback, is_negligible
-from reportgen.findings.shapes import final_level, trend
+from reportgen.findings.signals.setback import LARGE_RISE, MIN_EVALUATIONS, Setback, find_setback, is_negligible
+from reportgen.findings.signals.shapes import final_level, trend
 from reportgen.run import Series
 from reportgen.wording import whole
 

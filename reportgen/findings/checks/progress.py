@@ -10,12 +10,12 @@ from reportgen.analysis.smoothing import end_means, median_smoothed, noise
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, Check
 from reportgen.findings.finding import Finding, Outcome
-from reportgen.findings.guessing import loss_of_a_guess
-from reportgen.findings.jumps import MIN_ROWS
-from reportgen.findings.reward import MIN_ZERO_ROWS, no_signal_in_the_reward
-from reportgen.findings.setback import MIN_EVALUATIONS
-from reportgen.findings.shapes import trend
-from reportgen.findings.stage import has_barely_begun
+from reportgen.findings.signals.chance import loss_of_a_guess
+from reportgen.findings.signals.jumps import MIN_ROWS
+from reportgen.findings.signals.reward import MIN_ZERO_ROWS, no_signal_in_the_reward
+from reportgen.findings.signals.setback import MIN_EVALUATIONS
+from reportgen.findings.signals.shapes import trend
+from reportgen.findings.signals.stage import has_barely_begun
 from reportgen.run import Floats, Series
 from reportgen.wording import count, number, sentences, whole
 

@@ -10,7 +10,7 @@ from reportgen.analysis.smoothing import noise
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, Check
 from reportgen.findings.finding import Finding, Outcome
-from reportgen.findings.setback import MIN_EVALUATIONS, find_setback, is_negligible, is_within_sampling_error
+from reportgen.findings.signals.setback import MIN_EVALUATIONS, find_setback, is_negligible, is_within_sampling_error
 from reportgen.wording import listing, rough, whole
 
 # One batch's reward is mostly noise, so tenths of the run are compared, each of several rows.

@@ -7,8 +7,8 @@ from reportgen.analysis.metrics.metric import Metric
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check
 from reportgen.findings.finding import Finding, Outcome
-from reportgen.findings.jumps import negligible_rise
-from reportgen.findings.shapes import final_level, stuck_stretch, trend
+from reportgen.findings.signals.jumps import negligible_rise
+from reportgen.findings.signals.shapes import final_level, stuck_stretch, trend
 from reportgen.run import Series
 from reportgen.wording import count, whole
 

@@ -7,7 +7,7 @@ from reportgen.analysis.smoothing import noise
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import Check
 from reportgen.findings.finding import Finding, Outcome
-from reportgen.findings.setback import MIN_EVALUATIONS
+from reportgen.findings.signals.setback import MIN_EVALUATIONS
 from reportgen.wording import whole
 
 _LATE_SHARE = 1 / 5  # Of the evaluations: the gain has to come from these.

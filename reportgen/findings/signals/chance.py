@@ -9,8 +9,8 @@ from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.metrics.units import as_fraction
 from reportgen.analysis.smoothing import MIN_FOR_NOISE, end_means, noise
-from reportgen.findings.setback import MIN_EVALUATIONS
-from reportgen.findings.shapes import final_level, stuck_stretch, trend
+from reportgen.findings.signals.setback import MIN_EVALUATIONS
+from reportgen.findings.signals.shapes import final_level, stuck_stretch, trend
 from reportgen.run import Series
 from reportgen.wording import count, number, whole
 

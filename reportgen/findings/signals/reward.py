@@ -3,7 +3,7 @@
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.findings.finding import Finding, Outcome
-from reportgen.findings.shapes import trend
+from reportgen.findings.signals.shapes import trend
 from reportgen.wording import percent, whole
 
 MIN_ZERO_ROWS = 5  # A warm-up, or a few skipped fp16 steps, can explain fewer.

@@ -10,7 +10,7 @@ from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.metrics.units import as_fraction
 from reportgen.analysis.smoothing import MIN_FOR_NOISE, median_smoothed, noise
 from reportgen.config.schema import Thresholds
-from reportgen.findings.jumps import starting_loss
+from reportgen.findings.signals.jumps import starting_loss
 from reportgen.run import Floats, Point
 from reportgen.wording import percent, whole
 

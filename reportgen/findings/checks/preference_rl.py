@@ -7,9 +7,9 @@ from reportgen.analysis.smoothing import preceding_quantile
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, Check
 from reportgen.findings.finding import Finding, Outcome
-from reportgen.findings.jumps import LASTING_ROWS
-from reportgen.findings.reward import MIN_ZERO_ROWS, has_risen
-from reportgen.findings.shapes import final_level, trend
+from reportgen.findings.signals.jumps import LASTING_ROWS
+from reportgen.findings.signals.reward import MIN_ZERO_ROWS, has_risen
+from reportgen.findings.signals.shapes import final_level, trend
 from reportgen.wording import about, percent, rough, whole
 
 _START_SHARE = 1 / 20  # The fall can be steep, so the start is the mean of few rows.

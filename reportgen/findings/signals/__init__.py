@@ -1,0 +1,1 @@
+"""Measurements of a curve that several checks share."""
