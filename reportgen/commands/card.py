@@ -18,8 +18,8 @@ from reportgen.publish.folder import read_manifest, stale_files
 from reportgen.publish.hub import FOLDER, Remote, model_commit, read_remote, report_files_in
 from reportgen.publish.space import Space, linked_space, read_space
 from reportgen.render.formats import card_section, report_formats
-from reportgen.report.card import make_card_section
-from reportgen.report.report import Report
+from reportgen.report.run.card import make_card_section
+from reportgen.report.run.report import Report
 from reportgen.run import UNFINISHED
 from reportgen.sources.find.requested import requested_run
 from reportgen.sources.source import CARD, STATE, Source, is_weights

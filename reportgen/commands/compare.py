@@ -112,7 +112,7 @@ class Comparison:
     def _files(self) -> dict[str, bytes]:
         from reportgen.analysis.comparison.digest import unpacked
         from reportgen.commands.pipeline import examine, overflow_allowed
-        from reportgen.report.index import make_index
+        from reportgen.report.comparison.index import make_index
 
         read = [job for job in self.jobs if not job.error]
         runs = [unpacked(job.manifest.digest) or examine(job.source, self.config).digest() for job in read]

@@ -6,7 +6,7 @@ from reportgen.commands.pipeline import examine, overflow_allowed
 from reportgen.commands.workers import each_run
 from reportgen.config.schema import Config
 from reportgen.errors import ReportgenError
-from reportgen.report.overview import Overview, make_overview
+from reportgen.report.run.overview import Overview, make_overview
 from reportgen.sources.find.requested import requested_runs
 from reportgen.sources.source import Source
 

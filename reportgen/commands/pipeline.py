@@ -14,8 +14,8 @@ from reportgen.findings.diagnosis import Diagnosis, diagnose
 from reportgen.publish.folder import write_folder
 from reportgen.publish.manifest import Manifest
 from reportgen.render.formats import Files, report_files
-from reportgen.report.data import result_data
-from reportgen.report.report import Report, make_report
+from reportgen.report.run.data import result_data
+from reportgen.report.run.report import Report, make_report
 from reportgen.sources.assemble.reader import read_run
 from reportgen.sources.source import Source
 

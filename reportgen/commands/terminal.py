@@ -13,7 +13,7 @@ from reportgen.commands.outcome import BuildResult, CardResult
 from reportgen.wording import printable, tally_in_words
 
 if TYPE_CHECKING:
-    from reportgen.report.overview import Overview
+    from reportgen.report.run.overview import Overview
 
 _COLOURS = {"error": "red", "warning": "yellow", "info": "blue"}
 

@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 
-from reportgen.report.logged import Logged
+from reportgen.report.run.logged import Logged
 from reportgen.run import Ints, Series
 from reportgen.wording import printable
 

@@ -10,7 +10,7 @@ import numpy as np
 from reportgen.analysis.smoothing import evenly_spaced
 from reportgen.charts.chart import Axis, Chart, Curve, Picture
 from reportgen.charts.palette import css_colour
-from reportgen.report.logged import Column, Logged
+from reportgen.report.run.logged import Column, Logged
 from reportgen.run import Floats, Ints, Series
 from reportgen.wording import count, listing, printable, whole
 

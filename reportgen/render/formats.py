@@ -12,9 +12,9 @@ from reportgen.config.schema import Config
 
 if TYPE_CHECKING:
     from reportgen.render.figures import Drawn
-    from reportgen.report.card import CardSection
-    from reportgen.report.index import Index
-    from reportgen.report.report import Report
+    from reportgen.report.comparison.index import Index
+    from reportgen.report.run.card import CardSection
+    from reportgen.report.run.report import Report
 
 Files = dict[str, bytes]
 """Contents, by path within a report's folder."""

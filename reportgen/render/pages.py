@@ -4,8 +4,8 @@ from reportgen.config.schema import Config
 from reportgen.render.embedded import Embedded, bucket_note, embedded_log
 from reportgen.render.figures import Drawn
 from reportgen.render.templating import render
-from reportgen.report.index import Index
-from reportgen.report.report import Report
+from reportgen.report.comparison.index import Index
+from reportgen.report.run.report import Report
 
 
 def report_page(name: str, report: Report, figures: list[Drawn], config: Config) -> str:

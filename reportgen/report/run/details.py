@@ -9,7 +9,7 @@ from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.summary import BatchSize
 from reportgen.charts.chart import Chart
-from reportgen.report.captions import schedule_in_words
+from reportgen.report.run.captions import schedule_in_words
 from reportgen.run import Ints, Run, Setting
 from reportgen.wording import at_steps, count, duration, listing, number, percent, rough, shortened, whole
 

@@ -13,7 +13,8 @@ from reportgen.charts.overlays import Colours
 from reportgen.charts.palette import css_colour
 from reportgen.findings.checks import all_checks
 from reportgen.findings.finding import SEVERITIES
-from reportgen.report.details import setting_in_words
+from reportgen.report.run.details import setting_in_words
+from reportgen.report.run.verdict import STATUS_WORDS
 from reportgen.report.table import (
     Cell,
     RunRow,
@@ -25,7 +26,6 @@ from reportgen.report.table import (
     value_cells,
     without_empty_columns,
 )
-from reportgen.report.verdict import STATUS_WORDS
 from reportgen.sources.find.naming import folder_name
 from reportgen.wording import count, tally_in_words, uncapitalised, whole, with_exponent
 

@@ -7,7 +7,7 @@ from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.result.result import Score
 from reportgen.findings.diagnosis import Diagnosis
-from reportgen.report.verdict import STATUS_WORDS, reward_trend, verdict, weights_name
+from reportgen.report.run.verdict import STATUS_WORDS, reward_trend, verdict, weights_name
 from reportgen.run import Run
 from reportgen.wording import duration, number, rough, whole
 

@@ -10,7 +10,7 @@ from reportgen.analysis.result.selection import Selection
 from reportgen.analysis.schedule import Schedule
 from reportgen.findings.diagnosis import Diagnosis
 from reportgen.findings.finding import Finding
-from reportgen.report.verdict import verdict
+from reportgen.report.run.verdict import verdict
 
 SCHEMA = 1
 

@@ -9,7 +9,8 @@ from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.result.final_values import MOST_LISTED
 from reportgen.analysis.result.result import Score
 from reportgen.analysis.result.selection import Selection
-from reportgen.report.captions import unit_note
+from reportgen.report.run.captions import unit_note
+from reportgen.report.run.verdict import weights_name
 from reportgen.report.table import (
     FOLDED_FROM,
     Cell,
@@ -22,7 +23,6 @@ from reportgen.report.table import (
     value_cells,
     without_empty_columns,
 )
-from reportgen.report.verdict import weights_name
 from reportgen.wording import capitalised, number, sentences, whole
 
 _BETTER = {"min": "lower", "max": "higher", None: "–"}

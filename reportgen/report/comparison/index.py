@@ -11,12 +11,12 @@ from reportgen.charts.overlays import Colours, against_setting, group_colours, o
 from reportgen.charts.run_charts import unique_slug
 from reportgen.config.schema import Comparison, Config
 from reportgen.findings.checks import all_checks
-from reportgen.report.captions import legend_note
+from reportgen.report.comparison.lead import lead_in_words
+from reportgen.report.comparison.ranking_table import paper_table, ranking_table, unranked_table
 from reportgen.report.figure import Figure
-from reportgen.report.lead import lead_in_words
-from reportgen.report.ranking_table import paper_table, ranking_table, unranked_table
+from reportgen.report.run.captions import legend_note
+from reportgen.report.run.verdict import STATUS_WORDS
 from reportgen.report.table import Table
-from reportgen.report.verdict import STATUS_WORDS
 from reportgen.wording import count, sentences
 
 SCHEMA = 1

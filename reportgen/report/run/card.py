@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from reportgen.analysis.facts import Facts
 from reportgen.config.schema import Config
 from reportgen.report.figure import Figure
-from reportgen.report.report import Report
-from reportgen.report.results import score_table, weights_in_words
+from reportgen.report.run.report import Report
+from reportgen.report.run.results import score_table, weights_in_words
 from reportgen.report.table import Table
 
 

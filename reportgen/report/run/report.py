@@ -8,17 +8,17 @@ from reportgen.charts.run_charts import run_charts
 from reportgen.config.schema import Config
 from reportgen.findings.diagnosis import Diagnosis
 from reportgen.findings.finding import Finding
-from reportgen.report.captions import captioned
-from reportgen.report.checklist import checklist
-from reportgen.report.data import report_data
-from reportgen.report.details import Details, details, not_drawn
 from reportgen.report.figure import Figure
-from reportgen.report.finals import final_results, rows_without_step
-from reportgen.report.headline import Headline, headline
-from reportgen.report.history import history_table
-from reportgen.report.logged import Logged, logged_values
-from reportgen.report.per_class import per_class
-from reportgen.report.results import curve_results, score_table, selection_in_words, weights_in_words
+from reportgen.report.run.captions import captioned
+from reportgen.report.run.checklist import checklist
+from reportgen.report.run.data import report_data
+from reportgen.report.run.details import Details, details, not_drawn
+from reportgen.report.run.finals import final_results, rows_without_step
+from reportgen.report.run.headline import Headline, headline
+from reportgen.report.run.history import history_table
+from reportgen.report.run.logged import Logged, logged_values
+from reportgen.report.run.per_class import per_class
+from reportgen.report.run.results import curve_results, score_table, selection_in_words, weights_in_words
 from reportgen.report.table import Table
 from reportgen.sources.source import Source
 from reportgen.wording import sentences

@@ -7,8 +7,8 @@ from typing import Any
 from reportgen.analysis.facts import Facts
 from reportgen.findings.diagnosis import Diagnosis
 from reportgen.findings.finding import Finding
-from reportgen.report.data import report_data
-from reportgen.report.verdict import verdict
+from reportgen.report.run.data import report_data
+from reportgen.report.run.verdict import verdict
 
 
 @dataclass(frozen=True)

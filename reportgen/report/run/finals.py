@@ -4,7 +4,7 @@ import math
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.result.final_values import MOST_LISTED, Closing, closing_values
-from reportgen.report.captions import unit_note
+from reportgen.report.run.captions import unit_note
 from reportgen.report.table import (
     FOLDED_FROM,
     MOST_COLUMNS,

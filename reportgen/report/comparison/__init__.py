@@ -1,0 +1,1 @@
+"""Puts together what the comparison of several runs says."""

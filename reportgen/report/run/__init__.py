@@ -1,0 +1,1 @@
+"""Puts together what the report of one run says."""
