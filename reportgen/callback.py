@@ -12,7 +12,7 @@ from typing import Any
 
 import transformers
 
-from reportgen.commands.last_words import LastWords
+from reportgen.commands.exit_hook import LastWords
 from reportgen.commands.pipeline import render_run
 from reportgen.config.loading import ConfigSource, load_config
 from reportgen.publish.atomic import write_atomically
