@@ -9,7 +9,7 @@ from itertools import compress
 import numpy as np
 
 from reportgen.run import Final, Flags, Floats, Ints, Series
-from reportgen.sources.assemble.placement import Timeline, place_rows
+from reportgen.sources.assemble.placement import Placement, place_rows
 from reportgen.sources.formats.blocks import STEP_KEYS, Block
 from reportgen.sources.formats.keys import EPOCH_KEYS, bare, eval_prefixes
 from reportgen.sources.formats.log import Log
@@ -22,7 +22,7 @@ class History:
     series: dict[str, Series]
     epochs: Series | None
     final: list[Final]
-    timeline: Timeline
+    placement: Placement
     notices: list[str]
 
 
@@ -36,11 +36,11 @@ class _Piece:
 
 
 def read_history(log: Log) -> History:
-    timeline = place_rows(log)
-    notices = [*_unusable_rows(log), *timeline.notices]
+    placement = place_rows(log)
+    notices = [*_unusable_rows(log), *placement.notices]
     skipped: set[str] = set()
-    final = _final_values(log, timeline, skipped)
-    series = _columns(log, timeline.steps, skipped)
+    final = _final_values(log, placement, skipped)
+    series = _columns(log, placement.steps, skipped)
     epochs = None
     for key in sorted(series.keys() & EPOCH_KEYS):
         epochs = _one_per_step(series.pop(key)).finite() or None
@@ -52,7 +52,7 @@ def read_history(log: Log) -> History:
         )
     if names := [shortened(name, 60) for name in sorted(skipped)]:
         notices.append(f"Text and lists are left out: {listing(names)}.")
-    return History(series, epochs, final, timeline, notices)
+    return History(series, epochs, final, placement, notices)
 
 
 def _unusable_rows(log: Log) -> Iterator[str]:
@@ -65,13 +65,13 @@ def _unusable_rows(log: Log) -> Iterator[str]:
         yield f"The loss curve lacks {count(unplaced, 'row')} with no step."
 
 
-def _final_values(log: Log, timeline: Timeline, skipped: set[str]) -> list[Final]:
+def _final_values(log: Log, placement: Placement, skipped: set[str]) -> list[Final]:
     finals = []
-    for position, row in log.rows_at(np.array(list(timeline.finals), dtype=np.int64)).items():
+    for position, row in log.rows_at(np.array(list(placement.finals), dtype=np.int64)).items():
         numbers = numbers_in(row, skipped)
         values = {key: value for key, value in numbers.items() if key not in (*STEP_KEYS, *EPOCH_KEYS)}
         if values:
-            source = timeline.finals[position]
+            source = placement.finals[position]
             prefixes = eval_prefixes(values, may_be_summary=source != "after-summary")
             finals.append(Final(source, values, prefixes, as_finite(row.get("epoch"))))
     return finals

@@ -17,7 +17,7 @@ NOWHERE = -1
 
 
 @dataclass
-class Timeline:
+class Placement:
     steps: Ints
     """Of each row; NOWHERE for one that is no point of a curve."""
     last_step: int | None = None
@@ -30,19 +30,19 @@ class Timeline:
     notices: list[str] = field(default_factory=list)
 
 
-def place_rows(log: Log) -> Timeline:
-    timeline = Timeline(log.steps.copy())
+def place_rows(log: Log) -> Placement:
+    placement = Placement(log.steps.copy())
     summaries = _summaries(log)
     pace = _pace_rows([block for block in log.blocks if block not in summaries])
     pace = pace[log.steps[pace] >= 0]
     if len(pace) > 1 and log.steps.max() == 0:
-        _infer_steps(timeline, log, pace)
+        _infer_steps(placement, log, pace)
     else:
-        _leave_out_abandoned(timeline, pace, as_step(log.fields.get("global_step")))
-    if (timeline.steps >= 0).any():
-        timeline.last_step = int(timeline.steps.max())
-    _set_finals_apart(timeline, log, summaries)
-    return timeline
+        _leave_out_abandoned(placement, pace, as_step(log.fields.get("global_step")))
+    if (placement.steps >= 0).any():
+        placement.last_step = int(placement.steps.max())
+    _set_finals_apart(placement, log, summaries)
+    return placement
 
 
 def _summaries(log: Log) -> list[Block]:
@@ -68,15 +68,15 @@ def _pace_rows(blocks: list[Block]) -> Ints:
     return np.sort(np.concatenate([block.positions for block in training if key in block.keys]))
 
 
-def _infer_steps(timeline: Timeline, log: Log, pace: Ints) -> None:
+def _infer_steps(placement: Placement, log: Log, pace: Ints) -> None:
     """For a custom loop that logs without ever advancing the step."""
     inferred, basis = _steps_by_epoch(log, pace), "their epoch's share of the planned steps"
     if inferred is None:
         inferred, basis = np.searchsorted(pace, np.arange(log.row_count), side="right"), "their order in the log"
-        timeline.counts_rows = True
-    timeline.steps = np.where(timeline.steps < 0, NOWHERE, inferred)
-    timeline.steps_inferred = True
-    timeline.notices.append(f"The step is 0 in every row, so rows are placed by {basis}.")
+        placement.counts_rows = True
+    placement.steps = np.where(placement.steps < 0, NOWHERE, inferred)
+    placement.steps_inferred = True
+    placement.notices.append(f"The step is 0 in every row, so rows are placed by {basis}.")
 
 
 def _steps_by_epoch(log: Log, pace: Ints) -> Ints | None:
@@ -92,9 +92,9 @@ def _steps_by_epoch(log: Log, pace: Ints) -> Ints | None:
     return steps if (np.diff(steps[pace]) > 0).all() else None
 
 
-def _leave_out_abandoned(timeline: Timeline, pace: Ints, global_step: int | None) -> None:
+def _leave_out_abandoned(placement: Placement, pace: Ints, global_step: int | None) -> None:
     """Where training went back to an earlier checkpoint, what it had logged past that is no part of the run."""
-    steps = timeline.steps.copy()
+    steps = placement.steps.copy()
     turns = (np.flatnonzero(np.diff(steps[pace]) < 0) + 1).tolist()
     resumed_at = []
     for turn, end in zip(turns, [*turns[1:], len(pace)], strict=False):
@@ -110,12 +110,12 @@ def _leave_out_abandoned(timeline: Timeline, pace: Ints, global_step: int | None
         steps[:first][abandoned] = NOWHERE
         resumed_at.append(int(later[0]))
     if resumed_at:
-        rows = count(int((steps != timeline.steps).sum()), "row")
-        timeline.notices.append(
+        rows = count(int((steps != placement.steps).sum()), "row")
+        placement.notices.append(
             f"Training went back to an earlier checkpoint, and logged again from step {whole(resumed_at[-1])}. "
             f"The abandoned branch ({rows}) is left out."
         )
-        timeline.steps = steps
+        placement.steps = steps
 
 
 def _is_resume(earlier: Ints, later: Ints, global_step: int | None) -> bool:
@@ -127,8 +127,8 @@ def _is_resume(earlier: Ints, later: Ints, global_step: int | None) -> bool:
     return len(passed_again) > 1 and bool(np.isin(passed_again, later).all())
 
 
-def _set_finals_apart(timeline: Timeline, log: Log, summary_blocks: list[Block]) -> None:
-    steps, finals = timeline.steps, timeline.finals
+def _set_finals_apart(placement: Placement, log: Log, summary_blocks: list[Block]) -> None:
+    steps, finals = placement.steps, placement.finals
     for block in log.blocks:
         finals |= dict.fromkeys(block.positions[block.steps < 0].tolist(), "no-step")
     summaries = [position for block in summary_blocks for position in block.positions.tolist()]

@@ -7,7 +7,7 @@ from pathlib import Path
 from reportgen.errors import InputError
 from reportgen.run import RATE_ROUNDING, VALUE_ROUNDING, Final, Inputs, Run
 from reportgen.sources.assemble.merge import completed
-from reportgen.sources.assemble.state_choice import Launch, latest_launch
+from reportgen.sources.assemble.state_choice import ChosenState, choose_state
 from reportgen.sources.assemble.trainings import latest_training, notices_of, read_logs
 from reportgen.sources.formats.console.crashes import crash_in
 from reportgen.sources.hashing_reader import Ledger
@@ -22,27 +22,27 @@ _PRINTED_ROUNDING = 0.0005  # Console output has 4 significant digits.
 
 def read_run(source: Source) -> Run:
     ledger = Ledger()
-    launch, errors = _launch_of_the_state(source, ledger)
+    state, errors = _chosen_state(source, ledger)
     side_files = SideFiles(ledger)
-    setup = source.setup or side_files.setup(_own_side_files(source, launch)[1])
-    logs = read_logs(source, ledger, has_state=launch is not None)
+    setup = source.setup or side_files.setup(_own_side_files(source, state)[1])
+    logs = read_logs(source, ledger, has_state=state is not None)
     errors += logs.errors
-    run, other_trainings = latest_training(replace(launch.run, setup=setup) if launch else None, logs)
+    run, other_trainings = latest_training(replace(state.run, setup=setup) if state else None, logs)
     if run is None and errors:
         raise errors[0]
     if run is None:
         raise InputError(source.place, "has logs, but none holds a row of the Trainer's")
-    if launch and launch.run.sources[0] not in run.sources:
-        launch = None
+    if state and state.run.sources[0] not in run.sources:
+        state = None
     ledger.used.update(run.sources, other_trainings, (short_name(Path(error.where)) for error in errors))
     notices = [*run.notices, *notices_of(other_trainings, errors)]
-    if launch:
-        ledger.use(*launch.foreign, *launch.unreadable)
-        notices += launch.notices
+    if state:
+        ledger.use(*state.foreign, *state.unreadable)
+        notices += state.notices
     else:  # What a log says of its own launch goes before files that another training may have left.
         run = replace(run, setup=completed(run.setup, setup))
-    results = _of_this_launch(side_files.results(_own_side_files(source, launch)[0]), run, side_files.notices)
-    run = replace(_with_saves(run, source, launch), final=(*run.final, *results))
+    results = _of_this_launch(side_files.results(_own_side_files(source, state)[0]), run, side_files.notices)
+    run = replace(_with_saves(run, source, state), final=(*run.final, *results))
     return replace(
         run,
         checkpoint_only=source.checkpoint_only,
@@ -51,29 +51,29 @@ def read_run(source: Source) -> Run:
         inputs=Inputs(
             used={name: ledger.hashes[name] for name in sorted(ledger.used)},
             passed_over={name: ledger.hashes[name] for name in sorted(ledger.hashes.keys() - ledger.used)},
-            reach=launch.run.global_step if launch and not launch.run.damage else None,
+            reach=state.run.global_step if state and not state.run.damage else None,
         ),
     )
 
 
-def _launch_of_the_state(source: Source, ledger: Ledger) -> tuple[Launch | None, list[InputError]]:
+def _chosen_state(source: Source, ledger: Ledger) -> tuple[ChosenState | None, list[InputError]]:
     if not source.states:
         return None, []
     try:
-        return latest_launch(source, ledger), []
+        return choose_state(source, ledger), []
     except InputError as error:
         return None, [error]
 
 
-def _with_saves(run: Run, source: Source, launch: Launch | None) -> Run:
+def _with_saves(run: Run, source: Source, state: ChosenState | None) -> Run:
     """Say how far the weights on disk are behind the log."""
     if source.error and (crash := crash_in(source.error)):
         run = replace(run, crash=replace(crash, step=run.global_step), status=crash.status)
-    state_step = launch.run.global_step if launch and source.error is None else None
+    state_step = state.run.global_step if state and source.error is None else None
     if state_step is not None and (run.global_step or 0) <= state_step:
         return run
     if run.has_ended:  # The state's choice of the best checkpoint is one that it made on the way.
-        if launch:
+        if state:
             return replace(run, header=replace(run.header, best=None))
         return run
     if run.status == "unknown":
@@ -82,18 +82,18 @@ def _with_saves(run: Run, source: Source, launch: Launch | None) -> Run:
     return replace(run, outran_its_saves=True, last_save=max(saves, default=None))
 
 
-def _own_side_files(source: Source, launch: Launch | None) -> tuple[list[Path], list[Path]]:
+def _own_side_files(source: Source, state: ChosenState | None) -> tuple[list[Path], list[Path]]:
     """The files that may hold this launch's results, and those that may hold its setup, nearest first."""
-    if launch is None:
+    if state is None:
         in_root = [file for file in source.side_files if not is_checkpoint(file.parent.name)]
         return in_root, in_root
-    home = launch.path.parent
-    foreign_homes = {state.parent for state in launch.foreign}
+    home = state.path.parent
+    foreign_homes = {path.parent for path in state.foreign}
     beside = [file for file in source.side_files if file.parent == home]
     in_root = [file for file in source.side_files if file.parent == home.parent]
     elsewhere = [file for file in source.side_files if file.parent not in (home, home.parent, *foreign_homes)]
     # Results in a root whose own state was left behind are from that earlier launch too.
-    root_is_stale = any(state.parent == home.parent for state in source.states)
+    root_is_stale = any(path.parent == home.parent for path in source.states)
     if root_is_stale:
         return beside, beside + in_root + elsewhere
     return beside + in_root, beside + in_root + elsewhere

@@ -31,10 +31,10 @@ def limits_explained(path: Path) -> Iterator[None]:
 def run_of(log: Log, path: Path, name: str) -> Run:
     history, file = read_history(log), short_name(path)
     step = as_step(log.fields.get("global_step"))
-    if step is None or history.timeline.steps_inferred:
-        step = history.timeline.last_step
+    if step is None or history.placement.steps_inferred:
+        step = history.placement.last_step
     planned = as_step(log.fields.get("max_steps")) or None
-    if history.timeline.counts_rows:  # A count of rows says nothing of how much of the plan was done.
+    if history.placement.counts_rows:  # A count of rows says nothing of how much of the plan was done.
         planned = None
     summary = _summary(history)
     return Run(
@@ -49,7 +49,7 @@ def run_of(log: Log, path: Path, name: str) -> Run:
         summary=summary,
         final=tuple(history.final),
         setup=log.setup or Setup(),
-        damage=Damage(file, log.row_count, history.timeline.last_step) if log.cut_off else None,
+        damage=Damage(file, log.row_count, history.placement.last_step) if log.cut_off else None,
         crash=log.crash,
         seconds_left=log.seconds_left,
         notices=(*log.notices, *history.notices),

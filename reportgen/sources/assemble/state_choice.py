@@ -38,7 +38,7 @@ class _Candidate:
 
 
 @dataclass
-class Launch:
+class ChosenState:
     path: Path
     run: Run
     foreign: list[Path] = field(default_factory=list)
@@ -47,7 +47,7 @@ class Launch:
     notices: list[str] = field(default_factory=list)
 
 
-def latest_launch(source: Source, ledger: Ledger) -> Launch:
+def choose_state(source: Source, ledger: Ledger) -> ChosenState:
     """The state that reaches furthest, except that a finished root yields only to a checkpoint that continues it."""
     best: _Candidate | None = None
     errors, foreign = [], []
@@ -74,7 +74,7 @@ def latest_launch(source: Source, ledger: Ledger) -> Launch:
             best = candidate
     if best is None:
         raise errors[0]
-    return Launch(best.path, best.run, foreign, list(troubles), _notices(best, troubles, foreign))
+    return ChosenState(best.path, best.run, foreign, list(troubles), _notices(best, troubles, foreign))
 
 
 def _continues(later: Log, earlier: Log) -> bool:

@@ -30,7 +30,7 @@ _SAME_EPOCH = 1e-4  # As a share. Epochs are float32 here.
 
 
 @dataclass
-class _Launch:
+class _EventsLaunch:
     rows: Rows = field(default_factory=Rows)
     first: tuple[int, float] | None = None
     last: tuple[int, float] = (-1, 0)
@@ -39,9 +39,9 @@ class _Launch:
     """That of `last`."""
 
 
-class _Reader:
+class _EventReader:
     def __init__(self) -> None:
-        self.launches = [_Launch()]
+        self.launches = [_EventsLaunch()]
         self.texts: dict[bytes, dict[str, Any]] = {}
         self._row: Row = {}
         self._step, self._time = 0, 0.0
@@ -61,7 +61,7 @@ class _Reader:
             return
         if is_training_row(row):
             if self._step < self.launches[-1].last[0]:
-                self.launches.append(_Launch())
+                self.launches.append(_EventsLaunch())
             launch = self.launches[-1]
             launch.last, launch.epoch = (self._step, self._time), row.get("epoch")
             launch.first = launch.first or launch.last
@@ -78,7 +78,7 @@ class _Reader:
 
 
 def read_events(path: Path, ledger: Ledger) -> list[Log]:
-    reader, damaged, parse = _Reader(), 0, event_class().FromString
+    reader, damaged, parse = _EventReader(), 0, event_class().FromString
     for record in records(ledger.read(path, MAX_STATE_BYTES)):
         try:
             if record is None:
@@ -96,7 +96,7 @@ def read_events(path: Path, ledger: Ledger) -> list[Log]:
     return [replace(_log(launch, arguments, reader.texts.get(_MODEL, {})), notices=notices) for launch in launches]
 
 
-def _log(launch: _Launch, arguments: dict[str, Any], model: dict[str, Any]) -> Log:
+def _log(launch: _EventsLaunch, arguments: dict[str, Any], model: dict[str, Any]) -> Log:
     planned = as_step(arguments.get("max_steps")) or _planned_steps(
         launch, as_positive(arguments.get("num_train_epochs"))
     )
@@ -121,7 +121,7 @@ def _log(launch: _Launch, arguments: dict[str, Any], model: dict[str, Any]) -> L
     )
 
 
-def _planned_steps(launch: _Launch, epochs: float | None) -> int | None:
+def _planned_steps(launch: _EventsLaunch, epochs: float | None) -> int | None:
     """Only where an epoch comes out as a whole number of steps."""
     if not epochs or not as_positive(launch.epoch) or launch.epoch is None:
         return None
@@ -133,7 +133,7 @@ def _planned_steps(launch: _Launch, epochs: float | None) -> int | None:
     return math.ceil(epochs * round(steps_per_epoch))
 
 
-def _seconds_left(launch: _Launch, planned: int | None) -> float | None:
+def _seconds_left(launch: _EventsLaunch, planned: int | None) -> float | None:
     if launch.first is None or planned is None or launch.last[0] <= launch.first[0]:
         return None
     (first_step, started), (step, now) = launch.first, launch.last

@@ -22,7 +22,7 @@ _LONGEST_ROW = 2**24
 
 
 @dataclass
-class _Launch:
+class _JsonlLaunch:
     rows: Rows = field(default_factory=Rows)
     fields: dict[str, Any] = field(default_factory=dict)
     trained_to: int = -1
@@ -30,7 +30,7 @@ class _Launch:
 
 
 def read_jsonl(path: Path, ledger: Ledger) -> list[Log]:
-    launches, unreadable, last_was_unreadable = [_Launch()], 0, False
+    launches, unreadable, last_was_unreadable = [_JsonlLaunch()], 0, False
     for line in _lines(path, ledger):
         try:
             row = from_json(line)
@@ -61,7 +61,7 @@ def _lines(path: Path, ledger: Ledger) -> Iterator[bytes]:
         yield rest
 
 
-def _add(logged: Row, launches: list[_Launch]) -> None:
+def _add(logged: Row, launches: list[_JsonlLaunch]) -> None:
     if "log_history" in logged:  # ms-swift's closing line, which repeats all rows.
         launches[-1].fields |= {key: logged.get(key) for key in _CLOSING_FIELDS}
         return
@@ -74,7 +74,7 @@ def _add(logged: Row, launches: list[_Launch]) -> None:
         row = {_LLAMA_FACTORY_NAMES.get(key, key): value for key, value in row.items()}
     if is_training_row(row):
         if step < launches[-1].trained_to:
-            launches.append(_Launch())
+            launches.append(_JsonlLaunch())
         launches[-1].trained_to = step
     launch = launches[-1]
     launch.rows.add(row | {"step": step})

@@ -36,7 +36,7 @@ class Error:
 
 
 @dataclass(eq=False)
-class Launch:
+class ConsoleLaunch:
     rows: Rows = field(default_factory=Rows)
     clues: Clues = field(default_factory=Clues)
     total: int | None = None
@@ -55,9 +55,9 @@ class Launch:
         return bool(self.training_rows or self.redrawn_steps or self.error or self.summary)
 
 
-class _Reader:
+class _LaunchFinder:
     def __init__(self) -> None:
-        self.launches = [Launch()]
+        self.launches = [ConsoleLaunch()]
         self._searched_from = 0
 
     def take(self, place: Place) -> None:
@@ -75,10 +75,10 @@ class _Reader:
             self._note_progress(place)
             self._searched_from = 0
 
-    def _begin(self, place: Place) -> Launch:
+    def _begin(self, place: Place) -> ConsoleLaunch:
         self._note_progress(place)
         self._searched_from = place.position
-        self.launches.append(Launch())
+        self.launches.append(ConsoleLaunch())
         return self.launches[-1]
 
     def _note_progress(self, place: Place) -> None:
@@ -167,7 +167,7 @@ class _Reader:
         launch.clues.bars_before.append(before.step if before else -1)
         launch.clues.bars_after.append(after.step if after else -1)
 
-    def _is_repeat(self, row: Row, launch: Launch) -> bool:
+    def _is_repeat(self, row: Row, launch: ConsoleLaunch) -> bool:
         """Each process may print its own copy, with its own timings. But a broken run's rows are all alike."""
         signature = tuple(
             (key, repr(value)) for key, value in row.items() if not key.endswith(("runtime", "_per_second"))
@@ -181,8 +181,8 @@ class _Reader:
         return False
 
 
-def launches_in(chunks: Iterable[bytes]) -> list[Launch]:
-    reader = _Reader()
+def launches_in(chunks: Iterable[bytes]) -> list[ConsoleLaunch]:
+    reader = _LaunchFinder()
     for place in scan.places(chunks):
         reader.take(place)
     return reader.launches

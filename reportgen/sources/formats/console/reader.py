@@ -7,7 +7,7 @@ import numpy as np
 
 from reportgen.run import Crash, Ints
 from reportgen.sources.formats.console.crashes import crash_in
-from reportgen.sources.formats.console.launches import LAG_OF_A_BAR, Launch, launches_in
+from reportgen.sources.formats.console.launches import LAG_OF_A_BAR, ConsoleLaunch, launches_in
 from reportgen.sources.formats.console.steps import steps_from_bars, steps_from_epochs
 from reportgen.sources.formats.console.streams import with_error_stream
 from reportgen.sources.formats.log import Log
@@ -32,7 +32,7 @@ def read_console(path: Path, ledger: Ledger) -> list[Log]:
     return logs
 
 
-def _log(launch: Launch, file: str, error_stream: Path | None) -> Log:
+def _log(launch: ConsoleLaunch, file: str, error_stream: Path | None) -> Log:
     steps, basis = _steps(launch)
     has_true_steps = basis != _BY_ORDER
     reached = int(steps.max(initial=0))
@@ -54,7 +54,7 @@ def _log(launch: Launch, file: str, error_stream: Path | None) -> Log:
     )
 
 
-def _steps(launch: Launch) -> tuple[Ints, str]:
+def _steps(launch: ConsoleLaunch) -> tuple[Ints, str]:
     clues = launch.clues
     if (steps := steps_from_bars(clues)) is not None:
         return steps, "their steps are those of its progress bar"
@@ -68,7 +68,7 @@ def _steps(launch: Launch) -> tuple[Ints, str]:
     return np.cumsum(clues.is_training, dtype=np.int64), _BY_ORDER
 
 
-def _crash(launch: Launch, reached: int) -> Crash | None:
+def _crash(launch: ConsoleLaunch, reached: int) -> Crash | None:
     """An error after the summary struck whatever the script did next, and not the training."""
     error = launch.error
     if error is None or launch.summary or (launch.reached and launch.reached.step > error.step + LAG_OF_A_BAR):

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from reportgen.sources.formats.console.launches import Error, Launch
+from reportgen.sources.formats.console.launches import ConsoleLaunch, Error
 
 
-def with_error_stream(printed: list[Launch], drawn: list[Launch]) -> list[Launch]:
+def with_error_stream(printed: list[ConsoleLaunch], drawn: list[ConsoleLaunch]) -> list[ConsoleLaunch]:
     """The launches of stdout, completed by those of stderr."""
     trainings = [launch for launch in printed if launch.rows.count] or printed[-1:]
     # A redraw tells a training's bar from an evaluation's, but there is none before the first row.
@@ -21,19 +21,19 @@ def with_error_stream(printed: list[Launch], drawn: list[Launch]) -> list[Launch
     return [*trainings[:-1], _with_end_of_the_bar(trainings[-1], with_bars[-1]), *later]
 
 
-def _with_steps_of_the_bar(launch: Launch, drawn: Launch) -> Launch:
+def _with_steps_of_the_bar(launch: ConsoleLaunch, drawn: ConsoleLaunch) -> ConsoleLaunch:
     launch = replace(launch, clues=replace(launch.clues, redrawn_at=drawn.clues.redrawn_at))
     return _with_end_of_the_bar(launch, drawn)
 
 
-def _with_end_of_the_bar(launch: Launch, drawn: Launch) -> Launch:
+def _with_end_of_the_bar(launch: ConsoleLaunch, drawn: ConsoleLaunch) -> ConsoleLaunch:
     clues = replace(launch.clues, steps_per_epoch=launch.clues.steps_per_epoch or drawn.clues.steps_per_epoch)
     return replace(
         launch, clues=clues, total=drawn.total, reached=drawn.reached, error=drawn.error, has_two_streams=True
     )
 
 
-def _with_banner_and_error(launch: Launch, drawn: list[Launch]) -> Launch:
+def _with_banner_and_error(launch: ConsoleLaunch, drawn: list[ConsoleLaunch]) -> ConsoleLaunch:
     """With no bar to line the streams up, an error that ends stderr is taken to come after the last row."""
     announced = [one for one in drawn if one.announced]
     if announced and launch.total is None:
