@@ -12,7 +12,7 @@ from typing import Any
 
 import transformers
 
-from reportgen.commands.exit_hook import LastWords
+from reportgen.commands.exit_hook import ExitHook
 from reportgen.commands.pipeline import render_run
 from reportgen.config.loading import ConfigSource, load_config
 from reportgen.publish.atomic import write_atomically
@@ -42,14 +42,14 @@ class ReportCallback(transformers.TrainerCallback):  # type: ignore[misc]
         self._config = config
         self._name = name
         self._every_save = every_save
-        self._last_words = LastWords()
+        self._exit_hook = ExitHook()
         self._trial_folder: Path | None = None
 
     def on_train_begin(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
         self._trial_folder = None
         if state.is_world_process_zero:
             with _survived("will not be able to write its report"):  # Better to hear it now than after days.
-                self._last_words.leave(partial(self._write_after_death, args, state, _setup(args, model)))
+                self._exit_hook.register(partial(self._write_after_death, args, state, _setup(args, model)))
                 load_config(self._config)
 
     def on_log(self, args: Any, state: Any, control: Any, optimizer: Any = None, **_: Any) -> None:
@@ -77,7 +77,7 @@ class ReportCallback(transformers.TrainerCallback):  # type: ignore[misc]
     def on_train_end(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
         if not state.is_world_process_zero:
             return
-        self._last_words.take_back()
+        self._exit_hook.cancel()
         with _survived("could not write the report"):
             if _pushes_in_background(args):
                 _wait_for_pushes()

@@ -51,7 +51,7 @@ class Level(StrEnum):
     error = "error"
 
 
-class Weights(StrEnum):
+class WeightsFlag(StrEnum):
     best = "best"
     last = "last"
 
@@ -171,7 +171,7 @@ def card(
     ] = None,
     split: Annotated[str | None, Option(metavar="S", help="For the model-index: the split that was evaluated.")] = None,
     weights: Annotated[
-        Weights | None, Option(help="Which weights are published. Default: as the run's files say.")
+        WeightsFlag | None, Option(help="Which weights are published. Default: as the run's files say.")
     ] = None,
     push: Annotated[
         str | None, Option(metavar="REPO_ID", help="Update the card on the Hub, not the local one.")

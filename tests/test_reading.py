@@ -9,7 +9,7 @@ from support import EXAMPLES, diagnosed, falling, history, write_state
 import reportgen
 from reportgen.sources import values
 from reportgen.sources.formats import state as state_file
-from reportgen.sources.hashing_reader import Ledger
+from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.source import MAX_STATE_BYTES
 
 CLEAN = (EXAMPLES / "lyrics-lm" / "trainer_state.json").read_text()
@@ -196,7 +196,7 @@ def test_a_log_read_in_stretches_equals_one_read_whole(monkeypatch, odd, kept):
     path.write_text(path.read_text()[: int(kept * path.stat().st_size)])
     whole = reportgen.diagnose(path)
     monkeypatch.setattr(state_file, "_STRETCH", 200)
-    assert len(state_file.read_state(path, Ledger()).blocks) > 10 and reportgen.diagnose(path) == whole
+    assert len(state_file.read_state(path, HashingReader()).blocks) > 10 and reportgen.diagnose(path) == whole
 
 
 def test_an_error_late_in_a_long_log_names_its_line(monkeypatch):

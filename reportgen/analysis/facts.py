@@ -11,28 +11,28 @@ from reportgen.analysis.metrics.eval_sets import VALIDATION
 from reportgen.analysis.metrics.hidden_nan import unmasked
 from reportgen.analysis.metrics.metric import Metric, MetricSet
 from reportgen.analysis.metrics.training_kind import for_kind, kind_of
-from reportgen.analysis.result.final_values import Described, describe_finals, scores_after_training
+from reportgen.analysis.result.final_values import DescribedFinals, describe_finals, scores_after_training
 from reportgen.analysis.result.main_metric import main_metrics
 from reportgen.analysis.result.result import Result, find_result
 from reportgen.analysis.result.selection import Selection, find_selection
 from reportgen.analysis.result.weights import chosen_weights, weights_left
 from reportgen.analysis.schedule import Schedule, schedule_of
 from reportgen.analysis.summary import Audit, BatchSize, audit_summary, effective_batch_size
-from reportgen.config.schema import Bounds, Config, Kind, Metrics
+from reportgen.config.schema import Bounds, Config, Metrics, TrainingKind
 from reportgen.run import UNFINISHED, Run, Series
-from reportgen.sources.source import Told
+from reportgen.sources.source import WeightsOverride
 from reportgen.sources.values import MAX_COUNT
 
 
 @dataclass(frozen=True, eq=False)
 class Facts:
     run: Run
-    kind: Kind
+    kind: TrainingKind
     metrics: MetricSet
     main: list[Metric]
     """The curve of the headline metric, for each eval set."""
     result: Result
-    final: Described
+    final: DescribedFinals
     selection: Selection | None
     schedule: Schedule | None
     audit: Audit
@@ -58,9 +58,7 @@ class Facts:
     @cached_property
     def rulers(self) -> dict[str, Series]:
         """What can stand in for the step on an axis: `epoch` and `tokens`, where they were logged and never fall."""
-        tokens = next(
-            (one.finite for one in self.metrics.values() if one.signal == "tokens" and not one.eval_set), None
-        )
+        tokens = next((one.finite for one in self.metrics.values() if one.topic == "tokens" and not one.eval_set), None)
         rulers = {}
         for name, series in (("epoch", self.run.epochs), ("tokens", tokens)):
             if series and 0 < series.values[-1] < MAX_COUNT and (np.diff(series.values, prepend=0) >= 0).all():
@@ -82,7 +80,7 @@ class Facts:
         return sorted(metrics, key=place)
 
 
-def interpret(run: Run, settings: Metrics) -> tuple[Run, MetricSet, Kind]:
+def interpret(run: Run, settings: Metrics) -> tuple[Run, MetricSet, TrainingKind]:
     """What the series mean, and the run with the NaN that this uncovers."""
     metrics = describe(run.series.values(), settings)
     kind = kind_of(metrics)
@@ -90,7 +88,12 @@ def interpret(run: Run, settings: Metrics) -> tuple[Run, MetricSet, Kind]:
     return run, metrics, kind
 
 
-def analyse(run: Run, config: Config, told: Told | None = None, expected: Mapping[str, Bounds] | None = None) -> Facts:
+def analyse(
+    run: Run,
+    config: Config,
+    weights_override: WeightsOverride | None = None,
+    expected: Mapping[str, Bounds] | None = None,
+) -> Facts:
     """`told` is the user's word on which weights are meant."""
     run, metrics, kind = interpret(run, config.metrics)
     final = describe_finals(run.final, metrics, config.metrics)
@@ -101,7 +104,7 @@ def analyse(run: Run, config: Config, told: Told | None = None, expected: Mappin
 
     afterwards = scores_after_training(final)
     left = weights_left(run, selection, afterwards)
-    weights = chosen_weights(run, selection, left, told)
+    weights = chosen_weights(run, selection, left, weights_override)
     if weights.step != left.step or run.status in UNFINISHED:  # Then that evaluation measured other weights.
         afterwards = []
     tolerance = config.findings["misleading-summary"]["tolerance"]

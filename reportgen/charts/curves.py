@@ -9,7 +9,7 @@ import numpy as np
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.smoothing import MIN_SMOOTHED, evenly_spaced, moving_average, smoothing_weight, thinned
 from reportgen.charts.chart import Axis, Colour, Curve, Note, Style
-from reportgen.config.schema import Figure
+from reportgen.config.schema import FigureSettings
 from reportgen.run import Floats, Ints
 from reportgen.wording import number
 
@@ -18,7 +18,9 @@ _MOST_NOTES = 40
 _COINCIDING = 0.01  # Of the height: about the width of a line.
 
 
-def make_curve(metric: Metric, figure: Figure, axis: Axis, colour: Colour, *, smooth: bool, buckets: int) -> Curve:
+def make_curve(
+    metric: Metric, figure: FigureSettings, axis: Axis, colour: Colour, *, smooth: bool, buckets: int
+) -> Curve:
     steps, values = metric.series.steps.astype(np.float64), metric.series.values * metric.factor
     valid = np.isfinite(values)
     weight = trend = None
@@ -57,7 +59,7 @@ def told_apart(curves: Sequence[Curve], axis: Axis) -> tuple[Curve, ...]:
     )
 
 
-def _style(metric: Metric, figure: Figure, *, smoothed: bool) -> Style:
+def _style(metric: Metric, figure: FigureSettings, *, smoothed: bool) -> Style:
     if figure.style == "steps":
         return "steps"
     most_markers = _MOST_MARKERS if metric.eval_set else MIN_SMOOTHED - 1
@@ -101,7 +103,7 @@ def edge_notes(steps: Floats, values: Floats, axis: Axis, suffix: str) -> list[N
     return notes
 
 
-def _own_notes(metric: Metric, figure: Figure) -> list[Note]:
+def _own_notes(metric: Metric, figure: FigureSettings) -> list[Note]:
     series = metric.finite
     if figure.style == "steps" and figure.scale == "log2":
         drops = _spread(np.flatnonzero(np.isin(series.steps, series.drops())))

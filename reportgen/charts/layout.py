@@ -10,7 +10,7 @@ from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.charts.families import families
 from reportgen.charts.palette import SERIES
-from reportgen.config.schema import Config, Figure
+from reportgen.config.schema import Config, FigureSettings
 
 _MAX_PANELS = 6
 _MOST_STACKED = 3
@@ -25,7 +25,7 @@ class Plan:
 
     id: str
     title: str
-    figure: Figure
+    figure: FigureSettings
     panels: list[list[Metric]]
 
     @property
@@ -60,7 +60,7 @@ def lay_out(facts: Facts, config: Config) -> list[Plan]:
     return [plan for name in sorted(figures, key=place) for plan in _plans(name, *figures[name])]
 
 
-def _named(facts: Facts, figure: Figure) -> list[Metric]:
+def _named(facts: Facts, figure: FigureSettings) -> list[Metric]:
     matches = (metric for pattern in figure.series for metric in facts.metrics.values() if _matches(metric, pattern))
     # A lone loss or score is worth its dot. A lone learning rate is not, and the report lists it instead.
     return [one for one in dict.fromkeys(matches) if len(one.finite) > 1 or (one.finite and one.direction)]
@@ -88,7 +88,7 @@ def _dullness(members: list[Metric], facts: Facts) -> tuple[bool, ...]:
     )
 
 
-def _plans(name: str, figure: Figure, members: list[Metric]) -> list[Plan]:
+def _plans(name: str, figure: FigureSettings, members: list[Metric]) -> list[Plan]:
     """One figure, unless it would be too tall."""
     if figure.hide:
         return []

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from reportgen.commands.compare import Comparison
+from reportgen.commands.compare import IndexUpdate
 from reportgen.commands.fingerprint import Hashes, changed_inputs, run_settings, shared_settings
 from reportgen.commands.job import Job, Options
 from reportgen.commands.leftovers import has_company, leftover_reports, with_leftovers
@@ -47,7 +47,7 @@ def build_all(inputs: Sequence[str], name: str | None, config: Config, options: 
     if not jobs:  # Most likely a mistyped path, which must not cost the folder its index.
         return result
     leftovers = leftover_reports(jobs, not_found, config.output)
-    result = Comparison(jobs, not_found, leftovers, config, options).brought_up_to_date(result)
+    result = IndexUpdate(jobs, not_found, leftovers, config, options).brought_up_to_date(result)
     return with_leftovers(result, leftovers, options)
 
 

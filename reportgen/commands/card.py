@@ -82,7 +82,7 @@ def update_card(typed: str, config: Config, options: CardOptions) -> CardResult:
 
 
 def _update(source: Source, config: Config, options: CardOptions) -> _Update:
-    examined = examine(replace(source, told=options.weights), config)
+    examined = examine(replace(source, weights_override=options.weights), config)
     run, weights = examined.facts.run, examined.facts.result.weights
     if options.weights == "best" and weights.choice != "best":
         raise ReportgenError(f"{source.name}: records no best checkpoint; leave out --weights best")
@@ -90,7 +90,7 @@ def _update(source: Source, config: Config, options: CardOptions) -> _Update:
     # The Trainer skips a push while another runs, and may have saved its final model since.
     log_may_lag = run.sources != (STATE,) and not run.checkpoint_only and run.status in UNFINISHED
     if log_may_lag and source.weights_in_root and not options.weights:
-        examined = examine(replace(source, told="unknown"), config)
+        examined = examine(replace(source, weights_override="unknown"), config)
         notices.append(
             "No score is written: the log is unfinished, and the weights beside it may be newer. "
             "If they are its last checkpoint's, add --weights last; if they are the best one's, --weights best."

@@ -25,7 +25,7 @@ def _pages(manifest: Manifest) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class IndexUpdate:
     jobs: Sequence[Job]
     not_found: Sequence[InputError]
     leftovers: Sequence[Path]

@@ -7,35 +7,35 @@ from collections.abc import Callable
 from typing import Any
 
 
-class LastWords:
+class ExitHook:
     """Spoken once, when the process exits or the notebook's cell ends, unless they were taken back."""
 
     def __init__(self) -> None:
-        self._speak: Callable[[str], None] | None = None
+        self._function: Callable[[str], None] | None = None
         self._stale_error: BaseException | None = None
 
-    def leave(self, speak: Callable[[str], None]) -> None:
-        """`speak` gets the traceback, which is empty if the script caught the error."""
-        self.take_back()
-        self._speak, self._stale_error = speak, _uncaught()
-        atexit.register(self._now)
+    def register(self, function: Callable[[str], None]) -> None:
+        """`function` gets the traceback, which is empty if the script caught the error."""
+        self.cancel()
+        self._function, self._stale_error = function, _uncaught()
+        atexit.register(self._run)
         if shell := _notebook():
-            shell.events.register("post_run_cell", self._now)
+            shell.events.register("post_run_cell", self._run)
 
-    def take_back(self) -> None:
-        if self._speak is None:
+    def cancel(self) -> None:
+        if self._function is None:
             return
-        self._speak = None
-        atexit.unregister(self._now)
+        self._function = None
+        atexit.unregister(self._run)
         if shell := _notebook():
-            shell.events.unregister("post_run_cell", self._now)
+            shell.events.unregister("post_run_cell", self._run)
 
-    def _now(self, *_: object) -> None:
-        speak, error = self._speak, _uncaught()
-        self.take_back()
-        if speak:
+    def _run(self, *_: object) -> None:
+        function, error = self._function, _uncaught()
+        self.cancel()
+        if function:
             is_new = error is not None and error is not self._stale_error
-            speak("".join(traceback.format_exception(error)) if is_new else "")
+            function("".join(traceback.format_exception(error)) if is_new else "")
 
 
 def _uncaught() -> BaseException | None:

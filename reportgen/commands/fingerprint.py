@@ -40,7 +40,7 @@ def run_settings(source: Source, shared: Hashes) -> Hashes:
         repr(source.expect),
         repr(source.setup),
         source.checkpoint_only,
-        source.told,
+        source.weights_override,
         source.error,
         source.in_comparison,
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from reportgen.analysis.comparison.digest import Digest, Remark, digest
+from reportgen.analysis.comparison.digest import Digest, FindingTag, digest
 from reportgen.analysis.facts import Facts, analyse
 from reportgen.commands.fingerprint import combined, run_settings, shared_settings
 from reportgen.config.schema import Config
@@ -65,14 +65,14 @@ class Examined:
         return Rendered(files, self.manifest(report, config), self.facts.run.notices, self.digest().packed())
 
     def digest(self) -> Digest:
-        remarks = [Remark(finding.id, finding.severity) for finding in self.diagnosis.findings]
+        remarks = [FindingTag(finding.id, finding.severity) for finding in self.diagnosis.findings]
         with overflow_allowed():
             return digest(self.facts, result_data(self.facts.result), remarks)
 
 
 def examine(source: Source, config: Config) -> Examined:
     with overflow_allowed():
-        facts = analyse(read_run(source), config, source.told, source.expect)
+        facts = analyse(read_run(source), config, source.weights_override, source.expect)
         return Examined(source, facts, diagnose(facts, config.findings))
 
 

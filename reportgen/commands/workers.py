@@ -12,7 +12,7 @@ from reportgen.config.schema import Config
 from reportgen.errors import InputError, ReportgenError
 from reportgen.sources.source import Source
 
-Result = TypeVar("Result")
+Outcome = TypeVar("Outcome")
 
 _MOST_DEFAULT_JOBS = 8  # Each holds a run in memory.
 
@@ -39,8 +39,8 @@ def process_pool(jobs: int) -> Iterator[Executor | None]:
 
 
 def each_run(
-    work: Callable[[Source, Config], Result], sources: Sequence[Source], config: Config, executor: Executor | None
-) -> Iterator[tuple[Source, Result | ReportgenError]]:
+    work: Callable[[Source, Config], Outcome], sources: Sequence[Source], config: Config, executor: Executor | None
+) -> Iterator[tuple[Source, Outcome | ReportgenError]]:
     """Results as they finish. Each is let go once it is taken, so memory does not grow with the number of runs."""
     if executor is None:
         yield from ((source, _attempt(work, source, config)) for source in sources)
@@ -54,7 +54,7 @@ def each_run(
             yield source, InputError(source.place, "was lost when a worker died, perhaps out of memory; try --jobs 1")
 
 
-def _attempt(work: Callable[[Source, Config], Result], source: Source, config: Config) -> Result | ReportgenError:
+def _attempt(work: Callable[[Source, Config], Outcome], source: Source, config: Config) -> Outcome | ReportgenError:
     try:
         return work(source, config)
     except ReportgenError as error:

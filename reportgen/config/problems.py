@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from reportgen.config.schema import Bounds, Figure, RunEntry
+from reportgen.config.schema import Bounds, FigureSettings, RunEntry
 from reportgen.wording import shortened
 
 _SWITCHED_OFF: dict[str | int, str] = {"findings": "{enabled: false}", "figures": "{hide: true}"}
@@ -139,7 +139,7 @@ def _known_keys(section: tuple[str | int, ...], defaults: Any) -> list[str]:
     if section[:1] == ("runs",):
         return list(RunEntry.model_fields)
     if section[:1] == ("figures",):
-        return list(Figure.model_fields)
+        return list(FigureSettings.model_fields)
     for key in section:
         defaults = defaults[key]
     return list(defaults)

@@ -16,7 +16,7 @@ Format = Literal["html", "md", "json", "csv", "paper"]
 Axis = Literal["steps", "epochs", "progress"]
 Scale = Literal["linear", "log", "log2"]
 LogKind = Literal["state", "events", "jsonl", "console", "card"]
-Kind = Literal["supervised", "preference", "reinforcement"]
+TrainingKind = Literal["supervised", "preference", "reinforcement"]
 Role = Literal[
     "training-loss", "eval-loss", "metric", "reward", "learning-rate", "gradient-norm", "loss-scale", "bookkeeping",
     "other",
@@ -56,11 +56,11 @@ def _role_as_typed(typed: object) -> object:
     return re.sub(r"[ _]", "-", typed.lower()).removeprefix("task-")
 
 
-class Section(BaseModel):
+class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
-class Bounds(Section):
+class Bounds(Settings):
     min: Annotated[float, Field(allow_inf_nan=False)] | None = None
     max: Annotated[float, Field(allow_inf_nan=False)] | None = None
 
@@ -73,7 +73,7 @@ class Bounds(Section):
         return self
 
 
-class RunEntry(Section):
+class RunEntry(Settings):
     path: str
     name: str | None = None
     title: str | None = None
@@ -81,23 +81,23 @@ class RunEntry(Section):
     expect: dict[str, Bounds] = {}
 
 
-class Markdown(Section):
+class Markdown(Settings):
     images: Literal["png", "svg", "embedded"]
 
 
-class Metrics(Section):
+class Metrics(Settings):
     directions: dict[str, Literal["min", "max", "none"]]
     units: dict[str, Literal["auto", "fraction", "percent", "none"]]
     labels: dict[str, Annotated[str, Field(min_length=1)]]
     roles: dict[str, Annotated[Role, BeforeValidator(_role_as_typed)]]
     main: OneOrMore[str]
-    headline: dict[Kind, OneOrMore[str]]
+    headline: dict[TrainingKind, OneOrMore[str]]
     bookkeeping: OneOrMore[str]
     max_variants: Annotated[int, Field(ge=1)]
     aggregates: OneOrMore[str]
 
 
-class Figure(Section):
+class FigureSettings(Settings):
     title: str | None
     series: OneOrMore[str]
     unit: str | None
@@ -127,7 +127,7 @@ class Thresholds(TypedDict, total=False):
     collapsed_at: Positive
 
 
-class Comparison(Section):
+class Comparison(Settings):
     axis: Literal["auto", Axis]
     highlight: Annotated[int, Field(ge=1, le=8)]
     groups: Annotated[Literal["auto", "none"] | dict[str, OneOrMore[str]], BeforeValidator(_groups_as_typed)]
@@ -137,7 +137,7 @@ class Comparison(Section):
     colours: dict[str, Colour]
 
 
-class Card(Section):
+class Card(Settings):
     task: str | None
     dataset: str | None
     dataset_config: str | None
@@ -145,7 +145,7 @@ class Card(Section):
     figures: Count
 
 
-class Config(Section):
+class Config(Settings):
     runs: list[RunEntry]
     sources: Annotated[OneOrMore[LogKind], Field(min_length=1)]
     output: Path
@@ -155,8 +155,8 @@ class Config(Section):
     templates: Path | None
     markdown: Markdown
     metrics: Metrics
-    figures: dict[str, Figure]
-    figure_defaults: Figure
+    figures: dict[str, FigureSettings]
+    figure_defaults: FigureSettings
     figure_order: OneOrMore[str]
     max_other_figures: Count
     expect: dict[str, Bounds]

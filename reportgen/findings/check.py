@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import get_args
 
 from reportgen.analysis.facts import Facts
-from reportgen.config.schema import Kind, Role, Thresholds
+from reportgen.config.schema import Role, Thresholds, TrainingKind
 from reportgen.findings.finding import Outcome
 
-ALL_KINDS: tuple[Kind, ...] = get_args(Kind)
-JUDGED_BY_LOSS: tuple[Kind, ...] = ("supervised", "preference")
+ALL_KINDS: tuple[TrainingKind, ...] = get_args(TrainingKind)
+JUDGED_BY_LOSS: tuple[TrainingKind, ...] = ("supervised", "preference")
 BREAKDOWNS = ("non-finite", "divergence")
 """After one of these nearly every curve looks wrong, for the same reason."""
 
@@ -20,7 +20,7 @@ class Check:
     title: str
     """What it looks for, in plain words."""
     run: Callable[[Facts, Thresholds], Outcome]
-    kinds: tuple[Kind, ...] = ALL_KINDS
+    kinds: tuple[TrainingKind, ...] = ALL_KINDS
     needs: tuple[Role, ...] = ()
     """The log must have a series in at least one of these roles."""
     explained_by: tuple[str, ...] = ()

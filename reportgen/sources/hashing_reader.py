@@ -17,7 +17,7 @@ _CHUNK = 2**22
 
 
 @dataclass
-class Ledger:
+class HashingReader:
     hashes: dict[str, str] = field(default_factory=dict)
     """Of every file that was opened, by its name within the run."""
     used: set[str] = field(default_factory=set)
@@ -70,17 +70,17 @@ class Ledger:
 
 
 def hash_on_disk(path: Path) -> str:
-    """What a Ledger would record of the file now."""
-    ledger = Ledger()
+    """What a HashingReader would record of the file now."""
+    file_reader = HashingReader()
     try:
         if path.name == CARD:
-            ledger.read(path, MAX_SIDE_BYTES)
+            file_reader.read(path, MAX_SIDE_BYTES)
         else:
-            for _ in ledger.stream(path, MAX_STATE_BYTES):
+            for _ in file_reader.stream(path, MAX_STATE_BYTES):
                 pass
     except InputError:
         return UNREADABLE
-    return ledger.hashes.get(short_name(path), SAYS_NOTHING)
+    return file_reader.hashes.get(short_name(path), SAYS_NOTHING)
 
 
 def _check_size(path: Path, max_bytes: int) -> None:

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from reportgen.config.schema import Bounds, LogKind
     from reportgen.run import Setup
 
-Told = Literal["best", "last", "unknown"]
+WeightsOverride = Literal["best", "last", "unknown"]
 
 STATE = "trainer_state.json"
 ARGUMENTS = "training_args.bin"
@@ -59,7 +59,7 @@ class Source:
     weights_in_root: bool = False
     setup: "Setup | None" = None
     """Known to the caller, and then not read from files."""
-    told: Told | None = None
+    weights_override: WeightsOverride | None = None
     """Which weights a card is for, where the run's own files are not to decide."""
 
     @property

@@ -37,7 +37,7 @@ class _Stored(BaseModel):
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants", defer_build=True)
 
 
-class Remark(NamedTuple):
+class FindingTag(NamedTuple):
     """A finding."""
 
     id: str
@@ -86,7 +86,7 @@ class Digest(_Stored):
     eval_sizes: dict[str, tuple[float, float]]
     settings: dict[str, Setting]
     model: tuple[Setting | None, Setting | None]
-    remarks: list[Remark]
+    remarks: list[FindingTag]
 
     def packed(self) -> str:
         return base64.b64encode(zlib.compress(self.model_dump_json().encode())).decode()
@@ -104,7 +104,7 @@ def unpacked(text: str) -> Digest | None:
         return None
 
 
-def digest(facts: Facts, result: dict[str, Any], remarks: Sequence[Remark]) -> Digest:
+def digest(facts: Facts, result: dict[str, Any], remarks: Sequence[FindingTag]) -> Digest:
     run, metrics, scores = facts.run, facts.metrics, dict(facts.result.scores)
     # Where a score exists only after training, it stands at the last step.
     closing = {

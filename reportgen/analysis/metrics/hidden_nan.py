@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from reportgen.analysis.metrics.metric import MetricSet
-from reportgen.config.schema import Kind
+from reportgen.config.schema import TrainingKind
 from reportgen.run import VALUE_ROUNDING, Flags, Run, Series
 
 # A loss logged with 4 decimals reaches a real 0.0 by way of far smaller values than this.
@@ -18,7 +18,7 @@ _ROWS_BEFORE_THE_ZEROS = 3  # Their median passes over one row that was partly N
 _MIN_UNWITNESSED_ZEROS = 3
 
 
-def unmasked(run: Run, metrics: MetricSet, kind: Kind) -> tuple[Run, MetricSet]:
+def unmasked(run: Run, metrics: MetricSet, kind: TrainingKind) -> tuple[Run, MetricSet]:
     """Both with NaN in place of the zeros that hide one."""
     loss = metrics.loss
     if loss is None or not (loss.logged.values == 0).any():
@@ -30,7 +30,7 @@ def unmasked(run: Run, metrics: MetricSet, kind: Kind) -> tuple[Run, MetricSet]:
     return run, metrics.updated(replace(loss, logged=series, series=measured))
 
 
-def _hidden(run: Run, loss: Series, metrics: MetricSet, kind: Kind) -> Flags:
+def _hidden(run: Run, loss: Series, metrics: MetricSet, kind: TrainingKind) -> Flags:
     zero: Flags = loss.values == 0
     bad_gradient = _has_bad_gradient(loss, metrics)
     lastingly_bad = _final_stretch(bad_gradient)

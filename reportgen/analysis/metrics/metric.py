@@ -8,7 +8,7 @@ import numpy as np
 
 from reportgen.analysis.metrics.eval_sets import EvalSet
 from reportgen.analysis.metrics.labels import Label
-from reportgen.analysis.metrics.roles import SIGNALS, SINGLE_ROLES, Signal, bare_name
+from reportgen.analysis.metrics.roles import SINGLE_ROLES, TOPICS, Topic, bare_name
 from reportgen.config.schema import Role
 from reportgen.run import Point, Series
 from reportgen.wording import in_percent, number
@@ -60,8 +60,8 @@ class Metric:
         return self.wording.phrase
 
     @property
-    def signal(self) -> Signal | None:
-        return SIGNALS.get(self.bare_name)
+    def topic(self) -> Topic | None:
+        return TOPICS.get(self.bare_name)
 
     @property
     def is_loss(self) -> bool:
@@ -123,9 +123,9 @@ class MetricSet(dict[str, Metric]):
     def in_role(self, role: Role) -> list[Metric]:
         return [metric for metric in self.values() if metric.role == role]
 
-    def signal(self, signal: Signal) -> Metric | None:
+    def about(self, topic: Topic) -> Metric | None:
         """As logged while training."""
-        return next((one for one in self.values() if one.signal == signal and not one.eval_set), None)
+        return next((one for one in self.values() if one.topic == topic and not one.eval_set), None)
 
     def _single(self, role: Role) -> Metric | None:
         return next((one for one in self.in_role(role) if not one.eval_set), None)

@@ -16,13 +16,13 @@ SINGLE_ROLES: dict[Role, tuple[str, ...]] = {
     "reward": ("reward", "objective/rlhf_reward", "objective/scores", "env/reward_mean"),
 }
 
-Signal = Literal[
+Topic = Literal[
     "reward-spread", "share-without-spread", "kl", "share-cut-off", "chosen-log-probability", "chosen-reward",
     "reward-accuracy", "reward-margin", "tokens",
 ]  # fmt: skip
 """What trainers, mostly TRL's, log about their own health and progress."""
 
-SIGNALS: dict[str, Signal] = {
+TOPICS: dict[str, Topic] = {
     "reward_std": "reward-spread",
     "frac_reward_zero_std": "share-without-spread",
     "kl": "kl",

@@ -10,10 +10,10 @@ from reportgen.run import ALL_RESULTS, Final
 
 MOST_LISTED = 500
 
-Described = list[tuple[Final, list[Metric]]]
+DescribedFinals = list[tuple[Final, list[Metric]]]
 
 
-class Closing(NamedTuple):
+class FinalValue(NamedTuple):
     metric: Metric
     source: str
 
@@ -22,26 +22,26 @@ class Closing(NamedTuple):
         return float(self.metric.series.values[0])
 
 
-def describe_finals(finals: Sequence[Final], curves: MetricSet, settings: Metrics) -> Described:
+def describe_finals(finals: Sequence[Final], curves: MetricSet, settings: Metrics) -> DescribedFinals:
     if len(finals) > 2 * MOST_LISTED:  # A log whose rows all lack a step may have a million, which no page could show.
         finals = [*finals[:MOST_LISTED], *finals[-MOST_LISTED:]]
     return [(final, describe_final(final, curves, settings)) for final in finals]
 
 
-def closing_values(finals: Described) -> list[Closing]:
+def final_values(finals: DescribedFinals) -> list[FinalValue]:
     """The most trustworthy first."""
     closing = [(final, metrics) for final, metrics in finals if final.source not in ("no-step", "earlier-summary")]
     closing.sort(key=lambda entry: entry[0].source == ALL_RESULTS)
-    return [Closing(metric, final.source) for final, metrics in closing for metric in metrics]
+    return [FinalValue(metric, final.source) for final, metrics in closing for metric in metrics]
 
 
-def scores_after_training(finals: Described) -> list[Closing]:
+def scores_after_training(finals: DescribedFinals) -> list[FinalValue]:
     """The first value of each score, which measured whatever weights were left in memory.
 
     What only all_results.json has is left out, as it may be an earlier launch's score for other weights.
     """
-    first: dict[str, Closing] = {}
-    for closing in closing_values(finals):
+    first: dict[str, FinalValue] = {}
+    for closing in final_values(finals):
         if closing.metric.is_score and closing.source != ALL_RESULTS:
             first.setdefault(closing.metric.name, closing)
     return list(first.values())

@@ -6,10 +6,12 @@ from reportgen.analysis.metrics.describe import is_aggregate
 from reportgen.analysis.metrics.eval_sets import SPLITS
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.metrics.patterns import best_match
-from reportgen.config.schema import Kind, Metrics
+from reportgen.config.schema import Metrics, TrainingKind
 
 
-def main_metrics(metrics: Iterable[Metric], kind: Kind, selected: Metric | None, settings: Metrics) -> list[Metric]:
+def main_metrics(
+    metrics: Iterable[Metric], kind: TrainingKind, selected: Metric | None, settings: Metrics
+) -> list[Metric]:
     """The headline metric, then the same one on the other eval sets of its split."""
     wanted = [*settings.main, *settings.headline[kind]]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from reportgen.analysis.metrics.metric import Metric, MetricSet
-from reportgen.analysis.result.final_values import Closing
+from reportgen.analysis.result.final_values import FinalValue
 from reportgen.analysis.result.weights import Weights
 from reportgen.run import Point
 
@@ -56,7 +56,7 @@ class Result:
         return best
 
 
-def find_result(weights: Weights, metrics: MetricSet, afterwards: Sequence[Closing], pick_main: PickMain) -> Result:
+def find_result(weights: Weights, metrics: MetricSet, afterwards: Sequence[FinalValue], pick_main: PickMain) -> Result:
     """`afterwards` has the scores that an evaluation after training gave these weights."""
     if not weights.known:
         return Result(weights, "nothing")

@@ -62,11 +62,11 @@ def _likeliest_match(best: RecordedBest, metrics: list[Metric], expected: int | 
             for step in metric.finite.steps[np.abs(metric.finite.values - best.value) <= tolerance]
         ]
         if matches:
-            return min(matches, key=lambda match: _doubt(match[0], match[1], expected))
+            return min(matches, key=lambda match: _unlikeliness(match[0], match[1], expected))
     return None
 
 
-def _doubt(metric: Metric, step: int, expected: int | None) -> tuple[object, ...]:
+def _unlikeliness(metric: Metric, step: int, expected: int | None) -> tuple[object, ...]:
     """Among series that share the value, the likeliest comes first."""
     is_own_best = metric.best is not None and metric.best.value == metric.series.at(step)
     return (

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from reportgen.analysis.result.final_values import Closing
+from reportgen.analysis.result.final_values import FinalValue
 from reportgen.analysis.result.selection import Selection
 from reportgen.run import UNFINISHED, Run
-from reportgen.sources.source import Told
+from reportgen.sources.source import WeightsOverride
 
 Choice = Literal["best", "last"]
 
@@ -26,18 +26,20 @@ class Weights:
     """False where the run died before any checkpoint."""
 
 
-def chosen_weights(run: Run, selection: Selection | None, left: Weights, told: Told | None) -> Weights:
+def chosen_weights(
+    run: Run, selection: Selection | None, left: Weights, weights_override: WeightsOverride | None
+) -> Weights:
     """Those that were `left` after training, unless the user means others."""
-    if told == "unknown":
+    if weights_override == "unknown":
         return Weights("last", None, known=False)
-    if told == "best" and selection and selection.saved_step is not None:
+    if weights_override == "best" and selection and selection.saved_step is not None:
         return Weights("best", selection.saved_step)
-    if told or run.checkpoint_only:
+    if weights_override or run.checkpoint_only:
         return _last(run)
     return left
 
 
-def weights_left(run: Run, selection: Selection | None, afterwards: list[Closing]) -> Weights:
+def weights_left(run: Run, selection: Selection | None, afterwards: list[FinalValue]) -> Weights:
     """Those that the Trainer held when the log ends."""
     last = _last(run)
     if run.status in UNFINISHED or selection is None or selection.saved_step is None:
@@ -61,7 +63,7 @@ def _last(run: Run) -> Weights:
     return Weights("last", run.last_save)
 
 
-def _shown_by_evaluation(selection: Selection, afterwards: list[Closing]) -> bool | None:
+def _shown_by_evaluation(selection: Selection, afterwards: list[FinalValue]) -> bool | None:
     """Whether the best checkpoint was loaded, if an evaluation after training repeats its value or the last one."""
     if selection.metric is None or selection.saved_step is None:
         return None

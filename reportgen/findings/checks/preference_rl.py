@@ -19,7 +19,7 @@ _NOTABLE_KL = 0.1  # Per token. A KL grows from 0 by large factors in every run,
 
 
 def _chosen_collapse(facts: Facts, settings: Thresholds) -> Outcome:
-    metric = facts.metrics.signal("chosen-log-probability")
+    metric = facts.metrics.about("chosen-log-probability")
     if metric is None:
         return "not-logged"
     if len(series := metric.finite) < MIN_ZERO_ROWS:
@@ -45,7 +45,7 @@ def _chosen_collapse(facts: Facts, settings: Thresholds) -> Outcome:
 
 
 def _cut_off(facts: Facts, settings: Thresholds) -> Outcome:
-    metric = facts.metrics.signal("share-cut-off")
+    metric = facts.metrics.about("share-cut-off")
     if metric is None:
         return "not-logged"
     if len(series := metric.finite) < MIN_ZERO_ROWS:
@@ -65,7 +65,7 @@ def _cut_off(facts: Facts, settings: Thresholds) -> Outcome:
 
 
 def _kl_jump(facts: Facts, settings: Thresholds) -> Outcome:
-    metric = facts.metrics.signal("kl")
+    metric = facts.metrics.about("kl")
     if metric is None:
         return "not-logged"
     series = metric.finite

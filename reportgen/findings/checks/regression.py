@@ -57,7 +57,7 @@ def _metric_regression(facts: Facts, settings: Thresholds) -> Outcome:
 def _telling(metrics: list[Metric], facts: Facts) -> list[Metric]:
     """Precision and recall trade against each other, and one class or part is too noisy beside its whole."""
     if facts.kind == "preference":  # It gives up token accuracy and the like on purpose.
-        metrics = [metric for metric in metrics if metric.signal or metric.is_loss or metric in facts.main]
+        metrics = [metric for metric in metrics if metric.topic or metric.is_loss or metric in facts.main]
     if any(metric.family == "f1" for metric in metrics):
         metrics = [metric for metric in metrics if metric.family not in ("precision", "recall")]
     wholes = {metric.family for metric in metrics if not metric.variant and not metric.is_loss}

@@ -199,7 +199,7 @@ def _accuracy(facts: Facts) -> Metric | None:
     """The share of right answers on the leading set. That of preferred answers is about a coin toss of its own."""
     families = ("accuracy", "acc", "accuracies")
     wanted = "reward-accuracy" if facts.kind == "preference" else None
-    return next((one for one in facts.scores if one.family in families and one.signal == wanted and one.finite), None)
+    return next((one for one in facts.scores if one.family in families and one.topic == wanted and one.finite), None)
 
 
 def _last_fraction(metric: Metric) -> float:

@@ -22,7 +22,7 @@ def no_signal_in_the_reward(facts: Facts) -> Outcome:
     metrics = facts.metrics
     if has_risen(facts):  # Ties are then the mark of a task that is solved.
         return "passed"
-    spread, tied = metrics.signal("reward-spread"), metrics.signal("share-without-spread")
+    spread, tied = metrics.about("reward-spread"), metrics.about("share-without-spread")
     witnesses = [one for one in (metrics.grad_norm, spread, tied) if one]
     if not witnesses:
         return "not-logged"

@@ -11,11 +11,11 @@ from reportgen.config import schema, yaml_text
 from reportgen.errors import InputError
 from reportgen.publish.card.measurement import Entry, Measurement, Target, Unwritable, find_target, measurements
 from reportgen.publish.card.text import CardText
-from reportgen.publish.card.yaml_edit import Path, with_value
+from reportgen.publish.card.yaml_edit import KeyPath, with_value
 
 
 class _Edit(NamedTuple):
-    path: Path
+    path: KeyPath
     value: object
 
 
@@ -87,7 +87,7 @@ def _edits(
         return
     if "name" not in metadata["model-index"][0]:
         yield _Edit(["model-index", 0, "name"], model)
-    home: Path = ["model-index", 0, "results"]
+    home: KeyPath = ["model-index", 0, "results"]
     if not results:
         yield _Edit(home, [result])
     elif target.index is None:
@@ -110,7 +110,7 @@ def _new_result(target: Target, ours: list[Measurement]) -> Entry:
     }
 
 
-def _metric_edits(home: Path, listed: list[Entry], ours: list[Measurement], remarks: list[str]) -> Iterator[_Edit]:
+def _metric_edits(home: KeyPath, listed: list[Entry], ours: list[Measurement], remarks: list[str]) -> Iterator[_Edit]:
     for measurement in ours:
         places = [place for place, entry in enumerate(listed) if measurement.is_stated_by(entry)]
         if not places:
@@ -136,7 +136,7 @@ def _unshared(data: Any) -> Any:
     return data
 
 
-def _assign(data: Any, path: Path, value: object) -> None:
+def _assign(data: Any, path: KeyPath, value: object) -> None:
     for part in path[:-1]:
         data = data[part]
     if isinstance(data, list) and path[-1] == len(data):

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-Path = Sequence[str | int]
+KeyPath = Sequence[str | int]
 
 _NO_WRAPPING = 10**6
 
@@ -21,7 +21,7 @@ class _Unresolved(yaml.SafeLoader):
         return yaml.ScalarNode("alias", "", alias.start_mark, alias.end_mark)
 
 
-def with_value(text: str, path: Path, value: object, newline: str) -> str:
+def with_value(text: str, path: KeyPath, value: object, newline: str) -> str:
     """Set the value at `path`. Its last part may be a new key, or the index after a list's last item."""
     parent: Any = yaml.compose(text, _Unresolved)
     key_node = None

@@ -3,7 +3,7 @@
 import math
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.result.final_values import MOST_LISTED, Closing, closing_values
+from reportgen.analysis.result.final_values import MOST_LISTED, FinalValue, final_values
 from reportgen.report.run.captions import unit_note
 from reportgen.report.table import (
     FOLDED_FROM,
@@ -54,10 +54,10 @@ def rows_without_step(facts: Facts) -> Table:
     )
 
 
-def _distinct(facts: Facts) -> list[Closing]:
+def _distinct(facts: Facts) -> list[FinalValue]:
     """Each value once, however many files repeat it. The mean training loss is among the run's details."""
-    listed: dict[str, list[Closing]] = {}
-    for closing in closing_values(facts.final):
+    listed: dict[str, list[FinalValue]] = {}
+    for closing in final_values(facts.final):
         if closing.metric.role in ("bookkeeping", "training-loss"):
             continue
         namesakes = listed.setdefault(closing.metric.name, [])

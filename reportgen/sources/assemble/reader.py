@@ -10,7 +10,7 @@ from reportgen.sources.assemble.merge import completed
 from reportgen.sources.assemble.state_choice import ChosenState, choose_state
 from reportgen.sources.assemble.trainings import latest_training, notices_of, read_logs
 from reportgen.sources.formats.console.crashes import crash_in
-from reportgen.sources.hashing_reader import Ledger
+from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.setup.side_files import SideFiles
 from reportgen.sources.source import Source, is_checkpoint, short_name
 from reportgen.sources.values import as_positive, as_step
@@ -21,11 +21,11 @@ _PRINTED_ROUNDING = 0.0005  # Console output has 4 significant digits.
 
 
 def read_run(source: Source) -> Run:
-    ledger = Ledger()
-    state, errors = _chosen_state(source, ledger)
-    side_files = SideFiles(ledger)
+    file_reader = HashingReader()
+    state, errors = _chosen_state(source, file_reader)
+    side_files = SideFiles(file_reader)
     setup = source.setup or side_files.setup(_own_side_files(source, state)[1])
-    logs = read_logs(source, ledger, has_state=state is not None)
+    logs = read_logs(source, file_reader, has_state=state is not None)
     errors += logs.errors
     run, other_trainings = latest_training(replace(state.run, setup=setup) if state else None, logs)
     if run is None and errors:
@@ -34,10 +34,10 @@ def read_run(source: Source) -> Run:
         raise InputError(source.place, "has logs, but none holds a row of the Trainer's")
     if state and state.run.sources[0] not in run.sources:
         state = None
-    ledger.used.update(run.sources, other_trainings, (short_name(Path(error.where)) for error in errors))
+    file_reader.used.update(run.sources, other_trainings, (short_name(Path(error.where)) for error in errors))
     notices = [*run.notices, *notices_of(other_trainings, errors)]
     if state:
-        ledger.use(*state.foreign, *state.unreadable)
+        file_reader.use(*state.foreign, *state.unreadable)
         notices += state.notices
     else:  # What a log says of its own launch goes before files that another training may have left.
         run = replace(run, setup=completed(run.setup, setup))
@@ -49,18 +49,20 @@ def read_run(source: Source) -> Run:
         eval_sizes=_eval_sizes(run),
         notices=(*notices, *side_files.notices),
         inputs=Inputs(
-            used={name: ledger.hashes[name] for name in sorted(ledger.used)},
-            passed_over={name: ledger.hashes[name] for name in sorted(ledger.hashes.keys() - ledger.used)},
+            used={name: file_reader.hashes[name] for name in sorted(file_reader.used)},
+            passed_over={
+                name: file_reader.hashes[name] for name in sorted(file_reader.hashes.keys() - file_reader.used)
+            },
             reach=state.run.global_step if state and not state.run.damage else None,
         ),
     )
 
 
-def _chosen_state(source: Source, ledger: Ledger) -> tuple[ChosenState | None, list[InputError]]:
+def _chosen_state(source: Source, file_reader: HashingReader) -> tuple[ChosenState | None, list[InputError]]:
     if not source.states:
         return None, []
     try:
-        return choose_state(source, ledger), []
+        return choose_state(source, file_reader), []
     except InputError as error:
         return None, [error]
 
@@ -137,8 +139,8 @@ def _eval_sizes(run: Run) -> dict[str, tuple[float, float]]:
         if stem == key or runtime is None or not as_step(rate * runtime):
             continue
         size = rate * runtime
-        doubt = RATE_ROUNDING * runtime + VALUE_ROUNDING * rate
+        tolerance = RATE_ROUNDING * runtime + VALUE_ROUNDING * rate
         if float(f"{rate:.4g}") == rate:  # As the console prints it.
-            doubt += 2 * _PRINTED_ROUNDING * size
-        sizes[stem[:-1]] = min(math.ceil(size - doubt), round(size)), max(math.floor(size + doubt), round(size))
+            tolerance += 2 * _PRINTED_ROUNDING * size
+        sizes[stem[:-1]] = min(math.ceil(size - tolerance), round(size)), max(math.floor(size + tolerance), round(size))
     return sizes

@@ -11,7 +11,7 @@ from reportgen.sources.assemble.placement import place_rows
 from reportgen.sources.assemble.single_log import limits_explained, run_of
 from reportgen.sources.formats.log import Log
 from reportgen.sources.formats.state import read_state
-from reportgen.sources.hashing_reader import Ledger
+from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.source import Source, checkpoint_step, is_checkpoint, short_name
 from reportgen.wording import listing, whole
 
@@ -47,7 +47,7 @@ class ChosenState:
     notices: list[str] = field(default_factory=list)
 
 
-def choose_state(source: Source, ledger: Ledger) -> ChosenState:
+def choose_state(source: Source, file_reader: HashingReader) -> ChosenState:
     """The state that reaches furthest, except that a finished root yields only to a checkpoint that continues it."""
     best: _Candidate | None = None
     errors, foreign = [], []
@@ -58,7 +58,7 @@ def choose_state(source: Source, ledger: Ledger) -> ChosenState:
             continue
         try:
             with limits_explained(path):
-                log = read_state(path, ledger)
+                log = read_state(path, file_reader)
                 candidate = _Candidate(path, log, run_of(log, path, source.name))
         except InputError as error:
             errors.append(error)

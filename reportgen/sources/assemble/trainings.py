@@ -10,7 +10,7 @@ from reportgen.run import Run
 from reportgen.sources.assemble.merge import agree, extended, resumed_from, spliced, with_later_evaluation
 from reportgen.sources.assemble.single_log import limits_explained, run_of
 from reportgen.sources.formats.kinds import READERS
-from reportgen.sources.hashing_reader import Ledger
+from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.source import Source, short_name
 from reportgen.wording import listing
 
@@ -26,7 +26,7 @@ class Logs:
     errors: list[InputError] = field(default_factory=list)
 
 
-def read_logs(source: Source, ledger: Ledger, *, has_state: bool) -> Logs:
+def read_logs(source: Source, file_reader: HashingReader, *, has_state: bool) -> Logs:
     logs = Logs()
     for kind, read in READERS.items():
         if kind == "card" and (has_state or logs.by_kind or logs.unplaced):
@@ -34,7 +34,7 @@ def read_logs(source: Source, ledger: Ledger, *, has_state: bool) -> Logs:
         for path in (path for own_kind, path in source.logs if own_kind == kind):
             try:
                 with limits_explained(path):
-                    launches = [(log, run_of(log, path, source.name)) for log in read(path, ledger)]
+                    launches = [(log, run_of(log, path, source.name)) for log in read(path, file_reader)]
             except InputError as error:
                 logs.errors.append(error)
                 continue

@@ -6,7 +6,7 @@ from typing import Any
 from reportgen.sources.formats.blocks import Row, blocks_of
 from reportgen.sources.formats.card_file import closing_loss, results_table
 from reportgen.sources.formats.log import Log
-from reportgen.sources.hashing_reader import Ledger
+from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.source import MAX_SIDE_BYTES
 from reportgen.sources.values import as_number
 
@@ -20,8 +20,8 @@ _COLUMNS = {
 _NOTICE = "The numbers are from the model card's table, which has at most 4 decimals and only the evaluated steps."
 
 
-def read_card_table(path: Path, ledger: Ledger) -> list[Log]:
-    relevant = ledger.read(path, MAX_SIDE_BYTES)
+def read_card_table(path: Path, file_reader: HashingReader) -> list[Log]:
+    relevant = file_reader.read(path, MAX_SIDE_BYTES)
     header, *lines = results_table(relevant) or [[]]
     keys = [_COLUMNS.get(title) or "eval_" + title.lower().replace(" ", "_") for title in header]
     rows: list[Row] = []

@@ -16,7 +16,7 @@ from reportgen.sources.formats.blocks import STEP_KEYS, Row
 from reportgen.sources.formats.event_records import event_class, records
 from reportgen.sources.formats.keys import is_training_row
 from reportgen.sources.formats.log import Log, Rows
-from reportgen.sources.hashing_reader import Ledger
+from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.setup.settings import make_setup
 from reportgen.sources.source import MAX_STATE_BYTES, short_name
 from reportgen.sources.values import as_positive, as_step, check_series_count
@@ -77,9 +77,9 @@ class _EventReader:
             check_series_count(len(self._row))
 
 
-def read_events(path: Path, ledger: Ledger) -> list[Log]:
+def read_events(path: Path, file_reader: HashingReader) -> list[Log]:
     reader, damaged, parse = _EventReader(), 0, event_class().FromString
-    for record in records(ledger.read(path, MAX_STATE_BYTES)):
+    for record in records(file_reader.read(path, MAX_STATE_BYTES)):
         try:
             if record is None:
                 damaged += 1

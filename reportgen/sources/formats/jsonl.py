@@ -10,7 +10,7 @@ from pydantic_core import from_json
 from reportgen.sources.formats.blocks import STEP_KEYS, Row
 from reportgen.sources.formats.keys import is_training_row
 from reportgen.sources.formats.log import Log, Rows
-from reportgen.sources.hashing_reader import Ledger
+from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.source import MAX_STATE_BYTES
 from reportgen.sources.values import as_seconds, as_step, numbers_in
 from reportgen.wording import count
@@ -29,9 +29,9 @@ class _JsonlLaunch:
     seconds_left: float | None = None
 
 
-def read_jsonl(path: Path, ledger: Ledger) -> list[Log]:
+def read_jsonl(path: Path, file_reader: HashingReader) -> list[Log]:
     launches, unreadable, last_was_unreadable = [_JsonlLaunch()], 0, False
-    for line in _lines(path, ledger):
+    for line in _lines(path, file_reader):
         try:
             row = from_json(line)
         except ValueError:
@@ -50,9 +50,9 @@ def read_jsonl(path: Path, ledger: Ledger) -> list[Log]:
     ]
 
 
-def _lines(path: Path, ledger: Ledger) -> Iterator[bytes]:
+def _lines(path: Path, file_reader: HashingReader) -> Iterator[bytes]:
     rest = b""
-    for chunk in ledger.stream_text(path, MAX_STATE_BYTES):
+    for chunk in file_reader.stream_text(path, MAX_STATE_BYTES):
         *lines, rest = (rest + chunk).split(b"\n")
         yield from filter(bytes.strip, lines)
         if len(rest) > _LONGEST_ROW:

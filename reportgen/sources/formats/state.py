@@ -10,7 +10,7 @@ from pydantic_core import from_json
 from reportgen.errors import InputError
 from reportgen.sources.formats.blocks import Block, blocks_of
 from reportgen.sources.formats.log import Log
-from reportgen.sources.hashing_reader import Ledger
+from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.source import MAX_STATE_BYTES
 
 # A web file viewer's table, copied as text, puts each line in a cell.
@@ -26,8 +26,8 @@ def decoded(data: bytes) -> str:
     return data.decode(json.detect_encoding(data), "replace")
 
 
-def read_state(path: Path, ledger: Ledger) -> Log:
-    text = decoded(ledger.read(path, MAX_STATE_BYTES))
+def read_state(path: Path, file_reader: HashingReader) -> Log:
+    text = decoded(file_reader.read(path, MAX_STATE_BYTES))
     if re.match(r"\s*\|", text):
         text = _TABLE_CELL.sub("", text)
     blocks, taken, text = _take_leading_rows(text)

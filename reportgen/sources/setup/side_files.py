@@ -12,7 +12,7 @@ from reportgen.run import Final, Setup
 from reportgen.sources.formats.card_file import base_model_in
 from reportgen.sources.formats.keys import eval_prefixes
 from reportgen.sources.formats.state import decoded
-from reportgen.sources.hashing_reader import Ledger
+from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.setup.pickled import read_arguments
 from reportgen.sources.setup.settings import make_setup
 from reportgen.sources.source import (
@@ -28,7 +28,7 @@ from reportgen.sources.values import MAX_SERIES, TooManySeries, as_finite, numbe
 
 @dataclass
 class SideFiles:
-    ledger: Ledger
+    file_reader: HashingReader
     notices: list[str] = field(default_factory=list)
 
     def results(self, files: Sequence[Path]) -> list[Final]:
@@ -49,13 +49,13 @@ class SideFiles:
         setup = make_setup(arguments, model, adapter)
         # Current releases of transformers save no _name_or_path.
         if CARD in paths and (name := self._base_model(paths[CARD])) and "base_model" not in setup.model:
-            self.ledger.use(paths[CARD])
+            self.file_reader.use(paths[CARD])
             return make_setup(arguments, model | {"_name_or_path": name}, adapter)
         return setup
 
     def _base_model(self, card: Path) -> str | None:
         try:
-            return base_model_in(self.ledger.read(card, MAX_SIDE_BYTES))
+            return base_model_in(self.file_reader.read(card, MAX_SIDE_BYTES))
         except InputError:
             return None
 
@@ -69,9 +69,9 @@ class SideFiles:
     def _contents(self, path: Path | None) -> dict[str, Any]:
         if path is None:
             return {}
-        self.ledger.use(path)
+        self.file_reader.use(path)
         try:
-            data = self.ledger.read(path, MAX_SIDE_BYTES)
+            data = self.file_reader.read(path, MAX_SIDE_BYTES)
             contents = read_arguments(data, path) if path.name == ARGUMENTS else from_json(decoded(data))
         except InputError as error:
             reason = error.reason

@@ -11,17 +11,17 @@ from reportgen.sources.formats.console.launches import LAG_OF_A_BAR, ConsoleLaun
 from reportgen.sources.formats.console.steps import steps_from_bars, steps_from_epochs
 from reportgen.sources.formats.console.streams import with_error_stream
 from reportgen.sources.formats.log import Log
-from reportgen.sources.hashing_reader import Ledger
+from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.source import MAX_STATE_BYTES, error_stream_of
 from reportgen.sources.values import as_positive, as_seconds
 
 _BY_ORDER = "it tells no steps, so the steps here only count its rows"
 
 
-def read_console(path: Path, ledger: Ledger) -> list[Log]:
-    launches = launches_in(ledger.stream_text(path, MAX_STATE_BYTES))
+def read_console(path: Path, file_reader: HashingReader) -> list[Log]:
+    launches = launches_in(file_reader.stream_text(path, MAX_STATE_BYTES))
     if errors := error_stream_of(path):
-        launches = with_error_stream(launches, launches_in(ledger.stream_text(errors, MAX_STATE_BYTES)))
+        launches = with_error_stream(launches, launches_in(file_reader.stream_text(errors, MAX_STATE_BYTES)))
     logs = []
     for before, launch in zip([None, *launches], launches, strict=False):
         came_after_training = before is not None and before.summary is not None and not launch.announced
