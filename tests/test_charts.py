@@ -97,7 +97,7 @@ def test_ticks(axis, expected):
 
 
 def test_the_stylesheets_light_colours_are_the_figures():
-    light = dict(re.findall(r"--([\w-]+): light-dark\((#\w+)", (ROOT / "templates" / "theme.css").read_text()))
+    light = dict(re.findall(r"--([\w-]+): light-dark\((#\w+)", (ROOT / "templates/styles/theme.css").read_text()))
     assert VARIABLES.items() <= light.items()
 
 

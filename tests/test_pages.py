@@ -179,3 +179,12 @@ def test_the_result_shows_in_a_notebook():
 def test_rows_without_a_step_get_a_table():
     text = markdown_of(write_state([{"epoch": 1, "predict_f1": 0.5}, {"epoch": 2, "predict_f1": 0.75}]))
     assert "| Epoch | F1 (predict) <sub>predict_f1</sub> |" in text and "| 2.00 | 0.7500 |" in text
+
+
+@pytest.mark.parametrize("path", ["page.css", "styles/page.css"])
+def test_a_style_sheet_is_replaced_by_its_name_alone(path):
+    Path("look/styles").mkdir(parents=True)
+    Path("look", path).write_text("h1 { color: tomato; }")
+    (report,) = reportgen.build(write_state([]), config={"templates": "look"}).reports
+    page = (report.folder / "report.html").read_text(encoding="utf-8")
+    assert "color: tomato" in page and ".kicker {" not in page

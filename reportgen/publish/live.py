@@ -25,7 +25,7 @@ def make_live(output: Path) -> None:
         stamps.append(_stamp(folder, output, manifest))
         if not manifest.live:
             beacon = _BEACON if folder == output else f"../{_BEACON}"
-            script = (TEMPLATES / "live.js").read_text(encoding="utf-8")
+            script = (TEMPLATES / "scripts" / "live.js").read_text(encoding="utf-8")
             tag = f'<script data-beacon="{beacon}" data-stamp="{stamps[-1]}">\n{script}</script>\n'
             _rewrite(folder, manifest, _MARK + tag.encode())
     if stamps:

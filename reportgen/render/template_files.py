@@ -6,6 +6,7 @@ from reportgen.config.shipped import TEMPLATES
 from reportgen.errors import InputError, unreadable
 
 _SUFFIXES = (".html", ".md", ".css", ".js", ".svg", ".txt", ".j2", ".jinja")
+_SUBFOLDERS = ("styles", "scripts", ".")  # Of two files with one name, the later one counts.
 
 TemplateFiles = tuple[tuple[str, str, str], ...]
 """The name, path and text of each."""
@@ -13,9 +14,10 @@ TemplateFiles = tuple[tuple[str, str, str], ...]
 
 def template_files(user_folder: Path | None) -> TemplateFiles:
     """A user's file replaces the built-in one of that name."""
-    folders = [TEMPLATES]
+    roots = [TEMPLATES]
     if user_folder:
-        folders.append(user_folder)
+        roots.append(user_folder)
+    folders = [root / subfolder for root in roots for subfolder in _SUBFOLDERS]
     paths = {path.name: path for folder in folders for path in folder.glob("*") if path.suffix in _SUFFIXES}
     return tuple((name, str(path), _read(path)) for name, path in sorted(paths.items()) if path.is_file())
 

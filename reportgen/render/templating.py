@@ -29,7 +29,7 @@ def render(name: str, user_folder: Path | None, **context: Any) -> str:
     except TemplateSyntaxError as error:
         raise ReportgenError(f"{error.filename}, line {error.lineno}: {error.message}") from None
     except Exception as error:  # An expression in a template can raise anything.
-        own = {path for _, path, _ in files if Path(path).parent == user_folder}
+        own = {path for _, path, _ in files if user_folder and Path(path).is_relative_to(user_folder)}
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in own]
         if not frames:
             raise
