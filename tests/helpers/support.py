@@ -17,10 +17,10 @@ import pytest
 
 import reportgen
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
-CASES = ROOT / "tests" / "cases"
-LOGS = ROOT / "tests" / "logs"
+CASES = ROOT / "tests/data/cases"
+LOGS = ROOT / "tests/data/logs"
 SHARED = ROOT.parent / "shared"
 
 

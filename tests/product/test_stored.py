@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 from support import ROOT
 
-RELEASES = {"1.0.0": "stored", "1.1.0": "stored-1.1.0"}
+RELEASES = ["1.0.0", "1.1.0"]
 of_each_release = pytest.mark.parametrize("release", RELEASES)
 
 
 def restore(release):
-    shutil.copytree(ROOT / "tests" / RELEASES[release], ".", dirs_exist_ok=True)
+    shutil.copytree(ROOT / f"tests/data/stored-{release}", ".", dirs_exist_ok=True)
 
 
 def fields(data, path=""):
