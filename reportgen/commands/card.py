@@ -22,6 +22,7 @@ from reportgen.report.run.card import make_card_section
 from reportgen.report.run.report import Report
 from reportgen.run import UNFINISHED
 from reportgen.sources.find.requested import requested_run
+from reportgen.sources.hub.address import is_on_the_hub
 from reportgen.sources.source import CARD, STATE, Source, is_weights
 from reportgen.wording import listing
 
@@ -159,7 +160,7 @@ def _check_options(typed: str, options: CardOptions) -> None:
         raise ReportgenError("--space needs --push REPO_ID.")
     if options.push and options.readme:
         raise ReportgenError("--push updates the card that is on the Hub; leave out --readme.")
-    if typed.startswith("hf://") and not (options.push or options.readme):
+    if is_on_the_hub(typed) and not (options.push or options.readme):
         raise ReportgenError(f"{typed}: has no local card; add --readme FILE or --push REPO_ID")
     if options.weights not in (None, "best", "last"):
         raise ReportgenError(f"weights is {options.weights!r}; choose best or last.")

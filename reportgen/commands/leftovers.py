@@ -11,6 +11,7 @@ from reportgen.errors import InputError
 from reportgen.publish.folder import clear_folder, read_manifest
 from reportgen.publish.manifest import MANIFEST
 from reportgen.sources.find.naming import folder_name
+from reportgen.sources.hub.address import is_on_the_hub
 from reportgen.sources.source import Source
 
 
@@ -20,7 +21,7 @@ def leftover_reports(jobs: Sequence[Job], not_found: Sequence[InputError], outpu
     others = [path.parent for path in sorted(output.glob(f"*/{MANIFEST}")) if path.parent.name not in own]
     if not others:
         return []
-    if any(error.where.startswith("hf://") for error in not_found):  # The Hub may only be out of reach.
+    if any(is_on_the_hub(error.where) for error in not_found):  # The Hub may only be out of reach.
         others = [one for one in others if one.name not in {PureWindowsPath(error.where).name for error in not_found}]
     named = [job.source for job in jobs if job.source.named_directly]
     if len(named) == len(jobs):

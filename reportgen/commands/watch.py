@@ -13,6 +13,7 @@ from reportgen.config.schema import Config
 from reportgen.errors import ReportgenError
 from reportgen.publish.live import make_live, make_plain
 from reportgen.sources.find.requested import requested_runs
+from reportgen.sources.hub.address import is_on_the_hub
 
 # Files are polled, because no event arrives from a network file system.
 _SHORTEST_PAUSE = 1.0
@@ -37,7 +38,7 @@ def _build_on_every_change(
     inputs: Sequence[str], name: str | None, config: Config, options: Options, show: Callable[[BuildResult], None]
 ) -> None:
     paths = inputs or [entry.path for entry in config.runs]
-    shortest = _SHORTEST_PAUSE_FOR_THE_HUB if any(path.startswith("hf://") for path in paths) else _SHORTEST_PAUSE
+    shortest = _SHORTEST_PAUSE_FOR_THE_HUB if any(is_on_the_hub(path) for path in paths) else _SHORTEST_PAUSE
     built = None
     while True:
         started = time.process_time()

@@ -100,7 +100,7 @@ def _anchored_run(run: object, folder: Path) -> object:
     entry = {"path": run} if isinstance(run, str | os.PathLike) else run
     if not isinstance(entry, Mapping) or not isinstance(entry.get("path"), str | os.PathLike):
         return entry
-    if str(entry["path"]).startswith("hf://"):
+    if "://" in str(entry["path"]):  # An address is not relative to any folder.
         return entry
     path = _expanded(str(entry["path"]))
     if glob.has_magic(path) and not os.path.lexists(folder / path):

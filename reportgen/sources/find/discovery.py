@@ -11,6 +11,7 @@ from reportgen.errors import InputError, unreadable
 from reportgen.sources.find.folders import Finder, absolute
 from reportgen.sources.find.naming import told_apart
 from reportgen.sources.formats.detection import kind_of_file, was_emptied
+from reportgen.sources.hub.address import is_on_the_hub
 from reportgen.sources.source import STATE, Source
 
 
@@ -52,7 +53,7 @@ def _labelled(source: Source, entry: RunEntry, *, alone: bool) -> Source:
         name = f"{entry.name}-{source.name}"
     if entry.title and not alone:
         title = f"{entry.title}: {source.name}"
-    is_direct = alone and (entry.path.startswith("hf://") or absolute(Path(entry.path)).is_relative_to(source.place))
+    is_direct = alone and (is_on_the_hub(entry.path) or absolute(Path(entry.path)).is_relative_to(source.place))
     is_direct = is_direct and not (glob.has_magic(entry.path) and not os.path.lexists(entry.path))
     return replace(
         source,
@@ -66,7 +67,7 @@ def _labelled(source: Source, entry: RunEntry, *, alone: bool) -> Source:
 
 
 def _runs_at(typed: str, kinds: Collection[LogKind]) -> list[Source]:
-    if typed.startswith("hf://"):
+    if is_on_the_hub(typed):
         found = _runs_on_the_hub(typed, kinds)
     elif Path(typed).is_dir():
         found = Finder(kinds).runs_in(Path(typed))

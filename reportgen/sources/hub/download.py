@@ -2,15 +2,15 @@
 
 import json
 import logging
-import re
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
-from urllib.parse import quote, unquote
+from urllib.parse import quote
 
 from reportgen.config.schema import LogKind
 from reportgen.errors import InputError
+from reportgen.sources.hub.address import parse_address
 from reportgen.sources.hub.client import Unreachable, ask, file_sizes, timeout
 from reportgen.sources.source import (
     CARD,
@@ -24,8 +24,6 @@ from reportgen.sources.source import (
     is_weights,
     newest_checkpoints,
 )
-
-_ADDRESS = re.compile(r"hf://(?:models/(?=[^/@]+/))?([^/@]+/[^/@]+)(?:@(refs/pr/\d+|[^/]+))?(?:/(.*))?")
 
 _log = logging.getLogger("reportgen")
 
@@ -45,13 +43,10 @@ class _Listing(NamedTuple):
 
 def download(address: str, kinds: Collection[LogKind]) -> Download:
     """Fetch into huggingface_hub's cache, or use what is there if the Hub is out of reach."""
-    match = _ADDRESS.fullmatch(address)
-    if not match:
-        raise InputError(address, "is no Hub address; write hf://owner/model[@revision][/subfolder]")
-    repository, subfolder = match[1], PurePosixPath((match[3] or "").strip("/"))
+    repository, revision, subfolder = parse_address(address)
     if subfolder.name == STATE or _kind_by_name(subfolder):
         subfolder = subfolder.parent
-    listing = _listing(repository, unquote(match[2] or "main"), address)
+    listing = _listing(repository, revision, address)
     sizes = {PurePosixPath(name): size for name, size in listing.sizes.items()}
     wanted = _wanted({path: size for path, size in sizes.items() if path.is_relative_to(subfolder)}, address, kinds)
     fetched = [_fetch(repository, str(path), listing, address) for path in wanted]
