@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from reportgen.commands.build import build_all
 from reportgen.commands.job import Options
 from reportgen.commands.outcome import BuildResult, CardResult
-from reportgen.config.loading import ConfigSource, load_config
+from reportgen.commands.settings import load_settings
+from reportgen.config.loading import ConfigSource
 from reportgen.config.schema import RunEntry
 from reportgen.sources.find.discovery import discover_one
 from reportgen.sources.find.requested import requested_run
@@ -25,7 +26,7 @@ def load(source: Input) -> "Run":
     from reportgen.analysis.facts import interpret
     from reportgen.sources.assemble.reader import read_run
 
-    defaults = load_config({})
+    defaults = load_settings({})
     found = discover_one(RunEntry(path=os.fspath(source)), defaults.sources)
     run, _, _ = interpret(read_run(found), defaults.metrics)
     return run
@@ -35,7 +36,7 @@ def diagnose(source: Input, *, config: ConfigSource = None) -> dict[str, Any]:
     """Return what one run's report.json would hold, and write nothing."""
     from reportgen.commands.diagnose import diagnose_run
 
-    settings = load_config(config)
+    settings = load_settings(config)
     return diagnose_run(requested_run(os.fspath(source), None, settings), settings).data
 
 
@@ -65,7 +66,7 @@ def build(
     typed = [os.fspath(one) for one in inputs]
     wanted = None if formats is None else list(formats)
     flags = {"output": output and Path(output), "formats": wanted, "comparison": {"baseline": baseline}}
-    settings = load_config(config, flags, inputs=bool(typed))
+    settings = load_settings(config, flags, inputs=bool(typed))
     options = Options(jobs=jobs, executor=executor, force=force, check=check, prune=prune)
     result = build_all(typed, name, settings, options)
     if result.errors and not result.reports and not result.stale:
@@ -113,4 +114,4 @@ def card(
         force=force,
         check=check,
     )
-    return update_card(os.fspath(source), load_config(config, {"card": target}), options)
+    return update_card(os.fspath(source), load_settings(config, {"card": target}), options)

@@ -14,7 +14,8 @@ import transformers
 
 from reportgen.commands.exit_hook import ExitHook
 from reportgen.commands.pipeline import render_run
-from reportgen.config.loading import ConfigSource, load_config
+from reportgen.commands.settings import load_settings
+from reportgen.config.loading import ConfigSource
 from reportgen.publish.atomic import write_atomically
 from reportgen.publish.folder import clear_folder
 from reportgen.publish.hub import FOLDER
@@ -50,7 +51,7 @@ class ReportCallback(transformers.TrainerCallback):  # type: ignore[misc]
         if state.is_world_process_zero:
             with _survived("will not be able to write its report"):  # Better to hear it now than after days.
                 self._exit_hook.register(partial(self._write_after_death, args, state, _setup(args, model)))
-                load_config(self._config)
+                load_settings(self._config)
 
     def on_log(self, args: Any, state: Any, control: Any, optimizer: Any = None, **_: Any) -> None:
         # The row is stored before this event, so a key added to `logs` would never reach the state.
@@ -115,7 +116,7 @@ class ReportCallback(transformers.TrainerCallback):  # type: ignore[misc]
         return Source(name, folder, (state_file,), setup=setup)
 
     def _write(self, source: Source, target: Path) -> None:
-        config = load_config(self._config)
+        config = load_settings(self._config)
         render_run(with_config_text(source, config, alone=True), config).write(target, force=False)
 
 

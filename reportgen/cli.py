@@ -101,12 +101,12 @@ def build(
     """Write a report for each run, and compare several."""
     from reportgen.commands.build import build_all
     from reportgen.commands.job import Options
+    from reportgen.commands.settings import load_settings
     from reportgen.commands.workers import default_jobs
-    from reportgen.config.loading import load_config
 
     wanted = None if formats is None else formats.lower().replace(",", " ").split()
     flags = {"output": output, "formats": wanted, "comparison": {"baseline": baseline}}
-    settings = load_config(config, flags, inputs=bool(inputs))
+    settings = load_settings(config, flags, inputs=bool(inputs))
     options = Options(jobs=jobs or default_jobs(), force=force, check=check, prune=prune)
     if watch and check:
         raise ReportgenError("--watch builds and --check does not; choose one.")
@@ -136,11 +136,11 @@ def diagnose(
 ) -> None:
     """Print each run's verdict and findings, and write nothing."""
     from reportgen.commands.diagnose import diagnose_all
-    from reportgen.config.loading import load_config
+    from reportgen.commands.settings import load_settings
     from reportgen.render.formats import json_text
 
     errors, reports, flagged = [], [], False
-    for outcome in diagnose_all(inputs or [], load_config(config, inputs=bool(inputs))):
+    for outcome in diagnose_all(inputs or [], load_settings(config, inputs=bool(inputs))):
         if isinstance(outcome, ReportgenError):
             errors.append(outcome)
             continue

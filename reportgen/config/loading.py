@@ -2,7 +2,8 @@
 
 import glob
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -30,10 +31,13 @@ _TextLoader.yaml_implicit_resolvers = {
 }
 
 
-def load_config(source: ConfigSource = None, flags: Mapping[str, Any] | None = None, *, inputs: bool = True) -> Config:
+def load_config(
+    source: ConfigSource, flags: Mapping[str, Any], choices: Mapping[str, Collection[str]], *, inputs: bool
+) -> Config:
     """Merge the defaults, the user's settings and the `flags` that are not None.
 
     Without `source`, ./reportgen.yaml is used; failing that ./config.yaml, but only if there are no `inputs`.
+    `choices` has the names that `formats` and `sources` may hold.
     """
     if source is None:
         candidates = [USER_CONFIG] if inputs else [USER_CONFIG, Path("config.yaml")]
@@ -43,12 +47,12 @@ def load_config(source: ConfigSource = None, flags: Mapping[str, Any] | None = N
     else:
         where, folder, typed = str(source), Path(source).parent, _read(Path(source))
     user = _anchored(typed, folder)
-    defaults = yaml.load(DEFAULT_CONFIG.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader)) | {"runs": []}
-    settings = _merged(_merged(defaults, user), _given(flags or {}))
+    defaults = {**default_settings(), "runs": []}
+    settings = _merged(_merged(defaults, user), _given(flags))
     _fill_figures(settings)
     problems = unknown_checks(settings, defaults) + broken_references(settings)
     try:
-        config = Config.model_validate(settings)
+        config = Config.model_validate(settings, context=choices)
     except ValidationError as error:
         problems = described(error, settings, defaults) + problems
     if problems:
@@ -56,6 +60,12 @@ def load_config(source: ConfigSource = None, flags: Mapping[str, Any] | None = N
     for notes in filter(None, [config.notes, *(run.notes for run in config.runs)]):
         config.images.update(local_images(notes, folder))
     return config
+
+
+@cache
+def default_settings() -> Mapping[str, Any]:
+    """Return the contents of the config.yaml that ships with reportgen."""
+    return dict(yaml.load(DEFAULT_CONFIG.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
 
 
 def starter_config() -> str:

@@ -4,7 +4,16 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    ValidationInfo,
+    model_validator,
+)
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12.
 
 Item = TypeVar("Item")
@@ -12,10 +21,8 @@ OneOrMore = Annotated[list[Item], BeforeValidator(lambda value: [value] if isins
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 Count = Annotated[int, Field(ge=0)]
-Format = Literal["html", "md", "json", "csv", "paper"]
 Axis = Literal["steps", "epochs", "progress"]
 Scale = Literal["linear", "log", "log2"]
-LogKind = Literal["state", "events", "jsonl", "console", "card"]
 TrainingKind = Literal["supervised", "preference", "reinforcement"]
 Role = Literal[
     "training-loss", "eval-loss", "metric", "reward", "learning-rate", "gradient-norm", "loss-scale", "bookkeeping",
@@ -44,6 +51,15 @@ def _groups_as_typed(typed: object) -> object:
     return typed
 
 
+def _among_the_choices(name: str, info: ValidationInfo) -> str:
+    """Check a name against the table of formats or of kinds of log, which the caller passes as the context."""
+    *others, last = (info.context or {})[info.field_name]
+    if name not in (*others, last):
+        raise ValueError(f"{', '.join(map(repr, others))} or {last!r}")
+    return name
+
+
+Choice = Annotated[str, AfterValidator(_among_the_choices)]
 Limit = Annotated[float, Field(ge=-1e100, le=1e100)] | None
 Limits = Annotated[tuple[Limit, Limit], AfterValidator(_rising)]
 Colour = Annotated[str, BeforeValidator(_as_hex)]
@@ -147,9 +163,9 @@ class Card(Settings):
 
 class Config(Settings):
     runs: list[RunEntry]
-    sources: Annotated[OneOrMore[LogKind], Field(min_length=1)]
+    sources: Annotated[OneOrMore[Choice], Field(min_length=1)]
     output: Path
-    formats: Annotated[OneOrMore[Format], Field(min_length=1)]
+    formats: Annotated[OneOrMore[Choice], Field(min_length=1)]
     title: str | None
     notes: str | None
     templates: Path | None

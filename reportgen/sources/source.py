@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
-    from reportgen.config.schema import Bounds, LogKind
+    from reportgen.config.schema import Bounds
     from reportgen.run import Setup
 
 WeightsOverride = Literal["best", "last", "unknown"]
@@ -41,7 +41,7 @@ class Source:
     states: tuple[Path, ...]
     """Candidates, the root's first."""
     side_files: tuple[Path, ...] = ()
-    logs: "tuple[tuple[LogKind, Path], ...]" = ()
+    logs: tuple[tuple[str, Path], ...] = ()
     """Those beside the state, the oldest of each kind first."""
     saved_steps: tuple[int, ...] = ()
     """Of its checkpoint folders."""

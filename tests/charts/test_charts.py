@@ -11,7 +11,7 @@ from reportgen.charts.axes import ticks
 from reportgen.charts.chart import Axis
 from reportgen.charts.palette import VARIABLES
 from reportgen.charts.run_charts import run_charts
-from reportgen.config.loading import load_config
+from reportgen.commands.settings import load_settings
 from reportgen.config.schema import RunEntry
 from reportgen.findings.diagnosis import diagnose
 from reportgen.sources.assemble.reader import read_run
@@ -19,7 +19,7 @@ from reportgen.sources.find.discovery import discover_one
 
 
 def charts_of(rows, config=None):
-    config = load_config(config)
+    config = load_settings(config)
     facts = analyse(reportgen.load(write_state(rows)), config)
     return run_charts(facts, diagnose(facts, config.findings).findings, config)
 
@@ -108,7 +108,7 @@ def test_sentinels_and_lone_settings_get_no_figure():
 
 def test_findings_the_kept_checkpoint_and_spikes_are_labelled_where_they_happen():
     def marks(name):
-        config = load_config({})
+        config = load_settings({})
         facts = analyse(read_run(discover_one(RunEntry(path=str(name)), config.sources)), config)
         charts = run_charts(facts, diagnose(facts, config.findings).findings, config)
         return {(chart.slug, event.label, event.steps[0]) for chart in charts for event in chart.events}

@@ -5,13 +5,13 @@ import pytest
 from support import falling, history, write_state
 
 import reportgen
-from reportgen.config.loading import load_config
+from reportgen.commands.settings import load_settings
 
 
 def problems(text):
     Path("reportgen.yaml").write_text(text)
     with pytest.raises(reportgen.ReportgenError) as raised:
-        load_config()
+        load_settings()
     return str(raised.value)
 
 
@@ -90,7 +90,7 @@ def test_a_config_as_people_type_and_save_it(encoding):
     text = "title: 1.10\r\nnotes: Größe 模型\r\nformats: md\r\nfigures:\r\n"
     text += 'findings: {no-progress: {gain: 1e-4}, divergence: {rise: "0.5", enabled: no}}\r\n'
     Path("reportgen.yaml").write_bytes(text.encode(encoding))
-    config = load_config()
+    config = load_settings()
     assert (config.title, config.notes, config.formats) == ("1.10", "Größe 模型", ["md"])
     assert (config.findings["no-progress"]["gain"], config.findings["divergence"]["rise"]) == (1e-4, 0.5)
     assert not config.findings["divergence"]["enabled"]
@@ -98,21 +98,21 @@ def test_a_config_as_people_type_and_save_it(encoding):
 
 def test_config_yaml_is_read_only_without_inputs():
     Path("config.yaml").write_text("title: Mine\n")
-    assert (load_config().title, load_config(inputs=False).title) == (None, "Mine")
-    assert load_config(inputs=False).runs == []
+    assert (load_settings().title, load_settings(inputs=False).title) == (None, "Mine")
+    assert load_settings(inputs=False).runs == []
 
 
 def test_flags_beat_the_file():
-    assert load_config({"formats": ["md"], "output": "a"}, {"formats": ["json"], "output": None}).formats == ["json"]
+    assert load_settings({"formats": ["md"], "output": "a"}, {"formats": ["json"], "output": None}).formats == ["json"]
 
 
 def test_init_writes_the_defaults_commented_and_never_overwrites(cli):
-    defaults = load_config()
+    defaults = load_settings()
     assert cli("init").code == 0
     path = Path("reportgen.yaml")
-    assert load_config() == defaults
+    assert load_settings() == defaults
     path.write_text(re.sub(r"(?m)^#", "", path.read_text()))
-    assert load_config().model_copy(update={"runs": []}) == defaults
+    assert load_settings().model_copy(update={"runs": []}) == defaults
     before = path.read_text()
     assert cli("init").code == 2 and path.read_text() == before
 

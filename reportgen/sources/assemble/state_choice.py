@@ -58,7 +58,7 @@ def choose_state(source: Source, file_reader: HashingReader) -> ChosenState:
             continue
         try:
             with limits_explained(path):
-                log = read_state(path, file_reader)
+                (log,) = read_state(path, file_reader)
                 candidate = _Candidate(path, log, run_of(log, path, source.name))
         except InputError as error:
             errors.append(error)

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from reportgen.config.schema import LogKind
 from reportgen.errors import InputError
 from reportgen.run import Run
 from reportgen.sources.assemble.merge import agree, extended, resumed_from, spliced, with_later_evaluation
 from reportgen.sources.assemble.single_log import limits_explained, run_of
-from reportgen.sources.formats.kinds import READERS
+from reportgen.sources.formats.kinds import LOG_KINDS
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.source import Source, short_name
 from reportgen.wording import listing
@@ -19,7 +18,7 @@ from reportgen.wording import listing
 class Logs:
     """What the logs beside the state hold."""
 
-    by_kind: dict[LogKind, list[Run]] = field(default_factory=dict)
+    by_kind: dict[str, list[Run]] = field(default_factory=dict)
     """A Run for each training, the latest last."""
     unplaced: list[Run] = field(default_factory=list)
     """Those whose steps only count their rows."""
@@ -28,19 +27,19 @@ class Logs:
 
 def read_logs(source: Source, file_reader: HashingReader, *, has_state: bool) -> Logs:
     logs = Logs()
-    for kind, read in READERS.items():
-        if kind == "card" and (has_state or logs.by_kind or logs.unplaced):
+    for kind in LOG_KINDS.values():
+        if kind.last_resort and (has_state or logs.by_kind or logs.unplaced):
             continue
-        for path in (path for own_kind, path in source.logs if own_kind == kind):
+        for path in (path for own_kind, path in source.logs if own_kind == kind.name):
             try:
                 with limits_explained(path):
-                    launches = [(log, run_of(log, path, source.name)) for log in read(path, file_reader)]
+                    launches = [(log, run_of(log, path, source.name)) for log in kind.read(path, file_reader)]
             except InputError as error:
                 logs.errors.append(error)
                 continue
             for log, run in launches:
                 if log.has_true_steps:
-                    _add_launch(logs.by_kind.setdefault(kind, []), run)
+                    _add_launch(logs.by_kind.setdefault(kind.name, []), run)
                 else:
                     logs.unplaced.append(run)
     return logs

@@ -6,16 +6,17 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from reportgen.config.schema import LogKind, RunEntry
+from reportgen.config.schema import RunEntry
 from reportgen.errors import InputError, unreadable
 from reportgen.sources.find.folders import Finder, absolute
 from reportgen.sources.find.naming import told_apart
-from reportgen.sources.formats.detection import kind_of_file, was_emptied
+from reportgen.sources.formats.detection import was_emptied
+from reportgen.sources.formats.kinds import kind_of_file
 from reportgen.sources.hub.address import is_on_the_hub
 from reportgen.sources.source import STATE, Source
 
 
-def discover(entries: Sequence[RunEntry], kinds: Collection[LogKind]) -> tuple[list[Source], list[InputError]]:
+def discover(entries: Sequence[RunEntry], kinds: Collection[str]) -> tuple[list[Source], list[InputError]]:
     """Return each run once, under a name of its own, and an error for each entry that gave none."""
     sources: dict[Path, Source] = {}
     failures = []
@@ -35,7 +36,7 @@ def discover(entries: Sequence[RunEntry], kinds: Collection[LogKind]) -> tuple[l
     return told_apart(list(sources.values())), failures
 
 
-def discover_one(entry: RunEntry, kinds: Collection[LogKind]) -> Source:
+def discover_one(entry: RunEntry, kinds: Collection[str]) -> Source:
     """The run at this path, whatever other runs lie beneath it."""
     sources, failures = discover([entry], kinds)
     if failures:
@@ -66,7 +67,7 @@ def _labelled(source: Source, entry: RunEntry, *, alone: bool) -> Source:
     )
 
 
-def _runs_at(typed: str, kinds: Collection[LogKind]) -> list[Source]:
+def _runs_at(typed: str, kinds: Collection[str]) -> list[Source]:
     if is_on_the_hub(typed):
         found = _runs_on_the_hub(typed, kinds)
     elif Path(typed).is_dir():
@@ -82,7 +83,7 @@ def _runs_at(typed: str, kinds: Collection[LogKind]) -> list[Source]:
     return found
 
 
-def _runs_on_the_hub(address: str, kinds: Collection[LogKind]) -> list[Source]:
+def _runs_on_the_hub(address: str, kinds: Collection[str]) -> list[Source]:
     from reportgen.sources.hub.download import download
 
     folder, name, folders_with_weights = download(address, kinds)
@@ -90,7 +91,7 @@ def _runs_on_the_hub(address: str, kinds: Collection[LogKind]) -> list[Source]:
     return [replace(run, name=name) if folder.is_relative_to(run.place) else run for run in found]
 
 
-def _runs_among(matches: list[Path], kinds: Collection[LogKind]) -> list[Source]:
+def _runs_among(matches: list[Path], kinds: Collection[str]) -> list[Source]:
     runs = [run for match in matches if match.is_dir() for run in Finder(kinds).runs_in(match)]
     files = [match for match in matches if kind_of_file(match) in kinds or was_emptied(match)]
     # As in a folder, a stray log or card beside runs is no run of its own.

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from reportgen.config.schema import LogKind
-from reportgen.sources.formats.detection import kind_of_file, was_emptied
+from reportgen.sources.formats.detection import was_emptied
+from reportgen.sources.formats.kinds import LOG_KINDS, has_generic_name, kind_of_file
 from reportgen.sources.source import (
     CARD,
     LAUNCH_FOLDER,
@@ -23,24 +23,12 @@ from reportgen.sources.source import (
 )
 from reportgen.wording import natural_order
 
-Found = list[tuple[LogKind, Path]]
-
-# A file with such a name does not name its run; its folder does.
-_USUAL_NAMES = (
-    STATE,
-    CARD,
-    "trainer_log.jsonl",
-    "logging.jsonl",
-    "train.log",
-    "training.log",
-    "output.log",
-    "nohup.out",
-)
+Found = list[tuple[str, Path]]
 
 
 @dataclass
 class Finder:
-    kinds: Collection[LogKind]
+    kinds: Collection[str]
     _visited: set[Path] = field(default_factory=set)
     _side_files_by_folder: dict[Path, tuple[Path, ...]] = field(default_factory=dict)
 
@@ -57,7 +45,7 @@ class Finder:
         """A file that is named directly is the only log that is read."""
         kind, side_files = kind_of_file(path) or "state", self._side_files(path.parent)
         place = absolute(path)
-        if path.name in _USUAL_NAMES or kind == "events":
+        if has_generic_name(path, kind):
             place = run_folder(path.parent)
         elif side_files and any(other != path and kind_of_file(other) == kind for other in path.parent.iterdir()):
             side_files = ()  # Beside several logs, nothing says whose the other files are.
@@ -121,7 +109,7 @@ class Finder:
         error_streams = {error_stream_of(path) for _, path in found}
         found = [(kind, path) for kind, path in found if path not in error_streams]
         if is_a_run:
-            found = [(kind, path) for kind, path in found if kind != "card"]
+            found = [(kind, path) for kind, path in found if not LOG_KINDS[kind].last_resort]
         return sorted(found, key=lambda log: _age(log[1], folder))
 
 

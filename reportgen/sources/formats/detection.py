@@ -2,18 +2,15 @@
 
 import json
 import re
-from functools import lru_cache
 from pathlib import Path
 
-from reportgen.config.schema import LogKind
 from reportgen.sources.formats.card_file import results_table
-from reportgen.sources.source import CARD, MAX_SIDE_BYTES, STATE, is_events, is_side_file
+from reportgen.sources.source import MAX_SIDE_BYTES, STATE, is_side_file
 
 # The Trainer sorts its keys, which puts log_history within the first few hundred bytes.
 _HEAD_BYTES = 64 * 1024
 # A console log can begin with megabytes of other bars, and end in a long traceback, so it is sampled throughout.
 _CONSOLE_SAMPLES = 8
-_CONSOLE_SUFFIXES = (".log", ".out", ".err", ".txt")
 _NOT_LOGS = ("vocab.txt", "merges.txt", "requirements.txt")
 
 _CONSOLE_SIGN = re.compile(
@@ -24,14 +21,24 @@ _JSONL_STEP = re.compile(r'"(?:step|global_step|current_steps|global_step/max_st
 _JSONL_VALUE = re.compile(r'"(?:[\w/]*loss|eval[_/][^"]+|reward)"\s*:\s*"?(?:-?\d|NaN)')
 
 
-def kind_of_file(path: Path) -> LogKind | None:
-    try:
-        status = path.stat()
-        if path.is_file():
-            return _kind(path, status.st_size, status.st_mtime_ns)
-        return None
-    except OSError:
-        return None
+def is_state(path: Path) -> bool:
+    """Return whether a file has the name of the Trainer's state, or begins like one."""
+    return path.name == STATE or (path.name not in _NOT_LOGS and '"log_history"' in _sampled(path, 1))
+
+
+def is_json_lines(path: Path) -> bool:
+    """Return whether one of the file's first lines has both a step and a loss or score."""
+    return any(_JSONL_STEP.search(line) and _JSONL_VALUE.search(line) for line in _sampled(path, 1).splitlines())
+
+
+def is_console_output(path: Path) -> bool:
+    """Return whether samples of a file show something that only the Trainer prints."""
+    return path.name not in _NOT_LOGS and bool(_CONSOLE_SIGN.search(_sampled(path, _CONSOLE_SAMPLES)))
+
+
+def has_results_table(path: Path) -> bool:
+    """Return whether a model card has the Trainer's "Training results" table."""
+    return path.stat().st_size <= MAX_SIDE_BYTES and bool(results_table(path.read_bytes()))
 
 
 def was_emptied(path: Path) -> bool:
@@ -43,31 +50,6 @@ def was_emptied(path: Path) -> bool:
     except OSError:
         return False
     return '"log_history"' not in head and (not head.strip("\0 \t\r\n") or '"best_model_checkpoint"' in head)
-
-
-@lru_cache(maxsize=10_000)  # --watch asks about the same files again and again.
-def _kind(path: Path, size: int, modified: int) -> LogKind | None:
-    suffix = path.suffix.lower()
-    if path.name == STATE:
-        return "state"
-    if is_events(path.name):
-        return "events"
-    if path.name == CARD:
-        if size <= MAX_SIDE_BYTES and results_table(path.read_bytes()):
-            return "card"
-        return None
-    if suffix in (".json", ".txt") and path.name not in _NOT_LOGS and '"log_history"' in _sampled(path, 1):
-        return "state"
-    if suffix == ".jsonl":
-        lines = _sampled(path, 1).splitlines()
-        if any(_JSONL_STEP.search(line) and _JSONL_VALUE.search(line) for line in lines):
-            return "jsonl"
-        return None
-    if suffix in _CONSOLE_SUFFIXES and path.name not in _NOT_LOGS:
-        if _CONSOLE_SIGN.search(_sampled(path, _CONSOLE_SAMPLES)):
-            return "console"
-        return None
-    return None
 
 
 def _sampled(path: Path, samples: int) -> str:

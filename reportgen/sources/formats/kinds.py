@@ -1,26 +1,117 @@
-"""The reader of each kind of log beside the state."""
+"""The kinds of log. One record says how to find a kind, on disk and on the Hub, and how to read it."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import lru_cache
 from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
-from reportgen.config.schema import LogKind
-from reportgen.sources.formats.card_table import read_card_table
-from reportgen.sources.formats.console.reader import read_console
-from reportgen.sources.formats.jsonl import read_jsonl
-from reportgen.sources.formats.log import Log
-from reportgen.sources.hashing_reader import HashingReader
+from reportgen.sources.formats import detection
+from reportgen.sources.source import CARD, STATE
 
-
-def _read_events(path: Path, file_reader: HashingReader) -> list[Log]:
-    from reportgen.sources.formats.events import read_events  # Only then is protobuf worth its import.
-
-    return read_events(path, file_reader)
+if TYPE_CHECKING:
+    from reportgen.sources.formats.log import Log
+    from reportgen.sources.hashing_reader import HashingReader
 
 
-READERS: dict[LogKind, Callable[[Path, HashingReader], list[Log]]] = {
-    "events": _read_events,
-    "jsonl": read_jsonl,
-    "console": read_console,
-    "card": read_card_table,
-}
-"""The most exact first. Each gives a Log for every launch in the file, in order."""
+@dataclass(frozen=True, kw_only=True)
+class LogKind:
+    name: str
+    """What `sources` in the config calls it."""
+    on_disk: tuple[str, ...]
+    """Globs for the names of local files that are worth a look inside."""
+    on_the_hub: tuple[str, ...]
+    """Globs for the names of files that are worth a download. They are narrower, or we would fetch datasets."""
+    recognises: Callable[[Path], bool]
+    """Looks into a file with such a name, and returns whether it is a log of this kind."""
+    reader: str
+    """The function that reads it, as `module:function`. It is imported on first use, because readers are slow to load."""
+    generic_names: tuple[str, ...] = ()
+    """Globs for names that say nothing about the run, which is then named after its folder."""
+    last_resort: bool = False
+    """Whether it is read only if the run has no other log."""
+
+    def read(self, path: Path, file_reader: "HashingReader") -> "list[Log]":
+        """Return a Log for each launch in the file, in the order of the file."""
+        logs: list[Log] = resolve_name(f"{__package__}.{self.reader}")(path, file_reader)
+        return logs
+
+
+_RECORDS = (
+    LogKind(
+        name="state",
+        on_disk=("*.json", "*.txt"),
+        on_the_hub=(STATE,),
+        recognises=detection.is_state,
+        reader="state:read_state",
+        generic_names=(STATE,),
+    ),
+    LogKind(
+        name="events",
+        on_disk=("events.out.tfevents.*",),
+        on_the_hub=("events.out.tfevents.*",),
+        recognises=Path.is_file,
+        reader="events:read_events",
+        generic_names=("*",),
+    ),
+    LogKind(
+        name="jsonl",
+        on_disk=("*.jsonl",),
+        on_the_hub=("trainer_log.jsonl", "logging.jsonl"),
+        recognises=detection.is_json_lines,
+        reader="jsonl:read_jsonl",
+        generic_names=("trainer_log.jsonl", "logging.jsonl"),
+    ),
+    LogKind(
+        name="console",
+        on_disk=("*.log", "*.out", "*.err", "*.txt"),
+        on_the_hub=("*.log", "*.out", "*.err"),
+        recognises=detection.is_console_output,
+        reader="console.reader:read_console",
+        generic_names=("train.log", "training.log", "output.log", "nohup.out"),
+    ),
+    LogKind(
+        name="card",
+        on_disk=(CARD,),
+        on_the_hub=(CARD,),
+        recognises=detection.has_results_table,
+        reader="card_table:read_card_table",
+        generic_names=(CARD,),
+        last_resort=True,
+    ),
+)
+LOG_KINDS = {kind.name: kind for kind in _RECORDS}
+"""By name, with the most exact kind first."""
+
+
+def kind_of_file(path: Path) -> str | None:
+    """Return the name of the kind of log that a local file is, or None if it is no log."""
+    try:
+        status = path.stat()
+        if path.is_file():
+            return _kind_by_contents(path, status.st_size, status.st_mtime_ns)
+        return None
+    except OSError:
+        return None
+
+
+def kind_on_the_hub(file_name: str) -> str | None:
+    """Return the name of the kind of log that a file on the Hub appears to be, from its name alone."""
+    return next((kind.name for kind in _RECORDS if _matches(file_name, kind.on_the_hub)), None)
+
+
+def has_generic_name(path: Path, kind: str) -> bool:
+    """Return whether a log has a name such as train.log, which cannot serve as the name of its run."""
+    return _matches(path.name, LOG_KINDS[kind].generic_names)
+
+
+@lru_cache(maxsize=10_000)  # --watch asks about the same files again and again.
+def _kind_by_contents(path: Path, size: int, modified: int) -> str | None:
+    name = path.stem + path.suffix.lower()
+    return next((kind.name for kind in _RECORDS if _matches(name, kind.on_disk) and kind.recognises(path)), None)
+
+
+def _matches(file_name: str, globs: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(file_name, glob) for glob in globs)

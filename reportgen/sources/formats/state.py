@@ -26,7 +26,7 @@ def decoded(data: bytes) -> str:
     return data.decode(json.detect_encoding(data), "replace")
 
 
-def read_state(path: Path, file_reader: HashingReader) -> Log:
+def read_state(path: Path, file_reader: HashingReader) -> list[Log]:
     text = decoded(file_reader.read(path, MAX_STATE_BYTES))
     if re.match(r"\s*\|", text):
         text = _TABLE_CELL.sub("", text)
@@ -40,7 +40,7 @@ def read_state(path: Path, file_reader: HashingReader) -> Log:
     fields = {"log_history": document} if _is_history(document) else document
     rows = fields.pop("log_history", None) if isinstance(fields, dict) else None
     if isinstance(rows, list):
-        return Log(fields, blocks + blocks_of(rows, taken), taken + len(rows), cut_off)
+        return [Log(fields, blocks + blocks_of(rows, taken), taken + len(rows), cut_off)]
     if cut_off:
         raise InputError(path, "is cut off before its log begins; an earlier checkpoint's copy may be whole")
     raise InputError(path, f"is JSON with no log_history list; {_NO_STATE}")

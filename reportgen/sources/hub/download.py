@@ -8,18 +8,16 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from urllib.parse import quote
 
-from reportgen.config.schema import LogKind
 from reportgen.errors import InputError
+from reportgen.sources.formats.kinds import kind_on_the_hub
 from reportgen.sources.hub.address import parse_address
 from reportgen.sources.hub.client import Unreachable, ask, file_sizes, timeout
 from reportgen.sources.source import (
-    CARD,
     LAUNCH_FOLDER,
     MAX_SIDE_BYTES,
     MAX_STATE_BYTES,
     STATE,
     is_checkpoint,
-    is_events,
     is_side_file,
     is_weights,
     newest_checkpoints,
@@ -41,7 +39,7 @@ class _Listing(NamedTuple):
     offline: bool = False
 
 
-def download(address: str, kinds: Collection[LogKind]) -> Download:
+def download(address: str, kinds: Collection[str]) -> Download:
     """Fetch into huggingface_hub's cache, or use what is there if the Hub is out of reach."""
     repository, revision, subfolder = parse_address(address)
     if subfolder.name == STATE or _kind_by_name(subfolder):
@@ -114,7 +112,7 @@ def _fetch(repository: str, name: str, listing: _Listing, address: str) -> Path:
     )
 
 
-def _wanted(sizes: dict[PurePosixPath, int], address: str, kinds: Collection[LogKind]) -> list[PurePosixPath]:
+def _wanted(sizes: dict[PurePosixPath, int], address: str, kinds: Collection[str]) -> list[PurePosixPath]:
     sizes = {path: size for path, size in sizes.items() if ".." not in path.parts}
     homes = {path.parent for path in sizes if path.name == STATE and "state" in kinds}
     roots = {home.parent if is_checkpoint(home.name) else home for home in homes}
@@ -137,14 +135,8 @@ def _wanted(sizes: dict[PurePosixPath, int], address: str, kinds: Collection[Log
     return sorted(wanted)
 
 
-def _kind_by_name(path: PurePosixPath) -> LogKind | None:
-    """Stricter than on disk, where a look inside is cheap: here any .jsonl or .txt could be a dataset."""
-    if is_checkpoint(path.parent.name):
+def _kind_by_name(path: PurePosixPath) -> str | None:
+    """Return the kind of a log other than the state. Checkpoints hold no such logs."""
+    if is_checkpoint(path.parent.name) or path.name == STATE:
         return None
-    if is_events(path.name):
-        return "events"
-    if path.name in ("trainer_log.jsonl", "logging.jsonl"):
-        return "jsonl"
-    if path.suffix in (".log", ".out", ".err"):
-        return "console"
-    return "card" if path.name == CARD else None
+    return kind_on_the_hub(path.name)

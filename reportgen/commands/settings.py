@@ -1,0 +1,19 @@
+"""Loads the config for a command, which may name only the formats and kinds of log that exist."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from reportgen.config.loading import ConfigSource, default_settings, load_config
+from reportgen.config.schema import Config
+from reportgen.render.formats import FORMATS
+from reportgen.sources.formats.kinds import LOG_KINDS
+
+
+def load_settings(
+    source: ConfigSource = None, flags: Mapping[str, Any] | None = None, *, inputs: bool = True
+) -> Config:
+    """Return the defaults, overridden by the user's config and then by the flags that were given."""
+    for kind in LOG_KINDS:
+        if kind not in default_settings()["sources"]:
+            raise RuntimeError(f"The kind of log {kind!r} would never be read. Add it to `sources` in config.yaml.")
+    return load_config(source, flags or {}, {"formats": FORMATS, "sources": LOG_KINDS}, inputs=inputs)
