@@ -11,7 +11,7 @@ from reportgen.config.schema import Config
 from reportgen.errors import InputError, ReportgenError
 from reportgen.publish.folder import clear_folder, read_manifest, stale_files, write_folder
 from reportgen.publish.manifest import Manifest
-from reportgen.render.formats import index_files, index_formats
+from reportgen.render.formats import INDEX_FILES, REPORT_FILES, index_files, index_formats
 from reportgen.wording import listing
 
 _SETTINGS = "the comparison's settings or its list of unread runs"
@@ -19,9 +19,9 @@ _SETTINGS = "the comparison's settings or its list of unread runs"
 
 def _pages(manifest: Manifest) -> list[str]:
     """Those of a comparison. The output folder's manifest may be a run's, if that folder was once a card's."""
-    if any(name.startswith(("report.", "history.")) for name in manifest.files):
+    if manifest.files.keys() & (REPORT_FILES - INDEX_FILES):
         return []
-    return [name for name in manifest.files if name.startswith("index.") or name.endswith(".tex")]
+    return [name for name in manifest.files if name in INDEX_FILES]
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,12 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
+from reportgen.render.formats import INDEX_FILES, REPORT_FILES
+
 MANIFEST = ".reportgen.json"
 SUBFOLDERS = ("figures", "index-figures", "paper")
 
-# A manifest is committed with its report, so it is no authority on which paths may be removed.
-_OWN_PATH = re.compile(
-    r"(report|index)\.(html|md|json)|history\.csv|paper/(results\.tex|[a-z0-9-]+\.pdf)"
-    r"|(index-)?figures/[a-z0-9-]+\.(png|svg|jpe?g|gif|webp)"
-)
+_FIGURE_FILE = re.compile(r"paper/[a-z0-9-]+\.pdf|(index-)?figures/[a-z0-9-]+\.(png|svg|jpe?g|gif|webp)")
 _BINARY = (".png", ".pdf", ".jpg", ".jpeg", ".gif", ".webp")
 
 
@@ -47,7 +45,9 @@ class Manifest(BaseModel):
     @field_validator("files", "pending")
     @classmethod
     def _only_own_paths(cls, files: dict[str, str]) -> dict[str, str]:
-        return {name: digest for name, digest in files.items() if _OWN_PATH.fullmatch(name)}
+        """Keep only paths that reportgen can write, so that a manifest from elsewhere cannot delete other files."""
+        pages = REPORT_FILES | INDEX_FILES
+        return {name: digest for name, digest in files.items() if name in pages or _FIGURE_FILE.fullmatch(name)}
 
     def encoded(self) -> bytes:
         # Release 1.0.0 needs these, whatever their values.

@@ -1,7 +1,7 @@
 """Drawn charts as the templates place them."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -37,16 +37,19 @@ class Drawn:
     """The address of the image, for Markdown."""
 
 
-def draw_figures(figures: Sequence[Figure], config: Config, *, of_a_run: bool) -> tuple[list[Drawn], dict[str, bytes]]:
-    """Return the figures as drawn, and their files by path."""
+def draw_figures(
+    figures: Sequence[Figure], wanted: Collection[str], config: Config, *, of_a_run: bool
+) -> tuple[list[Drawn], dict[str, bytes]]:
+    """Draw the figures in the `wanted` forms. Return them, and the contents of their files by path."""
     import_matplotlib()  # Only now: it takes longer than all other imports together.
     from reportgen.charts.export import Forms, export
 
-    forms = Forms("html" in config.formats, _image_type(config), "paper" in config.formats)
+    image_type: Literal["png", "svg"] = "svg" if config.markdown.images == "svg" else "png"
+    forms = Forms("inline" in wanted, image_type if "image" in wanted else None, "pdf" in wanted)
     folder = "figures" if of_a_run else "index-figures"
     drawn, files = [], {}
     for figure, picture in zip(figures, export([figure.chart for figure in figures], forms), strict=True):
-        image = f"{folder}/{figure.slug}.{forms.image}"
+        image = f"{folder}/{figure.slug}.{image_type}"
         if picture.image and config.markdown.images == "embedded":
             image = f"data:image/png;base64,{base64.b64encode(picture.image).decode()}"
         elif picture.image:
@@ -55,12 +58,6 @@ def draw_figures(figures: Sequence[Figure], config: Config, *, of_a_run: bool) -
             files[f"paper/{figure.slug}.pdf"] = picture.pdf
         drawn.append(_drawn(figure, picture, image, of_a_run))
     return drawn, files
-
-
-def _image_type(config: Config) -> Literal["png", "svg"] | None:
-    if "md" not in config.formats:
-        return None
-    return "svg" if config.markdown.images == "svg" else "png"
 
 
 def _drawn(figure: Figure, picture: Picture, image: str, of_a_run: bool) -> Drawn:

@@ -6,7 +6,7 @@ Jinja and matplotlib are slow to import, so only a format that needs them loads 
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from reportgen.config.schema import Config
 
@@ -20,13 +20,18 @@ Files = dict[str, bytes]
 """Contents, by path within a report's folder."""
 
 
-@dataclass(frozen=True)
+FigureForm = Literal["inline", "image", "pdf"]
+"""How a format shows a figure: as SVG inside the page, as an image file beside it, or as a PDF file."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Format:
     report_file: str
     index_file: str | None
+    """None if a comparison has no file in this format."""
     text: "Callable[[str, Any, list[Drawn], Config], str]"
-    """From the file's name, its Report or Index, and their figures."""
-    has_figures: bool
+    """Returns the file's text, given the file's name, a Report or an Index, its figures and the config."""
+    figures: FigureForm | None
 
 
 def json_text(data: object) -> str:
@@ -58,12 +63,14 @@ def _as_page(name: str, subject: Any, figures: "list[Drawn]", config: Config) ->
 
 
 FORMATS = {
-    "html": Format("report.html", "index.html", _as_page, has_figures=True),
-    "md": Format("report.md", "index.md", _as_page, has_figures=True),
-    "json": Format("report.json", "index.json", _as_json, has_figures=False),
-    "csv": Format("history.csv", None, _as_csv, has_figures=False),
-    "paper": Format("paper/results.tex", "paper/results.tex", _as_latex, has_figures=True),
+    "html": Format(report_file="report.html", index_file="index.html", text=_as_page, figures="inline"),
+    "md": Format(report_file="report.md", index_file="index.md", text=_as_page, figures="image"),
+    "json": Format(report_file="report.json", index_file="index.json", text=_as_json, figures=None),
+    "csv": Format(report_file="history.csv", index_file=None, text=_as_csv, figures=None),
+    "paper": Format(report_file="paper/results.tex", index_file="paper/results.tex", text=_as_latex, figures="pdf"),
 }
+REPORT_FILES = {one.report_file for one in FORMATS.values()}
+INDEX_FILES = {one.index_file for one in FORMATS.values() if one.index_file}
 
 
 def report_formats(config: Config) -> dict[str, Format]:
@@ -78,7 +85,7 @@ def index_formats(config: Config) -> dict[str, Format]:
 
 def report_files(report: "Report", config: Config) -> Files:
     files = _files(report, report_formats(config), config, of_a_run=True)
-    if report.notes and config.images and "md" in config.formats:
+    if report.notes and config.images and any(one.figures == "image" for one in report_formats(config).values()):
         from reportgen.render.notes import image_files
 
         files |= image_files(report.notes, config.images)
@@ -98,10 +105,11 @@ def card_section(card: "CardSection", config: Config) -> str:
 def _files(subject: "Report | Index", formats: dict[str, Format], config: Config, *, of_a_run: bool) -> Files:
     figures: list[Drawn] = []
     files: Files = {}
-    if subject.figures and any(one.has_figures for one in formats.values()):
+    forms = {one.figures for one in formats.values() if one.figures}
+    if subject.figures and forms:
         from reportgen.render.figures import draw_figures
 
-        figures, files = draw_figures(subject.figures, config, of_a_run=of_a_run)
+        figures, files = draw_figures(subject.figures, forms, config, of_a_run=of_a_run)
     for name, one in formats.items():
         files[name] = one.text(name, subject, figures, config).encode()
     return files
