@@ -40,6 +40,7 @@ class Diagnosis:
 
 def diagnose(facts: Facts, settings: Mapping[str, Thresholds]) -> Diagnosis:
     """The checks run in the order of `settings`, which is that of config.yaml."""
+    _require_a_line_for_each_check(list(settings))
     endings: dict[Check, Ending] = {}
     reported: list[Finding] = []
     muted: list[Finding] = []
@@ -56,6 +57,19 @@ def diagnose(facts: Facts, settings: Mapping[str, Thresholds]) -> Diagnosis:
         else:
             endings[check] = outcome
     return Diagnosis(tuple(sorted(reported, key=_gravity)), endings)
+
+
+def _require_a_line_for_each_check(lines: list[str]) -> None:
+    """Stop a developer who has added a check and forgotten a step, instead of skipping the check in silence."""
+    for check_id in lines:
+        if check_id not in all_checks():
+            raise RuntimeError(f"config.yaml lists the check {check_id!r}, but findings/checks/ has no such record.")
+    for check in all_checks().values():
+        if check.id not in lines:
+            raise RuntimeError(f"The check {check.id!r} would never run. Add a line under `findings` in config.yaml.")
+        for earlier in (*check.explained_by, *check.softened_by):
+            if earlier not in lines[: lines.index(check.id)]:
+                raise RuntimeError(f"The check {check.id!r} depends on {earlier!r}. List that first in config.yaml.")
 
 
 def _outcome(
