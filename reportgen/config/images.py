@@ -1,5 +1,6 @@
 """The local images that notes refer to."""
 
+import html
 import re
 from pathlib import Path
 from urllib.parse import unquote
@@ -15,28 +16,26 @@ MEDIA_TYPES = {
     ".svg": "image/svg+xml",
 }
 MAX_IMAGE_BYTES = 5 * 1024**2
-RAW_IMAGE = re.compile(r"""<img\b[^<>]*?\bsrc=["']?((?<=["'])[^"'<>]+|[^"'<>\s]+)[^<>]*>""", re.IGNORECASE)
+IMAGE_TAG = re.compile(r"""<img\b[^<>]*?\bsrc=["']?((?<=["'])[^"'<>]+|[^"'<>\s]+)[^<>]*>""", re.IGNORECASE)
 
 
 def local_images(notes: str, folder: Path) -> dict[str, bytes]:
-    """By address. One that names no file stays a link, as an address on the web does."""
-    if "![" not in notes and "<img" not in notes:
+    """Return the contents of each local image in the notes, by its address. An address with no file is left out."""
+    if "![" not in notes and "<img" not in notes.lower():
         return {}
-    from markdown_it import MarkdownIt
+    from reportgen.config.notes_markdown import notes_to_html
 
-    children = [
-        child for token in MarkdownIt("commonmark").enable("table").parse(notes) for child in token.children or [token]
-    ]
-    addresses = [str(child.attrs["src"]) for child in children if child.type == "image"]
-    addresses += [
-        found for child in children if child.type.startswith("html") for found in RAW_IMAGE.findall(child.content)
-    ]
     images = {}
-    for address in map(unquote, addresses):
+    for address in map(image_address, IMAGE_TAG.finditer(notes_to_html(notes))):
         is_remote = re.match(r"\w{2,}:|//", address)
         if not is_remote and (contents := _read(address, folder)) is not None:
             images[address] = contents
     return images
+
+
+def image_address(tag: re.Match[str]) -> str:
+    """Return the path or address that a match of IMAGE_TAG names, without its escapes."""
+    return unquote(html.unescape(tag[1]))
 
 
 def _read(address: str, folder: Path) -> bytes | None:

@@ -4,23 +4,23 @@ import base64
 import hashlib
 import html
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import PurePosixPath
-from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import quote
 
 import nh3
 from markdown_it import MarkdownIt
-from markdown_it.token import Token
 from markupsafe import Markup
 
-from reportgen.config.images import MEDIA_TYPES, RAW_IMAGE
+from reportgen.config.images import IMAGE_TAG, MEDIA_TYPES, image_address
+from reportgen.config.notes_markdown import notes_to_html
 
 _KEPT_TAGS = nh3.ALLOWED_TAGS - {"area", "map"}
 _ACTIVE_TAGS = {"script", "style", "iframe", "frame", "object", "embed", "form", "input", "link", "meta", "svg", "math"}
 # Any other is a tokenizer's, such as <pad>. So is <s>, far more often than it is a strike-through.
 _HTML_TAGS = (nh3.ALLOWED_TAGS | _ACTIVE_TAGS) - {"s"}
 _TAG = re.compile(r"</?([A-Za-z][\w-]*)[^<>]*>")
+_ALT_TEXT = re.compile(r"""\salt=(["'])(.*?)\1""", re.IGNORECASE | re.DOTALL)
 
 
 def notes_as_html(text: str, images: Mapping[str, bytes]) -> Markup:
@@ -60,45 +60,28 @@ def _suffix(address: str) -> str:
 
 
 def _ends_cleanly(text: str) -> bool:
-    return _parser().parse(f"{text}\n\n# The next section")[-1].type == "heading_close"
+    """Return whether GitHub and the Hub, which follow CommonMark, would see a heading that comes after the text."""
+    return MarkdownIt("commonmark").parse(f"{text}\n\n# The next section")[-1].type == "heading_close"
 
 
 def _converted(text: str, images: Mapping[str, bytes]) -> str:
-    return str(_parser().render(text, {"images": images}))
-
-
-def _parser() -> MarkdownIt:
-    parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
-    parser.validateLink = lambda url: True  # type: ignore[method-assign]  # nh3 judges them.
-    parser.add_render_rule("html_inline", _raw_html)
-    parser.add_render_rule("html_block", _raw_html)
-    parser.add_render_rule("image", _image)
-    return parser
-
-
-def _raw_html(renderer: Any, tokens: Sequence[Token], index: int, options: Any, known: Mapping[str, Any]) -> str:
     def replaced(tag: re.Match[str]) -> str:
-        if image := RAW_IMAGE.fullmatch(tag[0]):
-            return _local_image(image[1], "", known["images"])
+        if image := IMAGE_TAG.fullmatch(tag[0]):
+            return _image_or_link(image, images)
         if tag[1].lower() in _HTML_TAGS:
             return tag[0]
         return html.escape(tag[0])
 
-    return _TAG.sub(replaced, tokens[index].content)
+    return _TAG.sub(replaced, notes_to_html(text))
 
 
-def _image(renderer: Any, tokens: Sequence[Token], index: int, options: Any, known: Mapping[str, Any]) -> str:
-    """One on the web would make a request when the page opens, so it becomes a link."""
-    address, text = str(tokens[index].attrs["src"]), tokens[index].content
-    link = f'<a href="{html.escape(address)}">{html.escape(text or "image")}</a>'
-    return _local_image(address, text, known["images"]) or link
-
-
-def _local_image(address: str, text: str, images: Mapping[str, bytes]) -> str:
-    address = unquote(address)
+def _image_or_link(tag: re.Match[str], images: Mapping[str, bytes]) -> str:
+    """Keep a local image. Any other would make a request when the page opens, so it becomes a link."""
+    address, described = image_address(tag), _ALT_TEXT.search(tag[0])
+    text = html.escape(html.unescape(described[2])) if described else ""
     if address in images:
-        return f'<img alt="{html.escape(text)}" src="{image_file(address, images[address])}">'
-    return ""
+        return f'<img alt="{text}" src="{image_file(address, images[address])}">'
+    return f'<a href="{html.escape(html.unescape(tag[1]))}">{text or "image"}</a>'
 
 
 def _cleaned(converted: str) -> str:

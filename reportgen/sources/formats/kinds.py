@@ -27,7 +27,7 @@ class LogKind:
     recognises: Callable[[Path], bool]
     """Looks into a file with such a name, and returns whether it is a log of this kind."""
     reader: str
-    """The function that reads it, as `module:function`. It is imported on first use, because readers are slow to load."""
+    """The function that reads it, as `module:function`. Readers load slowly, so it is imported on first use."""
     generic_names: tuple[str, ...] = ()
     """Globs for names that say nothing about the run, which is then named after its folder."""
     last_resort: bool = False
