@@ -1,4 +1,4 @@
-"""A Trainer callback that writes the report."""
+"""Defines a callback that makes the Trainer write the report."""
 
 import dataclasses
 import json
@@ -47,6 +47,7 @@ class ReportCallback(transformers.TrainerCallback):  # type: ignore[misc]
         self._trial_folder: Path | None = None
 
     def on_train_begin(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
+        """Check the config, and arrange for a report in case training raises an error."""
         self._trial_folder = None
         if state.is_world_process_zero:
             with _survived("will not be able to write its report"):  # Better to hear it now than after days.
@@ -54,6 +55,7 @@ class ReportCallback(transformers.TrainerCallback):  # type: ignore[misc]
                 load_settings(self._config)
 
     def on_log(self, args: Any, state: Any, control: Any, optimizer: Any = None, **_: Any) -> None:
+        """Add the fp16 loss scale to the training row that was just logged."""
         # The row is stored before this event, so a key added to `logs` would never reach the state.
         with _survived("could not record the fp16 loss scale"):
             if (
@@ -64,6 +66,7 @@ class ReportCallback(transformers.TrainerCallback):  # type: ignore[misc]
                 state.log_history[-1].setdefault("fp16_scale", scale)
 
     def on_save(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
+        """Write the report for a new checkpoint, if `every_save` is set."""
         if not state.is_world_process_zero:
             return
         with _survived("could not write the report"):
@@ -76,6 +79,7 @@ class ReportCallback(transformers.TrainerCallback):  # type: ignore[misc]
                 self._write(self._source(folder, saved, _setup(args, model)), folder / target)
 
     def on_train_end(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
+        """Save the final state and write the report."""
         if not state.is_world_process_zero:
             return
         self._exit_hook.cancel()
@@ -89,7 +93,7 @@ class ReportCallback(transformers.TrainerCallback):  # type: ignore[misc]
                 clear_folder(folder / _UNPUSHED_FOLDER)
 
     def _run_folder(self, args: Any, state: Any) -> Path:
-        """In a search each trial has its own, which the Trainer does not tell a callback."""
+        """Return the run's folder. In a search, each trial has one that the Trainer does not tell a callback."""
         output = Path(args.output_dir).resolve()
         if not state.is_hyper_param_search:
             return output
@@ -98,7 +102,11 @@ class ReportCallback(transformers.TrainerCallback):  # type: ignore[misc]
         return self._trial_folder
 
     def _write_after_death(self, args: Any, state: Any, setup: Setup, error: str) -> None:
-        """The state stays out of the run's folder, where it would pass for one that was saved with weights."""
+        """Write the report after an error.
+
+        The state goes into a temporary folder, because in the run's folder it would look as if weights had been saved
+        with it.
+        """
         with _survived("could not write the report"), TemporaryDirectory() as scratch:
             if _pushes_in_background(args):
                 _wait_for_pushes()
@@ -125,7 +133,10 @@ def _pushes_in_background(args: Any) -> bool:
 
 
 def _wait_for_pushes() -> None:
-    """A push fails if a file changes under it. Each client runs its background jobs in order, so ours ends last."""
+    """Wait for the Trainer's background pushes, which fail if a file changes during the upload.
+
+    A client runs its jobs in order, so an empty job of ours ends after all of them.
+    """
     import huggingface_hub
 
     with suppress(RuntimeError):  # At exit they take no more jobs, and have finished theirs.
@@ -135,7 +146,7 @@ def _wait_for_pushes() -> None:
 
 
 def _folder_of_newest_save(args: Any, state: Any) -> Path | None:
-    """Trials may save at the same time, so the state has to be this trial's as well."""
+    """Return the folder of this trial's newest checkpoint. Other trials may save at the same time."""
     saves = Path(args.output_dir).resolve().glob(f"*/checkpoint-{state.global_step}/{STATE}")
     own = json.loads(_encoded(state))["trial_params"]
     for path in sorted(saves, key=lambda path: path.stat().st_mtime_ns, reverse=True):
@@ -158,6 +169,7 @@ def _new_trial_folder(output: Path) -> Path:
 
 @contextmanager
 def _survived(consequence: str) -> Iterator[None]:
+    """Log any error as a warning, so that the report can never stop a training."""
     try:
         yield
     except Exception as error:
@@ -177,7 +189,7 @@ def _loss_scale(args: Any, optimizer: Any) -> float | None:
 
 
 def _encoded(state: Any) -> bytes:
-    """As save_state() writes it, but without the checkpoint's path: push_to_hub() uploads this file."""
+    """Return the state as save_state() writes it, but without the checkpoint's path, which a push would publish."""
     fields = dataclasses.asdict(state)
     if fields.get("best_model_checkpoint"):
         fields["best_model_checkpoint"] = checkpoint_folder(str(fields["best_model_checkpoint"]))
@@ -185,7 +197,7 @@ def _encoded(state: Any) -> bytes:
 
 
 def _plain(value: Any) -> object:
-    """A script may log tensors and numpy values."""
+    """Convert a tensor or a numpy value that a script has logged into plain numbers."""
     return value.tolist() if hasattr(value, "tolist") else None
 
 

@@ -1,4 +1,4 @@
-"""The command line. Each command imports what it needs, which keeps the quick ones quick."""
+"""Defines the command line. Each command imports only what it needs, so that it starts quickly."""
 
 import atexit
 import gc
@@ -224,6 +224,7 @@ def init() -> None:
 
 
 def main() -> None:
+    """Run the command line, and turn a user's mistake into a message and exit code 2."""
     # Imports and logs make objects by the million and few cycles, so the default of 700 wastes a tenth of the time.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)

@@ -1,4 +1,4 @@
-"""The errors that a user can cause and mend."""
+"""Defines the errors that a user can cause and can fix."""
 
 
 class ReportgenError(Exception):
@@ -18,4 +18,5 @@ class InputError(ReportgenError):
 
 
 def unreadable(where: object, error: OSError) -> InputError:
+    """Return the error for a file that the system would not let us read."""
     return InputError(where, f"cannot be read ({error.strerror}); check the path and its permissions")

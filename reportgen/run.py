@@ -1,4 +1,4 @@
-"""What a training run left behind, with no judgement added."""
+"""Defines Run, which holds what a training left behind without judging it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -31,27 +31,30 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """One logged key: `values`, NaN included, at `steps` that never fall."""
+    """The values of one logged key, NaN included, and their steps in rising order."""
 
     name: str
     steps: Ints
     values: Floats
     prefix: str | None = None
-    """`eval`, `eval_<set>` or the like; None for what was logged while training."""
+    """The start of an evaluation's key, such as `eval` or `eval_<set>`. It is None for a key of training."""
 
     def __len__(self) -> int:
         return len(self.steps)
 
     @property
     def metric(self) -> str:
+        """Return the name without the evaluation's prefix."""
         if self.prefix:
             return self.name[len(self.prefix) + 1 :]
         return self.name
 
     def where(self, keep: Flags | Ints) -> "Series":
+        """Return the rows that a mask or a list of indices selects."""
         return replace(self, steps=self.steps[keep], values=self.values[keep])
 
     def finite(self) -> "Series":
+        """Return the series without its NaN and infinite values."""
         keep = np.isfinite(self.values)
         return self if keep.all() else self.where(keep)
 
@@ -68,11 +71,11 @@ class Series:
         return self.point(-1) if self else None
 
     def drops(self) -> Ints:
-        """The steps at which the value is below the one before."""
+        """Return the steps at which the value is lower than in the row before."""
         return self.steps[1:][self.values[1:] < self.values[:-1]]
 
     def at(self, step: int) -> float | None:
-        """The value logged at exactly this step."""
+        """Return the value that was logged at exactly this step, or None."""
         index = np.searchsorted(self.steps, step)
         if index < len(self) and self.steps[index] == step:
             return float(self.values[index])
@@ -81,7 +84,7 @@ class Series:
 
 @dataclass(frozen=True)
 class Final:
-    """Numbers that lie on no curve."""
+    """Values that belong to no step of a curve, such as those of an evaluation after training."""
 
     source: str
     """`summary`, `after-summary`, `no-step`, `earlier-summary`, or the name of a results file."""
@@ -92,7 +95,7 @@ class Final:
 
 @dataclass(frozen=True)
 class Summary:
-    """The Trainer's closing row as it was logged, which may describe only the last launch."""
+    """The Trainer's closing row as it was logged. After a resume it may describe only the last launch."""
 
     mean_loss: float | None
     runtime: float | None
@@ -102,6 +105,8 @@ class Summary:
 
 @dataclass(frozen=True)
 class RecordedBest:
+    """What the state records about the best checkpoint."""
+
     value: float | None
     step: int | None
     checkpoint_step: int | None
@@ -109,7 +114,7 @@ class RecordedBest:
 
 @dataclass(frozen=True)
 class Header:
-    """The state's fields outside the log. None stands for unknown and for sentinels."""
+    """The fields of the state outside its log. A field is None if it is unknown or holds a placeholder."""
 
     epoch: float | None = None
     planned_epochs: float | None = None
@@ -124,7 +129,7 @@ class Header:
 
 @dataclass(frozen=True)
 class Setup:
-    """What the files beside the state say about the model and its training, cleared for publishing."""
+    """What the files beside the log say about the model and its training, limited to what is safe to publish."""
 
     hyperparameters: Mapping[str, Setting] = field(default_factory=dict)
     model: Mapping[str, Setting] = field(default_factory=dict)
@@ -133,11 +138,13 @@ class Setup:
     selected_highest: bool | None = None
     loads_best: bool | None = None
     choices: int | None = None
-    """The classes or tokens that the model's loss is a cross-entropy over."""
+    """The number of classes or tokens that the model chooses among, if its loss is a cross-entropy."""
 
 
 @dataclass(frozen=True)
 class Damage:
+    """Describes a state that is cut off."""
+
     file: str
     rows: int
     reached: int | None
@@ -146,6 +153,8 @@ class Damage:
 
 @dataclass(frozen=True)
 class Crash:
+    """Describes the error that ended a launch."""
+
     cause: Cause
     detail: str = ""
     """For an error of another cause: its type and first line, cleaned for publishing."""
@@ -160,13 +169,13 @@ class Crash:
 
 @dataclass(frozen=True)
 class Inputs:
-    """The hashes of the files as they were read, by their names within the run."""
+    """The hash of each file that was read, by its name within the run."""
 
     used: Mapping[str, str] = field(default_factory=dict)
     passed_over: Mapping[str, str] = field(default_factory=dict)
-    """Those that turned out to add nothing."""
+    """The files that were read but added nothing to the report."""
     reach: int | None = None
-    """No checkpoint up to this step can add to the log."""
+    """The step that the log reaches. A checkpoint up to this step can add nothing to it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,32 +190,32 @@ class Run:
     sources: tuple[str, ...] = ()
     """The logs that were read, by their path in the run's folder."""
     checkpoint_only: bool = False
-    """Whether a checkpoint was asked for, and not the run."""
+    """Whether the user named one checkpoint and not the whole run."""
     epochs: Series | None = None
     header: Header = Header()
     summary: Summary | None = None
     final: tuple[Final, ...] = ()
     eval_sizes: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-    """The least and most samples that each prefix can have covered."""
+    """The smallest and the largest possible number of examples in each eval set, by its prefix."""
     setup: Setup = Setup()
     hidden_nan_steps: tuple[int, ...] = ()
-    """Where a logged loss of 0.0 was read as NaN."""
+    """The steps at which a logged loss of 0.0 was read as NaN."""
     damage: Damage | None = None
     crash: Crash | None = None
-    """What ended the log."""
+    """The error that ends the log."""
     earlier_crashes: tuple[Crash, ...] = ()
-    """Those that a later launch got past."""
+    """The errors that ended earlier launches, after which training went on."""
     resumes: tuple[int, ...] = ()
     """The steps from which a later launch went on, where a log shows that."""
     seconds_left: float | None = None
     outran_its_saves: bool = False
-    """The log goes on past its last state, or there is none. So its latest weights may never have been written."""
+    """Whether the log goes on past its last state, so that its latest weights may never have been saved."""
     last_save: int | None = None
-    """Then, the step of the last checkpoint."""
+    """The step of the last checkpoint, if the log goes on past it."""
     notices: tuple[str, ...] = ()
     inputs: Inputs = Inputs()
 
     @property
     def has_ended(self) -> bool:
-        """By plan or by early stopping, so that the Trainer went on to its final steps."""
+        """Return whether training ended normally, either as planned or by early stopping."""
         return self.status in ("finished", "early-stopped")

@@ -1,4 +1,4 @@
-"""Numbers and names as a reader wants to see them."""
+"""Writes numbers, names and lists in the way that a reader expects."""
 
 import math
 import re
@@ -13,15 +13,17 @@ _DIGITS_IN_A_NAME = 20  # Enough for a time in nanoseconds.
 
 
 def printable(text: str) -> str:
+    """Replace the characters that could break a terminal, an SVG or a table."""
     return _UNPRINTABLE.sub(lambda match: " " if match[0].isspace() else "\ufffd", text)
 
 
 def whole(value: float) -> str:
+    """Write a whole number with commas between the thousands."""
     return f"{value:,.0f}"
 
 
 def number(value: float, digits: int = 4) -> str:
-    """Rounded to significant digits, as it stands in a sentence."""
+    """Write a number for use in a sentence, rounded to significant digits."""
     if math.isnan(value):
         return "NaN"
     if math.isinf(value):
@@ -36,32 +38,38 @@ def number(value: float, digits: int = 4) -> str:
 
 
 def with_exponent(value: float, digits: int = 6) -> str:
+    """Write a number in the form 1.5e-4."""
     mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
     return f"{float(mantissa):.{digits}g}e{int(exponent)}"
 
 
 def rough(value: float) -> str:
-    """A level or a mean, whose fourth digit would be noise."""
+    """Write a level or a mean with three digits, because a fourth would be noise."""
     return number(value, 3)
 
 
 def about(value: float) -> str:
+    """Write a rough number with "about" in front."""
     return f"about {rough(value)}"
 
 
 def times(ratio: float) -> str:
+    """Write a ratio, such as "2.5 times"."""
     return f"{number(ratio, 2)} times"
 
 
 def in_percent(value: float) -> str:
-    """A score that is already in percent. Papers give these with two decimals."""
+    """Write a score that is already in percent with two decimals, as papers do."""
     if 0.1 <= abs(value) < _LARGEST_PLAIN:
         return f"{value:,.2f}%"
     return f"{number(value, 2)}%"
 
 
 def column_style(values: Iterable[float], decimals: int = 4) -> Callable[[float], str]:
-    """One way to write all of these numbers, so that they line up. The default is what the Trainer's card shows."""
+    """Return a function that writes all these numbers alike, so that they line up.
+
+    Four decimals are the default, as in the Trainer's card.
+    """
     sizes = [abs(value) for value in values if value and math.isfinite(value)]
     smallest, largest = min(sizes, default=1), max(sizes, default=1)
     if smallest >= 1000:
@@ -83,13 +91,14 @@ def column_style(values: Iterable[float], decimals: int = 4) -> Callable[[float]
 
 
 def percent(share: float) -> str:
-    """A change or a share, such as 41% or 4.6%."""
+    """Write a fraction as a percentage with two digits, such as 41% or 4.6%."""
     if abs(share) < 1e-4:
         return "under 0.01%"
     return f"{number(100 * share, 2)}%"
 
 
 def duration(seconds: float) -> str:
+    """Write a length of time, such as "45 s" or "2 h 5 min"."""
     if seconds < 120:
         return f"{number(seconds, 3)} s"
     hours, minutes = divmod(round(seconds / 60), 60)
@@ -99,25 +108,28 @@ def duration(seconds: float) -> str:
 
 
 def count(amount: int, noun: str) -> str:
+    """Write an amount with its noun, such as "1 row" or "3 rows"."""
     return f"{whole(amount)} {plural(noun, amount)}"
 
 
 def plural(noun: str, amount: int) -> str:
+    """Return the noun in the form that suits the amount."""
     return noun if amount == 1 else f"{noun}s"
 
 
 def severity_in_words(severity: str) -> str:
+    """Return the word that a reader sees for a severity."""
     return "note" if severity == "info" else severity
 
 
 def tally_in_words(findings: Mapping[str, int]) -> str:
-    """From the number of findings of each severity."""
+    """Write how many findings there are of each severity, such as "1 error, 2 notes"."""
     words = [count(amount, severity_in_words(severity)) for severity, amount in findings.items() if amount]
     return ", ".join(words) or "no findings"
 
 
 def listing(items: Sequence[str], most: int = 6) -> str:
-    """'a, b and c', or 'a, b and 7 more'."""
+    """Join items as "a, b and c", or as "a, b and 7 more" if there are too many."""
     shown = list(items)
     if len(items) > most:
         shown = [*items[: most - 1], f"{whole(len(items) - most + 1)} more"]
@@ -125,36 +137,38 @@ def listing(items: Sequence[str], most: int = 6) -> str:
 
 
 def listing_with_verb(items: Sequence[str]) -> str:
-    """'a is', or 'a and b are'."""
+    """Join items and add their verb: "a is" or "a and b are"."""
     if len(items) == 1:
         return f"{items[0]} is"
     return f"{listing(items)} are"
 
 
 def natural_order(name: str) -> list[str]:
-    """A sort key that puts seed2 before seed10."""
+    """Return a sort key that puts seed2 before seed10."""
     parts = re.split(r"(\d+)", name)
     parts[1::2] = [digits.zfill(_DIGITS_IN_A_NAME) for digits in parts[1::2]]
     return [*parts, name]
 
 
 def at_steps(steps: Sequence[int]) -> str:
+    """Write a list of steps, such as "steps 10 and 20"."""
     return f"{plural('step', len(steps))} {listing([whole(step) for step in steps])}"
 
 
 def shortened(text: str, most: int) -> str:
-    """Cut from the middle: the names in a family differ at either end."""
+    """Shorten a long text by cutting out its middle, because related names differ at their ends."""
     if len(text) <= most:
         return text
     return f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
 
 
 def capitalised(text: str) -> str:
+    """Put the first letter in upper case, and leave the rest as it is."""
     return text[:1].upper() + text[1:]
 
 
 def uncapitalised(title: str) -> str:
-    """For use inside a sentence. A first word such as `NaN` keeps its capitals."""
+    """Put a title's first letter in lower case for use inside a sentence. A word such as `NaN` stays as it is."""
     first_word = title.partition(" ")[0]
     if first_word[1:] != first_word[1:].lower():
         return title
@@ -162,5 +176,5 @@ def uncapitalised(title: str) -> str:
 
 
 def sentences(*parts: str) -> str:
-    """Those that are not empty, as one paragraph."""
+    """Join the parts that are not empty into one paragraph."""
     return " ".join(part for part in parts if part)

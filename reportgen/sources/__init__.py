@@ -1,1 +1,1 @@
-"""Paths and Hub addresses in, Run out. Only this package knows the layout of the Trainer's files."""
+"""Turns paths and Hub addresses into Runs. Only this package knows how the Trainer lays out its files."""

@@ -1,4 +1,4 @@
-"""Reading a run's files, with a record of the very bytes that were read and of which ones counted."""
+"""Reads a run's files, and records a hash of each and whether the report depends on it."""
 
 import codecs
 import hashlib
@@ -19,11 +19,15 @@ _CHUNK = 2**22
 @dataclass
 class HashingReader:
     hashes: dict[str, str] = field(default_factory=dict)
-    """Of every file that was opened, by its name within the run."""
+    """The hash of every file that was opened, by its name within the run."""
     used: set[str] = field(default_factory=set)
 
     def read(self, path: Path, max_bytes: int) -> bytes:
-        """Of a model card, only the part that can reach a report, so that editing its prose outdates nothing."""
+        """Return a file's contents.
+
+        Of a model card, only the part that a report uses is returned and hashed, so that an edit to its prose does not
+        make the report stale.
+        """
         self.hashes[short_name(path)] = UNREADABLE
         _check_size(path, max_bytes)
         try:
@@ -42,7 +46,7 @@ class HashingReader:
         return contents
 
     def stream(self, path: Path, max_bytes: int) -> Iterator[bytes]:
-        """For a file that need not be in memory whole."""
+        """Yield a file in pieces, so that it never has to be in memory whole."""
         self.hashes[short_name(path)] = UNREADABLE
         _check_size(path, max_bytes)
         digest = hashlib.sha256()
@@ -56,7 +60,7 @@ class HashingReader:
         self.hashes[short_name(path)] = digest.hexdigest()
 
     def stream_text(self, path: Path, max_bytes: int) -> Iterator[bytes]:
-        """In UTF-8, whatever it was saved in."""
+        """Yield a text file in pieces of UTF-8, whichever encoding it was saved in."""
         chunks = self.stream(path, max_bytes)
         first = next(chunks, b"")
         encoding = json.detect_encoding(first)
@@ -65,12 +69,12 @@ class HashingReader:
         return (text.encode() for text in codecs.iterdecode(chain([first], chunks), encoding, "replace"))
 
     def use(self, *paths: Path) -> None:
-        """The report would be another without these."""
+        """Mark these files as inputs of the report."""
         self.used.update(map(short_name, paths))
 
 
 def hash_on_disk(path: Path) -> str:
-    """What a HashingReader would record of the file now."""
+    """Return the hash that a HashingReader would record for the file now."""
     file_reader = HashingReader()
     try:
         if path.name == CARD:
@@ -94,7 +98,7 @@ def _check_size(path: Path, max_bytes: int) -> None:
 
 
 def _as_hashed(chunk: bytes, path: Path) -> bytes:
-    """Git may check text out with other line ends."""
+    """Drop the carriage returns from text, because Git may check it out with other line ends."""
     if is_text(path):
         return chunk.replace(b"\r", b"")
     return chunk

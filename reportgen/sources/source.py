@@ -1,4 +1,4 @@
-"""The files that make up one run, before any is read."""
+"""Defines Source, which lists the files of one run before any is read, and knows the Trainer's file names."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -27,7 +27,7 @@ MAX_SIDE_BYTES = 16 * 1024**2
 _CHECKPOINTS_TRIED = 3
 _CHECKPOINT = re.compile(r"(?:tmp-)?checkpoint-(\d+)|last-checkpoint")
 LAUNCH_FOLDER = re.compile(r"[A-Z]\w{1,5}\.?\d\d_\d\d-\d\d-\d\d")
-"""How the Trainer's folder for a launch's event files begins. The host's name follows."""
+"""Matches the start of the folder that the Trainer makes for a launch's event files. The host's name follows."""
 LOG_FOLDERS = ("runs", "logs", "log", "tensorboard", "tb")
 _HOST_IN_EVENTS = re.compile(r"(events\.out\.tfevents\.\d*).*?((?:\.\d+){2})?(?:\.v2)?$", re.DOTALL)
 _WEIGHTS = re.compile(r"(adapter_|pytorch_)?model(-\d+-of-\d+)?\.(safetensors|bin)")
@@ -37,33 +37,34 @@ _WEIGHTS = re.compile(r"(adapter_|pytorch_)?model(-\d+-of-\d+)?\.(safetensors|bi
 class Source:
     name: str
     place: Path
-    """The run's folder, or the state file itself where that gives the name."""
+    """The run's folder, or the log file itself if the run is named after that."""
     states: tuple[Path, ...]
-    """Candidates, the root's first."""
+    """The state files that may describe the run, with the one in the root first."""
     side_files: tuple[Path, ...] = ()
     logs: tuple[tuple[str, Path], ...] = ()
-    """Those beside the state, the oldest of each kind first."""
+    """The kind and path of each other log. Within one kind, the oldest comes first."""
     saved_steps: tuple[int, ...] = ()
-    """Of its checkpoint folders."""
+    """The steps of the run's checkpoint folders."""
     error: str | None = None
-    """The traceback that ended it, where the caller has seen that. The state is then none that was saved."""
+    """The traceback that ended the run, if the callback saw it. The state was then never saved with weights."""
     title: str | None = None
     notes: str | None = None
     expect: "Mapping[str, Bounds]" = field(default_factory=dict)
     named_by_user: bool = False
     named_directly: bool = False
-    """The command named this run, and not a folder, glob or config that stands for whichever runs it has."""
+    """Whether the command named this very run, and not a folder, glob or config that includes it."""
     in_comparison: bool = False
     checkpoint_only: bool = False
-    """The user named a checkpoint, and not the run's folder."""
+    """Whether the user named one checkpoint and not the whole run."""
     weights_in_root: bool = False
     setup: "Setup | None" = None
-    """Known to the caller, and then not read from files."""
+    """The setup, if the caller knows it. It is then not read from files."""
     weights_override: WeightsOverride | None = None
-    """Which weights a card is for, where the run's own files are not to decide."""
+    """Which weights a card is for, if the run's own files should not decide that."""
 
     @property
     def files(self) -> tuple[Path, ...]:
+        """Return every file that may be read for this run."""
         logs = [path for _, path in self.logs]
         return *self.states, *logs, *filter(None, map(error_stream_of, logs)), *self.side_files
 
@@ -73,7 +74,7 @@ def is_checkpoint(folder_name: str) -> bool:
 
 
 def short_name(path: Path) -> str:
-    """A file's path within its run's folder, with no host name in it."""
+    """Return a file's path within its run's folder, without any host name."""
     folders = path.absolute().parent.parts[-3:]
     name = _HOST_IN_EVENTS.sub(r"\1\2", path.name) if is_events(path.name) else path.name
     if launch := LAUNCH_FOLDER.match(folders[-1]):
@@ -89,7 +90,7 @@ def is_events(file_name: str) -> bool:
 
 
 def error_stream_of(log: Path) -> Path | None:
-    """The `job.err` that a scheduler keeps beside a `job.out`. The two are one log."""
+    """Return the `job.err` that a scheduler keeps beside a `job.out`, if there is one. The two are one log."""
     if log.suffix == ".out" and log.with_suffix(".err").is_file():
         return log.with_suffix(".err")
     return None
@@ -104,10 +105,12 @@ def is_weights(file_name: str) -> bool:
 
 
 def is_side_file(file_name: str) -> bool:
+    """Return whether a file holds a run's settings or results, as opposed to a log."""
     return file_name in SETUP_FILES or (file_name.endswith(RESULTS_SUFFIX) and not file_name.startswith("."))
 
 
 def checkpoint_step(folder_name: str) -> int | None:
+    """Return the step in a checkpoint folder's name, or None if it has none."""
     match = _CHECKPOINT.fullmatch(folder_name)
     if match and match[1]:
         return int(match[1])
@@ -115,7 +118,7 @@ def checkpoint_step(folder_name: str) -> int | None:
 
 
 def newest_checkpoints(folder_names: Iterable[str]) -> list[str]:
-    """The checkpoints worth reading, newest first. `last-checkpoint` has no number, so it always is."""
+    """Return the checkpoints worth reading, newest first. `last-checkpoint` has no step, so it comes first."""
     names = sorted(filter(is_checkpoint, folder_names))
     names.sort(key=lambda name: (name == "last-checkpoint", checkpoint_step(name) or 0), reverse=True)
     return names[:_CHECKPOINTS_TRIED]

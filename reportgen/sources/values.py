@@ -1,4 +1,4 @@
-"""Numbers out of JSON values that scripts and people have written in other ways."""
+"""Reads numbers from JSON values, which scripts and people write in many ways."""
 
 import math
 import re
@@ -20,11 +20,13 @@ class TooManyRows(Exception):
 
 
 def check_series_count(count: int) -> None:
+    """Raise TooManySeries if a log has more keys than the limit."""
     if count > MAX_SERIES:
         raise TooManySeries
 
 
 def as_number(value: object) -> float | None:
+    """Return a number, or text that holds one, as a float. Return None for anything else."""
     if isinstance(value, bool) or not isinstance(value, int | float | str):
         return None
     try:
@@ -34,6 +36,7 @@ def as_number(value: object) -> float | None:
 
 
 def as_finite(value: object) -> float | None:
+    """Return the value as a float, or None unless it is a finite number."""
     number = as_number(value)
     if number is not None and math.isfinite(number):
         return number
@@ -41,6 +44,7 @@ def as_finite(value: object) -> float | None:
 
 
 def as_positive(value: object) -> float | None:
+    """Return the value as a float, or None unless it is finite and above 0."""
     number = as_finite(value)
     if number is not None and number > 0:
         return number
@@ -48,6 +52,7 @@ def as_positive(value: object) -> float | None:
 
 
 def as_step(value: object) -> int | None:
+    """Return the value as a whole number, or None if it cannot be a step or a count."""
     number = as_number(value)
     if number is not None and 0 <= number < MAX_COUNT:
         return int(number)
@@ -55,7 +60,10 @@ def as_step(value: object) -> int | None:
 
 
 def flattened(key: str, value: object) -> Iterator[tuple[str, object]]:
-    """A dict gives `key/entry` for each entry, or plain `key` when it has only one."""
+    """Yield the names and values inside a nested value.
+
+    A dict gives `key/entry` for each entry, or plain `key` if it has only one.
+    """
     if isinstance(value, dict):
         for entry, inner in value.items():
             yield from flattened(key if len(value) == 1 else f"{key}/{entry}", inner)
@@ -66,7 +74,7 @@ def flattened(key: str, value: object) -> Iterator[tuple[str, object]]:
 
 
 def numbers_in(row: Mapping[str, Any], skipped: set[str]) -> dict[str, float]:
-    """The numbers of a row. The names of its other values are added to `skipped`."""
+    """Return the numbers in a row, and add the names of its other values to `skipped`."""
     numbers = {}
     for key, value in row.items():
         for name, leaf in flattened(key, value):
@@ -79,7 +87,7 @@ def numbers_in(row: Mapping[str, Any], skipped: set[str]) -> dict[str, float]:
 
 
 def as_seconds(text: object) -> float | None:
-    """From tqdm's `1:02:03`, Python's `9 days, 1:02:03` or ms-swift's `1d 2h 3m 4s`."""
+    """Return the seconds in tqdm's `1:02:03`, Python's `9 days, 1:02:03` or ms-swift's `1d 2h 3m 4s`."""
     if not isinstance(text, str):
         return None
     if clock := re.fullmatch(r"(?:(\d{1,5}) days?, )?(?:(\d{1,6}):)?(\d\d?):(\d\d)", text):

@@ -1,4 +1,4 @@
-"""The state's fields outside log_history."""
+"""Reads the fields of the state that lie outside log_history."""
 
 import re
 from collections.abc import Mapping
@@ -10,6 +10,7 @@ from reportgen.sources.values import MAX_COUNT, as_finite, as_positive, as_step
 
 
 def read_header(fields: Mapping[str, Any]) -> Header:
+    """Return the state's fields, with None for each that is missing or unusable."""
     epochs = fields if counts_epochs(fields) else {}
     return Header(
         epoch=as_positive(epochs.get("epoch")),
@@ -25,11 +26,12 @@ def read_header(fields: Mapping[str, Any]) -> Header:
 
 
 def counts_epochs(fields: Mapping[str, Any]) -> bool:
-    """For data with no length the plan is 2^63-1 epochs, and `epoch` counts no real passes."""
+    """Return whether `epoch` counts real passes. For data of no known length, the plan is 2^63-1 epochs."""
     return (as_finite(fields.get("num_train_epochs")) or 0) < MAX_COUNT
 
 
 def read_status(fields: Mapping[str, Any], step: int | None, planned: int | None, *, has_summary: bool) -> Status:
+    """Return how the run ended, as far as its steps, its summary and the state's flags show."""
     if step is None or planned is None:
         return "unknown"
     if step >= planned:
@@ -41,7 +43,7 @@ def read_status(fields: Mapping[str, Any], step: int | None, planned: int | None
 
 
 def checkpoint_folder(path: str) -> str:
-    """The last part of a POSIX or Windows path: the rest may name the user."""
+    """Return the last part of a POSIX or Windows path. The rest may name the user."""
     return re.split(r"[\\/]", path.rstrip("\\/"))[-1]
 
 

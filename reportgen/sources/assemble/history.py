@@ -1,4 +1,4 @@
-"""The rows of log_history as columns, apart from the numbers that lie on no curve."""
+"""Turns the rows of a log into one series for each key, and sets apart the values that lie on no curve."""
 
 import math
 from collections import defaultdict
@@ -28,7 +28,7 @@ class History:
 
 @dataclass(frozen=True)
 class _Piece:
-    """Part of a column, from rows that all have the same keys."""
+    """The part of a column that comes from rows with the same keys."""
 
     positions: Ints
     values: Floats
@@ -36,6 +36,7 @@ class _Piece:
 
 
 def read_history(log: Log) -> History:
+    """Return the log's series and final values, with a notice for whatever had to be left out."""
     placement = place_rows(log)
     notices = [*_unusable_rows(log), *placement.notices]
     skipped: set[str] = set()
@@ -106,7 +107,7 @@ def _pieces(block: Block, on_curve: Flags, skipped: set[str]) -> Iterator[tuple[
 
 
 def _joined(name: str, pieces: list[_Piece], steps: Ints) -> Series:
-    """In the order of the file."""
+    """Join the pieces of a column in the order of the file."""
     positions = np.concatenate([piece.positions for piece in pieces])
     is_in_order = (positions[:-1] <= positions[1:]).all()
     order = slice(None) if is_in_order else np.argsort(positions, kind="stable")
@@ -115,7 +116,7 @@ def _joined(name: str, pieces: list[_Piece], steps: Ints) -> Series:
 
 
 def _is_disordered(series: Series) -> bool:
-    """Other keys do share a step: a running total rides on every row, and a script may log each micro-batch."""
+    """Return whether steps fall, or a loss or score repeats one. Other keys, such as running totals, may repeat."""
     once_per_step = bare(series.name) == "loss" or series.prefix is not None
     least_gap = 1 if once_per_step else 0
     return bool((np.diff(series.steps) < least_gap).any())

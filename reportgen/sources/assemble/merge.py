@@ -1,4 +1,4 @@
-"""Telling whether two logs are of one training, and making one Run of them."""
+"""Tells whether two logs belong to one training, and joins them into one Run."""
 
 from collections.abc import Callable
 from dataclasses import fields, replace
@@ -14,7 +14,7 @@ _SETTINGS_OF_ONE_TRAINING = ("seed", "per_device_train_batch_size")
 
 
 def agree(one: Run, other: Run) -> bool | None:
-    """Whether they logged the same values at the steps that they share; None if there are no such steps."""
+    """Return whether two runs logged the same values at the steps that they share, or None if they share none."""
     if one.series is other.series:
         return True
     shares = []
@@ -39,7 +39,7 @@ def agree(one: Run, other: Run) -> bool | None:
 
 
 def resumed_from(earlier: Run, later: Run) -> int | None:
-    """The step of the checkpoint, if `later` does not start from the beginning, and `earlier` reaches up to it."""
+    """Return the step of the checkpoint from which `later` continued `earlier`, or None if it did not."""
     steps = _pace(later)
     if not len(steps):
         # It logged nothing, but its bar may show that it began far in.
@@ -60,7 +60,7 @@ def resumed_from(earlier: Run, later: Run) -> int | None:
 
 
 def spliced(earlier: Run, later: Run, checkpoint: int) -> Run:
-    """A resume: what the earlier launch logged past the checkpoint was abandoned."""
+    """Join a launch and its resume. What the earlier one logged past the checkpoint was abandoned, and is left out."""
     return replace(
         _combined(later, earlier, lambda own, other: _joined(other.where(other.steps <= checkpoint), own)),
         sources=_both(earlier.sources, later.sources),
@@ -71,7 +71,10 @@ def spliced(earlier: Run, later: Run, checkpoint: int) -> Run:
 
 
 def extended(exact: Run, other: Run) -> Run:
-    """Two logs of one training: the first counts where it has rows, and the one that goes further tells the end."""
+    """Join two logs of one training.
+
+    Values in `exact` take priority, and the log that goes further gives the ending.
+    """
     run = _combined(exact, other, lambda own, theirs: _joined(theirs, own))
     adds_rows = sum(map(len, run.series.values())) > sum(map(len, exact.series.values()))
     goes_further = (other.global_step or 0) > (exact.global_step or 0) or (other.summary and not exact.summary)
@@ -98,13 +101,13 @@ def extended(exact: Run, other: Run) -> Run:
 
 
 def completed(first: Setup, second: Setup) -> Setup:
-    """The arguments come whole from one of them."""
+    """Fill the gaps of the first setup from the second. The training arguments all come from the same one."""
     arguments = first if first.hyperparameters else second
     return replace(arguments, model=first.model or second.model, choices=first.choices or second.choices)
 
 
 def with_later_evaluation(run: Run, evaluation: Run) -> Run:
-    """An evaluate() after training opens an event file of its own."""
+    """Add the scores of an evaluate() after training, which writes an event file of its own."""
     values = {name: float(series.values[-1]) for name, series in evaluation.series.items()}
     prefixes = {name: series.prefix for name, series in evaluation.series.items() if series.prefix}
     final = (*run.final, Final("after-summary", values, prefixes))
@@ -112,7 +115,7 @@ def with_later_evaluation(run: Run, evaluation: Run) -> Run:
 
 
 def _combined(first: Run, second: Run, join: Callable[[Series, Series], Series]) -> Run:
-    """The first, with what only the second knows."""
+    """Return the first run, with its gaps filled from the second."""
 
     def both(own: Series | None, other: Series | None) -> Series | None:
         if other is None:
@@ -135,7 +138,7 @@ def _combined(first: Run, second: Run, join: Callable[[Series, Series], Series])
 
 
 def _joined(weaker: Series, stronger: Series) -> Series:
-    """The weaker one adds what lies before and after the other, and nothing in between."""
+    """Extend the stronger series by the rows of the weaker one that lie before and after it."""
     if not stronger:
         return weaker
     before, after = weaker.steps < stronger.steps[0], weaker.steps > stronger.steps[-1]
@@ -146,7 +149,7 @@ def _joined(weaker: Series, stronger: Series) -> Series:
 
 
 def _with_status_of_its_plan(run: Run) -> Run:
-    """One log may know the plan and another the end."""
+    """Work out the status again, because one log may have given the plan and another the last step."""
     if run.crash or run.max_steps is None or run.global_step is None:
         return run
     if run.global_step >= run.max_steps:
@@ -155,7 +158,7 @@ def _with_status_of_its_plan(run: Run) -> Run:
 
 
 def _pace(run: Run) -> Ints:
-    """The steps of the series that training logs most often."""
+    """Return the steps of the series that training logged most often."""
     training = [series.steps for series in run.series.values() if not series.prefix]
     return max(training, key=len, default=np.zeros(0, dtype=np.int64))
 

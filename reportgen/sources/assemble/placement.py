@@ -1,4 +1,4 @@
-"""Where each row of a log belongs: at which step, on a branch that was abandoned, or on no curve."""
+"""Decides for each row of a log whether it lies on a curve, at which step, or on a branch that was abandoned."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -19,18 +19,19 @@ NOWHERE = -1
 @dataclass
 class Placement:
     steps: Ints
-    """Of each row; NOWHERE for one that is no point of a curve."""
+    """The step of each row, or NOWHERE for a row that lies on no curve."""
     last_step: int | None = None
     finals: dict[int, str] = field(default_factory=dict)
-    """The source label of each row that holds final values, by position."""
+    """The source of each row that holds final values, by the row's position."""
     steps_inferred: bool = False
-    """The state's own step counter is of no use."""
+    """Whether the steps had to be inferred, because the log's own counter never moved."""
     counts_rows: bool = False
-    """Nothing better than the order of the rows could stand in for it."""
+    """Whether the steps only count the rows, because nothing better was known."""
     notices: list[str] = field(default_factory=list)
 
 
 def place_rows(log: Log) -> Placement:
+    """Return where each row of the log belongs."""
     placement = Placement(log.steps.copy())
     summaries = _summaries(log)
     pace = _pace_rows([block for block in log.blocks if block not in summaries])
@@ -57,7 +58,7 @@ def _is_evaluation(block: Block) -> bool:
 
 
 def _pace_rows(blocks: list[Block]) -> Ints:
-    """The positions of the rows that set the log's pace: those with the most frequent key of training."""
+    """Return the positions of the rows that have the most frequent key of training."""
     training = [block for block in blocks if not _is_evaluation(block)] or blocks
     frequency: Counter[str] = Counter()
     for block in training:
@@ -69,7 +70,7 @@ def _pace_rows(blocks: list[Block]) -> Ints:
 
 
 def _infer_steps(placement: Placement, log: Log, pace: Ints) -> None:
-    """For a custom loop that logs without ever advancing the step."""
+    """Give steps to the rows of a custom loop that never advances the step."""
     inferred, basis = _steps_by_epoch(log, pace), "their epoch's share of the planned steps"
     if inferred is None:
         inferred, basis = np.searchsorted(pace, np.arange(log.row_count), side="right"), "their order in the log"
@@ -80,7 +81,7 @@ def _infer_steps(placement: Placement, log: Log, pace: Ints) -> None:
 
 
 def _steps_by_epoch(log: Log, pace: Ints) -> Ints | None:
-    """None unless the plan is known and the epochs tell the rows apart."""
+    """Return steps that follow from the epochs, or None unless the plan is known and the epochs all differ."""
     planned_steps, planned_epochs = as_step(log.fields.get("max_steps")), read_header(log.fields).planned_epochs
     if not planned_steps or not planned_epochs:
         return None
@@ -93,7 +94,7 @@ def _steps_by_epoch(log: Log, pace: Ints) -> Ints | None:
 
 
 def _leave_out_abandoned(placement: Placement, pace: Ints, global_step: int | None) -> None:
-    """Where training went back to an earlier checkpoint, what it had logged past that is no part of the run."""
+    """Where training went back to an earlier checkpoint, leave out the rows that it had logged past that."""
     steps = placement.steps.copy()
     turns = (np.flatnonzero(np.diff(steps[pace]) < 0) + 1).tolist()
     resumed_at = []
@@ -119,7 +120,7 @@ def _leave_out_abandoned(placement: Placement, pace: Ints, global_step: int | No
 
 
 def _is_resume(earlier: Ints, later: Ints, global_step: int | None) -> bool:
-    """As opposed to rows that are merely out of order. Both hold steps that never fall."""
+    """Return whether `later` continues from a checkpoint of `earlier`, and is not merely out of order."""
     if global_step is not None and later[-1] <= global_step < earlier[-1]:  # The state says that the run is behind.
         return True
     # A resumed launch passes through the same steps again. One repeated row may just be a stray.

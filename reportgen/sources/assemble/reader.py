@@ -1,4 +1,4 @@
-"""A Source's files, read into a Run."""
+"""Reads all files of a Source into one Run."""
 
 import math
 from dataclasses import replace
@@ -21,6 +21,7 @@ _PRINTED_ROUNDING = 0.0005  # Console output has 4 significant digits.
 
 
 def read_run(source: Source) -> Run:
+    """Return the run that the files describe. Raise an InputError if none of them is a usable log."""
     file_reader = HashingReader()
     state, errors = _chosen_state(source, file_reader)
     side_files = SideFiles(file_reader)
@@ -68,7 +69,7 @@ def _chosen_state(source: Source, file_reader: HashingReader) -> tuple[ChosenSta
 
 
 def _with_saves(run: Run, source: Source, state: ChosenState | None) -> Run:
-    """Say how far the weights on disk are behind the log."""
+    """Record in the run how far its last checkpoint is behind its log."""
     if source.error and (crash := crash_in(source.error)):
         run = replace(run, crash=replace(crash, step=run.global_step), status=crash.status)
     state_step = state.run.global_step if state and source.error is None else None
@@ -85,7 +86,7 @@ def _with_saves(run: Run, source: Source, state: ChosenState | None) -> Run:
 
 
 def _own_side_files(source: Source, state: ChosenState | None) -> tuple[list[Path], list[Path]]:
-    """The files that may hold this launch's results, and those that may hold its setup, nearest first."""
+    """Return the files that may hold this launch's results, and those that may hold its setup, nearest first."""
     if state is None:
         in_root = [file for file in source.side_files if not is_checkpoint(file.parent.name)]
         return in_root, in_root
@@ -129,7 +130,7 @@ def _sign_of_another_launch(results: Final, run: Run) -> str | None:
 
 
 def _eval_sizes(run: Run) -> dict[str, tuple[float, float]]:
-    """From the first evaluation's rate and run time, allowing for their rounding."""
+    """Return the possible sizes of each eval set, from its first speed and run time and their rounding."""
     logged = {key: value for final in run.final for key, value in final.values.items()}
     logged |= {name: float(series.values[0]) for name, series in run.series.items()}
     sizes: dict[str, tuple[float, float]] = {}

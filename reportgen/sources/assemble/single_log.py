@@ -1,4 +1,4 @@
-"""One log as a Run, before other logs and the files beside it add anything."""
+"""Makes a Run of one log, before other logs and the files beside it add anything."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +16,7 @@ from reportgen.sources.values import MAX_SERIES, TooManyRows, TooManySeries, as_
 
 @contextmanager
 def limits_explained(path: Path) -> Iterator[None]:
+    """Turn a log that exceeds a limit into an InputError that names the file and the limit."""
     try:
         yield
     except TooManySeries:
@@ -29,6 +30,7 @@ def limits_explained(path: Path) -> Iterator[None]:
 
 
 def run_of(log: Log, path: Path, name: str) -> Run:
+    """Return the run that this log describes by itself."""
     history, file = read_history(log), short_name(path)
     step = as_step(log.fields.get("global_step"))
     if step is None or history.placement.steps_inferred:

@@ -1,4 +1,4 @@
-"""Which of a folder's states describes the run. The Trainer never clears its folder, so launches can mix there."""
+"""Chooses the state that describes the run. The Trainer never clears its folder, so there may be several."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -27,7 +27,7 @@ class _Candidate:
 
     @property
     def reach(self) -> tuple[int, bool]:
-        """Of two that reach the same step, a whole one goes before one that is cut off."""
+        """Return a sort key: the step that the state reaches, and then whether it is whole."""
         if self.run.damage:
             return self.run.damage.reached or 0, False
         return self.run.global_step or 0, True
@@ -42,13 +42,16 @@ class ChosenState:
     path: Path
     run: Run
     foreign: list[Path] = field(default_factory=list)
-    """The states that another launch left."""
+    """The states that another training left in the folder."""
     unreadable: list[Path] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
 
 
 def choose_state(source: Source, file_reader: HashingReader) -> ChosenState:
-    """The state that reaches furthest, except that a finished root yields only to a checkpoint that continues it."""
+    """Return the state that reaches furthest.
+
+    A finished state in the root loses only to a checkpoint that continues it.
+    """
     best: _Candidate | None = None
     errors, foreign = [], []
     troubles: dict[Path, str] = {}
@@ -78,7 +81,7 @@ def choose_state(source: Source, file_reader: HashingReader) -> ChosenState:
 
 
 def _continues(later: Log, earlier: Log) -> bool:
-    """A resumed launch reloads the whole history, so it repeats the earlier rows in their places."""
+    """Return whether `later` repeats the rows of `earlier` in their places, as the state of a resumed launch does."""
     on_curve = np.flatnonzero(place_rows(earlier).steps >= 0)
     if not len(on_curve):
         return False

@@ -1,4 +1,4 @@
-"""Of all the logs in a run's folder, those of its latest training, as one Run."""
+"""Sorts the logs in a run's folder into trainings, and joins those of the latest into one Run."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -16,16 +16,17 @@ from reportgen.wording import listing
 
 @dataclass
 class Logs:
-    """What the logs beside the state hold."""
+    """The contents of the logs other than the state."""
 
     by_kind: dict[str, list[Run]] = field(default_factory=dict)
-    """A Run for each training, the latest last."""
+    """For each kind of log, a Run for each training, with the latest last."""
     unplaced: list[Run] = field(default_factory=list)
-    """Those whose steps only count their rows."""
+    """The launches whose steps only count their rows."""
     errors: list[InputError] = field(default_factory=list)
 
 
 def read_logs(source: Source, file_reader: HashingReader, *, has_state: bool) -> Logs:
+    """Read every log other than the state. A file that cannot be read adds an error and stops nothing."""
     logs = Logs()
     for kind in LOG_KINDS.values():
         if kind.last_resort and (has_state or logs.by_kind or logs.unplaced):
@@ -46,7 +47,7 @@ def read_logs(source: Source, file_reader: HashingReader, *, has_state: bool) ->
 
 
 def latest_training(state: Run | None, logs: Logs) -> tuple[Run | None, list[str]]:
-    """And the files that hold other trainings. The state may be of one of those."""
+    """Return the latest training, and the names of the files that hold others. The state may be one of those."""
     candidates = list(logs.by_kind.values())
     if state:
         candidates.insert(0, [state])
@@ -65,6 +66,7 @@ def latest_training(state: Run | None, logs: Logs) -> tuple[Run | None, list[str
 
 
 def notices_of(others: Sequence[str], errors: Sequence[InputError]) -> list[str]:
+    """Return a notice for each log that could not be read, and one for the trainings that were left out."""
     notices = [
         f"{short_name(Path(error.where))} was not used: it {error.reason.partition(';')[0]}." for error in errors
     ]
@@ -95,7 +97,7 @@ def _add_launch(trainings: list[Run], launch: Run) -> None:
 
 
 def _first_that_is_not_superseded(candidates: list[list[Run]]) -> Run:
-    """A kind's latest training is an earlier one if another kind of log shows it with a different one after it."""
+    """Return the latest training of the most exact kind, unless another kind of log shows one after it."""
     for trainings in candidates:
         run = trainings[-1]
         is_superseded = any(
@@ -120,5 +122,5 @@ def _with_log(run: Run, trainings: list[Run]) -> Run:
 
 
 def _can_be_one(run: Run, other: Run) -> bool:
-    """For a log without rows, as a kill leaves it before the output buffer has filled once."""
+    """Return whether a log without rows can belong to the run. A kill before the first flush leaves such a log."""
     return not run.summary and (None in (run.max_steps, other.max_steps) or run.max_steps == other.max_steps)

@@ -1,4 +1,4 @@
-"""From what the user typed to the runs that it stands for."""
+"""Finds the runs that a path, a glob or a Hub address stands for."""
 
 import glob
 import os
@@ -37,7 +37,7 @@ def discover(entries: Sequence[RunEntry], kinds: Collection[str]) -> tuple[list[
 
 
 def discover_one(entry: RunEntry, kinds: Collection[str]) -> Source:
-    """The run at this path, whatever other runs lie beneath it."""
+    """Return the run at this path, even if other runs lie beneath it. Raise an InputError if there is no single one."""
     sources, failures = discover([entry], kinds)
     if failures:
         raise failures[0]
@@ -48,7 +48,10 @@ def discover_one(entry: RunEntry, kinds: Collection[str]) -> Source:
 
 
 def _labelled(source: Source, entry: RunEntry, *, alone: bool) -> Source:
-    """An entry that stands for several runs puts its name and title in front of each run's own."""
+    """Give a run the entry's name, title and notes.
+
+    If the entry has several runs, they go in front of each run's own.
+    """
     name, title = entry.name or source.name, entry.title
     if entry.name and not alone:
         name = f"{entry.name}-{source.name}"

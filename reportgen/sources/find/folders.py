@@ -1,4 +1,4 @@
-"""The runs in a folder tree, and the files that belong to each."""
+"""Finds the runs in a folder tree, and the files that belong to each."""
 
 import os
 from collections.abc import Collection, Iterator
@@ -28,12 +28,14 @@ Found = list[tuple[str, Path]]
 
 @dataclass
 class Finder:
+    """Searches folders for runs. `kinds` names the kinds of log that count."""
+
     kinds: Collection[str]
     _visited: set[Path] = field(default_factory=set)
     _side_files_by_folder: dict[Path, tuple[Path, ...]] = field(default_factory=dict)
 
     def runs_in(self, top: Path) -> list[Source]:
-        """With the states that lie loose at its top."""
+        """Return the runs in a folder and beneath it, and one for each state file that lies directly in it."""
         files = [path for path in sorted(top.iterdir()) if path.name != STATE]
         loose = [path for path in files if "state" in self.kinds and kind_of_file(path) == "state"]
         in_folders = list(self._folder_runs(top, has_loose_states=bool(loose)))
@@ -42,7 +44,7 @@ class Finder:
         return [*in_folders, *map(self.file_run, loose)]
 
     def file_run(self, path: Path) -> Source:
-        """A file that is named directly is the only log that is read."""
+        """Return the run of a file that the user named. That file is the only log that is read."""
         kind, side_files = kind_of_file(path) or "state", self._side_files(path.parent)
         place = absolute(path)
         if has_generic_name(path, kind):
@@ -89,14 +91,17 @@ class Finder:
         yield from beneath
 
     def _side_files(self, folder: Path) -> tuple[Path, ...]:
-        """Listed once, since a folder may hold a thousand loose states that each ask for them."""
+        """Return a folder's side files. They are listed only once, because a thousand states may share a folder."""
         if folder not in self._side_files_by_folder:
             found = [path for path in folder.glob("*") if is_side_file(path.name) and path.is_file()]
             self._side_files_by_folder[folder] = tuple(sorted(found))
         return self._side_files_by_folder[folder]
 
     def _logs(self, folder: Path, *, is_a_run: bool) -> Found:
-        """Subfolders of `runs/` are launches if the Trainer named them, or if the folder has a state."""
+        """Return a folder's logs.
+
+        A subfolder of `runs/` counts if the Trainer named it, or if the folder has a state.
+        """
         homes = [folder, *(child for child in _subfolders(folder) if LAUNCH_FOLDER.match(child.name))]
         for inner in (folder / name for name in LOG_FOLDERS if (folder / name).is_dir()):
             launches = [child for child in _subfolders(inner) if is_a_run or LAUNCH_FOLDER.match(child.name)]
@@ -114,12 +119,12 @@ class Finder:
 
 
 def absolute(path: Path) -> Path:
-    """Without following links: a file in the Hub's cache is a link to a blob with no useful name."""
+    """Make a path absolute without following links, because files in the Hub's cache link to nameless blobs."""
     return Path(os.path.abspath(path))  # noqa: PTH100
 
 
 def run_folder(folder: Path) -> Path:
-    """From one of its own subfolders, whose name may hold the host's."""
+    """Return the run's own folder, given that folder or one of its folders of checkpoints or logs."""
     folder = absolute(folder)
     if is_checkpoint(folder.name):
         return folder.parent
@@ -149,10 +154,11 @@ def _subfolders(folder: Path) -> list[Path]:
 
 
 def saved_steps(folder: Path) -> tuple[int, ...]:
+    """Return the steps of the checkpoints in a folder."""
     return tuple(step for path in folder.glob("checkpoint-*") if (step := checkpoint_step(path.name)))
 
 
 def _age(path: Path, folder: Path) -> list[str]:
-    """By the time or the job's number in its name. File times would differ from clone to clone."""
+    """Return a sort key from the time or job number in a log's name. File times would differ between clones."""
     name = path.name if is_events(path.name) else path.relative_to(folder).as_posix()
     return natural_order(name)

@@ -1,4 +1,4 @@
-"""Run names that differ from each other and make safe folder names."""
+"""Gives each run a name that differs from the others and is safe as a folder's name."""
 
 import re
 import unicodedata
@@ -15,7 +15,7 @@ _MAX_BYTES = 150
 
 
 def folder_name(name: str) -> str:
-    """One path component that is valid on every system."""
+    """Turn a run's name into a folder's name that is valid on every system."""
     safe = _FORBIDDEN.sub("-", printable(name)).lstrip(". -")
     safe = safe.encode()[:_MAX_BYTES].decode(errors="ignore").rstrip(". ") or "run"
     return f"run-{safe}" if _RESERVED.fullmatch(safe) else safe
@@ -41,7 +41,7 @@ def told_apart(sources: list[Source]) -> list[Source]:
 
 
 def _key(name: str) -> str:
-    """macOS and Windows ignore case, and macOS the way that accents are encoded."""
+    """Return the name as macOS and Windows compare it. Both ignore case, and macOS how accents are encoded."""
     return unicodedata.normalize("NFC", folder_name(name)).casefold()
 
 

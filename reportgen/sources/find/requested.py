@@ -1,4 +1,4 @@
-"""The runs that a command asks for, with the names, titles and notes that the config gives them."""
+"""Finds the runs that a command asks for, and adds the names, titles and notes from the config."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,7 +11,7 @@ from reportgen.sources.source import Source
 
 
 def requested_runs(inputs: Sequence[str], name: str | None, config: Config) -> tuple[list[Source], list[InputError]]:
-    """The runs of the inputs, or else of the config, and an error for each that was not found."""
+    """Return the runs of the inputs, or else of the config, and an error for each input that gave none."""
     entries = _entries(inputs, config) or config.runs
     if not entries:
         raise ReportgenError("Name a run folder or a trainer_state.json, or list `runs:` in reportgen.yaml.")
@@ -24,19 +24,20 @@ def requested_runs(inputs: Sequence[str], name: str | None, config: Config) -> t
 
 
 def requested_run(typed: str, name: str | None, config: Config) -> Source:
+    """Return the one run that an input stands for."""
     return with_config_text(
         discover_one(_named(_entries([typed], config)[0], name), config.sources), config, alone=True
     )
 
 
 def with_config_text(source: Source, config: Config, *, alone: bool) -> Source:
-    """Among several runs, the config's title is the comparison's."""
+    """Add the config's title, notes and expectations to a run. With several runs, the title is the comparison's."""
     title = source.title or (config.title if alone else None)
     return replace(source, title=title, notes=source.notes or config.notes, expect={**config.expect, **source.expect})
 
 
 def _entries(inputs: Sequence[str], config: Config) -> list[RunEntry]:
-    """An input that the config lists gets the first such entry's name, title and notes."""
+    """Return an entry for each input. An input that the config lists gets its name, title and notes from there."""
     listed = {Path(entry.path).resolve(): entry for entry in reversed(config.runs)}
     known = (listed.get(Path(typed).resolve(), RunEntry(path=typed)) for typed in inputs)
     return [entry.model_copy(update={"path": typed}) for entry, typed in zip(known, inputs, strict=True)]

@@ -1,1 +1,1 @@
-"""One reader for each kind of log. All give `Log`s with rows under the state's key names."""
+"""Has a reader for each kind of log. Every reader returns Logs whose rows use the key names of the state."""

@@ -1,4 +1,4 @@
-"""Rows with the same keys, converted together, which is what makes a million of them quick."""
+"""Converts rows that have the same keys into columns together, which keeps a log of a million rows quick."""
 
 import itertools
 import struct
@@ -20,16 +20,19 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True, eq=False)
 class Block:
+    """Rows that have the same keys, held as columns."""
+
     keys: tuple[str, ...]
     positions: Ints
-    """Of its rows in the log."""
+    """The place of each row in the log."""
     steps: Ints
-    """-1 for a row without one."""
+    """The step of each row, or -1 for a row that has none."""
     columns: dict[str, Floats]
-    """Those that hold nothing but numbers."""
+    """The columns that hold nothing but numbers."""
     others: dict[str, list[Any]]
 
     def row(self, index: int) -> Row:
+        """Return one of the rows as a dict."""
         return {
             key: float(self.columns[key][index]) if key in self.columns else self.others[key][index]
             for key in self.keys
@@ -37,7 +40,7 @@ class Block:
 
 
 def blocks_of(rows: Sequence[Any], offset: int) -> list[Block]:
-    """For the stretch of a log that starts at position `offset`. An item that is no row is in no block."""
+    """Convert a stretch of a log that starts at position `offset`. An item that is not a dict is left out."""
     if not set(map(type, rows)) <= {dict}:
         rows = [row if isinstance(row, dict) else {} for row in rows]
     if block := _uniform_block(rows, offset):
@@ -50,7 +53,7 @@ def blocks_of(rows: Sequence[Any], offset: int) -> list[Block]:
 
 
 def _uniform_block(rows: Sequence[Row], offset: int) -> Block | None:
-    """Most stretches of a long log have the same keys in every row, which spares sorting the rows by them."""
+    """Return one block if all rows have the same keys. Most stretches of a long log do, and need no sorting."""
     if not rows or not rows[0] or len(set(map(len, rows))) > 1:
         return None
     check_series_count(len(rows[0]))
@@ -73,7 +76,7 @@ def _block(rows: Sequence[Row], keys: tuple[str, ...], positions: Ints, offset: 
 
 
 def _steps(rows: list[Row], keys: tuple[str, ...], columns: dict[str, Floats]) -> Floats:
-    """NaN where a row has none."""
+    """Return the step of each row, with NaN for a row that has none."""
     key = next((key for key in STEP_KEYS if key in keys), "step")
     if key in columns:
         return columns[key]
@@ -81,7 +84,7 @@ def _steps(rows: list[Row], keys: tuple[str, ...], columns: dict[str, Floats]) -
 
 
 def _columns(rows: list[Row], keys: list[str]) -> dict[str, Floats]:
-    """Empty if any value is no number."""
+    """Return a column for each key, or nothing if any of their values is not a number."""
     if not keys:
         return {}
     values: Iterable[Any] = map(itemgetter(*keys), rows)

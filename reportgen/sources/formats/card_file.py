@@ -1,4 +1,4 @@
-"""The parts of a run's README.md that can reach a report."""
+"""Picks out the parts of a run's README.md that a report can use."""
 
 import json
 import re
@@ -12,7 +12,7 @@ _CLOSING_LOSS = re.compile(r"It achieves the following results on the evaluation
 
 
 def relevant_part(contents: bytes) -> bytes:
-    """Without its prose, its `model-index` and our own section. Empty if nothing else is in it."""
+    """Return the card's base model and results table, without its prose, `model-index` or our own section."""
     text = _text(contents)
     parts = []
     if (metadata := _METADATA.match(text)) and (base_model := _BASE_MODEL.search(metadata[1])):
@@ -23,12 +23,13 @@ def relevant_part(contents: bytes) -> bytes:
 
 
 def base_model_in(relevant: bytes) -> str | None:
+    """Return the base model that the relevant part of a card names, or None."""
     found = _BASE_MODEL.match(relevant.decode())
     return found[1] if found else None
 
 
 def results_table(contents: bytes) -> list[list[str]]:
-    """The header and the rows of the Trainer's "Training results"; empty if there is none with steps."""
+    """Return the header and rows of the Trainer's "Training results" table, or nothing if it has no steps."""
     table = _TABLE.search(_text(contents))
     if table is None:
         return []
@@ -39,7 +40,7 @@ def results_table(contents: bytes) -> list[list[str]]:
 
 
 def closing_loss(relevant: bytes) -> str | None:
-    """That of the Trainer's last evaluation, which may have come after it loaded the best checkpoint."""
+    """Return the loss that the card states as its result. It may be that of the best checkpoint."""
     found = _CLOSING_LOSS.search(relevant.decode())
     return found[0].split()[-1] if found else None
 

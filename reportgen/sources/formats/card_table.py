@@ -1,4 +1,4 @@
-"""The "Training results" table of a Trainer's model card."""
+"""Reads the "Training results" table of a model card that the Trainer wrote."""
 
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ _NOTICE = "The numbers are from the model card's table, which has at most 4 deci
 
 
 def read_card_table(path: Path, file_reader: HashingReader) -> list[Log]:
+    """Return the table as one Log, or no Log if it has no rows."""
     relevant = file_reader.read(path, MAX_SIDE_BYTES)
     header, *lines = results_table(relevant) or [[]]
     keys = [_COLUMNS.get(title) or "eval_" + title.lower().replace(" ", "_") for title in header]

@@ -1,4 +1,4 @@
-"""Which files are logs, and of which kind, from their names and a glance at their ends."""
+"""Tells the kind of a log from a short look at its contents."""
 
 import json
 import re
@@ -42,7 +42,7 @@ def has_results_table(path: Path) -> bool:
 
 
 def was_emptied(path: Path) -> bool:
-    """Among loose states, one that lost its log must give an error, and not drop out of the build."""
+    """Return whether a file looks like a state that has lost its log. It should get an error, not be skipped."""
     if path.suffix.lower() != ".json" or path.name == STATE or is_side_file(path.name) or not path.is_file():
         return False
     try:

@@ -1,4 +1,4 @@
-"""The framing of a TensorBoard event file, and the few protobuf fields that are read from it."""
+"""Splits a TensorBoard event file into its records, and defines the few protobuf fields that we read."""
 
 import re
 import struct
@@ -42,7 +42,7 @@ _MESSAGES: dict[str, list[tuple[str, int, Any, bool]]] = {
 
 
 def records(data: bytes) -> Iterator[bytes | None]:
-    """Each record, or None for a damaged stretch. A torn last record is normal, and gives nothing."""
+    """Yield each record, or None for a damaged stretch. A half-written last record is normal and is skipped."""
     position = 0
     while position + _HEADER.size <= len(data):
         length, checksum = _HEADER.unpack_from(data, position)
@@ -60,12 +60,14 @@ def records(data: bytes) -> Iterator[bytes | None]:
 
 
 def masked_checksum(data: bytes) -> int:
+    """Return the checksum that an event file stores for these bytes."""
     checksum: int = google_crc32c.value(data)
     return ((checksum >> 15 | checksum << 17) + _MASK_DELTA) & 0xFFFFFFFF
 
 
 @cache
 def event_class() -> Any:
+    """Return the protobuf class that parses one record."""
     file = descriptor_pb2.FileDescriptorProto(name="reportgen_event.proto")
     for message_name, fields in _MESSAGES.items():
         message = file.message_type.add(name=message_name)

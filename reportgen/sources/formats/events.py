@@ -1,4 +1,4 @@
-"""TensorBoard event files."""
+"""Reads TensorBoard event files."""
 
 import math
 import struct
@@ -34,9 +34,9 @@ class _EventsLaunch:
     rows: Rows = field(default_factory=Rows)
     first: tuple[int, float] | None = None
     last: tuple[int, float] = (-1, 0)
-    """These two are the step and wall time of a training row."""
+    """The step and wall time of the last training row. `first` has those of the first."""
     epoch: float | None = None
-    """That of `last`."""
+    """The epoch of the last training row."""
 
 
 class _EventReader:
@@ -78,6 +78,7 @@ class _EventReader:
 
 
 def read_events(path: Path, file_reader: HashingReader) -> list[Log]:
+    """Return a Log for each launch in an event file."""
     reader, damaged, parse = _EventReader(), 0, event_class().FromString
     for record in records(file_reader.read(path, MAX_STATE_BYTES)):
         try:
@@ -122,7 +123,7 @@ def _log(launch: _EventsLaunch, arguments: dict[str, Any], model: dict[str, Any]
 
 
 def _planned_steps(launch: _EventsLaunch, epochs: float | None) -> int | None:
-    """Only where an epoch comes out as a whole number of steps."""
+    """Return the planned steps that follow from the epochs, if an epoch is a whole number of steps."""
     if not epochs or not as_positive(launch.epoch) or launch.epoch is None:
         return None
     steps_per_epoch = launch.last[0] / launch.epoch
@@ -142,7 +143,7 @@ def _seconds_left(launch: _EventsLaunch, planned: int | None) -> float | None:
 
 @lru_cache(maxsize=20_000)
 def _key(tag: bytes) -> str:
-    """Undo the Trainer's renaming."""
+    """Return the key that the Trainer logged, given the tag that it made of it."""
     folder, slash, rest = tag.decode(errors="replace").partition("/")
     if slash and folder == "train":
         return rest
@@ -152,7 +153,7 @@ def _key(tag: bytes) -> str:
 
 
 def _trails_the_epoch(key: str, row: Row) -> bool:
-    """The epoch ends a row, except that the Trainer adds its count of tokens after it."""
+    """Return whether a key belongs to a row after its epoch. Only the Trainer's counts of tokens do."""
     return key == _TOKENS or (key in _WITH_TOKENS and next(reversed(row)) in (_TOKENS, *_WITH_TOKENS))
 
 
@@ -167,7 +168,7 @@ def _scalar(tensor: Any) -> float | None:
 
 
 def _without_noise(column: Floats) -> Floats:
-    """The shortest decimal that gives the same float32: 0.0018, and not 0.0017999999690800905."""
+    """Give each float32 its shortest decimal: 0.0018, and not 0.0017999999690800905."""
     with np.errstate(all="ignore"):
         narrow = column.astype(np.float32)
         return np.where(narrow == column, narrow.astype(str).astype(np.float64), column)

@@ -1,4 +1,4 @@
-"""JSON lines: LLaMA-Factory's trainer_log.jsonl, ms-swift's logging.jsonl, and plain rows with a step."""
+"""Reads JSON lines: LLaMA-Factory's trainer_log.jsonl, ms-swift's logging.jsonl, and plain rows with a step."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -30,6 +30,7 @@ class _JsonlLaunch:
 
 
 def read_jsonl(path: Path, file_reader: HashingReader) -> list[Log]:
+    """Return a Log for each launch in a file of JSON lines."""
     launches, unreadable, last_was_unreadable = [_JsonlLaunch()], 0, False
     for line in _lines(path, file_reader):
         try:
@@ -83,7 +84,7 @@ def _add(logged: Row, launches: list[_JsonlLaunch]) -> None:
 
 
 def _position(row: Row) -> tuple[int | None, int | None]:
-    """The step and the planned steps."""
+    """Return a row's step and the planned number of steps."""
     if isinstance(both := row.get("global_step/max_steps"), str):
         step, _, planned = both.partition("/")
         return as_step(step), as_step(planned)

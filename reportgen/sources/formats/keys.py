@@ -1,4 +1,4 @@
-"""What a row's keys say of the row: which evaluation each belongs to, and whether it closes a launch."""
+"""Tells from a row's keys whether it is a training row, an evaluation or the closing summary."""
 
 from collections.abc import Collection
 
@@ -12,14 +12,14 @@ _SUMMARY_KEYS = {"train_loss", "train_runtime", "train_samples_per_second", "tra
 
 
 def bare(key: str) -> str:
-    """Trackers file all that is no evaluation under `train/`."""
+    """Return a key without the `train/` that trackers put in front of everything but evaluations."""
     return key.removeprefix("train/")
 
 
 def eval_prefixes(keys: Collection[str], *, may_be_summary: bool = True) -> dict[str, str]:
-    """The prefix of each key that has one, such as `eval` or `eval_<set>`.
+    """Return the prefix of each key that has one, such as `eval` or `eval_<set>`.
 
-    In a row that is known to be no summary, `train_*` keys with a throughput are an evaluation of the training set.
+    If the row cannot be the summary, `train_*` keys with a throughput are an evaluation of the training set.
     """
     known = {*_USUAL_PREFIXES, *_set_prefixes(keys)}
     if not may_be_summary and "train_samples_per_second" in keys and not _has_training_loss(keys):
@@ -49,7 +49,7 @@ def is_summary(keys: Collection[str], *, only_one: bool) -> bool:
 
 
 def _set_prefixes(keys: Collection[str]) -> set[str]:
-    """A set's name may hold underscores, so its timing key shows where it ends. Without one, usual names count."""
+    """Return the prefixes of named eval sets. A name may hold underscores, so its timing key shows where it ends."""
     timed = {key.removesuffix(ending) for key in keys for ending in _TIMINGS if key.endswith(ending)}
     timed = {prefix for prefix in timed if bare(prefix) not in ("train", "")}
     if timed and not _has_training_loss(keys):
@@ -62,5 +62,5 @@ def _has_training_loss(keys: Collection[str]) -> bool:
 
 
 def is_training_row(keys: Collection[str]) -> bool:
-    """A quick test, for readers that have to tell where a new launch begins."""
+    """Return whether a row was logged by a training step. Readers use it to tell where a new launch begins."""
     return any(key in keys for key in ("loss", "train/loss", "learning_rate", "lr", "reward"))

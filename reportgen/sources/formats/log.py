@@ -1,4 +1,4 @@
-"""A log as any reader gives it: rows under the state's key names, and the state's other fields."""
+"""Defines Log, which every reader returns: rows under the state's key names, and the state's other fields."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,32 +18,32 @@ _STRETCH = 20_000
 @dataclass(frozen=True)
 class Log:
     fields: dict[str, Any]
-    """Such as `global_step` and `max_steps`, as far as they are known."""
+    """The state's fields, such as `global_step` and `max_steps`, as far as the log shows them."""
     blocks: list[Block]
     row_count: int
     cut_off: bool = False
     notices: tuple[str, ...] = ()
     setup: Setup | None = None
     crash: Crash | None = None
-    """The error that ends it."""
+    """The error that ends the log."""
     seconds_left: float | None = None
     stops_at_its_end: bool = False
-    """It is written as training goes, and closed by a summary. So without one, the run had not ended."""
+    """Whether the log is written as training goes and ends with a summary. Without one, the run had not ended."""
     has_true_steps: bool = True
-    """False where rows could only be counted, so that it cannot be laid beside another log."""
+    """False if the rows could only be counted, so that the log cannot be lined up with another."""
     error_stream: Path | None = None
-    """A second file that it was read from."""
+    """The second file that the log was read from, if any."""
 
     @cached_property
     def steps(self) -> Ints:
-        """Of each row, in the order of the file; -1 for a row without one."""
+        """Return the step of each row in the order of the file, with -1 for a row that has none."""
         steps = np.full(self.row_count, -1, dtype=np.int64)
         for block in self.blocks:
             steps[block.positions] = block.steps
         return steps
 
     def rows_at(self, positions: Ints) -> dict[int, Row]:
-        """By position, in order."""
+        """Return the rows at these positions as dicts, by position and in order."""
         wanted = np.zeros(self.row_count, dtype=bool)
         wanted[positions[positions < self.row_count]] = True
         rows = {
@@ -55,7 +55,7 @@ class Log:
 
 
 class Rows:
-    """Rows as a reader meets them, converted a stretch at a time so that few are ever held as dicts."""
+    """Collects a reader's rows and converts them a stretch at a time, so that few are ever held as dicts."""
 
     def __init__(self) -> None:
         self.count = 0
@@ -63,6 +63,7 @@ class Rows:
         self._waiting: list[Row] = []
 
     def add(self, row: Row) -> None:
+        """Add a row. Raise TooManyRows past the limit."""
         self._waiting.append(row)
         self.count += 1
         if self.count > MAX_ROWS:
@@ -71,6 +72,7 @@ class Rows:
             self.blocks()
 
     def blocks(self) -> list[Block]:
+        """Return all rows so far as blocks."""
         if self._waiting:
             self._blocks += blocks_of(self._waiting, self.count - len(self._waiting))
             self._waiting = []

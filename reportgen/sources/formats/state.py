@@ -1,4 +1,4 @@
-"""A state file's bytes as a JSON object, or an error that names the cause."""
+"""Reads a trainer_state.json, or raises an error that says what is wrong with it."""
 
 import json
 import re
@@ -22,11 +22,13 @@ _NO_STATE = "name the trainer_state.json in the Trainer's output or checkpoint f
 
 
 def decoded(data: bytes) -> str:
+    """Return JSON bytes as text, in whichever encoding they were saved."""
     # A file that was cut off may end within a character.
     return data.decode(json.detect_encoding(data), "replace")
 
 
 def read_state(path: Path, file_reader: HashingReader) -> list[Log]:
+    """Return the state as one Log. Of a file that is cut off, the complete rows are kept."""
     text = decoded(file_reader.read(path, MAX_STATE_BYTES))
     if re.match(r"\s*\|", text):
         text = _TABLE_CELL.sub("", text)
@@ -73,7 +75,7 @@ def _is_history(document: object) -> bool:
 
 
 def _salvaged(text: str, problem: str, path: Path) -> Any:
-    """What is complete in a file that was cut off. Any other fault is an error."""
+    """Return the complete part of a file that was cut off. Raise an InputError for any other fault."""
     # A crash can leave the unwritten part of a file as zero bytes.
     text = text.rstrip("\0\ufffd \t\r\n")
     try:

@@ -1,4 +1,4 @@
-"""Calls to the Hub that always end, and whose failures come out as one line each."""
+"""Calls the Hub in such a way that every call ends, and every failure becomes a message of one line."""
 
 import threading
 import time
@@ -30,7 +30,7 @@ class NoSuchRepository(InputError):
 
 
 def ask(where: str, question: Callable[["HfApi"], Answer]) -> Answer:
-    """For a call that has a timeout of its own. It is tried again while the Hub is rate-limiting."""
+    """Make a call that has a timeout of its own, and try it again while the Hub limits requests."""
     with _explained(where) as hub:
         from huggingface_hub.errors import HfHubHTTPError
 
@@ -46,7 +46,7 @@ def ask(where: str, question: Callable[["HfApi"], Answer]) -> Answer:
 
 
 def send(where: str, change: Callable[["HfApi"], Answer]) -> Answer:
-    """For a call that huggingface_hub would wait on for ever."""
+    """Make a call that huggingface_hub would wait on for ever, and give up after a deadline."""
 
     def within_deadline(hub: "HfApi") -> Answer:
         outcome: Future[Answer] = Future()
@@ -67,14 +67,14 @@ def send(where: str, change: Callable[["HfApi"], Answer]) -> Answer:
 
 
 def timeout() -> float:
-    """In seconds: HF_HUB_ETAG_TIMEOUT, which huggingface_hub's users know."""
+    """Return the seconds to wait for an answer. Users of huggingface_hub know it as HF_HUB_ETAG_TIMEOUT."""
     from huggingface_hub import constants
 
     return float(constants.HF_HUB_ETAG_TIMEOUT)
 
 
 def file_sizes(info: Any, where: str) -> dict[str, int]:
-    """Of a repository's files. An answer without their list must not pass for an empty repository."""
+    """Return the size of each file in a repository. Raise an InputError if the Hub's answer lacks the list."""
     if info.siblings is None or not info.sha:
         raise InputError(where, "the Hub's answer does not list its files; try again later")
     return {file.rfilename: file.size or 0 for file in info.siblings}

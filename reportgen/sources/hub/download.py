@@ -1,4 +1,4 @@
-"""The Hugging Face Hub as a source: the few small files of a run, never its weights."""
+"""Downloads the few small files of a run from the Hub, and never its weights."""
 
 import json
 import logging
@@ -29,7 +29,7 @@ _log = logging.getLogger("reportgen")
 class Download(NamedTuple):
     folder: Path
     name: str
-    """For a run that lies right in the folder."""
+    """The name for a run that lies directly in the folder."""
     folders_with_weights: set[Path]
 
 
@@ -40,7 +40,7 @@ class _Listing(NamedTuple):
 
 
 def download(address: str, kinds: Collection[str]) -> Download:
-    """Fetch into huggingface_hub's cache, or use what is there if the Hub is out of reach."""
+    """Fetch a run's files into huggingface_hub's cache, or use the cached ones if the Hub is out of reach."""
     repository, revision, subfolder = parse_address(address)
     if subfolder.name == STATE or _kind_by_name(subfolder):
         subfolder = subfolder.parent
@@ -76,7 +76,7 @@ def _listing(repository: str, revision: str, address: str) -> _Listing:
 
 
 def _note(repository: str, revision: str) -> Path:
-    """Files are fetched by commit, so the cache itself does not learn which commit a branch is at."""
+    """Return the file in which we note a branch's commit. We fetch by commit, so the cache does not learn it."""
     from huggingface_hub import cached_assets_path
 
     return Path(cached_assets_path("reportgen", repository), f"{quote(revision, safe='')}.json")

@@ -1,4 +1,4 @@
-"""The attributes in training_args.bin, read without importing or calling anything that it names."""
+"""Reads the attributes in training_args.bin without importing or calling anything that the file names."""
 
 import io
 import pickle
@@ -19,7 +19,7 @@ _NO_TUPLE = re.compile("UNICODE|STRING|BYTES|GLOBAL|REDUCE|NEWOBJ|EMPTY_")
 
 
 class StandIn:
-    """Takes the place of every class and function, and only keeps what it is given."""
+    """Replaces every class and function in a pickle. It does nothing but keep what it is given."""
 
     given: tuple[Any, ...] = ()
     state: Any = None
@@ -51,6 +51,7 @@ class _InertUnpickler(pickle.Unpickler):
 
 
 def read_arguments(contents: bytes, path: Path) -> dict[str, Any]:
+    """Return the training arguments by name. Raise an InputError if the file is damaged or too large."""
     try:
         with zipfile.ZipFile(io.BytesIO(contents)) as archive:
             member = next(member for member in archive.infolist() if member.filename.endswith("data.pkl"))
@@ -74,7 +75,7 @@ def read_arguments(contents: bytes, path: Path) -> dict[str, Any]:
 
 
 def attributes(thing: object) -> dict[str, Any]:
-    """Of an unpickled or a live object."""
+    """Return the attributes of an unpickled or a live object."""
     state = thing.state if isinstance(thing, StandIn) else getattr(thing, "__dict__", thing)
     return state if isinstance(state, dict) else {}
 

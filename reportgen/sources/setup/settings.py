@@ -1,4 +1,4 @@
-"""The model and its hyperparameters, cut down to what is safe to publish."""
+"""Picks the facts about the model and its hyperparameters that are safe to publish."""
 
 import math
 import re
@@ -34,7 +34,7 @@ _HOME_FOLDERS = ("home", "users")
 
 
 def make_setup(arguments: Mapping[str, Any], model: Mapping[str, Any], adapter: Mapping[str, Any]) -> Setup:
-    """From the attributes of the training arguments, config.json and adapter_config.json. Each may be empty."""
+    """Return the setup from the training arguments, config.json and adapter_config.json. Each may be empty."""
     shown = _hyperparameters(arguments)
     processes = _process_count(arguments)
     if processes and processes > 1:
@@ -84,7 +84,7 @@ def _process_count(arguments: Mapping[str, Any]) -> int | None:
 
 
 def _selection_metric(name: Setting | None) -> str | None:
-    """The Trainer puts `eval_` in front where it is missing."""
+    """Return metric_for_best_model as it is logged: the Trainer puts `eval_` in front if it is missing."""
     if not isinstance(name, str):
         return None
     return "eval_" + name.removeprefix("eval_")
@@ -109,7 +109,7 @@ def _setting(value: object, text: re.Pattern[str] = _WORD) -> Setting | None:
 
 
 def _batch_size(arguments: Mapping[str, Any], processes: int | None) -> int | None:
-    """None where the arguments do not settle it."""
+    """Return the effective batch size, or None if the arguments do not settle it."""
     parallelism = attributes(arguments.get("parallelism_config"))
     if arguments.get("auto_find_batch_size") is True or parallelism or not processes:
         return None
@@ -126,7 +126,7 @@ def _batch_size(arguments: Mapping[str, Any], processes: int | None) -> int | No
 
 
 def _processes_of_one_replica(arguments: Mapping[str, Any]) -> int:
-    """Under tensor or sequence parallelism several processes work on the same batch."""
+    """Return how many processes share one batch, as they do under tensor or sequence parallelism."""
     deepspeed = attributes(attributes(arguments.get("hf_deepspeed_config")).get("config") or arguments.get("deepspeed"))
     tensor = as_step(arguments.get("tp_size")) or as_step(
         attributes(deepspeed.get("tensor_parallel")).get("autotp_size")
@@ -145,7 +145,7 @@ def _model(model: Mapping[str, Any], adapter: Mapping[str, Any]) -> dict[str, Se
 
 
 def _model_name(name: object) -> str | None:
-    """A Hub id as it is; of a local path, only the last folder."""
+    """Return a Hub id as it is, or only the last folder of a local path."""
     if not isinstance(name, str):
         return None
     if cached := _CACHED_MODEL.search(name):

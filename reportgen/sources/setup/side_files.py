@@ -1,4 +1,4 @@
-"""The files beside a state. One that cannot be read costs a notice, never the report."""
+"""Reads the files beside a log. One that cannot be read gives a notice, and the report is still built."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -32,6 +32,7 @@ class SideFiles:
     notices: list[str] = field(default_factory=list)
 
     def results(self, files: Sequence[Path]) -> list[Final]:
+        """Return the values of each results file among these."""
         results = []
         for path in files:
             if path.name.endswith(RESULTS_SUFFIX) and (values := self._numbers(path)):
@@ -41,7 +42,7 @@ class SideFiles:
         return results
 
     def setup(self, files: Sequence[Path]) -> Setup:
-        """Of files with the same name, the first is used."""
+        """Return the setup that these files describe. Of several files with one name, the first is used."""
         paths = {path.name: path for path in reversed(files)}
         arguments, model, adapter = (
             self._contents(paths.get(name)) for name in (ARGUMENTS, MODEL_CONFIG, ADAPTER_CONFIG)
