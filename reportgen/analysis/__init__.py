@@ -1,1 +1,1 @@
-"""Run in, numbers out: best and last values, smoothing, the schedule, the comparison."""
+"""Works out the facts of a run: what its series mean, its result, its schedule, and how it compares with others."""

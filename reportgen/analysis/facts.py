@@ -1,4 +1,4 @@
-"""Everything that is computed from a run, once."""
+"""Computes everything that later stages need to know about a run, once."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ class Facts:
     kind: TrainingKind
     metrics: MetricSet
     main: list[Metric]
-    """The curve of the headline metric, for each eval set."""
+    """The series of the headline metric, one for each eval set."""
     result: Result
     final: DescribedFinals
     selection: Selection | None
@@ -38,26 +38,26 @@ class Facts:
     audit: Audit
     batch_size: BatchSize | None
     expected: Mapping[str, Bounds]
-    """The user's bar for the result."""
+    """The bounds that the user has set for the result."""
 
     @cached_property
     def evaluations(self) -> list[Metric]:
-        """The curves of all eval sets, in the order of a table."""
+        """Return the series of all eval sets, in the order in which a table lists them."""
         return self.in_order(metric for metric in self.metrics.values() if metric.is_result)
 
     @property
     def scores(self) -> list[Metric]:
-        """The evaluations that can be judged: with a direction, and not of the training set."""
+        """Return the evaluations that can be judged: they have a direction and are not of the training set."""
         return [metric for metric in self.evaluations if metric.is_score]
 
     @property
     def eval_losses(self) -> list[Metric]:
-        """Those that measure progress, which in reinforcement learning none does."""
+        """Return the eval losses that measure progress. In reinforcement learning none does."""
         return [metric for metric in self.scores if metric.role == "eval-loss" and metric.direction == "min"]
 
     @cached_property
     def rulers(self) -> dict[str, Series]:
-        """What can stand in for the step on an axis: `epoch` and `tokens`, where they were logged and never fall."""
+        """Return the series that can replace the step on an axis: `epoch` and `tokens`, if they never fall."""
         tokens = next((one.finite for one in self.metrics.values() if one.topic == "tokens" and not one.eval_set), None)
         rulers = {}
         for name, series in (("epoch", self.run.epochs), ("tokens", tokens)):
@@ -66,7 +66,7 @@ class Facts:
         return rulers
 
     def in_order(self, metrics: Iterable[Metric]) -> list[Metric]:
-        """By set. Within one: the headline, other task metrics, losses, then those of unknown meaning."""
+        """Sort by eval set. Within a set, the headline comes first, then task metrics, losses and unknown series."""
 
         def place(metric: Metric) -> tuple[object, ...]:
             return (
@@ -81,7 +81,10 @@ class Facts:
 
 
 def interpret(run: Run, settings: Metrics) -> tuple[Run, MetricSet, TrainingKind]:
-    """What the series mean, and the run with the NaN that this uncovers."""
+    """Work out what the series mean and the kind of training.
+
+    Return them with the run, in which hidden NaN is now NaN.
+    """
     metrics = describe(run.series.values(), settings)
     kind = kind_of(metrics)
     run, metrics = unmasked(run, for_kind(metrics, kind), kind)
@@ -94,7 +97,7 @@ def analyse(
     weights_override: WeightsOverride | None = None,
     expected: Mapping[str, Bounds] | None = None,
 ) -> Facts:
-    """`told` is the user's word on which weights are meant."""
+    """Return the facts of a run. `weights_override` says which weights the user means, if not those that it left."""
     run, metrics, kind = interpret(run, config.metrics)
     final = describe_finals(run.final, metrics, config.metrics)
     selection = find_selection(run, metrics)

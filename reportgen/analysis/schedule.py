@@ -1,4 +1,4 @@
-"""The learning-rate schedule, recovered from the logged rates."""
+"""Recovers the learning-rate schedule from the logged rates."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -31,7 +31,7 @@ class Schedule:
     peak: float
     warmup_steps: int | None
     recorded: bool = False
-    """The peak and the warm-up are from the training arguments, and no estimates."""
+    """Whether the peak and the warm-up come from the training arguments and are not estimates."""
 
 
 class _Ramp(NamedTuple):
@@ -53,10 +53,10 @@ class _Decay(NamedTuple):
     steps: Floats
     rates: Floats
     planned: float
-    """Fitting against the whole plan keeps the start of a cosine from passing for a line."""
+    """The planned steps. Fitting against all of them keeps the start of a cosine from looking like a line."""
 
     def best_fit(self, starts: Sequence[float]) -> tuple[Shape, float] | None:
-        """The shape and its peak, for a decay that begins at one of these steps."""
+        """Return the shape and peak that fit best for a decay that begins at one of these steps, or None."""
         fits = []
         for (shape, curve), start in product(_DECAYS.items(), starts):
             basis = curve(np.clip((self.steps - start) / max(self.planned - start, 1), 0, 1))
@@ -68,7 +68,7 @@ class _Decay(NamedTuple):
 
 
 def schedule_of(run: Run, learning_rate: Series) -> Schedule | None:
-    """The arguments' figures replace the estimates, unless the log contradicts them, as a custom scheduler does."""
+    """Return the schedule. The arguments' values replace our estimates, unless the logged rates contradict them."""
     schedule = _recovered(learning_rate, run.max_steps)
     if schedule is None:
         return None
@@ -81,7 +81,7 @@ def schedule_of(run: Run, learning_rate: Series) -> Schedule | None:
 
 
 def recorded_warmup(run: Run) -> int | None:
-    """`warmup_steps` goes before `warmup_ratio`, and below 1 it is a share of the plan too."""
+    """Return the steps of the warm-up by the arguments. `warmup_steps` takes priority, and below 1 it is a share."""
     settings = run.setup.hyperparameters
     if settings.get("lr_scheduler_type") in ("constant", "reduce_lr_on_plateau"):  # They ignore both.
         return 0
@@ -153,12 +153,12 @@ def _recovered(learning_rate: Series, max_steps: int | None) -> Schedule | None:
 
 
 def _no_warmup_seen(steps: Floats) -> int | None:
-    """Its length: 0 if the log begins at the first step, else unknown, as it may have ended before the first row."""
+    """Return 0 if the log starts at the first step. Otherwise return None: a warm-up may have ended before it."""
     return 0 if steps[0] <= 1 else None
 
 
 def _first_crest(shares: Floats) -> int:
-    """The first row with the highest rate before any fall."""
+    """Return the first row that has the highest rate before any fall."""
     falls = np.flatnonzero(np.diff(shares) < -_SAME)
     if len(falls):
         shares = shares[: falls[0] + 1]
@@ -171,7 +171,7 @@ def _climbs_again(shares: Floats) -> bool:
 
 
 def _ramp(steps: Floats, rates: Floats) -> _Ramp | None:
-    """The line through the rising rows, of which the last may lie past the peak. None if they lie on no line."""
+    """Return the line through the rising rows, or None if they lie on no line. The last row may be past the peak."""
     last = -2 if len(steps) > 2 else -1
     if rates[last] <= rates[0]:
         return None
@@ -187,6 +187,6 @@ def _ramp(steps: Floats, rates: Floats) -> _Ramp | None:
 
 
 def _holds_then_decays(shares: Floats) -> bool:
-    """A plateau scheduler also holds its peak, but then falls in stairs."""
+    """Return whether the rate stays at its peak and then falls steadily. A plateau scheduler falls in stairs."""
     held = int(np.argmax(shares < shares[0] - _SAME))
     return bool(held >= max(3, len(shares) / 20) and (np.diff(shares[held - 1 :]) < 0).mean() > 0.5)

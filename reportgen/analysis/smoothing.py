@@ -1,4 +1,4 @@
-"""Smoothing, thinning and robust estimates, each vectorised and in linear or n log n time."""
+"""Smooths, thins and summarises a series. Each function takes linear or n log n time."""
 
 import math
 from typing import NamedTuple
@@ -16,7 +16,7 @@ _MAD_TO_SIGMA = 1.4826
 
 
 def smoothing_weight(values: Floats) -> float:
-    """For finite values: a memory long enough to calm their noise, and short enough not to lag behind the curve."""
+    """Return a weight for the moving average that calms the noise of finite values without lagging behind them."""
     if len(values) < MIN_SMOOTHED:
         return 0
     sample = values[:: 1 + len(values) // 10_000]
@@ -27,7 +27,7 @@ def smoothing_weight(values: Floats) -> float:
 
 
 def moving_average(values: Floats, weight: float) -> Floats:
-    """The debiased exponential moving average of finite values."""
+    """Return the debiased exponential moving average of finite values."""
     sums = values.copy()
     # Each pass doubles the reach of every sum, so about 20 passes cover a million values.
     reach, decay = 1, weight
@@ -40,7 +40,7 @@ def moving_average(values: Floats, weight: float) -> Floats:
 
 
 def thinned(values: Floats, buckets: int) -> Ints:
-    """The indices to draw: both ends, and the lowest and highest finite value of each bucket."""
+    """Return the indices to draw: both ends, and the lowest and highest finite value of each bucket."""
     total = len(values)
     if total <= 2 * buckets:
         return np.arange(total)
@@ -53,14 +53,14 @@ def thinned(values: Floats, buckets: int) -> Ints:
 
 
 def evenly_spaced(total: int, most: int) -> Ints:
-    """Indices into `total` items, with both ends."""
+    """Return at most `most` evenly spaced indices into `total` items, with the first and the last among them."""
     return np.linspace(0, total - 1, min(total, most)).astype(np.int64)
 
 
 def rolling_quantile(values: Floats, window: int, quantile: float = 0.5) -> Floats:
-    """Over the `window` values around each one; at the ends, over the nearest full window.
+    """Return a quantile of the `window` values around each value. At the ends, the nearest full window is used.
 
-    On a long series it is evaluated every few rows, on a sample of a wide window, which keeps the time linear.
+    On a long series it is computed every few rows and on a sample of the window, which keeps the time linear.
     """
     window = min(window, len(values))
     windows = sliding_window_view(values, window)[:, :: 1 + window // 1000]
@@ -75,12 +75,15 @@ def rolling_quantile(values: Floats, window: int, quantile: float = 0.5) -> Floa
 
 
 def preceding_quantile(values: Floats, window: int, quantile: float = 0.5) -> Floats:
-    """Of the odd number of values before each one. The first value stands in for those before the start."""
+    """Return a quantile of the `window` values before each value. `window` must be odd."""
     return rolling_quantile(np.pad(values, (window, 0), mode="edge"), window, quantile)[window // 2 :][: len(values)]
 
 
 def median_smoothed(values: Floats) -> Floats:
-    """A running median of 3, with Tukey's rule for the last value, so that a lone blip vanishes and a trend stays."""
+    """Return the running median of 3, with Tukey's rule for the last value.
+
+    A lone outlier vanishes, and a trend stays.
+    """
     if len(values) < MIN_FOR_NOISE:
         return values
     inner = np.median(sliding_window_view(values, 3), axis=1)
@@ -89,14 +92,14 @@ def median_smoothed(values: Floats) -> Floats:
 
 
 def noise(values: Floats) -> float:
-    """The standard deviation of the values around their trend, from second differences."""
+    """Estimate the standard deviation of the values around their trend, from their second differences."""
     if len(values) < MIN_FOR_NOISE:
         return 0
     return _MAD_TO_SIGMA * float(np.median(np.abs(np.diff(values, 2)))) / math.sqrt(6)
 
 
 def around(series: Series, step: int) -> Floats:
-    """The few values of a finite series that lie around a step; of a short one, just the interpolated value."""
+    """Return the few values of a finite series around a step. A short series gives one interpolated value."""
     reach = len(series) // 30
     if not reach:
         return np.interp([step], series.steps, series.values)
@@ -112,6 +115,6 @@ class Ends(NamedTuple):
 
 
 def end_means(values: Floats) -> Ends:
-    """The means of the first and of the last tenth; in a short log, of 5 rows or of each half."""
+    """Return the means of the first and the last tenth. In a short log they are of 5 rows, or of each half."""
     size = max(len(values) // 10, min(5, len(values) // 2), 1)
     return Ends(float(values[:size].mean()), float(values[-size:].mean()), size)

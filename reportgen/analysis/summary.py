@@ -1,4 +1,4 @@
-"""The summary row checked against the log: which of its figures describe the whole run."""
+"""Checks the Trainer's closing summary against the log, to learn which of its numbers describe the whole run."""
 
 from dataclasses import dataclass
 
@@ -9,14 +9,14 @@ from reportgen.run import RATE_ROUNDING, VALUE_ROUNDING, Run, Series, Summary
 
 @dataclass(frozen=True)
 class Audit:
-    """A figure is None here unless it holds for the whole run."""
+    """What the check found. A number of the summary is None here unless it holds for the whole run."""
 
     mean_loss: float | None = None
     runtime: float | None = None
     samples_per_second: float | None = None
     steps_per_second: float | None = None
     throughput_corrected: bool = False
-    """The logged rates counted planned steps that an early stop left undone."""
+    """Whether the logged speeds counted planned steps that an early stop left undone."""
     logged_mean: float | None = None
     contradicted: bool = False
     resume_step: int | None = None
@@ -30,6 +30,7 @@ class BatchSize:
 
 
 def audit_summary(run: Run, loss: Series | None, tolerance: float) -> Audit:
+    """Compare the summary with the logged losses and steps. `tolerance` is the share by which the means may differ."""
     summary, steps = run.summary, run.global_step
     if summary is None or not steps:
         return Audit()
@@ -60,6 +61,7 @@ def audit_summary(run: Run, loss: Series | None, tolerance: float) -> Audit:
 
 
 def effective_batch_size(run: Run) -> BatchSize | None:
+    """Return the batch size from the training arguments, or else from the summary's throughput."""
     recorded, derived = run.setup.batch_size, _derived_batch_size(run)
     if not recorded or (derived and _processes_shared_batches(run, recorded, derived)):
         return derived
@@ -67,7 +69,7 @@ def effective_batch_size(run: Run) -> BatchSize | None:
 
 
 def _processes_shared_batches(run: Run, recorded: int, derived: BatchSize) -> bool:
-    """A model's own tensor parallelism is in no saved argument, but the throughput allows for it."""
+    """Return whether the throughput shows a tensor parallelism that no saved argument records."""
     processes = run.setup.hyperparameters.get("num_processes")
     sharing, remainder = divmod(recorded, derived.size)
     return isinstance(processes, int) and sharing > 1 and not remainder and processes % sharing == 0
@@ -89,7 +91,7 @@ def _derived_batch_size(run: Run) -> BatchSize | None:
 
 
 def _counted_steps(run: Run, summary: Summary) -> int | None:
-    """The steps behind the throughput: the plan up to 5.10, and later those of the last launch."""
+    """Return the steps that the throughput counts: all planned ones up to 5.10, and later those of the last launch."""
     if not (summary.runtime and summary.steps_per_second):
         return None
     product = summary.runtime * summary.steps_per_second
@@ -108,7 +110,7 @@ def _counted_steps(run: Run, summary: Summary) -> int | None:
 
 
 def _spans(loss: Series) -> np.ndarray:
-    """How many steps each row is the mean of."""
+    """Return the number of steps that each row is the mean of."""
     return np.diff(loss.steps, prepend=0)
 
 
@@ -119,7 +121,7 @@ def _covers(loss: Series, steps: int) -> bool:
 
 
 def _explains(loss: Series, steps: int, total: float, tolerance: float) -> bool:
-    """Steps after the last row are in the total but not in the log, so they may have had any likely loss."""
+    """Return whether the logged losses add up to the total. Steps after the last row may add any likely loss."""
     sums = loss.values * _spans(loss)
     recent = loss.values[-max(3, len(loss) // 10) :]
     unlogged = steps - loss.steps[-1]
@@ -129,7 +131,10 @@ def _explains(loss: Series, steps: int, total: float, tolerance: float) -> bool:
 
 
 def _resume_step(run: Run, loss: Series, total: float) -> int | None:
-    """Up to 5.10, train_loss is the last launch's sum divided by all steps: find where the log has that sum left."""
+    """Return the step of a resume that would explain the total.
+
+    Up to 5.10, train_loss is the last launch's sum divided by all steps.
+    """
     steps = run.global_step or 0
     edges = np.append(0, loss.steps)
     unlogged = (steps - edges[-1]) * loss.values[-1]

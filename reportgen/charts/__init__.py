@@ -1,1 +1,1 @@
-"""What to draw, drawing it, and repeatable export. Only `drawing` and `export` import matplotlib."""
+"""Decides what to draw, draws it with matplotlib, and saves it so that the bytes are the same each time."""

@@ -1,4 +1,4 @@
-"""Axis ranges that keep a curve readable, and the ticks along them."""
+"""Chooses axis ranges that keep a curve readable, and the ticks along them."""
 
 import math
 from collections.abc import Sequence
@@ -33,9 +33,9 @@ def value_axis(
     *,
     decades: bool = False,
 ) -> Axis:
-    """For finite `curves`. A clipped axis still covers the values to `keep`.
+    """Return the vertical axis for finite `curves`. Even a clipped axis covers the values in `keep`.
 
-    With `decades`, curves that lie orders of magnitude apart get a log axis too.
+    With `decades`, curves that lie orders of magnitude apart also get a log axis.
     """
     curves = [np.clip(values, -_DRAWABLE, _DRAWABLE) for values in curves]
     low, high = min(float(values.min()) for values in curves), max(float(values.max()) for values in curves)
@@ -63,7 +63,7 @@ def value_axis(
 
 
 def _floor_of_decades(curves: Sequence[Floats]) -> float | None:
-    """The lower end of a log axis, if the curves lie too far apart for a linear one."""
+    """Return the lower end of a log axis if the curves lie too far apart for a linear one, and otherwise None."""
     levels = [float(np.median(values)) for values in curves]
     lowest = min((level for level in levels if level > 0), default=math.inf)
     if min(levels) >= 0 and max(levels) > _DECADES_APART * lowest:
@@ -72,7 +72,7 @@ def _floor_of_decades(curves: Sequence[Floats]) -> float | None:
 
 
 def with_room(axis: Axis, value: float, *, below: bool, labels: float = 1) -> Axis:
-    """Widened, if need be, so that this many labels fit below or above the value."""
+    """Widen an axis, if necessary, so that this many labels fit below or above a value."""
     if not axis.low <= value <= axis.high:
         return axis
     forth, back = (float, float) if axis.scale == "linear" else (math.log, math.exp)
@@ -83,7 +83,7 @@ def with_room(axis: Axis, value: float, *, below: bool, labels: float = 1) -> Ax
 
 
 def with_limits(axis: Axis, limits: Limits) -> Axis:
-    """Limits that leave no axis, as 0 does on a logarithmic one, are passed over."""
+    """Apply the user's limits. A limit that would leave no axis, such as 0 on a log axis, is ignored."""
     low, high = (own if limit is None else limit for limit, own in zip(limits, (axis.low, axis.high), strict=True))
     if axis.scale != "linear" and low <= 0:
         low = axis.low
@@ -93,14 +93,14 @@ def with_limits(axis: Axis, limits: Limits) -> Axis:
 
 
 def share_of(axis: Axis, value: float) -> float:
-    """How far along the axis it lies."""
+    """Return how far along the axis a value lies, from 0 to 1."""
     if axis.scale == "linear":
         return (value - axis.low) / (axis.high - axis.low)
     return math.log(max(value, _TINY) / axis.low) / math.log(axis.high / axis.low)
 
 
 def setting_axis(label: str, values: Sequence[float]) -> Axis:
-    """Settings that were tried over a decade or more were chosen by factors."""
+    """Return the axis for the values of a setting. It is logarithmic if they span about a decade or more."""
     low, high = min(values), max(values)
     spans_factors = low > 0 and high >= _LOG_WORTHY * low
     axis = _padded(label, low, high, "log" if spans_factors else "linear")
@@ -111,6 +111,7 @@ def setting_axis(label: str, values: Sequence[float]) -> Axis:
 
 
 def position_axis(label: str, end: float, *, whole: bool, log_from: float | None = None) -> Axis:
+    """Return the horizontal axis up to `end`. With `log_from`, it is logarithmic and starts there."""
     if not end > _TINY:
         end = 1
     if log_from is not None and _TINY < log_from < end:
@@ -119,6 +120,7 @@ def position_axis(label: str, end: float, *, whole: bool, log_from: float | None
 
 
 def ticks(axis: Axis, most: int = 6) -> list[tuple[float, str]]:
+    """Return the place and label of each tick on an axis."""
     if axis.marks:
         return list(axis.marks)
     if axis.scale == "linear":
@@ -141,7 +143,7 @@ def _says(value: float, digits: int) -> bool:
 
 
 def _aligned(labels: list[str], axis: Axis) -> list[str]:
-    """One notation along an axis: 0.5, 1.0, 1.5, and not 5e-4, 0.001."""
+    """Give all labels of an axis one notation: 0.5, 1.0, 1.5, and not 5e-4, 0.001."""
     if axis.scale == "log2" or (axis.scale == "log" and not any("e" in label for label in labels)):
         return labels
     if any("e" in label for label in labels):
@@ -154,7 +156,7 @@ def _aligned(labels: list[str], axis: Axis) -> list[str]:
 
 
 def _body(values: Floats) -> tuple[float, float]:
-    """The range of a curve without its start and its rare extremes."""
+    """Return the range of a curve without its start and its rare extremes."""
     if len(values) < 8:
         return float(values.min()), float(values.max())
     later = values[max(1, len(values) // 20) :]

@@ -1,4 +1,4 @@
-"""Importing matplotlib whatever MPLBACKEND says. No figure here needs a backend."""
+"""Imports matplotlib regardless of MPLBACKEND. None of our figures needs a backend."""
 
 import os
 import sys
@@ -6,7 +6,7 @@ from contextlib import suppress
 
 
 def import_matplotlib() -> None:
-    """Jupyter names its own backend for every process that it starts, which may lack it."""
+    """Import matplotlib even if MPLBACKEND names a missing backend, as it can in a process started by Jupyter."""
     backend = os.environ.pop("MPLBACKEND", None)
     is_first = "matplotlib" not in sys.modules
     try:

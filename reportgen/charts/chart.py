@@ -1,4 +1,4 @@
-"""A chart as plain data: all that is needed to draw it and to read values off it."""
+"""Defines a chart as plain data, with all that is needed to draw it and to read values from it."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -23,7 +23,7 @@ class Axis:
     whole: bool = False
     """Whether only whole numbers make sense as ticks."""
     marks: tuple[tuple[float, str], ...] = ()
-    """Ticks of its own, in place of round numbers."""
+    """The places and labels of ticks that replace the usual round numbers."""
 
 
 @dataclass(frozen=True)
@@ -45,30 +45,30 @@ class Curve:
     colour: Colour
     x: Floats
     y: Floats
-    """In the unit shown: all logged points, or the extremes of each stretch."""
+    """The values in the unit shown: either all logged points, or the extremes of each stretch."""
     style: Style = "line"
     trend: tuple[Floats, Floats] | None = None
     weight: float | None = None
-    """Of the moving average behind the trend. None for a curve that is never smoothed."""
+    """The weight of the moving average in `trend`. It is None for a curve that is never smoothed."""
     band: tuple[Floats, Floats] | None = None
-    """Its lower and upper edge at each `x`."""
+    """The lower and upper edge of a band around the curve, at each `x`."""
     dashed: bool = False
-    """It would hide an earlier curve."""
+    """Whether it is drawn dashed because it would hide an earlier curve."""
     notes: tuple[Note, ...] = ()
     factor: int = 1
-    """From the logged unit to the one shown."""
+    """The factor that converts the logged unit into the one shown."""
     suffix: str = ""
 
 
 @dataclass(frozen=True)
 class Event:
-    """The places of a finding, the kept checkpoint or a resume."""
+    """A vertical mark for a finding, the kept checkpoint or a resume."""
 
     id: str
     label: str
     tone: Tone
     steps: tuple[int, ...]
-    """The label stands at the first."""
+    """The steps that are marked. The label stands at the first."""
     is_peak: bool = False
 
 
@@ -81,14 +81,14 @@ class Panel:
 
 @dataclass(frozen=True, eq=False)
 class Chart:
-    """Panels, one above the other, on one horizontal axis."""
+    """One or more panels, stacked above one horizontal axis."""
 
     slug: str
     title: str
     x: Axis
     panels: tuple[Panel, ...]
     ruler: Series | None = None
-    """Epochs or tokens by step, if the axis shows those. All else in a chart is in steps."""
+    """The epochs or tokens by step, if the axis shows those. Everything else in a chart is in steps."""
     epoch_ticks: tuple[tuple[float, str], ...] = ()
 
     @property
@@ -100,7 +100,7 @@ class Chart:
         return [event for panel in self.panels for event in panel.events]
 
     def place(self, steps: Floats | list[float]) -> Floats:
-        """On the horizontal axis."""
+        """Convert steps to places on the horizontal axis."""
         if self.ruler is None:
             return np.asarray(steps, dtype=np.float64)
         return np.asarray(np.interp(steps, self.ruler.steps, self.ruler.values))

@@ -1,4 +1,4 @@
-"""One series as a curve: smoothed whole, then thinned, with its notable points."""
+"""Turns a series into a curve: it is smoothed, then thinned, and its notable points are marked."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -21,6 +21,7 @@ _COINCIDING = 0.01  # Of the height: about the width of a line.
 def make_curve(
     metric: Metric, figure: FigureSettings, axis: Axis, colour: Colour, *, smooth: bool, buckets: int
 ) -> Curve:
+    """Return the curve of a metric, thinned to this many buckets."""
     steps, values = metric.series.steps.astype(np.float64), metric.series.values * metric.factor
     valid = np.isfinite(values)
     weight = trend = None
@@ -46,7 +47,7 @@ def make_curve(
 
 
 def told_apart(curves: Sequence[Curve], axis: Axis) -> tuple[Curve, ...]:
-    """A curve that lies on an earlier one is dashed, so that both show."""
+    """Dash each curve that lies on an earlier one, so that both can be seen."""
     tolerance = _COINCIDING * (axis.high - axis.low)
 
     def covers(curve: Curve, other: Curve) -> bool:
@@ -69,7 +70,7 @@ def _style(metric: Metric, figure: FigureSettings, *, smoothed: bool) -> Style:
 
 
 def _as_drawn(values: Floats, axis: Axis) -> Floats:
-    """Clipped, and on the axis's scale: else one huge value would lift the average for hundreds of rows."""
+    """Clip values and put them on the axis's scale. Otherwise one huge value would lift the average for long."""
     clipped = np.clip(values, axis.low, axis.high)
     if axis.scale == "linear":
         return clipped
@@ -89,7 +90,7 @@ def _spread(indices: Ints) -> Ints:
 
 
 def edge_notes(steps: Floats, values: Floats, axis: Axis, suffix: str) -> list[Note]:
-    """Marks for the values that cannot be drawn: non-finite ones, and those beyond the axis."""
+    """Return marks for the values that cannot be drawn, because they are not finite or lie beyond the axis."""
     valid = np.isfinite(values)
     notes = []
     if len(missing := _spread(np.flatnonzero(~valid))):

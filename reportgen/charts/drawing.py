@@ -1,4 +1,4 @@
-"""A Chart as a matplotlib Figure. Margins are fixed, because automatic layout doubles the time."""
+"""Draws a Chart as a matplotlib Figure. The margins are fixed, because automatic layout doubles the time."""
 
 import math
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from reportgen.wording import printable, shortened
 
 @dataclass(frozen=True)
 class Medium:
-    """Lengths are in inches."""
+    """The sizes of a figure on the page, as an image or in a paper. Lengths are in inches."""
 
     width: float
     lone_panel: float
@@ -33,11 +33,11 @@ class Medium:
 
     @property
     def most_x_ticks(self) -> int:
-        """A figure in grey is one for a paper's narrow column."""
+        """Return how many ticks fit. A figure in grey is for a paper's narrow column, so it gets fewer."""
         return 5 if self.in_grey else 7
 
     def scaled(self, inches: float) -> float:
-        """A length that goes with the size of the text."""
+        """Scale a length with the size of the text."""
         return inches * self.font_size / PAGE.font_size
 
 
@@ -54,7 +54,7 @@ _MARKERS_IN_GREY = "os^DvP*X"
 
 
 def draw(chart: Chart, medium: Medium = PAGE) -> Figure:
-    """Without title and legend, which the HTML page has as text of its own."""
+    """Draw a chart without its title and legend, which the HTML page has as text."""
     figure = Figure()
     first_index = 0
     for panel in chart.panels:
@@ -104,7 +104,7 @@ def _value_ticks(panel: Panel, chart: Chart) -> list[tuple[float, str]]:
 
 
 def _place(figure: Figure, chart: Chart, medium: Medium, heading: float) -> float:
-    """Return the figure's height."""
+    """Size the figure and position its panels. Return the figure's height."""
     left, right = medium.scaled(0.3 + _CHARACTER * _longest_tick(chart)), medium.scaled(0.16)
     top, bottom = heading + medium.scaled(0.27 if chart.epoch_ticks else 0.1), medium.scaled(0.44)
     count = len(chart.panels)
@@ -145,7 +145,7 @@ def _draw_axes(axes: Axes, panel: Panel, chart: Chart, medium: Medium) -> None:
 
 
 def _marker_size(curve: Curve) -> float:
-    """In points: large where no line joins them, and small where they would merge into one."""
+    """Return the size of a marker in points: large if no line joins the markers, and small if they would merge."""
     if curve.style == "points":
         return 5.5
     if len(curve.y) <= _MOST_LARGE_MARKERS:
@@ -154,7 +154,7 @@ def _marker_size(curve: Curve) -> float:
 
 
 def _identity(curve: Curve, index: int, medium: Medium) -> dict[str, Any]:
-    """What tells a curve from the others, in the plot as in the legend."""
+    """Return the colour, line and marker that identify a curve in the plot and in the legend."""
     look: dict[str, Any] = {"color": curve_colour(curve.colour), "linewidth": medium.scaled(1.5), "markeredgewidth": 0}
     if curve.style in ("markers", "points") or len(curve.y) == 1:  # A lone point has no line to show it.
         look |= {"marker": "o", "markersize": medium.scaled(_marker_size(curve))}
@@ -185,7 +185,7 @@ def _draw_curve(axes: Axes, curve: Curve, axis: Axis, chart: Chart, look: dict[s
 
 
 def _draw_grey_curves(axes: Axes, panel: Panel, chart: Chart) -> None:
-    """All at once: there may be a thousand."""
+    """Draw all grey curves as one path, because there may be a thousand."""
     grey = [curve for curve in panel.curves if curve.colour is None]
     points = [np.column_stack([chart.place(curve.x), _within_reach(curve.y, panel.y)]) for curve in grey]
     is_line = [curve.style != "points" and len(curve.x) > 1 for curve in grey]
@@ -198,7 +198,7 @@ def _draw_grey_curves(axes: Axes, panel: Panel, chart: Chart) -> None:
 
 
 def _within_reach(values: Floats, axis: Axis) -> Floats:
-    """The line to a far-off value only has to leave the plot."""
+    """Pull far-off values closer. The line to such a value only has to leave the plot."""
     reach = axis.high - axis.low
     floor = axis.low - reach if axis.scale == "linear" else axis.low / 10
     return np.where(np.isfinite(values), np.clip(values, floor, axis.high + reach), np.nan)

@@ -1,4 +1,4 @@
-"""What is marked on a run's figures: its findings, the checkpoint that it kept, and its resumes."""
+"""Chooses what is marked on a run's figures: its findings, the checkpoint that it kept, and its resumes."""
 
 from collections.abc import Sequence
 
@@ -14,12 +14,13 @@ _CHARACTER, _GAP = 0.0165, 0.03
 
 
 def finding_events(findings: Sequence[Finding], metrics: Sequence[Metric], facts: Facts) -> list[Event]:
+    """Return a mark for each finding that concerns one of these metrics."""
     shown = {metric.name for metric in metrics}
     return [_event(finding) for finding in findings if concerned_series(finding, facts) & shown]
 
 
 def run_events(metrics: Sequence[Metric], facts: Facts, marked: Sequence[Event]) -> list[Event]:
-    """Only where they help to read an outcome, and where no finding says the same."""
+    """Return marks for the kept checkpoint and the resumes, if they help to read these metrics and are not marked yet."""
     if not any(metric.direction or metric.is_loss for metric in metrics):
         return []
     events, weights = [], facts.result.weights
@@ -34,7 +35,10 @@ def run_events(metrics: Sequence[Metric], facts: Facts, marked: Sequence[Event])
 
 
 def concerned_series(finding: Finding, facts: Facts) -> set[str | None]:
-    """An error in training, and a finding about the summary or the file, belong with the training loss too."""
+    """Return the series on which a finding is marked.
+
+    Errors in training, and findings about the log itself, are also marked on the training loss.
+    """
     own = facts.metrics.get(finding.series or "")
     progress = facts.metrics.reward if own is None and facts.kind == "reinforcement" else facts.metrics.loss
     if progress and (own is None or (own.eval_set is None and finding.severity == "error")):
@@ -43,7 +47,7 @@ def concerned_series(finding: Finding, facts: Facts) -> set[str | None]:
 
 
 def label_places(events: Sequence[Event], chart: Chart) -> list[tuple[Event, int, bool]]:
-    """Each labelled event with its line from the top, and whether it reads leftward from its place."""
+    """Return each labelled event, its line counted from the top, and whether its label runs to the left."""
     taken: list[tuple[int, float, float]] = []
     placed = []
     for event in events:
@@ -61,7 +65,7 @@ def label_places(events: Sequence[Event], chart: Chart) -> list[tuple[Event, int
 
 
 def across(chart: Chart, step: float) -> float:
-    """As a share of the plot's width."""
+    """Return how far across the plot a step lies, from 0 to 1."""
     return share_of(chart.x, float(chart.place([step])[0]))
 
 

@@ -1,4 +1,4 @@
-"""Charts as SVG and PNG, the same bytes every time."""
+"""Saves charts as SVG, PNG and PDF, with the same bytes every time."""
 
 import io
 import re
@@ -63,12 +63,15 @@ _ONE_AT_A_TIME = threading.Lock()
 
 @dataclass(frozen=True)
 class Forms:
+    """The forms in which each chart is wanted."""
+
     inline: bool
     image: Literal["png", "svg"] | None
     pdf: bool
 
 
 def export(charts: Sequence[Chart], forms: Forms) -> list[Picture]:
+    """Draw each chart in the forms that are wanted."""
     with _own_style():
         return [_picture(chart, forms) for chart in charts]
 
@@ -100,7 +103,7 @@ def _picture(chart: Chart, forms: Forms) -> Picture:
 
 
 def _pdf(chart: Chart) -> bytes:
-    """A paper has its own caption, and its reviewers refuse Type 3 fonts."""
+    """Return the chart as a PDF for a paper: with no title, and without the Type 3 fonts that publishers refuse."""
     black = dict.fromkeys(("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), ROLES["ink"])
     settings: dict[Any, Any] = {"font.size": PAPER.font_size, "pdf.fonttype": 42, **black}
     with mpl.rc_context(settings):
@@ -133,7 +136,7 @@ def _compact(tag: str, used_ids: set[str]) -> str:
 
 
 def _for_page(svg: str, slug: str) -> str:
-    """Ids are prefixed, colours become the page's variables, and the rule for `*` moves to the page's CSS."""
+    """Adapt an SVG to the page: prefix its ids, use the page's colour variables, and drop its global style rule."""
     variables = {colour: f"var(--{name}, {colour})" for name, colour in VARIABLES.items()}
 
     def adapted(match: re.Match[str]) -> str:
@@ -146,7 +149,7 @@ def _for_page(svg: str, slug: str) -> str:
 
 
 def _png(figure: Figure, chart: Chart) -> bytes:
-    """With a palette of the chart's own colours faded towards white, which is a third of the size of full colour."""
+    """Return the figure as a PNG with a palette of the chart's own colours, a third of the size of full colour."""
     figure.set_dpi(_DPI)
     canvas = FigureCanvasAgg(figure)
     canvas.draw()  # type: ignore[no-untyped-call]

@@ -1,4 +1,4 @@
-"""The series that no figure names, gathered into families with a title each."""
+"""Gathers the series that no configured figure names into families, and gives each family a title."""
 
 import re
 from collections import defaultdict
@@ -12,7 +12,7 @@ from reportgen.analysis.metrics.patterns import words
 
 
 def families(metrics: Sequence[Metric]) -> dict[str, list[Metric]]:
-    """By title."""
+    """Return the members of each family, by its title."""
     related = defaultdict(list)
     for metric in metrics:
         related[_family(metric)].append(metric)
@@ -23,7 +23,7 @@ def families(metrics: Sequence[Metric]) -> dict[str, list[Metric]]:
 
 
 def shared_measure(metrics: Sequence[Metric]) -> str | None:
-    """What all of these measure, in words, if it is one thing."""
+    """Return in words what all these metrics measure, or None if that is not one thing."""
     for names in ({metric.bare_name for metric in metrics}, {metric.family for metric in metrics}):
         if len(names) == 1 and (name := names.pop()):
             return in_words(name) or name
@@ -31,7 +31,7 @@ def shared_measure(metrics: Sequence[Metric]) -> str | None:
 
 
 def _family(metric: Metric) -> tuple[str, str]:
-    """By folder and direction (`rewards/*`), else by known word (`f1`), else by name less its number or `_max`."""
+    """Return a key for a series' family: its folder and direction, else its known word, else the stem of its name."""
     folder, slash, _ = metric.bare_name.partition("/")
     if slash:
         return folder, str(metric.direction)
@@ -60,7 +60,7 @@ def _title(members: Sequence[Metric], stem: str) -> str:
 
 
 def _shared_pattern(names: list[str]) -> str:
-    """Such as `rewards/*/mean`: the words that all the names begin and end with."""
+    """Return the words that all names begin and end with, such as `rewards/*/mean`."""
     if len(names) == 1:
         return names[0]
     parts = [re.split(r"([_/-])", name) for name in names]

@@ -1,4 +1,4 @@
-"""Which series share a figure, and which of those share a panel."""
+"""Decides which series share a figure, and which of those share a panel."""
 
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -21,7 +21,7 @@ _SAME_MAGNITUDE = 20  # whose values are no more than this many times its own.
 
 @dataclass(frozen=True)
 class Plan:
-    """Of one figure."""
+    """The series of one figure, by panel."""
 
     id: str
     title: str
@@ -43,7 +43,10 @@ class _Range(NamedTuple):
 
 
 def lay_out(facts: Facts, config: Config) -> list[Plan]:
-    """The figures that the config names, and the remaining series by family. Outcomes come before settings."""
+    """Plan the figures that the config names, and one for each family of other series.
+
+    Outcomes come before settings.
+    """
     figures = {name: (figure, _named(facts, figure)) for name, figure in config.figures.items()}
     claimed = {metric for _, members in figures.values() for metric in members}
     others = [metric for metric in facts.metrics.values() if metric not in claimed and _varies(metric)]
@@ -74,7 +77,7 @@ def _matches(metric: Metric, pattern: str) -> bool:
 
 
 def _varies(metric: Metric) -> bool:
-    """A score that stands still is worth seeing too."""
+    """Return whether a series deserves a figure. A constant one does only if it is a score."""
     if not metric.is_measure or len(metric.finite) <= 1:
         return False
     return bool(metric.eval_set and metric.direction) or bool(np.ptp(metric.finite.values))
@@ -89,7 +92,7 @@ def _dullness(members: list[Metric], facts: Facts) -> tuple[bool, ...]:
 
 
 def _plans(name: str, figure: FigureSettings, members: list[Metric]) -> list[Plan]:
-    """One figure, unless it would be too tall."""
+    """Return the plan of one figure, or of several if one would be too tall."""
     if figure.hide:
         return []
     panels = _readable_groups(members[: _MAX_PANELS * len(SERIES)])[:_MAX_PANELS]

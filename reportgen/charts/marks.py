@@ -1,4 +1,4 @@
-"""The marked points and the labelled events on a panel."""
+"""Draws the marked points and the labelled events on a panel."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -16,6 +16,7 @@ _NEAR = (0.16, 0.09)  # Labels closer than these shares of the width and height 
 
 
 def draw_notes(axes: Axes, panel: Panel, chart: Chart, first_index: int) -> None:
+    """Draw the marked points of each curve, and those of their labels that fit."""
     bests = sum(note.kind == "best" for curve in panel.curves for note in curve.notes)
     placed = [(across(chart, event.steps[0]), 1.0) for event, _, _ in label_places(panel.events, chart)]
     for index, curve in enumerate(panel.curves, first_index):
@@ -29,6 +30,7 @@ def draw_notes(axes: Axes, panel: Panel, chart: Chart, first_index: int) -> None
 
 
 def draw_events(axes: Axes, panel: Panel, chart: Chart) -> None:
+    """Draw a vertical line at each step of each event, and the event's label."""
     for event in panel.events:
         if event.steps:
             axes.plot(
@@ -80,7 +82,7 @@ def _draw_markers(axes: Axes, notes: list[Note], curve: Curve, panel: Panel, cha
 
 
 def _label(axes: Axes, note: Note, place: tuple[float, float], gid: str, placed: list[tuple[float, float]]) -> None:
-    """A label that would cover an earlier one is left out: the caption or the finding has its number."""
+    """Draw a label unless it would cover an earlier one. The caption or the finding has its number anyway."""
     along, up = place
     if any(abs(along - x) < _NEAR[0] and abs(up - y) < _NEAR[1] for x, y in placed):
         return

@@ -1,4 +1,4 @@
-"""The charts of a comparison: the result against the setting that differs, and each series that its runs share."""
+"""Makes the charts of a comparison: the result against the setting that differs, and the series that runs share."""
 
 import zlib
 from collections import Counter
@@ -31,7 +31,7 @@ _MOST_CATEGORIES = 6
 
 
 def group_colours(section: Section, settings: schema.Comparison) -> dict[str, Colour]:
-    """A name picks its own colour, so that it keeps that among other runs. Of two that pick one, the later moves on."""
+    """Return each group's colour. It follows from the name, so that it stays the same when other runs are added."""
     colours: dict[str, Colour] = {}
     for group in section.groups:
         for name in (group.name, *(run.name for run in group.runs)):
@@ -46,7 +46,7 @@ def group_colours(section: Section, settings: schema.Comparison) -> dict[str, Co
 
 
 def shared_series(section: Section) -> list[str]:
-    """The headline metric first, then other outcomes, then settings such as the learning rate."""
+    """Return the series that several runs have: the headline metric, then other outcomes, then settings."""
     having = Counter(name for run in section.runs for name, track in run.tracks.items() if len(track.values) > 1)
     examples = {name: track for run in section.runs for name, track in run.tracks.items()}
     names = [name for name, runs in having.most_common() if runs > 1]
@@ -56,7 +56,7 @@ def shared_series(section: Section) -> list[str]:
 
 
 def overlay(name: str, section: Section, colours: Colours, settings: schema.Comparison) -> Chart | None:
-    """Without a slug yet."""
+    """Return a chart of one series with a curve for each group. The caller gives it a slug."""
     axis = _axis(section.runs, settings)
     curves = [curve for group in section.groups if (curve := _curve(name, group, colours.get(group.name), axis))]
     if not curves:
@@ -73,7 +73,7 @@ def overlay(name: str, section: Section, colours: Colours, settings: schema.Comp
 
 
 def against_setting(section: Section, colours: Colours) -> Chart | None:
-    """Of the settings that differ, the one that was tried at the most values. Each seed is a point."""
+    """Return a chart of the result against the setting that was tried at the most values, with a point for each run."""
     groups, example = [group for group in section.groups if group.scores], section.example
     tried = {name: [shared_setting(group.runs, name) for group in groups] for name in section.differing}
     tried = {name: values for name, values in tried.items() if None not in values and len(set(values)) > 1}
@@ -143,7 +143,10 @@ def _line(name: str, run: Digest, axis: schema.Axis) -> tuple[Floats, Floats] | 
 
 
 def _curve(name: str, group: Group, colour: Colour, axis: schema.Axis) -> Curve | None:
-    """Of several runs, their mean and deviation as far as all of them reach: none is extended past its end."""
+    """Return a group's curve.
+
+    For several runs it is their mean and deviation, over the steps that all of them reach.
+    """
     lines = [line for run in group.counted or group.runs if (line := _line(name, run, axis))]
     if len(lines) <= 1:
         if not lines:

@@ -1,4 +1,4 @@
-"""The colours of a light page, by the name of the CSS variable that replaces each in the HTML."""
+"""Defines the colours of a light page. In the HTML, a CSS variable of the same name replaces each."""
 
 from reportgen.charts.chart import Colour
 
@@ -18,6 +18,7 @@ VARIABLES = ROLES | {f"series-{index}": colour for index, colour in enumerate(SE
 
 
 def curve_colour(colour: Colour) -> str:
+    """Return a curve's colour as `#rrggbb`."""
     if colour is None:
         return ROLES["faint"]
     if isinstance(colour, str):
@@ -26,6 +27,7 @@ def curve_colour(colour: Colour) -> str:
 
 
 def css_colour(colour: Colour) -> str:
+    """Return a curve's colour as CSS that follows the page's theme."""
     if isinstance(colour, str):
         return colour
     name = "faint" if colour is None else f"series-{colour % len(SERIES)}"

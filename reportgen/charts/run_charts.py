@@ -1,4 +1,4 @@
-"""The charts of one run's report."""
+"""Makes the charts of one run's report."""
 
 import re
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ _BUCKETS, _BUCKETS_OF_A_FAMILY, _FEWEST_BUCKETS = 350, 200, 100
 
 
 def run_charts(facts: Facts, findings: Sequence[Finding], config: Config) -> list[Chart]:
-    """The one that tells the run's story comes first, unless the config gives an order."""
+    """Return the run's charts. The one that explains its outcome comes first, unless the config gives an order."""
     charts: list[Chart] = []
     for plan in lay_out(facts, config):
         charts.append(_chart(unique_slug(plan.id, [chart.slug for chart in charts]), plan, facts, findings))
@@ -37,7 +37,7 @@ def run_charts(facts: Facts, findings: Sequence[Finding], config: Config) -> lis
 
 
 def unique_slug(name: str, taken: Sequence[str]) -> str:
-    """Fit for a file name, a URL and an id."""
+    """Return a form of the name that is not yet taken and can serve as a file name, a URL and an id."""
     stem = "-".join(re.findall(r"[a-z0-9]+", name.lower()))[:50] or "figure"
     if re.fullmatch(r"con|prn|aux|nul|com\d|lpt\d", stem):  # Devices on Windows.
         stem += "-figure"
@@ -49,7 +49,7 @@ def unique_slug(name: str, taken: Sequence[str]) -> str:
 
 
 def _story(charts: Sequence[Chart], facts: Facts, findings: Sequence[Finding]) -> Chart | None:
-    """That of the gravest fault, else that of the headline metric if it is a curve."""
+    """Return the chart of the gravest fault, or else that of the headline metric if it has enough points."""
     faults = [finding for finding in findings if finding.is_fault and finding.series in facts.metrics]
     subjects = [concerned_series(finding, facts) for finding in faults]
     subjects += [{metric.name} for metric in facts.main if len(metric.finite) >= _MIN_POINTS_OF_A_STORY]
@@ -71,7 +71,7 @@ def _chart(slug: str, plan: Plan, facts: Facts, findings: Sequence[Finding]) -> 
 
 
 def _frame(slug: str, plan: Plan, facts: Facts) -> Chart:
-    """A chart with its horizontal axis, and no panels yet."""
+    """Return a chart that has its horizontal axis but no panels yet."""
     figure, run = plan.figure, facts.run
     unit = figure.x if figure.x in facts.rulers else "step"
     frame = Chart(slug, plan.title, Axis(unit, 0, 1), (), facts.rulers.get(unit))
@@ -122,7 +122,7 @@ def _value_axis(metrics: list[Metric], plan: Plan) -> Axis:
 
 
 def _crowding(plan: Plan) -> float:
-    """A label takes a larger share of a stacked panel's height."""
+    """Return how many times more of a panel's height a label takes when panels are stacked."""
     return (1 + len(plan.panels)) / 2
 
 
@@ -136,7 +136,7 @@ def _axis_label(metrics: list[Metric], plan: Plan) -> str:
 
 
 def _colour(metric: Metric, neighbours: list[Metric], plan: Plan) -> Colour:
-    """While the palette lasts, no two curves of a figure have the same."""
+    """Return a curve's colour. No two curves of a figure share one, as long as there are enough."""
     index = plan.metrics.index(metric)
     if index < len(plan.figure.colours):
         return plan.figure.colours[index]
@@ -146,7 +146,7 @@ def _colour(metric: Metric, neighbours: list[Metric], plan: Plan) -> Colour:
 
 
 def _with_peaks(curve: Curve, metric: Metric, events: list[Event], axis: Axis) -> Curve:
-    """A spike in a long log is a hairline, so it gets a dot."""
+    """Put a dot on each spike, which in a long log is only a thin line."""
     if metric.eval_set or curve.style == "steps":
         return curve
     steps = [step for event in events if event.is_peak for step in event.steps]

@@ -1,1 +1,1 @@
-"""Several runs: what is kept of each, which belong together, and how they rank."""
+"""Compares several runs: what is kept of each, which of them belong together, and how they rank."""

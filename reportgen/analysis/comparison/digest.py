@@ -1,4 +1,4 @@
-"""A run cut down to what a comparison needs: a few kilobytes, however long the run."""
+"""Cuts a run down to the few kilobytes that a comparison needs."""
 
 import base64
 import math
@@ -38,14 +38,14 @@ class _Stored(BaseModel):
 
 
 class FindingTag(NamedTuple):
-    """A finding."""
+    """The id and severity of a finding."""
 
     id: str
     severity: str
 
 
 class Track(_Stored):
-    """A series, with its values in the unit shown. A long one from training is smoothed."""
+    """A series with its values in the unit shown. A long series of training is smoothed."""
 
     wording: Label
     role: Role
@@ -57,10 +57,11 @@ class Track(_Stored):
     steps: list[int]
     values: list[float]
     score: float | None
-    """Its value in the run's result."""
+    """The series' value in the run's result."""
 
     @cached_property
     def metric(self) -> Metric:
+        """Return the track as a Metric, which can find its best value and write its numbers."""
         series = Series(
             self.wording.title, np.array(self.steps, dtype=np.int64), np.array(self.values, dtype=np.float64)
         )
@@ -77,23 +78,24 @@ class Digest(_Stored):
     max_steps: int | None
     steps_per_epoch: float | None
     result: dict[str, Any]
-    """As in report.json."""
+    """The run's result as report.json has it."""
     main: str | None
     tracks: dict[str, Track]
-    """These two by usual name."""
+    """The series, by their usual names. `main` is such a name too."""
     scored: int
-    """A checksum of the names of all its eval metrics, those of single classes too; 0 if it has none."""
+    """A checksum of the names of all eval metrics, those of single classes included. It is 0 if there are none."""
     eval_sizes: dict[str, tuple[float, float]]
     settings: dict[str, Setting]
     model: tuple[Setting | None, Setting | None]
     remarks: list[FindingTag]
 
     def packed(self) -> str:
+        """Return the digest as compressed text, which is stored in .reportgen.json."""
         return base64.b64encode(zlib.compress(self.model_dump_json().encode())).decode()
 
 
 def unpacked(text: str) -> Digest | None:
-    """None for one that is damaged, or from another release."""
+    """Return the digest in a packed text, or None if that is damaged or from another release."""
     try:
         unpacker = zlib.decompressobj()
         contents = unpacker.decompress(base64.b64decode(text), _MOST_UNPACKED_BYTES)
@@ -105,6 +107,7 @@ def unpacked(text: str) -> Digest | None:
 
 
 def digest(facts: Facts, result: dict[str, Any], remarks: Sequence[FindingTag]) -> Digest:
+    """Return the digest of a run."""
     run, metrics, scores = facts.run, facts.metrics, dict(facts.result.scores)
     # Where a score exists only after training, it stands at the last step.
     closing = {
@@ -165,7 +168,7 @@ def _track(metric: Metric, score: float | None) -> Track:
 
 
 def _trend(series: Series, role: Role) -> Floats:
-    """A median ignores a loss's spikes, but would hide the progress of a reward that is mostly 0 or 1."""
+    """Smooth a series. A median ignores the spikes of a loss, but would hide the progress of a reward of 0 or 1."""
     if role == "reward":
         return moving_average(series.values, smoothing_weight(series.values))
     return rolling_quantile(series.values, len(series) // 40 | 1)

@@ -1,4 +1,4 @@
-"""Runs in sections by task, and within those in ranked groups."""
+"""Sorts runs into sections by task, and ranks the groups of runs within each section."""
 
 import math
 import re
@@ -19,12 +19,12 @@ from reportgen.wording import natural_order
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """The runs of one setting. Scores are in the unit shown."""
+    """The runs that have the same settings. Their scores are in the unit shown."""
 
     name: str
     runs: list[Digest]
     scores: dict[str, float]
-    """Of the runs that enter its mean, by name."""
+    """The score of each run that enters the mean, by its name."""
     rank: int | None = None
 
     @property
@@ -35,22 +35,24 @@ class Group:
 
     @property
     def deviation(self) -> float | None:
+        """Return the sample standard deviation of the scores, or None for a single one."""
         if len(self.scores) > 1:
             return statistics.stdev(self.scores.values())
         return None
 
     @property
     def counted(self) -> list[Digest]:
+        """Return the runs that enter the mean."""
         return [run for run in self.runs if run.name in self.scores]
 
 
 @dataclass(frozen=True, eq=False)
 class Section:
-    """Runs that can be ranked against each other, or one that is like no other."""
+    """Runs that can be ranked against each other, or a single run that is like no other."""
 
     main: str | None
     groups: list[Group]
-    """The best first."""
+    """The groups, with the best first."""
     differing: list[str]
     by_best: bool
     baseline: tuple[str, float] | None = None
@@ -61,7 +63,7 @@ class Section:
 
     @property
     def example(self) -> Track | None:
-        """Of the headline metric, for its label, direction and unit."""
+        """Return one run's track of the headline metric, which gives its label, direction and unit."""
         return next((run.tracks[self.main] for run in self.runs if self.main in run.tracks), None)
 
     @property
@@ -70,7 +72,7 @@ class Section:
 
 
 def sections_of(runs: Sequence[Digest], settings: Comparison) -> list[Section]:
-    """The largest first. The order of `runs` does not matter."""
+    """Return the sections, with the largest first. The order of `runs` does not matter."""
     runs = sorted(runs, key=lambda run: natural_order(run.name))
     sections = _with_unique_names(
         [_section(task, settings) for task in by_task(runs, all_comparable=settings.comparable)]
@@ -81,6 +83,7 @@ def sections_of(runs: Sequence[Digest], settings: Comparison) -> list[Section]:
 
 
 def score_of(run: Digest, name: str | None, *, by_best: bool) -> float | None:
+    """Return a run's score for a series: that of its result, or with `by_best` its best evaluation."""
     track = run.tracks.get(name or "")
     if track is None:
         return None
@@ -135,7 +138,7 @@ def _named_by_settings(runs: list[Digest], differing: list[str]) -> str:
 
 
 def _scores(runs: list[Digest], main: str | None, by_best: bool) -> dict[str, float]:
-    """An unfinished run would drag the mean down, so it counts only where no run of the group has ended."""
+    """Return the scores that enter a group's mean. An unfinished run counts only if no run of the group has ended."""
     scores = {run.name: score for run in runs if (score := score_of(run, main, by_best=by_best)) is not None}
     ended = {run.name for run in runs if run.status not in UNFINISHED}
     return {name: score for name, score in scores.items() if name in ended} or scores
@@ -154,7 +157,7 @@ def _with_unique_names(sections: list[Section]) -> list[Section]:
 
 
 def _with_baseline(sections: list[Section], wanted: str) -> list[Section]:
-    """A run may be named by its path too."""
+    """Mark the baseline in its section. The user may name a group, a run or a run's path."""
     known: dict[str, tuple[Section, float | None]] = {}
     for section in sections:
         known |= {run.name: (section, score_of(run, section.main, by_best=section.by_best)) for run in section.runs}

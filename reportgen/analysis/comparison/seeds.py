@@ -1,4 +1,4 @@
-"""Which runs are repeats of one setting."""
+"""Finds the runs that repeat one setting with different seeds."""
 
 import re
 from collections import defaultdict
@@ -14,7 +14,7 @@ _NO_SETTINGS = ("seed", "transformers_version")
 
 
 def seed_key(run: Digest) -> Hashable | None:
-    """The same for runs that differ only in their seed; None where nothing tells."""
+    """Return a key that is equal for runs which differ only in their seed, or None if nothing shows that."""
     if "seed" in run.settings:
         return tuple(sorted((name, value) for name, value in run.settings.items() if name not in _NO_SETTINGS))
     stem = name_without_seed(run.name)
@@ -22,12 +22,14 @@ def seed_key(run: Digest) -> Hashable | None:
 
 
 def name_without_seed(name: str) -> str:
+    """Return a run's name without a part such as `seed2`."""
     if not _SEED_IN_A_NAME.search(name):
         return name
     return _SEED_IN_A_NAME.sub("", name).strip("-_. ") or "all seeds"
 
 
 def by_seeds(runs: Sequence[Digest]) -> list[list[Digest]]:
+    """Group the runs that differ only in their seed."""
     alike = defaultdict(list)
     for run in runs:
         alike[seed_key(run) or (run.name,)].append(run)
@@ -35,7 +37,7 @@ def by_seeds(runs: Sequence[Digest]) -> list[list[Digest]]:
 
 
 def by_hand(runs: Sequence[Digest], patterns: Mapping[str, Sequence[str]]) -> dict[str, list[Digest]]:
-    """A run that no pattern names is a group of its own."""
+    """Group the runs by the user's patterns. A run that matches none is a group of its own."""
     groups = defaultdict(list)
     for run in runs:
         named = (
@@ -46,22 +48,24 @@ def by_hand(runs: Sequence[Digest], patterns: Mapping[str, Sequence[str]]) -> di
 
 
 def differing_settings(runs: Sequence[Digest]) -> list[str]:
+    """Return the names of the settings, other than the seed, that differ between these runs."""
     names = dict.fromkeys(name for run in runs for name in run.settings if name != "seed")
     return [name for name in names if len({run.settings.get(name) for run in runs if _tells(run, name)}) > 1]
 
 
 def shared_setting(runs: Sequence[Digest], name: str) -> Setting | None:
+    """Return the value of a setting if all these runs have the same one, and otherwise None."""
     values = {run.settings.get(name) for run in runs}
     return values.pop() if len(values) == 1 else None
 
 
 def _tells(run: Digest, name: str) -> bool:
-    """A switch such as fp16 is recorded only where it is on, so in a run with arguments its absence counts."""
+    """Return whether a run's value of a setting is known. A switch such as fp16 is recorded only when it is on."""
     return name in run.settings or ("seed" in run.settings and name in SHOWN_WHEN_SET)
 
 
 def _with_distinct_seeds(runs: list[Digest]) -> list[list[Digest]]:
-    """Two runs with the same seed differ in something that was not recorded, which their names may tell."""
+    """Split runs by name if two have the same seed, because they then differ in something that was not recorded."""
     if _has_distinct_seeds(runs):
         return [runs]
     by_name = defaultdict(list)

@@ -1,4 +1,4 @@
-"""Which runs can be ranked against each other. A log names no dataset, so that rests on evidence."""
+"""Decides which runs can be ranked against each other. A log names no dataset, so this rests on other evidence."""
 
 import math
 from collections import Counter
@@ -13,7 +13,10 @@ _SAME_EPOCH = 0.02  # Before 4.40 an epoch has only 2 decimals.
 
 
 def by_task(runs: Sequence[Digest], *, all_comparable: bool) -> list[list[Digest]]:
-    """The largest first. A run that died before its first evaluation goes with the runs that it resembles."""
+    """Group the runs by task, largest group first.
+
+    A run that died before any evaluation joins those that it resembles.
+    """
     tasks: list[list[Digest]] = []
     for run in sorted(runs, key=lambda run: not run.scored):
         home = next((task for task in tasks if _belongs(run, task, all_comparable)), None)
@@ -25,7 +28,7 @@ def by_task(runs: Sequence[Digest], *, all_comparable: bool) -> list[list[Digest
 
 
 def main_of(runs: Sequence[Digest]) -> str | None:
-    """The headline metric that most of them have."""
+    """Return the headline metric that most of these runs have."""
     evaluated = [run.main for run in runs if run.main and run.tracks[run.main].is_evaluated]
     names = Counter(evaluated or [run.main for run in runs if run.main])
     return names.most_common(1)[0][0] if names else None
@@ -62,7 +65,7 @@ def _same_scale(run: Digest, other: Digest) -> bool:
 
 
 def _same_training(run: Digest, other: Digest) -> bool:
-    """With no evaluation, only the length of an epoch hints at the data."""
+    """Return whether two runs without evaluations appear to have the same data, model and plan."""
     knows_the_data = run.steps_per_epoch is not None or any(run.model) or seed_key(run) is not None
     return knows_the_data and _same_plan(run, other)
 

@@ -1,4 +1,4 @@
-"""What each series means: its role, eval set, label and direction. Nothing later looks at a key's spelling."""
+"""Gives each series its role, eval set, label and direction, so that no later stage has to look at its name."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
@@ -23,6 +23,7 @@ _COCO_NOT_APPLICABLE = -1  # The set has no object of that size or class.
 
 
 def describe(logged: Iterable[Series], settings: Metrics) -> MetricSet:
+    """Return the meaning of each series, from its name and the config."""
     series = list(logged)
     configured = {one.name: role for one in series if (role := _configured(one, settings.roles))}
     roles = single_roles(series, configured) | configured
@@ -32,7 +33,7 @@ def describe(logged: Iterable[Series], settings: Metrics) -> MetricSet:
 
 
 def describe_final(final: Final, curves: MetricSet, settings: Metrics) -> list[Metric]:
-    """Each value as a series of one point, in the unit of its curve where it has one."""
+    """Return each final value as a metric of one point. It has the unit and direction of its curve, if there is one."""
     points = [
         Series(key, np.zeros(1, dtype=np.int64), np.array([value]), final.prefixes.get(key))
         for key, value in final.values.items()
@@ -46,7 +47,7 @@ def describe_final(final: Final, curves: MetricSet, settings: Metrics) -> list[M
 
 
 def is_aggregate(metric: Metric, settings: Metrics) -> bool:
-    """As opposed to the value of one class or part."""
+    """Return whether a metric covers the whole eval set, and not one class or part."""
     return set(metric.variant.split("_")) <= {"", *settings.aggregates}
 
 
@@ -55,7 +56,7 @@ def _configured(series: Series, setting: Mapping[str, Value]) -> Value | None:
 
 
 def _recognised(series: Series, settings: Metrics) -> Metric:
-    """By the words of its name."""
+    """Return what the words of a series' name say about it."""
     eval_set = eval_set_of(series.prefix) if series.prefix else None
     name = words(bare_name(series))
     unknown = Metric(series, series, "other", eval_set, Label.verbatim(series.name), variant=name)
@@ -90,7 +91,7 @@ def _without_sentinels(metric: Metric) -> Metric:
 
 
 def _in_role(metric: Metric, role: Role | None) -> Metric:
-    """With all that follows from a role which its whole name or the config gives it."""
+    """Give a metric a role that its whole name or the config assigns, and all that follows from that role."""
     if role is None:
         return metric
     metric = replace(metric, role=role)
@@ -109,7 +110,10 @@ def _in_role(metric: Metric, role: Role | None) -> Metric:
 
 
 def _with_classes(metrics: list[Metric], settings: Metrics) -> list[Metric]:
-    """Only evaluations have classes: the many rewards or losses of a training row each deserve their curve."""
+    """Mark the evaluations that are logged for each class.
+
+    Series of training are never marked, so each gets a curve.
+    """
     parts = [one for one in metrics if one.family and one.is_result and not is_aggregate(one, settings)]
     variants = defaultdict(set)
     for metric in parts:

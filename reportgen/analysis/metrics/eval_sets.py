@@ -1,4 +1,4 @@
-"""Which data an evaluation measured, as far as its prefix tells."""
+"""Tells from an evaluation's prefix which data it measured."""
 
 import re
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from reportgen.analysis.metrics.patterns import words
 
 Split = Literal["held-out", "test", "training"]
 SPLITS: tuple[Split, ...] = ("held-out", "test", "training")
-"""In the order in which they may lead a report. A test set is for the end, and the training set flatters."""
+"""The splits in the order in which they may lead a report. Scores on the training set are too good to lead."""
 
 _VALIDATION_NAMES = ("", "eval", "val", "valid", "validation", "dev")
 _TEST_WORDS = {"test", "predict"}
@@ -18,11 +18,12 @@ _TRAINING_WORDS = {"train", "training"}
 @dataclass(frozen=True)
 class EvalSet:
     name: str
-    """Empty for the run's plain validation set, however its prefix spells that."""
+    """The set's name. It is empty for the plain validation set, however the prefix spells that."""
     split: Split
 
     @property
     def order(self) -> tuple[int, str]:
+        """Return a sort key that puts validation sets first."""
         return SPLITS.index(self.split), self.name
 
 
@@ -30,6 +31,7 @@ VALIDATION = EvalSet("", "held-out")
 
 
 def eval_set_of(prefix: str) -> EvalSet:
+    """Return the eval set that a prefix such as `eval_test` stands for."""
     name = re.sub(r"^e?val[_/]", "", prefix)
     if name in _VALIDATION_NAMES:
         return VALIDATION

@@ -19,7 +19,7 @@ _MIN_UNWITNESSED_ZEROS = 3
 
 
 def unmasked(run: Run, metrics: MetricSet, kind: TrainingKind) -> tuple[Run, MetricSet]:
-    """Both with NaN in place of the zeros that hide one."""
+    """Return the run and its metrics with NaN in place of each zero loss that hides a NaN."""
     loss = metrics.loss
     if loss is None or not (loss.logged.values == 0).any():
         return run, metrics
@@ -59,7 +59,7 @@ def _died(loss: Series, dead: Flags, metrics: MetricSet) -> bool:
 
 
 def _summary_counts_them(run: Run, loss: Series, dead: Flags) -> bool:
-    """Filtered NaN adds nothing to the summary's mean, while losses that were only rounded to 0 add a little."""
+    """Return whether the summary's mean shows that the zeros were small losses. A filtered NaN adds nothing to it."""
     if run.summary is None or run.summary.mean_loss is None or loss.steps[-1] != run.global_step:
         return False
     spans = np.diff(loss.steps, prepend=0)
@@ -68,7 +68,7 @@ def _summary_counts_them(run: Run, loss: Series, dead: Flags) -> bool:
 
 
 def _partly_nan(loss: Series, hidden: Flags, metrics: MetricSet) -> Flags:
-    """The window in which the NaN began. The filter counts its bad steps too low, so its mean is no real loss."""
+    """Mark the row in which the NaN began. The filter counts its bad steps too low, so it is no real loss."""
     before_hidden = np.append(hidden[1:], False) & np.isfinite(loss.values)
     several_steps = np.diff(loss.steps, prepend=0) > 1
     partly: Flags = before_hidden & several_steps

@@ -1,4 +1,4 @@
-"""What a reader calls each series."""
+"""Gives each series the label that a reader sees."""
 
 import re
 from typing import NamedTuple
@@ -59,16 +59,18 @@ _PLAIN_NAME = re.compile(r"[^\W_][\w@.-]{0,48}")
 
 class Label(NamedTuple):
     title: str
-    """As it begins a sentence or heads a column."""
+    """The label as it starts a sentence or heads a column."""
     phrase: str
-    """As it stands inside a sentence."""
+    """The label as it stands inside a sentence."""
 
     @classmethod
     def verbatim(cls, text: str) -> "Label":
+        """Return a label that is written the same way everywhere."""
         return cls(text, text)
 
     @classmethod
     def of_words(cls, phrase: str) -> "Label":
+        """Return a label whose title starts with a capital, unless its first word has a spelling of its own."""
         first_word = phrase.split(" ")[0]
         has_own_case = first_word != first_word.lower() or first_word == "fp16"
         if has_own_case:
@@ -77,7 +79,7 @@ class Label(NamedTuple):
 
 
 def in_words(name: str) -> str | None:
-    """`f1_macro` as `F1 macro`. None for a name that is not made of plain words."""
+    """Write a name in words, such as `F1 macro` for `f1_macro`. Return None unless it consists of plain words."""
     if name.lower() in _BY_NAME:
         return _BY_NAME[name.lower()]
     if not _PLAIN_NAME.fullmatch(name):
@@ -86,7 +88,7 @@ def in_words(name: str) -> str | None:
 
 
 def label_of(name: str, role: Role, eval_set: EvalSet | None, *, also_evaluated: bool) -> Label | None:
-    """For a bare name. `also_evaluated` says that a training series has a namesake among the evaluations."""
+    """Return the label for a name without its prefix. `also_evaluated` says that an evaluation has the same name."""
     if role in _BY_ROLE:
         return Label.of_words(_BY_ROLE[role])
     if role == "eval-loss" and eval_set:
@@ -100,7 +102,7 @@ def label_of(name: str, role: Role, eval_set: EvalSet | None, *, also_evaluated:
 
 
 def set_suffix(eval_set: EvalSet | None) -> str:
-    """Such as ` (test)`; nothing for the plain validation set."""
+    """Return what a label gets for its eval set, such as ` (test)`. The plain validation set adds nothing."""
     if eval_set is None or not eval_set.name:
         return ""
     if eval_set.name == "train":

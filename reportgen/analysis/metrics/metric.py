@@ -1,4 +1,4 @@
-"""A series with its meaning, and all of a run's series by what they mean."""
+"""Defines Metric, which is a series with its meaning, and MetricSet, which holds all metrics of a run."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,13 +21,13 @@ Unit = Literal["fraction", "percent"]
 class Metric:
     logged: Series
     series: Series
-    """The logged rows that are a measurement: without a mark for "not applicable" or a partly NaN window."""
+    """The logged rows that are real measurements, without COCO's -1 and without a row that was partly NaN."""
     role: Role
     eval_set: EvalSet | None
-    """None for what was logged while training."""
+    """The eval set, or None for a series of training."""
     wording: Label
     family: str | None = None
-    """The words that the config knows, such as `f1` in `eval_macro_f1`."""
+    """The words of its name that the config knows, such as `f1` in `eval_macro_f1`."""
     variant: str = ""
     """The other words of its name, such as `macro`."""
     direction: Direction | None = None
@@ -41,11 +41,12 @@ class Metric:
 
     @property
     def bare_name(self) -> str:
+        """Return the name without its eval set or a tracker's `train/`."""
         return bare_name(self.logged)
 
     @property
     def usual_name(self) -> str:
-        """As the Trainer would log it, so that `val_loss` and `eval/loss` meet `eval_loss`."""
+        """Return the name that the Trainer would use, so that `val_loss` and `eval/loss` both give `eval_loss`."""
         if self.eval_set is None:
             return SINGLE_ROLES.get(self.role, [self.bare_name])[0]
         measure = "loss" if self.role == "eval-loss" else self.bare_name
@@ -61,6 +62,7 @@ class Metric:
 
     @property
     def topic(self) -> Topic | None:
+        """Return what the series tells about a trainer's health, if it is one of the known kinds."""
         return TOPICS.get(self.bare_name)
 
     @property
@@ -69,16 +71,17 @@ class Metric:
 
     @property
     def is_measure(self) -> bool:
-        """Whether it is worth a curve of its own."""
+        """Return whether the series deserves a curve of its own."""
         return self.role != "bookkeeping" and not self.per_class
 
     @property
     def is_result(self) -> bool:
+        """Return whether the series belongs in a table of evaluations."""
         return self.is_measure and self.eval_set is not None
 
     @property
     def is_score(self) -> bool:
-        """Whether it says how good the model is on data that it was not trained on."""
+        """Return whether the series says how good the model is on data that it was not trained on."""
         unseen = self.eval_set is not None and self.eval_set.split != "training"
         return unseen and self.is_measure and self.direction is not None
 
@@ -88,10 +91,12 @@ class Metric:
 
     @property
     def last(self) -> Point | None:
+        """Return the last finite point."""
         return self.finite.last()
 
     @property
     def best(self) -> Point | None:
+        """Return the best finite point, or None if the metric has no direction."""
         if self.direction == "min":
             return self.finite.lowest()
         if self.direction == "max":
@@ -100,31 +105,33 @@ class Metric:
 
     @property
     def sign(self) -> int:
-        """Multiplied by this, lower is better."""
+        """Return 1 or -1. After multiplying by it, a lower value is always better."""
         return -1 if self.direction == "max" else 1
 
     @property
     def factor(self) -> int:
-        """From the logged unit to the one shown."""
+        """Return the factor that converts the logged unit into the one shown."""
         return 100 if self.unit == "fraction" else 1
 
     def show(self, value: float) -> str:
+        """Write a value of this metric as a reader sees it."""
         if self.unit and np.isfinite(value * self.factor):
             return in_percent(value * self.factor)
         return number(value)
 
 
 class MetricSet(dict[str, Metric]):
-    """By logged name."""
+    """The metrics of a run, by logged name."""
 
     def updated(self, *changed: Metric) -> "MetricSet":
+        """Return a copy in which these metrics replace the ones with the same names."""
         return MetricSet(self | {metric.name: metric for metric in changed})
 
     def in_role(self, role: Role) -> list[Metric]:
         return [metric for metric in self.values() if metric.role == role]
 
     def about(self, topic: Topic) -> Metric | None:
-        """As logged while training."""
+        """Return the series of training that has this topic, or None."""
         return next((one for one in self.values() if one.topic == topic and not one.eval_set), None)
 
     def _single(self, role: Role) -> Metric | None:

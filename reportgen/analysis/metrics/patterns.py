@@ -1,4 +1,4 @@
-"""The word patterns of the config's `metrics` section."""
+"""Matches the word patterns of the config's `metrics` section against the names of series."""
 
 import re
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ from reportgen.run import Series
 
 
 class Match(NamedTuple):
-    """Ordered so that the greatest is the one that counts: nearest the end of the name, then longest."""
+    """Where a pattern matched. The greatest match counts: the one nearest the end of the name, and then the longest."""
 
     end: int
     length: int
@@ -19,11 +19,12 @@ class Match(NamedTuple):
 
 
 def words(name: str) -> str:
-    """Lower case, with `_` between words."""
+    """Return a name in lower case, with `_` between its words."""
     return "_".join(re.findall(r"[^\W_]+", name.lower()))
 
 
 def best_match(series: Series, patterns: Iterable[str]) -> Match | None:
+    """Return the match that counts among the patterns, or None if none matches."""
     name = words(bare_name(series))
     matches = []
     for pattern in patterns:

@@ -1,4 +1,4 @@
-"""The names that trainers give to the series which play a part of their own."""
+"""Lists the names that trainers give to the loss, the learning rate and other series with a role of their own."""
 
 from typing import Literal
 
@@ -20,7 +20,7 @@ Topic = Literal[
     "reward-spread", "share-without-spread", "kl", "share-cut-off", "chosen-log-probability", "chosen-reward",
     "reward-accuracy", "reward-margin", "tokens",
 ]  # fmt: skip
-"""What trainers, mostly TRL's, log about their own health and progress."""
+"""What a series tells about a trainer's health or progress. Most of these are logged by TRL."""
 
 TOPICS: dict[str, Topic] = {
     "reward_std": "reward-spread",
@@ -39,12 +39,12 @@ TOPICS: dict[str, Topic] = {
 
 
 def bare_name(series: Series) -> str:
-    """The name without its eval set or a tracker's `train/`."""
+    """Return a series' name without its eval set or a tracker's `train/`."""
     return bare(series.metric)
 
 
 def single_roles(series: list[Series], configured: dict[str, Role]) -> dict[str, Role]:
-    """The role of each series that has one of SINGLE_ROLES by its name, unless the config gives that role away."""
+    """Return the role of each series whose name is in SINGLE_ROLES, unless the config gives that role to another."""
     candidates = {bare_name(one).lower(): one.name for one in series if not one.prefix and one.name not in configured}
     roles = {}
     for role, names in SINGLE_ROLES.items():

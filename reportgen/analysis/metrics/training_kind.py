@@ -1,4 +1,4 @@
-"""What kind of training a run was."""
+"""Tells supervised training, preference training and reinforcement learning apart."""
 
 from dataclasses import replace
 
@@ -9,6 +9,7 @@ _SIGNS_OF_PREFERENCE = ("reward-accuracy", "reward-margin", "chosen-reward", "ch
 
 
 def kind_of(metrics: MetricSet) -> TrainingKind:
+    """Return the kind of training that the logged series show."""
     # Online DPO logs a reward as well, but its loss still measures progress.
     if any(metric.topic in _SIGNS_OF_PREFERENCE for metric in metrics.values()):
         return "preference"
@@ -18,7 +19,9 @@ def kind_of(metrics: MetricSet) -> TrainingKind:
 
 
 def for_kind(metrics: MetricSet, kind: TrainingKind) -> MetricSet:
-    """A policy's loss may be zero, negative or rising while all is well, so it has no better and worse."""
+    """Take the direction from the losses of reinforcement learning, which may be zero, negative or rising in a good
+    run.
+    """
     if kind != "reinforcement":
         return metrics
     return metrics.updated(*(replace(metric, direction=None) for metric in metrics.values() if metric.is_loss))

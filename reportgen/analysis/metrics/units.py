@@ -1,4 +1,4 @@
-"""Whether a metric that is shown in percent was logged as a fraction."""
+"""Works out whether a metric was logged as a fraction or in percent, and converts between the two."""
 
 import re
 from collections import defaultdict
@@ -23,7 +23,7 @@ _SHARES = re.compile(
 
 
 def in_scale_of(other: float, metric: Metric, value: float) -> float:
-    """The value as a fraction or in percent, whichever another value of that metric is written in."""
+    """Return the value as a fraction or in percent, to match the way that `other` is written."""
     if not other or not (metric.unit or _SHARES.fullmatch(metric.family or "")):
         return value
     largest_fraction = 1 if metric.direction == "max" else _LARGEST_TYPICAL_FRACTION
@@ -41,11 +41,12 @@ def in_scale_of(other: float, metric: Metric, value: float) -> float:
 
 
 def as_fraction(metric: Metric, value: float) -> float:
-    """For a metric that is a share."""
+    """Return a value of a metric that is a share, such as an accuracy, as a fraction."""
     return value / 100 if _is_in_percent(metric) else value
 
 
 def is_perfect(metric: Metric, value: float) -> bool:
+    """Return whether a value is the best that the metric can take."""
     if not _SHARES.fullmatch(metric.family or ""):
         return False
     if metric.direction == "max":
@@ -60,6 +61,7 @@ def _is_in_percent(metric: Metric) -> bool:
 
 
 def with_units(metrics: list[Metric], settings: Metrics) -> list[Metric]:
+    """Give a unit to each metric that the config wants shown in percent."""
     # One function computes a metric for every eval set, so their values are pooled.
     pooled: dict[str, list[Floats]] = defaultdict(list)
     for metric in metrics:

@@ -1,4 +1,4 @@
-"""The values that were recorded once training had ended."""
+"""Collects the values that were recorded after training had ended."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,6 +14,8 @@ DescribedFinals = list[tuple[Final, list[Metric]]]
 
 
 class FinalValue(NamedTuple):
+    """One value from after training, and the row or file that it is from."""
+
     metric: Metric
     source: str
 
@@ -23,22 +25,23 @@ class FinalValue(NamedTuple):
 
 
 def describe_finals(finals: Sequence[Final], curves: MetricSet, settings: Metrics) -> DescribedFinals:
+    """Return each set of final values together with the meaning of its values."""
     if len(finals) > 2 * MOST_LISTED:  # A log whose rows all lack a step may have a million, which no page could show.
         finals = [*finals[:MOST_LISTED], *finals[-MOST_LISTED:]]
     return [(final, describe_final(final, curves, settings)) for final in finals]
 
 
 def final_values(finals: DescribedFinals) -> list[FinalValue]:
-    """The most trustworthy first."""
+    """Return the values from after training, with the most trustworthy first."""
     closing = [(final, metrics) for final, metrics in finals if final.source not in ("no-step", "earlier-summary")]
     closing.sort(key=lambda entry: entry[0].source == ALL_RESULTS)
     return [FinalValue(metric, final.source) for final, metrics in closing for metric in metrics]
 
 
 def scores_after_training(finals: DescribedFinals) -> list[FinalValue]:
-    """The first value of each score, which measured whatever weights were left in memory.
+    """Return the first value of each score after training. It measured the weights that were in memory then.
 
-    What only all_results.json has is left out, as it may be an earlier launch's score for other weights.
+    A score that only all_results.json has is left out, because it may be from an earlier launch.
     """
     first: dict[str, FinalValue] = {}
     for closing in final_values(finals):

@@ -1,4 +1,4 @@
-"""The metric that a reader asks about first."""
+"""Chooses the headline metric, which is the one that a reader asks about first."""
 
 from collections.abc import Iterable
 
@@ -12,7 +12,7 @@ from reportgen.config.schema import Metrics, TrainingKind
 def main_metrics(
     metrics: Iterable[Metric], kind: TrainingKind, selected: Metric | None, settings: Metrics
 ) -> list[Metric]:
-    """The headline metric, then the same one on the other eval sets of its split."""
+    """Return the headline metric, followed by the same metric on the other eval sets of its split."""
     wanted = [*settings.main, *settings.headline[kind]]
 
     def precedence(metric: Metric) -> tuple[object, ...]:

@@ -1,4 +1,4 @@
-"""The result of a run: the scores of the weights that it left. Every format leads with this and no other."""
+"""Finds the result of a run, which is the scores of the weights that it left. Every format leads with it."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -26,13 +26,14 @@ class Result:
     weights: Weights
     basis: Basis
     scored_at: int | None = None
-    """The step of the values: that of the weights, unless they were not measured."""
+    """The step that the values are from. It is that of the weights, unless those were not evaluated."""
     scores: Sequence[Score] = ()
     leading: Sequence[Score] = ()
-    """The headline metric, for each eval set."""
+    """The scores of the headline metric, one for each eval set."""
 
     @property
     def main(self) -> Score | None:
+        """Return the headline score."""
         return self.leading[0] if self.leading else None
 
     @property
@@ -41,13 +42,13 @@ class Result:
 
     @property
     def publishable(self) -> list[Score]:
-        """What a model card may state: evaluations that are numbers."""
+        """Return the scores that a model card may state: finite evaluations of weights that were saved."""
         return [
             score for score in self.scores if self.is_evaluated and self.weights.saved and math.isfinite(score.value)
         ]
 
     def better_than(self, score: Score) -> Point | None:
-        """The run's best evaluation, where a reader can see that it is better."""
+        """Return the run's best evaluation of a score's metric, if it is visibly better than that score."""
         metric, best = score.metric, score.metric.best
         if not metric.eval_set or best is None or metric.show(best.value) == metric.show(score.value):
             return None
@@ -57,7 +58,7 @@ class Result:
 
 
 def find_result(weights: Weights, metrics: MetricSet, afterwards: Sequence[FinalValue], pick_main: PickMain) -> Result:
-    """`afterwards` has the scores that an evaluation after training gave these weights."""
+    """Return the result for these weights. `afterwards` has their scores from an evaluation after training."""
     if not weights.known:
         return Result(weights, "nothing")
     curves = [metric for metric in metrics.values() if metric.is_score]
@@ -87,7 +88,7 @@ def _scores_at(curves: Sequence[Metric], step: int | None) -> list[Score]:
 
 
 def _leading(scores: Sequence[Score], main: Sequence[Metric], pick_main: PickMain) -> list[Score]:
-    """Empty if the scores are all from a lesser split than the run's main metric."""
+    """Return the headline scores among these, or nothing if only a test set has them and the headline is not of one."""
     by_metric = {score.metric: score for score in scores}
     lead = pick_main(by_metric)
     if lead and main and _split(lead[0]) == "test" and _split(main[0]) != "test":
@@ -100,7 +101,7 @@ def _split(metric: Metric) -> str | None:
 
 
 def _step_before(metric: Metric, step: int | None) -> int | None:
-    """Of the metric's last evaluation up to a step. One at step 0 measured the untrained model, and does not count."""
+    """Return the step of the metric's last evaluation up to a step. Step 0 does not count, as nothing was trained."""
     steps = metric.series.steps
     if step is not None:
         steps = steps[steps <= step]

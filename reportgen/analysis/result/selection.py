@@ -1,4 +1,4 @@
-"""The checkpoint that the Trainer selected, and by which series: the state records only the value."""
+"""Finds the checkpoint that the Trainer selected as best, and by which series. The state records only the value."""
 
 from dataclasses import dataclass
 
@@ -18,12 +18,13 @@ class Selection:
     step: int | None
     value: float | None
     checkpoint_step: int | None
-    """As recorded."""
+    """The checkpoint's step as the state records it."""
     saved_step: int | None
-    """The same, unless the arguments show that nothing was saved there."""
+    """The checkpoint's step, or None if the arguments show that nothing was saved there."""
 
 
 def find_selection(run: Run, metrics: MetricSet) -> Selection | None:
+    """Return what the Trainer selected as best, or None if it selected nothing."""
     best = run.header.best
     if best is None:
         return _implied_by_the_arguments(run, metrics)
@@ -39,7 +40,7 @@ def find_selection(run: Run, metrics: MetricSet) -> Selection | None:
 
 
 def _implied_by_the_arguments(run: Run, metrics: MetricSet) -> Selection | None:
-    """Only a state records the Trainer's choice. Without one, load_best_model_at_end tells how it was made."""
+    """Return the choice that load_best_model_at_end must have made, for a run with no state to record it."""
     setup = run.setup
     metric = metrics.get(setup.selection_metric or "eval_loss")
     has_final_state = STATE in run.sources
@@ -67,7 +68,7 @@ def _likeliest_match(best: RecordedBest, metrics: list[Metric], expected: int | 
 
 
 def _unlikeliness(metric: Metric, step: int, expected: int | None) -> tuple[object, ...]:
-    """Among series that share the value, the likeliest comes first."""
+    """Return a sort key for the series that have the recorded value. The likeliest one sorts first."""
     is_own_best = metric.best is not None and metric.best.value == metric.series.at(step)
     return (
         step != expected,
@@ -80,7 +81,7 @@ def _unlikeliness(metric: Metric, step: int, expected: int | None) -> tuple[obje
 
 
 def _saved_step(run: Run, recorded: int | None) -> int | None:
-    """From 4.47 to 4.49 the Trainer names a checkpoint for the best evaluation, whether or not it saves one."""
+    """Return the recorded step, if a checkpoint was saved there. From 4.47 to 4.49 the Trainer names one regardless."""
     strategy = run.setup.hyperparameters.get("save_strategy")
     if recorded is None or strategy == "no":
         return None

@@ -1,4 +1,4 @@
-"""Which weights a run left. The manual's table under "Which weights" has the same rules in the same order."""
+"""Decides which weights a run left. The manual has the same rules, in the same order, under "Which weights"."""
 
 import math
 from dataclasses import dataclass
@@ -19,17 +19,17 @@ class Weights:
     choice: Choice
     step: int | None
     assumed: bool = False
-    """No file says whether the best checkpoint was loaded at the end."""
+    """True if no file says whether the best checkpoint was loaded at the end."""
     known: bool = True
-    """False where the log may be behind the weights, so that none of its scores is theirs."""
+    """False if the weights may be newer than the log, so that none of its scores is theirs."""
     saved: bool = True
-    """False where the run died before any checkpoint."""
+    """False if the run died before it saved a checkpoint."""
 
 
 def chosen_weights(
     run: Run, selection: Selection | None, left: Weights, weights_override: WeightsOverride | None
 ) -> Weights:
-    """Those that were `left` after training, unless the user means others."""
+    """Return the weights that the report is about: those that were `left`, unless the user means others."""
     if weights_override == "unknown":
         return Weights("last", None, known=False)
     if weights_override == "best" and selection and selection.saved_step is not None:
@@ -40,7 +40,7 @@ def chosen_weights(
 
 
 def weights_left(run: Run, selection: Selection | None, afterwards: list[FinalValue]) -> Weights:
-    """Those that the Trainer held when the log ends."""
+    """Return the weights that the Trainer held at the end of the log."""
     last = _last(run)
     if run.status in UNFINISHED or selection is None or selection.saved_step is None:
         return last
