@@ -1,3 +1,5 @@
+"""Makes `python -m reportgen` run the command line."""
+
 from reportgen.cli import main
 
 if __name__ == "__main__":

@@ -62,9 +62,11 @@ class Series:
         return Point(int(self.steps[index]), float(self.values[index]))
 
     def lowest(self) -> Point | None:
+        """Return the first point with the lowest value, or None if the series is empty."""
         return self.point(self.values.argmin()) if self else None
 
     def highest(self) -> Point | None:
+        """Return the first point with the highest value, or None if the series is empty."""
         return self.point(self.values.argmax()) if self else None
 
     def last(self) -> Point | None:

@@ -41,6 +41,7 @@ class _Ramp(NamedTuple):
     origin: float
 
     def steps_to(self, rate: float) -> int:
+        """Return the length of a warm-up that ends at this rate."""
         exact = np.divide(rate, self.slope) + min(self.origin, 0)
         length = round(float(np.clip(np.nan_to_num(exact), 0, 2**53)))
         # Steps that fp16 skipped on the way stretch a warm-up of 1000 to 1003.

@@ -1,1 +1,1 @@
-"""The stages in order: what `build`, `card` and `diagnose` do, whichever way they are called."""
+"""Runs the stages in order for each command, whether it is called from the command line or from Python."""

@@ -1,4 +1,4 @@
-"""A build of one run or many: skip what is up to date, render the rest, write it, and compare."""
+"""Builds one run or many: it skips what is up to date, renders and writes the rest, and compares the runs."""
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 
 def build_all(inputs: Sequence[str], name: str | None, config: Config, options: Options) -> BuildResult:
+    """Build the reports of the inputs, or with `options.check` only find out which are stale."""
     sources, not_found = requested_runs(inputs, name, config)
     sources = _linked_to_the_index(sources, len(sources) + len(not_found) > 1, config)
     settings = shared_settings(config)
@@ -52,7 +53,7 @@ def build_all(inputs: Sequence[str], name: str | None, config: Config, options: 
 
 
 def _linked_to_the_index(sources: list[Source], are_several: bool, config: Config) -> list[Source]:
-    """One run of a sweep that is built again by name keeps its link."""
+    """Mark the runs whose pages link to the index. A run of a sweep that is rebuilt by itself keeps its link."""
     return [replace(one, in_comparison=are_several or has_company(one, config.output)) for one in sources]
 
 

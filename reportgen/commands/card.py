@@ -1,4 +1,4 @@
-"""Putting a run's report into its model card, on disk or on the Hub."""
+"""Puts a run's report into its model card, on disk or on the Hub."""
 
 import difflib
 from dataclasses import dataclass, replace
@@ -46,7 +46,7 @@ class CardOptions:
 
 @dataclass(frozen=True)
 class _Update:
-    """What a run has to say in a card."""
+    """What will be written into a card about a run."""
 
     examined: Examined
     report: Report
@@ -54,6 +54,7 @@ class _Update:
     notices: tuple[str, ...]
 
     def applied(self, before: bytes, where: str, folder: str, space_url: str | None = None) -> tuple[bytes, CardResult]:
+        """Return the card's new contents, and a result that describes the change."""
         facts, card = self.examined.facts, split_card(before, where)
         notices = list(self.notices)
         if space_url is None and (space_url := linked_space(card.section)):
@@ -68,6 +69,7 @@ class _Update:
 
 
 def update_card(typed: str, config: Config, options: CardOptions) -> CardResult:
+    """Update the card and its report, or with `check` or `dry_run` only say what would change."""
     _check_options(typed, options)
     # The section links to both pages, and neither GitHub nor the Hub is known to show an embedded image.
     images = Markdown(images="svg" if config.markdown.images == "svg" else "png")

@@ -1,4 +1,4 @@
-"""Keeping the comparison in step with a build's runs."""
+"""Keeps the comparison up to date with the runs of a build."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ _SETTINGS = "the comparison's settings or its list of unread runs"
 
 
 def _pages(manifest: Manifest) -> list[str]:
-    """Those of a comparison. The output folder's manifest may be a run's, if that folder was once a card's."""
+    """Return the comparison's pages in a manifest. There are none if the folder holds a run's report instead."""
     if manifest.files.keys() & (REPORT_FILES - INDEX_FILES):
         return []
     return [name for name in manifest.files if name in INDEX_FILES]
@@ -26,6 +26,8 @@ def _pages(manifest: Manifest) -> list[str]:
 
 @dataclass(frozen=True)
 class IndexUpdate:
+    """Decides whether the comparison is written, left alone or removed, and does that."""
+
     jobs: Sequence[Job]
     not_found: Sequence[InputError]
     leftovers: Sequence[Path]
@@ -33,6 +35,7 @@ class IndexUpdate:
     options: Options
 
     def brought_up_to_date(self, result: BuildResult) -> BuildResult:
+        """Update the comparison, and return the build's result with the outcome added."""
         old = read_manifest(self.config.output)
         has_index = bool(_pages(old))
         is_several = len(self.jobs) + len(self.not_found) > 1
@@ -60,7 +63,7 @@ class IndexUpdate:
         return replace(result, index=tuple(output / page for page in pages))
 
     def _with_index_left_alone(self, result: BuildResult, old: Manifest) -> BuildResult:
-        """One run of a sweep was named, and the others may be anywhere."""
+        """Keep the comparison when only one of its runs was named, and say if it is now out of date."""
         (job,) = self.jobs
         name = job.folder.name
         changes = [f"{folder.name} is gone" for folder in self.leftovers]
@@ -100,7 +103,7 @@ class IndexUpdate:
         )
 
     def _unread(self) -> list[tuple[str, str]]:
-        """Names and reasons, with no path in either. A Windows path splits at both separators."""
+        """Return the name of each run that could not be read and the reason, with no path in either."""
         unread = [(PureWindowsPath(error.where).name, error.reason) for error in self.not_found]
         for job in self.jobs:
             if isinstance(job.error, InputError):

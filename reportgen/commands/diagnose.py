@@ -1,4 +1,4 @@
-"""`diagnose`: what each run's report would say, with nothing drawn or written."""
+"""Works out what each run's report would say, without drawing or writing anything."""
 
 from collections.abc import Iterator, Sequence
 
@@ -12,13 +12,14 @@ from reportgen.sources.source import Source
 
 
 def diagnose_run(source: Source, config: Config) -> Overview:
+    """Return the verdict, findings and data of one run."""
     examined = examine(source, config)
     with overflow_allowed():
         return make_overview(examined.facts, examined.diagnosis)
 
 
 def diagnose_all(inputs: Sequence[str], config: Config) -> Iterator[Overview | ReportgenError]:
-    """An error for each input that was not found, then each run as soon as it is read."""
+    """Yield an error for each input that was not found, and then each run as soon as it has been read."""
     sources, not_found = requested_runs(inputs, None, config)
     yield from not_found
     for _, outcome in each_run(diagnose_run, sources, config, None):

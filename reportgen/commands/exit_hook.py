@@ -1,4 +1,4 @@
-"""Running a function when a training has raised, for which the Trainer has no event."""
+"""Calls a function after training has raised an error. The Trainer has no event for that."""
 
 import atexit
 import sys
@@ -8,14 +8,14 @@ from typing import Any
 
 
 class ExitHook:
-    """Spoken once, when the process exits or the notebook's cell ends, unless they were taken back."""
+    """Calls a function once, at exit or when the notebook's cell ends, unless it was cancelled."""
 
     def __init__(self) -> None:
         self._function: Callable[[str], None] | None = None
         self._stale_error: BaseException | None = None
 
     def register(self, function: Callable[[str], None]) -> None:
-        """`function` gets the traceback, which is empty if the script caught the error."""
+        """Arrange the call. The function gets the traceback, which is empty if the script caught the error."""
         self.cancel()
         self._function, self._stale_error = function, _uncaught()
         atexit.register(self._run)
@@ -23,6 +23,7 @@ class ExitHook:
             shell.events.register("post_run_cell", self._run)
 
     def cancel(self) -> None:
+        """Cancel the call, if one is arranged."""
         if self._function is None:
             return
         self._function = None

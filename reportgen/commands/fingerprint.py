@@ -1,4 +1,4 @@
-"""What a report was built from, and what of that has changed since. Paths and times are no part of it."""
+"""Records what a report was built from, and finds what has changed since. Paths and file times do not count."""
 
 import hashlib
 import json
@@ -17,11 +17,12 @@ Hashes = dict[str, str]
 
 
 def combined(*parts: object) -> str:
+    """Return one hash of all the parts."""
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
 def shared_settings(config: Config) -> Hashes:
-    """The title and notes reach a report through its Source, and the comparison adds its own settings."""
+    """Return the hashes of the version, config and templates. Titles and notes are hashed with each run instead."""
     elsewhere = {"runs", "output", "templates", "title", "notes", "comparison", "card"}
     settings = config.model_dump(mode="json", exclude=elsewhere) | {"formats": sorted(set(config.formats))}
     return {
@@ -34,6 +35,7 @@ def shared_settings(config: Config) -> Hashes:
 
 
 def run_settings(source: Source, shared: Hashes) -> Hashes:
+    """Return the shared hashes, and one more for the settings of this run."""
     words = source.name, source.title, source.notes
     own = combined(
         *words,
@@ -48,7 +50,10 @@ def run_settings(source: Source, shared: Hashes) -> Hashes:
 
 
 def changed_inputs(source: Source, settings: Hashes, manifest: Manifest) -> list[str]:
-    """Such as `config.json is new`. The run is read only if it has a file whose part in it is unknown."""
+    """Return what has changed since the last build, such as `config.json is new`.
+
+    The run is parsed only if it has a new file that may matter.
+    """
     if manifest.fingerprint is None:
         return []
     if not manifest.inputs:  # Release 1.0.0 kept one hash for all of them.
@@ -70,6 +75,7 @@ def changed_inputs(source: Source, settings: Hashes, manifest: Manifest) -> list
 
 
 def differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    """Return a phrase for each input that has changed, is gone or is new."""
     changed = [f"{name} changed" for name in old if name in new and old[name] != new[name]]
     return [
         *changed,
@@ -79,7 +85,10 @@ def differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
 
 
 def _adds_nothing(path: Path, manifest: Manifest) -> bool:
-    """As far as the record shows. It mirrors the order in which `sources` tries a run's files."""
+    """Return whether the manifest shows that a file cannot change the report.
+
+    This mirrors the order in which `sources` tries a run's files.
+    """
     folder = path.absolute().parent.name
     if is_checkpoint(folder) and path.name != STATE and path.name in manifest.inputs | manifest.passed_over:
         return True  # The root's file of that name goes first.

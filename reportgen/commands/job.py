@@ -1,4 +1,4 @@
-"""One run on its way through a build."""
+"""Defines the options of a build, and the record that follows one run through it."""
 
 from collections.abc import Callable
 from concurrent.futures import Executor
@@ -21,7 +21,7 @@ class Options:
     on_progress: Callable[[int, int], None] = lambda done, total: None
 
     def leftover_of_a_watch(self, manifest: Manifest) -> list[str]:
-        """As a changed input, for a folder whose watch was killed before it could make the pages plain again."""
+        """Return a reason to rebuild if a killed `--watch` left its script in the folder's pages."""
         if manifest.live and not self.watching:
             return ["--watch left it live"]
         return []

@@ -1,4 +1,4 @@
-"""Reports whose runs are gone."""
+"""Finds and removes the reports of runs that are gone."""
 
 import glob
 from collections.abc import Sequence
@@ -16,7 +16,10 @@ from reportgen.sources.source import Source
 
 
 def leftover_reports(jobs: Sequence[Job], not_found: Sequence[InputError], output: Path) -> list[Path]:
-    """A run that is named by itself says nothing of the others, unless they lay beside it and no longer do."""
+    """Return the report folders whose runs are gone.
+
+    A run that is named alone says nothing about other runs, unless they used to lie beside it.
+    """
     own = {job.folder.name for job in jobs}
     others = [path.parent for path in sorted(output.glob(f"*/{MANIFEST}")) if path.parent.name not in own]
     if not others:
@@ -34,7 +37,7 @@ def leftover_reports(jobs: Sequence[Job], not_found: Sequence[InputError], outpu
 
 
 def has_company(source: Source, output: Path) -> bool:
-    """Whether a run that was named by itself is in the folder's comparison, with another that may still exist."""
+    """Return whether a run that is named alone is part of a comparison whose other runs may still exist."""
     index, own = read_manifest(output), folder_name(source.name)
     if not source.named_directly or own not in index.inputs:
         return False
@@ -42,6 +45,7 @@ def has_company(source: Source, output: Path) -> bool:
 
 
 def with_leftovers(result: BuildResult, leftovers: Sequence[Path], options: Options) -> BuildResult:
+    """Mention the leftover reports in the build's result, or remove them if `--prune` was given."""
     reason = "is the report of a run that is gone; remove it with --prune"
     if options.check:
         return replace(result, stale={**result.stale, **dict.fromkeys(leftovers, reason)})

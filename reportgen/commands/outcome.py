@@ -1,4 +1,4 @@
-"""What the Python API returns."""
+"""Defines what the functions of the Python API return."""
 
 import html
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ class BuiltReport:
     findings: Mapping[str, int]
     """How many findings there are of each severity."""
     skipped: bool
-    """Whether it was up to date, and so left alone."""
+    """Whether the report was up to date, and so was left alone."""
     notices: tuple[str, ...] = ()
 
 
@@ -35,11 +35,11 @@ class BuildResult:
     stale: Mapping[Path, str] = field(default_factory=dict)
     """With `check`, why each file is out of date."""
     notices: tuple[str, ...] = ()
-    """About the output folder as a whole."""
+    """Remarks about the output folder as a whole."""
 
     @property
     def page(self) -> Path | None:
-        """The HTML page to open first."""
+        """Return the HTML page to open first."""
         files = (*self.index, *(file for report in self.reports for file in report.files))
         return next((file for file in files if file.suffix == ".html"), None)
 
@@ -60,7 +60,7 @@ class CardResult:
 
     text: str
     diff: str
-    """Empty if the card was up to date."""
+    """The changes to the card, as a unified diff. It is empty if the card was up to date."""
     path: Path | None
     """The local card; None when pushing."""
     url: str | None

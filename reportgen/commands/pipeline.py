@@ -1,4 +1,4 @@
-"""One run, from its files to those of its report. Rendering writes nothing, so it can run in any worker."""
+"""Takes one run from its logs to the files of its report. Rendering writes nothing, so any worker can do it."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -31,23 +31,28 @@ class Rendered:
     manifest: Manifest
     notices: tuple[str, ...]
     digest: str
-    """Packed."""
+    """What a comparison needs of the run, packed as text."""
 
     def write(self, folder: Path, *, force: bool) -> None:
+        """Write the report and its manifest into a folder."""
         write_folder(folder, self.files, self.manifest, force=force)
 
 
 @dataclass(frozen=True)
 class Examined:
+    """A run that has been read, analysed and checked."""
+
     source: Source
     facts: Facts
     diagnosis: Diagnosis
 
     def report(self, config: Config) -> Report:
+        """Return what the report says, in no particular format."""
         with overflow_allowed():
             return make_report(self.facts, self.diagnosis, config, self.source)
 
     def manifest(self, report: Report, config: Config) -> Manifest:
+        """Return the record of what the report is built from."""
         read = self.facts.run.inputs
         inputs = run_settings(self.source, shared_settings(config)) | dict(read.used)
         return Manifest(
@@ -60,22 +65,26 @@ class Examined:
         )
 
     def render(self, report: Report, config: Config) -> Rendered:
+        """Draw the figures and return the report's files."""
         with overflow_allowed():
             files = report_files(report, config)
         return Rendered(files, self.manifest(report, config), self.facts.run.notices, self.digest().packed())
 
     def digest(self) -> Digest:
+        """Return what a comparison needs of the run."""
         remarks = [FindingTag(finding.id, finding.severity) for finding in self.diagnosis.findings]
         with overflow_allowed():
             return digest(self.facts, result_data(self.facts.result), remarks)
 
 
 def examine(source: Source, config: Config) -> Examined:
+    """Read, analyse and check one run."""
     with overflow_allowed():
         facts = analyse(read_run(source), config, source.weights_override, source.expect)
         return Examined(source, facts, diagnose(facts, config.findings))
 
 
 def render_run(source: Source, config: Config) -> Rendered:
+    """Read one run and return the files of its report."""
     examined = examine(source, config)
     return examined.render(examined.report(config), config)

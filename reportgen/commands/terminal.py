@@ -1,4 +1,4 @@
-"""What the commands print. Results go to stdout, progress and problems to stderr, and no text is read as markup."""
+"""Prints what the commands have to say. Results go to stdout, and progress and problems to stderr."""
 
 import shutil
 import sys
@@ -19,15 +19,17 @@ _COLOURS = {"error": "red", "warning": "yellow", "info": "blue"}
 
 
 def say(text: str, *, problem: bool = False) -> None:
+    """Print text without reading any of it as markup. A `problem` goes to stderr."""
     typer.echo("\n".join(map(printable, text.split("\n"))), err=problem)
 
 
 def complain(error: Exception) -> None:
-    """One line, except that the problems of a config come indented, one to a line."""
+    """Print an error on one line. The problems of a config are indented, each on a line of its own."""
     say("error: " + "\n  ".join(map(printable, str(error).split("\n  "))), problem=True)
 
 
 def show_build(result: BuildResult) -> None:
+    """Print a line for each report of a build, and the notices."""
     for report in result.reports:
         for notice in report.notices:
             say(printable(f"{report.name}: {notice}"), problem=True)
@@ -42,6 +44,7 @@ def show_build(result: BuildResult) -> None:
 
 
 def open_in_browser(result: BuildResult) -> None:
+    """Open the build's first HTML page, if it has one."""
     if result.page:
         import webbrowser
 
@@ -49,13 +52,14 @@ def open_in_browser(result: BuildResult) -> None:
 
 
 class WatchLog:
-    """Of each build in a watch, only what is new."""
+    """Prints only what is new in each build of a watch."""
 
     def __init__(self, *, open_page: bool) -> None:
         self._wants_page = open_page
         self._errors: set[str] | None = None
 
     def show(self, result: BuildResult) -> None:
+        """Print what this build has changed, and any new error."""
         if self._errors is None:
             show_build(result)
             say("Watching for changes; Ctrl-C ends it.", problem=True)
@@ -71,6 +75,7 @@ class WatchLog:
 
 
 def show_check(stale: Mapping[Any, str], subject: str, *, complete: bool = True) -> None:
+    """Print what `--check` found. `complete` is False if some input could not be checked."""
     for place, reason in stale.items():
         say(printable(f"{place} {reason}"))
     if stale:
@@ -80,6 +85,7 @@ def show_check(stale: Mapping[Any, str], subject: str, *, complete: bool = True)
 
 
 def show_card(result: CardResult, *, dry_run: bool) -> None:
+    """Print what `card` has changed, or with `dry_run` would change."""
     for notice in result.notices:
         say(printable(notice), problem=True)
     if dry_run and (result.diff or result.sent):
@@ -94,6 +100,7 @@ def show_card(result: CardResult, *, dry_run: bool) -> None:
 
 
 def show_diagnosis(overview: "Overview") -> None:
+    """Print a run's verdict, findings and notices."""
     typer.echo(f"{typer.style(printable(overview.name), bold=True)}: {printable(overview.verdict)}")
     # Wrapped only for a reader: a pipe gets one line for each finding.
     width = min(shutil.get_terminal_size().columns, 110) if sys.stdout.isatty() else sys.maxsize
@@ -108,7 +115,7 @@ def show_diagnosis(overview: "Overview") -> None:
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[int, int], None]]:
-    """Shown on a terminal, when there are several runs to build."""
+    """Yield a function that reports progress. A bar is shown only on a terminal and for several runs."""
     if not sys.stderr.isatty():
         yield lambda done, total: None
         return

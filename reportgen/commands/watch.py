@@ -1,4 +1,4 @@
-"""`build --watch`: building again whenever a run's files change."""
+"""Builds again whenever a run's files change, for `build --watch`."""
 
 import signal
 import time
@@ -24,7 +24,7 @@ _PAUSE_PER_SECOND_OF_LOOKING = 50  # So that looking takes 2% of a core, however
 def watch(
     inputs: Sequence[str], name: str | None, config: Config, options: Options, show: Callable[[BuildResult], None]
 ) -> BuildResult:
-    """Until Ctrl-C or SIGTERM. Return the last build, which leaves the folder as a plain one would."""
+    """Build on every change until Ctrl-C or SIGTERM. Then leave the folder as a plain build would, and return that."""
     # A script's background job starts with SIGINT ignored, and the watch would outlive a Ctrl-C to that script.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
@@ -56,7 +56,7 @@ def _build_on_every_change(
 
 
 def _glance(inputs: Sequence[str], name: str | None, config: Config) -> list[object]:
-    """Differs whenever a build could."""
+    """Return a cheap summary of the inputs, which changes whenever a build could give another result."""
     sources, not_found = requested_runs(inputs, name, config)
     seen: list[object] = [str(error) for error in not_found]
     for path in (path for source in sources for path in source.files):

@@ -1,4 +1,4 @@
-"""Running one function over many runs, here or in other processes."""
+"""Runs one function over many runs, in this process or in others."""
 
 import os
 import signal
@@ -18,13 +18,14 @@ _MOST_DEFAULT_JOBS = 8  # Each holds a run in memory.
 
 
 def default_jobs() -> int:
+    """Return the number of processes to use: one for each core, up to a limit."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, _MOST_DEFAULT_JOBS)
 
 
 @contextmanager
 def process_pool(jobs: int) -> Iterator[Executor | None]:
-    """None for a single job. Workers are spawned, not forked, so they behave alike on every system."""
+    """Yield a pool of processes, or None for a single job. They are spawned, so they behave alike on every system."""
     if jobs < 2:
         yield None
         return
@@ -41,7 +42,7 @@ def process_pool(jobs: int) -> Iterator[Executor | None]:
 def each_run(
     work: Callable[[Source, Config], Outcome], sources: Sequence[Source], config: Config, executor: Executor | None
 ) -> Iterator[tuple[Source, Outcome | ReportgenError]]:
-    """Results as they finish. Each is let go once it is taken, so memory does not grow with the number of runs."""
+    """Yield each run's result as it finishes. No result is kept, so memory does not grow with the number of runs."""
     if executor is None:
         yield from ((source, _attempt(work, source, config)) for source in sources)
         return

@@ -1,1 +1,1 @@
-"""Settings: the defaults in config.yaml, then the user's file, then flags, validated once."""
+"""Loads and validates the settings: the defaults in config.yaml, then the user's file, then the flags."""

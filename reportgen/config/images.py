@@ -1,4 +1,4 @@
-"""The local images that notes refer to."""
+"""Reads the local images that the notes refer to."""
 
 import html
 import re
@@ -39,7 +39,10 @@ def image_address(tag: re.Match[str]) -> str:
 
 
 def _read(address: str, folder: Path) -> bytes | None:
-    """A config may come from someone else, so it cannot publish a file from outside its folder."""
+    """Return an image's contents, or None if there is no such file.
+
+    A config may come from someone else, so a file outside its folder is refused.
+    """
     problem = f"notes: the image {address!r}"
     try:
         path = (folder / address.replace("\\", "/")).resolve()

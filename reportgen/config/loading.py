@@ -1,4 +1,4 @@
-"""Finding, reading and merging the layers of the config."""
+"""Finds and reads the user's config, and merges it with the defaults and the flags."""
 
 import glob
 import os
@@ -22,7 +22,7 @@ ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
 
 
 class _TextLoader(yaml.SafeLoader):
-    """Leaves typing to the schema, so that `name: 1.10` stays as typed and `1e-4` is a number where one is due."""
+    """Reads every value as text and lets the schema convert it, so that `name: 1.10` stays as it was typed."""
 
 
 _TextLoader.yaml_implicit_resolvers = {
@@ -69,7 +69,7 @@ def default_settings() -> Mapping[str, Any]:
 
 
 def starter_config() -> str:
-    """The defaults, all commented out, so that a user's file follows later releases where it says nothing."""
+    """Return the defaults as comments, so that a user's file follows later releases wherever it says nothing."""
     defaults = DEFAULT_CONFIG.read_text(encoding="utf-8").replace("examples/*/", "path/to/your/run")
     intro = (
         "## reportgen's settings at their defaults. To change one, remove the first # from its line and its parents."
@@ -120,7 +120,7 @@ def _anchored_run(run: object, folder: Path) -> object:
 
 
 def _expanded(path: str) -> str:
-    """A committed config is read on every system, whichever separator its author typed."""
+    """Expand `~` and accept backslashes, because a committed config is read on every system."""
     return os.path.expanduser(path.replace("\\", "/"))  # noqa: PTH111 - Path.expanduser raises for an unknown user
 
 

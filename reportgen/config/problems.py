@@ -1,4 +1,4 @@
-"""Config mistakes in the user's terms: the key, the bad value and a suggestion."""
+"""Describes mistakes in the config by their key, the bad value and a suggestion."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -30,7 +30,7 @@ _EXPECTED = {
 
 
 def described(error: ValidationError, settings: Mapping[str, Any], defaults: Mapping[str, Any]) -> list[str]:
-    """One line for each key that the schema refused."""
+    """Return a line for each key that the schema refused."""
     by_key: dict[tuple[str | int, ...], list[ErrorDetails]] = {}
     for detail in error.errors():
         place = detail["loc"]
@@ -44,7 +44,7 @@ def described(error: ValidationError, settings: Mapping[str, Any], defaults: Map
 
 
 def broken_references(settings: Mapping[str, Any]) -> list[str]:
-    """Mistakes that lie between keys, or between a key and the disk."""
+    """Return a line for each setting that refers to a figure or a folder that does not exist."""
     figures = settings["figures"] if isinstance(settings["figures"], Mapping) else {}
     problems = [
         f"figures.{name}: has no series; add for example `series: [eval_accuracy]`.{_suggestion(name, figures)}"
@@ -66,7 +66,7 @@ def broken_references(settings: Mapping[str, Any]) -> list[str]:
 
 
 def unknown_checks(settings: Mapping[str, Any], defaults: Mapping[str, Any]) -> list[str]:
-    """The checks and their thresholds are those that config.yaml lists, so the schema does not know them."""
+    """Return a line for each check or threshold that config.yaml does not list. The schema does not know them."""
     if not isinstance(settings["findings"], Mapping):
         return []
     known, problems = defaults["findings"], []
@@ -98,7 +98,7 @@ def _up_to_the_union(place: tuple[str | int, ...]) -> tuple[str | int, ...]:
 
 
 def _is_unknown_check(place: tuple[str | int, ...], defaults: Any) -> bool:
-    """Such a key gets its line from `unknown_checks`."""
+    """Return whether `unknown_checks` already reports this key."""
     if place[0] != "findings" or len(place) < 2:
         return False
     known = defaults["findings"].get(place[1])

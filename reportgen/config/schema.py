@@ -1,4 +1,4 @@
-"""The shape of the config. The values live in config.yaml."""
+"""Defines the shape of the config. The default values are in config.yaml."""
 
 import re
 from pathlib import Path
@@ -66,7 +66,7 @@ Colour = Annotated[str, BeforeValidator(_as_hex)]
 
 
 def _role_as_typed(typed: object) -> object:
-    """`training loss` and `task_metric` are roles too."""
+    """Accept spellings such as `training loss` and `task_metric` for a role."""
     if not isinstance(typed, str):
         return typed
     return re.sub(r"[ _]", "-", typed.lower()).removeprefix("task-")
@@ -129,7 +129,7 @@ class FigureSettings(Settings):
 
 
 class Thresholds(TypedDict, total=False):
-    """The names that a check's settings can have. Which of them it has is up to its line in config.yaml."""
+    """The names that a check's settings can have. Its line in config.yaml says which of them it has."""
 
     enabled: bool
     min_rows: Annotated[int, Field(ge=1)]
@@ -183,5 +183,5 @@ class Config(Settings):
 
     @property
     def images(self) -> dict[str, bytes]:
-        """The local images of all notes, by their address there."""
+        """Return the local images of all notes, by the address that the notes give."""
         return self._images

@@ -1,4 +1,4 @@
-"""Where the files that ship with the package are."""
+"""Locates the config.yaml and the templates that ship with the package."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""YAML from users' files, read within limits."""
+"""Parses YAML from users' files, within limits on its size and depth."""
 
 import yaml
 
@@ -71,7 +71,7 @@ def _check_expansion(root: yaml.Node, where: object) -> None:
 
 
 def _check_keys(mapping: yaml.MappingNode, where: object) -> None:
-    """PyYAML would silently keep the later of two equal keys."""
+    """Refuse a key that is repeated. PyYAML would silently keep the later value."""
     names = set()
     for key, _ in mapping.value:
         if isinstance(key, yaml.ScalarNode):

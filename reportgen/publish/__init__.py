@@ -1,1 +1,1 @@
-"""Text and images out to disk, to model cards and to the Hub. Only this package writes."""
+"""Writes reports to disk, into model cards and to the Hub."""

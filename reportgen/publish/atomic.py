@@ -1,4 +1,4 @@
-"""Writing a file so that it is never seen half written."""
+"""Writes a file in such a way that nobody sees it half written."""
 
 import os
 import shutil
@@ -13,9 +13,9 @@ _ATTEMPTS = 20  # Each other build that tidies the same folder can take a draft 
 
 
 def write_atomically(path: Path, contents: bytes, *, replacing: bytes | None = None) -> bool:
-    """A file that already has these contents is not touched.
+    """Write a file in one step. A file that already has these contents is not touched.
 
-    Return False, and write nothing, if the file no longer holds what it is `replacing`.
+    Return False, and write nothing, if the file no longer holds the contents that it is `replacing`.
     """
     try:
         if path.is_file() and path.read_bytes() == contents:
@@ -29,13 +29,14 @@ def write_atomically(path: Path, contents: bytes, *, replacing: bytes | None = N
 
 
 def remove_drafts(folder: Path) -> None:
-    """Those that a kill left behind."""
+    """Remove the temporary files that a killed process has left in a folder."""
     for draft in folder.glob(f".*{_DRAFT_SUFFIX}"):
         with suppress(OSError):
             draft.unlink()
 
 
 def unwritable(path: Path, error: OSError) -> ReportgenError:
+    """Return the error for a file that the system would not let us write."""
     return ReportgenError(
         f"{path}: cannot be written ({error.strerror}); check the folder's permissions and free space"
     )

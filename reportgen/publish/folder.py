@@ -1,4 +1,4 @@
-"""A folder of generated files, kept in step with its manifest."""
+"""Keeps a folder of generated files in agreement with its manifest."""
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -11,6 +11,7 @@ from reportgen.wording import listing
 
 
 def read_manifest(folder: Path) -> Manifest:
+    """Return a folder's manifest, or an empty one if it has none."""
     try:
         return parse_manifest((folder / MANIFEST).read_bytes())
     except OSError:
@@ -20,7 +21,7 @@ def read_manifest(folder: Path) -> Manifest:
 def stale_files(
     folder: Path, manifest: Manifest, changed_inputs: Sequence[str], expected: Sequence[str]
 ) -> dict[Path, str]:
-    """Why each file is out of date; empty if none is. `expected` names the files of a folder that was never built."""
+    """Return why each stale file is out of date. `expected` names the files of a folder that was never built."""
     reasons = {}
     for name in manifest.files or expected:
         found = _hash_on_disk(folder, name)
@@ -70,13 +71,13 @@ def clear_folder(folder: Path) -> None:
 
 
 def _owned(folder: Path, manifest: Manifest) -> dict[str, str]:
-    """A file that a failed build only meant to write is not ours: the user may have put their own there since."""
+    """Return the files that we wrote. One that a failed build only planned to write may be the user's by now."""
     written = {name: digest for name, digest in manifest.pending.items() if _hash_on_disk(folder, name) == digest}
     return manifest.files | written
 
 
 def _remove_own(folder: Path, manifest: Manifest, kept: Collection[str]) -> None:
-    """A file that the user has edited or replaced is theirs now."""
+    """Remove the files that we wrote, except those in `kept` and those that the user has edited since."""
     for name in {*manifest.files, *manifest.pending}.difference(kept):
         if manifest.wrote(name, _hash_on_disk(folder, name)):
             _remove(folder / name, folder)

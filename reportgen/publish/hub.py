@@ -1,4 +1,4 @@
-"""A repository on the Hub: read at one revision, and updated against it in one commit."""
+"""Reads a repository on the Hub at one revision, and updates it against that revision in one commit."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +14,8 @@ FOLDER = "report"
 
 @dataclass(frozen=True)
 class Remote:
+    """A repository on the Hub, as it was when we read it."""
+
     repository: str
     kind: str
     """`model` or `space`."""
@@ -25,6 +27,7 @@ class Remote:
 
     @property
     def where(self) -> str:
+        """Return the repository's name for use in a message."""
         if self.kind == "space":
             return f"spaces/{self.repository}"
         return self.repository
@@ -37,12 +40,13 @@ class Commit:
     deletions: Sequence[str] = ()
 
     def in_words(self) -> list[str]:
+        """Return a line for each file that the commit uploads or deletes."""
         where = self.remote.where
         uploads = [f"{where}: upload {name} ({len(contents):,} bytes)" for name, contents in self.uploads.items()]
         return [*uploads, *(f"{where}: delete {name}" for name in self.deletions)]
 
     def push(self, *, create_pr: bool = False) -> str:
-        """Return the address of the commit or pull request."""
+        """Send the commit, and return the address of it or of the pull request."""
         from huggingface_hub import CommitOperationAdd, CommitOperationDelete
 
         commit = send(
@@ -63,6 +67,7 @@ class Commit:
 
 
 def read_remote(repository: str, kind: str = "model") -> Remote:
+    """Read a repository's list of files, its card and our manifest."""
     where = Remote(repository, kind).where
     info = ask(where, lambda hub: hub.repo_info(repository, repo_type=kind, timeout=timeout()))
     names = frozenset(file_sizes(info, where))
@@ -80,7 +85,7 @@ def read_remote(repository: str, kind: str = "model") -> Remote:
 def model_commit(
     remote: Remote, card: bytes, files: Mapping[str, bytes], manifest: Manifest, *, force: bool
 ) -> Commit | None:
-    """None if the Hub has all of this already."""
+    """Return the commit that uploads the card and the report, or None if the Hub has all of it already."""
     manifest = manifest.with_files(files)
     present = report_files_in(remote)
     if card == remote.card and manifest == remote.manifest and present >= files.keys():
@@ -99,4 +104,5 @@ def model_commit(
 
 
 def report_files_in(remote: Remote) -> set[str]:
+    """Return the names of the files in a repository's report folder."""
     return {name.removeprefix(f"{FOLDER}/") for name in remote.names if name.startswith(f"{FOLDER}/")}

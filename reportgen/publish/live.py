@@ -1,4 +1,4 @@
-"""Pages that reload themselves while `--watch` runs, and their way back to what a plain build writes."""
+"""Makes pages reload themselves while `--watch` runs, and restores the plain pages afterwards."""
 
 import hashlib
 import json
@@ -33,6 +33,7 @@ def make_live(output: Path) -> None:
 
 
 def make_plain(output: Path) -> None:
+    """Take the reloading script out of every page."""
     for folder in _built_folders(output):
         if (manifest := read_manifest(folder)).live:
             _rewrite(folder, manifest, b"")
@@ -40,6 +41,7 @@ def make_plain(output: Path) -> None:
 
 
 def remove_beacon(output: Path) -> None:
+    """Remove the file that tells open pages what has changed."""
     with suppress(OSError):
         (output / _BEACON).unlink()
 
@@ -55,7 +57,7 @@ def _stamp(folder: Path, output: Path, manifest: Manifest) -> str:
 
 
 def _rewrite(folder: Path, manifest: Manifest, ending: bytes) -> None:
-    """A folder that was edited is left for the next build to mend."""
+    """Replace the end of each page. A folder with an edited file is left for the next build to repair."""
     try:
         files = {name: (folder / name).read_bytes() for name in manifest.files}
     except OSError:

@@ -1,4 +1,4 @@
-""".reportgen.json: what a folder was built from, and which of its files are ours."""
+"""Defines .reportgen.json, which records what a folder was built from and which of its files are ours."""
 
 import hashlib
 import json
@@ -22,25 +22,26 @@ class Manifest(BaseModel):
 
     version: Literal[1] = Field(default=1, alias="schema")
     fingerprint: str | None = None
-    """Of `inputs`. None while a build is under way."""
+    """The hash of `inputs`. It is None while a build is under way."""
     files: dict[str, str] = {}
     """The hash of each file, by its path in the folder."""
     pending: dict[str, str] = {}
-    """The same for what a build that is under way means to write."""
+    """The hash of each file that a build which is under way plans to write."""
     inputs: dict[str, str] = {}
-    """The hash of each file and setting that the folder was built from. For a comparison, also of each run."""
+    """The hash of each file and setting that the folder was built from. A comparison also lists its runs."""
     passed_over: dict[str, str] = {}
+    """The hash of each file that was read but added nothing."""
     reach: int | None = None
-    """These two tell, without reading the run, that a file adds nothing to it."""
+    """The step that the log reaches. A checkpoint up to this step can add nothing."""
     side_by_side: bool = False
     """Whether a comparison's runs lay in one folder, under their own names."""
     live: bool = False
     """Whether `--watch` has added its script to the pages."""
     headline: str = ""
     findings: dict[str, int] = {}
-    """With the headline, what a skipped run's line on the terminal needs."""
+    """The number of findings of each severity. With `headline`, it gives a skipped run's line on the terminal."""
     digest: str = ""
-    """What a comparison needs of the run, packed."""
+    """What a comparison needs of the run, packed as text."""
 
     @field_validator("files", "pending")
     @classmethod
@@ -50,6 +51,7 @@ class Manifest(BaseModel):
         return {name: digest for name, digest in files.items() if name in pages or _FIGURE_FILE.fullmatch(name)}
 
     def encoded(self) -> bytes:
+        """Return the contents of the file."""
         # Release 1.0.0 needs these, whatever their values.
         fields: dict[str, object] = {
             "schema": 1,
@@ -61,6 +63,7 @@ class Manifest(BaseModel):
         return (json.dumps(fields | self.model_dump(exclude_defaults=True), indent=2) + "\n").encode()
 
     def with_files(self, files: Mapping[str, bytes]) -> "Manifest":
+        """Return a copy that lists the hashes of these files."""
         return self.model_copy(update={"files": {name: file_hash(name, files[name]) for name in sorted(files)}})
 
     def wrote(self, name: str, digest: str | None) -> bool:
@@ -69,7 +72,7 @@ class Manifest(BaseModel):
 
 
 def parse_manifest(contents: bytes) -> Manifest:
-    """One that cannot be understood owns nothing, which means a rebuild."""
+    """Parse a manifest. One that cannot be understood counts as empty, which leads to a rebuild."""
     try:
         return Manifest.model_validate(json.loads(contents))
     except (ValidationError, ValueError, RecursionError):
@@ -77,5 +80,5 @@ def parse_manifest(contents: bytes) -> Manifest:
 
 
 def file_hash(name: str, contents: bytes) -> str:
-    """Git may check text out with other line ends, which is no edit."""
+    """Return a file's hash. Line ends do not count, because Git may change them."""
     return hashlib.sha256(contents if name.endswith(_BINARY) else contents.replace(b"\r", b"")).hexdigest()

@@ -1,4 +1,4 @@
-"""A static Space that serves the HTML page, which a model's repository only offers as a download."""
+"""Publishes the HTML page in a static Space. A model's repository would only offer it as a download."""
 
 import re
 from dataclasses import dataclass
@@ -29,14 +29,15 @@ class Space:
 
     @property
     def is_ours(self) -> bool:
-        """Made by reportgen, and for this model."""
+        """Return whether reportgen made this Space for this model."""
         return self.remote.manifest.inputs.get("model") == self.model.repository
 
     def is_built_from(self, fingerprint: str | None) -> bool:
+        """Return whether the Space has our page for these inputs."""
         return self.is_ours and _PAGE in self.remote.names and self.remote.manifest.fingerprint == fingerprint
 
     def commit(self, page: bytes, fingerprint: str | None) -> Commit | None:
-        """None if the Space has this page already."""
+        """Return the commit that uploads the page, or None if the Space has it already."""
         manifest = Manifest(fingerprint=fingerprint, inputs={"model": self.model.repository}).with_files({_PAGE: page})
         if self.is_built_from(fingerprint) and manifest == self.remote.manifest:
             return None
@@ -46,6 +47,7 @@ class Space:
         return Commit(self.remote, uploads)
 
     def in_words(self, commit: Commit | None) -> list[str]:
+        """Return a line for each thing that `publish` would do."""
         lines = []
         if not self.exists:
             visibility = "private" if self.model.private else "public"
@@ -58,6 +60,7 @@ class Space:
         return lines
 
     def publish(self, commit: Commit | None) -> None:
+        """Create the Space or make it private if necessary, and send the commit."""
         repository, where = self.remote.repository, self.remote.where
         if not self.exists:
             # Without exist_ok: a Space that this token cannot see is somebody's too.
@@ -88,6 +91,7 @@ class Space:
 
 
 def read_space(repository: str, model: Remote, *, force: bool) -> Space:
+    """Read a Space, which need not exist yet. Refuse someone else's, unless `force` is set."""
     try:
         space = Space(read_remote(repository, "space"), model, exists=True)
     except NoSuchRepository:
@@ -100,6 +104,6 @@ def read_space(repository: str, model: Remote, *, force: bool) -> Space:
 
 
 def linked_space(section: str) -> str | None:
-    """The address that an earlier push put into a card's section."""
+    """Return the Space's address that an earlier push put into a card's section, or None."""
     link = _LINK.search(section)
     return link[1] if link else None

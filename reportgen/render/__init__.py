@@ -1,1 +1,1 @@
-"""One Report in; HTML, Markdown and JSON text out. Nothing here writes a file."""
+"""Turns a report or a comparison into the text of each format. Nothing here writes a file."""

@@ -1,4 +1,4 @@
-"""history.csv: a row for each step, and a column for each series."""
+"""Writes history.csv, with a row for each step and a column for each series."""
 
 import csv
 import io
@@ -15,7 +15,7 @@ _AS_IN_THE_STATE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 
 
 def csv_text(logged: Logged) -> str:
-    """A series with several values at one step gets as many rows there."""
+    """Return the CSV. A series with several values at one step gets as many rows there."""
     columns = [column.series for column in logged.columns]
     steps = np.unique(np.concatenate([np.empty(0, np.int64), *(series.steps for series in columns)]))
     heights = np.ones(len(steps), dtype=np.int64)
@@ -47,5 +47,5 @@ def _cells(series: Series, rows: Ints, start: int, count: int) -> list[str]:
 
 
 def _as_text(name: str) -> str:
-    """A spreadsheet would run a field that starts like a formula."""
+    """Put an apostrophe before a name that a spreadsheet would run as a formula."""
     return re.sub(r"^\s*[=+\-@]", r"'\g<0>", printable(name))

@@ -1,4 +1,4 @@
-"""The values that the page's script redraws figures from, and saves as CSV."""
+"""Prepares the values from which the page's script redraws figures and saves a CSV."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -29,10 +29,11 @@ class Embedded:
     data: dict[str, Any] = field(default_factory=dict)
     bucketed: Collection[str] = ()
     caveat: str = ""
-    """What the page's CSV lacks."""
+    """A sentence that says what the page's CSV lacks."""
 
 
 def embedded_log(logged: Logged, charts: Sequence[Chart]) -> Embedded:
+    """Return the logged values for the page, reduced where they would make it too large."""
     drawn = {curve.key for chart in charts for curve in chart.curves}
     undrawn = [column for column in logged.columns if column.name not in drawn]
     left_out = undrawn if sum(len(column.series) for column in undrawn) > _MOST_UNDRAWN_VALUES else []
@@ -56,13 +57,17 @@ def embedded_log(logged: Logged, charts: Sequence[Chart]) -> Embedded:
 
 
 def bucket_note(chart: Chart, bucketed: Collection[str]) -> str:
+    """Return a sentence for the caption of a chart whose series the page holds only in reduced form."""
     if not any(curve.key in bucketed for curve in chart.curves):
         return ""
     return f"Beyond {whole(MOST_VALUES)} values, the page keeps each stretch's mean, lowest and highest."
 
 
 def figure_data(chart: Chart, picture: Picture, *, from_log: bool) -> dict[str, Any]:
-    """In a run's report the values are those of the page's log. A comparison's curves bring their own."""
+    """Return what the script needs to redraw a chart.
+
+    With `from_log`, the curves take their values from the page's log.
+    """
     indices = iter(range(len(chart.curves)))
     return {
         "size": _numbers(np.array(picture.size), 5),
@@ -126,7 +131,7 @@ def _column(column: Column, marked: Collection[int], digits: int | None) -> dict
 
 
 def _buckets(column: Column, marked: Collection[int]) -> dict[str, Any]:
-    """A mean can be smoothed further. Extremes cannot: they would drag the average up."""
+    """Reduce a long series to the mean, lowest and highest value of each stretch. Only the means are smoothed later."""
     series = column.series
     size = math.ceil(len(series) / _BUCKETS)
     starts = np.arange(0, len(series), size)
@@ -155,7 +160,7 @@ def _buckets(column: Column, marked: Collection[int]) -> dict[str, Any]:
 
 
 def _ruler(ruler: Series) -> dict[str, Any]:
-    """Mostly a straight line, which needs only its ends."""
+    """Return the epochs or tokens by step. Usually they form a straight line, which needs only its ends."""
     ends = np.array([0, len(ruler) - 1])
     line = np.interp(ruler.steps, ruler.steps[ends], ruler.values[ends])
     is_straight = np.allclose(line, ruler.values, rtol=1e-4, atol=0)
@@ -164,7 +169,7 @@ def _ruler(ruler: Series) -> dict[str, Any]:
 
 
 def _runs(steps: Ints) -> list[int]:
-    """Pairs of a gap and how often it repeats, counted from 0."""
+    """Encode steps as pairs of a gap and how often it repeats, starting from 0."""
     gaps = np.diff(steps, prepend=0)
     starts = np.flatnonzero(np.diff(gaps, prepend=-1))
     return [
@@ -173,7 +178,7 @@ def _runs(steps: Ints) -> list[int]:
 
 
 def _numbers(values: Floats, digits: int | None) -> list[float | str]:
-    """JSON has no NaN, so a non-finite value goes as the text that JavaScript reads back as one."""
+    """Round values for JSON. A non-finite value becomes text that JavaScript converts back."""
     numbers: list[float | str] = []
     for value in values.tolist():
         if not math.isfinite(value):

@@ -1,4 +1,4 @@
-"""Drawn charts as the templates place them."""
+"""Draws the charts, and gives the templates what they need to place them."""
 
 import base64
 from collections.abc import Collection, Sequence
@@ -32,7 +32,7 @@ class Drawn:
     legend: list[LegendEntry]
     svg: Markup
     data: dict[str, Any]
-    """What the page's script needs to redraw it."""
+    """What the page's script needs to redraw the figure."""
     image: Markup
     """The address of the image, for Markdown."""
 

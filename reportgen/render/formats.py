@@ -1,4 +1,4 @@
-"""The table of output formats, and a report or a comparison in each that is asked for.
+"""Defines the output formats, and renders a report or a comparison in those that are asked for.
 
 Jinja and matplotlib are slow to import, so only a format that needs them loads them.
 """
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from reportgen.report.run.report import Report
 
 Files = dict[str, bytes]
-"""Contents, by path within a report's folder."""
+"""The contents of files, by their paths within a report's folder."""
 
 
 FigureForm = Literal["inline", "image", "pdf"]
@@ -35,6 +35,7 @@ class Format:
 
 
 def json_text(data: object) -> str:
+    """Return data as strict, indented JSON."""
     return json.dumps(data, indent=2, allow_nan=False) + "\n"
 
 
@@ -74,16 +75,17 @@ INDEX_FILES = {one.index_file for one in FORMATS.values() if one.index_file}
 
 
 def report_formats(config: Config) -> dict[str, Format]:
-    """The formats that are asked for, by the name of a run's file."""
+    """Return the formats that are asked for, by the name of a run's file."""
     return {FORMATS[name].report_file: FORMATS[name] for name in config.formats}
 
 
 def index_formats(config: Config) -> dict[str, Format]:
-    """The formats that are asked for, by the name of the comparison's file."""
+    """Return the formats that are asked for, by the name of the comparison's file."""
     return {file: FORMATS[name] for name in config.formats if (file := FORMATS[name].index_file)}
 
 
 def report_files(report: "Report", config: Config) -> Files:
+    """Return all files of a run's report."""
     files = _files(report, report_formats(config), config, of_a_run=True)
     if report.notes and config.images and any(one.figures == "image" for one in report_formats(config).values()):
         from reportgen.render.notes import image_files
@@ -93,10 +95,12 @@ def report_files(report: "Report", config: Config) -> Files:
 
 
 def index_files(index: "Index", config: Config) -> Files:
+    """Return all files of a comparison."""
     return _files(index, index_formats(config), config, of_a_run=False)
 
 
 def card_section(card: "CardSection", config: Config) -> str:
+    """Return the Markdown of a model card's section."""
     from reportgen.render.templating import render
 
     return render("card.md", config.templates, card=card, report=card.report, image_type=config.markdown.images)

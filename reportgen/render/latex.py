@@ -1,4 +1,4 @@
-"""Tables for a paper."""
+"""Writes tables in LaTeX for a paper."""
 
 from collections.abc import Sequence
 
@@ -20,7 +20,7 @@ _ESCAPES = str.maketrans(
 
 
 def latex_text(tables: Sequence[Table]) -> str:
-    """Bare `tabular`s, since the paper has its own captions and placement."""
+    """Return the tables as bare `tabular`s, because a paper has its own captions and placement."""
     return "\n".join(["% Made with reportgen. It needs \\usepackage{booktabs}.", *map(_tabular, tables)])
 
 

@@ -1,4 +1,4 @@
-"""The user's Markdown notes, cleaned of active content."""
+"""Prepares the user's notes for a page, and removes scripts and other active content from them."""
 
 import base64
 import hashlib
@@ -24,6 +24,7 @@ _ALT_TEXT = re.compile(r"""\salt=(["'])(.*?)\1""", re.IGNORECASE | re.DOTALL)
 
 
 def notes_as_html(text: str, images: Mapping[str, bytes]) -> Markup:
+    """Return the notes as safe HTML, with their local images embedded."""
     page = _cleaned(_converted(text, images))
     for address, contents in images.items():
         embedded = f"data:{MEDIA_TYPES[_suffix(address)]};base64,{base64.b64encode(contents).decode()}"
@@ -32,7 +33,10 @@ def notes_as_html(text: str, images: Mapping[str, bytes]) -> Markup:
 
 
 def notes_as_markdown(text: str, images: Mapping[str, bytes]) -> Markup:
-    """As typed, unless they hold HTML or a link that had to be removed, or leave a block open: then as clean HTML."""
+    """Return the notes as they were typed.
+
+    If they hold HTML or an unsafe link, or leave a block open, return safe HTML instead.
+    """
     converted = _converted(text, images)
     cleaned = _cleaned(converted)
     keeps_links = cleaned.count(" href=") == converted.count(" href=")
@@ -45,13 +49,14 @@ def notes_as_markdown(text: str, images: Mapping[str, bytes]) -> Markup:
 
 
 def image_files(text: str, images: Mapping[str, bytes]) -> dict[str, bytes]:
-    """Those that these notes show, by their path beside the Markdown."""
+    """Return the local images that these notes show, by their path beside the Markdown."""
     converted = _converted(text, images)
     files = {image_file(address, contents): contents for address, contents in images.items()}
     return {path: contents for path, contents in files.items() if f'src="{path}"' in converted}
 
 
 def image_file(address: str, contents: bytes) -> str:
+    """Return the path at which an image is saved beside the Markdown."""
     return f"figures/notes-{hashlib.sha256(contents).hexdigest()[:10]}{_suffix(address)}"
 
 

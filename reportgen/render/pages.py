@@ -1,4 +1,4 @@
-"""What the templates of the HTML and Markdown pages are given."""
+"""Fills the templates of the HTML and Markdown pages."""
 
 from reportgen.config.schema import Config
 from reportgen.render.embedded import Embedded, bucket_note, embedded_log
@@ -9,6 +9,7 @@ from reportgen.report.run.report import Report
 
 
 def report_page(name: str, report: Report, figures: list[Drawn], config: Config) -> str:
+    """Return a run's page from the template with this name."""
     is_html = name.endswith(".html")
     log = embedded_log(report.logged, [figure.chart for figure in report.figures]) if is_html else Embedded()
     notes = None
@@ -26,4 +27,5 @@ def report_page(name: str, report: Report, figures: list[Drawn], config: Config)
 
 
 def index_page(name: str, index: Index, figures: list[Drawn], config: Config) -> str:
+    """Return the comparison's page from the template with this name."""
     return render(name, config.templates, index=index, drawn={one.figure: one for one in figures})

@@ -1,4 +1,4 @@
-"""The text of every template in use."""
+"""Reads the built-in templates and those of the user."""
 
 from pathlib import Path
 
@@ -9,11 +9,11 @@ _SUFFIXES = (".html", ".md", ".css", ".js", ".svg", ".txt", ".j2", ".jinja")
 _SUBFOLDERS = ("styles", "scripts", ".")  # Of two files with one name, the later one counts.
 
 TemplateFiles = tuple[tuple[str, str, str], ...]
-"""The name, path and text of each."""
+"""The name, path and text of each template."""
 
 
 def template_files(user_folder: Path | None) -> TemplateFiles:
-    """A user's file replaces the built-in one of that name."""
+    """Return every template. A user's file replaces the built-in one of the same name."""
     roots = [TEMPLATES]
     if user_folder:
         roots.append(user_folder)

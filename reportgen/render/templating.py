@@ -1,4 +1,4 @@
-"""Jinja in its sandbox, with everything escaped for the format being written."""
+"""Runs Jinja in its sandbox, and escapes every value for the format that is being written."""
 
 import re
 import traceback
@@ -21,6 +21,7 @@ _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 def render(name: str, user_folder: Path | None, **context: Any) -> str:
+    """Fill a template. A mistake in a user's template becomes an error that names its file and line."""
     files = template_files(user_folder)
     try:
         text = (
@@ -43,6 +44,7 @@ def render(name: str, user_folder: Path | None, **context: Any) -> str:
 
 
 def markdown_escaped(text: str) -> str:
+    """Escape text so that Markdown shows it as it is."""
     return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", printable(text)).translate(_ENTITIES)
 
 
@@ -74,7 +76,7 @@ def _breakable(name: str) -> Markup:
 
 
 def _compact(script: str) -> Markup:
-    """Without its indents and the comments that have lines of their own, which every page would carry."""
+    """Remove a script's indents and its lines of comments, which every page would carry."""
     script = re.sub(r"^ *(//.*|/\*\*(?:[^*]|\*(?!/))*\*/)\n", "", script, flags=re.MULTILINE)
     return Markup(re.sub(r"^\s+", "", script, flags=re.MULTILINE))
 

@@ -1,1 +1,1 @@
-"""What we say about a run, in no output format: verdict, tiles, tables and captions."""
+"""Decides what a report says, in no particular format: its verdict, tiles, tables and captions."""

@@ -1,4 +1,4 @@
-"""A chart with the words that go with it."""
+"""Defines Figure, which is a chart with its number, caption and alternative text."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""A table with its text ready, for any format to arrange."""
+"""Defines a table whose text is ready, so that any format only has to arrange it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,12 +17,12 @@ _DECIMALS_OF_A_PERCENTAGE = 2
 class Cell:
     text: str = "–"
     value: float | None = None
-    """The exact number, to sort by and to save."""
+    """The exact number, by which the page sorts."""
     best: bool = False
     key: str = ""
-    """The logged name or the id behind the text, for small print."""
+    """The logged name or the id behind the text. It is shown in small print."""
     link: str | None = None
-    """A report's path, without its suffix."""
+    """The path of a report that the cell links to, without its suffix."""
     colour: str | None = None
     tone: str = ""
     numeric: bool = True
@@ -49,10 +49,11 @@ class Table:
     note: str = ""
     folded: bool = False
     subjects: Sequence[RunRow] = ()
-    """In a comparison, one for each row."""
+    """In a comparison, what each row stands for."""
 
     @property
     def numeric(self) -> list[bool]:
+        """Return for each column whether it holds numbers."""
         return [
             any(row[index].numeric and row[index].value is not None for row in self.rows)
             for index in range(len(self.columns))
@@ -60,15 +61,17 @@ class Table:
 
 
 def headings(*titles: str) -> list[Cell]:
+    """Return a cell for each title."""
     return [Cell(title) for title in titles]
 
 
 def name_cell(metric: Metric) -> Cell:
+    """Return a cell with a metric's label, and its logged name if that differs."""
     return Cell(metric.label, key="" if metric.label == metric.name else metric.name)
 
 
 def value_cells(metric: Metric, values: Sequence[float | None]) -> list[Cell]:
-    """Values of one metric, all in one style."""
+    """Return cells for values of one metric, all written in one style."""
     shown = [value * metric.factor for value in values if value is not None]
     style = column_style(shown, _DECIMALS_OF_A_PERCENTAGE) if metric.unit else column_style(shown)
     if metric.direction is None and all(float(value).is_integer() for value in shown):
@@ -86,29 +89,35 @@ def value_cells(metric: Metric, values: Sequence[float | None]) -> list[Cell]:
 
 
 def number_cells(values: Sequence[float | None], decimals: int) -> list[Cell]:
+    """Return cells for plain numbers, all written in one style."""
     style = column_style([value for value in values if value is not None], decimals)
     return [Cell() if value is None else Cell(style(value), value) for value in values]
 
 
 def step_cell(step: int | None) -> Cell:
+    """Return a cell for a step, or an empty one."""
     return Cell() if step is None else Cell(whole(step), step)
 
 
 def emphasised(cell: Cell) -> Cell:
+    """Return the cell in bold, unless it is empty."""
     return cell if cell == Cell() else replace(cell, best=True)
 
 
 def by_rows(columns: Sequence[Sequence[Cell]]) -> list[list[Cell]]:
+    """Turn columns into rows."""
     return [list(row) for row in zip(*columns, strict=True)]
 
 
 def cut_note(rows: int) -> str:
+    """Return a sentence for a table that has more rows than are shown."""
     if rows <= MOST_LISTED:
         return ""
     return f"The first {MOST_LISTED} of {whole(rows)} are shown; report.json has all."
 
 
 def without_empty_columns(table: Table) -> Table:
+    """Drop the columns in which every cell is empty."""
     kept = [index for index in range(len(table.columns)) if any(row[index] != Cell() for row in table.rows)]
     rows = [[row[index] for index in kept] for row in table.rows]
     return replace(table, columns=[table.columns[index] for index in kept], rows=rows)

@@ -36,7 +36,7 @@ class HashingReader:
             raise unreadable(path, error) from None
         if path.name == CARD:
             contents = relevant_part(contents)
-            if not contents:  # A card that is new but says nothing must leave the record as it was.
+            if not contents:  # Adding a card that a report cannot use must not make it stale.
                 del self.hashes[short_name(path)]
                 return contents
         digest = hashlib.sha256()

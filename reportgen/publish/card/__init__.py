@@ -1,1 +1,1 @@
-"""Editing a model card: its marked section and its `model-index`, and nothing else."""
+"""Edits the marked section and the `model-index` of a model card, and leaves the rest as it is."""

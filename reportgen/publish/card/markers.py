@@ -1,4 +1,4 @@
-"""Which of the markers in a card are ours, and which its author only quotes."""
+"""Tells our markers in a card from those that its author only quotes."""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ _CODE_ELEMENT = re.compile(r"<(pre|code|textarea|script|style)\b.*?(</\1>|\Z)", 
 
 
 def real_markers(body: str) -> list[re.Match[str]]:
-    """Those that CommonMark reads as a comment, outside any list, block quote or code."""
+    """Return the markers that CommonMark reads as comments, outside any list, block quote or code."""
     found = list(_MARKER.finditer(body))
     if not found:
         return []

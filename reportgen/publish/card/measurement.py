@@ -1,4 +1,4 @@
-"""Whether a value in a card's `model-index` is the same measurement as one of the run's scores."""
+"""Decides whether a value in a card's `model-index` is the same measurement as one of the run's scores."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,17 +15,19 @@ Entry = dict[str, Any]
 
 
 class Unwritable(Exception):
-    """What is missing for a valid result."""
+    """No valid result can be written. The message says what is missing."""
 
 
 @dataclass(frozen=True)
 class Target:
+    """The task, dataset and split of the result that is to be written."""
+
     task: str
     dataset: str
     config: str | None
     split: str | None
     index: int | None
-    """Of the result to update; None to add one."""
+    """The position of the result to update, or None to add a new one."""
 
 
 @dataclass(frozen=True)
@@ -37,23 +39,31 @@ class Measurement:
     type: str
 
     def entry(self) -> Entry:
+        """Return the score as an entry of a result's `metrics`."""
         return {"name": self.name, "type": self.type, "value": self.score.value}
 
     def is_stated_by(self, entry: Entry) -> bool:
-        """A name says more than a type: the Trainer files Rouge1 under `rouge`, and people Top-5 under `accuracy`."""
+        """Return whether an entry is this measurement.
+
+        Its name has to match too, because a type such as `rouge` covers several metrics.
+        """
         if entry.get("args") or entry.get("config"):  # The metric was computed with options of its own.
             return False
         name, kind = words(str(entry.get("name") or entry.get("type"))), words(str(entry.get("type") or ""))
         return name == words(self.name) and kind in words(self.type)
 
     def value_like(self, old: float) -> float:
+        """Return the score as a fraction or in percent, to match the old value."""
         return in_scale_of(old, self.score.metric, self.score.value)
 
 
 def find_target(
     metadata: Mapping[str, Any], results: list[Entry], scores: Sequence[Score], wanted: schema.Card
 ) -> Target:
-    """Task and dataset come from the user, else from the one result that can be ours, else from the card's tags."""
+    """Return where the scores belong.
+
+    The task and dataset come from the user, else from the one result that can be ours, else from the card's tags.
+    """
     split = wanted.split
     if split is None and all(_eval_set(score).split == "test" for score in scores):
         split = "test"
@@ -77,6 +87,7 @@ def find_target(
 
 
 def measurements(scores: Sequence[Score], target: Target) -> list[Measurement]:
+    """Return the scores that belong in the target, under the names that the `model-index` uses."""
     chosen = _scores_for(target, scores)
     several_sets = len({_eval_set(score) for score in chosen}) > 1
     found = []
@@ -90,7 +101,9 @@ def measurements(scores: Sequence[Score], target: Target) -> list[Measurement]:
 
 
 def _scores_for(target: Target, scores: Sequence[Score]) -> list[Score]:
-    """The eval set named like the dataset, its config or the split; else those of the split that leads."""
+    """Return the scores of the eval set that is named like the dataset, its config or the split, or else of the leading
+    split.
+    """
     for name in (target.config, target.dataset.split("/")[-1], target.split):
         if name and (named := [one for one in scores if words(_eval_set(one).name) == words(name)]):
             return named

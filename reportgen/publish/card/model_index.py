@@ -1,4 +1,4 @@
-"""The `model-index` result in a card's metadata."""
+"""Writes the run's scores into the `model-index` of a card's metadata."""
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
@@ -30,7 +30,7 @@ def _metadata(card: CardText) -> dict[str, Any]:
 def with_result(
     card: CardText, model: str, scores: Sequence[Score], settings: schema.Card
 ) -> tuple[CardText, list[str]]:
-    """The card with the scores in its metadata, and a line for each value that was changed or had to be left."""
+    """Return the card with the scores in its metadata, and a line for each value that was changed or had to be left."""
     metadata = _metadata(card)
     results = _results(metadata, card.where)
     try:
@@ -45,7 +45,7 @@ def with_result(
 
 
 def _edited(card: CardText, metadata: Mapping[str, Any], edits: list[_Edit]) -> str:
-    """After each edit the text is read back, so that none can change more than it was meant to."""
+    """Apply the edits. The text is parsed again after each, to make sure that it changed nothing else."""
     text, expected = card.metadata, _unshared(metadata)
     refusal = InputError(card.where, "has a model-index that cannot be edited in place; write it without YAML aliases")
     for path, value in edits:
@@ -128,7 +128,7 @@ def _metric_edits(home: KeyPath, listed: list[Entry], ours: list[Measurement], r
 
 
 def _unshared(data: Any) -> Any:
-    """A copy in which an alias no longer shares its anchor's value, so that an edit which changes both is noticed."""
+    """Return a copy in which an alias no longer shares its anchor's value, so that an edit of both is noticed."""
     if isinstance(data, dict):
         return {key: _unshared(value) for key, value in data.items()}
     if isinstance(data, list):

@@ -1,4 +1,4 @@
-"""Where a local card and its report lie."""
+"""Finds the folders of a local card and of its report."""
 
 import re
 from pathlib import Path
@@ -10,7 +10,7 @@ from reportgen.sources.source import CARD, MAX_SIDE_BYTES, Source, is_checkpoint
 
 
 def model_folder(typed: Path, source: Source) -> Path:
-    """As the user typed it, where that is the same folder."""
+    """Return the folder in which the run's card belongs, spelled as the user typed it if possible."""
     if typed.is_file():
         folder = typed.absolute().parent
         if is_checkpoint(folder.name):
@@ -25,6 +25,7 @@ def model_folder(typed: Path, source: Source) -> Path:
 
 
 def read_card(path: Path) -> bytes:
+    """Return a card's contents, or nothing if it does not exist yet."""
     try:
         return path.read_bytes()
     except FileNotFoundError:
@@ -34,7 +35,7 @@ def read_card(path: Path) -> bytes:
 
 
 def report_folder(card: Path) -> str:
-    """`report`, unless another card in the folder has that: then a name from the card's own."""
+    """Return the name of a card's report folder: `report`, or a name from the card's own if another card uses that."""
     own = f"{FOLDER}-{re.sub(r'[^a-z0-9._]+', '-', card.stem.lower())}"
     if _links_to(card, own):
         return own

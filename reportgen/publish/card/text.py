@@ -1,4 +1,4 @@
-"""A model card's text, of which only the marked section and the metadata are ever changed."""
+"""Splits a model card into parts, so that only its marked section and its metadata are ever changed."""
 
 import re
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ _CLOSING = re.compile(r"^---[ \t]*(\r?\n|\Z)", re.MULTILINE)
 
 @dataclass(frozen=True)
 class CardText:
-    """Joined in this order, the parts give the card back byte for byte."""
+    """The parts of a card. Joined in this order, they give the card back byte for byte."""
 
     opening: str
     metadata: str
@@ -22,9 +22,11 @@ class CardText:
     where: str
 
     def encoded(self) -> bytes:
+        """Return the contents of the file."""
         return (self.opening + self.metadata + self.closing + self.body).encode("utf-8", "surrogateescape")
 
     def with_metadata(self, metadata: str) -> "CardText":
+        """Return the card with this YAML as its metadata."""
         if self.closing or not metadata:
             return replace(self, metadata=metadata)
         fence = f"---{self.newline}"
@@ -32,10 +34,11 @@ class CardText:
 
     @property
     def section(self) -> str:
-        """With its markers; empty if the card has none yet."""
+        """Return our section with its markers, or nothing if the card has none yet."""
         return self.body[self._section_span() or slice(0)]
 
     def with_section(self, section: str) -> "CardText":
+        """Return the card with our section replaced, or added at the end."""
         marked = f"{START}\n\n{section.strip()}\n\n{END}".replace("\n", self.newline)
         if span := self._section_span():
             body = self.body[: span.start] + marked + self.body[span.stop :]
@@ -55,7 +58,7 @@ class CardText:
         return slice(markers[0].start(), markers[1].end())
 
     def _blank_line(self) -> str:
-        """What the card lacks of one at its end."""
+        """Return the line breaks that are needed for the card to end in a blank line."""
         text = self.closing + self.body
         if not text or text.endswith(("\n\n", "\n\r\n")):
             return ""
@@ -65,6 +68,7 @@ class CardText:
 
 
 def split_card(contents: bytes, where: str) -> CardText:
+    """Split a card into its parts. Raise an InputError if it is not UTF-8 or its metadata is never closed."""
     if b"\0" in contents:
         raise InputError(where, "is not UTF-8 text, which the Hub needs; save it as UTF-8")
     text = contents.decode("utf-8", "surrogateescape")

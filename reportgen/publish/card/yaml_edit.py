@@ -1,4 +1,4 @@
-"""Changing one value in YAML text. Loading and dumping it would lose comments, quotes and layout."""
+"""Changes one value in YAML text. Loading and dumping the text would lose its comments, quotes and layout."""
 
 import re
 from collections.abc import Sequence
@@ -71,7 +71,7 @@ def _replaced(text: str, key: Any, node: Any, value: object, newline: str, *, in
 
 
 def _end(node: Any) -> int:
-    """Where the last value ends. A block's own end mark lies past the comments that follow it."""
+    """Return where a node's last value ends. The end mark of a block would include the comments after it."""
     if isinstance(node, tuple):
         return _end(node[1])
     if isinstance(node, yaml.ScalarNode) or node.flow_style:

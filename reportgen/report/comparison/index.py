@@ -1,4 +1,4 @@
-"""The comparison: all that is said of several runs, in no output format."""
+"""Puts together everything that the comparison of several runs says, in no particular format."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -45,7 +45,7 @@ class Index:
     paper_tables: list[Table]
     statuses: dict[str, str]
     findings: dict[str, str]
-    """These two are what the page can filter by, with their words."""
+    """The findings that the page can filter by, with their words. `statuses` has the same for the status."""
 
     @property
     def figures(self) -> list[Figure]:
@@ -53,7 +53,7 @@ class Index:
 
 
 def make_index(runs: Sequence[Digest], failures: Sequence[tuple[str, str]], config: Config) -> Index:
-    """`failures` has the name and reason of each run that could not be read."""
+    """Return the comparison. `failures` has the name of each run that could not be read, and the reason."""
     sections = sections_of(runs, config.comparison)
     ranked = [section for section in sections if len(section.runs) > 1]
     alone = [section for section in sections if len(section.runs) == 1]
@@ -108,7 +108,7 @@ def _ranked_parts(sections: Sequence[Section], settings: Comparison) -> list[Par
 
 
 def _charts(section: Section, colours: Colours, settings: Comparison, room: int) -> list[tuple[str, Chart, str]]:
-    """Each with a name for its file, and its caption."""
+    """Return a section's charts, each with a name for its file and its caption."""
     grey = sum(group.name not in colours for group in section.groups)
     on_grey = f"The best are in colour, and the other {grey} are grey." if grey else ""
     charts = []

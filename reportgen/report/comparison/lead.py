@@ -1,4 +1,4 @@
-"""The sentence that opens a comparison: which setting is best, and how sure that is."""
+"""Writes the sentences that open a comparison."""
 
 import math
 
@@ -12,6 +12,7 @@ _CLEAR_LEAD = 2.5  # Standard errors: about a t-test's bar for four seeds each.
 
 
 def lead_in_words(section: Section) -> str:
+    """Say which setting is best and how sure that is."""
     ranked = [group for group in section.groups if group.scores]
     if not ranked or section.example is None:
         return "None of these runs has a result."
@@ -32,6 +33,7 @@ def lead_in_words(section: Section) -> str:
 
 
 def mean_in_words(group: Group, metric: Metric) -> str:
+    """Write a group's mean score, with its spread if it has several runs."""
     text = metric.show(group.mean or 0)
     if group.deviation is None:
         return text

@@ -1,4 +1,4 @@
-"""The table of a comparison: each group with its mean, and its runs beneath."""
+"""Makes the tables of a comparison."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -36,7 +36,7 @@ _MOST_OTHER_METRICS = 3
 class _Line:
     group: Group
     run: Digest | None
-    """None for the line of a group of several."""
+    """The run, or None for the line of a group of several runs."""
 
     @property
     def is_member(self) -> bool:
@@ -54,6 +54,7 @@ class _Line:
 
 
 def ranking_table(section: Section, colours: Colours) -> Table:
+    """Return a table with a line for each group, and the group's runs beneath it."""
     lines = [line for group in section.groups for line in _lines(group)]
     columns: list[tuple[Cell, list[Cell]]] = [
         (Cell("Setting or run" if section.has_seeds else "Run"), [_name(line, colours) for line in lines]),
@@ -74,7 +75,7 @@ def ranking_table(section: Section, colours: Colours) -> Table:
 
 
 def unranked_table(sections: Sequence[Section]) -> Table:
-    """For runs that are each like no other, and so have a metric of their own."""
+    """Return the table of the runs that are like no other. Each line names its own metric."""
     rows, subjects = [], []
     for section in sections:
         line, track = _Line(section.groups[0], section.runs[0]), section.example
@@ -92,7 +93,7 @@ def unranked_table(sections: Sequence[Section]) -> Table:
 
 
 def paper_table(section: Section) -> Table:
-    """One line for each group, with the best in bold."""
+    """Return a table for a paper, with a line for each group and the best score in bold."""
     lines = [_lines(group)[0] for group in section.groups]
     columns = [(Cell(name), _settings(name, lines)) for name in section.differing]
     if len({tuple(cell.text for cell in row) for row in by_rows([cells for _, cells in columns])}) < len(lines):
@@ -121,7 +122,7 @@ def _lines(group: Group) -> list[_Line]:
 
 
 def _metrics(section: Section) -> dict[str, Metric]:
-    """The headline metric, then a few other scores."""
+    """Return the headline metric, followed by a few other scores."""
     tracks = {name: track for run in section.runs for name, track in run.tracks.items() if track.score is not None}
     if section.main and section.example:
         tracks = {section.main: section.example} | tracks
@@ -186,7 +187,7 @@ def _name(line: _Line, colours: Colours) -> Cell:
 
 
 def _short_name(group: Group) -> str:
-    """A name made of its settings would repeat the columns beside it, so its runs' own goes first."""
+    """Return a group's name for the table. A name made of its settings would only repeat the columns beside it."""
     stems = {name_without_seed(run.name) for run in group.runs}
     if "=" in group.name and len(stems) == 1:
         return stems.pop()
@@ -200,7 +201,7 @@ def _rank(line: _Line) -> Cell:
 
 
 def _settings(name: str, lines: list[_Line]) -> list[Cell]:
-    """A member's setting is shown only where its group has no common one."""
+    """Return the cells of a setting. A run shows its own value only if its group has no common one."""
     cells = []
     for line in lines:
         value = shared_setting(line.group.runs, name)
@@ -230,7 +231,7 @@ def _status(line: _Line) -> Cell:
 
 
 def _findings(run: Digest) -> Cell:
-    """The gravest fault in words. Sorted by errors, then warnings, then notes."""
+    """Return a cell that names the gravest fault, and that sorts by errors, then warnings, then notes."""
     tally: dict[str, int] = {
         severity: sum(remark.severity == severity for remark in run.remarks) for severity in SEVERITIES
     }

@@ -1,4 +1,4 @@
-"""What a figure says, in words and numbers."""
+"""Writes the caption of each figure."""
 
 from collections.abc import Sequence
 
@@ -29,6 +29,7 @@ _MIN_ROWS_OF_A_MEAN = 10
 
 
 def captioned(number: int, chart: Chart, facts: Facts) -> Figure:
+    """Return a chart as a numbered figure with its caption."""
     metrics = [facts.metrics[curve.key] for curve in chart.curves]
     course = _courses(metrics, facts)
     caption = sentences(course, legend_note(chart))
@@ -36,6 +37,7 @@ def captioned(number: int, chart: Chart, facts: Facts) -> Figure:
 
 
 def schedule_in_words(schedule: Schedule, facts: Facts) -> str:
+    """Describe a learning-rate schedule in a phrase."""
     shape, peak = _SHAPES[schedule.shape], rough(schedule.peak)
     if schedule.shape == "constant" and facts.run.status != "finished":
         shape += " so far"
@@ -52,6 +54,7 @@ def schedule_in_words(schedule: Schedule, facts: Facts) -> str:
 
 
 def unit_note(metrics: Sequence[Metric]) -> str:
+    """Return a sentence that says in which unit the log has the metrics that are shown in percent."""
     notes = []
     for unit, logged in (("fraction", "as fractions"), ("percent", "in percent")):
         if own := [metric for metric in metrics if metric.unit == unit]:
@@ -62,7 +65,7 @@ def unit_note(metrics: Sequence[Metric]) -> str:
 
 
 def legend_note(chart: Chart) -> str:
-    """Only what neither the axes nor the labels say."""
+    """Return a sentence that explains the marks which neither the axes nor the labels explain."""
     kinds = {note.kind for curve in chart.curves for note in curve.notes}
     parts = {
         "bold lines are moving averages": any(curve.trend for curve in chart.curves),
@@ -77,7 +80,7 @@ def legend_note(chart: Chart) -> str:
 
 
 def _courses(metrics: Sequence[Metric], facts: Facts) -> str:
-    """Of many curves, only the one that matters most: the tables have the others' numbers."""
+    """Describe each curve. Of many curves, only the most important is described, because the tables have the rest."""
     if len(metrics) > _MOST_DESCRIBED:
         metrics = [next((metric for metric in metrics if metric in facts.main), metrics[0])]
     return " ".join(_course(metric, facts) for metric in metrics)
@@ -115,7 +118,7 @@ def _finite_course(metric: Metric, facts: Facts) -> str:
 
 
 def _training_course(metric: Metric, facts: Facts) -> str:
-    """Single rows are noisy, so means and medians tell more than the ends."""
+    """Describe a series of training by means and medians, because its single rows are noisy."""
     values = metric.finite.values
     if len(values) < _MIN_ROWS_OF_A_MEAN:
         return f"{metric.label} goes from {metric.show(values[0])} to {metric.show(values[-1])}"

@@ -1,4 +1,4 @@
-"""The section of a model card."""
+"""Puts together the section of a model card."""
 
 from dataclasses import dataclass
 
@@ -17,11 +17,12 @@ class CardSection:
     scores: Table
     figures: list[Figure]
     folder: str
-    """That of the full report, from the card's."""
+    """The path of the full report's folder, relative to the card."""
     space_url: str | None
 
 
 def make_card_section(report: Report, facts: Facts, config: Config, folder: str, space_url: str | None) -> CardSection:
-    # Their descriptions have scores in them.
+    """Return what the card's section says."""
+    # The figures' descriptions quote scores, which must not be published for unknown weights.
     figures = report.figures[: config.card.figures] if facts.result.weights.known else []
     return CardSection(report, weights_in_words(facts), score_table(facts, published=True), figures, folder, space_url)

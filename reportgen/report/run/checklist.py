@@ -1,4 +1,4 @@
-"""How each check ended, in plain words."""
+"""Makes the table that says how each check ended."""
 
 from reportgen.findings.diagnosis import Diagnosis, Ending
 from reportgen.report.table import Cell, Table
@@ -14,6 +14,7 @@ _ENDINGS: dict[Ending, str] = {
 
 
 def checklist(diagnosis: Diagnosis) -> Table:
+    """Return a row for each check, with those that found something first."""
     order = list(_ENDINGS)
     endings = sorted(diagnosis.endings.items(), key=lambda entry: order.index(entry[1]))
     rows = [[Cell(check.title, key=check.id), Cell(_ENDINGS[ending])] for check, ending in endings]

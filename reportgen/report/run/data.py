@@ -1,4 +1,4 @@
-"""report.json."""
+"""Puts together the contents of report.json."""
 
 import math
 from typing import Any
@@ -16,6 +16,7 @@ SCHEMA = 1
 
 
 def report_data(facts: Facts, diagnosis: Diagnosis) -> dict[str, Any]:
+    """Return the contents of report.json."""
     run, batch = facts.run, facts.batch_size
     return {
         "schema": SCHEMA,
@@ -46,6 +47,7 @@ def report_data(facts: Facts, diagnosis: Diagnosis) -> dict[str, Any]:
 
 
 def result_data(result: Result) -> dict[str, Any]:
+    """Return the `result` of report.json and index.json."""
     return {
         "weights": result.weights.choice,
         "assumed": result.weights.assumed,

@@ -1,4 +1,4 @@
-"""Run details, and what the report leaves out. What is unknown gets no line."""
+"""Lists the details of a run, and the series that are not drawn. A detail that is unknown gets no line."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -29,6 +29,7 @@ _MODEL_LABELS = {
 
 
 def details(facts: Facts) -> Details:
+    """Return the lines about the training, the model and the hyperparameters, by their heading."""
     setup = facts.run.setup
     groups = {
         "Training": [*_plan(facts), *_work(facts)],
@@ -39,6 +40,7 @@ def details(facts: Facts) -> Details:
 
 
 def setting_in_words(value: Setting) -> str:
+    """Write the value of a setting."""
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):
@@ -47,6 +49,7 @@ def setting_in_words(value: Setting) -> str:
 
 
 def not_drawn(facts: Facts, charts: Sequence[Chart]) -> str:
+    """Return a sentence that names the series which no figure shows, and says why."""
     drawn = {curve.key for chart in charts for curve in chart.curves}
     reasons: dict[str, list[str]] = defaultdict(list)
     for metric in facts.metrics.values():
@@ -62,7 +65,7 @@ def not_drawn(facts: Facts, charts: Sequence[Chart]) -> str:
 
 
 def _why_not_drawn(metric: Metric) -> tuple[str, str]:
-    """The reason, and how to name the series under it."""
+    """Return why a series is not drawn, and how to name it in that list."""
     name, values = shortened(metric.name, 60), metric.finite.values
     if metric.role == "bookkeeping":
         return "bookkeeping", name
@@ -137,7 +140,7 @@ def _saves_by_step(run: Run) -> bool:
 
 
 def _planned_epochs(planned: float, reached: float | None) -> str:
-    """The Trainer rounds its plan up to whole epochs."""
+    """Write the planned epochs, which the Trainer rounds up to a whole number."""
     if planned.is_integer() and abs(planned - (reached or 0)) > 0.01:
         return f"{number(planned)} (rounded up)"
     return number(planned)
@@ -151,7 +154,7 @@ def _batch_size(batch: BatchSize) -> str:
 
 
 def _interval(steps: Ints) -> str:
-    """From the log itself: the state's intervals are there even when they were not used."""
+    """Say how often something was logged. The state's intervals cannot tell, as they are there even when unused."""
     gaps = np.diff(steps)
     times = "once" if len(steps) == 1 else f"{whole(len(steps))} times"
     usual = int(np.median(gaps)) if len(gaps) else 0

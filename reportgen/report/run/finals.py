@@ -1,4 +1,4 @@
-"""The tables of results that lie on no curve."""
+"""Makes the tables of the values that lie on no curve."""
 
 import math
 
@@ -25,6 +25,7 @@ _MOST_UNFOLDED_ROWS_WITHOUT_STEP = 3
 
 
 def final_results(facts: Facts) -> Table:
+    """Return the table of the values that were recorded after training."""
     entries = sorted(_distinct(facts), key=lambda entry: entry.metric.per_class)
     rows = [
         [name_cell(one.metric), *value_cells(one.metric, [one.value]), Cell(_SOURCES.get(one.source, one.source))]
@@ -35,6 +36,7 @@ def final_results(facts: Facts) -> Table:
 
 
 def rows_without_step(facts: Facts) -> Table:
+    """Return the table of the rows that were logged without a step."""
     finals = [final for final, _ in facts.final if final.source == "no-step"][:MOST_LISTED]
     measures = {
         metric.name: metric
@@ -55,7 +57,7 @@ def rows_without_step(facts: Facts) -> Table:
 
 
 def _distinct(facts: Facts) -> list[FinalValue]:
-    """Each value once, however many files repeat it. The mean training loss is among the run's details."""
+    """Return each final value once, however many files repeat it. The mean training loss is listed elsewhere."""
     listed: dict[str, list[FinalValue]] = {}
     for closing in final_values(facts.final):
         if closing.metric.role in ("bookkeeping", "training-loss"):

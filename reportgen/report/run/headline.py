@@ -1,4 +1,4 @@
-"""The first things that a reader sees: the verdict, how far the run got, and a few tiles."""
+"""Puts together what a reader sees first: the verdict, how far the run got, and a few tiles."""
 
 import math
 from dataclasses import dataclass
@@ -34,6 +34,7 @@ class Headline:
 
 
 def headline(facts: Facts, diagnosis: Diagnosis) -> Headline:
+    """Return the top of the report."""
     run = facts.run
     tiles = [*_score_tiles(facts), *_training_tiles(facts), *_effort_tiles(facts)]
     return Headline(verdict(facts, diagnosis), _tone(diagnosis), STATUS_WORDS[run.status], _progress(run), tiles)

@@ -1,4 +1,4 @@
-"""The evaluation history: one row for each step."""
+"""Makes the table of the evaluation history."""
 
 import numpy as np
 
@@ -27,6 +27,7 @@ _MOST_NAMED_STEPS = 4
 
 
 def history_table(facts: Facts) -> Table | None:
+    """Return a table with a row for each evaluated step, or None if there is no evaluation."""
     metrics = facts.evaluations[:MOST_COLUMNS]
     if not metrics:
         return None

@@ -1,4 +1,4 @@
-"""Every value on a curve, as it was logged."""
+"""Collects every value on a curve exactly as it was logged, for the CSV and the page's script."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ class Column:
     hides_nan: Flags
     """The rows whose 0.0 is read as NaN."""
     unused: Flags
-    """Those that are no measurement, and are not drawn."""
+    """The rows that are no real measurement, and are not drawn."""
 
     @property
     def name(self) -> str:
@@ -30,6 +30,7 @@ class Logged:
 
 
 def logged_values(facts: Facts) -> Logged:
+    """Return a column for the epoch and for each series."""
     columns = [_column(metric, facts) for metric in facts.metrics.values()]
     if epochs := facts.run.epochs:
         nothing = np.zeros(len(epochs), dtype=bool)

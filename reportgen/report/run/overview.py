@@ -1,4 +1,4 @@
-"""The part of a report that needs no table or figure, which is all that `diagnose` shows."""
+"""Puts together the part of a report that needs no table or figure, which is all that `diagnose` shows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,5 +22,6 @@ class Overview:
 
 
 def make_overview(facts: Facts, diagnosis: Diagnosis) -> Overview:
+    """Return a run's verdict, findings, notices and data."""
     run = facts.run
     return Overview(run.name, report_data(facts, diagnosis), verdict(facts, diagnosis), diagnosis.findings, run.notices)

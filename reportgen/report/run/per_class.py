@@ -1,4 +1,4 @@
-"""The table of metrics that are logged for each class."""
+"""Makes the table of the metrics that are logged for each class."""
 
 import re
 
@@ -13,6 +13,7 @@ ByFamily = dict[str | None, Metric]
 
 
 def per_class(facts: Facts) -> Table:
+    """Return a table with a row for each class."""
     metrics = [metric for metric in facts.metrics.values() if metric.per_class]
     classes: dict[object, ByFamily] = {}
     for metric in metrics:

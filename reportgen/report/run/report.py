@@ -1,4 +1,4 @@
-"""One run's report: all that is said of it, in no output format."""
+"""Puts together everything that one run's report says, in no particular format."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -26,20 +26,20 @@ from reportgen.wording import sentences
 
 @dataclass(frozen=True)
 class Report:
-    """Templates are promised `name`, `title` and `data`."""
+    """One run's report. Users' templates can rely on `name`, `title` and `data`."""
 
     name: str
     title: str
     data: dict[str, Any]
     headline: Headline
     findings: list[tuple[Finding, Figure | None]]
-    """Each with the figure that marks it."""
+    """Each finding, with the figure that marks it."""
     checks: Table
     notices: tuple[str, ...]
     notes: str | None
     """The user's Markdown."""
     weights: str
-    """Which weights the result is of, and how the Trainer chose them."""
+    """Sentences that say which weights the result is of, and how the Trainer chose them."""
     results: list[Table]
     other_results: list[Table]
     figures: list[Figure]
@@ -49,10 +49,11 @@ class Report:
     logged: Logged
     paper_tables: list[Table]
     in_comparison: bool
-    """Whether it lies beside an index that it can link back to."""
+    """Whether the report lies beside an index that it can link to."""
 
 
 def make_report(facts: Facts, diagnosis: Diagnosis, config: Config, source: Source) -> Report:
+    """Return the report of a run."""
     charts = run_charts(facts, diagnosis.findings, config)
     figures = [captioned(number, chart, facts) for number, chart in enumerate(charts, 1)]
     marked = {event.id: figure for figure in reversed(figures) for event in figure.chart.events}

@@ -1,4 +1,4 @@
-"""The Results section: what the weights score, beside each metric's best and last value."""
+"""Makes the Results section, which shows what the weights score beside each metric's best and last value."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -30,13 +30,16 @@ _MOST_SCORES = 30
 
 
 def curve_results(facts: Facts) -> list[Table]:
-    """One table for each eval set."""
+    """Return a table for each eval set."""
     by_set = groupby(facts.evaluations, lambda metric: metric.eval_set or VALIDATION)
     return [_set_table(eval_set, list(metrics), facts) for eval_set, metrics in by_set]
 
 
 def score_table(facts: Facts, *, published: bool = False) -> Table:
-    """The result alone, for a card or a paper."""
+    """Return a table of the result alone, for a card or a paper.
+
+    With `published`, it has only what a card may state.
+    """
     scores = dict(facts.result.publishable if published else facts.result.scores)
     rows = []
     for metric in facts.in_order(scores)[:_MOST_SCORES]:
@@ -48,13 +51,14 @@ def score_table(facts: Facts, *, published: bool = False) -> Table:
 
 
 def result_heading(facts: Facts) -> str:
+    """Return the heading of the column that holds the result."""
     if facts.result.basis in ("earlier-evaluation", "training"):
         return f"Step {whole(facts.result.scored_at or 0)}"
     return capitalised(weights_name(facts))
 
 
 def weights_in_words(facts: Facts) -> str:
-    """Which weights the result is of, and where their values come from."""
+    """Say which weights the result is of, and where their values come from."""
     result, weights = facts.result, facts.result.weights
     if not weights.known:
         return "No file says which step the published weights are from."
@@ -79,6 +83,7 @@ def weights_in_words(facts: Facts) -> str:
 
 
 def selection_in_words(selection: Selection | None) -> str:
+    """Say which checkpoint the Trainer selected as best, and by which metric."""
     if selection is None:
         return ""
     basis = _basis_of_selection(selection)

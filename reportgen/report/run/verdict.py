@@ -1,4 +1,4 @@
-"""The two sentences that open every format: how the run ended and what it scored, then what matters most."""
+"""Writes the sentences that open every format: how the run ended, what it scored, and what matters most."""
 
 import math
 
@@ -20,11 +20,12 @@ STATUS_WORDS = {
 
 
 def verdict(facts: Facts, diagnosis: Diagnosis) -> str:
+    """Return the verdict on a run."""
     return f"{_ending(facts.run)}{_result(facts)}. {_judgement(facts, diagnosis)}."
 
 
 def weights_name(facts: Facts) -> str:
-    """Such as `saved weights`. Only a checkpoint that the Trainer wrote is called saved."""
+    """Return what to call the weights, such as `saved weights`. Only a checkpoint on disk is called saved."""
     weights = facts.result.weights
     if weights.assumed:
         return "weights presumably kept"

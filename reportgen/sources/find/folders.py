@@ -50,7 +50,7 @@ class Finder:
         if has_generic_name(path, kind):
             place = run_folder(path.parent)
         elif side_files and any(other != path and kind_of_file(other) == kind for other in path.parent.iterdir()):
-            side_files = ()  # Beside several logs, nothing says whose the other files are.
+            side_files = ()  # With several logs here, we cannot tell which one the side files belong to.
         name = path.stem if place == absolute(path) else place.name
         if kind != "state":
             return Source(name, place, (), side_files, ((kind, path),), saved_steps(path.parent))

@@ -47,6 +47,7 @@ class _EventReader:
         self._step, self._time = 0, 0.0
 
     def take(self, event: Any) -> None:
+        """Add the scalars and the texts of one event."""
         for value in event.summary.value:
             if value.HasField("simple_value"):
                 self._add(event, _key(value.tag), value.simple_value)
@@ -56,6 +57,7 @@ class _EventReader:
                 self._add(event, _key(value.tag), number)
 
     def end_row(self) -> None:
+        """Finish the current row, and start a new launch if its step has gone back."""
         row, self._row = self._row, {}
         if not row:
             return
