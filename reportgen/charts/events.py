@@ -20,7 +20,7 @@ def finding_events(findings: Sequence[Finding], metrics: Sequence[Metric], facts
 
 
 def run_events(metrics: Sequence[Metric], facts: Facts, marked: Sequence[Event]) -> list[Event]:
-    """Return marks for the kept checkpoint and the resumes, if they help to read these metrics and are not marked yet."""
+    """Return marks for the kept checkpoint and the resumes, if they matter here and are not marked yet."""
     if not any(metric.direction or metric.is_loss for metric in metrics):
         return []
     events, weights = [], facts.result.weights
