@@ -29,7 +29,7 @@ metrics:
   # min: lower is better. max: higher is better. none, or no match: the metric has no best.
   directions: {
     loss: min, ploss: min, nll: min, perplexity: min, ppl: min, bpb: min, error: min,
-    wer: min, cer: min, ter: min, eer: min, der: min, fid: min,
+    wer: min, cer: min, ter: min, eer: min, der: min, error_rate: min, fid: min,
     mse: min, rmse: min, mae: min, mape: min, smape: min,
     accuracy: max, accuracies: max, acc: max, f1: max, precision: max, recall: max,
     exact_match: max, exact: max, em: max, auc: max, auroc: max, iou: max, miou: max, dice: max,

@@ -8,6 +8,7 @@ import numpy as np
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
+from reportgen.analysis.metrics.patterns import known_words
 from reportgen.charts.families import families
 from reportgen.charts.palette import SERIES
 from reportgen.config.schema import Config, FigureSettings
@@ -72,13 +73,13 @@ def _named(facts: Facts, figure: FigureSettings) -> list[Metric]:
 def _matches(metric: Metric, pattern: str) -> bool:
     if metric.name == pattern:
         return True
-    names = (metric.name, metric.usual_name)
+    names = (metric.name, metric.usual_name, known_words(metric.usual_name))
     return metric.role != "bookkeeping" and any(fnmatchcase(name, pattern) for name in names)
 
 
 def _varies(metric: Metric) -> bool:
     """Return whether a series deserves a figure. A constant one does only if it is a score."""
-    if not metric.is_measure or len(metric.finite) <= 1:
+    if not metric.deserves_a_curve or len(metric.finite) <= 1:
         return False
     return bool(metric.eval_set and metric.direction) or bool(np.ptp(metric.finite.values))
 

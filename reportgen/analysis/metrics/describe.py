@@ -10,7 +10,7 @@ import numpy as np
 from reportgen.analysis.metrics.eval_sets import VALIDATION, eval_set_of
 from reportgen.analysis.metrics.labels import Label, label_of, set_suffix
 from reportgen.analysis.metrics.metric import Metric, MetricSet
-from reportgen.analysis.metrics.patterns import best_match, words
+from reportgen.analysis.metrics.patterns import best_match, known_words, words
 from reportgen.analysis.metrics.roles import SINGLE_ROLES, bare_name, single_roles
 from reportgen.analysis.metrics.units import with_units
 from reportgen.config.schema import Metrics, Role
@@ -58,7 +58,7 @@ def _configured(series: Series, setting: Mapping[str, Value]) -> Value | None:
 def _recognised(series: Series, settings: Metrics) -> Metric:
     """Return what the words of a series' name say about it."""
     eval_set = eval_set_of(series.prefix) if series.prefix else None
-    name = words(bare_name(series))
+    name = known_words(bare_name(series))
     unknown = Metric(series, series, "other", eval_set, Label.verbatim(series.name), variant=name)
     known = best_match(series, settings.directions)
     direction = settings.directions[known.pattern] if known else "none"

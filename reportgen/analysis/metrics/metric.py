@@ -8,6 +8,7 @@ import numpy as np
 
 from reportgen.analysis.metrics.eval_sets import EvalSet
 from reportgen.analysis.metrics.labels import Label
+from reportgen.analysis.metrics.measures import Measure, measure_of
 from reportgen.analysis.metrics.roles import SINGLE_ROLES, TOPICS, Topic, bare_name
 from reportgen.config.schema import Role
 from reportgen.run import Point, Series
@@ -49,8 +50,8 @@ class Metric:
         """Return the name that the Trainer would use, so that `val_loss` and `eval/loss` both give `eval_loss`."""
         if self.eval_set is None:
             return SINGLE_ROLES.get(self.role, [self.bare_name])[0]
-        measure = "loss" if self.role == "eval-loss" else self.bare_name
-        return "_".join(filter(None, ["eval", self.eval_set.name, measure]))
+        name = "loss" if self.role == "eval-loss" else self.bare_name
+        return "_".join(filter(None, ["eval", self.eval_set.name, name]))
 
     @property
     def label(self) -> str:
@@ -65,25 +66,30 @@ class Metric:
         """Return what the series tells about a trainer's health, if it is one of the known kinds."""
         return TOPICS.get(self.bare_name)
 
+    @cached_property
+    def measure(self) -> Measure | None:
+        """Return what the series measures, if it is one of the shares that we know."""
+        return measure_of(self.family) if self.direction else None
+
     @property
     def is_loss(self) -> bool:
         return self.family == "loss"
 
     @property
-    def is_measure(self) -> bool:
+    def deserves_a_curve(self) -> bool:
         """Return whether the series deserves a curve of its own."""
         return self.role != "bookkeeping" and not self.per_class
 
     @property
     def is_result(self) -> bool:
         """Return whether the series belongs in a table of evaluations."""
-        return self.is_measure and self.eval_set is not None
+        return self.deserves_a_curve and self.eval_set is not None
 
     @property
     def is_score(self) -> bool:
         """Return whether the series says how good the model is on data that it was not trained on."""
         unseen = self.eval_set is not None and self.eval_set.split != "training"
-        return unseen and self.is_measure and self.direction is not None
+        return unseen and self.deserves_a_curve and self.direction is not None
 
     @cached_property
     def finite(self) -> Series:

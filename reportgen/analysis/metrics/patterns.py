@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import NamedTuple
 
+from reportgen.analysis.metrics.measures import with_short_names
 from reportgen.analysis.metrics.roles import bare_name
 from reportgen.run import Series
 
@@ -23,9 +24,15 @@ def words(name: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", name.lower()))
 
 
+@lru_cache(maxsize=20_000)
+def known_words(name: str) -> str:
+    """Return the words of a name, with each measure under the short name that patterns use for it."""
+    return with_short_names(words(name))
+
+
 def best_match(series: Series, patterns: Iterable[str]) -> Match | None:
     """Return the match that counts among the patterns, or None if none matches."""
-    name = words(bare_name(series))
+    name = known_words(bare_name(series))
     matches = []
     for pattern in patterns:
         if found := _compiled(pattern).match(name):
@@ -37,5 +44,5 @@ def best_match(series: Series, patterns: Iterable[str]) -> Match | None:
 
 @lru_cache(maxsize=1024)
 def _compiled(pattern: str) -> re.Pattern[str]:
-    wanted = "_".join(re.findall(r"(?:[^\W_]|\*)+", pattern.lower()))
+    wanted = with_short_names("_".join(re.findall(r"(?:[^\W_]|\*)+", pattern.lower())))
     return re.compile(rf"(?:.*_)?({re.sub(r'[*]+', '[^_]*', wanted) or '(?!)'})(?:_|$)")

@@ -1,13 +1,12 @@
 """Works out whether a metric was logged as a fraction or in percent, and converts between the two."""
 
-import re
 from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
 
 from reportgen.analysis.metrics.metric import Metric, Unit
-from reportgen.analysis.metrics.patterns import best_match
+from reportgen.analysis.metrics.patterns import best_match, known_words
 from reportgen.config.schema import Metrics
 from reportgen.run import Floats
 
@@ -15,16 +14,11 @@ from reportgen.run import Floats
 _LARGEST_TYPICAL_FRACTION = 1.5
 # A wrong character spoils its word, so the CER is never far above the WER.
 _MOST_CER_PER_WER = 2
-# The families whose values people write as fractions or in percent, as they please.
-_SHARES = re.compile(
-    r"wer|cer|ter|eer|der|acc(uracy|uracies)?|f1|precision|recall|em|exact(_match)?|auc|auroc|m?iou|dice|(sacre)?bleu|"
-    r"chrf|meteor|rouge.*|ma[pr](_\d+)?|ap|mrr|ndcg|matthews_correlation|mcc|pearson.*|spearman.*"
-)
 
 
 def in_scale_of(other: float, metric: Metric, value: float) -> float:
     """Return the value as a fraction or in percent, to match the way that `other` is written."""
-    if not other or not (metric.unit or _SHARES.fullmatch(metric.family or "")):
+    if not other or not (metric.unit or metric.measure):
         return value
     largest_fraction = 1 if metric.direction == "max" else _LARGEST_TYPICAL_FRACTION
     logged_in_percent = _is_in_percent(metric)
@@ -47,7 +41,7 @@ def as_fraction(metric: Metric, value: float) -> float:
 
 def is_perfect(metric: Metric, value: float) -> bool:
     """Return whether a value is the best that the metric can take."""
-    if not _SHARES.fullmatch(metric.family or ""):
+    if not metric.measure:
         return False
     if metric.direction == "max":
         return as_fraction(metric, value) == 1
@@ -65,7 +59,7 @@ def with_units(metrics: list[Metric], settings: Metrics) -> list[Metric]:
     # One function computes a metric for every eval set, so their values are pooled.
     pooled: dict[str, list[Floats]] = defaultdict(list)
     for metric in metrics:
-        pooled[metric.bare_name].append(metric.finite.values)
+        pooled[known_words(metric.bare_name)].append(metric.finite.values)
     return [_with_unit(metric, pooled, settings) for metric in metrics]
 
 
@@ -77,7 +71,7 @@ def _with_unit(metric: Metric, pooled: dict[str, list[Floats]], settings: Metric
     if unit == "none":
         return metric
     if unit == "auto":
-        return replace(metric, unit=_inferred(metric.bare_name, pooled), unit_inferred=True)
+        return replace(metric, unit=_inferred(known_words(metric.bare_name), pooled), unit_inferred=True)
     return replace(metric, unit=unit)
 
 

@@ -73,7 +73,7 @@ def _unlikeliness(metric: Metric, step: int, expected: int | None) -> tuple[obje
     return (
         step != expected,
         step == 0,  # An evaluation before training never competes.
-        not metric.is_measure,
+        not metric.deserves_a_curve,
         not is_own_best,
         len(metric.usual_name),
         step,

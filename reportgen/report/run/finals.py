@@ -42,7 +42,7 @@ def rows_without_step(facts: Facts) -> Table:
         metric.name: metric
         for final, metrics in facts.final
         for metric in metrics
-        if final.source == "no-step" and metric.is_measure
+        if final.source == "no-step" and metric.deserves_a_curve
     }
     shown, left_out = list(measures.values())[:MOST_COLUMNS], list(measures.values())[MOST_COLUMNS:]
     columns = [value_cells(metric, [final.values.get(metric.name) for final in finals]) for metric in shown]
