@@ -40,6 +40,7 @@ metrics:
     reward: max, rewards: max, margins: max, objective/scores: max,
     std: none, var: none, scale: none, weight: none, coef: none, threshold: none,
     number: none, support: none, count: none, chosen: none, rejected: none, non_score_reward: none,
+    min_reward: none, mean_reward: none, max_reward: none,
   }
   # Metrics shown in percent, and the unit they were logged in: fraction, percent, or auto to
   # infer it. none shows a metric as it was logged.
@@ -49,7 +50,7 @@ metrics:
   # The part that a series plays, where its name does not say: {objective: training-loss}. One of training-loss,
   # eval-loss, metric, reward, learning-rate, gradient-norm, loss-scale, bookkeeping and other.
   roles: {}
-  # The headline metric is the task metric that selected the checkpoint, else the first of main,
+  # The headline metric is the first of main that was logged, else the task metric that selected the checkpoint,
   # else the first for that kind of training, else any other with a direction, else the eval loss.
   main: []
   headline:

@@ -8,17 +8,20 @@ from reportgen.sources.formats.keys import bare
 
 # A run has one series in each of these roles. Where it logs several of the names, the first counts.
 SINGLE_ROLES: dict[Role, tuple[str, ...]] = {
-    "training-loss": ("loss", "train_loss", "training_loss"),
+    "training-loss": ("loss", "train_loss", "training_loss", "embedding_loss"),  # The last is SetFit's.
     "learning-rate": ("learning_rate", "lr"),
     "gradient-norm": ("grad_norm", "gradient_norm"),
     "loss-scale": ("fp16_scale", "loss_scale"),
-    # TRL's GRPO and RLOO, then its PPO trainers.
-    "reward": ("reward", "objective/rlhf_reward", "objective/scores", "env/reward_mean"),
-}
+    # TRL's GRPO and RLOO, its PPO trainers, and then the names that custom trainers use.
+    "reward": (
+        "reward", "objective/rlhf_reward", "objective/scores", "env/reward_mean",
+        "rewards", "reward_mean", "reward/mean", "rewards/mean", "avg_reward", "mean_reward",
+    ),
+}  # fmt: skip
 
 Topic = Literal[
     "reward-spread", "share-without-spread", "kl", "share-cut-off", "chosen-log-probability", "chosen-reward",
-    "reward-accuracy", "reward-margin", "tokens",
+    "reward-accuracy", "reward-margin", "tokens", "token-accuracy",
 ]  # fmt: skip
 """What a series tells about a trainer's health or progress. Most of these are logged by TRL."""
 
@@ -32,6 +35,7 @@ TOPICS: dict[str, Topic] = {
     "rewards/chosen": "chosen-reward",
     "rewards/accuracies": "reward-accuracy",
     "rewards/margins": "reward-margin",
+    "mean_token_accuracy": "token-accuracy",
     "num_input_tokens_seen": "tokens",
     "num_tokens": "tokens",
     "total_tokens": "tokens",
@@ -46,6 +50,8 @@ def bare_name(series: Series) -> str:
 def single_roles(series: list[Series], configured: dict[str, Role]) -> dict[str, Role]:
     """Return the role of each series whose name is in SINGLE_ROLES, unless the config gives that role to another."""
     candidates = {bare_name(one).lower(): one.name for one in series if not one.prefix and one.name not in configured}
+    if "margin" in candidates:  # A reward model logs the rewards that it hands out, which are no measure of success.
+        candidates.pop("mean_reward", None)
     roles = {}
     for role, names in SINGLE_ROLES.items():
         logged = [candidates[name] for name in names if name in candidates]

@@ -200,6 +200,7 @@ def _row_at(place: Place) -> Row | None:
     except ValueError:
         return None
     is_the_trainers = any(
-        key in ("loss", "reward", "train_runtime") or key.startswith(("eval_", "test_", "loss/")) for key in row
+        key in ("reward", "train_runtime") or key.endswith("loss") or key.startswith(("eval_", "test_", "loss/"))
+        for key in row
     )
     return row if is_the_trainers else None
