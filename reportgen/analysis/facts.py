@@ -1,12 +1,12 @@
 """Computes everything that later stages need to know about a run, once."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from reportgen.analysis.metrics.describe import describe
+from reportgen.analysis.metrics.describe import describe, is_named_by
 from reportgen.analysis.metrics.eval_sets import VALIDATION
 from reportgen.analysis.metrics.hidden_nan import unmasked
 from reportgen.analysis.metrics.metric import Metric, MetricSet
@@ -14,7 +14,7 @@ from reportgen.analysis.metrics.training_kind import for_kind, kind_of
 from reportgen.analysis.result.final_values import DescribedFinals, describe_finals, scores_after_training
 from reportgen.analysis.result.main_metric import main_metrics
 from reportgen.analysis.result.result import Result, find_result
-from reportgen.analysis.result.selection import Selection, find_selection
+from reportgen.analysis.result.selection import Selection, find_selection, with_selecting_metric
 from reportgen.analysis.result.weights import chosen_weights, weights_left
 from reportgen.analysis.schedule import Schedule, schedule_of
 from reportgen.analysis.summary import Audit, BatchSize, audit_summary, effective_batch_size
@@ -22,6 +22,7 @@ from reportgen.config.schema import Bounds, Config, Metrics, TrainingKind
 from reportgen.run import UNFINISHED, Run, Series
 from reportgen.sources.source import WeightsOverride
 from reportgen.sources.values import MAX_COUNT
+from reportgen.wording import shortened
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +49,7 @@ class Facts:
     @property
     def scores(self) -> list[Metric]:
         """Return the evaluations that can be judged: they have a direction and are not of the training set."""
-        return [metric for metric in self.evaluations if metric.is_score]
+        return [metric for metric in self.evaluations if metric.is_score and metric.direction]
 
     @property
     def eval_losses(self) -> list[Metric]:
@@ -99,7 +100,10 @@ def analyse(
 ) -> Facts:
     """Return the facts of a run. `weights_override` says which weights the user means, if not those that it left."""
     run, metrics, kind = interpret(run, config.metrics)
+    metrics = with_selecting_metric(run, metrics)
     final = describe_finals(run.final, metrics, config.metrics)
+    logged = [*metrics.values(), *(metric for _, described in final for metric in described)]
+    run = replace(run, notices=(*run.notices, *_unmatched_choices(logged, config.metrics)))
     selection = find_selection(run, metrics)
 
     def pick_main(candidates: Iterable[Metric]) -> list[Metric]:
@@ -124,3 +128,9 @@ def analyse(
         batch_size=effective_batch_size(run),
         expected=expected or config.expect,
     )
+
+
+def _unmatched_choices(logged: list[Metric], settings: Metrics) -> list[str]:
+    """Return a notice for each name in `metrics.main` that no logged series has."""
+    unmatched = [name for name in settings.main if not any(is_named_by(metric, name) for metric in logged)]
+    return [f"metrics.main names {shortened(name, 60)}, which this run did not log." for name in unmatched]

@@ -29,7 +29,8 @@ def describe(logged: Iterable[Series], settings: Metrics) -> MetricSet:
     roles = single_roles(series, configured) | configured
     metrics = [_in_role(_recognised(one, settings), roles.get(one.name)) for one in series]
     metrics = with_units(_with_classes(metrics, settings), settings)
-    return MetricSet({metric.name: metric for metric in _labelled(metrics, settings)})
+    metrics = [_with_choice(metric, settings.main) for metric in _labelled(metrics, settings)]
+    return MetricSet({metric.name: metric for metric in metrics})
 
 
 def describe_final(final: Final, curves: MetricSet, settings: Metrics) -> list[Metric]:
@@ -48,7 +49,22 @@ def describe_final(final: Final, curves: MetricSet, settings: Metrics) -> list[M
 
 def is_aggregate(metric: Metric, settings: Metrics) -> bool:
     """Return whether a metric covers the whole eval set, and not one class or part."""
-    return set(metric.variant.split("_")) <= {"", *settings.aggregates}
+    own_words = set(metric.variant.split("_")) - {"", "score"}
+    return not own_words or not own_words.isdisjoint(settings.aggregates)
+
+
+def is_named_by(metric: Metric, pattern: str) -> bool:
+    """Return whether a pattern from `metrics.main` stands for this metric."""
+    if pattern in (metric.name, metric.usual_name):
+        return True
+    return metric.deserves_a_curve and best_match(metric.series, [pattern]) is not None
+
+
+def _with_choice(metric: Metric, patterns: list[str]) -> Metric:
+    for place, pattern in enumerate(patterns):
+        if is_named_by(metric, pattern):
+            return replace(metric, chosen=place, per_class=False)
+    return metric
 
 
 def _configured(series: Series, setting: Mapping[str, Value]) -> Value | None:

@@ -35,6 +35,8 @@ class Metric:
     per_class: bool = False
     unit: Unit | None = None
     unit_inferred: bool = False
+    chosen: int | None = None
+    """Its place among the headline metrics that the user has named in `metrics.main`."""
 
     @property
     def name(self) -> str:
@@ -89,7 +91,7 @@ class Metric:
     def is_score(self) -> bool:
         """Return whether the series says how good the model is on data that it was not trained on."""
         unseen = self.eval_set is not None and self.eval_set.split != "training"
-        return unseen and self.deserves_a_curve and self.direction is not None
+        return unseen and self.deserves_a_curve and (self.direction is not None or self.chosen is not None)
 
     @cached_property
     def finite(self) -> Series:

@@ -1,5 +1,6 @@
 """Chooses the headline metric, which is the one that a reader asks about first."""
 
+import math
 from collections.abc import Iterable
 
 from reportgen.analysis.metrics.describe import is_aggregate
@@ -13,23 +14,27 @@ def main_metrics(
     metrics: Iterable[Metric], kind: TrainingKind, selected: Metric | None, settings: Metrics
 ) -> list[Metric]:
     """Return the headline metric, followed by the same metric on the other eval sets of its split."""
-    wanted = [*settings.main, *settings.headline[kind]]
+    scores = [metric for metric in metrics if metric.is_score and metric.finite]
+    usual = settings.headline[kind]
+    has_several_sets = len({metric.eval_set for metric in scores}) > 1
 
     def precedence(metric: Metric) -> tuple[object, ...]:
-        listed = (place for place, pattern in enumerate(wanted) if best_match(metric.series, [pattern]))
+        listed = (place for place, pattern in enumerate(usual) if best_match(metric.series, [pattern]))
         selected_the_checkpoint = selected is not None and metric.name == selected.name
         return (
+            math.inf if metric.chosen is None else metric.chosen,
             _split_rank(metric),
+            has_several_sets and metric.topic == "token-accuracy",  # TRL logs it without saying for which set.
             metric.is_loss,  # A task metric says more than a loss,
             metric.is_loss and metric.role != "eval-loss",  # and the whole loss more than one of its terms.
             not selected_the_checkpoint,
-            next(listed, len(wanted)),
+            next(listed, len(usual)),
             not is_aggregate(metric, settings),
             len(metric.variant),
             metric.usual_name,
         )
 
-    candidates = sorted((metric for metric in metrics if metric.is_score and metric.best), key=precedence)
+    candidates = sorted(scores, key=precedence)
     if not candidates:
         return []
     lead = candidates[0]

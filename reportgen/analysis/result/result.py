@@ -2,16 +2,20 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
+
+import numpy as np
 
 from reportgen.analysis.metrics.metric import Metric, MetricSet
 from reportgen.analysis.result.final_values import FinalValue
 from reportgen.analysis.result.weights import Weights
-from reportgen.run import Point
+from reportgen.run import Point, Series
 
 Basis = Literal["evaluation", "after-training", "earlier-evaluation", "training", "broken", "nothing"]
 """Where the values come from. `broken` weights turned NaN after their last evaluation, and have no score."""
+
+_MIN_ROWS_FOR_A_MEAN = 20  # A tenth of fewer rows is a single row.
 
 PickMain = Callable[[Iterable[Metric]], list[Metric]]
 
@@ -19,6 +23,13 @@ PickMain = Callable[[Iterable[Metric]], list[Metric]]
 class Score(NamedTuple):
     metric: Metric
     value: float
+
+
+class Recent(NamedTuple):
+    """The mean of the last rows of a series of training."""
+
+    mean: float
+    rows: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +41,9 @@ class Result:
     scores: Sequence[Score] = ()
     leading: Sequence[Score] = ()
     """The scores of the headline metric, one for each eval set."""
+
+    recent: Recent | None = None
+    """The mean that leads in place of the headline score, if that is one noisy row of training."""
 
     @property
     def main(self) -> Score | None:
@@ -43,9 +57,9 @@ class Result:
     @property
     def publishable(self) -> list[Score]:
         """Return the scores that a model card may state: finite evaluations of weights that were saved."""
-        return [
-            score for score in self.scores if self.is_evaluated and self.weights.saved and math.isfinite(score.value)
-        ]
+        if not (self.is_evaluated and self.weights.saved):
+            return []
+        return [score for score in self.scores if math.isfinite(score.value)]
 
     def better_than(self, score: Score) -> Point | None:
         """Return the run's best evaluation of a score's metric, if it is visibly better than that score."""
@@ -61,6 +75,21 @@ def find_result(weights: Weights, metrics: MetricSet, afterwards: Sequence[Final
     """Return the result for these weights. `afterwards` has their scores from an evaluation after training."""
     if not weights.known:
         return Result(weights, "nothing")
+    result = _from_evaluations(weights, metrics, afterwards, pick_main)
+    chosen = [metric for metric in metrics.values() if metric.chosen is not None and metric.finite]
+    first_choice = min(chosen, key=lambda metric: (metric.chosen, not metric.is_score), default=None)
+    if first_choice and not first_choice.is_score:
+        led = _from_training(weights, [first_choice])
+        return replace(result, leading=led.leading, recent=led.recent) if result else led
+    # Some trainers log only the terms of their loss.
+    terms = [metric for metric in metrics.values() if metric.is_loss and not metric.eval_set]
+    others = [metric for metric in metrics.in_role("metric") if not metric.eval_set]
+    return result or _from_training(weights, [metrics.reward, metrics.loss, *terms, *others])
+
+
+def _from_evaluations(
+    weights: Weights, metrics: MetricSet, afterwards: Sequence[FinalValue], pick_main: PickMain
+) -> Result | None:
     curves = [metric for metric in metrics.values() if metric.is_score]
     at_step = _scores_at(curves, weights.step)
     known = {score.metric.name for score in at_step}
@@ -78,7 +107,7 @@ def find_result(weights: Weights, metrics: MetricSet, afterwards: Sequence[Final
             return Result(weights, "broken", weights.step, unusable, unusable)
         scores = _scores_at(curves, earlier)
         return Result(weights, "earlier-evaluation", earlier, scores, _leading(scores, main, pick_main))
-    return _from_training(weights, metrics)
+    return None
 
 
 def _scores_at(curves: Sequence[Metric], step: int | None) -> list[Score]:
@@ -115,16 +144,25 @@ def _broke_after(step: int, metrics: MetricSet) -> bool:
     return last.step > step and not math.isfinite(last.value)
 
 
-def _from_training(weights: Weights, metrics: MetricSet) -> Result:
-    # Some trainers log only the terms of their loss.
-    terms = [metric for metric in metrics.values() if metric.is_loss and not metric.eval_set]
-    others = [metric for metric in metrics.in_role("metric") if not metric.eval_set]
-    for metric in (metrics.reward, metrics.loss, *terms, *others):
+def _from_training(weights: Weights, candidates: Sequence[Metric | None]) -> Result:
+    """Return a result from the first of these series that has a finite value."""
+    for metric in candidates:
         if metric is None or not metric.finite:
             continue
         series = metric.series
         if weights.step is not None and series.steps[0] <= weights.step:
             series = series.where(series.steps <= weights.step)
         step, value = series.point(-1)
-        return Result(weights, "training", step, [Score(metric, value)], [Score(metric, value)])
+        scores = [Score(metric, value)]
+        return Result(weights, "training", step, scores, scores, recent_mean(metric, series))
     return Result(weights, "nothing")
+
+
+def recent_mean(metric: Metric, series: Series) -> Recent | None:
+    """Return the mean of the last tenth of a training loss or reward, if it has enough rows and ends finite."""
+    is_noisy = metric.role in ("training-loss", "reward") and not metric.eval_set
+    if not is_noisy or len(series) < _MIN_ROWS_FOR_A_MEAN or not math.isfinite(series.values[-1]):
+        return None
+    last_tenth = series.values[-(len(series) // 10) :]
+    finite = last_tenth[np.isfinite(last_tenth)]
+    return Recent(float(finite.mean()), len(finite)) if np.isfinite(finite.mean()) else None

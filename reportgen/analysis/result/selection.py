@@ -1,6 +1,6 @@
 """Finds the checkpoint that the Trainer selected as best, and by which series. The state records only the value."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -37,6 +37,24 @@ def find_selection(run: Run, metrics: MetricSet) -> Selection | None:
         if best.step is None:
             step = match[1]
     return Selection(metric, step, best.value, best.checkpoint_step, _saved_step(run, best.checkpoint_step))
+
+
+def with_selecting_metric(run: Run, metrics: MetricSet) -> MetricSet:
+    """Make a score of the series that selected the checkpoint, even if its name is unknown to us.
+
+    The Trainer kept its highest or its lowest value, which shows the direction.
+    """
+    selection = find_selection(run, metrics)
+    if selection is None or (metric := selection.metric) is None or not metric.finite or metric.is_loss:
+        return metrics
+    direction = metric.direction
+    if direction is None:
+        is_highest = run.setup.selected_highest
+        if is_highest is None and selection.value is not None:
+            is_highest = bool(selection.value >= np.median(metric.finite.values))
+        direction = "min" if is_highest is False else "max"
+    role = "metric" if metric.role in ("other", "bookkeeping") else metric.role
+    return metrics.updated(replace(metric, role=role, direction=direction, per_class=False))
 
 
 def _implied_by_the_arguments(run: Run, metrics: MetricSet) -> Selection | None:

@@ -54,6 +54,7 @@ def result_data(result: Result) -> dict[str, Any]:
         "step": result.weights.step,
         "scored_at": result.scored_at,
         "main": result.main and result.main.metric.name,
+        "recent_mean": result.recent and result.recent.mean,
         "values": {metric.name: _finite(value) for metric, value in (*result.leading, *result.scores)},
     }
 
