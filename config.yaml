@@ -138,6 +138,7 @@ findings:
   non-finite: {enabled: true, min_rows: 3}
   divergence: {enabled: true, rise: 0.3, noise_multiple: 4}
   loss-scale: {enabled: true, collapsed_at: 1}
+  huge-gradients: {enabled: true, norm: 10000, gain: 0.1}
   schedule: {enabled: true, share: 0.1}
   kl-jump: {enabled: true, ratio: 5}
   cut-off: {enabled: true, share: 0.9}

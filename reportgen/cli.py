@@ -47,6 +47,7 @@ Force = Annotated[
 
 
 class Level(StrEnum):
+    unclear = "unclear"
     warning = "warning"
     error = "error"
 
@@ -132,7 +133,9 @@ def diagnose(
     inputs: Inputs = None,
     config: ConfigFile = None,
     as_json: Annotated[bool, Option("--json", help="Print a list of report.json objects.")] = False,
-    fail_on: Annotated[Level, Option(help="Exit 1 on a finding of this severity or worse.")] = Level.error,
+    fail_on: Annotated[
+        Level, Option(help="Exit 1 on a finding of this severity or worse, or with unclear unless every run is sound.")
+    ] = Level.error,
 ) -> None:
     """Print each run's verdict and findings, and write nothing."""
     from reportgen.commands.diagnose import diagnose_all
@@ -144,7 +147,10 @@ def diagnose(
         if isinstance(outcome, ReportgenError):
             errors.append(outcome)
             continue
-        flagged |= any(finding.severity in ("error", fail_on) for finding in outcome.findings)
+        if fail_on == Level.unclear:
+            flagged |= not outcome.is_sound
+        else:
+            flagged |= any(finding.severity in ("error", fail_on) for finding in outcome.findings)
         if as_json:
             reports.append(outcome.data)
         else:

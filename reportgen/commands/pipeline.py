@@ -73,8 +73,11 @@ class Examined:
     def digest(self) -> Digest:
         """Return what a comparison needs of the run."""
         remarks = [FindingTag(finding.id, finding.severity) for finding in self.diagnosis.findings]
+        assessment = self.diagnosis.assessment
+        answers: dict[str, str] = {"overall": assessment.overall}
+        answers |= {name: one.answer for name, one in assessment.answers.items()}
         with overflow_allowed():
-            return digest(self.facts, result_data(self.facts.result), remarks)
+            return digest(self.facts, result_data(self.facts.result), remarks, answers)
 
 
 def examine(source: Source, config: Config) -> Examined:

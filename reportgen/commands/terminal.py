@@ -15,7 +15,7 @@ from reportgen.wording import printable, tally_in_words
 if TYPE_CHECKING:
     from reportgen.report.run.overview import Overview
 
-_COLOURS = {"error": "red", "warning": "yellow", "info": "blue"}
+_COLOURS = {"error": "red", "warning": "yellow", "info": "blue", "yes": "green", "no": "red", "unclear": "blue"}
 
 
 def say(text: str, *, problem: bool = False) -> None:
@@ -100,17 +100,24 @@ def show_card(result: CardResult, *, dry_run: bool) -> None:
 
 
 def show_diagnosis(overview: "Overview") -> None:
-    """Print a run's verdict, findings and notices."""
+    """Print a run's verdict, its four answers, its findings and its notices."""
     typer.echo(f"{typer.style(printable(overview.name), bold=True)}: {printable(overview.verdict)}")
-    # Wrapped only for a reader: a pipe gets one line for each finding.
-    width = min(shutil.get_terminal_size().columns, 110) if sys.stdout.isatty() else sys.maxsize
+    for question, (answer, evidence) in overview.answers:
+        _show_labelled(f"{question}: {answer}.", _COLOURS[answer], evidence)
     for finding in overview.findings:
-        label = f"  {finding.severity} {finding.id}:"
-        line = printable(f"{label} {finding.title}. {finding.message}")
-        text = textwrap.fill(line, max(width, 40), subsequent_indent="    ", break_on_hyphens=False)
-        typer.echo(typer.style(label, fg=_COLOURS[finding.severity]) + text[len(label) :])
+        label = f"{finding.severity} {finding.id}:"
+        _show_labelled(label, _COLOURS[finding.severity], f"{finding.title}. {finding.message}")
     for notice in overview.notices:
         say(f"  {printable(notice)}")
+
+
+def _show_labelled(label: str, colour: str, text: str) -> None:
+    # Lines are wrapped only for a reader. A pipe gets each on one line.
+    width = min(shutil.get_terminal_size().columns, 110) if sys.stdout.isatty() else sys.maxsize
+    lines = textwrap.fill(
+        printable(f"  {label} {text}"), max(width, 40), subsequent_indent="    ", break_on_hyphens=False
+    )
+    typer.echo("  " + typer.style(label, fg=colour) + lines[len(label) + 2 :])
 
 
 @contextmanager

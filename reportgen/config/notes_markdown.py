@@ -27,6 +27,7 @@ _LEVEL = " " * 4
 _ITEM = re.compile(r" *(?!(?:[-*] *){3,}$)([-+*]|\d{1,9}[.)]) +")
 _TABLE_RULE = re.compile(r"(?=.*\|)[ |]*:?-[-:| ]*$")
 _LINE_BREAK = re.compile(r"(?<!\\)\\$")
+_SPACED_ADDRESS = re.compile(r"(?<=\]: <)[^<>]+(?=>)")  # As in `[name]: <my plot.png>`.
 _CONTAINER = re.compile(r"^<(details|div|center)\b")
 
 
@@ -69,6 +70,7 @@ class _StrictLayout(Preprocessor):
             if starts_block and not text_columns:
                 laid_out.append("")
             own = _CONTAINER.sub(r'\g<0> markdown="1"', line[min(indent, margin) :])
+            own = _SPACED_ADDRESS.sub(lambda address: address[0].replace(" ", "%20"), own)
             if after:
                 own = _LINE_BREAK.sub("  ", own)
             laid_out.append(own and _LEVEL * len(text_columns) + own)

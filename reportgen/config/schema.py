@@ -141,6 +141,7 @@ class Thresholds(TypedDict, total=False):
     tolerance: Share
     worst_share: Share
     collapsed_at: Positive
+    norm: Positive
 
 
 class Comparison(Settings):

@@ -1,1 +1,1 @@
-"""Numbers in, findings out: one pure function for each check."""
+"""Judges a run: signals measure its curves, checks turn those into findings, and the assessment sums them up."""

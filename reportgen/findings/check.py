@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import get_args
+from typing import Literal, get_args
 
 from reportgen.analysis.facts import Facts
 from reportgen.config.schema import Role, Thresholds, TrainingKind
 from reportgen.findings.finding import Outcome
+
+Question = Literal["ended", "learned", "stable", "kept"]
 
 ALL_KINDS: tuple[TrainingKind, ...] = get_args(TrainingKind)
 JUDGED_BY_LOSS: tuple[TrainingKind, ...] = ("supervised", "preference")
@@ -29,8 +31,8 @@ class Check:
     """Earlier checks whose fault makes this one's a mere note."""
     only_if_sound: bool = False
     """Its advice would be wrong after any fault in training."""
-    main: bool = False
-    """Without it, nobody can say that a run has no problem."""
+    question: Question | None = None
+    """The question of the assessment to which a fault of this check answers no."""
     incidental: bool = False
     """Most runs give it nothing to look at, so `unchecked` in report.json does not list it."""
     spares_model: bool = False

@@ -2,15 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from reportgen.analysis.facts import Facts
 from reportgen.config.schema import Thresholds
+from reportgen.findings.assessment import Assessment, assess
 from reportgen.findings.check import Check
 from reportgen.findings.checks import all_checks
-from reportgen.findings.finding import SEVERITIES, Finding, Outcome, Silence
-
-Ending = Silence | Literal["found"]
+from reportgen.findings.finding import SEVERITIES, Ending, Finding, Outcome
 
 
 @dataclass(frozen=True)
@@ -18,24 +16,17 @@ class Diagnosis:
     findings: tuple[Finding, ...]
     """The gravest first."""
     endings: Mapping[Check, Ending]
+    assessment: Assessment
 
     @property
     def unchecked(self) -> list[Check]:
         """Those that had too little data."""
-        wanting = ("not-logged", "too-short")
+        wanting = ("not-logged", "too-short", "inconclusive")
         return [check for check, ending in self.endings.items() if ending in wanting and not check.incidental]
-
-    @property
-    def main_checks_missed(self) -> dict[Check, Ending]:
-        missed = ("not-logged", "too-short", "switched-off")
-        return {check: ending for check, ending in self.endings.items() if check.main and ending in missed}
 
     @property
     def tally(self) -> dict[str, int]:
         return {severity: sum(one.severity == severity for one in self.findings) for severity in SEVERITIES}
-
-    def check_of(self, finding: Finding) -> Check:
-        return all_checks()[finding.id]
 
 
 def diagnose(facts: Facts, settings: Mapping[str, Thresholds]) -> Diagnosis:
@@ -56,7 +47,8 @@ def diagnose(facts: Facts, settings: Mapping[str, Thresholds]) -> Diagnosis:
             reported.append(outcome)
         else:
             endings[check] = outcome
-    return Diagnosis(tuple(sorted(reported, key=_gravity)), endings)
+    findings = tuple(sorted(reported, key=_gravity))
+    return Diagnosis(findings, endings, assess(facts, findings, endings, settings["no-progress"]["gain"]))
 
 
 def _require_a_line_for_each_check(lines: list[str]) -> None:

@@ -8,8 +8,9 @@ from reportgen.wording import sentences
 Severity = Literal["info", "warning", "error"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
 
-Silence = Literal["passed", "not-logged", "too-short", "not-applicable", "switched-off"]
+Silence = Literal["passed", "not-logged", "too-short", "inconclusive", "not-applicable", "switched-off"]
 """Why a check has nothing to report."""
+Ending = Silence | Literal["found"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +30,8 @@ class Finding:
     is_peak: bool = False
     spoils_later_weights: bool = False
     """Whether weights from before its first step are untouched by it, and those from after it are not."""
+    spares_weights: bool = False
+    """Whether it leaves the weights that the run kept untouched, whatever their step."""
     explains_others: bool = True
     id: str = ""
     """That of its check, which is filled in when the check is run."""

@@ -88,6 +88,8 @@ class Digest(_Stored):
     settings: dict[str, Setting]
     model: tuple[Setting | None, Setting | None]
     remarks: list[FindingTag]
+    assessment: dict[str, str]
+    """The `overall` judgement, and the answer to each question."""
 
     def packed(self) -> str:
         """Return the digest as compressed text, which is stored in .reportgen.json."""
@@ -106,7 +108,7 @@ def unpacked(text: str) -> Digest | None:
         return None
 
 
-def digest(facts: Facts, result: dict[str, Any], remarks: Sequence[FindingTag]) -> Digest:
+def digest(facts: Facts, result: dict[str, Any], remarks: Sequence[FindingTag], assessment: dict[str, str]) -> Digest:
     """Return the digest of a run."""
     run, metrics, scores = facts.run, facts.metrics, dict((*facts.result.leading, *facts.result.scores))
     if facts.result.recent and facts.result.main:
@@ -143,6 +145,7 @@ def digest(facts: Facts, result: dict[str, Any], remarks: Sequence[FindingTag]) 
         settings=_settings(facts),
         model=(run.setup.model.get("base_model"), run.setup.model.get("architecture")),
         remarks=list(remarks),
+        assessment=assessment,
     )
 
 

@@ -164,3 +164,10 @@ class MetricSet(dict[str, Metric]):
     @property
     def reward(self) -> Metric | None:
         return self._single("reward")
+
+    @property
+    def progress(self) -> Metric | None:
+        """Return the series of training that shows progress: the loss, or the reward if the loss has no direction."""
+        if self.loss and self.loss.direction:
+            return self.loss
+        return self.reward

@@ -49,6 +49,7 @@ def _finding(facts: Facts, metric: Metric, step: int, value: float) -> Finding:
         advice=f"{advice}.",
         series=metric.name,
         steps=(step, best.step),
+        spares_weights=not was_kept,
     )
 
 
@@ -75,4 +76,6 @@ def _competing_interval(run: Run, metric: Metric, selected: int) -> int:
     return max(selected, 1)
 
 
-WRONG_BEST = Check(id="wrong-best", title="A wrong choice of the best checkpoint", run=_wrong_best, incidental=True)
+WRONG_BEST = Check(
+    id="wrong-best", title="A wrong choice of the best checkpoint", run=_wrong_best, incidental=True, question="kept"
+)

@@ -1,38 +1,37 @@
-"""Outsized gradients, and the fp16 loss scale that backs off when they overflow."""
+"""Checks for outsized gradients, and for the fp16 loss scale that backs off when they overflow."""
 
 import numpy as np
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.smoothing import rolling_quantile
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, Check
 from reportgen.findings.finding import Finding, Outcome
-from reportgen.run import Floats, Series
+from reportgen.findings.signals.excursions import Excursion, excursions
+from reportgen.findings.signals.learning import has_barely_begun, progress_of
 from reportgen.wording import at_steps, count, number, rough, times, whole
 
-_MIN_ROWS = 20  # A norm varies more than a loss, so its usual level takes more rows to know.
+_MIN_ROWS = 20  # A norm varies more than a loss, so it takes more rows to know its usual level.
 _STARTING_SHARE = 0.05  # Large gradients are usual in this first share of a run.
-_LEVEL_ROWS = 33  # A burst of up to half as many rows leaves their median alone.
-# Where large gradients are routine, a spike has to stand out from those too, by half the ratio.
-_ROUTINE_ROWS = 101
-_ROUTINE_QUANTILE = 0.9
+_NOISE_MULTIPLE = 5
 _WORTH_A_MENTION = 3  # Times its level: a norm that may have caused the back-off in its row.
 
 
+def _spikes(facts: Facts, ratio: float) -> list[Excursion]:
+    if facts.metrics.grad_norm is None or len(norms := facts.metrics.grad_norm.finite) < _MIN_ROWS:
+        return []
+    earliest = norms.steps[int(_STARTING_SHARE * len(norms))]
+    return [one for one in excursions(norms, ratio, _NOISE_MULTIPLE) if one.start >= earliest and one.before > 0]
+
+
 def _grad_spike(facts: Facts, settings: Thresholds) -> Outcome:
-    norms = _norms(facts)
-    if norms is None:
+    norms = facts.metrics.grad_norm
+    if norms is None or len(norms.finite) < _MIN_ROWS:
         return "too-short"
-    ratios = _over_local_level(norms)
-    routine = rolling_quantile(norms.values, _ROUTINE_ROWS, _ROUTINE_QUANTILE)
-    stands_out = (ratios > settings["ratio"]) & (norms.values > settings["ratio"] / 2 * routine)
-    past_the_start = np.arange(len(norms)) >= _STARTING_SHARE * len(norms)
-    spikes = np.flatnonzero(stands_out & past_the_start)
-    if not len(spikes):
+    if not (spikes := _spikes(facts, settings["ratio"])):
         return "passed"
-    worst = spikes[norms.values[spikes].argmax()]
-    step, norm = norms.point(worst)
-    evidence = f"It reached {rough(norm)} at step {whole(step)}, {times(ratios[worst])} its local level"
+    worst = max(spikes, key=lambda spike: spike.peak.value)
+    step, norm = worst.peak
+    evidence = f"It reached {rough(norm)} at step {whole(step)}, {times(norm / worst.before)} its level before that"
     if len(spikes) > 1:
         evidence += f", the largest of {count(len(spikes), 'such spike')}"
     return Finding(
@@ -44,7 +43,25 @@ def _grad_spike(facts: Facts, settings: Thresholds) -> Outcome:
         evidence=f"{evidence}.",
         advice="It is logged before clipping, so it matters only if the loss moved too.",
         series=norms.name,
-        steps=tuple(norms.steps[spikes].tolist()),
+        steps=tuple(spike.peak.step for spike in spikes),
+    )
+
+
+def _huge_gradients(facts: Facts, settings: Thresholds) -> Outcome:
+    norms, progress = facts.metrics.grad_norm, progress_of(facts)
+    if norms is None or not norms.finite or not progress or has_barely_begun(facts):
+        return "too-short"
+    usual = float(np.median(norms.finite.values[len(norms.finite) // 2 :]))
+    if usual < settings["norm"] or any(one.has_gained(settings["gain"]) for one in progress):
+        return "passed"
+    return Finding(
+        severity="warning",
+        title="The gradients are huge, and the run barely moves",
+        mark="huge gradients",
+        evidence=f"The gradient norm is typically {rough(usual)} in the second half of the log. {progress[0]}.",
+        advice="Clipping then shrinks each update to almost nothing. Look for an overflow or a bad input.",
+        series=norms.name,
+        steps=(int(norms.finite.steps[0]),),
     )
 
 
@@ -79,30 +96,22 @@ def _loss_scale(facts: Facts, settings: Thresholds) -> Outcome:
 
 
 def _coincidence(facts: Facts, drops: list[int]) -> str:
-    norms = _norms(facts)
-    if norms is None:
+    peaks = [spike.peak for spike in _spikes(facts, _WORTH_A_MENTION) if spike.peak.step in drops]
+    if not peaks:
         return ""
-    ratios = _over_local_level(norms) * np.isin(norms.steps, drops)
-    if ratios.max() <= _WORTH_A_MENTION:
-        return ""
-    step, norm = norms.point(ratios.argmax())
+    step, norm = max(peaks, key=lambda peak: peak.value)
     return f" The back-off at {whole(step)} coincides with a gradient norm of {rough(norm)}."
 
 
-def _norms(facts: Facts) -> Series | None:
-    """If there are enough to judge."""
-    norms = facts.metrics.grad_norm
-    if norms and len(norms.finite) >= _MIN_ROWS:
-        return norms.finite
-    return None
-
-
-def _over_local_level(norms: Series) -> Floats:
-    level = rolling_quantile(norms.values, _LEVEL_ROWS)
-    ratios: Floats = np.divide(norms.values, level, out=np.zeros_like(level), where=level > 0)
-    return ratios
-
-
+HUGE_GRADIENTS = Check(
+    id="huge-gradients",
+    title="Huge gradients beside a loss that barely moves",
+    run=_huge_gradients,
+    needs=("gradient-norm",),
+    explained_by=BREAKDOWNS,
+    incidental=True,
+    question="stable",
+)
 GRAD_SPIKE = Check(
     id="grad-spike",
     title="Spikes in the gradient norm",
@@ -116,5 +125,6 @@ LOSS_SCALE = Check(
     run=_loss_scale,
     needs=("loss-scale",),
     softened_by=BREAKDOWNS,
+    question="stable",
     incidental=True,
 )

@@ -30,4 +30,4 @@ def _damaged_log(facts: Facts, _: Thresholds) -> Outcome:
     )
 
 
-DAMAGED_LOG = Check(id="damaged-log", title="A log that is cut off", run=_damaged_log)
+DAMAGED_LOG = Check(id="damaged-log", title="A log that is cut off", run=_damaged_log, spares_model=True)

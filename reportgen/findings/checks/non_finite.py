@@ -14,6 +14,7 @@ from reportgen.wording import at_steps, listing, listing_with_verb, whole
 
 # One bad batch can spoil one row of a loss. A second row in succession shows that the weights themselves are bad.
 _LASTING_ROWS_OF_A_LOSS = 2
+_OFTEN = 0.25  # Of the rows. fp16 skips far fewer steps than that in a healthy run.
 
 Tails = dict[Metric, Ints]
 """For each series that ends non-finite, the steps from which it stays so."""
@@ -25,7 +26,7 @@ def _non_finite(facts: Facts, settings: Thresholds) -> Outcome:
     loss = metrics.loss or next((one for one in metrics.values() if one.is_loss and not one.eval_set), None)
     training = [metric for metric in (loss, metrics.grad_norm) if metric]
     eval_losses = metrics.in_role("eval-loss")
-    if not training and not eval_losses:
+    if not training and not eval_losses and not metrics.reward:
         return "not-logged"
     tails = {metric: tail for metric in (*training, *eval_losses) if len(tail := _bad_tail(metric))}
     if broken := [metric for metric in training if metric in tails]:
@@ -36,7 +37,13 @@ def _non_finite(facts: Facts, settings: Thresholds) -> Outcome:
     for metric in eval_losses:
         if len(tails.get(metric, ())) >= min(_LASTING_ROWS_OF_A_LOSS, len(metric.series)):
             return _evaluation_broke(metric, int(tails[metric][0]))
-    for metric in (*training, *eval_losses):
+    others = [metric for metric in (metrics.about("kl"), metrics.reward) if metric]
+    for metric in (*training, *others):
+        bad_rows = len(metric.series) - len(metric.finite)
+        is_often = bad_rows >= max(_OFTEN * len(metric.series), settings["min_rows"])
+        if is_often or len(_bad_tail(metric)) >= settings["min_rows"]:
+            return _recurring(metric, bad_rows)
+    for metric in (*training, *eval_losses, *others):
         if len(metric.finite) < len(metric.series):
             return _passing(metric, at_the_end=metric in tails)
     return "passed"
@@ -49,9 +56,9 @@ def _bad_tail(metric: Metric) -> Ints:
 
 def _training_broke(facts: Facts, first: Metric, tails: Tails) -> Finding:
     onset, last_good = int(tails[first][0]), first.last
-    when = f"by step {whole(onset)}"
+    place, when = "from its first logged row", f"at or before step {whole(onset)}"
     if last_good:
-        when = f"between steps {whole(last_good.step)} and {whole(onset)}"
+        place, when = f"at step {whole(onset)}", f"between steps {whole(last_good.step)} and {whole(onset)}"
     zeros = [step for step in facts.run.hidden_nan_steps if step >= onset]
     plain = {metric: tail for metric, tail in tails.items() if not (zeros and metric is facts.metrics.loss)}
     signs = _tails_in_words(plain)
@@ -62,7 +69,7 @@ def _training_broke(facts: Facts, first: Metric, tails: Tails) -> Finding:
     verb = "broke" if plain else "appears to have broken"
     return Finding(
         severity="error",
-        title=f"Training {verb} with NaN at step {whole(onset)}",
+        title=f"Training {verb} with NaN {place}",
         mark=f"NaN from {whole(onset)}",
         evidence=f"It happened {when}: {listing(signs)}.",
         advice=f"{_way_back(facts, onset, had_begun=last_good is not None)}, and try a lower learning rate or bf16.",
@@ -102,6 +109,21 @@ def _evaluation_broke(metric: Metric, onset: int) -> Finding:
     )
 
 
+def _recurring(metric: Metric, bad_rows: int) -> Finding:
+    steps = metric.series.steps[~np.isfinite(metric.series.values)]
+    return Finding(
+        severity="warning",
+        title=f"{metric.label} is often not a number",
+        mark="not finite",
+        evidence=f"It is not finite in {whole(bad_rows)} of {whole(len(metric.series))} rows.",
+        advice="Such steps teach the model nothing or harm it. Try bf16 or a lower learning rate.",
+        series=metric.name,
+        steps=tuple(steps.tolist()),
+        spoils_later_weights=True,
+        explains_others=False,  # Training went on, so other faults have causes of their own.
+    )
+
+
 def _passing(metric: Metric, *, at_the_end: bool) -> Finding:
     steps = metric.series.steps[~np.isfinite(metric.series.values)].tolist()
     sequel = "the log ends too soon to tell whether it lasts" if at_the_end else "training went on"
@@ -119,4 +141,4 @@ def _passing(metric: Metric, *, at_the_end: bool) -> Finding:
     )
 
 
-NON_FINITE = Check(id="non-finite", title="NaN or infinity", run=_non_finite, main=True)
+NON_FINITE = Check(id="non-finite", title="NaN or infinity", run=_non_finite, question="stable")

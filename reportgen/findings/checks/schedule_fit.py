@@ -7,7 +7,7 @@ from reportgen.analysis.schedule import recorded_warmup
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, Check
 from reportgen.findings.finding import Finding, Outcome
-from reportgen.findings.signals.shapes import stuck_stretch
+from reportgen.findings.signals.level import stuck_stretch
 from reportgen.run import Run, Series
 from reportgen.wording import percent, rough, whole
 

@@ -7,8 +7,8 @@ from reportgen.analysis.metrics.metric import Metric
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check
 from reportgen.findings.finding import Finding, Outcome
-from reportgen.findings.signals.jumps import negligible_rise
-from reportgen.findings.signals.shapes import final_level, stuck_stretch, trend
+from reportgen.findings.signals.change import trend
+from reportgen.findings.signals.level import final_level, negligible_rise, stuck_stretch
 from reportgen.run import Series
 from reportgen.wording import count, whole
 
@@ -56,14 +56,14 @@ def _matters(facts: Facts, stuck: Series, settings: Thresholds) -> bool:
         if rate <= _LIVE_RATE * rates.finite.values.max():
             return False
     if loss and loss.finite:
-        return final_level(loss.finite) > negligible_rise(loss.finite.values) * _NOTHING_LEFT
+        return final_level(loss.finite) > negligible_rise(facts) * _NOTHING_LEFT
     return bool(stuck.values[0])
 
 
 def _loss_falls(facts: Facts, stuck: Series) -> bool:
     loss = facts.metrics.loss
     since = loss.finite.where(loss.finite.steps >= stuck.steps[0]) if loss else None
-    return since is not None and len(since) > 1 and trend(since.values).fell()
+    return since is not None and len(since) > 1 and trend(since, 1).is_clear_gain
 
 
 def _finding(metric: Metric, stuck: Series, evidence: str) -> Finding:

@@ -26,7 +26,7 @@ def _misleading_summary(facts: Facts, settings: Thresholds) -> Outcome:
             "covers only the last launch, and its throughput may be overstated, so do not quote them for the run."
         )
     return Finding(
-        severity="warning",
+        severity="warning" if audit.resume_step is None else "info",  # The report does not use that number.
         title="The Trainer's closing summary does not describe the whole run",
         mark="resumed" if facts.run.resumes else "resumed?",
         evidence=_evidence(facts, summary, settings["tolerance"]),

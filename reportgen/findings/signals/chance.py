@@ -1,4 +1,4 @@
-"""Evidence that a model does no better than guessing. Each function gives it as a sentence."""
+"""Finds evidence that a model does no better than guessing."""
 
 import math
 from typing import NamedTuple
@@ -6,200 +6,183 @@ from typing import NamedTuple
 import numpy as np
 
 from reportgen.analysis.facts import Facts
+from reportgen.analysis.metrics.measures import Measure
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.metrics.units import as_fraction
-from reportgen.analysis.smoothing import MIN_FOR_NOISE, end_means, noise
-from reportgen.findings.signals.setback import MIN_EVALUATIONS
-from reportgen.findings.signals.shapes import final_level, stuck_stretch, trend
+from reportgen.findings.signals.change import overall_change
+from reportgen.findings.signals.level import final_level, stuck_stretch
 from reportgen.run import Series
-from reportgen.wording import count, number, whole
+from reportgen.wording import count, listing, number, whole
 
-_NO_WORD_RIGHT = 0.97  # An error rate from here up leaves a stray word at most.
+# The best score that a model which knows nothing reaches by luck on a few hundred examples.
+_LUCK: dict[Measure | None, float] = {
+    "transcript-error": 0.97,
+    "correlation": 0.05,
+    "explained-variance": 0.02,
+    "auc": 0.53,
+    "accuracy": 0,
+    "f1": 0,
+    "overlap": 0,
+}
+_NEAR_LUCK = 0.05  # A score within this much of luck is no longer chance, but not yet of any use.
 _LOSS_OF_A_GOOD_TRANSCRIBER = 0.5  # Below it, a WER of 1.2 is in percent.
-# The best that an uninformed model reaches by luck on a few hundred examples, by family.
-_LUCK = {"matthews_correlation": 0.05, "mcc": 0.05, "r2": 0.02, "auc": 0.53, "auroc": 0.53}
-_LUCK |= dict.fromkeys(("pearson", "pearsonr", "spearman", "spearmanr"), 0.05)
 
-# Uneven classes let a model that has only learned their shares get a little below ln(classes).
-_NEAR_KNOWN_CHANCE = 0.05
-# A count that is only inferred must fit more closely, and needs a second witness: the accuracy,
-# a loss that never left that level, or one without noise.
-_NEAR_INFERRED_CHANCE = 0.02
-_LUCKY_ACCURACY = 0.15  # Above 1/classes, as the largest class may be.
-_CLEAR_GAIN = 1.3  # Times its first value.
+_NEAR_KNOWN_CHANCE = 0.05  # Uneven classes let a model that knows only their shares get a little below ln(classes).
+_NEAR_INFERRED_CHANCE = 0.02  # A number of classes that is only inferred has to fit more closely.
 _EXACTLY_CHANCE = 0.004
+_LUCKY_ACCURACY = 0.15  # Above 1/classes, as the largest class may be.
 _USUAL_CLASSES = range(2, 11)
 # BERT, Llama 2 and Mistral, T5, GPT-2, Whisper, Llama 3, Qwen, XLM-R, Gemma.
 _USUAL_VOCABULARIES = (30522, 32000, 32128, 50257, 51865, 128256, 151936, 250002, 256000)
+# Knowing how common each token is takes a quarter or more off ln(vocabulary), so any real model gets below this.
+_BARELY_BELOW_A_VOCABULARY = 0.85
 
 _SAME_F1 = 5e-4  # As a share: a log may have only 4 decimals.
-_NEARLY_PERFECT = 0.97  # From here up a constant score is more likely an easy task than a lopsided one.
+_NEARLY_PERFECT = 0.97  # From here up, a constant score is more likely an easy task than one constant answer.
+_REPEATS = 3
 _NEAR_BASE_RATE_LOSS = 0.9
 
 
-class Evidence(NamedTuple):
+class Guessing(NamedTuple):
     metric: Metric
-    sentence: str
+    evidence: str
     cause: str
     """What most often leads to it."""
 
 
-def signs_of_guessing(facts: Facts) -> Evidence | None:
-    return _no_word_right(facts) or _one_class(facts) or _uninformed_score(facts) or loss_of_a_guess(facts)
+def signs_of_guessing(facts: Facts) -> Guessing | None:
+    """Return the strongest sign that the model ends at chance, or None."""
+    return _scores_of_luck(facts) or _one_class(facts) or loss_of_a_guess(facts)
 
 
-def loss_of_a_guess(facts: Facts) -> Evidence | None:
-    """Even odds on each of k answers cost ln(k)."""
-    training = facts.metrics.loss
-    losses = [one for one in (training, *facts.eval_losses) if one and one.finite]
+def is_near_its_worst(metric: Metric, value: float, facts: Facts) -> bool:
+    """Return whether a score is hardly better than luck, such as a WER of 95%."""
+    return _lead_over_luck(metric, value, facts) < _NEAR_LUCK
+
+
+def loss_of_a_guess(facts: Facts) -> Guessing | None:
+    """Return a sign if the losses end near ln(k), which is what even odds on k answers cost."""
+    losses = [one for one in (facts.metrics.loss, *facts.eval_losses) if one and one.finite]
     if not losses:
         return None
-    levels = [final_level(one.finite) if one is training else float(one.finite.values[-1]) for one in losses]
-    choices = _known_choices(facts, levels) or _inferred_choices(facts, levels)
+    ends = [final_level(one.finite) for one in losses]
+    choices, relation = _choices_at_the_end(facts, losses[0].finite, ends), "about"
+    if choices is None:
+        choices, relation = _vocabulary_hardly_learned(facts, float(losses[0].finite.values[0]), min(ends)), "close to"
     if choices is None:
         return None
-    relation = "about" if max(levels) <= (1 + _NEAR_KNOWN_CHANCE) * math.log(choices) else "no better than"
     guess = "a coin toss" if choices == 2 else f"a guess among {whole(choices)} answers"
-    return Evidence(
+    return Guessing(
         losses[0],
-        f"{losses[0].label} ends at {number(levels[0])}, which is {relation} ln {choices}, the loss of {guess}.",
+        f"{losses[0].label} ends at {number(ends[0])}, which is {relation} ln {choices}, the loss of {guess}.",
         "a learning rate that is far too high or too low, or labels that do not match their inputs",
     )
 
 
-def _known_choices(facts: Facts, levels: list[float]) -> int | None:
-    choices = 2 if facts.kind == "preference" else facts.run.setup.choices
-    if not choices or min(levels) < (1 - _NEAR_KNOWN_CHANCE) * math.log(choices):
+def _choices_at_the_end(facts: Facts, loss: Series, ends: list[float]) -> int | None:
+    """Return k if every loss ends at ln(k). A k that is only inferred needs a second witness."""
+    known = 2 if facts.kind == "preference" else facts.run.setup.choices
+    choices = known or _nearest_usual(ends[-1])
+    misfit = max(abs(end / math.log(choices) - 1) for end in ends)
+    if accuracy := _accuracy(facts):
+        is_lucky = _last_fraction(accuracy) <= 1 / choices + _LUCKY_ACCURACY
+        is_near = misfit <= _NEAR_INFERRED_CHANCE or (known and min(ends) >= (1 - _NEAR_KNOWN_CHANCE) * math.log(known))
+        return choices if is_lucky and is_near else None
+    if known:
+        return known if misfit <= _NEAR_KNOWN_CHANCE else None
+    # Even odds give every batch the same loss, so a loss that merely passes through ln(k) is no guess.
+    later = loss.values[len(loss) // 2 :]
+    is_still = max(float(np.std(later)) / math.log(choices), misfit) <= _EXACTLY_CHANCE
+    never_left = misfit <= _NEAR_INFERRED_CHANCE and abs(overall_change(loss, 1).share) <= _NEAR_INFERRED_CHANCE
+    return choices if len(later) >= _REPEATS and (is_still or never_left) else None
+
+
+def _vocabulary_hardly_learned(facts: Facts, first: float, end: float) -> int | None:
+    """Return the size of the vocabulary if a language model started with even odds and has hardly left them."""
+    tokens = facts.run.setup.choices or _nearest_usual(first)
+    is_from_scratch = tokens not in _USUAL_CLASSES and abs(first / math.log(tokens) - 1) <= _NEAR_KNOWN_CHANCE
+    return tokens if is_from_scratch and end > _BARELY_BELOW_A_VOCABULARY * math.log(tokens) else None
+
+
+def _nearest_usual(loss: float) -> int:
+    return min((*_USUAL_CLASSES, *_USUAL_VOCABULARIES), key=lambda choices: abs(math.log(choices) - loss))
+
+
+def _lead_over_luck(metric: Metric, value: float, facts: Facts) -> float:
+    """Return by how much a score beats luck, as a fraction. It is infinite if we do not know what luck gives."""
+    transcribes_well = any(loss.last and loss.last.value < _LOSS_OF_A_GOOD_TRANSCRIBER for loss in facts.eval_losses)
+    if metric.measure not in _LUCK or (metric.unit_inferred and value > 1 and transcribes_well):
+        return math.inf
+    return metric.sign * (_LUCK[metric.measure] - as_fraction(metric, value))
+
+
+def _scores_of_luck(facts: Facts) -> Guessing | None:
+    """The headline is no better than luck, and no other score shows that the model has learned."""
+    headline = [metric for metric in facts.main if metric.direction and metric.finite]
+    lucky = [one for one in facts.scores if one.last and _lead_over_luck(one, one.last.value, facts) <= 0]
+    others = [one for one in facts.scores if one.measure in _LUCK and one.finite and one not in lucky]
+    if not headline or not set(headline) <= set(lucky) or any(_is_learning(one, facts) for one in others):
         return None
-    if min(levels) <= (1 + _NEAR_KNOWN_CHANCE) * math.log(choices):
-        if _beats_luck(facts, choices):
-            return None
-        return choices
-    # Above it, the loss may only be scaled or have further terms. Then a score has to agree.
-    is_confirmed = facts.kind != "preference" and _accuracy(facts) is not None and not _beats_luck(facts, choices)
-    return choices if is_confirmed else None
+    metric = headline[0]
+    evidence = f"{metric.label} ends at {metric.show(metric.finite.values[-1])}, which is no better than luck."
+    cause = "a model that gives one answer for every input, labels that do not match them, or a fault in the metric"
+    if metric.measure == "transcript-error":
+        cause = "a CTC model that still emits only blanks, or a vocabulary or decoding that does not fit the labels"
+    return Guessing(metric, evidence, cause)
 
 
-def _inferred_choices(facts: Facts, levels: list[float]) -> int | None:
-    candidates = [*_USUAL_CLASSES, *_USUAL_VOCABULARIES]
-    choices = min(candidates, key=lambda choices: abs(math.log(choices) - levels[-1]))
-    misfit = max(abs(level / math.log(choices) - 1) for level in levels)
-    if _accuracy(facts) is not None:
-        if misfit <= _NEAR_INFERRED_CHANCE and not _beats_luck(facts, choices):
-            return choices
+def _is_learning(metric: Metric, facts: Facts) -> bool:
+    if metric.measure == "transcript-error":
+        return not is_near_its_worst(metric, float(metric.finite.values[-1]), facts)
+    change = overall_change(metric.finite, metric.sign)
+    return change.is_clear_gain and change.share > _NEAR_LUCK
+
+
+def _one_class(facts: Facts) -> Guessing | None:
+    accuracy = _accuracy(facts) or next((one for one in facts.main if one.measure == "f1" and one.finite), None)
+    if accuracy is None or not 0 < (share := _last_fraction(accuracy)) < _NEARLY_PERFECT:
         return None
-    # Even odds give every batch the same loss, which a model that has learned anything does not.
-    if facts.metrics.loss is None or len(values := facts.metrics.loss.finite.values) < MIN_FOR_NOISE:
-        return None
-    never_left = abs(end_means(values).start / math.log(choices) - 1) <= _NEAR_INFERRED_CHANCE
-    if never_left and misfit <= _NEAR_INFERRED_CHANCE and not trend(values).fell(_NEAR_INFERRED_CHANCE / 2):
-        return choices
-    later = values[len(values) // 2 :]
-    is_still = max(noise(later), float(np.std(later))) <= _EXACTLY_CHANCE * levels[0]
-    if is_still and misfit <= _EXACTLY_CHANCE:
-        return choices
-    return None
-
-
-def _beats_luck(facts: Facts, choices: int) -> bool:
-    accuracy = _accuracy(facts)
-    return accuracy is not None and _last_fraction(accuracy) > 1 / choices + _LUCKY_ACCURACY
-
-
-def _no_word_right(facts: Facts) -> Evidence | None:
-    rates = [metric for metric in facts.main if metric.family in ("wer", "cer")]
-    if not rates or any(_last_fraction(metric) < _NO_WORD_RIGHT for metric in rates):
-        return None
-    metric = rates[0]
-    loss = facts.eval_losses[0].last if facts.eval_losses else None
-    last = float(metric.finite.values[-1])
-    if metric.unit_inferred and last != 1 and loss and loss.value < _LOSS_OF_A_GOOD_TRANSCRIBER:
-        return None
-    sentence = f"{metric.label} ends at {metric.show(last)}"
-    if len(metric.finite) > 1 and metric.best and as_fraction(metric, metric.best.value) >= _NO_WORD_RIGHT:
-        sentence += f" and is no better at any of {count(len(metric.finite), 'evaluation')}, whatever the loss did"
-    cause = "a CTC model that still emits only blanks, or a vocabulary or decoding that does not fit the labels"
-    return Evidence(metric, f"{sentence}.", cause)
-
-
-def _one_class(facts: Facts) -> Evidence | None:
-    accuracy = _accuracy(facts)
     cause = "a model that always predicts one class, as with uneven classes, blank inputs or a bad learning rate"
-    f1_scores = [one for one in facts.scores if one.family == "f1" and one.finite]
+    f1_scores = [
+        one for one in facts.scores if one.measure == "f1" and one.finite and one.eval_set == accuracy.eval_set
+    ]
     for f1 in f1_scores:
-        if accuracy and f1.eval_set == accuracy.eval_set and _is_f1_of_one_class(f1, _last_fraction(accuracy)):
-            both = [f"{one.phrase} {one.show(one.finite.values[-1])}" for one in (accuracy, f1)]
-            return Evidence(
-                accuracy, f"It ends with {both[0]} and {both[1]}, just what one constant answer gets.", cause
-            )
-    metric = accuracy or next(iter(f1_scores), None)
-    if metric is None or not _never_moves(metric) or not _loss_fits_base_rate(facts, metric):
+        if f1 is not accuracy and _is_f1_of_one_class(f1, share):
+            both = listing([f"{one.phrase} {one.show(one.finite.values[-1])}" for one in (accuracy, f1)])
+            return Guessing(accuracy, f"It ends with {both}, which is just what one constant answer gets.", cause)
+    # A good model's accuracy can repeat too. But it rose before, or its loss is below that of knowing only the shares.
+    stuck = stuck_stretch(accuracy.finite)
+    entropy = -share * math.log(share) - (1 - share) * math.log(1 - share)
+    losses = [final_level(one.finite) for one in (facts.metrics.loss, *facts.eval_losses) if one and one.finite]
+    has_risen = share > 1 / 2 and stuck.values[0] > accuracy.finite.values[0]
+    answers_change = any(len(stuck_stretch(f1.finite)) < len(stuck) for f1 in f1_scores)
+    if len(stuck) < max(_REPEATS, len(accuracy.finite) / 2) or has_risen or answers_change:
         return None
-    stuck = stuck_stretch(metric.finite)
-    if any(_moves_since(f1, stuck) for f1 in f1_scores if f1.eval_set == metric.eval_set):
+    if min(losses, default=0) < _NEAR_BASE_RATE_LOSS * entropy:
         return None
-    value = metric.show(stuck.values[0])
-    return Evidence(metric, f"{metric.label} is exactly {value} at {count(len(stuck), 'evaluation')} in a row.", cause)
-
-
-def _moves_since(other: Metric, stuck: Series) -> bool:
-    """One constant answer holds every score still, so another that moves shows that the answers change."""
-    return bool(stuck_stretch(other.finite).steps[0] > stuck.steps[0] >= other.finite.steps[0])
+    value = accuracy.show(stuck.values[0])
+    return Guessing(
+        accuracy, f"{accuracy.label} is exactly {value} at {count(len(stuck), 'evaluation')} in a row.", cause
+    )
 
 
 def _is_f1_of_one_class(f1: Metric, accuracy: float) -> bool:
-    """That class has F1 2a/(1+a), and all others 0. The mean over them is weighted by share, or by 1/classes."""
+    """That class has an F1 of 2a/(1+a), and all others 0. Their mean is weighted by share, or by 1/classes."""
     value, own = _last_fraction(f1), 2 * accuracy / (1 + accuracy)
-    if not 0 < accuracy < _NEARLY_PERFECT:
+    if value <= 0:
         return False
-    if value == 0:  # A binary F1, where the answer is always "no".
-        return accuracy >= 1 / 2
     classes = max(round(own / value), 1)
-    # Among many classes some count fits any score, so one near fit alone proves nothing.
+    # Among many classes some number fits any score, so one near fit alone proves nothing.
     is_repeated = len(stuck_stretch(f1.finite)) > 1 or (len(f1.finite) == 1 and classes in _USUAL_CLASSES)
     return is_repeated and any(
         math.isclose(value, own * weight, rel_tol=_SAME_F1) for weight in (1 / classes, accuracy)
     )
 
 
-def _never_moves(metric: Metric) -> bool:
-    """In the later half at least, and it was never clearly better."""
-    stuck = stuck_stretch(metric.finite)
-    is_long = len(stuck) >= max(MIN_EVALUATIONS, len(metric.finite) / 2)
-    has_learned = stuck.values[0] > _CLEAR_GAIN * metric.finite.values[0]
-    return is_long and not has_learned and _last_fraction(metric) < _NEARLY_PERFECT
-
-
-def _loss_fits_base_rate(facts: Facts, metric: Metric) -> bool:
-    """A good model's score can repeat too, on a small set. But its loss is below that of knowing the shares alone."""
-    share = _last_fraction(metric)
-    if metric.family == "f1":
-        if share < 1 / 2:
-            return True
-        share /= 2 - share  # The accuracy at which always saying "yes" has this F1.
-    if not 0 < share < 1 or facts.metrics.loss is None or not facts.metrics.loss.finite:
-        return share == 0
-    entropy = -share * math.log(share) - (1 - share) * math.log(1 - share)
-    losses = [final_level(one.finite) for one in (facts.metrics.loss, *facts.eval_losses) if one.finite]
-    return min(losses) >= _NEAR_BASE_RATE_LOSS * entropy
-
-
-def _uninformed_score(facts: Facts) -> Evidence | None:
-    scores = [metric for metric in facts.main if metric.family in _LUCK]
-    if not scores or any(_last_fraction(metric) > _LUCK[metric.family or ""] for metric in scores):
-        return None
-    metric = scores[0]
-    sentence = f"{metric.label} ends at {metric.show(metric.finite.values[-1])}, which luck alone can give."
-    return Evidence(
-        metric, sentence, "a model that gives one answer for every input, or labels that do not match theirs"
-    )
-
-
 def _accuracy(facts: Facts) -> Metric | None:
-    """The share of right answers on the leading set. That of preferred answers is about a coin toss of its own."""
-    families = ("accuracy", "acc", "accuracies")
-    wanted = "reward-accuracy" if facts.kind == "preference" else None
-    return next((one for one in facts.scores if one.family in families and one.topic == wanted and one.finite), None)
+    """Return the share of right answers on the leading set, or in preference training that of preferred answers."""
+    topic = "reward-accuracy" if facts.kind == "preference" else None
+    return next((one for one in facts.scores if one.measure == "accuracy" and one.topic == topic and one.finite), None)
 
 
 def _last_fraction(metric: Metric) -> float:

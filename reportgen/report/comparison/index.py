@@ -80,7 +80,7 @@ def make_index(runs: Sequence[Digest], failures: Sequence[tuple[str, str]], conf
         failures=failures,
         paper_tables=[paper_table(section) for section in ranked] or [part.table for part in parts],
         statuses={status: words for status, words in STATUS_WORDS.items() if status in statuses},
-        findings=_filters(runs),
+        findings=_filters(runs, config),
     )
 
 
@@ -133,17 +133,21 @@ def _charts(section: Section, colours: Colours, settings: Comparison, room: int)
     return charts
 
 
-def _filters(runs: Sequence[Digest]) -> dict[str, str]:
+def _filters(runs: Sequence[Digest], config: Config) -> dict[str, str]:
     tags = {tag for run in runs for remark in run.remarks for tag in (remark.id, remark.severity)}
     words = {"error": "Any error", "warning": "Any warning"} | {
-        check.id: check.title for check in all_checks().values()
+        name: all_checks()[name].title for name in config.findings
     }
     return {tag: text for tag, text in words.items() if tag in tags}
 
 
 def _data(sections: Sequence[Section]) -> dict[str, Any]:
     groups = [(section, group) for section in sections for group in section.groups]
-    runs = [{"name": run.name, "group": group.name, "result": run.result} for _, group in groups for run in group.runs]
+    runs = [
+        {"name": run.name, "group": group.name, "result": run.result, "assessment": run.assessment}
+        for _, group in groups
+        for run in group.runs
+    ]
     return {"schema": SCHEMA, "runs": runs, "groups": [_group_data(section, group) for section, group in groups]}
 
 

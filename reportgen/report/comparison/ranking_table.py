@@ -30,6 +30,7 @@ from reportgen.sources.find.naming import folder_name
 from reportgen.wording import count, tally_in_words, uncapitalised, whole, with_exponent
 
 _MOST_OTHER_METRICS = 3
+_MARKS = {"yes": "✓", "no": "✗", "unclear": "?"}
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ def ranking_table(section: Section, colours: Colours) -> Table:
         (Cell("Runs"), [Cell() if line.run else _tally_of_runs(line.group) for line in lines]),
         (Cell("Status"), [_status(line) for line in lines]),
         (Cell("Steps"), [step_cell(line.run.global_step if line.run else None) for line in lines]),
+        (Cell("Assessment"), [_assessment(line.run) if line.run else Cell() for line in lines]),
         (Cell("Findings"), [_findings(line.run) if line.run else Cell() for line in lines]),
     ]
     titles, cells = zip(*columns, strict=True)
@@ -86,9 +88,11 @@ def unranked_table(sections: Sequence[Section]) -> Table:
                 Cell() if track.score is None else Cell(track.metric.show(track.score), track.score),
             ]
         run = section.runs[0]
-        rows.append([_name(line, {}), *scores, _status(line), step_cell(run.global_step), _findings(run)])
+        rows.append(
+            [_name(line, {}), *scores, _status(line), step_cell(run.global_step), _assessment(run), _findings(run)]
+        )
         subjects.append(_subject(line))
-    columns = headings("Run", "Main metric", "Result", "Status", "Steps", "Findings")
+    columns = headings("Run", "Main metric", "Result", "Status", "Steps", "Assessment", "Findings")
     return without_empty_columns(Table("Runs", columns, rows, subjects=subjects))
 
 
@@ -228,6 +232,14 @@ def _status(line: _Line) -> Cell:
     if line.is_member and line.run.name not in line.group.scores:
         text += ", not in the mean"
     return Cell(text, tone="error" if line.run.status == "crashed" else "")
+
+
+def _assessment(run: Digest) -> Cell:
+    answers = dict(run.assessment)
+    overall = answers.pop("overall")
+    # The marks stay with their words when the line wraps.
+    marks = " ".join(f"{question}\N{NO-BREAK SPACE}{_MARKS[answer]}" for question, answer in answers.items())
+    return Cell(overall.capitalize(), key=marks)
 
 
 def _findings(run: Digest) -> Cell:

@@ -10,7 +10,7 @@ from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.schedule import Schedule
 from reportgen.analysis.smoothing import end_means
 from reportgen.charts.chart import Chart
-from reportgen.findings.signals.shapes import trend
+from reportgen.findings.signals.change import CLEAR, trend
 from reportgen.report.figure import Figure
 from reportgen.run import Point
 from reportgen.wording import about, at_steps, capitalised, count, listing, rough, sentences, whole
@@ -128,7 +128,8 @@ def _training_course(metric: Metric, facts: Facts) -> str:
     start, end, _ = end_means(values)
     if metric.is_loss:  # It falls fastest in its first rows, which their mean would hide.
         start = float(values[0])
-    if not trend(values).rose() and not trend(values).fell():
+    change = trend(metric.finite, 1)
+    if abs(change.gain) <= CLEAR * change.std_error:
         return f"{metric.label} shows no clear trend, and ends at {about(end * metric.factor)}"
     verb = "rises" if end > start else "falls"
     return f"{metric.label} {verb} from {about(start * metric.factor)} to {about(end * metric.factor)}"

@@ -1,11 +1,13 @@
 """Makes the table that says how each check ended."""
 
-from reportgen.findings.diagnosis import Diagnosis, Ending
+from reportgen.findings.diagnosis import Diagnosis
+from reportgen.findings.finding import Ending
 from reportgen.report.table import Cell, Table
 
 _ENDINGS: dict[Ending, str] = {
     "found": "Found",
     "passed": "Passed",
+    "inconclusive": "The log is too noisy to tell",
     "too-short": "The log is too short",
     "not-logged": "Not logged",
     "not-applicable": "Does not apply",

@@ -17,11 +17,13 @@ SCHEMA = 1
 
 def report_data(facts: Facts, diagnosis: Diagnosis) -> dict[str, Any]:
     """Return the contents of report.json."""
-    run, batch = facts.run, facts.batch_size
+    run, batch, assessment = facts.run, facts.batch_size, diagnosis.assessment
     return {
         "schema": SCHEMA,
         "name": run.name,
         "verdict": verdict(facts, diagnosis),
+        "assessment": {"overall": assessment.overall}
+        | {name: one._asdict() for name, one in assessment.answers.items()},
         "result": result_data(facts.result),
         "kind": facts.kind,
         "sources": list(run.sources),

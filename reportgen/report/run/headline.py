@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.result.result import Score
+from reportgen.analysis.result.result import Recent, Score, recent_mean
+from reportgen.findings.assessment import Answer
 from reportgen.findings.diagnosis import Diagnosis
-from reportgen.report.run.verdict import STATUS_WORDS, reward_trend, verdict, weights_name
+from reportgen.report.run.verdict import STATUS_WORDS, verdict, weights_name
 from reportgen.run import Run
-from reportgen.wording import duration, number, rough, whole
+from reportgen.wording import count, duration, number, rough, whole
 
+QUESTIONS = {"ended": "Ended as planned", "learned": "Learned", "stable": "Stable", "kept": "Right weights kept"}
 _MOST_SETS = 3
 
 
@@ -27,23 +29,37 @@ class Tile:
 class Headline:
     verdict: str
     tone: str
-    """The gravest severity among the faults; else `sound`, or `unjudged` where the main checks did not run."""
+    """The severity of the gravest fault that touches the weights, or else `sound` or `unjudged`."""
     status: str
     progress: str
     tiles: list[Tile]
+    answers: list[tuple[str, Answer]]
+    """Each question of the assessment in words, with its answer."""
 
 
 def headline(facts: Facts, diagnosis: Diagnosis) -> Headline:
     """Return the top of the report."""
     run = facts.run
     tiles = [*_score_tiles(facts), *_training_tiles(facts), *_effort_tiles(facts)]
-    return Headline(verdict(facts, diagnosis), _tone(diagnosis), STATUS_WORDS[run.status], _progress(run), tiles)
+    return Headline(
+        verdict(facts, diagnosis),
+        _tone(diagnosis),
+        STATUS_WORDS[run.status],
+        _progress(run),
+        tiles,
+        answers_in_words(diagnosis),
+    )
+
+
+def answers_in_words(diagnosis: Diagnosis) -> list[tuple[str, Answer]]:
+    """Return each question as a reader sees it, with its answer."""
+    return [(QUESTIONS[question], answer) for question, answer in diagnosis.assessment.answers.items()]
 
 
 def _tone(diagnosis: Diagnosis) -> str:
-    if faults := [finding for finding in diagnosis.findings if finding.is_fault]:
-        return faults[0].severity
-    return "unjudged" if diagnosis.main_checks_missed else "sound"
+    if harm := diagnosis.assessment.harm:
+        return harm.severity
+    return {"sound": "sound", "faulty": "error", "unclear": "unjudged"}[diagnosis.assessment.overall]
 
 
 def _progress(run: Run) -> str:
@@ -57,7 +73,7 @@ def _progress(run: Run) -> str:
 
 def _score_tiles(facts: Facts) -> list[Tile]:
     result = facts.result
-    if result.basis == "training":
+    if result.main and not result.main.metric.eval_set:
         return []
     shown = list(result.leading[:_MOST_SETS])
     if len(shown) == 1 and not shown[0].metric.is_loss:
@@ -79,22 +95,22 @@ def _score_tile(score: Score, facts: Facts) -> Tile:
 
 
 def _training_tiles(facts: Facts) -> list[Tile]:
-    result, metrics = facts.result, facts.metrics
-    if result.basis == "training" and result.main:
-        return [_training_tile(result.main.metric, result.main.value, result.scored_at or 0, facts)]
-    progress = metrics.reward if facts.kind == "reinforcement" else metrics.loss
+    result, progress = facts.result, facts.metrics.progress
+    if result.main and not result.main.metric.eval_set:
+        return [_training_tile(result.main.metric, result.main.value, result.scored_at or 0, result.recent)]
     if progress is None or not result.weights.known:
         return []
     step, value = progress.series.point(-1)
-    return [_training_tile(progress, value, step, facts)]
+    return [_training_tile(progress, value, step, recent_mean(progress, progress.series))]
 
 
-def _training_tile(metric: Metric, value: float, step: int, facts: Facts) -> Tile:
+def _training_tile(metric: Metric, value: float, step: int, recent: Recent | None) -> Tile:
     note = f"step {whole(step)}"
+    if recent:
+        note = f"mean of the last {count(recent.rows, 'row')}; {metric.show(value)} at {note}"
+        return Tile(metric.label, rough(recent.mean), note, metric.name)
     if not math.isfinite(value) and metric.last:
         note = f"last finite: {metric.show(metric.last.value)} at step {whole(metric.last.step)}"
-    elif metric.role == "reward" and (trend := reward_trend(facts)):
-        note += f"; {trend}"
     return Tile(metric.label, metric.show(value), note, metric.name)
 
 

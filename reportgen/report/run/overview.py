@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from reportgen.analysis.facts import Facts
+from reportgen.findings.assessment import Answer
 from reportgen.findings.diagnosis import Diagnosis
 from reportgen.findings.finding import Finding
 from reportgen.report.run.data import report_data
+from reportgen.report.run.headline import answers_in_words
 from reportgen.report.run.verdict import verdict
 
 
@@ -17,6 +19,8 @@ class Overview:
     data: dict[str, Any]
     """The contents of report.json."""
     verdict: str
+    is_sound: bool
+    answers: Sequence[tuple[str, Answer]]
     findings: Sequence[Finding]
     notices: Sequence[str]
 
@@ -24,4 +28,12 @@ class Overview:
 def make_overview(facts: Facts, diagnosis: Diagnosis) -> Overview:
     """Return a run's verdict, findings, notices and data."""
     run = facts.run
-    return Overview(run.name, report_data(facts, diagnosis), verdict(facts, diagnosis), diagnosis.findings, run.notices)
+    return Overview(
+        name=run.name,
+        data=report_data(facts, diagnosis),
+        verdict=verdict(facts, diagnosis),
+        is_sound=diagnosis.assessment.overall == "sound",
+        answers=answers_in_words(diagnosis),
+        findings=diagnosis.findings,
+        notices=run.notices,
+    )

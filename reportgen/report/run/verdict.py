@@ -4,11 +4,9 @@ import math
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.result.result import Score
-from reportgen.analysis.smoothing import end_means
 from reportgen.findings.diagnosis import Diagnosis
-from reportgen.findings.finding import Finding
 from reportgen.run import Run
-from reportgen.wording import about, count, listing, uncapitalised, whole
+from reportgen.wording import count, rough, whole
 
 STATUS_WORDS = {
     "finished": "Finished",
@@ -36,14 +34,6 @@ def weights_name(facts: Facts) -> str:
     if facts.run.has_ended:
         return "final weights"
     return "latest weights"
-
-
-def reward_trend(facts: Facts) -> str:
-    """One batch's reward is mostly noise, so it needs its neighbours. Empty if it has none."""
-    if facts.metrics.reward is None or len(rewards := facts.metrics.reward.finite) <= 1:
-        return ""
-    start, end, size = end_means(rewards.values)
-    return f"from {about(start)} to {about(end)} in means of {count(size, 'row')}"
 
 
 def _ending(run: Run) -> str:
@@ -75,6 +65,8 @@ def _result(facts: Facts) -> str:
     if result.weights.step:
         weights += f" (step {whole(result.weights.step)})"
     score = f"{main.metric.phrase} {main.metric.show(main.value)}"
+    if result.recent:
+        score = f"{main.metric.phrase} {rough(result.recent.mean)} (the mean of {count(result.recent.rows, 'row')})"
     if not math.isfinite(main.value):
         return f": {weights} have no usable {main.metric.phrase}{_better(facts, main, 'but')}"
     if result.basis == "earlier-evaluation":
@@ -85,10 +77,14 @@ def _result(facts: Facts) -> str:
 
 def _without_evaluation(facts: Facts, main: Score) -> str:
     lacking = "no usable held-out score" if facts.evaluations else "no evaluation"
-    value = f"{main.metric.phrase} is {main.metric.show(main.value)} at step {whole(facts.result.scored_at or 0)}"
-    if main.metric.role == "reward" and (trend := reward_trend(facts)):
-        value += f", and went {trend}"
-    return f", with {lacking}: {value}"
+    metric, recent = main.metric, facts.result.recent
+    if recent:
+        return (
+            f", with {lacking}: {metric.phrase} averages {rough(recent.mean)} over its last {count(recent.rows, 'row')}"
+        )
+    return (
+        f", with {lacking}: {metric.phrase} is {metric.show(main.value)} at step {whole(facts.result.scored_at or 0)}"
+    )
 
 
 def _better(facts: Facts, main: Score, conjunction: str) -> str:
@@ -105,28 +101,17 @@ def _better(facts: Facts, main: Score, conjunction: str) -> str:
 
 
 def _judgement(facts: Facts, diagnosis: Diagnosis) -> str:
+    assessment, main = diagnosis.assessment, facts.result.main
+    if assessment.harm:
+        return assessment.harm.title
+    opening = "The log does not show whether it learned"
+    if assessment.overall == "faulty":
+        opening = "An error ended it"
+    elif assessment.overall == "sound":
+        opening = "It looks sound so far" if facts.run.status == "incomplete" else "It looks sound"
+    elif assessment.answers["learned"].answer == "yes" and main:
+        opening = f"It is learning, but {main.metric.phrase} is still near its worst"
     fault = next((finding for finding in diagnosis.findings if finding.is_fault), None)
-    missed = diagnosis.main_checks_missed
-    if fault and diagnosis.check_of(fault).spares_model and not missed:
-        return f"Training looks sound, but {uncapitalised(fault.title)}"
-    if fault:
-        return fault.title + _sparing(fault, facts)
-    if not missed:
-        return "No problem found in the log"
-    if switched_off := [uncapitalised(check.title) for check, ending in missed.items() if ending == "switched-off"]:
-        return f"It was not checked for {listing(switched_off)}, which the config switches off"
-    if facts.run.series and facts.metrics.loss is None and facts.kind != "reinforcement":
-        return "With no training loss, the log is too short to judge"
-    return "The log is too short to judge"
-
-
-def _sparing(fault: Finding, facts: Facts) -> str:
-    """Where the best checkpoint was kept, a later fault is no reason to distrust it."""
-    weights = facts.result.weights
-    if not fault.spoils_later_weights or weights.choice != "best" or weights.step is None or fault.step is None:
-        return ""
-    # An error marks the first bad step, and a warning the last good one.
-    last_good = fault.step - 1 if fault.severity == "error" else fault.step
-    if weights.step <= last_good:
-        return ", which does not affect these weights"
-    return ""
+    if fault is None:
+        return opening
+    return f"{opening}. {fault.title}, which does not affect these weights"

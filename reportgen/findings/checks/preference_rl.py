@@ -1,0 +1,130 @@
+"""Checks for what goes wrong in preference training and reinforcement learning while the loss looks fine."""
+
+import numpy as np
+
+from reportgen.analysis.facts import Facts
+from reportgen.config.schema import Thresholds
+from reportgen.findings.check import BREAKDOWNS, Check
+from reportgen.findings.finding import Finding, Outcome
+from reportgen.findings.signals.change import overall_change, trend
+from reportgen.findings.signals.excursions import MIN_ROWS, excursions
+from reportgen.run import Series
+from reportgen.wording import about, count, percent, rough, whole
+
+_NOTABLE_KL = 0.1  # Per token. A KL grows from 0 by large factors in every run, which means nothing below this.
+_HIGHEST_USUAL_KL = 10  # PPO logs the sum over a completion.
+_LASTING_SHARE = 0.1  # Of the log. Its first tenth does not count, because the KL then grows from 0.
+_LASTING_ROWS = 3
+_EXPLOSION = 20  # Times `ratio` and the usual KL. It takes several such rows, or one that is far higher still.
+_ONE_EXPLOSION = 100
+
+
+def _chosen_collapse(facts: Facts, settings: Thresholds) -> Outcome:
+    metric = facts.metrics.about("chosen-log-probability")
+    if metric is None:
+        return "not-logged"
+    if len(series := metric.finite) < MIN_ROWS:
+        return "too-short"
+    change = overall_change(series, 1)  # With this sign, a fall counts as the gain.
+    if not (change.is_clear_gain and change.after < settings["ratio"] * change.before < 0):
+        return "passed"
+    return Finding(
+        severity="warning",
+        title="The chosen answers became far less likely",
+        mark="collapses",
+        evidence=f"Their log-probability fell from {about(change.before)} to {about(change.after)}.",
+        advice=(
+            "Read some generations, because the model may have degraded whatever the margin did. "
+            "A higher beta, a lower learning rate or an added SFT loss usually helps."
+        ),
+        series=metric.name,
+        steps=(int(series.steps[np.argmax(series.values < (change.before + change.after) / 2)]),),
+    )
+
+
+def _cut_off(facts: Facts, settings: Thresholds) -> Outcome:
+    metric, reward = facts.metrics.about("share-cut-off"), facts.metrics.reward
+    if metric is None or reward is None:
+        return "not-logged"
+    if min(len(series := metric.finite), len(reward.finite)) < MIN_ROWS:
+        return "too-short"
+    share = float(series.values[len(series) // 2 :].mean())
+    if share < settings["share"] or trend(reward.finite, reward.sign).is_clear_gain:
+        return "passed"
+    return Finding(
+        severity="warning",
+        title="Nearly all completions are cut off, and the reward does not rise",
+        mark="cut off",
+        evidence=f"In the second half of the run, {percent(share)} of them reached the length limit.",
+        advice="Raise max_completion_length, and check that the model can produce its end-of-sequence token.",
+        series=metric.name,
+        steps=(int(series.steps[np.argmax(series.values >= settings["share"])]),),
+    )
+
+
+def _kl_jump(facts: Facts, settings: Thresholds) -> Outcome:
+    metric = facts.metrics.about("kl")
+    if metric is None:
+        return "not-logged"
+    if len(kl := metric.finite) < MIN_ROWS:
+        return "too-short"
+    usual = float(np.clip(np.median(kl.values), _NOTABLE_KL, _HIGHEST_USUAL_KL))
+    limit = _EXPLOSION * settings["ratio"] * usual
+    exploded, peak = kl.where(kl.values > limit), kl.point(kl.values.argmax())
+    if len(exploded) >= _LASTING_ROWS or peak.value > _ONE_EXPLOSION * limit:
+        evidence = (
+            f"It is above {rough(limit)} in {count(len(exploded), 'row')}, "
+            f"and reached {rough(peak.value)} at step {whole(peak.step)}."
+        )
+        return _kl_finding(kl, "exploded", int(exploded.steps[0]), evidence)
+    lasting = max(_LASTING_ROWS, int(_LASTING_SHARE * len(kl)))
+    for leap in excursions(kl, settings["ratio"], noise_multiple=2, least_rise=_NOTABLE_KL):
+        earlier = kl.values[kl.steps < leap.start]
+        has_left_its_range = leap.level > settings["ratio"] * np.quantile(earlier, 1 - _LASTING_SHARE)
+        if min(leap.rows, len(earlier)) >= lasting and has_left_its_range:
+            evidence = f"It had been {about(leap.before)}, and then stayed at {about(leap.level)}."
+            return _kl_finding(kl, "jumped", leap.start, evidence)
+    return "passed"
+
+
+def _kl_finding(kl: Series, verb: str, step: int, evidence: str) -> Finding:
+    return Finding(
+        severity="warning",
+        title=f"The KL from the reference model {verb} at step {whole(step)}",
+        mark=f"KL {verb}",
+        evidence=evidence,
+        advice=(
+            "Compare completions from before and after. An unstable update is likely, and reward hacking is possible. "
+            "Try a higher beta or a lower learning rate."
+        ),
+        series=kl.name,
+        steps=(step,),
+        spoils_later_weights=True,
+    )
+
+
+CHOSEN_COLLAPSE = Check(
+    id="chosen-collapse",
+    title="Chosen answers that become unlikely",
+    run=_chosen_collapse,
+    kinds=("preference",),
+    explained_by=BREAKDOWNS,
+    question="stable",
+)
+CUT_OFF = Check(
+    id="cut-off",
+    title="Completions that are cut off",
+    run=_cut_off,
+    kinds=("reinforcement",),
+    explained_by=("non-finite", "kl-jump"),
+    question="learned",
+)
+KL_JUMP = Check(
+    id="kl-jump",
+    title="A jump in the KL",
+    run=_kl_jump,
+    kinds=("preference", "reinforcement"),
+    explained_by=BREAKDOWNS,
+    incidental=True,
+    question="stable",
+)

@@ -1,0 +1,211 @@
+"""Checks for a training loss that goes up, either for good or for a moment."""
+
+import numpy as np
+
+from reportgen.analysis.facts import Facts
+from reportgen.analysis.metrics.metric import Metric
+from reportgen.config.schema import Thresholds
+from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check
+from reportgen.findings.finding import Finding, Outcome
+from reportgen.findings.signals.chance import loss_of_a_guess
+from reportgen.findings.signals.change import setback, trend
+from reportgen.findings.signals.excursions import MIN_ROWS, Excursion, excursions
+from reportgen.findings.signals.level import final_level, negligible_rise
+from reportgen.run import Run, Series
+from reportgen.wording import about, at_steps, count, number, rough, sentences, whole
+
+_LASTING_ROWS = 3  # A loss that is up for fewer rows at the end of the log may still come back.
+_EVALUATION_SHARE_OF_RISE = 1 / 3  # An evaluation has no batch noise, so a smaller rise in it confirms a divergence.
+_RESTART_RATIO = 2  # A learning rate that has halved and then doubles again has begun a new cycle.
+_RESTART_ROWS = 5  # The loss follows a restart within this many rows.
+_EXPLOSION = 100  # Times the usual loss. No model starts that far above where it ends, and falls so fast.
+_FIRST_DROP = 10
+_EXPLODED_POLICY = 1000  # A policy's loss is usually below 1.
+
+_SPIKE_ADVICE = "Look at the data and the learning rate there, and avoid a checkpoint saved just after."
+
+
+def _divergence(facts: Facts, settings: Thresholds) -> Outcome:
+    if facts.metrics.loss is None or len(loss := facts.metrics.loss.finite) < MIN_ROWS:
+        return "too-short"
+    rise = _lasting_leap(facts, loss, settings) or _gradual_rise(facts, loss, settings)
+    if rise is None:
+        return "passed"
+    step, low = rise
+    evaluation = _evaluation_since(facts, step, _EVALUATION_SHARE_OF_RISE * settings["rise"])
+    if evaluation is None:
+        return "passed"
+    advice = "Use a checkpoint from before that, and try a lower learning rate."
+    if saved := _save_just_before(facts.run, loss, step):
+        advice = (
+            f"It starts right after the save at step {whole(saved)}, as when a resume loses the weights. "
+            "If the run was resumed there, check that they were loaded."
+        )
+    guess, end = loss_of_a_guess(facts), final_level(loss.where(loss.steps >= step))
+    course = f"Training loss rose from {about(low)} and stayed up, ending at {about(end)}."
+    return Finding(
+        severity="error",
+        title=f"Training diverged near step {whole(step)}",
+        mark="diverged",
+        evidence=sentences(course, evaluation, guess.evidence if guess else ""),
+        advice=advice,
+        series=loss.name,
+        steps=(step,),
+        spoils_later_weights=True,
+    )
+
+
+def _leaps(facts: Facts, loss: Series, settings: Thresholds) -> list[Excursion]:
+    found = excursions(loss, 1 + settings["rise"], settings["noise_multiple"], negligible_rise(facts))
+    found = [leap for leap in found if not _is_one_hard_batch(facts, loss, leap)]
+    return [leap for leap in found if not _follows_a_restart(facts, leap.start)]
+
+
+def _is_one_hard_batch(facts: Facts, loss: Series, leap: Excursion) -> bool:
+    """Once a model gets nearly everything right, the loss of a single step leaps at each wrong answer."""
+    is_one_step = loss.at(leap.peak.step - 1) is not None and (leap.rows == 1 or leap.level < negligible_rise(facts))
+    return is_one_step and leap.came_back and leap.before < negligible_rise(facts)
+
+
+def _lasting_leap(facts: Facts, loss: Series, settings: Thresholds) -> tuple[int, float] | None:
+    """Return the step and the earlier level of a leap from which the loss never comes back."""
+    for leap in _leaps(facts, loss, settings):
+        if not leap.came_back and leap.rows >= _LASTING_ROWS:
+            return leap.start, leap.before
+    return None
+
+
+def _gradual_rise(facts: Facts, loss: Series, settings: Thresholds) -> tuple[int, float] | None:
+    """Return the step and the earlier level of a rise that is too slow to be a leap."""
+    rise = setback(loss, 1, settings["noise_multiple"])
+    if rise is None:
+        return None
+    least = max(settings["rise"] * abs(rise.before), negligible_rise(facts))
+    # The median passes over a late spike, which lifts the mean.
+    if min(rise.after, float(np.median(loss.values[-max(rise.rows_after, _LASTING_ROWS) :]))) - rise.before <= least:
+        return None
+    window = rise.rows_before
+    is_low = np.convolve(loss.values, np.ones(window) / window, "same")[: len(loss) - window] < rise.before + least / 2
+    last_low = max(int(np.flatnonzero(is_low).max(initial=0)), int(np.searchsorted(loss.steps, rise.step_before)))
+    return int(loss.steps[min(last_low + 1, len(loss) - 1)]), rise.before
+
+
+def _evaluation_since(facts: Facts, step: int, least_rise: float) -> str | None:
+    """Return a sentence if evaluation got worse too, None if it did not, and "" if none was made since the step."""
+    later = [one for one in facts.eval_losses or facts.main if len(one.finite) > 1 and one.finite.steps[-1] >= step]
+    for metric in later:
+        earlier = metric.finite.where(metric.finite.steps < step) or metric.finite
+        good, last = metric.sign * (metric.sign * earlier.values).min(), metric.finite.values[-1]
+        if metric.sign * (last - good) > least_rise * abs(good):
+            return f"{metric.label} went from {metric.show(good)} to {metric.show(last)}."
+    # Evaluations that all came after a leap cannot speak against it, unless they improve.
+    can_tell = [one for one in later if one.finite.steps[0] < step or trend(one.finite, one.sign).is_clear_gain]
+    return None if can_tell else ""
+
+
+def _save_just_before(run: Run, loss: Series, step: int) -> int | None:
+    # The state has a save_steps even when nothing is saved by it.
+    if not run.header.save_steps or run.setup.hyperparameters.get("save_strategy", "steps") != "steps":
+        return None
+    saved = (step - 1) // run.header.save_steps * run.header.save_steps
+    return saved if saved >= loss.steps[loss.steps < step].max(initial=1) else None
+
+
+def _follows_a_restart(facts: Facts, step: int) -> bool:
+    """Return whether the learning rate, after decaying, jumped back up in the few rows up to this step."""
+    if facts.metrics.learning_rate is None:
+        return False
+    rates = facts.metrics.learning_rate.finite
+    so_far = rates.values[: np.searchsorted(rates.steps, step, side="right")]
+    recent = so_far[-max(_RESTART_ROWS, len(rates) // 50) - 1 :]
+    if not len(recent):
+        return False
+    earlier = so_far[: len(so_far) - len(recent) + recent.argmin()]
+    return bool(min(recent[-1], earlier.max(initial=0)) > _RESTART_RATIO * recent.min())
+
+
+def _loss_spike(facts: Facts, settings: Thresholds) -> Outcome:
+    if facts.metrics.loss is None or len(loss := facts.metrics.loss.finite) < MIN_ROWS:
+        return "too-short"
+    if facts.kind == "reinforcement":
+        return _exploded_policy(facts.metrics.loss) or "passed"
+    spikes = [leap for leap in _leaps(facts, loss, settings) if leap.came_back or leap.rows < _LASTING_ROWS]
+    if not spikes:
+        return _explosive_start(loss, settings["rise"]) or "passed"
+    worst = max(spikes, key=lambda spike: spike.peak.value - spike.before)
+    sequel = "recovered" if spikes[-1].came_back else "the log ends too soon to show a recovery"
+    steps = [spike.start for spike in spikes]
+    return Finding(
+        severity="warning",
+        title=f"Training loss spiked at {at_steps(steps)}",
+        mark=f"spike to {rough(worst.peak.value)}",
+        focus=worst.peak.step,
+        is_peak=True,
+        evidence=(
+            f"It reached {number(worst.peak.value)} at step {whole(worst.peak.step)}, "
+            f"from {about(worst.before)}, and {sequel}."
+        ),
+        advice=_SPIKE_ADVICE,
+        series=loss.name,
+        steps=tuple(steps),
+        spoils_later_weights=True,
+    )
+
+
+def _explosive_start(loss: Series, least_rise: float) -> Finding | None:
+    """The first row is a mean of several steps, so it can hide a leap that has no calm row before it."""
+    first, usual = float(loss.values[0]), float(np.median(loss.values))
+    if first < max(_EXPLOSION, 1 + least_rise) * max(usual, 1) or first < _FIRST_DROP * loss.values[1]:
+        return None
+    return Finding(
+        severity="warning",
+        title="Training loss appears to have exploded in the first steps",
+        mark=f"starts at {rough(first)}",
+        evidence=f"Its first row is {number(first)}, against {about(usual)} later.",
+        advice="Unless the targets are on a large scale, add a warm-up or lower the learning rate.",
+        series=loss.name,
+        steps=(int(loss.steps[0]),),
+    )
+
+
+def _exploded_policy(metric: Metric) -> Finding | None:
+    """A policy's loss is no measure of progress, but a reader who sees it reach 1e15 needs an explanation."""
+    loss = metric.finite
+    sizes = np.abs(loss.values)
+    huge = np.flatnonzero(sizes > _EXPLODED_POLICY * max(np.median(sizes), 1))
+    if not len(huge):
+        return None
+    peak = loss.point(sizes.argmax())
+    return Finding(
+        severity="info",
+        title="The policy's loss exploded",
+        mark=f"reaches {rough(peak.value)}",
+        focus=peak.step,
+        is_peak=True,
+        evidence=(
+            f"It is beyond ±{whole(_EXPLODED_POLICY)} in {count(len(huge), 'row')}, "
+            f"and reached {number(peak.value)} at step {whole(peak.step)}."
+        ),
+        advice="In reinforcement learning this is often the KL term, so see whether the reward suffered.",
+        series=loss.name,
+        steps=tuple(loss.steps[huge].tolist()),
+    )
+
+
+DIVERGENCE = Check(
+    id="divergence",
+    title="A loss that rises for good",
+    run=_divergence,
+    kinds=JUDGED_BY_LOSS,
+    needs=("training-loss",),
+    explained_by=("non-finite",),
+    question="stable",
+)
+LOSS_SPIKE = Check(
+    id="loss-spike",
+    title="Spikes in the loss",
+    run=_loss_spike,
+    needs=("training-loss",),
+    explained_by=BREAKDOWNS,
+    question="stable",
+)
