@@ -57,9 +57,6 @@ def touches_the_weights(fault: Finding, facts: Facts) -> bool:
     step = facts.result.weights.step
     if not fault.spoils_later_weights or step is None or fault.step is None:
         return True
-    # A decline is marked at its last good step, and any other fault at its first bad one.
-    if all_checks()[fault.id].question == "kept":
-        return step > fault.step
     return step >= fault.step
 
 
@@ -104,7 +101,7 @@ def _learned(facts: Facts, harmful: Sequence[Finding], gain: float) -> Answer:
             return Answer("no" if harmful else "unclear", f"{one}.")
     if harmful and (flat := [one for one in progress if one.is_flat(gain)]):
         return Answer("no", f"{flat[0]}.")
-    if not progress:
+    if not (progress := progress or progress_of(facts)):
         return Answer("unclear", "No loss or score was logged twice; lower logging_steps, or set eval_on_start=True.")
     remedy = (
         "eval_on_start=True would show the gain" if facts.scores else "an eval set and eval_on_start=True would tell"

@@ -1,4 +1,4 @@
-"""The record that declares a check."""
+"""Defines the record that declares a check."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,27 +13,27 @@ Question = Literal["ended", "learned", "stable", "kept"]
 ALL_KINDS: tuple[TrainingKind, ...] = get_args(TrainingKind)
 JUDGED_BY_LOSS: tuple[TrainingKind, ...] = ("supervised", "preference")
 BREAKDOWNS = ("non-finite", "divergence")
-"""After one of these nearly every curve looks wrong, for the same reason."""
+"""The checks after whose fault nearly every curve looks wrong, for the same reason."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Check:
     id: str
     title: str
-    """What it looks for, in plain words."""
+    """What the check looks for, in plain words."""
     run: Callable[[Facts, Thresholds], Outcome]
     kinds: tuple[TrainingKind, ...] = ALL_KINDS
     needs: tuple[Role, ...] = ()
-    """The log must have a series in at least one of these roles."""
+    """The check runs only if the log has a series in one of these roles."""
     explained_by: tuple[str, ...] = ()
     """Earlier checks whose fault is the same event as the one that this check would find."""
     softened_by: tuple[str, ...] = ()
-    """Earlier checks whose fault makes this one's a mere note."""
+    """Earlier checks whose fault turns this one's finding into a note."""
     only_if_sound: bool = False
-    """Its advice would be wrong after any fault in training."""
+    """Whether the check is skipped after any fault in training, because its advice would then be wrong."""
     question: Question | None = None
     """The question of the assessment to which a fault of this check answers no."""
     incidental: bool = False
-    """Most runs give it nothing to look at, so `unchecked` in report.json does not list it."""
+    """Whether most runs give it nothing to look at, so that `unchecked` in report.json does not list it."""
     spares_model: bool = False
-    """Its fault lies in the Trainer's bookkeeping, and says nothing against the weights."""
+    """Whether its fault concerns only the record of the run, and says nothing against the weights."""

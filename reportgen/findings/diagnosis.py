@@ -1,4 +1,4 @@
-"""All checks together, with each event reported once."""
+"""Runs all checks in order, so that each event is reported once."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -14,23 +14,24 @@ from reportgen.findings.finding import SEVERITIES, Ending, Finding, Outcome
 @dataclass(frozen=True)
 class Diagnosis:
     findings: tuple[Finding, ...]
-    """The gravest first."""
+    """The findings, with the gravest first."""
     endings: Mapping[Check, Ending]
     assessment: Assessment
 
     @property
     def unchecked(self) -> list[Check]:
-        """Those that had too little data."""
+        """Return the checks that had too little data, apart from those that most runs have no use for."""
         wanting = ("not-logged", "too-short", "inconclusive")
         return [check for check, ending in self.endings.items() if ending in wanting and not check.incidental]
 
     @property
     def tally(self) -> dict[str, int]:
+        """Return the number of findings of each severity."""
         return {severity: sum(one.severity == severity for one in self.findings) for severity in SEVERITIES}
 
 
 def diagnose(facts: Facts, settings: Mapping[str, Thresholds]) -> Diagnosis:
-    """The checks run in the order of `settings`, which is that of config.yaml."""
+    """Run the checks in the order of `settings`, which is that of config.yaml, and assess the run."""
     _require_a_line_for_each_check(list(settings))
     endings: dict[Check, Ending] = {}
     reported: list[Finding] = []
@@ -67,7 +68,7 @@ def _require_a_line_for_each_check(lines: list[str]) -> None:
 def _outcome(
     check: Check, facts: Facts, thresholds: Thresholds, reported: list[Finding], muted: list[Finding]
 ) -> Outcome:
-    """`muted` has what the checks that are switched off would have reported."""
+    """Run one check. `muted` has what the checks that are switched off would have reported."""
     if facts.kind not in check.kinds or _faults(reported, check.explained_by):
         return "not-applicable"
     if check.only_if_sound and any(_harms_model(finding) for finding in (*reported, *muted)):

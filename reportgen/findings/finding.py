@@ -1,4 +1,4 @@
-"""What a check returns."""
+"""Defines what a check returns."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -22,19 +22,19 @@ class Finding:
     advice: str = ""
     series: str | None = None
     steps: tuple[int, ...] = ()
-    """Each place that it marks, from where it starts."""
+    """The steps that the finding marks, beginning with the one where it starts."""
     mark: str = ""
-    """A few words, for its place on a figure."""
+    """A few words that label it on a figure."""
     focus: int | None = None
     """The step of the value that the evidence names, if that is not the first."""
     is_peak: bool = False
     spoils_later_weights: bool = False
-    """Whether weights from before its first step are untouched by it, and those from after it are not."""
+    """Whether it harms only the weights from its first step on."""
     spares_weights: bool = False
     """Whether it leaves the weights that the run kept untouched, whatever their step."""
     explains_others: bool = True
     id: str = ""
-    """That of its check, which is filled in when the check is run."""
+    """The id of its check. It is filled in when the check is run."""
 
     @property
     def step(self) -> int | None:

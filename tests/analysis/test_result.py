@@ -32,7 +32,7 @@ def test_all_formats_give_one_result(cli):
     for text in (*shown, card, files["a/report.md"], html.unescape(files["a/report.html"]), files["a/report.json"]):
         assert verdict in text
     result = json.loads(files["a/report.json"])["result"]
-    weights = {"weights": "best", "assumed": False, "step": 250, "scored_at": 250}
+    weights = {"weights": "best", "assumed": False, "step": 250, "scored_at": 250, "recent_mean": None}
     assert result == weights | {"main": "eval_wer", "values": {"eval_wer": 0.4}}
     assert json.loads(files["index.json"])["runs"][0]["result"] == result and "value: 0.4\n" in card
     for text in (files["index.md"], files["index.html"]):

@@ -40,7 +40,7 @@ def test_build_ends_with_a_line_for_each_run(cli, monkeypatch):
     write_state(history(eval_loss=[2, 1]), max_steps=80)
     page = Path("output/run/report.html")
     result = "Incomplete at step 20 of 80: the latest weights (step 20) score validation loss 1."
-    line = f"run: {result} With no training loss, the log is too short to judge. (no findings) -> {page}\n"
+    line = f"run: {result} It looks sound so far. (no findings) -> {page}\n"
     assert cli("build", "run", "--open").out == line
     assert opened == [page.resolve().as_uri()]
 

@@ -89,9 +89,9 @@ def test_a_learning_rate_restart_is_no_spike():
 @pytest.mark.parametrize(
     ("columns", "says"),
     [
-        ({"loss": 2.3 + noise(100, 0.02)}, "stayed flat"),
+        ({"loss": 2.3 + noise(100, 0.02)}, "Training loss went from 2.3"),
         ({"loss": 0.6931 + noise(50, 0.001)}, "ln 2"),
-        ({"loss": 2 + noise(8, 0.2), "learning_rate": np.zeros(8)}, "learning rate is 0"),
+        ({"loss": 2 + noise(8, 0.2), "learning_rate": np.zeros(8)}, "Learning rate is 0"),
         ({"loss": np.zeros(20), "grad_norm": np.zeros(20), "reward": np.ones(20)}, "Gradient norm is 0"),
         ({"grad_norm": np.full(20, 1e-5), "reward": np.ones(20), "reward_std": np.zeros(20)}, "Reward spread is 0"),
         ({"loss": 0.6931 + noise(50, 0.001), "eval_rewards/accuracies": [0.42, 0.55, 0.54]}, "ln 2"),

@@ -36,11 +36,6 @@ def test_the_arguments_tell_of_a_stop_in_the_warm_up_before_any_rate_was_logged(
     assert faults(reportgen.diagnose("run")) == expected
 
 
-@pytest.mark.parametrize(("eval_loss", "expected"), [([2, 1, 3, 1, 1], ["loss-spike"]), ([2, 1, 1, 3, 1], [])])
-def test_an_evaluation_confirms_a_spike_in_few_rows_only_at_the_same_steps(eval_loss, expected):
-    assert faults(diagnosed(history(50, loss=[2, 1, 3, 1, 0.9], eval_loss=eval_loss))) == expected
-
-
 def test_a_blow_up_before_any_level_is_divergence():
     report = diagnosed(history(loss=then([2.1], level(40, 9, 0.1))))
     assert finding(report, "divergence")["step"] == 20

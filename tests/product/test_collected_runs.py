@@ -34,6 +34,10 @@ def test_the_scores_on_labelled_runs():
     run_tool("score_findings.py", *DATA.glob("**/labels.json"))
 
 
+def test_the_verdicts_on_runs_from_the_field():
+    run_tool("score_verdicts.py", DATA / "field/judged.json")
+
+
 def test_the_examples_as_received():
     for example in EXAMPLES.glob("*/"):
         file = f"{example.name}.txt"

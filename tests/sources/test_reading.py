@@ -196,7 +196,7 @@ def test_a_log_read_in_stretches_equals_one_read_whole(monkeypatch, odd, kept):
     path.write_text(path.read_text()[: int(kept * path.stat().st_size)])
     whole = reportgen.diagnose(path)
     monkeypatch.setattr(state_file, "_STRETCH", 200)
-    assert len(state_file.read_state(path, HashingReader()).blocks) > 10 and reportgen.diagnose(path) == whole
+    assert len(state_file.read_state(path, HashingReader())[0].blocks) > 10 and reportgen.diagnose(path) == whole
 
 
 def test_an_error_late_in_a_long_log_names_its_line(monkeypatch):

@@ -1,4 +1,4 @@
-"""The checks, a file for each subject. Every `Check` at the top level of a file here is found by itself."""
+"""Has a file of checks for each subject. Every `Check` at the top level of a file is found automatically."""
 
 from functools import cache
 from importlib import import_module
@@ -9,6 +9,6 @@ from reportgen.findings.check import Check
 
 @cache
 def all_checks() -> dict[str, Check]:
-    """By id."""
+    """Return every check, by its id."""
     modules = [import_module(f"{__name__}.{module.name}") for module in iter_modules(__path__)]
     return {value.id: value for module in modules for value in vars(module).values() if isinstance(value, Check)}

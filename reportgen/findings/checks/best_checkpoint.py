@@ -1,4 +1,4 @@
-"""A Trainer that took the worst checkpoint for the best."""
+"""Checks whether the Trainer took one of the worst checkpoints for the best."""
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
@@ -54,13 +54,13 @@ def _finding(facts: Facts, metric: Metric, step: int, value: float) -> Finding:
 
 
 def _rivals(run: Run, metric: Metric, selected: int) -> Series:
-    """The evaluations that certainly competed. Step 0 never does."""
+    """Return the evaluations that certainly competed for best. One at step 0 never does."""
     steps = metric.finite.steps
     return metric.finite.where((steps > 0) & (steps % _competing_interval(run, metric, selected) == 0))
 
 
 def _competing_interval(run: Run, metric: Metric, selected: int) -> int:
-    """Before 4.47 only evaluations on a save step competed."""
+    """Return the interval of the steps that competed. Before 4.47, only evaluations on a save step did."""
     if run.header.best and run.header.best.step is not None:  # A field of 4.50.
         return 1
     if run.header.save_steps:

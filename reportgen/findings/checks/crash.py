@@ -1,4 +1,4 @@
-"""Why a run died, where its log shows the error."""
+"""Reports why a run died, if its log shows the error."""
 
 from reportgen.analysis.facts import Facts
 from reportgen.config.schema import Thresholds

@@ -1,4 +1,4 @@
-"""The user's own bar: the `expect` section of the config, held against the result."""
+"""Checks the result against the bounds in the `expect` section of the config."""
 
 import math
 
@@ -46,7 +46,10 @@ def _miss(facts: Facts, name: str, bounds: Bounds) -> str:
 
 
 def _score(facts: Facts, name: str) -> Score | None:
-    """From the result. A series that is no score, such as the training loss, counts as it was at those weights."""
+    """Return a named score of the result.
+
+    Any other series, such as the training loss, counts as it was at those weights.
+    """
     step = facts.result.weights.step
     for score in facts.result.scores:
         if _is_named(score.metric, name):

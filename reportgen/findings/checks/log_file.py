@@ -1,4 +1,4 @@
-"""A log that could not be read to its end."""
+"""Reports a log that could not be read to its end."""
 
 from reportgen.analysis.facts import Facts
 from reportgen.config.schema import Thresholds

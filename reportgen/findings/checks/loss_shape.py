@@ -1,4 +1,4 @@
-"""A training loss that looks alarming and is harmless: stairs, or another scale than the eval loss."""
+"""Explains a training loss that looks alarming but is harmless: one with stairs, or on another scale."""
 
 import math
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""NaN and infinity in the losses and the gradient."""
+"""Checks for NaN and infinity in the losses, the gradient, the reward and the KL."""
 
 from collections import defaultdict
 

@@ -1,5 +1,7 @@
 """Checks whether a run learned anything, and whether it ends better than guessing."""
 
+from dataclasses import replace
+
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.config.schema import Thresholds
@@ -21,7 +23,7 @@ def _no_progress(facts: Facts, settings: Thresholds) -> Outcome:
     if any(one.has_gained(gain) for one in progress):
         return "passed"
     if finding := _no_updates(facts):
-        return finding
+        return replace(finding, evidence=sentences(finding.evidence, *(f"{one}." for one in progress[:1])))
     if facts.metrics.progress is None and not facts.scores:
         return "not-logged"
     if has_barely_begun(facts) or not any(one.is_long_enough for one in progress):

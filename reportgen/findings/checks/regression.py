@@ -31,6 +31,8 @@ class _Decline(NamedTuple):
     metric: Metric
     best: Point
     last: Point
+    spares_weights: bool
+    """Whether the weights that were kept are from before the decline began to matter."""
 
     @property
     def share(self) -> float:
@@ -59,7 +61,9 @@ def _decline(metric: Metric, facts: Facts, settings: Thresholds, strictness: flo
     worse_by = min(-change.gain, metric.sign * (last.value - change.before))
     if worse_by <= max(least, sampling_error(metric, best.value, facts.run)):
         return None
-    return _Decline(metric, best, last)
+    step = facts.result.weights.step or last.step
+    kept = metric.sign * float(np.interp(step, series.steps, series.values))
+    return _Decline(metric, best, last, step <= best.step or kept <= metric.sign * best.value + least)
 
 
 def _overfitting(facts: Facts, settings: Thresholds) -> Outcome:
@@ -83,9 +87,10 @@ def _overfitting(facts: Facts, settings: Thresholds) -> Outcome:
         title=f"The model appears to overfit after step {whole(worst.best.step)}",
         mark="overfits from here",
         evidence=f"{worst}, while training loss {course}.",
-        advice=_task_meanwhile(facts, worst) or _way_back(facts, worst.best.step),
+        advice=_task_meanwhile(facts, worst) or _way_back(facts, worst, worst.best.step),
         series=worst.metric.name,
         steps=(worst.best.step,),
+        spares_weights=all(decline.spares_weights for decline in declines),
         spoils_later_weights=True,
     )
 
@@ -100,7 +105,7 @@ def _task_meanwhile(facts: Facts, loss: _Decline) -> str:
         if before == after:
             return f"{task.label} is {after} at both steps, so the later training gained nothing."
         if task.sign * (task.last.value - then) > 0:
-            return f"{task.label} went from {before} to {after}. {_way_back(facts, task.best.step)}"
+            return f"{task.label} went from {before} to {after}. {_way_back(facts, loss, task.best.step)}"
         return (
             f"{task.label} still improved, from {before} to its best of {task.show(task.best.value)} at "
             f"step {whole(task.best.step)}, so choose the checkpoint by the measure that matters to you."
@@ -108,9 +113,9 @@ def _task_meanwhile(facts: Facts, loss: _Decline) -> str:
     return ""
 
 
-def _way_back(facts: Facts, best_step: int) -> str:
+def _way_back(facts: Facts, decline: _Decline, best_step: int) -> str:
     kept = facts.result.weights
-    if kept.choice == "best" and kept.step is not None and kept.step <= best_step:
+    if kept.choice == "best" and kept.step is not None and (decline.spares_weights or kept.step == best_step):
         return f"The checkpoint of step {whole(kept.step)} was kept, so a shorter training would do."
     return f"Prefer the checkpoint nearest step {whole(best_step)}, or train for less long."
 
@@ -135,9 +140,10 @@ def _metric_regression(facts: Facts, settings: Thresholds) -> Outcome:
         title=f"{worst.metric.label} got worse after step {whole(worst.best.step)}",
         mark="worse from here",
         evidence=evidence,
-        advice=_way_back(facts, worst.best.step),
+        advice=_way_back(facts, worst, worst.best.step),
         series=worst.metric.name,
         steps=(worst.best.step,),
+        spares_weights=all(decline.spares_weights for decline in declines),
         spoils_later_weights=True,
     )
 

@@ -10,7 +10,8 @@ from reportgen.findings.finding import Finding, Outcome
 from reportgen.findings.signals.chance import loss_of_a_guess
 from reportgen.findings.signals.change import setback, trend
 from reportgen.findings.signals.excursions import MIN_ROWS, Excursion, excursions
-from reportgen.findings.signals.level import final_level, negligible_rise
+from reportgen.findings.signals.level import final_level, negligible_rise, starting_loss
+from reportgen.findings.signals.noise import running_means
 from reportgen.run import Run, Series
 from reportgen.wording import about, at_steps, count, number, rough, sentences, whole
 
@@ -18,24 +19,29 @@ _LASTING_ROWS = 3  # A loss that is up for fewer rows at the end of the log may 
 _EVALUATION_SHARE_OF_RISE = 1 / 3  # An evaluation has no batch noise, so a smaller rise in it confirms a divergence.
 _RESTART_RATIO = 2  # A learning rate that has halved and then doubles again has begun a new cycle.
 _RESTART_ROWS = 5  # The loss follows a restart within this many rows.
+_COMMON = 0.01  # Leaps in more than this share of the rows are the tail of the noise,
+_HARDEST_BATCH = 2  # unless they reach this many times the loss of the untrained model.
 _EXPLOSION = 100  # Times the usual loss. No model starts that far above where it ends, and falls so fast.
 _FIRST_DROP = 10
 _EXPLODED_POLICY = 1000  # A policy's loss is usually below 1.
 
+_DIVERGENCE_ADVICE = "Use a checkpoint from before that, and try a lower learning rate."
 _SPIKE_ADVICE = "Look at the data and the learning rate there, and avoid a checkpoint saved just after."
 
 
 def _divergence(facts: Facts, settings: Thresholds) -> Outcome:
-    if facts.metrics.loss is None or len(loss := facts.metrics.loss.finite) < MIN_ROWS:
+    if facts.metrics.loss is None or not (loss := facts.metrics.loss.finite):
         return "too-short"
+    if len(loss) < MIN_ROWS:
+        return _by_evaluation(facts, loss, settings) or "too-short"
     rise = _lasting_leap(facts, loss, settings) or _gradual_rise(facts, loss, settings)
     if rise is None:
-        return "passed"
+        return _by_evaluation(facts, loss, settings) or "passed"
     step, low = rise
     evaluation = _evaluation_since(facts, step, _EVALUATION_SHARE_OF_RISE * settings["rise"])
     if evaluation is None:
         return "passed"
-    advice = "Use a checkpoint from before that, and try a lower learning rate."
+    advice = _DIVERGENCE_ADVICE
     if saved := _save_just_before(facts.run, loss, step):
         advice = (
             f"It starts right after the save at step {whole(saved)}, as when a resume loses the weights. "
@@ -43,28 +49,56 @@ def _divergence(facts: Facts, settings: Thresholds) -> Outcome:
         )
     guess, end = loss_of_a_guess(facts), final_level(loss.where(loss.steps >= step))
     course = f"Training loss rose from {about(low)} and stayed up, ending at {about(end)}."
+    return _diverged(loss, step, sentences(course, evaluation, guess.evidence if guess else ""), advice)
+
+
+def _by_evaluation(facts: Facts, loss: Series, settings: Thresholds) -> Finding | None:
+    """For a loss too sparse or noisy to show it: the eval loss ends far above its start while it does not fall."""
+    if len(facts.eval_losses) != 1 or len(series := facts.eval_losses[0].finite) < _LASTING_ROWS or len(loss) < 2:
+        return None
+    highest_good = series.values[0] + max(settings["rise"] * abs(series.values[0]), negligible_rise(facts))
+    if (
+        series.values[-1] <= highest_good
+        or not setback(series, 1, settings["noise_multiple"])
+        or trend(loss, 1).gain > 0
+    ):
+        return None
+    step = int(series.steps[np.flatnonzero(series.values <= highest_good)[-1] + 1])
+    course = f"{facts.eval_losses[0].label} rose from {number(series.values[0])} to {number(series.values[-1])}"
+    return _diverged(series, step, f"{course}, and training loss did not fall.", _DIVERGENCE_ADVICE)
+
+
+def _diverged(series: Series, step: int, evidence: str, advice: str) -> Finding:
     return Finding(
         severity="error",
         title=f"Training diverged near step {whole(step)}",
         mark="diverged",
-        evidence=sentences(course, evaluation, guess.evidence if guess else ""),
+        evidence=evidence,
         advice=advice,
-        series=loss.name,
+        series=series.name,
         steps=(step,),
         spoils_later_weights=True,
     )
 
 
 def _leaps(facts: Facts, loss: Series, settings: Thresholds) -> list[Excursion]:
-    found = excursions(loss, 1 + settings["rise"], settings["noise_multiple"], negligible_rise(facts))
-    found = [leap for leap in found if not _is_one_hard_batch(facts, loss, leap)]
-    return [leap for leap in found if not _follows_a_restart(facts, leap.start)]
+    """Return the excursions of the loss that have no harmless explanation."""
+    ratio, least = 1 + settings["rise"], negligible_rise(facts)
+    found = excursions(loss, ratio, settings["noise_multiple"], least)
+    lesser = excursions(loss, ratio, settings["noise_multiple"] / 2, least) if found else []
+    are_common = len(lesser) > _COMMON * len(loss) + _LASTING_ROWS
 
+    def is_harmless(leap: Excursion) -> bool:
+        if leap.start <= loss.steps[_LASTING_ROWS - 1] and leap.level <= ratio**2 * leap.before:
+            return True  # One easy batch can open a run.
+        # Once a model gets most answers right, its loss leaps at each hard batch.
+        is_one_step_from_zero = leap.rows == 1 and leap.before < least and loss.at(leap.start - 1) is not None
+        is_like_many_others = are_common and leap.peak.value < _HARDEST_BATCH * starting_loss(facts)
+        if leap.came_back and (is_one_step_from_zero or is_like_many_others):
+            return True
+        return _follows_a_restart(facts, leap.start)
 
-def _is_one_hard_batch(facts: Facts, loss: Series, leap: Excursion) -> bool:
-    """Once a model gets nearly everything right, the loss of a single step leaps at each wrong answer."""
-    is_one_step = loss.at(leap.peak.step - 1) is not None and (leap.rows == 1 or leap.level < negligible_rise(facts))
-    return is_one_step and leap.came_back and leap.before < negligible_rise(facts)
+    return [leap for leap in found if not is_harmless(leap)]
 
 
 def _lasting_leap(facts: Facts, loss: Series, settings: Thresholds) -> tuple[int, float] | None:
@@ -84,10 +118,11 @@ def _gradual_rise(facts: Facts, loss: Series, settings: Thresholds) -> tuple[int
     # The median passes over a late spike, which lifts the mean.
     if min(rise.after, float(np.median(loss.values[-max(rise.rows_after, _LASTING_ROWS) :]))) - rise.before <= least:
         return None
-    window = rise.rows_before
-    is_low = np.convolve(loss.values, np.ones(window) / window, "same")[: len(loss) - window] < rise.before + least / 2
-    last_low = max(int(np.flatnonzero(is_low).max(initial=0)), int(np.searchsorted(loss.steps, rise.step_before)))
-    return int(loss.steps[min(last_low + 1, len(loss) - 1)]), rise.before
+    # It starts at the first high row from the middle of the last stretch that was still low.
+    halfway = rise.before + least / 2
+    last_low = int(np.flatnonzero(running_means(loss.values, rise.rows_before) < halfway).max(initial=0))
+    middle = last_low + rise.rows_before // 2
+    return int(loss.steps[middle + np.argmax(loss.values[middle:] > halfway)]), rise.before
 
 
 def _evaluation_since(facts: Facts, step: int, least_rise: float) -> str | None:
@@ -121,7 +156,8 @@ def _follows_a_restart(facts: Facts, step: int) -> bool:
     if not len(recent):
         return False
     earlier = so_far[: len(so_far) - len(recent) + recent.argmin()]
-    return bool(min(recent[-1], earlier.max(initial=0)) > _RESTART_RATIO * recent.min())
+    peak = earlier.max(initial=0)
+    return bool(_RESTART_RATIO * recent.min() < min(recent[-1], peak) and recent[-1] < _RESTART_RATIO * peak)
 
 
 def _loss_spike(facts: Facts, settings: Thresholds) -> Outcome:

@@ -1,4 +1,4 @@
-"""A learning-rate schedule that was made for a run of another length."""
+"""Checks for a learning-rate schedule that was made for a run of another length."""
 
 import numpy as np
 
@@ -32,7 +32,7 @@ def _schedule(facts: Facts, settings: Thresholds) -> Outcome:
 
 
 def _by_the_arguments(run: Run) -> Outcome:
-    """A run can stop before its first logging step, and then has logged no rate."""
+    """Judge by the arguments alone, because a run can stop before it has logged any rate."""
     warmup, end = recorded_warmup(run), run.global_step
     if not (run.has_ended and warmup and end and warmup >= end):
         return "not-logged"

@@ -1,4 +1,4 @@
-"""Weights that stop changing part of the way through a run."""
+"""Checks for weights that stop changing part of the way through a run."""
 
 import numpy as np
 
@@ -46,7 +46,9 @@ def _repeats(stuck: Series) -> bool:
 
 
 def _matters(facts: Facts, stuck: Series, settings: Thresholds) -> bool:
-    """Whether it covers much of the run, at a rate that should move the weights, with something left to learn."""
+    """Return whether a stall covers much of the run, at a rate that should move the weights, with something left to
+    learn.
+    """
     onset, end = stuck.steps[0], stuck.steps[-1]
     if end - onset < settings["share"] * end:
         return False

@@ -1,4 +1,4 @@
-"""An evaluation that had not levelled off when training ended."""
+"""Notes an evaluation that had not levelled off when training ended."""
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric

@@ -1,4 +1,4 @@
-"""A closing summary that describes less than the whole run."""
+"""Checks for a closing summary that describes less than the whole run."""
 
 import numpy as np
 

@@ -24,7 +24,9 @@ _LUCK: dict[Measure | None, float] = {
     "f1": 0,
     "overlap": 0,
 }
-_NEAR_LUCK = 0.05  # A score within this much of luck is no longer chance, but not yet of any use.
+# A score within this much of luck is no longer chance, but not yet of any use. A useful BLEU can be lower.
+_NEAR_LUCK, _NEAR_NO_OVERLAP = 0.1, 0.03
+_CLEAR_GAIN = 0.05
 _LOSS_OF_A_GOOD_TRANSCRIBER = 0.5  # Below it, a WER of 1.2 is in percent.
 
 _NEAR_KNOWN_CHANCE = 0.05  # Uneven classes let a model that knows only their shares get a little below ln(classes).
@@ -57,7 +59,7 @@ def signs_of_guessing(facts: Facts) -> Guessing | None:
 
 def is_near_its_worst(metric: Metric, value: float, facts: Facts) -> bool:
     """Return whether a score is hardly better than luck, such as a WER of 95%."""
-    return _lead_over_luck(metric, value, facts) < _NEAR_LUCK
+    return _lead_over_luck(metric, value, facts) < (_NEAR_NO_OVERLAP if metric.measure == "overlap" else _NEAR_LUCK)
 
 
 def loss_of_a_guess(facts: Facts) -> Guessing | None:
@@ -135,7 +137,7 @@ def _is_learning(metric: Metric, facts: Facts) -> bool:
     if metric.measure == "transcript-error":
         return not is_near_its_worst(metric, float(metric.finite.values[-1]), facts)
     change = overall_change(metric.finite, metric.sign)
-    return change.is_clear_gain and change.share > _NEAR_LUCK
+    return change.is_clear_gain and change.share > _CLEAR_GAIN
 
 
 def _one_class(facts: Facts) -> Guessing | None:

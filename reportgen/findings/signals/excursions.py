@@ -57,17 +57,20 @@ def excursions(series: Series, ratio: float, noise_multiple: float, least_rise: 
         if row < end or len(found) >= _MOST:
             continue
         is_back = running_means(series.values[row:], min(size, len(series) - row)) < before + least / 2
-        end = row + max(int(is_back.argmax()), 1) if is_back.any() else len(series)
-        own = series.where(np.arange(row, end))
+        came_back = bool(is_back.any())
+        rows = max(int(is_back.argmax()), 1) if came_back else len(series) - row
+        # A lasting leap sets a new level, from which the series can leap again.
+        end = row + (rows if came_back else size * _LEVEL_ROWS[-1])
+        own = series.where(np.arange(row, row + rows))
         peak, level = own.point(own.values.argmax()), float(np.median(own.values))
-        found.append(Excursion(int(own.steps[0]), len(own), before, level, peak, came_back=end < len(series)))
+        found.append(Excursion(int(own.steps[0]), len(own), before, level, peak, came_back))
     return found
 
 
 def _leaps(series: Series, ratio: float, noise_multiple: float, least_rise: float) -> Iterator[_Leap]:
     """Look at single rows, and then at ever longer means. Noise grows with a curve's size, so it is a ratio here."""
     values, size = series.values, 1
-    smallest = _SMALLEST * max(float(np.abs(values[:MIN_ROWS]).max()), least_rise) or _SMALLEST
+    smallest = _SMALLEST * (float(np.abs(values[:MIN_ROWS]).max()) or 1)
     noise = np.zeros(len(values))
     while size == 1 or len(values) // size >= _FEWEST_BLOCKS:
         means = block_means(values, size)

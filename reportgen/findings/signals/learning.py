@@ -6,7 +6,7 @@ import numpy as np
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.findings.signals.change import Change, overall_change, trend
+from reportgen.findings.signals.change import CLEAR, Change, overall_change, trend
 from reportgen.findings.signals.noise import sampling_error
 from reportgen.wording import count, rough
 
@@ -41,12 +41,15 @@ class Progress:
 
     def has_worsened(self, least_gain: float) -> bool:
         """Return whether the series ends clearly worse than it began."""
-        return -self.change.gain > max(_RULED_OUT * least_gain * self.scale, self.change.std_error)
+        noise = 0 if self.metric.eval_set else CLEAR * self.change.std_error
+        return -self.change.gain > max(_RULED_OUT * least_gain * self.scale, noise)
 
     def is_flat(self, least_gain: float) -> bool:
         """Return whether the series shows no gain, and is long and calm enough that a real one would have shown."""
         ruled_out = _RULED_OUT_FOR_A_REWARD if self.metric.role == "reward" else _RULED_OUT
-        at_most = self.change.gain + 2 * self.change.std_error
+        at_most = max(self.change.gain, 0) + 2 * self.change.std_error
+        if self.change.gain < -CLEAR * self.change.std_error:
+            at_most = 0
         return (
             self.is_long_enough and not self.has_gained(least_gain) and at_most <= ruled_out * least_gain * self.scale
         )

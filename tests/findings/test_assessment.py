@@ -1,0 +1,157 @@
+"""The four questions, and what follows from their answers."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+from curves import changed, level, noise, ramp, then
+from support import diagnosed, falling, faults, finding, history, write_state
+
+import reportgen
+
+RISING_REWARD = ramp(0.2, 0.8, 200) + noise(200, 0.1)
+OVERFITTING = {"loss": ramp(1, 0.01, 50), "eval_loss": [0.7, 0.4, 0.6, 0.8, 0.9]}
+
+
+def answers(report):
+    assessment = report["assessment"]
+    return " ".join(
+        [assessment["overall"], *(assessment[one]["answer"] for one in ("ended", "learned", "stable", "kept"))]
+    )
+
+
+def kept(step, value):
+    return {"best_metric": value, "best_global_step": step, "best_model_checkpoint": f"checkpoint-{step}"}
+
+
+@pytest.mark.parametrize(
+    ("columns", "expected"),
+    [
+        ({"loss": falling(), "eval_wer": [0.4, 0.3, 0.2]}, "sound yes yes yes yes"),
+        ({"eval_wer": [0.4, 0.3, 0.2]}, "sound yes yes unclear yes"),
+        ({"loss": [2, 1.2, 0.8]}, "sound yes yes unclear unclear"),
+        ({"loss": [2]}, "unclear yes unclear unclear unclear"),
+        ({"something": ramp(0, 1, 500)}, "unclear yes unclear unclear unclear"),
+        ({"loss": falling(), "eval_wer": [1, 0.99, 0.98], "eval_cer": [1, 0.7, 0.49]}, "unclear yes yes yes yes"),
+        ({"loss": ramp(math.log(32000), 9.4, 60)}, "faulty yes no yes unclear"),
+        ({"loss": [0, 0, 0]}, "faulty yes no unclear unclear"),
+        ({"loss": [0], "eval_loss": [0]}, "faulty yes no unclear unclear"),
+        ({"eval_loss": [0.7, 0.4, 0.6, 0.8, 0.9]}, "faulty yes no unclear no"),
+        (OVERFITTING, "faulty yes no yes no"),
+        ({"loss": ramp(2.5, 2.45, 200), "grad_norm": level(200, 3.5e7)}, "faulty yes unclear no unclear"),
+        ({"loss": falling(), "grad_norm": level(100, 1e5)}, "sound yes yes yes unclear"),
+        ({"reward": RISING_REWARD, "kl": ramp(0, 0.05, 200)}, "sound yes yes yes unclear"),
+        ({"reward": level(200, 1.8, 0.4)}, "faulty yes no unclear unclear"),
+        ({"reward": level(12, 1.8, 0.9)}, "unclear yes unclear unclear unclear"),
+        ({"reward": RISING_REWARD, "kl": changed(level(200, 0.01), 50, 4e16)}, "faulty yes yes no unclear"),
+        ({"reward": RISING_REWARD, "kl": changed(level(200, 0.01), [50, 90, 170], 60)}, "faulty yes yes no unclear"),
+        ({"reward": RISING_REWARD, "kl": changed(level(200, 0.01), 50, 60)}, "sound yes yes yes unclear"),
+        ({"reward": RISING_REWARD, "kl": level(200, math.nan)}, "faulty yes yes no unclear"),
+        ({"loss": level(200, -0.0), "rewards": RISING_REWARD}, "sound yes yes unclear unclear"),
+    ],
+)
+def test_the_answers(columns, expected):
+    assert answers(diagnosed(history(**columns))) == expected
+
+
+def test_the_weights_that_were_left_are_judged_and_not_the_last_ones():
+    report = diagnosed(history(**OVERFITTING), **kept(200, 0.4))
+    assert answers(report) == "sound yes yes yes yes" and faults(report) == ["overfitting"]
+    assert report["verdict"].endswith("which does not affect these weights.")
+    assert "Prefer" not in finding(report, "overfitting")["message"]
+
+
+def test_a_run_that_is_still_going_can_be_sound_so_far():
+    report = diagnosed(history(loss=falling()), max_steps=5000)
+    assert answers(report) == "sound unclear yes yes unclear" and report["verdict"].endswith("It looks sound so far.")
+
+
+def test_an_eval_loss_from_step_0_outweighs_a_training_loss_that_fell():
+    rows = [{"step": 0, "eval_loss": 1.0}, *history(loss=falling(), eval_loss=[0.9, 1.0])]
+    assert diagnosed(rows)["assessment"]["learned"]["answer"] != "yes"
+
+
+def test_a_long_log_that_is_too_noisy_is_inconclusive_and_says_what_would_help():
+    report = diagnosed(history(loss=np.abs(level(30, 2, 1.2, seed=3))))
+    assert report["checks"]["no-progress"] == "inconclusive" and faults(report) == []
+    assert "eval_on_start" in report["assessment"]["learned"]["evidence"]
+
+
+def test_only_fail_on_unclear_fails_a_run_without_proof(cli):
+    write_state(history(loss=[2]), "short.json")
+    write_state(history(loss=falling()), "good.json")
+    codes = [cli("diagnose", "short.json", "good.json", "--fail-on", level).code for level in ("warning", "unclear")]
+    assert codes == [0, 1] and cli("diagnose", "good.json", "--fail-on", "unclear").code == 0
+
+
+def test_every_format_shows_the_four_answers(cli):
+    for name in "ab":
+        write_state(history(loss=falling(), eval_wer=[0.4, 0.3, 0.2]), f"runs/{name}.json")
+    cli("build", "runs")
+    texts = [Path("output/a", name).read_text(encoding="utf-8") for name in ("report.html", "report.md")]
+    for text in (*texts, cli("diagnose", "runs/a.json").out):
+        assert "WER fell from 40.00% to 20.00%." in text and "Right weights kept" in text
+    assert "learned\N{NO-BREAK SPACE}✓" in Path("output/index.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(("values", "best", "direction"), [([0.1, 0.5, 0.6], 0.6, "max"), ([9, 5, 4], 4, "min")])
+def test_the_metric_that_chose_the_checkpoint_leads_although_its_name_is_unknown(values, best, direction):
+    report = diagnosed(history(loss=falling(), eval_loss=[3, 2, 1], eval_wibble=values), **kept(1000, best))
+    assert (report["result"]["main"], report["series"]["eval_wibble"]["direction"]) == ("eval_wibble", direction)
+
+
+@pytest.mark.parametrize("name", ["eval_loss", "eval_wibble", "grad_norm"])
+def test_the_users_headline_always_wins(name):
+    rows = history(loss=falling(), grad_norm=falling(), eval_loss=[3, 2], eval_f1=[0.5, 0.6], eval_wibble=[1, 2])
+    report = diagnosed(rows, {"metrics": {"main": [name]}}, **kept(1000, 0.6))
+    assert report["result"]["main"] == name and report["notices"] == []
+
+
+def test_a_headline_that_matches_nothing_gets_a_notice():
+    report = diagnosed(history(eval_f1=[0.5, 0.6]), {"metrics": {"main": ["eval_f2"]}})
+    assert report["result"]["main"] == "eval_f1" and "eval_f2" in report["notices"][0]
+
+
+def test_a_noisy_last_row_gives_way_to_the_mean_of_the_last_tenth():
+    report = diagnosed(history(loss=then(ramp(1, 0.15, 90), level(9, 0.14), [0.04])))
+    assert report["result"]["recent_mean"] == pytest.approx(0.13) and report["result"]["values"] == {"loss": 0.04}
+    assert "averages 0.13 over its last 10 rows" in report["verdict"]
+    assert diagnosed(history(loss=falling(19)))["result"]["recent_mean"] is None
+
+
+@pytest.mark.parametrize(
+    ("columns", "is_chance"),
+    [
+        ({"eval_word_error_rate": [100, 100, 100]}, True),
+        ({"eval_f1": [0, 0, 0]}, True),
+        ({"eval_f1": [0, 0, 0], "eval_accuracy": [0.6, 0.7, 0.8]}, False),
+        ({"eval_accuracy": [0.8, 0.93, 0.93, 0.93]}, False),
+        ({"eval_accuracy": [0.7, 0.7, 0.7, 0.7]}, True),
+        ({"eval_accuracy": [0.6, 0.5, 0.5], "eval_f1": [0.4, 1 / 3, 1 / 3]}, True),
+        ({"eval_pearson": [0.01, -0.02, 0.03]}, True),
+    ],
+)
+def test_chance(columns, is_chance):
+    assert ("at-chance" in faults(diagnosed(history(loss=falling() + 0.3, **columns)))) == is_chance
+
+
+def test_a_reward_models_rewards_have_no_direction():
+    rows = history(loss=falling(), eval_min_reward=[0, -1, -2], eval_mean_reward=[0, 0, 0], eval_max_reward=[0, 1, 2])
+    report = diagnosed(rows)
+    assert {report["series"][f"eval_{name}_reward"]["direction"] for name in ("min", "mean", "max")} == {None}
+
+
+def test_nan_from_the_first_row_is_not_said_to_begin_there():
+    title = finding(diagnosed(history(loss=level(20, 0), grad_norm=level(20, math.nan))), "non-finite")["title"]
+    assert title == "Training broke with NaN from its first logged row"
+
+
+def test_a_wer_that_still_falls_leaves_room_for_training_although_the_eval_loss_has_turned():
+    rows = history(eval_wer=[0.5, 0.4, 0.35, 0.3, 0.27], eval_loss=[1, 0.8, 0.7, 0.71, 0.72])
+    assert diagnosed(rows)["checks"]["still-improving"] == "found"
+
+
+def test_a_summary_that_no_resume_explains_stays_a_warning():
+    summary = {"step": 1000, "train_loss": 9, "train_runtime": 50}
+    assert faults(reportgen.diagnose(write_state([*history(loss=falling()), summary]))) == ["misleading-summary"]
