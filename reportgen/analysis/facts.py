@@ -13,7 +13,7 @@ from reportgen.analysis.metrics.metric import Metric, MetricSet
 from reportgen.analysis.metrics.training_kind import for_kind, kind_of
 from reportgen.analysis.result.final_values import DescribedFinals, describe_finals, scores_after_training
 from reportgen.analysis.result.main_metric import main_metrics
-from reportgen.analysis.result.result import Result, find_result
+from reportgen.analysis.result.result import Result, Score, find_result
 from reportgen.analysis.result.selection import Selection, find_selection, with_selecting_metric
 from reportgen.analysis.result.weights import chosen_weights, weights_left
 from reportgen.analysis.schedule import Schedule, schedule_of
@@ -65,6 +65,19 @@ class Facts:
             if series and 0 < series.values[-1] < MAX_COUNT and (np.diff(series.values, prepend=0) >= 0).all():
                 rulers[name] = Series(name, np.append(0, series.steps), np.append(0, series.values))
         return rulers
+
+    def score_named(self, name: str) -> Score | None:
+        """Return a score of the result. Any other series, such as the training loss, counts as at those weights."""
+        for score in self.result.scores:
+            if name in (score.metric.name, score.metric.usual_name):
+                return score
+        for metric in self.metrics.values():
+            if name in (metric.name, metric.usual_name) and not metric.is_score:
+                step = self.result.weights.step
+                last = metric.series.where(metric.series.steps <= (MAX_COUNT if step is None else step)).last()
+                return last and Score(metric, last.value)
+        # As in metric_for_best_model, `wer` stands for `eval_wer`.
+        return next((score for score in self.result.scores if score.metric.usual_name == f"eval_{name}"), None)
 
     def in_order(self, metrics: Iterable[Metric]) -> list[Metric]:
         """Sort by eval set. Within a set, the headline comes first, then task metrics, losses and unknown series."""

@@ -16,7 +16,8 @@ Shape = Literal["constant", "linear", "cosine", "warmup-stable-decay", "cyclic",
 _SAME = 1e-6  # Rates within this share of the peak count as equal.
 _CLIMB = 0.05  # A fall and a rise of this share of the peak make a cycle.
 _MISFIT = 0.015  # The largest error of a fitted decay, as a share of the fall that was logged.
-_MIN_ROWS_OF_A_SHAPE = 3  # Any shape fits two.
+MIN_ROWS_OF_A_SHAPE = 3  # Any shape fits two.
+_STILL_CLIMBING = 0.9  # In a warm-up, the second half rises at least this share as steeply as the first.
 _FITTED_BUCKETS = 200
 _DECAYS: dict[Shape, Callable[[Floats], Floats]] = {
     "linear": lambda progress: 1 - progress,
@@ -96,6 +97,21 @@ def recorded_warmup(run: Run) -> int | None:
     return math.ceil(length * run.max_steps)
 
 
+def ended_in_warm_up(run: Run, schedule: Schedule | None, rates: Series | None) -> bool:
+    """Return whether training ended while the rate was still rising, by the arguments or else by the finite rates."""
+    if not run.has_ended:
+        return False
+    if not rates or (schedule and schedule.recorded):
+        return (recorded_warmup(run) or 0) >= (run.global_step or 1)
+    if len(rates) < MIN_ROWS_OF_A_SHAPE or (np.diff(rates.values) < 0).any():
+        return False
+    # Halves are compared, because fp16 skips a step here and there.
+    first, middle, last = rates.point(0), rates.point(len(rates) // 2), rates.point(-1)
+    early = (middle.value - first.value) * (last.step - middle.step)
+    late = (last.value - middle.value) * (middle.step - first.step)
+    return late >= _STILL_CLIMBING * early > 0 and rates.values[-1] > rates.values[-MIN_ROWS_OF_A_SHAPE]
+
+
 def _bears_out(logged: Series, peak: float, warmup: int, max_steps: int | None) -> bool:
     """Whether the rates rise as this warm-up would, never exceed this peak, and begin their decay from it."""
     shares = logged.values / peak if peak > 0 else logged.values + math.inf
@@ -129,10 +145,10 @@ def _recovered(learning_rate: Series, max_steps: int | None) -> Schedule | None:
     after = rates[top:] / peak
     if _climbs_again(after):
         return Schedule("cyclic", peak, warmup)
-    if len(after) >= _MIN_ROWS_OF_A_SHAPE and np.ptp(after) <= _SAME:
+    if len(after) >= MIN_ROWS_OF_A_SHAPE and np.ptp(after) <= _SAME:
         return Schedule("constant", peak, warmup)
     decaying = top + 1 if top else 0  # The highest row may still belong to the warm-up.
-    if len(rates) - decaying < _MIN_ROWS_OF_A_SHAPE:
+    if len(rates) - decaying < MIN_ROWS_OF_A_SHAPE:
         return Schedule(None, peak, warmup if len(after) > 1 else None)
 
     sample = decaying + thinned(rates[decaying:], _FITTED_BUCKETS)

@@ -61,7 +61,8 @@ def touches_the_weights(fault: Finding, facts: Facts) -> bool:
 
 
 def _no(fault: Finding) -> Answer:
-    return Answer("no", f"{fault.title}.")
+    first_sentence = fault.evidence.partition(". ")[0].rstrip(".")
+    return Answer("no", f"{fault.title}: {uncapitalised(first_sentence)}.")
 
 
 def _answering(question: Question, faults: Sequence[Finding]) -> Finding | None:
@@ -75,7 +76,7 @@ def _ended(facts: Facts, findings: Sequence[Finding]) -> Answer:
         reached += f" of {whole(run.max_steps)}"
     if run.crash:
         crash = next((finding for finding in findings if finding.id == "crash"), None)
-        return _no(crash) if crash else Answer("no", f"The log ends in an error at {reached}.")
+        return Answer("no", f"{crash.title}." if crash else f"The log ends in an error at {reached}.")
     if run.status == "finished":
         return Answer("yes", f"It ran all {count(run.global_step or 0, 'step')}.")
     if run.status == "early-stopped":
@@ -85,7 +86,7 @@ def _ended(facts: Facts, findings: Sequence[Finding]) -> Answer:
 
 def _learned(facts: Facts, harmful: Sequence[Finding], gain: float) -> Answer:
     if fault := _answering("learned", harmful):
-        return Answer("no", fault.evidence.partition(". ")[0].rstrip(".") + ".")
+        return _no(fault)
     weights, main = facts.result.weights, facts.result.main
     if main and not math.isfinite(main.value):
         answer: Literal["no", "unclear"] = "no" if any(fault.id in BREAKDOWNS for fault in harmful) else "unclear"

@@ -1,7 +1,7 @@
 """Defines the record that declares a check."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 from reportgen.analysis.facts import Facts
@@ -16,12 +16,17 @@ BREAKDOWNS = ("non-finite", "divergence")
 """The checks after whose fault nearly every curve looks wrong, for the same reason."""
 
 
-@dataclass(frozen=True, kw_only=True)
+Judge = Callable[[Facts, Thresholds], Outcome]
+
+
+@dataclass(frozen=True)
 class Check:
+    """Declares a check. Put it above the function that judges a run, as a decorator."""
+
     id: str
     title: str
     """What the check looks for, in plain words."""
-    run: Callable[[Facts, Thresholds], Outcome]
+    run: Judge | None = None
     kinds: tuple[TrainingKind, ...] = ALL_KINDS
     needs: tuple[Role, ...] = ()
     """The check runs only if the log has a series in one of these roles."""
@@ -37,3 +42,6 @@ class Check:
     """Whether most runs give it nothing to look at, so that `unchecked` in report.json does not list it."""
     spares_model: bool = False
     """Whether its fault concerns only the record of the run, and says nothing against the weights."""
+
+    def __call__(self, run: Judge) -> "Check":
+        return replace(self, run=run)

@@ -73,6 +73,8 @@ def _outcome(
         return "not-applicable"
     if check.only_if_sound and any(_harms_model(finding) for finding in (*reported, *muted)):
         return "not-applicable"
+    if check.run is None:
+        raise RuntimeError(f"The check {check.id!r} has no function. Put its record above one, as a decorator.")
     if check.needs and not any(map(facts.metrics.in_role, check.needs)):
         return "not-logged"
     outcome = check.run(facts, thresholds)

@@ -119,7 +119,7 @@ KNOWN = {
         ],
         ["warm-up of", "scale collapsed"],
     ),
-    "epoch-staircase": ([], ["drops after steps 200 (", "and 400 (", "best at the end (1.272)"], []),
+    "epoch-staircase": ([], ["drops after steps 200 (", "and 400 ("], []),
     "grpo-zero-loss-healthy": (
         [],
         [

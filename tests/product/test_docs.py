@@ -53,9 +53,8 @@ def test_the_config_and_template_examples(cli):
 
 
 def test_each_finding_is_documented_with_its_defaults():
-    rules = dict(
-        re.findall(r"^\| `([\w-]+)` \| (.*)", (ROOT / "docs/findings.md").read_text(encoding="utf-8"), re.MULTILINE)
-    )
+    page = (ROOT / "docs/findings.md").read_text(encoding="utf-8")
+    rules = {check: " ".join(text.split()) for check, text in re.findall(r"### `([\w-]+)`\n([^#]*)", page)}
     for check, settings in yaml.safe_load((ROOT / "config.yaml").read_text())["findings"].items():
         assert check in rules
         for name, value in settings.items():

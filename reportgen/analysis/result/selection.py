@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from reportgen.analysis.metrics.metric import Metric, MetricSet
-from reportgen.run import RecordedBest, Run
+from reportgen.run import RecordedBest, Run, Series
 from reportgen.sources.source import STATE
 
 # Exactly first; then as if either side had been rounded to 4 decimals.
@@ -107,3 +107,26 @@ def _saved_step(run: Run, recorded: int | None) -> int | None:
     if off_the_interval and recorded != run.global_step and run.header.best and run.header.best.step is None:
         return None
     return recorded
+
+
+def rivals(run: Run, metric: Metric, selected: int) -> Series:
+    """Return the evaluations that certainly competed for best. One at step 0 never does."""
+    steps = metric.finite.steps
+    return metric.finite.where((steps > 0) & (steps % _competing_interval(run, metric, selected) == 0))
+
+
+def _competing_interval(run: Run, metric: Metric, selected: int) -> int:
+    """Return the interval of the steps that competed. Before 4.47, only evaluations on a save step did."""
+    if run.header.best and run.header.best.step is not None:  # A field of 4.50.
+        return 1
+    if run.header.save_steps:
+        # Off the interval, saves went by epoch, or every evaluation competed.
+        if selected % run.header.save_steps:
+            return 1
+        return run.header.save_steps
+    # Saves happened at some divisor of the selected step, so its multiples were saved for sure.
+    # If it has none, only an error rate is suspected, because only that is misjudged by default.
+    has_no_multiple = 2 * selected > metric.finite.steps[-1]
+    if has_no_multiple and metric.direction == "min" and not metric.is_loss:
+        return 1
+    return max(selected, 1)

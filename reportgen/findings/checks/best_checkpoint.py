@@ -2,15 +2,16 @@
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
+from reportgen.analysis.result.selection import rivals
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import Check
 from reportgen.findings.finding import Finding, Outcome
-from reportgen.run import Run, Series
 from reportgen.wording import count, whole
 
 _SAME_SCORE = 1e-3  # Within this share of the best, no choice is wrong.
 
 
+@Check("wrong-best", "A wrong choice of the best checkpoint", incidental=True, question="kept")
 def _wrong_best(facts: Facts, settings: Thresholds) -> Outcome:
     run, selection = facts.run, facts.selection
     if selection is None:
@@ -20,7 +21,7 @@ def _wrong_best(facts: Facts, settings: Thresholds) -> Outcome:
         return "not-logged"
     if run.setup.selected_highest == (metric.direction == "max"):
         return "passed"
-    costs, own = metric.sign * _rivals(run, metric, step).values, metric.sign * value
+    costs, own = metric.sign * rivals(run, metric, step).values, metric.sign * value
     is_among_worst = (costs > own).sum() <= settings["worst_share"] * (len(costs) - 1)
     if not len(costs) or not is_among_worst or own - costs.min() <= _SAME_SCORE * abs(own):
         return "passed"
@@ -51,31 +52,3 @@ def _finding(facts: Facts, metric: Metric, step: int, value: float) -> Finding:
         steps=(step, best.step),
         spares_weights=not was_kept,
     )
-
-
-def _rivals(run: Run, metric: Metric, selected: int) -> Series:
-    """Return the evaluations that certainly competed for best. One at step 0 never does."""
-    steps = metric.finite.steps
-    return metric.finite.where((steps > 0) & (steps % _competing_interval(run, metric, selected) == 0))
-
-
-def _competing_interval(run: Run, metric: Metric, selected: int) -> int:
-    """Return the interval of the steps that competed. Before 4.47, only evaluations on a save step did."""
-    if run.header.best and run.header.best.step is not None:  # A field of 4.50.
-        return 1
-    if run.header.save_steps:
-        # Off the interval, saves went by epoch, or every evaluation competed.
-        if selected % run.header.save_steps:
-            return 1
-        return run.header.save_steps
-    # Saves happened at some divisor of the selected step, so its multiples were saved for sure.
-    # If it has none, only an error rate is suspected, because only that is misjudged by default.
-    has_no_multiple = 2 * selected > metric.finite.steps[-1]
-    if has_no_multiple and metric.direction == "min" and not metric.is_loss:
-        return 1
-    return max(selected, 1)
-
-
-WRONG_BEST = Check(
-    id="wrong-best", title="A wrong choice of the best checkpoint", run=_wrong_best, incidental=True, question="kept"
-)

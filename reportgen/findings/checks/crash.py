@@ -41,6 +41,7 @@ _CAUSES: dict[Cause, tuple[str, str]] = {
 }
 
 
+@Check("crash", "An error that ended the run", incidental=True)
 def _crash(facts: Facts, _: Thresholds) -> Outcome:
     run = facts.run
     if run.crash:
@@ -81,6 +82,3 @@ def _way_on(run: Run) -> str:
     if not last_save:
         return "No checkpoint was found to resume from."
     return f"The last checkpoint to resume from is checkpoint-{last_save}."
-
-
-CRASH = Check(id="crash", title="An error that ended the run", run=_crash, incidental=True)

@@ -3,21 +3,20 @@
 import math
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.result.result import Score
 from reportgen.config.schema import Bounds, Thresholds
 from reportgen.findings.check import Check
 from reportgen.findings.finding import Finding, Outcome
 from reportgen.wording import listing, whole
 
 
+@Check("expectation", "The config's expectations", incidental=True)
 def _expectation(facts: Facts, _: Thresholds) -> Outcome:
     if not facts.expected:
         return "not-applicable"
     misses = {name: miss for name, bounds in facts.expected.items() if (miss := _miss(facts, name, bounds))}
     if not misses:
         return "passed"
-    first = _score(facts, next(iter(misses)))
+    first = facts.score_named(next(iter(misses)))
     step = facts.result.scored_at
     return Finding(
         severity="error",
@@ -31,8 +30,8 @@ def _expectation(facts: Facts, _: Thresholds) -> Outcome:
 
 
 def _miss(facts: Facts, name: str, bounds: Bounds) -> str:
-    score = _score(facts, name)
-    if score is None and any(_is_named(metric, name) for metric in facts.metrics.values()):
+    score = facts.score_named(name)
+    if score is None and any(name in (metric.name, metric.usual_name) for metric in facts.metrics.values()):
         return f"{name} has no value for the weights of step {whole(facts.result.weights.step or 0)}."
     if score is None:
         return f"{name} was not logged."
@@ -43,30 +42,3 @@ def _miss(facts: Facts, name: str, bounds: Bounds) -> str:
     if bounds.min is not None and score.value < bounds.min:
         return f"{name} is {score.value:.6g}, below its minimum of {bounds.min:g}."
     return ""
-
-
-def _score(facts: Facts, name: str) -> Score | None:
-    """Return a named score of the result.
-
-    Any other series, such as the training loss, counts as it was at those weights.
-    """
-    step = facts.result.weights.step
-    for score in facts.result.scores:
-        if _is_named(score.metric, name):
-            return score
-    for metric in facts.metrics.values():
-        if _is_named(metric, name) and not metric.is_score:
-            series = metric.series
-            if step is not None:
-                series = series.where(series.steps <= step)
-            last = series.last()
-            return last and Score(metric, last.value)
-    # As in metric_for_best_model, `wer` stands for `eval_wer`.
-    return next((score for score in facts.result.scores if score.metric.usual_name == f"eval_{name}"), None)
-
-
-def _is_named(metric: Metric, name: str) -> bool:
-    return name in (metric.name, metric.usual_name)
-
-
-EXPECTATION = Check(id="expectation", title="The config's expectations", run=_expectation, incidental=True)

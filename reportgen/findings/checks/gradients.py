@@ -23,6 +23,7 @@ def _spikes(facts: Facts, ratio: float) -> list[Excursion]:
     return [one for one in excursions(norms, ratio, _NOISE_MULTIPLE) if one.start >= earliest and one.before > 0]
 
 
+@Check("grad-spike", "Spikes in the gradient norm", needs=("gradient-norm",), explained_by=(*BREAKDOWNS, "loss-spike"))
 def _grad_spike(facts: Facts, settings: Thresholds) -> Outcome:
     norms = facts.metrics.grad_norm
     if norms is None or len(norms.finite) < _MIN_ROWS:
@@ -47,6 +48,14 @@ def _grad_spike(facts: Facts, settings: Thresholds) -> Outcome:
     )
 
 
+@Check(
+    "huge-gradients",
+    "Huge gradients beside a loss that barely moves",
+    needs=("gradient-norm",),
+    explained_by=BREAKDOWNS,
+    incidental=True,
+    question="stable",
+)
 def _huge_gradients(facts: Facts, settings: Thresholds) -> Outcome:
     norms, progress = facts.metrics.grad_norm, progress_of(facts)
     if norms is None or not norms.finite or not progress or has_barely_begun(facts):
@@ -65,6 +74,14 @@ def _huge_gradients(facts: Facts, settings: Thresholds) -> Outcome:
     )
 
 
+@Check(
+    "loss-scale",
+    "A falling fp16 loss scale",
+    needs=("loss-scale",),
+    softened_by=BREAKDOWNS,
+    question="stable",
+    incidental=True,
+)
 def _loss_scale(facts: Facts, settings: Thresholds) -> Outcome:
     if facts.metrics.loss_scale is None or not len((scale := facts.metrics.loss_scale.finite).drops()):
         return "passed"
@@ -101,30 +118,3 @@ def _coincidence(facts: Facts, drops: list[int]) -> str:
         return ""
     step, norm = max(peaks, key=lambda peak: peak.value)
     return f" The back-off at {whole(step)} coincides with a gradient norm of {rough(norm)}."
-
-
-HUGE_GRADIENTS = Check(
-    id="huge-gradients",
-    title="Huge gradients beside a loss that barely moves",
-    run=_huge_gradients,
-    needs=("gradient-norm",),
-    explained_by=BREAKDOWNS,
-    incidental=True,
-    question="stable",
-)
-GRAD_SPIKE = Check(
-    id="grad-spike",
-    title="Spikes in the gradient norm",
-    run=_grad_spike,
-    needs=("gradient-norm",),
-    explained_by=(*BREAKDOWNS, "loss-spike"),
-)
-LOSS_SCALE = Check(
-    id="loss-scale",
-    title="A falling fp16 loss scale",
-    run=_loss_scale,
-    needs=("loss-scale",),
-    softened_by=BREAKDOWNS,
-    question="stable",
-    incidental=True,
-)

@@ -7,6 +7,7 @@ from reportgen.findings.finding import Finding, Outcome
 from reportgen.wording import count, whole
 
 
+@Check("damaged-log", "A log that is cut off", spares_model=True)
 def _damaged_log(facts: Facts, _: Thresholds) -> Outcome:
     run, damage = facts.run, facts.run.damage
     if damage is None:
@@ -28,6 +29,3 @@ def _damaged_log(facts: Facts, _: Thresholds) -> Outcome:
         advice="Copy the file again, or try a checkpoint's copy, which may be whole.",
         steps=steps,
     )
-
-
-DAMAGED_LOG = Check(id="damaged-log", title="A log that is cut off", run=_damaged_log, spares_model=True)

@@ -1,34 +1,30 @@
 """Explains a training loss that looks alarming but is harmless: one with stairs, or on another scale."""
 
-import math
-from typing import NamedTuple
-
 import numpy as np
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.smoothing import around, evenly_spaced, noise
+from reportgen.analysis.smoothing import around, evenly_spaced
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check
 from reportgen.findings.finding import Finding, Outcome
-from reportgen.run import Series
+from reportgen.findings.signals.change import trend
 from reportgen.wording import listing, plural, rough, times, whole
 
 _STAIR_SHARE_OF_EPOCH = 1 / 4  # The loss is compared over this much on either side of a boundary.
-_STAIR_SIGMAS = 4  # Many boundaries are tried, so one has to be far outside the noise,
-_STAIR_OVER_TREND = 3  # and far steeper than the fall that leads up to it.
+_STAIR_OVER_TREND = 3  # A stair is this many times steeper than the fall that leads up to it.
 # These three only bound the time that a very long log takes.
 _MOST_STAIR_ROWS = 50
 _MOST_BOUNDARIES = 20
 _MOST_EVALUATIONS = 200
 
 
-class _Stair(NamedTuple):
-    step: int
-    before: float
-    after: float
-
-
+@Check(
+    "epoch-steps",
+    "Steps in the loss at epoch boundaries",
+    kinds=JUDGED_BY_LOSS,
+    explained_by=(*BREAKDOWNS, "no-progress"),
+    incidental=True,
+)
 def _epoch_steps(facts: Facts, settings: Thresholds) -> Outcome:
     if not facts.run.epochs or facts.metrics.loss is None or not (loss := facts.metrics.loss.finite):
         return "not-logged"
@@ -42,88 +38,49 @@ def _epoch_steps(facts: Facts, settings: Thresholds) -> Outcome:
     edges = edges[(edges >= 2 * reach) & (edges + reach <= len(loss))][:_MOST_BOUNDARIES]
     if reach <= 1 or not len(edges):
         return "too-short"
-    stairs = [stair for edge in edges.tolist() if (stair := _stair_at(loss, edge, reach, settings["gain"]))]
+    stairs = {}
+    for edge in edges.tolist():
+        lead_up, across = (
+            trend(loss.where(np.arange(at - reach, at + reach)), 1, parts=2) for at in (edge - reach, edge)
+        )
+        if across.is_clear_gain and across.share > settings["gain"] and across.gain > _STAIR_OVER_TREND * lead_up.gain:
+            stairs[int(loss.steps[edge - 1])] = across
     if len(stairs) < len(edges) / 2:
         return "passed"
-    places = [f"{whole(step)} (about {rough(before)} to {rough(after)})" for step, before, after in stairs]
+    places = [f"{whole(step)} (about {rough(one.before)} to {rough(one.after)})" for step, one in stairs.items()]
     return Finding(
         severity="info",
         title="Training loss steps down at epoch boundaries",
         mark="new epoch",
         evidence=f"It drops after {plural('step', len(stairs))} {listing(places)}.",
-        advice=f"This is usual when examples are seen again; judge the run by its evaluation{_best_eval_loss(facts)}.",
+        advice="This is usual when examples are seen again, so judge the run by its evaluation.",
         series=loss.name,
-        steps=tuple(stair.step for stair in stairs),
+        steps=tuple(stairs),
     )
 
 
-def _stair_at(loss: Series, edge: int, reach: int, gain: float) -> _Stair | None:
-    nearby = loss.values[edge - 2 * reach : edge + reach]
-    earlier, before, after = np.median(nearby.reshape(-1, reach), axis=1)
-    doubt = noise(nearby) * math.sqrt(2 / reach)
-    if before - after > max(gain * abs(before), _STAIR_SIGMAS * doubt, _STAIR_OVER_TREND * (earlier - before)):
-        return _Stair(int(loss.steps[edge - 1]), before, after)
-    return None
-
-
-def _best_eval_loss(facts: Facts) -> str:
-    if len(facts.eval_losses) != 1 or not (best := (metric := facts.eval_losses[0]).best):
-        return ""
-    where = "the end" if best == metric.last else f"step {whole(best.step)}"
-    return f": {metric.phrase} is best at {where} ({metric.show(best.value)})"
-
-
+@Check("scaled-loss", "Losses on different scales", kinds=JUDGED_BY_LOSS, explained_by=BREAKDOWNS, incidental=True)
 def _scaled_loss(facts: Facts, settings: Thresholds) -> Outcome:
     if facts.metrics.loss is None or not (loss := facts.metrics.loss.finite) or not facts.eval_losses:
         return "not-logged"
-    ratios = [ratio for metric in facts.eval_losses for ratio in _ratios(loss, metric)]
+    ratios = []
+    for series in (metric.finite for metric in facts.eval_losses):
+        seen = series.where((series.steps >= loss.steps[0]) & (series.values > 0))
+        for step, value in map(seen.point, evenly_spaced(len(seen), _MOST_EVALUATIONS)):
+            ratios.append(float(np.median(around(loss, step))) / value)
     if len(ratios) <= 1:
         return "too-short"
     if min(ratios) < settings["ratio"]:
         return "passed"
     low, high = times(min(ratios)), times(max(ratios))
     extent = f"about {low}" if low == high else f"{low.removesuffix(' times')} to {high}"
+    causes = "Augmentation or extra terms in the loss can cause that."
+    if facts.run.setup.hyperparameters.get("gradient_accumulation_steps") != 1:
+        causes += " From transformers 4.46, some models also multiply it by the gradient accumulation steps."
     return Finding(
         severity="info",
         title="Training and validation loss are on different scales",
         evidence=f"Training loss is {extent} the validation loss at every evaluation, so do not compare the two.",
-        advice=_scaling_cause(facts),
+        advice=causes,
         series=loss.name,
     )
-
-
-def _ratios(loss: Series, eval_loss: Metric) -> list[float]:
-    # Before its first row the training loss is unknown.
-    seen = eval_loss.finite.where((eval_loss.finite.steps >= loss.steps[0]) & (eval_loss.finite.values > 0))
-    points = map(seen.point, evenly_spaced(len(seen), _MOST_EVALUATIONS))
-    return [float(np.median(around(loss, step))) / value for step, value in points]
-
-
-def _scaling_cause(facts: Facts) -> str:
-    accumulation = facts.run.setup.hyperparameters.get("gradient_accumulation_steps")
-    others = "augmentation or extra loss terms"
-    if accumulation == 1:
-        return f"With no gradient accumulation, {others} could explain it."
-    setting = f"{accumulation} here" if accumulation else "compare with that setting"
-    return (
-        f"From transformers 4.46 some models multiply it by the gradient accumulation steps ({setting}); "
-        f"{others} can also raise it."
-    )
-
-
-EPOCH_STEPS = Check(
-    id="epoch-steps",
-    title="Steps in the loss at epoch boundaries",
-    run=_epoch_steps,
-    kinds=JUDGED_BY_LOSS,
-    explained_by=(*BREAKDOWNS, "no-progress"),
-    incidental=True,
-)
-SCALED_LOSS = Check(
-    id="scaled-loss",
-    title="Losses on different scales",
-    run=_scaled_loss,
-    kinds=JUDGED_BY_LOSS,
-    explained_by=BREAKDOWNS,
-    incidental=True,
-)

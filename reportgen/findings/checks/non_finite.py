@@ -20,6 +20,7 @@ Tails = dict[Metric, Ints]
 """For each series that ends non-finite, the steps from which it stays so."""
 
 
+@Check("non-finite", "NaN or infinity", question="stable")
 def _non_finite(facts: Facts, settings: Thresholds) -> Outcome:
     metrics = facts.metrics
     # PPO logs only the terms of its loss.
@@ -139,6 +140,3 @@ def _passing(metric: Metric, *, at_the_end: bool) -> Finding:
         series=metric.name,
         steps=tuple(steps),
     )
-
-
-NON_FINITE = Check(id="non-finite", title="NaN or infinity", run=_non_finite, question="stable")

@@ -19,6 +19,13 @@ _EXPLOSION = 20  # Times `ratio` and the usual KL. It takes several such rows, o
 _ONE_EXPLOSION = 100
 
 
+@Check(
+    "chosen-collapse",
+    "Chosen answers that become unlikely",
+    kinds=("preference",),
+    explained_by=BREAKDOWNS,
+    question="stable",
+)
 def _chosen_collapse(facts: Facts, settings: Thresholds) -> Outcome:
     metric = facts.metrics.about("chosen-log-probability")
     if metric is None:
@@ -42,6 +49,13 @@ def _chosen_collapse(facts: Facts, settings: Thresholds) -> Outcome:
     )
 
 
+@Check(
+    "cut-off",
+    "Completions that are cut off",
+    kinds=("reinforcement",),
+    explained_by=("non-finite", "kl-jump"),
+    question="learned",
+)
 def _cut_off(facts: Facts, settings: Thresholds) -> Outcome:
     metric, reward = facts.metrics.about("share-cut-off"), facts.metrics.reward
     if metric is None or reward is None:
@@ -62,6 +76,14 @@ def _cut_off(facts: Facts, settings: Thresholds) -> Outcome:
     )
 
 
+@Check(
+    "kl-jump",
+    "A jump in the KL",
+    kinds=("preference", "reinforcement"),
+    explained_by=BREAKDOWNS,
+    incidental=True,
+    question="stable",
+)
 def _kl_jump(facts: Facts, settings: Thresholds) -> Outcome:
     metric = facts.metrics.about("kl")
     if metric is None:
@@ -101,30 +123,3 @@ def _kl_finding(kl: Series, verb: str, step: int, evidence: str) -> Finding:
         steps=(step,),
         spoils_later_weights=True,
     )
-
-
-CHOSEN_COLLAPSE = Check(
-    id="chosen-collapse",
-    title="Chosen answers that become unlikely",
-    run=_chosen_collapse,
-    kinds=("preference",),
-    explained_by=BREAKDOWNS,
-    question="stable",
-)
-CUT_OFF = Check(
-    id="cut-off",
-    title="Completions that are cut off",
-    run=_cut_off,
-    kinds=("reinforcement",),
-    explained_by=("non-finite", "kl-jump"),
-    question="learned",
-)
-KL_JUMP = Check(
-    id="kl-jump",
-    title="A jump in the KL",
-    run=_kl_jump,
-    kinds=("preference", "reinforcement"),
-    explained_by=BREAKDOWNS,
-    incidental=True,
-    question="stable",
-)

@@ -16,6 +16,9 @@ _MOSTLY_TIED = 0.8  # Healthy runs on a hard task have a tie in half of their gr
 _EARLY_IN_THE_RUN = 0.1  # A first evaluation that comes later may come after all the learning.
 
 
+@Check(
+    "no-progress", "No learning", explained_by=(*BREAKDOWNS, "loss-scale", "schedule", "cut-off"), question="learned"
+)
 def _no_progress(facts: Facts, settings: Thresholds) -> Outcome:
     gain, progress = settings["gain"], progress_of(facts)
     if loss_of_a_guess(facts):  # An accuracy is then chance, however it moves.
@@ -114,6 +117,9 @@ def _unchanged(metric: Metric, evidence: str, advice: str) -> Finding:
     )
 
 
+@Check(
+    "at-chance", "Scores at chance", kinds=JUDGED_BY_LOSS, explained_by=(*BREAKDOWNS, "no-progress"), question="learned"
+)
 def _at_chance(facts: Facts, _: Thresholds) -> Outcome:
     if not facts.scores and facts.metrics.loss is None:
         return "not-logged"
@@ -131,20 +137,3 @@ def _at_chance(facts: Facts, _: Thresholds) -> Outcome:
         series=guessing.metric.name,
         steps=(int(guessing.metric.finite.steps[-1]),),
     )
-
-
-NO_PROGRESS = Check(
-    id="no-progress",
-    title="No learning",
-    run=_no_progress,
-    explained_by=(*BREAKDOWNS, "loss-scale", "schedule", "cut-off"),
-    question="learned",
-)
-AT_CHANCE = Check(
-    id="at-chance",
-    title="Scores at chance",
-    run=_at_chance,
-    kinds=JUDGED_BY_LOSS,
-    explained_by=(*BREAKDOWNS, "no-progress"),
-    question="learned",
-)

@@ -14,7 +14,6 @@ from reportgen.findings.finding import Finding, Outcome
 from reportgen.findings.signals.change import setback, trend
 from reportgen.findings.signals.learning import MIN_EVALUATIONS
 from reportgen.findings.signals.level import starting_loss
-from reportgen.findings.signals.noise import sampling_error
 from reportgen.run import Point
 from reportgen.wording import count, listing, percent, rough, whole
 
@@ -59,13 +58,20 @@ def _decline(metric: Metric, facts: Facts, settings: Thresholds, strictness: flo
         scale = max(scale, _LEAST_SCALE_OF_A_SHARE * best.value / as_fraction(metric, best.value))
     least = settings["rise"] * scale
     worse_by = min(-change.gain, metric.sign * (last.value - change.before))
-    if worse_by <= max(least, sampling_error(metric, best.value, facts.run)):
+    if worse_by <= least:
         return None
     step = facts.result.weights.step or last.step
     kept = metric.sign * float(np.interp(step, series.steps, series.values))
     return _Decline(metric, best, last, step <= best.step or kept <= metric.sign * best.value + least)
 
 
+@Check(
+    "overfitting",
+    "Overfitting",
+    kinds=JUDGED_BY_LOSS,
+    explained_by=(*BREAKDOWNS, "no-progress", "at-chance"),
+    question="kept",
+)
 def _overfitting(facts: Facts, settings: Thresholds) -> Outcome:
     if facts.metrics.loss is None or not facts.eval_losses:
         return "not-logged"
@@ -120,6 +126,12 @@ def _way_back(facts: Facts, decline: _Decline, best_step: int) -> str:
     return f"Prefer the checkpoint nearest step {whole(best_step)}, or train for less long."
 
 
+@Check(
+    "metric-regression",
+    "A score that ends below its best",
+    explained_by=(*BREAKDOWNS, "no-progress", "at-chance", "kl-jump", "overfitting"),
+    question="kept",
+)
 def _metric_regression(facts: Facts, settings: Thresholds) -> Outcome:
     reward = facts.metrics.reward if facts.kind == "reinforcement" else None
     has_rewards = reward is not None and len(reward.finite) >= _MIN_REWARD_ROWS
@@ -177,20 +189,3 @@ def _reward_collapse(metric: Metric, settings: Thresholds) -> Finding | None:
         steps=(change.step_before,),
         spoils_later_weights=True,
     )
-
-
-OVERFITTING = Check(
-    id="overfitting",
-    title="Overfitting",
-    run=_overfitting,
-    kinds=JUDGED_BY_LOSS,
-    explained_by=(*BREAKDOWNS, "no-progress", "at-chance"),
-    question="kept",
-)
-METRIC_REGRESSION = Check(
-    id="metric-regression",
-    title="A score that ends below its best",
-    run=_metric_regression,
-    explained_by=(*BREAKDOWNS, "no-progress", "at-chance", "kl-jump", "overfitting"),
-    question="kept",
-)

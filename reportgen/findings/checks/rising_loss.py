@@ -20,7 +20,7 @@ _EVALUATION_SHARE_OF_RISE = 1 / 3  # An evaluation has no batch noise, so a smal
 _RESTART_RATIO = 2  # A learning rate that has halved and then doubles again has begun a new cycle.
 _RESTART_ROWS = 5  # The loss follows a restart within this many rows.
 _COMMON = 0.01  # Leaps in more than this share of the rows are the tail of the noise,
-_HARDEST_BATCH = 2  # unless they reach this many times the loss of the untrained model.
+_HARDEST_BATCH = 1.5  # unless they add this many times the loss of the untrained model.
 _EXPLOSION = 100  # Times the usual loss. No model starts that far above where it ends, and falls so fast.
 _FIRST_DROP = 10
 _EXPLODED_POLICY = 1000  # A policy's loss is usually below 1.
@@ -29,6 +29,14 @@ _DIVERGENCE_ADVICE = "Use a checkpoint from before that, and try a lower learnin
 _SPIKE_ADVICE = "Look at the data and the learning rate there, and avoid a checkpoint saved just after."
 
 
+@Check(
+    "divergence",
+    "A loss that rises for good",
+    kinds=JUDGED_BY_LOSS,
+    needs=("training-loss",),
+    explained_by=("non-finite",),
+    question="stable",
+)
 def _divergence(facts: Facts, settings: Thresholds) -> Outcome:
     if facts.metrics.loss is None or not (loss := facts.metrics.loss.finite):
         return "too-short"
@@ -93,7 +101,7 @@ def _leaps(facts: Facts, loss: Series, settings: Thresholds) -> list[Excursion]:
             return True  # One easy batch can open a run.
         # Once a model gets most answers right, its loss leaps at each hard batch.
         is_one_step_from_zero = leap.rows == 1 and leap.before < least and loss.at(leap.start - 1) is not None
-        is_like_many_others = are_common and leap.peak.value < _HARDEST_BATCH * starting_loss(facts)
+        is_like_many_others = are_common and leap.peak.value - leap.before < _HARDEST_BATCH * starting_loss(facts)
         if leap.came_back and (is_one_step_from_zero or is_like_many_others):
             return True
         return _follows_a_restart(facts, leap.start)
@@ -160,6 +168,7 @@ def _follows_a_restart(facts: Facts, step: int) -> bool:
     return bool(_RESTART_RATIO * recent.min() < min(recent[-1], peak) and recent[-1] < _RESTART_RATIO * peak)
 
 
+@Check("loss-spike", "Spikes in the loss", needs=("training-loss",), explained_by=BREAKDOWNS, question="stable")
 def _loss_spike(facts: Facts, settings: Thresholds) -> Outcome:
     if facts.metrics.loss is None or len(loss := facts.metrics.loss.finite) < MIN_ROWS:
         return "too-short"
@@ -226,22 +235,3 @@ def _exploded_policy(metric: Metric) -> Finding | None:
         series=loss.name,
         steps=tuple(loss.steps[huge].tolist()),
     )
-
-
-DIVERGENCE = Check(
-    id="divergence",
-    title="A loss that rises for good",
-    run=_divergence,
-    kinds=JUDGED_BY_LOSS,
-    needs=("training-loss",),
-    explained_by=("non-finite",),
-    question="stable",
-)
-LOSS_SPIKE = Check(
-    id="loss-spike",
-    title="Spikes in the loss",
-    run=_loss_spike,
-    needs=("training-loss",),
-    explained_by=BREAKDOWNS,
-    question="stable",
-)

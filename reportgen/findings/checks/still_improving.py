@@ -13,6 +13,7 @@ from reportgen.wording import whole
 _LATE_SHARE = 1 / 5  # Of the evaluations: the gain has to come from these.
 
 
+@Check("still-improving", "Room for more training", only_if_sound=True, incidental=True)
 def _still_improving(facts: Facts, settings: Thresholds) -> Outcome:
     watched = list(dict.fromkeys(one for one in (*facts.main, *facts.eval_losses) if one.direction))
     if not watched:
@@ -50,12 +51,3 @@ def _late_gain(metric: Metric, least_gain: float) -> Outcome:
         series=metric.name,
         steps=(last.step,),
     )
-
-
-STILL_IMPROVING = Check(
-    id="still-improving",
-    title="Room for more training",
-    run=_still_improving,
-    only_if_sound=True,
-    incidental=True,
-)

@@ -10,6 +10,13 @@ from reportgen.run import Summary
 from reportgen.wording import duration, number, whole
 
 
+@Check(
+    "misleading-summary",
+    "A closing summary that contradicts the log",
+    explained_by=("non-finite",),
+    incidental=True,
+    spares_model=True,
+)
 def _misleading_summary(facts: Facts, settings: Thresholds) -> Outcome:
     audit, summary = facts.audit, facts.run.summary
     if summary is None:
@@ -44,13 +51,3 @@ def _evidence(facts: Facts, summary: Summary, tolerance: float) -> str:
     if stated < (lowest := np.nanmin(loss.series.values)):
         claim += f" is below every logged loss (lowest {number(lowest)}) and"
     return f"{claim} is not the run's mean: the logged losses average {number(true)}."
-
-
-MISLEADING_SUMMARY = Check(
-    id="misleading-summary",
-    title="A closing summary that contradicts the log",
-    run=_misleading_summary,
-    explained_by=("non-finite",),
-    incidental=True,
-    spares_model=True,
-)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from reportgen.findings.signals.noise import noise_of_a_mean, running_means, unseen_noise
+from reportgen.findings.signals.noise import noise_against, running_means, unseen_noise
 from reportgen.run import Floats, Series
 
 CLEAR = 2.5  # Standard errors. Chance gives that on about one flat curve in a hundred.
@@ -46,10 +46,10 @@ def overall_change(series: Series, sign: int) -> Change:
     return max(changes, key=lambda change: change.gain - CLEAR * change.std_error)
 
 
-def trend(series: Series, sign: int) -> Change:
-    """Return the change from the first third of a finite series to its last third."""
-    third = max(len(series) // 3, 1)
-    return _between(series, sign, 0, third, third)
+def trend(series: Series, sign: int, parts: int = 3) -> Change:
+    """Return the change from the first third of a finite series to its last, or between other equal parts."""
+    rows = max(len(series) // parts, 1)
+    return _between(series, sign, 0, rows, rows)
 
 
 def setback(series: Series, sign: int, noise_multiple: float) -> Change | None:
@@ -78,6 +78,6 @@ def _between(
     # A mean over many steps has less noise than one batch, and an evaluation has none of that kind.
     steps_in_a_row = max((series.steps[-1] - series.steps[0]) / len(series), 1)
     least = 0 if series.prefix else unseen_noise(series) * abs(after) / math.sqrt(steps_in_a_row)
-    errors = [max(noise_of_a_mean(costs, rows, -gain), least / math.sqrt(rows)) for rows in (rows_before, rows_after)]
+    std_error = max(noise_against(costs, -gain), least) * math.sqrt(1 / rows_before + 1 / rows_after)
     middle = int(series.steps[start + rows_before // 2])
-    return Change(before, after, rows_before, rows_after, middle, gain, math.hypot(*errors))
+    return Change(before, after, rows_before, rows_after, middle, gain, std_error)

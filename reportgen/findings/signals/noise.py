@@ -9,7 +9,6 @@ from reportgen.analysis.metrics.units import as_fraction
 from reportgen.analysis.smoothing import rolling_quantile
 from reportgen.run import Floats, Run, Series
 
-_BLOCKS = 20  # The means of this many parts of a log show the noise that neighbouring rows share.
 # Small batches give noise with a long tail, so its size is read from an upper quantile and not from the median.
 _TAIL = 0.9
 _TAIL_IN_DEVIATIONS = 1.28  # Where that quantile lies in normal noise.
@@ -42,15 +41,6 @@ def noise_against(values: Floats, direction: float) -> float:
     if not len(moves):
         return 0
     return math.sqrt(float(np.mean(np.minimum(math.copysign(1, direction) * moves, 0) ** 2)))
-
-
-def noise_of_a_mean(values: Floats, rows: int, direction: float) -> float:
-    """Return the standard error of the mean of some rows, allowing for neighbouring rows that move together."""
-    error = noise_against(values, direction) / math.sqrt(rows)
-    size = len(values) // _BLOCKS
-    if 1 < size <= rows:
-        return max(error, noise_against(block_means(values, size), direction) * math.sqrt(size / rows))
-    return error
 
 
 def unseen_noise(series: Series) -> float:
