@@ -182,3 +182,9 @@ def test_a_model_with_only_event_files(hub):
     hub.model.files = {f"runs/{events.parent.name}/{events.name}": events.read_bytes(), "data.jsonl": b"{}"}
     (report,) = json.loads(command(hub.url, "diagnose", "hf://owner/model", "--json").stdout)
     assert (report["name"], report["global_step"]) == ("model", 200) and "data.jsonl" not in hub.downloads
+
+
+def test_the_wait_is_taken_from_the_rate_limit_header(hub):
+    write_state([])
+    hub.mishaps = {"/api/models": [answering(429, RateLimit='"api";r=0;t=0', Retry_After=9999)]}
+    assert command(hub.url, *PUSH).returncode == 0 and len(hub.model.commits) == 1

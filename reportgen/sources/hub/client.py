@@ -1,8 +1,9 @@
 """Calls the Hub in such a way that every call ends, and every failure becomes a message of one line."""
 
+import re
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -17,7 +18,7 @@ Answer = TypeVar("Answer")
 
 _RATE_LIMITED = 429
 _PAUSES = (1, 4, 15)  # Seconds before each further try, where the Hub names no time itself.
-_LONGEST_PAUSE = 60
+_LONGEST_PAUSE = 300  # The Hub counts requests in windows of five minutes.
 _TIMEOUTS_OF_AN_UPLOAD = 6  # A commit is several requests, with a few hundred kilobytes.
 
 
@@ -40,9 +41,16 @@ def ask(where: str, question: Callable[["HfApi"], Answer]) -> Answer:
             except HfHubHTTPError as error:
                 if error.response.status_code != _RATE_LIMITED:
                     raise
-                asked = error.response.headers.get("Retry-After", "")
-                time.sleep(min(int(asked), _LONGEST_PAUSE) if asked.isdecimal() else pause)
+                asked = _seconds_to_wait(error.response.headers)
+                time.sleep(pause if asked is None else min(asked, _LONGEST_PAUSE))
         return question(hub)
+
+
+def _seconds_to_wait(headers: Mapping[str, str]) -> int | None:
+    """Return the wait that the Hub asks for. It states that as in `RateLimit: "api";r=0;t=55`, or in Retry-After."""
+    found = re.search(r"\bt\s*=\s*(\d{1,9})", headers.get("RateLimit", ""))
+    found = found or re.fullmatch(r"(\d{1,9})", headers.get("Retry-After", ""))
+    return int(found[1]) if found else None
 
 
 def send(where: str, change: Callable[["HfApi"], Answer]) -> Answer:
