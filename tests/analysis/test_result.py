@@ -86,23 +86,22 @@ def test_a_partly_nan_window_is_no_last_finite_loss():
 
 @pytest.mark.parametrize(("kept", "spared"), [(500, True), (1000, False)])
 def test_the_verdict_says_whether_a_fault_reaches_the_kept_weights(kept, spared):
-    rows = history(loss=np.append(falling(60), np.full(40, 5)), eval_loss=[1, 0.7, 5, 5], eval_f1=[0.1, 0.5, 0.2, 0.6])
-    best = {"best_metric": 0.5 if spared else 0.6, "best_model_checkpoint": f"checkpoint-{kept}"}
+    rows = history(loss=np.append(falling(60), np.full(40, 5)), eval_loss=[1, 0.7, 5, 5], eval_f1=[0.1, 0.5, 0.2, 0.4])
+    best = {"best_metric": 0.5 if spared else 0.4, "best_model_checkpoint": f"checkpoint-{kept}"}
     assert diagnosed(rows, **best)["verdict"].endswith("which does not affect these weights.") == spared
 
 
 @pytest.mark.parametrize(
-    ("rows", "config", "says"),
+    ("rows", "says"),
     [
-        (history(loss=falling()), None, "No problem found in the log."),
-        ([], None, "The log is too short to judge."),
-        (history(loss=[2, 1]), None, "The log is too short to judge."),
-        (history(eval_f1=np.linspace(0.2, 0.9, 20)), None, "With no training loss, the log is too short to judge."),
-        (history(loss=falling()), {"findings": {"divergence": {"enabled": False}}}, "which the config switches off."),
+        (history(loss=falling()), "It looks sound."),
+        (history(eval_f1=np.linspace(0.2, 0.9, 20)), "It looks sound."),
+        ([], "The log does not show whether it learned."),
+        (history(loss=[2]), "The log does not show whether it learned."),
     ],
 )
-def test_no_problem_is_said_only_if_the_main_checks_ran(rows, config, says):
-    assert diagnosed(rows, config)["verdict"].endswith(says)
+def test_a_run_is_called_sound_only_if_its_log_shows_that(rows, says):
+    assert diagnosed(rows)["verdict"].endswith(says)
 
 
 def test_each_check_says_how_it_ended():

@@ -1,6 +1,6 @@
 """Puts together the section of a model card."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from reportgen.analysis.facts import Facts
 from reportgen.config.schema import Config
@@ -23,6 +23,9 @@ class CardSection:
 
 def make_card_section(report: Report, facts: Facts, config: Config, folder: str, space_url: str | None) -> CardSection:
     """Return what the card's section says."""
-    # The figures' descriptions quote scores, which must not be published for unknown weights.
-    figures = report.figures[: config.card.figures] if facts.result.weights.known else []
+    figures = report.figures[: config.card.figures]
+    if (
+        not facts.result.weights.known
+    ):  # Figures and answers quote scores, which would be taken for those of the weights.
+        figures, report = [], replace(report, headline=replace(report.headline, answers=[]))
     return CardSection(report, weights_in_words(facts), score_table(facts, published=True), figures, folder, space_url)
