@@ -21,7 +21,7 @@ from reportgen.publish.folder import clear_folder
 from reportgen.publish.hub import FOLDER
 from reportgen.run import Setup
 from reportgen.sources.assemble.header import checkpoint_folder
-from reportgen.sources.find.folders import saved_steps
+from reportgen.sources.find.folders import checkpoint_steps
 from reportgen.sources.find.requested import with_config_text
 from reportgen.sources.setup.pickled import attributes
 from reportgen.sources.setup.settings import make_setup
@@ -113,7 +113,7 @@ class ReportCallback(transformers.TrainerCallback):  # type: ignore[misc]
             folder, unsaved = self._run_folder(args, state), Path(scratch, STATE)
             unsaved.write_bytes(_encoded(state))
             source = dataclasses.replace(
-                self._source(folder, unsaved, setup), error=error, saved_steps=saved_steps(folder)
+                self._source(folder, unsaved, setup), error=error, saved_steps=checkpoint_steps(folder)[0]
             )
             self._write(source, folder / FOLDER)
 

@@ -12,10 +12,6 @@ Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 Status = Literal["finished", "early-stopped", "incomplete", "crashed", "unknown"]
 UNFINISHED: tuple[Status, ...] = ("incomplete", "crashed")
-Cause = Literal[
-    "gpu-memory", "host-memory", "time-limit", "disk-full", "nccl-timeout", "device-assert", "loss-scale",
-    "preempted", "killed", "interrupted", "other",
-]  # fmt: skip
 Setting = str | int | float | bool
 
 RATE_ROUNDING = 0.0005  # The Trainer logs throughputs with 3 decimals,
@@ -155,18 +151,21 @@ class Damage:
 
 @dataclass(frozen=True)
 class Crash:
-    """Describes the error that ended a launch."""
+    """Describes the error or the interruption that ended a launch."""
 
-    cause: Cause
+    event: str
+    """What happened, such as "the disk was full"."""
+    advice: str = ""
     detail: str = ""
-    """For an error of another cause: its type and first line, cleaned for publishing."""
+    """The error in its own words, with nothing left in it that names a machine or a person."""
     step: int | None = None
+    is_interruption: bool = False
+    """Whether the user stopped it."""
 
     @property
     def status(self) -> Status:
-        if self.cause == "interrupted":
-            return "incomplete"
-        return "crashed"
+        """Return the status of a run that this ended before its summary."""
+        return "incomplete" if self.is_interruption else "crashed"
 
 
 @dataclass(frozen=True)
@@ -193,6 +192,8 @@ class Run:
     """The logs that were read, by their path in the run's folder."""
     checkpoint_only: bool = False
     """Whether the user named one checkpoint and not the whole run."""
+    has_true_steps: bool = True
+    """False if the steps only count the rows, so that the run cannot be lined up with another log."""
     epochs: Series | None = None
     header: Header = Header()
     summary: Summary | None = None

@@ -45,6 +45,7 @@ def run_settings(source: Source, shared: Hashes) -> Hashes:
         source.weights_override,
         source.error,
         source.in_comparison,
+        source.notices,
     )
     return shared | {"the run's own settings": own}
 

@@ -12,6 +12,7 @@ from reportgen.commands.outcome import BuildResult
 from reportgen.config.schema import Config
 from reportgen.errors import ReportgenError
 from reportgen.publish.live import make_live, make_plain
+from reportgen.sources.find.discovery import files_at
 from reportgen.sources.find.requested import requested_runs
 from reportgen.sources.hub.address import is_on_the_hub
 
@@ -37,12 +38,13 @@ def watch(
 def _build_on_every_change(
     inputs: Sequence[str], name: str | None, config: Config, options: Options, show: Callable[[BuildResult], None]
 ) -> None:
+    requested_runs(inputs, name, config)  # A mistake in the command ends it, because waiting cannot mend that.
     paths = inputs or [entry.path for entry in config.runs]
     shortest = _SHORTEST_PAUSE_FOR_THE_HUB if any(is_on_the_hub(path) for path in paths) else _SHORTEST_PAUSE
     built = None
     while True:
         started = time.process_time()
-        seen = _glance(inputs, name, config)
+        seen = _glance(paths, config)
         pause = max(shortest, _PAUSE_PER_SECOND_OF_LOOKING * (time.process_time() - started))
         if seen != built:
             try:
@@ -55,12 +57,14 @@ def _build_on_every_change(
         time.sleep(pause)
 
 
-def _glance(inputs: Sequence[str], name: str | None, config: Config) -> list[object]:
+def _glance(paths: Sequence[str], config: Config) -> list[object]:
     """Return a cheap summary of the inputs, which changes whenever a build could give another result."""
-    sources, not_found = requested_runs(inputs, name, config)
-    seen: list[object] = [str(error) for error in not_found]
-    for path in (path for source in sources for path in source.files):
-        with suppress(OSError):  # A checkpoint that is just being rotated away.
-            status = path.stat()
-            seen.append((path, status.st_size, status.st_mtime_ns))
+    seen: list[object] = []
+    for typed in paths:
+        try:
+            for path in files_at(typed, config.sources):
+                status = path.stat()
+                seen.append((path, status.st_size, status.st_mtime_ns))
+        except (ReportgenError, OSError) as error:  # Such as a checkpoint that is just being rotated away.
+            seen.append(str(error))
     return seen

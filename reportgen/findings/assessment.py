@@ -43,7 +43,7 @@ def assess(facts: Facts, findings: Sequence[Finding], endings: Mapping[Check, En
     main = facts.result.main
     is_of_use = main is not None and math.isfinite(main.value) and not is_near_its_worst(*main, facts)
     overall: Overall = "unclear"
-    if harmful or facts.run.status == "crashed":
+    if harmful or (facts.run.crash and not facts.run.crash.is_interruption):
         overall = "faulty"
     elif answers["learned"].answer == "yes" and is_of_use:
         overall = "sound"
@@ -74,7 +74,7 @@ def _ended(facts: Facts, findings: Sequence[Finding]) -> Answer:
     reached = f"step {whole(run.global_step or 0)}"
     if run.max_steps:
         reached += f" of {whole(run.max_steps)}"
-    if run.crash:
+    if run.crash and not (run.crash.is_interruption and run.has_ended):
         crash = next((finding for finding in findings if finding.id == "crash"), None)
         return Answer("no", f"{crash.title}." if crash else f"The log ends in an error at {reached}.")
     if run.status == "finished":

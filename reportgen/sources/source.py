@@ -26,8 +26,13 @@ MAX_SIDE_BYTES = 16 * 1024**2
 # The newest may be half written, and the next just being rotated away.
 _CHECKPOINTS_TRIED = 3
 _CHECKPOINT = re.compile(r"(?:tmp-)?checkpoint-(\d+)|last-checkpoint")
-LAUNCH_FOLDER = re.compile(r"[A-Z]\w{1,5}\.?\d\d_\d\d-\d\d-\d\d")
-"""Matches the start of the folder that the Trainer makes for a launch's event files. The host's name follows."""
+LAUNCH_FOLDER = re.compile(r"(?:[^\W\d_]{2,6}\.?| ?\d\d?[月월])\d\d_\d\d-\d\d-\d\d")
+"""Matches the start of the folder that the Trainer makes for a launch's event files.
+
+Its month is in the user's language, and the host's name follows.
+"""
+HPARAMS_FOLDER = re.compile(r"\d{10}\.\d+")
+"""Matches the folder, named after the time, in which transformers up to 4.28 repeats the arguments of a launch."""
 LOG_FOLDERS = ("runs", "logs", "log", "tensorboard", "tb")
 _HOST_IN_EVENTS = re.compile(r"(events\.out\.tfevents\.\d*).*?((?:\.\d+){2})?(?:\.v2)?$", re.DOTALL)
 _WEIGHTS = re.compile(r"(adapter_|pytorch_)?model(-\d+-of-\d+)?\.(safetensors|bin)")
@@ -44,7 +49,15 @@ class Source:
     logs: tuple[tuple[str, Path], ...] = ()
     """The kind and path of each other log. Within one kind, the oldest comes first."""
     saved_steps: tuple[int, ...] = ()
-    """The steps of the run's checkpoint folders."""
+    """The steps of the run's checkpoint folders that have a state."""
+    half_saved_steps: tuple[int, ...] = ()
+    """The steps of those that have none. The Trainer writes the state last, so they may lack anything."""
+    shared_logs: Mapping[Path, int] = field(default_factory=dict)
+    """For each log that also holds the trainings of other runs, the position of this run's training in it."""
+    loose_in: Path | None = None
+    """The folder in which the logs lie, if that is no output folder of the Trainer's and may hold several runs."""
+    notices: tuple[str, ...] = ()
+    """What the search for runs has to say about the files around this one."""
     error: str | None = None
     """The traceback that ended the run, if the callback saw it. The state was then never saved with weights."""
     title: str | None = None
@@ -85,14 +98,23 @@ def short_name(path: Path) -> str:
     return f"{folders[-1]}/{name}" if is_inner else name
 
 
+def without_host(folder_name: str) -> str:
+    """Return a folder's name without the host's name that the Trainer appends to the folder of a launch."""
+    launch = LAUNCH_FOLDER.match(folder_name)
+    return launch[0] if launch else folder_name
+
+
 def is_events(file_name: str) -> bool:
     return file_name.startswith("events.out.tfevents.")
 
 
 def error_stream_of(log: Path) -> Path | None:
-    """Return the `job.err` that a scheduler keeps beside a `job.out`, if there is one. The two are one log."""
-    if log.suffix == ".out" and log.with_suffix(".err").is_file():
-        return log.with_suffix(".err")
+    """Return the file that has a log's errors, such as `job.err` beside `job.out` or `job.log`. The two are one log."""
+    if log.suffix not in (".out", ".log", ".txt"):
+        return None
+    for errors in (log.with_suffix(".err"), log.with_name(log.name.replace("stdout", "stderr"))):
+        if errors != log and errors.is_file():
+            return errors
     return None
 
 

@@ -140,7 +140,9 @@ def test_json_lines(line):
     launches = [(10, 3), (20, 9), (30, 9), (20, 2), (30, 1)]
     save("run/log.jsonl", "".join(json.dumps(line(step) | {"loss": loss}) + "\n" for step, loss in launches) + '{"lo')
     assert points("run") == {"loss": {10: 3, 20: 2, 30: 1}, "learning_rate": dict.fromkeys([10, 20, 30], 0.1)}
-    assert reportgen.diagnose("run")["notices"] == []
+    assert reportgen.diagnose("run")["notices"] == [
+        "Training was resumed from step 10. Left out 2 rows logged past it before."
+    ]
 
 
 def test_a_cards_table_counts_and_our_own_section_never_does():

@@ -1,9 +1,9 @@
 """Turns the rows of a log into one series for each key, and sets apart the values that lie on no curve."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
@@ -46,14 +46,24 @@ def read_history(log: Log) -> History:
     for key in sorted(series.keys() & EPOCH_KEYS):
         epochs = _one_per_step(series.pop(key)).finite() or None
     if any(map(_is_disordered, series.values())):
-        series = {name: _one_per_step(one) for name, one in series.items()}
-        notices.append(
-            "Some rows were out of order or repeated a step. "
-            "They are sorted by step, and the later of two values counts."
-        )
+        sorted_series = {name: _one_per_step(one) for name, one in series.items()}
+        notices.append(_disorder_notice(log, series, sorted_series))
+        series = sorted_series
     if names := [shortened(name, 60) for name in sorted(skipped)]:
         notices.append(f"Text and lists are left out: {listing(names)}.")
     return History(series, epochs, final, placement, notices)
+
+
+def _disorder_notice(log: Log, logged: dict[str, Series], kept: dict[str, Series]) -> str:
+    cause = "Some rows were out of order or repeated a step."
+    if log.has_two_writers:
+        cause = "Two processes wrote to this log in turn."
+    replaced: Counter[str | None] = Counter()
+    for name, series in logged.items():  # Keys with the same prefix share their rows.
+        replaced[series.prefix] = max(replaced[series.prefix], len(series) - len(kept[name]))
+    if not replaced.total():
+        return f"{cause} The rows are sorted by step."
+    return f"{cause} Left out {count(replaced.total(), 'row')}, because the later of two at one step counts."
 
 
 def _unusable_rows(log: Log) -> Iterator[str]:
@@ -80,11 +90,31 @@ def _final_values(log: Log, placement: Placement, skipped: set[str]) -> list[Fin
 
 def _columns(log: Log, steps: Ints, skipped: set[str]) -> dict[str, Series]:
     pieces: dict[str, list[_Piece]] = defaultdict(list)
+    shared = _keys_shared_by_sets(log.blocks)
     for block in log.blocks:
         for name, piece in _pieces(block, steps[block.positions] >= 0, skipped):
+            if name in shared and (own_set := _eval_set(block)):
+                name, piece = own_set + name.removeprefix("eval"), replace(piece, prefix=own_set)
             pieces[name].append(piece)
             check_series_count(len(pieces))  # A dict under one key can hold many.
     return {name: _joined(name, pieces[name], steps) for name in sorted(pieces)}
+
+
+def _eval_set(block: Block) -> str | None:
+    """Return the prefix of the one named eval set that these rows are about, if there is one."""
+    named = set(eval_prefixes(block.keys).values()) - {"eval"}
+    return named.pop() if len(named) == 1 and all(prefix.startswith("eval_") for prefix in named) else None
+
+
+def _keys_shared_by_sets(blocks: list[Block]) -> set[str]:
+    """Return the keys that several eval sets log under one name. TRL leaves the set out of its own metrics' names."""
+    sets: dict[str, set[str]] = defaultdict(set)
+    for block in {block.keys: block for block in blocks}.values():
+        if own_set := _eval_set(block):
+            for key, prefix in eval_prefixes(block.keys).items():
+                if prefix == "eval":
+                    sets[key].add(own_set)
+    return {key for key, owners in sets.items() if len(owners) > 1}
 
 
 def _pieces(block: Block, on_curve: Flags, skipped: set[str]) -> Iterator[tuple[str, _Piece]]:

@@ -6,6 +6,7 @@ from dataclasses import fields, replace
 import numpy as np
 
 from reportgen.run import Final, Header, Ints, Run, Series, Setup
+from reportgen.wording import count, whole
 
 # Console output has 4 significant digits or 4 decimals.
 _RELATIVE_ROUNDING, _ABSOLUTE_ROUNDING = 1e-3, 5.1e-5
@@ -38,6 +39,36 @@ def agree(one: Run, other: Run) -> bool | None:
     return bool(min(shares) >= _SHARE_THAT_AGREES)
 
 
+def same_training(one: Run, other: Run) -> bool:
+    """Return whether two logs show the same training. If one only counts its rows, they are compared in order."""
+    if one.has_true_steps and other.has_true_steps:
+        return bool(agree(one, other)) and have_one_plan(one, other)
+    if "loss" not in one.series or "loss" not in other.series:
+        return False
+    shared = min(len(one.series["loss"]), len(other.series["loss"]))
+    first, second = (run.series["loss"].values[:shared] for run in (one, other))
+    return bool(np.allclose(first, second, _RELATIVE_ROUNDING, _ABSOLUTE_ROUNDING, equal_nan=True))
+
+
+def surely_resumed_from(earlier: Run, later: Run) -> int | None:
+    """Do what `resumed_from` does, for two logs that need not have followed one another. That takes more evidence."""
+    checkpoint = resumed_from(earlier, later) if earlier.has_true_steps and later.has_true_steps else None
+    if checkpoint is None or not 0 < first_step(earlier) <= checkpoint:
+        return None
+    if earlier.has_ended:  # It can only have been trained further.
+        return checkpoint if checkpoint == earlier.global_step else None
+    schedules = [
+        replace(run, series={name: run.series[name] for name in run.series.keys() & {"learning_rate"}})
+        for run in (earlier, later)
+    ]
+    return checkpoint if have_one_plan(earlier, later) and agree(*schedules) is not False else None
+
+
+def first_step(run: Run) -> int:
+    """Return the step of the first training row, or 0 if there is none."""
+    return int(_pace(run)[:1].sum())
+
+
 def resumed_from(earlier: Run, later: Run) -> int | None:
     """Return the step of the checkpoint from which `later` continued `earlier`, or None if it did not."""
     steps = _pace(later)
@@ -61,12 +92,16 @@ def resumed_from(earlier: Run, later: Run) -> int | None:
 
 def spliced(earlier: Run, later: Run, checkpoint: int) -> Run:
     """Join a launch and its resume. What the earlier one logged past the checkpoint was abandoned, and is left out."""
+    abandoned = int((_pace(earlier) > checkpoint).sum())
+    notice = (
+        f"Training was resumed from step {whole(checkpoint)}. Left out {count(abandoned, 'row')} logged past it before."
+    )
     return replace(
         _combined(later, earlier, lambda own, other: _joined(other.where(other.steps <= checkpoint), own)),
         sources=_both(earlier.sources, later.sources),
-        notices=_both(earlier.notices, later.notices),
-        earlier_crashes=(*earlier.earlier_crashes, *filter(None, [earlier.crash])),
-        resumes=(*earlier.resumes, checkpoint),
+        notices=_both(earlier.notices, (*later.notices, notice) if abandoned else later.notices),
+        earlier_crashes=(*earlier.earlier_crashes, *filter(None, [earlier.crash]), *later.earlier_crashes),
+        resumes=(*earlier.resumes, checkpoint, *later.resumes),
     )
 
 
@@ -78,10 +113,12 @@ def extended(exact: Run, other: Run) -> Run:
     run = _combined(exact, other, lambda own, theirs: _joined(theirs, own))
     adds_rows = sum(map(len, run.series.values())) > sum(map(len, exact.series.values()))
     goes_further = (other.global_step or 0) > (exact.global_step or 0) or (other.summary and not exact.summary)
-    knows_the_end = (
-        other.crash and not (exact.crash or exact.summary) and (other.global_step or 0) >= (exact.global_step or 0)
-    )
-    if goes_further or knows_the_end:
+    knows_the_end = bool(other.crash) and not exact.crash and (other.global_step or 0) >= (exact.global_step or 0)
+    if exact.summary and not goes_further:
+        # A crash counts only if it came after that same summary. Else a later launch has got past it.
+        knows_the_end = knows_the_end and other.summary is not None
+        run = replace(run, crash=other.crash) if knows_the_end else run
+    elif goes_further or knows_the_end:
         header = replace(run.header, epoch=None, flops=None, tokens=None)
         run = replace(
             run, header=header, damage=None, final=(*_not_closing(exact), *other.final), summary=other.summary
@@ -92,7 +129,17 @@ def extended(exact: Run, other: Run) -> Run:
     if other.crash and not run.crash and not crashes and (other.global_step or 0) < (run.global_step or 0):
         crashes = (other.crash,)
     run = replace(run, earlier_crashes=crashes)
-    adds_facts = (run.setup, run.max_steps, crashes) != (exact.setup, exact.max_steps, exact.earlier_crashes)
+    if other.summary and not goes_further:  # Only the console may have the scores of a last evaluate() or predict().
+        known = {key for final in run.final for key in final.values}
+        later_scores = [
+            final for final in other.final if final.source == "after-summary" and final.values.keys() - known
+        ]
+        run = replace(run, final=(*run.final, *later_scores))
+    adds_facts = len(run.final) > len(exact.final) or (run.setup, run.max_steps, crashes) != (
+        exact.setup,
+        exact.max_steps,
+        exact.earlier_crashes,
+    )
     if not (adds_rows or adds_facts or goes_further or knows_the_end):
         return exact
     notices = other.notices if adds_rows else ()
@@ -108,7 +155,7 @@ def completed(first: Setup, second: Setup) -> Setup:
 
 def with_later_evaluation(run: Run, evaluation: Run) -> Run:
     """Add the scores of an evaluate() after training, which writes an event file of its own."""
-    values = {name: float(series.values[-1]) for name, series in evaluation.series.items()}
+    values = {name: float(series.values[-1]) for name, series in evaluation.series.items() if series.prefix}
     prefixes = {name: series.prefix for name, series in evaluation.series.items() if series.prefix}
     final = (*run.final, Final("after-summary", values, prefixes))
     return replace(run, final=final, sources=_both(run.sources, evaluation.sources))
@@ -155,6 +202,11 @@ def _with_status_of_its_plan(run: Run) -> Run:
     if run.global_step >= run.max_steps:
         return replace(run, status="finished")
     return replace(run, status="early-stopped" if run.has_ended else "incomplete")
+
+
+def have_one_plan(one: Run, other: Run) -> bool:
+    """Return whether two runs may have planned the same number of steps."""
+    return None in (one.max_steps, other.max_steps) or one.max_steps == other.max_steps
 
 
 def _pace(run: Run) -> Ints:

@@ -38,7 +38,7 @@ def place_rows(log: Log) -> Placement:
     pace = pace[log.steps[pace] >= 0]
     if len(pace) > 1 and log.steps.max() == 0:
         _infer_steps(placement, log, pace)
-    else:
+    elif not log.has_two_writers:
         _leave_out_abandoned(placement, pace, as_step(log.fields.get("global_step")))
     if (placement.steps >= 0).any():
         placement.last_step = int(placement.steps.max())

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from reportgen.errors import InputError
 from reportgen.run import RATE_ROUNDING, VALUE_ROUNDING, Final, Inputs, Run
-from reportgen.sources.assemble.merge import completed
+from reportgen.sources.assemble.merge import agree, completed
 from reportgen.sources.assemble.state_choice import ChosenState, choose_state
-from reportgen.sources.assemble.trainings import latest_training, notices_of, read_logs
-from reportgen.sources.formats.console.crashes import crash_in
+from reportgen.sources.assemble.trainings import Logs, latest_training, notices_of, read_logs, unused_files
+from reportgen.sources.formats.console.endings import crash_in
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.setup.side_files import SideFiles
-from reportgen.sources.source import Source, is_checkpoint, short_name
+from reportgen.sources.source import STATE, Source, is_checkpoint, short_name
 from reportgen.sources.values import as_positive, as_step
 from reportgen.wording import number
 
@@ -24,10 +24,11 @@ def read_run(source: Source) -> Run:
     """Return the run that the files describe. Raise an InputError if none of them is a usable log."""
     file_reader = HashingReader()
     state, errors = _chosen_state(source, file_reader)
+    logs = read_logs(source, file_reader, has_state=state is not None)
+    logs.errors = errors = errors + logs.errors
+    state = state and _state_of_the_logs(state, logs, source, file_reader)
     side_files = SideFiles(file_reader)
     setup = source.setup or side_files.setup(_own_side_files(source, state)[1])
-    logs = read_logs(source, file_reader, has_state=state is not None)
-    errors += logs.errors
     run, other_trainings = latest_training(replace(state.run, setup=setup) if state else None, logs)
     if run is None and errors:
         raise errors[0]
@@ -35,8 +36,9 @@ def read_run(source: Source) -> Run:
         raise InputError(source.place, "has logs, but none holds a row of the Trainer's")
     if state and state.run.sources[0] not in run.sources:
         state = None
-    file_reader.used.update(run.sources, other_trainings, (short_name(Path(error.where)) for error in errors))
-    notices = [*run.notices, *notices_of(other_trainings, errors)]
+    unused = unused_files(run, other_trainings, logs)
+    file_reader.used.update(run.sources, other_trainings, unused.keys() & file_reader.hashes.keys())
+    notices = [*source.notices, *run.notices, *notices_of(other_trainings, unused), *_half_saved(run, source)]
     if state:
         file_reader.use(*state.foreign, *state.unreadable)
         notices += state.notices
@@ -68,10 +70,36 @@ def _chosen_state(source: Source, file_reader: HashingReader) -> tuple[ChosenSta
         return None, [error]
 
 
+def _state_of_the_logs(state: ChosenState, logs: Logs, source: Source, file_reader: HashingReader) -> ChosenState:
+    """If the furthest state contradicts the latest log, look for a checkpoint that a shorter, later training saved."""
+    latest = [trainings[-1] for trainings in logs.by_kind.values()]
+    if not latest or any(agree(state.run, one) is not False for one in latest):
+        return state
+    for path in source.states:
+        other, _ = _chosen_state(replace(source, states=(path,)), file_reader)
+        if other and any(agree(other.run, one) for one in latest):
+            notice = f"{short_name(state.path)} was not used: it belongs to another training than the logs."
+            return replace(other, foreign=[state.path], notices=[notice])
+    return state
+
+
+def _half_saved(run: Run, source: Source) -> list[str]:
+    """Return a notice for each checkpoint that the run was cut off in the middle of."""
+    if run.has_ended:
+        return []
+    newest = max(source.saved_steps, default=0)
+    steps = [step for step in source.half_saved_steps if newest < step <= (run.global_step or 0)]
+    return [
+        f"checkpoint-{step} does not count as saved: it has no {STATE}, which is written last." for step in steps[-1:]
+    ]
+
+
 def _with_saves(run: Run, source: Source, state: ChosenState | None) -> Run:
     """Record in the run how far its last checkpoint is behind its log."""
     if source.error and (crash := crash_in(source.error)):
-        run = replace(run, crash=replace(crash, step=run.global_step), status=crash.status)
+        run = replace(
+            run, crash=replace(crash, step=run.global_step), status=run.status if run.summary else crash.status
+        )
     state_step = state.run.global_step if state and source.error is None else None
     if state_step is not None and (run.global_step or 0) <= state_step:
         return run
@@ -81,7 +109,9 @@ def _with_saves(run: Run, source: Source, state: ChosenState | None) -> Run:
         return run
     if run.status == "unknown":
         return run
-    saves = [step for step in (state_step, *source.saved_steps) if step and step <= (run.global_step or 0)]
+    # Where states were read, a checkpoint past the chosen one is damaged or belongs to another training.
+    steps = [state_step] if source.states and source.error is None else source.saved_steps
+    saves = [step for step in steps if step and step <= (run.global_step or 0)]
     return replace(run, outran_its_saves=True, last_save=max(saves, default=None))
 
 

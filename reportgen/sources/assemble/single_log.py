@@ -46,10 +46,11 @@ def run_of(log: Log, path: Path, name: str) -> Run:
         max_steps=planned,
         series=history.series,
         sources=(file, short_name(log.error_stream)) if log.error_stream else (file,),
+        has_true_steps=log.has_true_steps,
         epochs=history.epochs if counts_epochs(log.fields) else None,
         header=read_header(log.fields),
         summary=summary,
-        final=tuple(history.final),
+        final=(*history.final, *log.finals),
         setup=log.setup or Setup(),
         damage=Damage(file, log.row_count, history.placement.last_step) if log.cut_off else None,
         crash=log.crash,
@@ -59,7 +60,7 @@ def run_of(log: Log, path: Path, name: str) -> Run:
 
 
 def _status(log: Log, step: int | None, planned: int | None, summary: Summary | None) -> Status:
-    if log.crash:
+    if log.crash and summary is None:
         return log.crash.status
     status = read_status(log.fields, step, planned, has_summary=summary is not None)
     if status == "unknown" and log.stops_at_its_end:

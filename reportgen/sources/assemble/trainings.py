@@ -1,13 +1,13 @@
 """Sorts the logs in a run's folder into trainings, and joins those of the latest into one Run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from reportgen.errors import InputError
 from reportgen.run import Run
-from reportgen.sources.assemble.merge import agree, extended, resumed_from, spliced, with_later_evaluation
-from reportgen.sources.assemble.single_log import limits_explained, run_of
+from reportgen.sources.assemble.launches import joined_across_files, trainings_in
+from reportgen.sources.assemble.merge import agree, extended, have_one_plan, resumed_from, same_training
 from reportgen.sources.formats.kinds import LOG_KINDS
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.source import Source, short_name
@@ -21,7 +21,9 @@ class Logs:
     by_kind: dict[str, list[Run]] = field(default_factory=dict)
     """For each kind of log, a Run for each training, with the latest last."""
     unplaced: list[Run] = field(default_factory=list)
-    """The launches whose steps only count their rows."""
+    """The trainings whose steps only count their rows."""
+    by_file: dict[str, list[Run]] = field(default_factory=dict)
+    """The trainings of each file that could be read, by its name within the run."""
     errors: list[InputError] = field(default_factory=list)
 
 
@@ -31,18 +33,20 @@ def read_logs(source: Source, file_reader: HashingReader, *, has_state: bool) ->
     for kind in LOG_KINDS.values():
         if kind.last_resort and (has_state or logs.by_kind or logs.unplaced):
             continue
+        files = []
         for path in (path for own_kind, path in source.logs if own_kind == kind.name):
             try:
-                with limits_explained(path):
-                    launches = [(log, run_of(log, path, source.name)) for log in kind.read(path, file_reader)]
+                trainings = trainings_in(kind.name, path, source.name, file_reader)
             except InputError as error:
                 logs.errors.append(error)
                 continue
-            for log, run in launches:
-                if log.has_true_steps:
-                    _add_launch(logs.by_kind.setdefault(kind.name, []), run)
-                else:
-                    logs.unplaced.append(run)
+            if (position := source.shared_logs.get(path)) is not None:
+                trainings = _alone(trainings, position)
+            logs.by_file[short_name(path)] = trainings
+            files.append([one for one in trainings if one.has_true_steps])
+            logs.unplaced += [one for one in trainings if not one.has_true_steps]
+        if any(files):
+            logs.by_kind[kind.name] = joined_across_files(files)
     return logs
 
 
@@ -51,49 +55,61 @@ def latest_training(state: Run | None, logs: Logs) -> tuple[Run | None, list[str
     candidates = list(logs.by_kind.values())
     if state:
         candidates.insert(0, [state])
-    if not candidates and logs.unplaced:
-        return logs.unplaced[-1], []
-    if not candidates:
+    if not candidates and not logs.unplaced:
         return None, []
-    run = _first_that_is_not_superseded(candidates)
+    run = _first_that_is_not_superseded(candidates) if candidates else logs.unplaced[-1]
     for trainings in logs.by_kind.values():
         run = _with_log(run, trainings)
     others = [one for trainings in candidates for one in trainings if agree(run, one) is False]
-    if ended_badly := [one.crash for one in logs.unplaced[-1:] if one.crash and not (run.crash or run.summary)]:
-        crash = replace(ended_badly[0], step=run.global_step)
-        run = replace(run, crash=crash, status=crash.status, sources=(*run.sources, *logs.unplaced[-1].sources))
+    others += [one for one in logs.unplaced if one is not run and "loss" in one.series and not same_training(run, one)]
+    unmatched = [trainings[-1] for trainings in logs.by_kind.values() if agree(run, trainings[-1]) is None]
+    for one in (*unmatched, *logs.unplaced[-1:]):
+        if one not in others and have_one_plan(run, one):
+            run = _with_ending_of(one, run)
     return run, list(dict.fromkeys(file for one in others for file in one.sources))
 
 
-def notices_of(others: Sequence[str], errors: Sequence[InputError]) -> list[str]:
-    """Return a notice for each log that could not be read, and one for the trainings that were left out."""
-    notices = [
-        f"{short_name(Path(error.where))} was not used: it {error.reason.partition(';')[0]}." for error in errors
+def unused_files(run: Run, others: Sequence[str], logs: Logs) -> dict[str, str]:
+    """Return why each file was not used, except for those that only repeat what the run has."""
+    reasons = {short_name(Path(error.where)): error.reason.partition(";")[0] for error in logs.errors}
+    for name, trainings in logs.by_file.items():
+        if (
+            name in run.sources
+            or name in others
+            or any(agree(run, one) or same_training(run, one) for one in trainings)
+        ):
+            continue
+        has_rows = any(one.series for one in trainings)
+        reasons[name] = "has no row in common with this training" if has_rows else "holds no rows of a training"
+        if trainings and (crash := trainings[-1].crash):
+            reasons[name] += f", and it ends in an error ({crash.detail or crash.event})"
+    return reasons
+
+
+def _alone(trainings: list[Run], position: int) -> list[Run]:
+    """Return only one of a file's trainings, without the errors that ended those of other runs."""
+    foreign = [crash for one in trainings[:position] for crash in (one.crash, *one.earlier_crashes)]
+    return [
+        replace(one, earlier_crashes=tuple(crash for crash in one.earlier_crashes if crash not in foreign))
+        for one in trainings[position : position + 1]
     ]
+
+
+def _with_ending_of(log: Run, run: Run) -> Run:
+    """Take the error from a log that cannot be lined up with the run's steps."""
+    if not log.crash or run.crash or (run.summary and not log.summary):
+        return run
+    status = run.status if log.summary else log.crash.status
+    crash = replace(log.crash, step=run.global_step)
+    return replace(run, crash=crash, status=status, sources=(*run.sources, *log.sources))
+
+
+def notices_of(others: Sequence[str], unused: Mapping[str, str]) -> list[str]:
+    """Return a notice for each log that was not used, and one for the trainings that were left out."""
+    notices = [f"{name} was not used: it {reason}." for name, reason in unused.items()]
     if others:
-        notices.append(
-            f"This is the latest training in the folder. Another, which is left out, is in {listing(others)}."
-        )
+        notices.append(f"The folder holds more than one training. Another, which is left out, is in {listing(others)}.")
     return notices
-
-
-def _add_launch(trainings: list[Run], launch: Run) -> None:
-    if not trainings:
-        trainings.append(launch)
-        return
-    previous = trainings[-1]
-    only_evaluates = launch.series and all(series.prefix for series in launch.series.values()) and not launch.crash
-    if only_evaluates and previous.summary and launch.global_step == previous.global_step:
-        trainings[-1] = with_later_evaluation(previous, launch)
-    elif only_evaluates and not launch.global_step:
-        return  # evaluate() without training.
-    elif (checkpoint := resumed_from(previous, launch)) is not None:
-        trainings[-1] = spliced(previous, launch, checkpoint)
-    elif launch.series or launch.crash:
-        has_got_past = previous.crash and (launch.global_step or 0) > (previous.global_step or 0)
-        if has_got_past and previous.crash:
-            launch = replace(launch, earlier_crashes=(*previous.earlier_crashes, previous.crash))
-        trainings.append(launch)
 
 
 def _first_that_is_not_superseded(candidates: list[list[Run]]) -> Run:
@@ -123,4 +139,4 @@ def _with_log(run: Run, trainings: list[Run]) -> Run:
 
 def _can_be_one(run: Run, other: Run) -> bool:
     """Return whether a log without rows can belong to the run. A kill before the first flush leaves such a log."""
-    return not run.summary and (None in (run.max_steps, other.max_steps) or run.max_steps == other.max_steps)
+    return not run.summary and have_one_plan(run, other)

@@ -9,11 +9,13 @@ from pathlib import Path
 from reportgen.config.schema import RunEntry
 from reportgen.errors import InputError, unreadable
 from reportgen.sources.find.folders import Finder, absolute
+from reportgen.sources.find.grouping import grouped
 from reportgen.sources.find.naming import told_apart
 from reportgen.sources.formats.detection import was_emptied
-from reportgen.sources.formats.kinds import kind_of_file
+from reportgen.sources.formats.kinds import LOG_KINDS, kind_of_file
 from reportgen.sources.hub.address import is_on_the_hub
-from reportgen.sources.source import STATE, Source
+from reportgen.sources.source import STATE, Source, error_stream_of, short_name
+from reportgen.wording import listing
 
 
 def discover(entries: Sequence[RunEntry], kinds: Collection[str]) -> tuple[list[Source], list[InputError]]:
@@ -22,7 +24,7 @@ def discover(entries: Sequence[RunEntry], kinds: Collection[str]) -> tuple[list[
     failures = []
     for entry in entries:
         try:
-            found = _runs_at(entry.path, kinds)
+            found = grouped(_found_at(entry.path, kinds))
         except InputError as error:
             failures.append(error)
             continue
@@ -42,9 +44,22 @@ def discover_one(entry: RunEntry, kinds: Collection[str]) -> Source:
     if failures:
         raise failures[0]
     own = [source for source in sources if source.place == absolute(Path(entry.path))] or sources
-    if len(own) > 1:
+    # A run with a folder or a state of its own goes before the logs that lie beside it.
+    candidates = [source for source in own if source.loose_in in (None, source.place)] or own[-1:]
+    if len(candidates) > 1:
         raise InputError(entry.path, f"holds {len(own)} runs; name one of them")
-    return replace(own[0], name=entry.name or own[0].name)
+    run = candidates[0]
+    if others := [short_name(source.files[0]) for source in own if source is not run]:
+        notice = f"Other trainings are left out: {listing(others)}. To get one of those, name its log."
+        run = replace(run, notices=(*run.notices, notice), title=entry.title)
+        if run.loose_in:
+            run = replace(run, name=run.loose_in.name, place=run.loose_in)
+    return replace(run, name=entry.name or run.name)
+
+
+def files_at(typed: str, kinds: Collection[str]) -> list[Path]:
+    """Return every file that may be read for the runs at a path, without reading any."""
+    return [path for source in _found_at(typed, kinds) for path in source.files]
 
 
 def _labelled(source: Source, entry: RunEntry, *, alone: bool) -> Source:
@@ -70,7 +85,7 @@ def _labelled(source: Source, entry: RunEntry, *, alone: bool) -> Source:
     )
 
 
-def _runs_at(typed: str, kinds: Collection[str]) -> list[Source]:
+def _found_at(typed: str, kinds: Collection[str]) -> list[Source]:
     if is_on_the_hub(typed):
         found = _runs_on_the_hub(typed, kinds)
     elif Path(typed).is_dir():
@@ -97,7 +112,15 @@ def _runs_on_the_hub(address: str, kinds: Collection[str]) -> list[Source]:
 def _runs_among(matches: list[Path], kinds: Collection[str]) -> list[Source]:
     runs = [run for match in matches if match.is_dir() for run in Finder(kinds).runs_in(match)]
     files = [match for match in matches if kind_of_file(match) in kinds or was_emptied(match)]
-    # As in a folder, a stray log or card beside runs is no run of its own.
-    if runs or any(kind_of_file(file) == "state" for file in files):
-        files = [file for file in files if kind_of_file(file) in ("state", None)]
-    return [*runs, *map(Finder(kinds).file_run, files)]
+    claimed = {absolute(path) for run in runs for path in run.files}
+    claimed.update(absolute(errors) for errors in map(error_stream_of, files) if errors)
+    files = [file for file in files if absolute(file) not in claimed]
+    states = [file for file in files if kind_of_file(file) in ("state", None)]
+    logs = [(kind, file) for file in files if file not in states and (kind := kind_of_file(file))]
+    if runs or states:  # As in a folder, a card beside runs is no run of its own.
+        logs = [(kind, file) for kind, file in logs if not LOG_KINDS[kind].last_resort]
+    return [
+        *runs,
+        *map(Finder(kinds).file_run, states),
+        *Finder(kinds).log_runs(logs, has_company=bool(runs or states)),
+    ]

@@ -5,10 +5,12 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from reportgen.sources.find.chronology import oldest_first
 from reportgen.sources.formats.detection import was_emptied
 from reportgen.sources.formats.kinds import LOG_KINDS, has_generic_name, kind_of_file
 from reportgen.sources.source import (
     CARD,
+    HPARAMS_FOLDER,
     LAUNCH_FOLDER,
     LOG_FOLDERS,
     STATE,
@@ -16,12 +18,10 @@ from reportgen.sources.source import (
     checkpoint_step,
     error_stream_of,
     is_checkpoint,
-    is_events,
     is_side_file,
     is_weights,
     newest_checkpoints,
 )
-from reportgen.wording import natural_order
 
 Found = list[tuple[str, Path]]
 
@@ -38,7 +38,7 @@ class Finder:
         """Return the runs in a folder and beneath it, and one for each state file that lies directly in it."""
         files = [path for path in sorted(top.iterdir()) if path.name != STATE]
         loose = [path for path in files if "state" in self.kinds and kind_of_file(path) == "state"]
-        in_folders = list(self._folder_runs(top, has_loose_states=bool(loose)))
+        in_folders = list(self._folder_runs(top))
         if "state" in self.kinds and (loose or not in_folders):
             loose = sorted([*loose, *filter(was_emptied, files)])
         return [*in_folders, *map(self.file_run, loose)]
@@ -53,12 +53,25 @@ class Finder:
             side_files = ()  # With several logs here, we cannot tell which one the side files belong to.
         name = path.stem if place == absolute(path) else place.name
         if kind != "state":
-            return Source(name, place, (), side_files, ((kind, path),), saved_steps(path.parent))
+            return Source(name, place, (), side_files, ((kind, path),), *checkpoint_steps(path.parent))
         return Source(
             name, place, (path,), side_files, checkpoint_only=path.name == STATE and _is_checkpoint(path.parent)
         )
 
-    def _folder_runs(self, folder: Path, *, has_loose_states: bool = False) -> Iterator[Source]:
+    def log_runs(self, logs: Found, *, has_company: bool) -> list[Source]:
+        """Return the runs of the logs that a glob matched. Those in one folder may turn out to be one training."""
+        by_folder: dict[Path, Found] = {}
+        for kind, path in logs:
+            by_folder.setdefault(absolute(path).parent, []).append((kind, path))
+        runs = []
+        for folder, found in by_folder.items():
+            if len(found) == 1 and not has_company:
+                runs.append(self.file_run(found[0][1]))
+            else:
+                runs.append(Source(folder.name, folder, (), logs=tuple(oldest_first(found)), loose_in=folder))
+        return runs
+
+    def _folder_runs(self, folder: Path) -> Iterator[Source]:
         if folder.resolve() in self._visited:  # Links may form a loop.
             return
         self._visited.add(folder.resolve())
@@ -75,8 +88,9 @@ class Finder:
             for run in self._folder_runs(child)
             if run.states or not claimed.issuperset(absolute(path) for _, path in run.logs)
         ]
-        # A log above other runs, such as a project's train.log, is most likely the output of those.
-        if states or (logs and not beneath and not has_loose_states):
+        if beneath and not states:  # A project's own card is no log of the runs beneath it.
+            logs = [(kind, path) for kind, path in logs if not LOG_KINDS[kind].last_resort]
+        if states or logs:
             place = run_folder(folder)
             yield Source(
                 place.name,
@@ -84,11 +98,20 @@ class Finder:
                 states,
                 tuple(file for home in homes for file in self._side_files(home)),
                 tuple(logs),
-                saved_steps(folder),
+                *checkpoint_steps(folder),
+                loose_in=None if states or self._is_output_folder(folder, logs) else place,
                 checkpoint_only=_is_checkpoint(folder),
                 weights_in_root=any(is_weights(path.name) for path in folder.iterdir()),
             )
         yield from beneath
+
+    def _is_output_folder(self, folder: Path, logs: Found) -> bool:
+        """Return whether the Trainer wrote to this folder. However often it did, such a folder is one run."""
+        return (
+            any(path.name != CARD for path in self._side_files(folder))
+            or any(is_checkpoint(child.name) for child in _subfolders(folder))
+            or any(kind != "console" and has_generic_name(path, kind) for kind, path in logs)
+        )
 
     def _side_files(self, folder: Path) -> tuple[Path, ...]:
         """Return a folder's side files. They are listed only once, because a thousand states may share a folder."""
@@ -115,7 +138,7 @@ class Finder:
         found = [(kind, path) for kind, path in found if path not in error_streams]
         if is_a_run:
             found = [(kind, path) for kind, path in found if not LOG_KINDS[kind].last_resort]
-        return sorted(found, key=lambda log: _age(log[1], folder))
+        return oldest_first(found)
 
 
 def absolute(path: Path) -> Path:
@@ -148,17 +171,12 @@ def _has_state(folder: Path) -> bool:
 def _subfolders(folder: Path) -> list[Path]:
     if not os.access(folder, os.R_OK):
         return []
-    return sorted(
-        path for path in folder.iterdir() if path.name[0] != "." and path.is_dir() and os.access(path, os.R_OK)
-    )
+    named = (path for path in folder.iterdir() if path.name[0] != "." and not HPARAMS_FOLDER.fullmatch(path.name))
+    return sorted(path for path in named if path.is_dir() and os.access(path, os.R_OK))
 
 
-def saved_steps(folder: Path) -> tuple[int, ...]:
-    """Return the steps of the checkpoints in a folder."""
-    return tuple(step for path in folder.glob("checkpoint-*") if (step := checkpoint_step(path.name)))
-
-
-def _age(path: Path, folder: Path) -> list[str]:
-    """Return a sort key from the time or job number in a log's name. File times would differ between clones."""
-    name = path.name if is_events(path.name) else path.relative_to(folder).as_posix()
-    return natural_order(name)
+def checkpoint_steps(folder: Path) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Return the steps of the checkpoints in a folder that have a state, and of those that have none."""
+    steps = {path: step for path in folder.glob("checkpoint-*") if (step := checkpoint_step(path.name))}
+    saved = {step for path, step in steps.items() if (path / STATE).exists()}
+    return tuple(sorted(saved)), tuple(sorted(set(steps.values()) - saved))

@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from dataclasses import replace
 
-from reportgen.sources.source import Source, is_checkpoint
+from reportgen.sources.source import Source, is_checkpoint, without_host
 from reportgen.wording import printable
 
 _FORBIDDEN = re.compile(r'[<>:"/\\|?*]+')
@@ -57,6 +57,6 @@ def _qualified(source: Source, namesakes: list[Source]) -> str:
     for depth, folder in enumerate(source.place.parent.parts[:0:-1]):
         remaining = {parts for parts in rivals if parts[depth : depth + 1] == (folder,)}
         if remaining != rivals:
-            folders.append(folder)
+            folders.append(without_host(folder))
         rivals = remaining
     return "-".join([*reversed(folders), name])

@@ -8,7 +8,7 @@ _BASE_MODEL = re.compile(r"""^base_model:[ \t]*(?:\n *- +|\[)?["']?([\w./-]+)["'
 _METADATA = re.compile(r"\s*---[ \t]*\n(.*?\n)---", re.DOTALL)
 _OWN_SECTION = re.compile(r"<!-- reportgen:start -->.*<!-- reportgen:end -->|<!-- reportgen:start -->.*", re.DOTALL)
 _TABLE = re.compile(r"^#{1,6} Training results\s++((?:\|.*+\n){3,}+)", re.MULTILINE | re.IGNORECASE)
-_CLOSING_LOSS = re.compile(r"It achieves the following results on the evaluation set:\n- Loss: [\d.]+\n")
+_STATED = re.compile(r"It achieves the following results on the evaluation set:\n((?:- .*+\n)++)")
 
 
 def relevant_part(contents: bytes) -> bytes:
@@ -18,7 +18,7 @@ def relevant_part(contents: bytes) -> bytes:
     if (metadata := _METADATA.match(text)) and (base_model := _BASE_MODEL.search(metadata[1])):
         parts.append(f"base_model: {base_model[1]}\n")
     if table := _TABLE.search(text):
-        parts += [*_CLOSING_LOSS.findall(text)[:1], table[0]]
+        parts += [stated[0], table[0]] if (stated := _STATED.search(text)) else [table[0]]
     return "".join(parts).encode()
 
 
@@ -39,10 +39,11 @@ def results_table(contents: bytes) -> list[list[str]]:
     return [header, *rows] if "Step" in header else []
 
 
-def closing_loss(relevant: bytes) -> str | None:
-    """Return the loss that the card states as its result. It may be that of the best checkpoint."""
-    found = _CLOSING_LOSS.search(relevant.decode())
-    return found[0].split()[-1] if found else None
+def stated_results(relevant: bytes) -> list[tuple[str, str]]:
+    """Return the name and value of each result that the card states for its last evaluation, in order."""
+    found = _STATED.search(relevant.decode())
+    lines = found[1].splitlines() if found else []
+    return [(name.removeprefix("- "), value) for name, _, value in (line.partition(": ") for line in lines)]
 
 
 def _text(contents: bytes) -> str:

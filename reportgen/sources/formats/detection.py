@@ -17,18 +17,18 @@ _CONSOLE_SIGN = re.compile(
     r"\{'(?:loss|eval_[^']+|train_runtime)': |'epoch': '?[\d.]+'?[,}]|\*\*\* Running training \*\*\*"
     r"|transformers[/\\]trainer\.py\", line"
 )
-_JSONL_STEP = re.compile(r'"(?:step|global_step|current_steps|global_step/max_steps)"\s*:\s*"?\d')
+_JSONL_STEP = re.compile(r'"(?:step|global_step|current_steps|global_step/max_steps|iteration)"\s*:\s*"?\d')
 _JSONL_VALUE = re.compile(r'"(?:[\w/]*loss|eval[_/][^"]+|reward)"\s*:\s*"?(?:-?\d|NaN)')
 
 
 def is_state(path: Path) -> bool:
     """Return whether a file has the name of the Trainer's state, or begins like one."""
-    return path.name == STATE or (path.name not in _NOT_LOGS and '"log_history"' in _sampled(path, 1))
+    return path.name == STATE or (path.name not in _NOT_LOGS and '"log_history"' in head_of(path))
 
 
 def is_json_lines(path: Path) -> bool:
     """Return whether one of the file's first lines has both a step and a loss or score."""
-    return any(_JSONL_STEP.search(line) and _JSONL_VALUE.search(line) for line in _sampled(path, 1).splitlines())
+    return any(_JSONL_STEP.search(line) and _JSONL_VALUE.search(line) for line in head_of(path).splitlines())
 
 
 def is_console_output(path: Path) -> bool:
@@ -46,10 +46,15 @@ def was_emptied(path: Path) -> bool:
     if path.suffix.lower() != ".json" or path.name == STATE or is_side_file(path.name) or not path.is_file():
         return False
     try:
-        head = _sampled(path, 1)
+        head = head_of(path)
     except OSError:
         return False
     return '"log_history"' not in head and (not head.strip("\0 \t\r\n") or '"best_model_checkpoint"' in head)
+
+
+def head_of(path: Path) -> str:
+    """Return the beginning of a text file."""
+    return _sampled(path, 1)
 
 
 def _sampled(path: Path, samples: int) -> str:

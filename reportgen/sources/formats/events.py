@@ -15,7 +15,7 @@ from reportgen.run import Floats
 from reportgen.sources.formats.blocks import STEP_KEYS, Row
 from reportgen.sources.formats.event_records import event_class, records
 from reportgen.sources.formats.keys import is_training_row
-from reportgen.sources.formats.log import Log, Rows
+from reportgen.sources.formats.log import Log, Rows, refuse_too_many_rows
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.setup.settings import make_setup
 from reportgen.sources.source import MAX_STATE_BYTES, short_name
@@ -26,6 +26,7 @@ _ARGUMENTS, _MODEL = b"args/text_summary", b"model_config/text_summary"
 _PACKED_SCALARS = {1: "<f", 2: "<d", 3: "<i", 9: "<q"}  # By TensorFlow's dtype.
 _TOKENS = "num_input_tokens_seen"
 _WITH_TOKENS = ("train_runtime", "train_tokens_per_second")
+_ONCE_IN_A_ROW = b"train/loss\x15"  # The tag, and the start of its value.
 _SAME_EPOCH = 1e-4  # As a share. Epochs are float32 here.
 
 
@@ -81,6 +82,7 @@ class _EventReader:
 
 def read_events(path: Path, file_reader: HashingReader) -> list[Log]:
     """Return a Log for each launch in an event file."""
+    refuse_too_many_rows(path, _ONCE_IN_A_ROW)
     reader, damaged, parse = _EventReader(), 0, event_class().FromString
     for record in records(file_reader.read(path, MAX_STATE_BYTES)):
         try:
@@ -156,7 +158,9 @@ def _key(tag: bytes) -> str:
 
 def _trails_the_epoch(key: str, row: Row) -> bool:
     """Return whether a key belongs to a row after its epoch. Only the Trainer's counts of tokens do."""
-    return key == _TOKENS or (key in _WITH_TOKENS and next(reversed(row)) in (_TOKENS, *_WITH_TOKENS))
+    if key in _WITH_TOKENS:  # After an evaluation, train_runtime begins the summary.
+        return is_training_row(row) and next(reversed(row)) in (_TOKENS, *_WITH_TOKENS)
+    return key == _TOKENS
 
 
 def _scalar(tensor: Any) -> float | None:

@@ -1,8 +1,11 @@
 """Tells from a row's keys whether it is a training row, an evaluation or the closing summary."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+
+from reportgen.sources.values import as_step
 
 EPOCH_KEYS = ("epoch", "train/epoch")
+STEP_OF_TOTAL_KEYS = ("global_step/max_steps", "iteration")  # ms-swift and Megatron write these as "5/200".
 
 _USUAL_PREFIXES = ("eval", "test", "predict", "validation", "valid", "val", "dev")
 _USUAL_SETS = ("train", "test", "validation", "val", "dev")
@@ -63,4 +66,13 @@ def _has_training_loss(keys: Collection[str]) -> bool:
 
 def is_training_row(keys: Collection[str]) -> bool:
     """Return whether a row was logged by a training step. Readers use it to tell where a new launch begins."""
-    return any(key in keys for key in ("loss", "train/loss", "learning_rate", "lr", "reward"))
+    return any(key in keys for key in ("loss", "train/loss", "learning_rate", "lr", "reward", "embedding_loss"))
+
+
+def stated_position(row: Mapping[str, object]) -> tuple[int | None, int | None]:
+    """Return the step and the planned steps that a row states in the form "5/200", or None for each."""
+    for key in STEP_OF_TOTAL_KEYS:
+        if key in row:
+            step, _, planned = str(row[key]).partition("/")
+            return as_step(step), as_step(planned)
+    return None, None

@@ -1,17 +1,20 @@
 """Defines Log, which every reader returns: rows under the state's key names, and the state's other fields."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from reportgen.run import Crash, Ints, Setup
+from reportgen.run import Crash, Final, Ints, Setup
 from reportgen.sources.formats.blocks import Block, Row, blocks_of
+from reportgen.sources.source import MAX_STATE_BYTES
 from reportgen.sources.values import TooManyRows
 
 MAX_ROWS = 5_000_000
+_SHORTEST_ROW = 4  # Bytes.
 _STRETCH = 20_000
 
 
@@ -26,11 +29,15 @@ class Log:
     setup: Setup | None = None
     crash: Crash | None = None
     """The error that ends the log."""
+    finals: tuple[Final, ...] = ()
+    """Values from after training that the log has apart from its rows."""
     seconds_left: float | None = None
     stops_at_its_end: bool = False
     """Whether the log is written as training goes and ends with a summary. Without one, the run had not ended."""
     has_true_steps: bool = True
     """False if the rows could only be counted, so that the log cannot be lined up with another."""
+    has_two_writers: bool = False
+    """Whether two processes wrote the rows in turn, so that a step which goes back is no resume."""
     error_stream: Path | None = None
     """The second file that the log was read from, if any."""
 
@@ -71,9 +78,27 @@ class Rows:
         if len(self._waiting) == _STRETCH:
             self.blocks()
 
+    def extend(self, later: "Rows") -> None:
+        """Add all rows of another collection."""
+        self.blocks()
+        self._blocks += [replace(block, positions=block.positions + self.count) for block in later.blocks()]
+        self.count += later.count
+
     def blocks(self) -> list[Block]:
         """Return all rows so far as blocks."""
         if self._waiting:
             self._blocks += blocks_of(self._waiting, self.count - len(self._waiting))
             self._waiting = []
         return self._blocks
+
+
+def refuse_too_many_rows(path: Path, sign_of_a_row: bytes) -> None:
+    """Raise TooManyRows before any parsing if a large file has too many. Counting them takes a second a gigabyte."""
+    with suppress(OSError), path.open("rb") as file:  # The reader reports a file that cannot be read.
+        if not MAX_ROWS * _SHORTEST_ROW < path.stat().st_size <= MAX_STATE_BYTES:
+            return
+        rows = 0
+        while chunk := file.read(2**22):
+            rows += chunk.count(sign_of_a_row)
+            if rows > MAX_ROWS:
+                raise TooManyRows

@@ -1,4 +1,4 @@
-"""The launches in a stream of console output: the rows, bars and errors that each one printed."""
+"""Splits console output into launches, and collects the rows, bars and ending of each."""
 
 import math
 import re
@@ -6,37 +6,28 @@ from collections import OrderedDict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from pydantic_core import from_json
-
 from reportgen.sources.formats.blocks import Row
 from reportgen.sources.formats.console import scan
+from reportgen.sources.formats.console.rows import metrics_at, row_at
 from reportgen.sources.formats.console.scan import Place
 from reportgen.sources.formats.console.steps import Clues
-from reportgen.sources.formats.keys import is_summary, is_training_row
+from reportgen.sources.formats.console.tail import Ending
+from reportgen.sources.formats.keys import STEP_OF_TOTAL_KEYS, is_summary, is_training_row, stated_position
 from reportgen.sources.formats.log import Rows
 from reportgen.sources.values import as_step, numbers_in
 
-_DICT = re.compile(rb"\{'(?:[^{}\n]++|\{[^{}\n]*+\})*+\}")
-_WRAPPED_NUMBER = re.compile(rb"(?:np\.\w{1,12}|tensor|array)\(([^(),]{1,40})[^()]{0,80}\)")
-_WORD = re.compile(rb"(?<=: )(-?)(nan|inf|None|True|False)(?=[,}])")
-_AS_JSON = {b"nan": b"NaN", b"inf": b"Infinity", b"None": b"null", b"True": b"true", b"False": b"false"}
 _CLEARED = re.compile(rb"\r {10,1000}+\r")
 _BANNER_LINE = re.compile(rb"(Num Epochs|Total optimization steps|Num update steps per epoch) = ([\d,]{1,20})")
-_NOT_FATAL = re.compile(rb"(Exception ignored in|--- Logging error ---|Exception in thread)[^\n]*\n$")
 
+_MOST_OTHER_TOTALS = 20
+_LONGEST_COUNT = 32  # Bytes. A bar's count may lie across the place up to which we have read.
 _RECENT_ROWS = 512  # Another process's copy of a row can be a whole output buffer late.
-LAG_OF_A_BAR = 50  # Steps. A bar that gets further past an error shows that training went on.
-_MOST_ERROR_TEXT = 4 * scan.REACH
-
-
-@dataclass
-class Error:
-    text: bytes
-    step: int
 
 
 @dataclass(eq=False)
 class ConsoleLaunch:
+    """What one launch printed."""
+
     rows: Rows = field(default_factory=Rows)
     clues: Clues = field(default_factory=Clues)
     total: int | None = None
@@ -46,49 +37,67 @@ class ConsoleLaunch:
     redrawn_steps: set[int] = field(default_factory=set)
     trained_to_epoch: float = 0
     summary: Row | None = None
-    error: Error | None = None
+    ending: Ending = field(default_factory=Ending)
+    metric_blocks: list[dict[str, float]] = field(default_factory=list)
+    other_totals: list[int] = field(default_factory=list)
+    """The totals of the bars that were nested in the first one before any row."""
+    copies: int = 0
+    """The number of rows that repeated another process's."""
+    unreadable: int = 0
     announced: bool = False
+    """Whether it began with the Trainer's banner."""
     has_two_streams: bool = False
 
     @property
     def has_begun(self) -> bool:
-        return bool(self.training_rows or self.redrawn_steps or self.error or self.summary)
+        """Return whether it has printed so much that a new bar or banner must be another launch's."""
+        return bool(self.training_rows or self.redrawn_steps or self.ending.alarms or self.summary)
 
 
 class _LaunchFinder:
     def __init__(self) -> None:
         self.launches = [ConsoleLaunch()]
-        self._searched_from = 0
+        self._read_to = 0  # In the current buffer.
 
     def take(self, place: Place) -> None:
-        if place.kind == scan.ROW and (row := _row_at(place)):
+        """Handle the next place of the output."""
+        if place.kind == scan.ROW and (row := row_at(place)) is not None:
             self._add_row(row, place)
+        elif place.kind == scan.METRICS:
+            self.launches[-1].metric_blocks.append(metrics_at(place))
         elif place.kind == scan.CLEARED and _CLEARED.match(place.buffer, place.position):
             self._note_redraw(place)
         elif place.kind == scan.NEW_BAR and (bar := scan.new_bar(place)):
             self._start_bar(*bar, place)
         elif place.kind == scan.BANNER:
             self._start_banner(place)
-        elif place.kind == scan.ERROR:
-            self._note_error(place)
+        elif place.kind == scan.ALARM:
+            self._note_progress(place)
+            launch = self.launches[-1]
+            launch.ending.note_alarm(place, launch.reached.step if launch.reached else 0)
         elif place.kind == scan.END_OF_BUFFER:
             self._note_progress(place)
-            self._searched_from = 0
+            self._read_to = min(place.position, scan.REACH)  # Where this place will be in the next buffer.
 
     def _begin(self, place: Place) -> ConsoleLaunch:
         self._note_progress(place)
-        self._searched_from = place.position
         self.launches.append(ConsoleLaunch())
         return self.launches[-1]
 
     def _note_progress(self, place: Place) -> None:
-        launch = self.launches[-1]
-        if launch.total is None:
-            launch.total = scan.largest_total_before(place) if launch.has_begun else None
-        bar = scan.bar_before(place, launch.total, since=self._searched_from) if launch.total else None
-        if bar and (launch.reached is None or bar.step >= launch.reached.step):
+        """Read up to this place. Keep the furthest step of the bar, and the text that came after it."""
+        launch, start = self.launches[-1], self._read_to
+        if launch.total is None and launch.has_begun:
+            launch.total = scan.largest_total_before(place)
+        since = max(start - _LONGEST_COUNT, 0)
+        bar = scan.bar_before(place, launch.total, since=since) if launch.total else None
+        if bar and launch.total and (launch.reached is None or bar.step >= launch.reached.step):
+            if bar.step > (launch.reached.step if launch.reached else 0):
+                start = scan.first_drawn(place, bar, launch.total, since)
+                launch.ending.note_progress(bar.step)
             launch.reached = bar
-        self._searched_from = max(self._searched_from, place.position - 64)
+        launch.ending.add(place.buffer, start, place.position)
+        self._read_to = place.position
 
     def _start_banner(self, place: Place) -> None:
         launch = self._begin(place) if self.launches[-1].has_begun else self.launches[-1]
@@ -103,10 +112,14 @@ class _LaunchFinder:
 
     def _start_bar(self, total: int, is_nested: bool, place: Place) -> None:
         launch = self.launches[-1]
-        is_redrawn_in_place = b"\r" in place.buffer[max(place.position - 320, 0) : place.position]
-        is_over = bool(launch.summary or launch.error)
+        before = place.buffer[max(place.position - 320, 0) : place.position]
+        # If the training's own bar is the nested one, an evaluation's takes the free line above it.
+        is_redrawn_in_place = b"\r" in before and not before.rpartition(b"\r")[0].endswith(b"]\x1b[A")
+        is_over = bool(launch.summary or launch.ending.alarms)
         if is_nested or not (is_redrawn_in_place or is_over or launch.total in (None, total)):
-            return  # An evaluation's.
+            if not launch.training_rows:
+                launch.other_totals = [*launch.other_totals[-_MOST_OTHER_TOTALS:], total]
+            return  # It is most likely an evaluation's.
         if launch.has_begun and not (launch.total == total and set(launch.redrawn_steps) == {0}):
             self._begin(place).total = total
         elif not launch.announced:
@@ -122,53 +135,49 @@ class _LaunchFinder:
         if bar and not follows_another:
             launch.clues.redrawn_at.append(bar.step)
             launch.redrawn_steps.add(bar.step)
-            if launch.error and bar.step > launch.error.step + 1:
-                launch.error = None
 
-    def _note_error(self, place: Place) -> None:
-        if _NOT_FATAL.search(place.buffer, max(place.position - 400, 0), place.position):
-            return
+    def _add_row(self, printed: Row, place: Place) -> None:
         launch = self.launches[-1]
-        if launch.error and (len(launch.error.text) >= _MOST_ERROR_TEXT):
+        step, planned = stated_position(printed)
+        # Only numbers are taken, because text may hold paths or host names.
+        row = numbers_in({key: value for key, value in printed.items() if key not in STEP_OF_TOTAL_KEYS}, set())
+        if not row.keys() - {"epoch"}:
+            launch.unreadable += 1
             return
-        text = place.buffer[place.position : place.position + scan.REACH // 2]
-        text = re.split(rb"\| 0/\d+ \[00:00|\* Running training \*", text, maxsplit=1)[0]
-        launch.error = launch.error or Error(b"", 0)
-        self._note_progress(place)
-        step = launch.reached.step if launch.reached else 0
-        if step > launch.error.step + LAG_OF_A_BAR:
-            launch.error.text = b""
-        launch.error = Error(launch.error.text + b"\n" + text, step)
-
-    def _add_row(self, row: Row, place: Place) -> None:
-        launch, epoch = self.launches[-1], row.get("epoch", math.nan)
-        is_training = is_training_row(row)
-        if self._is_repeat(row, launch):
+        if self._is_repeat(row | {"stated step": step}, launch):
+            launch.copies += 1
             return
-        if is_training and (launch.summary or epoch < launch.trained_to_epoch):
+        epoch, is_training = row.get("epoch", math.nan), is_training_row(row)
+        went_back = epoch < launch.trained_to_epoch or (
+            step is not None and step < max(launch.clues.stated[-1:], default=0)
+        )
+        if is_training and (launch.summary or went_back):
             launch = self._begin(place)
         elif not is_training and not launch.has_begun and len(self.launches) > 1 and is_summary(row, only_one=True):
             launch = self.launches[-2]  # It waited in the buffer while an evaluation after training drew its bar.
-        if launch.total is None:
-            launch.total = scan.largest_total_before(place)
-        if is_training:
-            launch.training_rows += 1
-            launch.trained_to_epoch = epoch
-            if launch.reached is None and not launch.total:
-                launch.error = None
-        elif is_summary(row, only_one=True):
-            launch.summary = row
+        launch.total = planned or launch.total or scan.largest_total_before(place)
+        if is_training and not launch.training_rows:
+            _follow_the_bar_that_moves(launch, place)
         before = after = None
         if launch.total:
             before, after = scan.bar_before(place, launch.total), scan.bar_after(place, launch.total)
+        if is_training:
+            launch.training_rows += 1
+            launch.trained_to_epoch = epoch
+        elif is_summary(row, only_one=True):
+            launch.summary = row
+        # Beside a bar, a row is no sign of progress: it may have waited in a buffer until after an error.
+        if launch.summary is row:
+            self._note_progress(place)
+            launch.ending.note_progress(None)
+        elif is_training and launch.reached is None and not (before or after):
+            self._note_progress(place)
+            launch.ending.note_row(len(str(printed)))
         launch.rows.add(row)
-        launch.clues.epochs.append(epoch)
-        launch.clues.is_training.append(is_training)
-        launch.clues.bars_before.append(before.step if before else -1)
-        launch.clues.bars_after.append(after.step if after else -1)
+        launch.clues.add(epoch, is_training, step, before and before.step, after and after.step)
 
     def _is_repeat(self, row: Row, launch: ConsoleLaunch) -> bool:
-        """Each process may print its own copy, with its own timings. But a broken run's rows are all alike."""
+        """Return whether a row is another process's copy. Copies may differ in their timings."""
         signature = tuple(
             (key, repr(value)) for key, value in row.items() if not key.endswith(("runtime", "_per_second"))
         )
@@ -181,26 +190,21 @@ class _LaunchFinder:
         return False
 
 
+def _follow_the_bar_that_moves(launch: ConsoleLaunch, place: Place) -> None:
+    """auto_find_batch_size abandons its first bar at step 0, and nests the real one in it."""
+    own = launch.total and (scan.bar_after(place, launch.total) or scan.bar_before(place, launch.total))
+    if (own and own.step) or (launch.reached and launch.reached.step):
+        return
+    for total in reversed(launch.other_totals):
+        if (bar := scan.bar_after(place, total)) and 0 < bar.step < total:
+            launch.total, launch.reached = total, None
+            launch.clues.redrawn_at, launch.redrawn_steps = [bar.step], {bar.step}
+            return
+
+
 def launches_in(chunks: Iterable[bytes]) -> list[ConsoleLaunch]:
+    """Return the launches in a stream of console output, in order. There is always at least one."""
     reader = _LaunchFinder()
     for place in scan.places(chunks):
         reader.take(place)
     return reader.launches
-
-
-def _row_at(place: Place) -> Row | None:
-    found = _DICT.match(place.buffer, place.position, place.position + scan.REACH)
-    if found is None or b"'epoch': " not in found[0]:
-        return None
-    text = _WRAPPED_NUMBER.sub(rb"\1", found[0])
-    text = _WORD.sub(lambda word: (word[1] if word[2] == b"inf" else b"") + _AS_JSON[word[2]], text)
-    try:
-        # Only numbers are taken: text may hold paths or host names.
-        row = numbers_in(from_json(text.replace(b"'", b'"')), set())
-    except ValueError:
-        return None
-    is_the_trainers = any(
-        key in ("reward", "train_runtime") or key.endswith("loss") or key.startswith(("eval_", "test_", "loss/"))
-        for key in row
-    )
-    return row if is_the_trainers else None

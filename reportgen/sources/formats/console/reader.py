@@ -1,52 +1,84 @@
-"""The Trainer's console output, as a redirection, Slurm or W&B keeps it. Nothing in it is evaluated."""
+"""Reads console output into a Log for each launch."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from reportgen.run import Crash, Ints
-from reportgen.sources.formats.console.crashes import crash_in
-from reportgen.sources.formats.console.launches import LAG_OF_A_BAR, ConsoleLaunch, launches_in
-from reportgen.sources.formats.console.steps import steps_from_bars, steps_from_epochs
+from reportgen.run import RATE_ROUNDING, Crash, Final, Ints
+from reportgen.sources.formats.console import steps as placing
+from reportgen.sources.formats.console.launches import ConsoleLaunch, launches_in
 from reportgen.sources.formats.console.streams import with_error_stream
-from reportgen.sources.formats.log import Log
+from reportgen.sources.formats.keys import EPOCH_KEYS, eval_prefixes, is_summary
+from reportgen.sources.formats.log import Log, refuse_too_many_rows
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.source import MAX_STATE_BYTES, error_stream_of
 from reportgen.sources.values import as_positive, as_seconds
+from reportgen.wording import count, whole
 
 _BY_ORDER = "it tells no steps, so the steps here only count its rows"
 
 
 def read_console(path: Path, file_reader: HashingReader) -> list[Log]:
+    """Return a Log for each launch in a file of console output, and in the file of errors beside it."""
+    refuse_too_many_rows(path, b"'epoch': ")
     launches = launches_in(file_reader.stream_text(path, MAX_STATE_BYTES))
     if errors := error_stream_of(path):
         launches = with_error_stream(launches, launches_in(file_reader.stream_text(errors, MAX_STATE_BYTES)))
-    logs = []
-    for before, launch in zip([None, *launches], launches, strict=False):
-        came_after_training = before is not None and before.summary is not None and not launch.announced
-        if launch.training_rows or (
-            not came_after_training and (launch.rows.count or launch.error or launch.announced)
-        ):
-            logs.append(_log(launch, path.name, errors if launch.has_two_streams else None))
+    return logs_of(launches, path.name, errors)
+
+
+def logs_of(launches: list[ConsoleLaunch], file: str, error_stream: Path | None = None) -> list[Log]:
+    """Return a Log for each launch that trained. What came after a training without training itself is added to it."""
+    logs: list[Log] = []
+    trained = None
+    for launch in launches:
+        log = _log(launch, file, error_stream if launch.has_two_streams else None)
+        if trained and _is_an_epilogue(launch, trained):
+            logs[-1] = _with_epilogue(logs[-1], log)
+        elif launch.rows.count or log.crash or launch.announced:
+            logs.append(log)
+            trained = launch if launch.rows.count else None
     return logs
+
+
+def _is_an_epilogue(launch: ConsoleLaunch, trained: ConsoleLaunch) -> bool:
+    """Return whether this is only an evaluation after a training, or a relaunch that failed before its first step."""
+    if launch.training_rows or launch.summary:
+        return False
+    if trained.summary:
+        return not launch.announced
+    has_stepped = launch.reached is not None and launch.reached.step > 0
+    return not launch.rows.count and not (has_stepped and (launch.announced or launch.total == trained.total))
+
+
+def _with_epilogue(log: Log, epilogue: Log) -> Log:
+    evaluations = [_final(row) for row in epilogue.rows_at(np.arange(epilogue.row_count)).values()]
+    log = replace(log, finals=(*log.finals, *evaluations, *epilogue.finals))
+    log = replace(log, error_stream=log.error_stream or epilogue.error_stream)
+    if epilogue.crash is None:
+        return log
+    if log.crash is None or log.crash.is_interruption:
+        return replace(log, crash=replace(epilogue.crash, step=log.fields["global_step"]))
+    notice = f"A later launch ended before its first step: {epilogue.crash.detail or epilogue.crash.event}"
+    return replace(log, notices=(*log.notices, f"{notice.rstrip('.')}."))
 
 
 def _log(launch: ConsoleLaunch, file: str, error_stream: Path | None) -> Log:
     steps, basis = _steps(launch)
-    has_true_steps = basis != _BY_ORDER
+    has_true_steps = basis != _BY_ORDER or not launch.rows.count
     reached = int(steps.max(initial=0))
     if launch.reached and has_true_steps:  # The bar goes on past the last row.
         reached = max(reached, launch.reached.step)
-    notices = []
-    if launch.rows.count:
-        notices.append(f"Values from {file} are rounded as they were printed, and {basis}.")
     return Log(
         fields={"global_step": reached, "max_steps": launch.total if has_true_steps else None},
         blocks=[replace(block, steps=steps[block.positions]) for block in launch.rows.blocks()],
         row_count=launch.rows.count,
-        notices=tuple(notices),
+        notices=tuple(_notices(launch, file, basis)),
         crash=_crash(launch, reached),
+        # The block of train metrics only repeats the summary.
+        finals=tuple(_final(block) for block in launch.metric_blocks if block and not is_summary(block, only_one=True)),
         seconds_left=as_seconds(launch.reached.time_left) if launch.reached else None,
         stops_at_its_end=True,
         has_true_steps=has_true_steps,
@@ -54,24 +86,42 @@ def _log(launch: ConsoleLaunch, file: str, error_stream: Path | None) -> Log:
     )
 
 
+def _notices(launch: ConsoleLaunch, file: str, basis: str) -> Iterator[str]:
+    if launch.rows.count:
+        yield f"Values from {file} are rounded as they were printed, and {basis}."
+    if launch.copies:
+        yield f"Left out {count(launch.copies, 'row')} of {file} that a second process had printed again."
+    if launch.unreadable:
+        yield f"Left out {whole(launch.unreadable)} of the rows in {file}, which could not be read."
+
+
+def _final(row: dict[str, float]) -> Final:
+    values = {key: value for key, value in row.items() if key not in EPOCH_KEYS}
+    return Final("after-summary", values, eval_prefixes(values, may_be_summary=False), row.get("epoch"))
+
+
 def _steps(launch: ConsoleLaunch) -> tuple[Ints, str]:
-    clues = launch.clues
-    if (steps := steps_from_bars(clues)) is not None:
+    """Return the step of each row from the best clue that there is, and the words that say which that was."""
+    clues, reached = launch.clues, launch.reached.step if launch.reached else 0
+    if (steps := placing.stated_steps(clues)) is not None:
+        return steps, "their steps are those that the rows state"
+    if (steps := placing.steps_from_bars(clues)) is not None:
         return steps, "their steps are those of its progress bar"
     if launch.summary and not clues.steps_per_epoch and (epoch := as_positive(launch.summary.get("epoch"))):
-        last_step = launch.summary.get("train_runtime", 0) * launch.summary.get("train_steps_per_second", 0)
-        if launch.reached:
-            last_step = launch.reached.step
-        clues.steps_per_epoch = as_positive(last_step / epoch)
-    if (steps := steps_from_epochs(clues)) is not None:
-        return steps, "their steps are inferred from the epoch"
+        speed = as_positive(launch.summary.get("train_steps_per_second"))
+        if reached:
+            clues.steps_per_epoch = reached / epoch
+        elif speed:
+            clues.steps_per_epoch = as_positive(launch.summary.get("train_runtime", 0) * speed / epoch)
+            clues.epoch_error = RATE_ROUNDING / speed
+    last_step = reached if launch.summary and reached else launch.total
+    if (steps := placing.steps_from_epochs(clues)) is not None:
+        return placing.with_a_step_for_each_row(steps, clues, last_step), "their steps are inferred from the epoch"
+    if (steps := placing.steps_between_bars(clues, reached)) is not None:
+        return placing.with_a_step_for_each_row(steps, clues, reached), "their steps are estimated from its few bars"
     return np.cumsum(clues.is_training, dtype=np.int64), _BY_ORDER
 
 
 def _crash(launch: ConsoleLaunch, reached: int) -> Crash | None:
-    """An error after the summary struck whatever the script did next, and not the training."""
-    error = launch.error
-    if error is None or launch.summary or (launch.reached and launch.reached.step > error.step + LAG_OF_A_BAR):
-        return None
-    crash = crash_in(error.text.decode(errors="replace"))
+    crash = launch.ending.crash(launch.reached.step if launch.reached else 0)
     return crash and replace(crash, step=reached)

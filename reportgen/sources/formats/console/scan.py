@@ -1,4 +1,4 @@
-"""One pass over console output, which may be gigabytes of progress bars, for the few places that matter."""
+"""Finds the few places that matter in console output, which may be gigabytes of progress bars, in one pass."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -7,28 +7,27 @@ from typing import NamedTuple
 from reportgen.sources.values import TooManyRows
 
 REACH = 2**16
-"""How many bytes around a place are in its buffer."""
+"""The number of bytes on either side of a place that are in its buffer."""
 
-ROW, CLEARED, NEW_BAR, BANNER, ERROR, END_OF_BUFFER = range(6)
+ROW, CLEARED, NEW_BAR, BANNER, ALARM, METRICS, END_OF_BUFFER = range(7)
 _LITERALS = {
     b"{'": ROW,
     b"\r          ": CLEARED,  # tqdm blanks its line before it prints a row.
-    b"| 0/": NEW_BAR,
+    b" 0/": NEW_BAR,
     b"* Running training *": BANNER,
-    b"Traceback (most recent": ERROR,
-    b"slurmstepd": ERROR,
-    b"srun: error": ERROR,
-    b"Killed": ERROR,
-    b"Watchdog caught": ERROR,
-    b"PBS: job killed": ERROR,
-    b"TERM_RUNLIMIT": ERROR,
+    b" metrics *****": METRICS,
+    # A bar can go on for some steps after these two, although the launch is over.
+    b"Traceback (most recent": ALARM,
+    b" CANCELLED AT ": ALARM,
 }
 _MOST_PLACES_IN_A_CHUNK = 400_000  # One in ten bytes: no training prints that.
 
-_COUNT = re.compile(rb"\| *(\d{1,12})$")
+_COUNT = re.compile(rb"[|%] *(\d{1,12})$")
 _TIME_LEFT = re.compile(rb"[\d:]{1,12}<([\d:]{1,12})")
-_ANY_BAR = re.compile(rb"(?:^|[\r\n\]]|\d: ) {0,3}\d{1,3}%\|[^|\r\n]{0,900}+\| *\d{1,12}/(\d{1,12}) \[")
-_NEW_BAR = re.compile(rb"(?:^|[\r\n\]]|\d: ) {0,3}0%\| {0,300}\| 0/(\d{1,12}) \[00:00<\?, \?it/s\](\x1b\[A)?")
+# The Trainer's bars have no label, and ms-swift calls its own "Train". With ncols=0, a bar has no blocks.
+_BAR_START = rb"(?:^|[\r\n\]]|\d: |\bTrain(?:ing)?: ) {0,3}"
+_ANY_BAR = re.compile(_BAR_START + rb"\d{1,3}%(?:\|[^|\r\n]{0,900}+\|)? *\d{1,12}/(\d{1,12}) \[")
+_NEW_BAR = re.compile(_BAR_START + rb"0%(?:\| {0,300}\|)? 0/(\d{1,12}) \[00:00<\?, \?it/s\](\x1b\[A)?")
 _NEARBY = 4096
 
 
@@ -43,8 +42,16 @@ class Bar(NamedTuple):
     time_left: str | None
 
 
+def first_drawn(place: Place, bar: Bar, total: int, since: int) -> int:
+    """Return the position after the first drawing of a bar's step. tqdm draws it again after an error."""
+    found = re.compile(rb"[| ]%d/%d \[[^\]]{0,200}\]" % (bar.step, total)).search(
+        place.buffer, since, place.position + 256
+    )
+    return min(found.end(), place.position) if found else since
+
+
 def places(chunks: Iterable[bytes]) -> Iterator[Place]:
-    """In order. Searching for each literal by itself is many times as fast as one pattern for all."""
+    """Yield the places in order. Searching for each literal by itself is many times as fast as one pattern for all."""
     buffer, done = b"", 0
     for chunk in chunks:
         kept = max(done - REACH, 0)
@@ -56,24 +63,26 @@ def places(chunks: Iterable[bytes]) -> Iterator[Place]:
 
 
 def new_bar(place: Place) -> tuple[int, bool] | None:
-    """The total of a bar with no label that starts here, and whether it is nested in another."""
-    start = max(place.buffer.rfind(b"0%|", max(place.position - 310, 0), place.position) - 6, 0)
-    found = _NEW_BAR.search(place.buffer, start, place.position + 64)
+    """Return the total of a bar that starts here and may be a training's, and whether it is nested in another."""
+    percent = place.buffer.rfind(b"0%", max(place.position - 310, 0), place.position)
+    found = _NEW_BAR.search(place.buffer, max(percent - 16, 0), place.position + 64) if percent >= 0 else None
     return (int(found[1]), bool(found[2])) if found else None
 
 
 def largest_total_before(place: Place) -> int | None:
-    """For a log that lacks the start of its bars, as W&B's does. An evaluation's bar is nearly always shorter."""
+    """Return the total of the longest bar just before a place, for a log that lacks the start of its bars."""
     totals = _ANY_BAR.findall(place.buffer, max(place.position - _NEARBY, 0), place.position)
     return max(map(int, totals), default=None)
 
 
 def bar_before(place: Place, total: int, *, since: int | None = None) -> Bar | None:
+    """Return the last drawing of the bar with this total before a place."""
     start = max(place.position - _NEARBY, 0) if since is None else since
     return _bar_at(place.buffer, place.buffer.rfind(b"/%d [" % total, start, place.position))
 
 
 def bar_after(place: Place, total: int) -> Bar | None:
+    """Return the next drawing of the bar with this total after a place."""
     return _bar_at(place.buffer, place.buffer.find(b"/%d [" % total, place.position, place.position + _NEARBY))
 
 

@@ -1,19 +1,20 @@
-"""Console output that a scheduler kept in two files: rows go to stdout, and bars, the banner and errors to stderr."""
+"""Joins console output that was kept in two files: rows go to stdout, and bars, the banner and errors to stderr."""
 
 from dataclasses import replace
 
-from reportgen.sources.formats.console.launches import ConsoleLaunch, Error
+from reportgen.sources.formats.console.launches import ConsoleLaunch
+from reportgen.sources.formats.console.tail import Ending
 
 
 def with_error_stream(printed: list[ConsoleLaunch], drawn: list[ConsoleLaunch]) -> list[ConsoleLaunch]:
-    """The launches of stdout, completed by those of stderr."""
+    """Return the launches of stdout, completed by those of stderr."""
     trainings = [launch for launch in printed if launch.rows.count] or printed[-1:]
     # A redraw tells a training's bar from an evaluation's, but there is none before the first row.
     with_bars = [launch for launch in drawn if launch.redrawn_steps] or [launch for launch in drawn if launch.reached]
     has_its_own_bars = any(launch.reached for launch in printed)
     if has_its_own_bars or not with_bars:
         return [*printed[:-1], _with_banner_and_error(printed[-1], drawn)]
-    # Such as one that died before its first row.
+    # These are launches such as one that died before its first row.
     later = [replace(launch, has_two_streams=True) for launch in drawn[drawn.index(with_bars[-1]) + 1 :]]
     if len(with_bars) == len(trainings):
         return [*map(_with_steps_of_the_bar, trainings, with_bars), *later]
@@ -28,9 +29,8 @@ def _with_steps_of_the_bar(launch: ConsoleLaunch, drawn: ConsoleLaunch) -> Conso
 
 def _with_end_of_the_bar(launch: ConsoleLaunch, drawn: ConsoleLaunch) -> ConsoleLaunch:
     clues = replace(launch.clues, steps_per_epoch=launch.clues.steps_per_epoch or drawn.clues.steps_per_epoch)
-    return replace(
-        launch, clues=clues, total=drawn.total, reached=drawn.reached, error=drawn.error, has_two_streams=True
-    )
+    ending = _both_endings(launch, drawn)
+    return replace(launch, clues=clues, total=drawn.total, reached=drawn.reached, ending=ending, has_two_streams=True)
 
 
 def _with_banner_and_error(launch: ConsoleLaunch, drawn: list[ConsoleLaunch]) -> ConsoleLaunch:
@@ -39,8 +39,15 @@ def _with_banner_and_error(launch: ConsoleLaunch, drawn: list[ConsoleLaunch]) ->
     if announced and launch.total is None:
         clues = replace(launch.clues, steps_per_epoch=announced[-1].clues.steps_per_epoch)
         launch = replace(launch, clues=clues, total=announced[-1].total, has_two_streams=True)
-    if drawn[-1].error and not launch.summary:
-        texts = [error.text for error in (launch.error, drawn[-1].error) if error]
-        step = launch.reached.step if launch.reached else 0
-        launch = replace(launch, error=Error(b"".join(texts), step), has_two_streams=True)
+    # Once training has ended, only the very end of stderr is known to come after it.
+    ending = drawn[-1].ending
+    if launch.summary:
+        ending = ending.last_passage()
+    if ending.crash(0):
+        return replace(launch, ending=_both_endings(launch, replace(drawn[-1], ending=ending)), has_two_streams=True)
     return launch
+
+
+def _both_endings(printed: ConsoleLaunch, drawn: ConsoleLaunch) -> Ending:
+    """Launchers such as DeepSpeed report a worker's death on stdout."""
+    return replace(drawn.ending, text=drawn.ending.text + b"\n" + printed.ending.text)
