@@ -4,8 +4,12 @@ runs:
   - examples/*/
 
 # The kinds of log that are read: trainer_state.json, TensorBoard's event files, JSON lines,
-# console output, and the "Training results" table of a model card.
-sources: [state, events, jsonl, console, card]
+# console output, CSV and TSV, a notebook's saved outputs, and the "Training results" table of a model card.
+sources: [state, events, jsonl, console, csv, notebook, card]
+
+# For a CSV whose titles are not the usual ones: the column of the step, that of the epoch, and the name of the
+# series in a file that only calls it Value.
+columns: {step: null, epoch: null, value: null}
 
 # Where reports go, and which of html, md, json, csv and paper are written.
 output: output
@@ -35,7 +39,7 @@ metrics:
     exact_match: max, exact: max, em: max, auc: max, auroc: max, iou: max, miou: max, dice: max,
     bleu: max, sacrebleu: max, chrf: max, meteor: max, comet: max, bertscore: max, rouge*: max,
     matthews_correlation: max, mcc: max, pearson*: max, spearman*: max, r2: max, psnr: max, ssim: max,
-    map: max, map_50: max, map_75: max, mar: max, mar_100: max, mrr: max, ndcg: max,
+    map: max, map50: max, map_50: max, map_75: max, mar: max, mar_100: max, mrr: max, ndcg: max,
     ap: max, sequential_score: max, negative_mse: max, neg_mse: max,
     reward: max, rewards: max, margins: max, objective/scores: max,
     std: none, var: none, scale: none, weight: none, coef: none, threshold: none,
@@ -54,7 +58,7 @@ metrics:
   # else the first for that kind of training, else any other with a direction, else the eval loss.
   main: []
   headline:
-    supervised: [wer, cer, bleu, sacrebleu, rougel, rouge_l, rouge*, sequential_score, ndcg, f1, map, iou,
+    supervised: [wer, cer, bleu, sacrebleu, rougel, rouge_l, rouge*, sequential_score, ndcg, f1, map, map50_95, iou,
                  matthews_correlation, spearman*, pearson*, exact_match, accuracy, acc, rmse, mse, mae]
     preference: [rewards/accuracies, rewards/margins]
     reinforcement: [reward]

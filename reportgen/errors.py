@@ -17,6 +17,10 @@ class InputError(ReportgenError):
         return f"{self.where}: {self.reason}"
 
 
+class NoTraining(InputError):
+    """The file is readable, but no training has left anything in it."""
+
+
 def unreadable(where: object, error: OSError) -> InputError:
     """Return the error for a file that the system would not let us read."""
     return InputError(where, f"cannot be read ({error.strerror}); check the path and its permissions")

@@ -1,5 +1,6 @@
 """Defines Run, which holds what a training left behind without judging it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
@@ -12,6 +13,7 @@ Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 Status = Literal["finished", "early-stopped", "incomplete", "crashed", "unknown"]
 UNFINISHED: tuple[Status, ...] = ("incomplete", "crashed")
+PositionUnit = Literal["step", "epoch", "row"]
 Setting = str | int | float | bool
 
 RATE_ROUNDING = 0.0005  # The Trainer logs throughputs with 3 decimals,
@@ -41,9 +43,13 @@ class Series:
     @property
     def metric(self) -> str:
         """Return the name without the evaluation's prefix."""
-        if self.prefix:
+        if not self.prefix:
+            return self.name
+        if self.name.startswith((f"{self.prefix}_", f"{self.prefix}/")):
             return self.name[len(self.prefix) + 1 :]
-        return self.name
+        # Other tools put the set elsewhere, as in `Loss/val`.
+        word = re.escape(self.prefix)
+        return re.sub(rf"(?i)(?<![^\W_]){word}[\W_]+|[\W_]+{word}$", "", self.name, count=1)
 
     def where(self, keep: Flags | Ints) -> "Series":
         """Return the rows that a mask or a list of indices selects."""
@@ -192,6 +198,10 @@ class Run:
     """The logs that were read, by their path in the run's folder."""
     checkpoint_only: bool = False
     """Whether the user named one checkpoint and not the whole run."""
+    has_every_loss: bool = True
+    """False if the log left out rows of the training loss, so that their mean is unknown."""
+    unit: PositionUnit = "step"
+    """What the "steps" of its series count. A log without steps is placed by its epochs, or else by its rows."""
     has_true_steps: bool = True
     """False if the steps only count the rows, so that the run cannot be lined up with another log."""
     epochs: Series | None = None

@@ -137,7 +137,7 @@ def analyse(
         final=final,
         selection=selection,
         schedule=schedule_of(run, metrics.learning_rate.series) if metrics.learning_rate else None,
-        audit=audit_summary(run, metrics.loss.series if metrics.loss else None, tolerance),
+        audit=audit_summary(run, metrics.loss.series if metrics.loss and run.has_every_loss else None, tolerance),
         batch_size=effective_batch_size(run),
         expected=expected or config.expect,
     )

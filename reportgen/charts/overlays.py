@@ -125,6 +125,8 @@ def _value_label(track: Track) -> str:
 def _axis(runs: Sequence[Digest], settings: schema.Comparison) -> schema.Axis:
     if settings.axis != "auto":
         return settings.axis
+    if any(run.unit == "epoch" for run in runs) and all(run.steps_per_epoch for run in runs):
+        return "epochs"
     lengths = [run.max_steps or run.global_step or 1 for run in runs]
     are_far_apart = max(lengths) > _LENGTHS_APART * min(lengths)
     if are_far_apart and all(run.max_steps for run in runs):

@@ -73,16 +73,18 @@ def _chart(slug: str, plan: Plan, facts: Facts, findings: Sequence[Finding]) -> 
 def _frame(slug: str, plan: Plan, facts: Facts) -> Chart:
     """Return a chart that has its horizontal axis but no panels yet."""
     figure, run = plan.figure, facts.run
-    unit = figure.x if figure.x in facts.rulers else "step"
+    unit = figure.x if figure.x in facts.rulers else run.unit
     frame = Chart(slug, plan.title, Axis(unit, 0, 1), (), facts.rulers.get(unit))
     last_step = max(int(series.steps[-1]) for series in run.series.values())
     if run.crash and run.crash.step:
         last_step = max(last_step, run.crash.step)
     first_step = max(min(int(one.series.steps[0]) for one in plan.metrics), 1)
     first, last = frame.place([first_step, last_step]).tolist()
-    x = position_axis(unit, last, whole=unit != "epoch", log_from=first if figure.x_scale == "log" else None)
+    x = position_axis(
+        unit, last, whole=unit in (run.unit, "tokens"), log_from=first if figure.x_scale == "log" else None
+    )
     x = with_limits(x, figure.x_limits)
-    has_epoch_ticks = unit == "step" and x.scale == "linear"
+    has_epoch_ticks = unit == run.unit and x.scale == "linear"
     epoch_ticks = tuple(tick for tick in _epoch_ticks(run) if has_epoch_ticks and x.low <= tick[0] <= x.high)
     return replace(frame, x=x, epoch_ticks=epoch_ticks)
 

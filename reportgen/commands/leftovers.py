@@ -9,10 +9,9 @@ from reportgen.commands.job import Job, Options
 from reportgen.commands.outcome import BuildResult
 from reportgen.errors import InputError
 from reportgen.publish.folder import clear_folder, read_manifest
-from reportgen.publish.manifest import MANIFEST
 from reportgen.sources.find.naming import folder_name
 from reportgen.sources.hub.address import is_on_the_hub
-from reportgen.sources.source import Source
+from reportgen.sources.source import MANIFEST, Source
 
 
 def leftover_reports(jobs: Sequence[Job], not_found: Sequence[InputError], output: Path) -> list[Path]:

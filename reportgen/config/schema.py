@@ -97,6 +97,12 @@ class RunEntry(Settings):
     expect: dict[str, Bounds] = {}
 
 
+class Columns(Settings):
+    step: str | None = None
+    epoch: str | None = None
+    value: str | None = None
+
+
 class Markdown(Settings):
     images: Literal["png", "svg", "embedded"]
 
@@ -165,6 +171,7 @@ class Card(Settings):
 class Config(Settings):
     runs: list[RunEntry]
     sources: Annotated[OneOrMore[Choice], Field(min_length=1)]
+    columns: Columns
     output: Path
     formats: Annotated[OneOrMore[Choice], Field(min_length=1)]
     title: str | None

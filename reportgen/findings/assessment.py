@@ -81,6 +81,8 @@ def _ended(facts: Facts, findings: Sequence[Finding]) -> Answer:
         return Answer("yes", f"It ran all {count(run.global_step or 0, 'step')}.")
     if run.status == "early-stopped":
         return Answer("yes", f"It was stopped early, without an error, at {reached}.")
+    if run.status == "unknown":
+        return Answer("unclear", f"The log stops at {reached}, and records neither a plan nor an end.")
     return Answer("unclear", f"The log stops at {reached}; call trainer.save_state() after training to record the end.")
 
 
@@ -129,7 +131,9 @@ def _stable(facts: Facts, faults: Sequence[Finding], endings: Mapping[Check, End
         return Answer("unclear", "The log has too few values of the KL; TRL logs it only if beta is not 0.")
     if loss and endings[all_checks()["divergence"]] == "passed":
         return Answer("yes", f"Training loss had no spike or lasting rise in {count(len(loss.finite), 'row')}.")
-    rows = count(len(loss.finite) if loss else 0, "row")
+    if loss is None:
+        return Answer("unclear", "No training loss was logged; if a series is one, say so in metrics.roles.")
+    rows = count(len(loss.finite), "row")
     return Answer("unclear", f"Training loss has {rows}, too few to show a spike; lower logging_steps.")
 
 

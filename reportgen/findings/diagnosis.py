@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from reportgen.analysis.facts import Facts
+from reportgen.analysis.unit_words import in_unit
 from reportgen.config.schema import Thresholds
 from reportgen.findings.assessment import Assessment, assess
 from reportgen.findings.check import Check
@@ -49,7 +50,8 @@ def diagnose(facts: Facts, settings: Mapping[str, Thresholds]) -> Diagnosis:
         else:
             endings[check] = outcome
     findings = tuple(sorted(reported, key=_gravity))
-    return Diagnosis(findings, endings, assess(facts, findings, endings, settings["no-progress"]["gain"]))
+    assessment = assess(facts, findings, endings, settings["no-progress"]["gain"])
+    return Diagnosis(in_unit(findings, facts.run.unit), endings, in_unit(assessment, facts.run.unit))
 
 
 def _require_a_line_for_each_check(lines: list[str]) -> None:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from reportgen.errors import ReportgenError
 from reportgen.publish.atomic import remove_drafts, unwritable, write_atomically
-from reportgen.publish.manifest import MANIFEST, SUBFOLDERS, Manifest, file_hash, parse_manifest
+from reportgen.publish.manifest import SUBFOLDERS, Manifest, file_hash, parse_manifest
+from reportgen.sources.source import MANIFEST
 from reportgen.wording import listing
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from reportgen.errors import InputError
-from reportgen.publish.manifest import MANIFEST, Manifest, parse_manifest
+from reportgen.publish.manifest import Manifest, parse_manifest
 from reportgen.sources.hub.client import ask, file_sizes, send, timeout
-from reportgen.sources.source import CARD
+from reportgen.sources.source import CARD, MANIFEST
 
 FOLDER = "report"
 

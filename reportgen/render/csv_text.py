@@ -26,7 +26,7 @@ def csv_text(logged: Logged) -> str:
 
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["step", *(_as_text(series.name) for series in columns)])
+    writer.writerow([logged.unit, *(_as_text(series.name) for series in columns)])
     for start in range(0, len(row_steps), _ROWS_AT_A_TIME):
         own_steps = row_steps[start : start + _ROWS_AT_A_TIME].tolist()
         cells = [_cells(series, own, start, len(own_steps)) for series, own in zip(columns, rows, strict=True)]

@@ -44,6 +44,7 @@ def embedded_log(logged: Logged, charts: Sequence[Chart]) -> Embedded:
     marked |= {int(note.x) for chart in charts for curve in chart.curves for note in curve.notes}
     data = {
         "series": [_column(column, marked, None if is_exact else _DIGITS) for column in columns],
+        "unit": logged.unit,
         "rulers": {name: _ruler(ruler) for name, ruler in logged.rulers.items()},
     }
     lacks = []

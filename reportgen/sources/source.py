@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
-    from reportgen.config.schema import Bounds
+    from reportgen.config.schema import Bounds, Columns
     from reportgen.run import Setup
 
 WeightsOverride = Literal["best", "last", "unknown"]
@@ -17,6 +17,7 @@ ARGUMENTS = "training_args.bin"
 MODEL_CONFIG = "config.json"
 ADAPTER_CONFIG = "adapter_config.json"
 CARD = "README.md"
+MANIFEST = ".reportgen.json"
 SETUP_FILES = (ARGUMENTS, MODEL_CONFIG, ADAPTER_CONFIG, CARD)
 RESULTS_SUFFIX = "_results.json"
 
@@ -33,6 +34,7 @@ Its month is in the user's language, and the host's name follows.
 """
 HPARAMS_FOLDER = re.compile(r"\d{10}\.\d+")
 """Matches the folder, named after the time, in which transformers up to 4.28 repeats the arguments of a launch."""
+KERAS_FOLDERS = ("train", "validation")
 LOG_FOLDERS = ("runs", "logs", "log", "tensorboard", "tb")
 _HOST_IN_EVENTS = re.compile(r"(events\.out\.tfevents\.\d*).*?((?:\.\d+){2})?(?:\.v2)?$", re.DOTALL)
 _WEIGHTS = re.compile(r"(adapter_|pytorch_)?model(-\d+-of-\d+)?\.(safetensors|bin)")
@@ -54,6 +56,10 @@ class Source:
     """The steps of those that have none. The Trainer writes the state last, so they may lack anything."""
     shared_logs: Mapping[Path, int] = field(default_factory=dict)
     """For each log that also holds the trainings of other runs, the position of this run's training in it."""
+    part: str | None = None
+    """The run's name within a file that holds several, such as a notebook."""
+    columns: "Columns | None" = None
+    """The columns of a CSV that the config names."""
     loose_in: Path | None = None
     """The folder in which the logs lie, if that is no output folder of the Trainer's and may hold several runs."""
     notices: tuple[str, ...] = ()
@@ -94,6 +100,8 @@ def short_name(path: Path) -> str:
         return f"runs/{launch[0]}/{name}"
     if folders[0] == "wandb" and folders[-1] == "files":
         return "/".join([*folders, name])
+    if is_events(path.name) and folders[-1] in KERAS_FOLDERS:
+        return f"{folders[-1]}/{name}"
     is_inner = is_checkpoint(folders[-1]) or (folders[-1] in LOG_FOLDERS and not is_side_file(name) and name != STATE)
     return f"{folders[-1]}/{name}" if is_inner else name
 

@@ -19,7 +19,7 @@ function addControls(explorer) {
     isLog.onchange = () => explorer.change({ isLog: isLog.checked });
     row.append(element("label", {}, isLog, "Log"));
   }
-  const units = { step: "Steps", ...(rulers.has("epoch") && { epoch: "Epochs" }), ...(rulers.has("tokens") && { tokens: "Tokens" }) };
+  const units = { [stepUnit]: stepUnit === "row" ? "Rows" : "Steps", ...(rulers.has("epoch") && { epoch: "Epochs" }), ...(rulers.has("tokens") && { tokens: "Tokens" }) };
   const unit = choice("Horizontal axis", units, (chosen) => explorer.changeAll({ unit: chosen }));
   if (rulers.size) row.append(unit);
   const hint = element("span", {}, HINT);

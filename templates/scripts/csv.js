@@ -17,7 +17,7 @@ function csvLines() {
     });
   });
   const rows = [...rowsByStep].sort(([a], [b]) => a - b).flatMap(([step, own]) => own.map((cells) => [step, ...cells]));
-  return [["step", ...whole.map(({ name }) => csvText(name))], ...rows].map((cells) => `${cells.join(",")}\n`);
+  return [[stepUnit, ...whole.map(({ name }) => csvText(name))], ...rows].map((cells) => `${cells.join(",")}\n`);
 }
 
 function saveCsv() {

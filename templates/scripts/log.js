@@ -54,6 +54,8 @@ const logElement = document.getElementById("log");
 const logData = JSON.parse(logElement?.textContent ?? "{}");
 /** @type {Column[]} */
 const columns = (logData.series ?? []).map(columnOf);
+/** What the steps count. A log without steps has epochs or rows in their place. @type {string} */
+const stepUnit = logData.unit ?? "step";
 /** Epochs and tokens by step. @type {Map<string, Column>} */
 const rulers = new Map(Object.entries(logData.rulers ?? {}).map(([name, data]) => [name, columnOf(data)]));
 

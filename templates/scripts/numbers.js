@@ -41,7 +41,7 @@ function ticks(axis, most) {
   if (axis.marks.length) return axis.marks.filter(([value]) => isInside(value));
   const powers = axis.scale === "linear" ? [] : powersIn(axis, most);
   if (powers.length > 2) return powers.map((value) => [value, written(value)]);
-  const rough = Math.max((axis.high - axis.low) / most, axis.label === "step" ? 1 : 0);
+  const rough = Math.max((axis.high - axis.low) / most, axis.label === stepUnit ? 1 : 0);
   const power = 10 ** Math.floor(Math.log10(rough));
   const gap = power * ([1, 2, 5].find((factor) => factor * power >= rough) ?? 10);
   const decimals = Math.min(Math.max(0, -Math.floor(Math.log10(gap) + 1e-9)), 20);

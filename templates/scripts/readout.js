@@ -7,7 +7,7 @@ function readoutHeading(step, unit) {
     const place = placeOfStep(name, step);
     return name === "epoch" ? `epoch ${Number(place.toPrecision(4))}` : `${written(Math.round(place))} tokens`;
   });
-  return [`step ${written(step)}`, ...others].join(", ");
+  return [`${stepUnit} ${written(step)}`, ...others].join(", ");
 }
 
 /** @param {Curve} curve @param {number} step @param {number[] | undefined} trend @returns {(Node | string)[]} */
@@ -21,7 +21,7 @@ function readoutValue(curve, step, trend) {
     if (exact !== undefined) return [strong(shown(exact))];
     if (steps[row] < step && row < steps.length - 1) row++;
     const extent = `${shown(stretches.lows[row])} to ${shown(stretches.highs[row])}`;
-    return [strong(shown(values[row])), `, the mean of steps ${written(stretches.firsts[row])}–${written(steps[row])} (${extent})`];
+    return [strong(shown(values[row])), `, the mean of ${stepUnit}s ${written(stretches.firsts[row])}–${written(steps[row])} (${extent})`];
   }
   if (curve.style === "points") return [strong(values.map(shown).join(", "))];
   const parts = [strong(shown(values[row])), steps[row] === step ? "" : ` at ${written(steps[row])}`];

@@ -24,7 +24,7 @@ from reportgen.analysis.smoothing import (
     thinned,
 )
 from reportgen.config.schema import Role
-from reportgen.run import Floats, Series, Setting, Status
+from reportgen.run import Floats, PositionUnit, Series, Setting, Status
 from reportgen.wording import printable
 
 _POINTS = 60
@@ -77,6 +77,7 @@ class Digest(_Stored):
     global_step: int | None
     max_steps: int | None
     steps_per_epoch: float | None
+    unit: PositionUnit
     result: dict[str, Any]
     """The run's result as report.json has it."""
     main: str | None
@@ -127,12 +128,14 @@ def digest(facts: Facts, result: dict[str, Any], remarks: Sequence[FindingTag], 
     )
     scored = sorted({one.usual_name for one in (*metrics.values(), *closing) if one.eval_set and one.direction})
     epoch = run.epochs.point(-1) if run.epochs else None
+    steps_per_epoch = epoch.step / epoch.value if epoch and 0 < epoch.value < _LARGEST else None
     return Digest(
         name=run.name,
         status=run.status,
         global_step=run.global_step,
         max_steps=run.max_steps,
-        steps_per_epoch=epoch.step / epoch.value if epoch and 0 < epoch.value < _LARGEST else None,
+        steps_per_epoch=1 if run.unit == "epoch" else steps_per_epoch,
+        unit=run.unit,
         result=result,
         main=printable(leading[0].usual_name) if leading else None,
         tracks={printable(one.usual_name): _track(closing.get(one, one), scores.get(one)) for one in kept if one},

@@ -11,7 +11,7 @@ from reportgen.analysis.metrics.eval_sets import VALIDATION, eval_set_of
 from reportgen.analysis.metrics.labels import Label, label_of, set_suffix
 from reportgen.analysis.metrics.metric import Metric, MetricSet
 from reportgen.analysis.metrics.patterns import best_match, known_words, words
-from reportgen.analysis.metrics.roles import SINGLE_ROLES, bare_name, single_roles
+from reportgen.analysis.metrics.roles import SINGLE_ROLES, bare_name, eval_losses_spelled_otherwise, single_roles
 from reportgen.analysis.metrics.units import with_units
 from reportgen.config.schema import Metrics, Role
 from reportgen.run import Final, Series
@@ -26,7 +26,7 @@ def describe(logged: Iterable[Series], settings: Metrics) -> MetricSet:
     """Return the meaning of each series, from its name and the config."""
     series = list(logged)
     configured = {one.name: role for one in series if (role := _configured(one, settings.roles))}
-    roles = single_roles(series, configured) | configured
+    roles = single_roles(series, configured) | eval_losses_spelled_otherwise(series) | configured
     metrics = [_in_role(_recognised(one, settings), roles.get(one.name)) for one in series]
     metrics = with_units(_with_classes(metrics, settings), settings)
     metrics = [_with_choice(metric, settings.main) for metric in _labelled(metrics, settings)]

@@ -33,7 +33,7 @@ VALIDATION = EvalSet("", "held-out")
 def eval_set_of(prefix: str) -> EvalSet:
     """Return the eval set that a prefix such as `eval_test` stands for."""
     name = re.sub(r"^e?val[_/]", "", prefix)
-    if name in _VALIDATION_NAMES:
+    if name in (*_VALIDATION_NAMES, "metrics"):  # The last is what Ultralytics calls its validation scores.
         return VALIDATION
     own_words = set(words(name).split("_"))
     if own_words & _TEST_WORDS:

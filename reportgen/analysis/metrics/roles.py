@@ -1,5 +1,6 @@
 """Lists the names that trainers give to the loss, the learning rate and other series with a role of their own."""
 
+import re
 from typing import Literal
 
 from reportgen.config.schema import Role
@@ -18,6 +19,13 @@ SINGLE_ROLES: dict[Role, tuple[str, ...]] = {
         "rewards", "reward_mean", "reward/mean", "rewards/mean", "avg_reward", "mean_reward",
     ),
 }  # fmt: skip
+
+# Lightning, Keras and plain loops add these words to a name, to say where and how often it was measured.
+_QUALIFIERS = {"train", "training", "step", "batch", "iter", "epoch", "running", "avg", "average", "mean", "total"}
+_SPELLED_OTHERWISE: dict[Role, re.Pattern[str]] = {
+    "training-loss": re.compile("loss(es)?"),
+    "learning-rate": re.compile("(lr|learning_?rate)(_.+)?"),  # An optimiser or a group of parameters may follow.
+}
 
 Topic = Literal[
     "reward-spread", "share-without-spread", "kl", "share-cut-off", "chosen-log-probability", "chosen-reward",
@@ -57,4 +65,29 @@ def single_roles(series: list[Series], configured: dict[str, Role]) -> dict[str,
         logged = [candidates[name] for name in names if name in candidates]
         if logged and role not in configured.values():
             roles[logged[0]] = role
+    unclaimed = [one for one in series if one.name in candidates.values() and one.name not in roles]
+    for role, pattern in _SPELLED_OTHERWISE.items():
+        fitting = [one for one in unclaimed if pattern.fullmatch(plain_name(one))]
+        if fitting and role not in (*roles.values(), *configured.values()):
+            roles[max(fitting, key=len).name] = role  # Of a value by step and its mean by epoch, the first tells more.
+    return roles
+
+
+def plain_name(series: Series) -> str:
+    """Return the words that say what a series is, so that `train_loss_step` and `Loss/train` both give `loss`."""
+    return "_".join(word for word in re.findall(r"[^\W_]+", series.metric.lower()) if word not in _QUALIFIERS)
+
+
+def eval_losses_spelled_otherwise(series: list[Series]) -> dict[str, Role]:
+    """Return the role of losses such as `val_loss_epoch`, in the eval sets that have no plain one."""
+    roles: dict[str, Role] = {}
+    names = {one.name for one in series}
+    with_a_loss = {one.prefix for one in series if bare_name(one).lower() == "loss"}
+    for one in series:
+        if one.prefix and one.name.endswith("_step") and f"{one.name.removesuffix('_step')}_epoch" in names:
+            # Lightning's value for one batch, on a counter of its own.
+            roles[one.name] = "bookkeeping"
+        elif one.prefix and one.prefix not in with_a_loss and plain_name(one) == "loss":
+            roles[one.name] = "eval-loss"
+            with_a_loss.add(one.prefix)
     return roles

@@ -9,6 +9,7 @@ from reportgen.analysis.metrics.labels import in_words
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.schedule import Schedule
 from reportgen.analysis.smoothing import end_means
+from reportgen.analysis.unit_words import in_unit
 from reportgen.charts.chart import Chart
 from reportgen.findings.signals.change import CLEAR, trend
 from reportgen.report.figure import Figure
@@ -31,7 +32,7 @@ _MIN_ROWS_OF_A_MEAN = 10
 def captioned(number: int, chart: Chart, facts: Facts) -> Figure:
     """Return a chart as a numbered figure with its caption."""
     metrics = [facts.metrics[curve.key] for curve in chart.curves]
-    course = _courses(metrics, facts)
+    course = in_unit(_courses(metrics, facts), facts.run.unit)
     caption = sentences(course, legend_note(chart))
     return Figure(number, chart, caption, f"{chart.title}, by {chart.x.label}. {course}")
 

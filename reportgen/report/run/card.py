@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from reportgen.analysis.facts import Facts
+from reportgen.analysis.unit_words import in_unit
 from reportgen.config.schema import Config
 from reportgen.report.figure import Figure
 from reportgen.report.run.report import Report
@@ -28,4 +29,5 @@ def make_card_section(report: Report, facts: Facts, config: Config, folder: str,
         not facts.result.weights.known
     ):  # Figures and answers quote scores, which would be taken for those of the weights.
         figures, report = [], replace(report, headline=replace(report.headline, answers=[]))
-    return CardSection(report, weights_in_words(facts), score_table(facts, published=True), figures, folder, space_url)
+    weights, scores = in_unit((weights_in_words(facts), score_table(facts, published=True)), facts.run.unit)
+    return CardSection(report, weights, scores, figures, folder, space_url)

@@ -30,6 +30,7 @@ def report_data(facts: Facts, diagnosis: Diagnosis) -> dict[str, Any]:
         "status": run.status,
         "global_step": run.global_step,
         "max_steps": run.max_steps,
+        "step_unit": run.unit,
         "effective_batch_size": batch and batch.size,
         "effective_batch_size_exact": batch and batch.exact,
         "selection": facts.selection and _selection(facts.selection),

@@ -7,7 +7,7 @@ import numpy as np
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.run import Flags, Series
+from reportgen.run import Flags, PositionUnit, Series
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +27,7 @@ class Column:
 class Logged:
     columns: list[Column]
     rulers: Mapping[str, Series]
+    unit: PositionUnit
 
 
 def logged_values(facts: Facts) -> Logged:
@@ -35,7 +36,7 @@ def logged_values(facts: Facts) -> Logged:
     if epochs := facts.run.epochs:
         nothing = np.zeros(len(epochs), dtype=bool)
         columns.insert(0, Column(epochs, nothing, nothing))
-    return Logged(columns, facts.rulers)
+    return Logged(columns, facts.rulers, facts.run.unit)
 
 
 def _column(metric: Metric, facts: Facts) -> Column:

@@ -4,6 +4,7 @@ import math
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.result.result import Score
+from reportgen.analysis.unit_words import in_unit
 from reportgen.findings.diagnosis import Diagnosis
 from reportgen.run import Run
 from reportgen.wording import count, rough, whole
@@ -19,7 +20,7 @@ STATUS_WORDS = {
 
 def verdict(facts: Facts, diagnosis: Diagnosis) -> str:
     """Return the verdict on a run."""
-    return f"{_ending(facts.run)}{_result(facts)}. {_judgement(facts, diagnosis)}."
+    return in_unit(f"{_ending(facts.run)}{_result(facts)}. {_judgement(facts, diagnosis)}.", facts.run.unit)
 
 
 def weights_name(facts: Facts) -> str:

@@ -17,12 +17,14 @@ from reportgen.sources.assemble.single_log import limits_explained, run_of
 from reportgen.sources.formats.keys import is_training_row
 from reportgen.sources.formats.kinds import LOG_KINDS
 from reportgen.sources.hashing_reader import HashingReader
+from reportgen.sources.source import Source
 
 
-def trainings_in(kind: str, path: Path, name: str, file_reader: HashingReader) -> list[Run]:
+def trainings_in(kind: str, path: Path, source: Source, file_reader: HashingReader) -> list[Run]:
     """Return a Run for each training in one file, with the latest last. Raise an InputError if it is unreadable."""
     with limits_explained(path):
-        launches = [run_of(log, path, name) for log in LOG_KINDS[kind].read(path, file_reader)]
+        logs = LOG_KINDS[kind].read(path, file_reader, source.columns)
+        launches = [run_of(log, path, source.name) for log in logs if source.part in (None, log.part)]
     trainings: list[Run] = []
     for launch in launches:
         _add_launch(trainings, launch)
@@ -33,9 +35,9 @@ def joined_across_files(files: list[list[Run]]) -> list[Run]:
     """Return the trainings of several files, oldest file first, with each resume joined to what it continues."""
     trainings: list[Run] = []
     for first, *others in filter(None, files):
-        if trainings and _only_evaluates(first) and not first.global_step:
+        if trainings and _only_evaluates(first) and not first.global_step and first.status != "unknown":
             pass  # An evaluate() without training has an event file of its own, which is named as unused.
-        elif trainings and _repeats(first, trainings[-1]):
+        elif trainings and (_repeats(first, trainings[-1]) or _complements(first, trainings[-1])):
             trainings[-1] = extended(trainings[-1], first)
         else:
             _add_launch(trainings, first)
@@ -56,6 +58,12 @@ def _repeats(launch: Run, training: Run) -> bool:
     is_behind = (launch.global_step or 0) <= (training.global_step or 0)
     starts_with_it = launch.has_true_steps == training.has_true_steps and first_step(launch) == first_step(training)
     return is_behind and starts_with_it and same_training(training, launch)
+
+
+def _complements(launch: Run, training: Run) -> bool:
+    """Return whether two files hold different series of one training, as Keras and TensorBoard's exports do."""
+    are_plain = launch.status == training.status == "unknown" and bool(launch.series and training.series)
+    return are_plain and launch.series.keys().isdisjoint(training.series)
 
 
 def _only_evaluates(launch: Run) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from reportgen.errors import InputError
@@ -38,14 +39,18 @@ def run_of(log: Log, path: Path, name: str) -> Run:
     planned = as_step(log.fields.get("max_steps")) or None
     if history.placement.counts_rows:  # A count of rows says nothing of how much of the plan was done.
         planned = None
-    summary = _summary(history)
+    summary, series = _summary(history), history.series
+    if log.only_scores:
+        series = {name: replace(one, prefix=one.prefix or "eval") for name, one in series.items()}
     return Run(
         name=name,
         status=_status(log, step, planned, summary),
         global_step=step,
         max_steps=planned,
-        series=history.series,
+        series=series,
         sources=(file, short_name(log.error_stream)) if log.error_stream else (file,),
+        has_every_loss=log.has_every_loss,
+        unit=log.unit,
         has_true_steps=log.has_true_steps,
         epochs=history.epochs if counts_epochs(log.fields) else None,
         header=read_header(log.fields),
@@ -60,6 +65,8 @@ def run_of(log: Log, path: Path, name: str) -> Run:
 
 
 def _status(log: Log, step: int | None, planned: int | None, summary: Summary | None) -> Status:
+    if log.status:
+        return log.status
     if log.crash and summary is None:
         return log.crash.status
     status = read_status(log.fields, step, planned, has_summary=summary is not None)

@@ -36,7 +36,7 @@ def read_logs(source: Source, file_reader: HashingReader, *, has_state: bool) ->
         files = []
         for path in (path for own_kind, path in source.logs if own_kind == kind.name):
             try:
-                trainings = trainings_in(kind.name, path, source.name, file_reader)
+                trainings = trainings_in(kind.name, path, source, file_reader)
             except InputError as error:
                 logs.errors.append(error)
                 continue

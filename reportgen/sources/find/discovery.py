@@ -6,25 +6,30 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from reportgen.config.schema import RunEntry
+from reportgen.config.schema import Columns, RunEntry
 from reportgen.errors import InputError, unreadable
+from reportgen.sources.find.copies import runs_within, with_copies
 from reportgen.sources.find.folders import Finder, absolute
 from reportgen.sources.find.grouping import grouped
 from reportgen.sources.find.naming import told_apart
 from reportgen.sources.formats.detection import was_emptied
-from reportgen.sources.formats.kinds import LOG_KINDS, kind_of_file
+from reportgen.sources.formats.kinds import EXPORT_ADVICE, LOG_KINDS, kind_of_file
 from reportgen.sources.hub.address import is_on_the_hub
 from reportgen.sources.source import STATE, Source, error_stream_of, short_name
 from reportgen.wording import listing
 
+_TRACKERS_OWN_FILES = ("*.wandb", "*/*.wandb", "meta.yaml", "*/meta.yaml", "mlflow.db")
 
-def discover(entries: Sequence[RunEntry], kinds: Collection[str]) -> tuple[list[Source], list[InputError]]:
+
+def discover(
+    entries: Sequence[RunEntry], kinds: Collection[str], columns: Columns | None = None
+) -> tuple[list[Source], list[InputError]]:
     """Return each run once, under a name of its own, and an error for each entry that gave none."""
-    sources: dict[Path, Source] = {}
+    sources: dict[tuple[Path, str | None], Source] = {}
     failures = []
     for entry in entries:
         try:
-            found = grouped(_found_at(entry.path, kinds))
+            found = [run for source in grouped(_found_at(entry.path, kinds)) for run in runs_within(source, columns)]
         except InputError as error:
             failures.append(error)
             continue
@@ -32,25 +37,27 @@ def discover(entries: Sequence[RunEntry], kinds: Collection[str]) -> tuple[list[
             failures.append(unreadable(entry.path, error))
             continue
         for source in found:
-            key = absolute(source.files[0])
+            key = absolute(source.files[0]), source.part
             if key not in sources or entry.name or entry.title or entry.notes or entry.expect:
                 sources[key] = _labelled(source, entry, alone=len(found) == 1)
     return told_apart(list(sources.values())), failures
 
 
-def discover_one(entry: RunEntry, kinds: Collection[str]) -> Source:
+def discover_one(entry: RunEntry, kinds: Collection[str], columns: Columns | None = None) -> Source:
     """Return the run at this path, even if other runs lie beneath it. Raise an InputError if there is no single one."""
-    sources, failures = discover([entry], kinds)
+    sources, failures = discover([entry], kinds, columns)
     if failures:
         raise failures[0]
     own = [source for source in sources if source.place == absolute(Path(entry.path))] or sources
     # A run with a folder or a state of its own goes before the logs that lie beside it.
     candidates = [source for source in own if source.loose_in in (None, source.place)] or own[-1:]
+    if len({source.files[0] for source in candidates}) == 1:  # They are the trainings of one notebook or table.
+        candidates = candidates[-1:]
     if len(candidates) > 1:
         raise InputError(entry.path, f"holds {len(own)} runs; name one of them")
     run = candidates[0]
-    if others := [short_name(source.files[0]) for source in own if source is not run]:
-        notice = f"Other trainings are left out: {listing(others)}. To get one of those, name its log."
+    if others := [source.part or short_name(source.files[0]) for source in own if source is not run]:
+        notice = f"Other trainings are left out: {listing(others)}. `reportgen build` reports each of them."
         run = replace(run, notices=(*run.notices, notice), title=entry.title)
         if run.loose_in:
             run = replace(run, name=run.loose_in.name, place=run.loose_in)
@@ -89,28 +96,35 @@ def _found_at(typed: str, kinds: Collection[str]) -> list[Source]:
     if is_on_the_hub(typed):
         found = _runs_on_the_hub(typed, kinds)
     elif Path(typed).is_dir():
-        found = Finder(kinds).runs_in(Path(typed))
+        found = _runs_in(Path(typed), kinds)
     elif Path(typed).exists():
         found = [Finder(kinds).file_run(Path(typed))]
     elif matches := sorted(map(Path, glob.glob(typed, recursive=True))):  # noqa: PTH207 - may be absolute
         found = _runs_among(matches, kinds)
     else:
         raise InputError(typed, "does not exist; check the path")
+    if not found and Path(typed).is_dir() and any(any(Path(typed).glob(sign)) for sign in _TRACKERS_OWN_FILES):
+        raise InputError(typed, f"is in a tracker's own format, which is not read; {EXPORT_ADVICE}")
     if not found:
         raise InputError(typed, f"holds no {STATE} or other log; name a checkpoint, or call trainer.save_state()")
     return found
+
+
+def _runs_in(folder: Path, kinds: Collection[str]) -> list[Source]:
+    exact = Finder([kind for kind in kinds if not LOG_KINDS[kind].is_a_copy]).runs_in(folder)
+    return with_copies(folder, exact, kinds)
 
 
 def _runs_on_the_hub(address: str, kinds: Collection[str]) -> list[Source]:
     from reportgen.sources.hub.download import download
 
     folder, name, folders_with_weights = download(address, kinds)
-    found = [replace(run, weights_in_root=run.place in folders_with_weights) for run in Finder(kinds).runs_in(folder)]
+    found = [replace(run, weights_in_root=run.place in folders_with_weights) for run in _runs_in(folder, kinds)]
     return [replace(run, name=name) if folder.is_relative_to(run.place) else run for run in found]
 
 
 def _runs_among(matches: list[Path], kinds: Collection[str]) -> list[Source]:
-    runs = [run for match in matches if match.is_dir() for run in Finder(kinds).runs_in(match)]
+    runs = [run for match in matches if match.is_dir() for run in _runs_in(match, kinds)]
     files = [match for match in matches if kind_of_file(match) in kinds or was_emptied(match)]
     claimed = {absolute(path) for run in runs for path in run.files}
     claimed.update(absolute(errors) for errors in map(error_stream_of, files) if errors)
@@ -119,6 +133,10 @@ def _runs_among(matches: list[Path], kinds: Collection[str]) -> list[Source]:
     logs = [(kind, file) for file in files if file not in states and (kind := kind_of_file(file))]
     if runs or states:  # As in a folder, a card beside runs is no run of its own.
         logs = [(kind, file) for kind, file in logs if not LOG_KINDS[kind].last_resort]
+    copies = [file for kind, file in logs if LOG_KINDS[kind].is_a_copy]
+    logs = [(kind, file) for kind, file in logs if file not in copies]
+    if not (runs or states or logs):
+        return list(map(Finder(kinds).file_run, copies))
     return [
         *runs,
         *map(Finder(kinds).file_run, states),

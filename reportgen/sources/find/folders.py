@@ -7,10 +7,11 @@ from pathlib import Path
 
 from reportgen.sources.find.chronology import oldest_first
 from reportgen.sources.formats.detection import was_emptied
-from reportgen.sources.formats.kinds import LOG_KINDS, has_generic_name, kind_of_file
+from reportgen.sources.formats.kinds import LOG_KINDS, has_generic_name, kind_of_file, kind_of_named_file
 from reportgen.sources.source import (
     CARD,
     HPARAMS_FOLDER,
+    KERAS_FOLDERS,
     LAUNCH_FOLDER,
     LOG_FOLDERS,
     STATE,
@@ -45,7 +46,7 @@ class Finder:
 
     def file_run(self, path: Path) -> Source:
         """Return the run of a file that the user named. That file is the only log that is read."""
-        kind, side_files = kind_of_file(path) or "state", self._side_files(path.parent)
+        kind, side_files = kind_of_named_file(path), self._side_files(path.parent)
         place = absolute(path)
         if has_generic_name(path, kind):
             place = run_folder(path.parent)
@@ -75,7 +76,7 @@ class Finder:
         if folder.resolve() in self._visited:  # Links may form a loop.
             return
         self._visited.add(folder.resolve())
-        children = _subfolders(folder)
+        children = subfolders(folder)
         checkpoints = newest_checkpoints(child.name for child in children if (child / STATE).exists())
         homes = [folder, *(folder / name for name in checkpoints)]
         states = tuple(home / STATE for home in homes if "state" in self.kinds and (home / STATE).exists())
@@ -109,7 +110,7 @@ class Finder:
         """Return whether the Trainer wrote to this folder. However often it did, such a folder is one run."""
         return (
             any(path.name != CARD for path in self._side_files(folder))
-            or any(is_checkpoint(child.name) for child in _subfolders(folder))
+            or any(is_checkpoint(child.name) for child in subfolders(folder))
             or any(kind != "console" and has_generic_name(path, kind) for kind, path in logs)
         )
 
@@ -125,10 +126,11 @@ class Finder:
 
         A subfolder of `runs/` counts if the Trainer named it, or if the folder has a state.
         """
-        homes = [folder, *(child for child in _subfolders(folder) if LAUNCH_FOLDER.match(child.name))]
+        homes = [folder, *(child for child in subfolders(folder) if LAUNCH_FOLDER.match(child.name))]
         for inner in (folder / name for name in LOG_FOLDERS if (folder / name).is_dir()):
-            launches = [child for child in _subfolders(inner) if is_a_run or LAUNCH_FOLDER.match(child.name)]
+            launches = [child for child in subfolders(inner) if is_a_run or LAUNCH_FOLDER.match(child.name)]
             homes += [home for home in (inner, *launches) if not _has_state(home)]
+        homes += [home / name for home in homes if _is_of_keras(home) for name in KERAS_FOLDERS]
         homes += folder.glob("wandb/*run-*/files")
         kinds = {
             path: kind_of_file(path) for home in homes for path in home.glob("*") if path.name != CARD or home == folder
@@ -153,7 +155,7 @@ def run_folder(folder: Path) -> Path:
         return folder.parent
     if LAUNCH_FOLDER.match(folder.name):
         folder = folder.parent
-    elif not any(LAUNCH_FOLDER.match(child.name) for child in _subfolders(folder)):
+    elif not any(LAUNCH_FOLDER.match(child.name) for child in subfolders(folder)):
         return folder
     if folder.name in LOG_FOLDERS:
         return folder.parent
@@ -164,11 +166,16 @@ def _is_checkpoint(folder: Path) -> bool:
     return is_checkpoint(absolute(folder).name)
 
 
+def _is_of_keras(folder: Path) -> bool:
+    return all(any((folder / name).glob("events.out.tfevents.*")) for name in KERAS_FOLDERS)
+
+
 def _has_state(folder: Path) -> bool:
     return (folder / STATE).exists() or any(folder.glob(f"*checkpoint*/{STATE}"))
 
 
-def _subfolders(folder: Path) -> list[Path]:
+def subfolders(folder: Path) -> list[Path]:
+    """Return the folders in a folder that may hold a run or its logs."""
     if not os.access(folder, os.R_OK):
         return []
     named = (path for path in folder.iterdir() if path.name[0] != "." and not HPARAMS_FOLDER.fullmatch(path.name))

@@ -3,6 +3,7 @@
 import os
 from dataclasses import replace
 
+from reportgen.sources.formats.kinds import LOG_KINDS
 from reportgen.sources.source import LAUNCH_FOLDER, Source, is_events, short_name
 
 _BLANK_EVENTS = 128  # Bytes. An event file begins with a record of its version, and one row takes more than the rest.
@@ -38,7 +39,7 @@ def _is_blank(source: Source) -> bool:
 
 def _is_open(source: Source, found: list[Source]) -> bool:
     """Return whether a folder's logs may be those of several trainings, or of another run that was found."""
-    if source.states:
+    if source.states or LOG_KINDS[source.logs[0][0]].is_a_copy:
         return False
     if LAUNCH_FOLDER.match(source.place.parent.name):  # A trial of a search has its events there, apart from its state.
         return any(other.states for other in found)

@@ -52,7 +52,7 @@ def _place(pile: Source, groups: list[_Group], unused: dict[Path, str]) -> list[
     trainings = {}
     for kind, path in pile.logs:
         try:
-            trainings[kind, path] = trainings_in(kind, path, pile.name, HashingReader())
+            trainings[kind, path] = trainings_in(kind, path, pile, HashingReader())
         except InputError as error:
             unused[path] = error.reason.partition(";")[0]
     own: list[_Group] = []

@@ -6,10 +6,8 @@ Trainer takes the titles from the first row and writes every row in its own orde
 
 import math
 
+from reportgen.sources.formats.trainer_table import TRAINING_COLUMNS, Scores
 from reportgen.wording import count, whole
-
-Scores = dict[str, float]
-TRAINING_COLUMNS = ("loss", "epoch", "step")
 
 
 def repeats(row: Scores, stated: Scores) -> bool:

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from reportgen.sources.formats.card_file import results_table
+from reportgen.sources.formats.table.layout import layout_of
 from reportgen.sources.source import MAX_SIDE_BYTES, STATE, is_side_file
 
 # The Trainer sorts its keys, which puts log_history within the first few hundred bytes.
@@ -17,6 +18,7 @@ _CONSOLE_SIGN = re.compile(
     r"\{'(?:loss|eval_[^']+|train_runtime)': |'epoch': '?[\d.]+'?[,}]|\*\*\* Running training \*\*\*"
     r"|transformers[/\\]trainer\.py\", line"
 )
+_NOTEBOOK_SIGNS = (b", Epoch ", b"{'loss': ", b"TrainOutput(global_step=")
 _JSONL_STEP = re.compile(r'"(?:step|global_step|current_steps|global_step/max_steps|iteration)"\s*:\s*"?\d')
 _JSONL_VALUE = re.compile(r'"(?:[\w/]*loss|eval[_/][^"]+|reward)"\s*:\s*"?(?:-?\d|NaN)')
 
@@ -34,6 +36,23 @@ def is_json_lines(path: Path) -> bool:
 def is_console_output(path: Path) -> bool:
     """Return whether samples of a file show something that only the Trainer prints."""
     return path.name not in _NOT_LOGS and bool(_CONSOLE_SIGN.search(_sampled(path, _CONSOLE_SAMPLES)))
+
+
+def is_table_of_a_log(path: Path) -> bool:
+    """Return whether a file begins with the header of a log, as opposed to a dataset's."""
+    layout = layout_of(head_of(path)) if path.name not in _NOT_LOGS else None
+    return layout is not None and layout.is_a_log
+
+
+def has_training_output(path: Path) -> bool:
+    """Return whether a notebook has any text that the Trainer shows. It is searched in pieces, not parsed."""
+    with path.open("rb") as file:
+        text = b""
+        while chunk := file.read(2**22):
+            text = text[-100:] + chunk.replace(b"\0", b"")
+            if any(sign in text for sign in _NOTEBOOK_SIGNS):
+                return True
+    return False
 
 
 def has_results_table(path: Path) -> bool:

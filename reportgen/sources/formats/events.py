@@ -11,18 +11,20 @@ import numpy as np
 from google.protobuf.message import DecodeError
 from pydantic_core import from_json
 
-from reportgen.run import Floats
+from reportgen.run import Floats, PositionUnit
 from reportgen.sources.formats.blocks import STEP_KEYS, Row
 from reportgen.sources.formats.event_records import event_class, records
 from reportgen.sources.formats.keys import is_training_row
 from reportgen.sources.formats.log import Log, Rows, refuse_too_many_rows
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.setup.settings import make_setup
-from reportgen.sources.source import MAX_STATE_BYTES, short_name
+from reportgen.sources.source import KERAS_FOLDERS, MAX_STATE_BYTES, short_name
 from reportgen.sources.values import as_positive, as_step, check_series_count
 from reportgen.wording import count
 
 _ARGUMENTS, _MODEL = b"args/text_summary", b"model_config/text_summary"
+_EPOCH = b"train/epoch"
+_KERAS_COPY = b"_vs_iterations"  # Keras repeats each validation score under such a tag, by iteration.
 _PACKED_SCALARS = {1: "<f", 2: "<d", 3: "<i", 9: "<q"}  # By TensorFlow's dtype.
 _TOKENS = "num_input_tokens_seen"
 _WITH_TOKENS = ("train_runtime", "train_tokens_per_second")
@@ -41,7 +43,10 @@ class _EventsLaunch:
 
 
 class _EventReader:
-    def __init__(self) -> None:
+    def __init__(self, is_validation: bool) -> None:
+        self.is_the_trainers = False
+        """Whether the Trainer wrote the file. Other tools may log each tag on a counter of its own."""
+        self._set = "validation/" if is_validation else ""
         self.launches = [_EventsLaunch()]
         self.texts: dict[bytes, dict[str, Any]] = {}
         self._row: Row = {}
@@ -50,12 +55,16 @@ class _EventReader:
     def take(self, event: Any) -> None:
         """Add the scalars and the texts of one event."""
         for value in event.summary.value:
+            if value.tag in (_ARGUMENTS, _EPOCH):
+                self.is_the_trainers = True
+            if value.tag.endswith(_KERAS_COPY):
+                continue
             if value.HasField("simple_value"):
-                self._add(event, _key(value.tag), value.simple_value)
+                self._add(event, self._set + _key(value.tag), value.simple_value)
             elif value.tag in (_ARGUMENTS, _MODEL):
                 self.texts[value.tag] = _json_object(b"".join(value.tensor.string_val))
             elif (number := _scalar(value.tensor)) is not None:
-                self._add(event, _key(value.tag), number)
+                self._add(event, self._set + _key(value.tag), number)
 
     def end_row(self) -> None:
         """Finish the current row, and start a new launch if its step has gone back."""
@@ -63,7 +72,7 @@ class _EventReader:
         if not row:
             return
         if is_training_row(row):
-            if self._step < self.launches[-1].last[0]:
+            if self.is_the_trainers and self._step < self.launches[-1].last[0]:
                 self.launches.append(_EventsLaunch())
             launch = self.launches[-1]
             launch.last, launch.epoch = (self._step, self._time), row.get("epoch")
@@ -83,7 +92,7 @@ class _EventReader:
 def read_events(path: Path, file_reader: HashingReader) -> list[Log]:
     """Return a Log for each launch in an event file."""
     refuse_too_many_rows(path, _ONCE_IN_A_ROW)
-    reader, damaged, parse = _EventReader(), 0, event_class().FromString
+    reader, damaged, parse = _EventReader(path.parent.name == KERAS_FOLDERS[1]), 0, event_class().FromString
     for record in records(file_reader.read(path, MAX_STATE_BYTES)):
         try:
             if record is None:
@@ -98,7 +107,15 @@ def read_events(path: Path, file_reader: HashingReader) -> list[Log]:
     )
     arguments = reader.texts.get(_ARGUMENTS, {})
     launches = [launch for launch in reader.launches if launch.rows.count or arguments]
-    return [replace(_log(launch, arguments, reader.texts.get(_MODEL, {})), notices=notices) for launch in launches]
+    logs = [replace(_log(launch, arguments, reader.texts.get(_MODEL, {})), notices=notices) for launch in launches]
+    return logs if reader.is_the_trainers else list(map(_of_another_tool, logs))
+
+
+def _of_another_tool(log: Log) -> Log:
+    """Other tools write no summary, and Keras counts its `epoch_` tags in epochs."""
+    keys = {key.removeprefix("validation/") for block in log.blocks for key in block.keys} - {"step"}
+    unit: PositionUnit = "epoch" if all(key.startswith("epoch_") for key in keys) else "step"
+    return replace(log, stops_at_its_end=False, unit=unit)
 
 
 def _log(launch: _EventsLaunch, arguments: dict[str, Any], model: dict[str, Any]) -> Log:

@@ -1,5 +1,6 @@
 """Tells from a row's keys whether it is a training row, an evaluation or the closing summary."""
 
+import re
 from collections.abc import Collection, Mapping
 
 from reportgen.sources.values import as_step
@@ -11,6 +12,11 @@ _USUAL_PREFIXES = ("eval", "test", "predict", "validation", "valid", "val", "dev
 _USUAL_SETS = ("train", "test", "validation", "val", "dev")
 _SEPARATORS = "_/"
 _TIMINGS = tuple(separator + name for separator in _SEPARATORS for name in ("samples_per_second", "runtime"))
+# Other tools write `Validation Loss`, `epoch/val_loss`, `Loss/val` or `acc_test`.
+_SET_WORDS = "(?:eval|test|validation|valid|val)"
+_SET_ELSEWHERE = re.compile(
+    rf"(?i)^{_SET_WORDS}(?=[\W_]+\w)|(?<=^epoch[/_]){_SET_WORDS}(?=_)|(?<=\w[/_ ]){_SET_WORDS}$"
+)
 _SUMMARY_KEYS = {"train_loss", "train_runtime", "train_samples_per_second", "train_steps_per_second"}
 
 
@@ -29,11 +35,16 @@ def eval_prefixes(keys: Collection[str], *, may_be_summary: bool = True) -> dict
         known.add("train")
     if any(bare(key).startswith("objective/") for key in keys):  # PPO's `val/` is its value function.
         known.remove("val")
+    if any(key.startswith("val/") for key in keys):  # Ultralytics measures `metrics/` on the validation set.
+        known.add("metrics")
     found = {}
+    is_the_trainers = _has_training_loss(keys) or any(bare(key).startswith("objective/") for key in keys)
     for key in keys:
         heads = (key[:end] for end in range(len(key) - 2, 0, -1) if key[end] in _SEPARATORS)
         if prefix := next((head for head in heads if head in known), None):
             found[key] = prefix
+        elif not is_the_trainers and (named := _SET_ELSEWHERE.search(key)):
+            found[key] = named[0].lower()
     return found
 
 

@@ -8,10 +8,12 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
+from reportgen.errors import InputError
 from reportgen.sources.formats import detection
 from reportgen.sources.source import CARD, STATE
 
 if TYPE_CHECKING:
+    from reportgen.config.schema import Columns
     from reportgen.sources.formats.log import Log
     from reportgen.sources.hashing_reader import HashingReader
 
@@ -33,11 +35,21 @@ class LogKind:
     last_resort: bool = False
     """Whether it is read only if the run has no other log."""
 
-    def read(self, path: Path, file_reader: "HashingReader") -> "list[Log]":
+    is_a_copy: bool = False
+    """Whether such a file only shows what a training had logged elsewhere. It never adds to the runs of other logs."""
+    takes_columns: bool = False
+    """Whether the reader has a third argument, for the `columns` of the config."""
+
+    def read(self, path: Path, file_reader: "HashingReader", columns: "Columns | None" = None) -> "list[Log]":
         """Return a Log for each launch in the file, in the order of the file."""
-        logs: list[Log] = resolve_name(f"{__package__}.{self.reader}")(path, file_reader)
+        reader = resolve_name(f"{__package__}.{self.reader}")
+        logs: list[Log] = reader(path, file_reader, columns) if self.takes_columns else reader(path, file_reader)
         return logs
 
+
+EXPORT_ADVICE = (
+    "export a CSV: in W&B with a chart's Export panel data, and in MLflow with Download as CSV on a metric's chart"
+)
 
 _RECORDS = (
     LogKind(
@@ -73,6 +85,24 @@ _RECORDS = (
         generic_names=("train.log", "training.log", "output.log", "nohup.out"),
     ),
     LogKind(
+        name="csv",
+        on_disk=("*.csv", "*.tsv", "*.log", "*.txt"),
+        on_the_hub=("metrics.csv", "results.csv"),
+        recognises=detection.is_table_of_a_log,
+        reader="table.reader:read_table",
+        generic_names=("metrics.csv", "results.csv"),
+        is_a_copy=True,
+        takes_columns=True,
+    ),
+    LogKind(
+        name="notebook",
+        on_disk=("*.ipynb",),
+        on_the_hub=("*.ipynb",),
+        recognises=detection.has_training_output,
+        reader="notebook.reader:read_notebook",
+        is_a_copy=True,
+    ),
+    LogKind(
         name="card",
         on_disk=(CARD,),
         on_the_hub=(CARD,),
@@ -95,6 +125,16 @@ def kind_of_file(path: Path) -> str | None:
         return None
     except OSError:
         return None
+
+
+def kind_of_named_file(path: Path) -> str:
+    """Return the kind to read a file as if the user names it. If it is no log, that reader's error says why."""
+    if kind := kind_of_file(path):
+        return kind
+    if path.suffix == ".wandb" or path.name in ("mlflow.db", "meta.yaml") or path.parent.name == "metrics":
+        raise InputError(path, f"is in a tracker's own format, which is not read; {EXPORT_ADVICE}")
+    by_suffix = {".csv": "csv", ".tsv": "csv", ".ipynb": "notebook", ".json": "state"}.get(path.suffix.lower())
+    return by_suffix or ("csv" if path.is_file() and detection.is_table_of_a_log(path) else "state")
 
 
 def kind_on_the_hub(file_name: str) -> str | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from reportgen.run import Crash, Final, Ints, Setup
+from reportgen.run import Crash, Final, Ints, PositionUnit, Setup, Status
 from reportgen.sources.formats.blocks import Block, Row, blocks_of
 from reportgen.sources.source import MAX_STATE_BYTES
 from reportgen.sources.values import TooManyRows
@@ -38,6 +38,15 @@ class Log:
     """False if the rows could only be counted, so that the log cannot be lined up with another."""
     has_two_writers: bool = False
     """Whether two processes wrote the rows in turn, so that a step which goes back is no resume."""
+    status: Status | None = None
+    """How training ended, if the log shows that apart from its steps and its summary."""
+    has_every_loss: bool = True
+    """False for a table that shows the training loss only beside evaluations."""
+    unit: PositionUnit = "step"
+    part: str | None = None
+    """In a file that holds several runs, the name of the one that this log belongs to."""
+    only_scores: bool = False
+    """Whether every series is an evaluation, although its name does not say so."""
     error_stream: Path | None = None
     """The second file that the log was read from, if any."""
 

@@ -18,10 +18,10 @@ _METRIC_LINE = re.compile(r"(?:.{0,120}[:\]>])? +([A-Za-z][\w/@.-]*) += +(\S+(?:
 _GIGAFLOPS = 2**30  # What log_metrics() calls GF.
 
 
-def row_at(place: Place) -> Row | None:
+def row_at(place: Place, *, needs_a_place: bool = True) -> Row | None:
     """Return the row that is printed here: None if this is none of the Trainer's, and {} if it cannot be parsed."""
     found = _DICT.match(place.buffer, place.position, place.position + REACH)
-    if found is None or not _PLACED.search(found[0]):
+    if found is None or (needs_a_place and not _PLACED.search(found[0])):
         return None
     text = _WRAPPED_NUMBER.sub(rb"\1", found[0])
     text = _WORD.sub(lambda word: (word[1] if word[2] == b"inf" else b"") + _AS_JSON[word[2]], text)

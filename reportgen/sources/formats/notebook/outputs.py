@@ -1,0 +1,126 @@
+"""Picks out of a notebook's cells the few outputs that tell about training."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import from_json
+
+from reportgen.errors import InputError
+from reportgen.run import Crash
+from reportgen.sources.formats.console import scan
+from reportgen.sources.formats.console.endings import crash_in
+from reportgen.sources.formats.console.rows import row_at
+from reportgen.sources.formats.notebook.widget import Widget, widget_in
+from reportgen.sources.formats.trainer_table import Scores
+from reportgen.sources.hashing_reader import HashingReader
+from reportgen.sources.values import as_step, numbers_in
+
+MAX_NOTEBOOK_BYTES = 512 * 1024**2
+
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_TRAIN_OUTPUT = re.compile(r"TrainOutput\(global_step=(\d{1,15}), training_loss=([^,)]{1,40})")
+_TQDM_WIDGET = re.compile(r" *0%\| *\| 0/(\d{1,12}) \[")
+# IPython begins a frame with "File <path>:<line>, in <function>", and before version 8 with "<path> in <function>".
+_FRAME = re.compile(r"(?:File )?([^\n]{1,400}?\.py)(?::\d+,)? in (?:\w+\.)*(\w+)")
+_LONGEST_RESULT = 2**16
+
+
+@dataclass
+class Ended:
+    """What `train()` returned. A notebook shows it only if the call ends its cell."""
+
+    step: int
+    summary: Scores
+
+
+@dataclass
+class Cell:
+    order: int | None
+    """The execution count, which tells the order in which the cells were run."""
+    widgets: list[Widget] = field(default_factory=list)
+    printed: list[str] = field(default_factory=list)
+    total: int | None = None
+    """The total of the first tqdm widget. Its saved text never moves past 0."""
+    ended: Ended | None = None
+    returned: Scores | None = None
+    """The scores in a dict that the cell ends with."""
+    crash: Crash | None = None
+    died_in_training: bool = False
+
+
+def cells_in(path: Path, file_reader: HashingReader) -> Iterator[Cell]:
+    """Yield each cell that has outputs. Raise an InputError if the file is no notebook."""
+    try:
+        notebook = from_json(b"".join(file_reader.stream_text(path, MAX_NOTEBOOK_BYTES)))
+    except ValueError as error:
+        raise InputError(path, f"is not a whole notebook ({error}); save or download it again") from None
+    for saved in _dicts(notebook, "cells"):
+        cell = Cell(as_step(saved.get("execution_count")))
+        for output in _dicts(saved, "outputs"):
+            _add(output, cell)
+        yield cell
+
+
+def _add(output: dict[str, Any], cell: Cell) -> None:
+    if output.get("output_type") == "stream":
+        cell.printed.append(_text(output, "text"))
+        cell.ended = _ended(cell.printed[-1]) or cell.ended
+    elif output.get("output_type") == "error":
+        _add_error(output, cell)
+    elif widget := widget_in(_text(output.get("data"), "text/html")):
+        cell.widgets.append(widget)
+    else:
+        text = _text(output.get("data"), "text/plain")[:_LONGEST_RESULT]
+        if bar := _TQDM_WIDGET.match(text):
+            cell.total = cell.total or int(bar[1])
+        cell.ended = _ended(text) or cell.ended
+        if text.startswith("{'"):
+            cell.returned = _scores(text)
+
+
+def _ended(text: str) -> Ended | None:
+    found = _TRAIN_OUTPUT.search(text)
+    if found is None:
+        return None
+    summary = numbers_in({"train_loss": found[2]}, set()) | _scores(text[found.end() :].partition("})")[0] + "}")
+    return Ended(int(found[1]), summary)
+
+
+def _scores(text: str) -> Scores:
+    """Return the numbers of the first dict in a text, which IPython may have spread over several lines."""
+    one_line = " ".join(text[:_LONGEST_RESULT].split()).encode(errors="replace")
+    start = one_line.find(b"{'")
+    row = row_at(scan.Place(scan.ROW, one_line, start), needs_a_place=False) if start >= 0 else None
+    return numbers_in(row or {}, set())
+
+
+def _add_error(output: dict[str, Any], cell: Cell) -> None:
+    """Rewrite IPython's traceback as Python's, without the lines of source, and let the console's rules explain it."""
+    listed = output.get("traceback")
+    entries = [_COLOUR.sub("", str(entry)) for entry in listed] if isinstance(listed, list) else []
+    frames = [found.groups() for entry in entries if (found := _FRAME.match(entry))]
+    name, message = _text(output, "ename") or "Error", _text(output, "evalue")
+    if message == "ignored" and entries:  # Colab's placeholder.
+        message = entries[-1].partition(": ")[2]
+    lines = [f'  File "{file}", line 1, in {function}' for file, function in frames] or [
+        '  File "cell", line 1, in run'
+    ]
+    error = f"{name}: {_COLOUR.sub('', message)}" if message else name
+    cell.crash = crash_in("\n".join(["Traceback (most recent call last):", *lines, error, ""]))
+    cell.died_in_training = any(file.endswith("trainer.py") and function == "train" for file, function in frames)
+
+
+def _dicts(parent: object, key: str) -> list[dict[str, Any]]:
+    items = parent.get(key) if isinstance(parent, dict) else None
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+
+
+def _text(parent: object, key: str) -> str:
+    """Return a text that a notebook stores either whole or as a list of lines."""
+    stored = parent.get(key) if isinstance(parent, dict) else None
+    if isinstance(stored, list):
+        return "".join(line for line in stored if isinstance(line, str))
+    return stored if isinstance(stored, str) else ""

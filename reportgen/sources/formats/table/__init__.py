@@ -1,0 +1,1 @@
+"""Reads tables of numbers in CSV and TSV files, whichever tool wrote them."""

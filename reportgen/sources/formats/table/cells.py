@@ -1,0 +1,119 @@
+"""Converts the cells of a table into columns of numbers, a stretch of rows at a time."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import count, islice, zip_longest
+from typing import NamedTuple
+
+import numpy as np
+
+from reportgen.run import Flags, Floats, Ints
+from reportgen.sources.formats.log import MAX_ROWS
+from reportgen.sources.formats.table.layout import Layout
+from reportgen.sources.values import TooManyRows, as_number
+
+_CELLS_AT_A_TIME = 20_000
+_MISSING = {"", "na", "n/a", "#n/a", "none", "null", "-", "no log"}
+_WRAPPED = re.compile(r"(?:tensor\(|\[)([^,()\[\]]{1,40})[])]|tensor\(([^,()]{1,40}), .*\)")
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}(?:[,.' ]\d{3})+")
+_COMMA_DECIMAL = re.compile(r"-?[\d.]+,\d+(?:[Ee][+-]?\d+)?%?")
+_SPACES = re.compile(r"[' ]")
+
+
+class Column(NamedTuple):
+    rows: Ints
+    """The rows in which the column has a number."""
+    values: Floats
+
+    def where(self, keep: Flags | Ints) -> "Column":
+        """Return the part that a mask or a list of indices selects."""
+        return Column(self.rows[keep], self.values[keep])
+
+    def spread(self, row_count: int) -> Floats:
+        """Return a value for every row, with NaN where there is none."""
+        values = np.full(row_count, np.nan)
+        values[self.rows] = self.values
+        return values
+
+
+@dataclass
+class Cells:
+    row_count: int = 0
+    columns: dict[int, Column] = field(default_factory=dict)
+    """The numbers of each column. In a column of names, each number is an index into `names`."""
+    names: dict[int, list[str]] = field(default_factory=dict)
+    with_text: set[int] = field(default_factory=set)
+    """The columns that had text where a number was expected."""
+    too_long: int = 0
+    """The number of rows that have more cells than the header."""
+
+
+def read_cells(data: bytes, layout: Layout) -> Cells:
+    """Return the numbers in a table that is encoded as UTF-8."""
+    named = {index: defaultdict[str, int](count().__next__) for index in (layout.name, layout.run) if index is not None}
+    numeric = {index for index in (layout.step, layout.epoch, *layout.series) if index is not None}
+    text = io.TextIOWrapper(io.BytesIO(data), "utf-8", "replace", newline="")
+    lines = csv.reader(islice(text, layout.lines_above + 1, None), delimiter=layout.delimiter, skipinitialspace=True)
+    cells, width, decimal_comma = Cells(), len(layout.titles), None
+    pieces: dict[int, list[Column]] = defaultdict(list)
+    while stretch := list(islice(lines, 1 + _CELLS_AT_A_TIME // width)):
+        rows = list(filter(any, stretch))
+        if max(map(len, rows), default=0) > width:
+            cells.too_long += sum(any(row[width:]) for row in rows)
+            rows = [row for row in rows if not any(row[width:])]
+        columns = list(islice(zip_longest(*rows, fillvalue=""), width))
+        if decimal_comma is None and rows:
+            decimal_comma = _has_decimal_commas((cell.strip() for row in rows for cell in row), layout.delimiter)
+        for index, texts in enumerate(columns):
+            if index in named:
+                own = np.fromiter(map(named[index].__getitem__, map(str.strip, texts)), np.float64, len(texts))
+                pieces[index].append(Column(cells.row_count + np.arange(len(texts)), own))
+            elif index in numeric:
+                column, has_text = _numbers(texts, decimal_comma=bool(decimal_comma))
+                pieces[index].append(Column(cells.row_count + column.rows, column.values))
+                cells.with_text |= {index} if has_text else set()
+        cells.row_count += len(rows)
+        if cells.row_count > MAX_ROWS:
+            raise TooManyRows
+    for index in sorted(pieces):
+        cells.columns[index] = Column(*map(np.concatenate, zip(*pieces.pop(index), strict=True)))
+    cells.names = {index: list(names) for index, names in named.items()}
+    return cells
+
+
+def _has_decimal_commas(cells: Iterable[str], delimiter: str) -> bool:
+    """A cell such as 0,25 proves it. One such as 1,250 counts only between semicolons, as Excel writes them then."""
+    with_comma = list(filter(_COMMA_DECIMAL.fullmatch, cells))
+    return any(delimiter == ";" or not _GROUPED.fullmatch(cell) for cell in with_comma)
+
+
+def _numbers(texts: Sequence[str], *, decimal_comma: bool) -> tuple[Column, bool]:
+    """Return the numbers among some cells, and whether any other cell held text."""
+    if not decimal_comma:
+        try:
+            values = np.fromiter(map(float, filter(None, texts)), np.float64)
+        except ValueError:
+            pass
+        else:
+            is_full = len(values) == len(texts)
+            return Column(np.arange(len(texts)) if is_full else np.flatnonzero(list(map(bool, texts))), values), False
+    filled = {row: text for row, text in enumerate(map(str.strip, texts)) if text.lower() not in _MISSING}
+    numbers = {row: value for row, text in filled.items() if (value := _typed(text, decimal_comma)) is not None}
+    return Column(np.fromiter(numbers, np.int64), np.fromiter(numbers.values(), np.float64)), len(numbers) < len(filled)
+
+
+def _typed(text: str, decimal_comma: bool) -> float | None:
+    """Return a number as a spreadsheet or a script writes it, such as 1.234,5 or 93% or tensor(0.5)."""
+    text = unicodedata.normalize("NFKC", text)  # It turns wide digits and narrow spaces into plain ones.
+    if wrapped := _WRAPPED.fullmatch(text):
+        text = wrapped[1] or wrapped[2]
+    decimal, grouping = (",", ".") if decimal_comma else (".", ",")
+    integer, point, fraction = text.removesuffix("%").replace("\u2212", "-").partition(decimal)
+    if _GROUPED.fullmatch(integer):
+        integer = _SPACES.sub("", integer.replace(grouping, ""))
+    return as_number(f"{integer}.{fraction}" if point else integer)

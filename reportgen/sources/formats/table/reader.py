@@ -1,0 +1,145 @@
+"""Reads a table of numbers into a Log for each run and launch in it."""
+
+import csv
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from reportgen.config.schema import Columns
+from reportgen.errors import InputError
+from reportgen.run import Ints
+from reportgen.sources.formats.keys import bare, eval_prefixes
+from reportgen.sources.formats.log import Log, refuse_too_many_rows
+from reportgen.sources.formats.table.cells import Cells, Column, read_cells
+from reportgen.sources.formats.table.layout import HEAD_BYTES, Layout, exported_names, layout_of
+from reportgen.sources.formats.table.placing import (
+    Named,
+    blocks_from,
+    by_value,
+    launches_of,
+    positions_of,
+    without_copies,
+)
+from reportgen.sources.hashing_reader import HashingReader
+from reportgen.sources.source import MAX_STATE_BYTES
+from reportgen.sources.values import check_series_count
+from reportgen.wording import count, listing, shortened
+
+MAX_RUNS = 1000
+_MOST_LAUNCHES = 100
+_HOW_TO_NAME = "say which is which with columns.step or columns.epoch in the config"
+_NOTHING = Column(np.zeros(0, dtype=np.int64), np.zeros(0))
+
+
+def read_table(path: Path, file_reader: HashingReader, columns: Columns | None) -> list[Log]:
+    """Return a Log for each launch of each run in a CSV or TSV file. Raise an InputError if it is no log."""
+    refuse_too_many_rows(path, b"\n")
+    data = b"".join(file_reader.stream_text(path, MAX_STATE_BYTES))
+    layout = layout_of(data[:HEAD_BYTES].decode(errors="replace"), columns)
+    if layout is None:
+        raise InputError(path, "has no header with two columns or more; a log needs a step or an epoch, and a series")
+    check_series_count(len(layout.titles))
+    titles = listing([shortened(title, 40) for title in layout.titles if title], most=12)
+    if not layout.is_placed:
+        raise InputError(
+            path,
+            f"has no step or epoch among its columns {titles}; {_HOW_TO_NAME}",
+        )
+    try:
+        cells = read_cells(data, layout)
+    except csv.Error as error:
+        raise InputError(
+            path, f"is not a valid table ({error}); look for a quotation mark that is not closed"
+        ) from None
+    runs = _series_by_run(cells, layout, (columns and columns.value) or exported_names(path)[1])
+    if not runs:
+        raise InputError(
+            path,
+            f"has no series of numbers among its columns {titles}; {_HOW_TO_NAME}",
+        )
+    if len(runs) > MAX_RUNS:
+        raise InputError(path, f"holds more than {MAX_RUNS:,} runs, which is the limit")
+    return [log for run, series in runs.items() for log in _logs(path, run, series, cells, layout)]
+
+
+def _series_by_run(cells: Cells, layout: Layout, lone_name: str) -> dict[str, dict[str, Column]]:
+    """Return the series of each run, whether the table is wide, long, or has a column for each run."""
+    runs: dict[str, dict[str, Column]] = defaultdict(dict)
+    for index in layout.series:
+        run, name = "", layout.titles[index]
+        if layout.has_a_column_for_each_run:
+            run, _, name = name.removeprefix("Group: ").rpartition(" - ")
+        elif layout.value is not None:
+            name = lone_name
+        for own_run, of_the_run in _split(cells.columns.get(index, _NOTHING), layout.run, cells, run):
+            for own_name, column in _split(of_the_run, layout.name, cells, name):
+                runs[own_run][own_name] = column
+    return runs
+
+
+def _split(column: Column, by: int | None, cells: Cells, otherwise: str) -> Iterator[tuple[str, Column]]:
+    """Yield the part of a column for each name in another column, or all of it if there is no such column."""
+    if not len(column.rows):
+        return
+    if by is None or by not in cells.columns:
+        yield otherwise, column
+        return
+    check_series_count(len(cells.names[by]))
+    numbers = cells.columns[by].spread(cells.row_count)[column.rows]
+    for number, indices in by_value(numbers):
+        yield cells.names[by][number] or otherwise, column.where(indices)
+
+
+def _logs(path: Path, run: str, series: Named, cells: Cells, layout: Layout) -> Iterator[Log]:
+    steps, epochs = (
+        cells.columns.get(-1 if index is None else index, _NOTHING).spread(cells.row_count)
+        for index in (layout.step, layout.epoch)
+    )
+    evaluated = eval_prefixes(series.keys())
+    training = [column.rows for name, column in series.items() if name not in evaluated and "loss" in name.lower()]
+    pace = max(training or [column.rows for column in series.values()], key=len)
+    positions, unit = positions_of(steps, epochs, pace)
+    if unit == "epoch":
+        epochs = np.full(cells.row_count, np.nan)
+    # A long table may be sorted by its names, so the order of its rows shows no launches.
+    launches = [(0, cells.row_count)] if layout.name is not None else launches_of(positions, pace)
+    if len(launches) > _MOST_LAUNCHES:
+        launches = [(0, cells.row_count)]
+    notices = tuple(_notices(path, series, cells, layout, positions, unit))
+    logged, series = series, {name: without_copies(column, positions) for name, column in series.items()}
+    if copies := max(len(logged[name].rows) - len(column.rows) for name, column in series.items()):
+        notices += (f"Left out {count(copies, 'row')} of {path.name} that only repeated the one before.",)
+    is_only_run = layout.run is None and not layout.has_a_column_for_each_run
+    for start, end in launches:
+        reached = int(positions[start:end].max()) if is_only_run else None  # The last row may hold no series.
+        own = {
+            name: one.where((one.rows >= start) & (one.rows < end) & (positions[one.rows] >= 0))
+            for name, one in series.items()
+        }
+        blocks = blocks_from(own, epochs, positions)
+        yield Log(
+            {"global_step": reached},
+            blocks,
+            sum(len(block.positions) for block in blocks),
+            notices=notices,
+            stops_at_its_end=any(bare(name) == "train_runtime" and len(one.rows) == 1 for name, one in own.items()),
+            unit=unit,
+            part=run,
+            only_scores="eval" in path.stem.lower() and not training and layout.value is None,
+        )
+
+
+def _notices(path: Path, series: Named, cells: Cells, layout: Layout, positions: Ints, unit: str) -> Iterator[str]:
+    if unit == "row":
+        yield f"{path.name} has no step or epoch that differs in every row, so its rows are counted."
+    elif layout.has_a_column_for_each_run and layout.step is not None and layout.titles[layout.step] == "Step":
+        yield "The steps are W&B's own count of logging calls. To get the Trainer's, chart by train/global_step."
+    unplaced = np.concatenate([one.rows[positions[one.rows] < 0] for one in series.values()])
+    if rows := len(np.unique(unplaced)):
+        yield f"Left out {count(rows, 'row')} of {path.name} with no {unit}."
+    if cells.too_long:
+        yield f"Left out {count(cells.too_long, 'row')} of {path.name} with more cells than the header."
+    if names := [shortened(layout.titles[index], 60) for index in layout.series if index in cells.with_text]:
+        yield f"Text and lists are left out: {listing(names)}."
