@@ -38,6 +38,10 @@ def test_the_verdicts_on_runs_from_the_field():
     run_tool("score_verdicts.py", DATA / "field/judged.json")
 
 
+def test_the_public_notebooks_and_tables():
+    run_tool("score_reading.py", DATA / "tables/expected.json")
+
+
 def test_the_examples_as_received():
     for example in EXAMPLES.glob("*/"):
         file = f"{example.name}.txt"

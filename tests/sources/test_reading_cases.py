@@ -8,7 +8,6 @@ from support import LOGS, faults
 
 READING = LOGS.parent / "reading"
 CASES = json.loads((READING / "expected.json").read_bytes())
-del CASES["lightning-events"]
 
 
 def choices(expected):
