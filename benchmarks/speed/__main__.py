@@ -74,6 +74,7 @@ def long() -> list[str]:
 def readers() -> list[str]:
     state = partial(read, generated("state", _MILLION, f"{_MILLION}.json"))
     logs = {
+        "Reading a million rows of CSV": generated("table", _MILLION, "history.csv"),
         "Reading a million scalars of events": generated("events", _MILLION, "events.out.tfevents.1.host"),
         "Reading 500 MB of console output": generated("console", 500, "train.log"),
     }

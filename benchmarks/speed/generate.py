@@ -3,6 +3,7 @@
 Usage: python -m benchmarks.speed.generate state|events|console|line|sweep SIZE PATH
 """
 
+import csv
 import json
 import struct
 import sys
@@ -52,6 +53,14 @@ def write_state(rows: int, path: Path, seed: int = 0) -> None:
     path.write_text(json.dumps(state, indent=2, sort_keys=True), encoding="utf-8")
 
 
+def write_table(rows: int, path: Path) -> None:
+    """The same rows as the state's, as pandas saves them."""
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, ["loss", "grad_norm", "learning_rate", "epoch", "step", "eval_loss", "eval_wer"])
+        writer.writeheader()
+        writer.writerows(_history(rows))
+
+
 def write_sweep(runs: int, folder: Path) -> None:
     folder.mkdir()
     for run in range(runs):
@@ -97,6 +106,7 @@ def write_line(megabytes: int, path: Path) -> None:
 if __name__ == "__main__":
     writers: dict[str, Callable[[int, Path], None]] = {
         "state": write_state,
+        "table": write_table,
         "sweep": write_sweep,
         "events": write_events,
         "console": write_console,
