@@ -77,12 +77,16 @@ def numbers_in(row: Mapping[str, Any], skipped: set[str]) -> dict[str, float]:
     """Return the numbers in a row, and add the names of its other values to `skipped`."""
     numbers = {}
     for key, value in row.items():
+        if type(value) is float:  # Nearly every value is, and a long log has millions.
+            numbers[key] = value
+            continue
         for name, leaf in flattened(key, value):
             if (number := as_number(leaf)) is None:
                 skipped.add(name)
             else:
                 numbers[name] = number
             check_series_count(max(len(numbers), len(skipped)))
+    check_series_count(len(numbers))
     return dict(sorted(numbers.items()))
 
 

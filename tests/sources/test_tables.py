@@ -162,3 +162,13 @@ def test_a_trackers_own_store_gets_advice(named):
     save("mlruns/0/meta.yaml", "name: a")
     with pytest.raises(reportgen.ReportgenError, match="export a CSV"):
         reportgen.load(named)
+
+
+@pytest.mark.parametrize("odd_line", ["", "7,,,\n", '"8",n/a,,\n', "9\n", "\n"])
+def test_a_long_table_of_plain_numbers_reads_as_any_other(odd_line, monkeypatch):
+    monkeypatch.setattr("reportgen.sources.formats.table.plain._STRETCH", 50)
+    lines = [
+        f"{step},{1 / step},{'nan' if step % 9 == 0 else ''},{'' if step % 2 else 1e-5}\n" for step in range(10, 60)
+    ]
+    table = "step,loss,val_loss,lr\n" + "".join(lines[:30]) + odd_line + "".join(lines[30:])
+    assert repr(points(save("a.csv", table))) == repr(points(save("b.tsv", table.replace(",", "\t"))))

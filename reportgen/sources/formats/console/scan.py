@@ -44,10 +44,12 @@ class Bar(NamedTuple):
 
 def first_drawn(place: Place, bar: Bar, total: int, since: int) -> int:
     """Return the position after the first drawing of a bar's step. tqdm draws it again after an error."""
-    found = re.compile(rb"[| ]%d/%d \[[^\]]{0,200}\]" % (bar.step, total)).search(
-        place.buffer, since, place.position + 256
-    )
-    return min(found.end(), place.position) if found else since
+    count = b"%d/%d [" % (bar.step, total)
+    start = place.buffer.find(count, since, place.position)
+    while start > 0 and place.buffer[start - 1] not in b"| ":  # It is the end of a longer number.
+        start = place.buffer.find(count, start + 1, place.position)
+    end = place.buffer.find(b"]", start, start + 256) if start >= 0 else -1
+    return min(end + 1, place.position) if end >= 0 else since
 
 
 def places(chunks: Iterable[bytes]) -> Iterator[Place]:

@@ -15,6 +15,7 @@ import numpy as np
 from reportgen.run import Flags, Floats, Ints
 from reportgen.sources.formats.log import MAX_ROWS
 from reportgen.sources.formats.table.layout import Layout
+from reportgen.sources.formats.table.plain import plain_numbers
 from reportgen.sources.values import TooManyRows, as_number
 
 _CELLS_AT_A_TIME = 20_000
@@ -57,10 +58,17 @@ def read_cells(data: bytes, layout: Layout) -> Cells:
     """Return the numbers in a table that is encoded as UTF-8."""
     named = {index: defaultdict[str, int](count().__next__) for index in (layout.name, layout.run) if index is not None}
     numeric = {index for index in (layout.step, layout.epoch, *layout.series) if index is not None}
-    text = io.TextIOWrapper(io.BytesIO(data), "utf-8", "replace", newline="")
-    lines = csv.reader(islice(text, layout.lines_above + 1, None), delimiter=layout.delimiter, skipinitialspace=True)
     cells, width, decimal_comma = Cells(), len(layout.titles), None
     pieces: dict[int, list[Column]] = defaultdict(list)
+    start = _start_of_the_rows(data, layout)
+    while layout.delimiter == "," and not named and (plain := plain_numbers(data, start, width)):
+        numbers, is_filled, start = plain
+        for index in numeric:
+            filled = np.flatnonzero(is_filled[:, index])
+            pieces[index].append(Column(cells.row_count + filled, numbers[filled, index]))
+        cells.row_count += len(numbers)
+    text = io.TextIOWrapper(io.BytesIO(data[start:]), "utf-8", "replace", newline="")
+    lines = csv.reader(text, delimiter=layout.delimiter, skipinitialspace=True)
     while stretch := list(islice(lines, 1 + _CELLS_AT_A_TIME // width)):
         rows = list(filter(any, stretch))
         if max(map(len, rows), default=0) > width:
@@ -84,6 +92,11 @@ def read_cells(data: bytes, layout: Layout) -> Cells:
         cells.columns[index] = Column(*map(np.concatenate, zip(*pieces.pop(index), strict=True)))
     cells.names = {index: list(names) for index, names in named.items()}
     return cells
+
+
+def _start_of_the_rows(data: bytes, layout: Layout) -> int:
+    header_ends = next(islice(re.finditer(rb"\r\n?|\n", data), layout.lines_above, None), None)
+    return header_ends.end() if header_ends else len(data)
 
 
 def _has_decimal_commas(cells: Iterable[str], delimiter: str) -> bool:
