@@ -178,6 +178,20 @@ comparison:
   # result: the score of the weights that a run left. best: its best evaluation.
   rank_by: result
 
+predictions:
+  # A file of saved predictions, relative to the run. By default, one with a usual name such as predictions.json.
+  file: null
+  # Its columns, where their names are not the usual ones.
+  reference: null
+  prediction: null
+  # How many of the worst examples are quoted. At 0, no word of the dataset is published.
+  examples: 0
+
+diff:
+  # How much worse a run may get before `reportgen diff` fails: 2% of its headline metric, or for one metric
+  # eval_wer=2%, or eval_wer=0.005 in the logged unit.
+  max_regression: []
+
 card:
   # For the model-index: a task such as text-classification, a dataset's id on the Hub, its config and the split.
   task: null

@@ -1,7 +1,7 @@
 """Defines Run, which holds what a training left behind without judging it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
@@ -143,6 +143,19 @@ class Setup:
     loads_best: bool | None = None
     choices: int | None = None
     """The number of classes or tokens that the model chooses among, if its loss is a cross-entropy."""
+    class_names: Mapping[str, str] = field(default_factory=dict)
+    """The name of each class, by its number."""
+
+
+@dataclass(frozen=True)
+class SavedPredictions:
+    """A model's outputs for a dataset. They are private, and only their counts may be published without a request."""
+
+    file: str
+    predictions: Sequence[str]
+    references: Sequence[str] | None
+    are_transcripts: bool
+    """Whether the names of the columns are those of speech recognition."""
 
 
 @dataclass(frozen=True)
@@ -211,6 +224,7 @@ class Run:
     eval_sizes: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     """The smallest and the largest possible number of examples in each eval set, by its prefix."""
     setup: Setup = Setup()
+    predictions: SavedPredictions | None = None
     hidden_nan_steps: tuple[int, ...] = ()
     """The steps at which a logged loss of 0.0 was read as NaN."""
     damage: Damage | None = None

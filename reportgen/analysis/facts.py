@@ -11,10 +11,12 @@ from reportgen.analysis.metrics.eval_sets import VALIDATION
 from reportgen.analysis.metrics.hidden_nan import unmasked
 from reportgen.analysis.metrics.metric import Metric, MetricSet
 from reportgen.analysis.metrics.training_kind import for_kind, kind_of
+from reportgen.analysis.predictions.scoring import Scored, score_predictions
 from reportgen.analysis.result.final_values import DescribedFinals, describe_finals, scores_after_training
 from reportgen.analysis.result.main_metric import main_metrics
 from reportgen.analysis.result.result import Result, Score, find_result
 from reportgen.analysis.result.selection import Selection, find_selection, with_selecting_metric
+from reportgen.analysis.result.support import Support, find_support
 from reportgen.analysis.result.weights import chosen_weights, weights_left
 from reportgen.analysis.schedule import Schedule, schedule_of
 from reportgen.analysis.summary import Audit, BatchSize, audit_summary, effective_batch_size
@@ -33,6 +35,8 @@ class Facts:
     main: list[Metric]
     """The series of the headline metric, one for each eval set."""
     result: Result
+    support: Support
+    predictions: Scored | None
     final: DescribedFinals
     selection: Selection | None
     schedule: Schedule | None
@@ -128,12 +132,15 @@ def analyse(
     if weights.step != left.step or run.status in UNFINISHED:  # Then that evaluation measured other weights.
         afterwards = []
     tolerance = config.findings["misleading-summary"]["tolerance"]
+    result = find_result(weights, metrics, afterwards, pick_main)
     return Facts(
         run=run,
         kind=kind,
         metrics=metrics,
         main=pick_main(metrics.values()),
-        result=find_result(weights, metrics, afterwards, pick_main),
+        result=result,
+        support=find_support(run, result, metrics, selection),
+        predictions=score_predictions(run, result, logged, config.predictions.examples),
         final=final,
         selection=selection,
         schedule=schedule_of(run, metrics.learning_rate.series) if metrics.learning_rate else None,
@@ -141,6 +148,15 @@ def analyse(
         batch_size=effective_batch_size(run),
         expected=expected or config.expect,
     )
+
+
+def scores_of_other_weights(facts: Facts, config: Config) -> list[Score]:
+    """Return the scores of the last weights if the result is of the best ones, and the other way round."""
+    weights = facts.result.weights
+    if facts.selection is None or not weights.known:
+        return []
+    other = analyse(replace(facts.run, predictions=None), config, "last" if weights.choice == "best" else "best").result
+    return [] if other.weights.step == weights.step else other.publishable
 
 
 def _unmatched_choices(logged: list[Metric], settings: Metrics) -> list[str]:

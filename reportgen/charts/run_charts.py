@@ -17,10 +17,11 @@ from reportgen.charts.layout import Plan, lay_out
 from reportgen.charts.palette import SERIES
 from reportgen.config.schema import Config
 from reportgen.findings.finding import Finding
-from reportgen.run import Run
+from reportgen.run import Floats, Run
 
 _MIN_POINTS_OF_A_STORY = 3
 _ROUNDING_OF_AN_EPOCH = 0.011  # Two decimals, in a row and in the last one.
+_LEAST_SHARE_OF_THE_HEIGHT = 0.4
 _LONGEST_PANEL_LABEL = 18  # Characters that fit beside a stacked panel.
 # About one bucket for each point of the plot's width; fewer for a family's figure, which keeps the page small.
 _BUCKETS, _BUCKETS_OF_A_FAMILY, _FEWEST_BUCKETS = 350, 200, 100
@@ -113,7 +114,7 @@ def _value_axis(metrics: list[Metric], plan: Plan) -> Axis:
     evaluated = [metric for metric in metrics if metric.eval_set]
     y = value_axis(
         _axis_label(metrics, plan),
-        [metric.finite.values * metric.factor for metric in metrics],
+        [_values_to_fit(metric, metrics) for metric in metrics],
         plan.figure.scale,
         keep=[point.value * one.factor for one in evaluated for point in (one.best, one.last) if point],
     )
@@ -121,6 +122,16 @@ def _value_axis(metrics: list[Metric], plan: Plan) -> Axis:
         if metric.best:
             y = with_room(y, metric.best.value * metric.factor, below=metric.direction == "min", labels=_crowding(plan))
     return y
+
+
+def _values_to_fit(metric: Metric, neighbours: list[Metric]) -> Floats:
+    """Leave out the score of an untrained model if it would flatten the rest. An arrowhead then gives its value."""
+    values = metric.finite.values * metric.factor
+    if not metric.eval_set or metric.finite.at(0) is None or len(values) < _MIN_POINTS_OF_A_STORY:
+        return values
+    trained = np.concatenate([one.finite.values[one.finite.steps > 0] * one.factor for one in neighbours])
+    is_flattened = 0 < np.ptp(trained) < _LEAST_SHARE_OF_THE_HEIGHT * np.ptp(np.append(trained, values[0]))
+    return values[1:] if is_flattened else values
 
 
 def _crowding(plan: Plan) -> float:

@@ -103,6 +103,17 @@ class Columns(Settings):
     value: str | None = None
 
 
+class Predictions(Settings):
+    file: str | None = None
+    reference: str | None = None
+    prediction: str | None = None
+    examples: Annotated[int, Field(ge=0, le=500)] = 0
+
+
+class Diff(Settings):
+    max_regression: OneOrMore[str]
+
+
 class Markdown(Settings):
     images: Literal["png", "svg", "embedded"]
 
@@ -186,6 +197,8 @@ class Config(Settings):
     expect: dict[str, Bounds]
     findings: dict[str, Thresholds]
     comparison: Comparison
+    predictions: Predictions
+    diff: Diff
     card: Card
     _images: dict[str, bytes] = PrivateAttr(default_factory=dict)
 

@@ -27,6 +27,10 @@ class Cell:
     tone: str = ""
     numeric: bool = True
     """False for text that has a value only to be sorted by."""
+    shade: float = 0
+    """How strongly the page tints the cell, from 0 to 1."""
+    bar: float = 0
+    """The length of a bar behind the text, as a share of the cell's width."""
 
 
 @dataclass(frozen=True)
@@ -94,9 +98,9 @@ def number_cells(values: Sequence[float | None], decimals: int) -> list[Cell]:
     return [Cell() if value is None else Cell(style(value), value) for value in values]
 
 
-def step_cell(step: int | None) -> Cell:
-    """Return a cell for a step, or an empty one."""
-    return Cell() if step is None else Cell(whole(step), step)
+def count_cell(amount: int | None) -> Cell:
+    """Return a cell for a step or a count, or an empty one."""
+    return Cell() if amount is None else Cell(whole(amount), amount)
 
 
 def emphasised(cell: Cell) -> Cell:

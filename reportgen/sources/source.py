@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
-    from reportgen.config.schema import Bounds, Columns
+    from reportgen.config.schema import Bounds, Columns, Predictions
     from reportgen.run import Setup
 
 WeightsOverride = Literal["best", "last", "unknown"]
@@ -23,6 +23,7 @@ RESULTS_SUFFIX = "_results.json"
 
 MAX_STATE_BYTES = 1024**3
 MAX_SIDE_BYTES = 16 * 1024**2
+MAX_PREDICTIONS_BYTES = 128 * 1024**2
 
 # The newest may be half written, and the next just being rotated away.
 _CHECKPOINTS_TRIED = 3
@@ -37,7 +38,19 @@ HPARAMS_FOLDER = re.compile(r"\d{10}\.\d+")
 KERAS_FOLDERS = ("train", "validation")
 LOG_FOLDERS = ("runs", "logs", "log", "tensorboard", "tb")
 _HOST_IN_EVENTS = re.compile(r"(events\.out\.tfevents\.\d*).*?((?:\.\d+){2})?(?:\.v2)?$", re.DOTALL)
+_PREDICTIONS = re.compile(
+    r"(?i)(?!.*nbest)(?:\w[\w.-]*[_-])?(?:predictions|preds)(?:[_-][\w.-]+)?\.(?:jsonl?|csv|tsv|txt)|predict_results[\w-]*\.txt"
+)
 _WEIGHTS = re.compile(r"(adapter_|pytorch_)?model(-\d+-of-\d+)?\.(safetensors|bin)")
+
+
+@dataclass(frozen=True)
+class RememberedArguments:
+    """What an earlier build read from a training_args.bin that this copy of the run lacks."""
+
+    file: str
+    digest: str
+    setup: "Setup"
 
 
 @dataclass(frozen=True)
@@ -60,6 +73,9 @@ class Source:
     """The run's name within a file that holds several, such as a notebook."""
     columns: "Columns | None" = None
     """The columns of a CSV that the config names."""
+    predictions: "Predictions | None" = None
+    """What the config says about saved predictions."""
+    remembered_arguments: "RememberedArguments | None" = None
     loose_in: Path | None = None
     """The folder in which the logs lie, if that is no output folder of the Trainer's and may hold several runs."""
     notices: tuple[str, ...] = ()
@@ -85,7 +101,15 @@ class Source:
     def files(self) -> tuple[Path, ...]:
         """Return every file that may be read for this run."""
         logs = [path for _, path in self.logs]
-        return *self.states, *logs, *filter(None, map(error_stream_of, logs)), *self.side_files
+        named = [path for path in [self.named_predictions] if path and path.exists() and path not in self.side_files]
+        return *self.states, *logs, *filter(None, map(error_stream_of, logs)), *self.side_files, *named
+
+    @property
+    def named_predictions(self) -> Path | None:
+        """Return the file of predictions that the config names, whether it exists or not."""
+        if self.predictions is None or self.predictions.file is None:
+            return None
+        return (self.place if self.place.is_dir() else self.place.parent) / self.predictions.file.replace("\\", "/")
 
 
 def is_checkpoint(folder_name: str) -> bool:
@@ -134,9 +158,18 @@ def is_weights(file_name: str) -> bool:
     return _WEIGHTS.fullmatch(file_name) is not None
 
 
+def is_predictions(file_name: str) -> bool:
+    """Return whether a file has one of the usual names of saved predictions."""
+    return _PREDICTIONS.fullmatch(file_name) is not None
+
+
 def is_side_file(file_name: str) -> bool:
     """Return whether a file holds a run's settings or results, as opposed to a log."""
-    return file_name in SETUP_FILES or (file_name.endswith(RESULTS_SUFFIX) and not file_name.startswith("."))
+    return (
+        file_name in SETUP_FILES
+        or is_predictions(file_name)
+        or (file_name.endswith(RESULTS_SUFFIX) and not file_name.startswith("."))
+    )
 
 
 def checkpoint_step(folder_name: str) -> int | None:

@@ -39,6 +39,11 @@ def as_fraction(metric: Metric, value: float) -> float:
     return value / 100 if _is_in_percent(metric) else value
 
 
+def from_fraction(metric: Metric, share: float) -> float:
+    """Return a fraction in the unit in which the metric was logged."""
+    return share * 100 if _is_in_percent(metric) else share
+
+
 def is_perfect(metric: Metric, value: float) -> bool:
     """Return whether a value is the best that the metric can take."""
     if not metric.measure:

@@ -20,9 +20,9 @@ from reportgen.report.table import (
     RunRow,
     Table,
     by_rows,
+    count_cell,
     headings,
     number_cells,
-    step_cell,
     value_cells,
     without_empty_columns,
 )
@@ -64,7 +64,7 @@ def ranking_table(section: Section, colours: Colours) -> Table:
         *_score_columns(section, lines),
         (Cell("Runs"), [Cell() if line.run else _tally_of_runs(line.group) for line in lines]),
         (Cell("Status"), [_status(line) for line in lines]),
-        (Cell("Steps"), [step_cell(line.run.global_step if line.run else None) for line in lines]),
+        (Cell("Steps"), [count_cell(line.run.global_step if line.run else None) for line in lines]),
         (Cell("Assessment"), [_assessment(line.run) if line.run else Cell() for line in lines]),
         (Cell("Findings"), [_findings(line.run) if line.run else Cell() for line in lines]),
     ]
@@ -89,7 +89,7 @@ def unranked_table(sections: Sequence[Section]) -> Table:
             ]
         run = section.runs[0]
         rows.append(
-            [_name(line, {}), *scores, _status(line), step_cell(run.global_step), _assessment(run), _findings(run)]
+            [_name(line, {}), *scores, _status(line), count_cell(run.global_step), _assessment(run), _findings(run)]
         )
         subjects.append(_subject(line))
     columns = headings("Run", "Main metric", "Result", "Status", "Steps", "Assessment", "Findings")
@@ -112,7 +112,7 @@ def paper_table(section: Section) -> Table:
             )
         )
     if section.has_seeds:
-        columns.append((Cell("Runs"), [step_cell(len(line.group.scores)) for line in lines]))
+        columns.append((Cell("Runs"), [count_cell(len(line.group.scores)) for line in lines]))
     titles, cells_by_column = zip(*columns, strict=True)
     note = "Mean and sample standard deviation over the runs of each setting." if section.has_seeds else ""
     return without_empty_columns(Table("Results", list(titles), by_rows(cells_by_column), note))

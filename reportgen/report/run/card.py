@@ -5,10 +5,13 @@ from dataclasses import dataclass, replace
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.unit_words import in_unit
 from reportgen.config.schema import Config
+from reportgen.findings.diagnosis import Diagnosis
 from reportgen.report.figure import Figure
+from reportgen.report.run.headline import headline
 from reportgen.report.run.report import Report
 from reportgen.report.run.results import score_table, weights_in_words
 from reportgen.report.table import Table
+from reportgen.wording import sentences
 
 
 @dataclass(frozen=True)
@@ -22,12 +25,15 @@ class CardSection:
     space_url: str | None
 
 
-def make_card_section(report: Report, facts: Facts, config: Config, folder: str, space_url: str | None) -> CardSection:
+def make_card_section(
+    report: Report, facts: Facts, diagnosis: Diagnosis, config: Config, folder: str, space_url: str | None, remarks: str
+) -> CardSection:
     """Return what the card's section says."""
-    figures = report.figures[: config.card.figures]
+    figures, top = report.figures[: config.card.figures], headline(facts, diagnosis, for_a_card=True)
     if (
         not facts.result.weights.known
     ):  # Figures and answers quote scores, which would be taken for those of the weights.
-        figures, report = [], replace(report, headline=replace(report.headline, answers=[]))
-    weights, scores = in_unit((weights_in_words(facts), score_table(facts, published=True)), facts.run.unit)
-    return CardSection(report, weights, scores, figures, folder, space_url)
+        figures, top = [], replace(top, answers=[])
+    weights = sentences(weights_in_words(facts), remarks)
+    top, weights, scores = in_unit((top, weights, score_table(facts, published=True)), facts.run.unit)
+    return CardSection(replace(report, headline=top), weights, scores, figures, folder, space_url)

@@ -5,11 +5,11 @@ from typing import Any
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.result.result import Result
 from reportgen.analysis.result.selection import Selection
 from reportgen.analysis.schedule import Schedule
 from reportgen.findings.diagnosis import Diagnosis
 from reportgen.findings.finding import Finding
+from reportgen.report.run.predictions import predictions_data
 from reportgen.report.run.verdict import verdict
 
 SCHEMA = 1
@@ -24,7 +24,8 @@ def report_data(facts: Facts, diagnosis: Diagnosis) -> dict[str, Any]:
         "verdict": verdict(facts, diagnosis),
         "assessment": {"overall": assessment.overall}
         | {name: one._asdict() for name, one in assessment.answers.items()},
-        "result": result_data(facts.result),
+        "result": result_data(facts),
+        "predictions": facts.predictions and predictions_data(facts.predictions),
         "kind": facts.kind,
         "sources": list(run.sources),
         "status": run.status,
@@ -49,8 +50,9 @@ def report_data(facts: Facts, diagnosis: Diagnosis) -> dict[str, Any]:
     }
 
 
-def result_data(result: Result) -> dict[str, Any]:
+def result_data(facts: Facts) -> dict[str, Any]:
     """Return the `result` of report.json and index.json."""
+    result, support = facts.result, facts.support
     return {
         "weights": result.weights.choice,
         "assumed": result.weights.assumed,
@@ -59,6 +61,10 @@ def result_data(result: Result) -> dict[str, Any]:
         "main": result.main and result.main.metric.name,
         "recent_mean": result.recent and result.recent.mean,
         "values": {metric.name: _finite(value) for metric, value in (*result.leading, *result.scores)},
+        "before": {metric.name: value for metric, value in support.before},
+        "examples": support.examples,
+        "test": {metric.name: value for metric, value in support.test},
+        "interval": support.interval and list(support.interval),
     }
 
 

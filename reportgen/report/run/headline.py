@@ -4,10 +4,12 @@ import math
 from dataclasses import dataclass
 
 from reportgen.analysis.facts import Facts
+from reportgen.analysis.metrics.eval_sets import VALIDATION
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.result.result import Recent, Score, recent_mean
 from reportgen.findings.assessment import Answer
 from reportgen.findings.diagnosis import Diagnosis
+from reportgen.report.run.support import basis_in_words, gain_in_words, held_out_basis
 from reportgen.report.run.verdict import STATUS_WORDS, verdict, weights_name
 from reportgen.run import Run
 from reportgen.wording import count, duration, number, rough, whole
@@ -37,10 +39,12 @@ class Headline:
     """Each question of the assessment in words, with its answer."""
 
 
-def headline(facts: Facts, diagnosis: Diagnosis) -> Headline:
-    """Return the top of the report."""
+def headline(facts: Facts, diagnosis: Diagnosis, *, for_a_card: bool = False) -> Headline:
+    """Return the top of the report. Someone who is choosing a model has no use for how long it was trained."""
     run = facts.run
-    tiles = [*_score_tiles(facts), *_training_tiles(facts), *_effort_tiles(facts)]
+    tiles = [*_score_tiles(facts), *_training_tiles(facts)]
+    if not for_a_card:
+        tiles += _effort_tiles(facts)
     return Headline(
         verdict(facts, diagnosis),
         _tone(diagnosis),
@@ -79,7 +83,18 @@ def _score_tiles(facts: Facts) -> list[Tile]:
     if len(shown) == 1 and not shown[0].metric.is_loss:
         own_set = shown[0].metric.eval_set
         shown += [one for one in result.scores if one.metric in facts.eval_losses and one.metric.eval_set == own_set]
-    return [_score_tile(score, facts) for score in shown]
+    tiles = [_score_tile(score, facts) for score in shown]
+    return [*tiles[:1], *_support_tiles(facts), *tiles[1:]]
+
+
+def _support_tiles(facts: Facts) -> list[Tile]:
+    support, main, tiles = facts.support, facts.result.main, []
+    if main and (test := support.main_test) and test not in facts.result.leading[:_MOST_SETS]:
+        label = f"Test {main.metric.phrase.removeprefix('validation ')}"
+        tiles.append(Tile(label, test.metric.show(test.value), held_out_basis(test, facts), test.metric.name))
+    if main and (before := support.main_before) and math.isfinite(main.value):
+        tiles.append(Tile("Before training", before.metric.show(before.value), gain_in_words(before, main)))
+    return tiles
 
 
 def _score_tile(score: Score, facts: Facts) -> Tile:
@@ -91,7 +106,12 @@ def _score_tile(score: Score, facts: Facts) -> Tile:
         note += f", step {whole(result.scored_at)}"
     if best := result.better_than(score):
         note += f"; best {metric.show(best.value)} at step {whole(best.step)}"
-    return Tile(metric.label, metric.show(score.value), note, metric.name)
+    label = metric.label
+    if score == result.main:
+        note = "; ".join(filter(None, [note, basis_in_words(facts)]))
+        if facts.support.main_test and metric.eval_set == VALIDATION and metric.role != "eval-loss":
+            label = f"Validation {metric.phrase}"
+    return Tile(label, metric.show(score.value), note, metric.name)
 
 
 def _training_tiles(facts: Facts) -> list[Tile]:

@@ -11,11 +11,11 @@ from reportgen.report.table import (
     Cell,
     Table,
     by_rows,
+    count_cell,
     emphasised,
     headings,
     name_cell,
     number_cells,
-    step_cell,
     value_cells,
     without_empty_columns,
 )
@@ -44,7 +44,7 @@ def history_table(facts: Facts) -> Table | None:
         metrics = [facts.metrics.loss, *metrics]
     epochs = facts.run.epochs
     columns = [
-        [step_cell(step) for step in steps.tolist()],
+        [count_cell(step) for step in steps.tolist()],
         number_cells([epochs.at(step) if epochs else None for step in steps.tolist()], decimals=2),
         *(_column(metric, steps, bests.get(metric)) for metric in metrics),
     ]

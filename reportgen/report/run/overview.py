@@ -10,6 +10,7 @@ from reportgen.findings.diagnosis import Diagnosis
 from reportgen.findings.finding import Finding
 from reportgen.report.run.data import report_data
 from reportgen.report.run.headline import answers_in_words
+from reportgen.report.run.support import support_in_words
 from reportgen.report.run.verdict import verdict
 
 
@@ -19,6 +20,8 @@ class Overview:
     data: dict[str, Any]
     """The contents of report.json."""
     verdict: str
+    support: str
+    """Sentences on how far the result can be trusted."""
     is_sound: bool
     answers: Sequence[tuple[str, Answer]]
     findings: Sequence[Finding]
@@ -32,6 +35,7 @@ def make_overview(facts: Facts, diagnosis: Diagnosis) -> Overview:
         name=run.name,
         data=report_data(facts, diagnosis),
         verdict=verdict(facts, diagnosis),
+        support=support_in_words(facts),
         is_sound=diagnosis.assessment.overall == "sound",
         answers=answers_in_words(diagnosis),
         findings=diagnosis.findings,

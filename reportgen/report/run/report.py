@@ -19,6 +19,7 @@ from reportgen.report.run.headline import Headline, headline
 from reportgen.report.run.history import history_table
 from reportgen.report.run.logged import Logged, logged_values
 from reportgen.report.run.per_class import per_class
+from reportgen.report.run.predictions import PredictionsSection, predictions_section
 from reportgen.report.run.results import curve_results, score_table, selection_in_words, weights_in_words
 from reportgen.report.table import Table
 from reportgen.sources.source import Source
@@ -43,6 +44,7 @@ class Report:
     """Sentences that say which weights the result is of, and how the Trainer chose them."""
     results: list[Table]
     other_results: list[Table]
+    predictions: PredictionsSection | None
     figures: list[Figure]
     not_drawn: str
     history: Table | None
@@ -73,6 +75,7 @@ def make_report(facts: Facts, diagnosis: Diagnosis, config: Config, source: Sour
         other_results=[
             table for table in (final_results(facts), rows_without_step(facts), per_class(facts)) if table.rows
         ],
+        predictions=predictions_section(facts.predictions),
         figures=figures,
         not_drawn=not_drawn(facts, charts),
         history=in_unit(history_table(facts), unit),

@@ -10,16 +10,17 @@ from reportgen.analysis.result.final_values import MOST_LISTED
 from reportgen.analysis.result.result import Score
 from reportgen.analysis.result.selection import Selection
 from reportgen.report.run.captions import unit_note
+from reportgen.report.run.support import support_in_words
 from reportgen.report.run.verdict import weights_name
 from reportgen.report.table import (
     FOLDED_FROM,
     Cell,
     Table,
+    count_cell,
     cut_note,
     emphasised,
     headings,
     name_cell,
-    step_cell,
     value_cells,
     without_empty_columns,
 )
@@ -45,9 +46,12 @@ def score_table(facts: Facts, *, published: bool = False) -> Table:
     for metric in facts.in_order(scores)[:_MOST_SCORES]:
         best = facts.result.better_than(Score(metric, scores[metric]))
         values = value_cells(metric, [scores[metric], best.value if best else None])
-        rows.append([name_cell(metric), *values, step_cell(best.step if best else None)])
+        if best is None or values[0].text == values[1].text:
+            rows.append([name_cell(metric), values[0], Cell(), Cell()])
+        else:
+            rows.append([name_cell(metric), *values, count_cell(best.step)])
     columns = headings("Metric", result_heading(facts), "Best in the run", "At step")
-    return without_empty_columns(Table("Results", columns, rows))
+    return without_empty_columns(Table("Results", columns, rows, "" if published else support_in_words(facts)))
 
 
 def result_heading(facts: Facts) -> str:
@@ -124,4 +128,4 @@ def _row(metric: Metric, score: float | None) -> list[Cell]:
     last_step, last_value = metric.series.point(-1)
     result, best, last = value_cells(metric, [score, best_value, last_value])
     better = Cell(_BETTER[metric.direction])
-    return [name_cell(metric), better, emphasised(result), best, step_cell(best_step), last, step_cell(last_step)]
+    return [name_cell(metric), better, emphasised(result), best, count_cell(best_step), last, count_cell(last_step)]

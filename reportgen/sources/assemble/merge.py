@@ -150,7 +150,12 @@ def extended(exact: Run, other: Run) -> Run:
 def completed(first: Setup, second: Setup) -> Setup:
     """Fill the gaps of the first setup from the second. The training arguments all come from the same one."""
     arguments = first if first.hyperparameters else second
-    return replace(arguments, model=first.model or second.model, choices=first.choices or second.choices)
+    return replace(
+        arguments,
+        model=first.model or second.model,
+        choices=first.choices or second.choices,
+        class_names=first.class_names or second.class_names,
+    )
 
 
 def with_later_evaluation(run: Run, evaluation: Run) -> Run:

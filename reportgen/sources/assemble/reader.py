@@ -5,19 +5,20 @@ from dataclasses import replace
 from pathlib import Path
 
 from reportgen.errors import InputError
-from reportgen.run import RATE_ROUNDING, VALUE_ROUNDING, Final, Inputs, Run
+from reportgen.run import VALUE_ROUNDING, Final, Inputs, Run
+from reportgen.sources.assemble.eval_size import PRINTED_ROUNDING, eval_sizes
 from reportgen.sources.assemble.merge import agree, completed
 from reportgen.sources.assemble.state_choice import ChosenState, choose_state
 from reportgen.sources.assemble.trainings import Logs, latest_training, notices_of, read_logs, unused_files
 from reportgen.sources.formats.console.endings import crash_in
 from reportgen.sources.hashing_reader import HashingReader
+from reportgen.sources.setup.predictions import saved_predictions
 from reportgen.sources.setup.side_files import SideFiles
 from reportgen.sources.source import STATE, Source, is_checkpoint, short_name
-from reportgen.sources.values import as_positive, as_step
+from reportgen.sources.values import as_positive
 from reportgen.wording import number
 
 _EPOCH_ROUNDING = 0.0051  # Before 4.40 a results file has the epoch with 2 decimals.
-_PRINTED_ROUNDING = 0.0005  # Console output has 4 significant digits.
 
 
 def read_run(source: Source) -> Run:
@@ -29,6 +30,10 @@ def read_run(source: Source) -> Run:
     state = state and _state_of_the_logs(state, logs, source, file_reader)
     side_files = SideFiles(file_reader)
     setup = source.setup or side_files.setup(_own_side_files(source, state)[1])
+    if remembered := source.remembered_arguments:
+        setup = replace(remembered.setup, model=setup.model, choices=setup.choices, class_names=setup.class_names)
+        file_reader.hashes[remembered.file] = remembered.digest
+        file_reader.used.add(remembered.file)
     run, other_trainings = latest_training(replace(state.run, setup=setup) if state else None, logs)
     if run is None and errors:
         raise errors[0]
@@ -45,11 +50,13 @@ def read_run(source: Source) -> Run:
     else:  # What a log says of its own launch goes before files that another training may have left.
         run = replace(run, setup=completed(run.setup, setup))
     results = _of_this_launch(side_files.results(_own_side_files(source, state)[0]), run, side_files.notices)
+    predictions = saved_predictions(source, side_files)
     run = replace(_with_saves(run, source, state), final=(*run.final, *results))
     return replace(
         run,
+        predictions=predictions,
         checkpoint_only=source.checkpoint_only,
-        eval_sizes=_eval_sizes(run),
+        eval_sizes=eval_sizes(run),
         notices=(*notices, *side_files.notices),
         inputs=Inputs(
             used={name: file_reader.hashes[name] for name in sorted(file_reader.used)},
@@ -153,25 +160,7 @@ def _sign_of_another_launch(results: Final, run: Run) -> str | None:
         runtime
         and run.summary
         and run.summary.runtime
-        and not math.isclose(runtime, run.summary.runtime, rel_tol=_PRINTED_ROUNDING, abs_tol=VALUE_ROUNDING)
+        and not math.isclose(runtime, run.summary.runtime, rel_tol=PRINTED_ROUNDING, abs_tol=VALUE_ROUNDING)
     ):
         return "its run time is not the log's"
     return None
-
-
-def _eval_sizes(run: Run) -> dict[str, tuple[float, float]]:
-    """Return the possible sizes of each eval set, from its first speed and run time and their rounding."""
-    logged = {key: value for final in run.final for key, value in final.values.items()}
-    logged |= {name: float(series.values[0]) for name, series in run.series.items()}
-    sizes: dict[str, tuple[float, float]] = {}
-    for key, rate in logged.items():
-        stem = key.removesuffix("samples_per_second")
-        runtime = as_positive(logged.get(f"{stem}runtime"))
-        if stem == key or runtime is None or not as_step(rate * runtime):
-            continue
-        size = rate * runtime
-        tolerance = RATE_ROUNDING * runtime + VALUE_ROUNDING * rate
-        if float(f"{rate:.4g}") == rate:  # As the console prints it.
-            tolerance += 2 * _PRINTED_ROUNDING * size
-        sizes[stem[:-1]] = min(math.ceil(size - tolerance), round(size)), max(math.floor(size + tolerance), round(size))
-    return sizes

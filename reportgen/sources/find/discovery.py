@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from reportgen.config.schema import Columns, RunEntry
+from reportgen.config.schema import Config, RunEntry
 from reportgen.errors import InputError, unreadable
 from reportgen.sources.find.copies import runs_within, with_copies
 from reportgen.sources.find.folders import Finder, absolute
@@ -21,15 +21,15 @@ from reportgen.wording import listing
 _TRACKERS_OWN_FILES = ("*.wandb", "*/*.wandb", "meta.yaml", "*/meta.yaml", "mlflow.db")
 
 
-def discover(
-    entries: Sequence[RunEntry], kinds: Collection[str], columns: Columns | None = None
-) -> tuple[list[Source], list[InputError]]:
+def discover(entries: Sequence[RunEntry], config: Config) -> tuple[list[Source], list[InputError]]:
     """Return each run once, under a name of its own, and an error for each entry that gave none."""
     sources: dict[tuple[Path, str | None], Source] = {}
     failures = []
     for entry in entries:
         try:
-            found = [run for source in grouped(_found_at(entry.path, kinds)) for run in runs_within(source, columns)]
+            found = [
+                run for source in grouped(_found_at(entry.path, config)) for run in runs_within(source, config.columns)
+            ]
         except InputError as error:
             failures.append(error)
             continue
@@ -43,9 +43,9 @@ def discover(
     return told_apart(list(sources.values())), failures
 
 
-def discover_one(entry: RunEntry, kinds: Collection[str], columns: Columns | None = None) -> Source:
+def discover_one(entry: RunEntry, config: Config) -> Source:
     """Return the run at this path, even if other runs lie beneath it. Raise an InputError if there is no single one."""
-    sources, failures = discover([entry], kinds, columns)
+    sources, failures = discover([entry], config)
     if failures:
         raise failures[0]
     own = [source for source in sources if source.place == absolute(Path(entry.path))] or sources
@@ -64,9 +64,11 @@ def discover_one(entry: RunEntry, kinds: Collection[str], columns: Columns | Non
     return replace(run, name=entry.name or run.name)
 
 
-def files_at(typed: str, kinds: Collection[str]) -> list[Path]:
+def files_at(typed: str, config: Config) -> list[Path]:
     """Return every file that may be read for the runs at a path, without reading any."""
-    return [path for source in _found_at(typed, kinds) for path in source.files]
+    return [
+        path for source in _found_at(typed, config) for path in replace(source, predictions=config.predictions).files
+    ]
 
 
 def _labelled(source: Source, entry: RunEntry, *, alone: bool) -> Source:
@@ -92,9 +94,10 @@ def _labelled(source: Source, entry: RunEntry, *, alone: bool) -> Source:
     )
 
 
-def _found_at(typed: str, kinds: Collection[str]) -> list[Source]:
+def _found_at(typed: str, config: Config) -> list[Source]:
+    kinds = config.sources
     if is_on_the_hub(typed):
-        found = _runs_on_the_hub(typed, kinds)
+        found = _runs_on_the_hub(typed, kinds, config.predictions.file)
     elif Path(typed).is_dir():
         found = _runs_in(Path(typed), kinds)
     elif Path(typed).exists():
@@ -115,10 +118,10 @@ def _runs_in(folder: Path, kinds: Collection[str]) -> list[Source]:
     return with_copies(folder, exact, kinds)
 
 
-def _runs_on_the_hub(address: str, kinds: Collection[str]) -> list[Source]:
+def _runs_on_the_hub(address: str, kinds: Collection[str], predictions: str | None) -> list[Source]:
     from reportgen.sources.hub.download import download
 
-    folder, name, folders_with_weights = download(address, kinds)
+    folder, name, folders_with_weights = download(address, kinds, predictions)
     found = [replace(run, weights_in_root=run.place in folders_with_weights) for run in _runs_in(folder, kinds)]
     return [replace(run, name=name) if folder.is_relative_to(run.place) else run for run in found]
 

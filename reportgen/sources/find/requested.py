@@ -15,7 +15,7 @@ def requested_runs(inputs: Sequence[str], name: str | None, config: Config) -> t
     entries = _entries(inputs, config) or config.runs
     if not entries:
         raise ReportgenError("Name a run folder or a trainer_state.json, or list `runs:` in reportgen.yaml.")
-    sources, failures = discover([_named(entry, name) for entry in entries], config.sources, config.columns)
+    sources, failures = discover([_named(entry, name) for entry in entries], config)
     if name and len(sources) > 1:
         raise ReportgenError(f"--name needs one run, not {len(sources)}; name them under `runs:` in the config.")
     if not inputs:
@@ -25,14 +25,13 @@ def requested_runs(inputs: Sequence[str], name: str | None, config: Config) -> t
 
 def requested_run(typed: str, name: str | None, config: Config) -> Source:
     """Return the one run that an input stands for."""
-    return with_config_text(
-        discover_one(_named(_entries([typed], config)[0], name), config.sources, config.columns), config, alone=True
-    )
+    return with_config_text(discover_one(_named(_entries([typed], config)[0], name), config), config, alone=True)
 
 
 def with_config_text(source: Source, config: Config, *, alone: bool) -> Source:
     """Add the config's title, notes and expectations to a run. With several runs, the title is the comparison's."""
     title = source.title or (config.title if alone else None)
+    source = replace(source, predictions=config.predictions)
     return replace(source, title=title, notes=source.notes or config.notes, expect={**config.expect, **source.expect})
 
 

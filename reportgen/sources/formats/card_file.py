@@ -46,6 +46,11 @@ def stated_results(relevant: bytes) -> list[tuple[str, str]]:
     return [(name.removeprefix("- "), value) for name, _, value in (line.partition(": ") for line in lines)]
 
 
+def without_section(contents: bytes) -> bytes:
+    """Return a card's own text, without our section."""
+    return _text(contents).encode()
+
+
 def _text(contents: bytes) -> str:
     text = contents.decode(json.detect_encoding(contents), "replace").replace("\r\n", "\n")
     return _OWN_SECTION.sub("", text) + "\n"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from reportgen.sources.formats.card_file import results_table
 from reportgen.sources.formats.table.layout import layout_of
-from reportgen.sources.source import MAX_SIDE_BYTES, STATE, is_side_file
+from reportgen.sources.source import CARD, MAX_SIDE_BYTES, STATE, is_side_file
 
 # The Trainer sorts its keys, which puts log_history within the first few hundred bytes.
 _HEAD_BYTES = 64 * 1024
@@ -40,7 +40,7 @@ def is_console_output(path: Path) -> bool:
 
 def is_table_of_a_log(path: Path) -> bool:
     """Return whether a file begins with the header of a log, as opposed to a dataset's."""
-    layout = layout_of(head_of(path)) if path.name not in _NOT_LOGS else None
+    layout = layout_of(head_of(path)) if path.name not in (*_NOT_LOGS, CARD) else None
     return layout is not None and layout.is_a_log
 
 

@@ -14,10 +14,12 @@ from reportgen.sources.hub.address import parse_address
 from reportgen.sources.hub.client import Unreachable, ask, file_sizes, timeout
 from reportgen.sources.source import (
     LAUNCH_FOLDER,
+    MAX_PREDICTIONS_BYTES,
     MAX_SIDE_BYTES,
     MAX_STATE_BYTES,
     STATE,
     is_checkpoint,
+    is_predictions,
     is_side_file,
     is_weights,
     newest_checkpoints,
@@ -39,14 +41,16 @@ class _Listing(NamedTuple):
     offline: bool = False
 
 
-def download(address: str, kinds: Collection[str]) -> Download:
+def download(address: str, kinds: Collection[str], predictions: str | None) -> Download:
     """Fetch a run's files into huggingface_hub's cache, or use the cached ones if the Hub is out of reach."""
     repository, revision, subfolder = parse_address(address)
     if subfolder.name == STATE or _kind_by_name(subfolder):
         subfolder = subfolder.parent
     listing = _listing(repository, revision, address)
     sizes = {PurePosixPath(name): size for name, size in listing.sizes.items()}
-    wanted = _wanted({path: size for path, size in sizes.items() if path.is_relative_to(subfolder)}, address, kinds)
+    wanted = _wanted(
+        {path: size for path, size in sizes.items() if path.is_relative_to(subfolder)}, address, kinds, predictions
+    )
     fetched = [_fetch(repository, str(path), listing, address) for path in wanted]
     snapshot = fetched[0].parents[len(wanted[0].parts) - 1]
     names = [
@@ -112,7 +116,9 @@ def _fetch(repository: str, name: str, listing: _Listing, address: str) -> Path:
     )
 
 
-def _wanted(sizes: dict[PurePosixPath, int], address: str, kinds: Collection[str]) -> list[PurePosixPath]:
+def _wanted(
+    sizes: dict[PurePosixPath, int], address: str, kinds: Collection[str], predictions: str | None
+) -> list[PurePosixPath]:
     sizes = {path: size for path, size in sizes.items() if ".." not in path.parts}
     homes = {path.parent for path in sizes if path.name == STATE and "state" in kinds}
     roots = {home.parent if is_checkpoint(home.name) else home for home in homes}
@@ -130,6 +136,12 @@ def _wanted(sizes: dict[PurePosixPath, int], address: str, kinds: Collection[str
     side_files = [path for path in sizes if path.parent in folders and is_side_file(path.name)]
     small_logs = [path for path in logs if sizes[path] <= MAX_STATE_BYTES]
     wanted = {*states, *small_logs, *(path for path in side_files if sizes[path] <= MAX_SIDE_BYTES)}
+    saved = (
+        [folder / predictions for folder in folders]
+        if predictions
+        else [path for path in side_files if is_predictions(path.name)]
+    )
+    wanted.update(path for path in saved if 0 < sizes.get(path, 0) <= MAX_PREDICTIONS_BYTES)
     if not wanted:
         raise InputError(address, f"holds only logs larger than the limit of {MAX_STATE_BYTES // 1024**2} MiB")
     return sorted(wanted)

@@ -47,7 +47,13 @@ def make_setup(arguments: Mapping[str, Any], model: Mapping[str, Any], adapter: 
         selected_highest=_switch(shown.get("greater_is_better")),
         loads_best=_switch(shown.get("load_best_model_at_end")),
         choices=_choices(model),
+        class_names=_class_names(model),
     )
+
+
+def _class_names(model: Mapping[str, Any]) -> dict[str, str]:
+    names = model.get("id2label")
+    return {str(number): str(name) for number, name in names.items()} if isinstance(names, dict) else {}
 
 
 def _choices(model: Mapping[str, Any]) -> int | None:

@@ -80,7 +80,7 @@ def layout_of(head: str, columns: Columns | None = None) -> Layout | None:
     layouts = []
     for number, line in enumerate(re.split(r"\r\n|\r|\n", head)[:_LINES_ABOVE_A_HEADER]):
         try:
-            delimiter = csv.Sniffer().sniff(line.replace('"', ""), ",;\t|").delimiter
+            delimiter = csv.Sniffer().sniff(line.replace('"', ""), ",;\t").delimiter
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
         except csv.Error:
             continue

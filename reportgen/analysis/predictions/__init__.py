@@ -1,0 +1,1 @@
+"""Scores the predictions that were saved beside a run."""

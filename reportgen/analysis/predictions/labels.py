@@ -1,0 +1,78 @@
+"""Compares predicted classes with the true ones."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from reportgen.run import Floats, Ints
+from reportgen.wording import natural_order
+
+MAX_CLASSES = 1000
+_WHOLE_NUMBER = re.compile(r"(-?\d{1,9})(?:\.0*)?")
+_NO_CLASS = "(no class)"
+_WORDS_OF_A_NAME = 4
+_EXAMPLES_OF_A_CLASS = 5  # On average. Answers that are repeated less often are text from the dataset.
+_SHARE_OF_KNOWN_ANSWERS = 0.8
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    names: list[str]
+    confusion: Ints
+    """The counts, with a row for each true class and a column for each predicted one."""
+
+    @property
+    def accuracy(self) -> float:
+        return float(self.confusion.trace() / self.confusion.sum())
+
+    @property
+    def support(self) -> Ints:
+        support: Ints = self.confusion.sum(axis=1)
+        return support
+
+    def by_class(self) -> tuple[Floats, Floats, Floats]:
+        """Return each class's precision, recall and F1. A share of nothing counts as 0, as in scikit-learn."""
+        right, predicted = self.confusion.diagonal(), self.confusion.sum(axis=0)
+        return (
+            right / np.maximum(predicted, 1),
+            right / np.maximum(self.support, 1),
+            2 * right / np.maximum(predicted + self.support, 1),
+        )
+
+
+def score_labels(
+    references: Sequence[str], predictions: Sequence[str], class_names: Mapping[str, str]
+) -> Labels | None:
+    """Return the confusion of the classes, or None if the references are not classes."""
+    named = {text: _name(text, class_names) for text in {*references, *predictions}}
+    true = {named[text] for text in set(references)}
+    declared = set(class_names.values())
+    are_certain = all(name in declared or _WHOLE_NUMBER.fullmatch(name) for name in true)
+    if len(true) > MAX_CLASSES or not (are_certain or _look_like_classes(true, predictions, named)):
+        return None
+    # Any other output is generated text, which is private.
+    known = true | {name for name in named.values() if name in declared or _WHOLE_NUMBER.fullmatch(name)}
+    known = known if len(known) <= MAX_CLASSES else true
+    numbers = {name: natural_order(number) for number, name in class_names.items()}
+    names = sorted(known, key=lambda name: numbers.get(name) or natural_order(name))
+    names += [_NO_CLASS] * (not known.issuperset(named.values()))
+    places = {name: place for place, name in enumerate(names)}
+    confusion = np.zeros((len(names), len(names)), dtype=np.int64)
+    for (reference, prediction), times in Counter(zip(references, predictions, strict=True)).items():
+        confusion[places[named[reference]], places.get(named[prediction], -1)] += times
+    return Labels(names, confusion)
+
+
+def _name(text: str, class_names: Mapping[str, str]) -> str:
+    number = _WHOLE_NUMBER.fullmatch(text)
+    return class_names.get(number[1], number[1]) if number else text
+
+
+def _look_like_classes(true: set[str], predictions: Sequence[str], named: Mapping[str, str]) -> bool:
+    are_few = len(true) * _EXAMPLES_OF_A_CLASS <= len(predictions)
+    are_short = all(0 < len(name.split()) <= _WORDS_OF_A_NAME for name in true)
+    known_answers = sum(named[text] in true for text in predictions)
+    return are_few and are_short and known_answers >= _SHARE_OF_KNOWN_ANSWERS * len(predictions)

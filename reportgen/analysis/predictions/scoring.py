@@ -1,0 +1,115 @@
+"""Decides what kind of predictions a run saved, scores them, and finds the logged score that they reproduce."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from reportgen.analysis.metrics.metric import Metric
+from reportgen.analysis.metrics.units import as_fraction, from_fraction
+from reportgen.analysis.predictions.labels import Labels, score_labels
+from reportgen.analysis.predictions.transcripts import TooLong, Transcripts, score_transcripts
+from reportgen.analysis.result.result import Result, Score
+from reportgen.analysis.result.support import Interval, wilson
+from reportgen.run import VALUE_ROUNDING, Ints, Run, SavedPredictions
+
+_SPEECH_MODEL = re.compile(r"ForCTC|^Whisper.*Generation|Speech2Text|SpeechEncoderDecoder|ForSpeechToText|^Moonshine")
+_MEASURES_OF_TEXT = ("transcript-error", "overlap")
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    file: str
+    lengths: Ints
+    """The number of words in each prediction."""
+    reference_lengths: Ints | None
+    transcripts: Transcripts | None = None
+    labels: Labels | None = None
+    match: Score | None = None
+    """The logged score that the predictions reproduce."""
+    remark: str = ""
+    """Why the predictions have no score, if they were expected to."""
+
+    @property
+    def kind(self) -> Literal["transcripts", "labels", "texts"]:
+        if self.transcripts:
+            return "transcripts"
+        return "labels" if self.labels else "texts"
+
+    @property
+    def examples(self) -> int:
+        return len(self.lengths)
+
+    @property
+    def empty(self) -> int:
+        """Return the number of empty predictions."""
+        return int((self.lengths == 0).sum())
+
+    @property
+    def scores(self) -> dict[str, tuple[float, Interval]]:
+        """Return each computed score as a fraction with its 95% interval, by its family. The leading one is first."""
+        if errors := self.transcripts:
+            return {"wer": (errors.wer, errors.interval), "cer": (errors.cer, errors.cer_interval)}
+        if self.labels:
+            return {"accuracy": (self.labels.accuracy, wilson(self.labels.accuracy, self.examples))}
+        return {}
+
+    @property
+    def interval_of_the_match(self) -> Interval | None:
+        """Return the interval of the matched score, in the logged unit."""
+        if self.match is None:
+            return None
+        low, high = self.scores[_family(self.match.metric)][1]
+        # If every utterance has the same error rate, resampling them shows no spread and proves nothing.
+        return (from_fraction(self.match.metric, low), from_fraction(self.match.metric, high)) if low < high else None
+
+
+def score_predictions(run: Run, result: Result, logged: Sequence[Metric], quoted: int) -> Scored | None:
+    """Return the scores of the run's saved predictions, or None. `logged` has its curves and its final values."""
+    saved = run.predictions
+    if saved is None:
+        return None
+    scored = Scored(saved.file, _lengths(saved.predictions), _lengths(saved.references) if saved.references else None)
+    if not saved.references or not any(saved.references):
+        return scored
+    if _are_transcripts(saved, run, logged):
+        try:
+            scored = replace(scored, transcripts=score_transcripts(saved.references, saved.predictions, quoted))
+        except TooLong as error:
+            return replace(scored, remark=f"The file {error}.")
+    elif run.setup.class_names or not any(metric.measure in _MEASURES_OF_TEXT for metric in logged):
+        scored = replace(scored, labels=score_labels(saved.references, saved.predictions, run.setup.class_names))
+    return replace(scored, match=_match(scored, run, result, logged))
+
+
+def _are_transcripts(saved: SavedPredictions, run: Run, logged: Sequence[Metric]) -> bool:
+    if any(metric.measure == "transcript-error" for metric in logged) or saved.are_transcripts:
+        return True
+    is_translation = any(metric.measure == "overlap" for metric in logged)
+    return not is_translation and bool(_SPEECH_MODEL.search(str(run.setup.model.get("architecture"))))
+
+
+def _lengths(texts: Sequence[str]) -> Ints:
+    return np.fromiter(map(len, map(str.split, texts)), np.int64)
+
+
+def _family(metric: Metric) -> str:
+    return "accuracy" if metric.measure == "accuracy" else metric.family or ""
+
+
+def _match(scored: Scored, run: Run, result: Result, logged: Sequence[Metric]) -> Score | None:
+    """Look among the scores of the weights and the last value of every evaluation. A test set is the likeliest."""
+    last = [Score(metric, metric.last.value) for metric in logged if metric.eval_set and metric.last]
+    candidates = sorted(
+        [*result.scores, *last], key=lambda one: not (one.metric.eval_set and one.metric.eval_set.split == "test")
+    )
+    for family, (computed, _) in scored.scores.items():
+        for score in candidates:
+            low, high = run.eval_sizes.get(score.metric.series.prefix or "", (0, math.inf))
+            is_equal = abs(as_fraction(score.metric, score.value) - computed) <= VALUE_ROUNDING
+            if _family(score.metric) == family and low <= scored.examples <= high and is_equal:
+                return score
+    return None

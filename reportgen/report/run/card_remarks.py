@@ -1,0 +1,50 @@
+"""Writes the sentences that keep a card's section from being misread beside the rest of the card."""
+
+from collections.abc import Sequence
+
+from reportgen.analysis.facts import Facts
+from reportgen.analysis.metrics.eval_sets import eval_set_of
+from reportgen.run import VALUE_ROUNDING
+from reportgen.sources.formats.trainer_table import key_of, numbers_of
+from reportgen.wording import sentences, whole
+
+
+def card_remarks(facts: Facts, split: str | None, stated: Sequence[tuple[str, str]]) -> str:
+    """Return the remarks. `stated` has the results in the Trainer's own text higher up the card."""
+    return sentences(_on_the_split(facts, split), _on_the_stated_results(facts, stated))
+
+
+def is_test_in_name_only(facts: Facts, split: str | None) -> bool:
+    """Return whether the user calls the split a test set, although it is the one that was evaluated during training."""
+    logged = [*facts.metrics.values(), *(metric for _, metrics in facts.final for metric in metrics)]
+    has_test_scores = any(one.is_score and one.eval_set and one.eval_set.split == "test" for one in logged)
+    is_called_test = split is not None and eval_set_of(split).split == "test"
+    return is_called_test and bool(facts.result.publishable) and not has_test_scores
+
+
+def _on_the_split(facts: Facts, split: str | None) -> str:
+    if not is_test_in_name_only(facts, split):
+        return ""
+    if facts.result.weights.choice == "best":
+        return f"The {split} split was evaluated during training and chose the checkpoint, which flatters its scores."
+    return f"The {split} split was evaluated during training, but did not choose the checkpoint."
+
+
+def _on_the_stated_results(facts: Facts, stated: Sequence[tuple[str, str]]) -> str:
+    theirs = numbers_of((key_of(name), value) for name, value in stated)
+    shared = [
+        (metric, value, theirs[metric.name.lower()])
+        for metric, value in facts.result.publishable
+        if metric.name.lower() in theirs
+    ]
+    if all(_are_equal(own, other) for _, own, other in shared):
+        return ""
+    opening = "The results higher up this card differ from these because they are"
+    for step in reversed(shared[0][0].series.steps.tolist()):
+        if all(_are_equal(metric.series.at(step), other) for metric, _, other in shared):
+            return f"{opening} of the weights at step {whole(step)}."
+    return f"{opening} of an evaluation that this log does not have, perhaps of other data or weights."
+
+
+def _are_equal(logged: float | None, stated: float) -> bool:
+    return logged is not None and abs(logged - stated) <= 1.01 * VALUE_ROUNDING  # The margin is for float errors.
