@@ -4,7 +4,9 @@ import difflib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from reportgen.analysis.facts import scores_of_other_weights
 from reportgen.analysis.result.weights import Choice
+from reportgen.commands.absent_arguments import with_remembered_arguments
 from reportgen.commands.fingerprint import differences
 from reportgen.commands.outcome import CardResult
 from reportgen.commands.pipeline import Examined, examine
@@ -16,12 +18,15 @@ from reportgen.publish.card.place import model_folder, read_card, report_folder
 from reportgen.publish.card.text import split_card
 from reportgen.publish.folder import read_manifest, stale_files
 from reportgen.publish.hub import FOLDER, Remote, model_commit, read_remote, report_files_in
+from reportgen.publish.manifest import Manifest
 from reportgen.publish.space import Space, linked_space, read_space
 from reportgen.render.formats import card_section, report_formats
 from reportgen.report.run.card import make_card_section
+from reportgen.report.run.card_remarks import card_remarks, is_test_in_name_only
 from reportgen.report.run.report import Report
 from reportgen.run import UNFINISHED
 from reportgen.sources.find.requested import requested_run
+from reportgen.sources.formats.card_file import stated_results, without_section
 from reportgen.sources.hub.address import is_on_the_hub
 from reportgen.sources.source import CARD, STATE, Source, is_weights
 from reportgen.wording import listing
@@ -59,13 +64,17 @@ class _Update:
         notices = list(self.notices)
         if space_url is None and (space_url := linked_space(card.section)):
             notices.append("The card links to a Space, which is left as it is; add --space to update it too.")
-        section = make_card_section(self.report, facts, self.config, folder, space_url)
+        remarks = card_remarks(facts, self.config.card.split, stated_results(without_section(before)))
+        section = make_card_section(
+            self.report, facts, self.examined.diagnosis, self.config, folder, space_url, remarks
+        )
         card = card.with_section(card_section(section, self.config))
-        card, remarks = with_result(card, facts.run.name, facts.result.publishable, self.config.card)
+        outdated = scores_of_other_weights(facts, self.config)
+        card, changes = with_result(card, facts.run.name, facts.result.publishable, outdated, self.config.card)
         old, new = before.decode(errors="replace"), card.encoded().decode(errors="replace")
         name = Path(where).name
         diff = difflib.unified_diff(old.splitlines(), new.splitlines(), f"a/{name}", f"b/{name}", lineterm="")
-        return card.encoded(), CardResult(new, "\n".join(diff), None, None, (*notices, *remarks))
+        return card.encoded(), CardResult(new, "\n".join(diff), None, None, (*notices, *changes))
 
 
 def update_card(typed: str, config: Config, options: CardOptions) -> CardResult:
@@ -77,19 +86,25 @@ def update_card(typed: str, config: Config, options: CardOptions) -> CardResult:
     source = requested_run(typed, options.name or (options.push and options.push.split("/")[-1]), config)
     if options.push is None:
         path = options.readme or model_folder(Path(typed), source) / CARD
-        return _on_disk(path, _update(source, config, options), options)
+        manifest = read_manifest(path.parent / report_folder(path))
+        return _on_disk(path, _update(source, manifest, config, options), options)
     remote = read_remote(options.push)
     source = replace(source, weights_in_root=source.weights_in_root or any(map(is_weights, remote.names)))
     space = read_space(options.space_id or options.push, remote, force=options.force) if options.wants_space else None
-    return _on_the_hub(remote, space, _update(source, config, options), options)
+    return _on_the_hub(remote, space, _update(source, remote.manifest, config, options), options)
 
 
-def _update(source: Source, config: Config, options: CardOptions) -> _Update:
+def _update(source: Source, manifest: Manifest, config: Config, options: CardOptions) -> _Update:
+    source, on_settings = with_remembered_arguments(source, manifest)
     examined = examine(replace(source, weights_override=options.weights), config)
     run, weights = examined.facts.run, examined.facts.result.weights
     if options.weights == "best" and weights.choice != "best":
         raise ReportgenError(f"{source.name}: records no best checkpoint; leave out --weights best")
-    notices = list(run.notices)
+    notices = [*run.notices, *on_settings]
+    if is_test_in_name_only(examined.facts, config.card.split):
+        notices.append(
+            "The run has no test scores of its own, so those from during training are published for that split."
+        )
     # The Trainer skips a push while another runs, and may have saved its final model since.
     log_may_lag = run.sources != (STATE,) and not run.checkpoint_only and run.status in UNFINISHED
     if log_may_lag and source.weights_in_root and not options.weights:

@@ -267,3 +267,59 @@ def test_check(cli, change, says):
 def test_the_base_model_comes_from_the_card():
     README.write_text("---\nbase_model:\n- google-bert/bert-base-cased\n---\n")
     assert reportgen.diagnose("run")["model"] == {"base_model": "google-bert/bert-base-cased"}
+
+
+def with_test_scores():
+    Path("run/test_results.json").write_text('{"test_accuracy": 0.625}')
+
+
+def published_values():
+    return sorted((one.dataset_split or "", one.metric_value) for one in ModelCard.load(README).data.eval_results or [])
+
+
+def test_no_score_of_the_other_weights_stays_in_the_model_index():
+    with_test_scores()
+    card(**TARGET, weights="best", split="test")
+    card(**TARGET, weights="best")
+    README.write_text(README.read_text().replace("value: 0.625", "value: 0.625  # mine"))
+    assert published_values() == [("", 0.5), ("", 0.8), ("test", 0.625)]
+    assert card(**TARGET, weights="last", split="test", check=True).stale
+    assert "other weights" in " ".join(card(**TARGET, weights="last", split="test").notices)
+    assert published_values() == [("", 0.7), ("", 0.75)] and "# mine" in README.read_text()
+    assert not card(**TARGET, weights="last", check=True).stale
+
+
+def test_weights_that_were_never_scored_leave_no_score_behind():
+    write_state([*ROWS, {"step": 40, "loss": math.nan}], **BEST)
+    card(**TARGET, weights="best")
+    card(**TARGET, weights="last")
+    assert published_values() == [] and "results: []" in README.read_text()
+
+
+@pytest.mark.parametrize(("weights", "says"), [("best", "and chose the checkpoint"), ("last", "did not choose")])
+def test_a_test_split_that_was_evaluated_during_training_is_called_so(weights, says):
+    result = card(**TARGET, split="test", weights=weights)
+    assert says in result.text and any("from during training" in notice for notice in result.notices)
+    with_test_scores()
+    assert "during training" not in card(**TARGET, split="test", weights="best").text.partition("### Results")[2]
+
+
+@pytest.mark.parametrize(("loss", "says"), [("0.5", None), ("0.7", "weights at step 30"), ("0.1", "does not have")])
+def test_the_section_explains_why_the_trainers_text_differs(loss, says):
+    README.write_text(f"It achieves the following results on the evaluation set:\n- Loss: {loss}\n")
+    text = card().text
+    assert (says in text) if says else "higher up" not in text
+
+
+def test_a_comment_in_an_empty_list_of_results_is_kept():
+    README.write_text("---\nmodel-index:\n- name: m\n  results: [  # one\n    # two\n  ]  # three\n---\n")
+    text = card(**TARGET).text
+    assert all(f"# {word}" in text for word in ("one", "two", "three")) and scores()["Accuracy"] == 0.8
+
+
+def test_the_section_has_no_tiles_of_effort_and_a_stale_card_takes_one_line(cli):
+    write_state([*ROWS, {"step": 30, "train_runtime": 9, "train_loss": 1, "total_flos": 0}], epoch=3)
+    assert not re.search("Run time|Epochs", card().text)
+    write_state(ROWS[:2])
+    done = cli("card", "run", "--check")
+    assert done.code == 1 and (done.out + done.err).count("\n") == 1

@@ -100,6 +100,35 @@ def measurements(scores: Sequence[Score], target: Target) -> list[Measurement]:
     return found
 
 
+def is_test(split: str | None) -> bool:
+    return split is not None and eval_set_of(split).split == "test"
+
+
+def has_test_scores(scores: Sequence[Score]) -> bool:
+    return any(_eval_set(score).split == "test" for score in scores)
+
+
+def stated_score(entry: Entry, scores: Sequence[Score]) -> Score | None:
+    """Return the score that an entry gives with all its digits, as we write it."""
+    value = entry.get("value")
+    if isinstance(value, bool) or not isinstance(value, int | float) or "name" not in entry:
+        return None
+    namesakes = (score for score in scores if words(str(entry.get("type"))) == words(score.metric.bare_name))
+    return next((score for score in namesakes if in_scale_of(value, score.metric, score.value) == value), None)
+
+
+def has_our_form(result: Entry) -> bool:
+    """Return whether a result looks as we write one. The Trainer and people give the task a name."""
+    is_plain = result.keys() == {"task", "dataset", "metrics"} and not _part(result, "task", "name")
+    return is_plain and _part(result, "dataset", "name") == _part(result, "dataset", "type")
+
+
+def may_be_corrected(result: Entry, wanted: schema.Card) -> bool:
+    """Return whether we may have written a result's values: it has our form, or it is the one that we would update."""
+    is_verified = any(one.get("verified") or one.get("verifyToken") for one in result.get("metrics") or [])
+    return _can_be_ours(result, wanted, wanted.split) or (has_our_form(result) and not is_verified)
+
+
 def _scores_for(target: Target, scores: Sequence[Score]) -> list[Score]:
     """Return the scores of the eval set that is named like the dataset, its config or the split, or else of the leading
     split.
@@ -108,8 +137,8 @@ def _scores_for(target: Target, scores: Sequence[Score]) -> list[Score]:
         if name and (named := [one for one in scores if words(_eval_set(one).name) == words(name)]):
             return named
     leading = min(_eval_set(score).order for score in scores)[0]
-    if target.split and eval_set_of(target.split).split == "test":
-        leading = max(_eval_set(score).order for score in scores)[0]
+    if is_test(target.split):
+        leading = max(_eval_set(score).order for score in scores if _eval_set(score).split != "training")[0]
     return [score for score in scores if _eval_set(score).order[0] == leading]
 
 

@@ -6,12 +6,27 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from reportgen.analysis.metrics.units import in_scale_of
 from reportgen.analysis.result.result import Score
 from reportgen.config import schema, yaml_text
 from reportgen.errors import InputError
-from reportgen.publish.card.measurement import Entry, Measurement, Target, Unwritable, find_target, measurements
+from reportgen.publish.card.measurement import (
+    Entry,
+    Measurement,
+    Target,
+    Unwritable,
+    find_target,
+    has_our_form,
+    has_test_scores,
+    is_test,
+    may_be_corrected,
+    measurements,
+    stated_score,
+)
 from reportgen.publish.card.text import CardText
-from reportgen.publish.card.yaml_edit import KeyPath, with_value
+from reportgen.publish.card.yaml_edit import KeyPath, with_value, without_item
+
+_REMOVED = object()
 
 
 class _Edit(NamedTuple):
@@ -28,20 +43,53 @@ def _metadata(card: CardText) -> dict[str, Any]:
 
 
 def with_result(
-    card: CardText, model: str, scores: Sequence[Score], settings: schema.Card
+    card: CardText, model: str, scores: Sequence[Score], outdated: Sequence[Score], settings: schema.Card
 ) -> tuple[CardText, list[str]]:
-    """Return the card with the scores in its metadata, and a line for each value that was changed or had to be left."""
+    """Return the card with the scores in its metadata, and a line for each value that was changed or had to be left.
+
+    `outdated` has the scores of the run's other weights, which an earlier call may have written.
+    """
     metadata = _metadata(card)
     results = _results(metadata, card.where)
+    remarks: list[str] = []
     try:
         if not scores:
             raise Unwritable("the log has no evaluation of the published weights")
+        if is_test(settings.split) and has_test_scores(outdated) and not has_test_scores(scores):
+            raise Unwritable("the run's test scores are those of other weights")
         target = find_target(metadata, results, scores, settings)
     except Unwritable as missing:
-        return card, [f"The model-index is left as it is: {missing}."]
-    remarks: list[str] = []
-    edits = list(_edits(metadata, results, target, model, measurements(scores, target), remarks))
-    return card.with_metadata(_edited(card, metadata, edits)), remarks
+        remarks.append(f"The model-index is left as it is: {missing}.")
+    else:
+        edits = list(_edits(metadata, results, target, model, measurements(scores, target), remarks))
+        card = card.with_metadata(_edited(card, metadata, edits))
+    if outdated:
+        metadata = _metadata(card)
+        edits = list(_corrections(_results(metadata, card.where), scores, outdated, settings, remarks))
+        card = card.with_metadata(_edited(card, metadata, edits))
+    return card, remarks
+
+
+def _corrections(
+    results: list[Entry], scores: Sequence[Score], outdated: Sequence[Score], settings: schema.Card, remarks: list[str]
+) -> Iterator[_Edit]:
+    """Correct or remove each value that we wrote for other weights. The last goes first, so that indices hold."""
+    current = {score.metric.name: score for score in scores}
+    for index, result in reversed(list(enumerate(results))):
+        home: KeyPath = ["model-index", 0, "results", index]
+        entries = result.get("metrics") or []
+        edits = []
+        for place, entry in reversed(list(enumerate(entries))):
+            old = stated_score(entry, outdated)
+            if old is None or stated_score(entry, scores) or not may_be_corrected(result, settings):
+                continue
+            new = current.get(old.metric.name)
+            value = _REMOVED if new is None else in_scale_of(entry["value"], new.metric, new.value)
+            edits.append(_Edit([*home, "metrics", place, *["value"] * bool(new)], value))
+            change = f"-> {value}" if new else "is removed, because it was the score of other weights"
+            remarks.append(f"model-index: {entry['name']} {entry['value']} {change}")
+        is_emptied = bool(entries) and sum(edit.value is _REMOVED for edit in edits) == len(entries)
+        yield from [_Edit(home, _REMOVED)] if is_emptied and has_our_form(result) else edits
 
 
 def _edited(card: CardText, metadata: Mapping[str, Any], edits: list[_Edit]) -> str:
@@ -49,9 +97,12 @@ def _edited(card: CardText, metadata: Mapping[str, Any], edits: list[_Edit]) -> 
     text, expected = card.metadata, _unshared(metadata)
     refusal = InputError(card.where, "has a model-index that cannot be edited in place; write it without YAML aliases")
     for path, value in edits:
-        _assign(expected, path, value)
+        parent = _assign(expected, path, value)
         try:
-            text = with_value(text, path, value, card.newline)
+            if value is _REMOVED:
+                text = without_item(text, path, parent, card.newline)
+            else:
+                text = with_value(text, path, value, card.newline)
             if repr(yaml.safe_load(text)) != repr(expected):
                 raise refusal
         except (yaml.YAMLError, AttributeError, ValueError):
@@ -136,9 +187,14 @@ def _unshared(data: Any) -> Any:
     return data
 
 
-def _assign(data: Any, path: KeyPath, value: object) -> None:
+def _assign(data: Any, path: KeyPath, value: object) -> Any:
+    """Make an edit in parsed data, and return the list or mapping that it was made in."""
     for part in path[:-1]:
         data = data[part]
-    if isinstance(data, list) and path[-1] == len(data):
-        data.append(None)
-    data[path[-1]] = copy.deepcopy(value)
+    if value is _REMOVED:
+        del data[path[-1]]
+    elif isinstance(data, list) and path[-1] == len(data):
+        data.append(copy.deepcopy(value))
+    else:
+        data[path[-1]] = copy.deepcopy(value)
+    return data

@@ -41,6 +41,26 @@ def with_value(text: str, path: KeyPath, value: object, newline: str) -> str:
     return _spliced(text, at, at, _block(addition, _indent(text, parent), newline))
 
 
+def without_item(text: str, path: KeyPath, remaining: list[Any], newline: str) -> str:
+    """Remove the list item at `path`, but not the comments in it. `remaining` is the list as it will be."""
+    parent: Any = yaml.compose(text, _Unresolved)
+    for part in path[:-1]:
+        key, parent = _child(parent, part)
+    if parent.flow_style:
+        return _spliced(text, parent.start_mark.index, parent.end_mark.index, _flow(remaining))
+    item = _child(parent, path[-1])[1]
+    start = text.rfind("\n", 0, text.rindex("-", 0, item.start_mark.index)) + 1
+    end = _next_line(text, _end(item))
+    text = _spliced(text, start, end, _comments(text[start:end], _indent(text, parent), newline))
+    after_colon = text.index(":", key.end_mark.index) + 1
+    return text if remaining else _spliced(text, after_colon, after_colon, " []")
+
+
+def _comments(removed: str, indent: int, newline: str) -> str:
+    """Return the comments in a piece of YAML that is about to go, each on a line of its own. They are the author's."""
+    return "".join(f"{' ' * indent}{comment}{newline}" for comment in re.findall(r"(?<!\S)#[^\r\n]*", removed))
+
+
 def _child(node: Any, part: str | int) -> tuple[Any, Any]:
     if isinstance(part, int):
         return None, node.value[part] if part < len(node.value) else None
@@ -66,7 +86,7 @@ def _replaced(text: str, key: Any, node: Any, value: object, newline: str, *, in
     if isinstance(value, dict):
         indent += 2
     at = _next_line(text, end)
-    text = _spliced(text, at, at, _block(value, indent, newline))
+    text = _spliced(text, at, at, _comments(text[start:end], indent, newline) + _block(value, indent, newline))
     return _spliced(text, len(text[:start].rstrip(" ")), end, "")
 
 
