@@ -6,10 +6,11 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from reportgen.commands.absent_arguments import with_remembered_arguments
 from reportgen.commands.compare import IndexUpdate
 from reportgen.commands.fingerprint import Hashes, changed_inputs, run_settings, shared_settings
 from reportgen.commands.job import Job, Options
-from reportgen.commands.leftovers import has_company, leftover_reports, with_leftovers
+from reportgen.commands.leftovers import has_company, remember_gone, runs_that_left, search_of, with_leftovers
 from reportgen.commands.outcome import BuildResult, BuiltReport
 from reportgen.commands.workers import each_run, process_pool
 from reportgen.config.schema import Config
@@ -47,9 +48,15 @@ def build_all(inputs: Sequence[str], name: str | None, config: Config, options: 
         remove_beacon(config.output)
     if not jobs:  # Most likely a mistyped path, which must not cost the folder its index.
         return result
-    leftovers = leftover_reports(jobs, not_found, config.output)
-    result = IndexUpdate(jobs, not_found, leftovers, config, options).brought_up_to_date(result)
-    return with_leftovers(result, leftovers, options)
+    search = search_of(inputs)
+    gone = runs_that_left(jobs, search, config.output)
+    # An input that matched nothing may be mistyped, or on a disk or a Hub that is out of reach.
+    leftovers = [] if not_found else gone
+    result = IndexUpdate(jobs, not_found, leftovers, search, config, options).brought_up_to_date(result)
+    result = with_leftovers(result, leftovers, options)
+    if not options.check:
+        remember_gone(gone, search, config.output)
+    return result
 
 
 def _linked_to_the_index(sources: list[Source], are_several: bool, config: Config) -> list[Source]:
@@ -60,8 +67,10 @@ def _linked_to_the_index(sources: list[Source], are_several: bool, config: Confi
 def _job(source: Source, settings: Hashes, config: Config, options: Options) -> Job:
     folder = config.output / folder_name(source.name)
     manifest = read_manifest(folder)
+    source, notices = with_remembered_arguments(source, manifest)
     changes = changed_inputs(source, run_settings(source, settings), manifest) + options.leftover_of_a_watch(manifest)
-    return Job(source, folder, manifest, stale_files(folder, manifest, changes, list(report_formats(config))))
+    stale = stale_files(folder, manifest, changes, list(report_formats(config)))
+    return Job(source, folder, manifest, stale, notices=notices)
 
 
 def _render_and_write(jobs: list[Job], config: Config, options: Options) -> None:
@@ -93,7 +102,8 @@ def _write(job: Job, rendered: "Rendered", options: Options) -> None:
         replace(rendered, manifest=manifest).write(job.folder, force=options.force)
     except ReportgenError as error:
         job.error = error
-    job.manifest, job.rebuilt, job.notices = manifest.with_files(rendered.files), True, rendered.notices
+    job.manifest, job.rebuilt = manifest.with_files(rendered.files), True
+    job.notices += rendered.notices
 
 
 def _report(job: Job) -> BuiltReport:

@@ -31,6 +31,7 @@ class IndexUpdate:
     jobs: Sequence[Job]
     not_found: Sequence[InputError]
     leftovers: Sequence[Path]
+    search: str
     config: Config
     options: Options
 
@@ -58,7 +59,12 @@ class IndexUpdate:
         if self.options.check:
             return replace(result, stale={**result.stale, **stale})
         if stale or self.options.force:
-            manifest = Manifest(fingerprint=combined(inputs), inputs=inputs, side_by_side=self._side_by_side())
+            manifest = Manifest(
+                fingerprint=combined(inputs),
+                inputs=inputs,
+                side_by_side=self._side_by_side(),
+                search="" if self._side_by_side() else self.search,
+            )
             write_folder(output, self._files(), manifest, force=self.options.force)
         return replace(result, index=tuple(output / page for page in pages))
 

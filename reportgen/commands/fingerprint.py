@@ -23,7 +23,7 @@ def combined(*parts: object) -> str:
 
 def shared_settings(config: Config) -> Hashes:
     """Return the hashes of the version, config and templates. Titles and notes are hashed with each run instead."""
-    elsewhere = {"runs", "output", "templates", "title", "notes", "comparison", "card"}
+    elsewhere = {"runs", "output", "templates", "title", "notes", "comparison", "card", "diff"}
     settings = config.model_dump(mode="json", exclude=elsewhere) | {"formats": sorted(set(config.formats))}
     return {
         "reportgen's version": __version__,
@@ -61,6 +61,8 @@ def changed_inputs(source: Source, settings: Hashes, manifest: Manifest) -> list
         return ["reportgen's version changed"]
     files = {short_name(path): path for path in source.files}
     recorded = {name: hash_on_disk(path) for name, path in files.items() if name in manifest.inputs}
+    if remembered := source.remembered_arguments:
+        recorded[remembered.file] = remembered.digest
     changes = differences(manifest.inputs, settings | recorded)
     others = [path for name, path in files.items() if name not in manifest.inputs]
     if changes or all(_adds_nothing(path, manifest) for path in others):

@@ -3,36 +3,55 @@
 import glob
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
+from reportgen.commands.fingerprint import combined
 from reportgen.commands.job import Job, Options
 from reportgen.commands.outcome import BuildResult
-from reportgen.errors import InputError
+from reportgen.publish.atomic import write_atomically
 from reportgen.publish.folder import clear_folder, read_manifest
+from reportgen.publish.manifest import Manifest
 from reportgen.sources.find.naming import folder_name
-from reportgen.sources.hub.address import is_on_the_hub
 from reportgen.sources.source import MANIFEST, Source
 
 
-def leftover_reports(jobs: Sequence[Job], not_found: Sequence[InputError], output: Path) -> list[Path]:
-    """Return the report folders whose runs are gone.
+def search_of(inputs: Sequence[str]) -> str:
+    """Return a hash that tells one set of inputs from another, and is the same in every clone."""
+    return combined(sorted(Path(typed).resolve().name for typed in inputs))[:16]
 
-    A run that is named alone says nothing about other runs, unless they used to lie beside it.
+
+def runs_that_left(jobs: Sequence[Job], search: str, output: Path) -> list[Path]:
+    """Return the report folders whose runs are known to be gone.
+
+    Such a run was compared with some of this build's runs before, and this build has looked where it used to be.
     """
-    own = {job.folder.name for job in jobs}
-    others = [path.parent for path in sorted(output.glob(f"*/{MANIFEST}")) if path.parent.name not in own]
-    if not others:
+    index, own = read_manifest(output), {job.folder.name for job in jobs}
+    is_this_sweep = not own.isdisjoint(index.inputs) or not index.inputs
+    if not is_this_sweep or index.search not in ("", search) or not (index.side_by_side or index.search):
         return []
-    if any(is_on_the_hub(error.where) for error in not_found):  # The Hub may only be out of reach.
-        others = [one for one in others if one.name not in {PureWindowsPath(error.where).name for error in not_found}]
-    named = [job.source for job in jobs if job.source.named_directly]
-    if len(named) == len(jobs):
-        index = read_manifest(output)
-        others = [one for one in others if index.side_by_side and one.name in index.inputs]
-        if not own & index.inputs.keys():
-            return []
-    homes = {source.place.parent for source in named}
-    return [one for one in others if not one.is_symlink() and not any(_has_run(home, one.name) for home in homes)]
+    homes = {job.source.place.parent for job in jobs}
+    folders = [output / folder_name(name) for name in sorted({*index.inputs, *index.gone} - own)]
+    return [
+        folder
+        for folder in folders
+        if not folder.is_symlink()
+        and read_manifest(folder).digest  # A card's report and another comparison have none.
+        and not any(_has_run(home, folder.name) for home in homes)
+    ]
+
+
+def remember_gone(gone: Sequence[Path], search: str, output: Path) -> None:
+    """Note the leftover reports in the output's manifest, because the comparison no longer lists their runs."""
+    old = read_manifest(output)
+    names = [folder.name for folder in gone if (folder / MANIFEST).exists()]
+    if names == old.gone or (old.gone and not gone and not old.files):
+        return
+    if old.files:
+        write_atomically(output / MANIFEST, old.model_copy(update={"gone": names}).encoded())
+    elif names:
+        write_atomically(output / MANIFEST, Manifest(gone=names, search=search).encoded())
+    else:
+        (output / MANIFEST).unlink()
 
 
 def has_company(source: Source, output: Path) -> bool:

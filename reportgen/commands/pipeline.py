@@ -8,6 +8,7 @@ import numpy as np
 
 from reportgen.analysis.comparison.digest import Digest, FindingTag, digest
 from reportgen.analysis.facts import Facts, analyse
+from reportgen.commands.absent_arguments import arguments_to_remember
 from reportgen.commands.fingerprint import combined, run_settings, shared_settings
 from reportgen.config.schema import Config
 from reportgen.findings.diagnosis import Diagnosis, diagnose
@@ -60,6 +61,7 @@ class Examined:
             inputs=inputs,
             passed_over=dict(read.passed_over),
             reach=read.reach,
+            arguments=arguments_to_remember(self.facts.run),
             headline=report.headline.verdict,
             findings=self.diagnosis.tally,
         )
@@ -77,7 +79,7 @@ class Examined:
         answers: dict[str, str] = {"overall": assessment.overall}
         answers |= {name: one.answer for name, one in assessment.answers.items()}
         with overflow_allowed():
-            return digest(self.facts, result_data(self.facts.result), remarks, answers)
+            return digest(self.facts, result_data(self.facts), remarks, answers)
 
 
 def examine(source: Source, config: Config) -> Examined:

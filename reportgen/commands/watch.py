@@ -62,7 +62,7 @@ def _glance(paths: Sequence[str], config: Config) -> list[object]:
     seen: list[object] = []
     for typed in paths:
         try:
-            for path in files_at(typed, config.sources):
+            for path in files_at(typed, config):
                 status = path.stat()
                 seen.append((path, status.st_size, status.st_mtime_ns))
         except (ReportgenError, OSError) as error:  # Such as a checkpoint that is just being rotated away.

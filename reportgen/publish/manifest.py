@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
@@ -32,6 +32,12 @@ class Manifest(BaseModel):
     """The hash of each file that was read but added nothing."""
     reach: int | None = None
     """The step that the log reaches. A checkpoint up to this step can add nothing."""
+    arguments: dict[str, Any] = {}
+    """The settings from training_args.bin, for a clone that lacks that file."""
+    gone: list[str] = []
+    """The runs that have left a comparison, and whose reports have not been pruned."""
+    search: str = ""
+    """The hash of a comparison's inputs, if its runs did not lie side by side."""
     side_by_side: bool = False
     """Whether a comparison's runs lay in one folder, under their own names."""
     live: bool = False

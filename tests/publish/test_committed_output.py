@@ -240,3 +240,50 @@ def test_a_failed_build_gives_no_claim_on_a_file_it_never_wrote(cli, monkeypatch
     Path("output/run/report.md").write_text("mine")
     cli("build", "run", "--format", formats)
     assert Path("output/run/report.md").read_text() == "mine"
+
+
+def test_a_clone_without_the_arguments_passes_the_check_and_keeps_its_settings(cli):
+    write_state(history(eval_f1=[0.5, 0.6]))
+    write_arguments(learning_rate=0.25)
+    assert cli("build", "run").code == cli("card", "run").code == 0
+    built = tree("output")
+    write_arguments(learning_rate=0.5)
+    assert "training_args.bin changed" in cli("build", "run", "--check").out
+    Path("run/training_args.bin").unlink()
+    assert cli("build", "run", "--check").code == cli("card", "run", "--check").code == 0
+    assert cli("build", "run", "--force").code == 0 and tree("output") == built
+    write_state(history(eval_f1=[0.5, 0.7]))
+    assert "so it now lacks them" in cli("build", "run").err and cli("build", "run", "--check").code == 0
+
+
+@pytest.mark.parametrize(
+    "inputs", [["runs/a", "runz"], ["runs/a", "runs/b"], ["runs/[ab]"], ["others"], ["runs/a", "others/x"]], ids=str
+)
+def test_a_report_whose_run_may_still_exist_is_not_pruned(inputs, cli):
+    sweep(*"abc")
+    for name in "xy":
+        write_state(history(eval_f1=[0.5]), f"others/{name}/trainer_state.json")
+    cli("build", "runs", "--format", "json")
+    cli("build", *inputs, "--prune", "--format", "json")
+    assert all(Path("output", name, "report.json").exists() for name in "abc")
+
+
+def test_another_comparison_and_a_cards_report_in_the_output_are_not_pruned(cli):
+    sweep(*"ab")
+    cli("build", "runs", "-o", "output/older", "--format", "json")
+    Path("output/README.md").touch()
+    cli("card", "runs/a", "--readme", "output/README.md")
+    before = tree("output")
+    for _ in range(2):
+        assert cli("build", "runs", "--prune", "--format", "json").code == 0
+    assert before.items() <= tree("output").items()
+
+
+def test_a_leftover_is_pruned_also_after_the_index_has_gone(cli):
+    sweep(*"ab")
+    cli("build", "runs", "--format", "json")
+    shutil.rmtree("runs/b")
+    for _ in range(2):
+        assert "is the report of a run that is gone" in cli("build", "runs", "--format", "json").err
+    cli("build", "runs", "--prune", "--format", "json")
+    assert [path.name for path in Path("output").iterdir()] == ["a"]
