@@ -7,7 +7,7 @@ from reportgen.errors import ReportgenError
 from reportgen.version import __version__
 
 if TYPE_CHECKING:
-    from reportgen.api import build, card, diagnose, load
+    from reportgen.api import build, card, diagnose, diff, load
     from reportgen.callback import ReportCallback as ReportCallback
     from reportgen.commands.outcome import BuildResult, BuiltReport, CardResult
     from reportgen.run import Run, Series
@@ -24,11 +24,12 @@ __all__ = [
     "build",
     "card",
     "diagnose",
+    "diff",
     "load",
 ]
 
 _HOMES = {
-    "api": ("build", "card", "diagnose", "load"),
+    "api": ("build", "card", "diagnose", "diff", "load"),
     "callback": ("ReportCallback",),
     "commands.outcome": ("BuildResult", "BuiltReport", "CardResult"),
     "run": ("Run", "Series"),

@@ -12,6 +12,7 @@ from reportgen.commands.outcome import BuildResult, CardResult
 from reportgen.commands.settings import load_settings
 from reportgen.config.loading import ConfigSource
 from reportgen.config.schema import RunEntry
+from reportgen.errors import ReportgenError
 from reportgen.sources.find.discovery import discover_one
 from reportgen.sources.find.requested import requested_run
 
@@ -27,7 +28,7 @@ def load(source: Input) -> "Run":
     from reportgen.sources.assemble.reader import read_run
 
     defaults = load_settings({})
-    found = discover_one(RunEntry(path=os.fspath(source)), defaults.sources)
+    found = discover_one(RunEntry(path=os.fspath(source)), defaults)
     run, _, _ = interpret(read_run(found), defaults.metrics)
     return run
 
@@ -72,6 +73,30 @@ def build(
     if result.errors and not result.reports and not result.stale:
         raise result.errors[0]
     return result
+
+
+def diff(
+    old: Input | None = None,
+    new: Input | None = None,
+    *,
+    against: str | None = None,
+    max_regression: str | Iterable[str] = (),
+    config: ConfigSource = None,
+) -> dict[str, Any]:
+    """Compare two versions of the same runs, and return what `diff --json` prints. Its `passed` is the gate.
+
+    Each of `old` and `new` is a run, a report.json or a folder of reports. With `against`, a Git commit, name only one.
+    """
+    from reportgen.commands.diff import diff_runs
+
+    if new is None:
+        old, new = None, old
+    if new is None:
+        raise ReportgenError("Name the new runs.")
+    limits = [max_regression] if isinstance(max_regression, str) else list(max_regression or ())
+    return diff_runs(
+        None if old is None else os.fspath(old), os.fspath(new), against, limits, load_settings(config)
+    ).data
 
 
 def card(

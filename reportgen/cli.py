@@ -161,6 +161,35 @@ def diagnose(
 
 
 @app.command()
+def diff(
+    inputs: Annotated[
+        list[str], Argument(metavar="[OLD] NEW", help="Each is a run, a report.json or a folder of reports.")
+    ],
+    against: Annotated[str | None, Option(metavar="REF", help="Take the old reports from this Git commit.")] = None,
+    max_regression: Annotated[
+        list[str] | None,
+        Option(
+            metavar="LIMIT", help="Exit 1 past this: 2% of the headline, eval_wer=2% or eval_wer=0.005. Repeatable."
+        ),
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON in place of Markdown.")] = False,
+    config: ConfigFile = None,
+) -> None:
+    """Say whether the new runs are better or worse than the old ones."""
+    from reportgen.commands.diff import diff_runs
+    from reportgen.commands.settings import load_settings
+    from reportgen.render.formats import diff_text, json_text
+
+    *old, new = inputs
+    if len(old) > 1:
+        raise ReportgenError(f"diff takes one or two inputs, not {len(inputs)}; put a glob in quotes.")
+    settings = load_settings(config)
+    report = diff_runs(old[0] if old else None, new, against, max_regression or [], settings)
+    typer.echo(json_text(report.data) if as_json else diff_text(report, settings), nl=False)
+    _finish((), flagged=not report.data["passed"])
+
+
+@app.command()
 def card(
     source: Annotated[str, Argument(metavar="INPUT", help="The run.")],
     config: ConfigFile = None,
@@ -211,7 +240,7 @@ def card(
         space_id=space_id,
     )
     if check:
-        terminal.show_check(result.stale, "The card")
+        terminal.show_card_check(result.stale)
     else:
         terminal.show_card(result, dry_run=dry_run)
     _finish((), flagged=bool(result.stale))

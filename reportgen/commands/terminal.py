@@ -84,6 +84,16 @@ def show_check(stale: Mapping[Any, str], subject: str, *, complete: bool = True)
         say(f"{subject} is up to date.")
 
 
+def show_card_check(stale: Mapping[str, str]) -> None:
+    """Print what `card --check` found, on one line. Of files with the same cause, only the first is named."""
+    if not stale:
+        say("The card is up to date.")
+        return
+    first_places = {reason: place for place, reason in reversed(list(stale.items()))}
+    causes = [f"{place} {reason}" for place, reason in stale.items() if first_places[reason] == place]
+    say(printable(f"The card is out of date: {'; '.join(causes)}. Run the same command without --check."))
+
+
 def show_card(result: CardResult, *, dry_run: bool) -> None:
     """Print what `card` has changed, or with `dry_run` would change."""
     for notice in result.notices:
@@ -102,6 +112,8 @@ def show_card(result: CardResult, *, dry_run: bool) -> None:
 def show_diagnosis(overview: "Overview") -> None:
     """Print a run's verdict, its four answers, its findings and its notices."""
     typer.echo(f"{typer.style(printable(overview.name), bold=True)}: {printable(overview.verdict)}")
+    if overview.support:
+        say(f"  {printable(overview.support)}")
     for question, (answer, evidence) in overview.answers:
         _show_labelled(f"{question}: {answer}.", _COLOURS[answer], evidence)
     for finding in overview.findings:

@@ -13,6 +13,7 @@ from reportgen.config.schema import Config
 if TYPE_CHECKING:
     from reportgen.render.figures import Drawn
     from reportgen.report.comparison.index import Index
+    from reportgen.report.diff import DiffReport
     from reportgen.report.run.card import CardSection
     from reportgen.report.run.report import Report
 
@@ -104,6 +105,13 @@ def card_section(card: "CardSection", config: Config) -> str:
     from reportgen.render.templating import render
 
     return render("card.md", config.templates, card=card, report=card.report, image_type=config.markdown.images)
+
+
+def diff_text(diff: "DiffReport", config: Config) -> str:
+    """Return a diff as Markdown."""
+    from reportgen.render.templating import render
+
+    return render("diff.md", config.templates, diff=diff)
 
 
 def _files(subject: "Report | Index", formats: dict[str, Format], config: Config, *, of_a_run: bool) -> Files:

@@ -1,0 +1,153 @@
+"""Finds what has changed between the old and the new version of a run."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from reportgen.analysis.diff.stored import Measured, Side, StoredFinding
+from reportgen.analysis.metrics.metric import Metric
+from reportgen.analysis.metrics.units import as_fraction, from_fraction
+from reportgen.run import Setting
+from reportgen.sources.assemble.eval_size import Size, overlap
+from reportgen.wording import whole
+
+Change = Literal["same", "changed", "added", "removed"]
+
+_SAME_VALUE = 1e-7  # As a share. Event files keep about seven digits.
+
+
+@dataclass(frozen=True)
+class ScoreChange:
+    """A score on both sides, in the unit of the new one."""
+
+    metric: Metric
+    old: float | None
+    new: float | None
+    per_old_unit: float = 1
+    """What 1 in the old report's unit is in the new one's."""
+    obstacle: str | None = None
+    """Why the two values cannot be compared."""
+    intervals_overlap: bool | None = None
+    """None unless both sides have an interval."""
+
+    @property
+    def is_same(self) -> bool:
+        if self.old is None or self.new is None:
+            return self.old == self.new
+        return math.isclose(self.old, self.new, rel_tol=_SAME_VALUE)
+
+    @property
+    def loss(self) -> float | None:
+        """Return by how much the score got worse, which is below 0 if it got better. None means that we cannot tell."""
+        if self.old is None or self.new is None or self.obstacle or self.metric.direction is None:
+            return None
+        return 0 if self.is_same else self.metric.sign * (self.new - self.old)
+
+    @property
+    def better(self) -> bool | None:
+        return self.loss < 0 if self.loss else None
+
+
+@dataclass(frozen=True)
+class RunChange:
+    name: str
+    old: Side | None
+    new: Side | None
+    main: str | None
+    """The key of the headline among `scores`."""
+    scores: dict[str, ScoreChange]
+    settings: dict[str, tuple[Setting | None, Setting | None]]
+    new_findings: list[StoredFinding]
+    gone_findings: list[StoredFinding]
+
+    @property
+    def change(self) -> Change:
+        if self.old is None or self.new is None:
+            return "added" if self.new else "removed"
+        scores_differ = any(not score.is_same or score.obstacle for score in self.scores.values())
+        others_differ = self.settings or self.new_findings or self.gone_findings
+        return (
+            "changed" if scores_differ or others_differ or self.old.report.status != self.new.report.status else "same"
+        )
+
+    @property
+    def headline(self) -> ScoreChange | None:
+        return self.scores.get(self.main or "")
+
+    @property
+    def is_comparable(self) -> bool:
+        headline = self.headline
+        return headline is not None and None not in (headline.old, headline.new) and not headline.obstacle
+
+
+def run_change(name: str, old: Side | None, new: Side | None) -> RunChange:
+    """Return the changes of a run. The old headline leads, so that a run cannot escape its limit by dropping it."""
+    before, after = (side.scores if side else {} for side in (old, new))
+    main = (old and old.report.result and old.main) or (new and new.main) or (old and old.main) or None
+    other_model = bool(old and new and _have_other_models(old, new))
+    keys = sorted({**before, **after}, key=lambda key: key != main)
+    return RunChange(
+        name=name,
+        old=old,
+        new=new,
+        main=main,
+        scores={key: _score_change(before.get(key), after.get(key), other_model) for key in keys},
+        settings=_changed_settings(old, new) if old and new else {},
+        new_findings=_only_in(new, old),
+        gone_findings=_only_in(old, new) if new else [],
+    )
+
+
+def _score_change(old: Measured | None, new: Measured | None, other_model: bool) -> ScoreChange:
+    if old is None or new is None:
+        (only,) = filter(None, (old, new))
+        return ScoreChange(only.metric, old.value if old else None, new.value if new else None)
+    factor = 1.0
+    if all(one.metric.unit or (one.metric.measure and one.metric.direction == "max") for one in (old, new)):
+        factor = from_fraction(new.metric, as_fraction(old.metric, 1))
+    before, after = old.value, new.value
+    if old.recent_mean is not None and new.recent_mean is not None:  # One row of training is mostly noise.
+        before, after = old.recent_mean, new.recent_mean
+    obstacle = None
+    if old.size and new.size and not overlap(old.size, new.size):
+        obstacle = f"its eval set had {_in_words(old.size)} examples and now has {_in_words(new.size)}"
+    elif new.metric.is_loss and other_model:
+        obstacle = "a loss depends on the model, which has changed"
+    elif old.metric.direction != new.metric.direction:
+        obstacle = "the reports disagree on which direction is better"
+    overlapping = None
+    if old.interval and new.interval:
+        overlapping = overlap((old.interval[0] * factor, old.interval[1] * factor), new.interval) is not None
+    converted = before if before is None or factor == 1 else round(before * factor, 12)
+    return ScoreChange(new.metric, converted, after, factor, obstacle, overlapping)
+
+
+def _have_other_models(old: Side, new: Side) -> bool:
+    known = old.report.model.keys() & new.report.model.keys() & {"base_model", "architecture"}
+    return any(old.report.model[key] != new.report.model[key] for key in known)
+
+
+def _changed_settings(old: Side, new: Side) -> dict[str, tuple[Setting | None, Setting | None]]:
+    changed: dict[str, tuple[Setting | None, Setting | None]] = {}
+    for before, after in (
+        (old.report.model, new.report.model),
+        (old.report.hyperparameters, new.report.hyperparameters),
+    ):
+        if before and after:  # A side without that file says nothing about its settings.
+            pairs = {name: (before.get(name), after.get(name)) for name in {**before, **after}}
+            changed |= {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
+    return changed
+
+
+def _only_in(side: Side | None, other: Side | None) -> list[StoredFinding]:
+    """Return the findings that the other side lacks. One that has become an error counts as new."""
+    known = {finding.id: finding.severity for finding in other.report.findings} if other else {}
+    return [
+        finding
+        for finding in (side.report.findings if side else [])
+        if finding.id not in known or finding.severity == "error" != known[finding.id]
+    ]
+
+
+def _in_words(size: Size) -> str:
+    return whole(size[0]) if size[0] == size[1] else f"about {whole(sum(size) / 2)}"

@@ -1,0 +1,72 @@
+"""Decides whether a change may be merged. Where a limit is set and we cannot tell, it may not."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from reportgen.analysis.diff.changes import RunChange, ScoreChange
+from reportgen.errors import ReportgenError
+from reportgen.wording import number, percent, uncapitalised
+
+_LIMIT = re.compile(r"(?:(?P<metric>.+?)\s*=\s*)?(?P<amount>(?:\d+\.?\d*|\.\d+)(?:[eE]-?\d\d?)?)\s*(?P<percent>%?)")
+_FLOAT_ERROR = 1e-9  # As a share. A change that is exactly at the limit passes.
+
+
+@dataclass(frozen=True)
+class Limit:
+    metric: str | None
+    """None stands for each run's headline."""
+    amount: float
+    is_relative: bool
+
+
+def parse_limit(typed: str) -> Limit:
+    """Return the limit that a text such as `2%` or `eval_wer=0.005` stands for."""
+    found = _LIMIT.fullmatch(typed.strip())
+    if found is None or not (found["metric"] or found["percent"]):
+        raise ReportgenError(f"The limit {typed!r} is not understood; write it as 2%, eval_wer=2% or eval_wer=0.005.")
+    return Limit(found["metric"], float(found["amount"]), bool(found["percent"]))
+
+
+def failures(run: RunChange, limits: Sequence[Limit], all_runs: Sequence[RunChange]) -> list[str]:
+    """Return a sentence for each reason why this run fails the gate."""
+    errors = [finding for finding in run.new_findings if finding.severity == "error"]
+    found = [f"There is a new error: {uncapitalised(error.title or error.id)}." for error in errors]
+    if run.new is None:
+        return ["The run was removed, so its scores cannot be checked."] if limits else []
+    for limit in limits:
+        score = _named(limit.metric, run) if limit.metric else run.headline
+        if score and run.old:
+            found += filter(None, [_past_the_limit(score, limit)])
+        elif limit.metric and not any(_named(limit.metric, other) for other in all_runs):
+            close = get_close_matches(limit.metric, run.scores, n=1)
+            found.append(
+                f"No run has a score called {limit.metric}" + (f"; {close[0]} may be meant." if close else ".")
+            )
+        elif run.old and not limit.metric:
+            found.append("The run has no score to hold against the limit.")
+    return list(dict.fromkeys(found))
+
+
+def _named(name: str, run: RunChange) -> ScoreChange | None:
+    logged = (score for score in run.scores.values() if score.metric.name == name)
+    return next(logged, None) or run.scores.get(name) or run.scores.get(f"eval_{name}")
+
+
+def _past_the_limit(score: ScoreChange, limit: Limit) -> str | None:
+    label = score.metric.label
+    if score.new is None:
+        return f"{label} is no longer logged for the result, or is not a number."
+    if score.old is None:
+        return f"{label} has no old value to be compared with."
+    if score.loss is None:
+        return f"{label} cannot be compared: {score.obstacle or 'metrics.directions does not say which way is better'}."
+    # A limit was written before the change, and so in the old report's unit.
+    allowed = limit.amount / 100 * abs(score.old) if limit.is_relative else limit.amount * score.per_old_unit
+    if score.loss <= allowed * (1 + _FLOAT_ERROR):
+        return None
+    stated = number(limit.amount) + "%" * limit.is_relative
+    if limit.is_relative and score.old:
+        return f"{label} is {percent(score.loss / abs(score.old))} worse, and the limit is {stated}."
+    return f"{label} is worse by {number(score.loss / score.per_old_unit)}, and the limit is {stated}."

@@ -1,0 +1,164 @@
+"""Puts together what a diff says, in no particular format."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from reportgen.analysis.diff.changes import RunChange, ScoreChange
+from reportgen.analysis.diff.gate import Limit, failures
+from reportgen.analysis.diff.stored import StoredFinding
+from reportgen.report.run.details import setting_in_words
+from reportgen.report.table import Cell, Table, headings, name_cell, without_empty_columns
+from reportgen.wording import count, listing, number, percent, sentences, severity_in_words, uncapitalised
+
+SCHEMA = 1
+_MOST_SCORES = 30
+_MOST_NAMES = 20
+
+
+@dataclass(frozen=True)
+class ChangedRun:
+    name: str
+    tables: list[Table]
+    remarks: list[str]
+
+
+@dataclass(frozen=True)
+class DiffReport:
+    data: dict[str, Any]
+    """What `--json` prints."""
+    answer: str
+    failures: list[tuple[str, str]]
+    """Each failure of the gate, after the name of its run."""
+    changed: list[ChangedRun]
+    others: list[str]
+    """A sentence each for the runs that were added, removed and unchanged."""
+
+
+def make_diff(runs: Sequence[RunChange], limits: Sequence[Limit]) -> DiffReport:
+    """Return the diff of these runs."""
+    failed = {run.name: failures(run, limits, runs) for run in runs}
+    passed = not any(failed.values())
+    changed = [run for run in runs if run.change == "changed"]
+    others = {
+        "Added": [_with_score(run) for run in runs if run.change == "added"],
+        "Removed": [run.name for run in runs if run.change == "removed"],
+        "Unchanged": [run.name for run in runs if run.change == "same"],
+    }
+    gate = "" if passed and not limits else f"The gate {'passes' if passed else 'fails'}: "
+    answer = _answer(runs, changed)
+    return DiffReport(
+        data={"schema": SCHEMA, "passed": passed, "runs": [_data(run, failed[run.name]) for run in runs]},
+        answer=gate + uncapitalised(answer) if gate else answer,
+        failures=[(name, failure) for name, own in failed.items() for failure in own],
+        changed=[ChangedRun(run.name, _tables(run), _remarks(run)) for run in changed],
+        others=[f"{what}: {listing(names, _MOST_NAMES)}." for what, names in others.items() if names],
+    )
+
+
+def _answer(runs: Sequence[RunChange], changed: Sequence[RunChange]) -> str:
+    if len(runs) == len(changed) == 1 and (score := changed[0].headline):
+        return _of_one_score(score)
+    if all(run.change == "same" for run in runs):
+        return "Nothing has changed."
+    outcomes = [_outcome(run.headline) if run.change == "changed" else run.change for run in runs]
+    order = ("worse", "better", "not comparable", "as good", "added", "removed", "same")
+    tally = [f"{outcomes.count(one)} {one.replace('same', 'unchanged')}" for one in order if one in outcomes]
+    return f"Of {count(len(runs), 'run')}, {listing(tally, len(order))}."
+
+
+def _of_one_score(score: ScoreChange) -> str:
+    metric = score.metric
+    if score.old is None or score.new is None:
+        return f"The runs cannot be compared, because {metric.phrase} has a value on only one side."
+    if score.obstacle:
+        return f"The runs cannot be compared by {metric.phrase}, because {score.obstacle}."
+    if score.is_same:
+        return f"The new run has the same {metric.phrase}, {metric.show(score.new)}."
+    outcome = _outcome(score) if metric.direction else "different"
+    sure = {True: ", which is within the 95% intervals", False: ", which is beyond the 95% intervals", None: ""}
+    values = f"{metric.show(score.new)} against {metric.show(score.old)}"
+    return f"The new run is {outcome}, with {metric.phrase} {values}{sure[score.intervals_overlap]}."
+
+
+def _outcome(score: ScoreChange | None) -> str:
+    if score is None or score.loss is None:
+        return "not comparable"
+    return {True: "better", False: "worse", None: "as good"}[score.better]
+
+
+def _tables(run: RunChange) -> list[Table]:
+    rows = [
+        [name_cell(score.metric), _value(score, score.old), _value(score, score.new), *_change(score)]
+        for score in list(run.scores.values())[:_MOST_SCORES]
+    ]
+    reasons = dict.fromkeys(score.obstacle for score in run.scores.values() if score.obstacle)
+    cut = f"These are the first {_MOST_SCORES} scores; --json has all." if len(run.scores) > _MOST_SCORES else ""
+    note = sentences(*(f"A score is not comparable where {reason}." for reason in reasons), cut)
+    settings = [
+        [Cell(name), *(Cell() if value is None else Cell(setting_in_words(value)) for value in pair)]
+        for name, pair in run.settings.items()
+    ]
+    tables = [
+        without_empty_columns(Table("Scores", headings("Score", "Old", "New", "Change", "Outcome"), rows, note)),
+        Table("Settings", headings("Setting", "Old", "New"), settings),
+    ]
+    return [table for table in tables if table.rows]
+
+
+def _value(score: ScoreChange, value: float | None) -> Cell:
+    return Cell() if value is None else Cell(score.metric.show(value), value)
+
+
+def _change(score: ScoreChange) -> list[Cell]:
+    """Return the cells of a score's change and of its outcome."""
+    if score.old is None or score.new is None or score.obstacle:
+        return [Cell(), Cell("not comparable") if score.obstacle else Cell()]
+    if score.is_same:
+        return [Cell("0", 0), Cell("same")]
+    change, metric = score.new - score.old, score.metric
+    sign = "+" if change > 0 else "−"
+    text = sign + number(abs(change) * metric.factor) + " points" * bool(metric.unit)
+    if score.old:
+        text += f" ({percent(abs(change / score.old))})"
+    sure = {True: ", within the intervals", False: ", beyond the intervals", None: ""}[score.intervals_overlap]
+    outcome = Cell(_outcome(score) + sure, best=score.better is False) if metric.direction else Cell()
+    return [Cell(text, change), outcome]
+
+
+def _remarks(run: RunChange) -> list[str]:
+    remarks = [f"New {_finding(finding)}" for finding in run.new_findings]
+    remarks += [f"Gone {_finding(finding)}" for finding in run.gone_findings]
+    if run.old and run.new and run.old.report.status != run.new.report.status:
+        remarks.insert(0, f"The status was {run.old.report.status}, and is now {run.new.report.status}.")
+    return remarks
+
+
+def _finding(finding: StoredFinding) -> str:
+    return f"{severity_in_words(finding.severity)}: {(finding.title or finding.message).rstrip('.')} ({finding.id})."
+
+
+def _with_score(run: RunChange) -> str:
+    score = run.headline
+    if score is None or score.new is None:
+        return run.name
+    return f"{run.name} ({score.metric.phrase} {score.metric.show(score.new)})"
+
+
+def _data(run: RunChange, failed: list[str]) -> dict[str, Any]:
+    return {
+        "name": run.name,
+        "change": run.change,
+        "main": run.headline and run.headline.metric.name,
+        "comparable": run.is_comparable,
+        "scores": {score.metric.name: _score_data(score) for score in run.scores.values()},
+        "settings": {name: {"old": old, "new": new} for name, (old, new) in run.settings.items()},
+        "new_findings": [finding.id for finding in run.new_findings],
+        "gone_findings": [finding.id for finding in run.gone_findings],
+        "failures": failed,
+    }
+
+
+def _score_data(score: ScoreChange) -> dict[str, float | bool | None]:
+    data = {"old": score.old, "new": score.new, "better": score.better}
+    return data if score.intervals_overlap is None else data | {"within_intervals": score.intervals_overlap}
