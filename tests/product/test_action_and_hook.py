@@ -1,0 +1,78 @@
+"""The GitHub action and the pre-commit hook, each tried on a local repository."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from repositories import commit, git, train
+from support import EXAMPLES
+
+import reportgen
+
+ROOT = EXAMPLES.parent
+STEPS = yaml.safe_load((ROOT / "action.yml").read_bytes())["runs"]["steps"]
+WITH_OUR_TOOLS = {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])}
+
+
+def needs(tool):
+    if not shutil.which(tool, path=WITH_OUR_TOOLS["PATH"]):
+        pytest.skip(f"needs {tool}")
+
+
+def committed_reports():
+    git("init", "--quiet", "--initial-branch=main")
+    Path(".gitignore").write_text("training_args.bin\n")
+    train(0.2)
+    reportgen.build("runs", "reports")
+    commit()
+
+
+def run_action(**inputs):
+    """In a shallow clone of the branch, as actions/checkout leaves it."""
+    shutil.rmtree("clone", ignore_errors=True)
+    git("clone", "--quiet", "--depth=1", Path.cwd().as_uri(), "clone")
+    summary = Path("clone/summary.md").absolute()
+    variables = {"RUNS": "runs", "REPORTS": "reports", "CONFIG": "", "MAX_REGRESSION": "2%\n", "BASE": "main"}
+    variables |= WITH_OUR_TOOLS | inputs | {"GITHUB_STEP_SUMMARY": str(summary), "RUNNER_TEMP": "unused"}
+    command = ["bash", "-eo", "pipefail", "-c", STEPS[-1]["run"]]
+    code = subprocess.run(command, cwd="clone", env=os.environ | variables, capture_output=True).returncode
+    return code, summary.read_text(encoding="utf-8")
+
+
+def test_the_action_fits_its_schema_and_pastes_no_input_into_a_script():
+    assert not any("${{" in step.get("run", "") for step in STEPS)
+    needs("check-jsonschema")
+    command = ["check-jsonschema", "--builtin-schema", "github-actions", ROOT / "action.yml"]
+    assert subprocess.run(command, env=os.environ | WITH_OUR_TOOLS).returncode == 0
+
+
+def test_the_actions_script():
+    committed_reports()
+    git("switch", "--quiet", "--create", "retrain")
+    train(0.3)
+    commit()
+    code, summary = run_action()
+    assert code == 1 and "not up to date" in summary
+    shutil.rmtree("clone")
+    reportgen.build("runs", "reports")
+    commit()
+    code, summary = run_action()
+    assert code == 1 and "WER is 50% worse" in summary and "not up to date" not in summary
+    assert run_action(MAX_REGRESSION="60%")[0] == 0
+    assert run_action(RUNS="$(touch ran)", BASE="`touch ran`")[0] == 2 and not Path("clone/ran").exists()
+
+
+@pytest.mark.skipif(not os.environ.get("REPORTGEN_TEST_EVERYTHING"), reason="installs reportgen from the package index")
+def test_the_hook(tmp_path_factory):
+    needs("pre-commit")
+    committed_reports()
+    Path("reportgen.yaml").write_text("runs: [runs]\noutput: reports\n")
+    train(0.3)
+    command = ["pre-commit", "try-repo", ROOT, "reportgen-check", "--all-files"]
+    variables = os.environ | WITH_OUR_TOOLS | {"PRE_COMMIT_HOME": str(tmp_path_factory.mktemp("hooks"))}
+    done = subprocess.run(command, env=variables, capture_output=True, text=True)
+    assert done.returncode == 1 and "trainer_state.json changed" in done.stdout, done.stdout
