@@ -1,6 +1,6 @@
 """Print the table of docs/performance.md.
 
-Usage: python -m benchmarks.speed [typical] [long] [readers] [sweep]. The default is all four parts.
+Usage: python -m benchmarks.speed [typical] [long] [readers] [predictions] [sweep]. The default is all parts.
 """
 
 import json
@@ -85,6 +85,15 @@ def readers() -> list[str]:
     return []
 
 
+def predictions() -> list[str]:
+    without, fewer, more = (
+        partial(build, generated("transcripts", size, f"asr-{size}")) for size in (0, 100_000, 400_000)
+    )
+    compare("A run with 100,000 transcripts", "The same without them", fewer, without, 3)
+    compare("400,000 transcripts", "100,000", more, fewer, 3)
+    return []
+
+
 def sweep() -> list[str]:
     runs = generated("sweep", 200, "runs-200")
     whole = build(runs)
@@ -105,7 +114,7 @@ def _kilobytes(file: Path) -> str:
 
 
 def main(names: list[str]) -> None:
-    parts = {part.__name__: part for part in (typical, long, readers, sweep)}
+    parts = {part.__name__: part for part in (typical, long, readers, predictions, sweep)}
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     build(_EXAMPLE)  # These two warm the bytecode caches.
     baseline(_EXAMPLE)

@@ -61,6 +61,21 @@ def write_table(rows: int, path: Path) -> None:
         writer.writerows(_history(rows))
 
 
+def write_transcripts(utterances: int, folder: Path) -> None:
+    """A run with saved predictions of 5 to 25 words each, in which one word in ten is wrong."""
+    folder.mkdir()
+    write_state(200, folder / "trainer_state.json")
+    random = np.random.default_rng(0)
+    saved = []
+    for length in random.integers(5, 26, utterances).tolist():
+        said = random.integers(5000, size=length)
+        heard = np.where(random.random(length) < 0.1, said + 1, said)
+        reference, prediction = (" ".join(f"w{word}" for word in words.tolist()) for words in (said, heard))
+        saved.append({"reference": reference, "prediction": prediction})
+    if saved:
+        (folder / "predictions.json").write_text(json.dumps(saved), encoding="utf-8")
+
+
 def write_sweep(runs: int, folder: Path) -> None:
     folder.mkdir()
     for run in range(runs):
@@ -107,6 +122,7 @@ if __name__ == "__main__":
     writers: dict[str, Callable[[int, Path], None]] = {
         "state": write_state,
         "table": write_table,
+        "transcripts": write_transcripts,
         "sweep": write_sweep,
         "events": write_events,
         "console": write_console,

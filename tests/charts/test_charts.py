@@ -109,7 +109,7 @@ def test_sentinels_and_lone_settings_get_no_figure():
 def test_findings_the_kept_checkpoint_and_spikes_are_labelled_where_they_happen():
     def marks(name):
         config = load_settings({})
-        facts = analyse(read_run(discover_one(RunEntry(path=str(name)), config.sources)), config)
+        facts = analyse(read_run(discover_one(RunEntry(path=str(name)), config)), config)
         charts = run_charts(facts, diagnose(facts, config.findings).findings, config)
         return {(chart.slug, event.label, event.steps[0]) for chart in charts for event in chart.events}
 

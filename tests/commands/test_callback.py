@@ -204,3 +204,14 @@ def test_a_run_that_raises_leaves_a_report_and_logs_that_read_rightly(bars, flag
             assert series[key].steps.tolist() == truth[key].steps.tolist()
             assert series[key].values == pytest.approx(truth[key].values, rel=rounding)
     assert reportgen.load("train.log").status == "crashed"
+
+
+def test_the_manuals_lines_save_predictions_that_reproduce_the_test_score():
+    trainer = make_trainer()
+    trainer.compute_metrics = lambda result: {"accuracy": (result.predictions.argmax(-1) == result.label_ids).mean()}
+    trainer.train()
+    trainer.save_state()
+    manual = (Path(__file__).parents[2] / "docs/predictions.md").read_text(encoding="utf-8")
+    exec(manual.partition("```python")[2].partition("```")[0], {"trainer": trainer, "test_set": trainer.train_dataset})
+    report = reportgen.diagnose(trainer.args.output_dir)
+    assert report["predictions"]["matches"] == "test_accuracy" and "test_accuracy" in report["result"]["test"]

@@ -51,7 +51,7 @@ KNOWN = {
         ],
         [],
     ),
-    "lyrics-lm": ([], ["**2.132** (saved weights, step 370)", "It looks sound.", "cyclic"], []),
+    "lyrics-lm": ([], ["**2.132** (saved weights, step 370;", "It looks sound.", "cyclic"], []),
     "nan-logged-as-zero": (
         ["non-finite"],
         [

@@ -45,6 +45,8 @@ def test_the_public_notebooks_and_tables():
 def test_the_examples_as_received():
     for example in EXAMPLES.glob("*/"):
         file = f"{example.name}.txt"
+        if example.name == "spoken-digits":  # It is our own.
+            continue
         assert reportgen.diagnose(DATA / "examples" / file) == reportgen.diagnose(example) | {"sources": [file]}
 
 

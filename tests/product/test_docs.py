@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from repositories import commit, git
 from support import CASES, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -35,6 +36,9 @@ def _runs():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_commands_code_and_links(cli, page):
     for line in "".join(snippets(page, "sh")).splitlines():
+        if line.startswith("reportgen diff"):
+            git("init", "--quiet", "--initial-branch=main")
+            commit()
         if line.startswith("reportgen "):
             assert cli(*shlex.split(line, comments=True)[1:]).code == 0, line
     for code in snippets(page, "python"):

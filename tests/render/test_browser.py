@@ -303,7 +303,7 @@ def test_the_index_sorts_by_number(visit):
         page.click("th button:text-is('Steps')")
         column = page.locator("th").all_inner_texts().index("Steps") + 1
         steps = [int(text.replace(",", "")) for text in page.locator(f"td:nth-child({column})").all_inner_texts()]
-        assert steps == sorted(steps, reverse=descending) and len(steps) == 8
+        assert steps == sorted(steps, reverse=descending) and len(steps) == 9
 
 
 def test_the_page_is_complete_without_its_script(visit):

@@ -188,3 +188,10 @@ def test_the_wait_is_taken_from_the_rate_limit_header(hub):
     write_state([])
     hub.mishaps = {"/api/models": [answering(429, RateLimit='"api";r=0;t=0', Retry_After=9999)]}
     assert command(hub.url, *PUSH).returncode == 0 and len(hub.model.commits) == 1
+
+
+@pytest.mark.parametrize("name", ["predictions.csv", "own/scored.csv"])
+def test_predictions_come_from_the_hub_too(hub, name):
+    hub.model.files = {"trainer_state.json": state(10), name: b"label,prediction\n0,1\n"}
+    Path("reportgen.yaml").write_text(f"predictions: {{file: {name}}}" if "/" in name else "")
+    assert '"kind": "labels"' in command(hub.url, "diagnose", "hf://owner/model", "--json").stdout
