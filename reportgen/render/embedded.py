@@ -49,7 +49,7 @@ def embedded_log(logged: Logged, charts: Sequence[Chart]) -> Embedded:
     }
     lacks = []
     if bucketed:
-        lacks.append(f"leaves out {listing(bucketed, 4)}, of which the page has only means")
+        lacks.append(f"gives {listing(bucketed, 4)} as the mean, lowest and highest value of each stretch")
     if left_out:
         lacks.append(f"leaves out {count(len(left_out), 'column')} that no figure shows")
     if not is_exact:

@@ -9,16 +9,12 @@ function addControls(explorer) {
   const { chart, view } = explorer;
   const row = element("div", { className: "controls" });
   const smoothed = explorer.curves.find((curve) => typeof curve.weight === "number");
-  if (smoothed) {
-    const slider = element("input", { type: "range", min: "0", max: "0.999", step: "0.001", value: String(smoothed.weight) });
-    slider.oninput = () => explorer.change({ weight: slider.valueAsNumber });
-    row.append(element("label", {}, "Smoothing", slider));
-  }
-  if (explorer.curves.some((curve) => curve.drawn.some((value) => value > 0))) {
-    const isLog = element("input", { type: "checkbox", checked: chart.panels.some((panel) => panel.y.scale !== "linear") });
-    isLog.onchange = () => explorer.change({ isLog: isLog.checked });
-    row.append(element("label", {}, isLog, "Log"));
-  }
+  const slider = element("input", { type: "range", min: "0", max: "0.999", step: "0.001" });
+  slider.oninput = () => explorer.change({ weight: slider.valueAsNumber });
+  if (smoothed) row.append(element("label", {}, "Smoothing", slider));
+  const isLog = element("input", { type: "checkbox" });
+  isLog.onchange = () => explorer.change({ isLog: isLog.checked });
+  if (explorer.curves.some((curve) => curve.drawn.some((value) => value > 0))) row.append(element("label", {}, isLog, "Log"));
   const units = { [stepUnit]: stepUnit === "row" ? "Rows" : "Steps", ...(rulers.has("epoch") && { epoch: "Epochs" }), ...(rulers.has("tokens") && { tokens: "Tokens" }) };
   const unit = choice("Horizontal axis", units, (chosen) => explorer.changeAll({ unit: chosen }));
   if (rulers.size) row.append(unit);
@@ -30,7 +26,12 @@ function addControls(explorer) {
   row.append(hint, reset);
   explorer.stage.append(row);
   return () => {
+    slider.value = String(view.weight ?? smoothed?.weight);
+    isLog.checked = view.isLog ?? chart.panels.some((panel) => panel.y.scale !== "linear");
     unit.value = view.unit;
+    for (const curve of explorer.curves) {
+      one(`[data-legend="${curve.index}"] button`, explorer.figure)?.setAttribute("aria-pressed", String(!explorer.hidden.has(curve)));
+    }
     hint.hidden = Boolean(view.zoom);
     reset.hidden = !view.zoom;
   };
@@ -41,12 +42,9 @@ function addLegendSwitches(explorer) {
   for (const curve of explorer.curves.filter(({ colour }) => colour)) {
     const entry = one(`[data-legend="${curve.index}"]`, explorer.figure);
     const toggle = button("", () => {
-      const isShown = explorer.hidden.delete(curve);
-      if (!isShown) explorer.hidden.add(curve);
-      toggle.setAttribute("aria-pressed", String(isShown));
+      if (!explorer.hidden.delete(curve)) explorer.hidden.add(curve);
       explorer.change({});
     }, ...entry.childNodes);
-    toggle.setAttribute("aria-pressed", "true");
     entry.append(toggle);
   }
 }

@@ -3,8 +3,15 @@
 /** A spreadsheet would run a field that starts like a formula. @param {string} name */
 const csvText = (name) => `"${name.replace(/^\s*[=+\-@]/, "'$&").replaceAll('"', '""')}"`;
 
+/** Of a long series the page holds three values for each stretch, which stand at its last step. @param {Column} column */
+function csvColumns({ name, steps, values, stretches }) {
+  if (!stretches) return [{ name, steps, values }];
+  const parts = { mean: values, lowest: stretches.lows, highest: stretches.highs };
+  return Object.entries(parts).map(([part, own]) => ({ name: `${name} (${part} of ${stretches.size} rows)`, steps, values: own }));
+}
+
 function csvLines() {
-  const whole = columns.filter((column) => !column.stretches);
+  const whole = columns.flatMap(csvColumns);
   /** A series with several values at one step gets as many rows there. @type {Map<number, string[][]>} */
   const rowsByStep = new Map();
   whole.forEach(({ steps, values }, position) => {

@@ -40,8 +40,14 @@ class Explorer {
     this.plot.append(this.cursor);
     this.stage.append(this.readout);
     this.updateControls = addControls(this);
-    this.updateControls();
     for (const add of [addLegendSwitches, addPointer, addKeys]) add(this);
+    this.updateControls();
+    this.caption = one("figcaption", figure);
+    this.captionAsDrawn = this.caption.textContent;
+    keep(figure.id, () => ({ view: this.view, hidden: [...this.hidden].map(({ key }) => key) }), ({ view, hidden }) => {
+      this.hidden = new Set(this.curves.filter(({ key }) => hidden.includes(key)));
+      this.change(view);
+    });
   }
 
   /** The figures that move with this one: a run's all, and in a comparison those of one section with the same axis. */
@@ -63,10 +69,10 @@ class Explorer {
       const range = { ...ys[index], low: floor, high: Math.max(y.high, ys[index].high) };
       for (const curve of curves) {
         const weight = typeof curve.weight === "number" ? (view.weight ?? curve.weight) : 0;
-        if (weight) trends.set(curve, trendOf(curve, weight, range));
+        if (weight) trends.set(curve, { drawn: trendOf(curve, weight, range), exact: movingAverage(curve.drawn, weight) });
       }
     });
-    return { chart, x, ys, trends, hidden };
+    return { chart, x, ys, trends, hidden, areas: areasOf(chart, ys) };
   }
 
   /** In steps. */
@@ -96,6 +102,7 @@ class Explorer {
     one(".redrawn", this.plot)?.remove();
     this.original.style.display = isAsDrawn ? "" : "none";
     if (!isAsDrawn) this.original.after(redrawn(this.scene));
+    this.caption.textContent = isAsDrawn ? this.captionAsDrawn : captionOf(this.scene, zoom ?? this.wholeRange);
     this.updateControls();
     this.read(this.step);
   }
@@ -117,7 +124,7 @@ class Explorer {
 
   /** Of the plot's width. @param {number} clientX */
   shareAt(clientX) {
-    const [box, [left, right]] = [this.plot.getBoundingClientRect(), this.chart.panels[0].area];
+    const [box, [left, right]] = [this.plot.getBoundingClientRect(), this.scene.areas[0]];
     const x = ((clientX - box.left) / box.width) * this.chart.size[0];
     return Math.min(Math.max((x - left) / (right - left), 0), 1);
   }
@@ -162,12 +169,17 @@ class Explorer {
     this.step = step;
     this.cursor.hidden = this.readout.hidden = step === null;
     if (step === null) return;
-    const [share, [left, right], [width]] = [this.shareOfStep(step), this.chart.panels[0].area, this.chart.size];
+    const [share, [left, right], [width]] = [this.shareOfStep(step), this.scene.areas[0], this.chart.size];
     this.cursor.hidden = share < 0 || share > 1;
-    this.cursor.style.left = `${(100 * (left + share * (right - left))) / width}%`;
+    const across = (100 * (left + Math.min(Math.max(share, 0), 1) * (right - left))) / width;
+    this.cursor.style.left = `${across}%`;
+    // It stays on the wider side of the cursor, so that it never covers the point.
+    const room = share > 0.5 ? across - (100 * left) / width : (100 * right) / width - across;
+    this.readout.style.setProperty("--room", `calc(${room}% - 0.6rem)`);
     this.readout.style.left = share > 0.5 ? `${(100 * left) / width}%` : "";
     this.readout.style.right = share > 0.5 ? "" : `${100 * (1 - right / width)}%`;
     this.readout.replaceChildren(...readoutLines(this.scene, step));
+    this.readout.classList.toggle("beneath", this.stage.getBoundingClientRect().top < this.readout.offsetHeight);
   }
 
   /** @param {string | null} key */

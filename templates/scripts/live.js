@@ -3,28 +3,29 @@
   "use strict";
   const POLL_MILLISECONDS = 1500;
   const { beacon, stamp } = /** @type {HTMLElement} */ (document.currentScript).dataset;
-  const folds = () => [...document.querySelectorAll("details")];
+  // The beacon is gone when the watch has ended, but also for a moment if the output was deleted and is being rebuilt.
+  const MISSES_OF_AN_ENDED_WATCH = 5;
+  let misses = 0;
 
   function reload() {
-    history.replaceState({ top: scrollY, open: folds().map((fold) => fold.open) }, "");
+    dispatchEvent(new Event("reportgen-reload")); // history.js then saves what the reader has set.
     location.reload();
   }
 
   function poll() {
     const script = document.createElement("script");
     script.src = `${beacon}?${Date.now()}`;
-    script.onerror = reload; // The watch has ended, and the page is a plain one again.
-    script.onload = () => {
+    const next = (/** @type {boolean} */ wasFound) => {
       script.remove();
-      setTimeout(poll, POLL_MILLISECONDS);
+      misses = wasFound ? 0 : misses + 1;
+      if (misses < MISSES_OF_AN_ENDED_WATCH) setTimeout(poll, POLL_MILLISECONDS);
+      else reload();
     };
+    script.onload = () => next(true);
+    script.onerror = () => next(false);
     document.head.append(script);
   }
 
-  if (history.state?.open) {
-    folds().forEach((fold, index) => (fold.open = history.state.open[index] ?? fold.open));
-    scrollTo(0, history.state.top);
-  }
   Object.assign(window, { reportgenLive: (/** @type {string[]} */ stamps) => stamps.includes(stamp ?? "") || reload() });
   setTimeout(poll, POLL_MILLISECONDS);
 })();

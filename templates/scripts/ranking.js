@@ -11,9 +11,9 @@ function rowBlocks(table) {
   return blocks;
 }
 
-/** Members stay with their group. @param {HTMLElement} table @param {HTMLElement} header */
-function sortBy(table, header) {
-  const direction = header.getAttribute("aria-sort") === "ascending" ? -1 : 1;
+/** Members stay with their group. @param {HTMLElement} table @param {HTMLElement} header @param {boolean} isAscending */
+function sortBy(table, header, isAscending = header.getAttribute("aria-sort") !== "ascending") {
+  const direction = isAscending ? 1 : -1;
   const position = all("th", table).indexOf(header);
   for (const other of all("th", table)) other.removeAttribute("aria-sort");
   header.setAttribute("aria-sort", direction > 0 ? "ascending" : "descending");
@@ -35,7 +35,15 @@ function addFilter(bar) {
   const status = choice("Filter by status", { "": "Any status", ...JSON.parse(bar.dataset.statuses ?? "{}") }, apply);
   const finding = choice("Filter by finding", { "": "With or without findings", ...JSON.parse(bar.dataset.findings ?? "{}") }, apply);
   const tally = element("output", { className: "aside" });
-  bar.append(name, status, finding, tally);
+  const fields = [name, status, finding];
+  // The browser's own memory of a field would show its text without applying it.
+  for (const field of fields) field.setAttribute("autocomplete", "off");
+  bar.append(...fields, tally);
+  keep("filter", () => fields.map((field) => field.value), (values) => {
+    fields.forEach((field, index) => (field.value = values[index]));
+    for (const select of [status, finding]) select.selectedIndex = Math.max(select.selectedIndex, 0);
+    apply();
+  });
 
   /** @param {HTMLElement} row */
   function matches(row) {
@@ -58,6 +66,12 @@ function addFilter(bar) {
 
 for (const table of all(".ranking")) {
   for (const header of all("th", table)) header.append(button("", () => sortBy(table, header), ...header.childNodes));
+  const sorted = () => one("th[aria-sort]", table);
+  const sorting = () => ({ title: sorted()?.textContent, order: sorted()?.getAttribute("aria-sort") });
+  keep(`sorting ${table.closest("section")?.id}`, sorting, ({ title, order }) => {
+    const header = all("th", table).find(({ textContent }) => textContent === title);
+    if (header) sortBy(table, header, order === "ascending");
+  });
   const lift = (/** @type {EventTarget | null} */ target) => {
     const key = target instanceof Element ? target.closest("tr")?.dataset.group : null;
     for (const explorer of explorers) explorer.lift(key ?? null);

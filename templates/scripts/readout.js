@@ -1,4 +1,4 @@
-// The logged values at a step, as text.
+// The logged values at a step or in a view, as text.
 
 /** @param {number} step @param {string} unit What the figure's own positions count. */
 function readoutHeading(step, unit) {
@@ -38,8 +38,26 @@ function readoutLines({ chart, hidden, trends }, step) {
   const lines = curves.map((curve) => {
     const swatch = element("span", { className: "swatch" });
     swatch.style.setProperty("--colour", curve.colour ?? "");
-    return element("div", {}, swatch, `${curve.label} `, ...readoutValue(curve, step, trends.get(curve)));
+    return element("div", {}, swatch, `${curve.label} `, ...readoutValue(curve, step, trends.get(curve)?.exact));
   });
   const named = chart.x.marks.find(([place]) => place === step);
   return [element("div", {}, named ? `${chart.x.label} ${named[1]}` : readoutHeading(step, chart.x.label)), ...lines];
+}
+
+/** The caption of a figure whose view the reader has changed. @param {Scene} scene @param {number[]} range In steps. */
+function captionOf({ chart, x, ys, hidden, trends }, [from, to]) {
+  const curves = chart.panels.flatMap((panel) => panel.curves).filter((curve) => curve.colour && !hidden.has(curve));
+  const courses = curves.flatMap(({ label, column, drawn, suffix = "" }) => {
+    const shown = drawn.filter((value, row) => Number.isFinite(value) && column.steps[row] >= from && column.steps[row] <= to);
+    const [first, last] = [shown[0], shown[shown.length - 1]].map((value) => written(Number(value?.toPrecision(4))) + suffix);
+    const subject = column.stretches ? `${label}, in means of ${written(column.stretches.size)} rows,` : label;
+    if (!shown.length) return [];
+    return shown.length > 1 ? `${subject} goes from ${first} to ${last}.` : `${subject} is ${first}.`;
+  });
+  const ends = [Math.max(x.low, 0), x.high].map((place) => written(x.label === stepUnit ? Math.round(place) : Number(place.toPrecision(4))));
+  const marks = [
+    curves.some((curve) => trends.has(curve)) ? "Bold lines are moving averages." : "",
+    ys.some(({ scale }) => scale !== "linear") ? "The scale is logarithmic." : "",
+  ];
+  return [`This view shows ${x.label} ${ends[0]} to ${ends[1]}.`, ...courses, ...marks].join(" ").trim();
 }

@@ -5,17 +5,29 @@
  * @property {Chart} chart
  * @property {Axis} x
  * @property {Axis[]} ys One for each panel.
- * @property {Map<Curve, number[]>} trends
+ * @property {number[][]} areas The left, right, top and bottom of each panel.
+ * @property {Map<Curve, {drawn: number[], exact: number[]}>} trends The drawn one averages values that were clipped to the axis.
  * @property {Set<Curve>} hidden
  */
 /** @typedef {{across: (step: number) => number, down: (value: number) => number, area: number[], y: Axis}} Frame */
 
 const CHARACTER_WIDTH = 5.6;
 const LABEL_LINE = 12;
+const AXIS_TITLE_WIDTH = 21;
+
+/** @param {Axis[]} ys */
+const valueTicks = (ys) => ys.map((y) => ticks(y, ys.length > 1 ? 5 : 6));
+
+/** A zoom gives tick labels more digits, so the panels make room for them. @param {Chart} chart @param {Axis[]} ys */
+function areasOf({ panels }, ys) {
+  const isAsDrawn = panels.every((panel, index) => panel.y === ys[index]);
+  const widest = isAsDrawn ? 0 : CHARACTER_WIDTH * Math.max(0, ...valueTicks(ys).flat().map(([, label]) => label.length));
+  return panels.map(({ area: [left, ...others] }) => [Math.max(left, AXIS_TITLE_WIDTH + widest), ...others]);
+}
 
 /** @param {Scene} scene @param {number} index @returns {Frame} */
-function frameOf({ chart, x, ys }, index) {
-  const { area } = chart.panels[index];
+function frameOf({ areas, x, ys }, index) {
+  const area = areas[index];
   const [left, right, top, bottom] = area;
   // The line to a far-off value only has to leave the plot.
   const within = (/** @type {number} */ share) => Math.min(Math.max(share, -50), 50);
@@ -119,7 +131,7 @@ function eventShapes({ across, area: [left, right, top, bottom] }, events) {
 function axisShapes(scene, index) {
   const { down, y, area: [left, right, top, bottom] } = frameOf(scene, index);
   const rule = (/** @type {string} */ d, /** @type {string} */ tone) => shape("path", { d, style: `stroke: var(--${tone}); stroke-width: 0.8` });
-  const shapes = ticks(y, scene.ys.length > 1 ? 5 : 6).flatMap(([value, label]) => [
+  const shapes = valueTicks(scene.ys)[index].flatMap(([value, label]) => [
     rule(`M${left} ${down(value)}H${right}`, "grid"),
     textShape(label, left - 3.5, down(value) + 3.5, "end"),
   ]);
@@ -128,7 +140,8 @@ function axisShapes(scene, index) {
   if (index < scene.ys.length - 1) return shapes;
   for (const [place, label] of ticks(scene.x, 7)) {
     const x = left + shareOf(scene.x, place) * (right - left);
-    shapes.push(rule(`M${x} ${bottom}v3.5`, "faint"), textShape(label, x, bottom + 14.2, "middle"));
+    const lastMiddle = scene.chart.size[0] - 1 - (CHARACTER_WIDTH * label.length) / 2;
+    shapes.push(rule(`M${x} ${bottom}v3.5`, "faint"), textShape(label, Math.min(x, lastMiddle), bottom + 14.2, "middle"));
   }
   return [...shapes, textShape(scene.x.label, (left + right) / 2, bottom + 26.7, "middle")];
 }
@@ -151,7 +164,7 @@ function redrawn(scene) {
     const curves = panel.curves.filter((curve) => !scene.hidden.has(curve));
     const [grey, named] = [curves.filter((curve) => !curve.colour), curves.filter((curve) => curve.colour)];
     const lines = [...grey, ...named].map((curve) => {
-      const shapes = curveShapes(frame, curve, scene.trends.get(curve), curve.colour ?? "var(--faint)");
+      const shapes = curveShapes(frame, curve, scene.trends.get(curve)?.drawn, curve.colour ?? "var(--faint)");
       return shape("g", { "data-curve": curve.index ?? "" }, ...shapes);
     });
     const notes = named.flatMap((curve) => noteShapes(frame, curve));
