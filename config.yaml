@@ -19,6 +19,10 @@ formats: [html, md, json]
 title: null
 # Markdown shown on every report that has no notes of its own.
 notes: null
+# A PNG, JPEG, GIF, WebP or SVG image for the top of every page.
+logo: null
+# The sections of a report, in their order. One that is not listed is left out.
+sections: [findings, notes, results, predictions, figures, history, details]
 # A folder of Jinja templates that is searched before the built-in ones.
 templates: null
 
@@ -77,6 +81,18 @@ figures:
   reward:
     title: Reward
     series: [reward, eval_reward, objective/rlhf_reward, objective/scores, env/reward_mean]
+    unit: reward
+  reward-accuracy:
+    title: Reward accuracy
+    series: [rewards/accuracies, "*_rewards/accuracies"]
+    unit: share of pairs ranked rightly
+  reward-margin:
+    title: Reward margin
+    series: [rewards/margins, "*_rewards/margins"]
+    unit: margin
+  chosen-and-rejected:
+    title: Reward of chosen and rejected answers
+    series: [rewards/chosen, rewards/rejected, "*_rewards/chosen", "*_rewards/rejected"]
     unit: reward
   loss:
     title: Loss

@@ -23,7 +23,7 @@ def combined(*parts: object) -> str:
 
 def shared_settings(config: Config) -> Hashes:
     """Return the hashes of the version, config and templates. Titles and notes are hashed with each run instead."""
-    elsewhere = {"runs", "output", "templates", "title", "notes", "comparison", "card", "diff"}
+    elsewhere = {"runs", "output", "templates", "logo", "title", "notes", "comparison", "card", "diff"}
     settings = config.model_dump(mode="json", exclude=elsewhere) | {"formats": sorted(set(config.formats))}
     return {
         "reportgen's version": __version__,

@@ -1,7 +1,9 @@
-"""Reads the local images that the notes refer to."""
+"""Reads the logo, and the local images that the notes refer to."""
 
+import base64
 import html
 import re
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -17,6 +19,9 @@ MEDIA_TYPES = {
 }
 MAX_IMAGE_BYTES = 5 * 1024**2
 IMAGE_TAG = re.compile(r"""<img\b[^<>]*?\bsrc=["']?((?<=["'])[^"'<>]+|[^"'<>\s]+)[^<>]*>""", re.IGNORECASE)
+_SVG_ROOT = re.compile(r"<svg\s[^<>]*>")
+_SVG_ATTRIBUTE = re.compile(r"""\s(width|height|viewBox)\s*=\s*["']([^"']*)""")
+_NUMBER = re.compile(r"[0-9]{1,9}(\.[0-9]{1,20})?")
 
 
 def local_images(notes: str, folder: Path) -> dict[str, bytes]:
@@ -50,10 +55,42 @@ def _read(address: str, folder: Path) -> bytes | None:
             raise ReportgenError(f"{problem} lies outside the config's folder; copy it there")
         if not path.is_file():
             return None
-        if Path(address).suffix.lower() not in MEDIA_TYPES:
-            raise ReportgenError(f"{problem} is none of {', '.join(MEDIA_TYPES)}")
-        if path.stat().st_size > MAX_IMAGE_BYTES:
-            raise ReportgenError(f"{problem} is larger than the limit of {MAX_IMAGE_BYTES // 1024**2} MiB")
-        return path.read_bytes()
+        return _contents(path, Path(address).suffix.lower(), problem)
     except (OSError, ValueError, RuntimeError):
         raise ReportgenError(f"{problem} cannot be read; check the path and its permissions") from None
+
+
+def read_logo(path: Path) -> bytes:
+    """Return the contents of the logo, or raise an error that says what is wrong with it."""
+    problem = f"logo: {path}"
+    with suppress(OSError, ValueError):
+        if path.is_file():
+            return _contents(path, path.suffix.lower(), problem)
+    raise ReportgenError(f"{problem} cannot be read; name an image file, relative to the config")
+
+
+def _contents(path: Path, suffix: str, problem: str) -> bytes:
+    if suffix not in MEDIA_TYPES:
+        raise ReportgenError(f"{problem} is none of {', '.join(MEDIA_TYPES)}")
+    if path.stat().st_size > MAX_IMAGE_BYTES:
+        raise ReportgenError(f"{problem} is larger than the limit of {MAX_IMAGE_BYTES // 1024**2} MiB")
+    return _inert(path.read_bytes()) if suffix == ".svg" else path.read_bytes()
+
+
+def data_address(suffix: str, contents: bytes) -> str:
+    """Return an address that holds the image itself."""
+    return f"data:{MEDIA_TYPES[suffix]};base64,{base64.b64encode(contents).decode()}"
+
+
+def _inert(svg: bytes) -> bytes:
+    """Return an SVG that only shows this one as an image. There a browser runs no script and makes no request."""
+    svg = svg.replace(b"\r\n", b"\n")  # Git may check it out with other line ends.
+    root = _SVG_ROOT.search(svg.decode(errors="replace"))
+    attributes = dict(_SVG_ATTRIBUTE.findall(root[0])) if root else {}
+    stated = [attributes.get(name, "").removesuffix("px") for name in ("width", "height")]
+    boxed = attributes.get("viewBox", "").replace(",", " ").split()[2:]
+    usable = (pair for pair in (stated, boxed) if len(pair) == 2 and all(map(_NUMBER.fullmatch, pair)))
+    width, height = next(usable, ("300", "150"))  # What a browser assumes.
+    size = f'width="{width}" height="{height}"'
+    image = f'<image {size} href="{data_address(".svg", svg)}"/>'
+    return f'<svg xmlns="http://www.w3.org/2000/svg" {size} viewBox="0 0 {width} {height}">{image}</svg>\n'.encode()

@@ -11,9 +11,9 @@ import yaml
 from pydantic import ValidationError
 
 from reportgen.config import yaml_text
-from reportgen.config.images import local_images
+from reportgen.config.images import local_images, read_logo
 from reportgen.config.problems import broken_references, described, unknown_checks
-from reportgen.config.schema import Config
+from reportgen.config.schema import LOGO, Config
 from reportgen.config.shipped import DEFAULT_CONFIG
 from reportgen.errors import InputError, ReportgenError, unreadable
 
@@ -59,6 +59,8 @@ def load_config(
         raise ReportgenError("\n  ".join([f"Please correct {where}:", *problems]))
     for notes in filter(None, [config.notes, *(run.notes for run in config.runs)]):
         config.images.update(local_images(notes, folder))
+    if config.logo:
+        config.images[LOGO] = read_logo(config.logo)
     return config
 
 
@@ -95,7 +97,7 @@ def _read(path: Path) -> Mapping[str, Any]:
 def _anchored(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """Make the paths in a config relative to its folder."""
     anchored = dict(settings)
-    for key in ("output", "templates"):
+    for key in ("output", "templates", "logo"):
         if isinstance(settings.get(key), str):
             anchored[key] = folder / _expanded(settings[key])
     runs = settings.get("runs")

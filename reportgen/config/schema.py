@@ -16,6 +16,8 @@ from pydantic import (
 )
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12.
 
+LOGO = ":logo"  # Its key among the images. No address looks like this.
+
 Item = TypeVar("Item")
 OneOrMore = Annotated[list[Item], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -23,6 +25,7 @@ Share = Annotated[float, Field(gt=0, lt=1)]
 Count = Annotated[int, Field(ge=0)]
 Axis = Literal["steps", "epochs", "progress"]
 Scale = Literal["linear", "log", "log2"]
+SectionName = Literal["findings", "notes", "results", "predictions", "figures", "history", "details"]
 TrainingKind = Literal["supervised", "preference", "reinforcement"]
 Role = Literal[
     "training-loss", "eval-loss", "metric", "reward", "learning-rate", "gradient-norm", "loss-scale", "bookkeeping",
@@ -187,6 +190,8 @@ class Config(Settings):
     formats: Annotated[OneOrMore[Choice], Field(min_length=1)]
     title: str | None
     notes: str | None
+    logo: Path | None
+    sections: OneOrMore[SectionName]
     templates: Path | None
     markdown: Markdown
     metrics: Metrics
@@ -206,3 +211,8 @@ class Config(Settings):
     def images(self) -> dict[str, bytes]:
         """Return the local images of all notes, by the address that the notes give."""
         return self._images
+
+    @property
+    def logo_image(self) -> bytes | None:
+        """Return the contents of the logo."""
+        return self._images.get(LOGO)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from reportgen.config.schema import Config
+from reportgen.render.logo import logo_files
 
 if TYPE_CHECKING:
     from reportgen.render.figures import Drawn
@@ -122,6 +123,8 @@ def _files(subject: "Report | Index", formats: dict[str, Format], config: Config
         from reportgen.render.figures import draw_figures
 
         figures, files = draw_figures(subject.figures, forms, config, of_a_run=of_a_run)
+    if "image" in forms:
+        files |= logo_files(config, of_a_run=of_a_run)
     for name, one in formats.items():
         files[name] = one.text(name, subject, figures, config).encode()
     return files

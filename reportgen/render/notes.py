@@ -1,6 +1,5 @@
 """Prepares the user's notes for a page, and removes scripts and other active content from them."""
 
-import base64
 import hashlib
 import html
 import re
@@ -12,7 +11,7 @@ import nh3
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from reportgen.config.images import IMAGE_TAG, MEDIA_TYPES, image_address
+from reportgen.config.images import IMAGE_TAG, data_address, image_address
 from reportgen.config.notes_markdown import notes_to_html
 
 _KEPT_TAGS = nh3.ALLOWED_TAGS - {"area", "map"}
@@ -27,7 +26,9 @@ def notes_as_html(text: str, images: Mapping[str, bytes]) -> Markup:
     """Return the notes as safe HTML, with their local images embedded."""
     page = _cleaned(_converted(text, images))
     for address, contents in images.items():
-        embedded = f"data:{MEDIA_TYPES[_suffix(address)]};base64,{base64.b64encode(contents).decode()}"
+        if image_file(address, contents) not in page:
+            continue
+        embedded = data_address(_suffix(address), contents)
         page = page.replace(f'src="{image_file(address, contents)}"', f'src="{embedded}"')
     return Markup(page)
 

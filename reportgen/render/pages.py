@@ -3,6 +3,7 @@
 from reportgen.config.schema import Config
 from reportgen.render.embedded import Embedded, bucket_note, embedded_log
 from reportgen.render.figures import Drawn
+from reportgen.render.logo import logo_address
 from reportgen.render.templating import render
 from reportgen.report.comparison.index import Index
 from reportgen.report.run.report import Report
@@ -22,10 +23,13 @@ def report_page(name: str, report: Report, figures: list[Drawn], config: Config)
         "log": log,
         "remarks": {one.figure: bucket_note(one.figure.chart, log.bucketed) for one in figures},
         "notes": notes,
+        "logo": logo_address(name, config, of_a_run=True),
+        "sections": list(dict.fromkeys(config.sections)),
     }
     return render(name, config.templates, report=report, figures=figures, **context)
 
 
 def index_page(name: str, index: Index, figures: list[Drawn], config: Config) -> str:
     """Return the comparison's page from the template with this name."""
-    return render(name, config.templates, index=index, drawn={one.figure: one for one in figures})
+    logo = logo_address(name, config, of_a_run=False)
+    return render(name, config.templates, index=index, logo=logo, drawn={one.figure: one for one in figures})

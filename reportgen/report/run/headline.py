@@ -32,6 +32,8 @@ class Headline:
     verdict: str
     tone: str
     """The severity of the gravest fault that touches the weights, or else `sound` or `unjudged`."""
+    advice: str
+    """What to do about the fault that the verdict names."""
     status: str
     progress: str
     tiles: list[Tile]
@@ -48,6 +50,7 @@ def headline(facts: Facts, diagnosis: Diagnosis, *, for_a_card: bool = False) ->
     return Headline(
         verdict(facts, diagnosis),
         _tone(diagnosis),
+        diagnosis.assessment.harm.advice if diagnosis.assessment.harm else "",
         STATUS_WORDS[run.status],
         _progress(run),
         tiles,
@@ -69,6 +72,8 @@ def _tone(diagnosis: Diagnosis) -> str:
 def _progress(run: Run) -> str:
     if run.global_step is None:
         return "no step logged"
+    if run.damage and not run.has_ended:
+        return f"rows up to step {whole(run.damage.reached or 0)}"
     if run.max_steps is None:
         return f"step {whole(run.global_step)}"
     share = 100 * run.global_step // run.max_steps

@@ -57,9 +57,10 @@ class Report:
 
 def make_report(facts: Facts, diagnosis: Diagnosis, config: Config, source: Source) -> Report:
     """Return the report of a run."""
-    charts = run_charts(facts, diagnosis.findings, config)
+    shows_figures = "figures" in config.sections
+    charts = run_charts(facts, diagnosis.findings, config) if shows_figures or "paper" in config.formats else []
     figures = [captioned(number, chart, facts) for number, chart in enumerate(charts, 1)]
-    marked = {event.id: figure for figure in reversed(figures) for event in figure.chart.events}
+    marked = {event.id: figure for figure in reversed(figures) for event in figure.chart.events if shows_figures}
     unit = facts.run.unit
     return Report(
         name=facts.run.name,
