@@ -81,6 +81,8 @@ def _ended(facts: Facts, findings: Sequence[Finding]) -> Answer:
         return Answer("yes", f"It ran all {count(run.global_step or 0, 'step')}.")
     if run.status == "early-stopped":
         return Answer("yes", f"It was stopped early, without an error, at {reached}.")
+    if run.damage:
+        return Answer("unclear", f"The file is cut off after step {whole(run.damage.reached or 0)}; copy it again.")
     if run.status == "unknown":
         return Answer("unclear", f"The log stops at {reached}, and records neither a plan nor an end.")
     return Answer("unclear", f"The log stops at {reached}; call trainer.save_state() after training to record the end.")

@@ -125,6 +125,8 @@ class Metric:
         """Write a value of this metric as a reader sees it."""
         if self.unit and np.isfinite(value * self.factor):
             return in_percent(value * self.factor)
+        if self.measure and value in (0, 1):  # "Accuracy 1." would look like a sentence that was cut off.
+            return f"{abs(value):.1f}"
         return number(value)
 
 

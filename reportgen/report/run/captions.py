@@ -7,14 +7,14 @@ import numpy as np
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.labels import in_words
 from reportgen.analysis.metrics.metric import Metric
+from reportgen.analysis.result.result import recent_mean
 from reportgen.analysis.schedule import Schedule
-from reportgen.analysis.smoothing import end_means
 from reportgen.analysis.unit_words import in_unit
 from reportgen.charts.chart import Chart
 from reportgen.findings.signals.change import CLEAR, trend
 from reportgen.report.figure import Figure
 from reportgen.run import Point
-from reportgen.wording import about, at_steps, capitalised, count, listing, rough, sentences, whole
+from reportgen.wording import at_steps, capitalised, count, listing, rough, sentences, whole
 
 _SHAPES = {
     "constant": "constant",
@@ -125,15 +125,21 @@ def _training_course(metric: Metric, facts: Facts) -> str:
         return f"{metric.label} goes from {metric.show(values[0])} to {metric.show(values[-1])}"
     if metric.role == "gradient-norm" or (facts.kind == "reinforcement" and metric.is_loss):
         highest = _at(metric, metric.finite.point(values.argmax()))
-        return f"{metric.label} is typically {rough(float(np.median(values)))}, and highest with {highest}"
-    start, end, _ = end_means(values)
-    if metric.is_loss:  # It falls fastest in its first rows, which their mean would hide.
-        start = float(values[0])
-    change = trend(metric.finite, 1)
+        return f"{metric.label} has a median of {rough(float(np.median(values)))}, and is highest with {highest}"
+    recent = recent_mean(metric, metric.finite)
+    end = recent.mean if recent else float(values[-1])
+    ending = (
+        f"a mean of {rough(end * metric.factor)} over its last {count(recent.rows, 'row')}"
+        if recent
+        else metric.show(end)
+    )
+    change = trend(metric.finite, 1)  # Its gain is how far the series has fallen.
     if abs(change.gain) <= CLEAR * change.std_error:
-        return f"{metric.label} shows no clear trend, and ends at {about(end * metric.factor)}"
-    verb = "rises" if end > start else "falls"
-    return f"{metric.label} {verb} from {about(start * metric.factor)} to {about(end * metric.factor)}"
+        return f"{metric.label} shows no clear trend, and ends at {ending}"
+    verb = "falls" if change.gain > 0 else "rises"
+    if (change.gain > 0) != (end < values[0]):  # The first or the last row is an outlier.
+        verb = "goes"
+    return f"{metric.label} {verb} from {metric.show(values[0])} to {ending}"
 
 
 def _at(metric: Metric, point: Point) -> str:

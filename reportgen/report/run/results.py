@@ -31,9 +31,13 @@ _MOST_SCORES = 30
 
 
 def curve_results(facts: Facts) -> list[Table]:
-    """Return a table for each eval set."""
-    by_set = groupby(facts.evaluations, lambda metric: metric.eval_set or VALIDATION)
-    return [_set_table(eval_set, list(metrics), facts) for eval_set, metrics in by_set]
+    """Return a table for each eval set, and one for the values that are neither better when higher nor when lower."""
+    judged = [metric for metric in facts.evaluations if metric.direction or metric.is_score]
+    by_set = groupby(judged, lambda metric: metric.eval_set or VALIDATION)
+    tables = [_set_table(eval_set, list(metrics), facts) for eval_set, metrics in by_set]
+    if others := [metric for metric in facts.evaluations if not (metric.direction or metric.is_score)]:
+        tables.append(_table_without_bests(others, facts, folded=bool(tables)))
+    return tables
 
 
 def score_table(facts: Facts, *, published: bool = False) -> Table:
@@ -121,6 +125,17 @@ def _set_table(eval_set: EvalSet, metrics: Sequence[Metric], facts: Facts) -> Ta
     columns = headings("Metric", "Better", result_heading(facts), "Best", "Best step", "Last", "Last step")
     note = sentences(unit_note(metrics), cut_note(len(metrics)))
     return without_empty_columns(Table(title, columns, rows, note, folded=len(rows) > 2 * FOLDED_FROM))
+
+
+def _table_without_bests(metrics: Sequence[Metric], facts: Facts, *, folded: bool) -> Table:
+    step, rows = facts.result.scored_at if facts.result.is_evaluated else None, []
+    for metric in metrics[:MOST_LISTED]:
+        last = metric.series.point(-1)
+        values = value_cells(metric, [None if step is None else metric.series.at(step), last.value])
+        rows.append([name_cell(metric), *values, count_cell(last.step)])
+    columns = headings("Metric", result_heading(facts), "Last", "Last step")
+    note = sentences("These have no best value; metrics.directions can give them one.", cut_note(len(metrics)))
+    return without_empty_columns(Table("Other values of the evaluations", columns, rows, note, folded))
 
 
 def _row(metric: Metric, score: float | None) -> list[Cell]:

@@ -38,6 +38,8 @@ def weights_name(facts: Facts) -> str:
 
 
 def _ending(run: Run) -> str:
+    if run.damage and run.damage.reached is not None and not run.has_ended:
+        return f"The log is cut off after step {whole(run.damage.reached)}"
     if run.status == "finished" or run.global_step is None:
         return STATUS_WORDS[run.status]
     reached = f"step {whole(run.global_step)}"
