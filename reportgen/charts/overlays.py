@@ -1,4 +1,4 @@
-"""Makes the charts of a comparison: the result against the setting that differs, and the series that runs share."""
+"""Makes the charts of a comparison: each series that its runs share."""
 
 import zlib
 from collections import Counter
@@ -9,9 +9,8 @@ import numpy as np
 
 from reportgen.analysis.comparison.digest import Digest, Track
 from reportgen.analysis.comparison.ranking import Group, Section
-from reportgen.analysis.comparison.seeds import shared_setting
 from reportgen.analysis.smoothing import evenly_spaced
-from reportgen.charts.axes import position_axis, setting_axis, value_axis
+from reportgen.charts.axes import position_axis, value_axis
 from reportgen.charts.chart import Axis, Chart, Colour, Curve, Panel
 from reportgen.charts.curves import edge_notes, told_apart
 from reportgen.charts.palette import SERIES
@@ -27,7 +26,6 @@ _GRID_POINTS = 60
 _MOST_MARKERS = 30
 # All grey curves of a figure share this many points, which bounds the page whatever the number of runs.
 _GREY_POINTS, _FEWEST_POINTS = 5000, 5
-_MOST_CATEGORIES = 6
 
 
 def group_colours(section: Section, settings: schema.Comparison) -> dict[str, Colour]:
@@ -64,7 +62,7 @@ def overlay(name: str, section: Section, colours: Colours, settings: schema.Comp
     example = next(run.tracks[name] for run in section.runs if name in run.tracks)
     suffix = "%" if example.unit else ""
     y = value_axis(
-        _value_label(example), [part for one in curves for part in (one.y, *(one.band or ()))], "auto", decades=True
+        value_label(example), [part for one in curves for part in (one.y, *(one.band or ()))], "auto", decades=True
     )
     points = max(_FEWEST_POINTS, _GREY_POINTS // len(curves))
     curves = [_finished(curve, y, suffix, points) for curve in curves]
@@ -72,51 +70,8 @@ def overlay(name: str, section: Section, colours: Colours, settings: schema.Comp
     return Chart("", example.wording.title, x, (Panel(y, told_apart(curves, y)),))
 
 
-def against_setting(section: Section, colours: Colours) -> Chart | None:
-    """Return a chart of the result against the setting that was tried at the most values, with a point for each run."""
-    groups, example = [group for group in section.groups if group.scores], section.example
-    tried = {name: [shared_setting(group.runs, name) for group in groups] for name in section.differing}
-    tried = {name: values for name, values in tried.items() if None not in values and len(set(values)) > 1}
-    if not tried or example is None:
-        return None
-    setting = max(tried, key=lambda name: len(set(tried[name])))
-    numbers = [
-        float(value) for value in tried[setting] if isinstance(value, int | float) and not isinstance(value, bool)
-    ]
-    is_numeric = len(numbers) == len(groups)
-    if is_numeric:
-        x = setting_axis(setting, numbers)
-    else:
-        categories = sorted({str(value) for value in tried[setting]})
-        if len(categories) > _MOST_CATEGORIES:
-            return None
-        numbers = [categories.index(str(value)) for value in tried[setting]]
-        x = Axis(setting, -0.5, len(categories) - 0.5, marks=tuple(enumerate(categories)))
-    suffix = "%" if example.unit else ""
-    curves = [
-        Curve(
-            group.name,
-            group.name,
-            colours.get(group.name),
-            np.full(len(scores), float(place)),
-            scores,
-            "points",
-            suffix=suffix,
-        )
-        for group, place in zip(groups, numbers, strict=True)
-        if len(scores := np.array(list(group.scores.values())))
-    ]
-    if section.has_seeds and is_numeric and len(set(numbers)) == len(numbers):
-        order = np.argsort(numbers)
-        means = np.array([group.mean for group in groups], dtype=np.float64)
-        curves.insert(
-            0, Curve("mean", "mean", None, np.array(numbers, dtype=np.float64)[order], means[order], suffix=suffix)
-        )
-    y = value_axis(_value_label(example), [curve.y for curve in curves], "linear")
-    return Chart("", f"{example.wording.title} by {setting}", x, (Panel(y, tuple(curves)),))
-
-
-def _value_label(track: Track) -> str:
+def value_label(track: Track) -> str:
+    """Return the label of the vertical axis for a series."""
     if track.unit:
         return f"{track.wording.phrase} (%)"
     return track.wording.phrase

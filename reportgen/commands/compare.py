@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
+from typing import TYPE_CHECKING
 
 from reportgen.commands.fingerprint import Hashes, combined, differences
 from reportgen.commands.job import Job, Options
@@ -13,6 +14,9 @@ from reportgen.publish.folder import clear_folder, read_manifest, stale_files, w
 from reportgen.publish.manifest import Manifest
 from reportgen.render.formats import INDEX_FILES, REPORT_FILES, index_files, index_formats
 from reportgen.wording import listing
+
+if TYPE_CHECKING:
+    from reportgen.analysis.comparison.baseline import Trouble
 
 _SETTINGS = "the comparison's settings or its list of unread runs"
 
@@ -40,6 +44,8 @@ class IndexUpdate:
         old = read_manifest(self.config.output)
         has_index = bool(_pages(old))
         is_several = len(self.jobs) + len(self.not_found) > 1
+        if self.options.watching and has_index and not self.jobs[0].source.named_directly:
+            is_several = True  # The page that is open must go on showing the run that is left.
         any_read = any(not job.error for job in self.jobs)
         try:
             if is_several and index_formats(self.config) and (any_read or has_index):
@@ -58,15 +64,23 @@ class IndexUpdate:
         stale = stale_files(output, old, differences(old.inputs, inputs) + self.options.leftover_of_a_watch(old), pages)
         if self.options.check:
             return replace(result, stale={**result.stale, **stale})
+        manifest = old
         if stale or self.options.force:
+            files, trouble = self._files()
             manifest = Manifest(
                 fingerprint=combined(inputs),
                 inputs=inputs,
                 side_by_side=self._side_by_side(),
                 search="" if self._side_by_side() else self.search,
+                headline=trouble.sentence if trouble else "",
+                findings={"error": 1} if trouble and trouble.is_a_mistake else {},
             )
-            write_folder(output, self._files(), manifest, force=self.options.force)
-        return replace(result, index=tuple(output / page for page in pages))
+            write_folder(output, files, manifest, force=self.options.force)
+        result = replace(result, index=tuple(output / page for page in pages))
+        # The manifest keeps the trouble with the baseline, so that a build with nothing to do repeats it.
+        if manifest.findings:
+            return replace(result, errors=(*result.errors, ReportgenError(manifest.headline)))
+        return replace(result, notices=(*result.notices, *filter(None, [manifest.headline])))
 
     def _with_index_left_alone(self, result: BuildResult, old: Manifest) -> BuildResult:
         """Keep the comparison when only one of its runs was named, and say if it is now out of date."""
@@ -118,7 +132,7 @@ class IndexUpdate:
                 unread.append((job.source.name, "its report could not be written"))
         return sorted(unread)
 
-    def _files(self) -> dict[str, bytes]:
+    def _files(self) -> "tuple[dict[str, bytes], Trouble | None]":
         from reportgen.analysis.comparison.digest import unpacked
         from reportgen.commands.pipeline import examine, overflow_allowed
         from reportgen.report.comparison.index import make_index
@@ -126,4 +140,5 @@ class IndexUpdate:
         read = [job for job in self.jobs if not job.error]
         runs = [unpacked(job.manifest.digest) or examine(job.source, self.config).digest() for job in read]
         with overflow_allowed():
-            return index_files(make_index(runs, self._unread(), self.config), self.config)
+            index = make_index(runs, self._unread(), self.config)
+            return index_files(index, self.config), index.trouble

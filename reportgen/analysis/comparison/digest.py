@@ -77,10 +77,13 @@ class Digest(_Stored):
     global_step: int | None
     max_steps: int | None
     steps_per_epoch: float | None
+    batch_size: int | None
     unit: PositionUnit
     result: dict[str, Any]
     """The run's result as report.json has it."""
     main: str | None
+    main_test: str | None
+    """The headline metric on a test set."""
     tracks: dict[str, Track]
     """The series, by their usual names. `main` is such a name too."""
     scored: int
@@ -123,10 +126,13 @@ def digest(facts: Facts, result: dict[str, Any], remarks: Sequence[FindingTag], 
     progress = metrics.reward if facts.kind == "reinforcement" else metrics.loss
     evaluations = [*facts.scores, *closing]
     leading = [score.metric for score in facts.result.leading]
+    tested = [facts.support.main_test.metric] if facts.support.main_test else []
     kept = dict.fromkeys(
-        [*leading, *evaluations[:_MOST_EVALUATIONS], progress, metrics.grad_norm, metrics.learning_rate]
+        [*leading, *tested, *evaluations[:_MOST_EVALUATIONS], progress, metrics.grad_norm, metrics.learning_rate]
     )
-    scored = sorted({one.usual_name for one in (*metrics.values(), *closing) if one.eval_set and one.direction})
+    # Scores from after training count only if there are no others, because often only the winner is tested.
+    scored = [one.usual_name for one in metrics.values() if one.eval_set and one.direction]
+    scored = sorted(set(scored or (one.usual_name for one in closing if one.direction)))
     epoch = run.epochs.point(-1) if run.epochs else None
     steps_per_epoch = epoch.step / epoch.value if epoch and 0 < epoch.value < _LARGEST else None
     return Digest(
@@ -135,14 +141,16 @@ def digest(facts: Facts, result: dict[str, Any], remarks: Sequence[FindingTag], 
         global_step=run.global_step,
         max_steps=run.max_steps,
         steps_per_epoch=1 if run.unit == "epoch" else steps_per_epoch,
+        batch_size=facts.batch_size.size if facts.batch_size and facts.batch_size.exact else None,
         unit=run.unit,
         result=result,
         main=printable(leading[0].usual_name) if leading else None,
+        main_test=printable(tested[0].usual_name) if tested else None,
         tracks={printable(one.usual_name): _track(closing.get(one, one), scores.get(one)) for one in kept if one},
         scored=zlib.crc32(ascii(scored).encode()) if scored else 0,
         eval_sizes={
             printable(one.eval_set.name): run.eval_sizes[prefix]
-            for one in evaluations
+            for one in facts.scores or closing
             if one.eval_set and (prefix := one.series.prefix or "") in run.eval_sizes
         },
         settings=_settings(facts),

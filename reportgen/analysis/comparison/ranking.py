@@ -1,18 +1,15 @@
 """Sorts runs into sections by task, and ranks the groups of runs within each section."""
 
 import math
-import re
 import statistics
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 
 from reportgen.analysis.comparison.digest import Digest, Track
 from reportgen.analysis.comparison.seeds import by_hand, by_seeds, differing_settings, name_without_seed, shared_setting
 from reportgen.analysis.comparison.tasks import by_task, main_of
 from reportgen.config.schema import Comparison
-from reportgen.errors import ReportgenError
 from reportgen.run import UNFINISHED, Setting
 from reportgen.wording import natural_order
 
@@ -39,6 +36,17 @@ class Group:
         if len(self.scores) > 1:
             return statistics.stdev(self.scores.values())
         return None
+
+    @property
+    def short_name(self) -> str:
+        """Return the name for a table, in which one that is made of settings would only repeat other columns."""
+        stems = {name_without_seed(run.name) for run in self.runs}
+        return stems.pop() if "=" in self.name and len(stems) == 1 else self.name
+
+    @property
+    def has_failed(self) -> bool:
+        """Return whether every run of the group has a finding that is an error, such as a crash."""
+        return all(any(remark.severity == "error" for remark in run.remarks) for run in self.runs)
 
     @property
     def counted(self) -> list[Digest]:
@@ -74,12 +82,7 @@ class Section:
 def sections_of(runs: Sequence[Digest], settings: Comparison) -> list[Section]:
     """Return the sections, with the largest first. The order of `runs` does not matter."""
     runs = sorted(runs, key=lambda run: natural_order(run.name))
-    sections = _with_unique_names(
-        [_section(task, settings) for task in by_task(runs, all_comparable=settings.comparable)]
-    )
-    if settings.baseline and sections:
-        return _with_baseline(sections, settings.baseline)
-    return sections
+    return _with_unique_names([_section(task, settings) for task in by_task(runs, all_comparable=settings.comparable)])
 
 
 def score_of(run: Digest, name: str | None, *, by_best: bool) -> float | None:
@@ -154,22 +157,3 @@ def _with_unique_names(sections: list[Section]) -> list[Section]:
         return replace(group, name=f"{group.name} ({uses[group.name]})")
 
     return [replace(section, groups=list(map(unique, section.groups))) for section in sections]
-
-
-def _with_baseline(sections: list[Section], wanted: str) -> list[Section]:
-    """Mark the baseline in its section. The user may name a group, a run or a run's path."""
-    known: dict[str, tuple[Section, float | None]] = {}
-    for section in sections:
-        known |= {run.name: (section, score_of(run, section.main, by_best=section.by_best)) for run in section.runs}
-        known |= {group.name: (section, group.mean) for group in section.groups}
-    last_part = re.split(r"[\\/]", wanted.rstrip("\\/"))[-1]
-    name = next((one for one in (wanted, last_part, last_part.rpartition(".")[0]) if one in known), None)
-    if name is None:
-        close = get_close_matches(wanted, known, n=1) or list(known)[:1]
-        raise ReportgenError(
-            f"The baseline {wanted!r} is no run or group of this build; name one such as {close[0]!r}."
-        )
-    home, score = known[name]
-    if score is None:
-        raise ReportgenError(f"The baseline {wanted!r} has no result to compare with; name another.")
-    return [replace(section, baseline=(name, score)) if section is home else section for section in sections]

@@ -9,6 +9,8 @@ from reportgen.analysis.comparison.seeds import seed_key
 from reportgen.run import UNFINISHED
 
 _SAME_START = 1.5  # Models with the same kind of loss start within this factor of each other.
+_ROUND_SIZE = 50
+_MOST_DOUBLINGS = 4
 _SAME_EPOCH = 0.02  # Before 4.40 an epoch has only 2 decimals.
 
 
@@ -44,7 +46,26 @@ def _belongs(run: Digest, task: Sequence[Digest], all_comparable: bool) -> bool:
         return first.main in run.tracks or run.main in first.tracks or run.main is None
     if not first.scored:
         return run.main == first.main and run.main is not None and _same_training(run, first)
-    return run.scored == first.scored and _same_sizes(run, first) and _same_scale(run, first)
+    if run.scored != first.scored or not _same_sizes(run, first) or not _same_scale(run, first):
+        return False
+    # Many eval sets are cut to a round size, so such a size is no evidence by itself.
+    has_a_telling_size = any(low % _ROUND_SIZE or high % _ROUND_SIZE for low, high in run.eval_sizes.values())
+    has_one_model = any(run.model) and run.model == first.model
+    return has_a_telling_size or has_one_model or _same_training_set(run, first)
+
+
+def _same_training_set(run: Digest, other: Digest) -> bool:
+    """Return whether two runs' epochs may be of one dataset. Another batch size changes the steps of an epoch."""
+    if run.steps_per_epoch is None or other.steps_per_epoch is None:
+        return run.steps_per_epoch == other.steps_per_epoch or _same_plan(run, other)
+    short, long = sorted([run.steps_per_epoch, other.steps_per_epoch])
+    if short <= 0:
+        return False
+    factors = {2.0 ** min(round(math.log2(long) - math.log2(short)), _MOST_DOUBLINGS)}
+    if run.batch_size and other.batch_size:
+        factors = {1, max(run.batch_size, other.batch_size) / min(run.batch_size, other.batch_size)}
+    # The last batch of an epoch may be a short one.
+    return any(math.isclose(short * factor, long, rel_tol=_SAME_EPOCH, abs_tol=factor - 1) for factor in factors)
 
 
 def _same_sizes(run: Digest, other: Digest) -> bool:

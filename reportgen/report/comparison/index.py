@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from reportgen.analysis.comparison.baseline import Trouble, with_baseline
 from reportgen.analysis.comparison.digest import Digest
 from reportgen.analysis.comparison.ranking import Group, Section, sections_of
+from reportgen.analysis.comparison.seeds import name_without_seed
+from reportgen.charts.by_setting import against_settings
 from reportgen.charts.chart import Chart
-from reportgen.charts.overlays import Colours, against_setting, group_colours, overlay, shared_series
+from reportgen.charts.overlays import Colours, group_colours, overlay, shared_series
 from reportgen.charts.run_charts import unique_slug
 from reportgen.config.schema import Comparison, Config
 from reportgen.findings.checks import all_checks
@@ -40,6 +43,7 @@ class Index:
     """The contents of index.json."""
     title: str
     summary: str
+    trouble: Trouble | None
     parts: list[Part]
     failures: Sequence[tuple[str, str]]
     paper_tables: list[Table]
@@ -55,6 +59,10 @@ class Index:
 def make_index(runs: Sequence[Digest], failures: Sequence[tuple[str, str]], config: Config) -> Index:
     """Return the comparison. `failures` has the name of each run that could not be read, and the reason."""
     sections = sections_of(runs, config.comparison)
+    trouble = None
+    if config.comparison.baseline:
+        unread = {spelling for name, _ in failures for spelling in (name, name_without_seed(name))}
+        sections, trouble = with_baseline(sections, config.comparison.baseline, unread)
     ranked = [section for section in sections if len(section.runs) > 1]
     alone = [section for section in sections if len(section.runs) == 1]
     parts = _ranked_parts(ranked, config.comparison)
@@ -70,12 +78,22 @@ def make_index(runs: Sequence[Digest], failures: Sequence[tuple[str, str]], conf
     if len(ranked) == 1:
         summary, parts[0] = parts[0].lead, replace(parts[0], lead="")
     elif ranked:
-        summary = f"The runs fall into {len(ranked)} sets that each look like one task. Ranks hold only within a set."
+        within = sum(len(section.runs) for section in ranked)
+        summary = (
+            f"{within} runs fall into {len(ranked)} sets that each look like one task. Ranks hold only within a set."
+        )
+    if ranked and alone:
+        summary += (
+            f" Not ranked, because nothing shows that they share a task with another: {count(len(alone), 'run')}."
+        )
+    elif len(alone) == 1:
+        summary = "There is only one run to rank."
     statuses = {run.status for run in runs}
     return Index(
         data=_data(sections),
         title=config.title or f"Comparison of {count(len(runs) + len(failures), 'run')}",
-        summary=summary,
+        summary=sentences(summary, trouble.sentence if trouble else ""),
+        trouble=trouble,
         parts=parts,
         failures=failures,
         paper_tables=[paper_table(section) for section in ranked] or [part.table for part in parts],
@@ -112,11 +130,8 @@ def _charts(section: Section, colours: Colours, settings: Comparison, room: int)
     grey = sum(group.name not in colours for group in section.groups)
     on_grey = f"The best are in colour, and the other {grey} are grey." if grey else ""
     charts = []
-    if room and (chart := against_setting(section, colours)):
-        joined = any(curve.style == "line" for curve in chart.curves)
-        charts.append(
-            ("result", chart, sentences("Each point is a run.", "The line joins the means." if joined else "", on_grey))
-        )
+    for by_setting in against_settings(section, colours)[:room]:
+        charts.append(("result", by_setting, _caption_by_setting(by_setting, section, on_grey)))
     for name in shared_series(section):
         if len(charts) < room and (chart := overlay(name, section, colours, settings)):
             notes = {
@@ -131,6 +146,18 @@ def _charts(section: Section, colours: Colours, settings: Comparison, room: int)
             said = " ".join(earlier for _, _, earlier in charts)
             charts.append((name, chart, sentences(*(note for note in caption if note not in said), legend_note(chart))))
     return charts
+
+
+def _caption_by_setting(chart: Chart, section: Section, on_grey: str) -> str:
+    styles = {curve.style for curve in chart.curves}
+    if "markers" not in styles:
+        return sentences("Each point is a run.", "The line joins the means." * ("line" in styles), on_grey)
+    has_crosses = any(note.kind == "nan" for curve in chart.curves for note in curve.notes)
+    return sentences(
+        "Each point is the mean of a setting's runs." if section.has_seeds else "Each point is a run.",
+        "A ring marks the best.",
+        "A cross at the top marks one that failed with no result." * has_crosses,
+    )
 
 
 def _filters(runs: Sequence[Digest], config: Config) -> dict[str, str]:

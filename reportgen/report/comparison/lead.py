@@ -3,8 +3,10 @@
 import math
 
 from reportgen.analysis.comparison.ranking import Group, Section
+from reportgen.analysis.comparison.settings_tried import best_at_an_edge
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.run import UNFINISHED
+from reportgen.sources.assemble.eval_size import overlap
 from reportgen.wording import count, listing, rough, sentences
 
 _ENOUGH_SEEDS = 4  # The spread of two or three runs is itself mostly luck.
@@ -29,7 +31,11 @@ def lead_in_words(section: Section) -> str:
         opening = (
             f"{best.name} has the best {measure}, {mean_in_words(best, metric)}. {_certainty(best, ranked[1], metric)}"
         )
-    return sentences(opening, _left_out(section))
+    edges = [
+        f"The best {name} is the {end} that was tried, so a better one may lie beyond it."
+        for name, end in best_at_an_edge(section).items()
+    ]
+    return sentences(opening, *edges, _left_out(section))
 
 
 def mean_in_words(group: Group, metric: Metric) -> str:
@@ -44,6 +50,11 @@ def _certainty(best: Group, second: Group, metric: Metric) -> str:
     size = abs((best.mean or 0) - (second.mean or 0))
     lead = f"Its lead of {_amount(size, metric)} over {second.name}"
     if best.deviation is None or second.deviation is None:
+        intervals = [run.result["interval"] for group in (best, second) for run in group.counted]
+        if len(intervals) == 2 and all(intervals) and overlap(*intervals):
+            return f"{lead} is within their 95% intervals, so these runs do not show which is better."
+        if len(intervals) == 2 and all(intervals):
+            return f"{lead} is beyond their 95% intervals, but one seed cannot tell whether it would recur."
         return f"{lead} may be luck: one seed cannot tell."
     error = math.hypot(best.deviation / math.sqrt(len(best.scores)), second.deviation / math.sqrt(len(second.scores)))
     if size <= max(best.deviation, second.deviation):

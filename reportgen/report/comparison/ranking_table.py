@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from reportgen.analysis.comparison.digest import Digest
 from reportgen.analysis.comparison.ranking import Group, Section, score_of
-from reportgen.analysis.comparison.seeds import name_without_seed, shared_setting
+from reportgen.analysis.comparison.seeds import shared_setting
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.charts.overlays import Colours
 from reportgen.charts.palette import css_colour
@@ -88,11 +88,13 @@ def unranked_table(sections: Sequence[Section]) -> Table:
                 Cell() if track.score is None else Cell(track.metric.show(track.score), track.score),
             ]
         run = section.runs[0]
+        test = run.tracks.get(run.main_test or "")
+        scores.append(Cell(test.metric.show(test.score), test.score) if test and test.score is not None else Cell())
         rows.append(
             [_name(line, {}), *scores, _status(line), count_cell(run.global_step), _assessment(run), _findings(run)]
         )
         subjects.append(_subject(line))
-    columns = headings("Run", "Main metric", "Result", "Status", "Steps", "Assessment", "Findings")
+    columns = headings("Run", "Main metric", "Result", "Test", "Status", "Steps", "Assessment", "Findings")
     return without_empty_columns(Table("Runs", columns, rows, subjects=subjects))
 
 
@@ -126,12 +128,14 @@ def _lines(group: Group) -> list[_Line]:
 
 
 def _metrics(section: Section) -> dict[str, Metric]:
-    """Return the headline metric, followed by a few other scores."""
+    """Return the headline metric, followed by its test score and a few others."""
     tracks = {name: track for run in section.runs for name, track in run.tracks.items() if track.score is not None}
     if section.main and section.example:
         tracks = {section.main: section.example} | tracks
     evaluated = [name for name, track in tracks.items() if name == section.main or track.is_evaluated]
-    return {name: tracks[name].metric for name in evaluated[: 1 + _MOST_OTHER_METRICS]}
+    tested = [name for name in evaluated if name in {run.main_test for run in section.runs}]
+    shown = dict.fromkeys([*evaluated[:1], *tested, *evaluated[1 : 1 + _MOST_OTHER_METRICS]])
+    return {name: tracks[name].metric for name in shown}
 
 
 def _score_columns(section: Section, lines: list[_Line]) -> list[tuple[Cell, list[Cell]]]:
@@ -186,16 +190,8 @@ def _differences(section: Section, metric: Metric, lines: list[_Line], scores: l
 def _name(line: _Line, colours: Colours) -> Cell:
     colour = css_colour(colours[line.group.name]) if line.group.name in colours and not line.is_member else None
     if line.run is None:
-        return Cell(_short_name(line.group), colour=colour, best=True)
+        return Cell(line.group.short_name, colour=colour, best=True)
     return Cell(line.run.name, link=f"{quote(folder_name(line.run.name))}/report", colour=colour)
-
-
-def _short_name(group: Group) -> str:
-    """Return a group's name for the table. A name made of its settings would only repeat the columns beside it."""
-    stems = {name_without_seed(run.name) for run in group.runs}
-    if "=" in group.name and len(stems) == 1:
-        return stems.pop()
-    return group.name
 
 
 def _rank(line: _Line) -> Cell:
