@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from reportgen.commands.build import build_all
 from reportgen.commands.job import Options
@@ -42,17 +43,19 @@ def _build_on_every_change(
     paths = inputs or [entry.path for entry in config.runs]
     shortest = _SHORTEST_PAUSE_FOR_THE_HUB if any(is_on_the_hub(path) for path in paths) else _SHORTEST_PAUSE
     built = None
+    written: list[Path] = []
     while True:
         started = time.process_time()
         seen = _glance(paths, config)
         pause = max(shortest, _PAUSE_PER_SECOND_OF_LOOKING * (time.process_time() - started))
-        if seen != built:
+        if seen != built or not all(file.exists() for file in written):
             try:
                 result = build_all(inputs, name, config, options)
                 make_live(config.output)
             except ReportgenError as error:  # Such as a full disk, which may pass.
                 result = BuildResult((), (error,))
             show(result)
+            written = [*result.index, *(report.files[0] for report in result.reports if report.files)]
             built, options = seen, replace(options, force=False)
         time.sleep(pause)
 

@@ -12,7 +12,7 @@ from reportgen.sources.find.copies import runs_within, with_copies
 from reportgen.sources.find.folders import Finder, absolute
 from reportgen.sources.find.grouping import grouped
 from reportgen.sources.find.naming import told_apart
-from reportgen.sources.formats.detection import was_emptied
+from reportgen.sources.formats.detection import may_be_a_lost_log
 from reportgen.sources.formats.kinds import EXPORT_ADVICE, LOG_KINDS, kind_of_file
 from reportgen.sources.hub.address import is_on_the_hub
 from reportgen.sources.source import STATE, Source, error_stream_of, short_name
@@ -128,7 +128,7 @@ def _runs_on_the_hub(address: str, kinds: Collection[str], predictions: str | No
 
 def _runs_among(matches: list[Path], kinds: Collection[str]) -> list[Source]:
     runs = [run for match in matches if match.is_dir() for run in _runs_in(match, kinds)]
-    files = [match for match in matches if kind_of_file(match) in kinds or was_emptied(match)]
+    files = [match for match in matches if kind_of_file(match) in kinds or may_be_a_lost_log(match)]
     claimed = {absolute(path) for run in runs for path in run.files}
     claimed.update(absolute(errors) for errors in map(error_stream_of, files) if errors)
     files = [file for file in files if absolute(file) not in claimed]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from reportgen.sources.find.chronology import oldest_first
-from reportgen.sources.formats.detection import was_emptied
+from reportgen.sources.formats.detection import may_be_a_lost_log
 from reportgen.sources.formats.kinds import LOG_KINDS, has_generic_name, kind_of_file, kind_of_named_file
 from reportgen.sources.source import (
     CARD,
@@ -40,8 +40,12 @@ class Finder:
         files = [path for path in sorted(top.iterdir()) if path.name != STATE]
         loose = [path for path in files if "state" in self.kinds and kind_of_file(path) == "state"]
         in_folders = list(self._folder_runs(top))
-        if "state" in self.kinds and (loose or not in_folders):
-            loose = sorted([*loose, *filter(was_emptied, files)])
+        piled = [path for run in in_folders if run.loose_in == absolute(top) for _, path in run.logs]
+        suffixes = {path.suffix.lower() for path in (*loose, *piled)} | (
+            {".json"} if loose or not in_folders else set()
+        )
+        if "state" in self.kinds:
+            loose = sorted([*loose, *(path for path in files if may_be_a_lost_log(path, suffixes))])
         return [*in_folders, *map(self.file_run, loose)]
 
     def file_run(self, path: Path) -> Source:

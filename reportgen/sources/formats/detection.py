@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 from reportgen.sources.formats.card_file import results_table
@@ -60,15 +61,24 @@ def has_results_table(path: Path) -> bool:
     return path.stat().st_size <= MAX_SIDE_BYTES and bool(results_table(path.read_bytes()))
 
 
-def was_emptied(path: Path) -> bool:
-    """Return whether a file looks like a state that has lost its log. It should get an error, not be skipped."""
-    if path.suffix.lower() != ".json" or path.name == STATE or is_side_file(path.name) or not path.is_file():
+def may_be_a_lost_log(path: Path, suffixes: Collection[str] = (".json",)) -> bool:
+    """Return whether a file among logs deserves a report or an error, although it is not recognised as one.
+
+    That is a state which has lost its log, a bare log_history, or a Git LFS pointer with one of these suffixes.
+    """
+    is_something_else = path.name == STATE or is_side_file(path.name) or path.name.startswith(("tokenizer", "vocab"))
+    if path.suffix.lower() not in suffixes or is_something_else or not path.is_file():
         return False
     try:
         head = head_of(path)
     except OSError:
         return False
-    return '"log_history"' not in head and (not head.strip("\0 \t\r\n") or '"best_model_checkpoint"' in head)
+    if head.startswith("version https://git-lfs"):
+        return True
+    if path.suffix.lower() != ".json" or '"log_history"' in head:
+        return False
+    is_a_bare_list = head.lstrip().startswith("[") and _JSONL_STEP.search(head) and _JSONL_VALUE.search(head)
+    return bool(is_a_bare_list) or not head.strip("\0 \t\r\n") or '"best_model_checkpoint"' in head
 
 
 def head_of(path: Path) -> str:
