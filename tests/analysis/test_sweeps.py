@@ -164,3 +164,66 @@ def test_an_unchanged_run_is_not_read_again_unless_its_digest_is_damaged(monkeyp
     manifest = Path("output/a-seed1/.reportgen.json")
     manifest.write_text(re.sub(r'("digest": ".{40}).{4}', r"\1AAAA", manifest.read_text()))
     assert groups()["a"]["mean"] == pytest.approx(0.7) and read == ["a-seed0", "a-seed1"]
+
+
+def grid(*more):
+    for row, rate in enumerate((1e-4, 1e-3, 1e-2)):
+        for rank in (2, 8, 32):
+            name = f"lr{row}-r{rank}"
+            run(name, math.nan if (row, rank) == (2, 2) else 0.5 + rank / 100 - abs(row - 1) / 10)
+            write_arguments(f"runs/{name}", learning_rate=rate, seed=0, **dict.fromkeys(more, (row + rank) % 5 + 1))
+            Path(f"runs/{name}/adapter_config.json").write_text(json.dumps({"r": rank, "lora_alpha": 2 * rank}))
+
+
+def test_two_settings_get_a_line_for_each_value_and_a_word_on_the_edge():
+    grid()
+    text = page()
+    assert "F1 by learning_rate and lora_rank" in text and "A ring marks the best. A cross" in text
+    assert re.findall(r"The best (\w+) is the (\w+)", text) == [("lora_rank", "highest")]
+
+
+def test_more_settings_get_a_figure_each():
+    grid("warmup_steps")
+    assert set(re.findall(r"\*\*F1 by (\w+)\.", page())) == {"learning_rate", "lora_rank", "warmup_steps"}
+
+
+def test_a_round_eval_size_and_a_similar_loss_do_not_make_one_task():
+    for name, per_epoch in {"a": 600, "b": 600, "c": 59, "d": 118, "e": 2750}.items():
+        logged = {"eval_loss": 0.3, "eval_runtime": 2, "eval_samples_per_second": 50}
+        write_state([logged | {"step": 3 * per_epoch, "epoch": 3}], f"runs/{name}.json")
+    text = page()
+    assert "4 runs fall into 2 sets" in text and "with another: 1 run." in text
+
+
+@pytest.mark.parametrize("broken", ["", '{"log_history": []}'], ids=["unreadable", "without a result"])
+def test_the_index_is_rebuilt_without_a_baseline_that_broke(broken):
+    for name in "abc":
+        run(name, ord(name) / 200)
+    assert "Difference" in page(baseline="a")
+    Path("runs/a/trainer_state.json").write_text(broken)
+    text = page(baseline="a")
+    assert "Difference" not in text and "so no difference is shown" in text and ("a/report" in text) == bool(broken)
+
+
+def test_the_baseline_may_be_a_group_as_the_page_names_it():
+    for name, rate in (("small", 0.1), ("large", 0.2)):
+        for seed in (1, 2):
+            run(f"{name}-seed{seed}", rate + seed / 100, rate, seed)
+    assert "**small**" in page() and groups(baseline="small")["learning_rate=0.1"]["difference"] == 0
+
+
+def test_a_pointer_and_a_bare_list_among_logs_are_not_left_out():
+    write_state(history(loss=[2, 1]), "runs/state.json")
+    Path("runs/bare.json").write_text(json.dumps(history(loss=[3, 1])))
+    Path("runs/pointer.json").write_text("version https://git-lfs.github.com/spec/v1\n")
+    result = reportgen.build("runs", formats="json")
+    assert [one.name for one in result.reports] == ["bare", "state"] and "git lfs pull" in str(result.errors[0])
+
+
+def test_the_index_has_the_test_score_and_holds_a_lead_against_the_intervals():
+    for name, accuracy in (("a", 0.8), ("b", 0.78)):
+        rows = history(eval_accuracy=[accuracy], eval_runtime=[2], eval_samples_per_second=[100])
+        write_state(rows, f"runs/{name}/trainer_state.json")
+    Path("runs/a/test_results.json").write_text('{"test_accuracy": 0.7125}')
+    text = page()
+    assert "Accuracy (test)" in text and "0.7125" in text and "within their 95% intervals" in text

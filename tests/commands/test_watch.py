@@ -1,3 +1,4 @@
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -42,3 +43,11 @@ def test_what_a_killed_watch_left_is_out_of_date(cli):
     cli("build", "run")
     reportgen.build("run", "plain")
     assert tree("output") == tree("plain")
+
+
+def test_a_deleted_output_folder_is_built_again():
+    write_state([])
+    with watching("run"):
+        until(lambda: "Watching" in Path("watch.err").read_text())
+        shutil.rmtree("output")
+        until(shows("output/run/report.html", "reportgenLive"))

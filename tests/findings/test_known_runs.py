@@ -124,7 +124,7 @@ KNOWN = {
         [],
         [
             "### Figure 1\n\n![Reward",
-            "from about 0.288 to about 0.736",
+            "from 0.2356 to a mean of 0.742 over its last 4 rows",
             "over its last 4 rows",
             "zero, negative or rising loss is normal",
         ],

@@ -75,8 +75,9 @@ def test_an_eval_sets_name_stays_inside_its_summary():
         write_state(
             [
                 {"step": 1, f"{prefix}_runtime": 1, "test_f1": 1, "test_runtime": 1}
-                | {f"{prefix}_m{n}": n for n in range(40)}
+                | {f"{prefix}_m{n}_loss": n for n in range(40)}
             ]
-        )
+        ),
+        {"metrics": {"max_variants": 40}},
     )
     assert "<summary>Evaluation: a  # Out (40 rows)</summary>" in text

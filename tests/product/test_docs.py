@@ -3,15 +3,19 @@
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 import yaml
 from repositories import commit, git
-from support import CASES, ROOT
+from support import CASES, ROOT, tree
+
+import reportgen
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# These need a Trainer, a Hub or a cluster. The first two have tests of their own.
+# These need a Trainer, a Hub or a cluster, and have tests of their own.
 ELSEWHERE = re.compile(r"trainer\.|--push|dask")
 
 
@@ -66,3 +70,12 @@ def test_each_finding_is_documented_with_its_defaults():
                 check,
                 name,
             )
+
+
+def test_the_dask_example_gives_the_bytes_of_a_plain_build():
+    pytest.importorskip("distributed")
+    manual = (ROOT / "docs/sweeps.md").read_text(encoding="utf-8")
+    Path("example.py").write_text(manual.partition("```python")[2].partition("```")[0])
+    subprocess.run([sys.executable, "example.py"], check=True)
+    reportgen.build("runs", "plain")
+    assert tree("reports") == tree("plain")

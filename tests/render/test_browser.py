@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from pages import LOG, ODD, build_site, wide_rows
-from support import falling, history, missing, until, watching, write_state
+from support import LOGS, falling, history, missing, until, watching, write_state
 
+import reportgen
 from reportgen.analysis.smoothing import moving_average
 
 try:
@@ -184,7 +185,8 @@ def test_a_finger_zooms_sideways_and_the_read_out_stays_off_the_plot(visit):
         touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": x, "y": box["y"] + 60}]})
     touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
     page.wait_for_selector("#figure-loss .reset:visible")
-    assert page.locator("#figure-loss .readout").bounding_box()["y"] >= plot.bounding_box()["y"] + box["height"]
+    shown = page.locator("#figure-loss .readout").bounding_box()
+    assert plot.bounding_box() == box and shown["y"] + shown["height"] <= box["y"] + 1
     assert "pan-y" in plot.evaluate("(plot) => getComputedStyle(plot).touchAction")
 
 
@@ -275,8 +277,11 @@ def test_the_button_saves_what_the_csv_format_writes(visit, site, name):
 
 def test_the_button_says_what_it_leaves_out_and_saves_no_formula(visit):
     page = visit("long")
-    assert saved_csv(page)[0] == ["step", "'=SUM(1)_loss", "'=SUM(1)_runtime", ODD]
-    assert "leaves out loss, of which the page has only means" in page.inner_text(".save")
+    titles, *rows = saved_csv(page)
+    of_the_loss = [f"loss ({part} of 14 rows)" for part in ("mean", "lowest", "highest")]
+    assert titles == ["step", "'=SUM(1)_loss", "'=SUM(1)_runtime", ODD, *of_the_loss] and len(rows) > 20_000 // 14
+    assert float(rows[0][4]) == pytest.approx(falling(20_000)[:14].mean(), rel=1e-4)
+    assert "gives loss as the mean, lowest and highest value of each stretch" in page.inner_text(".save")
 
 
 def test_the_theme_switch_recolours_the_figures(visit):
@@ -334,3 +339,129 @@ def test_on_a_phone_and_for_assistive_technology(visit, name):
         assert [
             (one["id"], one["nodes"][0]["html"]) for one in violations if one["impact"] in ("serious", "critical")
         ] == []
+
+
+def built(source, **options):
+    return str(reportgen.build(source, formats="html", **options).page.resolve())
+
+
+def test_the_smoothed_value_is_of_the_log_and_not_of_what_the_axis_shows(visit):
+    loss = falling(300, noise=0.2)
+    loss[-1] = 1e6
+    page = visit(
+        built(write_state(history(loss=loss)), config={"figures": {"loss": {"y_limits": [0, 3], "smoothing": 0.9}}})
+    )
+    page.press("#figure-loss .plot", "End")
+    assert float(
+        re.search(r"smoothed (\S+)", page.inner_text("#figure-loss .readout"))[1].replace(",", "")
+    ) == pytest.approx(moving_average(loss, 0.9)[-1], rel=1e-3)
+
+
+def test_the_advice_for_a_crash_is_on_a_phones_first_screen(visit):
+    box = visit(built(LOGS / "oom-crash"), width=360).locator("text=Try a smaller batch").first.bounding_box()
+    assert box["y"] + box["height"] < 600
+
+
+def test_a_tap_reaches_what_lies_under_the_read_out_and_the_page_does_not_shift(visit):
+    page = visit("lyrics-lm", width=390, has_touch=True)
+    page.locator("#figure-loss").evaluate("(figure) => figure.scrollIntoView()")
+    height = page.evaluate("document.documentElement.scrollHeight")
+    page.tap("#figure-loss .plot")
+    assert page.evaluate("document.documentElement.scrollHeight") == height
+    page.tap("#figure-loss .legend button >> nth=1")
+    assert page.get_attribute("#figure-loss .legend button >> nth=1", "aria-pressed") == "false"
+
+
+@pytest.mark.parametrize("share", [0.3, 0.5, 0.55, 0.6, 0.8])
+def test_the_read_out_never_covers_its_point(visit, share):
+    page = visit("long", width=900)
+    plot = page.locator("#figure-loss .plot")
+    plot.hover(position={"x": share * plot.bounding_box()["width"], "y": 100})
+    shown, cursor = (page.locator(f"#figure-loss .{part}").bounding_box() for part in ("readout", "cursor"))
+    assert not shown["x"] - 3 < cursor["x"] < shown["x"] + shown["width"] + 3
+
+
+def test_labels_caption_and_print_follow_a_zoom(visit):
+    page = visit(built(write_state(history(every=1000, loss=np.linspace(1, 2, 200) * 1e-2 + 1234))))
+    as_drawn = page.inner_text("#figure-loss figcaption")
+    for _ in range(2):
+        drag(page, "loss", 0.6, 0.99)
+    plot = page.locator("#figure-loss .plot").bounding_box()
+    title, *_ = [text.bounding_box() for text in page.locator("#figure-loss .redrawn text[transform]").all()]
+    for label in (text.bounding_box() for text in page.locator("#figure-loss .redrawn text:not([transform])").all()):
+        assert (
+            title["x"] + title["width"] - 2 <= label["x"]
+            and label["x"] + label["width"] <= plot["x"] + plot["width"] + 1
+        )
+    assert page.inner_text("#figure-loss figcaption").startswith("This view shows step 1")
+    page.emulate_media(media="print")
+    assert page.is_visible("#figure-loss .redrawn") and not page.is_visible("#figure-loss [data-static]")
+    page.emulate_media(media="screen")
+    page.click("#figure-loss .reset")
+    assert page.inner_text("#figure-loss figcaption") == as_drawn
+
+
+def test_back_from_a_figure_returns_the_focus_to_the_link(visit):
+    page = visit("fp16-finetune")
+    page.click("#finding-grad-spike summary")
+    page.press("#finding-grad-spike a", "Enter")
+    page.wait_for_selector("#figure-grad-norm .plot:focus")
+    page.go_back()
+    page.wait_for_selector("#finding-grad-spike a:focus")
+
+
+def test_no_printed_value_is_broken_across_lines(visit):
+    page = visit("wide", width=420)
+    page.emulate_media(media="print")
+    lines = """(cells) => cells.map((cell) => {
+        const range = document.createRange();
+        range.selectNodeContents(cell);
+        return new Set([...range.getClientRects()].map((box) => Math.round(box.bottom))).size;
+    })"""
+    assert set(page.locator(".wide td:not(.text)").evaluate_all(lines)) == {1}
+
+
+def test_after_back_the_filter_is_applied(visit):
+    page = visit("sweep/index.html")
+    page.fill("input[type=search]", "a-seed")
+    page.click("a:text('a-seed1')")
+    page.go_back()
+    assert page.input_value("input[type=search]") == "a-seed" and page.inner_text("output") == "2 of 4 runs"
+
+
+def test_a_watched_index_keeps_what_the_reader_has_set_until_one_run_is_left(browser):
+    for name in "abc":
+        write_state(history(loss=falling(seed=ord(name)), eval_f1=[0.1, ord(name) / 200]), f"runs/{name}.json")
+    with watching("runs"):
+        until(Path("output/.reportgen-live.js").exists)
+        page, run_page = browser.new_page(), browser.new_page()
+        run_page.goto(Path("output/a/report.html").resolve().as_uri())
+        run_page.fill("#figure-loss [type=range]", "0.5")
+        run_page.press("#figure-loss .plot", "+")
+        page.goto(Path("output/index.html").resolve().as_uri())
+        page.fill("input[type=search]", "a")
+        page.click("th button:text-is('Run')")
+        write_state(history(loss=falling(), eval_f1=[0.1, 0.777]), "runs/a.json")
+        for one in (page, run_page):
+            one.wait_for_selector("text=0.777", timeout=120_000)
+        assert (page.inner_text("output"), page.inner_text("th[aria-sort]")) == ("1 of 3 runs", "Run")
+        assert run_page.is_visible("#figure-loss .reset") and run_page.input_value("#figure-loss [type=range]") == "0.5"
+        for name in "bc":
+            Path(f"runs/{name}.json").unlink()
+        page.wait_for_selector("text=Comparison of 1 run", timeout=120_000)
+    page.close()
+    run_page.close()
+
+
+def test_an_svg_logo_is_shown_and_runs_no_script_even_when_opened_by_itself(browser):
+    script = "<script>console.log('ran')</script>"
+    Path("logo.svg").write_text(f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 60 20">{script}</svg>')
+    result = reportgen.build(write_state(history(loss=[2, 1])), config={"logo": "logo.svg"})
+    page, logged = browser.new_page(), []
+    page.on("console", lambda message: logged.append(message.text))
+    page.goto(result.page.resolve().as_uri())
+    assert page.evaluate("document.querySelector('.logo').naturalWidth") == 60
+    for file in (Path("output/run/figures/own-logo.svg"), Path("logo.svg")):
+        page.goto(file.resolve().as_uri())
+    assert logged == ["ran"]  # That is the user's own file.
+    page.close()
