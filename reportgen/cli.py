@@ -101,9 +101,9 @@ def build(
 ) -> None:
     """Write a report for each run, and compare several."""
     from reportgen.commands.build import build_all
+    from reportgen.commands.cores import default_jobs
     from reportgen.commands.job import Options
     from reportgen.commands.settings import load_settings
-    from reportgen.commands.workers import default_jobs
 
     wanted = None if formats is None else formats.lower().replace(",", " ").split()
     flags = {"output": output, "formats": wanted, "comparison": {"baseline": baseline}}

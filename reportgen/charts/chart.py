@@ -106,6 +106,15 @@ class Chart:
         return np.asarray(np.interp(steps, self.ruler.steps, self.ruler.values))
 
 
+@dataclass(frozen=True)
+class Forms:
+    """The forms in which each chart is wanted."""
+
+    inline: bool
+    image: Literal["png", "svg"] | None
+    pdf: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Picture:
     """A chart in each form that was asked for."""

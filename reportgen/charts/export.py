@@ -6,8 +6,7 @@ import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -17,7 +16,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from PIL import Image
 
-from reportgen.charts.chart import Chart, Picture
+from reportgen.charts.chart import Chart, Forms, Picture
 from reportgen.charts.drawing import IMAGE, PAGE, PAPER, add_heading, draw
 from reportgen.charts.palette import ROLES, VARIABLES, curve_colour
 
@@ -59,15 +58,6 @@ _STYLE = {
 }
 # rcParams are global, and a caller may build in threads.
 _ONE_AT_A_TIME = threading.Lock()
-
-
-@dataclass(frozen=True)
-class Forms:
-    """The forms in which each chart is wanted."""
-
-    inline: bool
-    image: Literal["png", "svg"] | None
-    pdf: bool
 
 
 def export(charts: Sequence[Chart], forms: Forms) -> list[Picture]:

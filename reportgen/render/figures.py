@@ -1,15 +1,15 @@
 """Draws the charts, and gives the templates what they need to place them."""
 
 import base64
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from markupsafe import Markup
 
-from reportgen.charts.backend import import_matplotlib
-from reportgen.charts.chart import Chart, Picture
+from reportgen.charts.chart import Chart, Forms, Picture
 from reportgen.charts.palette import css_colour
+from reportgen.charts.second_core import pictures_of
 from reportgen.config.schema import Config
 from reportgen.render.embedded import figure_data
 from reportgen.report.figure import Figure
@@ -38,17 +38,20 @@ class Drawn:
 
 
 def draw_figures(
-    figures: Sequence[Figure], wanted: Collection[str], config: Config, *, of_a_run: bool
+    figures: Sequence[Figure],
+    wanted: Collection[str],
+    config: Config,
+    meanwhile: Callable[[], object],
+    *,
+    of_a_run: bool,
 ) -> tuple[list[Drawn], dict[str, bytes]]:
     """Draw the figures in the `wanted` forms. Return them, and the contents of their files by path."""
-    import_matplotlib()  # Only now: it takes longer than all other imports together.
-    from reportgen.charts.export import Forms, export
-
     image_type: Literal["png", "svg"] = "svg" if config.markdown.images == "svg" else "png"
     forms = Forms("inline" in wanted, image_type if "image" in wanted else None, "pdf" in wanted)
     folder = "figures" if of_a_run else "index-figures"
     drawn, files = [], {}
-    for figure, picture in zip(figures, export([figure.chart for figure in figures], forms), strict=True):
+    pictures = pictures_of([figure.chart for figure in figures], forms, meanwhile)
+    for figure, picture in zip(figures, pictures, strict=True):
         image = f"{folder}/{figure.slug}.{image_type}"
         if picture.image and config.markdown.images == "embedded":
             image = f"data:image/png;base64,{base64.b64encode(picture.image).decode()}"

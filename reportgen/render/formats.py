@@ -6,6 +6,7 @@ Jinja and matplotlib are slow to import, so only a format that needs them loads 
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from reportgen.config.schema import Config
@@ -121,8 +122,10 @@ def _files(subject: "Report | Index", formats: dict[str, Format], config: Config
     forms = {one.figures for one in formats.values() if one.figures}
     if subject.figures and forms:
         from reportgen.render.figures import draw_figures
+        from reportgen.render.templating import prepare
 
-        figures, files = draw_figures(subject.figures, forms, config, of_a_run=of_a_run)
+        meanwhile = partial(prepare, [name for name, one in formats.items() if one.text is _as_page], config.templates)
+        figures, files = draw_figures(subject.figures, forms, config, meanwhile, of_a_run=of_a_run)
     if "image" in forms:
         files |= logo_files(config, of_a_run=of_a_run)
     for name, one in formats.items():

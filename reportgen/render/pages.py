@@ -1,12 +1,16 @@
 """Fills the templates of the HTML and Markdown pages."""
 
+from typing import TYPE_CHECKING
+
 from reportgen.config.schema import Config
 from reportgen.render.embedded import Embedded, bucket_note, embedded_log
 from reportgen.render.figures import Drawn
 from reportgen.render.logo import logo_address
 from reportgen.render.templating import render
-from reportgen.report.comparison.index import Index
 from reportgen.report.run.report import Report
+
+if TYPE_CHECKING:
+    from reportgen.report.comparison.index import Index
 
 
 def report_page(name: str, report: Report, figures: list[Drawn], config: Config) -> str:
@@ -29,7 +33,7 @@ def report_page(name: str, report: Report, figures: list[Drawn], config: Config)
     return render(name, config.templates, report=report, figures=figures, **context)
 
 
-def index_page(name: str, index: Index, figures: list[Drawn], config: Config) -> str:
+def index_page(name: str, index: "Index", figures: list[Drawn], config: Config) -> str:
     """Return the comparison's page from the template with this name."""
     logo = logo_address(name, config, of_a_run=False)
     return render(name, config.templates, index=index, logo=logo, drawn={one.figure: one for one in figures})

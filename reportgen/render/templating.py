@@ -2,11 +2,13 @@
 
 import re
 import traceback
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from jinja2 import FunctionLoader, StrictUndefined, TemplateNotFound, TemplateSyntaxError
+from jinja2 import FunctionLoader, StrictUndefined, TemplateError, TemplateNotFound, TemplateSyntaxError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from markupsafe import Markup
 
@@ -43,6 +45,17 @@ def render(name: str, user_folder: Path | None, **context: Any) -> str:
     return text.strip() + "\n"
 
 
+def prepare(pages: Sequence[str], user_folder: Path | None) -> None:
+    """Compile the templates of these pages ahead of time, which takes longer than filling them."""
+    files = template_files(user_folder)
+    for page in pages:
+        suffix = Path(page).suffix
+        shared = ["parts", "page", *["base"] * page.startswith("report")]
+        for name in (page, *(stem + suffix for stem in shared)):
+            with suppress(TemplateError):  # `render` reports it.
+                _environment(files, html=suffix == ".html").get_template(name)
+
+
 def markdown_escaped(text: str) -> str:
     """Escape text so that Markdown shows it as it is."""
     return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", printable(text)).translate(_ENTITIES)
@@ -57,6 +70,7 @@ def _environment(files: TemplateFiles, *, html: bool) -> ImmutableSandboxedEnvir
         autoescape=True,
         finalize=_for_html if html else _for_markdown,
         undefined=StrictUndefined,
+        optimized=False,  # A template is compiled as often as it is filled, so optimising it only costs time.
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,

@@ -3,6 +3,7 @@
 import codecs
 import hashlib
 import json
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain
@@ -18,9 +19,16 @@ _CHUNK = 2**22
 
 @dataclass
 class HashingReader:
-    hashes: dict[str, str] = field(default_factory=dict)
-    """The hash of every file that was opened, by its name within the run."""
     used: set[str] = field(default_factory=set)
+    _hashes: dict[str, str] = field(default_factory=dict)
+    _hashing: threading.Thread | None = None
+
+    @property
+    def hashes(self) -> dict[str, str]:
+        """Return the hash of every file that was opened, by its name within the run."""
+        if self._hashing:
+            self._hashing.join()
+        return self._hashes
 
     def read(self, path: Path, max_bytes: int) -> bytes:
         """Return a file's contents.
@@ -39,11 +47,18 @@ class HashingReader:
             if not contents:  # Adding a card that a report cannot use must not make it stale.
                 del self.hashes[short_name(path)]
                 return contents
+        if len(contents) <= _CHUNK:
+            self._hash(contents, path)
+        else:  # hashlib lets go of the interpreter, so another core hashes a long log while this one parses it.
+            self._hashing = threading.Thread(target=self._hash, args=(contents, path))
+            self._hashing.start()
+        return contents
+
+    def _hash(self, contents: bytes, path: Path) -> None:
         digest = hashlib.sha256()
         for start in range(0, len(contents), _CHUNK):
             digest.update(_as_hashed(contents[start : start + _CHUNK], path))
-        self.hashes[short_name(path)] = digest.hexdigest()
-        return contents
+        self._hashes[short_name(path)] = digest.hexdigest()
 
     def stream(self, path: Path, max_bytes: int) -> Iterator[bytes]:
         """Yield a file in pieces, so that it never has to be in memory whole."""

@@ -35,7 +35,9 @@ def best_match(series: Series, patterns: Iterable[str]) -> Match | None:
     name = known_words(bare_name(series))
     matches = []
     for pattern in patterns:
-        if found := _compiled(pattern).match(name):
+        # Compiling all of the config's patterns would take longer than reading a typical log.
+        may_match = all(part in name for part in _as_words(pattern).split("*"))
+        if may_match and (found := _compiled(pattern).match(name)):
             matches.append(Match(found.end(1), len(found[1]), pattern))
         elif pattern == series.name or (series.prefix and fnmatchcase(series.name, pattern)):
             matches.append(Match(len(name), len(series.name), pattern))
@@ -43,6 +45,10 @@ def best_match(series: Series, patterns: Iterable[str]) -> Match | None:
 
 
 @lru_cache(maxsize=1024)
+def _as_words(pattern: str) -> str:
+    return with_short_names("_".join(re.findall(r"(?:[^\W_]|\*)+", pattern.lower())))
+
+
+@lru_cache(maxsize=1024)
 def _compiled(pattern: str) -> re.Pattern[str]:
-    wanted = with_short_names("_".join(re.findall(r"(?:[^\W_]|\*)+", pattern.lower())))
-    return re.compile(rf"(?:.*_)?({re.sub(r'[*]+', '[^_]*', wanted) or '(?!)'})(?:_|$)")
+    return re.compile(rf"(?:.*_)?({re.sub(r'[*]+', '[^_]*', _as_words(pattern)) or '(?!)'})(?:_|$)")

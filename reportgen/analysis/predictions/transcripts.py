@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from rapidfuzz.distance import Levenshtein
 
 from reportgen.analysis.result.support import Interval
 from reportgen.run import Ints
@@ -51,6 +50,8 @@ class Transcripts:
 
 def score_transcripts(references: Sequence[str], predictions: Sequence[str], quoted: int) -> Transcripts:
     """Return the error rates, with this many of the worst examples. Raise TooLong past the limit of a text."""
+    from rapidfuzz.distance import Levenshtein  # Most runs have no transcripts, and can spare the import.
+
     if max(map(len, (*references, *predictions))) > _LONGEST_TEXT:
         raise TooLong(f"has a text of more than {_LONGEST_TEXT:,} characters, which is the limit")
     kinds: Counter[str] = Counter()
@@ -94,6 +95,8 @@ def _bootstrap(errors: Ints, lengths: Ints) -> Interval:
 
 
 def _marked(reference: str, prediction: str) -> str:
+    from rapidfuzz.distance import Levenshtein
+
     said, heard, parts = reference.split(), prediction.split(), []
     for block in Levenshtein.opcodes(said, heard):
         own, theirs = (

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from reportgen.analysis.smoothing import preceding_quantile
 from reportgen.findings.signals.noise import block_means, local_noise, running_means, unseen_noise
-from reportgen.run import Point, Series
+from reportgen.run import Floats, Ints, Point, Series
 
 MIN_ROWS = 5  # With fewer, a leap cannot be told from the level around it.
 
@@ -43,6 +44,19 @@ class _Leap(NamedTuple):
     """The smallest rise that counts there."""
 
 
+class _Rises(NamedTuple):
+    """The means of `size` rows that rose far enough to be a leap, whatever the noise."""
+
+    size: int
+    blocks: Ints
+    before: Floats
+    means: Floats
+    least: Floats
+    rise: Floats
+    noise: Floats
+    """This and `rise` are on a logarithmic scale."""
+
+
 def excursions(series: Series, ratio: float, noise_multiple: float, least_rise: float = 0) -> list[Excursion]:
     """Return, in order, each stretch in which a finite series leaps above the level just before it.
 
@@ -68,8 +82,18 @@ def excursions(series: Series, ratio: float, noise_multiple: float, least_rise: 
 
 
 def _leaps(series: Series, ratio: float, noise_multiple: float, least_rise: float) -> Iterator[_Leap]:
+    values = series.values
+    for size, blocks, before, means, least, rise, noise in _rises(series, ratio, least_rise):
+        for index in np.flatnonzero(rise > noise_multiple * noise)[:_MOST].tolist():
+            first = len(values) % size + int(blocks[index]) * size
+            is_up = values[first : first + size] >= (before[index] + means[index]) / 2
+            yield _Leap(first + int(is_up.argmax()), size, float(before[index]), float(least[index]))
+
+
+@lru_cache(maxsize=2)  # Several checks ask about the loss, and on a long log this is most of their time.
+def _rises(series: Series, ratio: float, least_rise: float) -> list[_Rises]:
     """Look at single rows, and then at ever longer means. Noise grows with a curve's size, so it is a ratio here."""
-    values, size = series.values, 1
+    values, size, found = series.values, 1, []
     smallest = _SMALLEST * (float(np.abs(values[:MIN_ROWS]).max()) or 1)
     noise = np.zeros(len(values))
     while size == 1 or len(values) // size >= _FEWEST_BLOCKS:
@@ -79,9 +103,8 @@ def _leaps(series: Series, ratio: float, noise_multiple: float, least_rise: floa
         least = np.maximum((ratio - 1) * np.abs(before), least_rise)
         logs = np.arcsinh(means / smallest)
         noise = np.maximum(noise, np.maximum(local_noise(logs), unseen_noise(series)))
-        is_leap = (means - before > least) & (logs - np.arcsinh(before / smallest) > noise_multiple * noise)
-        for block in np.flatnonzero(is_leap)[:_MOST].tolist():
-            first = len(values) % size + block * size
-            is_up = values[first : first + size] >= (before[block] + means[block]) / 2
-            yield _Leap(first + int(is_up.argmax()), size, float(before[block]), float(least[block]))
+        blocks = np.flatnonzero(means - before > least)
+        rise = logs[blocks] - np.arcsinh(before[blocks] / smallest)
+        found.append(_Rises(size, blocks, before[blocks], means[blocks], least[blocks], rise, noise[blocks]))
         size, noise = size * _COARSER, block_means(noise, _COARSER) / math.sqrt(_COARSER)
+    return found

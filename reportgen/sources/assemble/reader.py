@@ -5,12 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from reportgen.errors import InputError
-from reportgen.run import VALUE_ROUNDING, Final, Inputs, Run
+from reportgen.run import VALUE_ROUNDING, Crash, Final, Inputs, Run
 from reportgen.sources.assemble.eval_size import PRINTED_ROUNDING, eval_sizes
 from reportgen.sources.assemble.merge import agree, completed
 from reportgen.sources.assemble.state_choice import ChosenState, choose_state
 from reportgen.sources.assemble.trainings import Logs, latest_training, notices_of, read_logs, unused_files
-from reportgen.sources.formats.console.endings import crash_in
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.setup.predictions import saved_predictions
 from reportgen.sources.setup.side_files import SideFiles
@@ -103,7 +102,7 @@ def _half_saved(run: Run, source: Source) -> list[str]:
 
 def _with_saves(run: Run, source: Source, state: ChosenState | None) -> Run:
     """Record in the run how far its last checkpoint is behind its log."""
-    if source.error and (crash := crash_in(source.error)):
+    if source.error and (crash := _crash_in(source.error)):
         run = replace(
             run, crash=replace(crash, step=run.global_step), status=run.status if run.summary else crash.status
         )
@@ -120,6 +119,12 @@ def _with_saves(run: Run, source: Source, state: ChosenState | None) -> Run:
     steps = [state_step] if source.states and source.error is None else source.saved_steps
     saves = [step for step in steps if step and step <= (run.global_step or 0)]
     return replace(run, outran_its_saves=True, last_save=max(saves, default=None))
+
+
+def _crash_in(traceback: str) -> Crash | None:
+    from reportgen.sources.formats.console.endings import crash_in  # Its patterns take a while to compile.
+
+    return crash_in(traceback)
 
 
 def _own_side_files(source: Source, state: ChosenState | None) -> tuple[list[Path], list[Path]]:

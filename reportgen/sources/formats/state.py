@@ -15,8 +15,8 @@ from reportgen.sources.source import MAX_STATE_BYTES
 
 # A web file viewer's table, copied as text, puts each line in a cell.
 _TABLE_CELL = re.compile(r"^\| ?| ?\| \|[ \t\r]*$", re.MULTILINE)
-_LOG_START = re.compile(r'"log_history"\s*:\s*\[')
-_BETWEEN_ROWS = re.compile(r"(?<=\})\s*,\s*(?=\{)")
+_LOG_START = re.compile(rb'"log_history"\s*:\s*\[')
+_BETWEEN_ROWS = re.compile(rb"(?<=\})\s*,\s*(?=\{)")
 _STRETCH = 2**19
 _NO_STATE = "name the trainer_state.json in the Trainer's output or checkpoint folder"
 
@@ -29,10 +29,10 @@ def decoded(data: bytes) -> str:
 
 def read_state(path: Path, file_reader: HashingReader) -> list[Log]:
     """Return the state as one Log. Of a file that is cut off, the complete rows are kept."""
-    text = decoded(file_reader.read(path, MAX_STATE_BYTES))
+    blocks, taken, rest = _take_leading_rows(file_reader.read(path, MAX_STATE_BYTES))
+    text = decoded(rest)
     if re.match(r"\s*\|", text):
         text = _TABLE_CELL.sub("", text)
-    blocks, taken, text = _take_leading_rows(text)
     # The parser ends the process when memory runs out. Asking for that memory first gives a MemoryError instead.
     bytes(3 * len(text))
     try:
@@ -48,24 +48,25 @@ def read_state(path: Path, file_reader: HashingReader) -> list[Log]:
     raise InputError(path, f"is JSON with no log_history list; {_NO_STATE}")
 
 
-def _take_leading_rows(text: str) -> tuple[list[Block], int, str]:
+def _take_leading_rows(data: bytes) -> tuple[list[Block], int, bytes]:
     """Convert a long log a stretch at a time, which halves the memory. Return the blocks, their rows and the rest.
 
-    A stretch that was cut within a row or a string does not parse, and is then left to the rest.
+    A stretch that was cut within a row or a string does not parse, and is then left to the rest. So is all of a
+    file that is not in UTF-8.
     """
     blocks: list[Block] = []
-    opening = _LOG_START.search(text)
-    start = end = opening.end() if opening else len(text)
+    opening = _LOG_START.search(data)
+    start = end = opening.end() if opening else len(data)
     taken = 0
-    while gap := _BETWEEN_ROWS.search(text, end + _STRETCH, end + 2 * _STRETCH):
+    while gap := _BETWEEN_ROWS.search(data, end + _STRETCH, end + 2 * _STRETCH):
         try:
-            rows = from_json(f"[{text[end : gap.start()]}]", cache_strings="keys")
+            rows = from_json(b"[%b]" % data[end : gap.start()], cache_strings="keys")
         except ValueError:
             break
         blocks += blocks_of(rows, taken)
         taken, end = taken + len(rows), gap.end()
     # The line breaks stay, so that an error further on names the right line.
-    return blocks, taken, text[:start] + "\n" * text.count("\n", start, end) + text[end:]
+    return blocks, taken, data[:start] + b"\n" * data.count(b"\n", start, end) + data[end:]
 
 
 def _is_history(document: object) -> bool:
