@@ -1,5 +1,6 @@
 """Starts the command line, as `reportgen` or as `python -m reportgen`."""
 
+import os
 import re
 import sys
 from contextlib import nullcontext
@@ -13,6 +14,8 @@ _NEEDS_NO_SECOND_CORE = re.compile(r" (--check|--watch|--help|-h|(--jobs[ =]|-j 
 
 def main() -> None:
     """Run the command line. For a build, a second core imports matplotlib meanwhile."""
+    # We multiply no large matrices, and idle threads of numpy's library would spin on the core that draws.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     is_a_build = sys.argv[1:2] == ["build"] and not _NEEDS_NO_SECOND_CORE.search(f"{' '.join(sys.argv)} ")
     with drawing_on_a_second_core() if is_a_build and default_jobs() > 1 else nullcontext():
         from reportgen import cli

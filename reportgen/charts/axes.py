@@ -3,14 +3,16 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from reportgen.charts.chart import Axis
-from reportgen.config.schema import Limits, Scale
 from reportgen.run import Floats
 from reportgen.wording import number
+
+if TYPE_CHECKING:  # The process that draws starts sooner without pydantic.
+    from reportgen.config.schema import Limits, Scale
 
 _FLATTENED = 0.15  # The share of the height below which the body of a curve cannot be read.
 _MARGIN = 0.06
@@ -28,7 +30,7 @@ _MAGNITUDES = ((1e9, "G"), (1e6, "M"), (1e3, "k"))
 def value_axis(
     label: str,
     curves: Sequence[Floats],
-    wanted: Literal["auto", Scale],
+    wanted: "Literal['auto', Scale]",
     keep: Sequence[float] = (),
     *,
     decades: bool = False,
@@ -82,7 +84,7 @@ def with_room(axis: Axis, value: float, *, below: bool, labels: float = 1) -> Ax
     return replace(axis, high=max(axis.high, back(forth(value) + room)))
 
 
-def with_limits(axis: Axis, limits: Limits) -> Axis:
+def with_limits(axis: Axis, limits: "Limits") -> Axis:
     """Apply the user's limits. A limit that would leave no axis, such as 0 on a log axis, is ignored."""
     low, high = (own if limit is None else limit for limit, own in zip(limits, (axis.low, axis.high), strict=True))
     if axis.scale != "linear" and low <= 0:
@@ -164,7 +166,7 @@ def _body(values: Floats) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def _padded(label: str, low: float, high: float, scale: Scale) -> Axis:
+def _padded(label: str, low: float, high: float, scale: "Scale") -> Axis:
     if scale != "linear":
         is_nearly_flat = high <= 1.5 * low
         room = max((high / low) ** _MARGIN, 2 if is_nearly_flat else 1.05)

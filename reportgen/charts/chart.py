@@ -1,12 +1,14 @@
 """Defines a chart as plain data, with all that is needed to draw it and to read values from it."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from reportgen.config.schema import Scale
 from reportgen.run import Floats, Series
+
+if TYPE_CHECKING:  # The process that draws starts sooner without pydantic.
+    from reportgen.config.schema import Scale
 
 Style = Literal["line", "markers", "steps", "points"]
 Tone = Literal["error", "warning", "info", "muted"]
@@ -19,7 +21,7 @@ class Axis:
     label: str
     low: float
     high: float
-    scale: Scale = "linear"
+    scale: "Scale" = "linear"
     whole: bool = False
     """Whether only whole numbers make sense as ticks."""
     marks: tuple[tuple[float, str], ...] = ()

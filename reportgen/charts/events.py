@@ -4,13 +4,10 @@ from collections.abc import Sequence
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.charts.axes import share_of
-from reportgen.charts.chart import Chart, Event
+from reportgen.charts.chart import Event
 from reportgen.findings.finding import Finding
 
 _MOST_PLACES = 16
-# The widths of a label's character and of the gap between labels, as shares of the plot's.
-_CHARACTER, _GAP = 0.0165, 0.03
 
 
 def finding_events(findings: Sequence[Finding], metrics: Sequence[Metric], facts: Facts) -> list[Event]:
@@ -44,29 +41,6 @@ def concerned_series(finding: Finding, facts: Facts) -> set[str | None]:
     if progress and (own is None or (own.eval_set is None and finding.severity == "error")):
         return {finding.series, progress.name}
     return {finding.series}
-
-
-def label_places(events: Sequence[Event], chart: Chart) -> list[tuple[Event, int, bool]]:
-    """Return each labelled event, its line counted from the top, and whether its label runs to the left."""
-    taken: list[tuple[int, float, float]] = []
-    placed = []
-    for event in events:
-        if not (event.label and event.steps) or not 0 <= (along := across(chart, event.steps[0])) <= 1:
-            continue
-        width = _CHARACTER * len(event.label) + _GAP
-        is_leftward = along + width > 1
-        left, right = (along - width, along) if is_leftward else (along, along + width)
-        line = 0
-        while any(line == other and left < end and start < right for other, start, end in taken):
-            line += 1
-        taken.append((line, left, right))
-        placed.append((event, line, is_leftward))
-    return placed
-
-
-def across(chart: Chart, step: float) -> float:
-    """Return how far across the plot a step lies, from 0 to 1."""
-    return share_of(chart.x, float(chart.place([step])[0]))
 
 
 def _event(finding: Finding) -> Event:

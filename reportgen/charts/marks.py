@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 
 from reportgen.charts.axes import share_of
 from reportgen.charts.chart import Chart, Curve, Note, Panel
-from reportgen.charts.events import across, label_places
+from reportgen.charts.event_labels import across, label_places
 from reportgen.charts.palette import ROLES, curve_colour
 
 _MARKERS = {"best": "o", "drop": "v", "above": "^", "below": "v", "nan": "x", "finding": "o"}

@@ -11,7 +11,8 @@ from reportgen.analysis.metrics.metric import Metric
 from reportgen.charts.axes import position_axis, ticks, value_axis, with_limits, with_room
 from reportgen.charts.chart import Axis, Chart, Colour, Curve, Event, Note, Panel
 from reportgen.charts.curves import make_curve, told_apart
-from reportgen.charts.events import concerned_series, finding_events, label_places, run_events
+from reportgen.charts.event_labels import label_places
+from reportgen.charts.events import concerned_series, finding_events, run_events
 from reportgen.charts.families import shared_measure
 from reportgen.charts.layout import Plan, lay_out
 from reportgen.charts.palette import SERIES
