@@ -54,6 +54,7 @@ def test_commands_code_and_links(cli, page):
 
 def test_the_config_and_template_examples(cli):
     Path("look").mkdir()
+    shutil.copyfile(ROOT / "docs/report.png", "logo.png")
     Path("look/report.html").write_text(snippets(ROOT / "docs/templates.md", "jinja")[0])
     Path("reportgen.yaml").write_text("".join(["templates: look\n", *snippets(ROOT / "docs/configuration.md", "yaml")]))
     assert cli("build").code == 0
