@@ -1,4 +1,4 @@
-"""Print the table of docs/performance.md.
+"""Print the table of docs/performance.md. Every ratio is against baseline.py.
 
 Usage: python -m benchmarks.speed [typical] [long] [readers] [predictions] [sweep]. The default is all parts.
 """
@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.speed.generate import planted
-from benchmarks.speed.measure import Cost, compare, measure, print_header, print_row
+from benchmarks.speed.measure import Cost, Work, compare, measure, print_header
 
 _ROOT = Path(__file__).parents[2]
 _EXAMPLE = _ROOT / "examples" / "fp16-finetune" / "trainer_state.json"
@@ -24,13 +24,13 @@ def reportgen(*arguments: str | Path) -> Cost:
     return measure(sys.executable, "-m", "reportgen", *arguments)
 
 
-def build(source: Path) -> Cost:
+def build(source: Path, *flags: str) -> Cost:
     shutil.rmtree("out", ignore_errors=True)
-    return build_again(source)
+    return build_again(source, *flags)
 
 
-def build_again(source: Path) -> Cost:
-    return reportgen("build", source, "-o", "out")
+def build_again(source: Path, *flags: str) -> Cost:
+    return reportgen("build", source, "-o", "out", *flags)
 
 
 def read(log: Path) -> Cost:
@@ -51,17 +51,21 @@ def generated(kind: str, size: int, name: str) -> Path:
 
 
 def typical() -> list[str]:
-    plain = partial(baseline, _EXAMPLE)
-    compare("fp16-finetune", "Baseline", partial(build, _EXAMPLE), plain, 11)
-    compare("The same, nothing changed", "Baseline", partial(build_again, _EXAMPLE), plain, 5)
-    compare("The same, `diagnose`", "Baseline", partial(reportgen, "diagnose", _EXAMPLE), plain, 5)
+    works: dict[str, Work] = {
+        "`build`": partial(build, _EXAMPLE),
+        "`build`, with nothing changed": partial(build_again, _EXAMPLE),
+        "`build --jobs 1`": partial(build, _EXAMPLE, "--jobs", "1"),
+        "`diagnose`": partial(reportgen, "diagnose", _EXAMPLE),
+        "`diff` of two such logs": partial(reportgen, "diff", _EXAMPLE, _EXAMPLE),
+    }
+    compare("fp16-finetune", partial(baseline, _EXAMPLE), works, 11)
     return []
 
 
 def long() -> list[str]:
     for rows in (_MILLION // 10, _MILLION):
         state = generated("state", rows, f"{rows}.json")
-        compare(f"{rows:,} rows", "Baseline", partial(build, state), partial(baseline, state), 5)
+        compare(f"{rows:,} rows", partial(baseline, state), {"`build`": partial(build, state)}, 5)
     folder = Path("out", str(_MILLION))
     findings = json.loads((folder / "report.json").read_bytes())["findings"]
     marked = {one["id"]: one["steps"] for one in findings if one["severity"] != "info" or one["id"] == "non-finite"}
@@ -72,40 +76,45 @@ def long() -> list[str]:
 
 
 def readers() -> list[str]:
-    state = partial(read, generated("state", _MILLION, f"{_MILLION}.json"))
+    state = generated("state", _MILLION, f"{_MILLION}.json")
     logs = {
-        "Reading a million rows of CSV": generated("table", _MILLION, "history.csv"),
-        "Reading a million scalars of events": generated("events", _MILLION, "events.out.tfevents.1.host"),
-        "Reading 500 MB of console output": generated("console", 500, "train.log"),
+        "that state": state,
+        "the same rows as CSV": generated("table", _MILLION, "history.csv"),
+        "a million scalars of events": generated("events", _MILLION, "events.out.tfevents.1.host"),
+        "500 MB of console output": generated("console", 500, "train.log"),
+        "one line of 50 MB": generated("line", 50, "line-50.log"),
+        "one line of 500 MB": generated("line", 500, "line-500.log"),
     }
-    for work, log in logs.items():
-        compare(work, "Reading a state of a million rows", partial(read, log), state, 3)
-    longer, shorter = (partial(read, generated("line", size, f"line-{size}.log")) for size in (500, 50))
-    compare("Reading one line of 500 MB", "One of 50 MB", longer, shorter, 3)
+    works: dict[str, Work] = {f"Reading {name}": partial(read, log) for name, log in logs.items()}
+    compare(f"{_MILLION:,} rows", partial(baseline, state), works, 3)
     return []
 
 
 def predictions() -> list[str]:
-    without, fewer, more = (
-        partial(build, generated("transcripts", size, f"asr-{size}")) for size in (0, 100_000, 400_000)
-    )
-    compare("A run with 100,000 transcripts", "The same without them", fewer, without, 3)
-    compare("400,000 transcripts", "100,000", more, fewer, 3)
+    runs = {size: generated("transcripts", size, f"asr-{size}") for size in (0, 100_000, 400_000)}
+    works: dict[str, Work] = {f"`build` with {size:,} transcripts": partial(build, run) for size, run in runs.items()}
+    compare("200 rows", partial(baseline, runs[0] / "trainer_state.json"), works, 5)
     return []
 
 
 def sweep() -> list[str]:
-    runs = generated("sweep", 200, "runs-200")
-    whole = build(runs)
+    sweeps = {size: generated("sweep", size, f"runs-{size}") for size in (100, 200, 1000)}
+    one_run = min(sweeps[200].iterdir())
+    plain = partial(baseline, one_run)
 
     def with_one_changed() -> Cost:
-        with min(runs.iterdir()).open("a") as state:
+        with one_run.open("a") as state:
             state.write("\n")
-        return build_again(runs)
+        return reportgen("build", sweeps[200], "-o", "kept")
 
-    compare("One of 200 runs changed", "Building all 200", with_one_changed, lambda: whole, 5)
-    hundred = build(generated("sweep", 100, "runs-100"))
-    print_row("1,000 runs", "100 runs", build(generated("sweep", 1000, "runs-1000")), hundred)
+    with_one_changed()
+    works: dict[str, Work] = {
+        "`build` of that run alone": partial(build, one_run),
+        "`build` of 200 runs, with that one changed": with_one_changed,
+    }
+    compare("one run of a sweep", plain, works, 9)
+    works = {f"`build` of {size:,} runs": partial(build, sweeps[size]) for size in (100, 1000)}
+    compare("one run of a sweep", plain, works, 1)
     return [f"The index of 1,000 runs has {_kilobytes(Path('out/index.html'))} kB."]
 
 

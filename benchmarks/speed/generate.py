@@ -1,6 +1,6 @@
 """Seeded, healthy logs of any length. Each has one spike and one NaN planted in its loss.
 
-Usage: python -m benchmarks.speed.generate state|events|console|line|sweep SIZE PATH
+Usage: python -m benchmarks.speed.generate state|table|transcripts|sweep|events|console|line SIZE PATH
 """
 
 import csv
