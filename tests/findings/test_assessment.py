@@ -55,6 +55,12 @@ def test_the_answers(columns, expected):
     assert answers(diagnosed(history(**columns))) == expected
 
 
+def test_weights_from_just_after_a_decline_began_are_not_called_unaffected():
+    rows = history(loss=ramp(1, 0.01, 50), eval_loss=[0.7, 0.4, 0.41, 0.8, 0.9], eval_f1=[0.3, 0.6, 0.7, 0.69, 0.69])
+    verdict = diagnosed(rows, **kept(300, 0.7))["verdict"]
+    assert verdict.endswith("overfit after step 200, but only slightly in these weights.")
+
+
 def test_the_weights_that_were_left_are_judged_and_not_the_last_ones():
     report = diagnosed(history(**OVERFITTING), **kept(200, 0.4))
     assert answers(report) == "sound yes yes yes yes" and faults(report) == ["overfitting"]

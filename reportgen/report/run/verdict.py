@@ -117,4 +117,7 @@ def _judgement(facts: Facts, diagnosis: Diagnosis) -> str:
     fault = next((finding for finding in diagnosis.findings if finding.is_fault), None)
     if fault is None:
         return opening
+    is_past_its_start = fault.step is not None and (facts.result.weights.step or 0) > fault.step
+    if fault.spoils_later_weights and is_past_its_start:
+        return f"{opening}. {fault.title}, but only slightly in these weights"
     return f"{opening}. {fault.title}, which does not affect these weights"
