@@ -28,6 +28,8 @@ class Assessment:
     answers: Mapping[Question, Answer]
     harm: Finding | None
     """The gravest fault that touches those weights."""
+    doubt: str
+    """Why a log that shows learning still does not vouch for those weights, or an empty text."""
 
 
 def assess(facts: Facts, findings: Sequence[Finding], endings: Mapping[Check, Ending], gain: float) -> Assessment:
@@ -38,16 +40,17 @@ def assess(facts: Facts, findings: Sequence[Finding], endings: Mapping[Check, En
         "ended": _ended(facts, findings),
         "learned": _learned(facts, harmful, gain),
         "stable": _stable(facts, faults, endings),
-        "kept": _kept(facts, harmful),
+        "kept": _kept(facts, faults, harmful),
     }
     main = facts.result.main
     is_of_use = main is not None and math.isfinite(main.value) and not is_near_its_worst(*main, facts)
+    doubt = _doubt(facts, faults)
     overall: Overall = "unclear"
     if harmful or (facts.run.crash and not facts.run.crash.is_interruption):
         overall = "faulty"
-    elif answers["learned"].answer == "yes" and is_of_use:
+    elif answers["learned"].answer == "yes" and is_of_use and not doubt:
         overall = "sound"
-    return Assessment(overall, answers, next(iter(harmful), None))
+    return Assessment(overall, answers, next(iter(harmful), None), doubt)
 
 
 def touches_the_weights(fault: Finding, facts: Facts) -> bool:
@@ -58,6 +61,23 @@ def touches_the_weights(fault: Finding, facts: Facts) -> bool:
     if not fault.spoils_later_weights or step is None or fault.step is None:
         return True
     return step >= fault.step
+
+
+def _doubt(facts: Facts, faults: Sequence[Finding]) -> str:
+    if error := _error_presumably_escaped(facts, faults):
+        return f"{error.title}, and no file confirms that the weights from before that were kept"
+    damage = facts.run.damage
+    if damage and (damage.reached or 0) < (facts.result.weights.step or 0):
+        return "The part of the log that leads to these weights is missing"
+    return ""
+
+
+def _error_presumably_escaped(facts: Facts, faults: Sequence[Finding]) -> Finding | None:
+    """Return an error that ruined the last weights, if we only assume that earlier ones were kept instead."""
+    if not facts.result.weights.assumed:
+        return None
+    ruinous = (fault for fault in faults if fault.severity == "error" and fault.spoils_later_weights)
+    return next((fault for fault in ruinous if not touches_the_weights(fault, facts)), None)
 
 
 def _no(fault: Finding) -> Answer:
@@ -139,7 +159,7 @@ def _stable(facts: Facts, faults: Sequence[Finding], endings: Mapping[Check, End
     return Answer("unclear", f"Training loss has {rows}, too few to show a spike; lower logging_steps.")
 
 
-def _kept(facts: Facts, harmful: Sequence[Finding]) -> Answer:
+def _kept(facts: Facts, faults: Sequence[Finding], harmful: Sequence[Finding]) -> Answer:
     result, main = facts.result, facts.result.main
     if not (facts.scores and main and result.weights.known):
         return Answer("unclear", "No evaluation during training compares the checkpoints; set eval_strategy.")
@@ -148,9 +168,13 @@ def _kept(facts: Facts, harmful: Sequence[Finding]) -> Answer:
         return Answer("unclear", "No checkpoint was found beside the log, so it does not show which weights were kept.")
     better = result.better_than(main)
     fault = _answering("kept", harmful)
+    if better and fault and fault.series != metric.name:
+        return _no(fault)
     if better and (fault or any(one.spoils_later_weights for one in harmful)):
         own = f"The weights of step {step} have {metric.phrase} {metric.show(main.value)}"
         return Answer("no", f"{own}, but step {whole(better.step)} reached {metric.show(better.value)}.")
+    if _error_presumably_escaped(facts, faults):
+        return Answer("unclear", f"No file confirms that step {step} was loaded at the end; training_args.bin would.")
     if result.basis not in ("evaluation", "after-training"):
         return Answer("unclear", f"The weights of step {step} were not evaluated; call trainer.evaluate() on them.")
     if not math.isfinite(main.value) or len(metric.finite) < 2:

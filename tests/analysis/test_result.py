@@ -89,6 +89,8 @@ def test_a_partly_nan_window_is_no_last_finite_loss():
 def test_the_verdict_says_whether_a_fault_reaches_the_kept_weights(kept, spared):
     rows = history(loss=np.append(falling(60), np.full(40, 5)), eval_loss=[1, 0.7, 5, 5], eval_f1=[0.1, 0.5, 0.2, 0.4])
     best = {"best_metric": 0.5 if spared else 0.4, "best_model_checkpoint": f"checkpoint-{kept}"}
+    write_state(rows)
+    write_arguments(load_best_model_at_end=True)
     assert diagnosed(rows, **best)["verdict"].endswith("which does not affect these weights.") == spared
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from curves import changed, level, noise, ramp, then
-from support import diagnosed, falling, faults, finding, history, write_state
+from support import diagnosed, falling, faults, finding, history, write_arguments, write_state
 
 import reportgen
 
@@ -53,6 +53,27 @@ def kept(step, value):
 )
 def test_the_answers(columns, expected):
     assert answers(diagnosed(history(**columns))) == expected
+
+
+def test_weights_from_before_an_error_are_sound_only_if_a_file_confirms_that_they_were_kept():
+    rows = history(loss=np.append(falling(60), np.full(40, np.nan)), eval_loss=[1, 0.7, np.nan, np.nan])
+    presumed = diagnosed(rows, **kept(500, 0.7))
+    assert answers(presumed) == "unclear yes yes no unclear" and "no file confirms" in presumed["verdict"]
+    write_arguments(load_best_model_at_end=True)
+    assert answers(diagnosed(rows, **kept(500, 0.7))) == "sound yes yes no yes"
+
+
+def test_weights_beyond_the_end_of_a_cut_off_log_are_not_called_sound():
+    path = write_state(history(loss=falling(40)))
+    path.write_text(path.read_text().partition('"step": 270')[0])
+    report = reportgen.diagnose(path)
+    assert report["assessment"]["overall"] == "unclear" and report["verdict"].endswith("these weights is missing.")
+
+
+def test_the_evidence_against_the_kept_weights_is_the_series_that_decided():
+    report = diagnosed(history(**OVERFITTING, eval_f1=[0.3, 0.6, 0.7, 0.701, 0.7]))
+    assert report["assessment"]["kept"]["answer"] == "no"
+    assert "validation loss was best at step 200" in report["assessment"]["kept"]["evidence"]
 
 
 def test_weights_from_just_after_a_decline_began_are_not_called_unaffected():

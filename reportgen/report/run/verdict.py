@@ -107,6 +107,8 @@ def _judgement(facts: Facts, diagnosis: Diagnosis) -> str:
     assessment, main = diagnosis.assessment, facts.result.main
     if assessment.harm:
         return assessment.harm.title
+    if assessment.doubt and assessment.overall == "unclear":
+        return assessment.doubt
     opening = "The log does not show whether it learned"
     if assessment.overall == "faulty":
         opening = "An error ended it"
