@@ -64,6 +64,17 @@ def value_axis(
     return _padded(label, float(kept.min()), float(kept.max()), "linear")
 
 
+def opened_up(axis: Axis, curves: Sequence[Floats], telling: Floats) -> Axis:
+    """Return a log axis instead if this one flattens the `telling` values and a log axis would not."""
+    low, high = min(float(values.min()) for values in curves), max(float(values.max()) for values in curves)
+    if axis.scale != "linear" or not len(telling) or not _TINY < low < high < _DRAWABLE:
+        return axis
+    is_flattened = np.ptp(telling) < _FLATTENED * (axis.high - axis.low)
+    if is_flattened and math.log(telling.max() / telling.min()) > _FLATTENED * math.log(high / low):
+        return _padded(axis.label, low, high, "log")
+    return axis
+
+
 def _floor_of_decades(curves: Sequence[Floats]) -> float | None:
     """Return the lower end of a log axis if the curves lie too far apart for a linear one, and otherwise None."""
     levels = [float(np.median(values)) for values in curves]

@@ -8,7 +8,7 @@ import numpy as np
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.charts.axes import position_axis, ticks, value_axis, with_limits, with_room
+from reportgen.charts.axes import opened_up, position_axis, ticks, value_axis, with_limits, with_room
 from reportgen.charts.chart import Axis, Chart, Colour, Curve, Event, Note, Panel
 from reportgen.charts.curves import make_curve, told_apart
 from reportgen.charts.event_labels import label_places
@@ -94,6 +94,8 @@ def _frame(slug: str, plan: Plan, facts: Facts) -> Chart:
 def _panel(metrics: list[Metric], events: list[Event], plan: Plan, frame: Chart) -> Panel:
     figure = plan.figure
     y = _value_axis(metrics, plan)
+    if figure.scale == "auto":
+        y = opened_up(y, [metric.finite.values * metric.factor for metric in metrics], _after_a_fault(metrics, events))
     if lines := 1 + max((line for _, line, _ in label_places(events, frame)), default=-1):
         highest = max(float(metric.finite.values.max()) * metric.factor for metric in metrics)
         labels = lines + any(metric.eval_set and metric.direction == "max" for metric in metrics)
@@ -123,6 +125,12 @@ def _value_axis(metrics: list[Metric], plan: Plan) -> Axis:
         if metric.best:
             y = with_room(y, metric.best.value * metric.factor, below=metric.direction == "min", labels=_crowding(plan))
     return y
+
+
+def _after_a_fault(metrics: list[Metric], events: list[Event]) -> Floats:
+    """Return the values from the first marked warning on, which the reader has to be able to tell apart."""
+    onset = min((event.steps[0] for event in events if event.tone == "warning" and event.steps), default=np.inf)
+    return np.concatenate([one.finite.values[one.finite.steps >= onset] * one.factor for one in metrics])
 
 
 def _values_to_fit(metric: Metric, neighbours: list[Metric]) -> Floats:

@@ -49,6 +49,13 @@ def test_a_steep_start_gets_a_log_axis():
     assert charts_of(history(loss=20 / np.arange(1, 200)))[0].panels[0].y.scale == "log"
 
 
+@pytest.mark.parametrize(("last", "scale"), [(0.5, "log"), (0.25, "linear")], ids=["overfits", "healthy"])
+def test_a_fault_that_a_linear_axis_would_flatten_gets_a_log_axis(last, scale):
+    evaluations = [7, 4, 2, 0.8, 0.3, *np.linspace(0.28, last, 5)]
+    rows = history(loss=np.geomspace(10, 0.02, 50), eval_loss=evaluations)
+    assert charts_of(rows)[0].panels[0].y.scale == scale
+
+
 def test_curves_of_different_scale_get_panels_of_their_own():
     rows = history(loss=falling(), eval_loss=[1.5, 0.7], eval_tts_loss=[61, 60], eval_asr_loss=[0.012, 0.01])
     assert labels(charts_of(rows)) == [["loss", "eval_loss"], ["eval_asr_loss"], ["eval_tts_loss"]]
