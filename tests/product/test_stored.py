@@ -1,13 +1,14 @@
 """What users kept from each release has to work in every later one."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 from support import ROOT
 
-RELEASES = ["1.0.0", "1.1.0"]
+RELEASES = ["1.0.0", "1.1.0", "1.2.0"]
 of_each_release = pytest.mark.parametrize("release", RELEASES)
 
 
@@ -42,8 +43,9 @@ def test_the_card_its_folder_and_the_fields_of_report_json(cli, release):
     assert text.endswith("Prose after the section.\n") and stored <= fields(json.loads(report.read_text()))
 
 
-def test_a_sweeps_folder_and_its_index_json(cli):
-    restore("1.1.0")
+@pytest.mark.parametrize("release", RELEASES[1:])
+def test_a_sweeps_folder_and_its_index_json(cli, release):
+    restore(release)
     index = Path("site/index.json")
     stored = json.loads(index.read_text())
     assert cli("build").code == 0
@@ -52,3 +54,20 @@ def test_a_sweeps_folder_and_its_index_json(cli):
         for old, new in zip(stored[part], rebuilt[part], strict=True):
             assert old["name"] == new["name"] and fields(old) <= fields(new)
     assert [group["mean"] for group in rebuilt["groups"]] == [21.5, 25]
+
+
+@of_each_release
+def test_a_stored_report_is_the_old_side_of_a_diff(cli, release):
+    restore(release)
+    state = Path("model/trainer_state.json")
+    state.write_text(state.read_text().replace("26.0", "27.0"))
+    compared = cli("diff", "model/report/report.json", "model", "--max-regression", "2%")
+    assert compared.code == 1 and "| 26.00% | 27.00% |" in compared.out
+
+
+def test_the_logo_the_sections_and_the_predictions(cli):
+    restore("1.2.0")
+    assert cli("build").code == 0
+    page = Path("site/kept/report.html").read_text(encoding="utf-8")
+    assert re.findall(r'<section id="(\w+)"', page) == ["notes", "results", "predictions", "figures", "findings"]
+    assert all(text in page for text in ('class="logo"', "heard.csv has 2 examples", "A stored remark."))
