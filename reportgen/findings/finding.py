@@ -38,18 +38,22 @@ class Finding:
 
     @property
     def step(self) -> int | None:
+        """Return the step at which it begins, if it has one."""
         return self.steps[0] if self.steps else None
 
     @property
     def focus_step(self) -> int | None:
+        """Return the step that a figure labels."""
         return self.step if self.focus is None else self.focus
 
     @property
     def message(self) -> str:
+        """Return the evidence and the advice as one text."""
         return sentences(self.evidence, self.advice)
 
     @property
     def is_fault(self) -> bool:
+        """Return whether it is a warning or an error."""
         return self.severity != "info"
 
 

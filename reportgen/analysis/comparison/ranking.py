@@ -76,6 +76,7 @@ class Section:
 
     @property
     def has_seeds(self) -> bool:
+        """Return whether any group has more than one run."""
         return any(len(group.runs) > 1 for group in self.groups)
 
 

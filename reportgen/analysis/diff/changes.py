@@ -45,6 +45,7 @@ class ScoreChange:
 
     @property
     def better(self) -> bool | None:
+        """Return whether the new score is better, or None if it is neither better nor worse."""
         return self.loss < 0 if self.loss else None
 
 
@@ -62,6 +63,7 @@ class RunChange:
 
     @property
     def change(self) -> Change:
+        """Return what became of the run between the two versions."""
         if self.old is None or self.new is None:
             return "added" if self.new else "removed"
         scores_differ = any(not score.is_same or score.obstacle for score in self.scores.values())
@@ -72,6 +74,7 @@ class RunChange:
 
     @property
     def headline(self) -> ScoreChange | None:
+        """Return the change of the headline metric, if there is one."""
         return self.scores.get(self.main or "")
 
     @property

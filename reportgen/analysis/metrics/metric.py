@@ -61,6 +61,7 @@ class Metric:
 
     @property
     def phrase(self) -> str:
+        """Return what to call the metric within a sentence."""
         return self.wording.phrase
 
     @property
@@ -95,6 +96,7 @@ class Metric:
 
     @cached_property
     def finite(self) -> Series:
+        """Return the series without its NaN and infinite values."""
         return self.series.finite()
 
     @property

@@ -30,6 +30,7 @@ class Labels:
 
     @property
     def support(self) -> Ints:
+        """Return how many examples each class really has."""
         support: Ints = self.confusion.sum(axis=1)
         return support
 

@@ -30,6 +30,7 @@ class Change:
 
     @property
     def is_clear_gain(self) -> bool:
+        """Return whether the curve improved by more than its noise can explain."""
         return self.gain > CLEAR * self.std_error
 
 

@@ -63,6 +63,7 @@ class Layout:
 
     @property
     def is_placed(self) -> bool:
+        """Return whether the table has a column for the step or the epoch."""
         return self.step is not None or self.epoch is not None
 
     @property
