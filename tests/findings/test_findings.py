@@ -200,3 +200,10 @@ def test_a_step_past_the_plan_is_no_resume():
 
 def test_a_scale_that_dips_and_returns_to_one_has_not_collapsed():
     assert finding(diagnosed(history(fp16_scale=[1, 0.5, 1])), "loss-scale")["severity"] == "info"
+
+
+@pytest.mark.parametrize(("opening", "expected"), [([0.01, 2], []), ([2, 40], ["loss-spike"])], ids=["easy", "spike"])
+def test_a_leap_from_an_easy_first_batch_is_no_spike(opening, expected):
+    loss = np.concatenate([opening, falling(200)])
+    loss[[9, 60]] = 0.01
+    assert faults(diagnosed(history(every=1, loss=loss))) == expected

@@ -95,10 +95,14 @@ def _leaps(facts: Facts, loss: Series, settings: Thresholds) -> list[Excursion]:
     found = excursions(loss, ratio, settings["noise_multiple"], least)
     lesser = excursions(loss, ratio, settings["noise_multiple"] / 2, least) if found else []
     are_common = len(lesser) > _COMMON * len(loss) + _LASTING_ROWS
+    usual = float(np.median(loss.values)) if found else 0
 
     def is_harmless(leap: Excursion) -> bool:
+        # An easy batch can open a run. The loss then rises a little, or leaps from far below its usual value.
         if leap.start <= loss.steps[_LASTING_ROWS - 1] and leap.level <= ratio**2 * leap.before:
-            return True  # One easy batch can open a run.
+            return True
+        if leap.start <= loss.steps[MIN_ROWS - 1] and leap.came_back and ratio**2 * leap.before < usual:
+            return True
         # Once a model gets most answers right, its loss leaps at each hard batch.
         is_one_step_from_zero = leap.rows == 1 and leap.before < least and loss.at(leap.start - 1) is not None
         is_like_many_others = are_common and leap.peak.value - leap.before < _HARDEST_BATCH * starting_loss(facts)
