@@ -93,9 +93,11 @@ def _leaps(facts: Facts, loss: Series, settings: Thresholds) -> list[Excursion]:
     """Return the excursions of the loss that have no harmless explanation."""
     ratio, least = 1 + settings["rise"], negligible_rise(facts)
     found = excursions(loss, ratio, settings["noise_multiple"], least)
-    lesser = excursions(loss, ratio, settings["noise_multiple"] / 2, least) if found else []
+    if not found:
+        return []
+    lesser = excursions(loss, ratio, settings["noise_multiple"] / 2, least)
     are_common = len(lesser) > _COMMON * len(loss) + _LASTING_ROWS
-    usual = float(np.median(loss.values)) if found else 0
+    usual = float(np.median(loss.values))
 
     def is_harmless(leap: Excursion) -> bool:
         # An easy batch can open a run. The loss then rises a little, or leaps from far below its usual value.
