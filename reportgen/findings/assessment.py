@@ -36,15 +36,16 @@ def assess(facts: Facts, findings: Sequence[Finding], endings: Mapping[Check, En
     """Return the assessment. `findings` has the gravest first, and `gain` is the setting of `no-progress`."""
     faults = [finding for finding in findings if finding.is_fault]
     harmful = [fault for fault in faults if touches_the_weights(fault, facts)]
+    escaped = _error_presumably_escaped(facts, faults)
     answers: dict[Question, Answer] = {
         "ended": _ended(facts, findings),
         "learned": _learned(facts, harmful, gain),
         "stable": _stable(facts, faults, endings),
-        "kept": _kept(facts, faults, harmful),
+        "kept": _kept(facts, harmful, escaped),
     }
     main = facts.result.main
     is_of_use = main is not None and math.isfinite(main.value) and not is_near_its_worst(*main, facts)
-    doubt = _doubt(facts, faults)
+    doubt = _doubt(facts, escaped)
     overall: Overall = "unclear"
     if harmful or (facts.run.crash and not facts.run.crash.is_interruption):
         overall = "faulty"
@@ -63,9 +64,9 @@ def touches_the_weights(fault: Finding, facts: Facts) -> bool:
     return step >= fault.step
 
 
-def _doubt(facts: Facts, faults: Sequence[Finding]) -> str:
-    if error := _error_presumably_escaped(facts, faults):
-        return f"{error.title}, and no file confirms that the weights from before that were kept"
+def _doubt(facts: Facts, escaped: Finding | None) -> str:
+    if escaped:
+        return f"{escaped.title}, and no file confirms that the weights from before that were kept"
     damage = facts.run.damage
     if damage and (damage.reached or 0) < (facts.result.weights.step or 0):
         return "The part of the log that leads to these weights is missing"
@@ -159,7 +160,7 @@ def _stable(facts: Facts, faults: Sequence[Finding], endings: Mapping[Check, End
     return Answer("unclear", f"Training loss has {rows}, too few to show a spike; lower logging_steps.")
 
 
-def _kept(facts: Facts, faults: Sequence[Finding], harmful: Sequence[Finding]) -> Answer:
+def _kept(facts: Facts, harmful: Sequence[Finding], escaped: Finding | None) -> Answer:
     result, main = facts.result, facts.result.main
     if not (facts.scores and main and result.weights.known):
         return Answer("unclear", "No evaluation during training compares the checkpoints; set eval_strategy.")
@@ -173,7 +174,7 @@ def _kept(facts: Facts, faults: Sequence[Finding], harmful: Sequence[Finding]) -
     if better and (fault or any(one.spoils_later_weights for one in harmful)):
         own = f"The weights of step {step} have {metric.phrase} {metric.show(main.value)}"
         return Answer("no", f"{own}, but step {whole(better.step)} reached {metric.show(better.value)}.")
-    if _error_presumably_escaped(facts, faults):
+    if escaped:
         return Answer("unclear", f"No file confirms that step {step} was loaded at the end; training_args.bin would.")
     if result.basis not in ("evaluation", "after-training"):
         return Answer("unclear", f"The weights of step {step} were not evaluated; call trainer.evaluate() on them.")
