@@ -57,7 +57,7 @@ def value_axis(
     if wanted == "linear" or not is_flattened:
         return _padded(label, low, high, "linear")
     suits_log = low > _TINY and high > _LOG_WORTHY * low
-    if suits_log and math.log(body_high / body_low) > _FLATTENED * math.log(high / low):
+    if suits_log and _is_readable_on_a_log_axis(body_low, body_high, low, high):
         return _padded(label, low, high, "log")
     # Clip the extremes, and leave the body a fifth of the height or more.
     kept = np.clip([max(low, body_low - 2 * body), min(high, body_high + 2 * body), *keep], low, high)
@@ -70,9 +70,13 @@ def opened_up(axis: Axis, curves: Sequence[Floats], telling: Floats) -> Axis:
     if axis.scale != "linear" or not len(telling) or not _TINY < low < high < _DRAWABLE:
         return axis
     is_flattened = np.ptp(telling) < _FLATTENED * (axis.high - axis.low)
-    if is_flattened and math.log(telling.max() / telling.min()) > _FLATTENED * math.log(high / low):
+    if is_flattened and _is_readable_on_a_log_axis(telling.min(), telling.max(), low, high):
         return _padded(axis.label, low, high, "log")
     return axis
+
+
+def _is_readable_on_a_log_axis(part_low: float, part_high: float, low: float, high: float) -> bool:
+    return math.log(part_high / part_low) > _FLATTENED * math.log(high / low)
 
 
 def _floor_of_decades(curves: Sequence[Floats]) -> float | None:

@@ -94,8 +94,10 @@ def _frame(slug: str, plan: Plan, facts: Facts) -> Chart:
 def _panel(metrics: list[Metric], events: list[Event], plan: Plan, frame: Chart) -> Panel:
     figure = plan.figure
     y = _value_axis(metrics, plan)
-    if figure.scale == "auto":
-        y = opened_up(y, [metric.finite.values * metric.factor for metric in metrics], _after_a_fault(metrics, events))
+    warned_at = [event.steps[0] for event in events if event.tone == "warning" and event.steps]
+    if figure.scale == "auto" and warned_at:
+        drawn = [metric.finite.values * metric.factor for metric in metrics]
+        y = opened_up(y, drawn, _values_since(min(warned_at), metrics))
     if lines := 1 + max((line for _, line, _ in label_places(events, frame)), default=-1):
         highest = max(float(metric.finite.values.max()) * metric.factor for metric in metrics)
         labels = lines + any(metric.eval_set and metric.direction == "max" for metric in metrics)
@@ -127,9 +129,8 @@ def _value_axis(metrics: list[Metric], plan: Plan) -> Axis:
     return y
 
 
-def _after_a_fault(metrics: list[Metric], events: list[Event]) -> Floats:
-    """Return the values from the first marked warning on, which the reader has to be able to tell apart."""
-    onset = min((event.steps[0] for event in events if event.tone == "warning" and event.steps), default=np.inf)
+def _values_since(onset: float, metrics: list[Metric]) -> Floats:
+    """Return the values from a warning's step on, which the reader has to be able to tell apart."""
     return np.concatenate([one.finite.values[one.finite.steps >= onset] * one.factor for one in metrics])
 
 
