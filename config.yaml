@@ -51,7 +51,7 @@ metrics:
     min_reward: none, mean_reward: none, max_reward: none,
   }
   # Metrics shown in percent, and the unit they were logged in: fraction, percent, or auto to
-  # infer it. none shows a metric as it was logged.
+  # let the run's files decide. none shows a metric as it was logged.
   units: {wer: auto, cer: auto}
   # What to call a series, by its logged name or by its name without the eval set: {wer_ortho: Orthographic WER}
   labels: {}

@@ -36,6 +36,8 @@ class Series:
     values: Floats
     prefix: str | None = None
     """The start of an evaluation's key, such as `eval` or `eval_<set>`. It is None for a key of training."""
+    has_percent_signs: bool = False
+    """Whether the log wrote its values as in `1.05%`."""
 
     def __len__(self) -> int:
         return len(self.steps)
@@ -145,6 +147,8 @@ class Setup:
     """The number of classes or tokens that the model chooses among, if its loss is a cross-entropy."""
     class_names: Mapping[str, str] = field(default_factory=dict)
     """The name of each class, by its number."""
+    stated_rates: Sequence[tuple[str, float]] = ()
+    """The error rates that the model card gives with a percent sign, as `wer` or `cer` and a fraction."""
 
 
 @dataclass(frozen=True)

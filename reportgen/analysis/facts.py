@@ -10,8 +10,9 @@ from reportgen.analysis.metrics.describe import describe, is_named_by
 from reportgen.analysis.metrics.eval_sets import VALIDATION
 from reportgen.analysis.metrics.hidden_nan import unmasked
 from reportgen.analysis.metrics.metric import Metric, MetricSet
+from reportgen.analysis.metrics.scales import Evidence, unknown_scales, with_scales
 from reportgen.analysis.metrics.training_kind import for_kind, kind_of
-from reportgen.analysis.predictions.scoring import Scored, score_predictions
+from reportgen.analysis.predictions.scoring import Scored, score_predictions, with_match
 from reportgen.analysis.result.final_values import DescribedFinals, describe_finals, scores_after_training
 from reportgen.analysis.result.main_metric import main_metrics
 from reportgen.analysis.result.result import Result, Score, find_result
@@ -119,8 +120,10 @@ def analyse(
     run, metrics, kind = interpret(run, config.metrics)
     metrics = with_selecting_metric(run, metrics)
     final = describe_finals(run.final, metrics, config.metrics)
-    logged = [*metrics.values(), *(metric for _, described in final for metric in described)]
-    run = replace(run, notices=(*run.notices, *_unmatched_choices(logged, config.metrics)))
+    predictions = score_predictions(run, _logged(metrics, final), config.predictions.examples)
+    metrics, final = _scaled(run, metrics, final, predictions, config.metrics)
+    logged = _logged(metrics, final)
+    run = replace(run, notices=(*run.notices, *unknown_scales(logged), *_unmatched_choices(logged, config.metrics)))
     selection = find_selection(run, metrics)
 
     def pick_main(candidates: Iterable[Metric]) -> list[Metric]:
@@ -140,7 +143,7 @@ def analyse(
         main=pick_main(metrics.values()),
         result=result,
         support=find_support(run, result, metrics, selection),
-        predictions=score_predictions(run, result, logged, config.predictions.examples),
+        predictions=predictions and with_match(predictions, run, result, logged),
         final=final,
         selection=selection,
         schedule=schedule_of(run, metrics.learning_rate.series) if metrics.learning_rate else None,
@@ -157,6 +160,21 @@ def scores_of_other_weights(facts: Facts, config: Config) -> list[Score]:
         return []
     other = analyse(replace(facts.run, predictions=None), config, "last" if weights.choice == "best" else "best").result
     return [] if other.weights.step == weights.step else other.publishable
+
+
+def _logged(metrics: MetricSet, final: DescribedFinals) -> list[Metric]:
+    return [*metrics.values(), *(metric for _, described in final for metric in described)]
+
+
+def _scaled(
+    run: Run, metrics: MetricSet, final: DescribedFinals, predictions: Scored | None, settings: Metrics
+) -> tuple[MetricSet, DescribedFinals]:
+    """Return the curves and the final values with their scales, which are decided for all of them together."""
+    computed = {family: share for family, (share, _) in predictions.scores.items()} if predictions else {}
+    logged = _logged(metrics, final)
+    scaled = dict(zip(logged, with_scales(logged, settings, Evidence(computed, run.setup.stated_rates)), strict=True))
+    curves = MetricSet({name: scaled[metric] for name, metric in metrics.items()})
+    return curves, [(values, [scaled[metric] for metric in described]) for values, described in final]
 
 
 def _unmatched_choices(logged: list[Metric], settings: Metrics) -> list[str]:

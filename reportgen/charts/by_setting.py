@@ -94,4 +94,4 @@ def _points(section: Section, track: Track, colours: Colours, x: Axis, places: l
 
 
 def _suffix(track: Track) -> str:
-    return "%" if track.unit else ""
+    return "%" if track.in_percent else ""

@@ -30,7 +30,7 @@ def make_curve(
         weight = round(smoothing_weight(drawn), 6) if figure.smoothing == "auto" else figure.smoothing
         trend = _trend(steps[valid], drawn, weight, axis, buckets) if weight else None
     kept = thinned(values, buckets)
-    suffix = "%" if metric.unit else ""
+    suffix = "%" if metric.in_percent else ""
     return Curve(
         key=metric.name,
         label=metric.label,

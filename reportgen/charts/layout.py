@@ -111,7 +111,7 @@ def _readable_groups(members: list[Metric]) -> list[list[Metric]]:
     groups: list[list[Metric]] = []
     for metric in members:
         for group in groups:
-            has_room = len(group) < len(SERIES) and bool(group[0].unit) == bool(metric.unit)
+            has_room = len(group) < len(SERIES) and group[0].in_percent == metric.in_percent
             if has_room and _readable([ranges[one] for one in (*group, metric)]):
                 group.append(metric)
                 break

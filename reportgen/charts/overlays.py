@@ -60,7 +60,7 @@ def overlay(name: str, section: Section, colours: Colours, settings: schema.Comp
     if not curves:
         return None
     example = next(run.tracks[name] for run in section.runs if name in run.tracks)
-    suffix = "%" if example.unit else ""
+    suffix = "%" if example.in_percent else ""
     y = value_axis(
         value_label(example), [part for one in curves for part in (one.y, *(one.band or ()))], "auto", decades=True
     )
@@ -72,7 +72,7 @@ def overlay(name: str, section: Section, colours: Colours, settings: schema.Comp
 
 def value_label(track: Track) -> str:
     """Return the label of the vertical axis for a series."""
-    if track.unit:
+    if track.in_percent:
         return f"{track.wording.phrase} (%)"
     return track.wording.phrase
 

@@ -153,7 +153,7 @@ def _axis_label(metrics: list[Metric], plan: Plan) -> str:
     label = plan.figure.unit or shared_measure(metrics) or "value"
     if len(plan.panels) > 1 and len(metrics) == 1 and len(metrics[0].phrase) <= _LONGEST_PANEL_LABEL:
         label = metrics[0].phrase
-    if metrics[0].unit and "%" not in label:
+    if metrics[0].in_percent and "%" not in label:
         return f"{label} (%)"
     return label
 

@@ -12,7 +12,7 @@ from reportgen.sources.source import ARGUMENTS, RememberedArguments, Source, is_
 if TYPE_CHECKING:
     from reportgen.run import Run
 
-_OF_THE_MODEL = ("model", "choices", "class_names")  # These come from config.json.
+_OF_THE_MODEL = ("model", "choices", "class_names", "stated_rates")  # These come from config.json and the card.
 
 
 def arguments_to_remember(run: "Run") -> dict[str, Any]:

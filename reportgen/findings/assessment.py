@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, get_args
 
 from reportgen.analysis.facts import Facts
+from reportgen.analysis.metrics.metric import Scale
 from reportgen.findings.check import BREAKDOWNS, Check, Question
 from reportgen.findings.checks import all_checks
 from reportgen.findings.finding import Ending, Finding
@@ -44,7 +45,7 @@ def assess(facts: Facts, findings: Sequence[Finding], endings: Mapping[Check, En
         "kept": _kept(facts, harmful, escaped),
     }
     main = facts.result.main
-    is_of_use = main is not None and math.isfinite(main.value) and not is_near_its_worst(*main, facts)
+    is_of_use = main is not None and math.isfinite(main.value) and not is_near_its_worst(main.metric, main.value)
     doubt = _doubt(facts, escaped)
     overall: Overall = "unclear"
     if harmful or (facts.run.crash and not facts.run.crash.is_interruption):
@@ -67,7 +68,11 @@ def touches_the_weights(fault: Finding, facts: Facts) -> bool:
 def _doubt(facts: Facts, escaped: Finding | None) -> str:
     if escaped:
         return f"{escaped.title}, and no file confirms that the weights from before that were kept"
-    damage = facts.run.damage
+    main, damage = facts.result.main, facts.run.damage
+    if main and main.metric.lacks_its_scale:
+        readings = (replace(main.metric, scale=scale) for scale in get_args(Scale))
+        if any(is_near_its_worst(reading, main.value) for reading in readings):
+            return f"Whether that is good depends on the unit of {main.metric.phrase}, which is unknown"
     if damage and (damage.reached or 0) < (facts.result.weights.step or 0):
         return "The part of the log that leads to these weights is missing"
     return ""

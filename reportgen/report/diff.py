@@ -118,7 +118,7 @@ def _change(score: ScoreChange) -> list[Cell]:
         return [Cell("0", 0), Cell("same")]
     change, metric = score.new - score.old, score.metric
     sign = "+" if change > 0 else "−"
-    text = sign + number(abs(change) * metric.factor) + " points" * bool(metric.unit)
+    text = sign + number(abs(change) * metric.factor) + " points" * bool(metric.in_percent)
     if score.old:
         text += f" ({percent(abs(change / score.old))})"
     sure = {True: ", within the intervals", False: ", beyond the intervals", None: ""}[score.intervals_overlap]

@@ -77,7 +77,7 @@ def name_cell(metric: Metric) -> Cell:
 def value_cells(metric: Metric, values: Sequence[float | None]) -> list[Cell]:
     """Return cells for values of one metric, all written in one style."""
     shown = [value * metric.factor for value in values if value is not None]
-    style = column_style(shown, _DECIMALS_OF_A_PERCENTAGE) if metric.unit else column_style(shown)
+    style = column_style(shown, _DECIMALS_OF_A_PERCENTAGE) if metric.in_percent else column_style(shown)
     if metric.direction is None and all(float(value).is_integer() for value in shown):
         style = column_style(shown, decimals=0)
     cells = []
@@ -86,7 +86,7 @@ def value_cells(metric: Metric, values: Sequence[float | None]) -> list[Cell]:
             cells.append(Cell())
             continue
         text = style(value * metric.factor)
-        if metric.unit and text[-1].isdigit():
+        if metric.in_percent and text[-1].isdigit():
             text += "%"
         cells.append(Cell(text, float(value)))
     return cells

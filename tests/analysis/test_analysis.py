@@ -27,21 +27,6 @@ def test_the_config_adds_directions_and_overrides_units():
     assert (series["eval_gen_len"]["best"]["step"], series["eval_wer"]["unit"]) == (20, "percent")
 
 
-@pytest.mark.parametrize(
-    ("wer", "cer", "units"),
-    [
-        ([0.4, 0.2], [0.1, 0.05], ["fraction", "fraction"]),
-        ([4.5, 1.2, 0.5, 0.3], [2, 0.6, 0.2, 0.1], ["fraction", "fraction"]),
-        ([118, 28], [60, 9], ["percent", "percent"]),
-        ([4, 3], [0.9, 0.7], ["percent", "percent"]),
-        ([30, 25], [0.08, 0.07], ["percent", "fraction"]),
-    ],
-)
-def test_error_rate_units(wer, cer, units):
-    series = diagnosed(history(eval_wer=wer, eval_cer=cer))["series"]
-    assert [series[name]["unit"] for name in ("eval_wer", "eval_cer")] == units
-
-
 DECAYS = {
     "constant": lambda progress: 1,
     "linear": lambda progress: 1 - progress,

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.eval_sets import VALIDATION
 from reportgen.analysis.metrics.labels import Label
-from reportgen.analysis.metrics.metric import Direction, Metric, Unit
+from reportgen.analysis.metrics.metric import Direction, Metric, Scale
 from reportgen.analysis.smoothing import (
     MIN_SMOOTHED,
     evenly_spaced,
@@ -50,7 +50,9 @@ class Track(_Stored):
     wording: Label
     role: Role
     direction: Direction | None
-    unit: Unit | None
+    scale: Scale | None
+    """How the run logged it."""
+    in_percent: bool
     is_loss: bool
     is_evaluated: bool
     is_smoothed: bool = False
@@ -66,9 +68,21 @@ class Track(_Stored):
             self.wording.title, np.array(self.steps, dtype=np.int64), np.array(self.values, dtype=np.float64)
         )
         eval_set = VALIDATION if self.is_evaluated else None
-        return Metric(
-            series, series, self.role, eval_set, self.wording, direction=self.direction, unit=self.unit and "percent"
-        )
+        metric = Metric(series, series, self.role, eval_set, self.wording, direction=self.direction)
+        return replace(metric, scale="percent" if self.in_percent else self.scale, in_percent=self.in_percent)
+
+    @property
+    def factor(self) -> int:
+        """Return the factor by which the logged values were multiplied."""
+        return 100 if self.in_percent and self.scale == "fraction" else 1
+
+    def shown_in_percent(self) -> "Track":
+        """Return the track of a share in percent, so that it can stand beside those of other scales."""
+        if self.in_percent or self.scale is None:
+            return self
+        factor = 100 if self.scale == "fraction" else 1
+        values, score = [value * factor for value in self.values], self.score and self.score * factor
+        return Track.model_validate(self.model_dump() | {"in_percent": True, "values": values, "score": score})
 
 
 class Digest(_Stored):
@@ -94,6 +108,14 @@ class Digest(_Stored):
     remarks: list[FindingTag]
     assessment: dict[str, str]
     """The `overall` judgement, and the answer to each question."""
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """Return the headline's 95% interval, in the unit shown."""
+        if not (self.main and self.result["interval"]):
+            return None
+        low, high = (end * self.tracks[self.main].factor for end in self.result["interval"])
+        return low, high
 
     def packed(self) -> str:
         """Return the digest as compressed text, which is stored in .reportgen.json."""
@@ -173,7 +195,8 @@ def _track(metric: Metric, score: float | None) -> Track:
         wording=Label(*map(printable, metric.wording)),
         role=metric.role,
         direction=metric.direction,
-        unit=metric.unit,
+        scale=metric.scale,
+        in_percent=metric.in_percent,
         is_loss=metric.is_loss,
         is_evaluated=metric.eval_set is not None,
         is_smoothed=is_smoothed,

@@ -97,6 +97,7 @@ def score_of(run: Digest, name: str | None, *, by_best: bool) -> float | None:
 
 
 def _section(runs: list[Digest], settings: Comparison) -> Section:
+    runs = _on_one_scale(runs)
     main, by_best = main_of(runs), settings.rank_by == "best"
     differing = differing_settings(runs)
     groups = [
@@ -118,6 +119,14 @@ def _section(runs: list[Digest], settings: Comparison) -> Section:
             for one, own in zip(ordered, costs, strict=True)
         ]
     return replace(section, groups=ordered)
+
+
+def _on_one_scale(runs: list[Digest]) -> list[Digest]:
+    """Show a share in percent if some runs logged it as a fraction and others in percent."""
+    forms = {(name, track.scale, track.in_percent) for run in runs for name, track in run.tracks.items() if track.scale}
+    mixed = [name for name, kinds in Counter(name for name, _, _ in forms).items() if kinds > 1]
+    converted = ({name: run.tracks[name].shown_in_percent() for name in mixed if name in run.tracks} for run in runs)
+    return [run.model_copy(update={"tracks": run.tracks | own}) for run, own in zip(runs, converted, strict=True)]
 
 
 def _members(runs: list[Digest], differing: list[str], settings: Comparison) -> list[tuple[str, list[Digest]]]:

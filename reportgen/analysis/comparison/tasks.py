@@ -43,10 +43,11 @@ def _belongs(run: Digest, task: Sequence[Digest], all_comparable: bool) -> bool:
         is_sibling = seed_key(run) is not None and any(seed_key(run) == seed_key(other) for other in task)
         return all_comparable or is_sibling or (died_early and _same_plan(run, first))
     if all_comparable:
-        return first.main in run.tracks or run.main in first.tracks or run.main is None
+        shares_a_headline = first.main in run.tracks or run.main in first.tracks or run.main is None
+        return shares_a_headline and _can_share_a_scale(run, first)
     if not first.scored:
         return run.main == first.main and run.main is not None and _same_training(run, first)
-    if run.scored != first.scored or not _same_sizes(run, first) or not _same_scale(run, first):
+    if run.scored != first.scored or not _same_sizes(run, first) or not _same_measure(run, first):
         return False
     # Many eval sets are cut to a round size, so such a size is no evidence by itself.
     has_a_telling_size = any(low % _ROUND_SIZE or high % _ROUND_SIZE for low, high in run.eval_sizes.values())
@@ -75,14 +76,19 @@ def _same_sizes(run: Digest, other: Digest) -> bool:
     return all(own[0] <= theirs[1] and theirs[0] <= own[1] for own, theirs in ranges)
 
 
-def _same_scale(run: Digest, other: Digest) -> bool:
+def _same_measure(run: Digest, other: Digest) -> bool:
     own, theirs = run.tracks.get(other.main or ""), other.tracks.get(other.main or "")
     if not (own and theirs and own.values and theirs.values and own.is_evaluated):  # One was NaN throughout.
         return run.model == other.model
     if own.is_loss:  # A loss also depends on the model's vocabulary and objective.
         return run.model == other.model and (any(run.model) or _same_plan(run, other) or _start_alike(own, theirs))
-    # A score of 0.3 beside one of 30 is probably in another unit.
-    return bool(own.unit) or own.direction == "min" or (max(own.values) > 1) == (max(theirs.values) > 1)
+    return _can_share_a_scale(run, other)
+
+
+def _can_share_a_scale(run: Digest, other: Digest) -> bool:
+    """Return False if the scale of only one run's headline is known, so that neither can be converted."""
+    tracks = [one.tracks[other.main] for one in (run, other) if other.main in one.tracks]
+    return len({track.scale is None for track in tracks if track.values}) < 2
 
 
 def _same_training(run: Digest, other: Digest) -> bool:

@@ -6,7 +6,6 @@ from typing import Literal
 
 from reportgen.analysis.diff.stored import Measured, Side, StoredFinding
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.metrics.units import as_fraction, from_fraction
 from reportgen.run import Setting
 from reportgen.sources.assemble.eval_size import Size, overlap
 from reportgen.wording import whole
@@ -105,9 +104,7 @@ def _score_change(old: Measured | None, new: Measured | None, other_model: bool)
     if old is None or new is None:
         (only,) = filter(None, (old, new))
         return ScoreChange(only.metric, old.value if old else None, new.value if new else None)
-    factor = 1.0
-    if all(one.metric.unit or (one.metric.measure and one.metric.direction == "max") for one in (old, new)):
-        factor = from_fraction(new.metric, as_fraction(old.metric, 1))
+    factor = new.metric.whole / old.metric.whole if old.metric.scale and new.metric.scale else 1
     before, after = old.value, new.value
     if old.recent_mean is not None and new.recent_mean is not None:  # One row of training is mostly noise.
         before, after = old.recent_mean, new.recent_mean

@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from reportgen.analysis.metrics.describe import describe
-from reportgen.analysis.metrics.metric import Direction, Metric, Unit
-from reportgen.analysis.metrics.units import from_fraction
+from reportgen.analysis.metrics.metric import Direction, Metric, Scale
+from reportgen.analysis.metrics.scales import Evidence, is_for_percent, with_scales
 from reportgen.analysis.result.main_metric import main_metrics
 from reportgen.analysis.result.support import Interval
 from reportgen.config.schema import Metrics
@@ -24,7 +24,7 @@ class _Point(BaseModel):
 
 class _Series(BaseModel):
     direction: Direction | None = None
-    unit: Unit | None = None
+    unit: Scale | None = None
     min: _Point | None = None
     max: _Point | None = None
     last: _Point | None = None
@@ -132,14 +132,19 @@ def _metrics(
             np.nan if value is None else value
         ]
         series.append(Series(name, np.arange(len(known)), np.array(known), prefixes.get(name)))
-    described = list(describe(series, settings).values())
+    described = with_scales(list(describe(series, settings).values()), settings, Evidence())
     curves = {metric.bare_name: report.series[metric.name] for metric in described if metric.name in report.series}
     return [
-        replace(metric, direction=curve.direction, unit=curve.unit)
+        _as_reported(metric, curve, settings)
         if (curve := report.series.get(metric.name) or curves.get(metric.bare_name))
         else metric
         for metric in described
     ]
+
+
+def _as_reported(metric: Metric, curve: _Series, settings: Metrics) -> Metric:
+    scale = curve.unit or metric.scale
+    return replace(metric, direction=curve.direction, scale=scale, in_percent=is_for_percent(metric, scale, settings))
 
 
 def _values_before_there_was_a_result(report: StoredReport) -> dict[str, float | None]:
@@ -162,4 +167,4 @@ def _interval_from_predictions(report: StoredReport, metric: Metric) -> Interval
     saved = report.predictions
     if saved is None or saved.interval is None or saved.matches != metric.name or metric.family == "cer":
         return None
-    return from_fraction(metric, saved.interval[0]), from_fraction(metric, saved.interval[1])
+    return saved.interval[0] * metric.whole, saved.interval[1] * metric.whole

@@ -12,7 +12,6 @@ from reportgen.analysis.metrics.labels import Label, label_of, set_suffix
 from reportgen.analysis.metrics.metric import Metric, MetricSet
 from reportgen.analysis.metrics.patterns import best_match, known_words, words
 from reportgen.analysis.metrics.roles import SINGLE_ROLES, bare_name, eval_losses_spelled_otherwise, single_roles
-from reportgen.analysis.metrics.units import with_units
 from reportgen.config.schema import Metrics, Role
 from reportgen.run import Final, Series
 
@@ -28,23 +27,19 @@ def describe(logged: Iterable[Series], settings: Metrics) -> MetricSet:
     configured = {one.name: role for one in series if (role := _configured(one, settings.roles))}
     roles = single_roles(series, configured) | eval_losses_spelled_otherwise(series) | configured
     metrics = [_in_role(_recognised(one, settings), roles.get(one.name)) for one in series]
-    metrics = with_units(_with_classes(metrics, settings), settings)
+    metrics = _with_classes(metrics, settings)
     metrics = [_with_choice(metric, settings.main) for metric in _labelled(metrics, settings)]
     return MetricSet({metric.name: metric for metric in metrics})
 
 
 def describe_final(final: Final, curves: MetricSet, settings: Metrics) -> list[Metric]:
-    """Return each final value as a metric of one point. It has the unit and direction of its curve, if there is one."""
+    """Return each final value as a metric of one point. It has the direction of its curve, if there is one."""
     points = [
         Series(key, np.zeros(1, dtype=np.int64), np.array([value]), final.prefixes.get(key))
         for key, value in final.values.items()
     ]
-    units = {metric.bare_name: metric.unit for metric in curves.values() if metric.unit}
-    described = []
-    for metric in describe(points, settings).values():
-        direction = curves.get(metric.name, metric).direction
-        described.append(replace(metric, unit=units.get(metric.bare_name, metric.unit), direction=direction))
-    return described
+    described = describe(points, settings).values()
+    return [replace(metric, direction=curves.get(metric.name, metric).direction) for metric in described]
 
 
 def is_aggregate(metric: Metric, settings: Metrics) -> bool:

@@ -15,7 +15,7 @@ from reportgen.run import Point, Series
 from reportgen.wording import in_percent, number
 
 Direction = Literal["min", "max"]
-Unit = Literal["fraction", "percent"]
+Scale = Literal["fraction", "percent"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +33,10 @@ class Metric:
     """The other words of its name, such as `macro`."""
     direction: Direction | None = None
     per_class: bool = False
-    unit: Unit | None = None
-    unit_inferred: bool = False
+    scale: Scale | None = None
+    """How a share was logged. It is None if that is unknown, or if the metric is no share."""
+    in_percent: bool = False
+    """Whether it is shown in percent, which takes a known scale."""
     chosen: int | None = None
     """Its place among the headline metrics that the user has named in `metrics.main`."""
 
@@ -121,11 +123,21 @@ class Metric:
     @property
     def factor(self) -> int:
         """Return the factor that converts the logged unit into the one shown."""
-        return 100 if self.unit == "fraction" else 1
+        return 100 if self.in_percent and self.scale == "fraction" else 1
+
+    @property
+    def whole(self) -> int:
+        """Return the logged value that stands for 100%. Dividing a share by it gives a fraction."""
+        return 100 if self.scale == "percent" else 1
+
+    @property
+    def lacks_its_scale(self) -> bool:
+        """Return whether the metric is a share that may be a fraction or in percent."""
+        return self.measure is not None and self.scale is None
 
     def show(self, value: float) -> str:
         """Write a value of this metric as a reader sees it."""
-        if self.unit and np.isfinite(value * self.factor):
+        if self.in_percent and np.isfinite(value * self.factor):
             return in_percent(value * self.factor)
         if self.measure and value in (0, 1):  # "Accuracy 1." would look like a sentence that was cut off.
             return f"{abs(value):.1f}"

@@ -9,7 +9,6 @@ from typing import Literal
 import numpy as np
 
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.metrics.units import as_fraction, from_fraction
 from reportgen.analysis.predictions.labels import Labels, score_labels
 from reportgen.analysis.predictions.transcripts import TooLong, Transcripts, score_transcripts
 from reportgen.analysis.result.result import Result, Score
@@ -64,10 +63,10 @@ class Scored:
             return None
         low, high = self.scores[_family(self.match.metric)][1]
         # If every utterance has the same error rate, resampling them shows no spread and proves nothing.
-        return (from_fraction(self.match.metric, low), from_fraction(self.match.metric, high)) if low < high else None
+        return (low * self.match.metric.whole, high * self.match.metric.whole) if low < high else None
 
 
-def score_predictions(run: Run, result: Result, logged: Sequence[Metric], quoted: int) -> Scored | None:
+def score_predictions(run: Run, logged: Sequence[Metric], quoted: int) -> Scored | None:
     """Return the scores of the run's saved predictions, or None. `logged` has its curves and its final values."""
     saved = run.predictions
     if saved is None:
@@ -82,7 +81,7 @@ def score_predictions(run: Run, result: Result, logged: Sequence[Metric], quoted
             return replace(scored, remark=f"The file {error}.")
     elif run.setup.class_names or not any(metric.measure in _MEASURES_OF_TEXT for metric in logged):
         scored = replace(scored, labels=score_labels(saved.references, saved.predictions, run.setup.class_names))
-    return replace(scored, match=_match(scored, run, result, logged))
+    return scored
 
 
 def _are_transcripts(saved: SavedPredictions, run: Run, logged: Sequence[Metric]) -> bool:
@@ -100,8 +99,8 @@ def _family(metric: Metric) -> str:
     return "accuracy" if metric.measure == "accuracy" else metric.family or ""
 
 
-def _match(scored: Scored, run: Run, result: Result, logged: Sequence[Metric]) -> Score | None:
-    """Look among the scores of the weights and the last value of every evaluation. A test set is the likeliest."""
+def with_match(scored: Scored, run: Run, result: Result, logged: Sequence[Metric]) -> Scored:
+    """Add the score that the predictions reproduce: one of the weights, or an evaluation's last. A test goes first."""
     last = [Score(metric, metric.last.value) for metric in logged if metric.eval_set and metric.last]
     candidates = sorted(
         [*result.scores, *last], key=lambda one: not (one.metric.eval_set and one.metric.eval_set.split == "test")
@@ -109,7 +108,7 @@ def _match(scored: Scored, run: Run, result: Result, logged: Sequence[Metric]) -
     for family, (computed, _) in scored.scores.items():
         for score in candidates:
             low, high = run.eval_sizes.get(score.metric.series.prefix or "", (0, math.inf))
-            is_equal = abs(as_fraction(score.metric, score.value) - computed) <= VALUE_ROUNDING
+            is_equal = abs(score.value / score.metric.whole - computed) <= VALUE_ROUNDING
             if _family(score.metric) == family and low <= scored.examples <= high and is_equal:
-                return score
-    return None
+                return replace(scored, match=score)
+    return scored

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from reportgen.analysis.metrics.metric import Metric, MetricSet
 from reportgen.analysis.metrics.patterns import words
-from reportgen.analysis.metrics.units import as_fraction, from_fraction
 from reportgen.analysis.result.result import Result, Score
 from reportgen.analysis.result.selection import Selection
 from reportgen.run import VALUE_ROUNDING, Run
@@ -68,12 +67,12 @@ def interval_of(score: Score, examples: int | None) -> Interval | None:
     counts_examples = metric.measure == "accuracy" or metric.family in ("exact_match", "exact", "em")
     if not examples or not counts_examples or not _NOT_BY_EXAMPLE.isdisjoint(words(metric.bare_name).split("_")):
         return None
-    share = as_fraction(metric, score.value)
+    share = score.value / metric.whole
     # An accuracy over tokens or pixels gives no whole number of examples.
     if not 0 <= share <= 1 or abs(share * examples - round(share * examples)) > VALUE_ROUNDING * examples:
         return None
     low, high = wilson(share, examples)
-    return from_fraction(metric, low), from_fraction(metric, high)
+    return low * metric.whole, high * metric.whole
 
 
 def wilson(share: float, examples: int) -> Interval:

@@ -6,7 +6,6 @@ import numpy as np
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.metrics.units import as_fraction
 from reportgen.analysis.smoothing import around
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check
@@ -54,8 +53,8 @@ def _decline(metric: Metric, facts: Facts, settings: Thresholds, strictness: flo
     scale = max(abs(change.before), _LEAST_SCALE * abs(float(np.median(series.values[:MIN_EVALUATIONS]))))
     if metric.role == "eval-loss":
         scale = max(scale, strictness * min(starting_loss(facts), _USUAL_START))
-    elif metric.measure and best.value:
-        scale = max(scale, _LEAST_SCALE_OF_A_SHARE * best.value / as_fraction(metric, best.value))
+    elif metric.scale and best.value:
+        scale = max(scale, _LEAST_SCALE_OF_A_SHARE * metric.whole)
     least = settings["rise"] * scale
     worse_by = min(-change.gain, metric.sign * (last.value - change.before))
     if worse_by <= least:

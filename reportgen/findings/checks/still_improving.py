@@ -2,7 +2,6 @@
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.metrics.units import is_perfect
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import Check
 from reportgen.findings.finding import Finding, Outcome
@@ -21,13 +20,18 @@ def _still_improving(facts: Facts, settings: Thresholds) -> Outcome:
     judged = [metric for metric in watched if len(metric.finite) >= MIN_EVALUATIONS]
     if not judged:
         return "too-short"
-    if any(metric.last and is_perfect(metric, metric.last.value) for metric in facts.main):
+    if any(_ends_perfect(metric) for metric in facts.main):
         return "passed"
     outcomes = [_late_gain(metric, settings["gain"]) for metric in judged]
     findings = [outcome for outcome in outcomes if isinstance(outcome, Finding)]
     if findings:
         return findings[0]
     return "inconclusive" if "inconclusive" in outcomes else "passed"
+
+
+def _ends_perfect(metric: Metric) -> bool:
+    perfect = metric.whole if metric.direction == "max" else 0
+    return bool(metric.measure and metric.last and metric.last.value == perfect)
 
 
 def _late_gain(metric: Metric, least_gain: float) -> Outcome:

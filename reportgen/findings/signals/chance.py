@@ -8,7 +8,6 @@ import numpy as np
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.measures import Measure
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.metrics.units import as_fraction
 from reportgen.findings.signals.change import overall_change
 from reportgen.findings.signals.level import final_level, stuck_stretch
 from reportgen.run import Series
@@ -27,7 +26,6 @@ _LUCK: dict[Measure | None, float] = {
 # A score within this much of luck is no longer chance, but not yet of any use. A useful BLEU can be lower.
 _NEAR_LUCK, _NEAR_NO_OVERLAP = 0.1, 0.03
 _CLEAR_GAIN = 0.05
-_LOSS_OF_A_GOOD_TRANSCRIBER = 0.5  # Below it, a WER of 1.2 is in percent.
 
 _NEAR_KNOWN_CHANCE = 0.05  # Uneven classes let a model that knows only their shares get a little below ln(classes).
 _NEAR_INFERRED_CHANCE = 0.02  # A number of classes that is only inferred has to fit more closely.
@@ -57,9 +55,9 @@ def signs_of_guessing(facts: Facts) -> Guessing | None:
     return _scores_of_luck(facts) or _one_class(facts) or loss_of_a_guess(facts)
 
 
-def is_near_its_worst(metric: Metric, value: float, facts: Facts) -> bool:
+def is_near_its_worst(metric: Metric, value: float) -> bool:
     """Return whether a score is hardly better than luck, such as a WER of 95%."""
-    return _lead_over_luck(metric, value, facts) < (_NEAR_NO_OVERLAP if metric.measure == "overlap" else _NEAR_LUCK)
+    return _lead_over_luck(metric, value) < (_NEAR_NO_OVERLAP if metric.measure == "overlap" else _NEAR_LUCK)
 
 
 def loss_of_a_guess(facts: Facts) -> Guessing | None:
@@ -110,20 +108,19 @@ def _nearest_usual(loss: float) -> int:
     return min((*_USUAL_CLASSES, *_USUAL_VOCABULARIES), key=lambda choices: abs(math.log(choices) - loss))
 
 
-def _lead_over_luck(metric: Metric, value: float, facts: Facts) -> float:
+def _lead_over_luck(metric: Metric, value: float) -> float:
     """Return by how much a score beats luck, as a fraction. It is infinite if we do not know what luck gives."""
-    transcribes_well = any(loss.last and loss.last.value < _LOSS_OF_A_GOOD_TRANSCRIBER for loss in facts.eval_losses)
-    if metric.measure not in _LUCK or (metric.unit_inferred and value > 1 and transcribes_well):
+    if metric.measure not in _LUCK or metric.scale is None:
         return math.inf
-    return metric.sign * (_LUCK[metric.measure] - as_fraction(metric, value))
+    return metric.sign * (_LUCK[metric.measure] - value / metric.whole)
 
 
 def _scores_of_luck(facts: Facts) -> Guessing | None:
     """The headline is no better than luck, and no other score shows that the model has learned."""
     headline = [metric for metric in facts.main if metric.direction and metric.finite]
-    lucky = [one for one in facts.scores if one.last and _lead_over_luck(one, one.last.value, facts) <= 0]
+    lucky = [one for one in facts.scores if one.last and _lead_over_luck(one, one.last.value) <= 0]
     others = [one for one in facts.scores if one.measure in _LUCK and one.finite and one not in lucky]
-    if not headline or not set(headline) <= set(lucky) or any(_is_learning(one, facts) for one in others):
+    if not headline or not set(headline) <= set(lucky) or any(_is_learning(one) for one in others):
         return None
     metric = headline[0]
     evidence = f"{metric.label} ends at {metric.show(metric.finite.values[-1])}, which is no better than luck."
@@ -133,9 +130,9 @@ def _scores_of_luck(facts: Facts) -> Guessing | None:
     return Guessing(metric, evidence, cause)
 
 
-def _is_learning(metric: Metric, facts: Facts) -> bool:
+def _is_learning(metric: Metric) -> bool:
     if metric.measure == "transcript-error":
-        return not is_near_its_worst(metric, float(metric.finite.values[-1]), facts)
+        return not is_near_its_worst(metric, float(metric.finite.values[-1]))
     change = overall_change(metric.finite, metric.sign)
     return change.is_clear_gain and change.share > _CLEAR_GAIN
 
@@ -188,4 +185,4 @@ def _accuracy(facts: Facts) -> Metric | None:
 
 
 def _last_fraction(metric: Metric) -> float:
-    return as_fraction(metric, float(metric.finite.values[-1]))
+    return float(metric.finite.values[-1]) / metric.whole

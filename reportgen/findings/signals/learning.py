@@ -97,5 +97,5 @@ def has_barely_begun(facts: Facts) -> bool:
 def _value(metric: Metric, value: float, rows: int, which: str) -> str:
     if rows == 1:
         return metric.show(value)
-    shown = metric.show(value) if metric.unit else rough(value)
+    shown = metric.show(value) if metric.in_percent else rough(value)
     return f"{shown} (the mean of the {which} {count(rows, 'evaluation' if metric.eval_set else 'row')})"

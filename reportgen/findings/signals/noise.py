@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.metrics.units import as_fraction
 from reportgen.analysis.smoothing import rolling_quantile
 from reportgen.run import Floats, Run, Series
 
@@ -59,7 +58,7 @@ def local_noise(values: Floats) -> Floats:
 def sampling_error(metric: Metric, value: float, run: Run) -> float:
     """Return the standard error that the size of the eval set gives an accuracy or an F1, or 0 if it is unknown."""
     sizes = run.eval_sizes.get(metric.series.prefix or "")
-    share = as_fraction(metric, value)
+    share = value / metric.whole
     if sizes is None or metric.measure not in ("accuracy", "f1") or not 0 < share < 1:
         return 0
-    return math.sqrt(share * (1 - share) / max(sizes)) * value / share
+    return math.sqrt(share * (1 - share) / max(sizes)) * metric.whole

@@ -6,7 +6,6 @@ from typing import Any
 
 from reportgen.analysis.metrics.eval_sets import VALIDATION, EvalSet, eval_set_of
 from reportgen.analysis.metrics.patterns import words
-from reportgen.analysis.metrics.units import in_scale_of
 from reportgen.analysis.result.result import Score
 from reportgen.config import schema
 from reportgen.wording import listing, listing_with_verb, printable
@@ -52,9 +51,14 @@ class Measurement:
         name, kind = words(str(entry.get("name") or entry.get("type"))), words(str(entry.get("type") or ""))
         return name == words(self.name) and kind in words(self.type)
 
-    def value_like(self, old: float) -> float:
-        """Return the score as a fraction or in percent, to match the old value."""
-        return in_scale_of(old, self.score.metric, self.score.value)
+
+def value_like(old: float, score: Score) -> float:
+    """Return a share as a fraction or in percent, whichever lies nearer to the old value. Both forms are true."""
+    if score.metric.scale is None or old <= 0 or score.value <= 0:
+        return score.value
+    # Rounded, so that 0.7125 gives 71.25 and no trail of digits.
+    converted = round(score.value / 100 if score.metric.scale == "percent" else score.value * 100, 12)
+    return max(score.value, converted, key=lambda value: min(value, old) / max(value, old))
 
 
 def find_target(
@@ -114,7 +118,7 @@ def stated_score(entry: Entry, scores: Sequence[Score]) -> Score | None:
     if isinstance(value, bool) or not isinstance(value, int | float) or "name" not in entry:
         return None
     namesakes = (score for score in scores if words(str(entry.get("type"))) == words(score.metric.bare_name))
-    return next((score for score in namesakes if in_scale_of(value, score.metric, score.value) == value), None)
+    return next((score for score in namesakes if value_like(value, score) == value), None)
 
 
 def has_our_form(result: Entry) -> bool:

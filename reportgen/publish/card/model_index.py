@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from reportgen.analysis.metrics.units import in_scale_of
 from reportgen.analysis.result.result import Score
 from reportgen.config import schema, yaml_text
 from reportgen.errors import InputError
@@ -22,6 +21,7 @@ from reportgen.publish.card.measurement import (
     may_be_corrected,
     measurements,
     stated_score,
+    value_like,
 )
 from reportgen.publish.card.text import CardText
 from reportgen.publish.card.yaml_edit import KeyPath, with_value, without_item
@@ -84,7 +84,7 @@ def _corrections(
             if old is None or stated_score(entry, scores) or not may_be_corrected(result, settings):
                 continue
             new = current.get(old.metric.name)
-            value = _REMOVED if new is None else in_scale_of(entry["value"], new.metric, new.value)
+            value = _REMOVED if new is None else value_like(entry["value"], new)
             edits.append(_Edit([*home, "metrics", place, *["value"] * bool(new)], value))
             change = f"-> {value}" if new else "is removed, because it was the score of other weights"
             remarks.append(f"model-index: {entry['name']} {entry['value']} {change}")
@@ -173,7 +173,7 @@ def _metric_edits(home: KeyPath, listed: list[Entry], ours: list[Measurement], r
             remarks.append(f"model-index: {measurement.name} is left as it is, because it is listed more than once.")
         elif isinstance(old, bool) or not isinstance(old, int | float):
             remarks.append(f"model-index: {measurement.name} is left as it is, because its value is no plain number.")
-        elif (new := measurement.value_like(old)) != listed[places[0]].get("value"):
+        elif (new := value_like(old, measurement.score)) != listed[places[0]].get("value"):
             remarks.append(f"model-index: {measurement.name} {old} -> {new}")
             yield _Edit([*home, places[0], "value"], new)
 

@@ -180,7 +180,7 @@ def _data(sections: Sequence[Section]) -> dict[str, Any]:
 
 def _group_data(section: Section, group: Group) -> dict[str, Any]:
     """In the unit that the section's first run logged."""
-    factor = 100 if section.example and section.example.unit == "fraction" else 1
+    factor = section.example.factor if section.example else 1
     logged_names = (run.result["main"] for run in section.runs if run.main == section.main)
     data = {
         "name": group.name,

@@ -50,10 +50,11 @@ def _certainty(best: Group, second: Group, metric: Metric) -> str:
     size = abs((best.mean or 0) - (second.mean or 0))
     lead = f"Its lead of {_amount(size, metric)} over {second.name}"
     if best.deviation is None or second.deviation is None:
-        intervals = [run.result["interval"] for group in (best, second) for run in group.counted]
-        if len(intervals) == 2 and all(intervals) and overlap(*intervals):
+        intervals = [run.interval for group in (best, second) for run in group.counted]
+        known = [interval for interval in intervals if interval]
+        if len(intervals) == len(known) == 2 and overlap(*known):
             return f"{lead} is within their 95% intervals, so these runs do not show which is better."
-        if len(intervals) == 2 and all(intervals):
+        if len(intervals) == len(known) == 2:
             return f"{lead} is beyond their 95% intervals, but one seed cannot tell whether it would recur."
         return f"{lead} may be luck: one seed cannot tell."
     error = math.hypot(best.deviation / math.sqrt(len(best.scores)), second.deviation / math.sqrt(len(second.scores)))
@@ -67,7 +68,7 @@ def _certainty(best: Group, second: Group, metric: Metric) -> str:
 
 
 def _amount(difference: float, metric: Metric) -> str:
-    if metric.unit:
+    if metric.in_percent:
         return f"{rough(difference)} points"
     return rough(difference)
 

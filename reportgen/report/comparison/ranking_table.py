@@ -176,7 +176,7 @@ def _differences(section: Section, metric: Metric, lines: list[_Line], scores: l
     name, base = section.baseline or ("", 0)
     differences = [round(fmean(own) - base, 12) if own else None for own in scores]
     cells = []
-    for line, cell in zip(lines, number_cells(differences, 2 if metric.unit else 4), strict=True):
+    for line, cell in zip(lines, number_cells(differences, 2 if metric.in_percent else 4), strict=True):
         if name == line.name:
             cell = Cell("baseline", 0)
         elif cell.value:

@@ -58,10 +58,9 @@ def unit_note(metrics: Sequence[Metric]) -> str:
     """Return a sentence that says in which unit the log has the metrics that are shown in percent."""
     notes = []
     for unit, logged in (("fraction", "as fractions"), ("percent", "in percent")):
-        if own := [metric for metric in metrics if metric.unit == unit]:
+        if own := [metric for metric in metrics if metric.in_percent and metric.scale == unit]:
             names = listing(list(dict.fromkeys(in_words(metric.bare_name) or metric.bare_name for metric in own)))
-            basis = "inferred from the values" if any(metric.unit_inferred for metric in own) else "set in the config"
-            notes.append(f"Shown in percent; the log has {names} {logged} ({basis}).")
+            notes.append(f"Shown in percent; the log has {names} {logged}.")
     return " ".join(notes)
 
 

@@ -90,7 +90,7 @@ def _series(metric: Metric) -> dict[str, Any]:
         "label": metric.label,
         "role": metric.role,
         "direction": metric.direction,
-        "unit": metric.unit,
+        "unit": metric.scale,
         "points": len(metric.logged),
         "non_finite": len(metric.logged) - len(logged),
         **{name: point and point._asdict() for name, point in points.items()},

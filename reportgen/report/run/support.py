@@ -37,7 +37,7 @@ def gain_in_words(before: Score, main: Score) -> str:
     change = metric.sign * (before.value - main.value)
     if not change:
         return "training did not change it"
-    amount = number(abs(change) * metric.factor) + " points" * bool(metric.unit)
+    amount = number(abs(change) * metric.factor) + " points" * bool(metric.in_percent)
     if metric.direction is None:
         return f"training changed it by {amount}"
     return f"training {'gained' if change > 0 else 'lost'} {amount}"
@@ -57,5 +57,5 @@ def support_in_words(facts: Facts) -> str:
 
 
 def _interval(score: Score, interval: Interval) -> str:
-    low, high = map(score.metric.show if score.metric.unit else rough, interval)
+    low, high = map(score.metric.show if score.metric.in_percent else rough, interval)
     return f"95% interval {low} to {high}"

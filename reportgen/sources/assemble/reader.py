@@ -30,7 +30,7 @@ def read_run(source: Source) -> Run:
     side_files = SideFiles(file_reader)
     setup = source.setup or side_files.setup(_own_side_files(source, state)[1])
     if remembered := source.remembered_arguments:
-        setup = replace(remembered.setup, model=setup.model, choices=setup.choices, class_names=setup.class_names)
+        setup = completed(remembered.setup, setup)
         file_reader.hashes[remembered.file] = remembered.digest
         file_reader.used.add(remembered.file)
     run, other_trainings = latest_training(replace(state.run, setup=setup) if state else None, logs)

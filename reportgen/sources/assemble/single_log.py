@@ -39,7 +39,8 @@ def run_of(log: Log, path: Path, name: str) -> Run:
     planned = as_step(log.fields.get("max_steps")) or None
     if history.placement.counts_rows:  # A count of rows says nothing of how much of the plan was done.
         planned = None
-    summary, series = _summary(history), history.series
+    summary = _summary(history)
+    series = {name: replace(one, has_percent_signs=name in log.in_percent) for name, one in history.series.items()}
     if log.only_scores:
         series = {name: replace(one, prefix=one.prefix or "eval") for name, one in series.items()}
     return Run(

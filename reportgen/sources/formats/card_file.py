@@ -9,17 +9,24 @@ _METADATA = re.compile(r"\s*---[ \t]*\n(.*?\n)---", re.DOTALL)
 _OWN_SECTION = re.compile(r"<!-- reportgen:start -->.*<!-- reportgen:end -->|<!-- reportgen:start -->.*", re.DOTALL)
 _TABLE = re.compile(r"^#{1,6} Training results\s++((?:\|.*+\n){3,}+)", re.MULTILINE | re.IGNORECASE)
 _STATED = re.compile(r"It achieves the following results on the evaluation set:\n((?:- .*+\n)++)")
+_RATE = re.compile(r"\b([WC]ER)\b[^\d\n]{0,30}(\d{1,4}(?:\.\d{1,20})?) ?%", re.IGNORECASE)
 
 
 def relevant_part(contents: bytes) -> bytes:
-    """Return the card's base model and results table, without its prose, `model-index` or our own section."""
+    """Return the card's base model, results table and error rates, without its prose, `model-index` or our section."""
     text = _text(contents)
     parts = []
     if (metadata := _METADATA.match(text)) and (base_model := _BASE_MODEL.search(metadata[1])):
         parts.append(f"base_model: {base_model[1]}\n")
     if table := _TABLE.search(text):
         parts += [stated[0], table[0]] if (stated := _STATED.search(text)) else [table[0]]
+    parts += [f"{name} {value}%\n" for name, value in _RATE.findall(text)]
     return "".join(parts).encode()
+
+
+def rates_in(relevant: bytes) -> list[tuple[str, float]]:
+    """Return each WER and CER that the relevant part of a card gives in percent, as a fraction."""
+    return [(name.lower(), float(value) / 100) for name, value in _RATE.findall(relevant.decode())]
 
 
 def base_model_in(relevant: bytes) -> str | None:

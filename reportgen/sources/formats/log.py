@@ -1,5 +1,6 @@
 """Defines Log, which every reader returns: rows under the state's key names, and the state's other fields."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -47,6 +48,8 @@ class Log:
     """In a file that holds several runs, the name of the one that this log belongs to."""
     only_scores: bool = False
     """Whether every series is an evaluation, although its name does not say so."""
+    in_percent: Collection[str] = ()
+    """The keys whose values have a percent sign."""
     error_stream: Path | None = None
     """The second file that the log was read from, if any."""
 

@@ -1,7 +1,7 @@
 """Reads the files beside a log. One that cannot be read gives a notice, and the report is still built."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ from pydantic_core import from_json
 
 from reportgen.errors import InputError
 from reportgen.run import Final, Setup
-from reportgen.sources.formats.card_file import base_model_in
+from reportgen.sources.formats.card_file import base_model_in, rates_in
 from reportgen.sources.formats.keys import eval_prefixes
 from reportgen.sources.formats.state import decoded
 from reportgen.sources.hashing_reader import HashingReader
@@ -48,17 +48,22 @@ class SideFiles:
             self._contents(paths.get(name)) for name in (ARGUMENTS, MODEL_CONFIG, ADAPTER_CONFIG)
         )
         setup = make_setup(arguments, model, adapter)
+        if CARD not in paths:
+            return setup
+        card = self._card(paths[CARD])
         # Current releases of transformers save no _name_or_path.
-        if CARD in paths and (name := self._base_model(paths[CARD])) and "base_model" not in setup.model:
+        if "base_model" not in setup.model and (name := base_model_in(card)):
             self.file_reader.use(paths[CARD])
-            return make_setup(arguments, model | {"_name_or_path": name}, adapter)
-        return setup
+            setup = make_setup(arguments, model | {"_name_or_path": name}, adapter)
+        if rates := rates_in(card):
+            self.file_reader.use(paths[CARD])
+        return replace(setup, stated_rates=rates)
 
-    def _base_model(self, card: Path) -> str | None:
+    def _card(self, path: Path) -> bytes:
         try:
-            return base_model_in(self.file_reader.read(card, MAX_SIDE_BYTES))
+            return self.file_reader.read(path, MAX_SIDE_BYTES)
         except InputError:
-            return None
+            return b""
 
     def _numbers(self, path: Path) -> dict[str, float]:
         try:

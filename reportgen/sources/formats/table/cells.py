@@ -50,6 +50,8 @@ class Cells:
     names: dict[int, list[str]] = field(default_factory=dict)
     with_text: set[int] = field(default_factory=set)
     """The columns that had text where a number was expected."""
+    with_percent: dict[int, list[int]] = field(default_factory=lambda: defaultdict(list))
+    """For each column, the rows whose cell ends in a percent sign."""
     too_long: int = 0
     """The number of rows that have more cells than the header."""
 
@@ -85,6 +87,8 @@ def read_cells(data: bytes, layout: Layout) -> Cells:
                 column, has_text = _numbers(texts, decimal_comma=bool(decimal_comma))
                 pieces[index].append(Column(cells.row_count + column.rows, column.values))
                 cells.with_text |= {index} if has_text else set()
+                if "%" in "".join(texts):
+                    cells.with_percent[index] += [cells.row_count + row for row, one in enumerate(texts) if "%" in one]
         cells.row_count += len(rows)
         if cells.row_count > MAX_ROWS:
             raise TooManyRows

@@ -3,6 +3,7 @@
 import csv
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +54,7 @@ def read_table(path: Path, file_reader: HashingReader, columns: Columns | None) 
         raise InputError(
             path, f"is not a valid table ({error}); look for a quotation mark that is not closed"
         ) from None
-    runs = _series_by_run(cells, layout, (columns and columns.value) or exported_names(path)[1])
+    runs, in_percent = _series_by_run(cells, layout, (columns and columns.value) or exported_names(path)[1])
     if not runs:
         raise InputError(
             path,
@@ -61,11 +62,15 @@ def read_table(path: Path, file_reader: HashingReader, columns: Columns | None) 
         )
     if len(runs) > MAX_RUNS:
         raise InputError(path, f"holds more than {MAX_RUNS:,} runs, which is the limit")
-    return [log for run, series in runs.items() for log in _logs(path, run, series, cells, layout)]
+    logs = [log for run, series in runs.items() for log in _logs(path, run, series, cells, layout)]
+    return [replace(log, in_percent=in_percent[log.part or ""]) for log in logs]
 
 
-def _series_by_run(cells: Cells, layout: Layout, lone_name: str) -> dict[str, dict[str, Column]]:
-    """Return the series of each run, whether the table is wide, long, or has a column for each run."""
+def _series_by_run(
+    cells: Cells, layout: Layout, lone_name: str
+) -> tuple[dict[str, dict[str, Column]], dict[str, set[str]]]:
+    """Return each run's series, and the names of those with percent signs, whichever layout the table has."""
+    in_percent = defaultdict(set)
     runs: dict[str, dict[str, Column]] = defaultdict(dict)
     for index in layout.series:
         run, name = "", layout.titles[index]
@@ -76,7 +81,9 @@ def _series_by_run(cells: Cells, layout: Layout, lone_name: str) -> dict[str, di
         for own_run, of_the_run in _split(cells.columns.get(index, _NOTHING), layout.run, cells, run):
             for own_name, column in _split(of_the_run, layout.name, cells, name):
                 runs[own_run][own_name] = column
-    return runs
+                if index in cells.with_percent and np.isin(column.rows, cells.with_percent[index]).any():
+                    in_percent[own_run].add(own_name)
+    return runs, in_percent
 
 
 def _split(column: Column, by: int | None, cells: Cells, otherwise: str) -> Iterator[tuple[str, Column]]:
