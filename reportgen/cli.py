@@ -134,7 +134,8 @@ def diagnose(
     config: ConfigFile = None,
     as_json: Annotated[bool, Option("--json", help="Print a list of report.json objects.")] = False,
     fail_on: Annotated[
-        Level, Option(help="Exit 1 on a finding of this severity or worse, or with unclear unless every run is sound.")
+        Level,
+        Option(help="Exit 1 on a finding of this severity or worse; unclear is an error or a run not sound."),
     ] = Level.error,
 ) -> None:
     """Print each run's verdict and findings, and write nothing."""
@@ -147,10 +148,8 @@ def diagnose(
         if isinstance(outcome, ReportgenError):
             errors.append(outcome)
             continue
-        if fail_on == Level.unclear:
-            flagged |= not outcome.is_sound
-        else:
-            flagged |= any(finding.severity in ("error", fail_on) for finding in outcome.findings)
+        flagged |= any(finding.severity in ("error", fail_on) for finding in outcome.findings)
+        flagged |= fail_on == Level.unclear and not outcome.is_sound
         if as_json:
             reports.append(outcome.data)
         else:

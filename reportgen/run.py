@@ -213,8 +213,6 @@ class Run:
     series: Mapping[str, Series]
     sources: tuple[str, ...] = ()
     """The logs that were read, by their path in the run's folder."""
-    checkpoint_only: bool = False
-    """Whether the user named one checkpoint and not the whole run."""
     has_every_loss: bool = True
     """False if the log left out rows of the training loss, so that their mean is unknown."""
     unit: PositionUnit = "step"
@@ -239,10 +237,10 @@ class Run:
     resumes: tuple[int, ...] = ()
     """The steps from which a later launch went on, where a log shows that."""
     seconds_left: float | None = None
-    outran_its_saves: bool = False
-    """Whether the log goes on past its last state, so that its latest weights may never have been saved."""
     last_save: int | None = None
-    """The step of the last checkpoint, if the log goes on past it."""
+    """If the log goes on past its last checkpoint, that checkpoint's step. It is 0 if nothing was saved."""
+    has_unexplained_weights: bool = False
+    """Whether the run's folder holds weights that may be newer than the log, or those of another training."""
     notices: tuple[str, ...] = ()
     inputs: Inputs = Inputs()
 

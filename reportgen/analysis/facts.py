@@ -15,15 +15,15 @@ from reportgen.analysis.metrics.training_kind import for_kind, kind_of
 from reportgen.analysis.predictions.scoring import Scored, score_predictions, with_match
 from reportgen.analysis.result.final_values import DescribedFinals, describe_finals, scores_after_training
 from reportgen.analysis.result.main_metric import main_metrics
-from reportgen.analysis.result.result import Result, Score, find_result
+from reportgen.analysis.result.result import Result, Score, find_result, training_score
 from reportgen.analysis.result.selection import Selection, find_selection, with_selecting_metric
 from reportgen.analysis.result.support import Support, find_support
-from reportgen.analysis.result.weights import chosen_weights, weights_left
+from reportgen.analysis.result.weights import weights_of
 from reportgen.analysis.schedule import Schedule, schedule_of
 from reportgen.analysis.summary import Audit, BatchSize, audit_summary, effective_batch_size
 from reportgen.config.schema import Bounds, Config, Metrics, TrainingKind
 from reportgen.run import UNFINISHED, Run, Series
-from reportgen.sources.source import WeightsOverride
+from reportgen.sources.source import Choice
 from reportgen.sources.values import MAX_COUNT
 from reportgen.wording import shortened
 
@@ -71,6 +71,11 @@ class Facts:
                 rulers[name] = Series(name, np.append(0, series.steps), np.append(0, series.values))
         return rulers
 
+    @property
+    def was_tested(self) -> bool:
+        """Return whether the run has a score on a test set, whichever weights that measured."""
+        return any(metric.is_score and metric.is_of_a_test for metric in _logged(self.metrics, self.final))
+
     def score_named(self, name: str) -> Score | None:
         """Return a score of the result. Any other series, such as the training loss, counts as at those weights."""
         for score in self.result.scores:
@@ -78,9 +83,7 @@ class Facts:
                 return score
         for metric in self.metrics.values():
             if name in (metric.name, metric.usual_name) and not metric.is_score:
-                step = self.result.weights.step
-                last = metric.series.where(metric.series.steps <= (MAX_COUNT if step is None else step)).last()
-                return last and Score(metric, last.value)
+                return training_score(metric, self.result.weights.step)
         # As in metric_for_best_model, `wer` stands for `eval_wer`.
         return next((score for score in self.result.scores if score.metric.usual_name == f"eval_{name}"), None)
 
@@ -113,10 +116,10 @@ def interpret(run: Run, settings: Metrics) -> tuple[Run, MetricSet, TrainingKind
 def analyse(
     run: Run,
     config: Config,
-    weights_override: WeightsOverride | None = None,
+    said: Choice | None = None,
     expected: Mapping[str, Bounds] | None = None,
 ) -> Facts:
-    """Return the facts of a run. `weights_override` says which weights the user means, if not those that it left."""
+    """Return the facts of a run. `said` is which weights the user means, if not those that it left."""
     run, metrics, kind = interpret(run, config.metrics)
     metrics = with_selecting_metric(run, metrics)
     final = describe_finals(run.final, metrics, config.metrics)
@@ -130,8 +133,7 @@ def analyse(
         return main_metrics(candidates, kind, selection.metric if selection else None, config.metrics)
 
     afterwards = scores_after_training(final)
-    left = weights_left(run, selection, afterwards)
-    weights = chosen_weights(run, selection, left, weights_override)
+    left, weights = (weights_of(run, selection, afterwards, choice) for choice in (None, said))
     if weights.step != left.step or run.status in UNFINISHED:  # Then that evaluation measured other weights.
         afterwards = []
     tolerance = config.findings["misleading-summary"]["tolerance"]
@@ -142,7 +144,7 @@ def analyse(
         metrics=metrics,
         main=pick_main(metrics.values()),
         result=result,
-        support=find_support(run, result, metrics, selection),
+        support=find_support(run, result, metrics, selection, pick_main),
         predictions=predictions and with_match(predictions, run, result, logged),
         final=final,
         selection=selection,
@@ -156,10 +158,10 @@ def analyse(
 def scores_of_other_weights(facts: Facts, config: Config) -> list[Score]:
     """Return the scores of the last weights if the result is of the best ones, and the other way round."""
     weights = facts.result.weights
-    if facts.selection is None or not weights.known:
+    if facts.selection is None:
         return []
-    other = analyse(replace(facts.run, predictions=None), config, "last" if weights.choice == "best" else "best").result
-    return [] if other.weights.step == weights.step else other.publishable
+    other = analyse(facts.run, config, "last" if weights.is_best else "best").result
+    return [] if other.weights.step == weights.step else other.own_scores
 
 
 def _logged(metrics: MetricSet, final: DescribedFinals) -> list[Metric]:

@@ -21,10 +21,10 @@ def run_events(metrics: Sequence[Metric], facts: Facts, marked: Sequence[Event])
     if not any(metric.direction or metric.is_loss for metric in metrics):
         return []
     events, weights = [], facts.result.weights
-    if weights.step is not None and weights.choice == "best":
+    if weights.step is not None and weights.is_best:
         events.append(Event("kept", "kept", "muted", (weights.step,)))
-    elif facts.run.last_save is not None:
-        events.append(Event("kept", "last checkpoint", "muted", (facts.run.last_save,)))
+    elif weights.step is not None and weights.kind == "checkpoint":
+        events.append(Event("kept", "last checkpoint", "muted", (weights.step,)))
     taken = {step for event in marked for step in event.steps}
     if resumes := tuple(step for step in facts.run.resumes if step not in taken):
         events.append(Event("resumed", "resumed", "muted", resumes[:_MOST_PLACES]))

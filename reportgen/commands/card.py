@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from reportgen.analysis.facts import scores_of_other_weights
-from reportgen.analysis.result.weights import Choice
+from reportgen.analysis.result.result import Score
 from reportgen.commands.absent_arguments import with_remembered_arguments
 from reportgen.commands.fingerprint import differences
 from reportgen.commands.outcome import CardResult
@@ -24,11 +24,10 @@ from reportgen.render.formats import card_section, report_formats
 from reportgen.report.run.card import make_card_section
 from reportgen.report.run.card_remarks import card_remarks, is_test_in_name_only
 from reportgen.report.run.report import Report
-from reportgen.run import UNFINISHED
 from reportgen.sources.find.requested import requested_run
 from reportgen.sources.formats.card_file import stated_results, without_section
 from reportgen.sources.hub.address import is_on_the_hub
-from reportgen.sources.source import CARD, STATE, Source, is_weights
+from reportgen.sources.source import CARD, Choice, Source, is_weights
 from reportgen.wording import listing
 
 _ATTEMPTS = 5  # To get the card written between two saves of an editor.
@@ -57,6 +56,8 @@ class _Update:
     report: Report
     config: Config
     notices: tuple[str, ...]
+    outdated: list[Score]
+    """The scores of other weights, which an earlier call may have written."""
 
     def applied(self, before: bytes, where: str, folder: str, space_url: str | None = None) -> tuple[bytes, CardResult]:
         """Return the card's new contents, and a result that describes the change."""
@@ -69,8 +70,7 @@ class _Update:
             self.report, facts, self.examined.diagnosis, self.config, folder, space_url, remarks
         )
         card = card.with_section(card_section(section, self.config))
-        outdated = scores_of_other_weights(facts, self.config)
-        card, changes = with_result(card, facts.run.name, facts.result.publishable, outdated, self.config.card)
+        card, changes = with_result(card, facts, self.outdated, self.config.card)
         old, new = before.decode(errors="replace"), card.encoded().decode(errors="replace")
         name = Path(where).name
         diff = difflib.unified_diff(old.splitlines(), new.splitlines(), f"a/{name}", f"b/{name}", lineterm="")
@@ -96,26 +96,18 @@ def update_card(typed: str, config: Config, options: CardOptions) -> CardResult:
 
 def _update(source: Source, manifest: Manifest, config: Config, options: CardOptions) -> _Update:
     source, on_settings = with_remembered_arguments(source, manifest)
-    examined = examine(replace(source, weights_override=options.weights), config)
+    examined = examine(replace(source, weights=options.weights or source.weights), config)
     run, weights = examined.facts.run, examined.facts.result.weights
-    if options.weights == "best" and weights.choice != "best":
+    if options.weights == "best" and not weights.is_best:
         raise ReportgenError(f"{source.name}: records no best checkpoint; leave out --weights best")
     notices = [*run.notices, *on_settings]
     if is_test_in_name_only(examined.facts, config.card.split):
         notices.append(
             "The run has no test scores of its own, so those from during training are published for that split."
         )
-    # The Trainer skips a push while another runs, and may have saved its final model since.
-    log_may_lag = run.sources != (STATE,) and not run.checkpoint_only and run.status in UNFINISHED
-    if log_may_lag and source.weights_in_root and not options.weights:
-        examined = examine(replace(source, weights_override="unknown"), config)
-        notices.append(
-            "No score is written: the log is unfinished, and the weights beside it may be newer. "
-            "If they are its last checkpoint's, add --weights last; if they are the best one's, --weights best."
-        )
-    elif weights.assumed:
-        notices.append("The best checkpoint is assumed to have been loaded at the end; if not, add --weights last.")
-    return _Update(examined, examined.report(config), config, tuple(notices))
+    is_settled = options.weights or not examined.facts.result.doubt
+    outdated = scores_of_other_weights(examined.facts, config) if is_settled else []
+    return _Update(examined, examined.report(config), config, tuple(notices), outdated)
 
 
 def _on_disk(path: Path, update: _Update, options: CardOptions) -> CardResult:

@@ -85,7 +85,7 @@ class Examined:
 def examine(source: Source, config: Config) -> Examined:
     """Read, analyse and check one run."""
     with overflow_allowed():
-        facts = analyse(read_run(source), config, source.weights_override, source.expect)
+        facts = analyse(read_run(source), config, source.weights, source.expect)
         return Examined(source, facts, diagnose(facts, config.findings))
 
 

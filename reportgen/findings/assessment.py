@@ -80,7 +80,7 @@ def _doubt(facts: Facts, escaped: Finding | None) -> str:
 
 def _error_presumably_escaped(facts: Facts, faults: Sequence[Finding]) -> Finding | None:
     """Return an error that ruined the last weights, if we only assume that earlier ones were kept instead."""
-    if not facts.result.weights.assumed:
+    if facts.result.weights.kind != "presumed":
         return None
     ruinous = (fault for fault in faults if fault.severity == "error" and fault.spoils_later_weights)
     return next((fault for fault in ruinous if not touches_the_weights(fault, facts)), None)
@@ -122,7 +122,7 @@ def _learned(facts: Facts, harmful: Sequence[Finding], gain: float) -> Answer:
         answer: Literal["no", "unclear"] = "no" if any(fault.id in BREAKDOWNS for fault in harmful) else "unclear"
         return Answer(answer, f"{main.metric.label} is not a number for these weights.")
     progress = progress_of(facts, weights.step)
-    if weights.choice == "best" and _answering("kept", harmful) is None:
+    if weights.is_best and _answering("kept", harmful) is None:
         # These weights beat all later ones, so what training gained on the way counts for them too.
         progress += [one for one in progress_of(facts) if not one.metric.eval_set]
     for one in progress:
@@ -167,12 +167,14 @@ def _stable(facts: Facts, faults: Sequence[Finding], endings: Mapping[Check, End
 
 def _kept(facts: Facts, harmful: Sequence[Finding], escaped: Finding | None) -> Answer:
     result, main = facts.result, facts.result.main
-    if not (facts.scores and main and result.weights.known):
+    if result.weights.kind == "unknown":
+        return Answer("unclear", result.weights.words.sentence)
+    if not (facts.scores and main):
         return Answer("unclear", "No evaluation during training compares the checkpoints; set eval_strategy.")
     metric, step = main.metric, whole(result.weights.step or 0)
-    if not result.weights.saved:
+    if result.weights.kind == "unsaved":
         return Answer("unclear", "No checkpoint was found beside the log, so it does not show which weights were kept.")
-    better = result.better_than(main)
+    better = main.better
     fault = _answering("kept", harmful)
     if better and fault and fault.series != metric.name:
         return _no(fault)
@@ -181,12 +183,12 @@ def _kept(facts: Facts, harmful: Sequence[Finding], escaped: Finding | None) -> 
         return Answer("no", f"{own}, but step {whole(better.step)} reached {metric.show(better.value)}.")
     if escaped:
         return Answer("unclear", f"No file confirms that step {step} was loaded at the end; training_args.bin would.")
-    if result.basis not in ("evaluation", "after-training"):
+    if main.step != result.weights.step or not metric.eval_set:
         return Answer("unclear", f"The weights of step {step} were not evaluated; call trainer.evaluate() on them.")
     if not math.isfinite(main.value) or len(metric.finite) < 2:
         return Answer("unclear", f"{metric.label} has too few values to compare checkpoints; evaluate more often.")
     which = f"The weights of step {step}"
-    if result.weights.assumed:
+    if result.weights.kind == "presumed":
         which += ", which were presumably kept,"
     if better:
         scores = f"{metric.phrase} {metric.show(main.value)}"

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from reportgen.config.schema import Bounds, Columns, Predictions
     from reportgen.run import Setup
 
-WeightsOverride = Literal["best", "last", "unknown"]
+Choice = Literal["best", "last"]
 
 STATE = "trainer_state.json"
 ARGUMENTS = "training_args.bin"
@@ -89,13 +89,11 @@ class Source:
     named_directly: bool = False
     """Whether the command named this very run, and not a folder, glob or config that includes it."""
     in_comparison: bool = False
-    checkpoint_only: bool = False
-    """Whether the user named one checkpoint and not the whole run."""
     weights_in_root: bool = False
     setup: "Setup | None" = None
     """The setup, if the caller knows it. It is then not read from files."""
-    weights_override: WeightsOverride | None = None
-    """Which weights a card is for, if the run's own files should not decide that."""
+    weights: Choice | None = None
+    """Which weights are meant, if the user has said so or has named one checkpoint."""
 
     @property
     def files(self) -> tuple[Path, ...]:

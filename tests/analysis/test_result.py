@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import CASES, diagnosed, falling, history, markdown_of, tree, write_arguments, write_state
+from support import CASES, diagnosed, falling, faults, history, markdown_of, tree, write_arguments, write_state
 
 import reportgen
 
@@ -125,3 +125,39 @@ def test_the_ranking_does_not_depend_on_the_order_of_the_arguments():
     reportgen.build(runs, "one", formats="md,json")
     reportgen.build(runs[::-1], "other", formats="md,json")
     assert tree("one") == tree("other") and "b has the best F1" in Path("one/index.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(("most", "passes"), [(0.1, False), (0.14, True)])
+def test_an_expectation_is_held_against_the_reported_value(most, passes):
+    rows = history(loss=[*np.linspace(1, 0.15, 90), *[0.14] * 9, 0.04])
+    assert (faults(diagnosed(rows, {"expect": {"loss": {"max": most}}})) == []) == passes
+
+
+@pytest.mark.parametrize("level", ["unclear", "warning", "error"])
+def test_an_error_after_the_saved_checkpoint_fails_every_level(cli, level):
+    rows = history(loss=[*falling(80), *[math.nan] * 20], eval_f1=[0.2, 0.5, 0.8, math.nan])
+    write_state(rows, best_metric=0.8, best_model_checkpoint="checkpoint-750")
+    write_arguments(load_best_model_at_end=True)
+    assert reportgen.diagnose("run")["assessment"]["overall"] == "sound"
+    assert cli("diagnose", "run", "--fail-on", level).code == 1
+
+
+@pytest.mark.parametrize(
+    ("tested", "says"),
+    [
+        ({"test_wer": 16.28}, "score WER 2.63%. Test WER is 16.28%, so validation and test are far apart."),
+        ({"test_wer": 3.5}, "score WER 2.63%. Test WER is 3.50%. "),
+        ({"test_loss": 0.25}, "score WER 2.63%. Test loss is 0.25. "),
+        ({}, "score WER 2.63%. It looks"),
+    ],
+)
+def test_the_verdict_gives_the_test_score(tested, says):
+    write_state(history(eval_wer=[40, 10, 2.63])).with_name("test_results.json").write_text(json.dumps(tested))
+    report = reportgen.diagnose("run")
+    assert says in report["verdict"] and report["result"]["main"] == "eval_wer"
+
+
+def test_a_test_score_leads_on_request():
+    write_state(history(eval_wer=[40, 10, 2.63])).with_name("test_results.json").write_text('{"test_wer": 16.28}')
+    report = reportgen.diagnose("run", config={"metrics": {"main": ["test_wer"]}})
+    assert report["result"]["main"] == "test_wer" and "(step 30) score WER (test) 16.28%" in report["verdict"]

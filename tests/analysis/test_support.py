@@ -60,3 +60,17 @@ def test_an_untrained_score_does_not_flatten_the_figure():
     page = reportgen.build("run", formats="html").page.read_text(encoding="utf-8")
     chart = json.loads(re.search(r'<script type="application/json">(.*?)</script>', page)[1])
     assert chart["panels"][0]["y"]["high"] < 20 and "146 points" in markdown_of("run")
+
+
+@pytest.mark.parametrize(
+    ("architecture", "scores", "examples"),
+    [
+        (None, {"eval_exact_match": [80], "eval_f1": [88]}, None),
+        ("BertForQuestionAnswering", {"eval_loss": [1]}, None),
+        ("BertForSequenceClassification", {"eval_exact_match": [80], "eval_f1": [88]}, 100),
+    ],
+)
+def test_the_rows_of_question_answering_are_not_called_examples(architecture, scores, examples):
+    write_state(timed(100, **scores)).with_name("config.json").write_text(json.dumps({"architectures": [architecture]}))
+    assert reportgen.diagnose("run")["result"]["examples"] == examples
+    assert ("100 examples" in markdown_of("run")) == bool(examples)

@@ -142,7 +142,7 @@ def test_a_headline_that_matches_nothing_gets_a_notice():
 
 def test_a_noisy_last_row_gives_way_to_the_mean_of_the_last_tenth():
     report = diagnosed(history(loss=then(ramp(1, 0.15, 90), level(9, 0.14), [0.04])))
-    assert report["result"]["recent_mean"] == pytest.approx(0.13) and report["result"]["values"] == {"loss": 0.04}
+    assert report["result"]["recent_mean"] == report["result"]["values"]["loss"] == pytest.approx(0.13)
     assert "averages 0.13 over its last 10 rows" in report["verdict"]
     assert diagnosed(history(loss=falling(19)))["result"]["recent_mean"] is None
 

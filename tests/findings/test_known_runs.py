@@ -66,7 +66,6 @@ KNOWN = {
     "train-loss-after-resume": (
         [],
         [
-            "1.198 at step 600",
             "0.2007 is below every logged loss (lowest 1.192)",
             "average 1.399",
             "resume at step 500 would",
@@ -104,7 +103,6 @@ KNOWN = {
             "28 complete rows, to step 260",
             "header says step 400",
             "planned length is lost",
-            "1.4 at step 260",
         ],
         ["step 27", "Finished"],
     ),
@@ -124,7 +122,7 @@ KNOWN = {
         [],
         [
             "### Figure 1\n\n![Reward",
-            "from 0.2356 to a mean of 0.742 over its last 4 rows",
+            "from 0.2356 to a mean of 0.742",
             "over its last 4 rows",
             "zero, negative or rising loss is normal",
         ],
@@ -132,7 +130,7 @@ KNOWN = {
     ),
     "grad-accum-scaled-loss": (
         [],
-        ["7.9 to 8.1 times the validation loss", "gradient accumulation", "8.178 at step"],
+        ["7.9 to 8.1 times the validation loss", "gradient accumulation"],
         ["8 here"],
     ),
 }

@@ -44,6 +44,11 @@ Prose with trailing spaces  \n"""
 @pytest.fixture(autouse=True)
 def _state():
     write_state(ROWS, **BEST)
+    write_arguments(load_best_model_at_end=True)
+
+
+def without_arguments():
+    Path("run/training_args.bin").unlink()
 
 
 def card(**options):
@@ -128,25 +133,16 @@ AFTERWARDS = [{"step": 30, "train_loss": 1}, {"step": 30, "eval_loss": 0.7}]
     [
         (lambda: write_arguments(load_best_model_at_end=True), {}, 0.5, "selected as best (step 20)"),
         (lambda: write_arguments(load_best_model_at_end=False), {}, 0.7, "the last ones (step 30)"),
-        (lambda: None, {}, 0.5, "assumed to be the best"),
         (lambda: None, {"weights": "last"}, 0.7, "the last ones"),
-        (lambda: write_state(ROWS + AFTERWARDS, **BEST), {}, 0.7, "the last ones"),
+        (lambda: (write_state(ROWS + AFTERWARDS, **BEST), without_arguments()), {}, 0.7, "the last ones"),
         (lambda: write_state(ROWS, max_steps=99, **BEST), {}, 0.7, "the last ones"),
-        (
-            lambda: write_state(ROWS, global_step=35),
-            {},
-            0.7,
-            "not evaluated: the values are from step 30",
-        ),
     ],
     ids=[
         "loaded",
         "not loaded",
-        "unknown",
         "told",
         "shown by a later evaluation",
         "unfinished",
-        "ended between evaluations",
     ],
 )
 def test_the_values_are_those_of_the_published_weights(prepare, options, loss, says):
@@ -154,11 +150,27 @@ def test_the_values_are_those_of_the_published_weights(prepare, options, loss, s
     assert says in card(**TARGET, **options).text and scores()["Loss"] == loss
 
 
-@pytest.mark.parametrize(("file", "loss"), [("eval_results.json", 0.1), ("all_results.json", 0.7)])
+@pytest.mark.parametrize(("file", "loss"), [("eval_results.json", 0.1), ("all_results.json", None)])
 def test_a_score_that_may_be_an_earlier_launchs_is_not_published(file, loss):
     write_state(ROWS, global_step=35).with_name(file).write_text('{"eval_loss": 0.1}')
     card(**TARGET)
-    assert scores()["Loss"] == loss
+    assert published_values() == [("", loss)] * bool(loss)
+
+
+@pytest.mark.parametrize(
+    ("prepare", "says", "remedy"),
+    [
+        (without_arguments, "assumed to be the best", "--weights best or last"),
+        (lambda: write_state(ROWS, global_step=35), "the values are from step 30", "trainer.evaluate()"),
+        (lambda: write_state(history(eval_wer=[2.9, 1.1])), "WER 1.1.", "set metrics.units"),
+    ],
+    ids=["assumed weights", "not evaluated", "unknown unit"],
+)
+def test_a_guess_gets_a_section_and_leaves_the_metadata_alone(prepare, says, remedy):
+    prepare()
+    README.write_text(CARD)
+    result = card(**TARGET)
+    assert result.text.startswith(CARD) and says in result.text and remedy in result.notices[-1]
 
 
 def test_broken_weights_get_no_earlier_score():
@@ -230,7 +242,7 @@ def test_two_cards_in_one_folder_have_a_report_each():
 def test_the_last_weights_never_get_the_best_ones_scores():
     write_state([*ROWS, {"step": 35, "train_loss": 1}, {"step": 35, "eval_loss": 0.5}], **BEST)
     card(**TARGET, weights="last")
-    assert scores()["Loss"] == 0.7
+    assert published_values() == []
 
 
 def test_an_unfinished_checkpoint_beside_weights_gives_no_score_until_told():
@@ -239,6 +251,7 @@ def test_an_unfinished_checkpoint_beside_weights_gives_no_score_until_told():
     Path("run/model.safetensors").touch()
     result = card(**TARGET)
     assert "--weights last" in result.notices[0] and "0.75" not in result.text and "model-index" not in result.text
+    assert reportgen.diagnose("run")["verdict"] in result.text
     card(**TARGET, weights="last")
     assert scores()["Accuracy"] == 0.75
 
@@ -252,7 +265,7 @@ def test_a_card_lists_no_checks():
     [
         (lambda: README.write_text(README.read_text(encoding="utf-8") + "More prose.", encoding="utf-8"), None),
         (lambda: README.write_text("Rewritten by the Trainer"), "README.md does not have"),
-        (lambda: write_arguments(seed=1), "training_args.bin is new"),
+        (lambda: write_arguments(seed=1), "training_args.bin changed"),
         (lambda: Path("run/report/report.html").unlink(), "report.html is missing"),
     ],
 )
@@ -287,6 +300,21 @@ def test_no_score_of_the_other_weights_stays_in_the_model_index():
     assert "other weights" in " ".join(card(**TARGET, weights="last", split="test").notices)
     assert published_values() == [("", 0.7), ("", 0.75)] and "# mine" in README.read_text()
     assert not card(**TARGET, weights="last", check=True).stale
+
+
+@pytest.mark.parametrize("main", [[], ["test_accuracy"]])
+def test_the_test_split_gets_the_test_score_and_the_cards_task(main):
+    with_test_scores()
+    card(**TARGET)
+    reportgen.card("run", config=NO_FIGURES | {"metrics": {"main": main}}, split="test")
+    assert published_values() == [("", 0.5), ("", 0.8), ("test", 0.625)]
+
+
+def test_weights_with_only_a_test_score_publish_that():
+    write_state(ROWS, global_step=35)
+    with_test_scores()
+    card(**TARGET)
+    assert published_values() == [("test", 0.625)]
 
 
 def test_weights_that_were_never_scored_leave_no_score_behind():

@@ -136,9 +136,8 @@ def unpacked(text: str) -> Digest | None:
 
 def digest(facts: Facts, result: dict[str, Any], remarks: Sequence[FindingTag], assessment: dict[str, str]) -> Digest:
     """Return the digest of a run."""
-    run, metrics, scores = facts.run, facts.metrics, dict((*facts.result.leading, *facts.result.scores))
-    if facts.result.recent and facts.result.main:
-        scores[facts.result.main.metric] = facts.result.recent.mean
+    run, metrics = facts.run, facts.metrics
+    scores = {score.metric: score.value for score in (*facts.result.leading, *facts.result.scores)}
     # Where a score exists only after training, it stands at the last step.
     closing = {
         metric: replace(metric, series=replace(metric.series, steps=np.array([run.global_step or 0])))

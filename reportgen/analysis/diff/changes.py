@@ -106,11 +106,10 @@ def _score_change(old: Measured | None, new: Measured | None, other_model: bool)
         return ScoreChange(only.metric, old.value if old else None, new.value if new else None)
     factor = new.metric.whole / old.metric.whole if old.metric.scale and new.metric.scale else 1
     before, after = old.value, new.value
-    if old.recent_mean is not None and new.recent_mean is not None:  # One row of training is mostly noise.
-        before, after = old.recent_mean, new.recent_mean
     obstacle = None
     if old.size and new.size and not overlap(old.size, new.size):
-        obstacle = f"its eval set had {_in_words(old.size)} examples and now has {_in_words(new.size)}"
+        counted = "examples" if old.examples else "rows"
+        obstacle = f"its eval set had {_in_words(old.size)} {counted} and now has {_in_words(new.size)}"
     elif new.metric.is_loss and other_model:
         obstacle = "a loss depends on the model, which has changed"
     elif old.metric.direction != new.metric.direction:

@@ -87,8 +87,9 @@ class Measured:
     value: float | None
     """None if it was not a number."""
     size: Size | None
+    """The number of rows that were evaluated."""
+    examples: int | None
     interval: Interval | None
-    recent_mean: float | None
 
 
 @dataclass(frozen=True)
@@ -114,10 +115,10 @@ def side_of(report: StoredReport, settings: Metrics) -> Side:
         size = size_from(last.get(f"{prefix}_samples_per_second"), last.get(f"{prefix}_runtime"))
         scores[metric.usual_name] = Measured(
             metric,
-            values[metric.name],
+            (result and result.recent_mean) or values[metric.name],  # Up to 1.2.0, `values` had the last row.
             size=(result.examples, result.examples) if result and result.examples else size,
+            examples=result.examples if result else None,
             interval=(result and result.interval) or _interval_from_predictions(report, metric),
-            recent_mean=result.recent_mean if result else None,
         )
     return Side(report, next((metric.usual_name for metric in metrics if metric.name == main), None), scores)
 

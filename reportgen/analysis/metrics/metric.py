@@ -96,6 +96,10 @@ class Metric:
         unseen = self.eval_set is not None and self.eval_set.split != "training"
         return unseen and self.deserves_a_curve and (self.direction is not None or self.chosen is not None)
 
+    @property
+    def is_of_a_test(self) -> bool:
+        return self.eval_set is not None and self.eval_set.split == "test"
+
     @cached_property
     def finite(self) -> Series:
         """Return the series without its NaN and infinite values."""

@@ -101,10 +101,8 @@ def _family(metric: Metric) -> str:
 
 def with_match(scored: Scored, run: Run, result: Result, logged: Sequence[Metric]) -> Scored:
     """Add the score that the predictions reproduce: one of the weights, or an evaluation's last. A test goes first."""
-    last = [Score(metric, metric.last.value) for metric in logged if metric.eval_set and metric.last]
-    candidates = sorted(
-        [*result.scores, *last], key=lambda one: not (one.metric.eval_set and one.metric.eval_set.split == "test")
-    )
+    last = [Score(one, one.last.value, one.last.step) for one in logged if one.eval_set and one.last]
+    candidates = sorted([*result.scores, *last], key=lambda one: not one.metric.is_of_a_test)
     for family, (computed, _) in scored.scores.items():
         for score in candidates:
             low, high = run.eval_sizes.get(score.metric.series.prefix or "", (0, math.inf))

@@ -1,12 +1,13 @@
 """Finds what a reader needs to weigh a result: the score before training, the size of the set, and the test score."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from reportgen.analysis.metrics.metric import Metric, MetricSet
 from reportgen.analysis.metrics.patterns import words
-from reportgen.analysis.result.result import Result, Score
+from reportgen.analysis.result.result import PickMain, Result, Score
 from reportgen.analysis.result.selection import Selection
 from reportgen.run import VALUE_ROUNDING, Run
 
@@ -15,6 +16,9 @@ Interval = tuple[float, float]
 _Z = 1.959964  # For 95%.
 # With one of these words, an accuracy is not the share of examples that were right.
 _NOT_BY_EXAMPLE = {"token", "tokens", "balanced", "mean", "macro", "weighted", "overall", "pixel", "word", "char"}
+_EXACT_MATCH = re.compile(r"exact|_em\b")
+# Two scores are far apart if one has half as many errors again, and they differ by 3 points.
+_FAR_APART, _LEAST_GAP = 0.5, 0.03
 
 
 @dataclass(frozen=True)
@@ -29,36 +33,57 @@ class Support:
     """The headline's 95% interval, in the logged unit."""
     main_before: Score | None = None
     main_test: Score | None = None
-    """The headline metric on a test set, unless the headline itself is of one."""
+    """The leading test score, which is that of the headline metric if there is one, unless the headline is a test."""
     chose_the_weights: bool = False
     """Whether the headline's eval set also picked the checkpoint, which flatters its score."""
 
 
-def find_support(run: Run, result: Result, metrics: MetricSet, selection: Selection | None) -> Support:
+def find_support(
+    run: Run, result: Result, metrics: MetricSet, selection: Selection | None, pick_main: PickMain
+) -> Support:
     """Return what the run shows about its result."""
     main = result.main
-    if main is None or not result.is_evaluated:
+    if main is None or not result.scores:
         return Support()
     before = _before(run, metrics)
-    test = [one for one in result.publishable if one.metric.eval_set and one.metric.eval_set.split == "test"]
-    namesakes = (one for one in test if one.metric.bare_name == main.metric.bare_name and main not in test)
+    test = {one.metric: one for one in result.own_scores if one.metric.is_of_a_test}
+    namesakes = [metric for metric in test if metric.bare_name == main.metric.bare_name]
+    leading = [] if main.metric.is_of_a_test else namesakes or pick_main(test)
     examples = examples_of(main.metric, run)
-    chooser = selection.metric if selection and result.weights.choice == "best" else None
+    chooser = selection.metric if selection and result.weights.is_best else None
     return Support(
         before=before,
-        test=test,
+        test=list(test.values()),
         examples=examples,
         interval=interval_of(main, examples),
         main_before=next((one for one in before if one.metric.name == main.metric.name), None),
-        main_test=next(namesakes, None),
+        main_test=test[leading[0]] if leading else None,
         chose_the_weights=chooser is not None and chooser.eval_set == main.metric.eval_set,
     )
 
 
+def are_far_apart(one: Score, other: Score) -> bool:
+    """Return whether two scores of one metric differ by more than two samples of the same data would."""
+    metric, gap = one.metric, abs(one.value - other.value)
+    if metric.scale is None:
+        return gap > _FAR_APART * min(abs(one.value), abs(other.value))
+    shortfalls = [metric.whole - score.value if metric.direction == "max" else score.value for score in (one, other)]
+    return gap > max(_FAR_APART * min(*shortfalls, one.value, other.value), _LEAST_GAP * metric.whole)
+
+
 def examples_of(metric: Metric, run: Run) -> int | None:
-    """Return the size of a metric's eval set, if the log allows only one."""
+    """Return the size of a metric's eval set, if the log allows only one and its rows are examples."""
     low, high = run.eval_sizes.get(metric.series.prefix or "", (0, 1))
-    return int(low) if low == high else None
+    return int(low) if low == high and not _is_question_answering(run) else None
+
+
+def _is_question_answering(run: Run) -> bool:
+    """Its scripts cut a long context into several rows, and the Trainer counts those."""
+    architecture = str(run.setup.model.get("architecture"))
+    if architecture.endswith(("QuestionAnswering", "Classification")):
+        return architecture.endswith("QuestionAnswering")
+    names = " ".join([*run.series, *(key for final in run.final for key in final.values)]).lower()
+    return "f1" in names and bool(_EXACT_MATCH.search(names))
 
 
 def interval_of(score: Score, examples: int | None) -> Interval | None:
@@ -88,4 +113,4 @@ def _before(run: Run, metrics: MetricSet) -> list[Score]:
     if run.unit != "step" or not run.global_step or (metrics.loss and metrics.loss.series.at(0) is not None):
         return []
     values = {metric: metric.finite.at(0) for metric in metrics.values() if metric.is_score}
-    return [Score(metric, value) for metric, value in values.items() if value is not None]
+    return [Score(metric, value, 0) for metric, value in values.items() if value is not None]

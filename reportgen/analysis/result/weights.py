@@ -1,69 +1,91 @@
 """Decides which weights a run left. The manual has the same rules, in the same order, under "Which weights"."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 from reportgen.analysis.result.final_values import FinalValue
 from reportgen.analysis.result.selection import Selection
 from reportgen.run import UNFINISHED, Run
-from reportgen.sources.source import WeightsOverride
+from reportgen.sources.source import Choice
 
-Choice = Literal["best", "last"]
+Kind = Literal["best", "presumed", "final", "latest", "checkpoint", "unsaved", "unknown"]
 
 _SAME_SCORE = 1e-5  # Two evaluations of the same weights differ by the order of their float32 sums.
 
 
-@dataclass(frozen=True)
-class Weights:
-    choice: Choice
+class Words(NamedTuple):
+    name: str
+    """What to call the weights. Only a checkpoint on disk is called saved."""
+    sentence: str
+    """Says which weights they are. It has a place for their step."""
+    doubt: str = ""
+    """Why no score is known to be theirs, and what would settle it."""
+
+
+_WORDS: dict[Kind, Words] = {
+    "best": Words("saved weights", "The weights are those of the checkpoint that the Trainer selected as best{}."),
+    "presumed": Words(
+        "weights presumably kept",
+        "The weights are assumed to be the best checkpoint's{}; no file confirms that it was loaded.",
+        "the best checkpoint is only assumed to have been loaded; say which it was with --weights best or last",
+    ),
+    "final": Words("final weights", "The weights are the last ones{}."),
+    "latest": Words("latest weights", "The weights are the last ones{}."),
+    "checkpoint": Words("saved weights", "The weights are those of the last checkpoint{}."),
+    "unsaved": Words(
+        "unsaved weights",
+        "No checkpoint was found, so these scores belong to no saved weights.",
+        "no checkpoint was found, so no score belongs to saved weights",
+    ),
+    "unknown": Words(
+        "weights beside the log",
+        "No file says which step the weights beside the log are from.",
+        "the weights beside the log may be newer or older than it; if they are its last checkpoint's, "
+        "add --weights last, and if they are the best one's, --weights best",
+    ),
+}
+
+
+class Weights(NamedTuple):
     step: int | None
-    assumed: bool = False
-    """True if no file says whether the best checkpoint was loaded at the end."""
-    known: bool = True
-    """False if the weights may be newer than the log, so that none of its scores is theirs."""
-    saved: bool = True
-    """False if the run died before it saved a checkpoint."""
+    kind: Kind
+
+    @property
+    def words(self) -> Words:
+        return _WORDS[self.kind]
+
+    @property
+    def is_best(self) -> bool:
+        """Return whether they are taken to be those of the checkpoint that the Trainer selected."""
+        return self.kind in ("best", "presumed")
 
 
-def chosen_weights(
-    run: Run, selection: Selection | None, left: Weights, weights_override: WeightsOverride | None
-) -> Weights:
-    """Return the weights that the report is about: those that were `left`, unless the user means others."""
-    if weights_override == "unknown":
-        return Weights("last", None, known=False)
-    if weights_override == "best" and selection and selection.saved_step is not None:
-        return Weights("best", selection.saved_step)
-    if weights_override or run.checkpoint_only:
+def weights_of(run: Run, selection: Selection | None, afterwards: Sequence[FinalValue], said: Choice | None) -> Weights:
+    """Return the weights that the user has `said` are meant, or else those that the run left."""
+    best = selection.saved_step if selection else None
+    if said == "best" and best is not None:
+        return Weights(best, "best")
+    if run.has_unexplained_weights and not said:
+        return Weights(None, "unknown")
+    if said or run.status in UNFINISHED or selection is None or best is None:
         return _last(run)
-    return left
-
-
-def weights_left(run: Run, selection: Selection | None, afterwards: list[FinalValue]) -> Weights:
-    """Return the weights that the Trainer held at the end of the log."""
-    last = _last(run)
-    if run.status in UNFINISHED or selection is None or selection.saved_step is None:
-        return last
     loaded = run.setup.loads_best
     if loaded is None:
         loaded = _shown_by_evaluation(selection, afterwards)
-    if loaded is None:
+    if loaded is None and best != run.global_step:
         # A best checkpoint is nearly always recorded because load_best_model_at_end asked for it.
-        return Weights("best", selection.saved_step, assumed=selection.saved_step != run.global_step)
-    if loaded:
-        return Weights("best", selection.saved_step)
-    return last
+        return Weights(best, "presumed")
+    return _last(run) if loaded is False else Weights(best, "best")
 
 
 def _last(run: Run) -> Weights:
-    if not run.outran_its_saves:
-        return Weights("last", run.global_step)
     if run.last_save is None:
-        return Weights("last", run.global_step, saved=False)
-    return Weights("last", run.last_save)
+        return Weights(run.global_step, "final" if run.has_ended else "latest")
+    return Weights(run.last_save, "checkpoint") if run.last_save else Weights(run.global_step, "unsaved")
 
 
-def _shown_by_evaluation(selection: Selection, afterwards: list[FinalValue]) -> bool | None:
+def _shown_by_evaluation(selection: Selection, afterwards: Sequence[FinalValue]) -> bool | None:
     """Whether the best checkpoint was loaded, if an evaluation after training repeats its value or the last one."""
     if selection.metric is None or selection.saved_step is None:
         return None

@@ -37,7 +37,7 @@ def _finding(facts: Facts, metric: Metric, step: int, value: float) -> Finding:
     advice = f"Set greater_is_better={metric.direction == 'max'}"
     if facts.run.setup.loads_best is not False:
         advice += ": with load_best_model_at_end, the final weights are the selected ones"
-    was_kept = facts.result.weights.choice == "best"
+    was_kept = facts.result.weights.is_best
     return Finding(
         severity="error",
         title="The wrong checkpoint was kept" if was_kept else "The Trainer selects the wrong checkpoint as best",

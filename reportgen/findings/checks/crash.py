@@ -38,6 +38,6 @@ def _in_words(crash: Crash) -> str:
 def _way_on(run: Run) -> str:
     if run.has_ended:
         return "Training itself had ended, but the final save may be missing."
-    if last_save := run.last_save if run.outran_its_saves else run.global_step:
+    if last_save := run.global_step if run.last_save is None else run.last_save:
         return f"The last checkpoint to resume from is checkpoint-{last_save}."
     return "No checkpoint was found to resume from."

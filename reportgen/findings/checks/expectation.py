@@ -17,7 +17,6 @@ def _expectation(facts: Facts, _: Thresholds) -> Outcome:
     if not misses:
         return "passed"
     first = facts.score_named(next(iter(misses)))
-    step = facts.result.scored_at
     return Finding(
         severity="error",
         title=f"It misses what the config expects of {listing(list(misses))}",
@@ -25,7 +24,7 @@ def _expectation(facts: Facts, _: Thresholds) -> Outcome:
         evidence=" ".join(misses.values()),
         advice="Bounds are in the unit that the metric was logged in.",
         series=first.metric.name if first else None,
-        steps=(step,) if first and step is not None else (),
+        steps=(first.step,) if first and first.step is not None else (),
     )
 
 

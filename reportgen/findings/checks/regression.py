@@ -120,7 +120,7 @@ def _task_meanwhile(facts: Facts, loss: _Decline) -> str:
 
 def _way_back(facts: Facts, decline: _Decline, best_step: int) -> str:
     kept = facts.result.weights
-    if kept.choice == "best" and kept.step is not None and (decline.spares_weights or kept.step == best_step):
+    if kept.is_best and kept.step is not None and (decline.spares_weights or kept.step == best_step):
         return f"The checkpoint of step {whole(kept.step)} was kept, so a shorter training would do."
     return f"Prefer the checkpoint nearest step {whole(best_step)}, or train for less long."
 

@@ -69,15 +69,16 @@ def find_target(
     The task and dataset come from the user, else from the one result that can be ours, else from the card's tags.
     """
     split = wanted.split
-    if split is None and all(_eval_set(score).split == "test" for score in scores):
+    if split is None and all(score.metric.is_of_a_test for score in scores):
         split = "test"
     ours = [index for index, result in enumerate(results) if _can_be_ours(result, wanted, split)]
     if len(ours) > 1:
         raise Unwritable("the card has several results that could be meant; choose with --task and --dataset")
     index = next(iter(ours), None)
-    own = {} if index is None else results[index]
-    task = wanted.task or _part(own, "task", "type") or _only(metadata.get("pipeline_tag"))
-    dataset = wanted.dataset or _part(own, "dataset", "type") or _only(metadata.get("datasets"))
+    # A result of this run on another split names the same task and dataset.
+    own = [results[place] for place in ours] or [one for one in results if _can_be_ours(one, wanted, None)]
+    task = wanted.task or _only([_part(one, "task", "type") for one in own]) or _only(metadata.get("pipeline_tag"))
+    dataset = wanted.dataset or _only([_part(one, "dataset", "type") for one in own]) or _only(metadata.get("datasets"))
     if task and dataset:
         return Target(task, dataset, wanted.dataset_config, split, index)
     if any(_part(result, "dataset", "type") for result in results) and index is None:
@@ -92,7 +93,9 @@ def find_target(
 
 def measurements(scores: Sequence[Score], target: Target) -> list[Measurement]:
     """Return the scores that belong in the target, under the names that the `model-index` uses."""
-    chosen = _scores_for(target, scores)
+    chosen = [score for score in _scores_for(target, scores) if not score.metric.lacks_its_scale]
+    if not chosen:
+        raise Unwritable("the unit of the scores is unknown; set metrics.units in the config")
     several_sets = len({_eval_set(score) for score in chosen}) > 1
     found = []
     for score in chosen:
@@ -106,10 +109,6 @@ def measurements(scores: Sequence[Score], target: Target) -> list[Measurement]:
 
 def is_test(split: str | None) -> bool:
     return split is not None and eval_set_of(split).split == "test"
-
-
-def has_test_scores(scores: Sequence[Score]) -> bool:
-    return any(_eval_set(score).split == "test" for score in scores)
 
 
 def stated_score(entry: Entry, scores: Sequence[Score]) -> Score | None:

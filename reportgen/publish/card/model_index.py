@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from reportgen.analysis.facts import Facts
 from reportgen.analysis.result.result import Score
 from reportgen.config import schema, yaml_text
 from reportgen.errors import InputError
@@ -16,7 +17,6 @@ from reportgen.publish.card.measurement import (
     Unwritable,
     find_target,
     has_our_form,
-    has_test_scores,
     is_test,
     may_be_corrected,
     measurements,
@@ -43,7 +43,7 @@ def _metadata(card: CardText) -> dict[str, Any]:
 
 
 def with_result(
-    card: CardText, model: str, scores: Sequence[Score], outdated: Sequence[Score], settings: schema.Card
+    card: CardText, facts: Facts, outdated: Sequence[Score], settings: schema.Card
 ) -> tuple[CardText, list[str]]:
     """Return the card with the scores in its metadata, and a line for each value that was changed or had to be left.
 
@@ -52,16 +52,18 @@ def with_result(
     metadata = _metadata(card)
     results = _results(metadata, card.where)
     remarks: list[str] = []
+    scores = facts.result.own_scores
     try:
-        if not scores:
-            raise Unwritable("the log has no evaluation of the published weights")
-        if is_test(settings.split) and has_test_scores(outdated) and not has_test_scores(scores):
+        if facts.result.doubt:
+            raise Unwritable(facts.result.doubt)
+        if is_test(settings.split) and facts.was_tested and not facts.support.test:
             raise Unwritable("the run's test scores are those of other weights")
         target = find_target(metadata, results, scores, settings)
+        ours = measurements(scores, target)
     except Unwritable as missing:
         remarks.append(f"The model-index is left as it is: {missing}.")
     else:
-        edits = list(_edits(metadata, results, target, model, measurements(scores, target), remarks))
+        edits = list(_edits(metadata, results, target, facts.run.name, ours, remarks))
         card = card.with_metadata(_edited(card, metadata, edits))
     if outdated:
         metadata = _metadata(card)

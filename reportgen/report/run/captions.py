@@ -7,7 +7,7 @@ import numpy as np
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.labels import in_words
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.result.result import recent_mean
+from reportgen.analysis.result.result import training_score
 from reportgen.analysis.schedule import Schedule
 from reportgen.analysis.unit_words import in_unit
 from reportgen.charts.chart import Chart
@@ -125,13 +125,10 @@ def _training_course(metric: Metric, facts: Facts) -> str:
     if metric.role == "gradient-norm" or (facts.kind == "reinforcement" and metric.is_loss):
         highest = _at(metric, metric.finite.point(values.argmax()))
         return f"{metric.label} has a median of {rough(float(np.median(values)))}, and is highest with {highest}"
-    recent = recent_mean(metric, metric.finite)
-    end = recent.mean if recent else float(values[-1])
-    ending = (
-        f"a mean of {rough(end * metric.factor)} over its last {count(recent.rows, 'row')}"
-        if recent
-        else metric.show(end)
-    )
+    score = training_score(metric, int(metric.finite.steps[-1]))
+    end, ending = score.value, str(score)
+    if score.rows > 1:
+        ending = f"a mean of {score} over its last {count(score.rows, 'row')}"
     change = trend(metric.finite, 1)  # Its gain is how far the series has fallen.
     if abs(change.gain) <= CLEAR * change.std_error:
         return f"{metric.label} shows no clear trend, and ends at {ending}"

@@ -30,9 +30,7 @@ def make_card_section(
 ) -> CardSection:
     """Return what the card's section says."""
     figures, top = report.figures[: config.card.figures], headline(facts, diagnosis, for_a_card=True)
-    if (
-        not facts.result.weights.known
-    ):  # Figures and answers quote scores, which would be taken for those of the weights.
+    if facts.result.weights.kind == "unknown":  # Figures and answers quote scores, which would be taken for theirs.
         figures, top = [], replace(top, answers=[])
     weights = sentences(weights_in_words(facts), remarks)
     top, weights, scores = in_unit((top, weights, score_table(facts, published=True)), facts.run.unit)

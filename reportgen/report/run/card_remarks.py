@@ -16,16 +16,14 @@ def card_remarks(facts: Facts, split: str | None, stated: Sequence[tuple[str, st
 
 def is_test_in_name_only(facts: Facts, split: str | None) -> bool:
     """Return whether the user calls the split a test set, although it is the one that was evaluated during training."""
-    logged = [*facts.metrics.values(), *(metric for _, metrics in facts.final for metric in metrics)]
-    has_test_scores = any(one.is_score and one.eval_set and one.eval_set.split == "test" for one in logged)
     is_called_test = split is not None and eval_set_of(split).split == "test"
-    return is_called_test and bool(facts.result.publishable) and not has_test_scores
+    return is_called_test and not facts.result.doubt and not facts.was_tested
 
 
 def _on_the_split(facts: Facts, split: str | None) -> str:
     if not is_test_in_name_only(facts, split):
         return ""
-    if facts.result.weights.choice == "best":
+    if facts.result.weights.is_best:
         return f"The {split} split was evaluated during training and chose the checkpoint, which flatters its scores."
     return f"The {split} split was evaluated during training, but did not choose the checkpoint."
 
@@ -33,9 +31,9 @@ def _on_the_split(facts: Facts, split: str | None) -> str:
 def _on_the_stated_results(facts: Facts, stated: Sequence[tuple[str, str]]) -> str:
     theirs = numbers_of((key_of(name), value) for name, value in stated)
     shared = [
-        (metric, value, theirs[metric.name.lower()])
-        for metric, value in facts.result.publishable
-        if metric.name.lower() in theirs
+        (score.metric, score.value, theirs[score.metric.name.lower()])
+        for score in facts.result.scores
+        if score.metric.name.lower() in theirs
     ]
     if all(_are_equal(own, other) for _, own, other in shared):
         return ""

@@ -52,18 +52,20 @@ def report_data(facts: Facts, diagnosis: Diagnosis) -> dict[str, Any]:
 
 def result_data(facts: Facts) -> dict[str, Any]:
     """Return the `result` of report.json and index.json."""
-    result, support = facts.result, facts.support
+    result, support, main = facts.result, facts.support, facts.result.main
+    # A test score can be of the weights although the other values are from an earlier step.
+    values = [*result.leading, *(one for one in result.scores if one not in support.test or main in result.own_scores)]
     return {
-        "weights": result.weights.choice,
-        "assumed": result.weights.assumed,
+        "weights": "best" if result.weights.is_best else "last",
+        "assumed": result.weights.kind in ("presumed", "unknown"),
         "step": result.weights.step,
-        "scored_at": result.scored_at,
-        "main": result.main and result.main.metric.name,
-        "recent_mean": result.recent and result.recent.mean,
-        "values": {metric.name: _finite(value) for metric, value in (*result.leading, *result.scores)},
-        "before": {metric.name: value for metric, value in support.before},
+        "scored_at": main and main.step,
+        "main": main and main.metric.name,
+        "recent_mean": main.value if main and main.rows > 1 else None,
+        "values": {score.metric.name: _finite(score.value) for score in values},
+        "before": {score.metric.name: score.value for score in support.before},
         "examples": support.examples,
-        "test": {metric.name: value for metric, value in support.test},
+        "test": {score.metric.name: score.value for score in support.test},
         "interval": support.interval and list(support.interval),
     }
 

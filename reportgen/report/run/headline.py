@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.eval_sets import VALIDATION
-from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.result.result import Recent, Score, recent_mean
+from reportgen.analysis.result.result import Score, training_score
 from reportgen.findings.assessment import Answer
 from reportgen.findings.diagnosis import Diagnosis
-from reportgen.report.run.support import basis_in_words, gain_in_words, held_out_basis
-from reportgen.report.run.verdict import STATUS_WORDS, verdict, weights_name
+from reportgen.report.run.support import basis_in_words, gain_in_words, held_out_basis, label_of_a_test
+from reportgen.report.run.verdict import STATUS_WORDS, verdict
 from reportgen.run import Run
 from reportgen.wording import count, duration, number, rough, whole
 
@@ -94,49 +93,40 @@ def _score_tiles(facts: Facts) -> list[Tile]:
 
 def _support_tiles(facts: Facts) -> list[Tile]:
     support, main, tiles = facts.support, facts.result.main, []
-    if main and (test := support.main_test) and test not in facts.result.leading[:_MOST_SETS]:
-        label = f"Test {main.metric.phrase.removeprefix('validation ')}"
-        tiles.append(Tile(label, test.metric.show(test.value), held_out_basis(test, facts), test.metric.name))
+    if test := support.main_test:
+        tiles.append(Tile(label_of_a_test(test), str(test), held_out_basis(test, facts), test.metric.name))
     if main and (before := support.main_before) and math.isfinite(main.value):
-        tiles.append(Tile("Before training", before.metric.show(before.value), gain_in_words(before, main)))
+        tiles.append(Tile("Before training", str(before), gain_in_words(before, main)))
     return tiles
 
 
 def _score_tile(score: Score, facts: Facts) -> Tile:
     result, metric = facts.result, score.metric
-    note = weights_name(facts)
-    if result.basis == "earlier-evaluation":
-        note = "last evaluation"
-    if result.scored_at:
-        note += f", step {whole(result.scored_at)}"
-    if best := result.better_than(score):
+    note = result.weights.words.name if score.step == result.weights.step else "last evaluation"
+    if score.step:
+        note += f", step {whole(score.step)}"
+    if best := score.better:
         note += f"; best {metric.show(best.value)} at step {whole(best.step)}"
     label = metric.label
     if score == result.main:
         note = "; ".join(filter(None, [note, basis_in_words(facts)]))
         if facts.support.main_test and metric.eval_set == VALIDATION and metric.role != "eval-loss":
             label = f"Validation {metric.phrase}"
-    return Tile(label, metric.show(score.value), note, metric.name)
+    return Tile(label, str(score), note, metric.name)
 
 
 def _training_tiles(facts: Facts) -> list[Tile]:
-    result, progress = facts.result, facts.metrics.progress
-    if result.main and not result.main.metric.eval_set:
-        return [_training_tile(result.main.metric, result.main.value, result.scored_at or 0, result.recent)]
-    if progress is None or not result.weights.known:
-        return []
-    step, value = progress.series.point(-1)
-    return [_training_tile(progress, value, step, recent_mean(progress, progress.series))]
-
-
-def _training_tile(metric: Metric, value: float, step: int, recent: Recent | None) -> Tile:
-    note = f"step {whole(step)}"
-    if recent:
-        note = f"mean of the last {count(recent.rows, 'row')}; {metric.show(value)} at {note}"
-        return Tile(metric.label, rough(recent.mean), note, metric.name)
-    if not math.isfinite(value) and metric.last:
+    score, progress = facts.result.main, facts.metrics.progress
+    if score is None or score.metric.eval_set:
+        if progress is None or facts.result.weights.kind == "unknown":
+            return []
+        score = training_score(progress, facts.result.weights.step)
+    metric, note = score.metric, f"step {whole(score.step or 0)}"
+    if score.rows > 1:
+        note = f"mean of {count(score.rows, 'row')} up to {note}"
+    elif not math.isfinite(score.value) and metric.last:
         note = f"last finite: {metric.show(metric.last.value)} at step {whole(metric.last.step)}"
-    return Tile(metric.label, metric.show(value), note, metric.name)
+    return [Tile(metric.label, str(score), note, metric.name)]
 
 
 def _effort_tiles(facts: Facts) -> list[Tile]:

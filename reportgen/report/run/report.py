@@ -88,6 +88,6 @@ def make_report(facts: Facts, diagnosis: Diagnosis, config: Config, source: Sour
 
 
 def _weights(facts: Facts) -> str:
-    if not (facts.evaluations or facts.result.is_evaluated or facts.selection):
+    if not (facts.evaluations or facts.result.scores or facts.selection):
         return ""
     return sentences(selection_in_words(facts.selection), weights_in_words(facts))

@@ -1,5 +1,6 @@
 """Makes the Results section, which shows what the weights score beside each metric's best and last value."""
 
+import math
 from collections.abc import Sequence
 from itertools import groupby
 
@@ -7,11 +8,9 @@ from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.eval_sets import VALIDATION, EvalSet
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.result.final_values import MOST_LISTED
-from reportgen.analysis.result.result import Score
 from reportgen.analysis.result.selection import Selection
 from reportgen.report.run.captions import unit_note
 from reportgen.report.run.support import support_in_words
-from reportgen.report.run.verdict import weights_name
 from reportgen.report.table import (
     FOLDED_FROM,
     Cell,
@@ -43,13 +42,17 @@ def curve_results(facts: Facts) -> list[Table]:
 def score_table(facts: Facts, *, published: bool = False) -> Table:
     """Return a table of the result alone, for a card or a paper.
 
-    With `published`, it has only what a card may state.
+    With `published`, it has only finite evaluations.
     """
-    scores = dict(facts.result.publishable if published else facts.result.scores)
+    result = facts.result
+    listed = [one for one in result.scores if one.step == _scored_at(facts)] or result.leading
+    if published:
+        listed = [one for one in listed if one.metric.is_score and math.isfinite(one.value)]
+    scores = {score.metric: score for score in listed}
     rows = []
     for metric in facts.in_order(scores)[:_MOST_SCORES]:
-        best = facts.result.better_than(Score(metric, scores[metric]))
-        values = value_cells(metric, [scores[metric], best.value if best else None])
+        best = scores[metric].better
+        values = value_cells(metric, [scores[metric].value, best.value if best else None])
         if best is None or values[0].text == values[1].text:
             rows.append([name_cell(metric), values[0], Cell(), Cell()])
         else:
@@ -60,33 +63,28 @@ def score_table(facts: Facts, *, published: bool = False) -> Table:
 
 def result_heading(facts: Facts) -> str:
     """Return the heading of the column that holds the result."""
-    if facts.result.basis in ("earlier-evaluation", "training"):
-        return f"Step {whole(facts.result.scored_at or 0)}"
-    return capitalised(weights_name(facts))
+    weights, step = facts.result.weights, _scored_at(facts)
+    return capitalised(weights.words.name) if step in (None, weights.step) else f"Step {whole(step or 0)}"
+
+
+def _scored_at(facts: Facts) -> int | None:
+    """Return the step of the evaluation that the tables show as the result."""
+    return next((score.step for score in facts.result.scores), None)
 
 
 def weights_in_words(facts: Facts) -> str:
     """Say which weights the result is of, and where their values come from."""
-    result, weights = facts.result, facts.result.weights
-    if not weights.known:
-        return "No file says which step the published weights are from."
-    step = "" if weights.step is None else f" (step {whole(weights.step)})"
-    if not weights.saved:
-        return "No checkpoint was found, so these scores belong to no saved weights."
-    if facts.run.outran_its_saves:
-        which = f"The weights are those of the last checkpoint{step}."
-    elif weights.assumed:
-        which = f"The weights are assumed to be the best checkpoint's{step}; no file confirms that it was loaded."
-    elif weights.choice == "best":
-        which = f"The weights are those of the checkpoint that the Trainer selected as best{step}."
-    else:
-        which = f"The weights are the last ones{step}."
-    if not result.publishable:
+    weights, scores, step = facts.result.weights, facts.result.scores, _scored_at(facts)
+    which = weights.words.sentence.format("" if weights.step is None else f" (step {whole(weights.step)})")
+    if weights.kind in ("unknown", "unsaved"):
+        return which
+    if not any(math.isfinite(score.value) for score in scores):
         return f"{which} The log has no usable evaluation of them."
-    if result.basis == "after-training":
+    if step != weights.step:
+        lacking = "have only a test score" if facts.support.test else "were not evaluated"
+        return f"{which} They {lacking}: the values are from step {whole(step or 0)}."
+    if scores[0].metric.series.at(step or 0) is None:
         return f"{which} Their values come from the evaluation after training."
-    if result.basis == "earlier-evaluation":
-        return f"{which} They were not evaluated: the values are from step {whole(result.scored_at or 0)}."
     return which
 
 
@@ -120,7 +118,7 @@ def _set_table(eval_set: EvalSet, metrics: Sequence[Metric], facts: Facts) -> Ta
         title = f"Evaluation on training data: {eval_set.name}"
     elif eval_set.name:
         title = f"Evaluation: {eval_set.name}"
-    scores = dict(facts.result.scores)
+    scores = {score.metric: score.value for score in facts.result.scores if score.step == _scored_at(facts)}
     rows = [_row(metric, scores.get(metric)) for metric in metrics[:MOST_LISTED]]
     columns = headings("Metric", "Better", result_heading(facts), "Best", "Best step", "Last", "Last step")
     note = sentences(unit_note(metrics), cut_note(len(metrics)))
@@ -128,7 +126,7 @@ def _set_table(eval_set: EvalSet, metrics: Sequence[Metric], facts: Facts) -> Ta
 
 
 def _table_without_bests(metrics: Sequence[Metric], facts: Facts, *, folded: bool) -> Table:
-    step, rows = facts.result.scored_at if facts.result.is_evaluated else None, []
+    step, rows = _scored_at(facts), []
     for metric in metrics[:MOST_LISTED]:
         last = metric.series.point(-1)
         values = value_cells(metric, [None if step is None else metric.series.at(step), last.value])

@@ -1,6 +1,7 @@
 """Puts into words how far a result can be trusted."""
 
 from reportgen.analysis.facts import Facts
+from reportgen.analysis.metrics.labels import in_words
 from reportgen.analysis.result.result import Score
 from reportgen.analysis.result.support import Interval, examples_of, interval_of
 from reportgen.wording import count, number, rough, sentences
@@ -19,6 +20,11 @@ def basis_in_words(facts: Facts) -> str:
     if main and support.interval:
         parts.append(_interval(main, support.interval))
     return "; ".join(parts)
+
+
+def label_of_a_test(test: Score) -> str:
+    """Return what to call a score on a test set, such as `Test WER`."""
+    return f"Test {in_words(test.metric.bare_name) or test.metric.bare_name}"
 
 
 def held_out_basis(test: Score, facts: Facts) -> str:
@@ -51,8 +57,8 @@ def support_in_words(facts: Facts) -> str:
     basis, before, test = basis_in_words(facts), support.main_before, support.main_test
     return sentences(
         basis and f"{main.metric.label} was measured {basis}.",
-        f"Before training it was {before.metric.show(before.value)}." if before else "",
-        f"The test score is {test.metric.show(test.value)}, {held_out_basis(test, facts)}." if test else "",
+        f"Before training it was {before}." if before else "",
+        f"The test score is {test}, {held_out_basis(test, facts)}." if test else "",
     )
 
 

@@ -4,10 +4,12 @@ import math
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.result.result import Score
+from reportgen.analysis.result.support import are_far_apart
 from reportgen.analysis.unit_words import in_unit
 from reportgen.findings.diagnosis import Diagnosis
+from reportgen.report.run.support import label_of_a_test
 from reportgen.run import Run
-from reportgen.wording import count, rough, whole
+from reportgen.wording import count, sentences, whole
 
 STATUS_WORDS = {
     "finished": "Finished",
@@ -20,21 +22,8 @@ STATUS_WORDS = {
 
 def verdict(facts: Facts, diagnosis: Diagnosis) -> str:
     """Return the verdict on a run."""
-    return in_unit(f"{_ending(facts.run)}{_result(facts)}. {_judgement(facts, diagnosis)}.", facts.run.unit)
-
-
-def weights_name(facts: Facts) -> str:
-    """Return what to call the weights, such as `saved weights`. Only a checkpoint on disk is called saved."""
-    weights = facts.result.weights
-    if weights.assumed:
-        return "weights presumably kept"
-    if not weights.saved:
-        return "unsaved weights"
-    if weights.choice == "best" or facts.run.outran_its_saves:
-        return "saved weights"
-    if facts.run.has_ended:
-        return "final weights"
-    return "latest weights"
+    text = sentences(f"{_ending(facts.run)}{_result(facts)}.", _test(facts), f"{_judgement(facts, diagnosis)}.")
+    return in_unit(text, facts.run.unit)
 
 
 def _ending(run: Run) -> str:
@@ -51,56 +40,51 @@ def _ending(run: Run) -> str:
 
 
 def _result(facts: Facts) -> str:
-    result, main = facts.result, facts.result.main
-    if not result.weights.known:
-        return ", but the published weights may be newer than this log, which has no score for them"
+    weights, main = facts.result.weights, facts.result.main
+    named = f"the {weights.words.name}"
+    if weights.step:
+        named += f" (step {whole(weights.step)})"
+    if weights.kind == "unknown":
+        return f", but {named} may be from another step or training, so no score is given for them"
     if main is None:
         return ", with no finite loss or score at any step"
-    if result.basis == "training" and facts.main and facts.run.last_save is not None:
-        later = _better(facts, Score(facts.main[0], math.nan), "and")
-        return f": the last checkpoint (step {whole(facts.run.last_save)}) was not evaluated{later}"
-    if result.basis == "training":
-        return _without_evaluation(facts, main)
-    if not result.weights.saved:
-        scored = f"step {whole(result.scored_at or 0)} scored {main.metric.phrase} {main.metric.show(main.value)}"
-        return f": {scored}, but no checkpoint was found, so that belongs to no saved weights"
-    weights = f"the {weights_name(facts)}"
-    if result.weights.step:
-        weights += f" (step {whole(result.weights.step)})"
-    score = f"{main.metric.phrase} {main.metric.show(main.value)}"
-    if result.recent:
-        score = f"{main.metric.phrase} {rough(result.recent.mean)} (the mean of {count(result.recent.rows, 'row')})"
+    metric, at = main.metric, f"step {whole(main.step or 0)}"
+    if not facts.result.scores and facts.main and weights.kind == "checkpoint":
+        return f": {named} were not evaluated{_better(facts, Score(facts.main[0], math.nan, None), 'and')}"
+    if not metric.is_score:
+        stands = f"averages {main} over its last {count(main.rows, 'row')}" if main.rows > 1 else f"is {main} at {at}"
+        if facts.result.scores:  # The user has chosen it as the headline.
+            return f": {metric.phrase} {stands}"
+        lacking = "no usable held-out score" if facts.evaluations else "no evaluation"
+        return f", with {lacking}: {metric.phrase} {stands}"
+    if weights.kind == "unsaved":
+        return f": {at} scored {metric.phrase} {main}, but no checkpoint was found, so that belongs to no saved weights"
     if not math.isfinite(main.value):
-        return f": {weights} have no usable {main.metric.phrase}{_better(facts, main, 'but')}"
-    if result.basis == "earlier-evaluation":
-        earlier = f"step {whole(result.scored_at or 0)} scored {score}"
-        return f": {weights} were not evaluated; {earlier}{_better(facts, main, 'and')}"
-    return f": {weights} score {score}{_better(facts, main, 'but')}"
-
-
-def _without_evaluation(facts: Facts, main: Score) -> str:
-    lacking = "no usable held-out score" if facts.evaluations else "no evaluation"
-    metric, recent = main.metric, facts.result.recent
-    if recent:
-        return (
-            f", with {lacking}: {metric.phrase} averages {rough(recent.mean)} over its last {count(recent.rows, 'row')}"
-        )
-    return (
-        f", with {lacking}: {metric.phrase} is {metric.show(main.value)} at step {whole(facts.result.scored_at or 0)}"
-    )
+        return f": {named} have no usable {metric.phrase}{_better(facts, main, 'but')}"
+    if main.step != weights.step:
+        lacking = "have only a test score" if facts.support.test else "were not evaluated"
+        return f": {named} {lacking}; {at} scored {metric.phrase} {main}{_better(facts, main, 'and')}"
+    return f": {named} score {metric.phrase} {main}{_better(facts, main, 'but')}"
 
 
 def _better(facts: Facts, main: Score, conjunction: str) -> str:
-    best, last_save = facts.result.better_than(main), facts.run.last_save
-    has_unsaved_scores = last_save is not None and main.metric.series.steps[-1] > last_save
+    best, weights = main.better, facts.result.weights
+    saved_until = (weights.step or 0) if weights.kind == "checkpoint" else math.inf
     if best is None:
-        if not has_unsaved_scores:
-            return ""
-        return "; later scores belong to no saved weights"
+        return "; later scores belong to no saved weights" if main.metric.series.steps[-1] > saved_until else ""
     text = f", {conjunction} step {whole(best.step)} reached {main.metric.show(best.value)}"
-    if last_save is not None and best.step > last_save:
+    if best.step > saved_until:
         text += ", past the last checkpoint and so with no saved weights"
     return text
+
+
+def _test(facts: Facts) -> str:
+    main, test = facts.result.main, facts.support.main_test
+    if main is None or test is None:
+        return ""
+    if test.metric.bare_name == main.metric.bare_name and are_far_apart(main, test):
+        return f"{label_of_a_test(test)} is {test}, so validation and test are far apart."
+    return f"{label_of_a_test(test)} is {test}."
 
 
 def _judgement(facts: Facts, diagnosis: Diagnosis) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from reportgen.errors import InputError
-from reportgen.run import VALUE_ROUNDING, Crash, Final, Inputs, Run
+from reportgen.run import UNFINISHED, VALUE_ROUNDING, Crash, Final, Inputs, Run
 from reportgen.sources.assemble.eval_size import PRINTED_ROUNDING, eval_sizes
 from reportgen.sources.assemble.merge import agree, completed
 from reportgen.sources.assemble.state_choice import ChosenState, choose_state
@@ -54,7 +54,8 @@ def read_run(source: Source) -> Run:
     return replace(
         run,
         predictions=predictions,
-        checkpoint_only=source.checkpoint_only,
+        # The Trainer skips a push while another runs, and may have saved its final model since.
+        has_unexplained_weights=source.weights_in_root and run.status in UNFINISHED and run.sources != (STATE,),
         eval_sizes=eval_sizes(run),
         notices=(*notices, *side_files.notices),
         inputs=Inputs(
@@ -118,7 +119,7 @@ def _with_saves(run: Run, source: Source, state: ChosenState | None) -> Run:
     # Where states were read, a checkpoint past the chosen one is damaged or belongs to another training.
     steps = [state_step] if source.states and source.error is None else source.saved_steps
     saves = [step for step in steps if step and step <= (run.global_step or 0)]
-    return replace(run, outran_its_saves=True, last_save=max(saves, default=None))
+    return replace(run, last_save=max(saves, default=0))
 
 
 def _crash_in(traceback: str) -> Crash | None:

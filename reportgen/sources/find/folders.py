@@ -59,9 +59,8 @@ class Finder:
         name = path.stem if place == absolute(path) else place.name
         if kind != "state":
             return Source(name, place, (), side_files, ((kind, path),), *checkpoint_steps(path.parent))
-        return Source(
-            name, place, (path,), side_files, checkpoint_only=path.name == STATE and _is_checkpoint(path.parent)
-        )
+        is_of_a_checkpoint = path.name == STATE and _is_checkpoint(path.parent)
+        return Source(name, place, (path,), side_files, weights="last" if is_of_a_checkpoint else None)
 
     def log_runs(self, logs: Found, *, has_company: bool) -> list[Source]:
         """Return the runs of the logs that a glob matched. Those in one folder may turn out to be one training."""
@@ -105,7 +104,7 @@ class Finder:
                 tuple(logs),
                 *checkpoint_steps(folder),
                 loose_in=None if states or self._is_output_folder(folder, logs) else place,
-                checkpoint_only=_is_checkpoint(folder),
+                weights="last" if _is_checkpoint(folder) else None,
                 weights_in_root=any(is_weights(path.name) for path in folder.iterdir()),
             )
         yield from beneath
