@@ -198,8 +198,8 @@ class Inputs:
     used: Mapping[str, str] = field(default_factory=dict)
     passed_over: Mapping[str, str] = field(default_factory=dict)
     """The files that were read but added nothing to the report."""
-    reach: int | None = None
-    """The step that the log reaches. A checkpoint up to this step can add nothing to it."""
+    too_old: Sequence[str] = ()
+    """The decisions that a file is older than the training. They rest on file times, which a clone does not keep."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -223,6 +223,8 @@ class Run:
     header: Header = Header()
     summary: Summary | None = None
     final: tuple[Final, ...] = ()
+    foreign_results: tuple[Final, ...] = ()
+    """The results files that were left out, because they seem to be those of another training."""
     eval_sizes: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     """The smallest and the largest possible number of examples in each eval set, by its prefix."""
     setup: Setup = Setup()

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from reportgen.analysis.metrics.describe import describe, is_named_by
-from reportgen.analysis.metrics.eval_sets import VALIDATION
+from reportgen.analysis.metrics.eval_sets import VALIDATION, eval_set_of
 from reportgen.analysis.metrics.hidden_nan import unmasked
 from reportgen.analysis.metrics.metric import Metric, MetricSet
 from reportgen.analysis.metrics.scales import Evidence, unknown_scales, with_scales
@@ -73,8 +73,10 @@ class Facts:
 
     @property
     def was_tested(self) -> bool:
-        """Return whether the run has a score on a test set, whichever weights that measured."""
-        return any(metric.is_score and metric.is_of_a_test for metric in _logged(self.metrics, self.final))
+        """Return whether the folder has a score on a test set, whichever weights that measured."""
+        left_out = (eval_set_of(prefix) for final in self.run.foreign_results for prefix in final.prefixes.values())
+        scored = (metric.eval_set for metric in _logged(self.metrics, self.final) if metric.is_score)
+        return any(eval_set and eval_set.split == "test" for eval_set in (*left_out, *scored))
 
     def score_named(self, name: str) -> Score | None:
         """Return a score of the result. Any other series, such as the training loss, counts as at those weights."""
@@ -162,6 +164,12 @@ def scores_of_other_weights(facts: Facts, config: Config) -> list[Score]:
         return []
     other = analyse(facts.run, config, "last" if weights.is_best else "best").result
     return [] if other.weights.step == weights.step else other.own_scores
+
+
+def scores_of_other_trainings(facts: Facts, config: Config) -> list[Score]:
+    """Return the scores in the results files that were left out."""
+    finals = scores_after_training(describe_finals(facts.run.foreign_results, facts.metrics, config.metrics))
+    return [Score(one.metric, one.value, None) for one in finals]
 
 
 def _logged(metrics: MetricSet, final: DescribedFinals) -> list[Metric]:

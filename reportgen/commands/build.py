@@ -6,11 +6,11 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from reportgen.commands.absent_arguments import with_remembered_arguments
 from reportgen.commands.compare import IndexUpdate
 from reportgen.commands.fingerprint import Hashes, changed_inputs, run_settings, shared_settings
 from reportgen.commands.job import Job, Options
 from reportgen.commands.leftovers import has_company, remember_gone, runs_that_left, search_of, with_leftovers
+from reportgen.commands.memory import with_memory
 from reportgen.commands.outcome import BuildResult, BuiltReport
 from reportgen.commands.workers import each_run, process_pool
 from reportgen.config.schema import Config
@@ -67,7 +67,7 @@ def _linked_to_the_index(sources: list[Source], are_several: bool, config: Confi
 def _job(source: Source, settings: Hashes, config: Config, options: Options) -> Job:
     folder = config.output / folder_name(source.name)
     manifest = read_manifest(folder)
-    source, notices = with_remembered_arguments(source, manifest)
+    source, notices = with_memory(source, config)
     changes = changed_inputs(source, run_settings(source, settings), manifest) + options.leftover_of_a_watch(manifest)
     stale = stale_files(folder, manifest, changes, list(report_formats(config)))
     return Job(source, folder, manifest, stale, notices=notices)

@@ -4,10 +4,10 @@ import difflib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from reportgen.analysis.facts import scores_of_other_weights
+from reportgen.analysis.facts import scores_of_other_trainings, scores_of_other_weights
 from reportgen.analysis.result.result import Score
-from reportgen.commands.absent_arguments import with_remembered_arguments
 from reportgen.commands.fingerprint import differences
+from reportgen.commands.memory import with_memory
 from reportgen.commands.outcome import CardResult
 from reportgen.commands.pipeline import Examined, examine
 from reportgen.config.schema import Config, Markdown
@@ -95,7 +95,7 @@ def update_card(typed: str, config: Config, options: CardOptions) -> CardResult:
 
 
 def _update(source: Source, manifest: Manifest, config: Config, options: CardOptions) -> _Update:
-    source, on_settings = with_remembered_arguments(source, manifest)
+    source, on_settings = with_memory(source, config, manifest)
     examined = examine(replace(source, weights=options.weights or source.weights), config)
     run, weights = examined.facts.run, examined.facts.result.weights
     if options.weights == "best" and not weights.is_best:
@@ -107,6 +107,7 @@ def _update(source: Source, manifest: Manifest, config: Config, options: CardOpt
         )
     is_settled = options.weights or not examined.facts.result.doubt
     outdated = scores_of_other_weights(examined.facts, config) if is_settled else []
+    outdated += scores_of_other_trainings(examined.facts, config)
     return _Update(examined, examined.report(config), config, tuple(notices), outdated)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from reportgen.commands.memory import with_memory
 from reportgen.commands.pipeline import examine, overflow_allowed
 from reportgen.commands.workers import each_run
 from reportgen.config.schema import Config
@@ -13,7 +14,7 @@ from reportgen.sources.source import Source
 
 def diagnose_run(source: Source, config: Config) -> Overview:
     """Return the verdict, findings and data of one run."""
-    examined = examine(source, config)
+    examined = examine(with_memory(source, config)[0], config)
     with overflow_allowed():
         return make_overview(examined.facts, examined.diagnosis)
 

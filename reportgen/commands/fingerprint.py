@@ -9,8 +9,9 @@ from reportgen.config.schema import Config
 from reportgen.errors import ReportgenError
 from reportgen.publish.manifest import Manifest
 from reportgen.render.template_files import template_files
+from reportgen.sources.formats.detection import is_earlier_copy
 from reportgen.sources.hashing_reader import SAYS_NOTHING, hash_on_disk
-from reportgen.sources.source import STATE, Source, checkpoint_step, is_checkpoint, short_name
+from reportgen.sources.source import STATE, Source, is_checkpoint, short_name
 from reportgen.version import __version__
 
 Hashes = dict[str, str]
@@ -61,10 +62,11 @@ def changed_inputs(source: Source, settings: Hashes, manifest: Manifest) -> list
     files = {short_name(path): path for path in source.files}
     recorded = {name: hash_on_disk(path) for name, path in files.items() if name in manifest.inputs}
     if remembered := source.remembered_arguments:
-        recorded[remembered.file] = remembered.digest
+        recorded |= remembered.hashes
     changes = differences(manifest.inputs, settings | recorded)
     others = [path for name, path in files.items() if name not in manifest.inputs]
-    if changes or all(_adds_nothing(path, manifest) for path in others):
+    states = [path for path in source.states if short_name(path) in manifest.inputs]
+    if changes or all(_adds_nothing(path, states, manifest) for path in others):
         return changes
     from reportgen.sources.assemble.reader import (
         read_run,  # It needs numpy, which a build with nothing to do can spare.
@@ -86,18 +88,10 @@ def differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
     ]
 
 
-def _adds_nothing(path: Path, manifest: Manifest) -> bool:
-    """Return whether the manifest shows that a file cannot change the report.
-
-    This mirrors the order in which `sources` tries a run's files.
-    """
-    folder = path.absolute().parent.name
-    if is_checkpoint(folder) and path.name != STATE and path.name in manifest.inputs | manifest.passed_over:
-        return True  # The root's file of that name goes first.
-    step = checkpoint_step(folder)
-    if step is not None and manifest.reach is not None and step <= manifest.reach:
-        superseded = path.name == STATE or any(name.endswith(f"/{path.name}") for name in manifest.inputs)
-        if superseded and (STATE in manifest.inputs or step < manifest.reach):
-            return True
-    digest = hash_on_disk(path)
-    return digest in (manifest.passed_over.get(short_name(path)), SAYS_NOTHING)
+def _adds_nothing(path: Path, states: list[Path], manifest: Manifest) -> bool:
+    """Return whether a file is known not to change the report. `states` has those that the report was built from."""
+    has_a_namesake = any(name.rpartition("/")[2] == path.name for name in manifest.inputs)
+    is_repeated = has_a_namesake and is_checkpoint(path.absolute().parent.name)
+    if is_repeated and any(is_earlier_copy(path.with_name(STATE), state) for state in states):
+        return True
+    return hash_on_disk(path) in (manifest.passed_over.get(short_name(path)), SAYS_NOTHING)

@@ -8,8 +8,8 @@ import numpy as np
 
 from reportgen.analysis.comparison.digest import Digest, FindingTag, digest
 from reportgen.analysis.facts import Facts, analyse
-from reportgen.commands.absent_arguments import arguments_to_remember
 from reportgen.commands.fingerprint import combined, run_settings, shared_settings
+from reportgen.commands.memory import arguments_to_remember
 from reportgen.config.schema import Config
 from reportgen.findings.diagnosis import Diagnosis, diagnose
 from reportgen.publish.folder import write_folder
@@ -60,7 +60,7 @@ class Examined:
             fingerprint=combined(inputs),
             inputs=inputs,
             passed_over=dict(read.passed_over),
-            reach=read.reach,
+            too_old=list(read.too_old),
             arguments=arguments_to_remember(self.facts.run),
             headline=report.headline.verdict,
             findings=self.diagnosis.tally,

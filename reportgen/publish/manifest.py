@@ -30,8 +30,8 @@ class Manifest(BaseModel):
     """The hash of each file and setting that the folder was built from. A comparison also lists its runs."""
     passed_over: dict[str, str] = {}
     """The hash of each file that was read but added nothing."""
-    reach: int | None = None
-    """The step that the log reaches. A checkpoint up to this step can add nothing."""
+    too_old: list[str] = []
+    """The decisions that a file is older than the training, for a clone in which all files are new."""
     arguments: dict[str, Any] = {}
     """The settings from training_args.bin, for a clone that lacks that file."""
     gone: list[str] = []

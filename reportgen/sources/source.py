@@ -1,7 +1,7 @@
 """Defines Source, which lists the files of one run before any is read, and knows the Trainer's file names."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -25,8 +25,6 @@ MAX_STATE_BYTES = 1024**3
 MAX_SIDE_BYTES = 16 * 1024**2
 MAX_PREDICTIONS_BYTES = 128 * 1024**2
 
-# The newest may be half written, and the next just being rotated away.
-_CHECKPOINTS_TRIED = 3
 _CHECKPOINT = re.compile(r"(?:tmp-)?checkpoint-(\d+)|last-checkpoint")
 LAUNCH_FOLDER = re.compile(r"(?:[^\W\d_]{2,6}\.?| ?\d\d?[月월])\d\d_\d\d-\d\d-\d\d")
 """Matches the start of the folder that the Trainer makes for a launch's event files.
@@ -48,8 +46,8 @@ _WEIGHTS = re.compile(r"(adapter_|pytorch_)?model(-\d+-of-\d+)?\.(safetensors|bi
 class RememberedArguments:
     """What an earlier build read from a training_args.bin that this copy of the run lacks."""
 
-    file: str
-    digest: str
+    hashes: Mapping[str, str]
+    """The hash of each such file, by its name within the run."""
     setup: "Setup"
 
 
@@ -76,6 +74,8 @@ class Source:
     predictions: "Predictions | None" = None
     """What the config says about saved predictions."""
     remembered_arguments: "RememberedArguments | None" = None
+    too_old: Collection[str] = ()
+    """The decisions of earlier builds that a file is older than this training. A clone has lost the times."""
     loose_in: Path | None = None
     """The folder in which the logs lie, if that is no output folder of the Trainer's and may hold several runs."""
     notices: tuple[str, ...] = ()
@@ -179,7 +179,7 @@ def checkpoint_step(folder_name: str) -> int | None:
 
 
 def newest_checkpoints(folder_names: Iterable[str]) -> list[str]:
-    """Return the checkpoints worth reading, newest first. `last-checkpoint` has no step, so it comes first."""
+    """Return the checkpoints, with the highest step first. `last-checkpoint` has no step, so it comes first."""
     names = sorted(filter(is_checkpoint, folder_names))
     names.sort(key=lambda name: (name == "last-checkpoint", checkpoint_step(name) or 0), reverse=True)
-    return names[:_CHECKPOINTS_TRIED]
+    return names

@@ -215,3 +215,19 @@ def test_the_manuals_lines_save_predictions_that_reproduce_the_test_score():
     exec(manual.partition("```python")[2].partition("```")[0], {"trainer": trainer, "test_set": trainer.train_dataset})
     report = reportgen.diagnose(trainer.args.output_dir)
     assert report["predictions"]["matches"] == "test_accuracy" and "test_accuracy" in report["result"]["test"]
+
+
+def test_a_second_training_in_the_folder_does_not_get_the_test_score_of_the_first():
+    first = make_trainer(max_steps=40)
+    first.save_metrics("train", first.train().metrics)
+    first.save_metrics("test", first.predict(first.eval_dataset).metrics)
+    first.save_state()
+    assert reportgen.diagnose("model")["result"]["test"]
+    second = make_trainer(max_steps=20, learning_rate=1e-3)
+    second.train()
+    for source in ("checkpoint-20/trainer_state.json", "trainer_state.json"):
+        report = reportgen.diagnose("model")
+        assert (report["sources"], report["global_step"], report["result"]["test"]) == ([source], 20, {})
+        assert "test_results.json was not used" in " ".join(report["notices"])
+        assert "model-index" not in reportgen.card("model", task="t", dataset="d", split="test", dry_run=True).text
+        second.save_state()

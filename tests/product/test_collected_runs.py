@@ -95,11 +95,14 @@ def test_real_cards(readme, newline):
         "dataset": "synthetic",
         "config": {"figures": {name: {"hide": True} for name in ("learning-rate", "grad-norm")}},
     }
-    reportgen.card("model", **options)
+    is_withheld = any("left as it is: the" in notice for notice in reportgen.card("model", **options).notices)
     first, after = tree("model"), card.read_bytes()
     assert reportgen.card("model", **options).diff == "" and tree("model") == first
     assert before.split(b"---" + newline, 2)[2] in after and after.count(b"\n") == after.count(newline)
-    assert any(result.dataset_type == "synthetic" for result in hub.ModelCard.load(card).data.eval_results)
+    assert is_withheld == readme.parent.name.startswith(("image-classification", "tokens-seen-v4"))
+    assert is_withheld != any(
+        one.dataset_type == "synthetic" for one in hub.ModelCard.load(card).data.eval_results or []
+    )
 
 
 def test_logs_from_public_repositories():

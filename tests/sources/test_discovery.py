@@ -35,7 +35,8 @@ def test_a_checkpoint_that_continues_a_finished_root_wins_and_the_roots_results_
     write_state(history(loss=[7, math.nan, 5]), "run/checkpoint-30/trainer_state.json")
     Path("run/eval_results.json").write_text('{"eval_f1": 1}')
     report = reportgen.diagnose("run")
-    assert (report["sources"], report["final"], report["notices"]) == (["checkpoint-30/trainer_state.json"], [], [])
+    assert (report["sources"], report["final"]) == (["checkpoint-30/trainer_state.json"], [])
+    assert [notice.partition(":")[0] for notice in report["notices"]] == ["eval_results.json was not used"]
 
 
 @pytest.mark.parametrize("rows", [history(every=4, loss=[7, 6]), []], ids=["other rows", "no rows"])

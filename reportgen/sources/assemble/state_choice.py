@@ -1,5 +1,6 @@
 """Chooses the state that describes the run. The Trainer never clears its folder, so there may be several."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -7,23 +8,29 @@ import numpy as np
 
 from reportgen.errors import InputError
 from reportgen.run import Run
+from reportgen.sources.assemble.file_times import FileTimes
+from reportgen.sources.assemble.merge import agree
 from reportgen.sources.assemble.placement import place_rows
 from reportgen.sources.assemble.single_log import limits_explained, run_of
+from reportgen.sources.formats.detection import is_earlier_copy
 from reportgen.sources.formats.log import Log
 from reportgen.sources.formats.state import read_state
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.source import Source, checkpoint_step, is_checkpoint, short_name
-from reportgen.wording import listing, whole
+from reportgen.wording import listing
 
-# Two launches differ in nearly every row, if only in an evaluation's run time, so a sample tells them apart.
+# Two trainings differ in nearly every row, if only in an evaluation's run time, so a sample tells them apart.
 _ROWS_COMPARED = 200
 
 
-@dataclass(frozen=True)
-class _Candidate:
+@dataclass(eq=False)
+class Training:
+    """The states that one training left. `path`, `log` and `run` are those of the one that reaches furthest."""
+
     path: Path
     log: Log
     run: Run
+    paths: list[Path]
 
     @property
     def reach(self) -> tuple[int, bool]:
@@ -36,70 +43,110 @@ class _Candidate:
     def is_finished_root(self) -> bool:
         return not is_checkpoint(self.path.parent.name) and self.run.has_ended
 
+    @property
+    def saves(self) -> list[int]:
+        """Return the steps of its checkpoints."""
+        return [step for path in self.paths if (step := checkpoint_step(path.parent.name))]
+
 
 @dataclass
+class States:
+    trainings: list[Training] = field(default_factory=list)
+    errors: list[InputError] = field(default_factory=list)
+    troubles: dict[Path, str] = field(default_factory=dict)
+    """What is wrong with each state that might have reached further than the others."""
+
+
+@dataclass(frozen=True)
 class ChosenState:
-    path: Path
-    run: Run
-    foreign: list[Path] = field(default_factory=list)
-    """The states that another training left in the folder."""
-    unreadable: list[Path] = field(default_factory=list)
-    notices: list[str] = field(default_factory=list)
+    training: Training
+    others: list[Training]
+    is_a_guess: bool
+    """Whether nothing shows that it is newer than the others."""
+    notices: list[str]
 
 
-def choose_state(source: Source, file_reader: HashingReader) -> ChosenState:
-    """Return the state that reaches furthest.
-
-    A finished state in the root loses only to a checkpoint that continues it.
-    """
-    best: _Candidate | None = None
-    errors, foreign = [], []
-    troubles: dict[Path, str] = {}
+def read_states(source: Source, file_reader: HashingReader) -> States:
+    """Sort a run's states into trainings. One that only repeats the beginning of another is not parsed."""
+    states = States()
     for path in source.states:
-        at_most = checkpoint_step(path.parent.name)
-        if best and at_most is not None and (at_most, True) <= best.reach:
+        if home := next((one for one in states.trainings if is_earlier_copy(path, one.paths[-1])), None):
+            home.paths.append(path)
             continue
+        at_most = checkpoint_step(path.parent.name)
+        is_behind = at_most is not None and any((at_most, True) <= one.reach for one in states.trainings)
         try:
             with limits_explained(path):
                 (log,) = read_state(path, file_reader)
-                candidate = _Candidate(path, log, run_of(log, path, source.name))
+                _add(Training(path, log, run_of(log, path, source.name), [path]), states.trainings)
+            trouble = "is cut off" if log.cut_off else None
         except InputError as error:
-            errors.append(error)
-            troubles[path] = error.reason.partition(";")[0]
-            continue
-        if candidate.run.damage:
-            troubles[path] = "is cut off"
-        if best and candidate.reach <= best.reach:
-            continue
-        if best and best.is_finished_root and not _continues(candidate.log, best.log):
-            foreign.append(path)
-        else:
-            best = candidate
-    if best is None:
-        raise errors[0]
-    return ChosenState(best.path, best.run, foreign, list(troubles), _notices(best, troubles, foreign))
+            states.errors.append(error)
+            trouble = error.reason.partition(";")[0]
+        if trouble and not is_behind:
+            states.troubles[path] = trouble
+    return states
 
 
-def _continues(later: Log, earlier: Log) -> bool:
-    """Return whether `later` repeats the rows of `earlier` in their places, as the state of a resumed launch does."""
-    on_curve = np.flatnonzero(place_rows(earlier).steps >= 0)
-    if not len(on_curve):
-        return False
-    sample = on_curve[np.linspace(0, len(on_curve) - 1, _ROWS_COMPARED).astype(np.int64)]
-    return repr(later.rows_at(sample)) == repr(earlier.rows_at(sample))  # As text, NaN equals NaN.
+def choose_state(states: States, latest_logs: Sequence[Run], times: FileTimes) -> ChosenState:
+    """Return the newest training. Without evidence, that is a finished one in the root, or else the furthest."""
 
+    def precedence(one: Training) -> tuple[bool, bool, tuple[int, bool]]:
+        return any(agree(one.run, log) for log in latest_logs), one.is_finished_root, one.reach
 
-def _notices(best: _Candidate, troubles: dict[Path, str], foreign: list[Path]) -> list[str]:
-    used = short_name(best.path)
+    chosen, *rivals = sorted(states.trainings, key=precedence, reverse=True)
+    for rival in rivals:
+        if _is_newer(rival, chosen, times):
+            chosen = rival
+    others = [one for one in states.trainings if one is not chosen]
+    is_backed = not others or any(precedence(chosen)[:2]) or all(_is_newer(chosen, one, times) for one in others)
+    used = short_name(chosen.path)
     notices = [
         f"{used} was used, because {short_name(path)} {trouble}."
-        for path, trouble in troubles.items()
-        if path != best.path
+        for path, trouble in states.troubles.items()
+        if path != chosen.path
     ]
-    if foreign:
-        others = listing([path.parent.name for path in foreign])
-        notices.append(
-            f"{used} ends at step {whole(best.reach[0])} and was used. "
-            f"Another launch left {others} in this folder, with a log that does not continue it."
-        )
-    return notices
+    if others:
+        homes = listing([short_name(one.path).partition("/")[0] for one in others])
+        choice = "Nothing shows which is newer, so name a checkpoint to choose." if not is_backed else ""
+        notices.append(f"{used} was used. Another launch left {homes} here, of another training. {choice}".strip())
+    return ChosenState(chosen, others, not is_backed, notices)
+
+
+def _add(state: Training, trainings: list[Training]) -> None:
+    for training in trainings:
+        earlier, later = sorted([state, training], key=lambda one: one.reach)
+        # States with one logging interval and no step in common were cut down, and contradict each other nowhere.
+        logs_alike = later.run.header.logging_steps == earlier.run.header.logging_steps
+        is_cut_down = logs_alike and not earlier.is_finished_root and agree(later.run, earlier.run) is None
+        if _continues(later.log, earlier) or is_cut_down:
+            training.path, training.log, training.run = later.path, later.log, later.run
+            training.paths.append(state.path)
+            return
+    trainings.append(state)
+
+
+def _continues(later: Log, earlier: Training) -> bool:
+    """Return whether `later` repeats the rows of `earlier` in their places, as the state of a resumed launch does."""
+    on_curve = np.flatnonzero(place_rows(earlier.log).steps >= 0)
+    if not len(on_curve):
+        return not earlier.is_finished_root
+    sample = on_curve[np.linspace(0, len(on_curve) - 1, _ROWS_COMPARED).astype(np.int64)]
+    own, theirs = ([sorted(row.items()) for row in log.rows_at(sample).values()] for log in (later, earlier.log))
+    return repr(own) == repr(theirs)  # As text, NaN equals NaN.
+
+
+def _is_newer(one: Training, other: Training, times: FileTimes) -> bool:
+    if _would_have_replaced(other, one) != _would_have_replaced(one, other):
+        return _would_have_replaced(other, one)
+    return times.is_older_than(other.path, one.run, one.path)
+
+
+def _would_have_replaced(one: Training, other: Training) -> bool:
+    """Return whether one training saved at the step of a checkpoint of the other, which must then have come later."""
+    header, end = one.run.header, one.reach[0]
+    regular = [step for step in one.saves if step != one.run.max_steps] or one.saves
+    # The state has a save_steps even if it saved by epoch. Before 4.32 it has none, and we assume an equal interval.
+    intervals = [header.save_steps or 1, round(end / header.epoch) if header.epoch else 0]
+    interval = next((size for size in intervals if size and regular and not any(step % size for step in regular)), 0)
+    return bool(interval) and any(step < end and step % interval == 0 for step in other.saves)

@@ -19,6 +19,7 @@ _CONSOLE_SIGN = re.compile(
     r"\{'(?:loss|eval_[^']+|train_runtime)': |'epoch': '?[\d.]+'?[,}]|\*\*\* Running training \*\*\*"
     r"|transformers[/\\]trainer\.py\", line"
 )
+_LAST_ROWS = re.compile(rb".*\}(?=\s*\]\s*[,}])", re.DOTALL)
 _NOTEBOOK_SIGNS = (b", Epoch ", b"{'loss': ", b"TrainOutput(global_step=")
 _JSONL_STEP = re.compile(r'"(?:step|global_step|current_steps|global_step/max_steps|iteration)"\s*:\s*"?\d')
 _JSONL_VALUE = re.compile(r'"(?:[\w/]*loss|eval[_/][^"]+|reward)"\s*:\s*"?(?:-?\d|NaN)')
@@ -27,6 +28,22 @@ _JSONL_VALUE = re.compile(r'"(?:[\w/]*loss|eval[_/][^"]+|reward)"\s*:\s*"?(?:-?\
 def is_state(path: Path) -> bool:
     """Return whether a file has the name of the Trainer's state, or begins like one."""
     return path.name == STATE or (path.name not in _NOT_LOGS and '"log_history"' in head_of(path))
+
+
+def is_earlier_copy(earlier: Path, later: Path) -> bool:
+    """Return whether one state's last rows stand, byte for byte, at the same place in the log of another.
+
+    The states of one training do, so they need not be parsed. False only means that this quick look cannot tell.
+    """
+    try:
+        with earlier.open("rb") as own, later.open("rb") as other:
+            start, other_start = (file.read(_HEAD_BYTES).find(b'"log_history"') for file in (own, other))
+            tail_start = own.seek(max(start, earlier.stat().st_size - _HEAD_BYTES, 0))
+            rows = _LAST_ROWS.match(own.read())
+            other.seek(max(tail_start - start + other_start, 0))
+            return min(start, other_start) >= 0 and rows is not None and other.read(len(rows[0])) == rows[0]
+    except OSError:
+        return False
 
 
 def is_json_lines(path: Path) -> bool:

@@ -27,6 +27,8 @@ from reportgen.sources.source import (
 
 _log = logging.getLogger("reportgen")
 
+_CHECKPOINTS_FETCHED = 3  # The newest may be half written, and the next just being rotated away.
+
 
 class Download(NamedTuple):
     folder: Path
@@ -125,9 +127,9 @@ def _wanted(
     # Beside a root's own state, other logs would add little for their download.
     logs = [path for path in sizes if _kind_by_name(path) in kinds and homes.isdisjoint(path.parents)]
     folders = roots | {parent for path in logs for parent in path.parents}
-    folders |= {
-        root / name for root in roots for name in newest_checkpoints(one.name for one in homes if one.parent == root)
-    }
+    for root in roots:
+        checkpoints = newest_checkpoints(one.name for one in homes if one.parent == root)
+        folders |= {root / name for name in checkpoints[:_CHECKPOINTS_FETCHED]}
     states = [home / STATE for home in homes & folders]
     if not states and not logs:
         raise InputError(address, f"holds no {STATE} or other log; its author has to upload one")

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +33,7 @@ _TEXT = "text"  # Beside NeMo's pred_text it is the reference, and beside a manu
 Table = Mapping[str, Sequence[Any]]
 
 
-def saved_predictions(source: Source, side_files: SideFiles) -> SavedPredictions | None:
+def saved_predictions(source: Source, side_files: SideFiles, is_own: Callable[[Path], bool]) -> SavedPredictions | None:
     """Return the run's predictions, or None. A file that cannot be used adds a notice."""
     usual = [path for path in source.side_files if is_predictions(path.name) and not is_checkpoint(path.parent.name)]
     # The test set tells most, and a text file has no references.
@@ -45,6 +45,8 @@ def saved_predictions(source: Source, side_files: SideFiles) -> SavedPredictions
                 raise InputError(path, "does not exist in the run's folder")
             side_files.file_reader.use(path)
             text = decoded(side_files.file_reader.read(path, MAX_PREDICTIONS_BYTES))
+            if not is_own(path):
+                continue
             saved = _saved(path, _table(path, text), source.predictions or Predictions(), side_files.notices)
         except InputError as error:
             side_files.notices.append(f"{path.name} was not used: it {error.reason}.")

@@ -31,14 +31,14 @@ class SideFiles:
     file_reader: HashingReader
     notices: list[str] = field(default_factory=list)
 
-    def results(self, files: Sequence[Path]) -> list[Final]:
+    def results(self, files: Sequence[Path]) -> dict[Path, Final]:
         """Return the values of each results file among these."""
-        results = []
+        results = {}
         for path in files:
             if path.name.endswith(RESULTS_SUFFIX) and (values := self._numbers(path)):
                 epoch = as_finite(values.pop("epoch", None))
                 if values:
-                    results.append(Final(path.name, values, eval_prefixes(values), epoch))
+                    results[path] = Final(path.name, values, eval_prefixes(values), epoch)
         return results
 
     def setup(self, files: Sequence[Path]) -> Setup:

@@ -1,11 +1,18 @@
-"""Keeps a report whole in a clone without training_args.bin, which is left out because it can hold a token."""
+"""Gives a run what its last build knew and a clone has lost.
+
+That is the times of its files, and training_args.bin, which is left out of Git because it can hold a token.
+"""
 
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from reportgen.config.schema import Config
+from reportgen.publish.folder import read_manifest
+from reportgen.publish.hub import FOLDER
 from reportgen.publish.manifest import Manifest
+from reportgen.sources.find.naming import folder_name
 from reportgen.sources.hashing_reader import hash_on_disk
 from reportgen.sources.source import ARGUMENTS, RememberedArguments, Source, is_side_file, short_name
 
@@ -22,11 +29,17 @@ def arguments_to_remember(run: "Run") -> dict[str, Any]:
     return {key: value for key, value in asdict(run.setup).items() if key not in _OF_THE_MODEL}
 
 
-def with_remembered_arguments(source: Source, manifest: Manifest) -> tuple[Source, tuple[str, ...]]:
-    """Give a run the arguments from its last build if their file is gone, or return a notice that they are lost."""
+def with_memory(source: Source, config: Config, manifest: Manifest | None = None) -> tuple[Source, tuple[str, ...]]:
+    """Give a run what is remembered of it, and return a notice if its arguments are lost.
+
+    `manifest` is that of the report which is being built. Decisions about file times count from any report of the run.
+    """
+    built, in_card = map(read_manifest, (config.output / folder_name(source.name), source.place / FOLDER))
+    manifest = manifest or built
+    source = replace(source, too_old={*manifest.too_old, *built.too_old, *in_card.too_old})
     files = {short_name(path): path for path in source.files}
-    absent = next((name for name in manifest.inputs if name.endswith(ARGUMENTS)), None)
-    if absent is None or any(path.name == ARGUMENTS for path in source.side_files):
+    absent = {name: digest for name, digest in manifest.inputs.items() if name.endswith(ARGUMENTS)}
+    if not absent or any(path.name == ARGUMENTS for path in source.side_files):
         return source, ()
     from reportgen.run import Setup  # It needs numpy, which loads slowly.
 
@@ -37,7 +50,7 @@ def with_remembered_arguments(source: Source, manifest: Manifest) -> tuple[Sourc
     except ValidationError:
         setup = Setup()
     if is_same_training and manifest.arguments:
-        return replace(source, remembered_arguments=RememberedArguments(absent, manifest.inputs[absent], setup)), ()
+        return replace(source, remembered_arguments=RememberedArguments(absent, setup)), ()
     return source, (
         f"The report had settings from {ARGUMENTS}, which is not here, so it now lacks them. "
         "To keep them, build it where that file is.",

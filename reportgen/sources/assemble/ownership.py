@@ -1,0 +1,120 @@
+"""Decides which of the files beside a log are its training's. An earlier training may have left any of them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from reportgen.run import ALL_RESULTS, VALUE_ROUNDING, Final, Run, Setup
+from reportgen.sources.assemble.eval_size import PRINTED_ROUNDING, eval_sizes, overlap
+from reportgen.sources.assemble.file_times import FileTimes
+from reportgen.sources.setup.side_files import SideFiles
+from reportgen.sources.source import ARGUMENTS, is_checkpoint, short_name
+from reportgen.wording import number
+
+_EPOCH_ROUNDING = 0.0051  # Before 4.40 a results file has the epoch with 2 decimals.
+_SAME_LOSS = 0.01  # As a share. Half precision or random masks move the loss of the same weights a little.
+_SAME_RATE = 1.05  # No logged learning rate lies above this multiple of the one in the arguments,
+_LOWEST_PEAK, _ROWS_THAT_SHOW_A_PEAK = 0.5, 10  # and so many rows of a whole schedule come at least this near it.
+
+
+@dataclass
+class Ownership:
+    """Judges the files beside one run's log. Each file that it leaves out costs a notice."""
+
+    run: Run
+    log: Path
+    side_files: SideFiles
+    times: FileTimes
+    doubt: str = ""
+    """What speaks against every file of results that its own contents do not tie to this training."""
+    left_out: list[Final] = field(default_factory=list)
+
+    def setup(self, files: Sequence[Path]) -> Setup:
+        """Return the setup from the nearest files. The arguments in a checkpoint were saved with its state."""
+        setup = self.side_files.setup(files)
+        path = next((path for path in files if path.name == ARGUMENTS), None)
+        if path is None or is_checkpoint(path.parent.name):
+            return setup
+        if self._leaves_out(path, self._against_the_arguments(setup)):
+            return self.setup([other for other in files if other != path])
+        return setup
+
+    def results(self, files: Sequence[Path]) -> list[Final]:
+        """Return the values of the results files that nothing speaks against."""
+        results = self.side_files.results(files)
+        signs = {path: self._against_the_results(final) for path, final in results.items()}
+        tied = {path for path, final in results.items() if not signs[path] and self._is_tied_to_the_log(final)}
+        if foreign := [path.name for path, sign in signs.items() if sign]:
+            self.doubt = f"it lies among results of another training, such as {foreign[0]}; delete those if it is new"
+        elif tied:
+            self.doubt = ""
+        own: list[Final] = []
+        for path, final in results.items():
+            is_foreign = path not in tied and self._leaves_out(path, signs[path] or self.doubt)
+            (self.left_out if is_foreign else own).append(final)
+        # save_metrics() carries the keys of earlier trainings on into all_results.json.
+        stale = {entry for final in self.left_out if final.source != ALL_RESULTS for entry in final.values.items()}
+        stale -= {entry for final in own if final.source != ALL_RESULTS for entry in final.values.items()}
+        return [replace(one, values=dict(item for item in one.values.items() if item not in stale)) for one in own]
+
+    def owns_predictions(self, path: Path) -> bool:
+        """Return whether nothing speaks against a file of predictions. Ask for the results first."""
+        return not self._leaves_out(path, self.doubt)
+
+    def _leaves_out(self, path: Path, sign: str) -> bool:
+        if not sign and self.times.is_older_than(path, self.run, self.log):
+            sign = "it was written before this training began"
+        if sign:
+            self.side_files.notices.append(f"{short_name(path)} was not used: {sign}.")
+        return bool(sign)
+
+    def _against_the_arguments(self, setup: Setup) -> str:
+        run, arguments = self.run, setup.hyperparameters
+        steps, epochs, rate = (arguments.get(name) for name in ("max_steps", "num_train_epochs", "learning_rate"))
+        if steps and run.max_steps and steps != run.max_steps:
+            return "it plans another number of steps than the log"
+        planned = run.header.planned_epochs
+        if isinstance(epochs, int | float) and planned and math.ceil(epochs) != math.ceil(planned):
+            return "it plans another number of epochs than the log"
+        rates = run.series["learning_rate"].finite().values if "learning_rate" in run.series else np.empty(0)
+        if isinstance(rate, float) and len(rates):
+            has_peaked = run.has_ended and len(rates) >= _ROWS_THAT_SHOW_A_PEAK and rates[-1] < rates.max()
+            if rates.max() > _SAME_RATE * rate or (has_peaked and rates.max() < _LOWEST_PEAK * rate):
+                return "its learning rate is not the log's"
+        return ""
+
+    def _against_the_results(self, results: Final) -> str:
+        run = self.run
+        epoch = run.header.epoch or (float(run.epochs.values[-1]) if run.epochs else None)
+        if results.epoch and epoch and abs(results.epoch - epoch) > _EPOCH_ROUNDING:
+            return f"it was written at epoch {number(results.epoch)}, and the log ends at {number(epoch)}"
+        if self._has_the_run_time(results) is False:
+            return "its run time is not the log's"
+        if self._has_a_logged_loss(results) is False:
+            return "it has an eval loss that this log does not have"
+        return ""
+
+    def _is_tied_to_the_log(self, results: Final) -> bool:
+        return bool(self._has_the_run_time(results) or self._has_a_logged_loss(results))
+
+    def _has_the_run_time(self, results: Final) -> bool | None:
+        own, logged = results.values.get("train_runtime"), self.run.summary and self.run.summary.runtime
+        if not (own and logged):
+            return None
+        return math.isclose(own, logged, rel_tol=PRINTED_ROUNDING, abs_tol=VALUE_ROUNDING)
+
+    def _has_a_logged_loss(self, results: Final) -> bool | None:
+        """Return None unless the log must have that loss, as it has evaluated its last weights on the same data."""
+        run, loss = self.run, results.values.get("eval_loss", math.nan)
+        curve = run.series.get("eval_loss")
+        if curve is None or not math.isfinite(loss):
+            return None
+        logged = [*curve.values, *(final.values.get("eval_loss", math.nan) for final in run.final)]
+        if np.isclose(logged, loss, rtol=_SAME_LOSS, atol=VALUE_ROUNDING).any():
+            return True
+        own, other = (eval_sizes(one).get("eval") for one in (run, replace(run, series={}, final=(results,))))
+        is_other_data = own and other and not overlap(own, other)
+        return None if is_other_data or curve.steps[-1] != run.global_step else False

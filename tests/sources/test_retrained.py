@@ -1,0 +1,159 @@
+"""People train again and again into one folder, and the Trainer cleans up nothing."""
+
+import json
+import os
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+from support import history, tree, write_arguments, write_state
+
+import reportgen
+
+DAY = 86_400
+TARGET = {"task": "automatic-speech-recognition", "dataset": "speech"}
+
+
+def save(training, steps, *, every=200, end=None):
+    for step in steps:
+        rows = history(every=50, loss=[training / number for number in range(1, step // 50 + 1)])
+        write_state(rows, f"run/checkpoint-{step}/trainer_state.json", max_steps=end or steps[-1], save_steps=every)
+
+
+def age(seconds, *names):
+    for name in names:
+        os.utime(Path("run", name), (time.time() - seconds,) * 2)
+
+
+def write(name, **values):
+    Path("run", name).write_text(json.dumps(values))
+
+
+def train(**fields):
+    rows = history(loss=[3, 2, 1], learning_rate=[1e-4, 5e-5, 0], eval_loss=[0.9, 0.7, 0.6], eval_wer=[95, 85, 80])
+    summary = {"step": 30, "train_loss": 2, "train_runtime": 600}
+    write_state([*rows, summary], epoch=3, num_train_epochs=3, **fields)
+    write("test_results.json", test_wer=16.28)
+    write("predictions.json", references=["a b"], predictions=["a c"])
+
+
+def left_out(report):
+    return sorted(notice.split()[0] for notice in report["notices"] if " was not used" in notice)
+
+
+def clone():
+    shutil.copytree(".", "../clone", copy_function=shutil.copyfile)
+    os.chdir("../clone")
+
+
+@pytest.fixture(autouse=True)
+def _in_a_repository(monkeypatch):
+    Path("repository").mkdir()
+    monkeypatch.chdir("repository")
+
+
+def test_a_checkpoint_that_the_longer_training_would_have_replaced_is_newer():
+    save(1, [200, 400, 600, 800, 1000, 1200])
+    save(2, [200, 400])
+    report = reportgen.diagnose("run")
+    assert report["sources"] == ["checkpoint-400/trainer_state.json"] and "checkpoint-1200" in report["notices"][0]
+
+
+def test_the_checkpoints_of_one_training_give_no_notice_and_are_not_parsed():
+    save(1, [200, 400, 600, 800, 1000])
+    run = reportgen.load("run")
+    assert (run.global_step, run.notices, run.inputs.passed_over) == (1000, (), {})
+
+
+def test_a_newer_training_in_a_checkpoint_makes_the_report_stale():
+    save(1, [200, 400, 600, 800, 1000])
+    reportgen.build("run", formats="json")
+    save(2, [200])
+    assert reportgen.build("run", formats="json", check=True).stale
+
+
+@pytest.mark.parametrize(("older", "step"), [(1000, 350), (350, 1000)])
+def test_times_decide_where_the_steps_do_not_and_a_clone_agrees(older, step):
+    save(1, [1000], every=500)
+    save(2, [350], every=500)
+    age(DAY, f"checkpoint-{older}/trainer_state.json")
+    reportgen.build("run", formats="json")
+    built = tree("output")
+    assert json.loads(built["run/report.json"])["global_step"] == step
+    clone()
+    reportgen.build("run", formats="json", force=True)
+    assert tree("output") == built
+
+
+def test_without_evidence_the_report_says_so_and_gives_the_weights_no_score():
+    save(1, [1000], every=500)
+    save(2, [350], every=500)
+    Path("run/model.safetensors").touch()
+    report = reportgen.diagnose("run")
+    assert "Nothing shows which is newer" in report["notices"][0] and report["result"]["values"] == {}
+
+
+@pytest.mark.parametrize("seconds", [0, 30, 600, -DAY], ids=["together", "a copy", "during training", "later"])
+def test_files_that_nothing_speaks_against_are_used(seconds):
+    train()
+    write("eval_results.json", eval_loss=0.6, epoch=3)
+    write_arguments(num_train_epochs=2.5, learning_rate=1e-4)
+    age(seconds, "test_results.json", "predictions.json", "training_args.bin")
+    report = reportgen.diagnose("run")
+    assert report["result"]["test"] == {"test_wer": 16.28} and report["predictions"] and report["hyperparameters"]
+    assert report["notices"] == []
+
+
+def test_old_files_are_left_out_of_the_report_the_card_and_a_clone():
+    train()
+    reportgen.card("run", split="test", **TARGET)
+    write("all_results.json", test_wer=16.28, train_runtime=600)
+    write_arguments(seed=1)
+    age(DAY, "test_results.json", "predictions.json", "training_args.bin")
+    report = reportgen.diagnose("run")
+    assert left_out(report) == ["predictions.json", "test_results.json", "training_args.bin"]
+    assert (report["result"]["test"], report["predictions"], report["hyperparameters"]) == ({}, None, {})
+    assert "16.28" not in json.dumps(report)
+    reportgen.build("run", formats="json")
+    card = reportgen.card("run", split="test", **TARGET).text
+    assert "16.28" not in card and "split: test" not in card
+    clone()
+    assert not reportgen.build("run", formats="json", check=True).stale and reportgen.diagnose("run") == report
+    assert not reportgen.card("run", split="test", check=True, **TARGET).stale
+    age(-DAY, "test_results.json")
+    assert reportgen.diagnose("run")["result"]["test"] == {"test_wer": 16.28}
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("eval_results.json", {"eval_loss": 0.1}),
+        ("eval_results.json", {"eval_wer": 80, "epoch": 5}),
+        ("train_results.json", {"train_runtime": 9}),
+    ],
+)
+def test_a_results_file_of_another_training_takes_its_neighbours_with_it(name, values):
+    train()
+    write(name, **values)
+    report = reportgen.diagnose("run")
+    assert left_out(report) == sorted([name, "predictions.json", "test_results.json"])
+    assert (report["result"]["test"], report["predictions"]) == ({}, None)
+
+
+def test_a_loss_that_the_log_need_not_have_is_no_evidence():
+    train(global_step=35, max_steps=35)
+    write("eval_results.json", eval_loss=0.1)
+    assert left_out(reportgen.diagnose("run")) == []
+
+
+@pytest.mark.parametrize("arguments", [{"max_steps": 99}, {"num_train_epochs": 5}, {"learning_rate": 1e-5}])
+def test_arguments_that_contradict_the_log_give_way_to_those_of_a_checkpoint(arguments):
+    train()
+    write_arguments(seed=1, **arguments)
+    report = reportgen.diagnose("run")
+    assert (left_out(report), report["hyperparameters"]) == (["training_args.bin"], {})
+    rows = json.loads(Path("run/trainer_state.json").read_bytes())["log_history"]
+    write_state(rows[:2], "run/checkpoint-10/trainer_state.json")
+    write_arguments("run/checkpoint-10", seed=2)
+    assert reportgen.diagnose("run")["hyperparameters"] == {"seed": 2}
