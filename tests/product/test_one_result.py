@@ -1,0 +1,88 @@
+"""Every output gives the same number, and the scale of a rate changes no conclusion."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from support import falling, history, write_arguments, write_state
+
+import reportgen
+
+NO_FIGURES = {"sections": ["results"], "card": {"figures": 0}}
+
+
+def made_up_run(seed, folder, factor=1):
+    """Write a run of any length, headline, kind of weights and ending. `factor` scales its rate."""
+    random = np.random.default_rng(seed)
+    evaluations = int(random.integers(2, 9))
+    errors = random.uniform(0.05, 0.9, evaluations)
+    if random.random() < 0.6:
+        errors[:-1] = np.sort(errors[:-1])[::-1]
+    name = random.choice(["eval_wer", "eval_cer", "eval_accuracy", "eval_f1", "eval_loss", "loss"])
+    columns = {"loss": falling(int(random.choice([10, 60])), 0.05, seed)}
+    if name != "loss":
+        rates = factor * (errors if name.endswith("er") else 1 - errors)
+        columns |= {name: rates, "eval_loss": 2 * errors}
+    rows, fields = history(**columns), {}
+    scored = [row for row in rows if name in row]
+    if name != "loss" and random.random() < 0.6:
+        best = scored[int(errors.argmin())]
+        fields = {"best_metric": best[name], "best_model_checkpoint": f"checkpoint-{best['step']}"}
+    end = rows[-1]["step"] + int(random.choice([0, 0, 5]))
+    shutil.rmtree(folder, ignore_errors=True)
+    write_state(
+        rows, f"{folder}/trainer_state.json", global_step=end, max_steps=end * int(random.choice([1, 1, 2])), **fields
+    )
+    if random.random() < 0.7:
+        write_arguments(folder, load_best_model_at_end=bool(fields and random.random() < 0.7))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_every_output_gives_the_same_number(seed):
+    for name in "ab":
+        made_up_run(seed, f"runs/{name}", factor=100 if seed % 2 else 1)
+    reportgen.build(
+        "runs",
+        formats="json,md",
+        config=NO_FIGURES
+        | {"comparison": {"comparable": True}, "figure_defaults": {"hide": True}, "max_other_figures": 0},
+    )
+    report, index = (json.loads(Path("output", name).read_bytes()) for name in ("a/report.json", "index.json"))
+    result, page = report["result"], Path("output/a/report.md").read_text(encoding="utf-8")
+    main, value = result["main"], result["values"][result["main"]]
+    shown = page.partition("| **")[2].partition("**")[0]
+    factor = 100 if shown.endswith("%") and report["series"][main]["unit"] == "fraction" else 1
+    assert float(shown.rstrip("%")) == pytest.approx(value * factor, rel=1e-3)
+    assert f" {shown}" in report["verdict"] and f", {shown}." in Path("output/index.md").read_text(encoding="utf-8")
+    assert index["runs"][0]["result"] == result and index["groups"][0]["mean"] == pytest.approx(value)
+    assert reportgen.diff("output/a", "runs/b")["runs"][0]["scores"][main] == {
+        "old": value,
+        "new": value,
+        "better": None,
+    }
+    card = reportgen.card("runs/a", task="t", dataset="d", dry_run=True, config=NO_FIGURES).text
+    is_known = main != "loss" and not result["assumed"] and result["scored_at"] == result["step"]
+    assert report["verdict"] in card and card.startswith("---") == is_known
+    if is_known:
+        (published,) = yaml.safe_load(card.split("---")[1])["model-index"][0]["results"]
+        assert {one["type"]: one["value"] for one in published["metrics"]}[main.removeprefix("eval_")] == value
+
+
+def conclusions(report):
+    answers = [one if isinstance(one, str) else one["answer"] for one in report["assessment"].values()]
+    findings = [(one["id"], one["severity"], one["steps"]) for one in report["findings"]]
+    return answers, findings, report["checks"], report["notices"], report["result"]["step"], report["result"]["main"]
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_a_rate_in_percent_changes_no_conclusion(seed):
+    made_up_run(seed, "fraction")
+    made_up_run(seed, "percent", factor=100)
+    fraction, percent = reportgen.diagnose("fraction"), reportgen.diagnose("percent")
+    assert conclusions(fraction) == conclusions(percent)
+    assert fraction["verdict"] == percent["verdict"] or not fraction["result"]["main"].endswith("er")
+    (compared,) = reportgen.diff("fraction", "percent", max_regression="0%")["runs"]
+    assert (compared["change"], compared["failures"]) == ("same", [])
