@@ -14,7 +14,7 @@ from support import CASES, ROOT, tree
 
 import reportgen
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These need a Trainer, a Hub or a cluster, and have tests of their own.
 ELSEWHERE = re.compile(r"trainer\.|--push|dask")
 
