@@ -95,7 +95,7 @@ def test_real_cards(readme, newline):
         "dataset": "synthetic",
         "config": {"figures": {name: {"hide": True} for name in ("learning-rate", "grad-norm")}},
     }
-    is_withheld = any("left as it is: the" in notice for notice in reportgen.card("model", **options).notices)
+    is_withheld = any("No score is written" in notice for notice in reportgen.card("model", **options).notices)
     first, after = tree("model"), card.read_bytes()
     assert reportgen.card("model", **options).diff == "" and tree("model") == first
     assert before.split(b"---" + newline, 2)[2] in after and after.count(b"\n") == after.count(newline)

@@ -141,6 +141,13 @@ def test_a_results_file_of_another_training_takes_its_neighbours_with_it(name, v
     assert (report["result"]["test"], report["predictions"]) == ({}, None)
 
 
+def test_an_old_test_score_is_not_replaced_by_a_validation_score():
+    train()
+    reportgen.card("run", split="test", **TARGET)
+    write("eval_results.json", eval_loss=0.1, eval_wer=16.28)
+    assert "split: test" not in reportgen.card("run", split="test", **TARGET).text
+
+
 def test_a_loss_that_the_log_need_not_have_is_no_evidence():
     train(global_step=35, max_steps=35)
     write("eval_results.json", eval_loss=0.1)

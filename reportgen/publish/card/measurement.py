@@ -107,8 +107,8 @@ def measurements(scores: Sequence[Score], target: Target) -> list[Measurement]:
     return found
 
 
-def is_test(split: str | None) -> bool:
-    return split is not None and eval_set_of(split).split == "test"
+def is_test(split: object) -> bool:
+    return isinstance(split, str) and eval_set_of(split).split == "test"
 
 
 def stated_score(entry: Entry, scores: Sequence[Score]) -> Score | None:

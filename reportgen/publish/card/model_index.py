@@ -61,31 +61,32 @@ def with_result(
         target = find_target(metadata, results, scores, settings)
         ours = measurements(scores, target)
     except Unwritable as missing:
-        remarks.append(f"The model-index is left as it is: {missing}.")
+        remarks.append(f"No score is written into the model-index: {missing}.")
     else:
         edits = list(_edits(metadata, results, target, facts.run.name, ours, remarks))
         card = card.with_metadata(_edited(card, metadata, edits))
     if outdated:
         metadata = _metadata(card)
-        edits = list(_corrections(_results(metadata, card.where), scores, outdated, settings, remarks))
+        edits = list(_corrections(_results(metadata, card.where), facts, outdated, settings, remarks))
         card = card.with_metadata(_edited(card, metadata, edits))
     return card, remarks
 
 
 def _corrections(
-    results: list[Entry], scores: Sequence[Score], outdated: Sequence[Score], settings: schema.Card, remarks: list[str]
+    results: list[Entry], facts: Facts, outdated: Sequence[Score], settings: schema.Card, remarks: list[str]
 ) -> Iterator[_Edit]:
     """Correct or remove each value that we wrote for other weights. The last goes first, so that indices hold."""
-    current = {score.metric.name: score for score in scores}
     for index, result in reversed(list(enumerate(results))):
         home: KeyPath = ["model-index", 0, "results", index]
         entries = result.get("metrics") or []
+        needs_a_test = facts.was_tested and is_test((result.get("dataset") or {}).get("split"))
+        own = facts.support.test if needs_a_test else facts.result.own_scores
         edits = []
         for place, entry in reversed(list(enumerate(entries))):
             old = stated_score(entry, outdated)
-            if old is None or stated_score(entry, scores) or not may_be_corrected(result, settings):
+            if old is None or stated_score(entry, own) or not may_be_corrected(result, settings):
                 continue
-            new = current.get(old.metric.name)
+            new = next((score for score in own if score.metric.name == old.metric.name), None)
             value = _REMOVED if new is None else value_like(entry["value"], new)
             edits.append(_Edit([*home, "metrics", place, *["value"] * bool(new)], value))
             change = f"-> {value}" if new else "is removed, because it was the score of other weights"
