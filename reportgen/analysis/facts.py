@@ -25,7 +25,7 @@ from reportgen.config.schema import Bounds, Config, Metrics, TrainingKind
 from reportgen.run import UNFINISHED, Run, Series
 from reportgen.sources.source import Choice
 from reportgen.sources.values import MAX_COUNT
-from reportgen.wording import shortened
+from reportgen.wording import listing, shortened
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,6 +188,9 @@ def _scaled(
 
 
 def _unmatched_choices(logged: list[Metric], settings: Metrics) -> list[str]:
-    """Return a notice for each name in `metrics.main` that no logged series has."""
-    unmatched = [name for name in settings.main if not any(is_named_by(metric, name) for metric in logged)]
-    return [f"metrics.main names {shortened(name, 60)}, which this run did not log." for name in unmatched]
+    """Return a notice if the run logged none of the names in `metrics.main`, which lists alternatives."""
+    if not settings.main or any(is_named_by(metric, name) for name in settings.main for metric in logged):
+        return []
+    return [
+        f"metrics.main names {listing([shortened(name, 60) for name in settings.main])}, which this run did not log."
+    ]

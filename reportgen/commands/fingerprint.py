@@ -57,8 +57,6 @@ def changed_inputs(source: Source, settings: Hashes, manifest: Manifest) -> list
     """
     if manifest.fingerprint is None:
         return []
-    if not manifest.inputs:  # Release 1.0.0 kept one hash for all of them.
-        return ["reportgen's version changed"]
     files = {short_name(path): path for path in source.files}
     recorded = {name: hash_on_disk(path) for name, path in files.items() if name in manifest.inputs}
     if remembered := source.remembered_arguments:

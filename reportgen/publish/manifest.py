@@ -57,15 +57,7 @@ class Manifest(BaseModel):
 
     def encoded(self) -> bytes:
         """Return the contents of the file."""
-        # Release 1.0.0 needs these, whatever their values.
-        fields: dict[str, object] = {
-            "schema": 1,
-            "fingerprint": self.fingerprint,
-            "files": {},
-            "headline": "",
-            "findings": {},
-        }
-        return (json.dumps(fields | self.model_dump(exclude_defaults=True), indent=2) + "\n").encode()
+        return (json.dumps({"schema": 1} | self.model_dump(exclude_defaults=True), indent=2) + "\n").encode()
 
     def with_files(self, files: Mapping[str, bytes]) -> "Manifest":
         """Return a copy that lists the hashes of these files."""

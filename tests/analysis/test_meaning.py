@@ -124,3 +124,8 @@ def test_the_arguments_replace_an_estimate_that_the_log_bears_out(recorded, says
     write_state(history(learning_rate=2e-5 * np.minimum(steps / 15, (200 - steps) / 185)))
     write_arguments(learning_rate=recorded, warmup_steps=15)
     assert says in markdown_of("run")
+
+
+@pytest.mark.parametrize(("main", "notices"), [(["wer", "cer", "f1", "bleu"], 0), (["wer", "cer", "bleu"], 1)])
+def test_a_list_of_headlines_gets_a_notice_only_if_none_was_logged(main, notices):
+    assert len(diagnosed(history(eval_f1=[0.5]), {"metrics": {"main": main}})["notices"]) == notices
