@@ -25,6 +25,8 @@ logo: null
 sections: [findings, notes, results, predictions, figures, history, details]
 # A folder of Jinja templates that is searched before the built-in ones.
 templates: null
+# true also writes an error's own words into the report. They may hold a host, a user, a token or a row of the dataset.
+quote_errors: false
 
 markdown:
   # png or svg files beside the page, or embedded: one file, which GitHub shows without its images.

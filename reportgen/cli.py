@@ -144,7 +144,9 @@ def diagnose(
     from reportgen.render.formats import json_text
 
     errors, reports, flagged = [], [], False
-    for outcome in diagnose_all(inputs or [], load_settings(config, inputs=bool(inputs))):
+    # The terminal is private, so it gets an error's own words. The JSON is what a report would publish.
+    settings = load_settings(config, {} if as_json else {"quote_errors": True}, inputs=bool(inputs))
+    for outcome in diagnose_all(inputs or [], settings):
         if isinstance(outcome, ReportgenError):
             errors.append(outcome)
             continue

@@ -6,15 +6,19 @@ class ReportgenError(Exception):
 
 
 class InputError(ReportgenError):
-    """An input that cannot be read. `reason` holds no path, so it can be published."""
+    """An input that cannot be read. `where` is a path and `quoted` is from the file, so neither is published."""
 
-    def __init__(self, where: object, reason: str) -> None:
-        super().__init__(str(where), reason)
-        self.where = str(where)
-        self.reason = reason
+    def __init__(self, where: object, cause: str, advice: str = "", quoted: str = "") -> None:
+        super().__init__(str(where), cause, advice, quoted)
+        self.where, self.cause, self.advice, self.quoted = str(where), cause, advice, quoted
+
+    @property
+    def reason(self) -> str:
+        """Return the cause and what to do about it."""
+        return "; ".join(filter(None, [self.cause, self.advice]))
 
     def __str__(self) -> str:
-        return f"{self.where}: {self.reason}"
+        return f"{self.where}: " + "; ".join(filter(None, [self.cause, self.quoted, self.advice]))
 
 
 class NoTraining(InputError):
@@ -23,4 +27,4 @@ class NoTraining(InputError):
 
 def unreadable(where: object, error: OSError) -> InputError:
     """Return the error for a file that the system would not let us read."""
-    return InputError(where, f"cannot be read ({error.strerror}); check the path and its permissions")
+    return InputError(where, f"cannot be read ({error.strerror})", "check the path and its permissions")

@@ -179,8 +179,10 @@ class Crash:
     event: str
     """What happened, such as "the disk was full"."""
     advice: str = ""
-    detail: str = ""
-    """The error in its own words, with nothing left in it that names a machine or a person."""
+    kind: str = ""
+    """The exception's type, or the signal or exit code."""
+    quotation: str = ""
+    """The error in its own words. They can hold anything, so they are written only on request."""
     step: int | None = None
     is_interruption: bool = False
     """Whether the user stopped it."""

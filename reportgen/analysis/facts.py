@@ -122,6 +122,8 @@ def analyse(
     expected: Mapping[str, Bounds] | None = None,
 ) -> Facts:
     """Return the facts of a run. `said` is which weights the user means, if not those that it left."""
+    if run.crash and not config.quote_errors:
+        run = replace(run, crash=replace(run.crash, quotation=""))
     run, metrics, kind = interpret(run, config.metrics)
     metrics = with_selecting_metric(run, metrics)
     final = describe_finals(run.final, metrics, config.metrics)

@@ -13,6 +13,7 @@ from reportgen.errors import InputError, ReportgenError
 from reportgen.publish.folder import clear_folder, read_manifest, stale_files, write_folder
 from reportgen.publish.manifest import Manifest
 from reportgen.render.formats import INDEX_FILES, REPORT_FILES, index_files, index_formats
+from reportgen.sources.source import short_name
 from reportgen.wording import listing
 
 if TYPE_CHECKING:
@@ -124,7 +125,9 @@ class IndexUpdate:
 
     def _unread(self) -> list[tuple[str, str]]:
         """Return the name of each run that could not be read and the reason, with no path in either."""
-        unread = [(PureWindowsPath(error.where).name, error.reason) for error in self.not_found]
+        unread = [
+            (Path(short_name(Path(PureWindowsPath(error.where).name))).name, error.reason) for error in self.not_found
+        ]
         for job in self.jobs:
             if isinstance(job.error, InputError):
                 unread.append((job.source.name, job.error.reason))

@@ -193,6 +193,7 @@ class Config(Settings):
     logo: Path | None
     sections: OneOrMore[SectionName]
     templates: Path | None
+    quote_errors: bool
     markdown: Markdown
     metrics: Metrics
     figures: dict[str, FigureSettings]

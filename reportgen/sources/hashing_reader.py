@@ -105,7 +105,7 @@ def hash_on_disk(path: Path) -> str:
 def _check_size(path: Path, max_bytes: int) -> None:
     try:
         if not path.is_file():
-            raise InputError(path, "is not a regular file; save it to disk first")
+            raise InputError(path, "is not a regular file", "save it to disk first")
         if path.stat().st_size > max_bytes:
             raise InputError(path, f"is larger than the limit of {max_bytes // 1024**2} MiB")
     except OSError as error:

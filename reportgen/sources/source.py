@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from reportgen.sources.public_names import EXPORTED, LAUNCH_FOLDER, public_run_name
+
 if TYPE_CHECKING:
     from reportgen.config.schema import Bounds, Columns, Predictions
     from reportgen.run import Setup
@@ -26,11 +28,6 @@ MAX_SIDE_BYTES = 16 * 1024**2
 MAX_PREDICTIONS_BYTES = 128 * 1024**2
 
 _CHECKPOINT = re.compile(r"(?:tmp-)?checkpoint-(\d+)|last-checkpoint")
-LAUNCH_FOLDER = re.compile(r"(?:[^\W\d_]{2,6}\.?| ?\d\d?[月월])\d\d_\d\d-\d\d-\d\d")
-"""Matches the start of the folder that the Trainer makes for a launch's event files.
-
-Its month is in the user's language, and the host's name follows.
-"""
 HPARAMS_FOLDER = re.compile(r"\d{10}\.\d+")
 """Matches the folder, named after the time, in which transformers up to 4.28 repeats the arguments of a launch."""
 KERAS_FOLDERS = ("train", "validation")
@@ -118,6 +115,9 @@ def short_name(path: Path) -> str:
     """Return a file's path within its run's folder, without any host name."""
     folders = path.absolute().parent.parts[-3:]
     name = _HOST_IN_EVENTS.sub(r"\1\2", path.name) if is_events(path.name) else path.name
+    if (export := EXPORTED.fullmatch(name)) and (run := public_run_name(export["run"])) != export["run"]:
+        of_keras = next((f"_{one}" for one in KERAS_FOLDERS if export["run"].endswith(one)), "")
+        name = f"run-{run}{of_keras}-tag-{export['tag']}"
     if launch := LAUNCH_FOLDER.match(folders[-1]):
         return f"runs/{launch[0]}/{name}"
     if folders[0] == "wandb" and folders[-1] == "files":

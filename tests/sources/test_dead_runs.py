@@ -83,7 +83,7 @@ def test_unrelated_logs_and_a_projects_own_are_no_runs():
             "scale reached its minimum",
         ),
         ("\njob.sh: line 3: 12 Killed    python train.py\n", "process was killed"),
-        (traceback_of("ValueError: bad shape") + traceback_of("a.b.ChildFailedError: "), "ValueError: bad shape."),
+        (traceback_of("ValueError: bad shape") + traceback_of("a.b.ChildFailedError: "), "of the type ValueError."),
     ],
 )
 def test_why_it_died(ending, says):
@@ -173,7 +173,7 @@ def test_nothing_that_names_a_machine_or_a_person_reaches_a_report():
     died_of("{'HF_TOKEN': 'hf_secret', 'epoch': 1, 'loss': 'secret'}\n" + traceback_of(error))
     reportgen.build("run")
     published = b"".join(tree("output").values())
-    assert b"OSError: " in published and not any(word in published for word in (b"secret", b"10.0.0.7", b"/home"))
+    assert b"OSError" in published and not any(word in published for word in (b"secret", b"10.0.0.7", b"/home"))
 
 
 def test_scores_of_unsaved_weights_are_not_published():

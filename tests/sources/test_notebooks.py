@@ -63,7 +63,7 @@ def test_a_real_notebook_gives_the_results_of_its_states(folder):
             assert report["series"][key]["points"] == state["series"][key]["points"]
             assert report["series"][key]["last"] == pytest.approx(state["series"][key]["last"], abs=1e-6)
     assert [one["status"] for one in (by_step, by_epoch, crashed)] == ["finished", "finished", "crashed"]
-    assert "size of tensor a (9)" in finding(crashed, "crash")["message"] and "crash" not in faults(by_epoch)
+    assert "RuntimeError" in finding(crashed, "crash")["message"] and "crash" not in faults(by_epoch)
     assert [one["source"] for one in by_step["final"]] == ["summary", "after-summary"]
     assert not any(word in b"".join(tree("output").values()) for word in (b"secret", b"/home", b"torch.nn"))
 

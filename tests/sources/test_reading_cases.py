@@ -42,12 +42,12 @@ def check_numbers(case, report):
         assert report["result"]["main"] == case["main"]
 
 
-def check_words(case, report):
+def check_words(case, report, printed):
     alarms = set(faults(report))
     assert alarms >= set(case.get("has", [])) and alarms.isdisjoint(case.get("lacks", []))
     assert not (case.get("quiet") and alarms)
     assert case.get("sound", True) or report["assessment"]["overall"] != "sound"
-    prose = json.dumps([report[part] for part in ("verdict", "findings", "notices")], ensure_ascii=False)
+    prose = json.dumps([report[part] for part in ("verdict", "findings", "notices")], ensure_ascii=False) + printed
     everything = json.dumps(report, ensure_ascii=False)
     assert [words for words in case.get("says", []) if not re.search(words, prose, re.IGNORECASE)] == []
     assert [words for words in case.get("shows", []) if not re.search(words, everything, re.IGNORECASE)] == []
@@ -63,4 +63,4 @@ def test_case(case, cli):
     assert len(reports) in choices(case.get("runs", 1))
     report = min(reports, key=lambda one: distance(case, one))
     check_numbers(case, report)
-    check_words(case, report)
+    check_words(case, report, cli("diagnose", str(READING / case["input"]), *config).out)

@@ -12,6 +12,7 @@ from reportgen.wording import natural_order
 
 MAX_CLASSES = 1000
 _WHOLE_NUMBER = re.compile(r"(-?\d{1,9})(?:\.0*)?")
+_SMALL_NUMBER = re.compile(r"-?\d{1,3}")
 _NO_CLASS = "(no class)"
 _WORDS_OF_A_NAME = 4
 _EXAMPLES_OF_A_CLASS = 5  # On average. Answers that are repeated less often are text from the dataset.
@@ -45,7 +46,7 @@ class Labels:
 
 
 def score_labels(
-    references: Sequence[str], predictions: Sequence[str], class_names: Mapping[str, str]
+    references: Sequence[str], predictions: Sequence[str], class_names: Mapping[str, str], *, may_quote: bool
 ) -> Labels | None:
     """Return the confusion of the classes, or None if the references are not classes."""
     named = {text: _name(text, class_names) for text in {*references, *predictions}}
@@ -64,7 +65,18 @@ def score_labels(
     confusion = np.zeros((len(names), len(names)), dtype=np.int64)
     for (reference, prediction), times in Counter(zip(references, predictions, strict=True)).items():
         confusion[places[named[reference]], places.get(named[prediction], -1)] += times
-    return Labels(names, confusion)
+    return Labels(names, confusion) if may_quote else _without_private_names(names, confusion, declared)
+
+
+def _without_private_names(names: list[str], confusion: Ints, declared: set[str]) -> Labels:
+    """Number the classes whose names may be a person's or an account's. The commonest is first, so no order shows."""
+    is_public = [name in declared or name == _NO_CLASS or bool(_SMALL_NUMBER.fullmatch(name)) for name in names]
+    support = confusion.sum(axis=1)
+    private = sorted((place for place, public in enumerate(is_public) if not public), key=lambda place: -support[place])
+    numbered = {place: f"Class {number}" for number, place in enumerate(private, 1)}
+    in_turn = iter(private)
+    order = [place if public else next(in_turn) for place, public in enumerate(is_public)]
+    return Labels([numbered.get(place, names[place]) for place in order], confusion[np.ix_(order, order)])
 
 
 def _name(text: str, class_names: Mapping[str, str]) -> str:

@@ -80,7 +80,8 @@ def score_predictions(run: Run, logged: Sequence[Metric], quoted: int) -> Scored
         except TooLong as error:
             return replace(scored, remark=f"The file {error}.")
     elif run.setup.class_names or not any(metric.measure in _MEASURES_OF_TEXT for metric in logged):
-        scored = replace(scored, labels=score_labels(saved.references, saved.predictions, run.setup.class_names))
+        labels = score_labels(saved.references, saved.predictions, run.setup.class_names, may_quote=quoted > 0)
+        scored = replace(scored, labels=labels)
     return scored
 
 

@@ -12,11 +12,12 @@ from reportgen.wording import capitalised, listing, sentences, whole
 def _crash(facts: Facts, _: Thresholds) -> Outcome:
     run, crash = facts.run, facts.run.crash
     if crash:
+        what = crash.quotation.rstrip(".") or crash.kind
         return Finding(
             severity="info" if crash.is_interruption else "error",
             title=capitalised(_in_words(crash)),
             mark="interrupted" if crash.is_interruption else "crashed",
-            evidence=sentences(crash.detail and f"{crash.detail.rstrip('.')}.", _way_on(run)),
+            evidence=sentences(what and f"{what}.", _way_on(run)),
             advice=crash.advice,
             steps=() if crash.step is None else (crash.step,),
         )

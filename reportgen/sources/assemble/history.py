@@ -13,6 +13,7 @@ from reportgen.sources.assemble.placement import Placement, place_rows
 from reportgen.sources.formats.blocks import STEP_KEYS, Block
 from reportgen.sources.formats.keys import EPOCH_KEYS, bare, eval_prefixes
 from reportgen.sources.formats.log import Log
+from reportgen.sources.public_names import public_key
 from reportgen.sources.values import as_finite, check_series_count, numbers_in
 from reportgen.wording import count, listing, shortened
 
@@ -49,7 +50,7 @@ def read_history(log: Log) -> History:
         sorted_series = {name: _one_per_step(one) for name, one in series.items()}
         notices.append(_disorder_notice(log, series, sorted_series))
         series = sorted_series
-    if names := [shortened(name, 60) for name in sorted(skipped)]:
+    if names := [shortened(public_key(name), 60) for name in sorted(skipped)]:
         notices.append(f"Text and lists are left out: {listing(names)}.")
     return History(series, epochs, final, placement, notices)
 

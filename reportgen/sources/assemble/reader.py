@@ -9,6 +9,7 @@ from reportgen.sources.assemble.eval_size import eval_sizes
 from reportgen.sources.assemble.file_times import FileTimes
 from reportgen.sources.assemble.merge import completed
 from reportgen.sources.assemble.ownership import Ownership
+from reportgen.sources.assemble.public_keys import with_public_keys
 from reportgen.sources.assemble.state_choice import ChosenState, States, choose_state, read_states
 from reportgen.sources.assemble.trainings import latest_training, notices_of, read_logs, unused_files
 from reportgen.sources.hashing_reader import HashingReader
@@ -46,13 +47,13 @@ def read_run(source: Source) -> Run:
     owner.doubt = _doubt_about_the_root(states, state)
     results = owner.results([path for path in source.side_files if _is_beside(path, state)])
     predictions = saved_predictions(source, side_files, owner.owns_predictions)
-    run = replace(_with_saves(run, source, state), final=(*run.final, *results))
+    run = replace(_with_saves(run, source, state), final=(*run.final, *results), foreign_results=tuple(owner.left_out))
+    run = with_public_keys(run)
     # The Trainer skips a push while another runs, and may have saved its final model since.
     may_lag = run.status in UNFINISHED and run.sources != (STATE,)
     return replace(
         run,
         predictions=predictions,
-        foreign_results=tuple(owner.left_out),
         has_unexplained_weights=source.weights_in_root and (may_lag or bool(state and state.is_a_guess)),
         eval_sizes=eval_sizes(run),
         notices=tuple(dict.fromkeys([*notices, *side_files.notices])),

@@ -82,7 +82,7 @@ def read_states(source: Source, file_reader: HashingReader) -> States:
             trouble = "is cut off" if log.cut_off else None
         except InputError as error:
             states.errors.append(error)
-            trouble = error.reason.partition(";")[0]
+            trouble = error.cause
         if trouble and not is_behind:
             states.troubles[path] = trouble
     return states

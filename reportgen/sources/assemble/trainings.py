@@ -71,7 +71,7 @@ def latest_training(state: Run | None, logs: Logs) -> tuple[Run | None, list[str
 
 def unused_files(run: Run, others: Sequence[str], logs: Logs) -> dict[str, str]:
     """Return why each file was not used, except for those that only repeat what the run has."""
-    reasons = {short_name(Path(error.where)): error.reason.partition(";")[0] for error in logs.errors}
+    reasons = {short_name(Path(error.where)): error.cause for error in logs.errors}
     for name, trainings in logs.by_file.items():
         if (
             name in run.sources
@@ -82,7 +82,7 @@ def unused_files(run: Run, others: Sequence[str], logs: Logs) -> dict[str, str]:
         has_rows = any(one.series for one in trainings)
         reasons[name] = "has no row in common with this training" if has_rows else "holds no rows of a training"
         if trainings and (crash := trainings[-1].crash):
-            reasons[name] += f", and it ends in an error ({crash.detail or crash.event})"
+            reasons[name] += f", and it ends in an error ({crash.event})"
     return reasons
 
 

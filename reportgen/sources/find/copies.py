@@ -11,7 +11,8 @@ from reportgen.sources.formats.detection import head_of
 from reportgen.sources.formats.kinds import LOG_KINDS, kind_of_file
 from reportgen.sources.formats.table.layout import Layout, exported_names, layout_of
 from reportgen.sources.hashing_reader import HashingReader
-from reportgen.sources.source import MANIFEST, Source
+from reportgen.sources.public_names import public_run_name
+from reportgen.sources.source import MANIFEST, Source, short_name
 from reportgen.sources.values import TooManyRows, TooManySeries
 from reportgen.wording import listing
 
@@ -31,7 +32,7 @@ def with_copies(top: Path, exact: list[Source], kinds: Collection[str]) -> list[
     # One run stays one run, because commands such as `card` take only one.
     if cards and len(copies) == 1 and len(runs_within(copies[0], None)) == 1 and cards[0].place in _folders(copies):
         return [replace(cards[0], logs=copies[0].logs)]
-    names = listing([path.name for run in copies for _, path in run.logs])
+    names = listing([short_name(path) for run in copies for _, path in run.logs])
     return [
         replace(
             exact[0], notices=(*exact[0].notices, f"These logs were not read; name one to get its report: {names}.")
@@ -56,7 +57,7 @@ def runs_within(source: Source, columns: Columns | None) -> list[Source]:
         return [source]
     if len(parts) < 2:
         return [source]
-    return [replace(source, name=part or source.name, part=part) for part in parts]
+    return [replace(source, name=public_run_name(part) or source.name, part=part) for part in parts]
 
 
 def _copies_in(folder: Path, kinds: set[str], taken: Sequence[Path], visited: set[Path]) -> Iterator[Source]:
@@ -84,7 +85,7 @@ def _runs_of_folder(folder: Path, kinds: set[str]) -> list[Source]:
             runs.append(Finder(kinds).file_run(path))
     for name, paths in exports.items():
         place = absolute(paths[0] if name else folder)
-        runs.append(Source(name or place.name, place, (), logs=tuple(("csv", path) for path in paths)))
+        runs.append(Source(public_run_name(name) or place.name, place, (), logs=tuple(("csv", path) for path in paths)))
     return runs
 
 

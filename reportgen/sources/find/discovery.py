@@ -15,6 +15,7 @@ from reportgen.sources.find.naming import told_apart
 from reportgen.sources.formats.detection import may_be_a_lost_log
 from reportgen.sources.formats.kinds import EXPORT_ADVICE, LOG_KINDS, kind_of_file
 from reportgen.sources.hub.address import is_on_the_hub
+from reportgen.sources.public_names import public_run_name
 from reportgen.sources.source import STATE, Source, error_stream_of, short_name
 from reportgen.wording import listing
 
@@ -56,7 +57,9 @@ def discover_one(entry: RunEntry, config: Config) -> Source:
     if len(candidates) > 1:
         raise InputError(entry.path, f"holds {len(own)} runs; name one of them")
     run = candidates[0]
-    if others := [source.part or short_name(source.files[0]) for source in own if source is not run]:
+    if others := [
+        public_run_name(source.part or "") or short_name(source.files[0]) for source in own if source is not run
+    ]:
         notice = f"Other trainings are left out: {listing(others)}. `reportgen build` reports each of them."
         run = replace(run, notices=(*run.notices, notice), title=entry.title)
         if run.loose_in:

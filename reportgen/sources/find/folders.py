@@ -8,11 +8,11 @@ from pathlib import Path
 from reportgen.sources.find.chronology import oldest_first
 from reportgen.sources.formats.detection import may_be_a_lost_log
 from reportgen.sources.formats.kinds import LOG_KINDS, has_generic_name, kind_of_file, kind_of_named_file
+from reportgen.sources.public_names import LAUNCH_FOLDER
 from reportgen.sources.source import (
     CARD,
     HPARAMS_FOLDER,
     KERAS_FOLDERS,
-    LAUNCH_FOLDER,
     LOG_FOLDERS,
     STATE,
     Source,
@@ -22,6 +22,7 @@ from reportgen.sources.source import (
     is_side_file,
     is_weights,
     newest_checkpoints,
+    short_name,
 )
 
 Found = list[tuple[str, Path]]
@@ -56,7 +57,7 @@ class Finder:
             place = run_folder(path.parent)
         elif side_files and any(other != path and kind_of_file(other) == kind for other in path.parent.iterdir()):
             side_files = ()  # With several logs here, we cannot tell which one the side files belong to.
-        name = path.stem if place == absolute(path) else place.name
+        name = Path(short_name(path)).stem if place == absolute(path) else place.name
         if kind != "state":
             return Source(name, place, (), side_files, ((kind, path),), *checkpoint_steps(path.parent))
         is_of_a_checkpoint = path.name == STATE and _is_checkpoint(path.parent)

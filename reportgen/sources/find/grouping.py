@@ -4,7 +4,8 @@ import os
 from dataclasses import replace
 
 from reportgen.sources.formats.kinds import LOG_KINDS
-from reportgen.sources.source import LAUNCH_FOLDER, Source, is_events, short_name
+from reportgen.sources.public_names import LAUNCH_FOLDER
+from reportgen.sources.source import Source, is_events, short_name
 
 _BLANK_EVENTS = 128  # Bytes. An event file begins with a record of its version, and one row takes more than the rest.
 

@@ -54,7 +54,7 @@ def _place(pile: Source, groups: list[_Group], unused: dict[Path, str]) -> list[
         try:
             trainings[kind, path] = trainings_in(kind, path, pile, HashingReader())
         except InputError as error:
-            unused[path] = error.reason.partition(";")[0]
+            unused[path] = error.cause
     own: list[_Group] = []
     # What begins first is placed first, so that a resume finds the launch that it continues.
     for log in sorted(trainings, key=lambda log: min(map(first_step, trainings[log]), default=0)):

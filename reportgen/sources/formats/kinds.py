@@ -132,7 +132,7 @@ def kind_of_named_file(path: Path) -> str:
     if kind := kind_of_file(path):
         return kind
     if path.suffix == ".wandb" or path.name in ("mlflow.db", "meta.yaml") or path.parent.name == "metrics":
-        raise InputError(path, f"is in a tracker's own format, which is not read; {EXPORT_ADVICE}")
+        raise InputError(path, "is in a tracker's own format, which is not read", EXPORT_ADVICE)
     by_suffix = {".csv": "csv", ".tsv": "csv", ".ipynb": "notebook", ".json": "state"}.get(path.suffix.lower())
     return by_suffix or ("csv" if path.is_file() and detection.is_table_of_a_log(path) else "state")
 

@@ -44,8 +44,8 @@ def read_state(path: Path, file_reader: HashingReader) -> list[Log]:
     if isinstance(rows, list):
         return [Log(fields, blocks + blocks_of(rows, taken), taken + len(rows), cut_off)]
     if cut_off:
-        raise InputError(path, "is cut off before its log begins; an earlier checkpoint's copy may be whole")
-    raise InputError(path, f"is JSON with no log_history list; {_NO_STATE}")
+        raise InputError(path, "is cut off before its log begins", "an earlier checkpoint's copy may be whole")
+    raise InputError(path, "is JSON with no log_history list", _NO_STATE)
 
 
 def _take_leading_rows(data: bytes) -> tuple[list[Block], int, bytes]:
@@ -84,7 +84,7 @@ def _salvaged(text: str, problem: str, path: Path) -> Any:
     except ValueError as error:
         problem = str(error)
     if not (text and problem.startswith("EOF")):
-        raise InputError(path, _cause(text[:200].lstrip(), problem))
+        raise InputError(path, *_cause(text[:200].lstrip(), problem))
     try:
         document = from_json(text, allow_partial=True)
     except ValueError:
@@ -103,13 +103,13 @@ def _salvaged(text: str, problem: str, path: Path) -> Any:
         return document
 
 
-def _cause(start: str, problem: str) -> str:
+def _cause(start: str, problem: str) -> tuple[str, str]:
     if not start:
-        return "is empty; if training is still writing it, try again, or name an earlier checkpoint"
+        return "is empty", "if training is still writing it, try again, or name an earlier checkpoint"
     if start.startswith("version https://git-lfs"):
-        return "is a Git LFS pointer, not the file itself; run `git lfs pull`"
+        return "is a Git LFS pointer, not the file itself", "run `git lfs pull`"
     if start.startswith("<"):
-        return "is a saved web page, not the file itself; download it with the page's Raw or Download link"
+        return "is a saved web page, not the file itself", "download it with the page's Raw or Download link"
     if "recursion limit" in problem:
-        return f"is nested more than 200 levels deep, which is the limit; {_NO_STATE}"
-    return f"is not valid JSON ({problem}); {_NO_STATE}"
+        return "is nested more than 200 levels deep, which is the limit", _NO_STATE
+    return f"is not valid JSON ({problem})", _NO_STATE

@@ -12,8 +12,8 @@ from reportgen.errors import InputError
 from reportgen.sources.formats.kinds import kind_on_the_hub
 from reportgen.sources.hub.address import parse_address
 from reportgen.sources.hub.client import Unreachable, ask, file_sizes, timeout
+from reportgen.sources.public_names import LAUNCH_FOLDER
 from reportgen.sources.source import (
-    LAUNCH_FOLDER,
     MAX_PREDICTIONS_BYTES,
     MAX_SIDE_BYTES,
     MAX_STATE_BYTES,

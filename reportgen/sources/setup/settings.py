@@ -26,7 +26,7 @@ SHOWN_WHEN_SET = (
 _ADAPTER_KEYS = {"peft_type": "adapter", "r": "lora_rank", "lora_alpha": "lora_alpha", "lora_dropout": "lora_dropout"}
 
 _WORD = re.compile(r"[\w.+@ -]{1,80}")
-_METRIC = re.compile(r"\w[\w.+@/ -]{0,120}")
+_METRIC = re.compile(r"[\w/][\w.+@/ -]{0,120}")
 _HUB_ID = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
 _CACHED_MODEL = re.compile(r"models--([\w.-]+?)--([\w.-]+)")
 _LANGUAGE_MODEL = re.compile(r"(CausalLM|MaskedLM|LMHeadModel|ConditionalGeneration)$")

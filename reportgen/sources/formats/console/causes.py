@@ -91,4 +91,4 @@ BY_A_SIGNAL = (
         "A native library crashed. Set PYTHONFAULTHANDLER=1 to see where.",
     ),
 )
-UNKNOWN = Cause("", "training raised an error", "The log has the full text.")
+UNKNOWN = Cause("", "training raised an error", "The log has the full text, and `reportgen diagnose` quotes it.")

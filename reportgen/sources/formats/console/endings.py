@@ -1,6 +1,6 @@
 """Explains how a launch ended, from what its log holds after the last sign of progress.
 
-Any error there is quoted, whether we know it or not. A known cause only adds advice.
+Any error there is reported, whether we know it or not. A known cause only adds advice.
 """
 
 import re
@@ -8,7 +8,7 @@ import re
 from reportgen.run import Crash
 from reportgen.sources.formats.console.causes import BY_A_SIGNAL, BY_THE_SCHEDULER, CAUSES, UNKNOWN, Cause
 from reportgen.sources.formats.console.tracebacks import Raised, exceptions_in, plain_lines
-from reportgen.sources.redaction import publishable
+from reportgen.wording import printable, shortened
 
 _INTERRUPTED = re.compile(
     r"KeyboardInterrupt|received SIGINT|\(SIGINT\)|\*\*\* (JOB|STEP) .* CANCELLED AT \S+ \*\*\*|^\^C"
@@ -34,13 +34,16 @@ _BY_A_SHELL = re.compile(
 )
 _BY_A_LAUNCHER = re.compile(
     r"(?:exitcode\s*: |exits with return code = |non-zero exit status |with exit code )(-?\d{1,3})\b"
-    r"|(?:Signals\.SIG\w+: |got signal: )(\d\d?)\b|terminated with signal (SIG\w+)"
+    r"|(?:Signals\.SIG\w+: |got signal: )(\d\d?)\b|terminated with signal (SIG[A-Z]{2,6})\b"
 )
 _KILLED_BY_A_SIGNAL = 128  # A shell reports signal N as exit code 128 + N.
 _ERROR_LINE = re.compile(
     r"^(?:[\w.]*(?:Error|Exception)|(?:Fatal |fatal )?[Ee]rror|(?:srun|slurmstepd)\S*: error): |"
     r"^[^A-Za-z]{0,40}(?:ERROR|FATAL|CRITICAL)\b|^\[[\dT:.-]+\] error: |^ *what\(\): |panicked at|Watchdog caught"
 )
+_TYPE = re.compile(r"((?:\w+\.)+error|_*[A-Z][A-Za-z0-9]*[a-z][A-Za-z0-9]*)(?::|\.|$)")
+_CUT_OFF = "The log ends inside a traceback"
+_LONGEST_QUOTATION = 600
 _LAST_LINES = 10  # An error with no traceback counts only this near the end, because programs also log and go on.
 
 
@@ -66,13 +69,17 @@ def crash_in(text: str, earlier: str = "") -> Crash | None:
         own = [one for one in exceptions_in(plain_lines(earlier))[0] if not one.is_wrapper][-1:]
     detail = _root_cause(own) or _error_line(lines, has_died=bool(death)) or death or _root_cause(raised)
     if not detail and is_cut_off:
-        detail = "The log ends inside a traceback"
+        detail = _CUT_OFF
     if not detail:
         return None
     # A launcher kills the other workers once one has raised an error, so that signal is no cause.
     signal = _cause(BY_A_SIGNAL, detail if own else death, text)
     cause = _cause(CAUSES, f"{detail}\n{messages}", text) or signal or UNKNOWN
-    return Crash(cause.event, cause.advice, publishable(detail, f"{earlier}\n{text}"))
+    if detail in (death, _CUT_OFF):  # These words are our own.
+        return Crash(cause.event, cause.advice, detail)
+    named = _TYPE.match(detail)
+    kind = f"The error is of the type {named[1]}" if named else death
+    return Crash(cause.event, cause.advice, kind, printable(shortened(" ".join(detail.split()), _LONGEST_QUOTATION)))
 
 
 def _cause(causes: tuple[Cause, ...], messages: str, text: str) -> Cause | None:

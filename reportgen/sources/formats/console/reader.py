@@ -61,8 +61,7 @@ def _with_epilogue(log: Log, epilogue: Log) -> Log:
         return log
     if log.crash is None or log.crash.is_interruption:
         return replace(log, crash=replace(epilogue.crash, step=log.fields["global_step"]))
-    notice = f"A later launch ended before its first step: {epilogue.crash.detail or epilogue.crash.event}"
-    return replace(log, notices=(*log.notices, f"{notice.rstrip('.')}."))
+    return replace(log, notices=(*log.notices, f"A later launch ended before its first step: {epilogue.crash.event}."))
 
 
 def _log(launch: ConsoleLaunch, file: str, error_stream: Path | None) -> Log:

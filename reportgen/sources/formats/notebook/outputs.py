@@ -56,7 +56,7 @@ def cells_in(path: Path, file_reader: HashingReader) -> Iterator[Cell]:
     try:
         notebook = from_json(b"".join(file_reader.stream_text(path, MAX_NOTEBOOK_BYTES)))
     except ValueError as error:
-        raise InputError(path, f"is not a whole notebook ({error}); save or download it again") from None
+        raise InputError(path, f"is not a whole notebook ({error})", "save or download it again") from None
     for saved in _dicts(notebook, "cells"):
         cell = Cell(as_step(saved.get("execution_count")))
         for output in _dicts(saved, "outputs"):

@@ -41,7 +41,9 @@ def read_notebook(path: Path, file_reader: HashingReader) -> list[Log]:
             (cell, len(trainings), scores) for scores in _evaluations(cell, launches, has_trained=bool(logs))
         ]
     if not trainings:
-        raise NoTraining(path, "has no training of the Trainer's in its saved outputs; save it after the cell has run")
+        raise NoTraining(
+            path, "has no training of the Trainer's in its saved outputs", "save it after the cell has run"
+        )
     logs = [log for _, log in trainings]
     for cell, trainings_above, scores in evaluations:
         index = _training_before(cell, trainings_above, [own for own, _ in trainings])

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from reportgen.config.schema import Columns
+from reportgen.sources.public_names import EXPORTED
 from reportgen.sources.values import as_number
 
 # In each list, the first title that a table has counts. They are compared in lower case, with _ for a space.
@@ -25,7 +26,6 @@ _OF_A_LOG = re.compile(r"(?i)loss|reward|acc|^(?:e?val|valid|test)|\b(?:f1|wer|c
 _OF_A_DATASET = re.compile(
     r"(?i)(?:text|prompt|completion|sentence|question|label|target|reference|pred\w*|y_\w+)s?\d?"
 )
-_EXPORTED = re.compile(r"run[-_](?P<run>.*?)-tag-(?P<tag>.+)")
 _LINES_ABOVE_A_HEADER = 30
 HEAD_BYTES = 2**20
 
@@ -96,7 +96,7 @@ def layout_of(head: str, columns: Columns | None = None) -> Layout | None:
 
 def exported_names(path: Path) -> tuple[str, str]:
     """Return the run and the series of a file with one series. TensorBoard states them only in the file's name."""
-    found = _EXPORTED.fullmatch(path.stem)
+    found = EXPORTED.fullmatch(path.stem)
     if found is None:
         return "", path.stem
     # Keras logs its two sets as two runs.

@@ -24,7 +24,8 @@ from reportgen.sources.formats.table.placing import (
     without_copies,
 )
 from reportgen.sources.hashing_reader import HashingReader
-from reportgen.sources.source import MAX_STATE_BYTES
+from reportgen.sources.public_names import public_key
+from reportgen.sources.source import MAX_STATE_BYTES, short_name
 from reportgen.sources.values import check_series_count
 from reportgen.wording import count, listing, shortened
 
@@ -40,26 +41,20 @@ def read_table(path: Path, file_reader: HashingReader, columns: Columns | None) 
     data = b"".join(file_reader.stream_text(path, MAX_STATE_BYTES))
     layout = layout_of(data[:HEAD_BYTES].decode(errors="replace"), columns)
     if layout is None:
-        raise InputError(path, "has no header with two columns or more; a log needs a step or an epoch, and a series")
+        raise InputError(path, "has no header with two columns or more", "a log needs a step or an epoch, and a series")
     check_series_count(len(layout.titles))
-    titles = listing([shortened(title, 40) for title in layout.titles if title], most=12)
+    titles = f"its columns are {listing([shortened(title, 40) for title in layout.titles if title], most=12)}"
     if not layout.is_placed:
-        raise InputError(
-            path,
-            f"has no step or epoch among its columns {titles}; {_HOW_TO_NAME}",
-        )
+        raise InputError(path, "has no step or epoch column", _HOW_TO_NAME, quoted=titles)
     try:
         cells = read_cells(data, layout)
     except csv.Error as error:
         raise InputError(
-            path, f"is not a valid table ({error}); look for a quotation mark that is not closed"
+            path, f"is not a valid table ({error})", "look for a quotation mark that is not closed"
         ) from None
     runs, in_percent = _series_by_run(cells, layout, (columns and columns.value) or exported_names(path)[1])
     if not runs:
-        raise InputError(
-            path,
-            f"has no series of numbers among its columns {titles}; {_HOW_TO_NAME}",
-        )
+        raise InputError(path, "has no series of numbers", _HOW_TO_NAME, quoted=titles)
     if len(runs) > MAX_RUNS:
         raise InputError(path, f"holds more than {MAX_RUNS:,} runs, which is the limit")
     logs = [log for run, series in runs.items() for log in _logs(path, run, series, cells, layout)]
@@ -117,7 +112,7 @@ def _logs(path: Path, run: str, series: Named, cells: Cells, layout: Layout) -> 
     notices = tuple(_notices(path, series, cells, layout, positions, unit))
     logged, series = series, {name: without_copies(column, positions) for name, column in series.items()}
     if copies := max(len(logged[name].rows) - len(column.rows) for name, column in series.items()):
-        notices += (f"Left out {count(copies, 'row')} of {path.name} that only repeated the one before.",)
+        notices += (f"Left out {count(copies, 'row')} of {short_name(path)} that only repeated the one before.",)
     is_only_run = layout.run is None and not layout.has_a_column_for_each_run
     for start, end in launches:
         reached = int(positions[start:end].max()) if is_only_run else None  # The last row may hold no series.
@@ -140,13 +135,17 @@ def _logs(path: Path, run: str, series: Named, cells: Cells, layout: Layout) -> 
 
 def _notices(path: Path, series: Named, cells: Cells, layout: Layout, positions: Ints, unit: str) -> Iterator[str]:
     if unit == "row":
-        yield f"{path.name} has no step or epoch that differs in every row, so its rows are counted."
+        yield f"{short_name(path)} has no step or epoch that differs in every row, so its rows are counted."
     elif layout.has_a_column_for_each_run and layout.step is not None and layout.titles[layout.step] == "Step":
         yield "The steps are W&B's own count of logging calls. To get the Trainer's, chart by train/global_step."
     unplaced = np.concatenate([one.rows[positions[one.rows] < 0] for one in series.values()])
     if rows := len(np.unique(unplaced)):
-        yield f"Left out {count(rows, 'row')} of {path.name} with no {unit}."
+        yield f"Left out {count(rows, 'row')} of {short_name(path)} with no {unit}."
     if cells.too_long:
-        yield f"Left out {count(cells.too_long, 'row')} of {path.name} with more cells than the header."
-    if names := [shortened(layout.titles[index], 60) for index in layout.series if index in cells.with_text]:
+        yield f"Left out {count(cells.too_long, 'row')} of {short_name(path)} with more cells than the header."
+    if names := [
+        shortened(public_key(layout.titles[index].rpartition(" - ")[2]), 60)
+        for index in layout.series
+        if index in cells.with_text
+    ]:
         yield f"Text and lists are left out: {listing(names)}."
