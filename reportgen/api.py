@@ -10,9 +10,8 @@ from reportgen.commands.build import build_all
 from reportgen.commands.job import Options
 from reportgen.commands.outcome import BuildResult, CardResult
 from reportgen.commands.settings import load_settings
-from reportgen.config.loading import ConfigSource
+from reportgen.config.loading import ConfigSource, config_of_a_gate
 from reportgen.config.schema import RunEntry
-from reportgen.errors import ReportgenError
 from reportgen.sources.find.discovery import discover_one
 from reportgen.sources.find.requested import requested_run
 
@@ -85,18 +84,16 @@ def diff(
 ) -> dict[str, Any]:
     """Compare two versions of the same runs, and return what `diff --json` prints. Its `passed` is the gate.
 
-    Each of `old` and `new` is a run, a report.json or a folder of reports. With `against`, a Git commit, name only one.
+    Each of `old` and `new` is a run, a report.json or a folder of reports. With `against`, a Git commit, name one
+    or none, which stands for the config's `output`.
     """
     from reportgen.commands.diff import diff_runs
 
     if new is None:
         old, new = None, old
-    if new is None:
-        raise ReportgenError("Name the new runs.")
     limits = [max_regression] if isinstance(max_regression, str) else list(max_regression or ())
-    return diff_runs(
-        None if old is None else os.fspath(old), os.fspath(new), against, limits, load_settings(config)
-    ).data
+    typed = [None if side is None else os.fspath(side) for side in (old, new)]
+    return diff_runs(typed[0], typed[1], against, limits, load_settings(config or config_of_a_gate())).data
 
 
 def card(

@@ -164,8 +164,11 @@ def diagnose(
 @app.command()
 def diff(
     inputs: Annotated[
-        list[str], Argument(metavar="[OLD] NEW", help="Each is a run, a report.json or a folder of reports.")
-    ],
+        list[str] | None,
+        Argument(
+            metavar="[OLD] [NEW]", help="Each is a run, a report.json or a folder of reports. Default: the output."
+        ),
+    ] = None,
     against: Annotated[str | None, Option(metavar="REF", help="Take the old reports from this Git commit.")] = None,
     max_regression: Annotated[
         list[str] | None,
@@ -179,12 +182,13 @@ def diff(
     """Say whether the new runs are better or worse than the old ones."""
     from reportgen.commands.diff import diff_runs
     from reportgen.commands.settings import load_settings
+    from reportgen.config.loading import config_of_a_gate
     from reportgen.render.formats import diff_text, json_text
 
-    *old, new = inputs
+    *old, new = inputs or [""]
     if len(old) > 1:
-        raise ReportgenError(f"diff takes one or two inputs, not {len(inputs)}; put a glob in quotes.")
-    settings = load_settings(config)
+        raise ReportgenError(f"diff takes one or two inputs, not {len(old) + 1}; put a glob in quotes.")
+    settings = load_settings(config or config_of_a_gate())
     report = diff_runs(old[0] if old else None, new, against, max_regression or [], settings)
     typer.echo(json_text(report.data) if as_json else diff_text(report, settings), nl=False)
     _finish((), flagged=not report.data["passed"])

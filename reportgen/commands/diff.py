@@ -10,9 +10,11 @@ from reportgen.analysis.diff.changes import run_change
 from reportgen.analysis.diff.gate import parse_limit
 from reportgen.analysis.diff.stored import StoredReport, side_of
 from reportgen.commands.diagnose import diagnose_all
-from reportgen.commands.git import reports_at
+from reportgen.commands.diff_doubts import out_of_date, without_a_past
+from reportgen.commands.git import REPORT, Repository
 from reportgen.config.schema import Config
 from reportgen.errors import InputError, ReportgenError, unreadable
+from reportgen.publish.manifest import parse_manifest
 from reportgen.report.diff import DiffReport, make_diff
 from reportgen.sources.find.naming import folder_name
 from reportgen.sources.formats.detection import head_of
@@ -23,48 +25,79 @@ from reportgen.wording import natural_order
 
 Reports = dict[str, StoredReport]
 
-_REPORT = "report.json"
+Files = Mapping[PurePosixPath, bytes]
+"""Stored reports and manifests, by their paths within the place that was named."""
 
 
-def diff_runs(old: str | None, new: str, against: str | None, limits: Sequence[str], config: Config) -> DiffReport:
+def diff_runs(
+    old: str | None, new: str | None, against: str | None, limits: Sequence[str], config: Config
+) -> DiffReport:
     """Return the diff between the runs of `new` and those of `old`, or of the same reports at the commit `against`."""
     if (old is None) == (against is None):
         raise ReportgenError("Name the old and the new runs, or the new ones and --against REF.")
     parsed = [parse_limit(limit) for limit in limits or config.diff.max_regression]
-    stored = _on_disk(Path(new))
-    after = _parsed(stored, Path(new)) if stored else _from_logs(new, config)
+    new = new or str(config.output)
+    stored, repository = _on_disk(Path(new)), None
+    after = _parsed(stored, Path(new)) or _from_logs(new, config)
     if old is not None:
         earlier = _on_disk(Path(old))
-        before = _parsed(earlier, Path(old)) if earlier else _from_logs(old, config)
+        before = _parsed(earlier, Path(old)) or _from_logs(old, config)
         # Two runs that the user has set side by side belong together, whatever they are called.
-        are_two_runs = len(before) == len(after) == 1 and not (
-            _are_in_subfolders(earlier) and _are_in_subfolders(stored)
-        )
+        are_two_runs = not (_are_in_subfolders(earlier) and _are_in_subfolders(stored))
     else:
         place = Path(new) if stored else config.output
-        earlier = reports_at(against or "", place)
+        repository = Repository(place, against or "")
+        earlier = repository.files()
         before = _parsed(earlier, Path(f"{against}:{place}"))
-        are_two_runs = bool(stored) and len(before) == len(after) == 1 and not _are_in_subfolders(stored)
+        are_two_runs = bool(stored) and not _are_in_subfolders(stored)
         if not stored:
             before = _of_these_runs(before, after, f"{place} at {against}")
-    if are_two_runs:
+    if are_two_runs and len(before) == len(after) == 1:
         before = dict(zip(after, before.values(), strict=True))
+    if listed := _listed(stored):  # A report that has dropped out of the index is that of a removed run.
+        dropped = before.keys() & (_listed(earlier) or before.keys()) - listed
+        after = {name: report for name, report in after.items() if name not in dropped}
+    doubts = _doubts(Path(new), stored, before, after, repository, config) if parsed and stored else {}
     sides = [{name: side_of(report, config.metrics) for name, report in one.items()} for one in (before, after)]
     names = sorted({*before, *after}, key=natural_order)
-    return make_diff([run_change(name, sides[0].get(name), sides[1].get(name)) for name in names], parsed)
+    changes = [run_change(name, sides[0].get(name), sides[1].get(name), doubts.get(name, "")) for name in names]
+    return make_diff(changes, parsed)
 
 
-def _on_disk(path: Path) -> dict[PurePosixPath, bytes]:
-    """Return the stored reports at a path, by their paths within it. A run has none, even if its card has one."""
+def _doubts(
+    place: Path, stored: Files, before: Reports, after: Reports, repository: Repository | None, config: Config
+) -> dict[str, str]:
+    """Return why a stored report may not show how its run has changed, by the run's name."""
+    home = place.parent if place.is_file() else place
+    are_several = _are_in_subfolders(stored)
+    folders = {name: home / name if are_several else home for name in after}
+    added = {name: folders[name] / REPORT for name in after.keys() - before.keys()}
+    unchanged = {name for name in after if after[name] == before.get(name)}
+    # Two sets of reports that were named may both be past ones, unless nothing was built in between.
+    checked = {name: folder for name, folder in folders.items() if repository or name in unchanged}
+    top = home.absolute().parent if are_several else home.absolute().parent.parent
+    doubts = out_of_date(checked, unchanged - _listed(stored) if added else (), top, config)
+    return doubts | (without_a_past(added, bool(before), repository) if repository else {})
+
+
+def _listed(files: Files) -> set[str]:
+    """Return the runs that the index in a folder of reports compares."""
+    has_subfolders = _are_in_subfolders(files)
+    return set(parse_manifest(files.get(PurePosixPath(MANIFEST), b"")).inputs) if has_subfolders else set()
+
+
+def _on_disk(path: Path) -> Files:
+    """Return the stored reports at a path. A run has none, even if its card has one."""
     try:
         if path.is_file():
-            is_a_report = path.name == _REPORT or (kind_of_file(path) is None and '"schema"' in head_of(path))
+            is_a_report = path.name == REPORT or (kind_of_file(path) is None and '"schema"' in head_of(path))
             return {PurePosixPath(): path.read_bytes()} if is_a_report else {}
-        if (path / _REPORT).is_file():
-            return {PurePosixPath(_REPORT): (path / _REPORT).read_bytes()}
+        if (path / REPORT).is_file():
+            return {PurePosixPath(REPORT): (path / REPORT).read_bytes()}
         if not (path / MANIFEST).exists() and _is_a_run(path):
             return {}
-        return {PurePosixPath(file.parent.name, _REPORT): file.read_bytes() for file in path.glob(f"*/{_REPORT}")}
+        files = [*path.glob(f"*/{REPORT}"), *path.glob(MANIFEST)]
+        return {PurePosixPath(file.relative_to(path).as_posix()): file.read_bytes() for file in files}
     except OSError as error:
         raise unreadable(path, error) from None
 
@@ -74,13 +107,15 @@ def _is_a_run(folder: Path) -> bool:
     return any(is_checkpoint(child.name) or child.name == "runs" or kind_of_file(child) for child in children)
 
 
-def _are_in_subfolders(files: Mapping[PurePosixPath, bytes]) -> bool:
+def _are_in_subfolders(files: Files) -> bool:
     return any(path.parent.name for path in files)
 
 
-def _parsed(files: Mapping[PurePosixPath, bytes], place: Path) -> Reports:
+def _parsed(files: Files, place: Path) -> Reports:
     reports = {}
     for path, contents in files.items():
+        if path.name == MANIFEST:
+            continue
         try:
             report = StoredReport.model_validate(json.loads(decoded(contents), parse_constant=lambda _: None))
         except (ValueError, ValidationError, RecursionError):

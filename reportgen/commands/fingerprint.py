@@ -16,6 +16,9 @@ from reportgen.version import __version__
 
 Hashes = dict[str, str]
 
+_SETTINGS = ("reportgen's version", "the config", "the templates", "the run's own settings")
+_VERSION, _CONFIG, _TEMPLATES, _OWN = _SETTINGS
+
 
 def combined(*parts: object) -> str:
     """Return one hash of all the parts."""
@@ -27,11 +30,9 @@ def shared_settings(config: Config) -> Hashes:
     elsewhere = {"runs", "output", "templates", "logo", "title", "notes", "comparison", "card", "diff"}
     settings = config.model_dump(mode="json", exclude=elsewhere) | {"formats": sorted(set(config.formats))}
     return {
-        "reportgen's version": __version__,
-        "the config": combined(
-            settings, {name: hashlib.sha256(image).hexdigest() for name, image in config.images.items()}
-        ),
-        "the templates": combined([(name, text) for name, _, text in template_files(config.templates)]),
+        _VERSION: __version__,
+        _CONFIG: combined(settings, {name: hashlib.sha256(image).hexdigest() for name, image in config.images.items()}),
+        _TEMPLATES: combined([(name, text) for name, _, text in template_files(config.templates)]),
     }
 
 
@@ -47,7 +48,7 @@ def run_settings(source: Source, shared: Hashes) -> Hashes:
         source.in_comparison,
         source.notices,
     )
-    return shared | {"the run's own settings": own}
+    return shared | {_OWN: own}
 
 
 def changed_inputs(source: Source, settings: Hashes, manifest: Manifest) -> list[str]:
@@ -74,6 +75,12 @@ def changed_inputs(source: Source, settings: Hashes, manifest: Manifest) -> list
         return differences(manifest.inputs, settings | dict(read_run(source).inputs.used))
     except ReportgenError:
         return ["the run cannot be read"]
+
+
+def changed_files(source: Source, manifest: Manifest) -> list[str]:
+    """Return which of a run's files have changed since the last build, whatever has become of the settings."""
+    settings = {name: digest for name, digest in manifest.inputs.items() if name in _SETTINGS}
+    return changed_inputs(source, settings, manifest)
 
 
 def differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:

@@ -6,34 +6,53 @@ import subprocess
 from pathlib import Path, PurePosixPath
 
 from reportgen.errors import InputError, ReportgenError
+from reportgen.sources.source import MANIFEST
+
+REPORT = "report.json"
 
 
-def reports_at(ref: str, place: Path) -> dict[PurePosixPath, bytes]:
-    """Return the report that a file was at a commit, or those in a folder and its subfolders, by their paths in it."""
-    place = place.resolve()
-    home = next(folder for folder in (place, *place.parents) if folder.is_dir())
-    if _git(home, "rev-parse", "--git-dir") is None:
-        raise InputError(
-            place, "is in no Git repository that Git will open; name the old reports in place of --against"
-        )
-    commit = _commit(ref, home)
-    inside = PurePosixPath(place.relative_to(home).as_posix())
-    blobs = {}
-    for entry in filter(None, (_git(home, "ls-tree", "-r", "-z", commit, "--", str(inside)) or b"").split(b"\0")):
-        details, _, name = entry.partition(b"\t")
-        path = PurePosixPath(os.fsdecode(name)).relative_to(inside)
-        if not path.parts or (path.name == "report.json" and len(path.parts) <= 2):
-            blobs[path] = details.split()[-1]
-    answer = io.BytesIO(
-        _git(home, "cat-file", "--batch", given=b"".join(blob + b"\n" for blob in blobs.values())) or b""
-    )
-    reports = {}
-    for path in blobs:
-        size = answer.readline().split()[-1:]
-        if not size or not size[0].isdigit():
-            raise InputError(place / path, f"cannot be read at {ref}; fetch that commit's files with `git fetch`")
-        reports[path] = answer.read(int(size[0]) + 1)
-    return reports
+class Repository:
+    """The Git repository around a report, or a folder of reports, as it was at one commit."""
+
+    def __init__(self, place: Path, ref: str) -> None:
+        self._place, self._ref = place.resolve(), ref
+        self._home = next(folder for folder in (self._place, *self._place.parents) if folder.is_dir())
+        if _git(self._home, "rev-parse", "--git-dir") is None:
+            advice = "name the old reports in place of --against"
+            raise InputError(place, "is in no Git repository that Git will open", advice)
+        self._commit = _commit(ref, self._home)
+
+    def files(self) -> dict[PurePosixPath, bytes]:
+        """Return the report that the place was, or the reports and manifests in it and its subfolders, by path."""
+        inside = PurePosixPath(self._place.relative_to(self._home).as_posix())
+        blobs = {}
+        for entry in self._listed("ls-tree", "-r", "-z", self._commit, "--", str(inside)):
+            details, _, name = entry.partition("\t")
+            path = PurePosixPath(name).relative_to(inside)
+            if not path.parts or (path.name in (REPORT, MANIFEST) and len(path.parts) <= 2):
+                blobs[path] = details.split()[-1]
+        answer = io.BytesIO(_git(self._home, "cat-file", "--batch", given="\n".join(blobs.values()).encode()) or b"")
+        files = {}
+        for path in blobs:
+            size = answer.readline().split()[-1:]
+            if not size or not size[0].isdigit():
+                advice = "fetch that commit's files with `git fetch`"
+                raise InputError(self._place / path, f"cannot be read at {self._ref}", advice)
+            files[path] = answer.read(int(size[0]) + 1)
+        return files
+
+    def report_folders(self) -> dict[PurePosixPath, bool]:
+        """Return each folder of the commit that held a report, and whether it is still there."""
+        top = Path(os.fsdecode((_git(self._home, "rev-parse", "--show-toplevel") or b"").rstrip(b"\n")))
+        paths = map(PurePosixPath, self._listed("ls-tree", "-r", "-z", "--full-tree", "--name-only", self._commit))
+        return {path.parent: (top / path).exists() for path in paths if path.name in (REPORT, MANIFEST)}
+
+    def ignores(self, path: Path) -> bool:
+        """Return whether Git is told never to commit this file."""
+        return bool(_git(self._home, "check-ignore", "--stdin", given=os.fsencode(path.resolve()), is_literal=False))
+
+    def _listed(self, *arguments: str) -> list[str]:
+        return [os.fsdecode(entry) for entry in (_git(self._home, *arguments) or b"").split(b"\0") if entry]
 
 
 def _commit(ref: str, home: Path) -> str:
@@ -49,11 +68,11 @@ def _commit(ref: str, home: Path) -> str:
     )
 
 
-def _git(folder: Path, *arguments: str, given: bytes = b"") -> bytes | None:
+def _git(folder: Path, *arguments: str, given: bytes = b"", is_literal: bool = True) -> bytes | None:
     """Return what a Git command prints, or None if it fails."""
     # In a hook these are set, and relative to the root of the repository.
     environment = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE")}
-    command = ["git", "--literal-pathspecs", *arguments]
+    command = ["git", "--literal-pathspecs", *arguments] if is_literal else ["git", *arguments]
     try:
         done = subprocess.run(command, cwd=folder, input=given, capture_output=True, env=environment, check=False)
     except FileNotFoundError:

@@ -18,6 +18,7 @@ from reportgen.config.shipped import DEFAULT_CONFIG
 from reportgen.errors import InputError, ReportgenError, unreadable
 
 USER_CONFIG = Path("reportgen.yaml")
+_FALLBACK = Path("config.yaml")
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
 
 
@@ -40,7 +41,7 @@ def load_config(
     `choices` has the names that `formats` and `sources` may hold.
     """
     if source is None:
-        candidates = [USER_CONFIG] if inputs else [USER_CONFIG, Path("config.yaml")]
+        candidates = [USER_CONFIG] if inputs else [USER_CONFIG, _FALLBACK]
         source = next((path for path in candidates if path.is_file()), {})
     if isinstance(source, Mapping):
         where, folder, typed = "the settings", Path(), source
@@ -62,6 +63,17 @@ def load_config(
     if config.logo:
         config.images[LOGO] = read_logo(config.logo)
     return config
+
+
+def config_of_a_gate() -> Path | None:
+    """Return ./config.yaml if a bare `build` would read it and it is ours. A gate must not miss the limits in it."""
+    if USER_CONFIG.is_file() or not _FALLBACK.is_file():
+        return None
+    try:
+        keys = _read(_FALLBACK).keys()
+    except InputError:
+        return _FALLBACK if b"max_regression" in _FALLBACK.read_bytes() else None
+    return _FALLBACK if "diff" in keys or keys <= default_settings().keys() else None
 
 
 @cache

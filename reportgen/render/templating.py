@@ -19,6 +19,10 @@ from reportgen.wording import printable, severity_in_words
 
 # An underscore inside a word starts no emphasis, so eval_loss stays readable in the source.
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]|$~#{}]|(?<![^\W_])_|_(?![^\W_])|^[-+=](?=\s|[-=])")
+# A mention, an issue, an e-mail address or a URL. No backslash stops GitHub from linking these.
+_LINKED_BY_GITHUB = re.compile(
+    r"((?:(?<!\w)@|#(?=\d)|\bGH-(?=\d)|@(?=[\w-]+\.[a-z])|://|\bwww\.)[\w./@#?=%-]*\w)", re.IGNORECASE
+)
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
@@ -57,8 +61,11 @@ def prepare(pages: Sequence[str], user_folder: Path | None) -> None:
 
 
 def markdown_escaped(text: str) -> str:
-    """Escape text so that Markdown shows it as it is."""
-    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", printable(text)).translate(_ENTITIES)
+    """Escape text so that Markdown shows it as it is. What GitHub would turn into a link is set as code."""
+    parts = _LINKED_BY_GITHUB.split(printable(text))
+    parts[::2] = [_MARKDOWN_SYNTAX.sub(r"\\\g<0>", part).translate(_ENTITIES) for part in parts[::2]]
+    parts[1::2] = [f"`{part}`" for part in parts[1::2]]
+    return "".join(parts)
 
 
 @lru_cache(maxsize=4)

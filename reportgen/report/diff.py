@@ -1,15 +1,16 @@
 """Puts together what a diff says, in no particular format."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from reportgen.analysis.diff.changes import RunChange, ScoreChange
-from reportgen.analysis.diff.gate import Limit, failures
+from reportgen.analysis.diff.gate import Failure, Limit, failures
 from reportgen.analysis.diff.stored import StoredFinding
 from reportgen.report.run.details import setting_in_words
 from reportgen.report.table import Cell, Table, headings, name_cell, without_empty_columns
-from reportgen.wording import count, listing, number, percent, sentences, severity_in_words, uncapitalised
+from reportgen.wording import count, listing, number, percent, sentences, severity_in_words
 
 SCHEMA = 1
 _MOST_SCORES = 30
@@ -46,39 +47,44 @@ def make_diff(runs: Sequence[RunChange], limits: Sequence[Limit]) -> DiffReport:
         "Unchanged": [run.name for run in runs if run.change == "same"],
     }
     gate = "" if passed and not limits else f"The gate {'passes' if passed else 'fails'}: "
-    answer = _answer(runs, changed)
     return DiffReport(
         data={"schema": SCHEMA, "passed": passed, "runs": [_data(run, failed[run.name]) for run in runs]},
-        answer=gate + uncapitalised(answer) if gate else answer,
-        failures=[(name, failure) for name, own in failed.items() for failure in own],
+        answer=gate + _answer(runs, failed),
+        failures=[(name, failure.sentence) for name, own in failed.items() for failure in own],
         changed=[ChangedRun(run.name, _tables(run), _remarks(run)) for run in changed],
         others=[f"{what}: {listing(names, _MOST_NAMES)}." for what, names in others.items() if names],
     )
 
 
-def _answer(runs: Sequence[RunChange], changed: Sequence[RunChange]) -> str:
-    if len(runs) == len(changed) == 1 and (score := changed[0].headline):
-        return _of_one_score(score)
-    if all(run.change == "same" for run in runs):
-        return "Nothing has changed."
+def _answer(runs: Sequence[RunChange], failed: dict[str, list[Failure]]) -> str:
+    """Name the run that matters most, with its values: one that fails, or else the one that has fared worst."""
+    telling = [run for run in runs if failed[run.name]] or [run for run in runs if run.change == "changed"] or runs
+    run = max(telling, key=lambda one: _relative_loss(one.headline))
+    reason = min(failed[run.name], key=lambda one: one.score is None, default=None)
+    score = (reason and reason.score) or run.headline
+    opening = f"{run.name} was {run.change}."
+    if score and run.old and run.new:
+        opening = f"{run.name} {_compared(score)}."
+    elif run.change in ("same", "changed"):
+        opening = f"{run.name} has no score."
     outcomes = [_outcome(run.headline) if run.change == "changed" else run.change for run in runs]
     order = ("worse", "better", "not comparable", "as good", "added", "removed", "same")
     tally = [f"{outcomes.count(one)} {one.replace('same', 'unchanged')}" for one in order if one in outcomes]
-    return f"Of {count(len(runs), 'run')}, {listing(tally, len(order))}."
+    of_all = f"Of {count(len(runs), 'run')}, {listing(tally, len(order))}." if len(runs) > 1 else ""
+    return sentences(opening, reason.sentence if reason else "", of_all)
 
 
-def _of_one_score(score: ScoreChange) -> str:
-    metric = score.metric
-    if score.old is None or score.new is None:
-        return f"The runs cannot be compared, because {metric.phrase} has a value on only one side."
-    if score.obstacle:
-        return f"The runs cannot be compared by {metric.phrase}, because {score.obstacle}."
-    if score.is_same:
-        return f"The new run has the same {metric.phrase}, {metric.show(score.new)}."
-    outcome = _outcome(score) if metric.direction else "different"
+def _relative_loss(score: ScoreChange | None) -> float:
+    return score.loss / abs(score.old or 1) if score and score.loss is not None else -math.inf
+
+
+def _compared(score: ScoreChange) -> str:
+    old, new = (_value(score, value).text for value in (score.old, score.new))
+    values = f"{score.metric.phrase} {new} against {old}"
+    if score.loss is None:
+        return f"has {values}, which cannot be compared"
     sure = {True: ", which is within the 95% intervals", False: ", which is beyond the 95% intervals", None: ""}
-    values = f"{metric.show(score.new)} against {metric.show(score.old)}"
-    return f"The new run is {outcome}, with {metric.phrase} {values}{sure[score.intervals_overlap]}."
+    return f"is {_outcome(score)}, with {values}{sure[score.intervals_overlap]}"
 
 
 def _outcome(score: ScoreChange | None) -> str:
@@ -107,7 +113,10 @@ def _tables(run: RunChange) -> list[Table]:
 
 
 def _value(score: ScoreChange, value: float | None) -> Cell:
-    return Cell() if value is None else Cell(score.metric.show(value), value)
+    if value is None:
+        return Cell()
+    # Values that cannot be compared may be in different units, so they are shown as logged.
+    return Cell(number(value) if score.obstacle else score.metric.show(value), value)
 
 
 def _change(score: ScoreChange) -> list[Cell]:
@@ -118,7 +127,7 @@ def _change(score: ScoreChange) -> list[Cell]:
         return [Cell("0", 0), Cell("same")]
     change, metric = score.new - score.old, score.metric
     sign = "+" if change > 0 else "−"
-    text = sign + number(abs(change) * metric.factor) + " points" * bool(metric.in_percent)
+    text = sign + metric.show_change(change)
     if score.old:
         text += f" ({percent(abs(change / score.old))})"
     sure = {True: ", within the intervals", False: ", beyond the intervals", None: ""}[score.intervals_overlap]
@@ -145,7 +154,7 @@ def _with_score(run: RunChange) -> str:
     return f"{run.name} ({score.metric.phrase} {score.metric.show(score.new)})"
 
 
-def _data(run: RunChange, failed: list[str]) -> dict[str, Any]:
+def _data(run: RunChange, failed: list[Failure]) -> dict[str, Any]:
     return {
         "name": run.name,
         "change": run.change,
@@ -155,7 +164,7 @@ def _data(run: RunChange, failed: list[str]) -> dict[str, Any]:
         "settings": {name: {"old": old, "new": new} for name, (old, new) in run.settings.items()},
         "new_findings": [finding.id for finding in run.new_findings],
         "gone_findings": [finding.id for finding in run.gone_findings],
-        "failures": failed,
+        "failures": [failure.sentence for failure in failed],
     }
 
 

@@ -11,8 +11,8 @@ EXPORTED = re.compile(r"run[-_](?P<run>.*?)-tag-(?P<tag>.+)")
 """Matches the name of a series that was exported from TensorBoard. The run's path has `_` in place of `/`."""
 
 _HOMES = r"(?i:home\d*|homes|users?|scratch)"
-# Trainers group their keys in at most three plain parts, as in `rewards/format/mean`.
-_GROUPS = re.compile(rf"(?:(?!{_HOMES}/)[^/\\.~:][^/\\:]*/){{0,3}}")
+# Trainers group their keys in at most three plain parts, as in `rewards/format/mean`. Dots alone name nothing.
+_GROUPS = re.compile(rf"(?:(?!{_HOMES}[/\\])[^/\\.~:][^/\\:]*[/\\]){{0,3}}|(?:\.\.?/)+")
 _SET = re.compile(r"(?:eval|test|predict|val|train)[_/]|")
 _DOMAINS = "com|org|net|edu|gov|io|ai|cloud|local|internal|lan|cluster|corp|example|uk|de|fr|cn|jp|ch|ca|eu"
 _ADDRESS = re.compile(rf"(?<![^\W_])[a-z0-9.+-]{{1,99}}(?:@[a-z][a-z0-9.-]*|\.(?:{_DOMAINS}))(?![^\W_]|\.\w)", re.I)

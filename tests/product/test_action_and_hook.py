@@ -36,7 +36,15 @@ def run_action(**inputs):
     shutil.rmtree("clone", ignore_errors=True)
     git("clone", "--quiet", "--depth=1", Path.cwd().as_uri(), "clone")
     summary = Path("clone/summary.md").absolute()
-    variables = {"RUNS": "runs", "REPORTS": "reports", "CONFIG": "", "MAX_REGRESSION": "2%\n", "BASE": "main"}
+    variables = {
+        "RUNS": "runs",
+        "REPORTS": "reports",
+        "CONFIG": "",
+        "MAX_REGRESSION": "2%\n",
+        "BASE": "",
+        "TARGET": "main",
+    }
+    variables |= {"BEFORE": "", "DEFAULT_BRANCH": "main"}
     variables |= WITH_OUR_TOOLS | inputs | {"GITHUB_STEP_SUMMARY": str(summary), "RUNNER_TEMP": "unused"}
     command = ["bash", "-eo", "pipefail", "-c", STEPS[-1]["run"]]
     code = subprocess.run(command, cwd="clone", env=os.environ | variables, capture_output=True).returncode
@@ -64,6 +72,33 @@ def test_the_actions_script():
     assert code == 1 and "WER is 50% worse" in summary and "not up to date" not in summary
     assert run_action(MAX_REGRESSION="60%")[0] == 0
     assert run_action(RUNS="$(touch ran)", BASE="`touch ran`")[0] == 2 and not Path("clone/ran").exists()
+
+
+def retrained(wer):
+    shutil.rmtree("clone", ignore_errors=True)
+    train(wer)
+    reportgen.build("runs", "reports")
+    commit()
+
+
+def test_a_push_is_compared_with_the_commit_before_it_in_the_configs_output():
+    Path("reportgen.yaml").write_text("output: reports")
+    committed_reports()
+    before = git("rev-parse", "HEAD").strip()
+    retrained(0.3)
+    code, summary = run_action(TARGET="", BEFORE=before, REPORTS="")
+    assert code == 1 and "30.00% against 20.00%" in summary and "not up to date" not in summary
+
+
+@pytest.mark.parametrize("event", [{}, {"TARGET": "", "BEFORE": "0" * 40}], ids=["pull request", "first push"])
+def test_a_branch_is_compared_with_its_merge_base(event):
+    committed_reports()
+    git("branch", "retrain")
+    retrained(0.4)
+    git("switch", "--quiet", "retrain")
+    retrained(0.3)
+    code, summary = run_action(**event)
+    assert code == 1 and "30.00% against 20.00%" in summary
 
 
 @pytest.mark.skipif(not os.environ.get("REPORTGEN_TEST_EVERYTHING"), reason="installs reportgen from the package index")

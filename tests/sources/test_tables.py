@@ -152,7 +152,7 @@ def test_the_error_lists_the_columns_and_the_setting_that_names_them():
     with pytest.raises(reportgen.ReportgenError, match=r"update and loss.*columns\.step"):
         reportgen.load(path)
     assert reportgen.diagnose(path, config={"columns": {"step": "update"}})["global_step"] == 2
-    with pytest.raises(reportgen.ReportgenError, match="no series of numbers among its columns step and note"):
+    with pytest.raises(reportgen.ReportgenError, match="no series of numbers; its columns are step and note"):
         reportgen.load(save("log.csv", "step,note\n1,a\n"))
 
 

@@ -13,6 +13,7 @@ from reportgen.wording import whole
 Change = Literal["same", "changed", "added", "removed"]
 
 _SAME_VALUE = 1e-7  # As a share. Event files keep about seven digits.
+_CLOSE = 2
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,8 @@ class RunChange:
     settings: dict[str, tuple[Setting | None, Setting | None]]
     new_findings: list[StoredFinding]
     gone_findings: list[StoredFinding]
+    doubt: str
+    """Why the two sides may not be the old and the new version of the run, or an empty text."""
 
     @property
     def change(self) -> Change:
@@ -82,7 +85,7 @@ class RunChange:
         return headline is not None and None not in (headline.old, headline.new) and not headline.obstacle
 
 
-def run_change(name: str, old: Side | None, new: Side | None) -> RunChange:
+def run_change(name: str, old: Side | None, new: Side | None, doubt: str) -> RunChange:
     """Return the changes of a run. The old headline leads, so that a run cannot escape its limit by dropping it."""
     before, after = (side.scores if side else {} for side in (old, new))
     main = (old and old.report.result and old.main) or (new and new.main) or (old and old.main) or None
@@ -97,6 +100,7 @@ def run_change(name: str, old: Side | None, new: Side | None) -> RunChange:
         settings=_changed_settings(old, new) if old and new else {},
         new_findings=_only_in(new, old),
         gone_findings=_only_in(old, new) if new else [],
+        doubt=doubt,
     )
 
 
@@ -107,6 +111,10 @@ def _score_change(old: Measured | None, new: Measured | None, other_model: bool)
     factor = new.metric.whole / old.metric.whole if old.metric.scale and new.metric.scale else 1
     before, after = old.value, new.value
     obstacle = None
+    if before == after:  # Two releases may read one log differently.
+        factor = 1
+    elif old.metric.scale != new.metric.scale and not _can_be_converted(old, new, factor):
+        factor, obstacle = 1, "the two may be in different units, which metrics.units in the config can settle"
     if old.size and new.size and not overlap(old.size, new.size):
         counted = "examples" if old.examples else "rows"
         obstacle = f"its eval set had {_in_words(old.size)} {counted} and now has {_in_words(new.size)}"
@@ -119,6 +127,15 @@ def _score_change(old: Measured | None, new: Measured | None, other_model: bool)
         overlapping = overlap((old.interval[0] * factor, old.interval[1] * factor), new.interval) is not None
     converted = before if before is None or factor == 1 else round(before * factor, 12)
     return ScoreChange(new.metric, converted, after, factor, obstacle, overlapping)
+
+
+def _can_be_converted(old: Measured, new: Measured, factor: float) -> bool:
+    """A collapse can look like a change of scale, so a conversion is believed only if it brings the scores close."""
+    if not (old.metric.scale and new.metric.scale and old.value and new.value):
+        return False
+    # A failed model's BLEU or ROUGE in percent is just what a good one's is as a fraction.
+    may_have_collapsed = new.metric.measure == "overlap" and new.metric.scale == "fraction"
+    return not may_have_collapsed and 1 / _CLOSE <= old.value * factor / new.value <= _CLOSE
 
 
 def _have_other_models(old: Side, new: Side) -> bool:

@@ -4,9 +4,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import NamedTuple
 
 from reportgen.analysis.diff.changes import RunChange, ScoreChange
 from reportgen.errors import ReportgenError
+from reportgen.run import UNFINISHED
 from reportgen.wording import number, percent, uncapitalised
 
 _LIMIT = re.compile(r"(?:(?P<metric>.+?)\s*=\s*)?(?P<amount>(?:\d+\.?\d*|\.\d+)(?:[eE]-?\d\d?)?)\s*(?P<percent>%?)")
@@ -29,24 +31,36 @@ def parse_limit(typed: str) -> Limit:
     return Limit(found["metric"], float(found["amount"]), bool(found["percent"]))
 
 
-def failures(run: RunChange, limits: Sequence[Limit], all_runs: Sequence[RunChange]) -> list[str]:
-    """Return a sentence for each reason why this run fails the gate."""
+class Failure(NamedTuple):
+    sentence: str
+    score: ScoreChange | None = None
+
+
+def failures(run: RunChange, limits: Sequence[Limit], all_runs: Sequence[RunChange]) -> list[Failure]:
+    """Return each reason why this run fails the gate. With a limit, it passes only if like was compared with like."""
     errors = [finding for finding in run.new_findings if finding.severity == "error"]
-    found = [f"There is a new error: {uncapitalised(error.title or error.id)}." for error in errors]
-    if run.new is None:
-        return ["The run was removed, so its scores cannot be checked."] if limits else []
-    for limit in limits:
+    found = [Failure(f"There is a new error: {uncapitalised(error.title or error.id)}.") for error in errors]
+    if limits and (unlike := _why_unlike(run)):
+        found.append(Failure(unlike))
+    for limit in limits if run.new else ():
         score = _named(limit.metric, run) if limit.metric else run.headline
         if score and run.old:
-            found += filter(None, [_past_the_limit(score, limit)])
+            found += [Failure(miss, score) for miss in [_past_the_limit(score, limit)] if miss]
         elif limit.metric and not any(_named(limit.metric, other) for other in all_runs):
             close = get_close_matches(limit.metric, run.scores, n=1)
-            found.append(
-                f"No run has a score called {limit.metric}" + (f"; {close[0]} may be meant." if close else ".")
-            )
+            ending = f"; {close[0]} may be meant." if close else "."
+            found.append(Failure(f"No run has a score called {limit.metric}{ending}"))
         elif run.old and not limit.metric:
-            found.append("The run has no score to hold against the limit.")
+            found.append(Failure("The run has no score to hold against the limit."))
     return list(dict.fromkeys(found))
+
+
+def _why_unlike(run: RunChange) -> str:
+    if run.new is None:
+        return "The run was removed or renamed, so its scores cannot be checked."
+    if run.change == "changed" and run.new.report.status in UNFINISHED:
+        return "The new run is unfinished, so its final score is not known."
+    return run.doubt
 
 
 def _named(name: str, run: RunChange) -> ScoreChange | None:
@@ -66,7 +80,7 @@ def _past_the_limit(score: ScoreChange, limit: Limit) -> str | None:
     allowed = limit.amount / 100 * abs(score.old) if limit.is_relative else limit.amount * score.per_old_unit
     if score.loss <= allowed * (1 + _FLOAT_ERROR):
         return None
-    stated = number(limit.amount) + "%" * limit.is_relative
+    stated = f"{number(limit.amount)}%" if limit.is_relative else number(limit.amount)
     if limit.is_relative and score.old:
         return f"{label} is {percent(score.loss / abs(score.old))} worse, and the limit is {stated}."
     return f"{label} is worse by {number(score.loss / score.per_old_unit)}, and the limit is {stated}."

@@ -147,6 +147,11 @@ class Metric:
             return f"{abs(value):.1f}"
         return number(value)
 
+    def show_change(self, change: float) -> str:
+        """Write the size of a difference between two values."""
+        size = number(abs(change) * self.factor)
+        return f"{size} points" if self.in_percent else size
+
 
 class MetricSet(dict[str, Metric]):
     """The metrics of a run, by logged name."""

@@ -4,7 +4,7 @@ from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.labels import in_words
 from reportgen.analysis.result.result import Score
 from reportgen.analysis.result.support import Interval, examples_of, interval_of
-from reportgen.wording import count, number, rough, sentences
+from reportgen.wording import count, rough, sentences
 
 
 def basis_in_words(facts: Facts) -> str:
@@ -43,7 +43,7 @@ def gain_in_words(before: Score, main: Score) -> str:
     change = metric.sign * (before.value - main.value)
     if not change:
         return "training did not change it"
-    amount = number(abs(change) * metric.factor) + " points" * bool(metric.in_percent)
+    amount = metric.show_change(change)
     if metric.direction is None:
         return f"training changed it by {amount}"
     return f"training {'gained' if change > 0 else 'lost'} {amount}"
