@@ -36,7 +36,11 @@ def with_memory(source: Source, config: Config, manifest: Manifest | None = None
     """
     built, in_card = map(read_manifest, (config.output / folder_name(source.name), source.place / FOLDER))
     manifest = manifest or built
-    source = replace(source, too_old={*manifest.too_old, *built.too_old, *in_card.too_old})
+    source = replace(
+        source,
+        too_old={*manifest.too_old, *built.too_old, *in_card.too_old},
+        known_hashes=set(manifest.inputs.values()),
+    )
     files = {short_name(path): path for path in source.files}
     absent = {name: digest for name, digest in manifest.inputs.items() if name.endswith(ARGUMENTS)}
     if not absent or any(path.name == ARGUMENTS for path in source.side_files):

@@ -73,6 +73,8 @@ class Source:
     remembered_arguments: "RememberedArguments | None" = None
     too_old: Collection[str] = ()
     """The decisions of earlier builds that a file is older than this training. A clone has lost the times."""
+    known_hashes: Collection[str] = ()
+    """The hashes of the files that the last build read."""
     loose_in: Path | None = None
     """The folder in which the logs lie, if that is no output folder of the Trainer's and may hold several runs."""
     notices: tuple[str, ...] = ()

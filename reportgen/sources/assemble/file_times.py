@@ -17,6 +17,8 @@ _MARGIN, _MARGIN_WITHOUT_A_RUN_TIME = 120, 1800
 class FileTimes:
     remembered: Collection[str]
     """The decisions of earlier builds."""
+    known: Collection[str]
+    """The hashes of the files that the last build read."""
     decisions: list[str] = field(default_factory=list)
     """A hash of each file that was found too old, together with the log that it was held against."""
 
@@ -33,7 +35,9 @@ class FileTimes:
         if was_saved_again or (age <= margin and not self.remembered):
             return False
         decision = hashlib.sha256(f"{hash_on_disk(path)} {hash_on_disk(log)}".encode()).hexdigest()[:16]
-        if age > margin or decision in self.remembered:
+        # A log that was edited by hand looks new. With no run time to go by, a file that was accepted before stays so.
+        is_clear = age > margin and (runtime or hash_on_disk(path) not in self.known)
+        if is_clear or decision in self.remembered:
             self.decisions.append(decision)
             return True
         return False

@@ -20,7 +20,7 @@ from reportgen.sources.source import STATE, Source, is_checkpoint, short_name
 
 def read_run(source: Source) -> Run:
     """Return the run that the files describe. Raise an InputError if none of them is a usable log."""
-    file_reader, times = HashingReader(), FileTimes(source.too_old)
+    file_reader, times = HashingReader(), FileTimes(source.too_old, source.known_hashes)
     side_files = SideFiles(file_reader)
     states = read_states(source, file_reader)
     logs = read_logs(source, file_reader, has_state=bool(states.trainings))
