@@ -2,18 +2,45 @@
 
 import os
 import re
+import signal
 import sys
 from contextlib import nullcontext
+from types import FrameType
 
-from reportgen.charts.second_core import drawing_on_a_second_core
-from reportgen.commands.cores import default_jobs
-
+_INTERRUPTED = 130  # As a shell reports Ctrl-C.
 # A wrong guess only costs time. Parsing the arguments properly would delay the second core by a fifth of a build.
 _NEEDS_NO_SECOND_CORE = re.compile(r" (--check|--watch|--help|-h|(--jobs[ =]|-j ?)1|--format[ =](json|csv|,)+) ")
 
 
 def main() -> None:
-    """Run the command line. For a build, a second core imports matplotlib meanwhile."""
+    """Run the command line, whatever signals and streams it was started with."""
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, _interrupt)
+    if hasattr(signal, "SIGCHLD"):  # If our parent ignores it, we could not learn how a process of ours ended.
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:  # It is closed, and the next file to be opened would take its place.
+            setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_RDWR), "r" if name == "stdin" else "w"))
+    try:
+        _run()
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)
+
+
+def _interrupt(_: int, frame: FrameType | None) -> None:
+    """Leave at once during an import, because a library that is half loaded turns an exception into another."""
+    while frame and "importlib._bootstrap" not in frame.f_code.co_filename:
+        frame = frame.f_back
+    if frame:
+        os._exit(_INTERRUPTED)
+    raise KeyboardInterrupt
+
+
+def _run() -> None:
+    """For a build, a second core imports matplotlib while the command line starts."""
+    from reportgen.charts.second_core import drawing_on_a_second_core
+    from reportgen.commands.cores import default_jobs
+
     # We multiply no large matrices, and idle threads of numpy's library would spin on the core that draws.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     is_a_build = sys.argv[1:2] == ["build"] and not _NEEDS_NO_SECOND_CORE.search(f"{' '.join(sys.argv)} ")

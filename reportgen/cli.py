@@ -42,7 +42,7 @@ ConfigFile = Annotated[
 ]
 Name = Annotated[str | None, Option("--name", metavar="NAME", help="The run's name. Default: its folder or file.")]
 Force = Annotated[
-    bool, Option("--force", help="Write even what is up to date, and over files that reportgen did not write.")
+    bool, Option("--force", help="Write even what is up to date, and over edits and files that are not ours.")
 ]
 
 
@@ -157,7 +157,7 @@ def diagnose(
         else:
             terminal.show_diagnosis(outcome)
     if as_json:
-        typer.echo(json_text(reports), nl=False)
+        terminal.write(json_text(reports))
     _finish(errors, flagged=flagged)
 
 
@@ -190,7 +190,7 @@ def diff(
         raise ReportgenError(f"diff takes one or two inputs, not {len(old) + 1}; put a glob in quotes.")
     settings = load_settings(config or config_of_a_gate())
     report = diff_runs(old[0] if old else None, new, against, max_regression or [], settings)
-    typer.echo(json_text(report.data) if as_json else diff_text(report, settings), nl=False)
+    terminal.write(json_text(report.data) if as_json else diff_text(report, settings))
     _finish((), flagged=not report.data["passed"])
 
 

@@ -1,5 +1,6 @@
 """Prints what the commands have to say. Results go to stdout, and progress and problems to stderr."""
 
+import os
 import shutil
 import sys
 import textwrap
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from reportgen.commands.outcome import BuildResult, CardResult
+from reportgen.errors import ReportgenError
 from reportgen.wording import printable, tally_in_words
 
 if TYPE_CHECKING:
@@ -20,7 +22,18 @@ _COLOURS = {"error": "red", "warning": "yellow", "info": "blue", "yes": "green",
 
 def say(text: str, *, problem: bool = False) -> None:
     """Print text without reading any of it as markup. A `problem` goes to stderr."""
-    typer.echo("\n".join(map(printable, text.split("\n"))), err=problem)
+    write("\n".join(map(printable, text.split("\n"))) + "\n", problem=problem)
+
+
+def write(text: str, *, problem: bool = False) -> None:
+    """Print text as it is. If stdout does not take it, that is an error, and if stderr does not, nobody can be told."""
+    try:
+        typer.echo(text, err=problem, nl=False)
+    except OSError as error:
+        # Python would try the stream again as it exits, and print a traceback.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if problem else sys.stdout).fileno())
+        if not problem and not isinstance(error, BrokenPipeError):
+            raise ReportgenError(f"The work is done, but its output cannot be printed ({error.strerror}).") from None
 
 
 def complain(error: Exception) -> None:
@@ -111,7 +124,7 @@ def show_card(result: CardResult, *, dry_run: bool) -> None:
 
 def show_diagnosis(overview: "Overview") -> None:
     """Print a run's verdict, its four answers, its findings and its notices."""
-    typer.echo(f"{typer.style(printable(overview.name), bold=True)}: {printable(overview.verdict)}")
+    write(f"{typer.style(printable(overview.name), bold=True)}: {printable(overview.verdict)}\n")
     if overview.support:
         say(f"  {printable(overview.support)}")
     for question, (answer, evidence) in overview.answers:
@@ -129,7 +142,7 @@ def _show_labelled(label: str, colour: str, text: str) -> None:
     lines = textwrap.fill(
         printable(f"  {label} {text}"), max(width, 40), subsequent_indent="    ", break_on_hyphens=False
     )
-    typer.echo("  " + typer.style(label, fg=colour) + lines[len(label) + 2 :])
+    write(f"  {typer.style(label, fg=colour)}{lines[len(label) + 2 :]}\n")
 
 
 @contextmanager

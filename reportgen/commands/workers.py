@@ -38,13 +38,27 @@ def each_run(
     if executor is None:
         yield from ((source, _attempt(work, source, config)) for source in sources)
         return
-    pending = {executor.submit(_attempt, work, source, config): source for source in sources}
+    with _deaf_to_ctrl_c():  # Workers start here, and cannot ignore it themselves until they have loaded.
+        pending = {executor.submit(_attempt, work, source, config): source for source in sources}
     for future in as_completed(pending):
         source = pending.pop(future)
         try:
             yield source, future.result()
         except BrokenExecutor:
             yield source, InputError(source.place, "was lost when a worker died, perhaps out of memory; try --jobs 1")
+
+
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """Hold Ctrl-C back until the block ends. A process that is started in it never gets one."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _attempt(work: Callable[[Source, Config], Outcome], source: Source, config: Config) -> Outcome | ReportgenError:
