@@ -33,17 +33,25 @@ class NoSuchRepository(InputError):
 def ask(where: str, question: Callable[["HfApi"], Answer]) -> Answer:
     """Make a call that has a timeout of its own, and try it again while the Hub limits requests."""
     with _explained(where) as hub:
-        from huggingface_hub.errors import HfHubHTTPError
-
         for pause in _PAUSES:
             try:
                 return question(hub)
-            except HfHubHTTPError as error:
-                if error.response.status_code != _RATE_LIMITED:
+            except Exception as error:
+                response = getattr(_underlying(error), "response", None)
+                if response is None or response.status_code != _RATE_LIMITED:
                     raise
-                asked = _seconds_to_wait(error.response.headers)
+                asked = _seconds_to_wait(response.headers)
                 time.sleep(pause if asked is None else min(asked, _LONGEST_PAUSE))
         return question(hub)
+
+
+def _underlying(error: Exception) -> Exception:
+    """Return the Hub's own refusal. A download reports that as a file which is not in the cache."""
+    from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
+
+    if isinstance(error, LocalEntryNotFoundError) and isinstance(error.__cause__, HfHubHTTPError):
+        return error.__cause__
+    return error
 
 
 def _seconds_to_wait(headers: Mapping[str, str]) -> int | None:
@@ -102,7 +110,7 @@ def _explained(where: str) -> Iterator["HfApi"]:
     except ReportgenError:
         raise
     except Exception as error:
-        raise _in_words(error, where) from None
+        raise _in_words(_underlying(error), where) from None
     finally:
         if had_bars:
             utils.enable_progress_bars()  # type: ignore[attr-defined]
