@@ -58,10 +58,14 @@ class _Update:
     notices: tuple[str, ...]
     outdated: list[Score]
     """The scores of other weights, which an earlier call may have written."""
+    may_lose_edits: bool
 
     def applied(self, before: bytes, where: str, folder: str, space_url: str | None = None) -> tuple[bytes, CardResult]:
         """Return the card's new contents, and a result that describes the change."""
         facts, card = self.examined.facts, split_card(before, where)
+        if card.is_edited and not self.may_lose_edits:
+            advice = "move your words out of it or to `notes` in the config, and then overwrite it with --force"
+            raise InputError(where, "has an edit inside reportgen's section", advice)
         notices = list(self.notices)
         if space_url is None and (space_url := linked_space(card.section)):
             notices.append("The card links to a Space, which is left as it is; add --space to update it too.")
@@ -108,7 +112,14 @@ def _update(source: Source, manifest: Manifest, config: Config, options: CardOpt
     is_settled = options.weights or not examined.facts.result.doubt
     outdated = scores_of_other_weights(examined.facts, config) if is_settled else []
     outdated += scores_of_other_trainings(examined.facts, config)
-    return _Update(examined, examined.report(config), config, tuple(notices), outdated)
+    return _Update(
+        examined,
+        examined.report(config),
+        config,
+        tuple(notices),
+        outdated,
+        options.force or options.check or options.dry_run,
+    )
 
 
 def _on_disk(path: Path, update: _Update, options: CardOptions) -> CardResult:

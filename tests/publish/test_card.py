@@ -351,3 +351,21 @@ def test_the_section_has_no_tiles_of_effort_and_a_stale_card_takes_one_line(cli)
     write_state(ROWS[:2])
     done = cli("card", "run", "--check")
     assert done.code == 1 and (done.out + done.err).count("\n") == 1
+
+
+def test_an_edit_inside_the_section_is_overwritten_only_by_force(cli):
+    card()
+    README.write_text(README.read_text(encoding="utf-8").replace("### Results", "My words\n\n### Results"), "utf-8")
+    before = tree(".")
+    done = cli("card", "run")
+    assert done.code == 2 and "`notes`" in done.err and "--force" in done.err and tree(".") == before
+    assert cli("card", "run", "--check").code == 1 and "My words" not in card(force=True).text
+
+
+def test_a_formatter_is_no_edit():
+    card()
+    formatted = README.read_text(encoding="utf-8").replace("| --- |", "|:-------|").replace("\n- ", "\n* ")
+    README.write_text(formatted, "utf-8")
+    assert card().diff == ""
+    write_state(ROWS[:2])
+    assert "step 20" in card().diff

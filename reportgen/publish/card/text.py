@@ -1,6 +1,7 @@
 """Splits a model card into parts, so that only its marked section and its metadata are ever changed."""
 
 import re
+import zlib
 from dataclasses import dataclass, replace
 
 from reportgen.errors import InputError
@@ -8,6 +9,8 @@ from reportgen.publish.card.markers import END, START, real_markers
 
 _OPENING = re.compile(r"\ufeff?\s*?---[ \t]*\r?\n")
 _CLOSING = re.compile(r"^---[ \t]*(\r?\n|\Z)", re.MULTILINE)
+_CHECKSUM = re.compile(r"<!-- reportgen:checksum (\w+) -->")
+_LAYOUT = re.compile(r"[\s|:*_\\]|-(?!\d)")  # What a Markdown formatter may add, drop or swap.
 
 
 @dataclass(frozen=True)
@@ -37,9 +40,19 @@ class CardText:
         """Return our section with its markers, or nothing if the card has none yet."""
         return self.body[self._section_span() or slice(0)]
 
+    @property
+    def is_edited(self) -> bool:
+        """Return whether our section's words differ from those that we wrote. One without a checksum cannot tell."""
+        recorded = _CHECKSUM.search(self.section)
+        words = _CHECKSUM.sub("", self.section).removeprefix(START).removesuffix(END)
+        return recorded is not None and recorded[1] != _checksum(words)
+
     def with_section(self, section: str) -> "CardText":
-        """Return the card with our section replaced, or added at the end."""
-        marked = f"{START}\n\n{section.strip()}\n\n{END}".replace("\n", self.newline)
+        """Return the card with our section replaced, or added at the end. A formatter's changes to it are kept."""
+        checksum = f"<!-- reportgen:checksum {_checksum(section)} -->"
+        if checksum in self.section and not self.is_edited:
+            return self
+        marked = f"{START}\n\n{section.strip()}\n\n{checksum}\n\n{END}".replace("\n", self.newline)
         if span := self._section_span():
             body = self.body[: span.start] + marked + self.body[span.stop :]
         else:
@@ -65,6 +78,10 @@ class CardText:
         if text.endswith("\n"):
             return self.newline
         return self.newline + self.newline
+
+
+def _checksum(text: str) -> str:
+    return f"{zlib.crc32(_LAYOUT.sub('', text).encode(errors='replace')):08x}"
 
 
 def split_card(contents: bytes, where: str) -> CardText:
