@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING
 from reportgen.commands.compare import IndexUpdate
 from reportgen.commands.fingerprint import Hashes, changed_inputs, run_settings, shared_settings
 from reportgen.commands.job import Job, Options
-from reportgen.commands.leftovers import has_company, remember_gone, runs_that_left, search_of, with_leftovers
+from reportgen.commands.leftovers import (
+    has_another_log,
+    has_company,
+    remember_gone,
+    runs_that_left,
+    search_of,
+    with_leftovers,
+)
 from reportgen.commands.memory import with_memory
 from reportgen.commands.outcome import BuildResult, BuiltReport
 from reportgen.commands.workers import each_run, process_pool
@@ -32,6 +39,7 @@ def build_all(inputs: Sequence[str], name: str | None, config: Config, options: 
     sources = _linked_to_the_index(sources, len(sources) + len(not_found) > 1, config)
     settings = shared_settings(config)
     jobs = [_job(source, settings, config, options) for source in sources]
+    retrained = {job.folder.name for job in jobs if has_another_log(job)}
     if todo := [job for job in jobs if job.stale or (options.force and not options.check)]:
         _render_and_write(todo, config, options)
 
@@ -48,14 +56,14 @@ def build_all(inputs: Sequence[str], name: str | None, config: Config, options: 
         remove_beacon(config.output)
     if not jobs:  # Most likely a mistyped path, which must not cost the folder its index.
         return result
-    search = search_of(inputs)
-    gone = runs_that_left(jobs, search, config.output)
+    search = search_of(inputs, jobs, config.output)
+    gone = runs_that_left(jobs, retrained, search, config.output)
     # An input that matched nothing may be mistyped, or on a disk or a Hub that is out of reach.
     leftovers = [] if not_found else gone
     result = IndexUpdate(jobs, not_found, leftovers, search, config, options).brought_up_to_date(result)
     result = with_leftovers(result, leftovers, options)
     if not options.check:
-        remember_gone(gone, search, config.output)
+        remember_gone(gone, jobs, search, config.output)
     return result
 
 
@@ -98,12 +106,12 @@ def _executor(options: Options, runs: int) -> AbstractContextManager[Executor | 
 
 def _write(job: Job, rendered: "Rendered", options: Options) -> None:
     manifest = rendered.manifest.model_copy(update={"digest": rendered.digest})
+    job.notices += rendered.notices
     try:
-        replace(rendered, manifest=manifest).write(job.folder, force=options.force)
+        job.notices += tuple(replace(rendered, manifest=manifest).write(job.folder, force=options.force))
     except ReportgenError as error:
         job.error = error
     job.manifest, job.rebuilt = manifest.with_files(rendered.files), True
-    job.notices += rendered.notices
 
 
 def _report(job: Job) -> BuiltReport:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING
 
-from reportgen.commands.fingerprint import Hashes, combined, differences
+from reportgen.commands.fingerprint import NOT_BUILT, Hashes, combined, differences
 from reportgen.commands.job import Job, Options
+from reportgen.commands.leftovers import lie_side_by_side
 from reportgen.commands.outcome import BuildResult
 from reportgen.config.schema import Config
 from reportgen.errors import InputError, ReportgenError
@@ -51,7 +52,7 @@ class IndexUpdate:
         try:
             if is_several and index_formats(self.config) and (any_read or has_index):
                 return self._with_index(result, old)
-            if not has_index:
+            if not has_index or (is_several and old.inputs == self._inputs()):
                 return result
             if self.jobs[0].source.named_directly and not is_several:
                 return self._with_index_left_alone(result, old)
@@ -71,12 +72,13 @@ class IndexUpdate:
             manifest = Manifest(
                 fingerprint=combined(inputs),
                 inputs=inputs,
-                side_by_side=self._side_by_side(),
-                search="" if self._side_by_side() else self.search,
+                side_by_side=lie_side_by_side(self.jobs),
+                search=self.search,
                 headline=trouble.sentence if trouble else "",
                 findings={"error": 1} if trouble and trouble.is_a_mistake else {},
             )
-            write_folder(output, files, manifest, force=self.options.force)
+            removals = write_folder(output, files, manifest, force=self.options.force)
+            result = replace(result, notices=(*result.notices, *removals))
         result = replace(result, index=tuple(output / page for page in pages))
         # The manifest keeps the trouble with the baseline, so that a build with nothing to do repeats it.
         if manifest.findings:
@@ -104,24 +106,17 @@ class IndexUpdate:
         if self.options.check:
             pages = [self.config.output / name for name in _pages(old)]
             return replace(result, stale={**result.stale, **dict.fromkeys(pages, "compares runs that are gone")})
-        clear_folder(self.config.output)
-        return result
+        return replace(result, notices=(*result.notices, *clear_folder(self.config.output)))
 
     def _inputs(self) -> Hashes:
         config = self.config
-        settings = combined(config.title, config.comparison.model_dump(), list(index_formats(config)), self._unread())
+        settings = combined(config.title, config.comparison.model_dump(), self._unread())
         return {_SETTINGS: settings} | dict(sorted((job.folder.name, self._identity(job)) for job in self.jobs))
 
     def _identity(self, job: Job) -> str:
         if job.error or (job.stale and not job.rebuilt):
-            return "not built"
+            return NOT_BUILT
         return job.manifest.fingerprint or ""
-
-    def _side_by_side(self) -> bool:
-        homes = {job.source.place.parent for job in self.jobs}
-        return len(homes) == 1 and all(
-            job.folder.name in (job.source.place.name, job.source.place.stem) for job in self.jobs
-        )
 
     def _unread(self) -> list[tuple[str, str]]:
         """Return the name of each run that could not be read and the reason, with no path in either."""
@@ -129,7 +124,7 @@ class IndexUpdate:
             (Path(short_name(Path(PureWindowsPath(error.where).name))).name, error.reason) for error in self.not_found
         ]
         for job in self.jobs:
-            if isinstance(job.error, InputError):
+            if isinstance(job.error, InputError) and not job.rebuilt:
                 unread.append((job.source.name, job.error.reason))
             elif job.error:
                 unread.append((job.source.name, "its report could not be written"))

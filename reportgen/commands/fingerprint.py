@@ -16,6 +16,9 @@ from reportgen.version import __version__
 
 Hashes = dict[str, str]
 
+NOT_BUILT = "not built"
+"""Stands for a run's fingerprint in a comparison, if the run has no current report."""
+
 _SETTINGS = ("reportgen's version", "the config", "the templates", "the run's own settings")
 _VERSION, _CONFIG, _TEMPLATES, _OWN = _SETTINGS
 
@@ -27,8 +30,8 @@ def combined(*parts: object) -> str:
 
 def shared_settings(config: Config) -> Hashes:
     """Return the hashes of the version, config and templates. Titles and notes are hashed with each run instead."""
-    elsewhere = {"runs", "output", "templates", "logo", "title", "notes", "comparison", "card", "diff"}
-    settings = config.model_dump(mode="json", exclude=elsewhere) | {"formats": sorted(set(config.formats))}
+    elsewhere = {"runs", "output", "templates", "logo", "title", "notes", "comparison", "card", "diff", "formats"}
+    settings = config.model_dump(mode="json", exclude=elsewhere)
     return {
         _VERSION: __version__,
         _CONFIG: combined(settings, {name: hashlib.sha256(image).hexdigest() for name, image in config.images.items()}),

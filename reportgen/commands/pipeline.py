@@ -34,9 +34,9 @@ class Rendered:
     digest: str
     """What a comparison needs of the run, packed as text."""
 
-    def write(self, folder: Path, *, force: bool) -> None:
-        """Write the report and its manifest into a folder."""
-        write_folder(folder, self.files, self.manifest, force=force)
+    def write(self, folder: Path, *, force: bool) -> list[str]:
+        """Write the report and its manifest into a folder, and return a notice of what was removed."""
+        return write_folder(folder, self.files, self.manifest, force=force)
 
 
 @dataclass(frozen=True)

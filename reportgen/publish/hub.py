@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from reportgen.errors import InputError
-from reportgen.publish.manifest import Manifest, parse_manifest
+from reportgen.publish.folder import refuse_to_overwrite
+from reportgen.publish.manifest import Manifest, file_hash, parse_manifest
 from reportgen.sources.hub.client import ask, file_sizes, send, timeout
 from reportgen.sources.source import CARD, MANIFEST
 
 FOLDER = "report"
+_PAGE = "report.md"
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Remote:
     names: frozenset[str] = frozenset()
     card: bytes = b""
     manifest: Manifest = field(default_factory=Manifest)
+    page_hash: str | None = None
+    """The hash of the report's Markdown page."""
 
     @property
     def where(self) -> str:
@@ -79,7 +83,8 @@ def read_remote(repository: str, kind: str = "model") -> Remote:
         return Path(str(path)).read_bytes()
 
     manifest = contents(MANIFEST if kind == "space" else f"{FOLDER}/{MANIFEST}")
-    return Remote(repository, kind, info.sha, bool(info.private), names, contents(CARD), parse_manifest(manifest))
+    page = file_hash(_PAGE, contents(f"{FOLDER}/{_PAGE}"))
+    return Remote(repository, kind, info.sha, bool(info.private), names, contents(CARD), parse_manifest(manifest), page)
 
 
 def model_commit(
@@ -90,10 +95,10 @@ def model_commit(
     present = report_files_in(remote)
     if card == remote.card and manifest == remote.manifest and present >= files.keys():
         return None
-    foreign = sorted((present & files.keys()) - remote.manifest.files.keys())
-    if foreign and not force:
-        reason = f"has a {FOLDER}/{foreign[0]} that reportgen did not write; overwrite it with --force"
-        raise InputError(remote.repository, reason)
+    for name in () if force else sorted(present & files.keys()):
+        # Only the Markdown can be edited on the Hub's pages, so the other files are not downloaded to compare them.
+        found = remote.page_hash if name == _PAGE else remote.manifest.files.get(name, "not ours")
+        refuse_to_overwrite(f"{remote.repository}/{FOLDER}/{name}", remote.manifest, name, found)
     try:
         card.decode()
     except UnicodeDecodeError:

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from reportgen.render.formats import INDEX_FILES, REPORT_FILES
 
 SUBFOLDERS = ("figures", "index-figures", "paper")
+PAGES = REPORT_FILES | INDEX_FILES
 
 _FIGURE_FILE = re.compile(r"paper/[a-z0-9-]+\.pdf|(index-)?figures/[a-z0-9-]+\.(png|svg|jpe?g|gif|webp)")
 _BINARY = (".png", ".pdf", ".jpg", ".jpeg", ".gif", ".webp")
@@ -37,7 +38,7 @@ class Manifest(BaseModel):
     gone: list[str] = []
     """The runs that have left a comparison, and whose reports have not been pruned."""
     search: str = ""
-    """The hash of a comparison's inputs, if its runs did not lie side by side."""
+    """A hash of where a comparison's runs were looked for."""
     side_by_side: bool = False
     """Whether a comparison's runs lay in one folder, under their own names."""
     live: bool = False
@@ -52,8 +53,7 @@ class Manifest(BaseModel):
     @classmethod
     def _only_own_paths(cls, files: dict[str, str]) -> dict[str, str]:
         """Keep only paths that reportgen can write, so that a manifest from elsewhere cannot delete other files."""
-        pages = REPORT_FILES | INDEX_FILES
-        return {name: digest for name, digest in files.items() if name in pages or _FIGURE_FILE.fullmatch(name)}
+        return {name: digest for name, digest in files.items() if name in PAGES or _FIGURE_FILE.fullmatch(name)}
 
     def encoded(self) -> bytes:
         """Return the contents of the file."""

@@ -73,6 +73,7 @@ FORMATS = {
     "csv": Format(report_file="history.csv", index_file=None, text=_as_csv, figures=None),
     "paper": Format(report_file="paper/results.tex", index_file="paper/results.tex", text=_as_latex, figures="pdf"),
 }
+_TEXT_FILES = (".html", ".md", ".svg", ".tex")
 REPORT_FILES = {one.report_file for one in FORMATS.values()}
 INDEX_FILES = {one.index_file for one in FORMATS.values() if one.index_file}
 
@@ -93,7 +94,7 @@ def report_files(report: "Report", config: Config) -> Files:
     if report.notes and config.images and any(one.figures == "image" for one in report_formats(config).values()):
         from reportgen.render.notes import image_files
 
-        files |= image_files(report.notes, config.images)
+        files |= _tidied(image_files(report.notes, config.images))
     return files
 
 
@@ -106,7 +107,8 @@ def card_section(card: "CardSection", config: Config) -> str:
     """Return the Markdown of a model card's section."""
     from reportgen.render.templating import render
 
-    return render("card.md", config.templates, card=card, report=card.report, image_type=config.markdown.images)
+    text = render("card.md", config.templates, card=card, report=card.report, image_type=config.markdown.images)
+    return _tidy(text.encode()).decode()
 
 
 def diff_text(diff: "DiffReport", config: Config) -> str:
@@ -130,4 +132,13 @@ def _files(subject: "Report | Index", formats: dict[str, Format], config: Config
         files |= logo_files(config, of_a_run=of_a_run)
     for name, one in formats.items():
         files[name] = one.text(name, subject, figures, config).encode()
-    return files
+    return _tidied(files)
+
+
+def _tidied(files: Files) -> Files:
+    return {name: _tidy(contents) if name.endswith(_TEXT_FILES) else contents for name, contents in files.items()}
+
+
+def _tidy(text: bytes) -> bytes:
+    """Leave nothing for a formatter or a pre-commit hook to change, because that would count as an edit."""
+    return b"\n".join(line.rstrip() for line in text.rstrip().split(b"\n")) + b"\n"

@@ -36,7 +36,7 @@ def notes_as_html(text: str, images: Mapping[str, bytes]) -> Markup:
 def notes_as_markdown(text: str, images: Mapping[str, bytes]) -> Markup:
     """Return the notes as they were typed.
 
-    If they hold HTML or an unsafe link, or leave a block open, return safe HTML instead.
+    If they hold HTML or an unsafe link, leave a block open, or break a line with spaces, return safe HTML instead.
     """
     converted = _converted(text, images)
     cleaned = _cleaned(converted)
@@ -44,7 +44,7 @@ def notes_as_markdown(text: str, images: Mapping[str, bytes]) -> Markup:
     for address, contents in images.items():
         as_typed = "|".join(map(re.escape, {address, quote(address), f"<{address}>"}))
         text = re.sub(rf"(\]\(|\]: )({as_typed})(?![^\s)])", rf"\g<1>{image_file(address, contents)}", text)
-    if keeps_links and not re.search(r"<[\w/!?]", text) and _ends_cleanly(text):
+    if keeps_links and not re.search(r"<[\w/!?]|\S  +\n.", text) and _ends_cleanly(text):
         return Markup(text.strip())
     return Markup(cleaned.strip())
 

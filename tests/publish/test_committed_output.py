@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -72,12 +73,11 @@ def use_template(_):
         (lambda _: Path("reportgen.yaml").write_text("notes: new"), "other inputs"),
         (use_template, "other inputs"),
         (lambda patch: patch.setattr(fingerprint, "__version__", "99"), "other inputs"),
-        (lambda _: Path("output/run/report.md").write_text("edited"), "report.md was edited"),
         (lambda _: Path("output/run/figures/loss.png").unlink(), "loss.png is missing"),
         (lambda _: Path("output/run/.reportgen.json").write_text("<<<<<<<"), "no complete record"),
         (lambda _: shutil.rmtree("output"), "report.html is missing"),
     ],
-    ids=["state", "side file", "config", "template", "version", "edited", "missing", "manifest", "never built"],
+    ids=["state", "side file", "config", "template", "version", "missing", "manifest", "never built"],
 )
 def test_check_names_stale_files_and_a_build_mends_them(cli, built, monkeypatch, change, reason):
     assert cli("build", "run", "--check").code == 0
@@ -178,11 +178,64 @@ def test_the_index_of_runs_that_all_broke_says_so(cli):
     assert cli("build", "runs").code == 2 and "report.md" not in Path("output/index.md").read_text()
 
 
-def test_another_format_leaves_no_index_of_dead_links(cli):
+@pytest.mark.parametrize("formats", ["csv", "json,paper"])
+def test_another_format_keeps_what_is_current_and_names_what_it_removes(cli, formats):
     sweep(*"ab")
     cli("build", "runs")
+    before = tree("output")
+    assert cli("build", "runs", "--format", formats).err == "" and before.keys() <= tree("output").keys()
+    assert cli("build", "runs", "--check").code == cli("build", "runs", "--check", "--format", formats).code == 0
+    write_state(history(eval_f1=[0.1]), "runs/a/trainer_state.json")
+    said = cli("build", "runs", "--format", formats).err
+    assert "Removed report.html" in said and "Removed index.html" in said
+    assert [path.parent.name for path in Path("output").rglob("*.html")] == ["b"]
+
+
+@pytest.mark.parametrize("page", ["a/report.md", "a/report.html", "index.md"])
+def test_an_edit_to_our_own_file_is_overwritten_only_by_force(cli, page):
+    sweep(*"ab")
+    cli("build", "runs")
+    Path("output", page).write_text("My words")
+    assert "was edited" in cli("build", "runs", "--check").out
+    for _ in range(2):
+        done = cli("build", "runs")
+        assert done.code == 2 and "`notes`" in done.err and "--force" in done.err
+        assert Path("output", page).read_text() == "My words"
+        write_state(history(eval_f1=[0.1]), "runs/a/trainer_state.json")
+    assert cli("build", "runs", "--force").code == cli("build", "runs", "--check").code == 0
+
+
+def test_no_file_has_anything_for_a_whitespace_hook_to_change():
+    sweep(*"ab")
+    config = {"notes": "One line  \nand another \n\n```\ncode \n```\n\n", "markdown": {"images": "svg"}}
+    reportgen.build("runs", formats="html,md,json,csv,paper", config=config)
+    reportgen.card("runs/a", readme="output/card/README.md", task="t", dataset="d", config=config)
+    for name, contents in tree("output").items():
+        assert name.endswith(".pdf") or (
+            contents == contents.rstrip() + b"\n" and not re.search(rb"[ \t]\r?\n", contents)
+        ), name
+    assert "One line<br>" in Path("output/a/report.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("homes", [("runs", "others"), ("one/runs", "two/runs")])
+def test_another_sweep_with_a_run_of_the_same_name_is_not_pruned(cli, homes):
+    for home, names in zip(homes, ("ab", "ac"), strict=True):
+        for name in names:
+            write_state(history(eval_f1=[0.5, 0.7 if "two" in home else 0.6]), f"{home}/{name}/trainer_state.json")
+        assert cli("build", home, "--prune", "--format", "json").code == 0
+    assert Path("output/b/report.json").exists()
+
+
+@pytest.mark.parametrize("noticed", [False, True])
+def test_a_report_that_another_run_has_taken_over_is_not_pruned(cli, noticed):
+    sweep(*"ab")
     cli("build", "runs", "--format", "json")
-    assert sorted(path.name for path in Path("output").glob("index*")) == ["index.json"]
+    shutil.rmtree("runs/b")
+    if noticed:
+        cli("build", "runs", "--format", "json")
+    cli("build", write_state(ROWS, "others/b/trainer_state.json").parent, "--format", "json")
+    cli("build", "runs", "--prune", "--format", "json")
+    assert Path("output/b/report.json").exists()
 
 
 def test_an_emptied_loose_state_is_an_error(cli):

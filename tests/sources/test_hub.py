@@ -195,3 +195,20 @@ def test_predictions_come_from_the_hub_too(hub, name):
     hub.model.files = {"trainer_state.json": state(10), name: b"label,prediction\n0,1\n"}
     Path("reportgen.yaml").write_text(f"predictions: {{file: {name}}}" if "/" in name else "")
     assert '"kind": "labels"' in command(hub.url, "diagnose", "hf://owner/model", "--json").stdout
+
+
+@pytest.mark.parametrize(("refusals", "code"), [(2, 0), (99, 2)])
+def test_a_rate_limit_on_a_download_is_waited_out_or_explained(hub, refusals, code):
+    hub.model.files = {"trainer_state.json": state(10)}
+    hub.mishaps = {"/resolve/": [answering(429, Retry_After=0)] * refusals}
+    done = command(hub.url, "diagnose", "hf://owner/model")
+    assert done.returncode == code and ("limiting requests" in done.stderr) == bool(code)
+
+
+def test_an_edit_to_the_page_on_the_hub_is_kept(hub):
+    write_state([])
+    command(hub.url, *PUSH)
+    hub.model.files["report/report.md"] += b"My words"
+    write_state(history(loss=[1]))
+    done = command(hub.url, *PUSH)
+    assert done.returncode == 2 and "was edited" in done.stderr and len(hub.model.commits) == 1
