@@ -170,8 +170,8 @@ findings:
   chosen-collapse: {enabled: true, ratio: 1.8}
   loss-spike: {enabled: true, rise: 0.25, noise_multiple: 5}
   overfitting: {enabled: true, rise: 0.04, noise_multiple: 1.65}
-  metric-regression: {enabled: true, rise: 0.05, noise_multiple: 3}
   wrong-best: {enabled: true, worst_share: 0.25}
+  metric-regression: {enabled: true, rise: 0.05, noise_multiple: 3}
   expectation: {enabled: true}
   misleading-summary: {enabled: true, tolerance: 0.01}
   grad-spike: {enabled: true, ratio: 10}

@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from reportgen.wording import listing, plural, whole
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
@@ -215,6 +217,8 @@ class Run:
     series: Mapping[str, Series]
     sources: tuple[str, ...] = ()
     """The logs that were read, by their path in the run's folder."""
+    is_the_trainers: bool = True
+    """False for the log of another tool, such as Lightning or Keras."""
     has_every_loss: bool = True
     """False if the log left out rows of the training loss, so that their mean is unknown."""
     unit: PositionUnit = "step"
@@ -252,3 +256,18 @@ class Run:
     def has_ended(self) -> bool:
         """Return whether training ended normally, either as planned or by early stopping."""
         return self.status in ("finished", "early-stopped")
+
+    def at(self, *steps: int | None) -> str:
+        """Write places in the log by what it counts, such as "step 500" or "epochs 2 and 5"."""
+        return f"{plural(self.unit, len(steps))} {listing([whole(step or 0) for step in steps])}"
+
+    @property
+    def progress(self) -> str:
+        """Write how far the run got, such as "step 500 of 2,000"."""
+        return (
+            f"{self.at(self.global_step)} of {whole(self.max_steps)}" if self.max_steps else self.at(self.global_step)
+        )
+
+    def hint(self, setting: str) -> str:
+        """Return the Trainer's way to follow a piece of advice, in brackets. Another trainer's log gets none."""
+        return f" ({setting})" if self.is_the_trainers else ""

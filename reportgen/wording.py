@@ -30,11 +30,15 @@ def number(value: float, digits: int = 4) -> str:
         return "∞" if value > 0 else "-∞"
     if value == 0:
         return "0"
-    if not _SMALLEST_PLAIN <= abs(value) < _LARGEST_PLAIN:
+    if needs_an_exponent(value):
         return with_exponent(value, digits)
     if abs(value) >= 10 ** (digits - 1) - 0.5:
         return whole(value)
     return f"{value:.{digits}g}"
+
+
+def needs_an_exponent(value: float) -> bool:
+    return not _SMALLEST_PLAIN <= abs(value) < _LARGEST_PLAIN
 
 
 def with_exponent(value: float, digits: int = 6) -> str:
@@ -148,11 +152,6 @@ def natural_order(name: str) -> list[str]:
     parts = re.split(r"(\d+)", name)
     parts[1::2] = [digits.zfill(_DIGITS_IN_A_NAME) for digits in parts[1::2]]
     return [*parts, name]
-
-
-def at_steps(steps: Sequence[int]) -> str:
-    """Write a list of steps, such as "steps 10 and 20"."""
-    return f"{plural('step', len(steps))} {listing([whole(step) for step in steps])}"
 
 
 def shortened(text: str, most: int) -> str:

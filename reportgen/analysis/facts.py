@@ -1,8 +1,9 @@
 """Computes everything that later stages need to know about a run, once."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -45,6 +46,8 @@ class Facts:
     batch_size: BatchSize | None
     expected: Mapping[str, Bounds]
     """The bounds that the user has set for the result."""
+    measured: dict[Hashable, Any] = field(default_factory=dict)
+    """What later stages have measured of its curves, so that each is measured once."""
 
     @cached_property
     def evaluations(self) -> list[Metric]:

@@ -79,18 +79,6 @@ def preceding_quantile(values: Floats, window: int, quantile: float = 0.5) -> Fl
     return rolling_quantile(np.pad(values, (window, 0), mode="edge"), window, quantile)[window // 2 :][: len(values)]
 
 
-def median_smoothed(values: Floats) -> Floats:
-    """Return the running median of 3, with Tukey's rule for the last value.
-
-    A lone outlier vanishes, and a trend stays.
-    """
-    if len(values) < MIN_FOR_NOISE:
-        return values
-    inner = np.median(sliding_window_view(values, 3), axis=1)
-    last = np.median([values[-1], inner[-1], 3 * inner[-1] - 2 * inner[-2]])
-    return np.concatenate([values[:1], inner, [last]])
-
-
 def noise(values: Floats) -> float:
     """Estimate the standard deviation of the values around their trend, from their second differences."""
     if len(values) < MIN_FOR_NOISE:

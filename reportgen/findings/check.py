@@ -14,6 +14,7 @@ ALL_KINDS: tuple[TrainingKind, ...] = get_args(TrainingKind)
 JUDGED_BY_LOSS: tuple[TrainingKind, ...] = ("supervised", "preference")
 BREAKDOWNS = ("non-finite", "divergence")
 """The checks after whose fault nearly every curve looks wrong, for the same reason."""
+ANY_FAULT = ("*",)
 
 
 Judge = Callable[[Facts, Thresholds], Outcome]
@@ -32,16 +33,10 @@ class Check:
     """The check runs only if the log has a series in one of these roles."""
     explained_by: tuple[str, ...] = ()
     """Earlier checks whose fault is the same event as the one that this check would find."""
-    softened_by: tuple[str, ...] = ()
-    """Earlier checks whose fault turns this one's finding into a note."""
-    only_if_sound: bool = False
-    """Whether the check is skipped after any fault in training, because its advice would then be wrong."""
     question: Question | None = None
     """The question of the assessment to which a fault of this check answers no."""
     incidental: bool = False
     """Whether most runs give it nothing to look at, so that `unchecked` in report.json does not list it."""
-    spares_model: bool = False
-    """Whether its fault concerns only the record of the run, and says nothing against the weights."""
 
     def __call__(self, run: Judge) -> "Check":
         return replace(self, run=run)

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.unit_words import in_unit
 from reportgen.config.schema import Thresholds
-from reportgen.findings.assessment import Assessment, assess
-from reportgen.findings.check import Check
+from reportgen.findings.assessment import Assessment, assess, touches_the_weights
+from reportgen.findings.check import ANY_FAULT, Check
 from reportgen.findings.checks import all_checks
 from reportgen.findings.finding import SEVERITIES, Ending, Finding, Outcome
 
@@ -51,7 +50,11 @@ def diagnose(facts: Facts, settings: Mapping[str, Thresholds]) -> Diagnosis:
             endings[check] = outcome
     findings = tuple(sorted(reported, key=_gravity))
     assessment = assess(facts, findings, endings, settings["no-progress"]["gain"])
-    return Diagnosis(in_unit(findings, facts.run.unit), endings, in_unit(assessment, facts.run.unit))
+    may_be_any = facts.result.weights.kind == "presumed"
+    wrong = [one for one in findings if may_be_any or touches_the_weights(one, facts)]
+    if assessment.answers["kept"].answer == "yes":
+        wrong = []
+    return Diagnosis(tuple(one if one in wrong else replace(one, way_back="") for one in findings), endings, assessment)
 
 
 def _require_a_line_for_each_check(lines: list[str]) -> None:
@@ -62,7 +65,7 @@ def _require_a_line_for_each_check(lines: list[str]) -> None:
     for check in all_checks().values():
         if check.id not in lines:
             raise RuntimeError(f"The check {check.id!r} would never run. Add a line under `findings` in config.yaml.")
-        for earlier in (*check.explained_by, *check.softened_by):
+        for earlier in set(check.explained_by).difference(ANY_FAULT):
             if earlier not in lines[: lines.index(check.id)]:
                 raise RuntimeError(f"The check {check.id!r} depends on {earlier!r}. List that first in config.yaml.")
 
@@ -72,8 +75,6 @@ def _outcome(
 ) -> Outcome:
     """Run one check. `muted` has what the checks that are switched off would have reported."""
     if facts.kind not in check.kinds or _faults(reported, check.explained_by):
-        return "not-applicable"
-    if check.only_if_sound and any(_harms_model(finding) for finding in (*reported, *muted)):
         return "not-applicable"
     if check.run is None:
         raise RuntimeError(f"The check {check.id!r} has no function. Put its record above one, as a decorator.")
@@ -85,18 +86,12 @@ def _outcome(
     # An event that the user chose not to hear of must not come back under another name. Another series' fault may.
     if any(fault.series == outcome.series for fault in _faults(muted, check.explained_by)):
         return "not-applicable"
-    if _faults(reported, check.softened_by):
-        outcome = replace(outcome, severity="info")
     return replace(outcome, id=check.id)
 
 
 def _faults(findings: list[Finding], ids: tuple[str, ...]) -> list[Finding]:
-    return [finding for finding in findings if finding.id in ids and finding.is_fault and finding.explains_others]
-
-
-def _harms_model(finding: Finding) -> bool:
-    return finding.is_fault and not all_checks()[finding.id].spares_model
+    return [one for one in findings if one.is_fault and (ids == ANY_FAULT or (one.id in ids and one.explains_others))]
 
 
 def _gravity(finding: Finding) -> tuple[int, bool]:
-    return SEVERITIES.index(finding.severity), all_checks()[finding.id].spares_model
+    return SEVERITIES.index(finding.severity), finding.spoils == "nothing"

@@ -8,6 +8,9 @@ from reportgen.wording import sentences
 Severity = Literal["info", "warning", "error"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
 
+Spoils = Literal["nothing", "perhaps-later", "later", "all"]
+"""Which weights a fault speaks against. The later ones are those from its first step on."""
+
 Silence = Literal["passed", "not-logged", "too-short", "inconclusive", "not-applicable", "switched-off"]
 """Why a check has nothing to report."""
 Ending = Silence | Literal["found"]
@@ -28,10 +31,9 @@ class Finding:
     focus: int | None = None
     """The step of the value that the evidence names, if that is not the first."""
     is_peak: bool = False
-    spoils_later_weights: bool = False
-    """Whether it harms only the weights from its first step on."""
-    spares_weights: bool = False
-    """Whether it leaves the weights that the run kept untouched, whatever their step."""
+    spoils: Spoils = "all"
+    way_back: str = ""
+    """Which checkpoint to use instead. It is dropped unless the weights that the run kept are the wrong ones."""
     explains_others: bool = True
     id: str = ""
     """The id of its check. It is filled in when the check is run."""
@@ -49,7 +51,7 @@ class Finding:
     @property
     def message(self) -> str:
         """Return the evidence and the advice as one text."""
-        return sentences(self.evidence, self.advice)
+        return sentences(self.evidence, self.way_back, self.advice)
 
     @property
     def is_fault(self) -> bool:

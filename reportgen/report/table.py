@@ -1,6 +1,7 @@
 """Defines a table whose text is ready, so that any format only has to arrange it."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -74,19 +75,24 @@ def name_cell(metric: Metric) -> Cell:
     return Cell(metric.label, key="" if metric.label == metric.name else metric.name)
 
 
+def value_style(metric: Metric, values: Sequence[float]) -> Callable[[float], str]:
+    """Return the function that writes each of these values of a metric, once it is in the unit shown."""
+    shown = [value * metric.factor for value in values]
+    if metric.direction is None and all(float(value).is_integer() for value in shown):
+        return column_style(shown, decimals=0)
+    return column_style(shown, _DECIMALS_OF_A_PERCENTAGE) if metric.in_percent else column_style(shown)
+
+
 def value_cells(metric: Metric, values: Sequence[float | None]) -> list[Cell]:
     """Return cells for values of one metric, all written in one style."""
-    shown = [value * metric.factor for value in values if value is not None]
-    style = column_style(shown, _DECIMALS_OF_A_PERCENTAGE) if metric.in_percent else column_style(shown)
-    if metric.direction is None and all(float(value).is_integer() for value in shown):
-        style = column_style(shown, decimals=0)
+    style = value_style(metric, [value for value in values if value is not None])
     cells = []
     for value in values:
         if value is None:
             cells.append(Cell())
             continue
         text = style(value * metric.factor)
-        if metric.in_percent and text[-1].isdigit():
+        if metric.in_percent and math.isfinite(value * metric.factor):
             text += "%"
         cells.append(Cell(text, float(value)))
     return cells

@@ -1,12 +1,13 @@
 """The four questions, and what follows from their answers."""
 
 import math
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 from curves import changed, level, noise, ramp, then
-from support import diagnosed, falling, faults, finding, history, write_arguments, write_state
+from support import EXAMPLES, diagnosed, falling, faults, finding, history, markdown_of, write_arguments, write_state
 
 import reportgen
 
@@ -33,7 +34,7 @@ def kept(step, value):
         ({"loss": [2, 1.2, 0.8]}, "sound yes yes unclear unclear"),
         ({"loss": [2]}, "unclear yes unclear unclear unclear"),
         ({"something": ramp(0, 1, 500)}, "unclear yes unclear unclear unclear"),
-        ({"loss": falling(), "eval_wer": [1, 0.99, 0.98], "eval_cer": [1, 0.7, 0.49]}, "unclear yes yes yes yes"),
+        ({"loss": falling(), "eval_wer": [1, 0.99, 0.98], "eval_cer": [1, 0.7, 0.49]}, "unclear yes unclear yes yes"),
         ({"loss": ramp(math.log(32000), 9.4, 60)}, "faulty yes no yes unclear"),
         ({"loss": [0, 0, 0]}, "faulty yes no unclear unclear"),
         ({"loss": [0], "eval_loss": [0]}, "faulty yes no unclear unclear"),
@@ -58,9 +59,9 @@ def test_the_answers(columns, expected):
 def test_weights_from_before_an_error_are_sound_only_if_a_file_confirms_that_they_were_kept():
     rows = history(loss=np.append(falling(60), np.full(40, np.nan)), eval_loss=[1, 0.7, np.nan, np.nan])
     presumed = diagnosed(rows, **kept(500, 0.7))
-    assert answers(presumed) == "unclear yes yes no unclear" and "no file confirms" in presumed["verdict"]
+    assert answers(presumed) == "unclear yes yes unclear unclear" and "no file confirms" in presumed["verdict"]
     write_arguments(load_best_model_at_end=True)
-    assert answers(diagnosed(rows, **kept(500, 0.7))) == "sound yes yes no yes"
+    assert answers(diagnosed(rows, **kept(500, 0.7))) == "sound yes yes yes yes"
 
 
 def test_weights_beyond_the_end_of_a_cut_off_log_are_not_called_sound():
@@ -70,22 +71,88 @@ def test_weights_beyond_the_end_of_a_cut_off_log_are_not_called_sound():
     assert report["assessment"]["overall"] == "unclear" and report["verdict"].endswith("these weights is missing.")
 
 
-def test_the_evidence_against_the_kept_weights_is_the_series_that_decided():
-    report = diagnosed(history(**OVERFITTING, eval_f1=[0.3, 0.6, 0.7, 0.701, 0.7]))
-    assert report["assessment"]["kept"]["answer"] == "no"
-    assert "validation loss was best at step 200" in report["assessment"]["kept"]["evidence"]
+@pytest.mark.parametrize(
+    ("f1", "expected"),
+    [([0.3, 0.6, 0.7, 0.701, 0.7], "sound yes yes yes yes"), ([0.3, 0.7, 0.65, 0.6, 0.5], "faulty yes yes yes no")],
+)
+def test_the_headline_decides_whether_a_rising_eval_loss_condemns(f1, expected):
+    report = diagnosed(history(**OVERFITTING, eval_f1=f1))
+    assert answers(report) == expected and faults(report) == ["overfitting"]
+    assert ("Prefer the checkpoint nearest step 200" in finding(report, "overfitting")["message"]) == ("no" in expected)
 
 
-def test_weights_from_just_after_a_decline_began_are_not_called_unaffected():
-    rows = history(loss=ramp(1, 0.01, 50), eval_loss=[0.7, 0.4, 0.41, 0.8, 0.9], eval_f1=[0.3, 0.6, 0.7, 0.69, 0.69])
-    verdict = diagnosed(rows, **kept(300, 0.7))["verdict"]
-    assert verdict.endswith("overfit after step 200, but only slightly in these weights.")
+@pytest.mark.parametrize(
+    ("columns", "expected"),
+    [
+        ({"loss": falling(), "eval_loss": [math.nan] * 3, "eval_wer": [0.9, 0.5, 0.3]}, "sound yes yes yes yes"),
+        ({"loss": falling(), "eval_wer": [1, 0.97, 0.95]}, "faulty yes no yes unclear"),
+        ({"loss": falling(), "eval_wer": [1, 0.9, 0.82]}, "unclear yes yes yes yes"),
+        ({"loss": falling(), "eval_wer": [1.2, 1, 0.95], "eval_cer": [0.4, 0.2, 0.1]}, "sound yes yes yes yes"),
+        ({"loss": falling(), "eval_accuracy": [0.601, 0.6, 0.602]}, "unclear yes unclear yes yes"),
+        ({"loss": falling(), "eval_accuracy": [0.931, 0.93, 0.932]}, "sound yes yes yes yes"),
+        ({"loss": then([3], level(60, 1.3, 0.01))}, "unclear yes unclear yes unclear"),
+        ({"loss": then([1.35], level(60, 1.3, 0.005))}, "faulty yes no yes unclear"),
+        ({"loss": changed(falling(), slice(50, 53), 4)}, "sound yes yes yes unclear"),
+        ({"loss": changed(falling(), [-1], 4)}, "unclear yes yes unclear unclear"),
+    ],
+    ids=[
+        "only the eval loss is NaN", "a hopeless WER", "a useless WER", "WER does not suit the script",
+        "a poor headline that did not move", "a good one from its first evaluation", "a steep first row",
+        "a slight first row", "a spike that recovered", "a spike at the end",
+    ],
+)  # fmt: skip
+def test_what_condemns_and_what_does_not(columns, expected):
+    assert answers(diagnosed(history(**columns))) == expected
+
+
+@pytest.mark.parametrize(("evaluations", "severity"), [({}, "warning"), ({"eval_loss": [1, 0.6, 1.1, 1.2]}, "error")])
+def test_a_rise_in_training_loss_is_an_error_only_if_an_evaluation_confirms_it(evaluations, severity):
+    report = diagnosed(history(loss=changed(falling(), slice(70, None), 1.0), **evaluations))
+    assert finding(report, "divergence")["severity"] == severity
+    assert report["assessment"]["overall"] == ("faulty" if evaluations else "unclear")
+
+
+@pytest.mark.parametrize(("untrained", "learned"), [(0.2, "no"), (0.9, "yes")])
+def test_a_model_that_ends_worse_than_it_began_has_not_learned(untrained, learned):
+    report = diagnosed([{"step": 0, "eval_wer": untrained}, *history(loss=falling(), eval_wer=[0.5, 0.3, 0.25])])
+    assert report["assessment"]["learned"]["answer"] == learned and faults(report) == ["no-progress"] * (
+        learned == "no"
+    )
+
+
+@pytest.mark.parametrize(("examples", "answer"), [(1000, "no"), (100, "yes")])
+def test_a_gap_is_judged_by_the_size_of_the_eval_set(examples, answer):
+    speed = {"eval_runtime": [2] * 4, "eval_samples_per_second": [examples / 2] * 4}
+    report = diagnosed(history(loss=falling(), eval_accuracy=[0.6, 0.85, 0.893, 0.854], **speed))
+    assert report["assessment"]["kept"]["answer"] == answer
+
+
+def test_a_finding_starts_where_the_curve_leaves_its_noise():
+    report = reportgen.diagnose(EXAMPLES / "asr-tts-multitask")
+    assert 33_000 <= finding(report, "metric-regression")["step"] <= 36_000
+    assert "Training loss rose" in report["assessment"]["stable"]["evidence"] and "Prefer" not in str(report)
+
+
+def test_ln_n_is_named_only_where_the_number_of_classes_is_known():
+    rows = history(loss=level(60, math.log(3), 0.001))
+    assert "ln 3" not in str(diagnosed(rows))
+    Path("run/config.json").write_text(
+        '{"architectures": ["BertForSequenceClassification"], "id2label": {"0": 0, "1": 1, "2": 2}}'
+    )
+    assert "ln 3" in finding(reportgen.diagnose("run"), "no-progress")["message"]
+
+
+def test_another_trainers_log_keeps_its_names_and_gets_no_advice_for_the_trainer():
+    Path("log.csv").write_text("epoch,train_loss,val_step_accuracy\n1,1,0.5\n2,9,0.5\n")
+    text = markdown_of("log.csv")
+    assert "step accuracy" in text.lower() and "epoch 2" in text and "step 2" not in text
+    assert not re.search(r"trainer\.|eval_on_start|logging_steps|eval_strategy|accumulation", text)
 
 
 def test_the_weights_that_were_left_are_judged_and_not_the_last_ones():
     report = diagnosed(history(**OVERFITTING), **kept(200, 0.4))
     assert answers(report) == "sound yes yes yes yes" and faults(report) == ["overfitting"]
-    assert report["verdict"].endswith("which does not affect these weights.")
+    assert report["verdict"].endswith("It looks sound, with a warning: the model appears to overfit after step 200.")
     assert "Prefer" not in finding(report, "overfitting")["message"]
 
 

@@ -110,7 +110,7 @@ KNOWN = {
         ["no-progress"],
         [
             "0 in all 30 rows",
-            "Validation loss went from 2.588 to 2.588",
+            "Validation loss stayed at 2.588",
             "fp16 overflow",
             "step 30 of 200",
             "<sub>grad-spike</sub> | Not logged",

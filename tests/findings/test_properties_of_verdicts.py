@@ -31,6 +31,7 @@ FAULTS = {
     "schedule": lambda size: {"loss": LOSS, "learning_rate": np.maximum(ramp(1e-3, -1e-3 * size, 200), 0)},
     "huge-gradients": lambda size: {"loss": ramp(2.5, 2.35, 200), "grad_norm": level(200, 10 ** (8 * size))},
 }
+REMARKS = ("loss-spike", "schedule")  # The model has learned all the same.
 SILENCED_BY = [
     ("divergence", {"rise": 100}),
     ("loss-spike", {"rise": 100}),
@@ -59,7 +60,7 @@ def test_a_larger_fault_never_gets_a_milder_verdict(check):
     verdicts = [judged(history(**FAULTS[check](size))) for size in SIZES]
     gravity = [["sound", "unclear", "faulty"].index(overall) for overall, _ in verdicts]
     assert gravity == sorted(gravity)
-    assert (verdicts[0], verdicts[-1]) == (("sound", []), ("faulty", [check]))
+    assert (verdicts[0], verdicts[-1]) == (("sound", []), ("sound" if check in REMARKS else "faulty", [check]))
 
 
 @pytest.mark.parametrize(("check", "setting"), SILENCED_BY)

@@ -14,13 +14,13 @@ import reportgen
 def test_a_wer_of_one_is_chance_although_the_loss_fell():
     stuck = diagnosed(history(loss=falling() + 2.5, eval_wer=[1.0] * 8))
     assert faults(stuck) == ["at-chance"]
-    assert "100" in finding(stuck, "at-chance")["message"] and "No problem" not in stuck["verdict"]
+    assert "100" in finding(stuck, "at-chance")["message"] and stuck["assessment"]["overall"] == "faulty"
     assert faults(diagnosed(history(loss=falling(), eval_wer=[1, 1, 1, 0.9, 0.6, 0.4, 0.3, 0.3]))) == []
 
 
 def test_a_loss_that_settles_at_the_log_of_a_vocabulary_is_chance():
     report = diagnosed(history(loss=then(ramp(14, 11, 10), level(90, math.log(50257), 0.005))))
-    assert "ln 50257" in finding(report, "at-chance")["message"]
+    assert "even odds" in finding(report, "at-chance")["message"]
 
 
 def test_evaluation_alone_convicts_a_sparse_log():
@@ -120,7 +120,7 @@ def test_a_runs_own_expectation_gates_only_that_run(cli):
     assert (cli("diagnose", "a").code, cli("diagnose", "b").code) == (0, 1)
 
 
-def test_a_score_that_stood_still_while_the_model_overfit_is_not_said_to_have_moved():
-    rows = history(loss=ramp(1, 0.01, 60), eval_loss=[0.5, 0.3, 0.4, 0.5], eval_accuracy=[0.8, 0.9, 0.91, 0.9])
-    message = finding(diagnosed(rows), "overfitting")["message"]
-    assert message.endswith("Accuracy is 0.9 at both steps, so the later training gained nothing.")
+@pytest.mark.parametrize(("cycles", "notes"), [(1, []), (2, ["schedule"]), (4, [])])
+def test_a_learning_rate_that_starts_again_once_gets_a_note(cycles, notes):
+    rates = np.tile(ramp(1e-3, 1e-5, 100 // cycles), cycles)
+    assert [one["id"] for one in diagnosed(history(loss=falling(), learning_rate=rates))["findings"]] == notes

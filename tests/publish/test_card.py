@@ -161,7 +161,7 @@ def test_a_score_that_may_be_an_earlier_launchs_is_not_published(file, loss):
     ("prepare", "says", "remedy"),
     [
         (without_arguments, "assumed to be the best", "--weights best or last"),
-        (lambda: write_state(ROWS, global_step=35), "the values are from step 30", "trainer.evaluate()"),
+        (lambda: write_state(ROWS, global_step=35), "the values are from step 30", "evaluate them"),
         (lambda: write_state(history(eval_wer=[2.9, 1.1])), "WER 1.1.", "set metrics.units"),
     ],
     ids=["assumed weights", "not evaluated", "unknown unit"],

@@ -65,7 +65,7 @@ class Result:
         """Return why no score is known to be that of the weights, and what would settle it. Else return ""."""
         if self.weights.words.doubt or self.own_scores:
             return self.weights.words.doubt
-        return "these weights were not evaluated; call trainer.evaluate() after training, and save its metrics"
+        return "these weights were not evaluated; evaluate them after training, and save the metrics"
 
 
 def find_result(weights: Weights, metrics: MetricSet, afterwards: Sequence[FinalValue], pick_main: PickMain) -> Result:

@@ -6,7 +6,7 @@ from reportgen.analysis.result.selection import rivals
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import Check
 from reportgen.findings.finding import Finding, Outcome
-from reportgen.wording import count, whole
+from reportgen.wording import count
 
 _SAME_SCORE = 1e-3  # Within this share of the best, no choice is wrong.
 
@@ -43,12 +43,13 @@ def _finding(facts: Facts, metric: Metric, step: int, value: float) -> Finding:
         title="The wrong checkpoint was kept" if was_kept else "The Trainer selects the wrong checkpoint as best",
         mark="wrong checkpoint",
         evidence=(
-            f"The Trainer selected step {whole(step)}, where {metric.phrase} is {metric.show(value)}, {rank} of "
+            f"The Trainer selected {facts.run.at(step)}, where {metric.phrase} is {metric.show(value)}, {rank} of "
             f"{count(len(evaluated), 'evaluation')}; {better} is better, and the best is {metric.show(best.value)} "
-            f"at step {whole(best.step)}."
+            f"at {facts.run.at(best.step)}."
         ),
         advice=f"{advice}.",
         series=metric.name,
         steps=(step, best.step),
-        spares_weights=not was_kept,
+        spoils="all" if was_kept else "nothing",
+        explains_others=was_kept,
     )

@@ -8,7 +8,7 @@ from reportgen.run import Crash, Run
 from reportgen.wording import capitalised, listing, sentences, whole
 
 
-@Check("crash", "An error that ended the run", incidental=True)
+@Check("crash", "An error that ended the run", incidental=True, question="ended")
 def _crash(facts: Facts, _: Thresholds) -> Outcome:
     run, crash = facts.run, facts.run.crash
     if crash:

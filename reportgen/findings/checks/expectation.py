@@ -6,10 +6,10 @@ from reportgen.analysis.facts import Facts
 from reportgen.config.schema import Bounds, Thresholds
 from reportgen.findings.check import Check
 from reportgen.findings.finding import Finding, Outcome
-from reportgen.wording import listing, whole
+from reportgen.wording import listing
 
 
-@Check("expectation", "The config's expectations", incidental=True)
+@Check("expectation", "The config's expectations", incidental=True, question="learned")
 def _expectation(facts: Facts, _: Thresholds) -> Outcome:
     if not facts.expected:
         return "not-applicable"
@@ -31,7 +31,7 @@ def _expectation(facts: Facts, _: Thresholds) -> Outcome:
 def _miss(facts: Facts, name: str, bounds: Bounds) -> str:
     score = facts.score_named(name)
     if score is None and any(name in (metric.name, metric.usual_name) for metric in facts.metrics.values()):
-        return f"{name} has no value for the weights of step {whole(facts.result.weights.step or 0)}."
+        return f"{name} has no value for the weights of {facts.run.at(facts.result.weights.step)}."
     if score is None:
         return f"{name} was not logged."
     if not math.isfinite(score.value):

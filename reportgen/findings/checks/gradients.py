@@ -6,9 +6,9 @@ from reportgen.analysis.facts import Facts
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, Check
 from reportgen.findings.finding import Finding, Outcome
+from reportgen.findings.signals.course import has_barely_begun, progress_of
 from reportgen.findings.signals.excursions import Excursion, excursions
-from reportgen.findings.signals.learning import has_barely_begun, progress_of
-from reportgen.wording import at_steps, count, number, rough, times, whole
+from reportgen.wording import count, number, rough, times, whole
 
 _MIN_ROWS = 20  # A norm varies more than a loss, so it takes more rows to know its usual level.
 _STARTING_SHARE = 0.05  # Large gradients are usual in this first share of a run.
@@ -32,7 +32,7 @@ def _grad_spike(facts: Facts, settings: Thresholds) -> Outcome:
         return "passed"
     worst = max(spikes, key=lambda spike: spike.peak.value)
     step, norm = worst.peak
-    evidence = f"It reached {rough(norm)} at step {whole(step)}, {times(norm / worst.before)} its level before that"
+    evidence = f"It reached {rough(norm)} at {facts.run.at(step)}, {times(norm / worst.before)} its level before that"
     if len(spikes) > 1:
         evidence += f", the largest of {count(len(spikes), 'such spike')}"
     return Finding(
@@ -78,7 +78,7 @@ def _huge_gradients(facts: Facts, settings: Thresholds) -> Outcome:
     "loss-scale",
     "A falling fp16 loss scale",
     needs=("loss-scale",),
-    softened_by=BREAKDOWNS,
+    explained_by=BREAKDOWNS,
     question="stable",
     incidental=True,
 )
@@ -94,7 +94,7 @@ def _loss_scale(facts: Facts, settings: Thresholds) -> Outcome:
             title="The fp16 loss scale collapsed",
             mark="scale collapses",
             evidence=(
-                f"It fell from {number(peak)} to {number(last)}, starting at step {whole(onset)}: "
+                f"It fell from {number(peak)} to {number(last)}, starting at {facts.run.at(onset)}: "
                 "gradients keep overflowing, and each overflow skips an update."
             ),
             advice="Try bf16 or a lower learning rate.",
@@ -105,7 +105,7 @@ def _loss_scale(facts: Facts, settings: Thresholds) -> Outcome:
         severity="info",
         title="The fp16 loss scale backed off",
         mark="scale halved",
-        evidence=f"It dropped at {at_steps(drops)} and ends at {number(last)}.{_coincidence(facts, drops)}",
+        evidence=f"It dropped at {facts.run.at(*drops)} and ends at {number(last)}.{_coincidence(facts, drops)}",
         advice="Occasional back-offs are normal.",
         series=scale.name,
         steps=tuple(drops),

@@ -7,7 +7,7 @@ from reportgen.findings.finding import Finding, Outcome
 from reportgen.wording import count, whole
 
 
-@Check("damaged-log", "A log that is cut off", spares_model=True)
+@Check("damaged-log", "A log that is cut off")
 def _damaged_log(facts: Facts, _: Thresholds) -> Outcome:
     run, damage = facts.run, facts.run.damage
     if damage is None:
@@ -28,4 +28,5 @@ def _damaged_log(facts: Facts, _: Thresholds) -> Outcome:
         evidence=f"{evidence}.",
         advice="Copy the file again, or try a checkpoint's copy, which may be whole.",
         steps=steps,
+        spoils="nothing",
     )

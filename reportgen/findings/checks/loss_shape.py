@@ -8,7 +8,7 @@ from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check
 from reportgen.findings.finding import Finding, Outcome
 from reportgen.findings.signals.change import trend
-from reportgen.wording import listing, plural, rough, times, whole
+from reportgen.wording import listing, number, plural, rough, whole
 
 _STAIR_SHARE_OF_EPOCH = 1 / 4  # The loss is compared over this much on either side of a boundary.
 _STAIR_OVER_TREND = 3  # A stair is this many times steeper than the fall that leads up to it.
@@ -52,7 +52,7 @@ def _epoch_steps(facts: Facts, settings: Thresholds) -> Outcome:
         severity="info",
         title="Training loss steps down at epoch boundaries",
         mark="new epoch",
-        evidence=f"It drops after {plural('step', len(stairs))} {listing(places)}.",
+        evidence=f"It drops after {plural(facts.run.unit, len(stairs))} {listing(places)}.",
         advice="This is usual when examples are seen again, so judge the run by its evaluation.",
         series=loss.name,
         steps=tuple(stairs),
@@ -72,10 +72,10 @@ def _scaled_loss(facts: Facts, settings: Thresholds) -> Outcome:
         return "too-short"
     if min(ratios) < settings["ratio"]:
         return "passed"
-    low, high = times(min(ratios)), times(max(ratios))
-    extent = f"about {low}" if low == high else f"{low.removesuffix(' times')} to {high}"
+    low, high = number(min(ratios), 2), number(max(ratios), 2)
+    extent = f"about {low} times" if low == high else f"{low} to {high} times"
     causes = "Augmentation or extra terms in the loss can cause that."
-    if facts.run.setup.hyperparameters.get("gradient_accumulation_steps") != 1:
+    if facts.run.is_the_trainers and facts.run.setup.hyperparameters.get("gradient_accumulation_steps") != 1:
         causes += " From transformers 4.46, some models also multiply it by the gradient accumulation steps."
     return Finding(
         severity="info",

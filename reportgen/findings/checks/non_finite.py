@@ -9,8 +9,8 @@ from reportgen.analysis.metrics.metric import Metric
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import Check
 from reportgen.findings.finding import Finding, Outcome
-from reportgen.run import Ints
-from reportgen.wording import at_steps, listing, listing_with_verb, whole
+from reportgen.run import Ints, Run
+from reportgen.wording import listing, listing_with_verb, whole
 
 # One bad batch can spoil one row of a loss. A second row in succession shows that the weights themselves are bad.
 _LASTING_ROWS_OF_A_LOSS = 2
@@ -37,7 +37,7 @@ def _non_finite(facts: Facts, settings: Thresholds) -> Outcome:
             return _training_broke(facts, min(broken, key=lambda metric: tails[metric][0]), tails)
     for metric in eval_losses:
         if len(tails.get(metric, ())) >= min(_LASTING_ROWS_OF_A_LOSS, len(metric.series)):
-            return _evaluation_broke(metric, int(tails[metric][0]))
+            return _evaluation_broke(facts, metric, int(tails[metric][0]))
     others = [metric for metric in (metrics.about("kl"), metrics.reward) if metric]
     for metric in (*training, *others):
         bad_rows = len(metric.series) - len(metric.finite)
@@ -46,7 +46,7 @@ def _non_finite(facts: Facts, settings: Thresholds) -> Outcome:
             return _recurring(metric, bad_rows)
     for metric in (*training, *eval_losses, *others):
         if len(metric.finite) < len(metric.series):
-            return _passing(metric, at_the_end=metric in tails)
+            return _passing(facts.run, metric, at_the_end=metric in tails)
     return "passed"
 
 
@@ -57,55 +57,59 @@ def _bad_tail(metric: Metric) -> Ints:
 
 def _training_broke(facts: Facts, first: Metric, tails: Tails) -> Finding:
     onset, last_good = int(tails[first][0]), first.last
-    place, when = "from its first logged row", f"at or before step {whole(onset)}"
+    run = facts.run
+    place, when = "from its first logged row", f"at or before {run.at(onset)}"
     if last_good:
-        place, when = f"at step {whole(onset)}", f"between steps {whole(last_good.step)} and {whole(onset)}"
+        place, when = f"at {run.at(onset)}", f"between {run.at(last_good.step, onset)}"
     zeros = [step for step in facts.run.hidden_nan_steps if step >= onset]
     plain = {metric: tail for metric, tail in tails.items() if not (zeros and metric is facts.metrics.loss)}
-    signs = _tails_in_words(plain)
+    signs = _tails_in_words(plain, run)
     if len(zeros) == 1:
-        signs.append(f"the zero loss at step {whole(zeros[0])} most likely hides NaN")
+        signs.append(f"the zero loss at {run.at(zeros[0])} most likely hides NaN")
     elif zeros:
-        signs.append(f"the {whole(len(zeros))} zero losses from step {whole(zeros[0])} most likely hide NaN")
+        signs.append(f"the {whole(len(zeros))} zero losses from {run.at(zeros[0])} most likely hide NaN")
     verb = "broke" if plain else "appears to have broken"
     return Finding(
         severity="error",
         title=f"Training {verb} with NaN {place}",
         mark=f"NaN from {whole(onset)}",
         evidence=f"It happened {when}: {listing(signs)}.",
-        advice=f"{_way_back(facts, onset, had_begun=last_good is not None)}, and try a lower learning rate or bf16.",
+        way_back=_way_back(facts, onset) if last_good else "",
+        advice="Try a lower learning rate or bf16.",
         series=first.name,
         steps=(onset,),
-        spoils_later_weights=True,
+        spoils="later",
     )
 
 
-def _tails_in_words(tails: Tails) -> list[str]:
+def _tails_in_words(tails: Tails, run: Run) -> list[str]:
     by_onset = defaultdict(list)
     for metric, tail in tails.items():
         by_onset[int(tail[0])].append(metric.phrase)
-    return [f"{listing_with_verb(names)} not finite from step {whole(step)} on" for step, names in by_onset.items()]
+    return [f"{listing_with_verb(names)} not finite from {run.at(step)} on" for step, names in by_onset.items()]
 
 
-def _way_back(facts: Facts, onset: int, *, had_begun: bool) -> str:
-    for metric in (*facts.eval_losses, *facts.main):
-        if good := metric.finite.where(metric.finite.steps < onset).last():
+def _way_back(facts: Facts, onset: int) -> str:
+    """Name the last evaluation before the NaN at which the loss, if any was logged, was a number."""
+    for metric in facts.eval_losses or facts.main:
+        if good := metric.finite.where((metric.finite.steps < onset) & (metric.finite.steps > 0)).last():
             score = f"{metric.phrase} {metric.show(good.value)}"
-            return f"The last good evaluation is step {whole(good.step)} ({score}): go back to it"
-    if had_begun:
-        return "Go back to a checkpoint from before that"
-    return "Start again"
+            return f"The last good evaluation is {facts.run.at(good.step)} ({score}): go back to it."
+    return "Go back to a checkpoint from before that."
 
 
-def _evaluation_broke(metric: Metric, onset: int) -> Finding:
+def _evaluation_broke(facts: Facts, metric: Metric, onset: int) -> Finding:
+    main = facts.result.main
+    has_another_score = main is not None and main.metric.is_score and np.isfinite(main.value)
     return Finding(
         severity="warning",
         title=f"{metric.label} is not a number",
         mark=f"NaN from {whole(onset)}",
-        evidence=f"It is not finite from step {whole(onset)} to the end, though training shows no such trouble.",
+        evidence=f"It is not finite from {facts.run.at(onset)} to the end, though training shows no such trouble.",
         advice="Look for an fp16 overflow, or for evaluation examples whose labels are all masked or truncated.",
         series=metric.name,
         steps=(onset,),
+        spoils="nothing" if has_another_score else "later",
         explains_others=False,  # It says nothing about training.
     )
 
@@ -120,12 +124,12 @@ def _recurring(metric: Metric, bad_rows: int) -> Finding:
         advice="Such steps teach the model nothing or harm it. Try bf16 or a lower learning rate.",
         series=metric.name,
         steps=tuple(steps.tolist()),
-        spoils_later_weights=True,
+        spoils="later",
         explains_others=False,  # Training went on, so other faults have causes of their own.
     )
 
 
-def _passing(metric: Metric, *, at_the_end: bool) -> Finding:
+def _passing(run: Run, metric: Metric, *, at_the_end: bool) -> Finding:
     steps = metric.series.steps[~np.isfinite(metric.series.values)].tolist()
     sequel = "the log ends too soon to tell whether it lasts" if at_the_end else "training went on"
     advice = ""
@@ -135,7 +139,7 @@ def _passing(metric: Metric, *, at_the_end: bool) -> Finding:
         severity="info",
         title=f"{metric.label} was briefly not finite",
         mark="not finite",
-        evidence=f"It is not finite at {at_steps(steps)}; {sequel}.",
+        evidence=f"It is not finite at {run.at(*steps)}; {sequel}.",
         advice=advice,
         series=metric.name,
         steps=tuple(steps),

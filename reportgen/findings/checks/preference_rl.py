@@ -7,9 +7,10 @@ from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, Check
 from reportgen.findings.finding import Finding, Outcome
 from reportgen.findings.signals.change import overall_change, trend
+from reportgen.findings.signals.course import course_of
 from reportgen.findings.signals.excursions import MIN_ROWS, excursions
 from reportgen.run import Series
-from reportgen.wording import about, count, percent, rough, whole
+from reportgen.wording import about, count, percent, rough
 
 _NOTABLE_KL = 0.1  # Per token. A KL grows from 0 by large factors in every run, which means nothing below this.
 _HIGHEST_USUAL_KL = 10  # PPO logs the sum over a completion.
@@ -39,7 +40,7 @@ def _chosen_collapse(facts: Facts, settings: Thresholds) -> Outcome:
         severity="warning",
         title="The chosen answers became far less likely",
         mark="collapses",
-        evidence=f"Their log-probability fell from {about(change.before)} to {about(change.after)}.",
+        evidence=f"{course_of(metric, facts)}.",
         advice=(
             "Read some generations, because the model may have degraded whatever the margin did. "
             "A higher beta, a lower learning rate or an added SFT loss usually helps."
@@ -70,7 +71,7 @@ def _cut_off(facts: Facts, settings: Thresholds) -> Outcome:
         title="Nearly all completions are cut off, and the reward does not rise",
         mark="cut off",
         evidence=f"In the second half of the run, {percent(share)} of them reached the length limit.",
-        advice="Raise max_completion_length, and check that the model can produce its end-of-sequence token.",
+        advice=f"Allow longer ones{facts.run.hint('max_completion_length')}, and check that the model can end one.",
         series=metric.name,
         steps=(int(series.steps[np.argmax(series.values >= settings["share"])]),),
     )
@@ -96,23 +97,23 @@ def _kl_jump(facts: Facts, settings: Thresholds) -> Outcome:
     if len(exploded) >= _LASTING_ROWS or peak.value > _ONE_EXPLOSION * limit:
         evidence = (
             f"It is above {rough(limit)} in {count(len(exploded), 'row')}, "
-            f"and reached {rough(peak.value)} at step {whole(peak.step)}."
+            f"and reached {rough(peak.value)} at {facts.run.at(peak.step)}."
         )
-        return _kl_finding(kl, "exploded", int(exploded.steps[0]), evidence)
+        return _kl_finding(facts, kl, "exploded", int(exploded.steps[0]), evidence)
     lasting = max(_LASTING_ROWS, int(_LASTING_SHARE * len(kl)))
     for leap in excursions(kl, settings["ratio"], noise_multiple=2, least_rise=_NOTABLE_KL):
         earlier = kl.values[kl.steps < leap.start]
         has_left_its_range = leap.level > settings["ratio"] * np.quantile(earlier, 1 - _LASTING_SHARE)
         if min(leap.rows, len(earlier)) >= lasting and has_left_its_range:
             evidence = f"It had been {about(leap.before)}, and then stayed at {about(leap.level)}."
-            return _kl_finding(kl, "jumped", leap.start, evidence)
+            return _kl_finding(facts, kl, "jumped", leap.start, evidence)
     return "passed"
 
 
-def _kl_finding(kl: Series, verb: str, step: int, evidence: str) -> Finding:
+def _kl_finding(facts: Facts, kl: Series, verb: str, step: int, evidence: str) -> Finding:
     return Finding(
         severity="warning",
-        title=f"The KL from the reference model {verb} at step {whole(step)}",
+        title=f"The KL from the reference model {verb} at {facts.run.at(step)}",
         mark=f"KL {verb}",
         evidence=evidence,
         advice=(
@@ -121,5 +122,5 @@ def _kl_finding(kl: Series, verb: str, step: int, evidence: str) -> Finding:
         ),
         series=kl.name,
         steps=(step,),
-        spoils_later_weights=True,
+        spoils="later",
     )

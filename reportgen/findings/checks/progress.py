@@ -8,10 +8,12 @@ from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check
 from reportgen.findings.finding import Finding, Outcome
 from reportgen.findings.signals.chance import loss_of_a_guess, signs_of_guessing
-from reportgen.findings.signals.learning import Progress, has_barely_begun, progress_of
+from reportgen.findings.signals.change import overall_change
+from reportgen.findings.signals.course import Course, course_of, has_barely_begun, progress_of
 from reportgen.wording import count, percent, sentences, whole
 
 _MIN_ZERO_ROWS = 5  # A warm-up, or a few steps that fp16 skipped, can explain fewer.
+_WORSE_THAN_UNTRAINED = 0.03
 _MOSTLY_TIED = 0.8  # Healthy runs on a hard task have a tie in half of their groups, and still learn from the rest.
 _EARLY_IN_THE_RUN = 0.1  # A first evaluation that comes later may come after all the learning.
 
@@ -21,10 +23,17 @@ _EARLY_IN_THE_RUN = 0.1  # A first evaluation that comes later may come after al
 )
 def _no_progress(facts: Facts, settings: Thresholds) -> Outcome:
     gain, progress = settings["gain"], progress_of(facts)
+    until = facts.result.weights.step
+    if facts.support.main_before and facts.main[0].direction:
+        headline = course_of(facts.main[0], facts, until)
+        if len(headline.series) > 1 and headline.has_worsened(_WORSE_THAN_UNTRAINED):
+            return _worse_than_untrained(headline)
     if loss_of_a_guess(facts):  # An accuracy is then chance, however it moves.
         progress = [one for one in progress if one.metric.is_loss]
     if any(one.has_gained(gain) for one in progress):
         return "passed"
+    if any(one.opens_with_a_gain and overall_change(one.series, 1).is_clear_gain for one in progress):
+        return "inconclusive"
     if finding := _no_updates(facts):
         return replace(finding, evidence=sentences(finding.evidence, *(f"{one}." for one in progress[:1])))
     if facts.metrics.progress is None and not facts.scores:
@@ -37,7 +46,19 @@ def _no_progress(facts: Facts, settings: Thresholds) -> Outcome:
     return _little_learned(facts, [one for one in progress if one in flat or not one.metric.eval_set])
 
 
-def _can_convict(progress: Progress, facts: Facts) -> bool:
+def _worse_than_untrained(headline: Course) -> Finding:
+    return Finding(
+        severity="warning",
+        title=f"{headline.metric.label} is worse than before training",
+        mark="better before training",
+        evidence=f"{headline}.",
+        advice="Check the learning rate, and that the training data is labelled as the evaluation's is.",
+        series=headline.metric.name,
+        steps=(0,),
+    )
+
+
+def _can_convict(progress: Course, facts: Facts) -> bool:
     """A flat evaluation counts only if it began early, or if the training loss is there to show earlier learning."""
     if not progress.metric.eval_set:
         return True
@@ -52,7 +73,7 @@ def _was_better_on_the_way(facts: Facts, gain: float) -> bool:
     return any(one.matters(gain) for step in bests[:1] for one in progress_of(facts, step) if one.metric.is_loss)
 
 
-def _little_learned(facts: Facts, progress: list[Progress]) -> Finding:
+def _little_learned(facts: Facts, progress: list[Course]) -> Finding:
     guess, metric = loss_of_a_guess(facts), progress[-1].metric
     advice = {
         "supervised": "Check the learning rate, the labels and whether any weights are trainable.",
@@ -130,7 +151,7 @@ def _at_chance(facts: Facts, _: Thresholds) -> Outcome:
         return "passed"
     return Finding(
         severity="warning",
-        title="The model appears to end no better than chance",
+        title="The model appears to end little better than chance",
         mark="at chance",
         evidence=guessing.evidence,
         advice=f"Look at a few predictions. A likely cause is {guessing.cause}.",

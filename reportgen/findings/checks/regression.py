@@ -10,58 +10,80 @@ from reportgen.analysis.smoothing import around
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check
 from reportgen.findings.finding import Finding, Outcome
-from reportgen.findings.signals.change import setback, trend
-from reportgen.findings.signals.learning import MIN_EVALUATIONS
-from reportgen.findings.signals.level import starting_loss
-from reportgen.run import Point
-from reportgen.wording import count, listing, percent, rough, whole
+from reportgen.findings.signals.change import onset_of, setback, trend
+from reportgen.findings.signals.course import MIN_EVALUATIONS, course_of
+from reportgen.findings.signals.shortfall import STRICTER, scale_of_a_decline, shortfall_of
+from reportgen.run import Series
+from reportgen.wording import listing, percent
 
-# Near a perfect score any wobble is large beside the best value, so a rise is compared with this much of the start.
-_LEAST_SCALE = 0.1
-_LEAST_SCALE_OF_A_SHARE = 0.2  # By default, one point of an error rate or an accuracy.
-_USUAL_START = 1  # A CTC loss starts at 10 or more, and a rise from 0.3 to 0.4 still matters there.
+_LEAST_SCALE = 0.1  # Near a perfect score any wobble is large, so a rise is compared with this much of the start.
 _MIN_REWARD_ROWS = 50
-_STRICTER = 2  # Times `rise`, for an eval loss with no sign of overfitting, and for a reward, whose prompts vary.
 _GAP = 0.7  # Up to this share of the eval loss, the training loss is clearly the lower one.
+_MEMORISED = 0.3  # Below this share, it has been learned by heart.
+_LARGE_RISE = 6  # Times `rise`, so by default about a quarter.
+_FEW_EVALUATIONS = 10
 
 
 class _Decline(NamedTuple):
     metric: Metric
-    best: Point
-    last: Point
-    spares_weights: bool
-    """Whether the weights that were kept are from before the decline began to matter."""
+    onset: int
 
     @property
     def share(self) -> float:
-        return abs(self.last.value - self.best.value) / abs(self.best.value) if self.best.value else 0
-
-    def __str__(self) -> str:
-        show = self.metric.show
-        text = (
-            f"{self.metric.label} was best at step {whole(self.best.step)} ({show(self.best.value)}) "
-            f"and ends at {show(self.last.value)} at step {whole(self.last.step)}"
-        )
-        return f"{text}, {percent(self.share)} worse" if self.share else text
+        """Return how much worse it ends than its best."""
+        best, last = self.metric.best, self.metric.last
+        return abs(last.value / best.value - 1) if best and last and best.value else 0
 
 
-def _decline(metric: Metric, facts: Facts, settings: Thresholds, strictness: float = 1) -> _Decline | None:
+def _decline(metric: Metric, facts: Facts, rise: float, noise_multiple: float) -> _Decline | None:
     """Return how an evaluation got worse, if that is beyond its noise and large enough to matter."""
     series, best, last = metric.finite, metric.best, metric.last
-    if not (best and last) or (change := setback(series, metric.sign, settings["noise_multiple"])) is None:
+    if not (best and last) or (change := setback(series, metric.sign, noise_multiple)) is None:
         return None
-    scale = max(abs(change.before), _LEAST_SCALE * abs(float(np.median(series.values[:MIN_EVALUATIONS]))))
-    if metric.role == "eval-loss":
-        scale = max(scale, strictness * min(starting_loss(facts), _USUAL_START))
-    elif metric.scale and best.value:
-        scale = max(scale, _LEAST_SCALE_OF_A_SHARE * metric.whole)
-    least = settings["rise"] * scale
+    start = abs(float(np.median(series.values[:MIN_EVALUATIONS])))
+    scale = scale_of_a_decline(metric, change.before, facts)
     worse_by = min(-change.gain, metric.sign * (last.value - change.before))
-    if worse_by <= least:
+    if (
+        worse_by <= rise * max(min(scale, abs(change.before)), _LEAST_SCALE * start)
+        or metric.sign * (last.value - best.value) <= rise * scale
+    ):
         return None
-    step = facts.result.weights.step or last.step
-    kept = metric.sign * float(np.interp(step, series.steps, series.values))
-    return _Decline(metric, best, last, step <= best.step or kept <= metric.sign * best.value + least)
+    return _Decline(metric, onset_of(series, metric.sign, change))
+
+
+def _beside_a_memorised_loss(metric: Metric, training: Series, facts: Facts, rise: float) -> _Decline | None:
+    """Among few evaluations a turn looks like noise. A large one is none, once the training set is known by heart."""
+    best, last = metric.finite.point(metric.finite.values.argmin()), metric.finite.point(-1)
+    least = rise * max(_LARGE_RISE * best.value, scale_of_a_decline(metric, best.value, facts), metric.finite.values[0])
+    is_memorised = around(training, last.step).mean() < _MEMORISED * last.value
+    is_short = len(metric.finite) <= _FEW_EVALUATIONS
+    return _Decline(metric, best.step) if is_memorised and is_short and last.value - best.value > least else None
+
+
+def _finding(facts: Facts, title: str, mark: str, decline: _Decline, further: str) -> Finding:
+    """Only the headline decides whether a decline speaks against the weights. Otherwise it is a remark."""
+    shortfall, main = shortfall_of(facts), facts.result.main
+    is_clear = shortfall is not None and shortfall.is_clear and shortfall.best.step < (shortfall.score.step or 0)
+    extent = f", {percent(decline.share)} worse than its best" if decline.share else ""
+    advice = ""
+    if main and main.metric.is_score and main.metric is not decline.metric and main.metric in facts.main:
+        advice = f"{course_of(main.metric, facts)}, and that decides the checkpoint."
+    return Finding(
+        severity="warning",
+        title=f"{title} after {facts.run.at(decline.onset)}",
+        mark=mark,
+        evidence=f"{course_of(decline.metric, facts)}{extent}{further}.",
+        advice=advice,
+        way_back=_way_back(facts, shortfall.best.step) if shortfall and is_clear else "",
+        series=decline.metric.name,
+        steps=(decline.onset,),
+        spoils="all" if is_clear else "nothing",
+        explains_others=is_clear or not (shortfall and shortfall.is_clear and shortfall.is_noise_known),
+    )
+
+
+def _way_back(facts: Facts, step: int) -> str:
+    return f"Prefer the checkpoint nearest {facts.run.at(step)}." if step else "The untrained model was better."
 
 
 @Check(
@@ -78,84 +100,58 @@ def _overfitting(facts: Facts, settings: Thresholds) -> Outcome:
     losses = [metric for metric in facts.eval_losses if len(metric.finite) > 1]
     if not losses or len(training) <= 1:
         return "too-short"
-    declines = [decline for metric in losses if (decline := _decline(metric, facts, settings))]
+    declines: list[_Decline] = []
+    for metric in losses:
+        decline = _decline(metric, facts, settings["rise"], settings["noise_multiple"])
+        declines += filter(None, [decline or _beside_a_memorised_loss(metric, training, facts, settings["rise"])])
     if len(declines) < len(losses):  # One set that gets worse while another improves is a regression.
         return "passed" if any(len(metric.finite) >= MIN_EVALUATIONS for metric in losses) else "too-short"
     worst = max(declines, key=lambda decline: decline.share)
-    then, now = (float(around(training, point.step).mean()) for point in (worst.best, worst.last))
-    since = training.where(training.steps >= worst.best.step)
-    if now >= _GAP * worst.last.value and not (len(since) > 1 and trend(since, 1).is_clear_gain):
+    best, last = worst.metric.finite.point(worst.metric.finite.values.argmin()), worst.metric.finite.point(-1)
+    since = training.where(training.steps >= best.step)
+    has_fallen = len(since) > 1 and trend(since, 1).is_clear_gain
+    if not has_fallen and around(training, last.step).mean() >= _GAP * last.value:
         return "passed"
-    course = "fell" if now < then else "stayed far lower"
-    return Finding(
-        severity="warning",
-        title=f"The model appears to overfit after step {whole(worst.best.step)}",
-        mark="overfits from here",
-        evidence=f"{worst}, while training loss {course}.",
-        advice=_task_meanwhile(facts, worst) or _way_back(facts, worst, worst.best.step),
-        series=worst.metric.name,
-        steps=(worst.best.step,),
-        spares_weights=all(decline.spares_weights for decline in declines),
-        spoils_later_weights=True,
-    )
-
-
-def _task_meanwhile(facts: Facts, loss: _Decline) -> str:
-    """A model can grow overconfident, which raises its loss, and still give better answers."""
-    for task in facts.main:
-        then = task.finite.at(loss.best.step)
-        if task.is_loss or task.eval_set != loss.metric.eval_set or then is None or not (task.best and task.last):
-            continue
-        before, after = task.show(then), task.show(task.last.value)
-        if before == after:
-            return f"{task.label} is {after} at both steps, so the later training gained nothing."
-        if task.sign * (task.last.value - then) > 0:
-            return f"{task.label} went from {before} to {after}. {_way_back(facts, loss, task.best.step)}"
-        return (
-            f"{task.label} still improved, from {before} to its best of {task.show(task.best.value)} at "
-            f"step {whole(task.best.step)}, so choose the checkpoint by the measure that matters to you."
-        )
-    return ""
-
-
-def _way_back(facts: Facts, decline: _Decline, best_step: int) -> str:
-    kept = facts.result.weights
-    if kept.is_best and kept.step is not None and (decline.spares_weights or kept.step == best_step):
-        return f"The checkpoint of step {whole(kept.step)} was kept, so a shorter training would do."
-    return f"Prefer the checkpoint nearest step {whole(best_step)}, or train for less long."
+    meanwhile = ", while training loss kept falling" if has_fallen else ", while training loss was far lower"
+    return _finding(facts, "The model appears to overfit", "overfits from here", worst, meanwhile)
 
 
 @Check(
     "metric-regression",
-    "A score that ends below its best",
-    explained_by=(*BREAKDOWNS, "no-progress", "at-chance", "kl-jump", "overfitting"),
+    "A score below its best",
+    explained_by=(*BREAKDOWNS, "no-progress", "at-chance", "kl-jump", "overfitting", "wrong-best"),
     question="kept",
 )
 def _metric_regression(facts: Facts, settings: Thresholds) -> Outcome:
     reward = facts.metrics.reward if facts.kind == "reinforcement" else None
     has_rewards = reward is not None and len(reward.finite) >= _MIN_REWARD_ROWS
-    if reward and has_rewards and (collapse := _reward_collapse(reward, settings)):
+    if reward and has_rewards and (collapse := _reward_collapse(reward, facts, settings)):
         return collapse
     judged = [metric for metric in _telling(facts) if len(metric.finite) >= MIN_EVALUATIONS]
     if not judged and not has_rewards:
         return "too-short" if facts.scores or reward else "not-logged"
-    declines = [decline for metric in judged if (decline := _decline(metric, facts, settings, _STRICTER))]
-    if not declines:
-        return "passed"
-    worst, *others = sorted(declines, key=lambda decline: (decline.metric not in facts.main, -decline.share))
-    evidence = f"{worst}."
-    if others:
-        evidence += f" The same goes for {listing([other.metric.phrase for other in others])}."
+    declines: list[_Decline] = []
+    for metric in judged:
+        rise = settings["rise"] * (STRICTER if metric.role == "eval-loss" else 1)
+        declines += filter(None, [_decline(metric, facts, rise, settings["noise_multiple"])])
+    finding = None
+    if declines:
+        worst, *others = sorted(declines, key=lambda decline: (decline.metric not in facts.main, -decline.share))
+        same = f". The same goes for {listing([other.metric.phrase for other in others])}" if others else ""
+        finding = _finding(facts, f"{worst.metric.label} got worse", "worse from here", worst, same)
+    shortfall = shortfall_of(facts)
+    if not (shortfall and shortfall.is_noise_known and shortfall.exceeds(settings["rise"], settings["noise_multiple"])):
+        return finding or "passed"
+    if finding and finding.spoils == "all":
+        return finding
     return Finding(
         severity="warning",
-        title=f"{worst.metric.label} got worse after step {whole(worst.best.step)}",
-        mark="worse from here",
-        evidence=evidence,
-        advice=_way_back(facts, worst, worst.best.step),
-        series=worst.metric.name,
-        steps=(worst.best.step,),
-        spares_weights=all(decline.spares_weights for decline in declines),
-        spoils_later_weights=True,
+        title=f"Another checkpoint has a clearly better {shortfall.score.metric.phrase}",
+        mark="better here",
+        evidence=f"{shortfall.in_words(facts.run)}.",
+        way_back=_way_back(facts, shortfall.best.step),
+        series=shortfall.score.metric.name,
+        steps=(shortfall.best.step,),
     )
 
 
@@ -171,20 +167,18 @@ def _telling(facts: Facts) -> list[Metric]:
     return list(dict.fromkeys([*(metric for metric in facts.main if metric.direction), *metrics]))
 
 
-def _reward_collapse(metric: Metric, settings: Thresholds) -> Finding | None:
+def _reward_collapse(metric: Metric, facts: Facts, settings: Thresholds) -> Finding | None:
     change = setback(metric.finite, metric.sign, settings["noise_multiple"])
-    if change is None or -change.share <= _STRICTER * settings["rise"]:
+    if change is None or -change.share <= STRICTER * settings["rise"]:
         return None
+    onset = onset_of(metric.finite, metric.sign, change)
     return Finding(
         severity="warning",
-        title=f"The reward fell after step {whole(change.step_before)}",
+        title=f"The reward fell after {facts.run.at(onset)}",
         mark="falls from here",
-        evidence=(
-            f"It averaged {rough(change.before)} in the {count(change.rows_before, 'row')} around that step, "
-            f"and only {rough(change.after)} in the last {whole(change.rows_after)}."
-        ),
-        advice="Compare a checkpoint from around that step with the final one.",
+        evidence=f"{course_of(metric, facts)}.",
+        way_back=_way_back(facts, change.step_before),
         series=metric.name,
-        steps=(change.step_before,),
-        spoils_later_weights=True,
+        steps=(onset,),
+        spoils="later",
     )

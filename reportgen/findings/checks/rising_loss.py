@@ -1,5 +1,7 @@
 """Checks for a training loss that goes up, either for good or for a moment."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from reportgen.analysis.facts import Facts
@@ -9,11 +11,13 @@ from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check
 from reportgen.findings.finding import Finding, Outcome
 from reportgen.findings.signals.chance import loss_of_a_guess
 from reportgen.findings.signals.change import setback, trend
+from reportgen.findings.signals.course import course_of
 from reportgen.findings.signals.excursions import MIN_ROWS, Excursion, excursions
-from reportgen.findings.signals.level import final_level, negligible_rise, starting_loss
+from reportgen.findings.signals.level import negligible_rise, starting_loss
 from reportgen.findings.signals.noise import running_means
+from reportgen.findings.signals.shortfall import shortfall_of
 from reportgen.run import Run, Series
-from reportgen.wording import about, at_steps, count, number, rough, sentences, whole
+from reportgen.wording import about, count, number, rough, sentences, whole
 
 _LASTING_ROWS = 3  # A loss that is up for fewer rows at the end of the log may still come back.
 _EVALUATION_SHARE_OF_RISE = 1 / 3  # An evaluation has no batch noise, so a smaller rise in it confirms a divergence.
@@ -25,7 +29,7 @@ _EXPLOSION = 100  # Times the usual loss. No model starts that far above where i
 _FIRST_DROP = 10
 _EXPLODED_POLICY = 1000  # A policy's loss is usually below 1.
 
-_DIVERGENCE_ADVICE = "Use a checkpoint from before that, and try a lower learning rate."
+_DIVERGENCE_ADVICE = "Try a lower learning rate."
 _SPIKE_ADVICE = "Look at the data and the learning rate there, and avoid a checkpoint saved just after."
 
 
@@ -49,20 +53,29 @@ def _divergence(facts: Facts, settings: Thresholds) -> Outcome:
     evaluation = _evaluation_since(facts, step, _EVALUATION_SHARE_OF_RISE * settings["rise"])
     if evaluation is None:
         return "passed"
-    advice = _DIVERGENCE_ADVICE
-    if saved := _save_just_before(facts.run, loss, step):
+    run, advice = facts.run, _DIVERGENCE_ADVICE
+    if saved := _save_just_before(run, loss, step):
         advice = (
-            f"It starts right after the save at step {whole(saved)}, as when a resume loses the weights. "
+            f"It starts right after the save at {run.at(saved)}, as when a resume loses the weights. "
             "If the run was resumed there, check that they were loaded."
         )
-    guess, end = loss_of_a_guess(facts), final_level(loss.where(loss.steps >= step))
-    course = f"Training loss rose from {about(low)} and stayed up, ending at {about(end)}."
-    return _diverged(loss, step, sentences(course, evaluation, guess.evidence if guess else ""), advice)
+    guess, course = loss_of_a_guess(facts), course_of(facts.metrics.loss, facts)
+    evidence = sentences(f"{course}." if course.turn else f"It rose from {about(low)}, and stayed up.", evaluation)
+    finding = _diverged(run, loss, step, sentences(evidence, guess.evidence if guess else ""), advice)
+    if evaluation or guess:
+        return finding
+    # Harder data looks the same, but does not undo all that was learned.
+    is_undone = course.end.value > float(np.median(loss.values[:_LASTING_ROWS])) or not course.change.is_clear_gain
+    title = f"Training loss rose for good near {run.at(step)}"
+    return replace(finding, severity="warning", title=title, spoils="later" if is_undone else "perhaps-later")
 
 
 def _by_evaluation(facts: Facts, loss: Series, settings: Thresholds) -> Finding | None:
     """For a loss too sparse or noisy to show it: the eval loss ends far above its start while it does not fall."""
     if len(facts.eval_losses) != 1 or len(series := facts.eval_losses[0].finite) < _LASTING_ROWS or len(loss) < 2:
+        return None
+    main, shortfall = facts.result.main, shortfall_of(facts)
+    if main and main.metric.measure and not (shortfall and shortfall.matters):  # The headline decides.
         return None
     highest_good = series.values[0] + max(settings["rise"] * abs(series.values[0]), negligible_rise(facts))
     if (
@@ -72,20 +85,21 @@ def _by_evaluation(facts: Facts, loss: Series, settings: Thresholds) -> Finding 
     ):
         return None
     step = int(series.steps[np.flatnonzero(series.values <= highest_good)[-1] + 1])
-    course = f"{facts.eval_losses[0].label} rose from {number(series.values[0])} to {number(series.values[-1])}"
-    return _diverged(series, step, f"{course}, and training loss did not fall.", _DIVERGENCE_ADVICE)
+    evidence = f"{course_of(facts.eval_losses[0], facts)}, and training loss did not fall."
+    return _diverged(facts.run, series, step, evidence, _DIVERGENCE_ADVICE)
 
 
-def _diverged(series: Series, step: int, evidence: str, advice: str) -> Finding:
+def _diverged(run: Run, series: Series, step: int, evidence: str, advice: str) -> Finding:
     return Finding(
         severity="error",
-        title=f"Training diverged near step {whole(step)}",
+        title=f"Training diverged near {run.at(step)}",
         mark="diverged",
         evidence=evidence,
+        way_back="Use a checkpoint from before that.",
         advice=advice,
         series=series.name,
         steps=(step,),
-        spoils_later_weights=True,
+        spoils="later",
     )
 
 
@@ -146,7 +160,7 @@ def _evaluation_since(facts: Facts, step: int, least_rise: float) -> str | None:
         earlier = metric.finite.where(metric.finite.steps < step) or metric.finite
         good, last = metric.sign * (metric.sign * earlier.values).min(), metric.finite.values[-1]
         if metric.sign * (last - good) > least_rise * abs(good):
-            return f"{metric.label} went from {metric.show(good)} to {metric.show(last)}."
+            return f"{course_of(metric, facts)}."
     # Evaluations that all came after a leap cannot speak against it, unless they improve.
     can_tell = [one for one in later if one.finite.steps[0] < step or trend(one.finite, one.sign).is_clear_gain]
     return None if can_tell else ""
@@ -179,27 +193,31 @@ def _loss_spike(facts: Facts, settings: Thresholds) -> Outcome:
     if facts.metrics.loss is None or len(loss := facts.metrics.loss.finite) < MIN_ROWS:
         return "too-short"
     if facts.kind == "reinforcement":
-        return _exploded_policy(facts.metrics.loss) or "passed"
+        return _exploded_policy(facts.run, facts.metrics.loss) or "passed"
     spikes = [leap for leap in _leaps(facts, loss, settings) if leap.came_back or leap.rows < _LASTING_ROWS]
     if not spikes:
         return _explosive_start(loss, settings["rise"]) or "passed"
     worst = max(spikes, key=lambda spike: spike.peak.value - spike.before)
     sequel = "recovered" if spikes[-1].came_back else "the log ends too soon to show a recovery"
     steps = [spike.start for spike in spikes]
+    # A spike that has recovered speaks only against weights that were saved during it and never evaluated.
+    row = int(np.searchsorted(loss.steps, facts.result.weights.step or 0, side="right")) - 1
+    is_within_one = any(0 <= row - np.searchsorted(loss.steps, spike.start) < spike.rows for spike in spikes)
+    is_evaluated = bool(facts.result.own_scores)
     return Finding(
         severity="warning",
-        title=f"Training loss spiked at {at_steps(steps)}",
+        title=f"Training loss spiked at {facts.run.at(*steps)}",
         mark=f"spike to {rough(worst.peak.value)}",
         focus=worst.peak.step,
         is_peak=True,
         evidence=(
-            f"It reached {number(worst.peak.value)} at step {whole(worst.peak.step)}, "
+            f"It reached {number(worst.peak.value)} at {facts.run.at(worst.peak.step)}, "
             f"from {about(worst.before)}, and {sequel}."
         ),
         advice=_SPIKE_ADVICE,
         series=loss.name,
         steps=tuple(steps),
-        spoils_later_weights=True,
+        spoils="perhaps-later" if is_within_one and not is_evaluated else "nothing",
     )
 
 
@@ -216,10 +234,11 @@ def _explosive_start(loss: Series, least_rise: float) -> Finding | None:
         advice="Unless the targets are on a large scale, add a warm-up or lower the learning rate.",
         series=loss.name,
         steps=(int(loss.steps[0]),),
+        spoils="nothing",
     )
 
 
-def _exploded_policy(metric: Metric) -> Finding | None:
+def _exploded_policy(run: Run, metric: Metric) -> Finding | None:
     """A policy's loss is no measure of progress, but a reader who sees it reach 1e15 needs an explanation."""
     loss = metric.finite
     sizes = np.abs(loss.values)
@@ -235,7 +254,7 @@ def _exploded_policy(metric: Metric) -> Finding | None:
         is_peak=True,
         evidence=(
             f"It is beyond ±{whole(_EXPLODED_POLICY)} in {count(len(huge), 'row')}, "
-            f"and reached {number(peak.value)} at step {whole(peak.step)}."
+            f"and reached {number(peak.value)} at {run.at(peak.step)}."
         ),
         advice="In reinforcement learning this is often the KL term, so see whether the reward suffered.",
         series=loss.name,

@@ -8,7 +8,7 @@ from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check
 from reportgen.findings.finding import Finding, Outcome
 from reportgen.findings.signals.level import final_level, negligible_rise, stuck_stretch
 from reportgen.run import Series
-from reportgen.wording import count, whole
+from reportgen.wording import count
 
 _LIVE_RATE = 0.1  # Of the peak. Under bf16, updates at the tail of a decay are too small to change a weight.
 _ROUNDED_DECIMALS = 4
@@ -21,6 +21,7 @@ _NOTHING_LEFT = 0.1  # Of a negligible rise. At such a loss, gradients underflow
     "Weights that stop changing",
     kinds=JUDGED_BY_LOSS,
     explained_by=(*BREAKDOWNS, "loss-scale", "no-progress", "at-chance", "schedule"),
+    question="stable",
 )
 def _stall(facts: Facts, settings: Thresholds) -> Outcome:
     norms = facts.metrics.grad_norm
@@ -38,12 +39,13 @@ def _stall(facts: Facts, settings: Thresholds) -> Outcome:
         if is_stuck and _matters(facts, stuck, settings["share"]):
             return Finding(
                 severity="warning",
-                title=f"The model appears to have stopped changing by step {whole(onset)}",
+                title=f"The model appears to have stopped changing by {facts.run.at(onset)}",
                 mark="stops changing",
                 evidence=f"{metric.label} is exactly {metric.show(value)} in its last {count(len(stuck), 'row')}.",
                 advice="The weights may have been frozen, fp16 may be skipping updates, or another copy was evaluated.",
                 series=metric.name,
                 steps=(onset,),
+                spoils="later",
             )
     return "passed"
 

@@ -3,16 +3,16 @@
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.config.schema import Thresholds
-from reportgen.findings.check import Check
+from reportgen.findings.check import ANY_FAULT, Check
 from reportgen.findings.finding import Finding, Outcome
-from reportgen.findings.signals.learning import MIN_EVALUATIONS
+from reportgen.findings.signals.course import MIN_EVALUATIONS
 from reportgen.findings.signals.noise import noise_against
-from reportgen.wording import whole
+from reportgen.run import Run
 
 _LATE_SHARE = 1 / 5  # Of the evaluations: the gain has to come from these.
 
 
-@Check("still-improving", "Room for more training", only_if_sound=True, incidental=True)
+@Check("still-improving", "Room for more training", explained_by=ANY_FAULT, incidental=True)
 def _still_improving(facts: Facts, settings: Thresholds) -> Outcome:
     watched = list(dict.fromkeys(one for one in (*facts.main, *facts.eval_losses) if one.direction))
     if not watched:
@@ -22,7 +22,7 @@ def _still_improving(facts: Facts, settings: Thresholds) -> Outcome:
         return "too-short"
     if any(_ends_perfect(metric) for metric in facts.main):
         return "passed"
-    outcomes = [_late_gain(metric, settings["gain"]) for metric in judged]
+    outcomes = [_late_gain(facts.run, metric, settings["gain"]) for metric in judged]
     findings = [outcome for outcome in outcomes if isinstance(outcome, Finding)]
     if findings:
         return findings[0]
@@ -34,7 +34,7 @@ def _ends_perfect(metric: Metric) -> bool:
     return bool(metric.measure and metric.last and metric.last.value == perfect)
 
 
-def _late_gain(metric: Metric, least_gain: float) -> Outcome:
+def _late_gain(run: Run, metric: Metric, least_gain: float) -> Outcome:
     costs = metric.sign * metric.finite.values
     before_late = len(costs) - 1 - max(1, int(len(costs) * _LATE_SHARE))
     gain = costs[: before_late + 1].min() - costs[-1]
@@ -48,8 +48,8 @@ def _late_gain(metric: Metric, least_gain: float) -> Outcome:
         title=f"{metric.label} was still improving at the end",
         mark="still improving",
         evidence=(
-            f"It went from {metric.show(earlier.value)} at step {whole(earlier.step)} "
-            f"to {metric.show(last.value)} at step {whole(last.step)}."
+            f"It went from {metric.show(earlier.value)} at {run.at(earlier.step)} "
+            f"to {metric.show(last.value)} at {run.at(last.step)}."
         ),
         advice="More training may help.",
         series=metric.name,

@@ -7,7 +7,7 @@ from reportgen.config.schema import Thresholds
 from reportgen.findings.check import Check
 from reportgen.findings.finding import Finding, Outcome
 from reportgen.run import Summary
-from reportgen.wording import duration, number, whole
+from reportgen.wording import duration, number
 
 
 @Check(
@@ -15,7 +15,6 @@ from reportgen.wording import duration, number, whole
     "A closing summary that contradicts the log",
     explained_by=("non-finite",),
     incidental=True,
-    spares_model=True,
 )
 def _misleading_summary(facts: Facts, settings: Thresholds) -> Outcome:
     audit, summary = facts.audit, facts.run.summary
@@ -29,7 +28,7 @@ def _misleading_summary(facts: Facts, settings: Thresholds) -> Outcome:
         steps = (audit.resume_step,)
         runtime = f" ({duration(summary.runtime)})" if summary.runtime else ""
         advice = (
-            f"A resume at step {whole(audit.resume_step)} would explain it; the summary's run time{runtime} then "
+            f"A resume at {facts.run.at(audit.resume_step)} would explain it; the summary's run time{runtime} then "
             "covers only the last launch, and its throughput may be overstated, so do not quote them for the run."
         )
     return Finding(
@@ -40,6 +39,7 @@ def _misleading_summary(facts: Facts, settings: Thresholds) -> Outcome:
         advice=advice,
         series="train_loss",
         steps=steps,
+        spoils="nothing",
     )
 
 

@@ -9,9 +9,10 @@ from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.measures import Measure
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.findings.signals.change import overall_change
+from reportgen.findings.signals.course import course_of
 from reportgen.findings.signals.level import final_level, stuck_stretch
-from reportgen.run import Series
-from reportgen.wording import count, listing, number, whole
+from reportgen.run import UNFINISHED, Series
+from reportgen.wording import count, listing, whole
 
 # The best score that a model which knows nothing reaches by luck on a few hundred examples.
 _LUCK: dict[Measure | None, float] = {
@@ -24,7 +25,14 @@ _LUCK: dict[Measure | None, float] = {
     "overlap": 0,
 }
 # A score within this much of luck is no longer chance, but not yet of any use. A useful BLEU can be lower.
-_NEAR_LUCK, _NEAR_NO_OVERLAP = 0.1, 0.03
+_USELESS_WER, _HOPELESS_WER = 0.8, 0.9
+_NEAR_LUCK: dict[Measure | None, float] = {
+    "overlap": 0.03,
+    "transcript-error": _LUCK["transcript-error"] - _USELESS_WER,
+}
+_USUALLY_NEAR_LUCK = 0.1
+_WER_PER_CER_WITHOUT_SPACES = 3  # With spaces, a WER of 80% comes with a CER of about half of that.
+_ERRORS_OF_A_SKILLED_MODEL = 0.25
 _CLEAR_GAIN = 0.05
 
 _NEAR_KNOWN_CHANCE = 0.05  # Uneven classes let a model that knows only their shares get a little below ln(classes).
@@ -55,9 +63,26 @@ def signs_of_guessing(facts: Facts) -> Guessing | None:
     return _scores_of_luck(facts) or _one_class(facts) or loss_of_a_guess(facts)
 
 
-def is_near_its_worst(metric: Metric, value: float) -> bool:
-    """Return whether a score is hardly better than luck, such as a WER of 95%."""
-    return _lead_over_luck(metric, value) < (_NEAR_NO_OVERLAP if metric.measure == "overlap" else _NEAR_LUCK)
+def is_near_its_worst(metric: Metric, value: float, facts: Facts) -> bool:
+    """Return whether a score is too close to luck to be of use, such as a WER of 85%."""
+    return _lead_over_luck(metric, value, facts) <= _NEAR_LUCK.get(metric.measure, _USUALLY_NEAR_LUCK)
+
+
+def shows_skill(metric: Metric, value: float, facts: Facts) -> bool:
+    """Return whether a share is so good by itself that the model must have learned its task."""
+    if metric.measure == "overlap":  # No model comes near a perfect BLEU or ROUGE.
+        return not is_near_its_worst(metric, value, facts)
+    share = value / metric.whole
+    return (share if metric.direction == "min" else 1 - share) <= _ERRORS_OF_A_SKILLED_MODEL
+
+
+def cer_of_unspaced_text(facts: Facts) -> float | None:
+    """Return the CER as a fraction if it shows that a high WER counts whole sentences, as it does in Chinese."""
+    scores = {score.metric.family: score.value / score.metric.whole for score in reversed(facts.result.scores)}
+    if "cer" not in scores and facts.predictions and facts.predictions.transcripts:
+        scores["cer"] = facts.predictions.transcripts.cer
+    wer, cer = scores.get("wer", 0), scores.get("cer", math.inf)
+    return cer if wer >= _USELESS_WER and wer > _WER_PER_CER_WITHOUT_SPACES * cer else None
 
 
 def loss_of_a_guess(facts: Facts) -> Guessing | None:
@@ -72,9 +97,12 @@ def loss_of_a_guess(facts: Facts) -> Guessing | None:
     if choices is None:
         return None
     guess = "a coin toss" if choices == 2 else f"a guess among {whole(choices)} answers"
+    meaning = f"{relation} ln {choices}, the loss of {guess}"
+    if facts.kind != "preference" and not facts.run.setup.choices:  # Nothing but the loss itself suggests that number.
+        meaning = "about where a model stays that gives every answer even odds"
     return Guessing(
         losses[0],
-        f"{losses[0].label} ends at {number(ends[0])}, which is {relation} ln {choices}, the loss of {guess}.",
+        f"{losses[0].label} ends at {course_of(losses[0], facts).end}, which is {meaning}.",
         "a learning rate that is far too high or too low, or labels that do not match their inputs",
     )
 
@@ -108,9 +136,9 @@ def _nearest_usual(loss: float) -> int:
     return min((*_USUAL_CLASSES, *_USUAL_VOCABULARIES), key=lambda choices: abs(math.log(choices) - loss))
 
 
-def _lead_over_luck(metric: Metric, value: float) -> float:
+def _lead_over_luck(metric: Metric, value: float, facts: Facts) -> float:
     """Return by how much a score beats luck, as a fraction. It is infinite if we do not know what luck gives."""
-    if metric.measure not in _LUCK or metric.scale is None:
+    if metric.measure not in _LUCK or metric.scale is None or (metric.family == "wer" and cer_of_unspaced_text(facts)):
         return math.inf
     return metric.sign * (_LUCK[metric.measure] - value / metric.whole)
 
@@ -118,21 +146,30 @@ def _lead_over_luck(metric: Metric, value: float) -> float:
 def _scores_of_luck(facts: Facts) -> Guessing | None:
     """The headline is no better than luck, and no other score shows that the model has learned."""
     headline = [metric for metric in facts.main if metric.direction and metric.finite]
-    lucky = [one for one in facts.scores if one.last and _lead_over_luck(one, one.last.value) <= 0]
+    lucky = [one for one in facts.scores if _ends_by_luck(one, facts)]
     others = [one for one in facts.scores if one.measure in _LUCK and one.finite and one not in lucky]
-    if not headline or not set(headline) <= set(lucky) or any(_is_learning(one) for one in others):
+    if not headline or not set(headline) <= set(lucky) or any(_is_learning(one, facts) for one in others):
         return None
     metric = headline[0]
-    evidence = f"{metric.label} ends at {metric.show(metric.finite.values[-1])}, which is no better than luck."
+    evidence = f"{course_of(metric, facts)}, which luck alone comes close to."
     cause = "a model that gives one answer for every input, labels that do not match them, or a fault in the metric"
     if metric.measure == "transcript-error":
         cause = "a CTC model that still emits only blanks, or a vocabulary or decoding that does not fit the labels"
     return Guessing(metric, evidence, cause)
 
 
-def _is_learning(metric: Metric) -> bool:
+def _ends_by_luck(metric: Metric, facts: Facts) -> bool:
+    """A score that was of use on the way has got worse, which is another fault."""
+    if not (metric.last and metric.best and is_near_its_worst(metric, metric.best.value, facts)):
+        return False
+    can_still_improve = facts.run.status in UNFINISHED or metric.measure != "transcript-error"
+    allowed = 0 if can_still_improve else _LUCK[metric.measure] - _HOPELESS_WER
+    return _lead_over_luck(metric, metric.last.value, facts) <= allowed
+
+
+def _is_learning(metric: Metric, facts: Facts) -> bool:
     if metric.measure == "transcript-error":
-        return not is_near_its_worst(metric, float(metric.finite.values[-1]))
+        return not is_near_its_worst(metric, float(metric.finite.values[-1]), facts)
     change = overall_change(metric.finite, metric.sign)
     return change.is_clear_gain and change.share > _CLEAR_GAIN
 

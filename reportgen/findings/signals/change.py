@@ -3,10 +3,15 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
+from reportgen.analysis.smoothing import noise
 from reportgen.findings.signals.noise import noise_against, running_means, unseen_noise
 from reportgen.run import Floats, Series
 
 CLEAR = 2.5  # Standard errors. Chance gives that on about one flat curve in a hundred.
+_ROWS_THAT_SHOW_NOISE = 10  # With fewer, the turn itself passes for noise.
+_VISIBLE_SHARE = 0.1  # Of a whole rise. On a curve with no noise, less than this still looks flat.
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,16 @@ def setback(series: Series, sign: int, noise_multiple: float) -> Change | None:
         if -change.gain > (noise_multiple + luck) * max(change.std_error, least):
             found.append(change)
     return min(found, key=lambda change: change.gain, default=None)
+
+
+def onset_of(series: Series, sign: int, turn: Change) -> int:
+    """Return the last step at which a series that has got worse was still within the noise of its best stretch."""
+    costs, best = sign * series.values, sign * turn.before
+    wobble = noise(costs) if len(costs) >= _ROWS_THAT_SHOW_NOISE else 0
+    margin = min(max(CLEAR * wobble, _VISIBLE_SHARE * -turn.gain), -turn.gain / 2)
+    rows = 1 if series.prefix else min(turn.rows_before, max(len(costs) // 20, 1))
+    is_low = running_means(costs, rows) <= best + margin
+    return int(series.steps[np.flatnonzero(is_low).max(initial=0) + rows // 2])
 
 
 def _between(

@@ -129,9 +129,10 @@ def _charts(section: Section, colours: Colours, settings: Comparison, room: int)
     """Return a section's charts, each with a name for its file and its caption."""
     grey = sum(group.name not in colours for group in section.groups)
     on_grey = f"The best are in colour, and the other {grey} are grey." if grey else ""
-    charts = []
+    charts, said = [], set()
     for by_setting in against_settings(section, colours)[:room]:
         charts.append(("result", by_setting, _caption_by_setting(by_setting, section, on_grey)))
+        said.add("" if any(curve.style == "markers" for curve in by_setting.curves) else on_grey)
     for name in shared_series(section):
         if len(charts) < room and (chart := overlay(name, section, colours, settings)):
             notes = {
@@ -143,20 +144,20 @@ def _charts(section: Section, colours: Colours, settings: Comparison, room: int)
                 ),
             }
             caption = [*(note for note, applies in notes.items() if applies), on_grey]
-            said = " ".join(earlier for _, _, earlier in charts)
             charts.append((name, chart, sentences(*(note for note in caption if note not in said), legend_note(chart))))
+            said.update(caption)
     return charts
 
 
 def _caption_by_setting(chart: Chart, section: Section, on_grey: str) -> str:
     styles = {curve.style for curve in chart.curves}
     if "markers" not in styles:
-        return sentences("Each point is a run.", "The line joins the means." * ("line" in styles), on_grey)
+        return sentences("Each point is a run.", "The line joins the means." if "line" in styles else "", on_grey)
     has_crosses = any(note.kind == "nan" for curve in chart.curves for note in curve.notes)
     return sentences(
         "Each point is the mean of a setting's runs." if section.has_seeds else "Each point is a run.",
         "A ring marks the best.",
-        "A cross at the top marks one that failed with no result." * has_crosses,
+        "A cross at the top marks one that failed with no result." if has_crosses else "",
     )
 
 

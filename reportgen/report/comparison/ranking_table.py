@@ -24,10 +24,11 @@ from reportgen.report.table import (
     headings,
     number_cells,
     value_cells,
+    value_style,
     without_empty_columns,
 )
 from reportgen.sources.find.naming import folder_name
-from reportgen.wording import count, tally_in_words, uncapitalised, whole, with_exponent
+from reportgen.wording import count, needs_an_exponent, tally_in_words, uncapitalised, whole, with_exponent
 
 _MOST_OTHER_METRICS = 3
 _MARKS = {"yes": "✓", "no": "✗", "unclear": "?"}
@@ -164,11 +165,10 @@ def _scores(line: _Line, name: str, *, by_best: bool) -> list[float]:
 
 def _means(metric: Metric, scores: list[list[float]]) -> list[Cell]:
     cells = value_cells(metric, [fmean(own) if own else None for own in scores])
+    style = value_style(metric, [fmean(own) for own in scores if own])
     for index, own in enumerate(scores):
         if len(own) > 1:
-            decimals = len(cells[index].text.rstrip("%").partition(".")[2])
-            deviation = with_exponent(stdev(own), 3) if "e" in cells[index].text else f"{stdev(own):,.{decimals}f}"
-            cells[index] = replace(cells[index], text=f"{cells[index].text} ± {deviation}")
+            cells[index] = replace(cells[index], text=f"{cells[index].text} ± {style(stdev(own))}")
     return cells
 
 
@@ -211,7 +211,7 @@ def _settings(name: str, lines: list[_Line]) -> list[Cell]:
             cells.append(Cell())
         else:
             cells.append(Cell(setting_in_words(value), None if isinstance(value, str | bool) else value))
-    if any("e" in cell.text for cell in cells if cell.value):  # One notation for the column.
+    if any(needs_an_exponent(cell.value) for cell in cells if cell.value):  # One notation for the column.
         return [replace(cell, text=with_exponent(cell.value)) if cell.value else cell for cell in cells]
     return cells
 

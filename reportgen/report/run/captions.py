@@ -7,14 +7,11 @@ import numpy as np
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.labels import in_words
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.result.result import training_score
 from reportgen.analysis.schedule import Schedule
-from reportgen.analysis.unit_words import in_unit
 from reportgen.charts.chart import Chart
-from reportgen.findings.signals.change import CLEAR, trend
+from reportgen.findings.signals.course import course_of
 from reportgen.report.figure import Figure
-from reportgen.run import Point
-from reportgen.wording import at_steps, capitalised, count, listing, rough, sentences, whole
+from reportgen.wording import capitalised, count, listing, rough, sentences
 
 _SHAPES = {
     "constant": "constant",
@@ -26,13 +23,12 @@ _SHAPES = {
     None: "too few rows past the peak to name its shape",
 }
 _MOST_DESCRIBED = 4
-_MIN_ROWS_OF_A_MEAN = 10
 
 
 def captioned(number: int, chart: Chart, facts: Facts) -> Figure:
     """Return a chart as a numbered figure with its caption."""
     metrics = [facts.metrics[curve.key] for curve in chart.curves]
-    course = in_unit(_courses(metrics, facts), facts.run.unit)
+    course = _courses(metrics, facts)
     caption = sentences(course, legend_note(chart))
     return Figure(number, chart, caption, f"{chart.title}, by {chart.x.label}. {course}")
 
@@ -43,7 +39,7 @@ def schedule_in_words(schedule: Schedule, facts: Facts) -> str:
     if schedule.shape == "constant" and facts.run.status != "finished":
         shape += " so far"
     if schedule.warmup_steps:
-        length = count(schedule.warmup_steps, "step")
+        length = count(schedule.warmup_steps, facts.run.unit)
         if not schedule.recorded:
             length = f"about {length}"
         return f"warm-up of {length} to {peak}, then {shape}"
@@ -89,7 +85,7 @@ def _courses(metrics: Sequence[Metric], facts: Facts) -> str:
 def _course(metric: Metric, facts: Facts) -> str:
     text = _finite_course(metric, facts)
     if not np.isfinite(metric.series.values[-1]):
-        text += ", before it turns non-finite"
+        text += ", before it turned non-finite"
     if facts.kind == "reinforcement" and metric.role == "training-loss":
         text += ". In reinforcement learning a zero, negative or rising loss is normal: judge by the reward"
     return f"{text}."
@@ -97,46 +93,9 @@ def _course(metric: Metric, facts: Facts) -> str:
 
 def _finite_course(metric: Metric, facts: Facts) -> str:
     series = metric.finite
-    first, last = series.point(0), series.point(-1)
-    if len(series) == 1:
-        return f"{metric.label} has one value: {_at(metric, last)}"
-    if metric.role == "learning-rate" and facts.schedule:
+    if metric.role == "learning-rate" and facts.schedule and len(series) > 1:
         return capitalised(schedule_in_words(facts.schedule, facts))
-    if not np.ptp(series.values):
-        return f"{metric.label} stays at {metric.show(last.value)}"
-    if metric.role == "loss-scale":
-        drops = series.drops().tolist()
-        course = f"The scale goes from {metric.show(first.value)} to {metric.show(last.value)}"
-        if drops:
-            return f"{course}, with drops at {at_steps(drops)}"
-        return f"{course}, with no drop"
-    if metric.eval_set and metric.best == last:
-        return f"{metric.label} improves from {metric.show(first.value)} to {metric.show(last.value)}"
-    if metric.eval_set and metric.best:
-        return f"{metric.label} is best with {_at(metric, metric.best)}, and ends at {metric.show(last.value)}"
-    return _training_course(metric, facts)
-
-
-def _training_course(metric: Metric, facts: Facts) -> str:
-    """Describe a series of training by means and medians, because its single rows are noisy."""
-    values = metric.finite.values
-    if len(values) < _MIN_ROWS_OF_A_MEAN:
-        return f"{metric.label} goes from {metric.show(values[0])} to {metric.show(values[-1])}"
-    if metric.role == "gradient-norm" or (facts.kind == "reinforcement" and metric.is_loss):
-        highest = _at(metric, metric.finite.point(values.argmax()))
-        return f"{metric.label} has a median of {rough(float(np.median(values)))}, and is highest with {highest}"
-    score = training_score(metric, int(metric.finite.steps[-1]))
-    end, ending = score.value, str(score)
-    if score.rows > 1:
-        ending = f"a mean of {score} over its last {count(score.rows, 'row')}"
-    change = trend(metric.finite, 1)  # Its gain is how far the series has fallen.
-    if abs(change.gain) <= CLEAR * change.std_error:
-        return f"{metric.label} shows no clear trend, and ends at {ending}"
-    verb = "falls" if change.gain > 0 else "rises"
-    if (change.gain > 0) != (end < values[0]):  # The first or the last row is an outlier.
-        verb = "goes"
-    return f"{metric.label} {verb} from {metric.show(values[0])} to {ending}"
-
-
-def _at(metric: Metric, point: Point) -> str:
-    return f"{metric.show(point.value)} at step {whole(point.step)}"
+    if metric.role == "loss-scale" and np.ptp(series.values):
+        drops = f"drops at {facts.run.at(*series.drops().tolist())}" if len(series.drops()) else "no drop"
+        return f"The scale went from {metric.show(series.values[0])} to {metric.show(series.values[-1])}, with {drops}"
+    return str(course_of(metric, facts))

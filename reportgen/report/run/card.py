@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.unit_words import in_unit
 from reportgen.config.schema import Config
 from reportgen.findings.diagnosis import Diagnosis
 from reportgen.report.figure import Figure
@@ -33,5 +32,5 @@ def make_card_section(
     if facts.result.weights.kind == "unknown":  # Figures and answers quote scores, which would be taken for theirs.
         figures, top = [], replace(top, answers=[])
     weights = sentences(weights_in_words(facts), remarks)
-    top, weights, scores = in_unit((top, weights, score_table(facts, published=True)), facts.run.unit)
+    scores = score_table(facts, published=True)
     return CardSection(replace(report, headline=top), weights, scores, figures, folder, space_url)

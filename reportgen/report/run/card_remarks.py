@@ -6,7 +6,7 @@ from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.eval_sets import eval_set_of
 from reportgen.run import VALUE_ROUNDING
 from reportgen.sources.formats.trainer_table import key_of, numbers_of
-from reportgen.wording import sentences, whole
+from reportgen.wording import sentences
 
 
 def card_remarks(facts: Facts, split: str | None, stated: Sequence[tuple[str, str]]) -> str:
@@ -40,7 +40,7 @@ def _on_the_stated_results(facts: Facts, stated: Sequence[tuple[str, str]]) -> s
     opening = "The results higher up this card differ from these because they are"
     for step in reversed(shared[0][0].series.steps.tolist()):
         if all(_are_equal(metric.series.at(step), other) for metric, _, other in shared):
-            return f"{opening} of the weights at step {whole(step)}."
+            return f"{opening} of the weights at {facts.run.at(step)}."
     return f"{opening} of an evaluation that this log does not have, perhaps of other data or weights."
 
 

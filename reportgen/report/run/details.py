@@ -11,7 +11,7 @@ from reportgen.analysis.summary import BatchSize
 from reportgen.charts.chart import Chart
 from reportgen.report.run.captions import schedule_in_words
 from reportgen.run import Ints, Run, Setting
-from reportgen.wording import at_steps, count, duration, listing, number, percent, rough, shortened, whole
+from reportgen.wording import count, duration, listing, number, percent, rough, shortened, whole
 
 Line = tuple[str, str]
 Details = dict[str, list[Line]]
@@ -94,13 +94,13 @@ def _plan(facts: Facts) -> Iterator[Line]:
     if header.planned_epochs:
         yield "Planned epochs", _planned_epochs(header.planned_epochs, header.epoch)
     if facts.metrics.loss:
-        yield "Training loss logged", _interval(facts.metrics.loss.logged.steps)
+        yield "Training loss logged", _interval(facts.metrics.loss.logged.steps, run)
     if facts.evaluations:
-        yield "Evaluated", _interval(np.unique(np.concatenate([one.series.steps for one in facts.evaluations])))
+        yield "Evaluated", _interval(np.unique(np.concatenate([one.series.steps for one in facts.evaluations])), run)
     if header.save_steps and _saves_by_step(run):
         yield "Saved", f"every {count(header.save_steps, 'step')}"
     if run.resumes:
-        yield "Resumed", f"from {at_steps(run.resumes)}"
+        yield "Resumed", f"from {run.at(*run.resumes)}"
     if header.patience:
         yield "Early stopping", f"patience of {count(header.patience, 'evaluation')}"
     if facts.schedule and facts.schedule.shape:
@@ -153,11 +153,11 @@ def _batch_size(batch: BatchSize) -> str:
     return f"{size} (derived from the throughput)"
 
 
-def _interval(steps: Ints) -> str:
+def _interval(steps: Ints, run: Run) -> str:
     """Say how often something was logged. The state's intervals cannot tell, as they are there even when unused."""
     gaps = np.diff(steps)
     times = "once" if len(steps) == 1 else f"{whole(len(steps))} times"
     usual = int(np.median(gaps)) if len(gaps) else 0
     if usual and (gaps == usual).mean() > 0.5:
-        return f"{times}, every {count(usual, 'step').removeprefix('1 ')}"
+        return f"{times}, every {run.unit if usual == 1 else count(usual, run.unit)}"
     return times

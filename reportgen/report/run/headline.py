@@ -11,7 +11,7 @@ from reportgen.findings.diagnosis import Diagnosis
 from reportgen.report.run.support import basis_in_words, gain_in_words, held_out_basis, label_of_a_test
 from reportgen.report.run.verdict import STATUS_WORDS, verdict
 from reportgen.run import Run
-from reportgen.wording import count, duration, number, rough, whole
+from reportgen.wording import count, duration, number, rough, sentences
 
 QUESTIONS = {"ended": "Ended as planned", "learned": "Learned", "stable": "Stable", "kept": "Right weights kept"}
 _MOST_SETS = 3
@@ -49,7 +49,7 @@ def headline(facts: Facts, diagnosis: Diagnosis, *, for_a_card: bool = False) ->
     return Headline(
         verdict(facts, diagnosis),
         _tone(diagnosis),
-        diagnosis.assessment.harm.advice if diagnosis.assessment.harm else "",
+        _advice(diagnosis),
         STATUS_WORDS[run.status],
         _progress(run),
         tiles,
@@ -62,6 +62,11 @@ def answers_in_words(diagnosis: Diagnosis) -> list[tuple[str, Answer]]:
     return [(QUESTIONS[question], answer) for question, answer in diagnosis.assessment.answers.items()]
 
 
+def _advice(diagnosis: Diagnosis) -> str:
+    harm = diagnosis.assessment.harm
+    return next((sentences(one.way_back, one.advice) for one in diagnosis.findings if harm and one.id == harm.id), "")
+
+
 def _tone(diagnosis: Diagnosis) -> str:
     if harm := diagnosis.assessment.harm:
         return harm.severity
@@ -70,13 +75,13 @@ def _tone(diagnosis: Diagnosis) -> str:
 
 def _progress(run: Run) -> str:
     if run.global_step is None:
-        return "no step logged"
+        return f"no {run.unit} logged"
     if run.damage and not run.has_ended:
-        return f"rows up to step {whole(run.damage.reached or 0)}"
+        return f"rows up to {run.at(run.damage.reached)}"
     if run.max_steps is None:
-        return f"step {whole(run.global_step)}"
+        return run.progress
     share = 100 * run.global_step // run.max_steps
-    return f"step {whole(run.global_step)} of {whole(run.max_steps)}, {share or 'under 1'}%"
+    return f"{run.progress}, {share or 'under 1'}%"
 
 
 def _score_tiles(facts: Facts) -> list[Tile]:
@@ -104,9 +109,9 @@ def _score_tile(score: Score, facts: Facts) -> Tile:
     result, metric = facts.result, score.metric
     note = result.weights.words.name if score.step == result.weights.step else "last evaluation"
     if score.step:
-        note += f", step {whole(score.step)}"
+        note += f", {facts.run.at(score.step)}"
     if best := score.better:
-        note += f"; best {metric.show(best.value)} at step {whole(best.step)}"
+        note += f"; best {metric.show(best.value)} at {facts.run.at(best.step)}"
     label = metric.label
     if score == result.main:
         note = "; ".join(filter(None, [note, basis_in_words(facts)]))
@@ -121,11 +126,11 @@ def _training_tiles(facts: Facts) -> list[Tile]:
         if progress is None or facts.result.weights.kind == "unknown":
             return []
         score = training_score(progress, facts.result.weights.step)
-    metric, note = score.metric, f"step {whole(score.step or 0)}"
+    metric, note = score.metric, facts.run.at(score.step)
     if score.rows > 1:
         note = f"mean of {count(score.rows, 'row')} up to {note}"
     elif not math.isfinite(score.value) and metric.last:
-        note = f"last finite: {metric.show(metric.last.value)} at step {whole(metric.last.step)}"
+        note = f"last finite: {metric.show(metric.last.value)} at {facts.run.at(metric.last.step)}"
     return [Tile(metric.label, str(score), note, metric.name)]
 
 

@@ -20,7 +20,7 @@ from reportgen.report.table import (
     without_empty_columns,
 )
 from reportgen.run import Ints
-from reportgen.wording import at_steps, listing, sentences, whole
+from reportgen.wording import listing, sentences, whole
 
 _MOST_ROWS = 1000
 _MOST_NAMED_STEPS = 4
@@ -48,7 +48,7 @@ def history_table(facts: Facts) -> Table | None:
         number_cells([epochs.at(step) if epochs else None for step in steps.tolist()], decimals=2),
         *(_column(metric, steps, bests.get(metric)) for metric in metrics),
     ]
-    titles = [*headings("Step", "Epoch"), *map(name_cell, metrics)]
+    titles = [*headings(facts.run.unit.capitalize(), "Epoch"), *map(name_cell, metrics)]
     table = Table("Evaluation history", titles, by_rows(columns), sentences(*notes), folded=len(steps) > FOLDED_FROM)
     return without_empty_columns(table)
 
@@ -66,11 +66,11 @@ def _gaps_in_training_loss(facts: Facts, steps: Ints) -> str:
     if has_loss.all():
         return ""
     if len(logged) <= _MOST_NAMED_STEPS:
-        when = f"at {at_steps(logged.tolist())}"
+        when = f"at {facts.run.at(*logged.tolist())}"
     elif has_loss.any():
-        when = "at some of these steps"
+        when = f"at some of these {facts.run.unit}s"
     else:
-        when = "between these steps"
+        when = f"between these {facts.run.unit}s"
     if interval := facts.run.header.logging_steps:
         when += f" (logging_steps is {whole(interval)})"
     return f"Training loss was logged only {when}."

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.unit_words import in_unit
 from reportgen.charts.run_charts import run_charts
 from reportgen.config.schema import Config
 from reportgen.findings.diagnosis import Diagnosis
@@ -61,28 +60,27 @@ def make_report(facts: Facts, diagnosis: Diagnosis, config: Config, source: Sour
     charts = run_charts(facts, diagnosis.findings, config) if shows_figures or "paper" in config.formats else []
     figures = [captioned(number, chart, facts) for number, chart in enumerate(charts, 1)]
     marked = {event.id: figure for figure in reversed(figures) for event in figure.chart.events if shows_figures}
-    unit = facts.run.unit
     return Report(
         name=facts.run.name,
         title=source.title or facts.run.name,
         data=report_data(facts, diagnosis),
-        headline=in_unit(headline(facts, diagnosis), unit),
+        headline=headline(facts, diagnosis),
         findings=[(finding, marked.get(finding.id)) for finding in diagnosis.findings],
         checks=checklist(diagnosis),
         notices=facts.run.notices,
         notes=source.notes,
-        weights=in_unit(_weights(facts), unit),
-        results=in_unit(curve_results(facts), unit),
+        weights=_weights(facts),
+        results=curve_results(facts),
         other_results=[
             table for table in (final_results(facts), rows_without_step(facts), per_class(facts)) if table.rows
         ],
         predictions=predictions_section(facts.predictions),
         figures=figures,
         not_drawn=not_drawn(facts, charts),
-        history=in_unit(history_table(facts), unit),
-        details=in_unit(details(facts), unit),
+        history=history_table(facts),
+        details=details(facts),
         logged=logged_values(facts),
-        paper_tables=[in_unit(table, unit) for table in [score_table(facts)] if table.rows],
+        paper_tables=[table for table in [score_table(facts)] if table.rows],
         in_comparison=source.in_comparison,
     )
 

@@ -57,14 +57,14 @@ def score_table(facts: Facts, *, published: bool = False) -> Table:
             rows.append([name_cell(metric), values[0], Cell(), Cell()])
         else:
             rows.append([name_cell(metric), *values, count_cell(best.step)])
-    columns = headings("Metric", result_heading(facts), "Best in the run", "At step")
+    columns = headings("Metric", result_heading(facts), "Best in the run", f"At {facts.run.unit}")
     return without_empty_columns(Table("Results", columns, rows, "" if published else support_in_words(facts)))
 
 
 def result_heading(facts: Facts) -> str:
     """Return the heading of the column that holds the result."""
     weights, step = facts.result.weights, _scored_at(facts)
-    return capitalised(weights.words.name) if step in (None, weights.step) else f"Step {whole(step or 0)}"
+    return capitalised(weights.words.name) if step in (None, weights.step) else capitalised(facts.run.at(step))
 
 
 def _scored_at(facts: Facts) -> int | None:
@@ -75,14 +75,14 @@ def _scored_at(facts: Facts) -> int | None:
 def weights_in_words(facts: Facts) -> str:
     """Say which weights the result is of, and where their values come from."""
     weights, scores, step = facts.result.weights, facts.result.scores, _scored_at(facts)
-    which = weights.words.sentence.format("" if weights.step is None else f" (step {whole(weights.step)})")
+    which = weights.words.sentence.format("" if weights.step is None else f" ({facts.run.at(weights.step)})")
     if weights.kind in ("unknown", "unsaved"):
         return which
     if not any(math.isfinite(score.value) for score in scores):
         return f"{which} The log has no usable evaluation of them."
     if step != weights.step:
         lacking = "have only a test score" if facts.support.test else "were not evaluated"
-        return f"{which} They {lacking}: the values are from step {whole(step or 0)}."
+        return f"{which} They {lacking}: the values are from {facts.run.at(step)}."
     if scores[0].metric.series.at(step or 0) is None:
         return f"{which} Their values come from the evaluation after training."
     return which
@@ -120,7 +120,9 @@ def _set_table(eval_set: EvalSet, metrics: Sequence[Metric], facts: Facts) -> Ta
         title = f"Evaluation: {eval_set.name}"
     scores = {score.metric: score.value for score in facts.result.scores if score.step == _scored_at(facts)}
     rows = [_row(metric, scores.get(metric)) for metric in metrics[:MOST_LISTED]]
-    columns = headings("Metric", "Better", result_heading(facts), "Best", "Best step", "Last", "Last step")
+    columns = headings(
+        "Metric", "Better", result_heading(facts), "Best", f"Best {facts.run.unit}", "Last", f"Last {facts.run.unit}"
+    )
     note = sentences(unit_note(metrics), cut_note(len(metrics)))
     return without_empty_columns(Table(title, columns, rows, note, folded=len(rows) > 2 * FOLDED_FROM))
 
@@ -131,7 +133,7 @@ def _table_without_bests(metrics: Sequence[Metric], facts: Facts, *, folded: boo
         last = metric.series.point(-1)
         values = value_cells(metric, [None if step is None else metric.series.at(step), last.value])
         rows.append([name_cell(metric), *values, count_cell(last.step)])
-    columns = headings("Metric", result_heading(facts), "Last", "Last step")
+    columns = headings("Metric", result_heading(facts), "Last", f"Last {facts.run.unit}")
     note = sentences("These have no best value; metrics.directions can give them one.", cut_note(len(metrics)))
     return without_empty_columns(Table("Other values of the evaluations", columns, rows, note, folded))
 

@@ -5,11 +5,11 @@ import math
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.result.result import Score
 from reportgen.analysis.result.support import are_far_apart
-from reportgen.analysis.unit_words import in_unit
 from reportgen.findings.diagnosis import Diagnosis
+from reportgen.findings.signals.chance import cer_of_unspaced_text
 from reportgen.report.run.support import label_of_a_test
 from reportgen.run import Run
-from reportgen.wording import count, sentences, whole
+from reportgen.wording import count, in_percent, sentences, uncapitalised
 
 STATUS_WORDS = {
     "finished": "Finished",
@@ -22,33 +22,33 @@ STATUS_WORDS = {
 
 def verdict(facts: Facts, diagnosis: Diagnosis) -> str:
     """Return the verdict on a run."""
-    text = sentences(f"{_ending(facts.run)}{_result(facts)}.", _test(facts), f"{_judgement(facts, diagnosis)}.")
-    return in_unit(text, facts.run.unit)
+    cer = cer_of_unspaced_text(facts)
+    on_the_script = "" if cer is None else f"CER is {in_percent(100 * cer)}, so WER seems not to suit this script."
+    return sentences(
+        f"{_ending(facts.run)}{_result(facts)}.", on_the_script, _test(facts), f"{_judgement(diagnosis, facts.run)}."
+    )
 
 
 def _ending(run: Run) -> str:
     if run.damage and run.damage.reached is not None and not run.has_ended:
-        return f"The log is cut off after step {whole(run.damage.reached)}"
+        return f"The log is cut off after {run.at(run.damage.reached)}"
     if run.status == "finished" or run.global_step is None:
         return STATUS_WORDS[run.status]
-    reached = f"step {whole(run.global_step)}"
-    if run.max_steps:
-        reached += f" of {whole(run.max_steps)}"
     if run.status == "unknown":
-        return f"The log ends at {reached}"
-    return f"{STATUS_WORDS[run.status]} at {reached}"
+        return f"The log ends at {run.progress}"
+    return f"{STATUS_WORDS[run.status]} at {run.progress}"
 
 
 def _result(facts: Facts) -> str:
     weights, main = facts.result.weights, facts.result.main
     named = f"the {weights.words.name}"
     if weights.step:
-        named += f" (step {whole(weights.step)})"
+        named += f" ({facts.run.at(weights.step)})"
     if weights.kind == "unknown":
         return f", but {named} may be from another step or training, so no score is given for them"
     if main is None:
-        return ", with no finite loss or score at any step"
-    metric, at = main.metric, f"step {whole(main.step or 0)}"
+        return ", with no usable loss or score"
+    metric, at = main.metric, facts.run.at(main.step)
     if not facts.result.scores and facts.main and weights.kind == "checkpoint":
         return f": {named} were not evaluated{_better(facts, Score(facts.main[0], math.nan, None), 'and')}"
     if not metric.is_score:
@@ -72,7 +72,7 @@ def _better(facts: Facts, main: Score, conjunction: str) -> str:
     saved_until = (weights.step or 0) if weights.kind == "checkpoint" else math.inf
     if best is None:
         return "; later scores belong to no saved weights" if main.metric.series.steps[-1] > saved_until else ""
-    text = f", {conjunction} step {whole(best.step)} reached {main.metric.show(best.value)}"
+    text = f", {conjunction} {facts.run.at(best.step)} reached {main.metric.show(best.value)}"
     if best.step > saved_until:
         text += ", past the last checkpoint and so with no saved weights"
     return text
@@ -87,23 +87,22 @@ def _test(facts: Facts) -> str:
     return f"{label_of_a_test(test)} is {test}."
 
 
-def _judgement(facts: Facts, diagnosis: Diagnosis) -> str:
-    assessment, main = diagnosis.assessment, facts.result.main
+def _judgement(diagnosis: Diagnosis, run: Run) -> str:
+    assessment = diagnosis.assessment
     if assessment.harm:
         return assessment.harm.title
-    if assessment.doubt and assessment.overall == "unclear":
+    if assessment.overall == "faulty":
+        return "An error ended it"
+    if assessment.doubt:
         return assessment.doubt
     opening = "The log does not show whether it learned"
-    if assessment.overall == "faulty":
-        opening = "An error ended it"
-    elif assessment.overall == "sound":
-        opening = "It looks sound so far" if facts.run.status == "incomplete" else "It looks sound"
-    elif assessment.answers["learned"].answer == "yes" and main:
-        opening = f"It is learning, but {main.metric.phrase} is still near its worst"
+    if assessment.overall == "sound":
+        opening = "It looks sound so far" if run.status == "incomplete" else "It looks sound"
     fault = next((finding for finding in diagnosis.findings if finding.is_fault), None)
     if fault is None:
         return opening
-    is_past_its_start = fault.step is not None and (facts.result.weights.step or 0) > fault.step
-    if fault.spoils_later_weights and is_past_its_start:
-        return f"{opening}. {fault.title}, but only slightly in these weights"
+    if assessment.overall != "sound":
+        return f"{opening}. {fault.title}"
+    if fault.spoils == "nothing":
+        return f"{opening}, with a warning: {uncapitalised(fault.title)}"
     return f"{opening}. {fault.title}, which does not affect these weights"

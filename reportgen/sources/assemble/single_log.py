@@ -9,7 +9,7 @@ from reportgen.errors import InputError
 from reportgen.run import Damage, Run, Setup, Status, Summary
 from reportgen.sources.assemble.header import counts_epochs, read_header, read_status
 from reportgen.sources.assemble.history import History, read_history
-from reportgen.sources.formats.keys import bare
+from reportgen.sources.formats.keys import bare, has_the_trainers_keys
 from reportgen.sources.formats.log import MAX_ROWS, Log
 from reportgen.sources.source import short_name
 from reportgen.sources.values import MAX_SERIES, TooManyRows, TooManySeries, as_finite, as_positive, as_step
@@ -50,6 +50,7 @@ def run_of(log: Log, path: Path, name: str) -> Run:
         max_steps=planned,
         series=series,
         sources=(file, short_name(log.error_stream)) if log.error_stream else (file,),
+        is_the_trainers=log.is_the_trainers or has_the_trainers_keys(series),
         has_every_loss=log.has_every_loss,
         unit=log.unit,
         has_true_steps=log.has_true_steps,

@@ -115,7 +115,7 @@ def _of_another_tool(log: Log) -> Log:
     """Other tools write no summary, and Keras counts its `epoch_` tags in epochs."""
     keys = {key.removeprefix("validation/") for block in log.blocks for key in block.keys} - {"step"}
     unit: PositionUnit = "epoch" if all(key.startswith("epoch_") for key in keys) else "step"
-    return replace(log, stops_at_its_end=False, unit=unit)
+    return replace(log, stops_at_its_end=False, is_the_trainers=False, unit=unit)
 
 
 def _log(launch: _EventsLaunch, arguments: dict[str, Any], model: dict[str, Any]) -> Log:

@@ -59,6 +59,7 @@ def read_jsonl(path: Path, file_reader: HashingReader) -> list[Log]:
             notices=notices,
             seconds_left=one.seconds_left,
             stops_at_its_end=one.has_summary,
+            is_the_trainers=bool(one.fields.get("max_steps")),
             has_two_writers=one.has_two_writers,
         )
         for one in launches

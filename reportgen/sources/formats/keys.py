@@ -87,3 +87,9 @@ def stated_position(row: Mapping[str, object]) -> tuple[int | None, int | None]:
             step, _, planned = str(row[key]).partition("/")
             return as_step(step), as_step(planned)
     return None, None
+
+
+def has_the_trainers_keys(keys: Collection[str]) -> bool:
+    """Return whether a log in a form that any tool can write has keys that only the Trainer gives."""
+    names = {bare(key).replace("/", "_") for key in keys}
+    return {"loss", "grad_norm", "learning_rate"} <= names or any(name.endswith("_runtime") for name in names)

@@ -41,6 +41,8 @@ class Log:
     """Whether two processes wrote the rows in turn, so that a step which goes back is no resume."""
     status: Status | None = None
     """How training ended, if the log shows that apart from its steps and its summary."""
+    is_the_trainers: bool = True
+    """False if any tool may have written it."""
     has_every_loss: bool = True
     """False for a table that shows the training loss only beside evaluations."""
     unit: PositionUnit = "step"

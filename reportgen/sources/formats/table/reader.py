@@ -127,6 +127,7 @@ def _logs(path: Path, run: str, series: Named, cells: Cells, layout: Layout) -> 
             sum(len(block.positions) for block in blocks),
             notices=notices,
             stops_at_its_end=any(bare(name) == "train_runtime" and len(one.rows) == 1 for name, one in own.items()),
+            is_the_trainers=False,
             unit=unit,
             part=run,
             only_scores="eval" in path.stem.lower() and not training and layout.value is None,

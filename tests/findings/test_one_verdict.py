@@ -1,0 +1,91 @@
+"""Rules that hold for the verdict, the answers, the findings and the captions of every run."""
+
+import re
+
+import numpy as np
+import pytest
+from support import falling, history, write_arguments, write_state
+
+from reportgen.commands.pipeline import examine
+from reportgen.commands.settings import load_settings
+from reportgen.sources.find.requested import requested_run
+
+NUMBER = r"(-?\d[\d,]*\.?\d*(?:e-?\d+)?)%?"
+MOVE = re.compile(rf"\b(fell|rose) from (?:about )?{NUMBER} to (?:about |a mean of )?{NUMBER}")
+
+
+def curve(draw, rows):
+    """A loss that may be flat, noisy, and have a spike, a lasting rise or NaN."""
+    values = falling(rows, draw.choice([0, 0.02, 0.15]), draw.integers(1000))
+    if draw.random() < 0.2:
+        values = values - falling(rows, 0) + 1
+    start, event = draw.integers(rows), draw.choice(["none", "none", "none", "spike", "rise", "rise", "nan"])
+    if event == "spike":
+        values[start] += draw.uniform(0, 6)
+    elif event == "rise":
+        values[start:] += np.linspace(0, draw.choice([0.05, 0.3, 2]), rows - start)
+    elif event == "nan":
+        values[start:] = np.nan
+    return np.abs(values)
+
+
+def report_of(seed):
+    draw = np.random.default_rng(seed)
+    evaluations = draw.choice([2, 4, 10, 20])
+    columns = {"loss": curve(draw, draw.choice([20, 60, 200]))}
+    if draw.random() < 0.8:
+        columns["eval_loss"] = curve(draw, evaluations)
+    if draw.random() < 0.6:
+        errors = np.nan_to_num(curve(draw, evaluations) / 3, nan=1).clip(0, 1)
+        columns |= {"eval_wer": errors} if draw.random() < 0.5 else {"eval_accuracy": 1 - errors}
+        columns |= {
+            "eval_runtime": [2] * evaluations,
+            "eval_samples_per_second": [draw.choice([20, 900])] * evaluations,
+        }
+    rows, fields = history(**columns), {}
+    if scored := [row for row in rows if np.isfinite(row.get("eval_loss", np.nan)) and seed % 2]:
+        best = min(scored, key=lambda row: row["eval_loss"])
+        fields = {"best_metric": best["eval_loss"], "best_model_checkpoint": f"checkpoint-{best['step']}"}
+    write_state(rows, **fields)
+    if draw.random() < 0.5:
+        write_arguments(load_best_model_at_end=bool(fields))
+    config = load_settings({})
+    return examine(requested_run("run", None, config), config).report(config)
+
+
+@pytest.mark.parametrize("seed", range(400))
+def test_the_rules(seed):
+    report = report_of(seed)
+    data, result = report.data, report.data["result"]
+    overall, *questions = data["assessment"].values()
+    _, learned, stable, kept = (one["answer"] for one in questions)
+    sentences = [
+        data["verdict"],
+        *(one["evidence"] for one in questions),
+        *(one["message"] for one in data["findings"]),
+    ]
+    prose = " ".join([*sentences, *(figure.caption for figure in report.figures)])
+
+    assert (overall == "faulty") == ("no" in (learned, stable, kept))
+    assert (learned, kept) != ("no", "yes")
+    assert kept != "yes" or not re.search("Prefer the|Use a checkpoint|[Gg]o back", prose)
+
+    value, best = result["values"].get(result["main"]), data["series"].get(result["main"], {}).get("best")
+    if value is not None and best and result["main"] != "loss":
+        gap = abs(value - best["value"])
+        assert kept != "yes" or gap <= max(0.1 * best["value"], 0.02)
+        causes = {one["series"] for one in data["findings"] if one["severity"] != "info"}
+        if gap == 0 and result["main"] != "eval_loss" and causes <= {"eval_loss"} and learned != "no":
+            assert kept != "no" and overall != "faulty"
+
+    for verb, *ends in MOVE.findall(prose):
+        start, end = (float(text.replace(",", "").rstrip(".")) for text in ends)
+        assert start > end if verb == "fell" else start < end
+
+    # Whoever speaks of a whole series uses the words of its caption.
+    captions = " ".join(figure.caption for figure in report.figures)
+    for told in re.findall(
+        r"(?:Training loss|Validation loss|WER|Accuracy) (?:fell|rose|went|had no clear) .*?(?=\.(?: |$)|,)",
+        " ".join(sentences),
+    ):
+        assert told in captions or " by step " in prose or "for good" in told
