@@ -63,14 +63,9 @@ def test_the_config_and_template_examples(cli):
 
 def test_each_finding_is_documented_with_its_defaults():
     page = (ROOT / "docs/findings.md").read_text(encoding="utf-8")
-    rules = {check: " ".join(text.split()) for check, text in re.findall(r"### `([\w-]+)`\n([^#]*)", page)}
-    for check, settings in yaml.safe_load((ROOT / "config.yaml").read_text())["findings"].items():
-        assert check in rules
-        for name, value in settings.items():
-            assert name == "enabled" or re.search(rf"`{name}` ({value:g}\b|{100 * value:g}%)", rules[check]), (
-                check,
-                name,
-            )
+    rows = re.findall(r"^\| `([\w-]+)` \|.*\|(.*)\|$", page, re.MULTILINE)
+    listed = {check: yaml.safe_load(f"{{enabled: true, {cell.replace('`', '')}}}") for check, cell in rows}
+    assert listed == yaml.safe_load((ROOT / "config.yaml").read_text())["findings"]
 
 
 def test_the_dask_example_gives_the_bytes_of_a_plain_build():
