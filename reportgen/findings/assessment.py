@@ -117,6 +117,8 @@ def _learned(facts: Facts, harmful: Sequence[Finding], gain: float) -> Answer:
     failure: Literal["no", "unclear"] = "no" if harmful else "unclear"
     if main and not math.isfinite(main.value):
         return Answer(failure, f"{main.metric.label} is not a number for these weights.")
+    if main and harmful and is_near_its_worst(main.metric, main.value, facts):
+        return Answer("no", f"{main.metric.label} is {main}, which is near its worst.")
     courses = progress_of(facts, weights.step)
     if weights.is_best:  # They beat all later ones, so what training gained on the way counts for them too.
         courses += [one for one in progress_of(facts) if not one.metric.eval_set]
@@ -131,13 +133,12 @@ def _learned(facts: Facts, harmful: Sequence[Finding], gain: float) -> Answer:
             if one.matters(gain):
                 return Answer("yes", f"{one}.")
     if not (courses := courses or progress_of(facts)):
-        return Answer("unclear", f"No loss or score was logged twice; log more often{run.hint('logging_steps')}.")
+        remedy = "" if harmful else f"; log more often{run.hint('logging_steps')}"
+        return Answer("unclear", f"No loss or score has two usable values{remedy}.")
     if harmful and courses[0].is_flat(gain) and not courses[0].metric.eval_set:
         return Answer("no", f"{courses[0]}.")
-    remedy = f"an evaluation before training would tell{run.hint('eval_on_start=True')}"
-    if facts.support.before:
-        return Answer("unclear", f"{courses[0]}, which is no clear gain on the untrained model.")
-    return Answer("unclear", f"{courses[0]}, which is no clear gain; {remedy}.")
+    remedy = f"; an evaluation before training would tell{run.hint('eval_on_start=True')}"
+    return Answer("unclear", f"{courses[0]}, which does not prove learning{'' if facts.support.before else remedy}.")
 
 
 def _came_too_late(headline: Course, facts: Facts) -> bool:
@@ -163,8 +164,10 @@ def _stable(
     if fault := _answering("stable", faults):
         if touches_the_weights(fault, facts):
             return Answer("unclear", f"{fault.title}, and no evaluation shows whether that harmed the weights.")
-        outcome = "but that left no mark on these weights" if fault.spoils == "nothing" else "but after these weights"
-        return Answer("yes", f"{fault.title}, {outcome}.")
+        if harmful and fault.spoils == "nothing":
+            return Answer("unclear", f"{fault.title}.")
+        outcome = "is no reason to distrust" if fault.spoils == "nothing" else "came after"
+        return Answer("yes", f"{fault.title}, but that {outcome} these weights.")
     own = {check: ending for check, ending in endings.items() if check.question == "stable"}
     if off := [uncapitalised(check.title) for check, ending in own.items() if ending == "switched-off"]:
         return Answer("unclear", f"The config switches off the check for {listing(off)}.")
@@ -202,8 +205,8 @@ def _kept(
     metric, which = main.metric, f"The weights of {run.at(weights.step)}"
     if harmful and not math.isfinite(main.value) and metric.eval_set and metric.best:
         return Answer("no", f"{which} have no usable {metric.phrase}, but {run.at(metric.best.step)} had one.")
-    if learned.answer == "no":
-        return Answer("unclear", "No checkpoint is known to be better, but these weights fall short.")
+    if harmful or learned.answer == "no":
+        return Answer("unclear", "These weights have a fault, and no other checkpoint is known to be clearly better.")
     if escaped:
         return Answer("unclear", f"No file confirms that {run.at(weights.step)} was loaded; training_args.bin would.")
     if main.step != weights.step or not metric.eval_set:

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from support import falling, history, write_arguments, write_state
+from support import diagnosed, falling, faults, history, write_arguments, write_state
 
 from reportgen.commands.pipeline import examine
 from reportgen.commands.settings import load_settings
@@ -89,3 +89,25 @@ def test_the_rules(seed):
         " ".join(sentences),
     ):
         assert told in captions or " by step " in prose or "for good" in told
+
+
+def answers(report):
+    return [one["answer"] for one in list(report["assessment"].values())[2:]]
+
+
+def test_useless_weights_are_never_the_right_ones():
+    report = diagnosed(history(loss=[0] * 8, eval_loss=[np.nan] * 8, eval_wer=[1] * 8))
+    assert answers(report) == ["no", "no", "unclear"]
+
+
+def test_a_last_leap_of_both_losses_is_no_overfitting():
+    loss, wer = np.append(np.geomspace(1.2, 0.17, 16), 0.6), np.append(np.geomspace(0.7, 0.34, 16), 0.57)
+    report = diagnosed(history(loss=loss, eval_loss=wer - 0.1, eval_wer=wer))
+    assert "overfitting" not in faults(report) and answers(report)[1:] == ["no", "no"]
+
+
+@pytest.mark.parametrize(("examples", "kept"), [(20, "unclear"), (2000, "no")])
+def test_a_gap_is_judged_by_the_size_of_the_eval_set(examples, kept):
+    sizes = {"eval_runtime": [1] * 5, "eval_samples_per_second": [examples] * 5}
+    report = diagnosed(history(loss=falling(), eval_map=[0.4, 0.7, 0.81, 0.75, 0.69], **sizes))
+    assert answers(report)[2] == kept

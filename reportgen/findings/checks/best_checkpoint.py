@@ -34,10 +34,8 @@ def _finding(facts: Facts, metric: Metric, step: int, value: float) -> Finding:
     best = evaluated.point(costs.argmin())
     rank = "the worst" if metric.sign * value >= costs.max() else "among the worst"
     better = "lower" if metric.direction == "min" else "higher"
-    advice = f"Set greater_is_better={metric.direction == 'max'}"
-    if facts.run.setup.loads_best is not False:
-        advice += ": with load_best_model_at_end, the final weights are the selected ones"
     was_kept = facts.result.weights.is_best
+    reason = ", because load_best_model_at_end keeps the selected weights" if was_kept else ""
     return Finding(
         severity="error",
         title="The wrong checkpoint was kept" if was_kept else "The Trainer selects the wrong checkpoint as best",
@@ -47,7 +45,7 @@ def _finding(facts: Facts, metric: Metric, step: int, value: float) -> Finding:
             f"{count(len(evaluated), 'evaluation')}; {better} is better, and the best is {metric.show(best.value)} "
             f"at {facts.run.at(best.step)}."
         ),
-        advice=f"{advice}.",
+        advice=f"Set greater_is_better={metric.direction == 'max'}{reason}.",
         series=metric.name,
         steps=(step, best.step),
         spoils="all" if was_kept else "nothing",

@@ -67,7 +67,7 @@ def _finding(facts: Facts, title: str, mark: str, decline: _Decline, further: st
     extent = f", {percent(decline.share)} worse than its best" if decline.share else ""
     advice = ""
     if main and main.metric.is_score and main.metric is not decline.metric and main.metric in facts.main:
-        advice = f"{course_of(main.metric, facts)}, and that decides the checkpoint."
+        advice = f"Choose the checkpoint by {main.metric.phrase}. {course_of(main.metric, facts)}."
     return Finding(
         severity="warning",
         title=f"{title} after {facts.run.at(decline.onset)}",
@@ -109,6 +109,9 @@ def _overfitting(facts: Facts, settings: Thresholds) -> Outcome:
     worst = max(declines, key=lambda decline: decline.share)
     best, last = worst.metric.finite.point(worst.metric.finite.values.argmin()), worst.metric.finite.point(-1)
     since = training.where(training.steps >= best.step)
+    course = course_of(facts.metrics.loss, facts)
+    if course.turn and course.end.value > around(training, best.step).mean():  # Then both got worse.
+        return "passed"
     has_fallen = len(since) > 1 and trend(since, 1).is_clear_gain
     if not has_fallen and around(training, last.step).mean() >= _GAP * last.value:
         return "passed"

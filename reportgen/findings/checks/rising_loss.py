@@ -8,7 +8,7 @@ from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check
-from reportgen.findings.finding import Finding, Outcome
+from reportgen.findings.finding import Finding, Outcome, Spoils
 from reportgen.findings.signals.chance import loss_of_a_guess
 from reportgen.findings.signals.change import setback, trend
 from reportgen.findings.signals.course import course_of
@@ -200,10 +200,14 @@ def _loss_spike(facts: Facts, settings: Thresholds) -> Outcome:
     worst = max(spikes, key=lambda spike: spike.peak.value - spike.before)
     sequel = "recovered" if spikes[-1].came_back else "the log ends too soon to show a recovery"
     steps = [spike.start for spike in spikes]
-    # A spike that has recovered speaks only against weights that were saved during it and never evaluated.
+    # A spike speaks only against weights that were saved during it, unless an evaluation clears them.
     row = int(np.searchsorted(loss.steps, facts.result.weights.step or 0, side="right")) - 1
     is_within_one = any(0 <= row - np.searchsorted(loss.steps, spike.start) < spike.rows for spike in spikes)
-    is_evaluated = bool(facts.result.own_scores)
+    spoils: Spoils = "nothing"
+    if is_within_one and not facts.result.own_scores:
+        spoils = "perhaps-later"
+    elif is_within_one and (shortfall := shortfall_of(facts)) and shortfall.is_clear:
+        spoils = "later"
     return Finding(
         severity="warning",
         title=f"Training loss spiked at {facts.run.at(*steps)}",
@@ -217,7 +221,7 @@ def _loss_spike(facts: Facts, settings: Thresholds) -> Outcome:
         advice=_SPIKE_ADVICE,
         series=loss.name,
         steps=tuple(steps),
-        spoils="perhaps-later" if is_within_one and not is_evaluated else "nothing",
+        spoils=spoils,
     )
 
 

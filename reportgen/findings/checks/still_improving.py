@@ -5,9 +5,8 @@ from reportgen.analysis.metrics.metric import Metric
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import ANY_FAULT, Check
 from reportgen.findings.finding import Finding, Outcome
-from reportgen.findings.signals.course import MIN_EVALUATIONS
+from reportgen.findings.signals.course import MIN_EVALUATIONS, course_of
 from reportgen.findings.signals.noise import noise_against
-from reportgen.run import Run
 
 _LATE_SHARE = 1 / 5  # Of the evaluations: the gain has to come from these.
 
@@ -22,7 +21,7 @@ def _still_improving(facts: Facts, settings: Thresholds) -> Outcome:
         return "too-short"
     if any(_ends_perfect(metric) for metric in facts.main):
         return "passed"
-    outcomes = [_late_gain(facts.run, metric, settings["gain"]) for metric in judged]
+    outcomes = [_late_gain(facts, metric, settings["gain"]) for metric in judged]
     findings = [outcome for outcome in outcomes if isinstance(outcome, Finding)]
     if findings:
         return findings[0]
@@ -34,13 +33,13 @@ def _ends_perfect(metric: Metric) -> bool:
     return bool(metric.measure and metric.last and metric.last.value == perfect)
 
 
-def _late_gain(run: Run, metric: Metric, least_gain: float) -> Outcome:
+def _late_gain(facts: Facts, metric: Metric, least_gain: float) -> Outcome:
     costs = metric.sign * metric.finite.values
     before_late = len(costs) - 1 - max(1, int(len(costs) * _LATE_SHARE))
     gain = costs[: before_late + 1].min() - costs[-1]
     if gain <= least_gain * abs(costs[before_late]):
         return "passed"
-    if gain <= noise_against(costs[len(costs) // 2 :], -1):
+    if gain <= noise_against(costs[len(costs) // 2 :], -1) or not course_of(metric, facts).change.is_clear_gain:
         return "inconclusive"
     earlier, last = metric.finite.point(before_late), metric.finite.point(-1)
     return Finding(
@@ -48,8 +47,8 @@ def _late_gain(run: Run, metric: Metric, least_gain: float) -> Outcome:
         title=f"{metric.label} was still improving at the end",
         mark="still improving",
         evidence=(
-            f"It went from {metric.show(earlier.value)} at {run.at(earlier.step)} "
-            f"to {metric.show(last.value)} at {run.at(last.step)}."
+            f"It went from {metric.show(earlier.value)} at {facts.run.at(earlier.step)} "
+            f"to {metric.show(last.value)} at {facts.run.at(last.step)}."
         ),
         advice="More training may help.",
         series=metric.name,

@@ -91,7 +91,7 @@ def loss_of_a_guess(facts: Facts) -> Guessing | None:
     if not losses:
         return None
     ends = [final_level(one.finite) for one in losses]
-    choices, relation = _choices_at_the_end(facts, losses[0].finite, ends), "about"
+    choices, relation = _choices_at_the_end(facts, losses[0].finite, ends), "at about"
     if choices is None:
         choices, relation = _vocabulary_hardly_learned(facts, float(losses[0].finite.values[0]), min(ends)), "close to"
     if choices is None:
@@ -102,7 +102,7 @@ def loss_of_a_guess(facts: Facts) -> Guessing | None:
         meaning = "about where a model stays that gives every answer even odds"
     return Guessing(
         losses[0],
-        f"{losses[0].label} ends at {course_of(losses[0], facts).end}, which is {meaning}.",
+        f"{losses[0].label} ends {meaning}.",
         "a learning rate that is far too high or too low, or labels that do not match their inputs",
     )
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from reportgen.analysis.smoothing import noise
-from reportgen.findings.signals.noise import noise_against, running_means, unseen_noise
+from reportgen.findings.signals.noise import luck_of_the_best, noise_against, running_means, unseen_noise
 from reportgen.run import Floats, Series
 
 CLEAR = 2.5  # Standard errors. Chance gives that on about one flat curve in a hundred.
@@ -67,8 +67,7 @@ def setback(series: Series, sign: int, noise_multiple: float) -> Change | None:
         # The fall that led up to the best stretch is no noise.
         since = costs[min(best + rows // 2, len(costs) // 2) :]
         change = _between(series, sign, best, rows, rows, noise_from=since)
-        # The best of many stretches is good partly by luck.
-        luck = math.sqrt(math.log(len(costs) / rows))
+        luck = luck_of_the_best(len(costs) / rows)
         least = unseen_noise(series) * abs(change.before) * math.sqrt(2 / rows)
         if -change.gain > (noise_multiple + luck) * max(change.std_error, least):
             found.append(change)

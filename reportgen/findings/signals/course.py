@@ -122,6 +122,8 @@ class Course:
         """An evaluation is exact for the weights that it measured, so its own values are quoted."""
         show = self.metric.show
         best = self.series.point((self.metric.sign * self.series.values).argmin())
+        if show(first) == show(best.value) == str(self.end):
+            return f"began and ended at {ending}"
         if not self.metric.direction or show(best.value) in (show(first), str(self.end)):
             return f"{self._verb(first, self.end.value)} from {show(first)} to {ending}"
         reached = (
@@ -147,14 +149,15 @@ class Course:
             )
             return f"{better}, and after {self.run.at(onset_of(self.series, metric.sign, turn))} {worse}"
         if len(values) < _MIN_ROWS:
-            return f"went from {metric.show(first)} to {ending}"
+            return f"{self._verb(first, end)} from {metric.show(first)} to {ending}"
         changes = [self.change]
         if metric.direction and metric.role != "reward":
             changes += [overall_change(self.series, sign) for sign in (1, -1)]
         clear = next((one for one in changes if abs(one.gain) > CLEAR * one.std_error), None)
         if clear is None or (clear.after < clear.before) != (end < clear.before):
             return f"had no clear trend, and ended at {ending}"
-        if (end < first) == (end < clear.before):
+        is_first_typical = (first - end) / (clear.before - end or 1) >= 1 / 2
+        if is_first_typical:
             return f"{self._verb(first, end)} from {metric.show(first)} to {ending}"
         return f"{self._verb(clear.before, end)} from {about(clear.before * metric.factor)} to {ending}"
 

@@ -42,6 +42,11 @@ def noise_against(values: Floats, direction: float) -> float:
     return math.sqrt(float(np.mean(np.minimum(math.copysign(1, direction) * moves, 0) ** 2)))
 
 
+def luck_of_the_best(candidates: float) -> float:
+    """Return by how many standard errors the best of so many equal candidates leads, by luck alone."""
+    return math.sqrt(math.log(candidates))
+
+
 def unseen_noise(series: Series) -> float:
     """Return the noise, as a share of a value, that a series may have although it is too short to show it."""
     return (_UNSEEN_IN_EVALUATION if series.prefix else _UNSEEN_IN_TRAINING) / math.sqrt(len(series))
@@ -56,9 +61,9 @@ def local_noise(values: Floats) -> Floats:
 
 
 def sampling_error(metric: Metric, value: float, run: Run) -> float:
-    """Return the standard error that the size of the eval set gives an accuracy or an F1, or 0 if it is unknown."""
+    """Return the standard error that the eval set's size gives a score such as an accuracy, or 0 if it is unknown."""
     sizes = run.eval_sizes.get(metric.series.prefix or "")
     share = value / metric.whole
-    if sizes is None or metric.measure not in ("accuracy", "f1") or not 0 < share < 1:
+    if sizes is None or metric.measure not in ("accuracy", "f1", "ranking") or not 0 < share < 1:
         return 0
     return math.sqrt(share * (1 - share) / max(sizes)) * metric.whole

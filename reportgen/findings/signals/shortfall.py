@@ -6,8 +6,9 @@ from typing import NamedTuple
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.result.result import Score
+from reportgen.analysis.smoothing import noise
 from reportgen.findings.signals.level import starting_loss
-from reportgen.findings.signals.noise import noise_against, sampling_error, unseen_noise
+from reportgen.findings.signals.noise import luck_of_the_best, noise_against, sampling_error, unseen_noise
 from reportgen.run import Point, Run
 
 STRICTER = 2  # Times `rise`, for a loss, which can creep up in a model that works, and for a reward.
@@ -84,7 +85,10 @@ def _shortfall(score: Score, best: Point, facts: Facts) -> Shortfall:
         scale = max(scale, STRICTER * abs(best.value))
     if error := math.hypot(*(sampling_error(metric, value, facts.run) for value in (score.value, best.value))):
         return Shortfall(score, best, scale, _SHARED_EXAMPLES * error, is_noise_known=True)
-    # Only the way up to the best can show the noise, because what follows is the decline itself.
-    way_up = metric.sign * metric.finite.values[metric.finite.steps <= best.step]
-    noise = max(math.sqrt(2) * noise_against(way_up, -1), unseen_noise(metric.finite) * abs(best.value))
-    return Shortfall(score, best, scale, noise, len(way_up) >= _EVALUATIONS_THAT_SHOW_NOISE)
+    # What follows the best is the decline itself. Only a median over many evaluations passes over that.
+    values = metric.finite.values
+    way_up = metric.sign * values[metric.finite.steps <= best.step]
+    is_known = len(way_up) >= _EVALUATIONS_THAT_SHOW_NOISE
+    wobble = math.sqrt(2) * max(noise_against(way_up, -1), noise(values) if is_known else 0)
+    wobble = max(wobble, unseen_noise(metric.finite) * abs(best.value))
+    return Shortfall(score, best, scale, wobble * (1 + luck_of_the_best(len(values)) / _BEYOND_NOISE), is_known)
