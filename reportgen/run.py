@@ -15,6 +15,9 @@ Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 Status = Literal["finished", "early-stopped", "incomplete", "crashed", "unknown"]
 UNFINISHED: tuple[Status, ...] = ("incomplete", "crashed")
+EndSign = Literal["never-recorded", "missing", "pending", "seen"]
+"""What a log shows of a normal end, apart from its steps and its summary. Many kinds of log never record one.
+It is pending if the log shows that training was still going on, even after its last step."""
 PositionUnit = Literal["step", "epoch", "row"]
 Setting = str | int | float | bool
 
@@ -189,11 +192,6 @@ class Crash:
     is_interruption: bool = False
     """Whether the user stopped it."""
 
-    @property
-    def status(self) -> Status:
-        """Return the status of a run that this ended before its summary."""
-        return "incomplete" if self.is_interruption else "crashed"
-
 
 @dataclass(frozen=True)
 class Inputs:
@@ -211,7 +209,6 @@ class Run:
     """One training run. `name`, `status`, `global_step`, `max_steps` and `series` are the public part."""
 
     name: str
-    status: Status
     global_step: int | None
     max_steps: int | None
     series: Mapping[str, Series]
@@ -237,6 +234,7 @@ class Run:
     predictions: SavedPredictions | None = None
     hidden_nan_steps: tuple[int, ...] = ()
     """The steps at which a logged loss of 0.0 was read as NaN."""
+    end_sign: EndSign = "never-recorded"
     damage: Damage | None = None
     crash: Crash | None = None
     """The error that ends the log."""
@@ -251,6 +249,22 @@ class Run:
     """Whether the run's folder holds weights that may be newer than the log, or those of another training."""
     notices: tuple[str, ...] = ()
     inputs: Inputs = Inputs()
+
+    @property
+    def status(self) -> Status:
+        """Return how the run ended."""
+        shows_its_end = self.summary is not None or self.end_sign == "seen"
+        if self.crash and not shows_its_end:
+            return "incomplete" if self.crash.is_interruption else "crashed"
+        if self.end_sign == "pending" and not shows_its_end:
+            return "incomplete"
+        if self.global_step is None or self.max_steps is None:
+            if shows_its_end:
+                return "finished"
+            return "incomplete" if self.end_sign == "missing" else "unknown"
+        if self.global_step >= self.max_steps:
+            return "finished"
+        return "early-stopped" if shows_its_end else "incomplete"
 
     @property
     def has_ended(self) -> bool:

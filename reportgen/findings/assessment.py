@@ -99,6 +99,8 @@ def _ended(facts: Facts, findings: Sequence[Finding]) -> Answer:
     if run.crash and not (run.crash.is_interruption and run.has_ended):
         crash = _answering("ended", findings)
         return Answer("no", f"{crash.title}." if crash else f"The log ends in an error at {reached}.")
+    if run.status == "finished" and run.max_steps is None:
+        return Answer("yes", f"It ended without an error at {reached}.")
     if run.status == "finished":
         return Answer("yes", f"It ran all {count(run.global_step or 0, run.unit)}.")
     if run.status == "early-stopped":

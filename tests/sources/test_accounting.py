@@ -10,7 +10,7 @@ from other_logs import bar, console_of, events_of, save, traceback_of
 from support import falling, finding, history, write_state
 
 import reportgen
-from reportgen.sources.formats import log
+from reportgen.sources.formats import launch
 
 
 def training(seed, rows=20):
@@ -201,7 +201,7 @@ def test_the_columns_of_a_card_are_repaired_only_with_proof(stated, accuracies, 
     ids=["console", "jsonl", "events"],
 )
 def test_too_many_rows_are_refused_before_any_is_parsed(name, contents, monkeypatch):
-    monkeypatch.setattr(log, "MAX_ROWS", 10)
-    monkeypatch.setattr(log.Rows, "add", lambda *_: pytest.fail("A row was parsed."))
+    monkeypatch.setattr(launch, "MAX_ROWS", 10)
+    monkeypatch.setattr(launch.Rows, "add", lambda *_: pytest.fail("A row was parsed."))
     with pytest.raises(reportgen.ReportgenError, match="which is the limit"):
         reportgen.load(save(name, contents))

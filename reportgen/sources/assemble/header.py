@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from reportgen.run import Header, RecordedBest, Status
+from reportgen.run import Header, RecordedBest
 from reportgen.sources.source import checkpoint_step
 from reportgen.sources.values import MAX_COUNT, as_finite, as_positive, as_step
 
@@ -30,16 +30,9 @@ def counts_epochs(fields: Mapping[str, Any]) -> bool:
     return (as_finite(fields.get("num_train_epochs")) or 0) < MAX_COUNT
 
 
-def read_status(fields: Mapping[str, Any], step: int | None, planned: int | None, *, has_summary: bool) -> Status:
-    """Return how the run ended, as far as its steps, its summary and the state's flags show."""
-    if step is None or planned is None:
-        return "unknown"
-    if step >= planned:
-        return "finished"
-    stopping = _callback_argument(fields, "TrainerControl", "should_training_stop") in (True, "true")
-    if has_summary or stopping:
-        return "early-stopped"
-    return "incomplete"
+def was_told_to_stop(fields: Mapping[str, Any]) -> bool:
+    """Return whether the state was saved after a callback, or the last step, had ended training."""
+    return _callback_argument(fields, "TrainerControl", "should_training_stop") in (True, "true")
 
 
 def checkpoint_folder(path: str) -> str:

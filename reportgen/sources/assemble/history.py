@@ -12,7 +12,7 @@ from reportgen.run import Final, Flags, Floats, Ints, Series
 from reportgen.sources.assemble.placement import Placement, place_rows
 from reportgen.sources.formats.blocks import STEP_KEYS, Block
 from reportgen.sources.formats.keys import EPOCH_KEYS, bare, eval_prefixes
-from reportgen.sources.formats.log import Log
+from reportgen.sources.formats.launch import Launch
 from reportgen.sources.public_names import public_key
 from reportgen.sources.values import as_finite, check_series_count, numbers_in
 from reportgen.wording import count, listing, shortened
@@ -36,28 +36,28 @@ class _Piece:
     prefix: str | None
 
 
-def read_history(log: Log) -> History:
+def read_history(launch: Launch) -> History:
     """Return the log's series and final values, with a notice for whatever had to be left out."""
-    placement = place_rows(log)
-    notices = [*_unusable_rows(log), *placement.notices]
+    placement = place_rows(launch)
+    notices = [*_unusable_rows(launch), *placement.notices]
     skipped: set[str] = set()
-    final = _final_values(log, placement, skipped)
-    series = _columns(log, placement.steps, skipped)
+    final = _final_values(launch, placement, skipped)
+    series = _columns(launch, placement.steps, skipped)
     epochs = None
     for key in sorted(series.keys() & EPOCH_KEYS):
         epochs = _one_per_step(series.pop(key)).finite() or None
     if any(map(_is_disordered, series.values())):
         sorted_series = {name: _one_per_step(one) for name, one in series.items()}
-        notices.append(_disorder_notice(log, series, sorted_series))
+        notices.append(_disorder_notice(launch, series, sorted_series))
         series = sorted_series
     if names := [shortened(public_key(name), 60) for name in sorted(skipped)]:
         notices.append(f"Text and lists are left out: {listing(names)}.")
     return History(series, epochs, final, placement, notices)
 
 
-def _disorder_notice(log: Log, logged: dict[str, Series], kept: dict[str, Series]) -> str:
+def _disorder_notice(launch: Launch, logged: dict[str, Series], kept: dict[str, Series]) -> str:
     cause = "Some rows were out of order or repeated a step."
-    if log.has_two_writers:
+    if launch.has_two_writers:
         cause = "Two processes wrote to this log in turn."
     replaced: Counter[str | None] = Counter()
     for name, series in logged.items():  # Keys with the same prefix share their rows.
@@ -67,19 +67,19 @@ def _disorder_notice(log: Log, logged: dict[str, Series], kept: dict[str, Series
     return f"{cause} Left out {count(replaced.total(), 'row')}, because the later of two at one step counts."
 
 
-def _unusable_rows(log: Log) -> Iterator[str]:
-    if not log.row_count:
+def _unusable_rows(launch: Launch) -> Iterator[str]:
+    if not launch.row_count:
         yield "The log is empty: the run may have ended before its first logging step."
-    if strays := log.row_count - sum(len(block.positions) for block in log.blocks):
+    if strays := launch.row_count - sum(len(block.positions) for block in launch.blocks):
         yield f"Passed over {count(strays, 'log item')} that held no keys and values."
-    with_loss = [block for block in log.blocks if "loss" in map(bare, block.keys)]
+    with_loss = [block for block in launch.blocks if "loss" in map(bare, block.keys)]
     if unplaced := sum(int((block.steps < 0).sum()) for block in with_loss):
         yield f"The loss curve lacks {count(unplaced, 'row')} with no step."
 
 
-def _final_values(log: Log, placement: Placement, skipped: set[str]) -> list[Final]:
+def _final_values(launch: Launch, placement: Placement, skipped: set[str]) -> list[Final]:
     finals = []
-    for position, row in log.rows_at(np.array(list(placement.finals), dtype=np.int64)).items():
+    for position, row in launch.rows_at(np.array(list(placement.finals), dtype=np.int64)).items():
         numbers = numbers_in(row, skipped)
         values = {key: value for key, value in numbers.items() if key not in (*STEP_KEYS, *EPOCH_KEYS)}
         if values:
@@ -89,10 +89,10 @@ def _final_values(log: Log, placement: Placement, skipped: set[str]) -> list[Fin
     return finals
 
 
-def _columns(log: Log, steps: Ints, skipped: set[str]) -> dict[str, Series]:
+def _columns(launch: Launch, steps: Ints, skipped: set[str]) -> dict[str, Series]:
     pieces: dict[str, list[_Piece]] = defaultdict(list)
-    shared = _keys_shared_by_sets(log.blocks)
-    for block in log.blocks:
+    shared = _keys_shared_by_sets(launch.blocks)
+    for block in launch.blocks:
         for name, piece in _pieces(block, steps[block.positions] >= 0, skipped):
             if name in shared and (own_set := _eval_set(block)):
                 name, piece = own_set + name.removeprefix("eval"), replace(piece, prefix=own_set)

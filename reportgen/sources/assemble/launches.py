@@ -13,7 +13,8 @@ from reportgen.sources.assemble.merge import (
     surely_resumed_from,
     with_later_evaluation,
 )
-from reportgen.sources.assemble.single_log import limits_explained, run_of
+from reportgen.sources.assemble.restarts import split_at_restarts
+from reportgen.sources.assemble.single_launch import limits_explained, run_of
 from reportgen.sources.formats.keys import is_training_row
 from reportgen.sources.formats.kinds import LOG_KINDS
 from reportgen.sources.hashing_reader import HashingReader
@@ -24,7 +25,8 @@ def trainings_in(kind: str, path: Path, source: Source, file_reader: HashingRead
     """Return a Run for each training in one file, with the latest last. Raise an InputError if it is unreadable."""
     with limits_explained(path):
         logs = LOG_KINDS[kind].read(path, file_reader, source.columns)
-        launches = [run_of(log, path, source.name) for log in logs if source.part in (None, log.part)]
+        own = [launch for log in logs if source.part in (None, log.part) for launch in split_at_restarts(log)]
+        launches = [run_of(launch, path, source.name) for launch in own]
     trainings: list[Run] = []
     for launch in launches:
         _add_launch(trainings, launch)

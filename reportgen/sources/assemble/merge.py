@@ -123,7 +123,7 @@ def extended(exact: Run, other: Run) -> Run:
         run = replace(
             run, header=header, damage=None, final=(*_not_closing(exact), *other.final), summary=other.summary
         )
-        run = replace(run, status=other.status, global_step=other.global_step, crash=other.crash)
+        run = replace(run, end_sign=other.end_sign, global_step=other.global_step, crash=other.crash)
         run = replace(run, seconds_left=other.seconds_left or exact.seconds_left)
     crashes = exact.earlier_crashes or other.earlier_crashes
     if other.crash and not run.crash and not crashes and (other.global_step or 0) < (run.global_step or 0):
@@ -144,7 +144,7 @@ def extended(exact: Run, other: Run) -> Run:
         return exact
     notices = other.notices if adds_rows else ()
     run = replace(run, sources=_both(exact.sources, other.sources), notices=_both(exact.notices, notices))
-    return _with_status_of_its_plan(replace(run, resumes=exact.resumes or other.resumes))
+    return replace(run, resumes=exact.resumes or other.resumes)
 
 
 def completed(first: Setup, second: Setup) -> Setup:
@@ -199,15 +199,6 @@ def _joined(weaker: Series, stronger: Series) -> Series:
     return replace(
         stronger, steps=steps, values=np.concatenate([weaker.values[before], stronger.values, weaker.values[after]])
     )
-
-
-def _with_status_of_its_plan(run: Run) -> Run:
-    """Work out the status again, because one log may have given the plan and another the last step."""
-    if run.crash or run.max_steps is None or run.global_step is None:
-        return run
-    if run.global_step >= run.max_steps:
-        return replace(run, status="finished")
-    return replace(run, status="early-stopped" if run.has_ended else "incomplete")
 
 
 def have_one_plan(one: Run, other: Run) -> bool:

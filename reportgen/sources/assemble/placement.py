@@ -9,7 +9,7 @@ from reportgen.run import Ints
 from reportgen.sources.assemble.header import read_header
 from reportgen.sources.formats.blocks import STEP_KEYS, Block
 from reportgen.sources.formats.keys import EPOCH_KEYS, eval_prefixes, is_summary
-from reportgen.sources.formats.log import Log
+from reportgen.sources.formats.launch import Launch
 from reportgen.sources.values import as_step
 from reportgen.wording import count, whole
 
@@ -30,35 +30,35 @@ class Placement:
     notices: list[str] = field(default_factory=list)
 
 
-def place_rows(log: Log) -> Placement:
+def place_rows(launch: Launch) -> Placement:
     """Return where each row of the log belongs."""
-    placement = Placement(log.steps.copy())
-    summaries = _summaries(log)
-    pace = _pace_rows([block for block in log.blocks if block not in summaries])
-    pace = pace[log.steps[pace] >= 0]
-    if len(pace) > 1 and log.steps.max() == 0:
-        _infer_steps(placement, log, pace)
-    elif not log.has_two_writers:
-        _leave_out_abandoned(placement, pace, as_step(log.fields.get("global_step")))
+    placement = Placement(launch.steps.copy())
+    pace = pace_of(launch)
+    if len(pace) > 1 and launch.steps.max() == 0:
+        _infer_steps(placement, launch, pace)
+    elif not launch.has_two_writers:
+        _leave_out_abandoned(placement, pace, as_step(launch.fields.get("global_step")))
     if (placement.steps >= 0).any():
         placement.last_step = int(placement.steps.max())
-    _set_finals_apart(placement, log, summaries)
+    _set_finals_apart(placement, launch, _summaries(launch))
     return placement
 
 
-def _summaries(log: Log) -> list[Block]:
+def _summaries(launch: Launch) -> list[Block]:
     rows: Counter[tuple[str, ...]] = Counter()
-    for block in log.blocks:
+    for block in launch.blocks:
         rows[block.keys] += len(block.positions)
-    return [block for block in log.blocks if is_summary(block.keys, only_one=rows[block.keys] == 1)]
+    return [block for block in launch.blocks if is_summary(block.keys, only_one=rows[block.keys] == 1)]
 
 
 def _is_evaluation(block: Block) -> bool:
     return bool(eval_prefixes(block.keys, may_be_summary=False))
 
 
-def _pace_rows(blocks: list[Block]) -> Ints:
-    """Return the positions of the rows that have the most frequent key of training."""
+def pace_of(launch: Launch) -> Ints:
+    """Return the positions of the rows that have a step and the most frequent key of training."""
+    summaries = _summaries(launch)
+    blocks = [block for block in launch.blocks if block not in summaries]
     training = [block for block in blocks if not _is_evaluation(block)] or blocks
     frequency: Counter[str] = Counter()
     for block in training:
@@ -66,27 +66,27 @@ def _pace_rows(blocks: list[Block]) -> Ints:
     if not frequency:
         return np.empty(0, dtype=np.int64)
     ((key, _),) = frequency.most_common(1)
-    return np.sort(np.concatenate([block.positions for block in training if key in block.keys]))
+    return np.sort(np.concatenate([block.positions[block.steps >= 0] for block in training if key in block.keys]))
 
 
-def _infer_steps(placement: Placement, log: Log, pace: Ints) -> None:
+def _infer_steps(placement: Placement, launch: Launch, pace: Ints) -> None:
     """Give steps to the rows of a custom loop that never advances the step."""
-    inferred, basis = _steps_by_epoch(log, pace), "their epoch's share of the planned steps"
+    inferred, basis = _steps_by_epoch(launch, pace), "their epoch's share of the planned steps"
     if inferred is None:
-        inferred, basis = np.searchsorted(pace, np.arange(log.row_count), side="right"), "their order in the log"
+        inferred, basis = np.searchsorted(pace, np.arange(launch.row_count), side="right"), "their order in the log"
         placement.counts_rows = True
     placement.steps = np.where(placement.steps < 0, NOWHERE, inferred)
     placement.steps_inferred = True
     placement.notices.append(f"The step is 0 in every row, so rows are placed by {basis}.")
 
 
-def _steps_by_epoch(log: Log, pace: Ints) -> Ints | None:
+def _steps_by_epoch(launch: Launch, pace: Ints) -> Ints | None:
     """Return steps that follow from the epochs, or None unless the plan is known and the epochs all differ."""
-    planned_steps, planned_epochs = as_step(log.fields.get("max_steps")), read_header(log.fields).planned_epochs
+    planned_steps, planned_epochs = as_step(launch.fields.get("max_steps")), read_header(launch.fields).planned_epochs
     if not planned_steps or not planned_epochs:
         return None
-    progress = np.zeros(log.row_count)
-    for block in log.blocks:
+    progress = np.zeros(launch.row_count)
+    for block in launch.blocks:
         for key in set(EPOCH_KEYS) & block.columns.keys():
             progress[block.positions] = np.nan_to_num(block.columns[key]).clip(0, planned_epochs) / planned_epochs
     steps: Ints = np.maximum.accumulate((progress * planned_steps).round().astype(np.int64))
@@ -128,17 +128,17 @@ def _is_resume(earlier: Ints, later: Ints, global_step: int | None) -> bool:
     return len(passed_again) > 1 and bool(np.isin(passed_again, later).all())
 
 
-def _set_finals_apart(placement: Placement, log: Log, summary_blocks: list[Block]) -> None:
+def _set_finals_apart(placement: Placement, launch: Launch, summary_blocks: list[Block]) -> None:
     steps, finals = placement.steps, placement.finals
-    for block in log.blocks:
+    for block in launch.blocks:
         finals |= dict.fromkeys(block.positions[block.steps < 0].tolist(), "no-step")
     summaries = [position for block in summary_blocks for position in block.positions.tolist()]
     finals |= dict.fromkeys(summaries, "earlier-summary")
     if summaries:
         closing = max(summaries)
-        training = [block for block in log.blocks if block in summary_blocks or not _is_evaluation(block)]
+        training = [block for block in launch.blocks if block in summary_blocks or not _is_evaluation(block)]
         trained_to = max((steps[block.positions].max() for block in training), default=0)
-        if steps[closing] >= trained_to or log.steps[closing] < 0:
+        if steps[closing] >= trained_to or launch.steps[closing] < 0:
             later = closing + np.flatnonzero(steps[closing:] >= steps[closing])
             finals |= dict.fromkeys(later.tolist(), "after-summary")
             finals[closing] = "summary"

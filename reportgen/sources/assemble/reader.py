@@ -110,9 +110,7 @@ def _half_saved(run: Run, source: Source) -> list[str]:
 def _with_saves(run: Run, source: Source, state: ChosenState | None) -> Run:
     """Record in the run how far its last checkpoint is behind its log."""
     if source.error and (crash := _crash_in(source.error)):
-        run = replace(
-            run, crash=replace(crash, step=run.global_step), status=run.status if run.summary else crash.status
-        )
+        run = replace(run, crash=replace(crash, step=run.global_step), end_sign="missing")
     state_step = state.training.run.global_step if state and source.error is None else None
     if state_step is not None and (run.global_step or 0) <= state_step:
         return run

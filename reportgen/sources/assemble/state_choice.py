@@ -11,9 +11,9 @@ from reportgen.run import Run
 from reportgen.sources.assemble.file_times import FileTimes
 from reportgen.sources.assemble.merge import agree
 from reportgen.sources.assemble.placement import place_rows
-from reportgen.sources.assemble.single_log import limits_explained, run_of
+from reportgen.sources.assemble.single_launch import limits_explained, run_of
 from reportgen.sources.formats.detection import is_earlier_copy
-from reportgen.sources.formats.log import Log
+from reportgen.sources.formats.launch import Launch
 from reportgen.sources.formats.state import read_state
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.source import Source, checkpoint_step, is_checkpoint, short_name
@@ -25,10 +25,10 @@ _ROWS_COMPARED = 200
 
 @dataclass(eq=False)
 class Training:
-    """The states that one training left. `path`, `log` and `run` are those of the one that reaches furthest."""
+    """The states that one training left. `path`, `launch` and `run` are those of the one that reaches furthest."""
 
     path: Path
-    log: Log
+    launch: Launch
     run: Run
     paths: list[Path]
 
@@ -77,9 +77,9 @@ def read_states(source: Source, file_reader: HashingReader) -> States:
         is_behind = at_most is not None and any((at_most, True) <= one.reach for one in states.trainings)
         try:
             with limits_explained(path):
-                (log,) = read_state(path, file_reader)
-                _add(Training(path, log, run_of(log, path, source.name), [path]), states.trainings)
-            trouble = "is cut off" if log.cut_off else None
+                (launch,) = read_state(path, file_reader)
+                _add(Training(path, launch, run_of(launch, path, source.name), [path]), states.trainings)
+            trouble = "is cut off" if launch.cut_off else None
         except InputError as error:
             states.errors.append(error)
             trouble = error.cause
@@ -119,20 +119,22 @@ def _add(state: Training, trainings: list[Training]) -> None:
         # States with one logging interval and no step in common were cut down, and contradict each other nowhere.
         logs_alike = later.run.header.logging_steps == earlier.run.header.logging_steps
         is_cut_down = logs_alike and not earlier.is_finished_root and agree(later.run, earlier.run) is None
-        if _continues(later.log, earlier) or is_cut_down:
-            training.path, training.log, training.run = later.path, later.log, later.run
+        if _continues(later.launch, earlier) or is_cut_down:
+            training.path, training.launch, training.run = later.path, later.launch, later.run
             training.paths.append(state.path)
             return
     trainings.append(state)
 
 
-def _continues(later: Log, earlier: Training) -> bool:
+def _continues(later: Launch, earlier: Training) -> bool:
     """Return whether `later` repeats the rows of `earlier` in their places, as the state of a resumed launch does."""
-    on_curve = np.flatnonzero(place_rows(earlier.log).steps >= 0)
+    on_curve = np.flatnonzero(place_rows(earlier.launch).steps >= 0)
     if not len(on_curve):
         return not earlier.is_finished_root
     sample = on_curve[np.linspace(0, len(on_curve) - 1, _ROWS_COMPARED).astype(np.int64)]
-    own, theirs = ([sorted(row.items()) for row in log.rows_at(sample).values()] for log in (later, earlier.log))
+    own, theirs = (
+        [sorted(row.items()) for row in launch.rows_at(sample).values()] for launch in (later, earlier.launch)
+    )
     return repr(own) == repr(theirs)  # As text, NaN equals NaN.
 
 

@@ -99,9 +99,8 @@ def _with_ending_of(log: Run, run: Run) -> Run:
     """Take the error from a log that cannot be lined up with the run's steps."""
     if not log.crash or run.crash or (run.summary and not log.summary):
         return run
-    status = run.status if log.summary else log.crash.status
     crash = replace(log.crash, step=run.global_step)
-    return replace(run, crash=crash, status=status, sources=(*run.sources, *log.sources))
+    return replace(run, crash=crash, end_sign="missing", sources=(*run.sources, *log.sources))
 
 
 def notices_of(others: Sequence[str], unused: Mapping[str, str]) -> list[str]:

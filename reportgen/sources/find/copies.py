@@ -48,7 +48,7 @@ def runs_within(source: Source, columns: Columns | None) -> list[Source]:
     source = replace(source, columns=columns)
     if kind == "csv" and not _may_hold_several(_layout(path, columns)):
         return [source]
-    from reportgen.sources.assemble.single_log import limits_explained  # It needs numpy, which loads slowly.
+    from reportgen.sources.assemble.single_launch import limits_explained  # It needs numpy, which loads slowly.
 
     try:
         with limits_explained(path):

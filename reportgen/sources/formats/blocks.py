@@ -31,6 +31,13 @@ class Block:
     """The columns that hold nothing but numbers."""
     others: dict[str, list[Any]]
 
+    def between(self, start: int, end: int) -> "Block":
+        """Return the rows from one position up to another. Their positions then count from the first."""
+        keep = (self.positions >= start) & (self.positions < end)
+        columns = {key: column[keep] for key, column in self.columns.items()}
+        others = {key: list(itertools.compress(values, keep)) for key, values in self.others.items()}
+        return Block(self.keys, self.positions[keep] - start, self.steps[keep], columns, others)
+
     def row(self, index: int) -> Row:
         """Return one of the rows as a dict."""
         return {

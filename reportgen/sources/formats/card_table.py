@@ -7,7 +7,7 @@ from reportgen.sources.formats.blocks import blocks_of
 from reportgen.sources.formats.card_columns import repeats, with_columns_repaired
 from reportgen.sources.formats.card_file import results_table, stated_results
 from reportgen.sources.formats.keys import eval_prefixes
-from reportgen.sources.formats.log import Log
+from reportgen.sources.formats.launch import Launch
 from reportgen.sources.formats.trainer_table import (
     TRAINING_COLUMNS,
     best_checkpoint,
@@ -22,8 +22,8 @@ from reportgen.wording import number
 _NOTICE = "The numbers are from the model card's table, which has at most 4 decimals and only the evaluated steps."
 
 
-def read_card_table(path: Path, file_reader: HashingReader) -> list[Log]:
-    """Return the table as one Log, or no Log if it has no rows."""
+def read_card_table(path: Path, file_reader: HashingReader) -> list[Launch]:
+    """Return the table as one Launch, or no Launch if it has no rows."""
     relevant = file_reader.read(path, MAX_SIDE_BYTES)
     header, *lines = results_table(relevant) or [[]]
     keys = list(map(key_of, header))
@@ -43,4 +43,4 @@ def read_card_table(path: Path, file_reader: HashingReader) -> list[Log]:
             "It may come from later weights or from another data set."
         )
     fields = best_checkpoint(matches, table[-1])
-    return [Log(fields, blocks_of(rows, 0), len(rows), notices=(_NOTICE, *notices), finals=finals)]
+    return [Launch(fields, blocks_of(rows, 0), len(rows), notices=(_NOTICE, *notices), finals=finals)]

@@ -2,7 +2,7 @@
 
 import math
 import struct
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from reportgen.run import Floats, PositionUnit
 from reportgen.sources.formats.blocks import STEP_KEYS, Row
 from reportgen.sources.formats.event_records import event_class, records
 from reportgen.sources.formats.keys import is_training_row
-from reportgen.sources.formats.log import Log, Rows, refuse_too_many_rows
+from reportgen.sources.formats.launch import Launch, Rows, refuse_too_many_rows
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.setup.settings import make_setup
 from reportgen.sources.source import KERAS_FOLDERS, MAX_STATE_BYTES, short_name
@@ -32,22 +32,17 @@ _ONCE_IN_A_ROW = b"train/loss\x15"  # The tag, and the start of its value.
 _SAME_EPOCH = 1e-4  # As a share. Epochs are float32 here.
 
 
-@dataclass
-class _EventsLaunch:
-    rows: Rows = field(default_factory=Rows)
-    first: tuple[int, float] | None = None
-    last: tuple[int, float] = (-1, 0)
-    """The step and wall time of the last training row. `first` has those of the first."""
-    epoch: float | None = None
-    """The epoch of the last training row."""
-
-
 class _EventReader:
     def __init__(self, is_validation: bool) -> None:
         self.is_the_trainers = False
         """Whether the Trainer wrote the file. Other tools may log each tag on a counter of its own."""
         self._set = "validation/" if is_validation else ""
-        self.launches = [_EventsLaunch()]
+        self.rows = Rows()
+        self.first: tuple[int, float] | None = None
+        self.last: tuple[int, float] = (-1, 0)
+        """The step and wall time of the last training row. `first` has those of the first."""
+        self.epoch: float | None = None
+        """The epoch of the last training row."""
         self.texts: dict[bytes, dict[str, Any]] = {}
         self._row: Row = {}
         self._step, self._time = 0, 0.0
@@ -67,17 +62,15 @@ class _EventReader:
                 self._add(event, self._set + _key(value.tag), number)
 
     def end_row(self) -> None:
-        """Finish the current row, and start a new launch if its step has gone back."""
+        """Finish the current row."""
         row, self._row = self._row, {}
         if not row:
             return
         if is_training_row(row):
-            if self.is_the_trainers and self._step < self.launches[-1].last[0]:
-                self.launches.append(_EventsLaunch())
-            launch = self.launches[-1]
-            launch.last, launch.epoch = (self._step, self._time), row.get("epoch")
-            launch.first = launch.first or launch.last
-        self.launches[-1].rows.add(row | {"step": self._step})
+            if self.first is None or self._step < self.last[0]:
+                self.first = self._step, self._time
+            self.last, self.epoch = (self._step, self._time), row.get("epoch")
+        self.rows.add(row | {"step": self._step})
 
     def _add(self, event: Any, key: str, value: float) -> None:
         row = self._row
@@ -89,8 +82,8 @@ class _EventReader:
             check_series_count(len(self._row))
 
 
-def read_events(path: Path, file_reader: HashingReader) -> list[Log]:
-    """Return a Log for each launch in an event file."""
+def read_events(path: Path, file_reader: HashingReader) -> list[Launch]:
+    """Return what an event file holds."""
     refuse_too_many_rows(path, _ONCE_IN_A_ROW)
     reader, damaged, parse = _EventReader(path.parent.name == KERAS_FOLDERS[1]), 0, event_class().FromString
     for record in records(file_reader.read(path, MAX_STATE_BYTES)):
@@ -106,21 +99,22 @@ def read_events(path: Path, file_reader: HashingReader) -> list[Log]:
         (f"{short_name(path)} is damaged in {count(damaged, 'place')}, so values may be missing.",) if damaged else ()
     )
     arguments = reader.texts.get(_ARGUMENTS, {})
-    launches = [launch for launch in reader.launches if launch.rows.count or arguments]
-    logs = [replace(_log(launch, arguments, reader.texts.get(_MODEL, {})), notices=notices) for launch in launches]
-    return logs if reader.is_the_trainers else list(map(_of_another_tool, logs))
+    if not (reader.rows.count or arguments):
+        return []
+    launch = replace(_launch(reader, arguments, reader.texts.get(_MODEL, {})), notices=notices)
+    return [launch if reader.is_the_trainers else _of_another_tool(launch)]
 
 
-def _of_another_tool(log: Log) -> Log:
+def _of_another_tool(launch: Launch) -> Launch:
     """Other tools write no summary, and Keras counts its `epoch_` tags in epochs."""
-    keys = {key.removeprefix("validation/") for block in log.blocks for key in block.keys} - {"step"}
+    keys = {key.removeprefix("validation/") for block in launch.blocks for key in block.keys} - {"step"}
     unit: PositionUnit = "epoch" if all(key.startswith("epoch_") for key in keys) else "step"
-    return replace(log, stops_at_its_end=False, is_the_trainers=False, unit=unit)
+    return replace(launch, end_sign="never-recorded", may_restart=False, is_the_trainers=False, unit=unit)
 
 
-def _log(launch: _EventsLaunch, arguments: dict[str, Any], model: dict[str, Any]) -> Log:
+def _launch(reader: _EventReader, arguments: dict[str, Any], model: dict[str, Any]) -> Launch:
     planned = as_step(arguments.get("max_steps")) or _planned_steps(
-        launch, as_positive(arguments.get("num_train_epochs"))
+        reader, as_positive(arguments.get("num_train_epochs"))
     )
     fields = {"max_steps": planned, "logging_steps": arguments.get("logging_steps")}
     if not as_step(arguments.get("max_steps")):
@@ -129,25 +123,26 @@ def _log(launch: _EventsLaunch, arguments: dict[str, Any], model: dict[str, Any]
         fields["save_steps"] = arguments.get("save_steps")
     blocks = [
         replace(block, columns={key: _without_noise(column) for key, column in block.columns.items()})
-        for block in launch.rows.blocks()
+        for block in reader.rows.blocks()
     ]
     # The text does not tell how many processes there were, and with this rank the batch size stays unknown.
     setup = make_setup(arguments | {"local_rank": 0}, model, {}) if arguments else None
-    return Log(
+    return Launch(
         fields,
         blocks,
-        launch.rows.count,
+        reader.rows.count,
         setup=setup,
-        seconds_left=_seconds_left(launch, planned),
-        stops_at_its_end=True,
+        seconds_left=_seconds_left(reader, planned),
+        end_sign="missing",
+        may_restart=True,
     )
 
 
-def _planned_steps(launch: _EventsLaunch, epochs: float | None) -> int | None:
+def _planned_steps(reader: _EventReader, epochs: float | None) -> int | None:
     """Return the planned steps that follow from the epochs, if an epoch is a whole number of steps."""
-    if not epochs or not as_positive(launch.epoch) or launch.epoch is None:
+    if not epochs or not as_positive(reader.epoch) or reader.epoch is None:
         return None
-    steps_per_epoch = launch.last[0] / launch.epoch
+    steps_per_epoch = reader.last[0] / reader.epoch
     if not as_step(steps_per_epoch * epochs) or not math.isclose(
         steps_per_epoch, round(steps_per_epoch), rel_tol=_SAME_EPOCH
     ):
@@ -155,10 +150,10 @@ def _planned_steps(launch: _EventsLaunch, epochs: float | None) -> int | None:
     return math.ceil(epochs * round(steps_per_epoch))
 
 
-def _seconds_left(launch: _EventsLaunch, planned: int | None) -> float | None:
-    if launch.first is None or planned is None or launch.last[0] <= launch.first[0]:
+def _seconds_left(reader: _EventReader, planned: int | None) -> float | None:
+    if reader.first is None or planned is None or reader.last[0] <= reader.first[0]:
         return None
-    (first_step, started), (step, now) = launch.first, launch.last
+    (first_step, started), (step, now) = reader.first, reader.last
     return as_positive((now - started) / (step - first_step) * (planned - step))
 
 

@@ -8,8 +8,8 @@ from typing import Any
 from pydantic_core import from_json
 
 from reportgen.sources.formats.blocks import STEP_KEYS, Row
-from reportgen.sources.formats.keys import STEP_OF_TOTAL_KEYS, is_summary, is_training_row, stated_position
-from reportgen.sources.formats.log import Log, Rows, refuse_too_many_rows
+from reportgen.sources.formats.keys import STEP_OF_TOTAL_KEYS, stated_position
+from reportgen.sources.formats.launch import Launch, Rows, refuse_too_many_rows
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.source import MAX_STATE_BYTES
 from reportgen.sources.values import as_seconds, as_step, numbers_in
@@ -25,18 +25,11 @@ _LONGEST_ROW = 2**24
 class _JsonlLaunch:
     rows: Rows = field(default_factory=Rows)
     fields: dict[str, Any] = field(default_factory=dict)
-    last_step: int = -1
-    """The step of the latest training row."""
-    furthest_step: int = -1
-    interval: int = 0
-    """The largest step forward between two training rows."""
-    has_two_writers: bool = False
-    has_summary: bool = False
     seconds_left: float | None = None
 
 
-def read_jsonl(path: Path, file_reader: HashingReader) -> list[Log]:
-    """Return a Log for each launch in a file of JSON lines."""
+def read_jsonl(path: Path, file_reader: HashingReader) -> list[Launch]:
+    """Return the launches in a file of JSON lines. Another plan shows that a new one has begun."""
     refuse_too_many_rows(path, b"\n{")
     launches, unreadable, last_was_unreadable = [_JsonlLaunch()], 0, False
     for line in _lines(path, file_reader):
@@ -52,15 +45,14 @@ def read_jsonl(path: Path, file_reader: HashingReader) -> list[Log]:
     unreadable -= last_was_unreadable  # That one may just be half written.
     notices = (f"{path.name} has {count(unreadable, 'line')} that could not be read.",) if unreadable else ()
     return [
-        Log(
+        Launch(
             one.fields,
             one.rows.blocks(),
             one.rows.count,
             notices=notices,
             seconds_left=one.seconds_left,
-            stops_at_its_end=one.has_summary,
             is_the_trainers=bool(one.fields.get("max_steps")),
-            has_two_writers=one.has_two_writers,
+            may_restart=True,
         )
         for one in launches
         if one.rows.count
@@ -91,35 +83,12 @@ def _add(logged: Row, launches: list[_JsonlLaunch]) -> None:
         if row:
             launches[-1].rows.add(row)
         return
-    if is_training_row(row):
-        _follow_the_step(step, launches)
+    if planned and launches[-1].fields.get("max_steps") not in (None, planned):
+        launches.append(_JsonlLaunch())
     launch = launches[-1]
     launch.rows.add(row | {"step": step})
-    launch.has_summary = launch.has_summary or ("train_runtime" in row and is_summary(row, only_one=True))
     launch.fields["max_steps"] = planned or launch.fields.get("max_steps")
     launch.seconds_left = as_seconds(logged.get("remaining_time"))
-
-
-def _follow_the_step(step: int, launches: list[_JsonlLaunch]) -> None:
-    """Start a launch where the step goes back. Undo that if the step then jumps to where the last launch left off."""
-    launch = launches[-1]
-    if len(launches) > 1 and not launch.has_two_writers and _is_still_writing(launches[-2], step, launch):
-        second_writer = launches.pop()
-        launch = launches[-1]
-        launch.rows.extend(second_writer.rows)
-        launch.has_two_writers = True
-    elif step < launch.last_step and not launch.has_two_writers:
-        launch = _JsonlLaunch()
-        launches.append(launch)
-    elif launch.last_step >= 0 and not launch.has_two_writers:
-        launch.interval = max(launch.interval, step - launch.last_step)
-    launch.last_step, launch.furthest_step = step, max(launch.furthest_step, step)
-
-
-def _is_still_writing(earlier: _JsonlLaunch, step: int, later: _JsonlLaunch) -> bool:
-    """Return whether a step is the next one of the earlier launch, and too far ahead to be the later one's."""
-    is_next = earlier.furthest_step < step <= earlier.furthest_step + earlier.interval
-    return is_next and step - later.last_step > max(earlier.interval, later.interval)
 
 
 def _position(row: Row) -> tuple[int | None, int | None]:

@@ -14,7 +14,7 @@ from reportgen.sources.source import CARD, STATE
 
 if TYPE_CHECKING:
     from reportgen.config.schema import Columns
-    from reportgen.sources.formats.log import Log
+    from reportgen.sources.formats.launch import Launch
     from reportgen.sources.hashing_reader import HashingReader
 
 
@@ -40,10 +40,10 @@ class LogKind:
     takes_columns: bool = False
     """Whether the reader has a third argument, for the `columns` of the config."""
 
-    def read(self, path: Path, file_reader: "HashingReader", columns: "Columns | None" = None) -> "list[Log]":
-        """Return a Log for each launch in the file, in the order of the file."""
+    def read(self, path: Path, file_reader: "HashingReader", columns: "Columns | None" = None) -> "list[Launch]":
+        """Return a Launch for each launch in the file, in the order of the file."""
         reader = resolve_name(f"{__package__}.{self.reader}")
-        logs: list[Log] = reader(path, file_reader, columns) if self.takes_columns else reader(path, file_reader)
+        logs: list[Launch] = reader(path, file_reader, columns) if self.takes_columns else reader(path, file_reader)
         return logs
 
 

@@ -9,7 +9,7 @@ from pydantic_core import from_json
 
 from reportgen.errors import InputError
 from reportgen.sources.formats.blocks import Block, blocks_of
-from reportgen.sources.formats.log import Log
+from reportgen.sources.formats.launch import Launch
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.source import MAX_STATE_BYTES
 
@@ -27,8 +27,8 @@ def decoded(data: bytes) -> str:
     return data.decode(json.detect_encoding(data), "replace")
 
 
-def read_state(path: Path, file_reader: HashingReader) -> list[Log]:
-    """Return the state as one Log. Of a file that is cut off, the complete rows are kept."""
+def read_state(path: Path, file_reader: HashingReader) -> list[Launch]:
+    """Return the state as one Launch. Of a file that is cut off, the complete rows are kept."""
     blocks, taken, rest = _take_leading_rows(file_reader.read(path, MAX_STATE_BYTES))
     text = decoded(rest)
     if re.match(r"\s*\|", text):
@@ -42,7 +42,7 @@ def read_state(path: Path, file_reader: HashingReader) -> list[Log]:
     fields = {"log_history": document} if _is_history(document) else document
     rows = fields.pop("log_history", None) if isinstance(fields, dict) else None
     if isinstance(rows, list):
-        return [Log(fields, blocks + blocks_of(rows, taken), taken + len(rows), cut_off)]
+        return [Launch(fields, blocks + blocks_of(rows, taken), taken + len(rows), cut_off)]
     if cut_off:
         raise InputError(path, "is cut off before its log begins", "an earlier checkpoint's copy may be whole")
     raise InputError(path, "is JSON with no log_history list", _NO_STATE)

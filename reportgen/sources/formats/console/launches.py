@@ -11,9 +11,9 @@ from reportgen.sources.formats.console import scan
 from reportgen.sources.formats.console.rows import metrics_at, row_at
 from reportgen.sources.formats.console.scan import Place
 from reportgen.sources.formats.console.steps import Clues
-from reportgen.sources.formats.console.tail import Ending
+from reportgen.sources.formats.console.tail import Tail
 from reportgen.sources.formats.keys import STEP_OF_TOTAL_KEYS, is_summary, is_training_row, stated_position
-from reportgen.sources.formats.log import Rows
+from reportgen.sources.formats.launch import Rows
 from reportgen.sources.values import as_step, numbers_in
 
 _CLEARED = re.compile(rb"\r {10,1000}+\r")
@@ -37,7 +37,7 @@ class ConsoleLaunch:
     redrawn_steps: set[int] = field(default_factory=set)
     trained_to_epoch: float = 0
     summary: Row | None = None
-    ending: Ending = field(default_factory=Ending)
+    tail: Tail = field(default_factory=Tail)
     metric_blocks: list[dict[str, float]] = field(default_factory=list)
     other_totals: list[int] = field(default_factory=list)
     """The totals of the bars that were nested in the first one before any row."""
@@ -51,7 +51,7 @@ class ConsoleLaunch:
     @property
     def has_begun(self) -> bool:
         """Return whether it has printed so much that a new bar or banner must be another launch's."""
-        return bool(self.training_rows or self.redrawn_steps or self.ending.alarms or self.summary)
+        return bool(self.training_rows or self.redrawn_steps or self.tail.alarms or self.summary)
 
 
 class _LaunchFinder:
@@ -74,7 +74,7 @@ class _LaunchFinder:
         elif place.kind == scan.ALARM:
             self._note_progress(place)
             launch = self.launches[-1]
-            launch.ending.note_alarm(place, launch.reached.step if launch.reached else 0)
+            launch.tail.note_alarm(place, launch.reached.step if launch.reached else 0)
         elif place.kind == scan.END_OF_BUFFER:
             self._note_progress(place)
             self._read_to = min(place.position, scan.REACH)  # Where this place will be in the next buffer.
@@ -94,9 +94,9 @@ class _LaunchFinder:
         if bar and launch.total and (launch.reached is None or bar.step >= launch.reached.step):
             if bar.step > (launch.reached.step if launch.reached else 0):
                 start = scan.first_drawn(place, bar, launch.total, since)
-                launch.ending.note_progress(bar.step)
+                launch.tail.note_progress(bar.step)
             launch.reached = bar
-        launch.ending.add(place.buffer, start, place.position)
+        launch.tail.add(place.buffer, start, place.position)
         self._read_to = place.position
 
     def _start_banner(self, place: Place) -> None:
@@ -115,7 +115,7 @@ class _LaunchFinder:
         before = place.buffer[max(place.position - 320, 0) : place.position]
         # If the training's own bar is the nested one, an evaluation's takes the free line above it.
         is_redrawn_in_place = b"\r" in before and not before.rpartition(b"\r")[0].endswith(b"]\x1b[A")
-        is_over = bool(launch.summary or launch.ending.alarms)
+        is_over = bool(launch.summary or launch.tail.alarms)
         if is_nested or not (is_redrawn_in_place or is_over or launch.total in (None, total)):
             if not launch.training_rows:
                 launch.other_totals = [*launch.other_totals[-_MOST_OTHER_TOTALS:], total]
@@ -169,10 +169,10 @@ class _LaunchFinder:
         # Beside a bar, a row is no sign of progress: it may have waited in a buffer until after an error.
         if launch.summary is row:
             self._note_progress(place)
-            launch.ending.note_progress(None)
+            launch.tail.note_progress(None)
         elif is_training and launch.reached is None and not (before or after):
             self._note_progress(place)
-            launch.ending.note_row(len(str(printed)))
+            launch.tail.note_row(len(str(printed)))
         launch.rows.add(row)
         launch.clues.add(epoch, is_training, step, before and before.step, after and after.step)
 

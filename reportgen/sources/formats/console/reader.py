@@ -1,4 +1,4 @@
-"""Reads console output into a Log for each launch."""
+"""Reads console output into launches."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,7 +11,7 @@ from reportgen.sources.formats.console import steps as placing
 from reportgen.sources.formats.console.launches import ConsoleLaunch, launches_in
 from reportgen.sources.formats.console.streams import with_error_stream
 from reportgen.sources.formats.keys import EPOCH_KEYS, eval_prefixes, is_summary
-from reportgen.sources.formats.log import Log, refuse_too_many_rows
+from reportgen.sources.formats.launch import Launch, refuse_too_many_rows
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.source import MAX_STATE_BYTES, error_stream_of
 from reportgen.sources.values import as_positive, as_seconds
@@ -20,8 +20,8 @@ from reportgen.wording import count, whole
 _BY_ORDER = "it tells no steps, so the steps here only count its rows"
 
 
-def read_console(path: Path, file_reader: HashingReader) -> list[Log]:
-    """Return a Log for each launch in a file of console output, and in the file of errors beside it."""
+def read_console(path: Path, file_reader: HashingReader) -> list[Launch]:
+    """Return the launches in a file of console output, and in the file of errors beside it."""
     refuse_too_many_rows(path, b"'epoch': ")
     launches = launches_in(file_reader.stream_text(path, MAX_STATE_BYTES))
     if errors := error_stream_of(path):
@@ -29,9 +29,9 @@ def read_console(path: Path, file_reader: HashingReader) -> list[Log]:
     return logs_of(launches, path.name, errors)
 
 
-def logs_of(launches: list[ConsoleLaunch], file: str, error_stream: Path | None = None) -> list[Log]:
-    """Return a Log for each launch that trained. What came after a training without training itself is added to it."""
-    logs: list[Log] = []
+def logs_of(launches: list[ConsoleLaunch], file: str, error_stream: Path | None = None) -> list[Launch]:
+    """Return the launches that trained. What came after a training without training itself is added to it."""
+    logs: list[Launch] = []
     trained = None
     for launch in launches:
         log = _log(launch, file, error_stream if launch.has_two_streams else None)
@@ -53,7 +53,7 @@ def _is_an_epilogue(launch: ConsoleLaunch, trained: ConsoleLaunch) -> bool:
     return not launch.rows.count and not (has_stepped and (launch.announced or launch.total == trained.total))
 
 
-def _with_epilogue(log: Log, epilogue: Log) -> Log:
+def _with_epilogue(log: Launch, epilogue: Launch) -> Launch:
     evaluations = [_final(row) for row in epilogue.rows_at(np.arange(epilogue.row_count)).values()]
     log = replace(log, finals=(*log.finals, *evaluations, *epilogue.finals))
     log = replace(log, error_stream=log.error_stream or epilogue.error_stream)
@@ -64,13 +64,13 @@ def _with_epilogue(log: Log, epilogue: Log) -> Log:
     return replace(log, notices=(*log.notices, f"A later launch ended before its first step: {epilogue.crash.event}."))
 
 
-def _log(launch: ConsoleLaunch, file: str, error_stream: Path | None) -> Log:
+def _log(launch: ConsoleLaunch, file: str, error_stream: Path | None) -> Launch:
     steps, basis = _steps(launch)
     has_true_steps = basis != _BY_ORDER or not launch.rows.count
     reached = int(steps.max(initial=0))
     if launch.reached and has_true_steps:  # The bar goes on past the last row.
         reached = max(reached, launch.reached.step)
-    return Log(
+    return Launch(
         fields={"global_step": reached, "max_steps": launch.total if has_true_steps else None},
         blocks=[replace(block, steps=steps[block.positions]) for block in launch.rows.blocks()],
         row_count=launch.rows.count,
@@ -79,7 +79,7 @@ def _log(launch: ConsoleLaunch, file: str, error_stream: Path | None) -> Log:
         # The block of train metrics only repeats the summary.
         finals=tuple(_final(block) for block in launch.metric_blocks if block and not is_summary(block, only_one=True)),
         seconds_left=as_seconds(launch.reached.time_left) if launch.reached else None,
-        stops_at_its_end=True,
+        end_sign="missing",
         has_true_steps=has_true_steps,
         error_stream=error_stream,
     )
@@ -122,5 +122,5 @@ def _steps(launch: ConsoleLaunch) -> tuple[Ints, str]:
 
 
 def _crash(launch: ConsoleLaunch, reached: int) -> Crash | None:
-    crash = launch.ending.crash(launch.reached.step if launch.reached else 0)
+    crash = launch.tail.crash(launch.reached.step if launch.reached else 0)
     return crash and replace(crash, step=reached)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from reportgen.sources.formats.console.launches import ConsoleLaunch
-from reportgen.sources.formats.console.tail import Ending
+from reportgen.sources.formats.console.tail import Tail
 
 
 def with_error_stream(printed: list[ConsoleLaunch], drawn: list[ConsoleLaunch]) -> list[ConsoleLaunch]:
@@ -29,8 +29,8 @@ def _with_steps_of_the_bar(launch: ConsoleLaunch, drawn: ConsoleLaunch) -> Conso
 
 def _with_end_of_the_bar(launch: ConsoleLaunch, drawn: ConsoleLaunch) -> ConsoleLaunch:
     clues = replace(launch.clues, steps_per_epoch=launch.clues.steps_per_epoch or drawn.clues.steps_per_epoch)
-    ending = _both_endings(launch, drawn)
-    return replace(launch, clues=clues, total=drawn.total, reached=drawn.reached, ending=ending, has_two_streams=True)
+    tail = _both_tails(launch, drawn)
+    return replace(launch, clues=clues, total=drawn.total, reached=drawn.reached, tail=tail, has_two_streams=True)
 
 
 def _with_banner_and_error(launch: ConsoleLaunch, drawn: list[ConsoleLaunch]) -> ConsoleLaunch:
@@ -40,14 +40,14 @@ def _with_banner_and_error(launch: ConsoleLaunch, drawn: list[ConsoleLaunch]) ->
         clues = replace(launch.clues, steps_per_epoch=announced[-1].clues.steps_per_epoch)
         launch = replace(launch, clues=clues, total=announced[-1].total, has_two_streams=True)
     # Once training has ended, only the very end of stderr is known to come after it.
-    ending = drawn[-1].ending
+    tail = drawn[-1].tail
     if launch.summary:
-        ending = ending.last_passage()
-    if ending.crash(0):
-        return replace(launch, ending=_both_endings(launch, replace(drawn[-1], ending=ending)), has_two_streams=True)
+        tail = tail.last_passage()
+    if tail.crash(0):
+        return replace(launch, tail=_both_tails(launch, replace(drawn[-1], tail=tail)), has_two_streams=True)
     return launch
 
 
-def _both_endings(printed: ConsoleLaunch, drawn: ConsoleLaunch) -> Ending:
+def _both_tails(printed: ConsoleLaunch, drawn: ConsoleLaunch) -> Tail:
     """Launchers such as DeepSpeed report a worker's death on stdout."""
-    return replace(drawn.ending, text=drawn.ending.text + b"\n" + printed.ending.text)
+    return replace(drawn.tail, text=drawn.tail.text + b"\n" + printed.tail.text)

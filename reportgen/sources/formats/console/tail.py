@@ -18,7 +18,7 @@ _LAG_OF_A_BAR = 50  # Steps. A bar that gets further past an alarm shows that tr
 
 
 @dataclass
-class Ending:
+class Tail:
     text: bytes = b""
     """The output since the last sign of progress."""
     alarms: list[tuple[int, bytes]] = field(default_factory=list)
@@ -53,9 +53,9 @@ class Ending:
         self.alarms = [*self.alarms[1 - _MOST_ALARMS :], (step, own)]
         self.printed_since_alarm = 0
 
-    def last_passage(self) -> "Ending":
+    def last_passage(self) -> "Tail":
         """Return only the last lines, which hold the end of a traceback if the process died of it."""
-        return Ending(b"\n".join(self.text.splitlines()[-_LAST_LINES:]))
+        return Tail(b"\n".join(self.text.splitlines()[-_LAST_LINES:]))
 
     def crash(self, step: int) -> Crash | None:
         """Return the error that ended the launch at this step, or None."""

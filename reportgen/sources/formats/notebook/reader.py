@@ -1,4 +1,4 @@
-"""Reads a notebook into a Log for each training in it."""
+"""Reads a notebook into a Launch for each training in it."""
 
 import re
 from dataclasses import replace
@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from reportgen.errors import NoTraining
-from reportgen.run import Final, Status
+from reportgen.run import Final
 from reportgen.sources.formats.blocks import blocks_of
 from reportgen.sources.formats.console.launches import ConsoleLaunch, launches_in
 from reportgen.sources.formats.console.reader import logs_of
 from reportgen.sources.formats.console.scan import Bar
 from reportgen.sources.formats.keys import eval_prefixes
-from reportgen.sources.formats.log import Log
+from reportgen.sources.formats.launch import Launch
 from reportgen.sources.formats.notebook.outputs import Cell, Ended, cells_in
 from reportgen.sources.formats.notebook.table import has_evaluations, lines_of, steps_per_epoch, table_rows
 from reportgen.sources.formats.notebook.widget import Progress, Widget
@@ -29,9 +29,9 @@ _LOST = (
 )
 
 
-def read_notebook(path: Path, file_reader: HashingReader) -> list[Log]:
-    """Return a Log for each training in a notebook's saved outputs. Raise an InputError if there is none."""
-    trainings: list[tuple[Cell, Log]] = []
+def read_notebook(path: Path, file_reader: HashingReader) -> list[Launch]:
+    """Return a Launch for each training in a notebook's saved outputs. Raise an InputError if there is none."""
+    trainings: list[tuple[Cell, Launch]] = []
     evaluations: list[tuple[Cell, int, Scores]] = []
     for cell in cells_in(path, file_reader):
         launches = launches_in([_PRINTED_HISTORY.sub("", "".join(cell.printed)).encode(errors="replace")])
@@ -52,7 +52,7 @@ def read_notebook(path: Path, file_reader: HashingReader) -> list[Log]:
     return [replace(log, part=f"{path.stem}-{number}") for number, log in enumerate(logs, 1)]
 
 
-def _trainings(cell: Cell, launches: list[ConsoleLaunch], file: str) -> list[Log]:
+def _trainings(cell: Cell, launches: list[ConsoleLaunch], file: str) -> list[Launch]:
     shown = _without_stale_copies(cell.widgets)
     printed = [launch for launch in launches if launch.training_rows]
     logs = [_table_log(widget, progress, cell.ended if widget is shown[-1][0] else None) for widget, progress in shown]
@@ -65,9 +65,8 @@ def _trainings(cell: Cell, launches: list[ConsoleLaunch], file: str) -> list[Log
         logs = [_table_log(Widget(None, [], []), Progress(0, cell.total, False, 0, None, None), cell.ended)]
     if logs and cell.crash:
         last = logs[-1]
-        has_ended = last.status == "finished" and not cell.died_in_training
-        status = last.status if has_ended or (not shown and launches[-1].summary) else cell.crash.status
-        logs[-1] = replace(last, crash=replace(cell.crash, step=last.fields["global_step"]), status=status)
+        end_sign = "missing" if cell.died_in_training else last.end_sign
+        logs[-1] = replace(last, crash=replace(cell.crash, step=last.fields["global_step"]), end_sign=end_sign)
     return logs
 
 
@@ -83,24 +82,22 @@ def _without_stale_copies(widgets: list[Widget]) -> list[tuple[Widget, Progress]
     return kept
 
 
-def _table_log(widget: Widget, progress: Progress, ended: Ended | None) -> Log:
+def _table_log(widget: Widget, progress: Progress, ended: Ended | None) -> Launch:
     rows = table_rows(widget, progress, ended)
-    status: Status = "finished" if progress.is_done else "incomplete"
-    step = progress.step
+    step = ended.step if ended else progress.step
     if ended:
-        step, status = ended.step, "early-stopped" if ended.step < (progress.total or 0) else "finished"
         rows.append({"total_flos": 0.0} | ended.summary | {"step": step})
     notices = [_LOST.format(", and only the latest training loss at each evaluation" * has_evaluations(widget))]
     if widget.titles[:1] == ["Epoch"] and widget.lines:
         notices.append("The table has only whole epochs, so its steps are inferred from the progress bar.")
     fields = {"global_step": step, "max_steps": progress.total, "num_train_epochs": progress.planned_epochs}
-    return Log(
+    return Launch(
         fields,
         blocks_of(rows, 0),
         len(rows),
         notices=tuple(notices),
         seconds_left=progress.seconds_left,
-        status=status,
+        end_sign="seen" if progress.is_done else "pending",
         has_every_loss=not has_evaluations(widget),
     )
 
@@ -114,8 +111,8 @@ def _add_hints(launch: ConsoleLaunch, cell: Cell) -> None:
 
 
 def _from_printed_rows(
-    launch: ConsoleLaunch, table: Log, widget: Widget, progress: Progress, ended: Ended | None, file: str
-) -> Log:
+    launch: ConsoleLaunch, table: Launch, widget: Widget, progress: Progress, ended: Ended | None, file: str
+) -> Launch:
     """Prefer printed rows to the table beside them, because they have every key. The table gives their steps."""
     if table.row_count > launch.rows.count + 1:  # They are only a callback's selection.
         return table
@@ -128,7 +125,7 @@ def _from_printed_rows(
             next(in_turn) if is_training else launch.reached.step for is_training in launch.clues.is_training
         ]
     (printed,) = logs_of([launch], file)
-    return replace(printed, status=table.status) if printed.has_true_steps else table
+    return replace(printed, end_sign="seen" if ended else table.end_sign) if printed.has_true_steps else table
 
 
 def _evaluations(cell: Cell, launches: list[ConsoleLaunch], *, has_trained: bool) -> list[Scores]:
@@ -142,7 +139,7 @@ def _evaluations(cell: Cell, launches: list[ConsoleLaunch], *, has_trained: bool
     return [scores for scores in found if eval_prefixes(scores)]
 
 
-def _with_evaluation(log: Log, scores: Scores) -> Log:
+def _with_evaluation(log: Launch, scores: Scores) -> Launch:
     values = {key: value for key, value in scores.items() if key not in TRAINING_COLUMNS}
     final = Final("after-summary", values, eval_prefixes(values, may_be_summary=False))
     rows = log.rows_at(np.arange(log.row_count))

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reportgen.run import Flags, Floats, Ints
-from reportgen.sources.formats.log import MAX_ROWS
+from reportgen.sources.formats.launch import MAX_ROWS
 from reportgen.sources.formats.table.layout import Layout
 from reportgen.sources.formats.table.plain import plain_numbers
 from reportgen.sources.values import TooManyRows, as_number
@@ -35,11 +35,12 @@ class Column(NamedTuple):
         """Return the part that a mask or a list of indices selects."""
         return Column(self.rows[keep], self.values[keep])
 
-    def spread(self, row_count: int) -> Floats:
-        """Return a value for every row, with NaN where there is none."""
-        values = np.full(row_count, np.nan)
-        values[self.rows] = self.values
-        return values
+    def at(self, rows: Ints) -> Floats:
+        """Return the value in each of these rows, with NaN where there is none."""
+        if not len(self.rows):
+            return np.full(len(rows), np.nan)
+        nearest = np.minimum(np.searchsorted(self.rows, rows), len(self.rows) - 1)
+        return np.where(self.rows[nearest] == rows, self.values[nearest], np.nan)
 
 
 @dataclass

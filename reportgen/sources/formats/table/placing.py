@@ -1,7 +1,6 @@
-"""Turns columns of numbers into the rows of a log: it finds their positions, and splits them into launches."""
+"""Turns columns of numbers into the rows of a log, and finds their positions."""
 
 from collections.abc import Iterator, Mapping
-from itertools import pairwise
 
 import numpy as np
 
@@ -34,17 +33,14 @@ def without_copies(column: Column, positions: Ints) -> Column:
     return column.where(np.append(True, ~is_copy)) if is_copy.any() else column
 
 
-def launches_of(positions: Ints, pace: Ints) -> list[tuple[int, int]]:
-    """Return the first row and the end of each launch. One begins where the main series goes back and carries on."""
-    pace = pace[positions[pace] >= 0]
-    gaps = np.diff(positions[pace])
-    is_sorted_otherwise = (gaps < 0).sum() > (gaps > 0).sum() / 2  # As by its loss, or with the newest row first.
-    turns = [] if is_sorted_otherwise else pace[1:][gaps < 0].tolist()
-    return list(pairwise([0, *turns, len(positions)]))
+def is_sorted_otherwise(positions: Ints) -> bool:
+    """Return whether a table was sorted, as by its loss or with the newest row first."""
+    gaps = np.diff(positions[positions >= 0])
+    return bool((gaps < 0).sum() > (gaps > 0).sum() / 2)
 
 
-def blocks_from(series: Named, epochs: Floats, positions: Ints) -> list[Block]:
-    """Return the rows as blocks, in the order of their positions. As in a state, an evaluation is a row of its own."""
+def blocks_from(series: Named, epochs: Floats, positions: Ints, *, sort: bool) -> list[Block]:
+    """Return the rows as blocks, sorted by position on request. As in a state, an evaluation is a row of its own."""
     evaluated = eval_prefixes(series.keys())
     places = {name: 2 * column.rows + (name in evaluated) for name, column in series.items()}
     # Rows that have the same keys get the same sum of these numbers, and other rows all but surely another.
@@ -55,7 +51,8 @@ def blocks_from(series: Named, epochs: Floats, positions: Ints) -> list[Block]:
     used = np.flatnonzero(patterns)
     patterns[used[np.isfinite(epochs[used // 2])]] += marks[-1]
     in_log = np.zeros(len(patterns), dtype=np.int64)
-    in_log[used[np.argsort(2 * positions[used // 2] + used % 2, kind="stable")]] = np.arange(len(used))
+    in_order = used[np.argsort(2 * positions[used // 2] + used % 2, kind="stable")] if sort else used
+    in_log[in_order] = np.arange(len(used))
     groups: dict[int, tuple[Ints, dict[str, Floats]]] = {}
     for name, own in places.items():
         for pattern, indices in by_value(patterns[own]):

@@ -1,4 +1,4 @@
-"""Reads a table of numbers into a Log for each run and launch in it."""
+"""Reads a table of numbers into the rows of each run in it."""
 
 import csv
 from collections import defaultdict
@@ -11,15 +11,15 @@ import numpy as np
 from reportgen.config.schema import Columns
 from reportgen.errors import InputError
 from reportgen.run import Ints
-from reportgen.sources.formats.keys import bare, eval_prefixes
-from reportgen.sources.formats.log import Log, refuse_too_many_rows
+from reportgen.sources.formats.keys import eval_prefixes
+from reportgen.sources.formats.launch import Launch, refuse_too_many_rows
 from reportgen.sources.formats.table.cells import Cells, Column, read_cells
 from reportgen.sources.formats.table.layout import HEAD_BYTES, Layout, exported_names, layout_of
 from reportgen.sources.formats.table.placing import (
     Named,
     blocks_from,
     by_value,
-    launches_of,
+    is_sorted_otherwise,
     positions_of,
     without_copies,
 )
@@ -30,13 +30,12 @@ from reportgen.sources.values import check_series_count
 from reportgen.wording import count, listing, shortened
 
 MAX_RUNS = 1000
-_MOST_LAUNCHES = 100
 _HOW_TO_NAME = "say which is which with columns.step or columns.epoch in the config"
 _NOTHING = Column(np.zeros(0, dtype=np.int64), np.zeros(0))
 
 
-def read_table(path: Path, file_reader: HashingReader, columns: Columns | None) -> list[Log]:
-    """Return a Log for each launch of each run in a CSV or TSV file. Raise an InputError if it is no log."""
+def read_table(path: Path, file_reader: HashingReader, columns: Columns | None) -> list[Launch]:
+    """Return a Launch for each run in a CSV or TSV file. Raise an InputError if it is no log."""
     refuse_too_many_rows(path, b"\n")
     data = b"".join(file_reader.stream_text(path, MAX_STATE_BYTES))
     layout = layout_of(data[:HEAD_BYTES].decode(errors="replace"), columns)
@@ -57,8 +56,10 @@ def read_table(path: Path, file_reader: HashingReader, columns: Columns | None) 
         raise InputError(path, "has no series of numbers", _HOW_TO_NAME, quoted=titles)
     if len(runs) > MAX_RUNS:
         raise InputError(path, f"holds more than {MAX_RUNS:,} runs, which is the limit")
-    logs = [log for run, series in runs.items() for log in _logs(path, run, series, cells, layout)]
-    return [replace(log, in_percent=in_percent[log.part or ""]) for log in logs]
+    return [
+        replace(_launch(path, series, cells, layout), part=run, in_percent=in_percent[run])
+        for run, series in runs.items()
+    ]
 
 
 def _series_by_run(
@@ -89,49 +90,45 @@ def _split(column: Column, by: int | None, cells: Cells, otherwise: str) -> Iter
         yield otherwise, column
         return
     check_series_count(len(cells.names[by]))
-    numbers = cells.columns[by].spread(cells.row_count)[column.rows]
+    numbers = cells.columns[by].at(column.rows)
     for number, indices in by_value(numbers):
         yield cells.names[by][number] or otherwise, column.where(indices)
 
 
-def _logs(path: Path, run: str, series: Named, cells: Cells, layout: Layout) -> Iterator[Log]:
+def _launch(path: Path, series: Named, cells: Cells, layout: Layout) -> Launch:
+    rows = np.arange(cells.row_count)  # The last row may hold no series, and still tell how far the run got.
+    if layout.run is not None or layout.has_a_column_for_each_run:
+        rows = np.unique(np.concatenate([column.rows for column in series.values()]))
+        series = {name: Column(np.searchsorted(rows, one.rows), one.values) for name, one in series.items()}
     steps, epochs = (
-        cells.columns.get(-1 if index is None else index, _NOTHING).spread(cells.row_count)
-        for index in (layout.step, layout.epoch)
+        cells.columns.get(-1 if index is None else index, _NOTHING).at(rows) for index in (layout.step, layout.epoch)
     )
     evaluated = eval_prefixes(series.keys())
     training = [column.rows for name, column in series.items() if name not in evaluated and "loss" in name.lower()]
     pace = max(training or [column.rows for column in series.values()], key=len)
     positions, unit = positions_of(steps, epochs, pace)
     if unit == "epoch":
-        epochs = np.full(cells.row_count, np.nan)
-    # A long table may be sorted by its names, so the order of its rows shows no launches.
-    launches = [(0, cells.row_count)] if layout.name is not None else launches_of(positions, pace)
-    if len(launches) > _MOST_LAUNCHES:
-        launches = [(0, cells.row_count)]
+        epochs = np.full(len(rows), np.nan)
     notices = tuple(_notices(path, series, cells, layout, positions, unit))
     logged, series = series, {name: without_copies(column, positions) for name, column in series.items()}
     if copies := max(len(logged[name].rows) - len(column.rows) for name, column in series.items()):
         notices += (f"Left out {count(copies, 'row')} of {short_name(path)} that only repeated the one before.",)
-    is_only_run = layout.run is None and not layout.has_a_column_for_each_run
-    for start, end in launches:
-        reached = int(positions[start:end].max()) if is_only_run else None  # The last row may hold no series.
-        own = {
-            name: one.where((one.rows >= start) & (one.rows < end) & (positions[one.rows] >= 0))
-            for name, one in series.items()
-        }
-        blocks = blocks_from(own, epochs, positions)
-        yield Log(
-            {"global_step": reached},
-            blocks,
-            sum(len(block.positions) for block in blocks),
-            notices=notices,
-            stops_at_its_end=any(bare(name) == "train_runtime" and len(one.rows) == 1 for name, one in own.items()),
-            is_the_trainers=False,
-            unit=unit,
-            part=run,
-            only_scores="eval" in path.stem.lower() and not training and layout.value is None,
-        )
+    placed = {name: one.where(positions[one.rows] >= 0) for name, one in series.items()}
+    furthest = max(positions[one.rows].max() for one in series.values())
+    # A long table may be sorted by its names, so the order of its rows shows nothing.
+    blocks = blocks_from(
+        placed, epochs, positions, sort=layout.name is not None or is_sorted_otherwise(positions[pace])
+    )
+    return Launch(
+        {"global_step": int(positions[-1]) if positions[-1] > furthest else None},
+        blocks,
+        sum(len(block.positions) for block in blocks),
+        notices=notices,
+        may_restart=True,
+        is_the_trainers=False,
+        unit=unit,
+        only_scores="eval" in path.stem.lower() and not training and layout.value is None,
+    )
 
 
 def _notices(path: Path, series: Named, cells: Cells, layout: Layout, positions: Ints, unit: str) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Defines Log, which every reader returns: rows under the state's key names, and the state's other fields."""
+"""Defines Launch, which every reader returns: rows under the state's key names, and the state's other fields."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from reportgen.run import Crash, Final, Ints, PositionUnit, Setup, Status
+from reportgen.run import Crash, EndSign, Final, Ints, PositionUnit, Setup
 from reportgen.sources.formats.blocks import Block, Row, blocks_of
 from reportgen.sources.source import MAX_STATE_BYTES
 from reportgen.sources.values import TooManyRows
@@ -20,7 +20,9 @@ _STRETCH = 20_000
 
 
 @dataclass(frozen=True)
-class Log:
+class Launch:
+    """What one start of a script logged. Where its steps go back, assemble/ may find several launches in it."""
+
     fields: dict[str, Any]
     """The state's fields, such as `global_step` and `max_steps`, as far as the log shows them."""
     blocks: list[Block]
@@ -33,14 +35,13 @@ class Log:
     finals: tuple[Final, ...] = ()
     """Values from after training that the log has apart from its rows."""
     seconds_left: float | None = None
-    stops_at_its_end: bool = False
-    """Whether the log is written as training goes and ends with a summary. Without one, the run had not ended."""
+    end_sign: EndSign = "never-recorded"
     has_true_steps: bool = True
     """False if the rows could only be counted, so that the log cannot be lined up with another."""
+    may_restart: bool = False
+    """Whether later launches append to such a log without a mark."""
     has_two_writers: bool = False
     """Whether two processes wrote the rows in turn, so that a step which goes back is no resume."""
-    status: Status | None = None
-    """How training ended, if the log shows that apart from its steps and its summary."""
     is_the_trainers: bool = True
     """False if any tool may have written it."""
     has_every_loss: bool = True
@@ -62,6 +63,11 @@ class Log:
         for block in self.blocks:
             steps[block.positions] = block.steps
         return steps
+
+    def rows_between(self, start: int, end: int) -> "Launch":
+        """Return the launch with only the rows from one position up to another."""
+        blocks = [block.between(start, end) for block in self.blocks]
+        return replace(self, blocks=[block for block in blocks if len(block.positions)], row_count=end - start)
 
     def rows_at(self, positions: Ints) -> dict[int, Row]:
         """Return the rows at these positions as dicts, by position and in order."""
@@ -91,12 +97,6 @@ class Rows:
             raise TooManyRows
         if len(self._waiting) == _STRETCH:
             self.blocks()
-
-    def extend(self, later: "Rows") -> None:
-        """Add all rows of another collection."""
-        self.blocks()
-        self._blocks += [replace(block, positions=block.positions + self.count) for block in later.blocks()]
-        self.count += later.count
 
     def blocks(self) -> list[Block]:
         """Return all rows so far as blocks."""
