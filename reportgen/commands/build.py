@@ -24,6 +24,7 @@ from reportgen.config.schema import Config
 from reportgen.errors import ReportgenError
 from reportgen.publish.folder import read_manifest, stale_files
 from reportgen.publish.live import remove_beacon
+from reportgen.publish.manifest import RunManifest
 from reportgen.render.formats import report_formats
 from reportgen.sources.find.naming import folder_name
 from reportgen.sources.find.requested import requested_runs
@@ -74,7 +75,7 @@ def _linked_to_the_index(sources: list[Source], are_several: bool, config: Confi
 
 def _job(source: Source, settings: Hashes, config: Config, options: Options) -> Job:
     folder = config.output / folder_name(source.name)
-    manifest = read_manifest(folder)
+    manifest = read_manifest(folder, RunManifest)
     source, notices = with_memory(source, config)
     changes = changed_inputs(source, run_settings(source, settings), manifest) + options.leftover_of_a_watch(manifest)
     stale = stale_files(folder, manifest, changes, list(report_formats(config)))

@@ -18,14 +18,14 @@ from reportgen.publish.card.place import model_folder, read_card, report_folder
 from reportgen.publish.card.text import split_card
 from reportgen.publish.folder import read_manifest, stale_files
 from reportgen.publish.hub import FOLDER, Remote, model_commit, read_remote, report_files_in
-from reportgen.publish.manifest import Manifest
+from reportgen.publish.manifest import RunManifest
 from reportgen.publish.space import Space, linked_space, read_space
 from reportgen.render.formats import card_section, report_formats
 from reportgen.report.run.card import make_card_section
 from reportgen.report.run.card_remarks import card_remarks, is_test_in_name_only
 from reportgen.report.run.report import Report
 from reportgen.sources.find.requested import requested_run
-from reportgen.sources.formats.card_file import stated_results, without_section
+from reportgen.sources.formats.card_file import stated_results
 from reportgen.sources.hub.address import is_on_the_hub
 from reportgen.sources.source import CARD, Choice, Source, is_weights
 from reportgen.wording import listing
@@ -69,13 +69,13 @@ class _Update:
         notices = list(self.notices)
         if space_url is None and (space_url := linked_space(card.section)):
             notices.append("The card links to a Space, which is left as it is; add --space to update it too.")
-        remarks = card_remarks(facts, self.config.card.split, stated_results(without_section(before)))
+        remarks = card_remarks(facts, self.config.card.split, stated_results(card.body))
         section = make_card_section(
             self.report, facts, self.examined.diagnosis, self.config, folder, space_url, remarks
         )
         card = card.with_section(card_section(section, self.config))
         card, changes = with_result(card, facts, self.outdated, self.config.card)
-        old, new = before.decode(errors="replace"), card.encoded().decode(errors="replace")
+        old, new = before.decode(), card.encoded().decode()
         name = Path(where).name
         diff = difflib.unified_diff(old.splitlines(), new.splitlines(), f"a/{name}", f"b/{name}", lineterm="")
         return card.encoded(), CardResult(new, "\n".join(diff), None, None, (*notices, *changes))
@@ -90,7 +90,7 @@ def update_card(typed: str, config: Config, options: CardOptions) -> CardResult:
     source = requested_run(typed, options.name or (options.push and options.push.split("/")[-1]), config)
     if options.push is None:
         path = options.readme or model_folder(Path(typed), source) / CARD
-        manifest = read_manifest(path.parent / report_folder(path))
+        manifest = read_manifest(path.parent / report_folder(path), RunManifest)
         return _on_disk(path, _update(source, manifest, config, options), options)
     remote = read_remote(options.push)
     source = replace(source, weights_in_root=source.weights_in_root or any(map(is_weights, remote.names)))
@@ -98,7 +98,7 @@ def update_card(typed: str, config: Config, options: CardOptions) -> CardResult:
     return _on_the_hub(remote, space, _update(source, remote.manifest, config, options), options)
 
 
-def _update(source: Source, manifest: Manifest, config: Config, options: CardOptions) -> _Update:
+def _update(source: Source, manifest: RunManifest, config: Config, options: CardOptions) -> _Update:
     source, on_settings = with_memory(source, config, manifest)
     examined = examine(replace(source, weights=options.weights or source.weights), config)
     run, weights = examined.facts.run, examined.facts.result.weights
@@ -126,7 +126,7 @@ def _on_disk(path: Path, update: _Update, options: CardOptions) -> CardResult:
     folder = path.parent / report_folder(path)
     result = replace(update.applied(read_card(path), str(path), folder.name)[1], path=path)
     if options.check:
-        old, new = read_manifest(folder), update.examined.manifest(update.report, update.config)
+        old, new = read_manifest(folder, RunManifest), update.examined.manifest(update.report, update.config)
         files = stale_files(folder, old, differences(old.inputs, new.inputs), list(report_formats(update.config)))
         stale = {str(path): _OUTDATED_CARD} if result.diff else {}
         return replace(result, stale=stale | {str(file): reason for file, reason in files.items()})

@@ -12,7 +12,7 @@ from reportgen.commands.outcome import BuildResult
 from reportgen.config.schema import Config
 from reportgen.errors import InputError, ReportgenError
 from reportgen.publish.folder import clear_folder, read_manifest, stale_files, write_folder
-from reportgen.publish.manifest import Manifest
+from reportgen.publish.manifest import IndexManifest
 from reportgen.render.formats import INDEX_FILES, REPORT_FILES, index_files, index_formats
 from reportgen.sources.source import short_name
 from reportgen.wording import listing
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _SETTINGS = "the comparison's settings or its list of unread runs"
 
 
-def _pages(manifest: Manifest) -> list[str]:
+def _pages(manifest: IndexManifest) -> list[str]:
     """Return the comparison's pages in a manifest. There are none if the folder holds a run's report instead."""
     if manifest.files.keys() & (REPORT_FILES - INDEX_FILES):
         return []
@@ -43,7 +43,7 @@ class IndexUpdate:
 
     def brought_up_to_date(self, result: BuildResult) -> BuildResult:
         """Update the comparison, and return the build's result with the outcome added."""
-        old = read_manifest(self.config.output)
+        old = read_manifest(self.config.output, IndexManifest)
         has_index = bool(_pages(old))
         is_several = len(self.jobs) + len(self.not_found) > 1
         if self.options.watching and has_index and not self.jobs[0].source.named_directly:
@@ -60,7 +60,7 @@ class IndexUpdate:
         except ReportgenError as error:
             return replace(result, errors=(*result.errors, error))
 
-    def _with_index(self, result: BuildResult, old: Manifest) -> BuildResult:
+    def _with_index(self, result: BuildResult, old: IndexManifest) -> BuildResult:
         output, pages = self.config.output, list(index_formats(self.config))
         inputs = self._inputs()
         stale = stale_files(output, old, differences(old.inputs, inputs) + self.options.leftover_of_a_watch(old), pages)
@@ -69,23 +69,22 @@ class IndexUpdate:
         manifest = old
         if stale or self.options.force:
             files, trouble = self._files()
-            manifest = Manifest(
+            manifest = IndexManifest(
                 fingerprint=combined(inputs),
                 inputs=inputs,
                 side_by_side=lie_side_by_side(self.jobs),
                 search=self.search,
-                headline=trouble.sentence if trouble else "",
-                findings={"error": 1} if trouble and trouble.is_a_mistake else {},
+                trouble=trouble.sentence if trouble else "",
+                is_a_mistake=bool(trouble and trouble.is_a_mistake),
             )
             removals = write_folder(output, files, manifest, force=self.options.force)
             result = replace(result, notices=(*result.notices, *removals))
         result = replace(result, index=tuple(output / page for page in pages))
-        # The manifest keeps the trouble with the baseline, so that a build with nothing to do repeats it.
-        if manifest.findings:
-            return replace(result, errors=(*result.errors, ReportgenError(manifest.headline)))
-        return replace(result, notices=(*result.notices, *filter(None, [manifest.headline])))
+        if manifest.is_a_mistake:
+            return replace(result, errors=(*result.errors, ReportgenError(manifest.trouble)))
+        return replace(result, notices=(*result.notices, *filter(None, [manifest.trouble])))
 
-    def _with_index_left_alone(self, result: BuildResult, old: Manifest) -> BuildResult:
+    def _with_index_left_alone(self, result: BuildResult, old: IndexManifest) -> BuildResult:
         """Keep the comparison when only one of its runs was named, and say if it is now out of date."""
         (job,) = self.jobs
         name = job.folder.name
@@ -102,7 +101,7 @@ class IndexUpdate:
             return self._without_index(result, old)
         return replace(result, notices=(*result.notices, f"{page} {reason}."))
 
-    def _without_index(self, result: BuildResult, old: Manifest) -> BuildResult:
+    def _without_index(self, result: BuildResult, old: IndexManifest) -> BuildResult:
         if self.options.check:
             pages = [self.config.output / name for name in _pages(old)]
             return replace(result, stale={**result.stale, **dict.fromkeys(pages, "compares runs that are gone")})

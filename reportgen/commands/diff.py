@@ -14,13 +14,13 @@ from reportgen.commands.diff_doubts import out_of_date, without_a_past
 from reportgen.commands.git import REPORT, Repository
 from reportgen.config.schema import Config
 from reportgen.errors import InputError, ReportgenError, unreadable
-from reportgen.publish.manifest import parse_manifest
+from reportgen.publish.manifest import IndexManifest, parse_manifest
 from reportgen.report.diff import DiffReport, make_diff
 from reportgen.sources.find.naming import folder_name
 from reportgen.sources.formats.detection import head_of
 from reportgen.sources.formats.kinds import kind_of_file
-from reportgen.sources.formats.state import decoded
 from reportgen.sources.source import MANIFEST, is_checkpoint
+from reportgen.sources.text import text_of
 from reportgen.wording import natural_order
 
 Reports = dict[str, StoredReport]
@@ -83,7 +83,9 @@ def _doubts(
 def _listed(files: Files) -> set[str]:
     """Return the runs that the index in a folder of reports compares."""
     has_subfolders = _are_in_subfolders(files)
-    return set(parse_manifest(files.get(PurePosixPath(MANIFEST), b"")).inputs) if has_subfolders else set()
+    return (
+        set(parse_manifest(files.get(PurePosixPath(MANIFEST), b""), IndexManifest).inputs) if has_subfolders else set()
+    )
 
 
 def _on_disk(path: Path) -> Files:
@@ -117,7 +119,9 @@ def _parsed(files: Files, place: Path) -> Reports:
         if path.name == MANIFEST:
             continue
         try:
-            report = StoredReport.model_validate(json.loads(decoded(contents), parse_constant=lambda _: None))
+            report = StoredReport.model_validate(
+                json.loads(text_of(contents, "report.json"), parse_constant=lambda _: None)
+            )
         except (ValueError, ValidationError, RecursionError):
             raise InputError(place / path, "is no report that this release can read; build it again") from None
         reports[path.parent.name or folder_name(report.name)] = report

@@ -9,6 +9,7 @@ from reportgen.commands.git import REPORT, Repository
 from reportgen.commands.memory import with_memory
 from reportgen.config.schema import Config, RunEntry
 from reportgen.publish.folder import read_manifest
+from reportgen.publish.manifest import RunManifest
 from reportgen.sources.find.discovery import discover
 from reportgen.sources.find.naming import folder_name
 from reportgen.sources.source import MANIFEST, Source
@@ -35,7 +36,7 @@ def out_of_date(folders: Mapping[str, Path], unlisted: Collection[str], top: Pat
     runs = _runs_beside(top, folders, config)
     doubts = {}
     for name, folder in folders.items():
-        manifest = read_manifest(folder)
+        manifest = read_manifest(folder, RunManifest)
         changes = [changed_files(with_memory(run, config, manifest)[0], manifest) for run in runs.get(name, [])]
         if changes and all(changes) and manifest.inputs:
             doubts[name] = f"Its report is older than the run ({listing(changes[0])}); build it again."

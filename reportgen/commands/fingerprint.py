@@ -7,7 +7,7 @@ from pathlib import Path
 
 from reportgen.config.schema import Config
 from reportgen.errors import ReportgenError
-from reportgen.publish.manifest import Manifest
+from reportgen.publish.manifest import RunManifest
 from reportgen.render.template_files import template_files
 from reportgen.sources.formats.detection import is_earlier_copy
 from reportgen.sources.hashing_reader import SAYS_NOTHING, hash_on_disk
@@ -54,7 +54,7 @@ def run_settings(source: Source, shared: Hashes) -> Hashes:
     return shared | {_OWN: own}
 
 
-def changed_inputs(source: Source, settings: Hashes, manifest: Manifest) -> list[str]:
+def changed_inputs(source: Source, settings: Hashes, manifest: RunManifest) -> list[str]:
     """Return what has changed since the last build, such as `config.json is new`.
 
     The run is parsed only if it has a new file that may matter.
@@ -62,7 +62,8 @@ def changed_inputs(source: Source, settings: Hashes, manifest: Manifest) -> list
     if manifest.fingerprint is None:
         return []
     files = {short_name(path): path for path in source.files}
-    recorded = {name: hash_on_disk(path) for name, path in files.items() if name in manifest.inputs}
+    known = {name: digest for parsed in source.parsed.values() for name, digest in parsed.hashes.items()}
+    recorded = {name: known.get(name) or hash_on_disk(path) for name, path in files.items() if name in manifest.inputs}
     if remembered := source.remembered_arguments:
         recorded |= remembered.hashes
     changes = differences(manifest.inputs, settings | recorded)
@@ -80,7 +81,7 @@ def changed_inputs(source: Source, settings: Hashes, manifest: Manifest) -> list
         return ["the run cannot be read"]
 
 
-def changed_files(source: Source, manifest: Manifest) -> list[str]:
+def changed_files(source: Source, manifest: RunManifest) -> list[str]:
     """Return which of a run's files have changed since the last build, whatever has become of the settings."""
     settings = {name: digest for name, digest in manifest.inputs.items() if name in _SETTINGS}
     return changed_inputs(source, settings, manifest)
@@ -96,7 +97,7 @@ def differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
     ]
 
 
-def _adds_nothing(path: Path, states: list[Path], manifest: Manifest) -> bool:
+def _adds_nothing(path: Path, states: list[Path], manifest: RunManifest) -> bool:
     """Return whether a file is known not to change the report. `states` has those that the report was built from."""
     has_a_namesake = any(name.rpartition("/")[2] == path.name for name in manifest.inputs)
     is_repeated = has_a_namesake and is_checkpoint(path.absolute().parent.name)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from reportgen.errors import ReportgenError
-from reportgen.publish.manifest import Manifest
+from reportgen.publish.manifest import Manifest, RunManifest
 from reportgen.sources.source import Source
 
 
@@ -31,7 +31,7 @@ class Options:
 class Job:
     source: Source
     folder: Path
-    manifest: Manifest
+    manifest: RunManifest
     stale: dict[Path, str] = field(default_factory=dict)
     rebuilt: bool = False
     notices: tuple[str, ...] = ()

@@ -10,7 +10,7 @@ from reportgen.commands.job import Job, Options
 from reportgen.commands.outcome import BuildResult
 from reportgen.publish.atomic import write_atomically
 from reportgen.publish.folder import clear_folder, read_manifest
-from reportgen.publish.manifest import Manifest
+from reportgen.publish.manifest import IndexManifest, RunManifest
 from reportgen.sources.find.naming import folder_name
 from reportgen.sources.source import MANIFEST, Source
 
@@ -40,7 +40,7 @@ def runs_that_left(jobs: Sequence[Job], retrained: set[str], search: str, output
 
     Such a run was compared with some of this build's runs before, and this build has looked where it used to be.
     """
-    index, own = read_manifest(output), {job.folder.name for job in jobs}
+    index, own = read_manifest(output, IndexManifest), {job.folder.name for job in jobs}
     # Another sweep may reuse a name. It then brings other logs under that name, and new names too.
     shared = own & index.inputs.keys()
     is_this_sweep = not index.inputs or shared == own or bool(shared - retrained)
@@ -52,7 +52,7 @@ def runs_that_left(jobs: Sequence[Job], retrained: set[str], search: str, output
         folder
         for folder in folders
         if not folder.is_symlink()
-        and (report := read_manifest(folder)).digest  # A card's report and another comparison have none.
+        and (report := read_manifest(folder, RunManifest)).digest  # A card's report and another comparison have none.
         and index.inputs.get(folder.name) in (None, report.fingerprint, NOT_BUILT)  # Else another run has taken it.
         and not any(_has_run(home, folder.name) for home in homes)
     ]
@@ -60,7 +60,7 @@ def runs_that_left(jobs: Sequence[Job], retrained: set[str], search: str, output
 
 def remember_gone(gone: Sequence[Path], jobs: Sequence[Job], search: str, output: Path) -> None:
     """Note the leftover reports in the output's manifest, because the comparison no longer lists their runs."""
-    old = read_manifest(output)
+    old = read_manifest(output, IndexManifest)
     names = [folder.name for folder in gone if (folder / MANIFEST).exists()]
     if not gone and not old.files:  # This build has not looked for them, but it may have taken their names.
         names, search = [name for name in old.gone if all(job.folder.name != name for job in jobs)], old.search
@@ -69,14 +69,14 @@ def remember_gone(gone: Sequence[Path], jobs: Sequence[Job], search: str, output
     if old.files:
         write_atomically(output / MANIFEST, old.model_copy(update={"gone": names}).encoded())
     elif names:
-        write_atomically(output / MANIFEST, Manifest(gone=names, search=search).encoded())
+        write_atomically(output / MANIFEST, IndexManifest(gone=names, search=search).encoded())
     else:
         (output / MANIFEST).unlink()
 
 
 def has_company(source: Source, output: Path) -> bool:
     """Return whether a run that is named alone is part of a comparison whose other runs may still exist."""
-    index, own = read_manifest(output), folder_name(source.name)
+    index, own = read_manifest(output, IndexManifest), folder_name(source.name)
     if not source.named_directly or own not in index.inputs:
         return False
     return not index.side_by_side or any(_has_run(source.place.parent, name) for name in index.inputs if name != own)

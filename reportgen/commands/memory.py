@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from reportgen.config.schema import Config
 from reportgen.publish.folder import read_manifest
 from reportgen.publish.hub import FOLDER
-from reportgen.publish.manifest import Manifest
+from reportgen.publish.manifest import RunManifest
 from reportgen.sources.find.naming import folder_name
 from reportgen.sources.hashing_reader import hash_on_disk
 from reportgen.sources.source import ARGUMENTS, RememberedArguments, Source, is_side_file, short_name
@@ -29,12 +29,15 @@ def arguments_to_remember(run: "Run") -> dict[str, Any]:
     return {key: value for key, value in asdict(run.setup).items() if key not in _OF_THE_MODEL}
 
 
-def with_memory(source: Source, config: Config, manifest: Manifest | None = None) -> tuple[Source, tuple[str, ...]]:
+def with_memory(source: Source, config: Config, manifest: RunManifest | None = None) -> tuple[Source, tuple[str, ...]]:
     """Give a run what is remembered of it, and return a notice if its arguments are lost.
 
     `manifest` is that of the report which is being built. Decisions about file times count from any report of the run.
     """
-    built, in_card = map(read_manifest, (config.output / folder_name(source.name), source.place / FOLDER))
+    built, in_card = (
+        read_manifest(folder, RunManifest)
+        for folder in (config.output / folder_name(source.name), source.place / FOLDER)
+    )
     manifest = manifest or built
     source = replace(
         source,

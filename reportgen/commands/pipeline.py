@@ -13,7 +13,7 @@ from reportgen.commands.memory import arguments_to_remember
 from reportgen.config.schema import Config
 from reportgen.findings.diagnosis import Diagnosis, diagnose
 from reportgen.publish.folder import write_folder
-from reportgen.publish.manifest import Manifest
+from reportgen.publish.manifest import RunManifest
 from reportgen.render.formats import Files, report_files
 from reportgen.report.run.data import result_data
 from reportgen.report.run.report import Report, make_report
@@ -29,7 +29,7 @@ class Rendered:
     """A report that is ready to be written."""
 
     files: Files
-    manifest: Manifest
+    manifest: RunManifest
     notices: tuple[str, ...]
     digest: str
     """What a comparison needs of the run, packed as text."""
@@ -52,11 +52,11 @@ class Examined:
         with overflow_allowed():
             return make_report(self.facts, self.diagnosis, config, self.source)
 
-    def manifest(self, report: Report, config: Config) -> Manifest:
+    def manifest(self, report: Report, config: Config) -> RunManifest:
         """Return the record of what the report is built from."""
         read = self.facts.run.inputs
         inputs = run_settings(self.source, shared_settings(config)) | dict(read.used)
-        return Manifest(
+        return RunManifest(
             fingerprint=combined(inputs),
             inputs=inputs,
             passed_over=dict(read.passed_over),

@@ -7,17 +7,17 @@ from pathlib import Path
 
 from reportgen.errors import InputError, ReportgenError
 from reportgen.publish.atomic import remove_drafts, unwritable, write_atomically
-from reportgen.publish.manifest import PAGES, SUBFOLDERS, Manifest, file_hash, parse_manifest
+from reportgen.publish.manifest import PAGES, SUBFOLDERS, Kind, Manifest, file_hash, parse_manifest
 from reportgen.sources.source import MANIFEST
 from reportgen.wording import listing
 
 
-def read_manifest(folder: Path) -> Manifest:
+def read_manifest(folder: Path, kind: type[Kind]) -> Kind:
     """Return a folder's manifest, or an empty one if it has none."""
     try:
-        return parse_manifest((folder / MANIFEST).read_bytes())
+        return parse_manifest((folder / MANIFEST).read_bytes(), kind)
     except OSError:
-        return Manifest()
+        return kind()
 
 
 def stale_files(
@@ -45,7 +45,7 @@ def write_folder(folder: Path, files: Mapping[str, bytes], manifest: Manifest, *
     """
     _refuse_links(folder)
     with _locked(folder):
-        manifest, old = manifest.with_files(files), read_manifest(folder)
+        manifest, old = manifest.with_files(files), read_manifest(folder, Manifest)
         on_disk = {name: _hash_on_disk(folder, name) for name in {*files, *old.files, *old.pending}}
         changed = [name for name in files if on_disk[name] != manifest.files[name]]
         for name in () if force else changed:
@@ -79,7 +79,7 @@ def clear_folder(folder: Path) -> list[str]:
     """Remove what reportgen wrote there, and the folder too if that was all. Return a notice of it."""
     _refuse_links(folder)
     _remove_all_drafts(folder)
-    notices = _remove_own(folder, read_manifest(folder), kept=())
+    notices = _remove_own(folder, read_manifest(folder, Manifest), kept=())
     _remove(folder / MANIFEST, folder)
     with suppress(OSError):  # It holds other files.
         folder.rmdir()

@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from reportgen.errors import InputError
 from reportgen.publish.folder import refuse_to_overwrite
-from reportgen.publish.manifest import Manifest, file_hash, parse_manifest
+from reportgen.publish.manifest import RunManifest, file_hash, parse_manifest
 from reportgen.sources.hub.client import ask, file_sizes, send, timeout
 from reportgen.sources.source import CARD, MANIFEST
 
@@ -25,7 +24,7 @@ class Remote:
     private: bool = False
     names: frozenset[str] = frozenset()
     card: bytes = b""
-    manifest: Manifest = field(default_factory=Manifest)
+    manifest: RunManifest = field(default_factory=RunManifest)
     page_hash: str | None = None
     """The hash of the report's Markdown page."""
 
@@ -84,11 +83,20 @@ def read_remote(repository: str, kind: str = "model") -> Remote:
 
     manifest = contents(MANIFEST if kind == "space" else f"{FOLDER}/{MANIFEST}")
     page = file_hash(_PAGE, contents(f"{FOLDER}/{_PAGE}"))
-    return Remote(repository, kind, info.sha, bool(info.private), names, contents(CARD), parse_manifest(manifest), page)
+    return Remote(
+        repository,
+        kind,
+        info.sha,
+        bool(info.private),
+        names,
+        contents(CARD),
+        parse_manifest(manifest, RunManifest),
+        page,
+    )
 
 
 def model_commit(
-    remote: Remote, card: bytes, files: Mapping[str, bytes], manifest: Manifest, *, force: bool
+    remote: Remote, card: bytes, files: Mapping[str, bytes], manifest: RunManifest, *, force: bool
 ) -> Commit | None:
     """Return the commit that uploads the card and the report, or None if the Hub has all of it already."""
     manifest = manifest.with_files(files)
@@ -99,10 +107,6 @@ def model_commit(
         # Only the Markdown can be edited on the Hub's pages, so the other files are not downloaded to compare them.
         found = remote.page_hash if name == _PAGE else remote.manifest.files.get(name, "not ours")
         refuse_to_overwrite(f"{remote.repository}/{FOLDER}/{name}", remote.manifest, name, found)
-    try:
-        card.decode()
-    except UnicodeDecodeError:
-        raise InputError(f"{remote.repository}/{CARD}", "is not UTF-8, which the Hub needs; save it as UTF-8") from None
     uploads = {f"{FOLDER}/{name}": contents for name, contents in {**files, MANIFEST: manifest.encoded()}.items()}
     outdated = sorted((present & remote.manifest.files.keys()) - files.keys())
     return Commit(remote, {CARD: card, **uploads}, [f"{FOLDER}/{name}" for name in outdated])

@@ -20,7 +20,7 @@ def make_live(output: Path) -> None:
     """Give each page the script that reloads it, then tell the open ones which have changed."""
     stamps = []
     for folder in _built_folders(output):
-        manifest = read_manifest(folder)
+        manifest = read_manifest(folder, Manifest)
         if manifest.fingerprint is None:
             continue
         stamps.append(_stamp(folder, output, manifest))
@@ -36,7 +36,7 @@ def make_live(output: Path) -> None:
 def make_plain(output: Path) -> None:
     """Take the reloading script out of every page."""
     for folder in _built_folders(output):
-        if (manifest := read_manifest(folder)).live:
+        if (manifest := read_manifest(folder, Manifest)).live:
             _rewrite(folder, manifest, b"")
     remove_beacon(output)
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
@@ -18,7 +18,9 @@ _BINARY = (".png", ".pdf", ".jpg", ".jpeg", ".gif", ".webp")
 
 
 class Manifest(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
+    """What every folder of ours records, and all that a Space does. Other fields are kept as they are."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True, extra="allow")
 
     version: Literal[1] = Field(default=1, alias="schema")
     fingerprint: str | None = None
@@ -29,25 +31,8 @@ class Manifest(BaseModel):
     """The hash of each file that a build which is under way plans to write."""
     inputs: dict[str, str] = {}
     """The hash of each file and setting that the folder was built from. A comparison also lists its runs."""
-    passed_over: dict[str, str] = {}
-    """The hash of each file that was read but added nothing."""
-    too_old: list[str] = []
-    """The decisions that a file is older than the training, for a clone in which all files are new."""
-    arguments: dict[str, Any] = {}
-    """The settings from training_args.bin, for a clone that lacks that file."""
-    gone: list[str] = []
-    """The runs that have left a comparison, and whose reports have not been pruned."""
-    search: str = ""
-    """A hash of where a comparison's runs were looked for."""
-    side_by_side: bool = False
-    """Whether a comparison's runs lay in one folder, under their own names."""
     live: bool = False
     """Whether `--watch` has added its script to the pages."""
-    headline: str = ""
-    findings: dict[str, int] = {}
-    """The number of findings of each severity. With `headline`, it gives a skipped run's line on the terminal."""
-    digest: str = ""
-    """What a comparison needs of the run, packed as text."""
 
     @field_validator("files", "pending")
     @classmethod
@@ -59,7 +44,7 @@ class Manifest(BaseModel):
         """Return the contents of the file."""
         return (json.dumps({"schema": 1} | self.model_dump(exclude_defaults=True), indent=2) + "\n").encode()
 
-    def with_files(self, files: Mapping[str, bytes]) -> "Manifest":
+    def with_files(self, files: Mapping[str, bytes]) -> Self:
         """Return a copy that lists the hashes of these files."""
         return self.model_copy(update={"files": {name: file_hash(name, files[name]) for name in sorted(files)}})
 
@@ -68,12 +53,41 @@ class Manifest(BaseModel):
         return digest is not None and digest in (self.files.get(name), self.pending.get(name))
 
 
-def parse_manifest(contents: bytes) -> Manifest:
+class RunManifest(Manifest):
+    passed_over: dict[str, str] = {}
+    """The hash of each file that was read but added nothing."""
+    too_old: list[str] = []
+    """The decisions that a file is older than the training, for a clone in which all files are new."""
+    arguments: dict[str, Any] = {}
+    """The settings from training_args.bin, for a clone that lacks that file."""
+    headline: str = ""
+    findings: dict[str, int] = {}
+    """The number of findings of each severity. With `headline`, it gives a skipped run's line on the terminal."""
+    digest: str = ""
+    """What a comparison needs of the run, packed as text."""
+
+
+class IndexManifest(Manifest):
+    gone: list[str] = []
+    """The runs that have left the comparison, and whose reports have not been pruned."""
+    search: str = ""
+    """A hash of where its runs were looked for."""
+    side_by_side: bool = False
+    """Whether its runs lay in one folder, under their own names."""
+    trouble: str = ""
+    """What is wrong with the baseline, so that a build with nothing to do can repeat it."""
+    is_a_mistake: bool = False
+
+
+Kind = TypeVar("Kind", bound=Manifest)
+
+
+def parse_manifest(contents: bytes, kind: type[Kind]) -> Kind:
     """Parse a manifest. One that cannot be understood counts as empty, which leads to a rebuild."""
     try:
-        return Manifest.model_validate(json.loads(contents))
+        return kind.model_validate(json.loads(contents))
     except (ValidationError, ValueError, RecursionError):
-        return Manifest()
+        return kind()
 
 
 def file_hash(name: str, contents: bytes) -> str:

@@ -39,7 +39,7 @@ class Space:
     def commit(self, page: bytes, fingerprint: str | None) -> Commit | None:
         """Return the commit that uploads the page, or None if the Space has it already."""
         manifest = Manifest(fingerprint=fingerprint, inputs={"model": self.model.repository}).with_files({_PAGE: page})
-        if self.is_built_from(fingerprint) and manifest == self.remote.manifest:
+        if self.is_built_from(fingerprint) and manifest.files == self.remote.manifest.files:
             return None
         uploads = {_PAGE: page, MANIFEST: manifest.encoded()}
         if not (self.is_ours and self.remote.card):  # Its owner may have given it another title or emoji.

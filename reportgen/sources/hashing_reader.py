@@ -1,17 +1,15 @@
 """Reads a run's files, and records a hash of each and whether the report depends on it."""
 
-import codecs
 import hashlib
-import json
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import chain
 from pathlib import Path
 
 from reportgen.errors import InputError, unreadable
 from reportgen.sources.formats.card_file import relevant_part
-from reportgen.sources.source import CARD, MAX_SIDE_BYTES, MAX_STATE_BYTES, is_text, short_name
+from reportgen.sources.source import CARD, MAX_SIDE_BYTES, MAX_STATE_BYTES, Parsed, is_text, short_name
+from reportgen.sources.text import LFS_POINTER, decoded, text_of
 
 UNREADABLE, SAYS_NOTHING = "unreadable", "says nothing"
 _CHUNK = 2**22
@@ -19,6 +17,8 @@ _CHUNK = 2**22
 
 @dataclass
 class HashingReader:
+    parsed: dict[Path, Parsed] = field(default_factory=dict)
+    """The logs that have been parsed, so that none is parsed twice."""
     used: set[str] = field(default_factory=set)
     _hashes: dict[str, str] = field(default_factory=dict)
     _hashing: threading.Thread | None = None
@@ -42,8 +42,9 @@ class HashingReader:
             contents = path.read_bytes()
         except OSError as error:
             raise unreadable(path, error) from None
+        _refuse_a_pointer(path, contents)
         if path.name == CARD:
-            contents = relevant_part(contents)
+            contents = relevant_part(text_of(contents, path)).encode()
             if not contents:  # Adding a card that a report cannot use must not make it stale.
                 del self.hashes[short_name(path)]
                 return contents
@@ -68,20 +69,16 @@ class HashingReader:
         try:
             with path.open("rb") as file:
                 while chunk := file.read(_CHUNK):
+                    _refuse_a_pointer(path, chunk)
                     digest.update(_as_hashed(chunk, path))
                     yield chunk
         except OSError as error:
             raise unreadable(path, error) from None
         self.hashes[short_name(path)] = digest.hexdigest()
 
-    def stream_text(self, path: Path, max_bytes: int) -> Iterator[bytes]:
+    def stream_text(self, path: Path, max_bytes: int, *, is_strict: bool = True) -> Iterator[bytes]:
         """Yield a text file in pieces of UTF-8, whichever encoding it was saved in."""
-        chunks = self.stream(path, max_bytes)
-        first = next(chunks, b"")
-        encoding = json.detect_encoding(first)
-        if encoding == "utf-8":
-            return chain([first], chunks)
-        return (text.encode() for text in codecs.iterdecode(chain([first], chunks), encoding, "replace"))
+        return (text.encode() for text in decoded(self.stream(path, max_bytes), path, is_strict=is_strict))
 
     def use(self, *paths: Path) -> None:
         """Mark these files as inputs of the report."""
@@ -110,6 +107,11 @@ def _check_size(path: Path, max_bytes: int) -> None:
             raise InputError(path, f"is larger than the limit of {max_bytes // 1024**2} MiB")
     except OSError as error:
         raise unreadable(path, error) from None
+
+
+def _refuse_a_pointer(path: Path, start: bytes) -> None:
+    if start.startswith(LFS_POINTER.encode()):
+        raise InputError(path, "is a Git LFS pointer, not the file itself", "run `git lfs pull`")
 
 
 def _as_hashed(chunk: bytes, path: Path) -> bytes:

@@ -4,13 +4,14 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from reportgen.sources.public_names import EXPORTED, LAUNCH_FOLDER, public_run_name
 
 if TYPE_CHECKING:
     from reportgen.config.schema import Bounds, Columns, Predictions
     from reportgen.run import Setup
+    from reportgen.sources.formats.launch import Launch
 
 Choice = Literal["best", "last"]
 
@@ -25,7 +26,7 @@ RESULTS_SUFFIX = "_results.json"
 
 MAX_STATE_BYTES = 1024**3
 MAX_SIDE_BYTES = 16 * 1024**2
-MAX_PREDICTIONS_BYTES = 128 * 1024**2
+MAX_PREDICTIONS_BYTES = 64 * 1024**2
 
 _CHECKPOINT = re.compile(r"(?:tmp-)?checkpoint-(\d+)|last-checkpoint")
 HPARAMS_FOLDER = re.compile(r"\d{10}\.\d+")
@@ -34,7 +35,9 @@ KERAS_FOLDERS = ("train", "validation")
 LOG_FOLDERS = ("runs", "logs", "log", "tensorboard", "tb")
 _HOST_IN_EVENTS = re.compile(r"(events\.out\.tfevents\.\d*).*?((?:\.\d+){2})?(?:\.v2)?$", re.DOTALL)
 _PREDICTIONS = re.compile(
-    r"(?i)(?!.*nbest)(?:\w[\w.-]*[_-])?(?:predictions|preds)(?:[_-][\w.-]+)?\.(?:jsonl?|csv|tsv|txt)|predict_results[\w-]*\.txt"
+    r"(?i)(?!.*nbest)(?:\w[\w.-]*[_-])?(?:predictions?|preds?|hypotheses|hyps)(?:[_-][\w.-]+)?"
+    r"\.(?:jsonl?|csv|tsv|txt|np[yz]|parquet|pkl|pt|xlsx)"
+    r"|predict_results[\w-]*\.txt|(?:eval|evaluation|test)_transcript(?:ion)?s\.(?:jsonl?|csv|tsv)"
 )
 _WEIGHTS = re.compile(r"(adapter_|pytorch_)?model(-\d+-of-\d+)?\.(safetensors|bin)")
 
@@ -46,6 +49,14 @@ class RememberedArguments:
     hashes: Mapping[str, str]
     """The hash of each such file, by its name within the run."""
     setup: "Setup"
+
+
+class Parsed(NamedTuple):
+    """A log that has been read."""
+
+    launches: "list[Launch]"
+    hashes: Mapping[str, str]
+    """The hash of each of its files, by its name within the run."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +75,8 @@ class Source:
     """The steps of those that have none. The Trainer writes the state last, so they may lack anything."""
     shared_logs: Mapping[Path, int] = field(default_factory=dict)
     """For each log that also holds the trainings of other runs, the position of this run's training in it."""
+    parsed: Mapping[Path, Parsed] = field(default_factory=dict)
+    """The logs that had to be read to find the runs. Of a file with several runs, only this run's part is here."""
     part: str | None = None
     """The run's name within a file that holds several, such as a notebook."""
     columns: "Columns | None" = None
@@ -160,7 +173,7 @@ def is_weights(file_name: str) -> bool:
 
 def is_predictions(file_name: str) -> bool:
     """Return whether a file has one of the usual names of saved predictions."""
-    return _PREDICTIONS.fullmatch(file_name) is not None
+    return _PREDICTIONS.fullmatch(file_name) is not None and not file_name.endswith(RESULTS_SUFFIX)
 
 
 def is_side_file(file_name: str) -> bool:

@@ -3,11 +3,16 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
+
+from reportgen.errors import InputError
 
 # Above this, a float no longer counts steps exactly. The Trainer's "unbounded" is 2^63-1.
 MAX_COUNT = 2**53
 MAX_SERIES = 10_000
+MAX_ROWS = 5_000_000
 _SECONDS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 
 
@@ -17,6 +22,21 @@ class TooManySeries(Exception):
 
 class TooManyRows(Exception):
     pass
+
+
+@contextmanager
+def limits_explained(path: Path) -> Iterator[None]:
+    """Turn a log that exceeds a limit into an InputError that names the file and the limit."""
+    try:
+        yield
+    except TooManySeries:
+        raise InputError(path, f"logs more than {MAX_SERIES:,} different keys, which is the limit") from None
+    except TooManyRows:
+        raise InputError(
+            path, f"has more than {MAX_ROWS:,} rows, or one in every ten bytes, which is the limit"
+        ) from None
+    except MemoryError:
+        raise InputError(path, "needs more memory than is available, up to 4 times its size") from None
 
 
 def check_series_count(count: int) -> None:

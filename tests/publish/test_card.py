@@ -76,10 +76,10 @@ def test_a_new_card_has_the_section_its_files_and_valid_metadata(cli):
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_every_other_byte_stays_and_a_second_run_changes_nothing(newline):
-    README.write_bytes(CARD.replace("\n", newline).encode() + b"caf\xe9")
+    README.write_bytes(CARD.replace("\n", newline).encode() + "café".encode())
     card(**TARGET)
     added = "value: 0.8  # rounded\n    - name: Loss\n      type: loss\n      value: 0.5\n"
-    expected = CARD.replace("value: 0.1  # rounded\n", added).replace("\n", newline).encode() + b"caf\xe9"
+    expected = CARD.replace("value: 0.1  # rounded\n", added).replace("\n", newline).encode() + "café".encode()
     assert README.read_bytes().startswith(expected + f"{newline}{newline}<!-- reportgen:start -->".encode())
     README.write_bytes(README.read_bytes() + b"More prose.")
     before = tree("run")
@@ -369,3 +369,10 @@ def test_a_formatter_is_no_edit():
     assert card().diff == ""
     write_state(ROWS[:2])
     assert "step 20" in card().diff
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_a_card_that_is_not_utf_8_is_left_as_it_is(cli, encoding):
+    README.write_text("A café model\n", encoding=encoding)
+    assert "save it as UTF-8" in cli("card", "run").err
+    assert README.read_text(encoding=encoding) == "A café model\n"

@@ -96,7 +96,7 @@ def test_a_function_that_a_pickle_names_is_not_called():
     ids=["cut off", "huge", "huge memo", "shared tuples", "no zip"],
 )
 def test_a_side_file_that_cannot_be_read_costs_a_notice(data, cause):
-    Path("run/training_args.bin").write_text("version https://git-lfs")
+    Path("run/training_args.bin").write_text("no zip")
     if data:
         write_pickle("run/training_args.bin", data)
     Path("run/config.json").write_text("{")

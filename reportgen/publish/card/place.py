@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from reportgen.errors import unreadable
-from reportgen.publish.card.markers import START
 from reportgen.publish.hub import FOLDER
+from reportgen.sources.formats.card_markers import START
 from reportgen.sources.source import CARD, MAX_SIDE_BYTES, Source, is_checkpoint
 
 

@@ -1,11 +1,13 @@
 """Splits a model card into parts, so that only its marked section and its metadata are ever changed."""
 
+import codecs
 import re
 import zlib
 from dataclasses import dataclass, replace
 
 from reportgen.errors import InputError
-from reportgen.publish.card.markers import END, START, real_markers
+from reportgen.sources.formats.card_markers import END, START, real_markers
+from reportgen.sources.text import text_of
 
 _OPENING = re.compile(r"\ufeff?\s*?---[ \t]*\r?\n")
 _CLOSING = re.compile(r"^---[ \t]*(\r?\n|\Z)", re.MULTILINE)
@@ -26,7 +28,7 @@ class CardText:
 
     def encoded(self) -> bytes:
         """Return the contents of the file."""
-        return (self.opening + self.metadata + self.closing + self.body).encode("utf-8", "surrogateescape")
+        return (self.opening + self.metadata + self.closing + self.body).encode()
 
     def with_metadata(self, metadata: str) -> "CardText":
         """Return the card with this YAML as its metadata."""
@@ -81,14 +83,14 @@ class CardText:
 
 
 def _checksum(text: str) -> str:
-    return f"{zlib.crc32(_LAYOUT.sub('', text).encode(errors='replace')):08x}"
+    return f"{zlib.crc32(_LAYOUT.sub('', text).encode()):08x}"
 
 
 def split_card(contents: bytes, where: str) -> CardText:
     """Split a card into its parts. Raise an InputError if it is not UTF-8 or its metadata is never closed."""
-    if b"\0" in contents:
+    text = "\ufeff" * contents.startswith(codecs.BOM_UTF8) + text_of(contents, where)
+    if text.encode() != contents:
         raise InputError(where, "is not UTF-8 text, which the Hub needs; save it as UTF-8")
-    text = contents.decode("utf-8", "surrogateescape")
     newline = "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"
     opening = _OPENING.match(text)
     if not opening:

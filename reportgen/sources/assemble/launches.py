@@ -7,25 +7,26 @@ from reportgen.run import Run
 from reportgen.sources.assemble.merge import (
     extended,
     first_step,
+    fit_as_a_resume,
     resumed_from,
     same_training,
     spliced,
-    surely_resumed_from,
     with_later_evaluation,
 )
 from reportgen.sources.assemble.restarts import split_at_restarts
-from reportgen.sources.assemble.single_launch import limits_explained, run_of
+from reportgen.sources.assemble.single_launch import run_of
 from reportgen.sources.formats.keys import is_training_row
 from reportgen.sources.formats.kinds import LOG_KINDS
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.source import Source
+from reportgen.sources.values import limits_explained
 
 
 def trainings_in(kind: str, path: Path, source: Source, file_reader: HashingReader) -> list[Run]:
     """Return a Run for each training in one file, with the latest last. Raise an InputError if it is unreadable."""
     with limits_explained(path):
         logs = LOG_KINDS[kind].read(path, file_reader, source.columns)
-        own = [launch for log in logs if source.part in (None, log.part) for launch in split_at_restarts(log)]
+        own = [launch for log in logs for launch in split_at_restarts(log)]
         launches = [run_of(launch, path, source.name) for launch in own]
     trainings: list[Run] = []
     for launch in launches:
@@ -46,13 +47,18 @@ def joined_across_files(files: list[list[Run]]) -> list[Run]:
         trainings += others
     # The names of files need not show their order: resume.log comes before train.log.
     for later in sorted(trainings, key=first_step):
-        for earlier in reversed(trainings):
-            if earlier is not later and (checkpoint := surely_resumed_from(earlier, later)) is not None:
-                position = max(trainings.index(earlier), trainings.index(later))
-                trainings[position] = joined = spliced(earlier, later, checkpoint)
-                trainings = [one for one in trainings if one is joined or one not in (earlier, later)]
-                break
+        earlier = _likeliest_origin(later, trainings)
+        if earlier and (checkpoint := resumed_from(earlier, later)) is not None:
+            position = max(trainings.index(earlier), trainings.index(later))
+            trainings[position] = joined = spliced(earlier, later, checkpoint)
+            trainings = [one for one in trainings if one is joined or one not in (earlier, later)]
     return trainings
+
+
+def _likeliest_origin(later: Run, trainings: list[Run]) -> Run | None:
+    """Return the training whose curve a launch continues best, or None if it surely resumes none of them."""
+    fits = {one: fit_as_a_resume(one, later) for one in reversed(trainings) if one is not later}
+    return max(fits, key=fits.__getitem__) if any(fits.values()) else None
 
 
 def _repeats(launch: Run, training: Run) -> bool:
@@ -83,8 +89,9 @@ def _add_launch(trainings: list[Run], launch: Run) -> None:
     elif _only_evaluates(launch) and not launch.global_step:
         notice = f"Left out the scores in {launch.sources[0]} of an evaluate() that followed no training."
         trainings[-1] = replace(previous, notices=(*previous.notices, notice))
-    elif (checkpoint := resumed_from(previous, launch)) is not None:
-        trainings[-1] = spliced(previous, launch, checkpoint)
+    elif (checkpoint := resumed_from(origin := _likeliest_origin(launch, trainings) or previous, launch)) is not None:
+        trainings.remove(origin)
+        trainings.append(spliced(origin, launch, checkpoint))
     elif launch.series or launch.crash:
         has_got_past = (launch.global_step or 0) > (previous.global_step or 0)
         if has_got_past and previous.crash:

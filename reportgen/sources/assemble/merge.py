@@ -11,6 +11,7 @@ from reportgen.wording import count, whole
 # Console output has 4 significant digits or 4 decimals.
 _RELATIVE_ROUNDING, _ABSOLUTE_ROUNDING = 1e-3, 5.1e-5
 _SHARE_THAT_AGREES = 0.95  # A step that was inferred may be one off now and then.
+_ROWS_OF_A_LEVEL = 3
 _SETTINGS_OF_ONE_TRAINING = ("seed", "per_device_train_batch_size")
 
 
@@ -62,6 +63,18 @@ def surely_resumed_from(earlier: Run, later: Run) -> int | None:
         for run in (earlier, later)
     ]
     return checkpoint if have_one_plan(earlier, later) and agree(*schedules) is not False else None
+
+
+def fit_as_a_resume(earlier: Run, later: Run) -> float:
+    """Return 0 unless `later` may be the resume of `earlier`, and else up to 1, by how well it continues the loss."""
+    checkpoint = surely_resumed_from(earlier, later)
+    if checkpoint is None:
+        return 0
+    before, after = (run.series["loss"].finite() if "loss" in run.series else None for run in (earlier, later))
+    if not (before and after):
+        return 1
+    left_at = np.interp(checkpoint, before.steps, before.values)
+    return 1 / (1 + abs(float(left_at - np.median(after.values[:_ROWS_OF_A_LEVEL]))))
 
 
 def first_step(run: Run) -> int:

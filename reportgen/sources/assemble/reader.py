@@ -18,9 +18,10 @@ from reportgen.sources.setup.side_files import SideFiles
 from reportgen.sources.source import STATE, Source, is_checkpoint, short_name
 
 
-def read_run(source: Source) -> Run:
+def read_run(source: Source, file_reader: HashingReader | None = None) -> Run:
     """Return the run that the files describe. Raise an InputError if none of them is a usable log."""
-    file_reader, times = HashingReader(), FileTimes(source.too_old, source.known_hashes)
+    file_reader = file_reader or HashingReader(dict(source.parsed))
+    times = FileTimes(source.too_old, source.known_hashes)
     side_files = SideFiles(file_reader)
     states = read_states(source, file_reader)
     logs = read_logs(source, file_reader, has_state=bool(states.trainings))

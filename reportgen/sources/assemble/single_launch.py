@@ -1,33 +1,15 @@
 """Makes a Run of one launch, before other launches and the files beside it add anything."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from reportgen.errors import InputError
 from reportgen.run import Damage, Run, Setup, Summary
 from reportgen.sources.assemble.header import counts_epochs, read_header, was_told_to_stop
 from reportgen.sources.assemble.history import History, read_history
 from reportgen.sources.formats.keys import bare, has_the_trainers_keys
-from reportgen.sources.formats.launch import MAX_ROWS, Launch
+from reportgen.sources.formats.launch import Launch
 from reportgen.sources.source import short_name
-from reportgen.sources.values import MAX_SERIES, TooManyRows, TooManySeries, as_finite, as_positive, as_step
-
-
-@contextmanager
-def limits_explained(path: Path) -> Iterator[None]:
-    """Turn a log that exceeds a limit into an InputError that names the file and the limit."""
-    try:
-        yield
-    except TooManySeries:
-        raise InputError(path, f"logs more than {MAX_SERIES:,} different keys, which is the limit") from None
-    except TooManyRows:
-        raise InputError(
-            path, f"has more than {MAX_ROWS:,} rows, or one in every ten bytes, which is the limit"
-        ) from None
-    except MemoryError:
-        raise InputError(path, "needs more memory than is available, up to 4 times its size") from None
+from reportgen.sources.values import as_finite, as_positive, as_step
 
 
 def run_of(launch: Launch, path: Path, name: str) -> Run:

@@ -11,12 +11,13 @@ from reportgen.run import Run
 from reportgen.sources.assemble.file_times import FileTimes
 from reportgen.sources.assemble.merge import agree
 from reportgen.sources.assemble.placement import place_rows
-from reportgen.sources.assemble.single_launch import limits_explained, run_of
+from reportgen.sources.assemble.single_launch import run_of
 from reportgen.sources.formats.detection import is_earlier_copy
+from reportgen.sources.formats.kinds import LOG_KINDS
 from reportgen.sources.formats.launch import Launch
-from reportgen.sources.formats.state import read_state
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.source import Source, checkpoint_step, is_checkpoint, short_name
+from reportgen.sources.values import limits_explained
 from reportgen.wording import listing
 
 # Two trainings differ in nearly every row, if only in an evaluation's run time, so a sample tells them apart.
@@ -77,7 +78,7 @@ def read_states(source: Source, file_reader: HashingReader) -> States:
         is_behind = at_most is not None and any((at_most, True) <= one.reach for one in states.trainings)
         try:
             with limits_explained(path):
-                (launch,) = read_state(path, file_reader)
+                (launch,) = LOG_KINDS["state"].read(path, file_reader)
                 _add(Training(path, launch, run_of(launch, path, source.name), [path]), states.trainings)
             trouble = "is cut off" if launch.cut_off else None
         except InputError as error:

@@ -13,7 +13,6 @@ from reportgen.sources.formats.table.layout import Layout, exported_names, layou
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.public_names import public_run_name
 from reportgen.sources.source import MANIFEST, Source, short_name
-from reportgen.sources.values import TooManyRows, TooManySeries
 from reportgen.wording import listing
 
 _NOT_SEARCHED = (MANIFEST, "pyvenv.cfg")  # A folder with one of these is our own output, or installed packages.
@@ -31,7 +30,7 @@ def with_copies(top: Path, exact: list[Source], kinds: Collection[str]) -> list[
         return [run for run in exact if run not in cards or run.place not in _folders(copies)] + copies
     # One run stays one run, because commands such as `card` take only one.
     if cards and len(copies) == 1 and len(runs_within(copies[0], None)) == 1 and cards[0].place in _folders(copies):
-        return [replace(cards[0], logs=copies[0].logs)]
+        return [replace(cards[0], logs=copies[0].logs, parsed=copies[0].parsed)]
     names = listing([short_name(path) for run in copies for _, path in run.logs])
     return [
         replace(
@@ -48,16 +47,15 @@ def runs_within(source: Source, columns: Columns | None) -> list[Source]:
     source = replace(source, columns=columns)
     if kind == "csv" and not _may_hold_several(_layout(path, columns)):
         return [source]
-    from reportgen.sources.assemble.single_launch import limits_explained  # It needs numpy, which loads slowly.
-
+    file_reader = HashingReader(dict(source.parsed))
     try:
-        with limits_explained(path):
-            parts = list(dict.fromkeys(log.part or "" for log in LOG_KINDS[kind].read(path, HashingReader(), columns)))
+        launches = LOG_KINDS[kind].read(path, file_reader, columns)
     except InputError:  # The build reports it.
         return [source]
-    if len(parts) < 2:
-        return [source]
-    return [replace(source, name=public_run_name(part) or source.name, part=part) for part in parts]
+    if len(launches) < 2:
+        return [replace(source, parsed=file_reader.parsed)]
+    parts = {one.part or "": {path: file_reader.parsed[path]._replace(launches=[one])} for one in launches}
+    return [replace(source, name=public_run_name(part) or source.name, part=part, parsed=parts[part]) for part in parts]
 
 
 def _copies_in(folder: Path, kinds: set[str], taken: Sequence[Path], visited: set[Path]) -> Iterator[Source]:
@@ -76,9 +74,11 @@ def _runs_of_folder(folder: Path, kinds: set[str]) -> list[Source]:
     if (folder / MANIFEST).exists():
         files = [path for path in files if path.name != "history.csv"]
     tables = [path for path in files if kind_of_file(path) == "csv"]
+    if not tables:
+        return [run for path in files for run in _notebook_runs(path)]
     runs, exports = [], dict[str, list[Path]]()
-    for path in tables or filter(_has_a_training, files):
-        layout = _layout(path, None) if tables else None
+    for path in tables:
+        layout = _layout(path, None)
         if layout and layout.value is not None and layout.name is None:  # TensorBoard exports a file for each series.
             exports.setdefault(exported_names(path)[0], []).append(path)
         else:
@@ -89,13 +89,16 @@ def _runs_of_folder(folder: Path, kinds: set[str]) -> list[Source]:
     return runs
 
 
-def _has_a_training(notebook: Path) -> bool:
-    """Return False for a notebook that only looked like a log. One that is damaged counts, so that it gets an error."""
+def _notebook_runs(path: Path) -> list[Source]:
+    """Return no run for a notebook that only looked like a log. A damaged one counts, so that it gets an error."""
+    file_reader = HashingReader()
     try:
-        LOG_KINDS["notebook"].read(notebook, HashingReader())
-    except (InputError, TooManyRows, TooManySeries) as error:
-        return not isinstance(error, NoTraining)
-    return True
+        LOG_KINDS["notebook"].read(path, file_reader)
+    except NoTraining:
+        return []
+    except InputError:
+        pass
+    return [replace(Finder(["notebook"]).file_run(path), parsed=file_reader.parsed)]
 
 
 def _folders(runs: list[Source]) -> set[Path]:
@@ -103,7 +106,7 @@ def _folders(runs: list[Source]) -> set[Path]:
 
 
 def _layout(path: Path, columns: Columns | None) -> Layout | None:
-    return layout_of(head_of(path), columns) if path.is_file() else None
+    return layout_of(head_of(path).encode(), columns) if path.is_file() else None
 
 
 def _may_hold_several(layout: Layout | None) -> bool:

@@ -10,13 +10,13 @@ from pathlib import Path
 from reportgen.errors import InputError
 from reportgen.run import Run
 from reportgen.sources.assemble.launches import trainings_in
-from reportgen.sources.assemble.merge import first_step, same_training, surely_resumed_from
+from reportgen.sources.assemble.merge import first_step, fit_as_a_resume, same_training
 from reportgen.sources.assemble.reader import read_run
 from reportgen.sources.find.chronology import oldest_first
 from reportgen.sources.find.folders import absolute
 from reportgen.sources.formats.kinds import has_generic_name
 from reportgen.sources.hashing_reader import HashingReader
-from reportgen.sources.source import Source, short_name
+from reportgen.sources.source import Parsed, Source, short_name
 
 
 @dataclass(eq=False)
@@ -28,31 +28,32 @@ class _Group:
     logs: list[tuple[str, Path]] = field(default_factory=list)
     positions: dict[Path, int] = field(default_factory=dict)
 
-    def fit(self, training: Run) -> int:
-        """Return 2 if the training repeats one of the group's launches, 1 if it resumes one, and otherwise 0."""
+    def fit(self, training: Run) -> float:
+        """Return 2 if the training repeats one of the group's launches, up to 1 if it resumes one, and otherwise 0."""
         if any(same_training(launch, training) for launch in self.launches):
             return 2
-        return int(any(surely_resumed_from(launch, training) is not None for launch in self.launches))
+        return max((fit_as_a_resume(launch, training) for launch in self.launches), default=0)
 
 
 def with_loose_logs_placed(settled: Sequence[Source], loose: Sequence[Source]) -> tuple[list[Source], dict[Path, str]]:
     """Return the runs once every loose log has its own, and the reason for each file that is part of none."""
-    groups = [_Group(source, _read(source)) for source in settled]
+    parsed: dict[Path, Parsed] = {}
+    groups = [_Group(source, _read(source, parsed)) for source in settled]
     unused: dict[Path, str] = {}
     for pile in loose:
-        own_groups = _place(pile, groups, unused)
+        own_groups = _place(pile, groups, unused, parsed)
         if len(own_groups) == 1 and (pile.loose_in is None or not _has_runs_beneath(pile, groups)):
             own_groups[0].source = replace(pile, logs=())  # A folder with one training gives the run its name.
         groups += own_groups
-    return [_source(group) for group in groups], unused
+    return [_source(group, parsed) for group in groups], unused
 
 
-def _place(pile: Source, groups: list[_Group], unused: dict[Path, str]) -> list[_Group]:
+def _place(pile: Source, groups: list[_Group], unused: dict[Path, str], parsed: dict[Path, Parsed]) -> list[_Group]:
     """Add each log of a folder to the group that it fits. Return new groups for the others, oldest first."""
     trainings = {}
     for kind, path in pile.logs:
         try:
-            trainings[kind, path] = trainings_in(kind, path, pile, HashingReader())
+            trainings[kind, path] = trainings_in(kind, path, pile, HashingReader(parsed))
         except InputError as error:
             unused[path] = error.cause
     own: list[_Group] = []
@@ -83,9 +84,9 @@ def _best_fit(training: Run, groups: list[_Group]) -> _Group | None:
     return group if fit else None
 
 
-def _read(source: Source) -> list[Run]:
+def _read(source: Source, parsed: dict[Path, Parsed]) -> list[Run]:
     try:
-        return [read_run(source)]
+        return [read_run(source, HashingReader(parsed))]
     except InputError:  # The build reports it.
         return []
 
@@ -99,11 +100,11 @@ def _named_after(kind: str, path: Path, pile: Source) -> Source:
     return Source(pile.name if is_alone else path.stem, absolute(path), (), loose_in=pile.loose_in)
 
 
-def _source(group: _Group) -> Source:
+def _source(group: _Group, parsed: dict[Path, Parsed]) -> Source:
     source = group.source
     taken = {short_name(path) for path in source.files}
     # A report tells its files apart by name. A namesake is a second copy of the same output.
     added = [log for log in dict.fromkeys(group.logs) if short_name(log[1]) not in taken]
-    if not added:
-        return source
-    return replace(source, logs=tuple(oldest_first([*source.logs, *added])), shared_logs=group.positions)
+    if added:
+        source = replace(source, logs=tuple(oldest_first([*source.logs, *added])), shared_logs=group.positions)
+    return replace(source, parsed={path: parsed[path] for path in source.files if path in parsed})

@@ -1,43 +1,43 @@
 """Picks out the parts of a run's README.md that a report can use."""
 
-import json
 import re
+
+from reportgen.sources.formats.card_markers import END, START, real_markers
 
 # As huggingface_hub writes it: one name, or a list of one.
 _BASE_MODEL = re.compile(r"""^base_model:[ \t]*(?:\n *- +|\[)?["']?([\w./-]+)["']?\]?[ \t]*(?:#.*)?\n(?! *- )""", re.M)
 _METADATA = re.compile(r"\s*---[ \t]*\n(.*?\n)---", re.DOTALL)
-_OWN_SECTION = re.compile(r"<!-- reportgen:start -->.*<!-- reportgen:end -->|<!-- reportgen:start -->.*", re.DOTALL)
 _TABLE = re.compile(r"^#{1,6} Training results\s++((?:\|.*+\n){3,}+)", re.MULTILINE | re.IGNORECASE)
 _STATED = re.compile(r"It achieves the following results on the evaluation set:\n((?:- .*+\n)++)")
 _RATE = re.compile(r"\b([WC]ER)\b[^\d\n]{0,30}(\d{1,4}(?:\.\d{1,20})?) ?%", re.IGNORECASE)
 
 
-def relevant_part(contents: bytes) -> bytes:
+def relevant_part(card: str) -> str:
     """Return the card's base model, results table and error rates, without its prose, `model-index` or our section."""
-    text = _text(contents)
+    text = _without_section(card.replace("\r\n", "\n")) + "\n"
     parts = []
     if (metadata := _METADATA.match(text)) and (base_model := _BASE_MODEL.search(metadata[1])):
         parts.append(f"base_model: {base_model[1]}\n")
     if table := _TABLE.search(text):
         parts += [stated[0], table[0]] if (stated := _STATED.search(text)) else [table[0]]
     parts += [f"{name} {value}%\n" for name, value in _RATE.findall(text)]
-    return "".join(parts).encode()
+    return "".join(parts)
 
 
-def rates_in(relevant: bytes) -> list[tuple[str, float]]:
+def rates_in(relevant: str) -> list[tuple[str, float]]:
     """Return each WER and CER that the relevant part of a card gives in percent, as a fraction."""
-    return [(name.lower(), float(value) / 100) for name, value in _RATE.findall(relevant.decode())]
+    return [(name.lower(), float(value) / 100) for name, value in _RATE.findall(relevant)]
 
 
-def base_model_in(relevant: bytes) -> str | None:
+def base_model_in(relevant: str) -> str | None:
     """Return the base model that the relevant part of a card names, or None."""
-    found = _BASE_MODEL.match(relevant.decode())
+    found = _BASE_MODEL.match(relevant)
     return found[1] if found else None
 
 
-def results_table(contents: bytes) -> list[list[str]]:
+def results_table(relevant: str) -> list[list[str]]:
     """Return the header and rows of the Trainer's "Training results" table, or nothing if it has no steps."""
-    table = _TABLE.search(_text(contents))
+    table = _TABLE.search(relevant)
     if table is None:
         return []
     header, _, *rows = (
@@ -46,18 +46,16 @@ def results_table(contents: bytes) -> list[list[str]]:
     return [header, *rows] if "Step" in header else []
 
 
-def stated_results(relevant: bytes) -> list[tuple[str, str]]:
+def stated_results(card: str) -> list[tuple[str, str]]:
     """Return the name and value of each result that the card states for its last evaluation, in order."""
-    found = _STATED.search(relevant.decode())
+    found = _STATED.search(_without_section(card.replace("\r\n", "\n")) + "\n")
     lines = found[1].splitlines() if found else []
     return [(name.removeprefix("- "), value) for name, _, value in (line.partition(": ") for line in lines)]
 
 
-def without_section(contents: bytes) -> bytes:
-    """Return a card's own text, without our section."""
-    return _text(contents).encode()
-
-
-def _text(contents: bytes) -> str:
-    text = contents.decode(json.detect_encoding(contents), "replace").replace("\r\n", "\n")
-    return _OWN_SECTION.sub("", text) + "\n"
+def _without_section(card: str) -> str:
+    """Return a card's own text. A section that is never closed reaches to the end."""
+    markers = real_markers(card)
+    if not markers or markers[0][0] != START:
+        return card
+    return card[: markers[0].start()] + (card[markers[-1].end() :] if markers[-1][0] == END else "")

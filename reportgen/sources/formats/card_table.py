@@ -24,7 +24,7 @@ _NOTICE = "The numbers are from the model card's table, which has at most 4 deci
 
 def read_card_table(path: Path, file_reader: HashingReader) -> list[Launch]:
     """Return the table as one Launch, or no Launch if it has no rows."""
-    relevant = file_reader.read(path, MAX_SIDE_BYTES)
+    relevant = file_reader.read(path, MAX_SIDE_BYTES).decode()
     header, *lines = results_table(relevant) or [[]]
     keys = list(map(key_of, header))
     stated = numbers_of((key_of(name), value) for name, value in stated_results(relevant))

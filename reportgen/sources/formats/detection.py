@@ -1,13 +1,13 @@
 """Tells the kind of a log from a short look at its contents."""
 
-import json
 import re
 from collections.abc import Collection
 from pathlib import Path
 
-from reportgen.sources.formats.card_file import results_table
+from reportgen.sources.formats.card_file import relevant_part, results_table
 from reportgen.sources.formats.table.layout import layout_of
 from reportgen.sources.source import CARD, MAX_SIDE_BYTES, STATE, is_side_file
+from reportgen.sources.text import LFS_POINTER, text_of
 
 # The Trainer sorts its keys, which puts log_history within the first few hundred bytes.
 _HEAD_BYTES = 64 * 1024
@@ -58,7 +58,7 @@ def is_console_output(path: Path) -> bool:
 
 def is_table_of_a_log(path: Path) -> bool:
     """Return whether a file begins with the header of a log, as opposed to a dataset's."""
-    layout = layout_of(head_of(path)) if path.name not in (*_NOT_LOGS, CARD) else None
+    layout = layout_of(head_of(path).encode()) if path.name not in (*_NOT_LOGS, CARD) else None
     return layout is not None and layout.is_a_log
 
 
@@ -75,7 +75,9 @@ def has_training_output(path: Path) -> bool:
 
 def has_results_table(path: Path) -> bool:
     """Return whether a model card has the Trainer's "Training results" table."""
-    return path.stat().st_size <= MAX_SIDE_BYTES and bool(results_table(path.read_bytes()))
+    if path.stat().st_size > MAX_SIDE_BYTES:
+        return False
+    return bool(results_table(relevant_part(text_of(path.read_bytes(), path, is_strict=False))))
 
 
 def may_be_a_lost_log(path: Path, suffixes: Collection[str] = (".json",)) -> bool:
@@ -90,7 +92,7 @@ def may_be_a_lost_log(path: Path, suffixes: Collection[str] = (".json",)) -> boo
         head = head_of(path)
     except OSError:
         return False
-    if head.startswith("version https://git-lfs"):
+    if head.startswith(LFS_POINTER):
         return True
     if path.suffix.lower() != ".json" or '"log_history"' in head:
         return False
@@ -112,4 +114,4 @@ def _sampled(path: Path, samples: int) -> str:
         for number in range(1, samples):
             file.seek(last_start * number // (samples - 1) // 4 * 4)  # On a character of UTF-16 or UTF-32 too.
             data += file.read(_HEAD_BYTES)
-    return data.decode(json.detect_encoding(data), "replace")
+    return text_of(data, path, is_strict=False)

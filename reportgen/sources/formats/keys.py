@@ -17,7 +17,7 @@ _SET_WORDS = "(?:eval|test|validation|valid|val)"
 _SET_ELSEWHERE = re.compile(
     rf"(?i)^{_SET_WORDS}(?=[\W_]+\w)|(?<=^epoch[/_]){_SET_WORDS}(?=_)|(?<=\w[/_ ]){_SET_WORDS}$"
 )
-_SUMMARY_KEYS = {"train_loss", "train_runtime", "train_samples_per_second", "train_steps_per_second"}
+SUMMARY_KEYS = {"train_loss", "train_runtime", "train_samples_per_second", "train_steps_per_second"}
 
 
 def bare(key: str) -> str:
@@ -58,7 +58,7 @@ def is_summary(keys: Collection[str], *, only_one: bool) -> bool:
         return False
     if "total_flos" in names:
         return True
-    own_metrics = {name for name in names - _SUMMARY_KEYS if name.startswith("train_") and "_per_" not in name}
+    own_metrics = {name for name in names - SUMMARY_KEYS if name.startswith("train_") and "_per_" not in name}
     return only_one and "train_loss" in names and not own_metrics
 
 

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING
 
 from reportgen.errors import InputError
 from reportgen.sources.formats import detection
-from reportgen.sources.source import CARD, STATE
+from reportgen.sources.source import CARD, STATE, Parsed, error_stream_of, short_name
+from reportgen.sources.text import LFS_POINTER
+from reportgen.sources.values import limits_explained
 
 if TYPE_CHECKING:
     from reportgen.config.schema import Columns
@@ -41,15 +43,29 @@ class LogKind:
     """Whether the reader has a third argument, for the `columns` of the config."""
 
     def read(self, path: Path, file_reader: "HashingReader", columns: "Columns | None" = None) -> "list[Launch]":
-        """Return a Launch for each launch in the file, in the order of the file."""
-        reader = resolve_name(f"{__package__}.{self.reader}")
-        logs: list[Launch] = reader(path, file_reader, columns) if self.takes_columns else reader(path, file_reader)
-        return logs
+        """Return the launches in a file, in its order. Raise an InputError if it cannot be read."""
+        if path not in file_reader.parsed:
+            reader = resolve_name(f"{__package__}.{self.reader}")
+            with limits_explained(path):
+                launches = reader(path, file_reader, columns) if self.takes_columns else reader(path, file_reader)
+            names = map(short_name, filter(None, [path, error_stream_of(path)]))
+            hashes = {name: file_reader.hashes[name] for name in names if name in file_reader.hashes}
+            file_reader.parsed[path] = Parsed(launches, hashes)
+        file_reader.hashes.update(file_reader.parsed[path].hashes)
+        return file_reader.parsed[path].launches
 
 
 EXPORT_ADVICE = (
     "export a CSV: in W&B with a chart's Export panel data, and in MLflow with Download as CSV on a metric's chart"
 )
+
+_LOOKED_FOR = {
+    ".md": f'the Trainer\'s "Training results" table, in a file called {CARD}',
+    ".jsonl": "lines of JSON with a step and a loss or score",
+    **dict.fromkeys(
+        (".log", ".out", ".err", ".txt"), "printed rows such as {'loss': 0.5, 'epoch': 1.0}, and for a table by step"
+    ),
+}
 
 _RECORDS = (
     LogKind(
@@ -133,8 +149,15 @@ def kind_of_named_file(path: Path) -> str:
         return kind
     if path.suffix == ".wandb" or path.name in ("mlflow.db", "meta.yaml") or path.parent.name == "metrics":
         raise InputError(path, "is in a tracker's own format, which is not read", EXPORT_ADVICE)
-    by_suffix = {".csv": "csv", ".tsv": "csv", ".ipynb": "notebook", ".json": "state"}.get(path.suffix.lower())
-    return by_suffix or ("csv" if path.is_file() and detection.is_table_of_a_log(path) else "state")
+    suffix, head = path.suffix.lower(), detection.head_of(path).lstrip("\0 \t\r\n") if path.is_file() else ""
+    if kind := {".csv": "csv", ".tsv": "csv", ".ipynb": "notebook", ".json": "state"}.get(suffix):
+        return kind
+    if head and detection.is_table_of_a_log(path):
+        return "csv"
+    may_be_a_state = suffix == ".txt" and head.startswith(("{", "[{", "|", "<"))
+    if suffix in _LOOKED_FOR and head and not head.startswith(LFS_POINTER) and not may_be_a_state:
+        raise InputError(path, "has no rows of a training", f"we looked for {_LOOKED_FOR[suffix]}")
+    return "state"
 
 
 def kind_on_the_hub(file_name: str) -> str | None:

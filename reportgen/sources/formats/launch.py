@@ -12,9 +12,8 @@ import numpy as np
 from reportgen.run import Crash, EndSign, Final, Ints, PositionUnit, Setup
 from reportgen.sources.formats.blocks import Block, Row, blocks_of
 from reportgen.sources.source import MAX_STATE_BYTES
-from reportgen.sources.values import TooManyRows
+from reportgen.sources.values import MAX_ROWS, TooManyRows
 
-MAX_ROWS = 5_000_000
 _SHORTEST_ROW = 4  # Bytes.
 _STRETCH = 20_000
 

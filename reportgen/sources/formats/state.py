@@ -1,6 +1,5 @@
 """Reads a trainer_state.json, or raises an error that says what is wrong with it."""
 
-import json
 import re
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from reportgen.sources.formats.blocks import Block, blocks_of
 from reportgen.sources.formats.launch import Launch
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.source import MAX_STATE_BYTES
+from reportgen.sources.text import text_of
 
 # A web file viewer's table, copied as text, puts each line in a cell.
 _TABLE_CELL = re.compile(r"^\| ?| ?\| \|[ \t\r]*$", re.MULTILINE)
@@ -21,16 +21,10 @@ _STRETCH = 2**19
 _NO_STATE = "name the trainer_state.json in the Trainer's output or checkpoint folder"
 
 
-def decoded(data: bytes) -> str:
-    """Return JSON bytes as text, in whichever encoding they were saved."""
-    # A file that was cut off may end within a character.
-    return data.decode(json.detect_encoding(data), "replace")
-
-
 def read_state(path: Path, file_reader: HashingReader) -> list[Launch]:
     """Return the state as one Launch. Of a file that is cut off, the complete rows are kept."""
     blocks, taken, rest = _take_leading_rows(file_reader.read(path, MAX_STATE_BYTES))
-    text = decoded(rest)
+    text = text_of(rest, path)
     if re.match(r"\s*\|", text):
         text = _TABLE_CELL.sub("", text)
     # The parser ends the process when memory runs out. Asking for that memory first gives a MemoryError instead.
@@ -106,8 +100,6 @@ def _salvaged(text: str, problem: str, path: Path) -> Any:
 def _cause(start: str, problem: str) -> tuple[str, str]:
     if not start:
         return "is empty", "if training is still writing it, try again, or name an earlier checkpoint"
-    if start.startswith("version https://git-lfs"):
-        return "is a Git LFS pointer, not the file itself", "run `git lfs pull`"
     if start.startswith("<"):
         return "is a saved web page, not the file itself", "download it with the page's Raw or Download link"
     if "recursion limit" in problem:

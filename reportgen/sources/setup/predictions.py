@@ -1,36 +1,40 @@
-"""Reads the predictions that were saved in a run's folder. No message here may quote the file, which is private."""
+"""Finds the predictions that were saved in a run's folder, and tells their columns apart."""
 
-import csv
-import io
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
-
-from pydantic_core import from_json
 
 from reportgen.config.schema import Predictions
 from reportgen.errors import InputError
 from reportgen.run import SavedPredictions
-from reportgen.sources.formats.state import decoded
+from reportgen.sources.setup.prediction_table import Table, table_in
 from reportgen.sources.setup.side_files import SideFiles
 from reportgen.sources.source import MAX_PREDICTIONS_BYTES, Source, is_checkpoint, is_predictions
 from reportgen.wording import count, listing
 
 MAX_EXAMPLES = 1_000_000
+_LONGEST_TEXT = 1_000_000  # Characters.
+_TEXT_FILES = (".json", ".jsonl", ".csv", ".tsv", ".txt")
 
-# The first name that a file has counts. They are compared in lower case, with _ for a space and without a plural s.
+# Titles are compared in lower case, with _ for a space and without a plural s. Each group of them counts only if the
+# file has none of an earlier group, because a `target` or a `hypothesis` may also be an input of the task.
 _REFERENCES = (
-    "reference", "ref", "label", "label_id", "y_true", "true_label", "actual_label", "actual", "true", "gold", "target",
-    "ground_truth", "y_test", "norm_target", "manual_transcript", "transcript", "transcription",
-)  # fmt: skip
+    ("reference", "ref", "y_true", "true_label", "actual_label", "actual", "true", "gold", "ground_truth", "y_test"),
+    ("manual_transcript", "transcript", "transcription"),
+    ("label", "label_id"),
+    ("target",),
+    ("norm_target",),
+)
 _PREDICTIONS = (
-    "prediction", "pred", "predict", "hypothesis", "hypotheses", "hyp", "pred_text", "y_pred", "predicted_label",
-    "pred_label", "predicted", "generated", "test_prediction", "base_prediction", "norm_pred",
-)  # fmt: skip
+    ("prediction", "pred", "predict", "pred_text", "y_pred", "predicted_label", "pred_label", "predicted"),
+    ("generated", "test_prediction"),
+    ("hypothesis", "hypotheses", "hyp"),
+    ("base_prediction",),
+    ("norm_pred",),
+)
 _OF_SPEECH = ("pred_text", "norm_pred", "manual_transcript", "transcript")
 _TEXT = "text"  # Beside NeMo's pred_text it is the reference, and beside a manual_transcript the prediction.
-
-Table = Mapping[str, Sequence[Any]]
 
 
 def saved_predictions(source: Source, side_files: SideFiles, is_own: Callable[[Path], bool]) -> SavedPredictions | None:
@@ -39,98 +43,79 @@ def saved_predictions(source: Source, side_files: SideFiles, is_own: Callable[[P
     # The test set tells most, and a text file has no references.
     usual.sort(key=lambda path: (path.suffix == ".txt", "test" not in path.name, len(path.name)))
     candidates = [source.named_predictions] if source.named_predictions else usual
+    settings = source.predictions or Predictions()
     for number, path in enumerate(candidates):
         try:
             if not path.exists():
                 raise InputError(path, "does not exist in the run's folder")
+            if path.suffix.lower() not in _TEXT_FILES and not settings.file:
+                raise InputError(path, "is in a format that is not read", "save it as JSON or CSV")
             side_files.file_reader.use(path)
-            text = decoded(side_files.file_reader.read(path, MAX_PREDICTIONS_BYTES))
+            data = b"".join(side_files.file_reader.stream_text(path, MAX_PREDICTIONS_BYTES))
             if not is_own(path):
                 continue
-            saved = _saved(path, _table(path, text), source.predictions or Predictions(), side_files.notices)
+            table = table_in(data, path, lambda titles: bool(_predicted(titles, settings)))
+            saved = _saved(path, table, settings, side_files.notices)
         except InputError as error:
             side_files.notices.append(f"{path.name} was not used: it {error.reason}.")
             continue
-        if others := [other.name for other in candidates[number + 1 :]]:
+        if others := [other.name for other in candidates[number + 1 :] if other.suffix.lower() in _TEXT_FILES]:
             side_files.notices.append(f"To see {listing(others)} in place of {path.name}, set predictions.file.")
         return saved
     return None
 
 
-def _table(path: Path, text: str) -> Table:
-    if text.count("\n") > 10 * MAX_EXAMPLES:  # Indented JSON takes several lines for an example.
-        raise InputError(path, f"has more than {MAX_EXAMPLES:,} examples, which is the limit")
-    try:
-        if path.suffix.lower() in (".json", ".jsonl") or text.startswith('{"'):
-            return _from_json(text)
-        if path.suffix.lower() == ".txt" and not text.startswith("index\t"):
-            return {"prediction": text.removesuffix("\n").split("\n") if text else []}
-        return _from_csv(text)
-    except ValueError:
-        raise InputError(path, "is not valid JSON") from None
-    except csv.Error:
-        raise InputError(path, "is not a valid table with a header") from None
-
-
-def _from_json(text: str) -> Table:
-    try:
-        saved = from_json(text)
-    except ValueError:
-        saved = [from_json(line) for line in text.split("\n") if line.strip()]
-    if isinstance(saved, dict):
-        lists = {key: value for key, value in saved.items() if isinstance(value, list)}
-        records = next((value for value in lists.values() if value and isinstance(value[0], dict)), None)
-        if lists and not records:
-            return lists
-        is_one_record = _column(saved, _PREDICTIONS) is not None
-        saved = records or ([saved] if is_one_record else list(saved.values()))  # Else they are listed by id.
-    if not isinstance(saved, list) or not saved:
-        return {"prediction": []}
-    if not all(isinstance(record, dict) for record in saved):
-        return {"prediction": saved}
-    return {key: [record.get(key) for record in saved] for key in list(saved[0])[:100]}
-
-
-def _from_csv(text: str) -> Table:
-    header = text.partition("\n")[0][:10_000]
-    delimiter = next((one for one in "\t;," if one in header), ",")
-    # Tab-separated files are mostly written by hand, and a quotation mark in them is part of the text.
-    quote = None if delimiter == "\t" and '""' not in text else '"'
-    lines = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, quotechar=quote)
-    titles, *rows = [line for line in lines if any(line)] or [[]]
-    return {
-        title.strip(): [row[index] if index < len(row) else "" for row in rows]
-        for index, title in enumerate(titles[:100])
-    }
-
-
 def _saved(path: Path, table: Table, settings: Predictions, notices: list[str]) -> SavedPredictions:
-    predicted = _column(table, [settings.prediction] if settings.prediction else _PREDICTIONS)
-    if predicted is None and not settings.prediction and _column(table, ["manual_transcript"]):
-        predicted = _column(table, [_TEXT])
-    if predicted is None:
+    predicted = _alternatives(table, _predicted(table, settings), path, "prediction")
+    if not predicted:
         raise InputError(path, "has no column of predictions that we know; name it with predictions.prediction")
-    is_of_nemo = _plain(predicted) == "pred_text"
-    referred = _column(table, [settings.reference] if settings.reference else [*_REFERENCES, *[_TEXT] * is_of_nemo])
-    if settings.reference and referred is None:
+    known = [*_REFERENCES, [_TEXT] if "pred_text" in map(_plain, predicted) else []]
+    titles = _titled(table, [[settings.reference]] if settings.reference else known)
+    referred = _alternatives(table, titles, path, "reference")
+    if settings.reference and not referred:
         raise InputError(path, "lacks the column that predictions.reference names")
-    predictions = _texts(table[predicted], path)
-    references = None if referred is None else _texts(table[referred], path)
-    if references is not None and len(references) != len(predictions):
+    are_transcripts = any(_plain(title) in _OF_SPEECH for title in (*predicted, *referred))
+    if not referred:
+        if len(table) > 1 + ("index" in table):
+            notices.append(f"{path.name} has no column of references that we know; name it with predictions.reference.")
+        return SavedPredictions(path.name, next(iter(predicted.values())), None, are_transcripts)
+    # Classes may be there by number and by name, and both sides have to use the same.
+    pairs = product(predicted.values(), referred.values())
+    predictions, references = max(pairs, key=lambda pair: len(set(pair[0]).intersection(pair[1])))
+    if len(references) != len(predictions):
         raise InputError(path, f"has {count(len(predictions), 'prediction')} for {count(len(references), 'reference')}")
-    if references is None and len(table) > 1 + ("index" in table):
-        notices.append(f"{path.name} has no column of references that we know; name it with predictions.reference.")
-    are_transcripts = any(_plain(name) in _OF_SPEECH for name in (predicted, referred or ""))
     return SavedPredictions(path.name, predictions, references, are_transcripts)
 
 
-def _column(table: Mapping[str, object], wanted: Sequence[str]) -> str | None:
-    titles = {_plain(title): title for title in table}
-    return next((titles[name] for name in map(_plain, wanted) if name in titles), None)
+def _predicted(titles: Iterable[str], settings: Predictions) -> list[str]:
+    if settings.prediction:
+        return _titled(titles, [[settings.prediction]])
+    plain = set(map(_plain, titles))
+    inputs = {_plain("hypothesis")} if "premise" in plain else set()
+    known = [*_PREDICTIONS, [_TEXT] if "manual_transcript" in plain else []]
+    return _titled([title for title in titles if _plain(title) not in inputs], known)
+
+
+def _titled(titles: Iterable[str], groups: Iterable[Sequence[str]]) -> list[str]:
+    """Return the titles that are in the first group that has any."""
+    found = ([title for title in titles if _plain(title) in map(_plain, group)] for group in groups)
+    return next(filter(None, found), [])
+
+
+def _alternatives(table: Table, titles: list[str], path: Path, setting: str) -> dict[str, list[str]]:
+    """Return the texts of columns that say the same in other words. Raise an InputError if they differ."""
+    columns = {title: _texts(table[title], path) for title in titles}
+    if len(columns) > 1:
+        combinations = len(set(zip(*columns.values(), strict=False)))
+        distinct = {len(set(texts)) for texts in columns.values()}
+        are_copies = len(set(map(tuple, columns.values()))) == 1
+        if not are_copies and (distinct != {combinations} or 2 * combinations > len(columns[titles[0]])):
+            raise InputError(path, f"has several columns that may be the {setting}", f"set predictions.{setting}")
+    return columns
 
 
 def _plain(title: str) -> str:
-    return title.lower().replace(" ", "_").removesuffix("s")
+    return title.strip().lower().replace(" ", "_").removesuffix("s")
 
 
 def _texts(values: Sequence[Any], path: Path) -> list[str]:
@@ -138,4 +123,7 @@ def _texts(values: Sequence[Any], path: Path) -> list[str]:
         raise InputError(path, f"has more than {MAX_EXAMPLES:,} examples, which is the limit" if values else "is empty")
     if any(isinstance(value, list | dict) for value in values):
         raise InputError(path, "has a list for an example, where one label or text is needed")
-    return ["" if value is None else str(value).strip() for value in values]
+    texts = ["" if value is None else str(value).strip() for value in values]
+    if max(map(len, texts)) > _LONGEST_TEXT:
+        raise InputError(path, f"has a text of more than {_LONGEST_TEXT:,} characters, which is the limit")
+    return texts

@@ -11,7 +11,6 @@ from reportgen.errors import InputError
 from reportgen.run import Final, Setup
 from reportgen.sources.formats.card_file import base_model_in, rates_in
 from reportgen.sources.formats.keys import eval_prefixes
-from reportgen.sources.formats.state import decoded
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.setup.pickled import read_arguments
 from reportgen.sources.setup.settings import make_setup
@@ -23,6 +22,7 @@ from reportgen.sources.source import (
     MODEL_CONFIG,
     RESULTS_SUFFIX,
 )
+from reportgen.sources.text import text_of
 from reportgen.sources.values import MAX_SERIES, TooManySeries, as_finite, numbers_in
 
 
@@ -59,11 +59,13 @@ class SideFiles:
             self.file_reader.use(paths[CARD])
         return replace(setup, stated_rates=rates)
 
-    def _card(self, path: Path) -> bytes:
+    def _card(self, path: Path) -> str:
         try:
-            return self.file_reader.read(path, MAX_SIDE_BYTES)
-        except InputError:
-            return b""
+            return self.file_reader.read(path, MAX_SIDE_BYTES).decode()
+        except InputError as error:
+            self.file_reader.use(path)
+            self.notices.append(f"{path.name} was not used: it {error.reason}.")
+            return ""
 
     def _numbers(self, path: Path) -> dict[str, float]:
         try:
@@ -78,7 +80,7 @@ class SideFiles:
         self.file_reader.use(path)
         try:
             data = self.file_reader.read(path, MAX_SIDE_BYTES)
-            contents = read_arguments(data, path) if path.name == ARGUMENTS else from_json(decoded(data))
+            contents = read_arguments(data, path) if path.name == ARGUMENTS else from_json(text_of(data, path))
         except InputError as error:
             reason = error.reason
         except ValueError:

@@ -23,9 +23,11 @@ _BY_ORDER = "it tells no steps, so the steps here only count its rows"
 def read_console(path: Path, file_reader: HashingReader) -> list[Launch]:
     """Return the launches in a file of console output, and in the file of errors beside it."""
     refuse_too_many_rows(path, b"'epoch': ")
-    launches = launches_in(file_reader.stream_text(path, MAX_STATE_BYTES))
+    launches = launches_in(file_reader.stream_text(path, MAX_STATE_BYTES, is_strict=False))
     if errors := error_stream_of(path):
-        launches = with_error_stream(launches, launches_in(file_reader.stream_text(errors, MAX_STATE_BYTES)))
+        launches = with_error_stream(
+            launches, launches_in(file_reader.stream_text(errors, MAX_STATE_BYTES, is_strict=False))
+        )
     return logs_of(launches, path.name, errors)
 
 

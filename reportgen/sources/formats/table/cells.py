@@ -1,7 +1,5 @@
 """Converts the cells of a table into columns of numbers, a stretch of rows at a time."""
 
-import csv
-import io
 import re
 import unicodedata
 from collections import defaultdict
@@ -13,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from reportgen.run import Flags, Floats, Ints
-from reportgen.sources.formats.launch import MAX_ROWS
+from reportgen.sources.formats.delimited import rows_in
 from reportgen.sources.formats.table.layout import Layout
 from reportgen.sources.formats.table.plain import plain_numbers
-from reportgen.sources.values import TooManyRows, as_number
+from reportgen.sources.values import MAX_ROWS, TooManyRows, as_number
 
 _CELLS_AT_A_TIME = 20_000
 _MISSING = {"", "na", "n/a", "#n/a", "none", "null", "-", "no log"}
@@ -63,15 +61,14 @@ def read_cells(data: bytes, layout: Layout) -> Cells:
     numeric = {index for index in (layout.step, layout.epoch, *layout.series) if index is not None}
     cells, width, decimal_comma = Cells(), len(layout.titles), None
     pieces: dict[int, list[Column]] = defaultdict(list)
-    start = _start_of_the_rows(data, layout)
+    start = layout.start
     while layout.delimiter == "," and not named and (plain := plain_numbers(data, start, width)):
         numbers, is_filled, start = plain
         for index in numeric:
             filled = np.flatnonzero(is_filled[:, index])
             pieces[index].append(Column(cells.row_count + filled, numbers[filled, index]))
         cells.row_count += len(numbers)
-    text = io.TextIOWrapper(io.BytesIO(data[start:]), "utf-8", "replace", newline="")
-    lines = csv.reader(text, delimiter=layout.delimiter, skipinitialspace=True)
+    lines = rows_in(data[start:], layout.delimiter)
     while stretch := list(islice(lines, 1 + _CELLS_AT_A_TIME // width)):
         rows = list(filter(any, stretch))
         if max(map(len, rows), default=0) > width:
@@ -99,11 +96,6 @@ def read_cells(data: bytes, layout: Layout) -> Cells:
     return cells
 
 
-def _start_of_the_rows(data: bytes, layout: Layout) -> int:
-    header_ends = next(islice(re.finditer(rb"\r\n?|\n", data), layout.lines_above, None), None)
-    return header_ends.end() if header_ends else len(data)
-
-
 def _has_decimal_commas(cells: Iterable[str], delimiter: str) -> bool:
     """A cell such as 0,25 proves it. One such as 1,250 counts only between semicolons, as Excel writes them then."""
     with_comma = list(filter(_COMMA_DECIMAL.fullmatch, cells))
@@ -127,7 +119,7 @@ def _numbers(texts: Sequence[str], *, decimal_comma: bool) -> tuple[Column, bool
 
 def _typed(text: str, decimal_comma: bool) -> float | None:
     """Return a number as a spreadsheet or a script writes it, such as 1.234,5 or 93% or tensor(0.5)."""
-    text = unicodedata.normalize("NFKC", text)  # It turns wide digits and narrow spaces into plain ones.
+    text = unicodedata.normalize("NFKC", text.strip('"'))  # It turns wide digits and narrow spaces into plain ones.
     if wrapped := _WRAPPED.fullmatch(text):
         text = wrapped[1] or wrapped[2]
     decimal, grouping = (",", ".") if decimal_comma else (".", ",")

@@ -1,12 +1,13 @@
 """Finds a table's header, and works out from its titles what each column is."""
 
-import csv
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from reportgen.config.schema import Columns
+from reportgen.sources.formats.delimited import Header, possible_headers
 from reportgen.sources.public_names import EXPORTED
 from reportgen.sources.values import as_number
 
@@ -26,15 +27,14 @@ _OF_A_LOG = re.compile(r"(?i)loss|reward|acc|^(?:e?val|valid|test)|\b(?:f1|wer|c
 _OF_A_DATASET = re.compile(
     r"(?i)(?:text|prompt|completion|sentence|question|label|target|reference|pred\w*|y_\w+)s?\d?"
 )
-_LINES_ABOVE_A_HEADER = 30
-HEAD_BYTES = 2**20
 
 
 @dataclass(frozen=True)
 class Layout:
     """What the columns of a table are, by their index."""
 
-    lines_above: int
+    start: int
+    """The position in the file at which the rows begin."""
     delimiter: str
     titles: list[str]
     step: int | None
@@ -44,7 +44,7 @@ class Layout:
     value: int | None
     run: int | None
 
-    @property
+    @cached_property
     def series(self) -> list[int]:
         """Return the columns that may hold the numbers of a series."""
         if self.value is not None:
@@ -56,7 +56,7 @@ class Layout:
             if index not in taken and not _NO_SERIES.fullmatch(title) and _plain(title) not in _STEPS[:4]
         ]
 
-    @property
+    @cached_property
     def has_a_column_for_each_run(self) -> bool:
         """Return whether the titles are those of W&B's charts: `<run> - <key>`."""
         return bool(self.series) and all(" - " in self.titles[index] for index in self.series)
@@ -76,19 +76,12 @@ class Layout:
         return any(_OF_A_LOG.search(self.titles[index]) for index in self.series)
 
 
-def layout_of(head: str, columns: Columns | None = None) -> Layout | None:
-    """Return the layout of the table that begins with this text, or None if it has no header."""
+def layout_of(head: bytes, columns: Columns | None = None) -> Layout | None:
+    """Return the layout of the table that begins with this UTF-8 text, or None if it has no header."""
     layouts = []
-    for number, line in enumerate(re.split(r"\r\n|\r|\n", head)[:_LINES_ABOVE_A_HEADER]):
-        try:
-            delimiter = csv.Sniffer().sniff(line.replace('"', ""), ",;\t").delimiter
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-        except csv.Error:
-            continue
-        # We put an apostrophe before a title that a spreadsheet would run as a formula.
-        titles = [re.sub(r"^'(?=\s*[=+\-@])", "", cell.strip()) for cell in cells]
-        if sum(map(bool, titles)) > 1 and all(as_number(title) is None for title in titles[:2]):
-            layouts.append(_layout(number, delimiter, titles, columns or Columns()))
+    for header in possible_headers(head):
+        if sum(map(bool, header.titles)) > 1 and all(as_number(title) is None for title in header.titles[:2]):
+            layouts.append(_layout(header, columns or Columns()))
             if layouts[-1].is_placed:
                 return layouts[-1]
     return next(iter(layouts), None)
@@ -104,15 +97,19 @@ def exported_names(path: Path) -> tuple[str, str]:
     return re.sub(r"[_.-]?train$", "", run).strip("."), "validation/" * is_validation + found["tag"]
 
 
-def _layout(lines_above: int, delimiter: str, titles: list[str], columns: Columns) -> Layout:
-    plain = list(map(_plain, titles))
+def _layout(header: Header, columns: Columns) -> Layout:
+    plain = list(map(_plain, header.titles))
     epoch = _first(plain, [columns.epoch] if columns.epoch else _EPOCHS)
     step = _first(plain, [columns.step] if columns.step else _STEPS)
     if step is None and epoch is None:
         step = _first(plain, [_CALLS, "row"])
     value = _first(plain, _VALUES)
     name = None if value is None else _first(plain, _NAMES)
-    return Layout(lines_above, delimiter, titles, step, epoch, name, value, _first(plain, _RUNS))
+    wide = Layout(header.end, header.delimiter, header.titles, step, epoch, None, None, _first(plain, _RUNS))
+    # Beside other series, a column called `value` is just one more.
+    others = [header.titles[index] for index in wide.series if index not in (name, value)]
+    is_wide = any(map(_OF_A_LOG.search, others)) or (name is None and others and not columns.value)
+    return wide if is_wide else replace(wide, name=name, value=value)
 
 
 def _first(titles: Sequence[str], wanted: Iterable[str]) -> int | None:

@@ -1,7 +1,6 @@
 """Reads a table of numbers into the rows of each run in it."""
 
-import csv
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +13,8 @@ from reportgen.run import Ints
 from reportgen.sources.formats.keys import eval_prefixes
 from reportgen.sources.formats.launch import Launch, refuse_too_many_rows
 from reportgen.sources.formats.table.cells import Cells, Column, read_cells
-from reportgen.sources.formats.table.layout import HEAD_BYTES, Layout, exported_names, layout_of
+from reportgen.sources.formats.table.gaps import torn_line, without_fillers
+from reportgen.sources.formats.table.layout import Layout, exported_names, layout_of
 from reportgen.sources.formats.table.placing import (
     Named,
     blocks_from,
@@ -38,27 +38,25 @@ def read_table(path: Path, file_reader: HashingReader, columns: Columns | None) 
     """Return a Launch for each run in a CSV or TSV file. Raise an InputError if it is no log."""
     refuse_too_many_rows(path, b"\n")
     data = b"".join(file_reader.stream_text(path, MAX_STATE_BYTES))
-    layout = layout_of(data[:HEAD_BYTES].decode(errors="replace"), columns)
+    layout = layout_of(data, columns)
     if layout is None:
         raise InputError(path, "has no header with two columns or more", "a log needs a step or an epoch, and a series")
     check_series_count(len(layout.titles))
     titles = f"its columns are {listing([shortened(title, 40) for title in layout.titles if title], most=12)}"
     if not layout.is_placed:
         raise InputError(path, "has no step or epoch column", _HOW_TO_NAME, quoted=titles)
-    try:
-        cells = read_cells(data, layout)
-    except csv.Error as error:
-        raise InputError(
-            path, f"is not a valid table ({error})", "look for a quotation mark that is not closed"
-        ) from None
+    torn = torn_line(data, layout)
+    cells = read_cells(data[:torn], layout)
     runs, in_percent = _series_by_run(cells, layout, (columns and columns.value) or exported_names(path)[1])
     if not runs:
         raise InputError(path, "has no series of numbers", _HOW_TO_NAME, quoted=titles)
     if len(runs) > MAX_RUNS:
         raise InputError(path, f"holds more than {MAX_RUNS:,} runs, which is the limit")
+    notices = tuple(_notices_on_the_file(path, cells, layout, is_torn=torn is not None))
+    launches = {run: _launch(path, series, cells, layout) for run, series in runs.items()}
     return [
-        replace(_launch(path, series, cells, layout), part=run, in_percent=in_percent[run])
-        for run, series in runs.items()
+        replace(one, part=run, in_percent=in_percent[run], notices=(*one.notices, *notices))
+        for run, one in launches.items()
     ]
 
 
@@ -68,8 +66,12 @@ def _series_by_run(
     """Return each run's series, and the names of those with percent signs, whichever layout the table has."""
     in_percent = defaultdict(set)
     runs: dict[str, dict[str, Column]] = defaultdict(dict)
+    uses: Counter[str] = Counter()
     for index in layout.series:
         run, name = "", layout.titles[index]
+        uses[name] += 1
+        if uses[name] > 1:
+            name = f"{name} ({uses[name]})"
         if layout.has_a_column_for_each_run:
             run, _, name = name.removeprefix("Group: ").rpartition(" - ")
         elif layout.value is not None:
@@ -103,13 +105,18 @@ def _launch(path: Path, series: Named, cells: Cells, layout: Layout) -> Launch:
     steps, epochs = (
         cells.columns.get(-1 if index is None else index, _NOTHING).at(rows) for index in (layout.step, layout.epoch)
     )
+    cell_count = sum(len(column.rows) for column in series.values())
+    series = without_fillers(series, len(rows)) or series
+    fillers = cell_count - sum(len(column.rows) for column in series.values())
     evaluated = eval_prefixes(series.keys())
     training = [column.rows for name, column in series.items() if name not in evaluated and "loss" in name.lower()]
     pace = max(training or [column.rows for column in series.values()], key=len)
     positions, unit = positions_of(steps, epochs, pace)
     if unit == "epoch":
         epochs = np.full(len(rows), np.nan)
-    notices = tuple(_notices(path, series, cells, layout, positions, unit))
+    notices = tuple(_notices(path, series, layout, positions, unit))
+    if fillers:
+        notices += (f"Left out {count(fillers, 'cell')} of {short_name(path)} in which 0 or NaN means not measured.",)
     logged, series = series, {name: without_copies(column, positions) for name, column in series.items()}
     if copies := max(len(logged[name].rows) - len(column.rows) for name, column in series.items()):
         notices += (f"Left out {count(copies, 'row')} of {short_name(path)} that only repeated the one before.",)
@@ -131,7 +138,7 @@ def _launch(path: Path, series: Named, cells: Cells, layout: Layout) -> Launch:
     )
 
 
-def _notices(path: Path, series: Named, cells: Cells, layout: Layout, positions: Ints, unit: str) -> Iterator[str]:
+def _notices(path: Path, series: Named, layout: Layout, positions: Ints, unit: str) -> Iterator[str]:
     if unit == "row":
         yield f"{short_name(path)} has no step or epoch that differs in every row, so its rows are counted."
     elif layout.has_a_column_for_each_run and layout.step is not None and layout.titles[layout.step] == "Step":
@@ -139,6 +146,16 @@ def _notices(path: Path, series: Named, cells: Cells, layout: Layout, positions:
     unplaced = np.concatenate([one.rows[positions[one.rows] < 0] for one in series.values()])
     if rows := len(np.unique(unplaced)):
         yield f"Left out {count(rows, 'row')} of {short_name(path)} with no {unit}."
+
+
+def _notices_on_the_file(path: Path, cells: Cells, layout: Layout, *, is_torn: bool) -> Iterator[str]:
+    if is_torn:
+        yield f"Left out the last line of {short_name(path)}, which has no line break and seems to be half written."
+    if repeated := [
+        title for title, uses in Counter(layout.titles[index] for index in layout.series).items() if uses > 1
+    ]:
+        titles = listing([shortened(public_key(title), 60) for title in repeated])
+        yield f"Several columns are called {titles}. The first keeps that name, and the others get a number."
     if cells.too_long:
         yield f"Left out {count(cells.too_long, 'row')} of {short_name(path)} with more cells than the header."
     if names := [

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from markdown_it import MarkdownIt
-from markdown_it.token import Token
+if TYPE_CHECKING:
+    from markdown_it.token import Token
 
 START, END = "<!-- reportgen:start -->", "<!-- reportgen:end -->"
 
@@ -17,6 +18,8 @@ def real_markers(body: str) -> list[re.Match[str]]:
     found = list(_MARKER.finditer(body))
     if not found:
         return []
+    from markdown_it import MarkdownIt  # Most runs have no such card, and can spare the import.
+
     # The parser tells no positions within a line, so each marker carries its own through it.
     numbered = _MARKER.sub(lambda marker: f"<!-- reportgen@{marker.start()} -->", body)
     html = "".join(_top_level_html(MarkdownIt("commonmark").parse(numbered)))
@@ -24,7 +27,7 @@ def real_markers(body: str) -> list[re.Match[str]]:
     return [marker for marker in found if str(marker.start()) in positions]
 
 
-def _top_level_html(tokens: list[Token]) -> Iterator[str]:
+def _top_level_html(tokens: "list[Token]") -> Iterator[str]:
     for token in tokens:
         if token.type == "html_block" and token.level == 0:
             yield _CODE_ELEMENT.sub("", token.content)

@@ -1,0 +1,86 @@
+"""Finds the cells of a table that look like numbers, and are no measurements."""
+
+import re
+from collections import defaultdict
+
+import numpy as np
+
+from reportgen.run import Flags
+from reportgen.sources.formats.delimited import rows_in
+from reportgen.sources.formats.keys import SUMMARY_KEYS, eval_prefixes
+from reportgen.sources.formats.table.cells import Column
+from reportgen.sources.formats.table.layout import Layout
+from reportgen.sources.formats.table.placing import Named
+from reportgen.sources.values import as_finite
+
+_LAST_BYTES = 2**14
+_CELLS_THAT_SHOW_A_FORMAT = 4
+_FAR_OFF = 2  # Times the range of the cells above.
+_OFTEN = 1 / 3  # Of the rows. A real NaN or 0 that passes is far rarer, and a gap is usually more common.
+_DECIMALS = re.compile(r"-?\d+\.(\d+)")
+
+
+def torn_line(data: bytes, layout: Layout) -> int | None:
+    """Return where the last line begins if it was still being written, as its last cell is a number cut short."""
+    start = data.rfind(b"\n") + 1
+    if not layout.start < start < len(data):
+        return None
+    last = next(rows_in(data[start:], layout.delimiter))
+    first = data.find(b"\n", max(layout.start - 1, start - _LAST_BYTES)) + 1
+    rows = rows_in(data[first:start], layout.delimiter)
+    above = [cell for row in rows for cell in map(str.strip, row[len(last) - 1 : len(last)]) if as_finite(cell)]
+    cell = last[-1].strip()
+    if len(above) < _CELLS_THAT_SHOW_A_FORMAT or not 0 < len(cell) < min(map(len, above)):
+        return None
+    decimals = [found[1] if (found := _DECIMALS.fullmatch(text)) else "" for text in above]
+    is_padded = len(set(map(len, decimals))) == 1 and any(digits.endswith("0") for digits in decimals)
+    sizes, size = np.abs(np.array(above, dtype=float)), abs(as_finite(cell) or 0)
+    is_far_off = not sizes.min() / _FAR_OFF <= size <= sizes.max() * _FAR_OFF and not cell.isalpha()
+    return start if is_padded or is_far_off else None
+
+
+def without_fillers(series: Named, row_count: int) -> dict[str, Column]:
+    """Return the series without the zeros and the NaN that some tools write where they have measured nothing."""
+    prefixes = eval_prefixes(series.keys())
+    groups: dict[str, dict[str, Column]] = defaultdict(dict)  # The columns that are logged together.
+    for name, column in series.items():
+        is_of_the_summary = "train_runtime" in series and name in (*SUMMARY_KEYS, "total_flos")
+        groups["summary" if is_of_the_summary else prefixes.get(name, "")][name] = column
+    evaluations = [groups[prefix] for prefix in set(prefixes.values())]
+    kept = dict(series) | _without_zeros({name: series[name] for name in prefixes}, row_count)
+    has_empty_cells = any(len(column.rows) < row_count for column in series.values())
+    if has_empty_cells or not any(_is_often(~_rows_of(group, row_count)) for group in evaluations):
+        return {name: column for name, column in kept.items() if len(column.rows)}
+    is_blank = ~_rows_of(series, row_count)
+    for prefix, group in groups.items():
+        is_logged = _rows_of(group, row_count) | (is_blank & (prefix == ""))
+        for name, column in group.items():
+            is_nan = np.isnan(column.values)
+            is_filler = is_nan if _is_often(is_nan[is_logged]) else ~is_logged
+            kept[name] = kept[name].where(~is_filler[kept[name].rows])
+    return {name: column for name, column in kept.items() if len(column.rows)}
+
+
+def _without_zeros(scores: Named, row_count: int) -> dict[str, Column]:
+    """Leave out the rows in which every score is 0, if a loss is among them or they alternate with others."""
+    is_zero = _rows_of(scores, row_count)
+    for rows, values in scores.values():
+        is_zero[rows[values != 0]] = False
+    has_a_loss_and_more = len(scores) > 1 and any("loss" in name.lower() for name in scores)
+    if not (has_a_loss_and_more or _is_often(is_zero[np.argmin(is_zero) :])):
+        return {}
+    return {name: column.where(~is_zero[column.rows]) for name, column in scores.items()}
+
+
+def _rows_of(columns: Named, row_count: int) -> Flags:
+    """Mark the rows in which any of the columns has a number."""
+    found = np.zeros(row_count, dtype=bool)
+    for rows, values in columns.values():
+        found[rows[~np.isnan(values)]] = True
+    return found
+
+
+def _is_often(is_gap: Flags) -> bool:
+    """Return whether there are many gaps before the last value. Those after it may be a run that broke."""
+    before_the_last = is_gap[: np.flatnonzero(~is_gap).max(initial=0)]
+    return bool(len(before_the_last) and before_the_last.mean() >= _OFTEN)
