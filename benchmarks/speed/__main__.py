@@ -87,6 +87,9 @@ def readers() -> list[str]:
     }
     works: dict[str, Work] = {f"Reading {name}": partial(read, log) for name, log in logs.items()}
     compare(f"{_MILLION:,} rows", partial(baseline, state), works, 3)
+    tables = {runs: generated("runs", runs, f"{runs}-runs.csv") for runs in (20, 200)}
+    works = {f"`diagnose` of {runs} runs in one CSV": partial(reportgen, "diagnose", tables[runs]) for runs in tables}
+    compare("fp16-finetune", partial(baseline, _EXAMPLE), works, 3)
     return []
 
 

@@ -1,6 +1,6 @@
 """Seeded, healthy logs of any length. Each has one spike and one NaN planted in its loss.
 
-Usage: python -m benchmarks.speed.generate state|table|transcripts|sweep|events|console|line SIZE PATH
+Usage: python -m benchmarks.speed.generate state|table|runs|transcripts|sweep|events|console|line SIZE PATH
 """
 
 import csv
@@ -59,6 +59,15 @@ def write_table(rows: int, path: Path) -> None:
         writer = csv.DictWriter(file, ["loss", "grad_norm", "learning_rate", "epoch", "step", "eval_loss", "eval_wer"])
         writer.writeheader()
         writer.writerows(_history(rows))
+
+
+def write_runs(runs: int, path: Path) -> None:
+    """One table with many runs."""
+    with path.open("w", encoding="utf-8", newline="") as file:
+        titles = ["run", "loss", "grad_norm", "learning_rate", "epoch", "step", "eval_loss", "eval_wer"]
+        writer = csv.DictWriter(file, titles)
+        writer.writeheader()
+        writer.writerows({"run": f"r{run}", **row} for run in range(runs) for row in _history(1000, run))
 
 
 def write_transcripts(utterances: int, folder: Path) -> None:
@@ -122,6 +131,7 @@ if __name__ == "__main__":
     writers: dict[str, Callable[[int, Path], None]] = {
         "state": write_state,
         "table": write_table,
+        "runs": write_runs,
         "transcripts": write_transcripts,
         "sweep": write_sweep,
         "events": write_events,
