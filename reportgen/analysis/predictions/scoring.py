@@ -2,18 +2,21 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
+from reportgen.analysis.metrics.eval_sets import eval_set_of
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.predictions.labels import Labels, score_labels
+from reportgen.analysis.predictions.labels import Labels, are_classes, score_labels
 from reportgen.analysis.predictions.transcripts import TooLong, Transcripts, score_transcripts
 from reportgen.analysis.result.result import Result, Score
 from reportgen.analysis.result.support import Interval, wilson
 from reportgen.run import VALUE_ROUNDING, Ints, Run, SavedPredictions
+from reportgen.wording import count, whole
 
 _SPEECH_MODEL = re.compile(r"ForCTC|^Whisper.*Generation|Speech2Text|SpeechEncoderDecoder|ForSpeechToText|^Moonshine")
 _MEASURES_OF_TEXT = ("transcript-error", "overlap")
@@ -27,6 +30,8 @@ class Scored:
     reference_lengths: Ints | None
     transcripts: Transcripts | None = None
     labels: Labels | None = None
+    answers: Sequence[int] = ()
+    """For classes with no references, how often each was predicted, with the commonest first."""
     match: Score | None = None
     """The logged score that the predictions reproduce."""
     remark: str = ""
@@ -36,7 +41,7 @@ class Scored:
     def kind(self) -> Literal["transcripts", "labels", "texts"]:
         if self.transcripts:
             return "transcripts"
-        return "labels" if self.labels else "texts"
+        return "labels" if self.labels or self.answers else "texts"
 
     @property
     def examples(self) -> int:
@@ -73,6 +78,8 @@ def score_predictions(run: Run, logged: Sequence[Metric], quoted: int) -> Scored
         return None
     scored = Scored(saved.file, _lengths(saved.predictions), _lengths(saved.references) if saved.references else None)
     if not saved.references or not any(saved.references):
+        if are_classes(saved.predictions, run.setup.class_names):
+            return replace(scored, answers=sorted(Counter(saved.predictions).values(), reverse=True))
         return scored
     if _are_transcripts(saved, run, logged):
         try:
@@ -83,6 +90,15 @@ def score_predictions(run: Run, logged: Sequence[Metric], quoted: int) -> Scored
         labels = score_labels(saved.references, saved.predictions, run.setup.class_names, may_quote=quoted > 0)
         scored = replace(scored, labels=labels)
     return scored
+
+
+def count_mismatch(run: Run) -> list[str]:
+    """Return a notice if the predictions are too few or too many for the test set, and fit no other set."""
+    saved, sizes = run.predictions, run.eval_sizes
+    tests = [low for prefix, (low, high) in sizes.items() if eval_set_of(prefix).split == "test" and low == high]
+    if saved is None or not tests or any(low <= len(saved.predictions) <= high for low, high in sizes.values()):
+        return []
+    return [f"{saved.file} has {count(len(saved.predictions), 'example')}, but the test set has {whole(tests[0])}."]
 
 
 def _are_transcripts(saved: SavedPredictions, run: Run, logged: Sequence[Metric]) -> bool:

@@ -35,6 +35,10 @@ def predictions_section(scored: Scored | None) -> PredictionsSection | None:
     if scored.labels:
         summary = sentences(opening, f"Their accuracy is {_with_interval(*scored.scores['accuracy'])}.", _match(scored))
         return PredictionsSection(summary, label_tables(scored.labels))
+    if scored.answers:
+        spread = f"The commonest of {len(scored.answers)} classes has {percent(scored.answers[0] / scored.examples)}."
+        spread = spread if len(scored.answers) > 1 else "Every one gets the same class."
+        return PredictionsSection(sentences(opening, spread, "With no references, they get no score."), [])
     lengths = _lengths("predictions", scored.lengths), _lengths("references", scored.reference_lengths)
     no_score = scored.remark or "They are neither transcripts nor classes with references, so they get no score."
     return PredictionsSection(sentences(opening, *lengths, _empty(scored), no_score), [])

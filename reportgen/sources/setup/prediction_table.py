@@ -13,6 +13,7 @@ Table = Mapping[str, Sequence[Any]]
 
 _MOST_VALUES = 5_000_000  # Each takes up to 100 bytes in memory.
 _MOST_COLUMNS = 100
+_FENCE = "```"  # It ends a table that was copied from Markdown.
 
 
 def table_in(data: bytes, path: Path, is_a_header: Callable[[Sequence[str]], bool]) -> Table:
@@ -55,7 +56,8 @@ def _from_csv(data: bytes, path: Path, is_a_header: Callable[[Sequence[str]], bo
         return {}
     titles = header.titles[:_MOST_COLUMNS]
     columns: list[list[str]] = [[] for _ in titles]
-    for number, row in enumerate(filter(any, rows_in(data[header.end :], header.delimiter)), 1):
+    rows = (row for row in rows_in(data[header.end :], header.delimiter) if any(row) and row != [_FENCE])
+    for number, row in enumerate(rows, 1):
         if any(row[len(header.titles) :]):
             advice = "put quotation marks around each text"
             raise InputError(path, f"has more cells in row {number:,} than in its header", advice)

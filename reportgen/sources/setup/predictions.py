@@ -1,5 +1,6 @@
 """Finds the predictions that were saved in a run's folder, and tells their columns apart."""
 
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 from pathlib import Path
@@ -114,6 +115,13 @@ def _alternatives(table: Table, titles: list[str], path: Path, setting: str) -> 
     return columns
 
 
+def _as_seen(text: str) -> str:
+    """Join accents that were saved apart from their letters, and make no-break spaces plain. Nobody sees either."""
+    if not text.isascii():
+        text = min(text, unicodedata.normalize("NFC", text), key=len).replace("\xa0", " ")
+    return text.strip()
+
+
 def _plain(title: str) -> str:
     return title.strip().lower().replace(" ", "_").removesuffix("s")
 
@@ -123,7 +131,7 @@ def _texts(values: Sequence[Any], path: Path) -> list[str]:
         raise InputError(path, f"has more than {MAX_EXAMPLES:,} examples, which is the limit" if values else "is empty")
     if any(isinstance(value, list | dict) for value in values):
         raise InputError(path, "has a list for an example, where one label or text is needed")
-    texts = ["" if value is None else str(value).strip() for value in values]
+    texts = ["" if value is None else _as_seen(str(value)) for value in values]
     if max(map(len, texts)) > _LONGEST_TEXT:
         raise InputError(path, f"has a text of more than {_LONGEST_TEXT:,} characters, which is the limit")
     return texts
