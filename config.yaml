@@ -64,7 +64,7 @@ metrics:
   # else the first for that kind of training, else any other with a direction, else the eval loss.
   main: []
   headline:
-    supervised: [wer, cer, bleu, sacrebleu, rougel, rouge_l, rouge*, sequential_score, ndcg, f1, map, map50_95, iou,
+    supervised: [wer, cer, bleu, sacrebleu, rougel, rouge_l, rouge*, sequential_score, ndcg, f1, map, map50_95, map50, iou,
                  matthews_correlation, spearman*, pearson*, exact_match, accuracy, acc, rmse, mse, mae]
     preference: [rewards/accuracies, rewards/margins]
     reinforcement: [reward]

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from reportgen.analysis.metrics.describe import describe, is_named_by
+from reportgen.analysis.metrics.describe import describe, is_named_by, with_held_out_scores
 from reportgen.analysis.metrics.eval_sets import VALIDATION, eval_set_of
 from reportgen.analysis.metrics.hidden_nan import unmasked
 from reportgen.analysis.metrics.metric import Metric, MetricSet
 from reportgen.analysis.metrics.scales import Evidence, unknown_scales, with_scales
 from reportgen.analysis.metrics.training_kind import for_kind, kind_of
-from reportgen.analysis.predictions.scoring import Scored, score_predictions, with_match
+from reportgen.analysis.predictions.scoring import Scored, count_mismatch, score_predictions, with_match
 from reportgen.analysis.result.final_values import DescribedFinals, describe_finals, scores_after_training
 from reportgen.analysis.result.main_metric import main_metrics
 from reportgen.analysis.result.result import Result, Score, find_result, training_score
-from reportgen.analysis.result.selection import Selection, find_selection, with_selecting_metric
+from reportgen.analysis.result.selection import Selection, find_selection, steps_repeated, with_selecting_metric
 from reportgen.analysis.result.support import Support, find_support
 from reportgen.analysis.result.weights import weights_of
 from reportgen.analysis.schedule import Schedule, schedule_of
@@ -113,6 +113,8 @@ def interpret(run: Run, settings: Metrics) -> tuple[Run, MetricSet, TrainingKind
     Return them with the run, in which hidden NaN is now NaN.
     """
     metrics = describe(run.series.values(), settings)
+    if (marked := with_held_out_scores(run, metrics)) is not run:
+        run, metrics = marked, describe(marked.series.values(), settings)
     kind = kind_of(metrics)
     run, metrics = unmasked(run, for_kind(metrics, kind), kind)
     return run, metrics, kind
@@ -133,14 +135,22 @@ def analyse(
     predictions = score_predictions(run, _logged(metrics, final), config.predictions.examples)
     metrics, final = _scaled(run, metrics, final, predictions, config.metrics)
     logged = _logged(metrics, final)
-    run = replace(run, notices=(*run.notices, *unknown_scales(logged), *_unmatched_choices(logged, config.metrics)))
-    selection = find_selection(run, metrics)
+    run = replace(
+        run,
+        notices=(
+            *run.notices,
+            *unknown_scales(logged),
+            *count_mismatch(run),
+            *_unmatched_choices(logged, config.metrics),
+        ),
+    )
+    afterwards = scores_after_training(final)
+    selection, repeated = find_selection(run, metrics, afterwards), steps_repeated(metrics, afterwards)
 
     def pick_main(candidates: Iterable[Metric]) -> list[Metric]:
         return main_metrics(candidates, kind, selection.metric if selection else None, config.metrics)
 
-    afterwards = scores_after_training(final)
-    left, weights = (weights_of(run, selection, afterwards, choice) for choice in (None, said))
+    left, weights = (weights_of(run, selection, repeated, choice) for choice in (None, said))
     if weights.step != left.step or run.status in UNFINISHED:  # Then that evaluation measured other weights.
         afterwards = []
     tolerance = config.findings["misleading-summary"]["tolerance"]

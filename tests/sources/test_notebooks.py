@@ -128,7 +128,9 @@ def test_a_printed_history_is_no_second_training():
 
 @pytest.mark.parametrize(("order", "values"), [(3, {"eval_f1": 0.9}), (1, {"loss": 1.0})])
 def test_an_evaluation_counts_if_it_was_run_after_the_training(order, values):
-    path = notebook([returned("{'eval_f1': np.float64(0.9),\n 'eval_runtime': 1.0}")], [DONE], orders=[order, 2])
+    path = notebook(
+        [returned("{'eval_f1': np.float64(0.9),\n 'eval_runtime': 1.0, 'epoch': 1.0}")], [DONE], orders=[order, 2]
+    )
     assert reportgen.diagnose(path)["result"]["values"] == values
 
 

@@ -1,4 +1,4 @@
-"""The small inputs in tests/data/reading, each held against what its entry in expected.json says of it."""
+"""Small inputs that are easy to misread, each held against what its entry in expected.json says of it."""
 
 import json
 import re
@@ -6,8 +6,11 @@ import re
 import pytest
 from support import LOGS, faults
 
-READING = LOGS.parent / "reading"
-CASES = json.loads((READING / "expected.json").read_bytes())
+CASES = {
+    name: case | {"folder": folder}
+    for folder in (LOGS.parent / "reading", LOGS.parent / "misread")
+    for name, case in json.loads((folder / "expected.json").read_bytes()).items()
+}
 
 
 def choices(expected):
@@ -23,9 +26,9 @@ def series_called(name, report):
 def distance(case, report):
     """Of several runs, a case describes the one that ends at its step and with its values."""
     ends = {name: one["last"]["value"] for name, one in report["series"].items() if one["last"]}
-    return report["global_step"] != case.get("step"), sum(
-        abs(ends.get(name, 0) - value) for name, value in case.get("last", {}).items()
-    )
+    ends |= {name: value for name, value in report["result"]["values"].items() if name not in ends}
+    wanted = case.get("last", case.get("values", {}))
+    return report["global_step"] != case.get("step"), sum(abs(ends.get(name, 0) - wanted[name]) for name in wanted)
 
 
 def check_numbers(case, report):
@@ -56,11 +59,11 @@ def check_words(case, report, printed):
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_case(case, cli):
-    config = ["-c", str(READING / case["config"])] if "config" in case else []
-    done = cli("diagnose", "--json", str(READING / case["input"]), *config)
+    config = ["-c", str(case["folder"] / case["config"])] if "config" in case else []
+    done = cli("diagnose", "--json", str(case["folder"] / case["input"]), *config)
     assert done.code in (0, 1), done.err
     reports = json.loads(done.out)
     assert len(reports) in choices(case.get("runs", 1))
     report = min(reports, key=lambda one: distance(case, one))
     check_numbers(case, report)
-    check_words(case, report, cli("diagnose", str(READING / case["input"]), *config).out)
+    check_words(case, report, cli("diagnose", str(case["folder"] / case["input"]), *config).out)

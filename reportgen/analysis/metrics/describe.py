@@ -13,7 +13,8 @@ from reportgen.analysis.metrics.metric import Metric, MetricSet
 from reportgen.analysis.metrics.patterns import best_match, known_words, words
 from reportgen.analysis.metrics.roles import SINGLE_ROLES, bare_name, eval_losses_spelled_otherwise, single_roles
 from reportgen.config.schema import Metrics, Role
-from reportgen.run import Final, Series
+from reportgen.run import Final, Run, Series
+from reportgen.wording import listing_with_verb
 
 Value = TypeVar("Value")
 
@@ -30,6 +31,24 @@ def describe(logged: Iterable[Series], settings: Metrics) -> MetricSet:
     metrics = _with_classes(metrics, settings)
     metrics = [_with_choice(metric, settings.main) for metric in _labelled(metrics, settings)]
     return MetricSet({metric.name: metric for metric in metrics})
+
+
+def with_held_out_scores(run: Run, metrics: MetricSet) -> Run:
+    """Make evaluations of the scores that name no set, if the log marks its losses as in `train_loss`."""
+    losses = [metric for metric in metrics.values() if metric.is_loss and not metric.eval_set]
+    if run.is_the_trainers or not losses or not all("train" in metric.name.lower() for metric in losses):
+        return run
+    evaluated = {metric.family for metric in metrics.values() if metric.eval_set == VALIDATION}
+    held_out = [
+        name
+        for name, metric in metrics.items()
+        if metric.measure and not metric.eval_set and metric.family not in evaluated and "train" not in name.lower()
+    ]
+    if not held_out:
+        return run
+    series = {name: replace(one, prefix="eval") if name in held_out else one for name, one in run.series.items()}
+    notice = f"The log marks its series of training, so {listing_with_verb(held_out)} taken to be from validation."
+    return replace(run, series=series, notices=(*run.notices, notice))
 
 
 def describe_final(final: Final, curves: MetricSet, settings: Metrics) -> list[Metric]:

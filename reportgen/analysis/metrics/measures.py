@@ -16,7 +16,7 @@ _FAMILIES: dict[Measure, str] = {
     "f1": r"f1",
     "precision-or-recall": r"precision|recall",
     "overlap": r"em|exact(_match)?|m?iou|dice|(sacre)?bleu|chrf|meteor|rouge.*",
-    "ranking": r"ma[pr](_\d+)?|ap|mrr|ndcg",
+    "ranking": r"ma[pr]_?\d*|ap|mrr|ndcg",
     "auc": r"auc|auroc",
     "correlation": r"matthews_correlation|mcc|pearson.*|spearman.*",
     "explained-variance": r"r2",

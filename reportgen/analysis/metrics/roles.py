@@ -57,7 +57,11 @@ def bare_name(series: Series) -> str:
 
 def single_roles(series: list[Series], configured: dict[str, Role]) -> dict[str, Role]:
     """Return the role of each series whose name is in SINGLE_ROLES, unless the config gives that role to another."""
-    candidates = {bare_name(one).lower(): one.name for one in series if not one.prefix and one.name not in configured}
+    candidates = {
+        bare_name(one).lower().replace(" ", "_"): one.name
+        for one in series
+        if not one.prefix and one.name not in configured
+    }
     if "margin" in candidates:  # A reward model logs the rewards that it hands out, which are no measure of success.
         candidates.pop("mean_reward", None)
     roles = {}

@@ -1,15 +1,20 @@
 """Finds the checkpoint that the Trainer selected as best, and by which series. The state records only the value."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from reportgen.analysis.metrics.metric import Metric, MetricSet
-from reportgen.run import RecordedBest, Run, Series
+from reportgen.analysis.result.final_values import FinalValue
+from reportgen.run import UNFINISHED, RecordedBest, Run, Series
 from reportgen.sources.source import STATE
 
 # Exactly first; then as if either side had been rounded to 4 decimals.
 _TOLERANCES = (0, 1e-7, 5.1e-5)
+# As a share and as an amount. Two evaluations of the same weights differ by the order of their float32 sums. One
+# may also have been rounded to 4 decimals, or to 4 digits.
+_REPEATED_WITHIN = ((1e-5, 0), (0, 5.1e-5), (5.1e-4, 0))
 
 
 @dataclass(frozen=True)
@@ -23,11 +28,11 @@ class Selection:
     """The checkpoint's step, or None if the arguments show that nothing was saved there."""
 
 
-def find_selection(run: Run, metrics: MetricSet) -> Selection | None:
+def find_selection(run: Run, metrics: MetricSet, afterwards: Sequence[FinalValue] = ()) -> Selection | None:
     """Return what the Trainer selected as best, or None if it selected nothing."""
     best = run.header.best
     if best is None:
-        return _implied_by_the_arguments(run, metrics)
+        return _implied_by_the_arguments(run, metrics) or _implied_by_an_evaluation(run, metrics, afterwards)
     evaluated = [metric for metric in metrics.values() if metric.eval_set]
     named = [metric for metric in evaluated if run.setup.selection_metric in (metric.name, metric.usual_name)]
     expected = best.checkpoint_step if best.step is None else best.step
@@ -69,6 +74,30 @@ def _implied_by_the_arguments(run: Run, metrics: MetricSet) -> Selection | None:
     saved = metric.finite.where((steps > 0) & ((steps % (interval or 1) == 0) | (steps == run.global_step)))
     best = saved.highest() if setup.selected_highest else saved.lowest()
     return best and Selection(metric, best.step, best.value, best.step, best.step)
+
+
+def steps_repeated(metrics: MetricSet, afterwards: Sequence[FinalValue]) -> set[int]:
+    """Return the steps whose scores an evaluation after training repeats. That shows which weights were loaded."""
+    pairs = [(metrics[one.metric.name].finite, one.value) for one in afterwards if one.metric.name in metrics]
+    for relative, absolute in _REPEATED_WITHIN:
+        matches = [curve.steps[np.isclose(curve.values, value, relative, absolute)] for curve, value in pairs]
+        if matches and (steps := set.intersection(*(set(own.tolist()) for own in matches))):
+            return steps
+    return set()
+
+
+def _implied_by_an_evaluation(run: Run, metrics: MetricSet, afterwards: Sequence[FinalValue]) -> Selection | None:
+    """Return the checkpoint that must have been loaded, if a later evaluation repeats one row and not the last."""
+    curves = [metrics[one.metric.name] for one in afterwards if one.metric.name in metrics]
+    steps = steps_repeated(metrics, afterwards)
+    if STATE in run.sources or run.status in UNFINISHED or len(steps) != 1 or not any(one.is_loss for one in curves):
+        return None
+    (step,) = steps
+    if step in (0, curves[0].series.steps[-1]):
+        return None
+    choosers = sorted((one for one in curves if one.best and one.best.step == step), key=lambda one: not one.is_loss)
+    metric = next(iter(choosers), None)
+    return Selection(metric, step, metric.finite.at(step) if metric else None, step, step)
 
 
 def _likeliest_match(best: RecordedBest, metrics: list[Metric], expected: int | None) -> tuple[Metric, int] | None:

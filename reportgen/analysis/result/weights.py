@@ -1,17 +1,13 @@
 """Decides which weights a run left. The manual has the same rules, in the same order, under "Which weights"."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Collection
 from typing import Literal, NamedTuple
 
-from reportgen.analysis.result.final_values import FinalValue
 from reportgen.analysis.result.selection import Selection
 from reportgen.run import UNFINISHED, Run
 from reportgen.sources.source import Choice
 
 Kind = Literal["best", "presumed", "final", "latest", "checkpoint", "unsaved", "unknown"]
-
-_SAME_SCORE = 1e-5  # Two evaluations of the same weights differ by the order of their float32 sums.
 
 
 class Words(NamedTuple):
@@ -61,8 +57,11 @@ class Weights(NamedTuple):
         return self.kind in ("best", "presumed")
 
 
-def weights_of(run: Run, selection: Selection | None, afterwards: Sequence[FinalValue], said: Choice | None) -> Weights:
-    """Return the weights that the user has `said` are meant, or else those that the run left."""
+def weights_of(run: Run, selection: Selection | None, repeated: Collection[int], said: Choice | None) -> Weights:
+    """Return the weights that the user has `said` are meant, or else those that the run left.
+
+    `repeated` has the steps whose scores an evaluation after training repeats.
+    """
     best = selection.saved_step if selection else None
     if said == "best" and best is not None:
         return Weights(best, "best")
@@ -71,8 +70,8 @@ def weights_of(run: Run, selection: Selection | None, afterwards: Sequence[Final
     if said or run.status in UNFINISHED or selection is None or best is None:
         return _last(run)
     loaded = run.setup.loads_best
-    if loaded is None:
-        loaded = _shown_by_evaluation(selection, afterwards)
+    if loaded is None and repeated:
+        loaded = best in repeated
     if loaded is None and best != run.global_step:
         # A best checkpoint is nearly always recorded because load_best_model_at_end asked for it.
         return Weights(best, "presumed")
@@ -83,17 +82,3 @@ def _last(run: Run) -> Weights:
     if run.last_save is None:
         return Weights(run.global_step, "final" if run.has_ended else "latest")
     return Weights(run.last_save, "checkpoint") if run.last_save else Weights(run.global_step, "unsaved")
-
-
-def _shown_by_evaluation(selection: Selection, afterwards: Sequence[FinalValue]) -> bool | None:
-    """Whether the best checkpoint was loaded, if an evaluation after training repeats its value or the last one."""
-    if selection.metric is None or selection.saved_step is None:
-        return None
-    curve = selection.metric.series
-    repeated = next((one.value for one in afterwards if one.metric.name == curve.name), math.nan)
-    saved = curve.at(selection.saved_step)
-    if saved is not None and math.isclose(repeated, saved, rel_tol=_SAME_SCORE):
-        return True
-    if math.isclose(repeated, curve.values[-1], rel_tol=_SAME_SCORE):
-        return False
-    return None

@@ -198,6 +198,7 @@ def _combined(first: Run, second: Run, join: Callable[[Series, Series], Series])
         series=series,
         epochs=both(first.epochs, second.epochs),
         max_steps=first.max_steps or second.max_steps,
+        last_save=first.last_save or second.last_save,
         header=Header(**header),
         setup=completed(first.setup, second.setup),
     )

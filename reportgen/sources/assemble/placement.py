@@ -1,19 +1,20 @@
 """Decides for each row of a log whether it lies on a curve, at which step, or on a branch that was abandoned."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from reportgen.run import Ints
 from reportgen.sources.assemble.header import read_header
-from reportgen.sources.formats.blocks import STEP_KEYS, Block
+from reportgen.sources.formats.blocks import STEP_KEYS, Block, blocks_of
 from reportgen.sources.formats.keys import EPOCH_KEYS, eval_prefixes, is_summary
 from reportgen.sources.formats.launch import Launch
 from reportgen.sources.values import as_step
 from reportgen.wording import count, whole
 
 NOWHERE = -1
+_LAST_ROWS = 200
 
 
 @dataclass
@@ -128,18 +129,47 @@ def _is_resume(earlier: Ints, later: Ints, global_step: int | None) -> bool:
     return len(passed_again) > 1 and bool(np.isin(passed_again, later).all())
 
 
+def with_score_before_training(launch: Launch) -> Launch:
+    """Make step 0 of what was measured before `train()`. A launch that resumed had weights from later on."""
+    steps = launch.steps[pace_of(launch)]
+    is_resumed = len(steps) > 1 and steps[0] > steps[1] - steps[0]
+    if not launch.before or is_resumed or (launch.steps == 0).any():
+        return launch
+    later = [replace(block, positions=block.positions + 1) for block in launch.blocks]
+    return replace(launch, blocks=blocks_of([launch.before | {"step": 0}], 0) + later, row_count=launch.row_count + 1)
+
+
+def _after_training(launch: Launch, steps: Ints, trained_to: int) -> list[int]:
+    """Return the evaluations that followed training, in a log with no summary to show where that ended.
+
+    Such a one repeats the last evaluation's keys at its step. Tools that count from 0 log it one step later.
+    """
+    last_rows = launch.rows_at(np.flatnonzero((steps >= trained_to) & (steps <= trained_to + 1))[-_LAST_ROWS:])
+    seen: set[str] = set()
+    later: list[int] = []
+    for position, row in last_rows.items():
+        scores = eval_prefixes(row, may_be_summary=False).keys()
+        is_one_step_on = steps[position] > trained_to and not launch.is_the_trainers and launch.unit == "step"
+        if scores and (later or (scores <= seen and steps[position] == trained_to) or (is_one_step_on and seen)):
+            later.append(position)
+        seen |= scores
+    return later if steps.max() <= trained_to + 1 else []
+
+
 def _set_finals_apart(placement: Placement, launch: Launch, summary_blocks: list[Block]) -> None:
     steps, finals = placement.steps, placement.finals
     for block in launch.blocks:
         finals |= dict.fromkeys(block.positions[block.steps < 0].tolist(), "no-step")
     summaries = [position for block in summary_blocks for position in block.positions.tolist()]
     finals |= dict.fromkeys(summaries, "earlier-summary")
-    if summaries:
-        closing = max(summaries)
-        training = [block for block in launch.blocks if block in summary_blocks or not _is_evaluation(block)]
-        trained_to = max((steps[block.positions].max() for block in training), default=0)
-        if steps[closing] >= trained_to or launch.steps[closing] < 0:
-            later = closing + np.flatnonzero(steps[closing:] >= steps[closing])
-            finals |= dict.fromkeys(later.tolist(), "after-summary")
-            finals[closing] = "summary"
+    training = [block for block in launch.blocks if block in summary_blocks or not _is_evaluation(block)]
+    trained_to = max((steps[block.positions].max() for block in training), default=0)
+    closing = max(summaries, default=None)
+    if closing is not None and (steps[closing] >= trained_to or launch.steps[closing] < 0):
+        later = closing + np.flatnonzero(steps[closing:] >= steps[closing])
+        finals |= dict.fromkeys(later.tolist(), "after-summary")
+        finals[closing] = "summary"
+    elif trained_to and not launch.has_two_writers and (later_scores := _after_training(launch, steps, trained_to)):
+        finals |= dict.fromkeys(later_scores, "after-summary")
+        placement.last_step = int(trained_to)
     steps[list(finals)] = NOWHERE

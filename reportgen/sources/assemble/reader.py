@@ -110,6 +110,7 @@ def _half_saved(run: Run, source: Source) -> list[str]:
 
 def _with_saves(run: Run, source: Source, state: ChosenState | None) -> Run:
     """Record in the run how far its last checkpoint is behind its log."""
+    logged_saves, run = [run.last_save], replace(run, last_save=None)
     if source.error and (crash := _crash_in(source.error)):
         run = replace(run, crash=replace(crash, step=run.global_step), end_sign="missing")
     state_step = state.training.run.global_step if state and source.error is None else None
@@ -123,6 +124,8 @@ def _with_saves(run: Run, source: Source, state: ChosenState | None) -> Run:
         return run
     # Where states were read, a checkpoint past the chosen one is damaged or belongs to another training.
     steps = [state_step] if source.states and source.error is None else source.saved_steps
+    if not (source.states or source.saved_steps or source.half_saved_steps):  # The folder is not at hand.
+        steps = logged_saves
     saves = [step for step in steps if step and step <= (run.global_step or 0)]
     return replace(run, last_save=max(saves, default=0))
 

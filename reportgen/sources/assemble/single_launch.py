@@ -6,6 +6,7 @@ from pathlib import Path
 from reportgen.run import Damage, Run, Setup, Summary
 from reportgen.sources.assemble.header import counts_epochs, read_header, was_told_to_stop
 from reportgen.sources.assemble.history import History, read_history
+from reportgen.sources.assemble.placement import with_score_before_training
 from reportgen.sources.formats.keys import bare, has_the_trainers_keys
 from reportgen.sources.formats.launch import Launch
 from reportgen.sources.source import short_name
@@ -14,6 +15,7 @@ from reportgen.sources.values import as_finite, as_positive, as_step
 
 def run_of(launch: Launch, path: Path, name: str) -> Run:
     """Return the run that this launch describes by itself."""
+    launch = with_score_before_training(launch)
     history, file = read_history(launch), short_name(path)
     step = as_step(launch.fields.get("global_step"))
     if step is None or history.placement.steps_inferred:
@@ -42,6 +44,7 @@ def run_of(launch: Launch, path: Path, name: str) -> Run:
         end_sign="seen" if was_told_to_stop(launch.fields) else launch.end_sign,
         damage=Damage(file, launch.row_count, history.placement.last_step) if launch.cut_off else None,
         crash=launch.crash,
+        last_save=launch.last_save,
         seconds_left=launch.seconds_left,
         notices=(*launch.notices, *history.notices),
     )

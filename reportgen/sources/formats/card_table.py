@@ -10,7 +10,6 @@ from reportgen.sources.formats.keys import eval_prefixes
 from reportgen.sources.formats.launch import Launch
 from reportgen.sources.formats.trainer_table import (
     TRAINING_COLUMNS,
-    best_checkpoint,
     key_of,
     numbers_of,
     rows_of,
@@ -34,13 +33,10 @@ def read_card_table(path: Path, file_reader: HashingReader) -> list[Launch]:
     )
     if not (rows := rows_of(table)):
         return []
-    matches = [row for row in table if "step" in row and repeats(row, stated)]
-    finals: tuple[Final, ...] = ()
-    if "eval_loss" in stated and not matches:
-        finals = (Final(CARD, stated, eval_prefixes(stated)),)
+    finals = (Final(CARD, stated, eval_prefixes(stated)),) if "eval_loss" in stated else ()
+    if finals and not any("step" in row and repeats(row, stated) for row in table):
         notices.append(
             f"The card states a loss of {number(stated['eval_loss'])}, which no row of its table has. "
             "It may come from later weights or from another data set."
         )
-    fields = best_checkpoint(matches, table[-1])
-    return [Launch(fields, blocks_of(rows, 0), len(rows), notices=(_NOTICE, *notices), finals=finals)]
+    return [Launch({}, blocks_of(rows, 0), len(rows), notices=(_NOTICE, *notices), finals=finals)]

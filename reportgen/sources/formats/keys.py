@@ -43,7 +43,7 @@ def eval_prefixes(keys: Collection[str], *, may_be_summary: bool = True) -> dict
         heads = (key[:end] for end in range(len(key) - 2, 0, -1) if key[end] in _SEPARATORS)
         if prefix := next((head for head in heads if head in known), None):
             found[key] = prefix
-        elif not is_the_trainers and (named := _SET_ELSEWHERE.search(key)):
+        elif (" " in key or not is_the_trainers) and (named := _SET_ELSEWHERE.search(key)):
             found[key] = named[0].lower()
     return found
 

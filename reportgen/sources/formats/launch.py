@@ -31,9 +31,13 @@ class Launch:
     setup: Setup | None = None
     crash: Crash | None = None
     """The error that ends the log."""
+    before: Row | None = None
+    """Values from before the first step that the log has apart from its rows."""
     finals: tuple[Final, ...] = ()
     """Values from after training that the log has apart from its rows."""
     seconds_left: float | None = None
+    last_save: int | None = None
+    """The step of the last checkpoint that the log says was saved."""
     end_sign: EndSign = "never-recorded"
     has_true_steps: bool = True
     """False if the rows could only be counted, so that the log cannot be lined up with another."""

@@ -1,7 +1,6 @@
 """Reads the lines of the table that the Trainer shows in a notebook and writes into a model card."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from reportgen.sources.formats.blocks import Row
 from reportgen.sources.values import as_number
@@ -42,13 +41,3 @@ def rows_of(table: list[Scores]) -> list[Row]:
         previous_loss = loss
         rows.append({key: value for key, value in line.items() if key != "loss"})
     return rows
-
-
-def best_checkpoint(matches: list[Scores], last: Scores) -> dict[str, Any]:
-    """Return the state's fields for the best checkpoint, given the lines that an evaluation after training repeats.
-
-    If it repeats an earlier line and not the last, that checkpoint was loaded at the end.
-    """
-    if not matches or last in matches:
-        return {}
-    return {"best_metric": matches[0].get("eval_loss"), "best_model_checkpoint": f"checkpoint-{matches[0]['step']:.0f}"}

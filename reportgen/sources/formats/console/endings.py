@@ -4,6 +4,8 @@ Any error there is reported, whether we know it or not. A known cause only adds 
 """
 
 import re
+from contextlib import suppress
+from datetime import datetime, timedelta
 
 from reportgen.run import Crash
 from reportgen.sources.formats.console.causes import BY_A_SIGNAL, BY_THE_SCHEDULER, CAUSES, UNKNOWN, Cause
@@ -42,6 +44,8 @@ _ERROR_LINE = re.compile(
     r"^[^A-Za-z]{0,40}(?:ERROR|FATAL|CRITICAL)\b|^\[[\dT:.-]+\] error: |^ *what\(\): |panicked at|Watchdog caught"
 )
 _TYPE = re.compile(r"((?:\w+\.)+error|_*[A-Z][A-Za-z0-9]*[a-z][A-Za-z0-9]*)(?::|\.|$)")
+_TIME_STAMP = re.compile(r"\[?(20\d\d-\d\d-\d\d[ T]\d\d:\d\d:\d\d)")
+_OUTLIVED = timedelta(hours=1)  # The peers of a dead process wait for half an hour before they give up.
 _CUT_OFF = "The log ends inside a traceback"
 _LONGEST_QUOTATION = 600
 _LAST_LINES = 10  # An error with no traceback counts only this near the end, because programs also log and go on.
@@ -53,7 +57,7 @@ def crash_in(text: str, earlier: str = "") -> Crash | None:
     `earlier` has the alarming passages of the last few steps before that. They count if they are from the scheduler,
     or if the text itself only says that some process has failed.
     """
-    lines = plain_lines(text)
+    lines = _since_outlived_errors(plain_lines(text))
     raised, ignored, is_cut_off = exceptions_in(lines)
     lines = ["" if index in ignored else line for index, line in enumerate(lines)]
     for line in (*plain_lines(earlier), *lines):
@@ -80,6 +84,21 @@ def crash_in(text: str, earlier: str = "") -> Crash | None:
     named = _TYPE.match(detail)
     kind = f"The error is of the type {named[1]}" if named else death
     return Crash(cause.event, cause.advice, kind, printable(shortened(" ".join(detail.split()), _LONGEST_QUOTATION)))
+
+
+def _since_outlived_errors(lines: list[str]) -> list[str]:
+    """Drop a traceback, and all before it, if the program wrote ordinary lines long afterwards."""
+    raised_at = latest = None
+    start = 0
+    for index, line in enumerate(lines):
+        if stamp := _TIME_STAMP.match(line):
+            with suppress(ValueError):
+                latest = datetime.fromisoformat(stamp[1])
+        if "Traceback (most" in line:
+            raised_at = latest
+        elif raised_at and latest and latest - raised_at > _OUTLIVED and not _ERROR_LINE.search(line):
+            start, raised_at = index, None
+    return lines[start:]
 
 
 def _cause(causes: tuple[Cause, ...], messages: str, text: str) -> Cause | None:

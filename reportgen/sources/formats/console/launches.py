@@ -14,10 +14,13 @@ from reportgen.sources.formats.console.steps import Clues
 from reportgen.sources.formats.console.tail import Tail
 from reportgen.sources.formats.keys import STEP_OF_TOTAL_KEYS, is_summary, is_training_row, stated_position
 from reportgen.sources.formats.launch import Rows
-from reportgen.sources.values import as_step, numbers_in
+from reportgen.sources.values import as_positive, as_step, numbers_in
 
 _CLEARED = re.compile(rb"\r {10,1000}+\r")
 _BANNER_LINE = re.compile(rb"(Num Epochs|Total optimization steps|Num update steps per epoch) = ([\d,]{1,20})")
+_SAVE = re.compile(rb"[^\r\n]{1,500}?checkpoint-(\d{1,12})\b")
+# DeepSpeed names the scale that overflowed and the next one, and Apex only the next.
+_OVERFLOW = re.compile(rb" loss scale(?:(?::| from) (\d[\d.]{0,20})(?:, reducing)?)? to (\d[\d.]{0,20}\d|\d)")
 
 _MOST_OTHER_TOTALS = 20
 _LONGEST_COUNT = 32  # Bytes. A bar's count may lie across the place up to which we have read.
@@ -47,6 +50,12 @@ class ConsoleLaunch:
     announced: bool = False
     """Whether it began with the Trainer's banner."""
     has_two_streams: bool = False
+    before: Row = field(default_factory=dict)
+    """What was measured before its first step."""
+    saves: list[int] = field(default_factory=list)
+    """The steps of the last two checkpoints that it began to save."""
+    loss_scale: float | None = None
+    """The scale after the last overflow since the last row."""
 
     @property
     def has_begun(self) -> bool:
@@ -58,6 +67,7 @@ class _LaunchFinder:
     def __init__(self) -> None:
         self.launches = [ConsoleLaunch()]
         self._read_to = 0  # In the current buffer.
+        self._untrained: Row = {}  # The scores of a Trainer that has not trained yet.
 
     def take(self, place: Place) -> None:
         """Handle the next place of the output."""
@@ -71,6 +81,10 @@ class _LaunchFinder:
             self._start_bar(*bar, place)
         elif place.kind == scan.BANNER:
             self._start_banner(place)
+        elif place.kind == scan.SAVE and (save := _SAVE.match(place.buffer, place.position)):
+            self.launches[-1].saves = [*self.launches[-1].saves[-1:], int(save[1])]
+        elif place.kind == scan.OVERFLOW and (overflow := _OVERFLOW.match(place.buffer, place.position)):
+            self._note_overflow(*(as_positive(scale and scale.decode()) for scale in overflow.groups()))
         elif place.kind == scan.ALARM:
             self._note_progress(place)
             launch = self.launches[-1]
@@ -99,6 +113,12 @@ class _LaunchFinder:
         launch.tail.add(place.buffer, start, place.position)
         self._read_to = place.position
 
+    def _note_overflow(self, attempted: float | None, reduced: float | None) -> None:
+        launch = self.launches[-1]
+        launch.loss_scale = reduced
+        if attempted and not launch.training_rows:
+            launch.before.setdefault("loss_scale", attempted)
+
     def _start_banner(self, place: Place) -> None:
         launch = self._begin(place) if self.launches[-1].has_begun else self.launches[-1]
         lines = _BANNER_LINE.findall(place.buffer, place.position, place.position + 4096)
@@ -120,7 +140,11 @@ class _LaunchFinder:
             if not launch.training_rows:
                 launch.other_totals = [*launch.other_totals[-_MOST_OTHER_TOTALS:], total]
             return  # It is most likely an evaluation's.
-        if launch.has_begun and not (launch.total == total and set(launch.redrawn_steps) == {0}):
+        # Bars go to stderr, which may be flushed after the first rows.
+        self._note_progress(place)
+        is_first_bar = not is_over and launch.reached is None and not launch.redrawn_steps
+        launch.clues.bars_are_late |= is_first_bar and launch.total == total and launch.training_rows > 0
+        if launch.has_begun and not (launch.total == total and (is_first_bar or set(launch.redrawn_steps) == {0})):
             self._begin(place).total = total
         elif not launch.announced:
             launch.total, launch.reached = total, None
@@ -144,6 +168,9 @@ class _LaunchFinder:
         if not row.keys() - {"epoch"}:
             launch.unreadable += 1
             return
+        if "epoch" not in row and step is None and not is_training_row(row):
+            self._untrained = row
+            return
         if self._is_repeat(row | {"stated step": step}, launch):
             launch.copies += 1
             return
@@ -158,12 +185,16 @@ class _LaunchFinder:
         launch.total = planned or launch.total or scan.largest_total_before(place)
         if is_training and not launch.training_rows:
             _follow_the_bar_that_moves(launch, place)
+            launch.before, self._untrained = launch.before | self._untrained, {}
         before = after = None
         if launch.total:
             before, after = scan.bar_before(place, launch.total), scan.bar_after(place, launch.total)
         if is_training:
             launch.training_rows += 1
+            launch.clues.bars_are_late |= launch.announced and before is None and launch.training_rows == 2
             launch.trained_to_epoch = epoch
+            if launch.loss_scale:
+                row, launch.loss_scale = row | {"loss_scale": launch.loss_scale}, None
         elif is_summary(row, only_one=True):
             launch.summary = row
         # Beside a bar, a row is no sign of progress: it may have waited in a buffer until after an error.

@@ -39,7 +39,7 @@ def logs_of(launches: list[ConsoleLaunch], file: str, error_stream: Path | None 
         log = _log(launch, file, error_stream if launch.has_two_streams else None)
         if trained and _is_an_epilogue(launch, trained):
             logs[-1] = _with_epilogue(logs[-1], log)
-        elif launch.rows.count or log.crash or launch.announced:
+        elif launch.rows.count or log.crash or launch.announced or launch.tail.alarms:
             logs.append(log)
             trained = launch if launch.rows.count else None
     return logs
@@ -72,12 +72,16 @@ def _log(launch: ConsoleLaunch, file: str, error_stream: Path | None) -> Launch:
     reached = int(steps.max(initial=0))
     if launch.reached and has_true_steps:  # The bar goes on past the last row.
         reached = max(reached, launch.reached.step)
+    crash = _crash(launch, reached)
     return Launch(
         fields={"global_step": reached, "max_steps": launch.total if has_true_steps else None},
         blocks=[replace(block, steps=steps[block.positions]) for block in launch.rows.blocks()],
         row_count=launch.rows.count,
         notices=tuple(_notices(launch, file, basis)),
-        crash=_crash(launch, reached),
+        crash=crash,
+        before=launch.before,
+        # The error may have come in the middle of a save.
+        last_save=max((step for step in launch.saves if step < reached or not crash), default=None),
         # The block of train metrics only repeats the summary.
         finals=tuple(_final(block) for block in launch.metric_blocks if block and not is_summary(block, only_one=True)),
         seconds_left=as_seconds(launch.reached.time_left) if launch.reached else None,
@@ -116,6 +120,8 @@ def _steps(launch: ConsoleLaunch) -> tuple[Ints, str]:
             clues.steps_per_epoch = as_positive(launch.summary.get("train_runtime", 0) * speed / epoch)
             clues.epoch_error = RATE_ROUNDING / speed
     last_step = reached if launch.summary and reached else launch.total
+    if placing.has_coarse_epochs(clues) and (steps := placing.steps_ahead_of_bars(clues)) is not None:
+        return steps, "their steps are estimated from its progress bar"
     if (steps := placing.steps_from_epochs(clues)) is not None:
         return placing.with_a_step_for_each_row(steps, clues, last_step), "their steps are inferred from the epoch"
     if (steps := placing.steps_between_bars(clues, reached)) is not None:

@@ -10,7 +10,7 @@ from reportgen.sources.formats.keys import STEP_OF_TOTAL_KEYS
 from reportgen.sources.values import as_number, as_seconds
 
 _DICT = re.compile(rb"\{'(?:[^{}\n]++|\{[^{}\n]*+\})*+\}")
-_PLACED = re.compile(b"'(?:%b)': " % "|".join(["epoch", *STEP_OF_TOTAL_KEYS]).encode())
+_PLACED = re.compile(b"'(?:%b)': " % "|".join(["epoch", "eval_runtime", *STEP_OF_TOTAL_KEYS]).encode())
 _WRAPPED_NUMBER = re.compile(rb"(?:np\.\w{1,12}|tensor|array)\(([^(),]{1,40})[^()]{0,80}\)")
 _WORD = re.compile(rb"(?<=: )(-?)(nan|inf|None|True|False)(?=[,}])")
 _AS_JSON = {b"nan": b"NaN", b"inf": b"Infinity", b"None": b"null", b"True": b"true", b"False": b"false"}

@@ -9,13 +9,15 @@ from reportgen.sources.values import TooManyRows
 REACH = 2**16
 """The number of bytes on either side of a place that are in its buffer."""
 
-ROW, CLEARED, NEW_BAR, BANNER, ALARM, METRICS, END_OF_BUFFER = range(7)
+ROW, CLEARED, NEW_BAR, BANNER, ALARM, METRICS, SAVE, OVERFLOW, END_OF_BUFFER = range(9)
 _LITERALS = {
     b"{'": ROW,
     b"\r          ": CLEARED,  # tqdm blanks its line before it prints a row.
     b" 0/": NEW_BAR,
     b"* Running training *": BANNER,
     b" metrics *****": METRICS,
+    b"Saving model checkpoint to ": SAVE,
+    b" loss scale": OVERFLOW,
     # A bar can go on for some steps after these two, although the launch is over.
     b"Traceback (most recent": ALARM,
     b" CANCELLED AT ": ALARM,

@@ -10,6 +10,8 @@ from reportgen.run import Flags, Floats, Ints
 _EPOCH_ROUNDING = 0.005  # 4.x prints 2 decimals,
 _EPOCH_DIGITS = 5e-4  # and 5.x 4 significant digits.
 _UNEVEN_EPOCHS = 0.01  # With gradient accumulation, an epoch's last step may be a short one.
+_ROWS_THAT_SHOW_AN_INTERVAL = 5
+_MOST_INTERVALS_OF_LAG = 3
 
 
 @dataclass
@@ -24,6 +26,8 @@ class Clues:
     """The step of the bar after the row. In these three lists, -1 stands for none."""
     redrawn_at: list[int] = field(default_factory=list)
     """The step of each redrawn bar. The bar is redrawn when a row is logged, even if the row is printed later."""
+    bars_are_late: bool = False
+    """Whether the first rows came before any bar. Usually it is the rows that wait in a buffer."""
     steps_per_epoch: float | None = None
     epoch_error: float = 0
     """The share by which `steps_per_epoch` may be wrong."""
@@ -53,6 +57,29 @@ def steps_between_bars(clues: Clues, reached: int) -> Ints | None:
     news = np.flatnonzero((np.diff(bars, prepend=0) > 0) & (rows < rows[-1]))
     steps: Floats = np.interp(rows, [0, *(rows[news] - 1), rows[-1]], [0, *bars[news], reached])
     return steps.round().astype(np.int64)
+
+
+def has_coarse_epochs(clues: Clues) -> bool:
+    """Return whether the epoch is rounded so much that rows of training share one."""
+    epochs = np.array(clues.epochs)[np.array(clues.is_training, dtype=bool)]
+    return bool((np.diff(epochs) == 0).any())
+
+
+def steps_ahead_of_bars(clues: Clues) -> Ints | None:
+    """Place the rows one interval apart, if the bar before each lags only a little behind that."""
+    training = np.array(clues.is_training, dtype=bool)
+    bars = np.array(clues.bars_before, dtype=np.int64)[training]
+    if len(bars) < _ROWS_THAT_SHOW_AN_INTERVAL or bars.min() < 0:
+        return None
+    order = np.arange(len(bars))
+    slope = float(np.polyfit(order, bars, 1)[0])
+    interval = max(_roundest(slope, abs(slope) / len(bars)), 1)
+    first = interval * max(math.ceil((bars - interval * order).max() / interval), 1)
+    lags = first + interval * order - bars
+    if np.median(lags) > interval or lags.max() > _MOST_INTERVALS_OF_LAG * interval:
+        return None
+    steps: Ints = np.maximum(first + interval * (np.cumsum(training) - 1), 0)
+    return steps
 
 
 def with_a_step_for_each_row(steps: Ints, clues: Clues, last_step: int | None) -> Ints:
@@ -128,11 +155,12 @@ def _rounding(epochs: Floats) -> Floats:
 
 
 def _steps_per_epoch_by_bars(clues: Clues, epochs: Floats) -> float | None:
-    """Estimate the length of an epoch from the bar that is least ahead of its row."""
+    """Estimate the length of an epoch from the bar that is least ahead of its row, or least behind it."""
     bars = np.array(clues.bars_before, dtype=np.float64)
     usable = (bars > 0) & (epochs >= epochs.max() / 2)
     if usable.any():
-        return float((bars[usable] / epochs[usable]).min())
+        lengths = bars[usable] / epochs[usable]
+        return float(lengths.max() if clues.bars_are_late else lengths.min())
     return None
 
 

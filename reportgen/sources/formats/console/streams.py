@@ -30,7 +30,15 @@ def _with_steps_of_the_bar(launch: ConsoleLaunch, drawn: ConsoleLaunch) -> Conso
 def _with_end_of_the_bar(launch: ConsoleLaunch, drawn: ConsoleLaunch) -> ConsoleLaunch:
     clues = replace(launch.clues, steps_per_epoch=launch.clues.steps_per_epoch or drawn.clues.steps_per_epoch)
     tail = _both_tails(launch, drawn)
-    return replace(launch, clues=clues, total=drawn.total, reached=drawn.reached, tail=tail, has_two_streams=True)
+    return replace(
+        launch,
+        clues=clues,
+        total=drawn.total,
+        reached=drawn.reached,
+        tail=tail,
+        saves=launch.saves or drawn.saves,
+        has_two_streams=True,
+    )
 
 
 def _with_banner_and_error(launch: ConsoleLaunch, drawn: list[ConsoleLaunch]) -> ConsoleLaunch:
@@ -42,7 +50,7 @@ def _with_banner_and_error(launch: ConsoleLaunch, drawn: list[ConsoleLaunch]) ->
     # Once training has ended, only the very end of stderr is known to come after it.
     tail = drawn[-1].tail
     if launch.summary:
-        tail = tail.last_passage()
+        tail = tail.since_training()
     if tail.crash(0):
         return replace(launch, tail=_both_tails(launch, replace(drawn[-1], tail=tail)), has_two_streams=True)
     return launch

@@ -11,6 +11,7 @@ _HEAD, _TAIL = 2**16, 2**18  # Bytes that are kept from the start and from the e
 _BEFORE_AN_ALARM, _AFTER_AN_ALARM = 200, 2**14
 _BAR_COUNT = re.compile(rb"[| ](\d{1,12})/\d{1,12} \[")
 _FROM_THE_TOP = re.compile(rb"call last\):\s+File [^\n]*in (?:<module>|_run_module_as_main)")
+_WITHIN_TRAINING = re.compile(rb"in (?:_inner_training_loop|training_step|_worker_loop|_bootstrap_inner)\b")
 _OUTPUT_BUFFER = 2**14  # Bytes that Python may hold back from a redirected stdout, and write only as it exits.
 _MOST_ALARMS = 8
 _LAST_LINES = 30
@@ -53,9 +54,11 @@ class Tail:
         self.alarms = [*self.alarms[1 - _MOST_ALARMS :], (step, own)]
         self.printed_since_alarm = 0
 
-    def last_passage(self) -> "Tail":
-        """Return only the last lines, which hold the end of a traceback if the process died of it."""
-        return Tail(b"\n".join(self.text.splitlines()[-_LAST_LINES:]))
+    def since_training(self) -> "Tail":
+        """Return the last lines of stderr beside a training that ended, without the errors that it has outlived."""
+        last_lines = b"\n".join(self.text.splitlines()[-_LAST_LINES:])
+        last_traceback = self.text.rpartition(b"Traceback (most")[2]
+        return Tail(b"" if _WITHIN_TRAINING.search(last_traceback) else last_lines)
 
     def crash(self, step: int) -> Crash | None:
         """Return the error that ended the launch at this step, or None."""

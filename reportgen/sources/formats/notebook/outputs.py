@@ -38,6 +38,8 @@ class Ended:
 
 @dataclass
 class Cell:
+    """The outputs of a cell. One that trains several times is cut into parts, each from one training on."""
+
     order: int | None
     """The execution count, which tells the order in which the cells were run."""
     widgets: list[Widget] = field(default_factory=list)
@@ -60,8 +62,23 @@ def cells_in(path: Path, file_reader: HashingReader) -> Iterator[Cell]:
     for saved in _dicts(notebook, "cells"):
         cell = Cell(as_step(saved.get("execution_count")))
         for output in _dicts(saved, "outputs"):
-            _add(output, cell)
+            widget = widget_in(_text(output.get("data"), "text/html"))
+            if widget and widget.progress and _is_over(cell, widget):
+                yield cell
+                cell = Cell(cell.order)
+            if widget:
+                cell.widgets.append(widget)
+            else:
+                _add(output, cell)
         yield cell
+
+
+def _is_over(cell: Cell, training: Widget) -> bool:
+    """Return whether the outputs so far are of something before this training, and no earlier state of it."""
+    shown = [widget for widget in cell.widgets if widget.progress]
+    if not shown:
+        return not any("{'loss'" in text for text in cell.printed)
+    return not (shown[-1].is_snapshot_of(training) or (training.lines and training.is_snapshot_of(shown[-1])))
 
 
 def _add(output: dict[str, Any], cell: Cell) -> None:
@@ -70,26 +87,24 @@ def _add(output: dict[str, Any], cell: Cell) -> None:
         cell.ended = _ended(cell.printed[-1]) or cell.ended
     elif output.get("output_type") == "error":
         _add_error(output, cell)
-    elif widget := widget_in(_text(output.get("data"), "text/html")):
-        cell.widgets.append(widget)
     else:
         text = _text(output.get("data"), "text/plain")[:_LONGEST_RESULT]
         if bar := _TQDM_WIDGET.match(text):
             cell.total = cell.total or int(bar[1])
         cell.ended = _ended(text) or cell.ended
         if text.startswith("{'"):
-            cell.returned = _scores(text)
+            cell.returned = scores_in(text)
 
 
 def _ended(text: str) -> Ended | None:
     found = _TRAIN_OUTPUT.search(text)
     if found is None:
         return None
-    summary = numbers_in({"train_loss": found[2]}, set()) | _scores(text[found.end() :].partition("})")[0] + "}")
+    summary = numbers_in({"train_loss": found[2]}, set()) | scores_in(text[found.end() :].partition("})")[0] + "}")
     return Ended(int(found[1]), summary)
 
 
-def _scores(text: str) -> Scores:
+def scores_in(text: str) -> Scores:
     """Return the numbers of the first dict in a text, which IPython may have spread over several lines."""
     one_line = " ".join(text[:_LONGEST_RESULT].split()).encode(errors="replace")
     start = one_line.find(b"{'")

@@ -61,5 +61,5 @@ def _with_steps(lines: list[Scores], progress: Progress, ended: Ended | None) ->
 
 def _begins_untrained(lines: list[Scores], progress: Progress) -> bool:
     """Return whether a first line of epoch 0 is that of eval_on_start: then there is one line more than epochs."""
-    done = progress.planned_epochs if progress.is_done else math.floor(progress.epoch)
+    done = progress.planned_epochs if progress.step == progress.total else math.floor(progress.epoch)
     return lines[0]["epoch"] == 0 and "loss" not in lines[0] and len(lines) > (done or 0)

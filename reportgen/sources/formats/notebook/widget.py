@@ -90,18 +90,22 @@ def widget_in(html: str) -> Widget | None:
     except AssertionError:  # Before Python 3.13, this is how the parser refuses a broken declaration.
         return None
     titles, *lines = parser.lines or [[]]
-    progress = _progress(parser.bars[0], "".join(parser.label)) if parser.bars else None
+    last_step = "".join(lines[-1][:1]) if lines and titles[:1] == ["Step"] else ""
+    progress = _progress(parser.bars[0], "".join(parser.label), last_step) if parser.bars else None
     if progress is None and (parser.bars or titles[:1] != ["Training Loss"]):
         return None
     return Widget(progress, titles, lines)
 
 
-def _progress(bar: dict[str, str | None], label: str) -> Progress | None:
+def _progress(bar: dict[str, str | None], label: str, last_step: str) -> Progress | None:
     found, count = _LABEL.search(label), as_step(bar.get("value"))
     if found is None or count is None:
         return None
     total = as_step(bar.get("max")) or None
     # The label loses its estimate one step before the end, but its epoch has decimals until training has ended.
     is_done = found["left"] is None and count == total and "." not in found["epoch"]
-    epochs = as_step(found["epochs"]) or None
-    return Progress(count, total, is_done, as_finite(found["epoch"]) or 0, epochs, as_seconds(found["left"]))
+    epochs, epoch = as_step(found["epochs"]) or None, as_finite(found["epoch"]) or 0
+    # Early stopping leaves the label of a running bar, with a whole epoch. But the count is then no step ahead.
+    is_at_an_evaluation = last_step == str(count) or count * (epochs or 0) == epoch * (total or 0) > 0
+    is_done = is_done or (is_at_an_evaluation and "." not in found["epoch"])
+    return Progress(count, total, is_done, epoch, epochs, as_seconds(found["left"]))

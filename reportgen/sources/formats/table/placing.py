@@ -27,9 +27,11 @@ def positions_of(steps: Floats, epochs: Floats, pace: Ints) -> tuple[Ints, Posit
     return np.searchsorted(pace, np.arange(len(steps)), side="right"), "row"
 
 
-def without_copies(column: Column, positions: Ints) -> Column:
+def without_copies(column: Column, positions: Ints, *, is_sorted: bool) -> Column:
     """Return a column without each value that only repeats the one before it, at the same position."""
     is_copy = (np.diff(positions[column.rows]) == 0) & (column.values[1:] == column.values[:-1])
+    if not is_sorted:  # A resume may log the same value again, and its row is the one that counts.
+        is_copy &= np.diff(column.rows) == 1
     return column.where(np.append(True, ~is_copy)) if is_copy.any() else column
 
 

@@ -117,15 +117,15 @@ def _launch(path: Path, series: Named, cells: Cells, layout: Layout) -> Launch:
     notices = tuple(_notices(path, series, layout, positions, unit))
     if fillers:
         notices += (f"Left out {count(fillers, 'cell')} of {short_name(path)} in which 0 or NaN means not measured.",)
-    logged, series = series, {name: without_copies(column, positions) for name, column in series.items()}
+    # A long table may be sorted by its names, so the order of its rows shows nothing.
+    is_sorted = layout.name is not None or is_sorted_otherwise(positions[pace])
+    logged = series
+    series = {name: without_copies(column, positions, is_sorted=is_sorted) for name, column in logged.items()}
     if copies := max(len(logged[name].rows) - len(column.rows) for name, column in series.items()):
         notices += (f"Left out {count(copies, 'row')} of {short_name(path)} that only repeated the one before.",)
     placed = {name: one.where(positions[one.rows] >= 0) for name, one in series.items()}
     furthest = max(positions[one.rows].max() for one in series.values())
-    # A long table may be sorted by its names, so the order of its rows shows nothing.
-    blocks = blocks_from(
-        placed, epochs, positions, sort=layout.name is not None or is_sorted_otherwise(positions[pace])
-    )
+    blocks = blocks_from(placed, epochs, positions, sort=is_sorted)
     return Launch(
         {"global_step": int(positions[-1]) if positions[-1] > furthest else None},
         blocks,
