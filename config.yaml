@@ -157,6 +157,8 @@ expect: {}
 findings:
   damaged-log: {enabled: true}
   crash: {enabled: true}
+  broken-weights: {enabled: true}
+  other-weights: {enabled: true}
   non-finite: {enabled: true, min_rows: 3}
   divergence: {enabled: true, rise: 0.3, noise_multiple: 4}
   loss-scale: {enabled: true, collapsed_at: 1}
@@ -164,11 +166,13 @@ findings:
   schedule: {enabled: true, share: 0.1}
   kl-jump: {enabled: true, ratio: 5}
   cut-off: {enabled: true, share: 0.9}
+  unknown-references: {enabled: true, share: 0.5}
   no-progress: {enabled: true, gain: 0.01}
   at-chance: {enabled: true}
   stall: {enabled: true, share: 0.1}
   chosen-collapse: {enabled: true, ratio: 1.8}
   loss-spike: {enabled: true, rise: 0.25, noise_multiple: 5}
+  decoding-loops: {enabled: true, share: 0.5}
   overfitting: {enabled: true, rise: 0.04, noise_multiple: 1.65}
   wrong-best: {enabled: true, worst_share: 0.25}
   metric-regression: {enabled: true, rise: 0.05, noise_multiple: 3}
@@ -204,6 +208,8 @@ predictions:
   prediction: null
   # How many of the worst examples are quoted. At 0, no word of the dataset is published.
   examples: 0
+  # Columns to break the score down by, such as [speaker]. Their values are then published.
+  by: []
 
 diff:
   # How much worse a run may get before `reportgen diff` fails: 2% of its headline metric, or for one metric

@@ -3,6 +3,9 @@
 import dataclasses
 import json
 import logging
+import sys
+import traceback
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -14,7 +17,9 @@ import transformers
 
 from reportgen.commands.exit_hook import ExitHook
 from reportgen.commands.pipeline import render_run
+from reportgen.commands.provenance import examples_in, provenance_of
 from reportgen.commands.settings import load_settings
+from reportgen.commands.upkeep import Upkeep
 from reportgen.config.loading import ConfigSource
 from reportgen.publish.atomic import write_atomically
 from reportgen.publish.folder import clear_folder
@@ -24,19 +29,23 @@ from reportgen.sources.assemble.header import checkpoint_folder
 from reportgen.sources.find.folders import checkpoint_steps
 from reportgen.sources.find.requested import with_config_text
 from reportgen.sources.setup.pickled import attributes
+from reportgen.sources.setup.record import encoded_record
 from reportgen.sources.setup.settings import make_setup
-from reportgen.sources.source import STATE, Source
+from reportgen.sources.source import RECORD, STATE, Source
+from reportgen.sources.values import as_finite
 
 _log = logging.getLogger("reportgen")
 
 _UNPUSHED_FOLDER = f"_{FOLDER}"  # The Trainer's pushes leave out whatever begins with an underscore.
+_upkeeps: dict[Path, ExitHook] = {}
+"""For each folder, what renews its report until another training begins there."""
 
 
 class ReportCallback(transformers.TrainerCallback):  # type: ignore[misc]
-    """Writes `<output_dir>/report/` when training ends, and with `every_save` at each checkpoint too.
+    """Writes `<output_dir>/report/` when training ends, and renews it before a push and when the script ends.
 
-    It also saves the final trainer_state.json and logs the fp16 loss scale. A failure is logged as
-    a warning, and never stops training. If training raises, the report is written as the process exits.
+    With `every_save` it writes at each checkpoint too. It also saves the final trainer_state.json and
+    training_record.json, and logs the fp16 loss scale. A failure is logged as a warning, and never stops training.
     """
 
     def __init__(self, *, config: ConfigSource = None, name: str | None = None, every_save: bool = False) -> None:
@@ -45,14 +54,27 @@ class ReportCallback(transformers.TrainerCallback):  # type: ignore[misc]
         self._every_save = every_save
         self._exit_hook = ExitHook()
         self._trial_folder: Path | None = None
+        self._setup = Setup()
 
-    def on_train_begin(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
-        """Check the config, and arrange for a report in case training raises an error."""
+    def on_train_begin(self, args: Any, state: Any, control: Any, model: Any = None, **given: Any) -> None:
+        """Record the setup, check the config, and arrange for a report in case training raises an error."""
         self._trial_folder = None
         if state.is_world_process_zero:
             with _survived("will not be able to write its report"):  # Better to hear it now than after days.
-                self._exit_hook.register(partial(self._write_after_death, args, state, _setup(args, model)))
+                if earlier := _upkeeps.pop(Path(args.output_dir).resolve(), None):
+                    earlier.cancel()
+                self._exit_hook.register(partial(self._write_after_death, args, state))
+                provenance = provenance_of(model, given.get("train_dataloader"), given.get("eval_dataloader"))
+                self._setup = dataclasses.replace(_setup(args, model), provenance=provenance)
+                if not state.is_hyper_param_search:  # A trial's folder is not known yet.
+                    self._write_record(self._run_folder(args, state), state)
                 load_settings(self._config)
+
+    def on_evaluate(self, args: Any, state: Any, control: Any, eval_dataloader: Any = None, **_: Any) -> None:
+        """Record the size of the first eval set."""
+        if (known := self._setup.provenance) and known.eval_examples is None:
+            provenance = dataclasses.replace(known, eval_examples=examples_in(eval_dataloader))
+            self._setup = dataclasses.replace(self._setup, provenance=provenance)
 
     def on_log(self, args: Any, state: Any, control: Any, optimizer: Any = None, **_: Any) -> None:
         """Add the fp16 loss scale to the training row that was just logged."""
@@ -65,7 +87,7 @@ class ReportCallback(transformers.TrainerCallback):  # type: ignore[misc]
             ):
                 state.log_history[-1].setdefault("fp16_scale", scale)
 
-    def on_save(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
+    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         """Write the report for a new checkpoint, if `every_save` is set."""
         if not state.is_world_process_zero:
             return
@@ -76,9 +98,9 @@ class ReportCallback(transformers.TrainerCallback):  # type: ignore[misc]
                 folder = self._run_folder(args, state)
                 target = _UNPUSHED_FOLDER if _pushes_in_background(args) else FOLDER
                 saved = folder / f"checkpoint-{state.global_step}" / STATE
-                self._write(self._source(folder, saved, _setup(args, model)), folder / target)
+                self._write(self._source(folder, saved), folder / target)
 
-    def on_train_end(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
+    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         """Save the final state and write the report."""
         if not state.is_world_process_zero:
             return
@@ -88,9 +110,17 @@ class ReportCallback(transformers.TrainerCallback):  # type: ignore[misc]
                 _wait_for_pushes()
             folder = self._run_folder(args, state)
             write_atomically(folder / STATE, _encoded(state))
-            self._write(self._source(folder, folder / STATE, _setup(args, model)), folder / FOLDER)
+            self._write_record(folder, state)
+            source = self._source(folder, folder / STATE)
+            self._write(source, folder / FOLDER)
             if (folder / _UNPUSHED_FOLDER).is_dir():
                 clear_folder(folder / _UNPUSHED_FOLDER)
+            if not state.is_hyper_param_search:
+                _keep_up(Upkeep(folder, source.name, load_settings(self._config)), args)
+
+    def _write_record(self, folder: Path, state: Any) -> None:
+        first_loss = next((as_finite(row["loss"]) for row in state.log_history if "loss" in row), None)
+        write_atomically(folder / RECORD, encoded_record(self._setup, first_loss))
 
     def _run_folder(self, args: Any, state: Any) -> Path:
         """Return the run's folder. In a search, each trial has one that the Trainer does not tell a callback."""
@@ -101,7 +131,7 @@ class ReportCallback(transformers.TrainerCallback):  # type: ignore[misc]
             self._trial_folder = output / state.trial_name if state.trial_name else _new_trial_folder(output)
         return self._trial_folder
 
-    def _write_after_death(self, args: Any, state: Any, setup: Setup, error: str) -> None:
+    def _write_after_death(self, args: Any, state: Any, error: str) -> None:
         """Write the report after an error.
 
         The state goes into a temporary folder, because in the run's folder it would look as if weights had been saved
@@ -113,19 +143,43 @@ class ReportCallback(transformers.TrainerCallback):  # type: ignore[misc]
             folder, unsaved = self._run_folder(args, state), Path(scratch, STATE)
             unsaved.write_bytes(_encoded(state))
             source = dataclasses.replace(
-                self._source(folder, unsaved, setup), error=error, saved_steps=checkpoint_steps(folder)[0]
+                self._source(folder, unsaved), error=error, saved_steps=checkpoint_steps(folder)[0]
             )
             self._write(source, folder / FOLDER)
 
-    def _source(self, folder: Path, state_file: Path, setup: Setup) -> Source:
+    def _source(self, folder: Path, state_file: Path) -> Source:
         name = self._name or folder.name
         if self._name and self._trial_folder:
             name = f"{self._name}-{folder.name}"
-        return Source(name, folder, (state_file,), setup=setup)
+        return Source(name, folder, (state_file,), setup=self._setup)
 
     def _write(self, source: Source, target: Path) -> None:
         config = load_settings(self._config)
         render_run(with_config_text(source, config, alone=True), config).write(target, force=False)
+
+
+def _keep_up(upkeep: Upkeep, args: Any) -> None:
+    """Renew the report when the script or a cell ends, and just before `push_to_hub()` uploads the folder."""
+    in_background = _pushes_in_background(args)
+
+    def renew(_: str = "") -> None:
+        with _survived("could not renew the report"):
+            if in_background:
+                _wait_for_pushes()
+            upkeep.renew()
+
+    _upkeeps[upkeep.folder] = ExitHook(after_every_cell=True)
+    _upkeeps[upkeep.folder].register(renew)
+    # The Trainer has no event between its last save and the upload. But it writes the card there.
+    callers = (frame.f_locals.get("self") for frame, _ in traceback.walk_stack(sys._getframe()))
+    if trainer := next((one for one in callers if isinstance(one, transformers.Trainer)), None):
+        own = weakref.ref(trainer)  # A cycle would keep the model in the GPU's memory.
+
+        def create_model_card(*arguments: Any, **options: Any) -> None:
+            type(own()).create_model_card(own(), *arguments, **options)  # type: ignore[union-attr]
+            renew()
+
+        trainer.create_model_card = create_model_card
 
 
 def _pushes_in_background(args: Any) -> bool:

@@ -19,6 +19,10 @@ EndSign = Literal["never-recorded", "missing", "pending", "seen"]
 """What a log shows of a normal end, apart from its steps and its summary. Many kinds of log never record one.
 It is pending if the log shows that training was still going on, even after its last step."""
 PositionUnit = Literal["step", "epoch", "row"]
+Defect = Literal[
+    "missing-shard", "cut-off", "no-tensors", "not-gathered", "compiled", "non-finite", "untrained-adapter",
+    "mixed", "earlier-training", "far-from-all",
+]  # fmt: skip
 Setting = str | int | float | bool
 
 RATE_ROUNDING = 0.0005  # The Trainer logs throughputs with 3 decimals,
@@ -139,6 +143,27 @@ class Header:
 
 
 @dataclass(frozen=True)
+class Provenance:
+    """What a reviewer needs to repeat a training. It names no path, host or user."""
+
+    commit: str | None = None
+    dirty: bool | None = None
+    """Whether tracked files differed from that commit."""
+    dataset: str | None = None
+    train_examples: int | None = None
+    eval_examples: int | None = None
+    trainable_parameters: int | None = None
+    parent: str | None = None
+    """The model or the earlier stage that it started from."""
+    versions: Mapping[str, str] | None = None
+
+    def flattened(self) -> dict[str, Setting]:
+        """Return what is known, with each library's version as an entry of its own."""
+        own = {name: value for name, value in vars(self).items() if name != "versions" and value is not None}
+        return own | dict(self.versions or {})
+
+
+@dataclass(frozen=True)
 class Setup:
     """What the files beside the log say about the model and its training, limited to what is safe to publish."""
 
@@ -154,6 +179,7 @@ class Setup:
     """The name of each class, by its number."""
     stated_rates: Sequence[tuple[str, float]] = ()
     """The error rates that the model card gives with a percent sign, as `wer` or `cer` and a fraction."""
+    provenance: Provenance | None = None
 
 
 @dataclass(frozen=True)
@@ -165,6 +191,36 @@ class SavedPredictions:
     references: Sequence[str] | None
     are_transcripts: bool
     """Whether the names of the columns are those of speech recognition."""
+    groups: Mapping[str, Sequence[str]]
+    """The columns that the user wants the score broken down by."""
+    notices: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class SavedWeights:
+    """What the files of the weights show."""
+
+    files: tuple[str, ...]
+    size: int
+    """In bytes."""
+    parameters: int | None
+    dtype: str | None
+    is_sampled: bool
+    """Whether only samples of the data were looked at."""
+    equals: tuple[int, ...]
+    """The steps of the checkpoints that have the same weights."""
+    usable_checkpoints: tuple[int, ...]
+    """The steps of the checkpoints that were compared and showed no defect."""
+    defect: Defect | None
+    culprit: str
+    """The file or the tensor that shows the defect."""
+
+    @property
+    def check(self) -> str | None:
+        """Return the id of the check that reports the defect."""
+        if self.defect is None:
+            return None
+        return "other-weights" if self.defect in ("mixed", "earlier-training", "far-from-all") else "broken-weights"
 
 
 @dataclass(frozen=True)
@@ -232,6 +288,9 @@ class Run:
     """The smallest and the largest possible number of examples in each eval set, by its prefix."""
     setup: Setup = Setup()
     predictions: SavedPredictions | None = None
+    remembered_predictions: str = ""
+    """What an earlier build made of predictions that are not here, packed as text."""
+    saved_weights: SavedWeights | None = None
     hidden_nan_steps: tuple[int, ...] = ()
     """The steps at which a logged loss of 0.0 was read as NaN."""
     end_sign: EndSign = "never-recorded"

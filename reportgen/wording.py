@@ -111,6 +111,12 @@ def duration(seconds: float) -> str:
     return f"{minutes} min"
 
 
+def file_size(size: int) -> str:
+    """Write a number of bytes, such as "151 MB"."""
+    power = min((len(str(size)) - 1) // 3, 3)
+    return f"{rough(size / 1000**power)} {('bytes', 'kB', 'MB', 'GB')[power]}"
+
+
 def count(amount: int, noun: str) -> str:
     """Write an amount with its noun, such as "1 row" or "3 rows"."""
     return f"{whole(amount)} {plural(noun, amount)}"

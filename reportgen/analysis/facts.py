@@ -13,7 +13,8 @@ from reportgen.analysis.metrics.hidden_nan import unmasked
 from reportgen.analysis.metrics.metric import Metric, MetricSet
 from reportgen.analysis.metrics.scales import Evidence, unknown_scales, with_scales
 from reportgen.analysis.metrics.training_kind import for_kind, kind_of
-from reportgen.analysis.predictions.scoring import Scored, count_mismatch, score_predictions, with_match
+from reportgen.analysis.predictions.scored import Scored
+from reportgen.analysis.predictions.scoring import matched_score, notices_on, score_predictions
 from reportgen.analysis.result.final_values import DescribedFinals, describe_finals, scores_after_training
 from reportgen.analysis.result.main_metric import main_metrics
 from reportgen.analysis.result.result import Result, Score, find_result, training_score
@@ -39,6 +40,8 @@ class Facts:
     result: Result
     support: Support
     predictions: Scored | None
+    match: Score | None
+    """The logged score that the predictions reproduce."""
     final: DescribedFinals
     selection: Selection | None
     schedule: Schedule | None
@@ -132,7 +135,7 @@ def analyse(
     run, metrics, kind = interpret(run, config.metrics)
     metrics = with_selecting_metric(run, metrics)
     final = describe_finals(run.final, metrics, config.metrics)
-    predictions = score_predictions(run, _logged(metrics, final), config.predictions.examples)
+    predictions = score_predictions(run, _logged(metrics, final), config.predictions)
     metrics, final = _scaled(run, metrics, final, predictions, config.metrics)
     logged = _logged(metrics, final)
     run = replace(
@@ -140,18 +143,27 @@ def analyse(
         notices=(
             *run.notices,
             *unknown_scales(logged),
-            *count_mismatch(run),
+            *notices_on(predictions, run),
             *_unmatched_choices(logged, config.metrics),
         ),
     )
     afterwards = scores_after_training(final)
     selection, repeated = find_selection(run, metrics, afterwards), steps_repeated(metrics, afterwards)
+    is_unspaced = bool(predictions and predictions.transcripts and predictions.transcripts.is_unspaced)
 
     def pick_main(candidates: Iterable[Metric]) -> list[Metric]:
+        candidates = list(candidates)
+        if is_unspaced and any(metric.family == "cer" for metric in candidates):  # WER then counts whole sentences.
+            candidates = [metric for metric in candidates if metric.family != "wer" or metric.chosen is not None]
         return main_metrics(candidates, kind, selection.metric if selection else None, config.metrics)
 
-    left, weights = (weights_of(run, selection, repeated, choice) for choice in (None, said))
-    if weights.step != left.step or run.status in UNFINISHED:  # Then that evaluation measured other weights.
+    weights = weights_of(run, selection, repeated, said)
+    if run.saved_weights and (check := run.saved_weights.check) and config.findings[check]["enabled"]:
+        weights = weights._replace(are_lost=True)
+    in_memory = weights_of(replace(run, saved_weights=None), selection, repeated, None)
+    if in_memory.kind == "presumed":
+        in_memory = weights_of(run, selection, repeated, None)
+    if weights.step != in_memory.step or run.status in UNFINISHED:  # Then that evaluation measured other weights.
         afterwards = []
     tolerance = config.findings["misleading-summary"]["tolerance"]
     result = find_result(weights, metrics, afterwards, pick_main)
@@ -162,7 +174,8 @@ def analyse(
         main=pick_main(metrics.values()),
         result=result,
         support=find_support(run, result, metrics, selection, pick_main),
-        predictions=predictions and with_match(predictions, run, result, logged),
+        predictions=predictions,
+        match=matched_score(predictions, run, result, logged) if predictions else None,
         final=final,
         selection=selection,
         schedule=schedule_of(run, metrics.learning_rate.series) if metrics.learning_rate else None,
@@ -195,7 +208,9 @@ def _scaled(
     run: Run, metrics: MetricSet, final: DescribedFinals, predictions: Scored | None, settings: Metrics
 ) -> tuple[MetricSet, DescribedFinals]:
     """Return the curves and the final values with their scales, which are decided for all of them together."""
-    computed = {family: share for family, (share, _) in predictions.scores.items()} if predictions else {}
+    computed: dict[str, float] = (
+        {family: share for family, (share, _) in predictions.scores.items()} if predictions else {}
+    )
     logged = _logged(metrics, final)
     scaled = dict(zip(logged, with_scales(logged, settings, Evidence(computed, run.setup.stated_rates)), strict=True))
     curves = MetricSet({name: scaled[metric] for name, metric in metrics.items()})

@@ -81,9 +81,17 @@ class Panel:
     events: tuple[Event, ...] = ()
 
 
+@dataclass(frozen=True)
+class Bar:
+    label: str
+    value: float
+    text: str
+    interval: tuple[float, float] | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Chart:
-    """One or more panels, stacked above one horizontal axis."""
+    """One or more panels, stacked above one horizontal axis. Or bars, which lie along that axis."""
 
     slug: str
     title: str
@@ -92,6 +100,7 @@ class Chart:
     ruler: Series | None = None
     """The epochs or tokens by step, if the axis shows those. Everything else in a chart is in steps."""
     epoch_ticks: tuple[tuple[float, str], ...] = ()
+    bars: tuple[Bar, ...] = ()
 
     @property
     def curves(self) -> list[Curve]:

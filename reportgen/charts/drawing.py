@@ -47,6 +47,7 @@ PAPER = Medium(3.25, 1.6, 2.5, font_size=7.5, in_grey=True)  # A column of ACL, 
 
 _CHARACTER, _LINE = 0.082, 0.21  # The width of a digit and the height of a legend's line.
 _BETWEEN_PANELS = 0.16
+_BAR, _LONGEST_BAR_LABEL = 0.26, 24
 _MOST_LARGE_MARKERS = 30
 _DASHED = (0, (2.5, 2.5))
 _DASHES_IN_GREY = ("solid", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)))
@@ -56,6 +57,8 @@ _MARKERS_IN_GREY = "os^DvP*X"
 def draw(chart: Chart, medium: Medium = PAGE) -> Figure:
     """Draw a chart without its title and legend, which the HTML page has as text."""
     figure = Figure()
+    if chart.bars:
+        _draw_bars(figure.add_axes((0, 0, 1, 1)), chart, medium)
     first_index = 0
     for panel in chart.panels:
         axes = figure.add_axes((0, 0, 1, 1))
@@ -106,9 +109,15 @@ def _value_ticks(panel: Panel, chart: Chart) -> list[tuple[float, str]]:
 def _place(figure: Figure, chart: Chart, medium: Medium, heading: float) -> float:
     """Size the figure and position its panels. Return the figure's height."""
     left, right = medium.scaled(0.3 + _CHARACTER * _longest_tick(chart)), medium.scaled(0.16)
+    if chart.bars:
+        left = medium.scaled(
+            0.15 + 0.9 * _CHARACTER * max(len(_text(bar.label, _LONGEST_BAR_LABEL)) for bar in chart.bars)
+        )
     top, bottom = heading + medium.scaled(0.27 if chart.epoch_ticks else 0.1), medium.scaled(0.44)
-    count = len(chart.panels)
+    count = len(figure.axes)
     panel_height = medium.lone_panel if count == 1 else medium.stack / count
+    if chart.bars:
+        panel_height = medium.scaled(_BAR * len(chart.bars))
     height = top + count * panel_height + (count - 1) * _BETWEEN_PANELS + bottom
     figure.set_size_inches(medium.width, height)
     for from_below, axes in enumerate(reversed(figure.axes)):
@@ -142,6 +151,21 @@ def _draw_axes(axes: Axes, panel: Panel, chart: Chart, medium: Medium) -> None:
         axes.tick_params("x", which="minor", top=True, labeltop=True, bottom=False, labelbottom=False)
         axes.set_xticks([step for step, _ in chart.epoch_ticks], [label for _, label in chart.epoch_ticks], minor=True)
         axes.annotate("epoch", (0, 1), (4, 6.5), "axes fraction", "offset points", ha="right", va="baseline")
+
+
+def _draw_bars(axes: Axes, chart: Chart, medium: Medium) -> None:
+    rows = range(len(chart.bars))
+    axes.barh(rows, [bar.value for bar in chart.bars], 0.62, color=curve_colour(0), linewidth=0)
+    for row, bar in zip(rows, chart.bars, strict=True):
+        if bar.interval:
+            axes.plot(bar.interval, [row, row], color=ROLES["ink"], linewidth=1.2, solid_capstyle="butt")
+        end = max(bar.interval or [bar.value])
+        axes.annotate(bar.text, (end, row), (4, 0), textcoords="offset points", va="center", color=ROLES["ink"])
+    axes.set_yticks(rows, [_text(bar.label, _LONGEST_BAR_LABEL) for bar in chart.bars], color=ROLES["ink"])
+    axes.set_xticks(*zip(*ticks(chart.x, medium.most_x_ticks - 1), strict=True))
+    axes.set(xlim=(chart.x.low, chart.x.high), ylim=(len(rows) - 0.4, -0.6), xlabel=chart.x.label)
+    axes.grid(False, axis="y")
+    axes.grid(True, axis="x")
 
 
 def _marker_size(curve: Curve) -> float:

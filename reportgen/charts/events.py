@@ -23,7 +23,7 @@ def run_events(metrics: Sequence[Metric], facts: Facts, marked: Sequence[Event])
     events, weights = [], facts.result.weights
     if weights.step is not None and weights.is_best:
         events.append(Event("kept", "kept", "muted", (weights.step,)))
-    elif weights.step is not None and weights.kind == "checkpoint":
+    elif weights.step is not None and weights.kind in ("checkpoint", "earlier"):
         events.append(Event("kept", "last checkpoint", "muted", (weights.step,)))
     taken = {step for event in marked for step in event.steps}
     if resumes := tuple(step for step in facts.run.resumes if step not in taken):

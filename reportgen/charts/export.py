@@ -145,7 +145,7 @@ def _png(figure: Figure, chart: Chart) -> bytes:
     canvas.draw()  # type: ignore[no-untyped-call]
     image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")  # type: ignore[no-untyped-call]
     inks = [ROLES[role] for role in ("ink", "muted", "error", "warning", "info")]
-    inks += dict.fromkeys(curve_colour(curve.colour) for curve in chart.curves)
+    inks += dict.fromkeys(curve_colour(curve.colour) for curve in chart.curves) or [curve_colour(0)]
     for strengths in ((1, 0.85, 0.7, 0.55, 0.4, 0.28, 0.14), (1, 0.6, 0.28), (1,)):
         shades = [1 - strength * (1 - np.array(to_rgb(ink))) for ink in inks for strength in strengths]
         palette = Image.new("P", (1, 1))

@@ -76,7 +76,7 @@ def _linked_to_the_index(sources: list[Source], are_several: bool, config: Confi
 def _job(source: Source, settings: Hashes, config: Config, options: Options) -> Job:
     folder = config.output / folder_name(source.name)
     manifest = read_manifest(folder, RunManifest)
-    source, notices = with_memory(source, config)
+    source, notices = with_memory(replace(source, is_watched=options.watching), config)
     changes = changed_inputs(source, run_settings(source, settings), manifest) + options.leftover_of_a_watch(manifest)
     stale = stale_files(folder, manifest, changes, list(report_formats(config)))
     return Job(source, folder, manifest, stale, notices=notices)

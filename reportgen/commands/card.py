@@ -104,6 +104,13 @@ def _update(source: Source, manifest: RunManifest, config: Config, options: Card
     run, weights = examined.facts.run, examined.facts.result.weights
     if options.weights == "best" and not weights.is_best:
         raise ReportgenError(f"{source.name}: records no best checkpoint; leave out --weights best")
+    if options.weights and (saved := run.saved_weights) and saved.equals and weights.step not in saved.equals:
+        raise ReportgenError(
+            f"{source.name}: its saved weights equal checkpoint-{saved.equals[-1]}; leave out --weights"
+        )
+    if options.push and weights.are_lost and not (options.force or options.check or options.dry_run):
+        cause = "has saved weights that are broken, or are not those that were scored"
+        raise InputError(source.name, cause, "`reportgen diagnose` says how to repair them, and --force pushes anyway")
     notices = [*run.notices, *on_settings]
     if is_test_in_name_only(examined.facts, config.card.split):
         notices.append(

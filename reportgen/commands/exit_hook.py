@@ -1,4 +1,4 @@
-"""Calls a function after training has raised an error. The Trainer has no event for that."""
+"""Calls a function once the script or the cell has run, with or without an error. The Trainer has no event for that."""
 
 import atexit
 import sys
@@ -8,9 +8,10 @@ from typing import Any
 
 
 class ExitHook:
-    """Calls a function once, at exit or when the notebook's cell ends, unless it was cancelled."""
+    """Calls a function at exit or when the notebook's cell ends, unless it was cancelled."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, after_every_cell: bool = False) -> None:
+        self._after_every_cell = after_every_cell
         self._function: Callable[[str], None] | None = None
         self._stale_error: BaseException | None = None
 
@@ -33,7 +34,8 @@ class ExitHook:
 
     def _run(self, *_: object) -> None:
         function, error = self._function, _uncaught()
-        self.cancel()
+        if not self._after_every_cell:
+            self.cancel()
         if function:
             is_new = error is not None and error is not self._stale_error
             function("".join(traceback.format_exception(error)) if is_new else "")

@@ -12,6 +12,7 @@ from reportgen.render.template_files import template_files
 from reportgen.sources.formats.detection import is_earlier_copy
 from reportgen.sources.hashing_reader import SAYS_NOTHING, hash_on_disk
 from reportgen.sources.source import STATE, Source, is_checkpoint, short_name
+from reportgen.sources.weights.files import INPUT_NAME, fingerprint_of_weights
 from reportgen.version import __version__
 
 Hashes = dict[str, str]
@@ -64,8 +65,9 @@ def changed_inputs(source: Source, settings: Hashes, manifest: RunManifest) -> l
     files = {short_name(path): path for path in source.files}
     known = {name: digest for parsed in source.parsed.values() for name, digest in parsed.hashes.items()}
     recorded = {name: known.get(name) or hash_on_disk(path) for name, path in files.items() if name in manifest.inputs}
-    if remembered := source.remembered_arguments:
-        recorded |= remembered.hashes
+    if weights := fingerprint_of_weights(source.weights_folder, source.listed_weights):
+        recorded[INPUT_NAME] = weights
+    recorded |= source.remembered.hashes
     changes = differences(manifest.inputs, settings | recorded)
     others = [path for name, path in files.items() if name not in manifest.inputs]
     states = [path for path in source.states if short_name(path) in manifest.inputs]

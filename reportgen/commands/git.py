@@ -17,7 +17,7 @@ class Repository:
     def __init__(self, place: Path, ref: str) -> None:
         self._place, self._ref = place.resolve(), ref
         self._home = next(folder for folder in (self._place, *self._place.parents) if folder.is_dir())
-        if _git(self._home, "rev-parse", "--git-dir") is None:
+        if run_git(self._home, "rev-parse", "--git-dir") is None:
             advice = "name the old reports in place of --against"
             raise InputError(place, "is in no Git repository that Git will open", advice)
         self._commit = _commit(ref, self._home)
@@ -31,7 +31,7 @@ class Repository:
             path = PurePosixPath(name).relative_to(inside)
             if not path.parts or (path.name in (REPORT, MANIFEST) and len(path.parts) <= 2):
                 blobs[path] = details.split()[-1]
-        answer = io.BytesIO(_git(self._home, "cat-file", "--batch", given="\n".join(blobs.values()).encode()) or b"")
+        answer = io.BytesIO(run_git(self._home, "cat-file", "--batch", given="\n".join(blobs.values()).encode()) or b"")
         files = {}
         for path in blobs:
             size = answer.readline().split()[-1:]
@@ -43,23 +43,23 @@ class Repository:
 
     def report_folders(self) -> dict[PurePosixPath, bool]:
         """Return each folder of the commit that held a report, and whether it is still there."""
-        top = Path(os.fsdecode((_git(self._home, "rev-parse", "--show-toplevel") or b"").rstrip(b"\n")))
+        top = Path(os.fsdecode((run_git(self._home, "rev-parse", "--show-toplevel") or b"").rstrip(b"\n")))
         paths = map(PurePosixPath, self._listed("ls-tree", "-r", "-z", "--full-tree", "--name-only", self._commit))
         return {path.parent: (top / path).exists() for path in paths if path.name in (REPORT, MANIFEST)}
 
     def ignores(self, path: Path) -> bool:
         """Return whether Git is told never to commit this file."""
-        return bool(_git(self._home, "check-ignore", "--stdin", given=os.fsencode(path.resolve()), is_literal=False))
+        return bool(run_git(self._home, "check-ignore", "--stdin", given=os.fsencode(path.resolve()), is_literal=False))
 
     def _listed(self, *arguments: str) -> list[str]:
-        return [os.fsdecode(entry) for entry in (_git(self._home, *arguments) or b"").split(b"\0") if entry]
+        return [os.fsdecode(entry) for entry in (run_git(self._home, *arguments) or b"").split(b"\0") if entry]
 
 
 def _commit(ref: str, home: Path) -> str:
-    found = _git(home, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+    found = run_git(home, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
     if found:
         return found.decode().strip()
-    if (_git(home, "rev-parse", "--is-shallow-repository") or b"").strip() == b"true":
+    if (run_git(home, "rev-parse", "--is-shallow-repository") or b"").strip() == b"true":
         raise ReportgenError(
             f"{ref!r} is not in this shallow clone. Fetch it with `git fetch origin`, or check out with fetch-depth: 0."
         )
@@ -68,7 +68,7 @@ def _commit(ref: str, home: Path) -> str:
     )
 
 
-def _git(folder: Path, *arguments: str, given: bytes = b"", is_literal: bool = True) -> bytes | None:
+def run_git(folder: Path, *arguments: str, given: bytes = b"", is_literal: bool = True) -> bytes | None:
     """Return what a Git command prints, or None if it fails."""
     # In a hook these are set, and relative to the root of the repository.
     environment = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE")}

@@ -1,6 +1,6 @@
 """Takes one run from its logs to the files of its report. Rendering writes nothing, so any worker can do it."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 
@@ -54,14 +54,16 @@ class Examined:
 
     def manifest(self, report: Report, config: Config) -> RunManifest:
         """Return the record of what the report is built from."""
-        read = self.facts.run.inputs
+        run, predictions, read = self.facts.run, self.facts.predictions, self.facts.run.inputs
         inputs = run_settings(self.source, shared_settings(config)) | dict(read.used)
         return RunManifest(
             fingerprint=combined(inputs),
             inputs=inputs,
             passed_over=dict(read.passed_over),
             too_old=list(read.too_old),
-            arguments=arguments_to_remember(self.facts.run),
+            arguments=arguments_to_remember(run),
+            weights=asdict(run.saved_weights) if run.saved_weights else {},
+            predictions=predictions.packed() if predictions else "",
             headline=report.headline.verdict,
             findings=self.diagnosis.tally,
         )

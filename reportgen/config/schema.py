@@ -111,6 +111,7 @@ class Predictions(Settings):
     reference: str | None = None
     prediction: str | None = None
     examples: Annotated[int, Field(ge=0, le=500)] = 0
+    by: OneOrMore[str] = []
 
 
 class Diff(Settings):

@@ -194,7 +194,7 @@ def _kept(
 ) -> Answer:
     weights, main, run = facts.result.weights, facts.result.main, facts.run
     fault = _answering("kept", harmful)
-    if harmful and shortfall and (shortfall.is_clear or fault):
+    if harmful and shortfall and not weights.are_lost and (shortfall.is_clear or fault):
         return Answer("no", f"{shortfall.in_words(run)}.")
     if fault:
         return Answer("no", f"{fault.title}.")

@@ -60,6 +60,9 @@ class RunManifest(Manifest):
     """The decisions that a file is older than the training, for a clone in which all files are new."""
     arguments: dict[str, Any] = {}
     """The settings from training_args.bin, for a clone that lacks that file."""
+    weights: dict[str, Any] = {}
+    predictions: str = ""
+    """What the saved weights and the predictions showed, for a clone that lacks them. It has no private text."""
     headline: str = ""
     findings: dict[str, int] = {}
     """The number of findings of each severity. With `headline`, it gives a skipped run's line on the terminal."""

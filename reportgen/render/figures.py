@@ -64,7 +64,7 @@ def draw_figures(
 
 
 def _drawn(figure: Figure, picture: Picture, image: str, of_a_run: bool) -> Drawn:
-    data = figure_data(figure.chart, picture, from_log=of_a_run)
+    data = {} if figure.chart.bars else figure_data(figure.chart, picture, from_log=of_a_run)
     return Drawn(figure, _legend(figure.chart), Markup(picture.inline_svg or ""), data, Markup(image))
 
 

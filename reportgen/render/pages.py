@@ -26,11 +26,14 @@ def report_page(name: str, report: Report, figures: list[Drawn], config: Config)
     context = {
         "log": log,
         "remarks": {one.figure: bucket_note(one.figure.chart, log.bucketed) for one in figures},
+        "drawn_bars": [one for one in figures if one.figure.chart.bars],
         "notes": notes,
         "logo": logo_address(name, config, of_a_run=True),
         "sections": list(dict.fromkeys(config.sections)),
     }
-    return render(name, config.templates, report=report, figures=figures, **context)
+    return render(
+        name, config.templates, report=report, figures=[one for one in figures if not one.figure.chart.bars], **context
+    )
 
 
 def index_page(name: str, index: "Index", figures: list[Drawn], config: Config) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 from reportgen.analysis.diff.changes import RunChange, ScoreChange
 from reportgen.analysis.diff.gate import Failure, Limit, failures
 from reportgen.analysis.diff.stored import StoredFinding
+from reportgen.report.paired import paired_in_words
 from reportgen.report.run.details import setting_in_words
 from reportgen.report.table import Cell, Table, headings, name_cell, without_empty_columns
 from reportgen.wording import count, listing, number, percent, sentences, severity_in_words
@@ -51,7 +52,7 @@ def make_diff(runs: Sequence[RunChange], limits: Sequence[Limit]) -> DiffReport:
         data={"schema": SCHEMA, "passed": passed, "runs": [_data(run, failed[run.name]) for run in runs]},
         answer=gate + _answer(runs, failed),
         failures=[(name, failure.sentence) for name, own in failed.items() for failure in own],
-        changed=[ChangedRun(run.name, _tables(run), _remarks(run)) for run in changed],
+        changed=[ChangedRun(run.name, _tables(run), _remarks(run, is_alone=len(runs) == 1)) for run in changed],
         others=[f"{what}: {listing(names, _MOST_NAMES)}." for what, names in others.items() if names],
     )
 
@@ -70,8 +71,9 @@ def _answer(runs: Sequence[RunChange], failed: dict[str, list[Failure]]) -> str:
     outcomes = [_outcome(run.headline) if run.change == "changed" else run.change for run in runs]
     order = ("worse", "better", "not comparable", "as good", "added", "removed", "same")
     tally = [f"{outcomes.count(one)} {one.replace('same', 'unchanged')}" for one in order if one in outcomes]
+    on_the_pair = paired_in_words(run.paired) if run.paired and run.change == "changed" else ""
     of_all = f"Of {count(len(runs), 'run')}, {listing(tally, len(order))}." if len(runs) > 1 else ""
-    return sentences(opening, reason.sentence if reason else "", of_all)
+    return sentences(opening, reason.sentence if reason else "", on_the_pair, of_all)
 
 
 def _relative_loss(score: ScoreChange | None) -> float:
@@ -135,8 +137,9 @@ def _change(score: ScoreChange) -> list[Cell]:
     return [Cell(text, change), outcome]
 
 
-def _remarks(run: RunChange) -> list[str]:
-    remarks = [f"New {_finding(finding)}" for finding in run.new_findings]
+def _remarks(run: RunChange, *, is_alone: bool) -> list[str]:
+    remarks = [paired_in_words(run.paired)] if run.paired and not is_alone else []  # Else the first line has it.
+    remarks += [f"New {_finding(finding)}" for finding in run.new_findings]
     remarks += [f"Gone {_finding(finding)}" for finding in run.gone_findings]
     if run.old and run.new and run.old.report.status != run.new.report.status:
         remarks.insert(0, f"The status was {run.old.report.status}, and is now {run.new.report.status}.")
@@ -155,6 +158,7 @@ def _with_score(run: RunChange) -> str:
 
 
 def _data(run: RunChange, failed: list[Failure]) -> dict[str, Any]:
+    pair = run.paired
     return {
         "name": run.name,
         "change": run.change,
@@ -162,6 +166,7 @@ def _data(run: RunChange, failed: list[Failure]) -> dict[str, Any]:
         "comparable": run.is_comparable,
         "scores": {score.metric.name: _score_data(score) for score in run.scores.values()},
         "settings": {name: {"old": old, "new": new} for name, (old, new) in run.settings.items()},
+        "paired": pair and {"p": pair.p, "interval": list(pair.interval), "fixed": pair.fixed, "broken": pair.broken},
         "new_findings": [finding.id for finding in run.new_findings],
         "gone_findings": [finding.id for finding in run.gone_findings],
         "failures": [failure.sentence for failure in failed],

@@ -10,8 +10,9 @@ from reportgen.sources.public_names import EXPORTED, LAUNCH_FOLDER, public_run_n
 
 if TYPE_CHECKING:
     from reportgen.config.schema import Bounds, Columns, Predictions
-    from reportgen.run import Setup
+    from reportgen.run import SavedWeights, Setup
     from reportgen.sources.formats.launch import Launch
+    from reportgen.sources.weights.files import Listing
 
 Choice = Literal["best", "last"]
 
@@ -20,8 +21,9 @@ ARGUMENTS = "training_args.bin"
 MODEL_CONFIG = "config.json"
 ADAPTER_CONFIG = "adapter_config.json"
 CARD = "README.md"
+RECORD = "training_record.json"
 MANIFEST = ".reportgen.json"
-SETUP_FILES = (ARGUMENTS, MODEL_CONFIG, ADAPTER_CONFIG, CARD)
+SETUP_FILES = (ARGUMENTS, MODEL_CONFIG, ADAPTER_CONFIG, CARD, RECORD)
 RESULTS_SUFFIX = "_results.json"
 
 MAX_STATE_BYTES = 1024**3
@@ -39,16 +41,18 @@ _PREDICTIONS = re.compile(
     r"\.(?:jsonl?|csv|tsv|txt|np[yz]|parquet|pkl|pt|xlsx)"
     r"|predict_results[\w-]*\.txt|(?:eval|evaluation|test)_transcript(?:ion)?s\.(?:jsonl?|csv|tsv)"
 )
-_WEIGHTS = re.compile(r"(adapter_|pytorch_)?model(-\d+-of-\d+)?\.(safetensors|bin)")
+_WEIGHTS = re.compile(r"(adapter_|pytorch_)?model(\.safetensors)?(-\d+-of-\d+)?\.(safetensors|bin)")
 
 
 @dataclass(frozen=True)
-class RememberedArguments:
-    """What an earlier build read from a training_args.bin that this copy of the run lacks."""
+class Remembered:
+    """What an earlier build knew of files that this copy of the run lacks."""
 
-    hashes: Mapping[str, str]
+    hashes: Mapping[str, str] = field(default_factory=dict)
     """The hash of each such file, by its name within the run."""
-    setup: "Setup"
+    setup: "Setup | None" = None
+    weights: "SavedWeights | None" = None
+    predictions: str = ""
 
 
 class Parsed(NamedTuple):
@@ -83,7 +87,7 @@ class Source:
     """The columns of a CSV that the config names."""
     predictions: "Predictions | None" = None
     """What the config says about saved predictions."""
-    remembered_arguments: "RememberedArguments | None" = None
+    remembered: Remembered = field(default_factory=Remembered)
     too_old: Collection[str] = ()
     """The decisions of earlier builds that a file is older than this training. A clone has lost the times."""
     known_hashes: Collection[str] = ()
@@ -101,7 +105,12 @@ class Source:
     named_directly: bool = False
     """Whether the command named this very run, and not a folder, glob or config that includes it."""
     in_comparison: bool = False
+    is_watched: bool = False
     weights_in_root: bool = False
+    weights_folder: Path | None = None
+    """The folder whose weights are checked."""
+    listed_weights: "Listing | None" = None
+    """For a run on the Hub, the files of its weights and of its checkpoints'."""
     setup: "Setup | None" = None
     """The setup, if the caller knows it. It is then not read from files."""
     weights: Choice | None = None

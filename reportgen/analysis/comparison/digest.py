@@ -1,6 +1,5 @@
 """Cuts a run down to the few kilobytes that a comparison needs."""
 
-import base64
 import math
 import zlib
 from collections.abc import Sequence
@@ -15,6 +14,8 @@ from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.eval_sets import VALIDATION
 from reportgen.analysis.metrics.labels import Label
 from reportgen.analysis.metrics.metric import Direction, Metric, Scale
+from reportgen.analysis.packing import pack, unpack
+from reportgen.analysis.predictions.paired import PerExample
 from reportgen.analysis.smoothing import (
     MIN_SMOOTHED,
     evenly_spaced,
@@ -30,7 +31,6 @@ from reportgen.wording import printable
 _POINTS = 60
 _MOST_EVALUATIONS = 24
 _LARGEST = 1e100  # So that sums cannot overflow.
-_MOST_UNPACKED_BYTES = 2**24
 
 
 class _Stored(BaseModel):
@@ -105,6 +105,7 @@ class Digest(_Stored):
     eval_sizes: dict[str, tuple[float, float]]
     settings: dict[str, Setting]
     model: tuple[Setting | None, Setting | None]
+    per_example: PerExample | None
     remarks: list[FindingTag]
     assessment: dict[str, str]
     """The `overall` judgement, and the answer to each question."""
@@ -119,18 +120,14 @@ class Digest(_Stored):
 
     def packed(self) -> str:
         """Return the digest as compressed text, which is stored in .reportgen.json."""
-        return base64.b64encode(zlib.compress(self.model_dump_json().encode())).decode()
+        return pack(self.model_dump_json().encode())
 
 
 def unpacked(text: str) -> Digest | None:
     """Return the digest in a packed text, or None if that is damaged or from another release."""
     try:
-        unpacker = zlib.decompressobj()
-        contents = unpacker.decompress(base64.b64decode(text), _MOST_UNPACKED_BYTES)
-        if not unpacker.eof:
-            return None
-        return Digest.model_validate_json(contents)
-    except (ValueError, zlib.error):
+        return Digest.model_validate_json(unpack(text))
+    except ValueError:
         return None
 
 
@@ -176,6 +173,7 @@ def digest(facts: Facts, result: dict[str, Any], remarks: Sequence[FindingTag], 
         },
         settings=_settings(facts),
         model=(run.setup.model.get("base_model"), run.setup.model.get("architecture")),
+        per_example=facts.predictions.per_example if facts.predictions else None,
         remarks=list(remarks),
         assessment=assessment,
     )

@@ -1,11 +1,12 @@
 """Finds what has changed between the old and the new version of a run."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from reportgen.analysis.diff.stored import Measured, Side, StoredFinding
 from reportgen.analysis.metrics.metric import Metric
+from reportgen.analysis.predictions.paired import Paired, paired
 from reportgen.run import Setting
 from reportgen.sources.assemble.eval_size import Size, overlap
 from reportgen.wording import whole
@@ -60,6 +61,7 @@ class RunChange:
     settings: dict[str, tuple[Setting | None, Setting | None]]
     new_findings: list[StoredFinding]
     gone_findings: list[StoredFinding]
+    paired: Paired | None
     doubt: str
     """Why the two sides may not be the old and the new version of the run, or an empty text."""
 
@@ -69,7 +71,12 @@ class RunChange:
         if self.old is None or self.new is None:
             return "added" if self.new else "removed"
         scores_differ = any(not score.is_same or score.obstacle for score in self.scores.values())
-        others_differ = self.settings or self.new_findings or self.gone_findings
+        others_differ = (
+            self.settings
+            or self.new_findings
+            or self.gone_findings
+            or (self.paired and self.paired.fixed + self.paired.broken)
+        )
         return (
             "changed" if scores_differ or others_differ or self.old.report.status != self.new.report.status else "same"
         )
@@ -91,12 +98,21 @@ def run_change(name: str, old: Side | None, new: Side | None, doubt: str) -> Run
     main = (old and old.report.result and old.main) or (new and new.main) or (old and old.main) or None
     other_model = bool(old and new and _have_other_models(old, new))
     keys = sorted({**before, **after}, key=lambda key: key != main)
+    scores = {key: _score_change(before.get(key), after.get(key), other_model) for key in keys}
+    saved = [side.report.predictions if side else None for side in (old, new)]
+    if pair := paired(*(one.per_example if one else None for one in saved)):
+        # Overlapping intervals are the wrong test for the same examples.
+        tested = {one.matches for one in saved if one}
+        scores |= {
+            key: replace(one, intervals_overlap=None) for key, one in scores.items() if {one.metric.name} == tested
+        }
     return RunChange(
         name=name,
         old=old,
         new=new,
         main=main,
-        scores={key: _score_change(before.get(key), after.get(key), other_model) for key in keys},
+        scores=scores,
+        paired=pair,
         settings=_changed_settings(old, new) if old and new else {},
         new_findings=_only_in(new, old),
         gone_findings=_only_in(old, new) if new else [],
@@ -148,6 +164,7 @@ def _changed_settings(old: Side, new: Side) -> dict[str, tuple[Setting | None, S
     for before, after in (
         (old.report.model, new.report.model),
         (old.report.hyperparameters, new.report.hyperparameters),
+        tuple(side.report.provenance.flattened() if side.report.provenance else {} for side in (old, new)),
     ):
         if before and after:  # A side without that file says nothing about its settings.
             pairs = {name: (before.get(name), after.get(name)) for name in {**before, **after}}

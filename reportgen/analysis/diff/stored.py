@@ -9,10 +9,11 @@ from pydantic import BaseModel, Field
 from reportgen.analysis.metrics.describe import describe
 from reportgen.analysis.metrics.metric import Direction, Metric, Scale
 from reportgen.analysis.metrics.scales import Evidence, is_for_percent, with_scales
+from reportgen.analysis.predictions.paired import PerExample
 from reportgen.analysis.result.main_metric import main_metrics
 from reportgen.analysis.result.support import Interval
 from reportgen.config.schema import Metrics
-from reportgen.run import Series, Setting
+from reportgen.run import Provenance, Series, Setting
 from reportgen.sources.assemble.eval_size import Size, size_from
 from reportgen.sources.formats.keys import eval_prefixes
 
@@ -53,6 +54,7 @@ class _Final(BaseModel):
 
 class _Predictions(BaseModel):
     matches: str | None = None
+    per_example: PerExample | None = None
     interval: Interval | None = None
 
 
@@ -77,6 +79,7 @@ class StoredReport(BaseModel):
     predictions: _Predictions | None = None
     model: dict[str, Setting] = {}
     hyperparameters: dict[str, Setting] = {}
+    provenance: Provenance | None = None
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -19,15 +20,15 @@ _EXAMPLES_OF_A_CLASS = 5  # On average. Answers that are repeated less often are
 _SHARE_OF_KNOWN_ANSWERS = 0.8
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Labels:
     names: list[str]
-    confusion: Ints
-    """The counts, with a row for each true class and a column for each predicted one."""
+    counts: list[list[int]]
+    """A row for each true class, with a column for each predicted one."""
 
-    @property
-    def accuracy(self) -> float:
-        return float(self.confusion.trace() / self.confusion.sum())
+    @cached_property
+    def confusion(self) -> Ints:
+        return np.array(self.counts, dtype=np.int64)
 
     @property
     def support(self) -> Ints:
@@ -48,8 +49,7 @@ class Labels:
 def score_labels(
     references: Sequence[str], predictions: Sequence[str], class_names: Mapping[str, str], *, may_quote: bool
 ) -> Labels | None:
-    """Return the confusion of the classes, or None if the references are not classes."""
-    references, predictions = _by_name(references, predictions, class_names)
+    """Return the confusion of the classes, or None if the references are not classes. See `by_name` first."""
     true, declared = set(references), set(class_names.values())
     are_certain = all(name in declared or _WHOLE_NUMBER.fullmatch(name) for name in true)
     if len(true) > MAX_CLASSES or not (are_certain or _look_like_classes(true, predictions)):
@@ -66,7 +66,7 @@ def score_labels(
     confusion = np.zeros((len(names), len(names)), dtype=np.int64)
     for (reference, prediction), times in Counter(zip(references, predictions, strict=True)).items():
         confusion[places[reference], places.get(prediction, -1)] += times
-    return Labels(names, confusion) if may_quote else _without_private_names(names, confusion, declared)
+    return Labels(names, confusion.tolist()) if may_quote else _without_private_names(names, confusion, declared)
 
 
 def _without_private_names(names: list[str], confusion: Ints, declared: set[str]) -> Labels:
@@ -77,7 +77,7 @@ def _without_private_names(names: list[str], confusion: Ints, declared: set[str]
     numbered = {place: f"Class {number}" for number, place in enumerate(private, 1)}
     in_turn = iter(private)
     order = [place if public else next(in_turn) for place, public in enumerate(is_public)]
-    return Labels([numbered.get(place, names[place]) for place in order], confusion[np.ix_(order, order)])
+    return Labels([numbered.get(place, names[place]) for place in order], confusion[np.ix_(order, order)].tolist())
 
 
 def are_classes(texts: Sequence[str], class_names: Mapping[str, str]) -> bool:
@@ -91,7 +91,7 @@ def _number(text: str) -> str | None:
     return found[1] if found else {"false": "0", "true": "1"}.get(text.lower())
 
 
-def _by_name(references: Sequence[str], predictions: Sequence[str], names: Mapping[str, str]) -> list[list[str]]:
+def by_name(references: Sequence[str], predictions: Sequence[str], names: Mapping[str, str]) -> list[list[str]]:
     """Return both columns with each class under one name. The names may be numbers too, such as 1 to 5 stars."""
     distinct = [set(references), set(predictions)]
     may_be_names = [texts <= set(names.values()) for texts in distinct]

@@ -13,7 +13,7 @@ from reportgen.run import VALUE_ROUNDING, Run
 
 Interval = tuple[float, float]
 
-_Z = 1.959964  # For 95%.
+Z = 1.959964  # For 95%.
 # With one of these words, an accuracy is not the share of examples that were right.
 _NOT_BY_EXAMPLE = {"token", "tokens", "balanced", "mean", "macro", "weighted", "overall", "pixel", "word", "char"}
 _EXACT_MATCH = re.compile(r"exact|_em\b")
@@ -100,11 +100,11 @@ def interval_of(score: Score, examples: int | None) -> Interval | None:
     return low * metric.whole, high * metric.whole
 
 
-def wilson(share: float, examples: int) -> Interval:
+def wilson(share: float, examples: float) -> Interval:
     """Return Wilson's 95% interval for a share of independent examples."""
-    middle = share + _Z**2 / (2 * examples)
-    reach = _Z * math.sqrt(share * (1 - share) / examples + (_Z / (2 * examples)) ** 2)
-    scale = 1 + _Z**2 / examples
+    middle = share + Z**2 / (2 * examples)
+    reach = Z * math.sqrt(share * (1 - share) / examples + (Z / (2 * examples)) ** 2)
+    scale = 1 + Z**2 / examples
     return max((middle - reach) / scale, 0), min((middle + reach) / scale, 1)
 
 

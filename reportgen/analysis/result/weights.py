@@ -1,4 +1,4 @@
-"""Decides which weights a run left. The manual has the same rules, in the same order, under "Which weights"."""
+"""Decides which weights a run left. The manual has the same rules, in the same order, in docs/weights.md."""
 
 from collections.abc import Collection
 from typing import Literal, NamedTuple
@@ -7,7 +7,7 @@ from reportgen.analysis.result.selection import Selection
 from reportgen.run import UNFINISHED, Run
 from reportgen.sources.source import Choice
 
-Kind = Literal["best", "presumed", "final", "latest", "checkpoint", "unsaved", "unknown"]
+Kind = Literal["best", "presumed", "final", "latest", "checkpoint", "earlier", "unsaved", "unknown"]
 
 
 class Words(NamedTuple):
@@ -29,6 +29,7 @@ _WORDS: dict[Kind, Words] = {
     "final": Words("final weights", "The weights are the last ones{}."),
     "latest": Words("latest weights", "The weights are the last ones{}."),
     "checkpoint": Words("saved weights", "The weights are those of the last checkpoint{}."),
+    "earlier": Words("saved weights", "The weights are those of an earlier checkpoint{}."),
     "unsaved": Words(
         "unsaved weights",
         "No checkpoint was found, so these scores belong to no saved weights.",
@@ -41,15 +42,22 @@ _WORDS: dict[Kind, Words] = {
         "add --weights last, and if they are the best one's, --weights best",
     ),
 }
+_LOST = Words(
+    "weights meant to be saved",
+    "The scores are of the weights that were meant to be saved{}, and not of the files that were.",
+    "the saved files are broken or hold other weights; repair them first",
+)
 
 
 class Weights(NamedTuple):
     step: int | None
     kind: Kind
+    are_lost: bool = False
+    """Whether the files that should hold them are broken, or hold others."""
 
     @property
     def words(self) -> Words:
-        return _WORDS[self.kind]
+        return _LOST if self.are_lost and self.step is not None else _WORDS[self.kind]
 
     @property
     def is_best(self) -> bool:
@@ -65,6 +73,10 @@ def weights_of(run: Run, selection: Selection | None, repeated: Collection[int],
     best = selection.saved_step if selection else None
     if said == "best" and best is not None:
         return Weights(best, "best")
+    if run.saved_weights and (equals := run.saved_weights.equals) and not said:
+        if best in equals and (run.setup.loads_best is not False or _last(run).step not in equals):
+            return Weights(best, "best")
+        return _last(run) if _last(run).step in equals else Weights(max(equals), "earlier")
     if run.has_unexplained_weights and not said:
         return Weights(None, "unknown")
     if said or run.status in UNFINISHED or selection is None or best is None:

@@ -90,7 +90,7 @@ def _way_back(facts: Facts, step: int) -> str:
     "overfitting",
     "Overfitting",
     kinds=JUDGED_BY_LOSS,
-    explained_by=(*BREAKDOWNS, "no-progress", "at-chance"),
+    explained_by=(*BREAKDOWNS, "no-progress", "at-chance", "decoding-loops"),
     question="kept",
 )
 def _overfitting(facts: Facts, settings: Thresholds) -> Outcome:
@@ -122,7 +122,7 @@ def _overfitting(facts: Facts, settings: Thresholds) -> Outcome:
 @Check(
     "metric-regression",
     "A score below its best",
-    explained_by=(*BREAKDOWNS, "no-progress", "at-chance", "kl-jump", "overfitting", "wrong-best"),
+    explained_by=(*BREAKDOWNS, "no-progress", "at-chance", "decoding-loops", "kl-jump", "overfitting", "wrong-best"),
     question="kept",
 )
 def _metric_regression(facts: Facts, settings: Thresholds) -> Outcome:

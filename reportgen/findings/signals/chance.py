@@ -79,8 +79,9 @@ def shows_skill(metric: Metric, value: float, facts: Facts) -> bool:
 def cer_of_unspaced_text(facts: Facts) -> float | None:
     """Return the CER as a fraction if it shows that a high WER counts whole sentences, as it does in Chinese."""
     scores = {score.metric.family: score.value / score.metric.whole for score in reversed(facts.result.scores)}
-    if "cer" not in scores and facts.predictions and facts.predictions.transcripts:
-        scores["cer"] = facts.predictions.transcripts.cer
+    if facts.predictions and facts.predictions.transcripts:  # Then the text itself tells.
+        cer = scores.get("cer", facts.predictions.scores["cer"][0])
+        return cer if facts.predictions.transcripts.is_unspaced else None
     wer, cer = scores.get("wer", 0), scores.get("cer", math.inf)
     return cer if wer >= _USELESS_WER and wer > _WER_PER_CER_WITHOUT_SPACES * cer else None
 

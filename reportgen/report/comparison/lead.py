@@ -5,6 +5,8 @@ import math
 from reportgen.analysis.comparison.ranking import Group, Section
 from reportgen.analysis.comparison.settings_tried import best_at_an_edge
 from reportgen.analysis.metrics.metric import Metric
+from reportgen.analysis.predictions.paired import paired
+from reportgen.report.paired import paired_in_words
 from reportgen.run import UNFINISHED
 from reportgen.sources.assemble.eval_size import overlap
 from reportgen.wording import count, listing, rough, sentences
@@ -50,6 +52,9 @@ def _certainty(best: Group, second: Group, metric: Metric) -> str:
     size = abs((best.mean or 0) - (second.mean or 0))
     lead = f"Its lead of {_amount(size, metric)} over {second.name}"
     if best.deviation is None or second.deviation is None:
+        runs = [*second.counted, *best.counted]
+        if len(runs) == 2 and (pair := paired(*(run.per_example for run in runs))):
+            return f"{lead} is from one seed. {paired_in_words(pair)}"
         intervals = [run.interval for group in (best, second) for run in group.counted]
         known = [interval for interval in intervals if interval]
         if len(intervals) == len(known) == 2 and overlap(*known):

@@ -9,10 +9,12 @@ from reportgen.analysis.comparison.digest import Digest
 from reportgen.analysis.comparison.ranking import Group, Section, score_of
 from reportgen.analysis.comparison.seeds import shared_setting
 from reportgen.analysis.metrics.metric import Metric
+from reportgen.analysis.predictions.paired import paired
 from reportgen.charts.overlays import Colours
 from reportgen.charts.palette import css_colour
 from reportgen.findings.checks import all_checks
 from reportgen.findings.finding import SEVERITIES
+from reportgen.report.paired import p_in_words
 from reportgen.report.run.details import setting_in_words
 from reportgen.report.run.verdict import STATUS_WORDS
 from reportgen.report.table import (
@@ -153,6 +155,7 @@ def _score_columns(section: Section, lines: list[_Line]) -> list[tuple[Cell, lis
             columns.append(
                 (Cell("Difference", key=f"from {section.baseline[0]}"), _differences(section, metric, lines, scores))
             )
+            columns.append((Cell("On the same examples"), _paired_with_the_baseline(section, lines)))
         other = [_scores(line, name, by_best=not section.by_best) for line in lines]
         if other != scores:
             columns.append((Cell(other_title), _means(metric, other)))
@@ -184,6 +187,17 @@ def _differences(section: Section, metric: Metric, lines: list[_Line], scores: l
             plus = "+" if cell.value > 0 else ""
             cell = replace(cell, text=f"{plus}{cell.text} {verdict}", tone=verdict)
         cells.append(cell)
+    return cells
+
+
+def _paired_with_the_baseline(section: Section, lines: list[_Line]) -> list[Cell]:
+    base = next((run for run in section.runs if section.baseline and run.name == section.baseline[0]), None)
+    cells = []
+    for line in lines:
+        pair = paired(base.per_example, line.run.per_example) if base and line.run and line.run is not base else None
+        cells.append(
+            Cell(p_in_words(pair), pair.p, key=f"{pair.fixed} fixed, {pair.broken} broken") if pair else Cell()
+        )
     return cells
 
 

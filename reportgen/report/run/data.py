@@ -1,6 +1,7 @@
 """Puts together the contents of report.json."""
 
 import math
+from dataclasses import asdict
 from typing import Any
 
 from reportgen.analysis.facts import Facts
@@ -11,6 +12,7 @@ from reportgen.findings.diagnosis import Diagnosis
 from reportgen.findings.finding import Finding
 from reportgen.report.run.predictions import predictions_data
 from reportgen.report.run.verdict import verdict
+from reportgen.run import SavedWeights
 
 SCHEMA = 1
 
@@ -25,7 +27,8 @@ def report_data(facts: Facts, diagnosis: Diagnosis) -> dict[str, Any]:
         "assessment": {"overall": assessment.overall}
         | {name: one._asdict() for name, one in assessment.answers.items()},
         "result": result_data(facts),
-        "predictions": facts.predictions and predictions_data(facts.predictions),
+        "predictions": facts.predictions and predictions_data(facts.predictions, facts.match),
+        "saved_weights": run.saved_weights and _saved_weights(run.saved_weights, facts.result.weights.step),
         "kind": facts.kind,
         "sources": list(run.sources),
         "status": run.status,
@@ -38,6 +41,7 @@ def report_data(facts: Facts, diagnosis: Diagnosis) -> dict[str, Any]:
         "schedule": facts.schedule and _schedule(facts.schedule),
         "model": dict(run.setup.model),
         "hyperparameters": dict(run.setup.hyperparameters),
+        "provenance": run.setup.provenance and asdict(run.setup.provenance),
         "series": {name: _series(metric) for name, metric in facts.metrics.items()},
         "final": [
             {"source": final.source, "values": {key: _finite(value) for key, value in final.values.items()}}
@@ -67,6 +71,16 @@ def result_data(facts: Facts) -> dict[str, Any]:
         "examples": support.examples,
         "test": {score.metric.name: score.value for score in support.test},
         "interval": support.interval and list(support.interval),
+    }
+
+
+def _saved_weights(saved: SavedWeights, step: int | None) -> dict[str, Any]:
+    return {
+        "files": list(saved.files),
+        "bytes": saved.size,
+        "parameters": saved.parameters,
+        "dtype": saved.dtype,
+        "step": step if step in saved.equals else max(saved.equals, default=None),
     }
 
 

@@ -10,8 +10,8 @@ from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.summary import BatchSize
 from reportgen.charts.chart import Chart
 from reportgen.report.run.captions import schedule_in_words
-from reportgen.run import Ints, Run, Setting
-from reportgen.wording import count, duration, listing, number, percent, rough, shortened, whole
+from reportgen.run import Ints, Provenance, Run, SavedWeights, Setting
+from reportgen.wording import count, duration, file_size, listing, number, percent, rough, shortened, whole
 
 Line = tuple[str, str]
 Details = dict[str, list[Line]]
@@ -34,6 +34,8 @@ def details(facts: Facts) -> Details:
     groups = {
         "Training": [*_plan(facts), *_work(facts)],
         "Model": _settings({_MODEL_LABELS.get(name, name): value for name, value in setup.model.items()}),
+        "Saved weights": list(_saved_weights(facts.run.saved_weights)),
+        "Origin": _origin(setup.provenance) if setup.provenance else [],
         "Hyperparameters": _settings(setup.hyperparameters),
     }
     return {title: lines for title, lines in groups.items() if lines}
@@ -131,6 +133,34 @@ def _work(facts: Facts) -> Iterator[Line]:
     if header.tokens:
         yield "Input tokens", whole(header.tokens)
     yield "Read from", ", ".join(facts.run.sources)
+
+
+def _origin(provenance: Provenance) -> list[Line]:
+    commit = provenance.commit and provenance.commit + (", with changes" if provenance.dirty else "")
+    lines = {
+        "Started from": provenance.parent,
+        "Commit": commit,
+        "Dataset": provenance.dataset,
+        "Training examples": provenance.train_examples and whole(provenance.train_examples),
+        "Evaluation examples": provenance.eval_examples and whole(provenance.eval_examples),
+        "Trainable parameters": provenance.trainable_parameters and whole(provenance.trainable_parameters),
+        **(provenance.versions or {}),
+    }
+    return [(label, text) for label, text in lines.items() if text]
+
+
+def _saved_weights(saved: SavedWeights | None) -> Iterator[Line]:
+    if saved is None:
+        return
+    yield "Files", saved.files[0] if len(saved.files) == 1 else count(len(saved.files), "shard")
+    yield "Size", file_size(saved.size)
+    if saved.parameters:
+        yield "Parameters", whole(saved.parameters)
+    if saved.dtype:
+        yield "Data type", saved.dtype
+    if saved.equals:
+        checkpoints = listing([f"checkpoint-{step}" for step in saved.equals])
+        yield "Equal to", f"{checkpoints}, compared by samples" if saved.is_sampled else checkpoints
 
 
 def _saves_by_step(run: Run) -> bool:

@@ -1,86 +1,163 @@
 """Makes the Predictions section and its part of report.json. Dataset text appears only in quoted examples."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
 from typing import Any
 
-import numpy as np
-
-from reportgen.analysis.predictions.scoring import Scored
+from reportgen.analysis.facts import Facts
+from reportgen.analysis.predictions.groups import FEWEST_RANKED, Group
+from reportgen.analysis.predictions.paired import Family
+from reportgen.analysis.predictions.scored import Scored, Transcripts
+from reportgen.analysis.predictions.speech_text import NORMALISATION
+from reportgen.analysis.result.final_values import MOST_LISTED
+from reportgen.analysis.result.result import Score
+from reportgen.analysis.result.support import Interval
+from reportgen.charts.chart import Chart
+from reportgen.charts.prediction_charts import MOST_BARS, PARTS, groups_chart, parts_chart
+from reportgen.charts.run_charts import unique_slug
+from reportgen.report.figure import Figure
+from reportgen.report.paired import SCORE_NAMES
 from reportgen.report.run.label_tables import label_tables
 from reportgen.report.run.transcript_tables import transcript_tables
-from reportgen.report.table import Table
-from reportgen.run import Ints
-from reportgen.wording import count, in_percent, number, percent, sentences, whole
+from reportgen.report.table import Cell, Table, count_cell, cut_note, headings
+from reportgen.wording import capitalised, count, in_percent, listing, number, percent, sentences, whole
+
+_NO_MATCH = "That reproduces no logged score: the normalisation, the split or the weights may differ."
 
 
 @dataclass(frozen=True)
 class PredictionsSection:
     summary: str
+    figures: list[Figure]
     tables: list[Table]
 
 
-def predictions_section(scored: Scored | None) -> PredictionsSection | None:
-    """Return what the report says about the saved predictions, or None if there are none."""
+def predictions_section(facts: Facts, earlier: Sequence[Figure]) -> PredictionsSection | None:
+    """Return what the report says about the saved predictions, if any. `earlier` has the figures so far."""
+    scored = facts.predictions
     if scored is None:
         return None
-    opening = f"{scored.file} has {count(scored.examples, 'example')}."
+    opening = f"{scored.file} has {count(scored.examples, 'example')}"
+    if not scored.scores:
+        return PredictionsSection(sentences(f"{opening}.", *_unscored(scored)), [], [])
+    family, (score, (low, high)) = next(iter(scored.scores.items()))
+    basis = f" over each {scored.resampled_by}" if scored.resampled_by else ""
+    interval = f" (95% interval {in_percent(100 * low)} to {in_percent(100 * high)}{basis})" if low < high else ""
+    match = f"That reproduces the logged {facts.match.metric.name}." if facts.match else _NO_MATCH
+    parts, tables = [f"{opening}, with {SCORE_NAMES[family]} {in_percent(100 * score)}{interval}.", match], []
+    captioned: list[tuple[Chart, str]] = []
     if errors := scored.transcripts:
-        wer, cer = (_with_interval(*scored.scores[name]) for name in ("wer", "cer"))
-        kinds = (
-            f"In {count(int(errors.words.sum()), 'word')} there are {count(errors.substitutions, 'substitution')}, "
-            f"{count(errors.deletions, 'deletion')} and {count(errors.insertions, 'insertion')}."
-        )
-        summary = sentences(opening, f"Their WER is {wer} and their CER {cer}.", _match(scored), kinds, _empty(scored))
-        return PredictionsSection(summary, transcript_tables(errors))
-    if scored.labels:
-        summary = sentences(opening, f"Their accuracy is {_with_interval(*scored.scores['accuracy'])}.", _match(scored))
-        return PredictionsSection(summary, label_tables(scored.labels))
-    if scored.answers:
-        spread = f"The commonest of {len(scored.answers)} classes has {percent(scored.answers[0] / scored.examples)}."
-        spread = spread if len(scored.answers) > 1 else "Every one gets the same class."
-        return PredictionsSection(sentences(opening, spread, "With no references, they get no score."), [])
-    lengths = _lengths("predictions", scored.lengths), _lengths("references", scored.reference_lengths)
-    no_score = scored.remark or "They are neither transcripts nor classes with references, so they get no score."
-    return PredictionsSection(sentences(opening, *lengths, _empty(scored), no_score), [])
+        tables = transcript_tables(scored, errors)
+        if score:
+            parts.insert(0, _what_dominates(errors))
+            captioned.append((parts_chart(errors, SCORE_NAMES[family]), _kinds(errors)))
+    elif scored.labels:
+        tables = label_tables(scored.labels)
+    for by in dict.fromkeys(group.by for group in scored.groups):
+        groups = [group for group in scored.groups if group.by == by]
+        tables.append(_group_table(groups, family))
+        if len(ranked := [group for group in groups if group.is_ranked]) > 1:
+            slug = unique_slug(f"by {by}", [*(one.slug for one in earlier), *(chart.slug for chart, _ in captioned)])
+            rate = "error rate" if scored.labels else SCORE_NAMES[family]
+            parts.append(_hardest(ranked, rate))
+            captioned.append((groups_chart(slug, ranked, rate), _on_the_groups(groups, ranked)))
+    figures = [
+        Figure(number, chart, caption, f"{chart.title}: {listing([f'{bar.label} {bar.text}' for bar in chart.bars])}.")
+        for number, (chart, caption) in enumerate(captioned, len(earlier) + 1)
+    ]
+    return PredictionsSection(sentences(*parts), figures, tables)
 
 
-def predictions_data(scored: Scored) -> dict[str, Any]:
+def predictions_data(scored: Scored, match: Score | None) -> dict[str, Any]:
     """Return the `predictions` of report.json."""
     data: dict[str, Any] = {
         "file": scored.file,
         "kind": scored.kind,
         "examples": scored.examples,
-        "matches": scored.match and scored.match.metric.name,
+        "matches": match and match.metric.name,
         "empty": scored.empty,
     }
+    data |= {family: score for family, (score, _) in scored.scores.items()}
     if errors := scored.transcripts:
-        data |= {"wer": errors.wer, "cer": errors.cer, "interval": list(errors.interval)}
-        data |= {"substitutions": errors.substitutions, "deletions": errors.deletions, "insertions": errors.insertions}
+        data |= {"interval": list(scored.scores["wer"][1]), "substitutions": errors.substitutions}
+        data |= {"deletions": errors.deletions, "insertions": errors.insertions, "loops": errors.loops}
+        data["normalised"] = {
+            "rule": NORMALISATION,
+            "wer": errors.normalised_wer,
+            "cer": errors.normalised_cer,
+            "wer_ignoring_spaces": errors.wer_ignoring_spaces,
+        }
     elif labels := scored.labels:
-        data |= {"accuracy": labels.accuracy, "interval": list(scored.scores["accuracy"][1])}
-        data |= {"labels": labels.names, "confusion": labels.confusion.tolist()}
+        data |= {"interval": list(scored.scores["accuracy"][1]), "labels": labels.names, "confusion": labels.counts}
+    if each := scored.per_example:
+        data["groups"] = [
+            {"by": one.by, "name": one.name, "examples": one.examples, each.score: score, "interval": list(interval)}
+            for one in scored.groups
+            for score, interval in [_score_of(one, each.score)]
+        ]
+        data["per_example"] = asdict(each)
     return data
 
 
-def _with_interval(share: float, interval: tuple[float, float]) -> str:
-    low, high = (in_percent(100 * end) for end in interval)
-    return in_percent(100 * share) + f" (95% interval {low} to {high})" * (low != high)
+def _what_dominates(errors: Transcripts) -> str:
+    part = max(errors.parts, key=errors.parts.__getitem__)
+    share = errors.share_of(part)
+    amount = "Most errors" if share > 1 / 2 else "The largest share of the errors"
+    loops = f" Outputs that loop: {whole(errors.loops)}, with {percent(errors.share_of('loops'))} of the errors."
+    verb = "come" if share > 1 / 2 else "comes"
+    return f"{amount}, {percent(share)}, {verb} from {PARTS[part]}.{loops if errors.loops else ''}"
 
 
-def _match(scored: Scored) -> str:
-    if scored.match:
-        return f"That reproduces the logged {scored.match.metric.name}."
-    return "That reproduces no logged score: the normalisation, the split or the weights may differ."
+def _kinds(errors: Transcripts) -> str:
+    return (
+        f"In {count(errors.words, 'word')} there are {count(errors.substitutions, 'substitution')}, "
+        f"{count(errors.deletions, 'deletion')} and {count(errors.insertions, 'insertion')}."
+    )
 
 
-def _empty(scored: Scored) -> str:
-    if not scored.empty:
-        return "No output is empty."
-    return f"Empty outputs: {whole(scored.empty)}, or {percent(scored.empty / scored.examples)}."
+def _hardest(ranked: list[Group], rate: str) -> str:
+    worst, best = ranked[0], ranked[-1]
+    if worst.interval[0] <= best.interval[1]:
+        return f"No {worst.by} is clearly harder than the others."
+    ends = [in_percent(100 * group.error_rate) for group in (worst, best)]
+    return f"By {worst.by}, {worst.name} has the highest {rate}, {ends[0]}, and {best.name} the lowest, {ends[1]}."
 
 
-def _lengths(what: str, lengths: Ints | None) -> str:
-    if lengths is None:
-        return ""
-    extent = f"{whole(lengths.min())} to {count(int(lengths.max()), 'word')}"
-    return f"The {what} have {extent}, with a median of {number(float(np.median(lengths)))}."
+def _on_the_groups(groups: list[Group], ranked: list[Group]) -> str:
+    small = len(groups) - len(ranked)
+    return sentences(
+        "Lines are 95% intervals, and brackets give the number of examples.",
+        f"These are the worst {MOST_BARS} of {whole(len(ranked))}." if len(ranked) > MOST_BARS else "",
+        f"Left out {count(small, 'group')} with fewer than {FEWEST_RANKED} examples." if small else "",
+    )
+
+
+def _score_of(group: Group, family: Family) -> tuple[float, Interval]:
+    if family == "accuracy":
+        return 1 - group.error_rate, (1 - group.interval[1], 1 - group.interval[0])
+    return group.error_rate, group.interval
+
+
+def _group_table(groups: list[Group], family: Family) -> Table:
+    rows = []
+    for group in groups[:MOST_LISTED]:
+        score, interval = _score_of(group, family)
+        name = Cell(group.name, key="" if group.is_ranked else "too few to rank")
+        ends = " to ".join(in_percent(100 * end) for end in interval)
+        rows.append([name, count_cell(group.examples), Cell(in_percent(100 * score), score), Cell(ends, interval[0])])
+    title, score_name = capitalised(groups[0].by), capitalised(SCORE_NAMES[family])
+    columns = headings(title, "Examples", score_name, "95% interval")
+    return Table(f"{score_name} for each {groups[0].by}", columns, rows, cut_note(len(groups)), folded=True)
+
+
+def _unscored(scored: Scored) -> Iterator[str]:
+    if len(scored.answers) == 1:
+        yield "Every one gets the same class."
+    elif scored.answers:
+        yield f"The commonest of {len(scored.answers)} classes has {percent(scored.answers[0] / scored.examples)}."
+    else:
+        for what, (fewest, median, most) in scored.lengths.items():
+            yield f"The {what} have {whole(fewest)} to {count(most, 'word')}, with a median of {number(median)}."
+        if scored.empty:
+            yield f"Empty outputs: {whole(scored.empty)}, or {percent(scored.empty / scored.examples)}."
+    yield scored.remark or "They are neither transcripts nor classes with references, so they get no score."

@@ -60,6 +60,7 @@ def make_report(facts: Facts, diagnosis: Diagnosis, config: Config, source: Sour
     charts = run_charts(facts, diagnosis.findings, config) if shows_figures or "paper" in config.formats else []
     figures = [captioned(number, chart, facts) for number, chart in enumerate(charts, 1)]
     marked = {event.id: figure for figure in reversed(figures) for event in figure.chart.events if shows_figures}
+    predictions = predictions_section(facts, figures)
     return Report(
         name=facts.run.name,
         title=source.title or facts.run.name,
@@ -74,8 +75,8 @@ def make_report(facts: Facts, diagnosis: Diagnosis, config: Config, source: Sour
         other_results=[
             table for table in (final_results(facts), rows_without_step(facts), per_class(facts)) if table.rows
         ],
-        predictions=predictions_section(facts.predictions),
-        figures=figures,
+        predictions=predictions,
+        figures=[*figures, *(predictions.figures if predictions and "predictions" in config.sections else ())],
         not_drawn=not_drawn(facts, charts),
         history=history_table(facts),
         details=details(facts),

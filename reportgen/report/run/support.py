@@ -2,6 +2,7 @@
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.labels import in_words
+from reportgen.analysis.predictions.scoring import interval_of_a_match
 from reportgen.analysis.result.result import Score
 from reportgen.analysis.result.support import Interval, examples_of, interval_of
 from reportgen.wording import count, rough, sentences
@@ -31,8 +32,8 @@ def held_out_basis(test: Score, facts: Facts) -> str:
     """Say the same of the score on a test set. Saved predictions that reproduce it can give it an interval."""
     examples, predictions = examples_of(test.metric, facts.run), facts.predictions
     interval = interval_of(test, examples)
-    if predictions and predictions.match and predictions.match.metric.name == test.metric.name:
-        examples, interval = predictions.examples, predictions.interval_of_the_match or interval
+    if predictions and facts.match and facts.match.metric.name == test.metric.name:
+        examples, interval = predictions.examples, interval_of_a_match(facts.match, predictions) or interval
     basis = f"on {count(examples, 'test example')}" if examples else "on the test set"
     return f"{basis}; {_interval(test, interval)}" if interval else basis
 

@@ -22,8 +22,9 @@ STATUS_WORDS = {
 
 def verdict(facts: Facts, diagnosis: Diagnosis) -> str:
     """Return the verdict on a run."""
-    cer = cer_of_unspaced_text(facts)
-    on_the_script = "" if cer is None else f"CER is {in_percent(100 * cer)}, so WER seems not to suit this script."
+    main = facts.result.main
+    cer = cer_of_unspaced_text(facts) if main and main.metric.family == "wer" else None
+    on_the_script = "" if cer is None else f"CER is {in_percent(100 * cer)}, and WER seems not to suit this script."
     return sentences(
         f"{_ending(facts.run)}{_result(facts)}.", on_the_script, _test(facts), f"{_judgement(diagnosis, facts.run)}."
     )

@@ -169,6 +169,7 @@ def completed(first: Setup, second: Setup) -> Setup:
         choices=first.choices or second.choices,
         class_names=first.class_names or second.class_names,
         stated_rates=first.stated_rates or second.stated_rates,
+        provenance=first.provenance or second.provenance,
     )
 
 

@@ -10,8 +10,9 @@ import numpy as np
 from reportgen.run import ALL_RESULTS, VALUE_ROUNDING, Final, Run, Setup
 from reportgen.sources.assemble.eval_size import PRINTED_ROUNDING, eval_sizes, overlap
 from reportgen.sources.assemble.file_times import FileTimes
+from reportgen.sources.assemble.merge import completed
 from reportgen.sources.setup.side_files import SideFiles
-from reportgen.sources.source import ARGUMENTS, is_checkpoint, short_name
+from reportgen.sources.source import ARGUMENTS, RECORD, is_checkpoint, short_name
 from reportgen.wording import number
 
 _EPOCH_ROUNDING = 0.0051  # Before 4.40 a results file has the epoch with 2 decimals.
@@ -33,13 +34,26 @@ class Ownership:
     left_out: list[Final] = field(default_factory=list)
 
     def setup(self, files: Sequence[Path]) -> Setup:
-        """Return the setup from the nearest files. The arguments in a checkpoint were saved with its state."""
+        """Return the setup from the callback's record, and from the nearest of the Trainer's files."""
+        setup = self._saved_by_the_trainer(files)
+        path = next((path for path in files if path.name == RECORD), None)
+        if path is None:
+            return setup
+        recorded, first_loss = self.side_files.record(path)
+        losses = self.run.series["loss"].values if "loss" in self.run.series and not self.run.resumes else np.empty(0)
+        sign = self._against_the_arguments(recorded)
+        if first_loss and len(losses) and not np.isclose(losses[0], first_loss, PRINTED_ROUNDING, VALUE_ROUNDING):
+            sign = "its first loss is not the log's"
+        return setup if self._leaves_out(path, sign) else completed(recorded, setup)
+
+    def _saved_by_the_trainer(self, files: Sequence[Path]) -> Setup:
+        """The arguments in a checkpoint were saved with its state, so only those in the root can be foreign."""
         setup = self.side_files.setup(files)
         path = next((path for path in files if path.name == ARGUMENTS), None)
         if path is None or is_checkpoint(path.parent.name):
             return setup
         if self._leaves_out(path, self._against_the_arguments(setup)):
-            return self.setup([other for other in files if other != path])
+            return self._saved_by_the_trainer([other for other in files if other != path])
         return setup
 
     def results(self, files: Sequence[Path]) -> list[Final]:

@@ -7,6 +7,7 @@ from reportgen.errors import InputError
 from reportgen.run import UNFINISHED, Crash, Inputs, Run, Setup
 from reportgen.sources.assemble.eval_size import eval_sizes
 from reportgen.sources.assemble.file_times import FileTimes
+from reportgen.sources.assemble.left_weights import with_saved_weights
 from reportgen.sources.assemble.merge import completed
 from reportgen.sources.assemble.ownership import Ownership
 from reportgen.sources.assemble.public_keys import with_public_keys
@@ -47,9 +48,14 @@ def read_run(source: Source, file_reader: HashingReader | None = None) -> Run:
         state, run = None, replace(run, setup=completed(run.setup, _setup(source, None, owner)))
     owner.doubt = _doubt_about_the_root(states, state)
     results = owner.results([path for path in source.side_files if _is_beside(path, state)])
-    predictions = saved_predictions(source, side_files, owner.owns_predictions)
+    predictions = (
+        None if source.remembered.predictions else saved_predictions(source, side_files, owner.owns_predictions)
+    )
     run = replace(_with_saves(run, source, state), final=(*run.final, *results), foreign_results=tuple(owner.left_out))
-    run = with_public_keys(run)
+    run = replace(run, notices=tuple(dict.fromkeys([*notices, *side_files.notices])))
+    run = with_saved_weights(with_public_keys(run), source, state, file_reader)
+    file_reader.hashes.update(source.remembered.hashes)
+    file_reader.used.update(source.remembered.hashes)
     # The Trainer skips a push while another runs, and may have saved its final model since.
     may_lag = run.status in UNFINISHED and run.sources != (STATE,)
     return replace(
@@ -57,7 +63,7 @@ def read_run(source: Source, file_reader: HashingReader | None = None) -> Run:
         predictions=predictions,
         has_unexplained_weights=source.weights_in_root and (may_lag or bool(state and state.is_a_guess)),
         eval_sizes=eval_sizes(run),
-        notices=tuple(dict.fromkeys([*notices, *side_files.notices])),
+        remembered_predictions=source.remembered.predictions,
         inputs=Inputs(
             used={name: file_reader.hashes[name] for name in sorted(file_reader.used)},
             passed_over={
@@ -75,11 +81,7 @@ def _setup(source: Source, state: ChosenState | None, owner: Ownership) -> Setup
     if state:
         files.sort(key=lambda path: path.parent != state.training.path.parent)
     setup = source.setup or owner.setup(files)
-    if remembered := source.remembered_arguments:
-        owner.side_files.file_reader.hashes.update(remembered.hashes)
-        owner.side_files.file_reader.used.update(remembered.hashes)
-        return completed(remembered.setup, setup)
-    return setup
+    return completed(source.remembered.setup, setup) if source.remembered.setup else setup
 
 
 def _is_beside(path: Path, state: ChosenState | None) -> bool:

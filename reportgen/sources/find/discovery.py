@@ -17,6 +17,7 @@ from reportgen.sources.formats.kinds import EXPORT_ADVICE, LOG_KINDS, kind_of_fi
 from reportgen.sources.hub.address import is_on_the_hub
 from reportgen.sources.public_names import public_run_name
 from reportgen.sources.source import STATE, Source, error_stream_of, short_name
+from reportgen.sources.weights.files import weight_files
 from reportgen.wording import listing
 
 _TRACKERS_OWN_FILES = ("*.wandb", "*/*.wandb", "meta.yaml", "*/meta.yaml", "mlflow.db")
@@ -69,8 +70,11 @@ def discover_one(entry: RunEntry, config: Config) -> Source:
 
 def files_at(typed: str, config: Config) -> list[Path]:
     """Return every file that may be read for the runs at a path, without reading any."""
+    sources = [replace(source, predictions=config.predictions) for source in _found_at(typed, config)]
+    weights = (weight_files(source.weights_folder, None) for source in sources)
     return [
-        path for source in _found_at(typed, config) for path in replace(source, predictions=config.predictions).files
+        *(path for one in sources for path in one.files),
+        *(file.path for one in weights if one for file in one.files),
     ]
 
 
@@ -124,8 +128,9 @@ def _runs_in(folder: Path, kinds: Collection[str]) -> list[Source]:
 def _runs_on_the_hub(address: str, kinds: Collection[str], predictions: str | None) -> list[Source]:
     from reportgen.sources.hub.download import download
 
-    folder, name, folders_with_weights = download(address, kinds, predictions)
-    found = [replace(run, weights_in_root=run.place in folders_with_weights) for run in _runs_in(folder, kinds)]
+    folder, name, listed = download(address, kinds, predictions)
+    homes = {path.parent for path in listed}
+    found = [replace(run, weights_in_root=run.place in homes, listed_weights=listed) for run in _runs_in(folder, kinds)]
     return [replace(run, name=name) if folder.is_relative_to(run.place) else run for run in found]
 
 

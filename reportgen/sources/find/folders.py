@@ -58,10 +58,15 @@ class Finder:
         elif side_files and any(other != path and kind_of_file(other) == kind for other in path.parent.iterdir()):
             side_files = ()  # With several logs here, we cannot tell which one the side files belong to.
         name = Path(short_name(path)).stem if place == absolute(path) else place.name
+        home = path.parent if has_generic_name(path, kind) else None
         if kind != "state":
-            return Source(name, place, (), side_files, ((kind, path),), *checkpoint_steps(path.parent))
+            return Source(
+                name, place, (), side_files, ((kind, path),), *checkpoint_steps(path.parent), weights_folder=home
+            )
         is_of_a_checkpoint = path.name == STATE and _is_checkpoint(path.parent)
-        return Source(name, place, (path,), side_files, weights="last" if is_of_a_checkpoint else None)
+        return Source(
+            name, place, (path,), side_files, weights_folder=home, weights="last" if is_of_a_checkpoint else None
+        )
 
     def log_runs(self, logs: Found, *, has_company: bool) -> list[Source]:
         """Return the runs of the logs that a glob matched. Those in one folder may turn out to be one training."""
@@ -106,6 +111,7 @@ class Finder:
                 *checkpoint_steps(folder),
                 loose_in=None if states or self._is_output_folder(folder, logs) else place,
                 weights="last" if _is_checkpoint(folder) else None,
+                weights_folder=folder,
                 weights_in_root=any(is_weights(path.name) for path in folder.iterdir()),
             )
         yield from beneath

@@ -1,4 +1,4 @@
-"""Downloads the few small files of a run from the Hub, and never its weights."""
+"""Downloads the few small files of a run from the Hub, and lists its weights."""
 
 import json
 import logging
@@ -12,6 +12,7 @@ from reportgen.errors import InputError
 from reportgen.sources.formats.kinds import kind_on_the_hub
 from reportgen.sources.hub.address import parse_address
 from reportgen.sources.hub.client import Unreachable, ask, file_sizes, timeout
+from reportgen.sources.hub.weights import header_of
 from reportgen.sources.public_names import LAUNCH_FOLDER
 from reportgen.sources.source import (
     MAX_PREDICTIONS_BYTES,
@@ -24,6 +25,7 @@ from reportgen.sources.source import (
     is_weights,
     newest_checkpoints,
 )
+from reportgen.sources.weights.files import WeightFile
 
 _log = logging.getLogger("reportgen")
 
@@ -34,12 +36,13 @@ class Download(NamedTuple):
     folder: Path
     name: str
     """The name for a run that lies directly in the folder."""
-    folders_with_weights: set[Path]
+    weights: dict[Path, WeightFile]
 
 
 class _Listing(NamedTuple):
     commit: str
     sizes: dict[str, int]
+    hashes: dict[str, str]
     offline: bool = False
 
 
@@ -59,9 +62,13 @@ def download(address: str, kinds: Collection[str], predictions: str | None) -> D
         repository.split("/")[1],
         *(part for part in subfolder.parts if not is_checkpoint(part) and not LAUNCH_FOLDER.match(part)),
     ]
-    return Download(
-        snapshot / subfolder, names[-1], {snapshot / path.parent for path in sizes if is_weights(path.name)}
-    )
+    weights, homes = {}, {folder for path in wanted for folder in path.parents}
+    for name, size in listing.sizes.items():
+        if is_weights(PurePosixPath(name).name) and PurePosixPath(name).parent in homes:
+            header = header_of(repository, listing.commit, name, is_offline=listing.offline)
+            # Without a hash, the name keeps it from passing for any other file.
+            weights[snapshot / name] = WeightFile(snapshot / name, size, listing.hashes.get(name) or name, header)
+    return Download(snapshot / subfolder, names[-1], weights)
 
 
 def _listing(repository: str, revision: str, address: str) -> _Listing:
@@ -75,9 +82,11 @@ def _listing(repository: str, revision: str, address: str) -> _Listing:
             _log.warning("%s: the Hub is out of reach, so the copy in the cache is used.", address)
             return cached
         raise
-    listing = _Listing(str(info.sha), file_sizes(info, address))
+    sizes = file_sizes(info, address)
+    hashes = {file.rfilename: file.lfs.sha256 if file.lfs else file.blob_id or "" for file in info.siblings or ()}
+    listing = _Listing(str(info.sha), sizes, hashes)
     with suppress(OSError):  # A read-only cache only costs the use offline.
-        _note(repository, revision).write_text(json.dumps([listing.commit, listing.sizes]), encoding="utf-8")
+        _note(repository, revision).write_text(json.dumps(listing[:3]), encoding="utf-8")
     return listing
 
 
@@ -90,8 +99,8 @@ def _note(repository: str, revision: str) -> Path:
 
 def _remembered(repository: str, revision: str) -> _Listing | None:
     try:
-        commit, sizes = json.loads(_note(repository, revision).read_bytes())
-        return _Listing(str(commit), dict(sizes), offline=True)
+        commit, sizes, hashes = json.loads(_note(repository, revision).read_bytes())
+        return _Listing(str(commit), dict(sizes), dict(hashes), offline=True)
     except (OSError, ValueError, TypeError):
         return None
 
@@ -106,7 +115,7 @@ def _cached_by_others(repository: str, revision: str) -> _Listing | None:
     sizes = {
         path.relative_to(snapshot).as_posix(): path.stat().st_size for path in snapshot.rglob("*") if path.is_file()
     }
-    return _Listing(snapshot.name, sizes, offline=True)
+    return _Listing(snapshot.name, sizes, {}, offline=True)
 
 
 def _fetch(repository: str, name: str, listing: _Listing, address: str) -> Path:
@@ -136,6 +145,11 @@ def _wanted(
     if any(sizes[path] > MAX_STATE_BYTES for path in states):
         raise InputError(address, f"holds a state larger than the limit of {MAX_STATE_BYTES // 1024**2} MiB")
     side_files = [path for path in sizes if path.parent in folders and is_side_file(path.name)]
+    side_files += [
+        path
+        for path in sizes
+        if is_weights(path.name.removesuffix(".index.json")) and path.suffix == ".json" and path.parent in folders
+    ]
     small_logs = [path for path in logs if sizes[path] <= MAX_STATE_BYTES]
     wanted = {*states, *small_logs, *(path for path in side_files if sizes[path] <= MAX_SIDE_BYTES)}
     saved = (

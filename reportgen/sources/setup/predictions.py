@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,11 @@ _PREDICTIONS = (
     ("norm_pred",),
 )
 _OF_SPEECH = ("pred_text", "norm_pred", "manual_transcript", "transcript")
+_USUAL_GROUPS = (
+    "speaker", "speaker_id", "client_id", "voice", "accent", "dialect", "gender", "age", "language", "locale", "domain",
+    "source", "group",
+)  # fmt: skip
+_MOST_GROUPS, _LONGEST_GROUP_NAME = 10_000, 200
 _TEXT = "text"  # Beside NeMo's pred_text it is the reference, and beside a manual_transcript the prediction.
 
 
@@ -56,17 +62,18 @@ def saved_predictions(source: Source, side_files: SideFiles, is_own: Callable[[P
             if not is_own(path):
                 continue
             table = table_in(data, path, lambda titles: bool(_predicted(titles, settings)))
-            saved = _saved(path, table, settings, side_files.notices)
+            saved = _saved(path, table, settings)
         except InputError as error:
             side_files.notices.append(f"{path.name} was not used: it {error.reason}.")
             continue
         if others := [other.name for other in candidates[number + 1 :] if other.suffix.lower() in _TEXT_FILES]:
-            side_files.notices.append(f"To see {listing(others)} in place of {path.name}, set predictions.file.")
+            notice = f"To see {listing(others)} in place of {path.name}, set predictions.file."
+            return replace(saved, notices=(*saved.notices, notice))
         return saved
     return None
 
 
-def _saved(path: Path, table: Table, settings: Predictions, notices: list[str]) -> SavedPredictions:
+def _saved(path: Path, table: Table, settings: Predictions) -> SavedPredictions:
     predicted = _alternatives(table, _predicted(table, settings), path, "prediction")
     if not predicted:
         raise InputError(path, "has no column of predictions that we know; name it with predictions.prediction")
@@ -77,15 +84,36 @@ def _saved(path: Path, table: Table, settings: Predictions, notices: list[str]) 
         raise InputError(path, "lacks the column that predictions.reference names")
     are_transcripts = any(_plain(title) in _OF_SPEECH for title in (*predicted, *referred))
     if not referred:
-        if len(table) > 1 + ("index" in table):
-            notices.append(f"{path.name} has no column of references that we know; name it with predictions.reference.")
-        return SavedPredictions(path.name, next(iter(predicted.values())), None, are_transcripts)
+        notice = f"{path.name} has no column of references that we know; name it with predictions.reference."
+        notices = (notice,) if len(table) > 1 + ("index" in table) else ()
+        return SavedPredictions(path.name, next(iter(predicted.values())), None, are_transcripts, {}, notices)
     # Classes may be there by number and by name, and both sides have to use the same.
     pairs = product(predicted.values(), referred.values())
     predictions, references = max(pairs, key=lambda pair: len(set(pair[0]).intersection(pair[1])))
     if len(references) != len(predictions):
         raise InputError(path, f"has {count(len(predictions), 'prediction')} for {count(len(references), 'reference')}")
-    return SavedPredictions(path.name, predictions, references, are_transcripts)
+    return SavedPredictions(
+        path.name, predictions, references, are_transcripts, *_groups(table, settings, path, len(references))
+    )
+
+
+def _groups(
+    table: Table, settings: Predictions, path: Path, examples: int
+) -> tuple[dict[str, list[str]], tuple[str, ...]]:
+    """Return the columns to break the score down by, and notices. Their values may be names, so the user has to ask."""
+    if not settings.by and (usual := _titled(table, [_USUAL_GROUPS])):
+        return {}, (f"To see the score for each {_plain(usual[0])}, set predictions.by: [{_plain(usual[0])}].",)
+    groups, notices = {}, []
+    for wanted in settings.by:
+        values = next((table[title] for title in _titled(table, [[wanted]])), ())
+        names = ["" if value is None else str(value).strip()[:_LONGEST_GROUP_NAME] for value in values]
+        if len(names) == examples and len(set(names)) <= _MOST_GROUPS:
+            groups[wanted] = [name or "(none)" for name in names]
+        else:
+            notices.append(
+                f"{path.name} has no column {wanted} with {_MOST_GROUPS:,} groups or fewer (predictions.by)."
+            )
+    return groups, tuple(notices)
 
 
 def _predicted(titles: Iterable[str], settings: Predictions) -> list[str]:

@@ -13,6 +13,7 @@ from reportgen.sources.formats.card_file import base_model_in, rates_in
 from reportgen.sources.formats.keys import eval_prefixes
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.setup.pickled import read_arguments
+from reportgen.sources.setup.record import setup_in
 from reportgen.sources.setup.settings import make_setup
 from reportgen.sources.source import (
     ADAPTER_CONFIG,
@@ -58,6 +59,15 @@ class SideFiles:
         if rates := rates_in(card):
             self.file_reader.use(paths[CARD])
         return replace(setup, stated_rates=rates)
+
+    def record(self, path: Path) -> tuple[Setup, float | None]:
+        """Return the setup in the callback's record, and the first loss of the training that it is of."""
+        record = self._contents(path)
+        try:
+            return setup_in(record) if record else Setup(), as_finite(record.get("first_loss"))
+        except ValueError:
+            self.notices.append(f"{path.name} was not used: it is not as the callback writes it.")
+            return Setup(), None
 
     def _card(self, path: Path) -> str:
         try:

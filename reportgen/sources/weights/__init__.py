@@ -1,0 +1,1 @@
+"""Looks into the saved weights, without loading them."""

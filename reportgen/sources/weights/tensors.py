@@ -1,0 +1,121 @@
+"""Reads the header of a safetensors file, and a fixed sample of each tensor."""
+
+import math
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, TypeAdapter
+from pydantic_core import from_json
+from typing_extensions import TypedDict
+
+from reportgen.errors import InputError
+from reportgen.sources.values import MAX_COUNT
+from reportgen.sources.weights.files import WeightFile
+
+_LENGTH_BYTES = 8
+_MOST_HEADER_BYTES = 2**23  # About 70,000 tensors.
+_MOST_SAMPLED_TENSORS, _SAMPLED_VALUES, _PIECES = 2048, 2**21, 4
+# How numpy reads each kind of float. It has no bfloat16, which is the upper half of a float32.
+FLOATS = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2"}
+
+_Count = Annotated[int, Field(ge=0, lt=MAX_COUNT)]
+
+
+class _Entry(TypedDict):
+    dtype: Annotated[str, Field(pattern=r"^[A-Z0-9_]{1,12}$")]
+    shape: Annotated[list[_Count], Field(max_length=16)]
+    data_offsets: tuple[_Count, _Count]
+
+
+_HEADER = TypeAdapter(dict[str, _Entry])
+
+
+class CutOff(Exception):
+    """A file is shorter than its header says."""
+
+
+class Tensor(NamedTuple):
+    file: WeightFile
+    dtype: str
+    shape: list[int]
+    start: int
+    size: int
+    """Its length in bytes."""
+
+    @property
+    def elements(self) -> int:
+        return math.prod(self.shape)
+
+
+def tensors_in(file: WeightFile) -> dict[str, Tensor]:
+    """Return a file's tensors by name. Raise CutOff, or an InputError if its header makes no sense."""
+    try:
+        header, start = (dict(file.header), _LENGTH_BYTES) if file.header is not None else _header_on_disk(file)
+        header.pop("__metadata__", None)
+        entries = _HEADER.validate_python(header)
+    except (ValueError, TypeError):
+        raise InputError(file.path, "has no valid safetensors header") from None
+    tensors = {}
+    for name, entry in entries.items():
+        begin, end = entry["data_offsets"]
+        tensors[name] = tensor = Tensor(file, entry["dtype"], entry["shape"], start + begin, end - begin)
+        width = np.dtype(FLOATS[tensor.dtype]).itemsize if tensor.dtype in FLOATS else None
+        if tensor.size != tensor.elements * width if width else 2 * tensor.size < tensor.elements:
+            raise InputError(file.path, "has a header whose shapes do not fit its sizes")
+    if any(tensor.start + tensor.size > file.size for tensor in tensors.values()):
+        raise CutOff(file.path.name)
+    return tensors
+
+
+def _header_on_disk(file: WeightFile) -> tuple[dict[str, object], int]:
+    with file.path.open("rb") as opened:
+        length = int.from_bytes(opened.read(_LENGTH_BYTES), "little")
+        if file.size <= _LENGTH_BYTES:
+            raise CutOff(file.path.name)
+        if length > _MOST_HEADER_BYTES:
+            raise InputError(
+                file.path, f"claims a header of more than {_MOST_HEADER_BYTES >> 20} MiB, which is the limit"
+            )
+        text = opened.read(length)
+    try:
+        return dict(from_json(text)), _LENGTH_BYTES + length
+    except ValueError as error:
+        if len(text) < length and str(error).startswith("EOF"):
+            raise CutOff(file.path.name) from None
+        raise
+
+
+def samples_of(tensors: Mapping[str, Tensor]) -> dict[str, bytes]:
+    """Return the same elements of each tensor every time, whatever its dtype and shard. A small one is read whole."""
+    names = sorted(tensors)[:: 1 + len(tensors) // (_MOST_SAMPLED_TENSORS + 1)]
+    is_small = sum(tensors[name].elements for name in names) <= _SAMPLED_VALUES
+    share = _SAMPLED_VALUES if is_small else _SAMPLED_VALUES // len(names)
+    samples = {}
+    with ExitStack() as stack:
+        paths = {tensor.file.path for tensor in tensors.values()}
+        opened = {path: stack.enter_context(path.open("rb", buffering=0)) for path in paths}
+        for name in names:
+            tensor = tensors[name]
+            width = min(max(tensor.size // max(tensor.elements, 1), 1), 8)
+            total = min(tensor.elements, tensor.size)
+            length = total if total <= share else share // _PIECES
+            starts = (
+                [0] if total <= share else [(total - length) * number // (_PIECES - 1) for number in range(_PIECES)]
+            )
+            file, pieces = opened[tensor.file.path], []
+            for start in starts:
+                file.seek(tensor.start + start * width)
+                pieces.append(file.read(length * width))
+            samples[name] = b"".join(pieces)
+    return samples
+
+
+def floats_in(sample: bytes, dtype: str) -> NDArray[np.float32]:
+    """Return the values of a sample, or none if it does not hold floats that we can read."""
+    if dtype not in FLOATS:
+        return np.zeros(0, dtype=np.float32)
+    values = np.frombuffer(sample, FLOATS[dtype], len(sample) // np.dtype(FLOATS[dtype]).itemsize)
+    return (values.astype("<u4") << 16).view("<f4") if dtype == "BF16" else values.astype(np.float32)
