@@ -11,6 +11,7 @@ from pathlib import Path
 import matplotlib
 import numpy as np
 import pytest
+from repositories import commit, git
 from support import history, hub_environment, missing, tree, write_state
 
 import reportgen
@@ -168,6 +169,58 @@ def test_nothing_changes_under_the_trainers_background_push(hub):
     subprocess.run([sys.executable, "-c", PUSHING], env=environment, check=True, capture_output=True)
     assert seen == [earlier] * 3 and "model.safetensors" in hub.model.files
     assert written()["global_step"] == 30 and not Path("model/_report").exists()
+
+
+WHOLE_SCRIPT = """
+import json
+from pathlib import Path
+from test_callback import make_trainer, reportgen
+
+trainer = make_trainer(reportgen.ReportCallback(), hub_model_id="owner/model")
+trainer.compute_metrics = lambda result: {"accuracy": (result.predictions.argmax(-1) == result.label_ids).mean()}
+trainer.train()
+output = trainer.predict(trainer.train_dataset)
+trainer.save_metrics("test", output.metrics)
+trainer.push_to_hub()
+saved = {"references": output.label_ids.tolist(), "predictions": output.predictions.argmax(-1).tolist()}
+Path("model/predictions.json").write_text(json.dumps(saved))
+"""
+
+
+def test_a_push_and_the_end_of_the_script_each_get_a_current_report(hub, tmp_path):
+    Path("train.py").write_text(WHOLE_SCRIPT)
+    git("init", "--quiet")
+    commit()
+    Path("train.py").write_text(f"{WHOLE_SCRIPT}# An edit.")
+    environment = hub_environment(hub.url) | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run([sys.executable, "train.py"], env=environment, check=True, capture_output=True)
+    pushed = json.loads(hub.model.files["report/report.json"])
+    assert pushed["result"]["test"] and pushed["saved_weights"]["step"] == 30 and pushed["predictions"] is None
+
+    reportgen.build("model", "built")
+    own, built = (tree(folder) | {".reportgen.json": None} for folder in ("model/report", "built/model"))
+    assert own == built and written()["predictions"]["matches"] == "test_accuracy"
+    origin = written()["provenance"]
+    assert (len(origin["commit"]), origin["dirty"], origin["train_examples"], origin["eval_examples"]) == (
+        12,
+        True,
+        64,
+        16,
+    )
+    assert origin["trainable_parameters"] == pushed["saved_weights"]["parameters"]
+    assert origin["versions"]["transformers"] == transformers.__version__
+    assert str(tmp_path) not in Path("model/training_record.json").read_text()
+
+
+def test_the_record_of_an_earlier_training_is_left_out_and_a_diff_shows_what_changed(cli):
+    for folder, examples in (("old", 32), ("new", 64)):
+        trainer = make_trainer(reportgen.ReportCallback(), save_strategy="no")
+        trainer.train_dataset = trainer.train_dataset[:examples]
+        trainer.train()
+        Path("model").rename(folder)
+    assert "| train_examples | 32 | 64 |" in cli("diff", "old", "new").out
+    Path("old/training_record.json").replace("new/training_record.json")
+    assert reportgen.diagnose("new")["provenance"] is None
 
 
 DYING = """

@@ -49,6 +49,7 @@ def test_the_json():
                 "comparable": True,
                 "scores": {"eval_wer": {"old": 0.18, "new": 0.25, "better": False}},
                 "settings": {"learning_rate": {"old": 0.0001, "new": 0.001}},
+                "paired": None,
                 "new_findings": [],
                 "gone_findings": [],
                 "failures": ["WER is 39% worse, and the limit is 2%."],

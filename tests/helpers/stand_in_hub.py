@@ -94,6 +94,9 @@ class Handler(BaseHTTPRequestHandler):
         if revision not in (None, "main", "v1", repository.revision):
             return self.answer(404, X_Error_Code="RevisionNotFound")
         siblings = [{"rfilename": name, "size": len(data)} for name, data in repository.files.items()]
+        for file, data in zip(siblings, repository.files.values(), strict=True):
+            if file["rfilename"].endswith(".safetensors"):
+                file["lfs"] = {"size": len(data), "sha256": hashlib.sha256(data).hexdigest(), "pointerSize": 130}
         info = {"id": name, "sha": repository.revision, "siblings": siblings, "private": repository.private}
         return self.answer(200, info)
 
@@ -106,8 +109,12 @@ class Handler(BaseHTTPRequestHandler):
             return self.answer(403, X_Error_Code="GatedRepo")
         if file not in repository.files:
             return self.answer(404, X_Error_Code="EntryNotFound")
-        self.server.downloads.append(file)
         data = repository.files[file]
+        if file.endswith(".safetensors") and (
+            part := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
+        ):
+            return self.answer(206, data[int(part[1]) : int(part[2]) + 1])
+        self.server.downloads.append(file)
         return self.answer(200, data, ETag=f'"{hashlib.sha1(data).hexdigest()}"', X_Repo_Commit=repository.revision)
 
     def preupload(self, repository, name, revision, body):

@@ -306,7 +306,7 @@ def test_a_clone_without_the_arguments_passes_the_check_and_keeps_its_settings(c
     assert cli("build", "run", "--check").code == cli("card", "run", "--check").code == 0
     assert cli("build", "run", "--force").code == 0 and tree("output") == built
     write_state(history(eval_f1=[0.5, 0.7]))
-    assert "so it now lacks them" in cli("build", "run").err and cli("build", "run", "--check").code == 0
+    assert "which is not here" in cli("build", "run").err and cli("build", "run", "--check").code == 0
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Through the real huggingface_hub client, in a process of its own, because it reads HF_ENDPOINT on import."""
 
 import json
+import shutil
 import socket
 import sys
 import time
@@ -10,6 +11,8 @@ import pytest
 import yaml
 from stand_in_hub import Repository
 from support import LOGS, history, hub_environment, run_command, tree, write_state
+
+import reportgen
 
 PUSH = ("card", "run", "--push", "owner/model")
 
@@ -34,6 +37,22 @@ def test_only_the_small_files_of_the_run_are_downloaded(hub):
     report = json.loads(Path("output/model/report.json").read_text())
     assert (report["global_step"], report["model"]) == (10, {"architecture": "bert"})
     assert set(hub.downloads) == {"config.json", *(f"checkpoint-{step}/trainer_state.json" for step in (2, 3, 10))}
+
+
+@pytest.mark.parametrize(("run", "overall"), [("ok-shards", "sound"), ("not-gathered", "faulty")])
+def test_weights_are_checked_by_their_hashes_and_headers(hub, run, overall):
+    hub.model.files = tree(LOGS.parent / "weights" / run)
+    (report,) = json.loads(command(hub.url, "diagnose", "hf://owner/model", "--json").stdout)
+    local = reportgen.diagnose(LOGS.parent / "weights" / run)
+    assert report["saved_weights"] == local["saved_weights"] and report["assessment"]["overall"] == overall
+    assert not any(name.endswith(".safetensors") for name in hub.downloads)
+
+
+def test_broken_weights_stop_a_push_unless_it_is_forced(hub):
+    shutil.copytree(LOGS.parent / "weights/nan", "run")
+    assert "--force pushes anyway" in command(hub.url, *PUSH).stderr and not hub.model.commits
+    assert command(hub.url, *PUSH, "--force", "--task", "t", "--dataset", "d").returncode == 0
+    assert b"are broken" in hub.model.files["README.md"] and b"model-index" not in hub.model.files["README.md"]
 
 
 def test_a_revision_and_a_subfolder(hub):

@@ -8,7 +8,7 @@ from support import LOGS, faults
 
 CASES = {
     name: case | {"folder": folder}
-    for folder in (LOGS.parent / "reading", LOGS.parent / "misread")
+    for folder in (LOGS.parent / name for name in ("reading", "misread", "weights"))
     for name, case in json.loads((folder / "expected.json").read_bytes()).items()
 }
 

@@ -1,0 +1,169 @@
+"""The saved weights: which they are, what can be wrong with them, and what a clone without them knows."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import LOGS, falling, faults, finding, history, markdown_of, tree, write_state
+
+import reportgen
+from reportgen.commands.build import build_all
+from reportgen.commands.job import Options
+from reportgen.commands.settings import load_settings
+
+SAMPLES = LOGS.parent / "weights"
+TARGET = {"task": "text-generation", "dataset": "words"}
+
+
+def copied(name):
+    return Path(shutil.copytree(SAMPLES / name, "run"))
+
+
+def framed(header, data=b""):
+    text = json.dumps(header).encode()
+    return len(text).to_bytes(8, "little") + text + data
+
+
+def safetensors(tensors):
+    header, start = {}, 0
+    for name, values in tensors.items():
+        dtype = {4: "F32", 2: "F16"}[values.itemsize]
+        header[name] = {"dtype": dtype, "shape": values.shape, "data_offsets": [start, start + values.nbytes]}
+        start += values.nbytes
+    return framed(header, b"".join(values.tobytes() for values in tensors.values()))
+
+
+def trained(root, checkpoints, name="model.safetensors", encode=safetensors):
+    """A finished run of 300 steps, whose best checkpoint is that of step 100."""
+    rows = history(loss=falling(30), eval_loss=[0.5, 0.505, 0.51])
+    best = {"best_metric": 0.5, "best_model_checkpoint": "checkpoint-100", "max_steps": 300}
+    for step, tensors in {**checkpoints, None: root}.items():
+        folder = Path("run", f"checkpoint-{step}" if step else "")
+        write_state([row for row in rows if row["step"] <= (step or 300)], folder / "trainer_state.json", **best)
+        (folder / name).write_bytes(encode(tensors))
+    return reportgen.diagnose("run")
+
+
+def model(drift, size=64, seed=0):
+    """The same pretrained model each time, moved in a direction that the seed decides."""
+    start, way = (np.random.default_rng(one).normal(size=(3, size)).astype("f4") for one in (99, seed))
+    return {"frozen.weight": start[0], "a.weight": start[1] + drift * way[1], "b.weight": start[2] + drift * way[2]}
+
+
+CHECKPOINTS = {100: model(0.01), 300: model(0.02)}
+
+
+def test_a_match_settles_the_weights_for_the_card(cli):
+    copied("ok-best")
+    size = Path("run/model.safetensors").stat().st_size
+    expected = {"files": ["model.safetensors"], "bytes": size, "parameters": 2608, "dtype": "float32", "step": 20}
+    assert reportgen.diagnose("run")["saved_weights"] == expected
+    assert "model-index" in reportgen.card("run", **TARGET).text
+    assert "equal checkpoint-20; leave out --weights" in cli("card", "run", "--weights", "last").err
+
+
+@pytest.mark.parametrize("name", ["mixed", "cut-off"])
+def test_a_fault_keeps_the_scores_out_of_the_metadata(name):
+    copied(name)
+    report = reportgen.diagnose("run")
+    assert (report["assessment"]["overall"], report["assessment"]["kept"]["answer"]) == ("faulty", "no")
+    assert "Use checkpoint-" in report["findings"][0]["message"] and "meant to be saved" in report["verdict"]
+    assert "model-index" not in reportgen.card("run", **TARGET).text
+
+
+@pytest.mark.parametrize(
+    ("root", "checkpoints", "step", "found"),
+    [
+        (model(0.02), CHECKPOINTS, 300, []),
+        (model(0.015), CHECKPOINTS, None, []),
+        (model(0.02), {100: model(0.01)}, None, []),
+        (model(0.01), {300: model(0.02)}, None, []),
+        ({name: one.astype("f2") for name, one in model(0.01).items()}, CHECKPOINTS, None, []),
+        ({"merged.weight": model(0)["a.weight"]}, CHECKPOINTS, None, []),
+        (model(0.01) | {"b.weight": model(0.02)["b.weight"]}, CHECKPOINTS, None, ["other-weights"]),
+        (model(0.02, seed=1), CHECKPOINTS, None, ["other-weights"]),
+    ],
+    ids=["last", "an average", "never a checkpoint", "the best is gone", "cast", "merged", "mixed", "another training"],
+)
+def test_fine_tunes_of_one_model(root, checkpoints, step, found):
+    report = trained(root, checkpoints)
+    assert (report["saved_weights"]["step"], faults(report)) == (step, found)
+
+
+def test_pickles_are_only_compared():
+    report = trained(b"last", {100: b"best", 300: b"last"}, "pytorch_model.bin", bytes)
+    assert (report["result"]["step"], report["saved_weights"]["parameters"], faults(report)) == (300, None, [])
+
+
+def test_a_large_model_is_sampled_and_the_report_says_so():
+    large = {step: model(step / 1e4, size=2**20) for step in (100, 300)}
+    assert trained(large[300], large)["saved_weights"]["step"] == 300
+    assert "checkpoint-300, compared by samples" in markdown_of("run")
+
+
+def test_an_index_beside_a_whole_model_is_ignored():
+    shutil.copy(SAMPLES / "ok-shards/model.safetensors.index.json", copied("ok-best"))
+    assert reportgen.diagnose("run")["checks"]["broken-weights"] == "passed"
+
+
+def test_a_file_that_is_being_written_is_no_fault():
+    copied("cut-off")
+    (watched,) = build_all(["run"], None, load_settings({"formats": ["json"]}), Options(watching=True)).reports
+    assert watched.findings["error"] == 0
+    Path("run/trainer_state.json").unlink()
+    shutil.rmtree("run/checkpoint-60")
+    assert "broken-weights" not in faults(reportgen.diagnose("run"))
+
+
+@pytest.mark.parametrize("lost", ["**/*.safetensors", "checkpoint-*/*.safetensors"])
+@pytest.mark.parametrize("name", ["ok-best", "mixed"])
+def test_a_clone_without_the_weights_keeps_what_the_report_knew(cli, name, lost):
+    copied(name)
+    assert cli("build", "run", "--format", "json").code == 0
+    built = tree("output")
+    for path in Path("run").glob(lost):
+        path.unlink()
+    assert cli("build", "run", "--format", "json", "--check").code == 0
+    assert cli("build", "run", "--format", "json", "--force").code == 0 and tree("output") == built
+
+
+def test_other_weights_make_the_report_stale(cli):
+    cli("build", copied("ok-best"), "--format", "json")
+    shutil.copy("run/checkpoint-60/model.safetensors", "run")
+    assert "the saved weights changed" in cli("build", "run", "--format", "json", "--check").out
+
+
+ENTRY = {"dtype": "F32", "shape": [1], "data_offsets": [0, 4]}
+
+
+@pytest.mark.parametrize(
+    "contents",
+    [
+        b"\xff" * 64,
+        (1000).to_bytes(8, "little") + b'{"a": 1}' + b"\1" * 50,
+        framed({str(number): ENTRY for number in range(200_000)}, b"1234"),
+        framed({"a": ENTRY | {"shape": [2**40]}}, b"1234"),
+        framed([1, 2]),
+    ],
+    ids=["huge length", "wrong length", "too many tensors", "wrong shape", "a list"],
+)
+def test_a_header_that_lies_costs_a_notice(contents):
+    report = trained(contents, {}, encode=bytes)
+    assert faults(report) == [] and report["notices"][0].startswith("model.safetensors was not checked")
+
+
+def test_a_tensors_name_stays_text():
+    report = trained({"<script>\x1b.weight": np.full(2, np.nan, "f4")}, {})
+    assert "<script>\ufffd.weight holds NaN" in finding(report, "broken-weights")["message"]
+    assert "<script>" not in markdown_of("run")
+
+
+@given(st.integers(0, 300), st.binary(max_size=6), st.integers(0, 1100))
+def test_damage_anywhere_gives_a_report(place, junk, length):
+    whole = safetensors(model(0))
+    damaged = (whole[:place] + junk + whole[place + len(junk) :])[:length]
+    assert trained(damaged, {300: whole}, encode=bytes)["status"] == "finished"
