@@ -19,6 +19,7 @@ import reportgen
 MODEL = "openai/whisper-tiny"
 RATE, SAMPLES = 16_000, 40_960  # A window of 2.56 s, in place of Whisper's 30 s.
 SAMPLES_PER_POSITION = 320
+NOISE = 0.04  # Its standard deviation, which makes for a loud ward.
 VOICES = ["en-us", "en-gb", "en-gb-scotland", "en-029", "en-us+f3", "en-gb-x-rp+m3"]
 NEW_VOICES = ["en-us+whisper", "en-gb-x-gbclan+f5"]  # Only the validation and test sets have these.
 DRUGS = ["heparin", "insulin", "ketamine", "warfarin", "digoxin", "codeine", "aspirin", "morphine", "ramipril"]
@@ -35,7 +36,7 @@ def clip(draw, voice):
     wav = subprocess.run([*speak, text], capture_output=True, check=True).stdout
     resample = ["sox", "-V0", "-R", "-t", "wav", "-", "-r", str(RATE), "-t", "f32", "-"]
     audio = np.frombuffer(subprocess.run(resample, input=wav, capture_output=True, check=True).stdout, np.float32)
-    audio = audio + np.random.default_rng(draw.getrandbits(32)).normal(0, 0.01, len(audio))
+    audio = audio + np.random.default_rng(draw.getrandbits(32)).normal(0, NOISE, len(audio))
     features = processor.feature_extractor(audio, sampling_rate=RATE, max_length=SAMPLES).input_features[0]
     return {"features": features, "labels": processor.tokenizer(f" {text}").input_ids[1:], "text": text, "voice": voice}
 
@@ -79,16 +80,16 @@ def main(folder):
     validation, test = clips(160, VOICES + NEW_VOICES, seed=2), clips(400, VOICES + NEW_VOICES, seed=3)
     arguments = transformers.Seq2SeqTrainingArguments(
         folder,
-        num_train_epochs=3,
+        num_train_epochs=2,
         learning_rate=3e-5,
         warmup_steps=15,
         per_device_train_batch_size=16,
         per_device_eval_batch_size=40,
-        logging_steps=3,
+        logging_steps=2,
         eval_strategy="steps",
-        eval_steps=20,
+        eval_steps=15,
         eval_on_start=True,
-        save_steps=20,
+        save_steps=15,
         save_total_limit=2,
         load_best_model_at_end=True,
         metric_for_best_model="wer",

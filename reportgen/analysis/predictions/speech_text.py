@@ -41,13 +41,13 @@ def respaced(heard: list[str], said: list[str]) -> list[str]:
 
 
 def _compounds(words: list[str], others: list[str]) -> dict[str, list[str]]:
-    """Return each word that the other text has only as several words in a row, with those."""
+    """Return each word that the other text has as several words in a row, with those."""
     joined, found = "".join(others), {}
-    candidates = sorted(word for word in set(words).difference(others) if word in joined)
+    candidates = [word for word in dict.fromkeys(words) if joined.count(word) > others.count(word)]
     boundaries = {end: index for index, end in enumerate(accumulate(map(len, others), initial=0))} if candidates else {}
     for word in candidates:
         for start, index in boundaries.items():
-            if start + len(word) in boundaries and joined.startswith(word, start):
+            if boundaries.get(start + len(word), 0) > index + 1 and joined.startswith(word, start):
                 found[word] = others[index : boundaries[start + len(word)]]
                 break
     return found

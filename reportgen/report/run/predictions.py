@@ -117,10 +117,10 @@ def _kinds(errors: Transcripts) -> str:
 
 def _hardest(ranked: list[Group], rate: str) -> str:
     worst, best = ranked[0], ranked[-1]
-    if worst.interval[0] <= best.interval[1]:
-        return f"No {worst.by} is clearly harder than the others."
     ends = [in_percent(100 * group.error_rate) for group in (worst, best)]
-    return f"By {worst.by}, {worst.name} has the highest {rate}, {ends[0]}, and {best.name} the lowest, {ends[1]}."
+    if worst.interval[0] <= best.interval[1]:
+        return f"No {worst.by} is clearly harder than another."
+    return f"The hardest {worst.by} is {worst.name}, with {rate} {ends[0]} against {ends[1]} for the easiest."
 
 
 def _on_the_groups(groups: list[Group], ranked: list[Group]) -> str:

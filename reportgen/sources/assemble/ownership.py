@@ -12,7 +12,7 @@ from reportgen.sources.assemble.eval_size import PRINTED_ROUNDING, eval_sizes, o
 from reportgen.sources.assemble.file_times import FileTimes
 from reportgen.sources.assemble.merge import completed
 from reportgen.sources.setup.side_files import SideFiles
-from reportgen.sources.source import ARGUMENTS, RECORD, is_checkpoint, short_name
+from reportgen.sources.source import ARGUMENTS, RECORD, STATE, is_checkpoint, short_name
 from reportgen.wording import number
 
 _EPOCH_ROUNDING = 0.0051  # Before 4.40 a results file has the epoch with 2 decimals.
@@ -42,7 +42,8 @@ class Ownership:
         recorded, first_loss = self.side_files.record(path)
         losses = self.run.series["loss"].values if "loss" in self.run.series and not self.run.resumes else np.empty(0)
         sign = self._against_the_arguments(recorded)
-        if first_loss and len(losses) and not np.isclose(losses[0], first_loss, PRINTED_ROUNDING, VALUE_ROUNDING):
+        rounding = (0, 0) if self.log.name == STATE else (PRINTED_ROUNDING, VALUE_ROUNDING)
+        if first_loss and len(losses) and not np.isclose(losses[0], first_loss, *rounding):
             sign = "its first loss is not the log's"
         return setup if self._leaves_out(path, sign) else completed(recorded, setup)
 

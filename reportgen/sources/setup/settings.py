@@ -142,7 +142,7 @@ def _processes_of_one_replica(arguments: Mapping[str, Any]) -> int:
 
 def _model(model: Mapping[str, Any], adapter: Mapping[str, Any]) -> dict[str, Setting]:
     facts = {
-        "base_model": model_name(adapter.get("basemodel_name_or_path")) or model_name(model.get("_name_or_path")),
+        "base_model": model_name(adapter.get("base_model_name_or_path")) or model_name(model.get("_name_or_path")),
         "architecture": _setting(model.get("architectures")) or _setting(model.get("model_type")),
         **{name: _setting(adapter.get(key)) for key, name in _ADAPTER_KEYS.items()},
         "transformers_version": _setting(model.get("transformers_version")),
