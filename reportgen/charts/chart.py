@@ -1,11 +1,13 @@
 """Defines a chart as plain data, with all that is needed to draw it and to read values from it."""
 
+import textwrap
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from reportgen.run import Floats, Series
+from reportgen.wording import printable
 
 if TYPE_CHECKING:  # The process that draws starts sooner without pydantic.
     from reportgen.config.schema import Scale
@@ -14,6 +16,9 @@ Style = Literal["line", "markers", "steps", "points"]
 Tone = Literal["error", "warning", "info", "muted"]
 Colour = int | str | None
 """An index into the palette, `#rrggbb`, or None for grey."""
+
+_CHARACTERS_BESIDE_A_PANEL = (27, 19, 13)  # With one, two and three panels.
+_MOST_TITLE_LINES = 3
 
 
 @dataclass(frozen=True)
@@ -109,6 +114,11 @@ class Chart:
     @property
     def events(self) -> list[Event]:
         return [event for panel in self.panels for event in panel.events]
+
+    def title_of(self, panel: Panel) -> list[str]:
+        """Return the lines of a panel's axis title, each short enough for the panel's height."""
+        width = _CHARACTERS_BESIDE_A_PANEL[min(len(self.panels), len(_CHARACTERS_BESIDE_A_PANEL)) - 1]
+        return textwrap.wrap(printable(panel.y.label), width, max_lines=_MOST_TITLE_LINES, placeholder="…")
 
     def place(self, steps: Floats | list[float]) -> Floats:
         """Convert steps to places on the horizontal axis."""

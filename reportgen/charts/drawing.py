@@ -46,7 +46,7 @@ IMAGE = Medium(7.0, 2.4, 3.6)
 PAPER = Medium(3.25, 1.6, 2.5, font_size=7.5, in_grey=True)  # A column of ACL, ICML or IEEE.
 
 _CHARACTER, _LINE = 0.082, 0.21  # The width of a digit and the height of a legend's line.
-_BETWEEN_PANELS = 0.16
+_TITLE_LINE = _BETWEEN_PANELS = 0.16
 _BAR, _LONGEST_BAR_LABEL = 0.26, 24
 _MOST_LARGE_MARKERS = 30
 _DASHED = (0, (2.5, 2.5))
@@ -109,6 +109,7 @@ def _value_ticks(panel: Panel, chart: Chart) -> list[tuple[float, str]]:
 def _place(figure: Figure, chart: Chart, medium: Medium, heading: float) -> float:
     """Size the figure and position its panels. Return the figure's height."""
     left, right = medium.scaled(0.3 + _CHARACTER * _longest_tick(chart)), medium.scaled(0.16)
+    left += medium.scaled(_TITLE_LINE) * max([0, *(len(chart.title_of(panel)) - 1 for panel in chart.panels)])
     if chart.bars:
         left = medium.scaled(
             0.15 + 0.9 * _CHARACTER * max(len(_text(bar.label, _LONGEST_BAR_LABEL)) for bar in chart.bars)
@@ -135,11 +136,11 @@ def _draw_axes(axes: Axes, panel: Panel, chart: Chart, medium: Medium) -> None:
             axis.set_minor_locator(NullLocator())
     x_ticks, x_label = [], ""
     if panel is chart.panels[-1]:  # Stacked panels share the lowest one's axis.
-        x_ticks, x_label = ticks(chart.x, medium.most_x_ticks), _text(chart.x.label, 40)
+        x_ticks, x_label = ticks(chart.x, medium.most_x_ticks), _text(chart.x.label, 56)
     for axis, marks in ((axes.xaxis, x_ticks), (axes.yaxis, _value_ticks(panel, chart))):
         axis.set_ticks([value for value, _ in marks], [_text(label, 16) for _, label in marks])
     axes.xaxis.set_label_text(x_label)
-    axes.yaxis.set_label_text(_text(panel.y.label, 22 if len(chart.panels) > 1 else 32))
+    axes.yaxis.set_label_text("\n".join(chart.title_of(panel)))
     axes.set(xlim=(chart.x.low, chart.x.high), ylim=(panel.y.low, panel.y.high))
     # Placed by hand: matplotlib would measure every tick label to find these, again at each drawing.
     inches = axes.figure.dpi_scale_trans

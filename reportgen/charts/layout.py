@@ -93,17 +93,18 @@ def _dullness(members: list[Metric], facts: Facts) -> tuple[bool, ...]:
 
 
 def _plans(name: str, figure: FigureSettings, members: list[Metric]) -> list[Plan]:
-    """Return the plan of one figure, or of several if one would be too tall."""
+    """Return the plan of one figure, or of several if one would be too tall or have more curves than colours."""
     if figure.hide:
         return []
-    panels = _readable_groups(members[: _MAX_PANELS * len(SERIES)])[:_MAX_PANELS]
-    plans = []
-    for start in range(0, len(panels), _MOST_STACKED):
-        title = figure.title or name
-        plans.append(
-            Plan(name, f"{title}, continued" if start else title, figure, panels[start : start + _MOST_STACKED])
-        )
-    return plans
+    stacks: list[list[list[Metric]]] = []
+    for panel in _readable_groups(members[: _MAX_PANELS * len(SERIES)])[:_MAX_PANELS]:
+        if not stacks or len(stacks[-1]) == _MOST_STACKED or sum(map(len, [*stacks[-1], panel])) > len(SERIES):
+            stacks.append([])
+        stacks[-1].append(panel)
+    title = figure.title or name
+    return [
+        Plan(name, f"{title}, continued" if number else title, figure, stack) for number, stack in enumerate(stacks)
+    ]
 
 
 def _readable_groups(members: list[Metric]) -> list[list[Metric]]:

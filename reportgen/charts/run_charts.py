@@ -9,13 +9,12 @@ import numpy as np
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.charts.axes import opened_up, position_axis, ticks, value_axis, with_limits, with_room
-from reportgen.charts.chart import Axis, Chart, Colour, Curve, Event, Note, Panel
+from reportgen.charts.chart import Axis, Chart, Curve, Event, Note, Panel
 from reportgen.charts.curves import make_curve, told_apart
 from reportgen.charts.event_labels import label_places
 from reportgen.charts.events import concerned_series, finding_events, run_events
 from reportgen.charts.families import shared_measure
 from reportgen.charts.layout import Plan, lay_out
-from reportgen.charts.palette import SERIES
 from reportgen.config.schema import Config
 from reportgen.findings.finding import Finding
 from reportgen.run import Floats, Run
@@ -51,10 +50,10 @@ def unique_slug(name: str, taken: Sequence[str]) -> str:
 
 
 def _story(charts: Sequence[Chart], facts: Facts, findings: Sequence[Finding]) -> Chart | None:
-    """Return the chart of the gravest fault, or else that of the headline metric if it has enough points."""
+    """Return the chart of the gravest fault, or else that of the headline metric if it is a curve."""
     faults = [finding for finding in findings if finding.is_fault and finding.series in facts.metrics]
     subjects = [concerned_series(finding, facts) for finding in faults]
-    subjects += [{metric.name} for metric in facts.main if len(metric.finite) >= _MIN_POINTS_OF_A_STORY]
+    subjects += [{metric.name} for metric in facts.main if len(metric.finite) > 1]
     showing = (chart for names in subjects for chart in charts if any(curve.key in names for curve in chart.curves))
     return next(showing, None)
 
@@ -109,7 +108,8 @@ def _panel(metrics: list[Metric], events: list[Event], plan: Plan, frame: Chart)
     buckets = max(_FEWEST_BUCKETS, 2 * budget // max(len(plan.metrics), 2))
     curves = []
     for metric in metrics:
-        colour = _colour(metric, metrics, plan)
+        index = plan.metrics.index(metric)
+        colour = figure.colours[index] if index < len(figure.colours) else index
         curve = make_curve(metric, figure, y, colour, smooth=evals_too or not metric.eval_set, buckets=buckets)
         curves.append(_with_peaks(curve, metric, events, y))
     return Panel(y, told_apart(curves, y), tuple(events))
@@ -156,16 +156,6 @@ def _axis_label(metrics: list[Metric], plan: Plan) -> str:
     if metrics[0].in_percent and "%" not in label:
         return f"{label} (%)"
     return label
-
-
-def _colour(metric: Metric, neighbours: list[Metric], plan: Plan) -> Colour:
-    """Return a curve's colour. No two curves of a figure share one, as long as there are enough."""
-    index = plan.metrics.index(metric)
-    if index < len(plan.figure.colours):
-        return plan.figure.colours[index]
-    if len(plan.metrics) <= len(SERIES):
-        return index
-    return neighbours.index(metric)
 
 
 def _with_peaks(curve: Curve, metric: Metric, events: list[Event], axis: Axis) -> Curve:

@@ -71,7 +71,7 @@ class _Update:
             notices.append("The card links to a Space, which is left as it is; add --space to update it too.")
         remarks = card_remarks(facts, self.config.card.split, stated_results(card.body))
         section = make_card_section(
-            self.report, facts, self.examined.diagnosis, self.config, folder, space_url, remarks
+            self.report, facts, self.examined.diagnosis, self.config.card, folder, space_url, remarks
         )
         card = card.with_section(card_section(section, self.config))
         card, changes = with_result(card, facts, self.outdated, self.config.card)
@@ -88,6 +88,7 @@ def update_card(typed: str, config: Config, options: CardOptions) -> CardResult:
     images = Markdown(images="svg" if config.markdown.images == "svg" else "png")
     config = config.model_copy(update={"formats": ["html", "md", "json"], "markdown": images})
     source = requested_run(typed, options.name or (options.push and options.push.split("/")[-1]), config)
+    config = config.model_copy(update={"card": source.card or config.card})
     if options.push is None:
         path = options.readme or model_folder(Path(typed), source) / CARD
         manifest = read_manifest(path.parent / report_folder(path), RunManifest)

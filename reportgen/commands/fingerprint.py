@@ -47,6 +47,7 @@ def run_settings(source: Source, shared: Hashes) -> Hashes:
         *words,
         repr(source.expect),
         repr(source.setup),
+        repr(source.predictions),
         source.weights,
         source.error,
         source.in_comparison,

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from reportgen.config.schema import Config
+from reportgen.config.schema import Config, Predictions
 from reportgen.publish.folder import read_manifest
 from reportgen.publish.hub import FOLDER
 from reportgen.publish.manifest import RunManifest
@@ -58,7 +58,7 @@ def with_memory(source: Source, config: Config, manifest: RunManifest | None = N
     is_same_training = bool(logs) and all(hash_on_disk(files[name]) == manifest.inputs[name] for name in logs)
     remembered = Remembered()
     if is_same_training:
-        remembered = _remembered(manifest, config, arguments, predictions, weights)
+        remembered = _remembered(manifest, source.predictions or config.predictions, arguments, predictions, weights)
     lost = listing([name for name in (*arguments, *predictions) if name not in remembered.hashes])
     notice = f"The report was built with {lost}, which is not here. To keep what that added, build it where that is."
     return replace(source, remembered=remembered), (notice,) if lost else ()
@@ -88,7 +88,7 @@ def _absent_weights(source: Source, manifest: RunManifest) -> list[str]:
 
 
 def _remembered(
-    manifest: RunManifest, config: Config, arguments: list[str], predictions: list[str], weights: list[str]
+    manifest: RunManifest, settings: Predictions, arguments: list[str], predictions: list[str], weights: list[str]
 ) -> Remembered:
     from reportgen.analysis.predictions.scored import unpacked  # They need numpy, which loads slowly.
     from reportgen.run import SavedWeights, Setup
@@ -100,6 +100,6 @@ def _remembered(
         saved = TypeAdapter(SavedWeights).validate_python(manifest.weights) if weights else None
     # Other settings may ask for less to be published.
     scored = unpacked(manifest.predictions) if predictions else None
-    packed = manifest.predictions if scored and scored.settings == config.predictions else ""
+    packed = manifest.predictions if scored and scored.settings == settings else ""
     names = [*(arguments if setup else ()), *(weights if saved else ()), *(predictions if packed else ())]
     return Remembered({name: manifest.inputs[name] for name in names}, setup, saved, packed)

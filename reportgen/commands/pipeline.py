@@ -86,6 +86,7 @@ class Examined:
 
 def examine(source: Source, config: Config) -> Examined:
     """Read, analyse and check one run."""
+    config = config.model_copy(update={"predictions": source.predictions or config.predictions})
     with overflow_allowed():
         facts = analyse(read_run(source), config, source.weights, source.expect)
         return Examined(source, facts, diagnose(facts, config.findings))

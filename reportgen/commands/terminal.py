@@ -6,12 +6,14 @@ import sys
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import typer
 
 from reportgen.commands.outcome import BuildResult, CardResult
 from reportgen.errors import ReportgenError
+from reportgen.sources.source import SUBFOLDERS
 from reportgen.wording import printable, tally_in_words
 
 if TYPE_CHECKING:
@@ -87,10 +89,14 @@ class WatchLog:
             self._wants_page = False
 
 
-def show_check(stale: Mapping[Any, str], subject: str, *, complete: bool = True) -> None:
-    """Print what `--check` found. `complete` is False if some input could not be checked."""
+def show_check(stale: Mapping[Path, str], subject: str, *, complete: bool = True) -> None:
+    """Print what `--check` found, in a line for each report. `complete` is False if some input could not be checked."""
+    by_folder: dict[Path, dict[Path, str]] = {}
     for place, reason in stale.items():
-        say(printable(f"{place} {reason}"))
+        folder = place if place.is_dir() else place.parents[place.parent.name in SUBFOLDERS]
+        by_folder.setdefault(folder, {})[place] = reason
+    for own in by_folder.values():
+        say(printable(_causes(own)))
     if stale:
         say(f"{subject} is out of date; run the same command without --check.", problem=True)
     elif complete:
@@ -98,13 +104,17 @@ def show_check(stale: Mapping[Any, str], subject: str, *, complete: bool = True)
 
 
 def show_card_check(stale: Mapping[str, str]) -> None:
-    """Print what `card --check` found, on one line. Of files with the same cause, only the first is named."""
+    """Print what `card --check` found, on one line."""
     if not stale:
         say("The card is up to date.")
         return
+    say(printable(f"The card is out of date: {_causes(stale)}. Run the same command without --check."))
+
+
+def _causes(stale: Mapping[Any, str]) -> str:
+    """Of files with the same cause, only the first is named."""
     first_places = {reason: place for place, reason in reversed(list(stale.items()))}
-    causes = [f"{place} {reason}" for place, reason in stale.items() if first_places[reason] == place]
-    say(printable(f"The card is out of date: {'; '.join(causes)}. Run the same command without --check."))
+    return "; ".join(f"{place} {reason}" for place, reason in stale.items() if first_places[reason] == place)
 
 
 def show_card(result: CardResult, *, dry_run: bool) -> None:

@@ -65,8 +65,24 @@ def read_logo(path: Path) -> bytes:
     problem = f"logo: {path}"
     with suppress(OSError, ValueError):
         if path.is_file():
-            return _contents(path, path.suffix.lower(), problem)
+            contents = _contents(path, path.suffix.lower(), problem)
+            if not _is_an_image(path):
+                raise ReportgenError(f"{problem} is no {path.suffix[1:].upper()} image, although its name says so")
+            return contents
     raise ReportgenError(f"{problem} cannot be read; name an image file, relative to the config")
+
+
+def _is_an_image(path: Path) -> bool:
+    if path.suffix.lower() == ".svg":
+        return b"<svg" in path.read_bytes().replace(b"\0", b"")
+    from PIL import Image
+
+    try:
+        with Image.open(path, formats=("PNG", "JPEG", "GIF", "WEBP")) as image:
+            image.verify()
+    except (OSError, SyntaxError, Image.DecompressionBombError):
+        return False
+    return True
 
 
 def _contents(path: Path, suffix: str, problem: str) -> bytes:

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Collection, Mapping
 from functools import cache
 from pathlib import Path
@@ -51,6 +52,7 @@ def load_config(
     defaults = {**default_settings(), "runs": []}
     settings = _merged(_merged(defaults, user), _given(flags))
     _fill_figures(settings)
+    _fill_runs(settings, _given(flags))
     problems = unknown_checks(settings, defaults) + broken_references(settings)
     try:
         config = Config.model_validate(settings, context=choices)
@@ -84,7 +86,9 @@ def default_settings() -> Mapping[str, Any]:
 
 def starter_config() -> str:
     """Return the defaults as comments, so that a user's file follows later releases wherever it says nothing."""
-    defaults = DEFAULT_CONFIG.read_text(encoding="utf-8").replace("examples/*/", "path/to/your/run")
+    defaults = re.sub(
+        r"  - examples/.*\n(?:  .*\n)*", "  - path/to/your/run\n", DEFAULT_CONFIG.read_text(encoding="utf-8")
+    )
     intro = (
         "## reportgen's settings at their defaults. To change one, remove the first # from its line and its parents."
     )
@@ -151,6 +155,14 @@ def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, An
         elif value is not None or not isinstance(old, Mapping | list):  # A heading with nothing under it is null.
             merged[key] = value
     return merged
+
+
+def _fill_runs(settings: dict[str, Any], flags: Mapping[str, Any]) -> None:
+    """A run's own sections are added to the general ones, and flags override both."""
+    for run in settings["runs"] if isinstance(settings["runs"], list) else ():
+        for name in ("card", "predictions"):
+            if isinstance(run, dict) and isinstance(run.get(name), Mapping) and isinstance(settings[name], Mapping):
+                run[name] = _merged(_merged(settings[name], run[name]), flags.get(name, {}))
 
 
 def _fill_figures(settings: dict[str, Any]) -> None:

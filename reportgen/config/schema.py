@@ -92,14 +92,6 @@ class Bounds(Settings):
         return self
 
 
-class RunEntry(Settings):
-    path: str
-    name: str | None = None
-    title: str | None = None
-    notes: str | None = None
-    expect: dict[str, Bounds] = {}
-
-
 class Columns(Settings):
     step: str | None = None
     epoch: str | None = None
@@ -181,6 +173,16 @@ class Card(Settings):
     dataset_config: str | None
     split: str | None
     figures: Count
+
+
+class RunEntry(Settings):
+    path: str
+    name: str | None = None
+    title: str | None = None
+    notes: str | None = None
+    expect: dict[str, Bounds] = {}
+    card: Card | None = None
+    predictions: Predictions | None = None
 
 
 class Config(Settings):

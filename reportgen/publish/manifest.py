@@ -10,7 +10,6 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from reportgen.render.formats import INDEX_FILES, REPORT_FILES
 
-SUBFOLDERS = ("figures", "index-figures", "paper")
 PAGES = REPORT_FILES | INDEX_FILES
 
 _FIGURE_FILE = re.compile(r"paper/[a-z0-9-]+\.pdf|(index-)?figures/[a-z0-9-]+\.(png|svg|jpe?g|gif|webp)")

@@ -77,6 +77,7 @@ def figure_data(chart: Chart, picture: Picture, *, from_log: bool) -> dict[str, 
             {
                 "area": _numbers(np.array(area), 5),
                 "y": _axis(panel.y),
+                "title": chart.title_of(panel),
                 "curves": [_curve(curve, next(indices), from_log) for curve in panel.curves],
                 "events": [
                     {"label": one.label, "tone": one.tone, "steps": one.steps} for one in panel.events if one.steps

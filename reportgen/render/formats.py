@@ -105,9 +105,12 @@ def index_files(index: "Index", config: Config) -> Files:
 
 def card_section(card: "CardSection", config: Config) -> str:
     """Return the Markdown of a model card's section."""
+    from reportgen.render.notes import notes_as_markdown
     from reportgen.render.templating import render
 
-    text = render("card.md", config.templates, card=card, report=card.report, image_type=config.markdown.images)
+    notes = notes_as_markdown(card.report.notes, config.images, f"{card.folder}/") if card.report.notes else None
+    context = {"card": card, "report": card.report, "notes": notes, "image_type": config.markdown.images}
+    text = render("card.md", config.templates, **context)
     return _tidy(text.encode()).decode()
 
 

@@ -33,8 +33,8 @@ def notes_as_html(text: str, images: Mapping[str, bytes]) -> Markup:
     return Markup(page)
 
 
-def notes_as_markdown(text: str, images: Mapping[str, bytes]) -> Markup:
-    """Return the notes as they were typed.
+def notes_as_markdown(text: str, images: Mapping[str, bytes], folder: str = "") -> Markup:
+    """Return the notes as they were typed. `folder` leads from the page to the report's files.
 
     If they hold HTML or an unsafe link, leave a block open, or break a line with spaces, return safe HTML instead.
     """
@@ -43,10 +43,10 @@ def notes_as_markdown(text: str, images: Mapping[str, bytes]) -> Markup:
     keeps_links = cleaned.count(" href=") == converted.count(" href=")
     for address, contents in images.items():
         as_typed = "|".join(map(re.escape, {address, quote(address), f"<{address}>"}))
-        text = re.sub(rf"(\]\(|\]: )({as_typed})(?![^\s)])", rf"\g<1>{image_file(address, contents)}", text)
+        text = re.sub(rf"(\]\(|\]: )({as_typed})(?![^\s)])", rf"\g<1>{folder}{image_file(address, contents)}", text)
     if keeps_links and not re.search(r"<[\w/!?]|\S  +\n.", text) and _ends_cleanly(text):
         return Markup(text.strip())
-    return Markup(cleaned.strip())
+    return Markup(cleaned.strip().replace('src="figures/', f'src="{folder}figures/'))
 
 
 def image_files(text: str, images: Mapping[str, bytes]) -> dict[str, bytes]:

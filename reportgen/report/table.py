@@ -53,6 +53,7 @@ class Table:
     rows: list[list[Cell]]
     note: str = ""
     folded: bool = False
+    is_a_matrix: bool = False
     subjects: Sequence[RunRow] = ()
     """In a comparison, what each row stands for."""
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from reportgen.sources.public_names import EXPORTED, LAUNCH_FOLDER, public_run_name
 
 if TYPE_CHECKING:
-    from reportgen.config.schema import Bounds, Columns, Predictions
+    from reportgen.config.schema import Bounds, Card, Columns, Predictions
     from reportgen.run import SavedWeights, Setup
     from reportgen.sources.formats.launch import Launch
     from reportgen.sources.weights.files import Listing
@@ -23,6 +23,7 @@ ADAPTER_CONFIG = "adapter_config.json"
 CARD = "README.md"
 RECORD = "training_record.json"
 MANIFEST = ".reportgen.json"
+SUBFOLDERS = ("figures", "index-figures", "paper")  # Those of a report's folder.
 SETUP_FILES = (ARGUMENTS, MODEL_CONFIG, ADAPTER_CONFIG, CARD, RECORD)
 RESULTS_SUFFIX = "_results.json"
 
@@ -87,6 +88,8 @@ class Source:
     """The columns of a CSV that the config names."""
     predictions: "Predictions | None" = None
     """What the config says about saved predictions."""
+    card: "Card | None" = None
+    """The run's own settings for its card."""
     remembered: Remembered = field(default_factory=Remembered)
     too_old: Collection[str] = ()
     """The decisions of earlier builds that a file is older than this training. A clone has lost the times."""

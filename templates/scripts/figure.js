@@ -38,6 +38,8 @@ class Explorer {
     this.readout = element("div", { className: "readout", hidden: true });
     Object.assign(this.cursor.style, this.verticalExtent);
     this.plot.append(this.cursor);
+    this.readout.onmousedown = (event) => event.preventDefault(); // Else it would go before the tap has ended.
+    this.readout.onclick = () => this.readAll(null);
     this.stage.append(this.readout);
     this.updateControls = addControls(this);
     for (const add of [addLegendSwitches, addPointer, addKeys]) add(this);
@@ -69,7 +71,7 @@ class Explorer {
       const range = { ...ys[index], low: floor, high: Math.max(y.high, ys[index].high) };
       for (const curve of curves) {
         const weight = typeof curve.weight === "number" ? (view.weight ?? curve.weight) : 0;
-        if (weight) trends.set(curve, { drawn: trendOf(curve, weight, range), exact: movingAverage(curve.drawn, weight) });
+        if (weight) trends.set(curve, trendOf(curve, weight, range));
       }
     });
     return { chart, x, ys, trends, hidden, areas: areasOf(chart, ys) };
@@ -179,7 +181,9 @@ class Explorer {
     this.readout.style.left = share > 0.5 ? `${(100 * left) / width}%` : "";
     this.readout.style.right = share > 0.5 ? "" : `${100 * (1 - right / width)}%`;
     this.readout.replaceChildren(...readoutLines(this.scene, step));
-    this.readout.classList.toggle("beneath", this.stage.getBoundingClientRect().top < this.readout.offsetHeight);
+    const box = this.plot.getBoundingClientRect();
+    this.readout.classList.toggle("beneath", innerHeight - box.bottom > box.top);
+    this.readout.style.setProperty("--height", `${Math.max(innerHeight - box.bottom, box.top)}px`);
   }
 
   /** @param {string | null} key */

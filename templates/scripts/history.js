@@ -1,4 +1,4 @@
-// What the reader has set. It is kept in the browser's history, so it outlasts Back and the reloads of --watch.
+// What the reader has set. It is kept in the browser's history, so it outlasts Back and a reload.
 
 /** @type {Map<string, () => unknown>} */
 const keptParts = new Map();
@@ -17,11 +17,21 @@ function keep(name, current, restore) {
 function saveParts(more = {}) {
   const parts = [...keptParts].map(([name, current]) => [name, current()]);
   try {
-    history.replaceState({ ...Object.fromEntries(parts), ...more }, "");
+    history.replaceState({ link: history.state?.link, ...Object.fromEntries(parts), ...more }, "");
   } catch {
     // A sandboxed frame, as in a notebook, has no history of its own.
   }
 }
+
+const SAVE_DELAY_MILLISECONDS = 400; // Safari refuses more than 100 saves in 30 seconds.
+let nextSave = 0;
+for (const type of ["pointerup", "keyup", "input", "toggle"]) {
+  addEventListener(type, () => {
+    clearTimeout(nextSave);
+    nextSave = setTimeout(saveParts, SAVE_DELAY_MILLISECONDS);
+  }, true);
+}
+addEventListener("beforeunload", () => saveParts({ top: history.state?.top }));
 
 const links = all("a[href]");
 addEventListener("reportgen-reload", () => saveParts({ top: scrollY }));

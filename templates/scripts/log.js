@@ -25,7 +25,7 @@
  * @property {Column} column
  * @property {number[]} drawn Its values in the unit shown, with NaN for those that are not drawn.
  */
-/** @typedef {{area: number[], y: Axis, curves: Curve[], events: {label: string, tone: string, steps: number[]}[]}} Panel */
+/** @typedef {{area: number[], y: Axis, title: string[], curves: Curve[], events: {label: string, tone: string, steps: number[]}[]}} Panel */
 /** @typedef {{size: number[], x: Axis, panels: Panel[]}} Chart */
 
 /** From pairs of a gap and how often it repeats. @param {number[]} runs */

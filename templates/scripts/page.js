@@ -1,4 +1,4 @@
-// The theme, and printing.
+// The theme, printing, and the place in each table.
 
 const THEME_KEY = "reportgen-theme";
 const root = document.documentElement;
@@ -28,4 +28,9 @@ addEventListener("beforeprint", () => {
   const folded = all("details:not([open])");
   for (const fold of folded) fold.toggleAttribute("open", true);
   addEventListener("afterprint", () => folded.forEach((fold) => fold.removeAttribute("open")), { once: true });
+});
+
+// Last, because sorting, filtering and opening folds all change what there is to scroll.
+keep("tables", () => all(".scroll").map((box) => [box.scrollLeft, box.scrollTop]), (places) => {
+  all(".scroll").forEach((box, index) => places[index] && box.scrollTo(places[index][0], places[index][1]));
 });

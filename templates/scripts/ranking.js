@@ -44,6 +44,13 @@ function addFilter(bar) {
     for (const select of [status, finding]) select.selectedIndex = Math.max(select.selectedIndex, 0);
     apply();
   });
+  // Following a link takes the focus, and Back should give it to the filter again.
+  let focused = -1;
+  addEventListener("focusin", ({ target }) => {
+    if (!(target instanceof HTMLAnchorElement)) focused = fields.findIndex((field) => field === target);
+  });
+  addEventListener("pageshow", () => fields[focused]?.focus({ preventScroll: true }));
+  keep("focus", () => ({ focused }), (kept) => (focused = kept.focused));
 
   /** @param {HTMLElement} row */
   function matches(row) {

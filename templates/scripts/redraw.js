@@ -22,7 +22,8 @@ const valueTicks = (ys) => ys.map((y) => ticks(y, ys.length > 1 ? 5 : 6));
 function areasOf({ panels }, ys) {
   const isAsDrawn = panels.every((panel, index) => panel.y === ys[index]);
   const widest = isAsDrawn ? 0 : CHARACTER_WIDTH * Math.max(0, ...valueTicks(ys).flat().map(([, label]) => label.length));
-  return panels.map(({ area: [left, ...others] }) => [Math.max(left, AXIS_TITLE_WIDTH + widest), ...others]);
+  const titleWidth = AXIS_TITLE_WIDTH + LABEL_LINE * Math.max(0, ...panels.map(({ title }) => title.length - 1));
+  return panels.map(({ area: [left, ...others] }) => [Math.max(left, titleWidth + widest), ...others]);
 }
 
 /** @param {Scene} scene @param {number} index @returns {Frame} */
@@ -135,7 +136,8 @@ function axisShapes(scene, index) {
     rule(`M${left} ${down(value)}H${right}`, "grid"),
     textShape(label, left - 3.5, down(value) + 3.5, "end"),
   ]);
-  const title = shape("text", { transform: `translate(12 ${(top + bottom) / 2}) rotate(-90)`, "text-anchor": "middle" }, y.label);
+  const lines = scene.chart.panels[index].title.map((line, number) => shape("tspan", { x: 0, y: number * LABEL_LINE }, line));
+  const title = shape("text", { transform: `translate(12 ${(top + bottom) / 2}) rotate(-90)`, "text-anchor": "middle" }, ...lines);
   shapes.push(title, rule(`M${left} ${bottom}H${right}`, "faint"));
   if (index < scene.ys.length - 1) return shapes;
   for (const [place, label] of ticks(scene.x, 7)) {

@@ -26,6 +26,7 @@ from reportgen.analysis.smoothing import (
 )
 from reportgen.config.schema import Role
 from reportgen.run import Floats, PositionUnit, Series, Setting, Status
+from reportgen.sources.setup.settings import OF_THE_MODEL, model_of
 from reportgen.wording import printable
 
 _POINTS = 60
@@ -104,7 +105,7 @@ class Digest(_Stored):
     """A checksum of the names of all eval metrics, those of single classes included. It is 0 if there are none."""
     eval_sizes: dict[str, tuple[float, float]]
     settings: dict[str, Setting]
-    model: tuple[Setting | None, Setting | None]
+    model: dict[str, Setting]
     per_example: PerExample | None
     remarks: list[FindingTag]
     assessment: dict[str, str]
@@ -172,7 +173,7 @@ def digest(facts: Facts, result: dict[str, Any], remarks: Sequence[FindingTag], 
             if one.eval_set and (prefix := one.series.prefix or "") in run.eval_sizes
         },
         settings=_settings(facts),
-        model=(run.setup.model.get("base_model"), run.setup.model.get("architecture")),
+        model={name: value for name, value in model_of(run.setup.model).items() if name in OF_THE_MODEL},
         per_example=facts.predictions.per_example if facts.predictions else None,
         remarks=list(remarks),
         assessment=assessment,
@@ -212,7 +213,7 @@ def _trend(series: Series, role: Role) -> Floats:
 
 def _settings(facts: Facts) -> dict[str, Setting]:
     run = facts.run
-    settings = {**run.setup.model, **run.setup.hyperparameters}
+    settings = {**model_of(run.setup.model), **run.setup.hyperparameters}
     if run.setup.hyperparameters:
         return settings
     # Without the arguments, the log itself shows these two.

@@ -144,7 +144,7 @@ def _members(runs: list[Digest], differing: list[str], settings: Comparison) -> 
 
 
 def _named_by_settings(runs: list[Digest], differing: list[str]) -> str:
-    if "seed" not in runs[0].settings:
+    if not any("seed" in run.settings for run in runs):
         return ""
     values: dict[str, Setting | None] = {name: shared_setting(runs, name) for name in differing}
     return ", ".join(f"{name}={value}" for name, value in values.items() if value is not None)

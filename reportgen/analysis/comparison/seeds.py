@@ -7,7 +7,8 @@ from fnmatch import fnmatchcase
 
 from reportgen.analysis.comparison.digest import Digest
 from reportgen.run import Setting
-from reportgen.sources.setup.settings import SHOWN_WHEN_SET
+from reportgen.sources.setup.settings import OF_THE_MODEL, SHOWN_WHEN_SET
+from reportgen.wording import natural_order
 
 _SEED_IN_A_NAME = re.compile(r"[-_. ]*(?<![a-z])seed[-_=]?\d+", re.IGNORECASE)
 _NO_SETTINGS = ("seed", "transformers_version")
@@ -33,7 +34,31 @@ def by_seeds(runs: Sequence[Digest]) -> list[list[Digest]]:
     alike = defaultdict(list)
     for run in runs:
         alike[seed_key(run) or (run.name,)].append(run)
-    return [group for members in alike.values() for group in _with_distinct_seeds(members)]
+    groups = [group for members in alike.values() for group in _with_distinct_seeds(members)]
+    # A run that lacks some of its files joins the one group that it fits.
+    for group in sorted(groups, key=lambda members: len(members[0].settings)):
+        homes = [other for other in groups if other and other is not group and _knows_less(group[0], other[0])]
+        homes = [other for other in homes if are_seeds_of_one_setting(group[0], other[0])]
+        if len(homes) == 1 and _has_distinct_seeds([*homes[0], *group]):
+            homes[0] += group
+            group.clear()
+    return [sorted(group, key=lambda run: natural_order(run.name)) for group in groups if group]
+
+
+def are_seeds_of_one_setting(run: Digest, other: Digest) -> bool:
+    """Return whether two runs differ only in their seed. Where a setting is unknown, their names have to tell."""
+    if seed_key(run) is not None and seed_key(run) == seed_key(other):
+        return True
+    lacking = run.settings.keys() ^ other.settings.keys()
+    lacks_only_the_model = "seed" in run.settings and lacking <= set(OF_THE_MODEL)
+    are_namesakes = name_without_seed(run.name) == name_without_seed(other.name)
+    return (are_namesakes or lacks_only_the_model) and set(differing_settings([run, other])) <= set(_NO_SETTINGS)
+
+
+def _knows_less(run: Digest, other: Digest) -> bool:
+    return len(run.settings) < len(other.settings) or (
+        "model_type" in run.settings and "architecture" in other.settings
+    )
 
 
 def by_hand(runs: Sequence[Digest], patterns: Mapping[str, Sequence[str]]) -> dict[str, list[Digest]]:
@@ -54,8 +79,8 @@ def differing_settings(runs: Sequence[Digest]) -> list[str]:
 
 
 def shared_setting(runs: Sequence[Digest], name: str) -> Setting | None:
-    """Return the value of a setting if all these runs have the same one, and otherwise None."""
-    values = {run.settings.get(name) for run in runs}
+    """Return the value of a setting if all runs that tell it have the same one, and otherwise None."""
+    values = {run.settings.get(name) for run in runs if _tells(run, name)}
     return values.pop() if len(values) == 1 else None
 
 

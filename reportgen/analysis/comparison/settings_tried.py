@@ -1,12 +1,24 @@
 """Finds the settings that a sweep varied, and where among their values the best result lies."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from reportgen.analysis.comparison.ranking import Section
+from reportgen.analysis.comparison.ranking import Group, Section
 from reportgen.analysis.comparison.seeds import shared_setting
 from reportgen.run import Setting
 
 _VALUES_OF_A_RANGE = 3  # Of two values, the better is always at an edge.
+
+
+def placed(section: Section) -> Section:
+    """Return the section without the groups whose settings are unknown, as those of a run that died early are."""
+
+    def known(group: Group) -> int:
+        return sum(shared_setting(group.runs, name) is not None for name in section.differing)
+
+    most = max(map(known, section.groups))
+    groups = [one for one in section.groups if known(one) == most or (one.scores and not one.has_failed and known(one))]
+    return replace(section, groups=groups)
 
 
 def settings_tried(section: Section) -> dict[str, list[Setting]]:
@@ -34,7 +46,7 @@ def as_numbers(values: Sequence[Setting]) -> list[float] | None:
 
 def best_at_an_edge(section: Section) -> dict[str, str]:
     """Return "lowest" or "highest" for each setting whose best value is an end of the range that was tried."""
-    edges = {}
+    edges, section = {}, placed(section)
     for name, values in settings_tried(section).items():
         if (numbers := as_numbers(values)) and len(set(numbers)) >= _VALUES_OF_A_RANGE:
             best = {number for number, group in zip(numbers, section.groups, strict=True) if group.rank == 1}

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from reportgen.analysis.comparison.digest import Digest, Track
-from reportgen.analysis.comparison.seeds import seed_key
+from reportgen.analysis.comparison.seeds import are_seeds_of_one_setting, seed_key
 from reportgen.run import UNFINISHED
 
 _SAME_START = 1.5  # Models with the same kind of loss start within this factor of each other.
@@ -40,8 +40,8 @@ def _belongs(run: Digest, task: Sequence[Digest], all_comparable: bool) -> bool:
     first = task[0]
     if first.scored and not run.scored:
         died_early = run.status in UNFINISHED
-        is_sibling = seed_key(run) is not None and any(seed_key(run) == seed_key(other) for other in task)
-        return all_comparable or is_sibling or (died_early and _same_plan(run, first))
+        is_sibling = any(are_seeds_of_one_setting(run, other) for other in task)
+        return all_comparable or is_sibling or (died_early and any(_may_have_the_plan_of(run, one) for one in task))
     if all_comparable:
         shares_a_headline = first.main in run.tracks or run.main in first.tracks or run.main is None
         return shares_a_headline and _can_share_a_scale(run, first)
@@ -51,7 +51,7 @@ def _belongs(run: Digest, task: Sequence[Digest], all_comparable: bool) -> bool:
         return False
     # Many eval sets are cut to a round size, so such a size is no evidence by itself.
     has_a_telling_size = any(low % _ROUND_SIZE or high % _ROUND_SIZE for low, high in run.eval_sizes.values())
-    has_one_model = any(run.model) and run.model == first.model
+    has_one_model = bool(run.model.keys() & first.model.keys()) and _models_agree(run, first)
     return has_a_telling_size or has_one_model or _same_training_set(run, first)
 
 
@@ -79,9 +79,11 @@ def _same_sizes(run: Digest, other: Digest) -> bool:
 def _same_measure(run: Digest, other: Digest) -> bool:
     own, theirs = run.tracks.get(other.main or ""), other.tracks.get(other.main or "")
     if not (own and theirs and own.values and theirs.values and own.is_evaluated):  # One was NaN throughout.
-        return run.model == other.model
+        return _models_agree(run, other)
     if own.is_loss:  # A loss also depends on the model's vocabulary and objective.
-        return run.model == other.model and (any(run.model) or _same_plan(run, other) or _start_alike(own, theirs))
+        return _models_agree(run, other) and (
+            bool(run.model.keys() & other.model.keys()) or _same_plan(run, other) or _start_alike(own, theirs)
+        )
     return _can_share_a_scale(run, other)
 
 
@@ -93,12 +95,20 @@ def _can_share_a_scale(run: Digest, other: Digest) -> bool:
 
 def _same_training(run: Digest, other: Digest) -> bool:
     """Return whether two runs without evaluations appear to have the same data, model and plan."""
-    knows_the_data = run.steps_per_epoch is not None or any(run.model) or seed_key(run) is not None
+    knows_the_data = run.steps_per_epoch is not None or bool(run.model) or seed_key(run) is not None
     return knows_the_data and _same_plan(run, other)
 
 
+def _models_agree(run: Digest, other: Digest) -> bool:
+    return all(other.model.get(name, value) == value for name, value in run.model.items())
+
+
+def _may_have_the_plan_of(run: Digest, other: Digest) -> bool:
+    return _same_plan(run, other) or (run.max_steps is None and _models_agree(run, other))
+
+
 def _same_plan(run: Digest, other: Digest) -> bool:
-    if run.model != other.model or run.max_steps != other.max_steps or run.max_steps is None:
+    if not _models_agree(run, other) or run.max_steps != other.max_steps or run.max_steps is None:
         return False
     if run.steps_per_epoch is None or other.steps_per_epoch is None:
         return True

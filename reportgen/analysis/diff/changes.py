@@ -9,6 +9,7 @@ from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.predictions.paired import Paired, paired
 from reportgen.run import Setting
 from reportgen.sources.assemble.eval_size import Size, overlap
+from reportgen.sources.setup.settings import OF_THE_MODEL, model_of
 from reportgen.wording import whole
 
 Change = Literal["same", "changed", "added", "removed"]
@@ -155,21 +156,20 @@ def _can_be_converted(old: Measured, new: Measured, factor: float) -> bool:
 
 
 def _have_other_models(old: Side, new: Side) -> bool:
-    known = old.report.model.keys() & new.report.model.keys() & {"base_model", "architecture"}
-    return any(old.report.model[key] != new.report.model[key] for key in known)
+    return not _changed_settings(old, new).keys().isdisjoint(OF_THE_MODEL)
 
 
 def _changed_settings(old: Side, new: Side) -> dict[str, tuple[Setting | None, Setting | None]]:
     changed: dict[str, tuple[Setting | None, Setting | None]] = {}
     for before, after in (
-        (old.report.model, new.report.model),
+        (model_of(old.report.model), model_of(new.report.model)),
         (old.report.hyperparameters, new.report.hyperparameters),
         tuple(side.report.provenance.flattened() if side.report.provenance else {} for side in (old, new)),
     ):
         if before and after:  # A side without that file says nothing about its settings.
             pairs = {name: (before.get(name), after.get(name)) for name in {**before, **after}}
             changed |= {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
-    return changed
+    return {name: pair for name, pair in changed.items() if name not in OF_THE_MODEL or None not in pair}
 
 
 def _only_in(side: Side | None, other: Side | None) -> list[StoredFinding]:

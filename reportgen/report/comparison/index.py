@@ -157,7 +157,7 @@ def _caption_by_setting(chart: Chart, section: Section, on_grey: str) -> str:
     return sentences(
         "Each point is the mean of a setting's runs." if section.has_seeds else "Each point is a run.",
         "A ring marks the best.",
-        "A cross at the top marks one that failed with no result." if has_crosses else "",
+        "A cross at the top marks a cell with no result, as when its run failed." if has_crosses else "",
     )
 
 

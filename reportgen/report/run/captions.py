@@ -22,15 +22,17 @@ _SHAPES = {
     "other": "no common shape",
     None: "too few rows past the peak to name its shape",
 }
-_MOST_DESCRIBED = 4
+_MOST_DESCRIBED = 3
 
 
-def captioned(number: int, chart: Chart, facts: Facts) -> Figure:
-    """Return a chart as a numbered figure with its caption."""
-    metrics = [facts.metrics[curve.key] for curve in chart.curves]
-    course = _courses(metrics, facts)
-    caption = sentences(course, legend_note(chart))
-    return Figure(number, chart, caption, f"{chart.title}, by {chart.x.label}. {course}")
+def captioned(charts: Sequence[Chart], facts: Facts) -> list[Figure]:
+    """Return the charts as numbered figures with their captions."""
+    figures: list[Figure] = []
+    for number, chart in enumerate(charts, 1):
+        course = _courses([facts.metrics[curve.key] for curve in chart.curves], facts)
+        caption = sentences(course, legend_note(chart, charts[: number - 1]))
+        figures.append(Figure(number, chart, caption, f"{chart.title}, by {chart.x.label}."))
+    return figures
 
 
 def schedule_in_words(schedule: Schedule, facts: Facts) -> str:
@@ -60,8 +62,15 @@ def unit_note(metrics: Sequence[Metric]) -> str:
     return " ".join(notes)
 
 
-def legend_note(chart: Chart) -> str:
-    """Return a sentence that explains the marks which neither the axes nor the labels explain."""
+def legend_note(chart: Chart, earlier: Sequence[Chart] = ()) -> str:
+    """Return a sentence on the marks that neither the axes, the labels nor an earlier caption explain."""
+    explained = {part for other in earlier for part in _marks_of(other)}
+    parts = [part for part in _marks_of(chart) if part not in explained]
+    parts += ["the scale is logarithmic"] * any(panel.y.scale == "log" for panel in chart.panels)
+    return f"{capitalised('; '.join(parts))}." if parts else ""
+
+
+def _marks_of(chart: Chart) -> list[str]:
     kinds = {note.kind for curve in chart.curves for note in curve.notes}
     parts = {
         "bold lines are moving averages": any(curve.trend for curve in chart.curves),
@@ -69,10 +78,8 @@ def legend_note(chart: Chart) -> str:
         "a dashed curve lies on another": any(curve.dashed for curve in chart.curves),
         "crosses mark non-finite values": "nan" in kinds,
         "arrowheads mark values beyond the axis": bool(kinds & {"above", "below"}),
-        "the scale is logarithmic": any(panel.y.scale == "log" for panel in chart.panels),
     }
-    note = "; ".join(part for part, applies in parts.items() if applies)
-    return note and f"{capitalised(note)}."
+    return [part for part, applies in parts.items() if applies]
 
 
 def _courses(metrics: Sequence[Metric], facts: Facts) -> str:

@@ -1,21 +1,28 @@
-"""Puts together the section of a model card."""
+"""Puts together the section of a model card, for someone who is choosing a model."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass
 
 from reportgen.analysis.facts import Facts
-from reportgen.config.schema import Config
+from reportgen.analysis.metrics.labels import in_words
+from reportgen.analysis.result.result import Score
+from reportgen.analysis.result.support import examples_of
+from reportgen.config.schema import Card
 from reportgen.findings.diagnosis import Diagnosis
 from reportgen.report.figure import Figure
-from reportgen.report.run.headline import headline
 from reportgen.report.run.report import Report
-from reportgen.report.run.results import score_table, weights_in_words
-from reportgen.report.table import Table
-from reportgen.wording import sentences
+from reportgen.report.run.results import listed_scores, weights_in_words
+from reportgen.report.run.support import on_flattery
+from reportgen.report.run.verdict import ending_in_words, judgement
+from reportgen.report.table import Cell, Table, count_cell, headings, value_cells, without_empty_columns
+from reportgen.wording import capitalised, sentences
 
 
 @dataclass(frozen=True)
 class CardSection:
     report: Report
+    faults: str
+    """What is wrong or unclear, in one line. It is empty for a sound run with no warning."""
     weights: str
     scores: Table
     figures: list[Figure]
@@ -25,12 +32,39 @@ class CardSection:
 
 
 def make_card_section(
-    report: Report, facts: Facts, diagnosis: Diagnosis, config: Config, folder: str, space_url: str | None, remarks: str
+    report: Report, facts: Facts, diagnosis: Diagnosis, settings: Card, folder: str, space_url: str | None, remarks: str
 ) -> CardSection:
     """Return what the card's section says."""
-    figures, top = report.figures[: config.card.figures], headline(facts, diagnosis, for_a_card=True)
-    if facts.result.weights.kind == "unknown":  # Figures and answers quote scores, which would be taken for theirs.
-        figures, top = [], replace(top, answers=[])
-    weights = sentences(weights_in_words(facts), remarks)
-    scores = score_table(facts, published=True)
-    return CardSection(replace(report, headline=top), weights, scores, figures, folder, space_url)
+    # A figure shows scores, which would be taken for those of unknown weights.
+    figures = [] if facts.result.weights.kind == "unknown" else report.figures[: settings.figures]
+    ending = "" if facts.run.has_ended else f"{ending_in_words(facts.run)}."
+    weights = sentences(ending, weights_in_words(facts), remarks or on_flattery(facts))
+    rows = [
+        _row(score, facts) for score in listed_scores(facts) if score.metric.is_score and math.isfinite(score.value)
+    ]
+    scores = Table("Results", headings("Metric", "Split", "Examples", "Score", "Before training"), rows)
+    return CardSection(
+        report, _faults(facts, diagnosis), weights, without_empty_columns(scores), figures, folder, space_url
+    )
+
+
+def _faults(facts: Facts, diagnosis: Diagnosis) -> str:
+    faults = [finding for finding in diagnosis.findings if finding.is_fault]
+    if diagnosis.assessment.overall == "sound" and not faults:
+        return ""
+    named = diagnosis.assessment.harm or (None if diagnosis.assessment.doubt else next(iter(faults), None))
+    others = [f"{fault.title}." for fault in faults if not named or fault.id != named.id]
+    return sentences(f"{judgement(diagnosis, facts.run)}.", *others)
+
+
+def _row(score: Score, facts: Facts) -> list[Cell]:
+    metric = score.metric
+    before = next((one.value for one in facts.support.before if one.metric.name == metric.name), None)
+    name = metric.label if metric.eval_set and not metric.eval_set.name and not metric.is_loss else None
+    split = metric.eval_set.name if metric.eval_set and metric.eval_set.name else "validation"
+    return [
+        Cell(name or capitalised(in_words(metric.bare_name) or metric.bare_name)),
+        Cell(split),
+        count_cell(examples_of(metric, facts.run)),
+        *value_cells(metric, [score.value, before]),
+    ]

@@ -63,7 +63,7 @@ def not_drawn(facts: Facts, charts: Sequence[Chart]) -> str:
     if not reasons:
         return ""
     parts = [f"{listing(names)} ({reason})" for reason, names in reasons.items()]
-    return f"Not drawn: {'; '.join(parts)}. report.json summarises every series."
+    return f"Not drawn: {'; '.join(parts)}."
 
 
 def _why_not_drawn(metric: Metric) -> tuple[str, str]:
@@ -91,8 +91,11 @@ def _settings(settings: Mapping[str, Setting]) -> list[Line]:
 
 def _plan(facts: Facts) -> Iterator[Line]:
     run, header = facts.run, facts.run.header
+    epoch = header.epoch or (float(run.epochs.values[-1]) if run.epochs else None)
     if run.max_steps:
         yield "Planned steps", whole(run.max_steps)
+    if epoch:
+        yield "Epochs trained", rough(epoch)
     if header.planned_epochs:
         yield "Planned epochs", _planned_epochs(header.planned_epochs, header.epoch)
     if facts.metrics.loss:

@@ -6,7 +6,6 @@ from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.smoothing import evenly_spaced
 from reportgen.report.table import (
-    FOLDED_FROM,
     MOST_COLUMNS,
     Cell,
     Table,
@@ -49,7 +48,7 @@ def history_table(facts: Facts) -> Table | None:
         *(_column(metric, steps, bests.get(metric)) for metric in metrics),
     ]
     titles = [*headings(facts.run.unit.capitalize(), "Epoch"), *map(name_cell, metrics)]
-    table = Table("Evaluation history", titles, by_rows(columns), sentences(*notes), folded=len(steps) > FOLDED_FROM)
+    table = Table("Evaluation history", titles, by_rows(columns), sentences(*notes), folded=True)
     return without_empty_columns(table)
 
 

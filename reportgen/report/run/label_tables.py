@@ -34,7 +34,7 @@ def _matrix(labels: Labels, names: list[str]) -> Table:
             for column, times in enumerate(own)
         ]
         rows.append([Cell(titles[row]), *cells])
-    return Table("Confusion matrix", headings("True class", *titles), rows, note)
+    return Table("Confusion matrix", headings("True class", *titles), rows, note, is_a_matrix=True)
 
 
 def _pairs(labels: Labels, names: list[str]) -> Table:

@@ -20,6 +20,7 @@ from reportgen.report.run.logged import Logged, logged_values
 from reportgen.report.run.per_class import per_class
 from reportgen.report.run.predictions import PredictionsSection, predictions_section
 from reportgen.report.run.results import curve_results, score_table, selection_in_words, weights_in_words
+from reportgen.report.run.support import on_flattery
 from reportgen.report.table import Table
 from reportgen.sources.source import Source
 from reportgen.wording import sentences
@@ -58,7 +59,7 @@ def make_report(facts: Facts, diagnosis: Diagnosis, config: Config, source: Sour
     """Return the report of a run."""
     shows_figures = "figures" in config.sections
     charts = run_charts(facts, diagnosis.findings, config) if shows_figures or "paper" in config.formats else []
-    figures = [captioned(number, chart, facts) for number, chart in enumerate(charts, 1)]
+    figures = captioned(charts, facts)
     marked = {event.id: figure for figure in reversed(figures) for event in figure.chart.events if shows_figures}
     predictions = predictions_section(facts, figures)
     return Report(
@@ -89,4 +90,4 @@ def make_report(facts: Facts, diagnosis: Diagnosis, config: Config, source: Sour
 def _weights(facts: Facts) -> str:
     if not (facts.evaluations or facts.result.scores or facts.selection):
         return ""
-    return sentences(selection_in_words(facts.selection), weights_in_words(facts))
+    return sentences(selection_in_words(facts.selection), weights_in_words(facts), on_flattery(facts))

@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from itertools import groupby
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.metrics.eval_sets import VALIDATION, EvalSet
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.result.final_values import MOST_LISTED
+from reportgen.analysis.result.result import Score
 from reportgen.analysis.result.selection import Selection
 from reportgen.report.run.captions import unit_note
 from reportgen.report.run.support import support_in_words
@@ -30,35 +29,36 @@ _MOST_SCORES = 30
 
 
 def curve_results(facts: Facts) -> list[Table]:
-    """Return a table for each eval set, and one for the values that are neither better when higher nor when lower."""
+    """Return a table of the scores, and one of the values that are neither better when higher nor when lower."""
     judged = [metric for metric in facts.evaluations if metric.direction or metric.is_score]
-    by_set = groupby(judged, lambda metric: metric.eval_set or VALIDATION)
-    tables = [_set_table(eval_set, list(metrics), facts) for eval_set, metrics in by_set]
-    if others := [metric for metric in facts.evaluations if not (metric.direction or metric.is_score)]:
-        tables.append(_table_without_bests(others, facts, folded=bool(tables)))
-    return tables
+    others = [metric for metric in facts.evaluations if not (metric.direction or metric.is_score)]
+    undirected = "These have no best value; metrics.directions can give them one."
+    tables = [
+        _table("Evaluation", judged, facts, unit_note(judged), folded=len(judged) > 2 * FOLDED_FROM),
+        _table("Other values of the evaluations", others, facts, undirected, folded=bool(judged)),
+    ]
+    return [table for table in tables if table.rows]
 
 
-def score_table(facts: Facts, *, published: bool = False) -> Table:
-    """Return a table of the result alone, for a card or a paper.
-
-    With `published`, it has only finite evaluations.
-    """
-    result = facts.result
-    listed = [one for one in result.scores if one.step == _scored_at(facts)] or result.leading
-    if published:
-        listed = [one for one in listed if one.metric.is_score and math.isfinite(one.value)]
+def listed_scores(facts: Facts) -> list[Score]:
+    """Return the scores of the result alone, in the order of a table."""
+    listed = [one for one in facts.result.scores if one.step == _scored_at(facts)] or facts.result.leading
     scores = {score.metric: score for score in listed}
+    return [scores[metric] for metric in facts.in_order(scores)[:_MOST_SCORES]]
+
+
+def score_table(facts: Facts) -> Table:
+    """Return a table of the result for a paper."""
     rows = []
-    for metric in facts.in_order(scores)[:_MOST_SCORES]:
-        best = scores[metric].better
-        values = value_cells(metric, [scores[metric].value, best.value if best else None])
+    for score in listed_scores(facts):
+        metric, best = score.metric, score.better
+        values = value_cells(metric, [score.value, best.value if best else None])
         if best is None or values[0].text == values[1].text:
             rows.append([name_cell(metric), values[0], Cell(), Cell()])
         else:
             rows.append([name_cell(metric), *values, count_cell(best.step)])
     columns = headings("Metric", result_heading(facts), "Best in the run", f"At {facts.run.unit}")
-    return without_empty_columns(Table("Results", columns, rows, "" if published else support_in_words(facts)))
+    return without_empty_columns(Table("Results", columns, rows, support_in_words(facts)))
 
 
 def result_heading(facts: Facts) -> str:
@@ -112,35 +112,18 @@ def _basis_of_selection(selection: Selection) -> str:
     return ""
 
 
-def _set_table(eval_set: EvalSet, metrics: Sequence[Metric], facts: Facts) -> Table:
-    title = "Evaluation"
-    if eval_set.split == "training":
-        title = f"Evaluation on training data: {eval_set.name}"
-    elif eval_set.name:
-        title = f"Evaluation: {eval_set.name}"
-    scores = {score.metric: score.value for score in facts.result.scores if score.step == _scored_at(facts)}
-    rows = [_row(metric, scores.get(metric)) for metric in metrics[:MOST_LISTED]]
-    columns = headings(
-        "Metric", "Better", result_heading(facts), "Best", f"Best {facts.run.unit}", "Last", f"Last {facts.run.unit}"
-    )
-    note = sentences(unit_note(metrics), cut_note(len(metrics)))
-    return without_empty_columns(Table(title, columns, rows, note, folded=len(rows) > 2 * FOLDED_FROM))
-
-
-def _table_without_bests(metrics: Sequence[Metric], facts: Facts, *, folded: bool) -> Table:
+def _table(title: str, metrics: Sequence[Metric], facts: Facts, note: str, *, folded: bool) -> Table:
+    """The best and the last value are given only where they are not the result."""
     step, rows = _scored_at(facts), []
+    scores = {score.metric: score.value for score in facts.result.scores if score.step == step}
     for metric in metrics[:MOST_LISTED]:
-        last = metric.series.point(-1)
-        values = value_cells(metric, [None if step is None else metric.series.at(step), last.value])
-        rows.append([name_cell(metric), *values, count_cell(last.step)])
-    columns = headings("Metric", result_heading(facts), "Last", f"Last {facts.run.unit}")
-    note = sentences("These have no best value; metrics.directions can give them one.", cut_note(len(metrics)))
-    return without_empty_columns(Table("Other values of the evaluations", columns, rows, note, folded))
-
-
-def _row(metric: Metric, score: float | None) -> list[Cell]:
-    best_step, best_value = metric.best or (None, None)
-    last_step, last_value = metric.series.point(-1)
-    result, best, last = value_cells(metric, [score, best_value, last_value])
-    better = Cell(_BETTER[metric.direction])
-    return [name_cell(metric), better, emphasised(result), best, count_cell(best_step), last, count_cell(last_step)]
+        points = [metric.best, metric.series.point(-1)]
+        own = scores.get(metric, None if step is None else metric.series.at(step))
+        result, *others = value_cells(metric, [own, *(point.value if point else None for point in points)])
+        row = [name_cell(metric), Cell(_BETTER[metric.direction]), emphasised(result) if metric.direction else result]
+        for point, cell in zip(points, others, strict=True):
+            row += [cell, count_cell(point.step)] if point and cell.text != result.text else [Cell(), Cell()]
+        rows.append(row)
+    at = f"At {facts.run.unit}"
+    columns = headings("Metric", "Better", result_heading(facts), "Best", at, "Last", at)
+    return without_empty_columns(Table(title, columns, rows, sentences(note, cut_note(len(metrics))), folded))

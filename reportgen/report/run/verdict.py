@@ -26,11 +26,15 @@ def verdict(facts: Facts, diagnosis: Diagnosis) -> str:
     cer = cer_of_unspaced_text(facts) if main and main.metric.family == "wer" else None
     on_the_script = "" if cer is None else f"CER is {in_percent(100 * cer)}, and WER seems not to suit this script."
     return sentences(
-        f"{_ending(facts.run)}{_result(facts)}.", on_the_script, _test(facts), f"{_judgement(diagnosis, facts.run)}."
+        f"{ending_in_words(facts.run)}{_result(facts)}.",
+        on_the_script,
+        _test(facts),
+        f"{judgement(diagnosis, facts.run)}.",
     )
 
 
-def _ending(run: Run) -> str:
+def ending_in_words(run: Run) -> str:
+    """Say how far a run got, without a full stop."""
     if run.damage and run.damage.reached is not None and not run.has_ended:
         return f"The log is cut off after {run.at(run.damage.reached)}"
     if run.status == "finished" or run.global_step is None:
@@ -88,7 +92,8 @@ def _test(facts: Facts) -> str:
     return f"{label_of_a_test(test)} is {test}."
 
 
-def _judgement(diagnosis: Diagnosis, run: Run) -> str:
+def judgement(diagnosis: Diagnosis, run: Run) -> str:
+    """Say whether the weights are sound, and name the fault that matters most, without a full stop."""
     assessment = diagnosis.assessment
     if assessment.harm:
         return assessment.harm.title

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from reportgen.config.schema import Config, RunEntry
+from reportgen.config.schema import Config, Predictions, RunEntry
 from reportgen.errors import InputError, unreadable
 from reportgen.sources.find.copies import runs_within, with_copies
 from reportgen.sources.find.folders import Finder, absolute
@@ -30,7 +30,9 @@ def discover(entries: Sequence[RunEntry], config: Config) -> tuple[list[Source],
     for entry in entries:
         try:
             found = [
-                run for source in grouped(_found_at(entry.path, config)) for run in runs_within(source, config.columns)
+                run
+                for source in grouped(_found_at(entry.path, config, entry.predictions))
+                for run in runs_within(source, config.columns)
             ]
         except InputError as error:
             failures.append(error)
@@ -40,7 +42,7 @@ def discover(entries: Sequence[RunEntry], config: Config) -> tuple[list[Source],
             continue
         for source in found:
             key = absolute(source.files[0]), source.part
-            if key not in sources or entry.name or entry.title or entry.notes or entry.expect:
+            if key not in sources or entry.model_dump(exclude_defaults=True).keys() - {"path"}:
                 sources[key] = _labelled(source, entry, alone=len(found) == 1)
     return told_apart(list(sources.values())), failures
 
@@ -96,15 +98,17 @@ def _labelled(source: Source, entry: RunEntry, *, alone: bool) -> Source:
         title=title,
         notes=entry.notes,
         expect=entry.expect,
+        card=entry.card,
+        predictions=entry.predictions,
         named_by_user=bool(entry.name),
         named_directly=is_direct,
     )
 
 
-def _found_at(typed: str, config: Config) -> list[Source]:
+def _found_at(typed: str, config: Config, predictions: Predictions | None = None) -> list[Source]:
     kinds = config.sources
     if is_on_the_hub(typed):
-        found = _runs_on_the_hub(typed, kinds, config.predictions.file)
+        found = _runs_on_the_hub(typed, kinds, (predictions or config.predictions).file)
     elif Path(typed).is_dir():
         found = _runs_in(Path(typed), kinds)
     elif Path(typed).exists():

@@ -31,7 +31,7 @@ def requested_run(typed: str, name: str | None, config: Config) -> Source:
 def with_config_text(source: Source, config: Config, *, alone: bool) -> Source:
     """Add the config's title, notes and expectations to a run. With several runs, the title is the comparison's."""
     title = source.title or (config.title if alone else None)
-    source = replace(source, predictions=config.predictions)
+    source = replace(source, predictions=source.predictions or config.predictions)
     return replace(source, title=title, notes=source.notes or config.notes, expect={**config.expect, **source.expect})
 
 

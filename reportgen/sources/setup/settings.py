@@ -23,6 +23,8 @@ SHOWN_WHEN_SET = (
     "beta", "loss_type", "max_length", "max_seq_length", "max_prompt_length", "max_completion_length", "packing",
     "num_generations", "temperature", "kl_coef", "train_type", "tuner_type",
 )  # fmt: skip
+OF_THE_MODEL = ("base_model", "architecture", "model_type")
+"""What tells one model from another. A run that lacks one of them does not differ by it."""
 _ADAPTER_KEYS = {"peft_type": "adapter", "r": "lora_rank", "lora_alpha": "lora_alpha", "lora_dropout": "lora_dropout"}
 
 _WORD = re.compile(r"[\w.+@ -]{1,80}")
@@ -49,6 +51,11 @@ def make_setup(arguments: Mapping[str, Any], model: Mapping[str, Any], adapter: 
         choices=_choices(model),
         class_names=_class_names(model),
     )
+
+
+def model_of(model: Mapping[str, Setting]) -> dict[str, Setting]:
+    """Return a model's facts for a comparison. Without `architectures` we show its type, which is in lower case."""
+    return {"model_type" if name == "architecture" and str(one).islower() else name: one for name, one in model.items()}
 
 
 def _class_names(model: Mapping[str, Any]) -> dict[str, str]:
