@@ -1,7 +1,10 @@
 # Runs to build when the command names none. Each is a path, a glob, or a mapping with
-# path, name, title, notes and expect. Paths are relative to this file.
+# path, name, title, notes, and its own expect, card and predictions. Paths are relative to this file.
 runs:
   - examples/*/
+  - path: examples/whisper-ward
+    notes: A fine-tune of openai/whisper-tiny on commands for a hospital ward. The speech is synthetic.
+    predictions: {by: [voice]}
 
 # The kinds of log that are read: trainer_state.json, TensorBoard's event files, JSON lines,
 # console output, CSV and TSV, a notebook's saved outputs, and the "Training results" table of a model card.
@@ -223,4 +226,4 @@ card:
   dataset_config: null
   split: null
   # How many of the report's first figures the card shows.
-  figures: 2
+  figures: 1
