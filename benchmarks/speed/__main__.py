@@ -1,6 +1,6 @@
 """Print the table of docs/performance.md. Every ratio is against baseline.py.
 
-Usage: python -m benchmarks.speed [typical] [long] [readers] [predictions] [sweep]. The default is all parts.
+Usage: python -m benchmarks.speed [typical] [long] [readers] [predictions] [weights] [sweep]. The default is all.
 """
 
 import json
@@ -100,6 +100,16 @@ def predictions() -> list[str]:
     return []
 
 
+def weights() -> list[str]:
+    runs = {size: generated("weights", size, f"weights-{size}") for size in (0, 14)}
+    works: dict[str, Work] = {
+        f"`diagnose` with {size} GB of weights, six times over": partial(reportgen, "diagnose", run)
+        for size, run in runs.items()
+    }
+    compare("200 rows", partial(baseline, runs[0] / "trainer_state.json"), works, 5)
+    return []
+
+
 def sweep() -> list[str]:
     sweeps = {size: generated("sweep", size, f"runs-{size}") for size in (100, 200, 1000)}
     one_run = min(sweeps[200].iterdir())
@@ -126,7 +136,7 @@ def _kilobytes(file: Path) -> str:
 
 
 def main(names: list[str]) -> None:
-    parts = {part.__name__: part for part in (typical, long, readers, predictions, sweep)}
+    parts = {part.__name__: part for part in (typical, long, readers, predictions, weights, sweep)}
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     build(_EXAMPLE)  # These two warm the bytecode caches.
     baseline(_EXAMPLE)

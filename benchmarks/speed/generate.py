@@ -1,6 +1,6 @@
 """Seeded, healthy logs of any length. Each has one spike and one NaN planted in its loss.
 
-Usage: python -m benchmarks.speed.generate state|table|runs|transcripts|sweep|events|console|line SIZE PATH
+Usage: python -m benchmarks.speed.generate KIND SIZE PATH. The kinds are listed at the end of this file.
 """
 
 import csv
@@ -127,12 +127,31 @@ def write_line(megabytes: int, path: Path) -> None:
         file.writelines(piece * (10**6 // len(piece)) for _ in range(megabytes))
 
 
+def write_weights(gigabytes: int, folder: Path) -> None:
+    """A run with five checkpoints. The files are sparse, so they cost no disk and reading them waits for none."""
+    tensors = 300  # About as many as a model of 7 billion parameters has.
+    size = gigabytes * 10**9 // tensors // 2 * 2
+    header = {
+        f"layer.{index}": {"dtype": "BF16", "shape": [size // 2], "data_offsets": [index * size, (index + 1) * size]}
+        for index in range(tensors)
+    }
+    described = json.dumps(header).encode()
+    for step in range(40, _ROWS_OF_A_SWEEP_RUN + 1, 40):
+        (folder / f"checkpoint-{step}").mkdir(parents=True)
+    write_state(_ROWS_OF_A_SWEEP_RUN, folder / "trainer_state.json")
+    for place in (folder, *folder.glob("checkpoint-*")) if gigabytes else ():
+        with (place / "model.safetensors").open("wb") as file:
+            file.write(struct.pack("<Q", len(described)) + described)
+            file.truncate(file.tell() + tensors * size)
+
+
 if __name__ == "__main__":
     writers: dict[str, Callable[[int, Path], None]] = {
         "state": write_state,
         "table": write_table,
         "runs": write_runs,
         "transcripts": write_transcripts,
+        "weights": write_weights,
         "sweep": write_sweep,
         "events": write_events,
         "console": write_console,
