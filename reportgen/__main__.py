@@ -1,15 +1,11 @@
 """Starts the command line, as `reportgen` or as `python -m reportgen`."""
 
 import os
-import re
 import signal
 import sys
-from contextlib import nullcontext
 from types import FrameType
 
 _INTERRUPTED = 130  # As a shell reports Ctrl-C.
-# A wrong guess only costs time. Parsing the arguments properly would delay the second core by a fifth of a build.
-_NEEDS_NO_SECOND_CORE = re.compile(r" (--check|--watch|--help|-h|(--jobs[ =]|-j ?)1|--format[ =](json|csv|,)+) ")
 
 
 def main() -> None:
@@ -21,8 +17,12 @@ def main() -> None:
     for name in ("stdin", "stdout", "stderr"):
         if getattr(sys, name) is None:  # It is closed, and the next file to be opened would take its place.
             setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_RDWR), "r" if name == "stdin" else "w"))
+    # We multiply no large matrices, and idle threads of numpy's library would spin on the core that draws.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
-        _run()
+        from reportgen import cli
+
+        cli.main()
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)
 
@@ -34,20 +34,6 @@ def _interrupt(_: int, frame: FrameType | None) -> None:
     if frame:
         os._exit(_INTERRUPTED)
     raise KeyboardInterrupt
-
-
-def _run() -> None:
-    """For a build, a second core imports matplotlib while the command line starts."""
-    from reportgen.charts.second_core import drawing_on_a_second_core
-    from reportgen.commands.cores import default_jobs
-
-    # We multiply no large matrices, and idle threads of numpy's library would spin on the core that draws.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    is_a_build = sys.argv[1:2] == ["build"] and not _NEEDS_NO_SECOND_CORE.search(f"{' '.join(sys.argv)} ")
-    with drawing_on_a_second_core() if is_a_build and default_jobs() > 1 else nullcontext():
-        from reportgen import cli
-
-        cli.main()
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import gc
 import io
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
@@ -100,25 +101,28 @@ def build(
     open_page: Annotated[bool, Option("--open", help="Open the page in a browser.")] = False,
 ) -> None:
     """Write a report for each run, and compare several."""
-    from reportgen.commands.build import build_all
-    from reportgen.commands.cores import default_jobs
-    from reportgen.commands.job import Options
-    from reportgen.commands.settings import load_settings
+    from reportgen.commands.processes import default_jobs, drawing_helper
 
-    wanted = None if formats is None else formats.lower().replace(",", " ").split()
-    flags = {"output": output, "formats": wanted, "comparison": {"baseline": baseline}}
-    settings = load_settings(config, flags, inputs=bool(inputs))
-    options = Options(jobs=jobs or default_jobs(), force=force, check=check, prune=prune)
     if watch and check:
         raise ReportgenError("--watch builds and --check does not; choose one.")
-    if watch:
-        from reportgen.commands.watch import watch as keep_building
+    jobs = jobs or default_jobs()
+    with drawing_helper() if jobs > 1 and not (check or watch) else nullcontext() as helper:
+        from reportgen.commands.build import build_all
+        from reportgen.commands.job import Options
+        from reportgen.commands.settings import load_settings
 
-        result = keep_building(inputs or [], name, settings, options, terminal.WatchLog(open_page=open_page).show)
-        terminal.show_build(result)
-        _finish(result.errors, flagged=False)
-    with terminal.progress_bar() as on_progress:
-        result = build_all(inputs or [], name, settings, replace(options, on_progress=on_progress))
+        wanted = None if formats is None else formats.lower().replace(",", " ").split()
+        flags = {"output": output, "formats": wanted, "comparison": {"baseline": baseline}}
+        settings = load_settings(config, flags, inputs=bool(inputs))
+        options = Options(jobs=jobs, helper=helper, force=force, check=check, prune=prune)
+        if watch:
+            from reportgen.commands.watch import watch as keep_building
+
+            result = keep_building(inputs or [], name, settings, options, terminal.WatchLog(open_page=open_page).show)
+            terminal.show_build(result)
+            _finish(result.errors, flagged=False)
+        with terminal.progress_bar() as on_progress:
+            result = build_all(inputs or [], name, settings, replace(options, on_progress=on_progress))
     if check:
         terminal.show_check(result.stale, "The output", complete=not result.errors)
     else:

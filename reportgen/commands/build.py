@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from reportgen.commands.compare import IndexUpdate
@@ -19,7 +20,8 @@ from reportgen.commands.leftovers import (
 )
 from reportgen.commands.memory import with_memory
 from reportgen.commands.outcome import BuildResult, BuiltReport
-from reportgen.commands.workers import each_run, process_pool
+from reportgen.commands.processes import process_pool
+from reportgen.commands.workers import each_run
 from reportgen.config.schema import Config
 from reportgen.errors import ReportgenError
 from reportgen.publish.folder import read_manifest, stale_files
@@ -90,7 +92,8 @@ def _render_and_write(jobs: list[Job], config: Config, options: Options) -> None
     by_name = {job.source.name: job for job in jobs}
     with _executor(options, len(jobs)) as executor:
         options.on_progress(0, len(jobs))
-        for done, (source, rendered) in enumerate(each_run(render_run, [job.source for job in jobs], config, executor)):
+        render = render_run if executor else partial(render_run, helper=options.helper)
+        for done, (source, rendered) in enumerate(each_run(render, [job.source for job in jobs], config, executor)):
             job = by_name[source.name]
             if isinstance(rendered, ReportgenError):
                 job.error = rendered
@@ -102,7 +105,8 @@ def _render_and_write(jobs: list[Job], config: Config, options: Options) -> None
 def _executor(options: Options, runs: int) -> AbstractContextManager[Executor | None]:
     if options.executor:  # The caller's own, which is the caller's to shut down.
         return nullcontext(options.executor)
-    return process_pool(min(options.jobs, runs))
+    size = min(options.jobs, runs)
+    return process_pool(size) if size > 1 else nullcontext()
 
 
 def _write(job: Job, rendered: "Rendered", options: Options) -> None:

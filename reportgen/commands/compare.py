@@ -138,4 +138,4 @@ class IndexUpdate:
         runs = [unpacked(job.manifest.digest) or examine(job.source, self.config).digest() for job in read]
         with overflow_allowed():
             index = make_index(runs, self._unread(), self.config)
-            return index_files(index, self.config), index.trouble
+            return index_files(index, self.config, self.options.helper), index.trouble

@@ -14,6 +14,8 @@ from reportgen.sources.source import Source
 class Options:
     jobs: int = 1
     executor: Executor | None = None
+    helper: Executor | None = None
+    """Draws the figures of what is rendered in this process."""
     force: bool = False
     check: bool = False
     prune: bool = False

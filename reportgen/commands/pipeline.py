@@ -1,5 +1,6 @@
 """Takes one run from its logs to the files of its report. Rendering writes nothing, so any worker can do it."""
 
+from concurrent.futures import Executor
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -68,10 +69,10 @@ class Examined:
             findings=self.diagnosis.tally,
         )
 
-    def render(self, report: Report, config: Config) -> Rendered:
+    def render(self, report: Report, config: Config, helper: Executor | None = None) -> Rendered:
         """Draw the figures and return the report's files."""
         with overflow_allowed():
-            files = report_files(report, config)
+            files = report_files(report, config, helper)
         return Rendered(files, self.manifest(report, config), self.facts.run.notices, self.digest().packed())
 
     def digest(self) -> Digest:
@@ -92,7 +93,7 @@ def examine(source: Source, config: Config) -> Examined:
         return Examined(source, facts, diagnose(facts, config.findings))
 
 
-def render_run(source: Source, config: Config) -> Rendered:
+def render_run(source: Source, config: Config, helper: Executor | None = None) -> Rendered:
     """Read one run and return the files of its report."""
     examined = examine(source, config)
-    return examined.render(examined.report(config), config)
+    return examined.render(examined.report(config), config, helper)

@@ -1,7 +1,7 @@
-"""Draws the charts, and gives the templates what they need to place them."""
+"""Gives the templates what they need to place the figures."""
 
 import base64
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,7 +9,6 @@ from markupsafe import Markup
 
 from reportgen.charts.chart import Chart, Forms, Picture
 from reportgen.charts.palette import css_colour
-from reportgen.charts.second_core import pictures_of
 from reportgen.config.schema import Config
 from reportgen.render.embedded import figure_data
 from reportgen.report.figure import Figure
@@ -37,22 +36,23 @@ class Drawn:
     """The address of the image, for Markdown."""
 
 
-def draw_figures(
-    figures: Sequence[Figure],
-    wanted: Collection[str],
-    config: Config,
-    meanwhile: Callable[[], object],
-    *,
-    of_a_run: bool,
+def forms_of(wanted: Collection[str], config: Config) -> Forms:
+    """Return the forms in which to draw, given those that the formats show."""
+    return Forms("inline" in wanted, _image_type(config) if "image" in wanted else None, "pdf" in wanted)
+
+
+def _image_type(config: Config) -> Literal["png", "svg"]:
+    return "svg" if config.markdown.images == "svg" else "png"
+
+
+def place_figures(
+    figures: Sequence[Figure], pictures: Sequence[Picture], config: Config, *, of_a_run: bool
 ) -> tuple[list[Drawn], dict[str, bytes]]:
-    """Draw the figures in the `wanted` forms. Return them, and the contents of their files by path."""
-    image_type: Literal["png", "svg"] = "svg" if config.markdown.images == "svg" else "png"
-    forms = Forms("inline" in wanted, image_type if "image" in wanted else None, "pdf" in wanted)
+    """Return the figures as the templates need them, and the contents of their files by path."""
     folder = "figures" if of_a_run else "index-figures"
     drawn, files = [], {}
-    pictures = pictures_of([figure.chart for figure in figures], forms, meanwhile)
     for figure, picture in zip(figures, pictures, strict=True):
-        image = f"{folder}/{figure.slug}.{image_type}"
+        image = f"{folder}/{figure.slug}.{_image_type(config)}"
         if picture.image and config.markdown.images == "embedded":
             image = f"data:image/png;base64,{base64.b64encode(picture.image).decode()}"
         elif picture.image:

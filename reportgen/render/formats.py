@@ -5,8 +5,8 @@ Jinja and matplotlib are slow to import, so only a format that needs them loads 
 
 import json
 from collections.abc import Callable
+from concurrent.futures import Executor
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from reportgen.config.schema import Config
@@ -88,9 +88,9 @@ def index_formats(config: Config) -> dict[str, Format]:
     return {file: FORMATS[name] for name in config.formats if (file := FORMATS[name].index_file)}
 
 
-def report_files(report: "Report", config: Config) -> Files:
+def report_files(report: "Report", config: Config, helper: Executor | None = None) -> Files:
     """Return all files of a run's report."""
-    files = _files(report, report_formats(config), config, of_a_run=True)
+    files = _files(report, report_formats(config), config, helper, of_a_run=True)
     if report.notes and config.images and any(one.figures == "image" for one in report_formats(config).values()):
         from reportgen.render.notes import image_files
 
@@ -98,9 +98,9 @@ def report_files(report: "Report", config: Config) -> Files:
     return files
 
 
-def index_files(index: "Index", config: Config) -> Files:
+def index_files(index: "Index", config: Config, helper: Executor | None = None) -> Files:
     """Return all files of a comparison."""
-    return _files(index, index_formats(config), config, of_a_run=False)
+    return _files(index, index_formats(config), config, helper, of_a_run=False)
 
 
 def card_section(card: "CardSection", config: Config) -> str:
@@ -121,16 +121,21 @@ def diff_text(diff: "DiffReport", config: Config) -> str:
     return render("diff.md", config.templates, diff=diff)
 
 
-def _files(subject: "Report | Index", formats: dict[str, Format], config: Config, *, of_a_run: bool) -> Files:
+def _files(
+    subject: "Report | Index", formats: dict[str, Format], config: Config, helper: Executor | None, *, of_a_run: bool
+) -> Files:
     figures: list[Drawn] = []
     files: Files = {}
     forms = {one.figures for one in formats.values() if one.figures}
     if subject.figures and forms:
-        from reportgen.render.figures import draw_figures
+        from reportgen.charts.pictures import start_drawing
+        from reportgen.render.figures import forms_of, place_figures
+
+        wait_for_pictures = start_drawing([figure.chart for figure in subject.figures], forms_of(forms, config), helper)
         from reportgen.render.templating import prepare
 
-        meanwhile = partial(prepare, [name for name, one in formats.items() if one.text is _as_page], config.templates)
-        figures, files = draw_figures(subject.figures, forms, config, meanwhile, of_a_run=of_a_run)
+        prepare([name for name, one in formats.items() if one.text is _as_page], config.templates)
+        figures, files = place_figures(subject.figures, wait_for_pictures(), config, of_a_run=of_a_run)
     if "image" in forms:
         files |= logo_files(config, of_a_run=of_a_run)
     for name, one in formats.items():

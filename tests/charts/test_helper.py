@@ -1,4 +1,4 @@
-"""Drawing on a second core changes no byte, and only the command line starts it."""
+"""Drawing in a helper process changes no byte, and only the command line starts it."""
 
 import subprocess
 import sys
@@ -8,14 +8,11 @@ from support import EXAMPLES, tree
 
 import reportgen
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux gets a second core")
-
 RUN = str(EXAMPLES / "asr-wer-cer")
 FORMATS = "html,md,json,paper"
 COMMAND = f"""
 from reportgen import __main__ as command
-command.default_jobs = lambda: 2
-sys.argv = ["reportgen", "build", {RUN!r}, "--format", {FORMATS!r}, *sys.argv[1:]]
+sys.argv = ["reportgen", "build", {RUN!r}, "--format", {FORMATS!r}, "--jobs", "2", *sys.argv[1:]]
 command.main()
 """
 
@@ -24,9 +21,7 @@ def started_and_drew(code, *arguments):
     """Run the code, and return whether it started a process and whether it drew by itself."""
     spy = """
 import atexit, os, sys
-started = []
-sys.addaudithook(lambda event, _: event in ("os.fork", "os.posix_spawn", "subprocess.Popen") and started.append(event))
-atexit.register(lambda: print(bool(started), "matplotlib" in sys.modules))
+atexit.register(lambda: print("concurrent.futures.process" in sys.modules, "matplotlib" in sys.modules))
 """
     printed = subprocess.check_output([sys.executable, "-c", spy + code, *arguments], text=True)
     return [word == "True" for word in printed.split()[-2:]]
@@ -38,7 +33,7 @@ def plain():
     return tree("plain")
 
 
-def test_the_second_core_draws_the_same_bytes(plain):
+def test_the_helper_draws_the_same_bytes(plain):
     assert started_and_drew(COMMAND) == [True, False]
     assert tree("output") == plain
 
@@ -46,17 +41,16 @@ def test_the_second_core_draws_the_same_bytes(plain):
 @pytest.mark.parametrize(
     "failure",
     [
-        "from reportgen.charts import second_core; second_core._serve = lambda *pipes: None",
-        "os.fork = lambda: os.close(-1)",
+        "import functools, reportgen.commands.processes as p; p.get_ready_to_draw = functools.partial(os._exit, 1)",
+        "import multiprocessing.process as p; p.BaseProcess.start = lambda process: os.close(-1)",
     ],
     ids=["it dies", "it cannot start"],
 )
-def test_the_first_core_draws_if_the_second_fails(plain, failure):
+def test_the_build_draws_by_itself_if_the_helper_fails(plain, failure):
     _, drew = started_and_drew(failure + COMMAND)
     assert drew and tree("output") == plain
 
 
-@pytest.mark.usefixtures("plain")  # It fills matplotlib's cache of fonts, which takes a process.
 def test_one_job_and_the_api_start_no_process():
     assert started_and_drew(COMMAND, "--jobs", "1") == [False, True]
     assert started_and_drew(f"import reportgen; reportgen.build({str(EXAMPLES)!r}, 'all')") == [False, True]
