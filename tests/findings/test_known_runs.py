@@ -1,146 +1,51 @@
-"""What the reports of the examples and of the simulated cases must say, and must not."""
+"""What has to be concluded about the examples and the simulated cases, and the wording of two whole pages."""
 
 import pytest
-from support import CASES, EXAMPLES, faults, markdown_of
+from support import CASES, EXAMPLES, ROOT, markdown_of
 
 import reportgen
 
+# The judgement, the step of the weights, the headline, its value, and each finding with its steps.
 KNOWN = {
     "asr-wer-cer": (
-        [],
-        [
-            "| WER <sub>eval_wer</sub> | lower | **18.21%** | 18.21% | 10,000 |",
-            "**3.42%**",
-            "checkpoint-10000 by validation loss",
-            "batch size | 128 ",
-            "mean loss of 0.5248",
-            "average 0.8617",
-            "resume at step 2,500",
-            "warm-up of about 1,000 steps to 8e-5",
-            "as fractions",
-        ],
-        ["Throughput |", "| Run time |"],
+        "sound",
+        10_000,
+        "eval_wer",
+        0.1821,
+        {"still-improving": [10_000], "scaled-loss": [], "misleading-summary": [2500]},
     ),
-    "fp16-finetune": (
-        [],
-        [
-            "from 512 to 4,096, with drops at steps 2,600 and 2,650",
-            "at 2,650 coincides with a gradient norm of 35.3",
-            "batch size | 128 ",
-            "ETA (bookkeeping)",
-            "cosine decay",
-        ],
-        ["figures/eta"],
-    ),
-    "speech-translation": (
-        [],
-        [
-            "en-de_loss</sub> | lower | **1.3485** | 1.3485 | 14,000",
-            "zh-en_loss</sub> | lower | **2.6148** | 2.6139 | 10,000",
-            "**1.6740** | 1.6737 | 11,000",
-            "### Evaluation: peoplespeech-clean-transcription",
-        ],
-        [],
-    ),
-    "asr-tts-multitask": (
-        ["metric-regression"],
-        [
-            "Incomplete at step 48,000 of 310,005",
-            "**0.7672** | 0.5453 | 12,000",
-            "41% worse",
-        ],
-        [],
-    ),
-    "lyrics-lm": ([], ["**2.132** (saved weights, step 370;", "It looks sound.", "cyclic"], []),
-    "nan-logged-as-zero": (
-        ["non-finite"],
-        [
-            "between steps 220 and 230",
-            "gradient norm is not finite from step 230",
-            "17 zero losses from step 240 most likely",
-            "validation loss is not finite from step 300",
-            "last good evaluation is step 200 (validation loss 1.29)",
-        ],
-        ["0.8746", "**0** (step"],
-    ),
-    "train-loss-after-resume": (
-        [],
-        [
-            "0.2007 is below every logged loss (lowest 1.192)",
-            "average 1.399",
-            "resume at step 500 would",
-            "(80 s)",
-        ],
-        ["7.5 steps/s", "**0.2007"],
-    ),
-    "best-checkpoint-wrong-direction": (
-        ["wrong-best"],
-        [
-            "step 100, where WER is 118.40%, the worst of 8",
-            "27.80% at step 700",
-            "28.30%",
-            "greater_is_better=False",
-            "load_best_model_at_end",
-        ],
-        ["11840", "checkpoint-700"],
-    ),
-    "last-is-not-best-no-log": (
-        ["overfitting"],
-        [
-            "**0.3700** | 0.3700 | 500 | 0.6030 | 1,200",
-            "**0.8575** | 0.8575 | 500 | 0.8250 | 1,200",
-            "63% worse",
-            "only at steps 500 and 1,000 (logging_steps is 500)",
-            "<sub>divergence</sub> | The log is too short",
-            " | – | ",
-        ],
-        [],
-    ),
-    "truncated-file": (
-        ["damaged-log"],
-        [
-            "truncated-file.json is cut off",
-            "28 complete rows, to step 260",
-            "header says step 400",
-            "planned length is lost",
-        ],
-        ["step 27", "Finished"],
-    ),
-    "lr-stuck-at-zero": (
-        ["no-progress"],
-        [
-            "0 in all 30 rows",
-            "Validation loss stayed at 2.588",
-            "fp16 overflow",
-            "step 30 of 200",
-            "<sub>grad-spike</sub> | Not logged",
-        ],
-        ["warm-up of", "scale collapsed"],
-    ),
-    "epoch-staircase": ([], ["drops after steps 200 (", "and 400 ("], []),
-    "grpo-zero-loss-healthy": (
-        [],
-        [
-            "### Figure 1\n\n![Reward",
-            "from 0.2356 to a mean of 0.742",
-            "over its last 4 rows",
-            "zero, negative or rising loss is normal",
-        ],
-        ["training loss |", "logarithmic"],
-    ),
-    "grad-accum-scaled-loss": (
-        [],
-        ["7.9 to 8.1 times the validation loss", "gradient accumulation"],
-        ["8 here"],
-    ),
+    "fp16-finetune": ("sound", 6380, "loss", 0.6225, {"loss-scale": [2600, 2650], "grad-spike": [2650]}),
+    "speech-translation": ("sound", 14_400, "eval_covost2-en-de_loss", 1.3485, {}),
+    "asr-tts-multitask": ("sound", 48_000, "eval_loss", 4.138, {"metric-regression": [36_000]}),
+    "lyrics-lm": ("sound", 370, "eval_loss", 2.1316, {"schedule": [190]}),
+    "spoken-digits": ("sound", 330, "eval_wer", 0.4375, {"overfitting": [390]}),
+    "whisper-ward": ("sound", 90, "eval_wer", 0.0156, {}),
+    "nan-logged-as-zero": ("unclear", 200, "eval_loss", 1.29, {"non-finite": [230]}),
+    "train-loss-after-resume": ("sound", 600, "eval_loss", 1.2567, {"misleading-summary": [500]}),
+    "best-checkpoint-wrong-direction": ("faulty", 100, "eval_wer", 118.4, {"wrong-best": [100, 700]}),
+    "last-is-not-best-no-log": ("sound", 500, "eval_accuracy", 0.8575, {"overfitting": [600]}),
+    "truncated-file": ("unclear", 400, "eval_loss", 1.5286, {"damaged-log": [260]}),
+    "lr-stuck-at-zero": ("faulty", 30, "eval_loss", 2.5879, {"no-progress": [1]}),
+    "epoch-staircase": ("sound", 600, "eval_loss", 1.272, {"epoch-steps": [200, 400]}),
+    "grpo-zero-loss-healthy": ("sound", 200, "reward", 0.7421, {}),
+    "grad-accum-scaled-loss": ("sound", 400, "eval_loss", 1.0216, {"still-improving": [400], "scaled-loss": []}),
 }
 
 
+def source_of(name):
+    return EXAMPLES / name if (EXAMPLES / name).exists() else CASES / f"{name}.json"
+
+
 @pytest.mark.parametrize("name", KNOWN)
-def test_report(name):
-    source = EXAMPLES / name if (EXAMPLES / name).exists() else CASES / f"{name}.json"
-    expected, says, avoids = KNOWN[name]
-    text = markdown_of(source)
-    assert faults(reportgen.diagnose(source)) == expected
-    assert [phrase for phrase in says if phrase not in text] == []
-    assert [phrase for phrase in avoids if phrase in text] == []
+def test_conclusions(name):
+    report = reportgen.diagnose(source_of(name))
+    result, findings = report["result"], {one["id"]: one["steps"] for one in report["findings"]}
+    value = round(result["values"][result["main"]], 4)
+    assert (report["assessment"]["overall"], result["step"], result["main"], value, findings) == KNOWN[name]
+
+
+@pytest.mark.parametrize("name", ["asr-wer-cer", "nan-logged-as-zero"])
+def test_wording(name):
+    """After a deliberate change of wording, read the new page and copy it into tests/data/gold."""
+    page = markdown_of(source_of(name)).replace(reportgen.__version__, "VERSION")
+    assert page == (ROOT / f"tests/data/gold/{name}.md").read_text(encoding="utf-8")
