@@ -25,7 +25,7 @@ SHARED = ROOT.parent / "shared"
 
 
 def missing(what):
-    """Skip a module, except where everything is meant to be installed."""
+    """Skip a test or a module, except where everything is meant to be installed."""
     if os.environ.get("REPORTGEN_TEST_EVERYTHING"):
         pytest.fail(f"needs {what}")
     pytest.skip(f"needs {what}", allow_module_level=True)

@@ -15,9 +15,6 @@ from support import CASES, falling, history, missing, tree, write_state
 
 import reportgen
 
-if not all(map(shutil.which, ("pdflatex", "pdffonts"))):
-    missing("pdflatex and pdffonts on PATH")
-
 
 def csv_of(source):
     (report,) = reportgen.build(source, formats="csv").reports
@@ -46,6 +43,8 @@ def test_values_that_share_a_step_get_a_row_each_and_no_name_is_a_formula():
 
 
 def test_a_paper_compiles_with_embedded_truetype_and_the_bytes_repeat():
+    if not all(map(shutil.which, ("pdflatex", "pdffonts"))):
+        missing("pdflatex and pdffonts on PATH")
     for name, score in {"[a]_&%-seed1": 0.5, "[a]_&%-seed2": 0.7, "b#$^~{-seed1": 0.1}.items():
         write_state(history(loss=falling(), eval_f1=[0.05, score]), f"runs/{name}/trainer_state.json")
     reportgen.build("runs", formats="paper")
