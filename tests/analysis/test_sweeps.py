@@ -182,6 +182,21 @@ def test_two_settings_get_a_line_for_each_value_and_a_word_on_the_edge():
     assert re.findall(r"The best (\w+) is the (\w+)", text) == [("lora_rank", "highest")]
 
 
+def test_a_run_that_crashed_before_any_evaluation_is_a_failed_cell():
+    grid()
+    write_state(history(loss=falling(3)), "runs/lr2-r32/trainer_state.json", max_steps=200)
+    text = page()
+    assert "F1 by learning_rate and lora_rank" in text and "A cross" in text and "unrelated" not in text
+
+
+def test_an_unknown_setting_is_not_a_different_one():
+    for seed, model in enumerate(({"architectures": ["BertModel"]}, {}, {"architectures": ["BertModel"]})):
+        run(f"a-seed{seed}", 0.5, 1e-3, seed)
+        Path(f"runs/a-seed{seed}/config.json").write_text(json.dumps({"model_type": "bert"} | model))
+    run("a-seed3", 0.6)
+    assert [group["n"] for group in groups().values()] == [4]
+
+
 def test_more_settings_get_a_figure_each():
     grid("warmup_steps")
     assert set(re.findall(r"\*\*F1 by (\w+)\.", page())) == {"learning_rate", "lora_rank", "warmup_steps"}

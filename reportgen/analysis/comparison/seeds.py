@@ -36,7 +36,7 @@ def by_seeds(runs: Sequence[Digest]) -> list[list[Digest]]:
         alike[seed_key(run) or (run.name,)].append(run)
     groups = [group for members in alike.values() for group in _with_distinct_seeds(members)]
     # A run that lacks some of its files joins the one group that it fits.
-    for group in sorted(groups, key=lambda members: len(members[0].settings)):
+    for group in sorted(groups, key=lambda members: len(members[0].settings), reverse=True):
         homes = [other for other in groups if other and other is not group and _knows_less(group[0], other[0])]
         homes = [other for other in homes if are_seeds_of_one_setting(group[0], other[0])]
         if len(homes) == 1 and _has_distinct_seeds([*homes[0], *group]):
