@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import yaml
 from huggingface_hub import ModelCard
-from support import history, tree, write_arguments, write_state
+from support import EXAMPLES, history, tree, write_arguments, write_state
 
 import reportgen
 from reportgen.charts.export import export
@@ -162,7 +162,7 @@ def test_a_score_that_may_be_an_earlier_launchs_is_not_published(file, loss):
     [
         (without_arguments, "assumed to be the best", "--weights best or last"),
         (lambda: write_state(ROWS, global_step=35), "the values are from step 30", "evaluate them"),
-        (lambda: write_state(history(eval_wer=[2.9, 1.1])), "WER 1.1.", "set metrics.units"),
+        (lambda: write_state(history(eval_wer=[2.9, 1.1])), "| 1.1", "set metrics.units"),
     ],
     ids=["assumed weights", "not evaluated", "unknown unit"],
 )
@@ -251,7 +251,7 @@ def test_an_unfinished_checkpoint_beside_weights_gives_no_score_until_told():
     Path("run/model.safetensors").touch()
     result = card(**TARGET)
     assert "--weights last" in result.notices[0] and "0.75" not in result.text and "model-index" not in result.text
-    assert reportgen.diagnose("run")["verdict"] in result.text
+    assert "these weights have no score" in result.text
     card(**TARGET, weights="last")
     assert scores()["Accuracy"] == 0.75
 
@@ -355,7 +355,7 @@ def test_the_section_has_no_tiles_of_effort_and_a_stale_card_takes_one_line(cli)
 
 def test_an_edit_inside_the_section_is_overwritten_only_by_force(cli):
     card()
-    README.write_text(README.read_text(encoding="utf-8").replace("### Results", "My words\n\n### Results"), "utf-8")
+    README.write_text(README.read_text(encoding="utf-8").replace("Full report", "My words\n\nFull report"), "utf-8")
     before = tree(".")
     done = cli("card", "run")
     assert done.code == 2 and "`notes`" in done.err and "--force" in done.err and tree(".") == before
@@ -376,3 +376,27 @@ def test_a_card_that_is_not_utf_8_is_left_as_it_is(cli, encoding):
     README.write_text("A café model\n", encoding=encoding)
     assert "save it as UTF-8" in cli("card", "run").err
     assert README.read_text(encoding=encoding) == "A café model\n"
+
+
+def test_the_section_is_short_and_has_each_score_with_its_split_and_size():
+    text = reportgen.card(EXAMPLES / "whisper-ward", readme="README.md", dry_run=True).text
+    assert "| WER | validation | 160 | 1.56% | 183.71% |" in text and "| WER | test | 400 | 1.31% |" in text
+    assert len(re.findall(r"\S*\w\S*", text)) <= 130 and "Learned" not in text
+
+
+def test_a_run_has_its_own_card_settings_and_notes_and_a_block_can_be_replaced():
+    Path("look").mkdir()
+    Path("look/card.md").write_text('{% extends "card_base.md" %}{% block footer %}Ask us.{% endblock %}')
+    Path("plot.svg").write_text('<svg xmlns="http://www.w3.org/2000/svg"/>')
+    Path("reportgen.yaml").write_text(
+        "templates: look\nruns:\n- {path: run, notes: 'Mine. ![a](plot.svg)', card: {task: t, dataset: own}}"
+    )
+    text = reportgen.card("run", config="reportgen.yaml").text
+    assert "type: own" in text and "Ask us." in text and "Full report" not in text
+    assert Path("run", re.search(r"Mine\. !\[a\]\((.*?)\)", text)[1]).exists()
+
+
+def test_a_marker_in_the_notes_does_not_end_the_section():
+    notes = {"notes": "Before <!-- reportgen:end --> after\n\n<!-- reportgen:start -->"}
+    assert reportgen.card("run", config=notes).text.count("reportgen:end") == 1
+    assert not reportgen.card("run", config=notes).diff

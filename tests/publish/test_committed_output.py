@@ -68,7 +68,7 @@ def use_template(_):
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        (lambda _: write_state(ROWS[:-1]), "report.md was built from other inputs: trainer_state.json changed"),
+        (lambda _: write_state(ROWS[:-1]), "report.html was built from other inputs: trainer_state.json changed"),
         (lambda _: write_arguments(seed=1), "other inputs"),
         (lambda _: Path("reportgen.yaml").write_text("notes: new"), "other inputs"),
         (use_template, "other inputs"),
@@ -84,7 +84,7 @@ def test_check_names_stale_files_and_a_build_mends_them(cli, built, monkeypatch,
     change(monkeypatch)
     before = tree(".")
     result = cli("build", "run", "--check")
-    assert result.code == 1 and reason in result.out and tree(".") == before
+    assert result.code == 1 and reason in result.out and result.out.count("\n") == 1 and tree(".") == before
     assert not reportgen.build("run").reports[0].skipped
     assert cli("build", "run", "--check").code == 0
 
@@ -174,7 +174,7 @@ def test_the_index_of_runs_that_all_broke_says_so(cli):
     cli("build", "runs")
     for state in Path("runs").glob("*/trainer_state.json"):
         state.write_text("")
-    assert "index.md was built from other inputs" in cli("build", "runs", "--check").out
+    assert "index.html was built from other inputs" in cli("build", "runs", "--check").out
     assert cli("build", "runs").code == 2 and "report.md" not in Path("output/index.md").read_text()
 
 
