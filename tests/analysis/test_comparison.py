@@ -90,7 +90,7 @@ def test_the_index_follows_its_runs_and_one_run_leaves_it_alone(cli):
     sweep_run("a", [0.5, 0.1])
     before = Path("output/index.md").read_bytes()
     assert cli("build", "runs/a").code == 0 and Path("output/index.md").read_bytes() == before
-    assert "index.md was built from other inputs" in cli("build", "runs", "--check").out
+    assert "index.html was built from other inputs" in cli("build", "runs", "--check").out
     assert cli("build", "runs").out.count("(unchanged)") == 2
     reportgen.build("runs", "fresh")
     assert tree("output") == tree("fresh")

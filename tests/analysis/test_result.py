@@ -29,7 +29,8 @@ def test_all_formats_give_one_result(cli):
     shown = [cli("build", "runs").out, cli("diagnose", "runs/a").out]
     card = reportgen.card("runs/a", task="t", dataset="d").text
     files = {name: contents.decode(errors="replace") for name, contents in tree("output").items()}
-    for text in (*shown, card, files["a/report.md"], html.unescape(files["a/report.html"]), files["a/report.json"]):
+    assert "The wrong checkpoint was kept." in card and "| 40.00% |" in card
+    for text in (*shown, files["a/report.md"], html.unescape(files["a/report.html"]), files["a/report.json"]):
         assert verdict in text
     result = json.loads(files["a/report.json"])["result"]
     weights = {"weights": "best", "assumed": False, "step": 250, "scored_at": 250, "recent_mean": None}

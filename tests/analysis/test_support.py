@@ -25,7 +25,8 @@ def test_every_format_has_what_the_folder_shows(cli):
     ]
     texts += [cli("diagnose", str(source)).out, reportgen.card(source, readme="README.md", dry_run=True).text]
     for text in texts:
-        assert all(words in text for words in ("162.50%", "on 48 examples, which also chose", "52.75%", "46.25%"))
+        assert all(words in text for words in ("162.50%", "48", "chose the checkpoint", "52.75%"))
+    assert all("46.25%" in text for text in texts[:-1])  # The card gives no interval.
 
 
 @pytest.mark.parametrize(
@@ -59,7 +60,7 @@ def test_an_untrained_score_does_not_flatten_the_figure():
     write_state([{"step": 0, "eval_wer": 150}, *history(eval_wer=[9, 5, 4])])
     page = reportgen.build("run", formats="html").page.read_text(encoding="utf-8")
     chart = json.loads(re.search(r'<script type="application/json">(.*?)</script>', page)[1])
-    assert chart["panels"][0]["y"]["high"] < 20 and "146 points" in markdown_of("run")
+    assert chart["panels"][0]["y"]["high"] < 20 and "150.00%" in markdown_of("run")
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ def test_a_tokenizers_tokens_stay_in_the_notes():
         assert "&lt;pad&gt;, end with &lt;/s&gt;, <b>bold</b>" in (report.folder / name).read_text(encoding="utf-8")
 
 
-def test_an_eval_sets_name_stays_inside_its_summary():
+def test_an_eval_sets_name_starts_no_heading():
     prefix = "eval_a\n\n# Out"
     text = markdown_of(
         write_state(
@@ -80,4 +80,4 @@ def test_an_eval_sets_name_stays_inside_its_summary():
         ),
         {"metrics": {"max_variants": 40}},
     )
-    assert "<summary>Evaluation: a  # Out (40 rows)</summary>" in text
+    assert "m0 loss (a  \\# Out)" in text and "\n# Out" not in text

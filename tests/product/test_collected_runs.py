@@ -45,7 +45,7 @@ def test_the_public_notebooks_and_tables():
 def test_the_examples_as_received():
     for example in EXAMPLES.glob("*/"):
         file = f"{example.name}.txt"
-        if example.name == "spoken-digits":  # It is our own.
+        if example.name in ("spoken-digits", "whisper-ward"):  # These are our own.
             continue
         assert reportgen.diagnose(DATA / "examples" / file) == reportgen.diagnose(example) | {"sources": [file]}
 

@@ -1,6 +1,7 @@
 """Every output gives the same number, and the scale of a rate changes no conclusion."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -51,12 +52,12 @@ def test_every_output_gives_the_same_number(seed):
         | {"comparison": {"comparable": True}, "figure_defaults": {"hide": True}, "max_other_figures": 0},
     )
     report, index = (json.loads(Path("output", name).read_bytes()) for name in ("a/report.json", "index.json"))
-    result, page = report["result"], Path("output/a/report.md").read_text(encoding="utf-8")
+    result = report["result"]
     main, value = result["main"], result["values"][result["main"]]
-    shown = page.partition("| **")[2].partition("**")[0]
+    shown = re.findall(r", (\d[\d.]*%?)\.", Path("output/index.md").read_text(encoding="utf-8"))[0]
     factor = 100 if shown.endswith("%") and report["series"][main]["unit"] == "fraction" else 1
     assert float(shown.rstrip("%")) == pytest.approx(value * factor, rel=1e-3)
-    assert f" {shown}" in report["verdict"] and f", {shown}." in Path("output/index.md").read_text(encoding="utf-8")
+    assert f" {shown}" in report["verdict"] and f" {shown}" in Path("output/a/report.md").read_text(encoding="utf-8")
     assert index["runs"][0]["result"] == result and index["groups"][0]["mean"] == pytest.approx(value)
     assert reportgen.diff("output/a", "runs/b")["runs"][0]["scores"][main] == {
         "old": value,
@@ -65,7 +66,7 @@ def test_every_output_gives_the_same_number(seed):
     }
     card = reportgen.card("runs/a", task="t", dataset="d", dry_run=True, config=NO_FIGURES).text
     is_known = main != "loss" and not result["assumed"] and result["scored_at"] == result["step"]
-    assert report["verdict"] in card and card.startswith("---") == is_known
+    assert (f"| {shown} |" in card or main == "loss") and card.startswith("---") == is_known
     if is_known:
         (published,) = yaml.safe_load(card.split("---")[1])["model-index"][0]["results"]
         assert {one["type"]: one["value"] for one in published["metrics"]}[main.removeprefix("eval_")] == value

@@ -192,7 +192,7 @@ def test_a_finger_zooms_sideways_and_the_read_out_stays_off_the_plot(visit):
 
 @pytest.mark.parametrize("name", ["asr-wer-cer", "asr-tts-multitask", "speech-translation", "nan-logged-as-zero"])
 def test_the_first_screen_tells_the_story(visit, name):
-    for width, parts in ((1280, (".verdict", ".tiles > div", "figure .plot")), (390, (".verdict", ".tiles > div"))):
+    for width, parts in ((1280, (".verdict", ".tiles > div", "figure .plot")), (390, (".verdict", ".answers"))):
         page = visit(name, width=width)
         boxes = [page.locator(part).first.bounding_box() for part in parts]
         assert all(box["y"] + box["height"] <= 800 for box in boxes)
@@ -308,7 +308,7 @@ def test_the_index_sorts_by_number(visit):
         page.click("th button:text-is('Steps')")
         column = page.locator("th").all_inner_texts().index("Steps") + 1
         steps = [int(text.replace(",", "")) for text in page.locator(f"td:nth-child({column})").all_inner_texts()]
-        assert steps == sorted(steps, reverse=descending) and len(steps) == 9
+        assert steps == sorted(steps, reverse=descending) and len(steps) == 10
 
 
 def test_the_page_is_complete_without_its_script(visit):
@@ -345,16 +345,79 @@ def built(source, **options):
     return str(reportgen.build(source, formats="html", **options).page.resolve())
 
 
-def test_the_smoothed_value_is_of_the_log_and_not_of_what_the_axis_shows(visit):
+def test_the_read_out_names_the_logged_value_and_that_of_the_drawn_line(visit):
     loss = falling(300, noise=0.2)
     loss[-1] = 1e6
-    page = visit(
-        built(write_state(history(loss=loss)), config={"figures": {"loss": {"y_limits": [0, 3], "smoothing": 0.9}}})
-    )
+    figures = {"loss": {"y_limits": [0, 3], "smoothing": 0.9}}
+    page = visit(built(write_state(history(loss=loss)), config={"figures": figures}))
     page.press("#figure-loss .plot", "End")
-    assert float(
-        re.search(r"smoothed (\S+)", page.inner_text("#figure-loss .readout"))[1].replace(",", "")
-    ) == pytest.approx(moving_average(loss, 0.9)[-1], rel=1e-3)
+    assert "logged 1,000,000, smoothed" in page.inner_text("#figure-loss .readout") and smoothed(page) < 3
+
+
+def test_a_changed_views_caption_keeps_digits_and_nan(visit):
+    rows = history(loss=[*falling(17), *[float("nan")] * 3], loss_scale=[65_536] * 15 + [32_768] * 5)
+    page = visit(built(write_state(rows)))
+    drag(page, "loss", 0.3, 0.99)
+    assert "NaN or infinite at" in page.inner_text("#figure-loss figcaption")
+    assert "from 65,536 to 32,768" in page.inner_text("#figure-fp16-scale figcaption")
+
+
+def test_a_reload_keeps_the_view(visit):
+    page = visit("fp16-finetune")
+    drag(page, "loss", 0.5, 0.6)
+    caption = page.inner_text("#figure-loss figcaption")
+    page.reload()
+    page.wait_for_selector("#figure-loss .reset")
+    assert page.inner_text("#figure-loss figcaption") == caption and caption.startswith("This view")
+
+
+def test_a_long_axis_title_stays_inside_its_figure(visit):
+    name = "eval_share_of_answers_that_follow_every_rule_of_the_requested_format"
+    page = visit(built(write_state(history(loss=falling(), **{name: [0.1, 0.2, 0.3]}))))
+    figure = page.locator("figure:has-text('requested')")
+    frame = figure.locator(".plot").bounding_box()
+    boxes = [text.bounding_box() for text in figure.locator(".plot text:visible").all()]
+    assert all(frame["y"] - 1 <= box["y"] <= frame["y"] + frame["height"] - box["height"] + 1 for box in boxes)
+    assert len(boxes) > 5
+
+
+def test_no_figure_has_more_curves_than_colours(visit):
+    sets = {f"eval_set{letter}_loss": [2 + number / 50, 1.5, 1] for number, letter in enumerate("abcdefghijkl")}
+    timings = {name.replace("_loss", "_runtime"): [1, 1, 1] for name in sets}
+    page = visit(built(write_state(history(**sets, **timings)), config={"metrics": {"max_variants": 12}}))
+    entries = [figure.locator(".legend button").count() for figure in page.locator("figure").all()]
+    assert max(entries) <= 8 and sum(entries) == 12
+
+
+def test_a_large_confusion_matrix_keeps_its_rows_in_print(visit):
+    labels = [f"class_with_a_long_name_{letter}" for letter in "abcdefghijklmnopqrst"]
+    write_state(history(eval_accuracy=[0.5]))
+    lines = [f"{label},{guess}" for label in labels for guess in (label, labels[0])]
+    Path("run/predictions.csv").write_text("\n".join(["label,prediction", *lines]))
+    page = visit(built("run"), width=720)
+    page.evaluate("document.querySelectorAll('details').forEach((fold) => (fold.open = true))")
+    page.emulate_media(media="print")
+    boxes = [cell.bounding_box() for cell in page.locator(".matrix tbody tr").first.locator("td").all()]
+    assert len(boxes) > 10 and len({box["y"] for box in boxes}) == 1 and boxes[-1]["x"] + boxes[-1]["width"] <= 720
+
+
+def test_a_dark_logo_has_a_light_ground_in_the_dark_theme(visit):
+    Path("logo.svg").write_text('<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 9 9"><circle r="4"/></svg>')
+    page = visit(built(write_state(history(loss=falling())), config={"logo": "logo.svg"}), color_scheme="dark")
+    ground = page.locator(".logo").evaluate("(logo) => getComputedStyle(logo).backgroundColor")
+    assert min(int(part) for part in re.findall(r"\d+", ground)) > 200
+
+
+def test_after_back_a_table_keeps_its_place_and_the_filter_its_focus(visit):
+    page = visit("index.html", width=390)
+    page.fill("input[type=search]", "a")
+    table = page.locator(".scroll").first
+    table.evaluate("(box) => box.scrollTo(60, 0)")
+    page.locator("a:text('asr-wer-cer')").first.dispatch_event("click")
+    page.wait_for_url("**/report.html")
+    page.go_back()
+    page.wait_for_selector("input[type=search]:focus")
+    assert table.evaluate("(box) => box.scrollLeft") == 60
 
 
 def test_the_advice_for_a_crash_is_on_a_phones_first_screen(visit):
@@ -362,14 +425,17 @@ def test_the_advice_for_a_crash_is_on_a_phones_first_screen(visit):
     assert box["y"] + box["height"] < 600
 
 
-def test_a_tap_reaches_what_lies_under_the_read_out_and_the_page_does_not_shift(visit):
-    page = visit("lyrics-lm", width=390, has_touch=True)
-    page.locator("#figure-loss").evaluate("(figure) => figure.scrollIntoView()")
+@pytest.mark.parametrize("block", ["start", "end"])
+def test_on_a_phone_the_read_out_stays_on_the_screen_and_takes_a_tap(visit, block):
+    page = visit("speech-translation", width=390, has_touch=True)
+    page.locator("#figure-loss .plot").evaluate("(plot, block) => plot.scrollIntoView({block})", block)
     height = page.evaluate("document.documentElement.scrollHeight")
     page.tap("#figure-loss .plot")
-    assert page.evaluate("document.documentElement.scrollHeight") == height
-    page.tap("#figure-loss .legend button >> nth=1")
-    assert page.get_attribute("#figure-loss .legend button >> nth=1", "aria-pressed") == "false"
+    box = page.locator("#figure-loss .readout").bounding_box()
+    assert 0 <= box["y"] <= 800 - box["height"] + 1 and page.evaluate("document.documentElement.scrollHeight") == height
+    page.touchscreen.tap(box["x"] + 60, box["y"] + box["height"] / 2)
+    page.locator("#figure-loss .readout").wait_for(state="hidden")
+    assert page.locator("#figure-loss .legend [aria-pressed=false]").count() == 0
 
 
 @pytest.mark.parametrize("share", [0.3, 0.5, 0.55, 0.6, 0.8])

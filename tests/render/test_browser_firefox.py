@@ -67,7 +67,7 @@ def test_after_zooming_and_smoothing_the_read_out_is_still_the_log(visit):
     for _ in range(5):
         plot.send_keys(Keys.ARROW_LEFT)
         step, loss, smoothed = re.match(
-            r"step ([\d,]+),.*loss (\S+) smoothed (\S+)", find(page, "#figure-loss .readout").text, re.DOTALL
+            r"step ([\d,]+),.*loss logged (\S+), smoothed (\S+)", find(page, "#figure-loss .readout").text, re.DOTALL
         ).groups()
         row = int(step.replace(",", "")) // 10 - 1
         assert (float(loss), float(smoothed)) == (losses[row], pytest.approx(average[row], rel=1e-4))

@@ -29,6 +29,13 @@ def test_the_logo_is_embedded_in_html_and_copied_beside_markdown(cli):
     assert "logo.png cannot be read" in cli("build", "runs").err
 
 
+@pytest.mark.parametrize("name", ["logo.png", "logo.svg"])
+def test_a_file_that_only_has_an_images_suffix_is_no_logo(name):
+    Path(name).write_text("Not found")
+    with pytest.raises(reportgen.ReportgenError, match=name):
+        reportgen.build(write_state([]), config={"logo": name})
+
+
 def test_sections_are_chosen_and_ordered_also_with_an_overridden_block():
     Path("look").mkdir()
     for suffix in ("html", "md"):

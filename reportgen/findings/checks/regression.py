@@ -67,7 +67,7 @@ def _finding(facts: Facts, title: str, mark: str, decline: _Decline, further: st
     extent = f", {percent(decline.share)} worse than its best" if decline.share else ""
     advice = ""
     if main and main.metric.is_score and main.metric is not decline.metric and main.metric in facts.main:
-        advice = f"Choose the checkpoint by {main.metric.phrase}. {course_of(main.metric, facts)}."
+        advice = f"Judge the weights by {main.metric.phrase}. {course_of(main.metric, facts)}."
     return Finding(
         severity="warning",
         title=f"{title} after {facts.run.at(decline.onset)}",

@@ -50,7 +50,10 @@ def predictions_section(facts: Facts, earlier: Sequence[Figure]) -> PredictionsS
         tables = transcript_tables(scored, errors)
         if score:
             parts.insert(0, _what_dominates(errors))
-            captioned.append((parts_chart(errors, SCORE_NAMES[family]), _kinds(errors)))
+            if sum(map(bool, errors.parts.values())) > 1:
+                captioned.append((parts_chart(errors, SCORE_NAMES[family]), _kinds(errors)))
+            else:
+                parts.append(_kinds(errors))
     elif scored.labels:
         tables = label_tables(scored.labels)
     for by in dict.fromkeys(group.by for group in scored.groups):
@@ -102,10 +105,11 @@ def predictions_data(scored: Scored, match: Score | None) -> dict[str, Any]:
 def _what_dominates(errors: Transcripts) -> str:
     part = max(errors.parts, key=errors.parts.__getitem__)
     share = errors.share_of(part)
-    amount = "Most errors" if share > 1 / 2 else "The largest share of the errors"
     loops = f" Outputs that loop: {whole(errors.loops)}, with {percent(errors.share_of('loops'))} of the errors."
-    verb = "come" if share > 1 / 2 else "comes"
-    return f"{amount}, {percent(share)}, {verb} from {PARTS[part]}.{loops if errors.loops else ''}"
+    amount = f"The largest share of the errors, {percent(share)}, comes"
+    if share > 1 / 2:
+        amount = "All errors come" if share == 1 else f"Most errors, {percent(share)}, come"
+    return f"{amount} from {PARTS[part]}.{loops if errors.loops else ''}"
 
 
 def _kinds(errors: Transcripts) -> str:

@@ -113,17 +113,22 @@ def _basis_of_selection(selection: Selection) -> str:
 
 
 def _table(title: str, metrics: Sequence[Metric], facts: Facts, note: str, *, folded: bool) -> Table:
-    """The best and the last value are given only where they are not the result."""
-    step, rows = _scored_at(facts), []
+    """The best and the last values have a column only if some of them are not the result."""
+    step, rows, beside = _scored_at(facts), [], []
     scores = {score.metric: score.value for score in facts.result.scores if score.step == step}
     for metric in metrics[:MOST_LISTED]:
         points = [metric.best, metric.series.point(-1)]
         own = scores.get(metric, None if step is None else metric.series.at(step))
         result, *others = value_cells(metric, [own, *(point.value if point else None for point in points)])
-        row = [name_cell(metric), Cell(_BETTER[metric.direction]), emphasised(result) if metric.direction else result]
-        for point, cell in zip(points, others, strict=True):
-            row += [cell, count_cell(point.step)] if point and cell.text != result.text else [Cell(), Cell()]
-        rows.append(row)
-    at = f"At {facts.run.unit}"
-    columns = headings("Metric", "Better", result_heading(facts), "Best", at, "Last", at)
+        rows.append(
+            [name_cell(metric), Cell(_BETTER[metric.direction]), emphasised(result) if metric.direction else result]
+        )
+        beside.append(list(zip(others, points, strict=True)))
+    titles = ["Metric", "Better", result_heading(facts)]
+    for title_of_column, column in zip(("Best", "Last"), zip(*beside, strict=True), strict=False):
+        if any(point and cell.text != row[2].text for row, (cell, point) in zip(rows, column, strict=True)):
+            titles += [title_of_column, f"At {facts.run.unit}"]
+            for row, (cell, point) in zip(rows, column, strict=True):
+                row += [cell, count_cell(point.step if point else None)]
+    columns = headings(*titles)
     return without_empty_columns(Table(title, columns, rows, sentences(note, cut_note(len(metrics))), folded))
