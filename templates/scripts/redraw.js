@@ -130,7 +130,7 @@ function eventShapes({ across, area: [left, right, top, bottom] }, events) {
 
 /** @param {Scene} scene @param {number} index */
 function axisShapes(scene, index) {
-  const { down, y, area: [left, right, top, bottom] } = frameOf(scene, index);
+  const { down, area: [left, right, top, bottom] } = frameOf(scene, index);
   const rule = (/** @type {string} */ d, /** @type {string} */ tone) => shape("path", { d, style: `stroke: var(--${tone}); stroke-width: 0.8` });
   const shapes = valueTicks(scene.ys)[index].flatMap(([value, label]) => [
     rule(`M${left} ${down(value)}H${right}`, "grid"),
