@@ -186,7 +186,7 @@ def test_every_format_shows_the_four_answers(cli):
     texts = [Path("output/a", name).read_text(encoding="utf-8") for name in ("report.html", "report.md")]
     for text in (*texts, cli("diagnose", "runs/a.json").out):
         assert "WER fell from 40.00% to 20.00%." in text and "Right weights kept" in text
-    assert "learned\N{NO-BREAK SPACE}✓" in Path("output/index.md").read_text(encoding="utf-8")
+    assert "| Sound" in Path("output/index.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(("values", "best", "direction"), [([0.1, 0.5, 0.6], 0.6, "max"), ([9, 5, 4], 4, "min")])

@@ -33,7 +33,6 @@ from reportgen.sources.find.naming import folder_name
 from reportgen.wording import count, needs_an_exponent, tally_in_words, uncapitalised, whole, with_exponent
 
 _MOST_OTHER_METRICS = 3
-_MARKS = {"yes": "✓", "no": "✗", "unclear": "?"}
 
 
 @dataclass(frozen=True)
@@ -247,9 +246,8 @@ def _status(line: _Line) -> Cell:
 def _assessment(run: Digest) -> Cell:
     answers = dict(run.assessment)
     overall = answers.pop("overall")
-    # The marks stay with their words when the line wraps.
-    marks = " ".join(f"{question}\N{NO-BREAK SPACE}{_MARKS[answer]}" for question, answer in answers.items())
-    return Cell(overall.capitalize(), key=marks)
+    reservations = [f"{question}:\N{NO-BREAK SPACE}{answer}" for question, answer in answers.items() if answer != "yes"]
+    return Cell(overall.capitalize(), key=", ".join(reservations))
 
 
 def _findings(run: Digest) -> Cell:
