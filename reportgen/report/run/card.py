@@ -39,9 +39,11 @@ def make_card_section(
     figures = [] if facts.result.weights.kind == "unknown" else report.figures[: settings.figures]
     ending = "" if facts.run.has_ended else f"{ending_in_words(facts.run)}."
     weights = sentences(ending, weights_in_words(facts), remarks or on_flattery(facts))
-    rows = [
-        _row(score, facts) for score in listed_scores(facts) if score.metric.is_score and math.isfinite(score.value)
-    ]
+    shown = [score for score in listed_scores(facts) if score.metric.is_score and math.isfinite(score.value)]
+    # Each split lists its metrics in the same order, which starts with the headline.
+    splits, names = [one.metric.eval_set for one in shown], [one.metric.bare_name for one in shown]
+    shown.sort(key=lambda one: (splits.index(one.metric.eval_set), names.index(one.metric.bare_name)))
+    rows = [_row(score, facts) for score in shown]
     scores = Table("Results", headings("Metric", "Split", "Examples", "Score", "Before training"), rows)
     return CardSection(
         report, _faults(facts, diagnosis), weights, without_empty_columns(scores), figures, folder, space_url
