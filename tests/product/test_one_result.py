@@ -66,7 +66,9 @@ def test_every_output_gives_the_same_number(seed):
     }
     card = reportgen.card("runs/a", task="t", dataset="d", dry_run=True, config=NO_FIGURES).text
     is_known = main != "loss" and not result["assumed"] and result["scored_at"] == result["step"]
-    assert (f"| {shown} |" in card or main == "loss") and card.startswith("---") == is_known
+    in_the_card = [float(cell) for cell in re.findall(r"\| (\d[\d.]*)%? ", card)]
+    assert main == "loss" or pytest.approx(value * factor, rel=1e-3) in in_the_card
+    assert card.startswith("---") == is_known
     if is_known:
         (published,) = yaml.safe_load(card.split("---")[1])["model-index"][0]["results"]
         assert {one["type"]: one["value"] for one in published["metrics"]}[main.removeprefix("eval_")] == value

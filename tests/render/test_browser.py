@@ -1,6 +1,7 @@
 """The pages in Chromium, opened from disk."""
 
 import csv
+import json
 import re
 import shutil
 import subprocess
@@ -390,9 +391,9 @@ def test_no_figure_has_more_curves_than_colours(visit):
 
 
 def test_a_large_confusion_matrix_keeps_its_rows_in_print(visit):
-    labels = [f"class_with_a_long_name_{letter}" for letter in "abcdefghijklmnopqrst"]
-    write_state(history(eval_accuracy=[0.5]))
-    lines = [f"{label},{guess}" for label in labels for guess in (label, labels[0])]
+    names = {number: f"a class with a long name {number}" for number in range(20)}
+    write_state(history(eval_accuracy=[0.5])).with_name("config.json").write_text(json.dumps({"id2label": names}))
+    lines = [f"{label},{guess}" for label in names for guess in (label, 0)]
     Path("run/predictions.csv").write_text("\n".join(["label,prediction", *lines]))
     page = visit(built("run"), width=720)
     page.evaluate("document.querySelectorAll('details').forEach((fold) => (fold.open = true))")
