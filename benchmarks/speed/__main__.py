@@ -94,7 +94,7 @@ def readers() -> list[str]:
 
 
 def predictions() -> list[str]:
-    runs = {size: generated("transcripts", size, f"asr-{size}") for size in (0, 100_000, 400_000)}
+    runs = {size: generated("transcripts", size, f"asr-{size}") for size in (0, 100_000, 200_000)}
     works: dict[str, Work] = {f"`build` with {size:,} transcripts": partial(build, run) for size, run in runs.items()}
     compare("200 rows", partial(baseline, runs[0] / "trainer_state.json"), works, 5)
     return []
