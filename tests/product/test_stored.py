@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from support import ROOT
 
-RELEASES = ["1.0.0", "1.1.0", "1.2.0"]
+RELEASES = ["1.0.0", "1.1.0", "1.2.0", "1.3.0"]
 of_each_release = pytest.mark.parametrize("release", RELEASES)
 
 
@@ -65,8 +65,19 @@ def test_a_stored_report_is_the_old_side_of_a_diff(cli, release):
     assert compared.code == 1 and "| 26.00% | 27.00% |" in compared.out
 
 
-def test_the_logo_the_sections_and_the_predictions(cli):
-    restore("1.2.0")
+def test_a_cards_own_settings_its_blocks_and_its_checksum(cli):
+    restore("1.3.0")
+    assert cli("card", "model").code == 0
+    card = Path("model/README.md")
+    text = card.read_text(encoding="utf-8")
+    assert "A stored line." in text and text.count("type: speech") == 1
+    card.write_text(text.replace("A stored line.", "My own line."), encoding="utf-8")
+    assert cli("card", "model").code == 2
+
+
+@pytest.mark.parametrize("release", RELEASES[2:])
+def test_the_logo_the_sections_and_the_predictions(cli, release):
+    restore(release)
     assert cli("build").code == 0
     page = Path("site/kept/report.html").read_text(encoding="utf-8")
     assert re.findall(r'<section id="(\w+)"', page) == ["notes", "results", "predictions", "figures", "findings"]
