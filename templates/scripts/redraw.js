@@ -6,7 +6,7 @@
  * @property {Axis} x
  * @property {Axis[]} ys One for each panel.
  * @property {number[][]} areas The left, right, top and bottom of each panel.
- * @property {Map<Curve, {drawn: number[], exact: number[]}>} trends The drawn one averages values that were clipped to the axis.
+ * @property {Map<Curve, number[]>} trends They average values that were clipped to the axis.
  * @property {Set<Curve>} hidden
  */
 /** @typedef {{across: (step: number) => number, down: (value: number) => number, area: number[], y: Axis}} Frame */
@@ -166,7 +166,7 @@ function redrawn(scene) {
     const curves = panel.curves.filter((curve) => !scene.hidden.has(curve));
     const [grey, named] = [curves.filter((curve) => !curve.colour), curves.filter((curve) => curve.colour)];
     const lines = [...grey, ...named].map((curve) => {
-      const shapes = curveShapes(frame, curve, scene.trends.get(curve)?.drawn, curve.colour ?? "var(--faint)");
+      const shapes = curveShapes(frame, curve, scene.trends.get(curve), curve.colour ?? "var(--faint)");
       return shape("g", { "data-curve": curve.index ?? "" }, ...shapes);
     });
     const notes = named.flatMap((curve) => noteShapes(frame, curve));

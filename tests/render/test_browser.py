@@ -363,6 +363,16 @@ def test_a_changed_views_caption_keeps_digits_and_nan(visit):
     assert "from 65,536 to 32,768" in page.inner_text("#figure-fp16-scale figcaption")
 
 
+def test_the_slider_changes_the_drawn_line(visit):
+    page, lines = visit("fp16-finetune"), set()
+    for weight in ("0.3", "0.9"):
+        page.locator("#figure-loss [type=range]").fill(weight)
+        lines.add(
+            tuple(page.locator("#figure-loss .redrawn path").evaluate_all("(all) => all.map((one) => one.outerHTML)"))
+        )
+    assert len(lines) == 2
+
+
 def test_a_reload_keeps_the_view(visit):
     page = visit("fp16-finetune")
     drag(page, "loss", 0.5, 0.6)
