@@ -145,3 +145,9 @@ def test_a_clone_without_the_predictions_keeps_what_they_showed(cli):
     assert cli("build", "run", "--check").code == cli("build", "run", "--force").code == 0 and tree("output") == built
     assert "predictions.json, which is not here" in cli("build", "run", "-o", "quoted").err
     assert b"quartz" not in b"".join(tree("quoted").values())
+
+
+def test_a_worst_group_within_the_noise_is_named_and_not_called_the_hardest():
+    page = markdown_of(EXAMPLES / "whisper-ward", {"predictions": {"by": ["voice"]}})
+    assert "All errors come from misheard text." in page
+    assert "highest WER is en-us+whisper (3.05%), but none is clearly harder." in page

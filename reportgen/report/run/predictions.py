@@ -122,8 +122,10 @@ def _kinds(errors: Transcripts) -> str:
 def _hardest(ranked: list[Group], rate: str) -> str:
     worst, best = ranked[0], ranked[-1]
     ends = [in_percent(100 * group.error_rate) for group in (worst, best)]
+    if ends[0] == ends[1]:
+        return f"No {worst.by} is harder than another."
     if worst.interval[0] <= best.interval[1]:
-        return f"No {worst.by} is clearly harder than another."
+        return f"The {worst.by} with the highest {rate} is {worst.name} ({ends[0]}), but none is clearly harder."
     return f"The hardest {worst.by} is {worst.name}, with {rate} {ends[0]} against {ends[1]} for the easiest."
 
 
