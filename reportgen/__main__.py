@@ -3,9 +3,12 @@
 import os
 import signal
 import sys
+import threading
+import traceback
 from types import FrameType
 
 _INTERRUPTED = 130  # As a shell reports Ctrl-C.
+_SECONDS_TO_RETRY = 0.01
 
 
 def main() -> None:
@@ -28,11 +31,14 @@ def main() -> None:
 
 
 def _interrupt(_: int, frame: FrameType | None) -> None:
-    """Leave at once during an import, because a library that is half loaded turns an exception into another."""
-    while frame and "importlib._bootstrap" not in frame.f_code.co_filename:
-        frame = frame.f_back
-    if frame:
-        os._exit(_INTERRUPTED)
+    """Raise KeyboardInterrupt, except where a library would turn it into another error."""
+    callers = [caller for caller, _ in traceback.walk_stack(frame)]
+    if any("importlib._bootstrap" in caller.f_code.co_filename for caller in callers):
+        os._exit(_INTERRUPTED)  # A library is half loaded.
+    if any(caller.f_globals.get("__name__", "").startswith("pydantic.") for caller in callers):
+        # Its compiled part would panic, so the signal is sent again shortly.
+        threading.Timer(_SECONDS_TO_RETRY, signal.raise_signal, [signal.SIGINT]).start()
+        return
     raise KeyboardInterrupt
 
 

@@ -44,3 +44,20 @@ def test_an_early_ctrl_c_gives_no_traceback(delay):
         time.sleep(0.02 + delay)
         os.killpg(process.pid, signal.SIGINT)
         assert process.communicate()[1] == b"" and process.returncode in (0, 130)
+
+
+def test_ctrl_c_inside_pydantic_is_raised_once_it_has_returned():
+    code = """
+import signal, time, typing, pydantic
+from reportgen.__main__ import _interrupt
+signal.signal(signal.SIGINT, _interrupt)
+interrupting = pydantic.AfterValidator(lambda value: signal.raise_signal(signal.SIGINT))
+try:
+    pydantic.TypeAdapter(typing.Annotated[int, interrupting]).validate_python(1)
+    returned = True
+    for _ in range(3000):
+        time.sleep(0.01)
+except KeyboardInterrupt:
+    print(returned)
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "True\n"
