@@ -53,5 +53,6 @@ def _runs_beside(top: Path, names: Collection[str], config: Config) -> dict[str,
     runs: dict[str, list[Source]] = {}
     for entry in (*config.runs, *nearby):
         for run in discover([entry], config)[0]:
-            runs.setdefault(folder_name(run.name), []).append(replace(run, predictions=config.predictions))
+            predictions = run.predictions or config.predictions
+            runs.setdefault(folder_name(run.name), []).append(replace(run, predictions=predictions))
     return runs

@@ -123,3 +123,11 @@ def test_a_name_becomes_no_mention_or_link(cli, name):
     train(0.3, name=name)
     text = cli("diff", "runs/old", f"runs/{name}", "--max-regression", "2%").out
     assert text.count(name) == text.count(f"`{name}`") == 3
+
+
+def test_a_runs_own_file_of_predictions_is_not_taken_for_gone(cli):
+    write_state(history(eval_wer=[0.9, 0.25]))
+    Path("run/heard.csv").write_text("reference,prediction\none two,one two\nthree four,three for\n")
+    Path("reportgen.yaml").write_text("formats: [json]\nruns:\n- {path: run, predictions: {file: heard.csv}}")
+    assert cli("build").code == 0
+    assert cli("diff", "output", "output", "--max-regression", "2%").code == 0
