@@ -93,7 +93,9 @@ def diff(
         old, new = None, old
     limits = [max_regression] if isinstance(max_regression, str) else list(max_regression or ())
     typed = [None if side is None else os.fspath(side) for side in (old, new)]
-    return diff_runs(typed[0], typed[1], against, limits, load_settings(config or config_of_a_gate())).data
+    if config is None:
+        config = config_of_a_gate()
+    return diff_runs(typed[0], typed[1], against, limits, load_settings(config)).data
 
 
 def card(

@@ -131,3 +131,11 @@ def test_a_runs_own_file_of_predictions_is_not_taken_for_gone(cli):
     Path("reportgen.yaml").write_text("formats: [json]\nruns:\n- {path: run, predictions: {file: heard.csv}}")
     assert cli("build").code == 0
     assert cli("diff", "output", "output", "--max-regression", "2%").code == 0
+
+
+def test_an_empty_config_is_not_replaced_by_the_one_in_the_working_folder():
+    train(0.2, name="old")
+    train(0.3)
+    Path("reportgen.yaml").write_text("diff: {max_regression: 2%}")
+    assert not reportgen.diff("runs/old", "runs/asr")["passed"]
+    assert reportgen.diff("runs/old", "runs/asr", config={})["passed"]
