@@ -139,7 +139,7 @@ def diagnose(
     as_json: Annotated[bool, Option("--json", help="Print a list of report.json objects.")] = False,
     fail_on: Annotated[
         Level,
-        Option(help="Exit 1 on a finding of this severity or worse; unclear is an error or a run not sound."),
+        Option(help="Exit 1 on a faulty run or an error; also on a warning, or also on an unclear run."),
     ] = Level.error,
 ) -> None:
     """Print each run's verdict and findings, and write nothing."""
@@ -155,7 +155,8 @@ def diagnose(
             errors.append(outcome)
             continue
         flagged |= any(finding.severity in ("error", fail_on) for finding in outcome.findings)
-        flagged |= fail_on == Level.unclear and not outcome.is_sound
+        flagged |= outcome.overall == "faulty"
+        flagged |= fail_on == Level.unclear and outcome.overall == "unclear"
         if as_json:
             reports.append(outcome.data)
         else:

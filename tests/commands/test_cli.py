@@ -5,7 +5,7 @@ import webbrowser
 from pathlib import Path
 
 import pytest
-from support import CASES, EXAMPLES, history, tree, write_state
+from support import CASES, EXAMPLES, diagnosed, history, tree, write_state
 
 import reportgen
 
@@ -94,3 +94,10 @@ def test_what_is_not_imported(code, heavy):
         [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"], text=True
     ).split()
     assert "reportgen" in loaded and heavy.isdisjoint(loaded)
+
+
+def test_diagnose_exits_1_on_a_faulty_run_that_has_only_a_warning(cli):
+    report = diagnosed(history(loss=[2.0] * 100, eval_loss=[2.0] * 10))
+    assert report["assessment"]["overall"] == "faulty"
+    assert {finding["severity"] for finding in report["findings"]} == {"warning"}
+    assert cli("diagnose", "run").code == 1

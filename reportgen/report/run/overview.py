@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from reportgen.analysis.facts import Facts
-from reportgen.findings.assessment import Answer
+from reportgen.findings.assessment import Answer, Overall
 from reportgen.findings.diagnosis import Diagnosis
 from reportgen.findings.finding import Finding
 from reportgen.report.run.data import report_data
@@ -22,7 +22,7 @@ class Overview:
     verdict: str
     support: str
     """Sentences on how far the result can be trusted."""
-    is_sound: bool
+    overall: Overall
     answers: Sequence[tuple[str, Answer]]
     findings: Sequence[Finding]
     notices: Sequence[str]
@@ -36,7 +36,7 @@ def make_overview(facts: Facts, diagnosis: Diagnosis) -> Overview:
         data=report_data(facts, diagnosis),
         verdict=verdict(facts, diagnosis),
         support=support_in_words(facts),
-        is_sound=diagnosis.assessment.overall == "sound",
+        overall=diagnosis.assessment.overall,
         answers=answers_in_words(diagnosis),
         findings=diagnosis.findings,
         notices=run.notices,
