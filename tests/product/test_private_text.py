@@ -23,6 +23,8 @@ PLACES = [
     f"gpu1.{MARKER}.example",
     f"{MARKER}@example.org",
     f"mnt/projects/{MARKER}/sets/dev",
+    f"data/{MARKER}/dev.json",
+    f"/scratch/{MARKER}",
 ]
 ROWS = "".join(f"{{'loss': {2 / number}, 'epoch': {number}}}\n" for number in range(1, 5))
 TRACEBACK = 'Traceback (most recent call last):\n  File "/home/{0}/train.py", line 1, in <module>\nValueError: {1}\n'
@@ -128,8 +130,12 @@ def test_an_error_is_quoted_in_the_terminal_and_on_request(cli):
 def test_sets_in_different_folders_stay_apart_and_ordinary_keys_stay_whole():
     names = ["eval_/a/dev_loss", "eval_/b/dev_loss", "rewards/format/mean", "eval_ndcg@10", "eval_data/dev.v2_f1"]
     names += ["train_speed(s/it)", "norm/model.layers.0.weight"]
+    names += ["eval_recall@k", "eval_pass@k.mean", "eval_wmt14.de_bleu", "eval_opus.en.fr_bleu", "eval_amazon.com_f1"]
     state([{"step": 1, name: 0.5} for name in names])
     assert set(reportgen.load("runs/run").series) == {"eval_1-dev_loss", "eval_2-dev_loss", *names[2:]}
+    assert reportgen.load("runs/run").notices == (
+        "A path or an address was removed from eval_1-dev_loss and eval_2-dev_loss.",
+    )
 
 
 @pytest.mark.parametrize(

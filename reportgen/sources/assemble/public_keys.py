@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from reportgen.run import Final, Run
 from reportgen.sources.public_names import private_part, public_key
+from reportgen.wording import listing
 
 
 def with_public_keys(run: Run) -> Run:
@@ -34,8 +35,12 @@ def with_public_keys(run: Run) -> Run:
         replace(one, name=public(one.name), prefix=one.prefix and public_prefix(one.prefix))
         for one in run.series.values()
     ]
+    notices = run.notices
+    if shortened_keys := [public(key) for key in prefixes if public(key) != key]:
+        notices += (f"A path or an address was removed from {listing(shortened_keys, 3)}.",)
     return replace(
         run,
+        notices=notices,
         series={series.name: series for series in renamed},
         final=tuple(map(public_final, run.final)),
         foreign_results=tuple(map(public_final, run.foreign_results)),

@@ -7,6 +7,7 @@ from enum import Enum
 from typing import Any
 
 from reportgen.run import Setting, Setup
+from reportgen.sources.public_names import holds_home_folders
 from reportgen.sources.setup.pickled import StandIn, attributes
 from reportgen.sources.values import MAX_COUNT, as_step
 
@@ -32,7 +33,6 @@ _METRIC = re.compile(r"[\w/][\w.+@/ -]{0,120}")
 _HUB_ID = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
 _CACHED_MODEL = re.compile(r"models--([\w.-]+?)--([\w.-]+)")
 _LANGUAGE_MODEL = re.compile(r"(CausalLM|MaskedLM|LMHeadModel|ConditionalGeneration)$")
-_HOME_FOLDERS = ("home", "users")
 
 
 def make_setup(arguments: Mapping[str, Any], model: Mapping[str, Any], adapter: Mapping[str, Any]) -> Setup:
@@ -164,7 +164,7 @@ def model_name(name: object) -> str | None:
     if cached := _CACHED_MODEL.search(name):
         return f"{cached[1]}/{cached[2]}"
     *folders, last = re.split(r"[\\/]+", name.rstrip("\\/"))
-    if folders and folders[-1].lower() in _HOME_FOLDERS:
+    if folders and holds_home_folders(folders[-1]):
         return None
     if _HUB_ID.fullmatch(name):
         return name
