@@ -14,7 +14,11 @@ from reportgen.config.schema import Metrics
 from reportgen.run import Floats
 from reportgen.wording import listing
 
-_PERCENT_IN_A_NAME = re.compile(r"%|(?<![a-z])(percent|pct)(?![a-z])", re.IGNORECASE)
+# A unit stands first, last or in brackets, as in `wer_pct` or `acc (%)`. After a number it is part of a threshold,
+# as in `recall@1%`.
+_PERCENT = r"(?:%|(?<![a-z])(?:percent|pct)(?![a-z]))"
+_PERCENT_AS_A_UNIT = re.compile(rf"^{_PERCENT}|[(\[]{_PERCENT}[)\]]|{_PERCENT}$", re.IGNORECASE)
+_THRESHOLD_IN_PERCENT = re.compile(rf"(?<!\bf)(?<!_f)\d[ _]?{_PERCENT}", re.IGNORECASE)  # F1 is no number.
 _SIBLINGS_APART = 30  # On one scale, the best WER and CER of a model lie within this factor. So do its ROUGE scores.
 _SAME_DATA = 3  # Another split or normalisation moves a score by less than this factor, and another scale by 100.
 _AS_STATED = 0.005  # As a share. A card rounds its figures.
@@ -88,7 +92,10 @@ def _stated(metric: Metric, settings: Metrics) -> Scale | None:
 
 
 def _has_a_percent_sign(metric: Metric) -> bool:
-    return metric.logged.has_percent_signs or bool(metric.measure and _PERCENT_IN_A_NAME.search(metric.name))
+    if metric.logged.has_percent_signs:
+        return True
+    without_thresholds = _THRESHOLD_IN_PERCENT.sub("", metric.bare_name)
+    return metric.measure is not None and _PERCENT_AS_A_UNIT.search(without_thresholds) is not None
 
 
 def _computed_alike(metrics: list[Metric]) -> list[list[Metric]]:
