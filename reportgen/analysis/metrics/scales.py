@@ -28,6 +28,7 @@ _HIGHEST_BEST_FRACTION, _HIGHEST_FRACTION = 3, 10
 _LOWEST_USUAL_PERCENTAGE = 0.5  # Few error rates are lower, and no failed model has a BLEU that high as a fraction.
 # As a fraction, a transcriber's error rate lies between these multiples of its eval loss.
 _LEAST_ERRORS_PER_LOSS, _MOST_ERRORS_PER_LOSS = 0.01, 10
+_USUAL_ERRORS_PER_LOSS = 4  # Above this multiple, an error rate is as likely to be a low one in percent.
 _HIGHEST_LOSS_PER_TOKEN = 20  # A larger loss is a sum over each utterance, and says nothing about the errors.
 # Libraries differ on the scale of these, and a failed model scores under 1 on either.
 _ON_EITHER_SCALE = ("bleu", "sacrebleu", "chrf")
@@ -167,10 +168,15 @@ def _of_an_error_rate(values: Floats, best: float, loss: float | None) -> Scale 
     if best > _HIGHEST_FRACTION:
         return "percent"
     is_high = best > _HIGHEST_BEST_FRACTION or values.max() > _HIGHEST_FRACTION
-    for_percent = is_high or (loss and best > _MOST_ERRORS_PER_LOSS * loss)
     # A model that transcribes nothing has an error rate of exactly 1, time and again.
-    looks_like_a_fraction = not is_high and (best < _LOWEST_USUAL_PERCENTAGE or (values == 1).sum() > 1)
-    for_fraction = looks_like_a_fraction or (loss and 0 < best / 100 < _LEAST_ERRORS_PER_LOSS * loss)
-    if for_percent:
-        return None if for_fraction else "percent"
-    return "fraction" if for_fraction or values.max() <= 1 else None
+    is_often_one = not is_high and (values == 1).sum() > 1
+    is_too_low_for_percent = bool(loss and 0 < best / 100 < _LEAST_ERRORS_PER_LOSS * loss)
+    for_fraction = is_often_one or is_too_low_for_percent
+    is_low = not is_high and best < _LOWEST_USUAL_PERCENTAGE
+    if is_high or (loss and best > _MOST_ERRORS_PER_LOSS * loss):
+        return None if for_fraction or is_low else "percent"
+    if for_fraction:
+        return "fraction"
+    if loss and best > _USUAL_ERRORS_PER_LOSS * loss:  # A WER of 0.45 at a loss of 0.06 may be 45% or 0.45%.
+        return None
+    return "fraction" if is_low or values.max() <= 1 else None
