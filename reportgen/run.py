@@ -20,8 +20,8 @@ EndSign = Literal["never-recorded", "missing", "pending", "seen"]
 It is pending if the log shows that training was still going on, even after its last step."""
 PositionUnit = Literal["step", "epoch", "row"]
 Defect = Literal[
-    "missing-shard", "cut-off", "no-tensors", "not-gathered", "compiled", "non-finite", "untrained-adapter",
-    "mixed", "earlier-training", "far-from-all",
+    "missing-shard", "no-index", "cut-off", "invalid-file", "no-tensors", "not-gathered", "compiled", "non-finite",
+    "untrained-adapter", "mixed", "earlier-training", "far-from-all",
 ]  # fmt: skip
 Setting = str | int | float | bool
 

@@ -1,7 +1,9 @@
 """The saved weights: which they are, what can be wrong with them, and what a clone without them knows."""
 
+import io
 import json
 import shutil
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -94,8 +96,18 @@ def test_fine_tunes_of_one_model(root, checkpoints, step, found):
     assert (report["saved_weights"]["step"], faults(report)) == (step, found)
 
 
-def test_pickles_are_only_compared():
-    report = trained(b"last", {100: b"best", 300: b"last"}, "pytorch_model.bin", bytes)
+def archive(tensors):
+    """A file as torch.save writes it."""
+    with zipfile.ZipFile(contents := io.BytesIO(), "w") as file:
+        file.writestr(zipfile.ZipInfo("archive/data.pkl"), repr({name: one.dtype for name, one in tensors.items()}))
+        for number, values in enumerate(tensors.values()):
+            file.writestr(zipfile.ZipInfo(f"archive/data/{number}"), values.tobytes())
+    return contents.getvalue()
+
+
+@pytest.mark.parametrize("encode", [archive, lambda tensors: b"\x80\x02" + safetensors(tensors)], ids=["zip", "bare"])
+def test_pickles_are_only_compared(encode):
+    report = trained(model(0.02), CHECKPOINTS, "pytorch_model.bin", encode)
     assert (report["result"]["step"], report["saved_weights"]["parameters"], faults(report)) == (300, None, [])
 
 
@@ -140,20 +152,62 @@ def test_other_weights_make_the_report_stale(cli):
 ENTRY = {"dtype": "F32", "shape": [1], "data_offsets": [0, 4]}
 
 
+UNLOADABLE = {
+    "huge length": ("model.safetensors", b"\xff" * 64),
+    "wrong length": ("model.safetensors", (1000).to_bytes(8, "little") + b'{"a": 1}' + b"\1" * 50),
+    "wrong shape": ("model.safetensors", framed({"a": ENTRY | {"shape": [2**40]}}, b"1234")),
+    "a list": ("model.safetensors", framed([1, 2])),
+    "zeros": ("model.safetensors", bytes(5000)),
+    "a web page": ("model.safetensors", b"<!doctype html><title>Not found</title>"),
+    "trailing bytes": ("model.safetensors", safetensors(model(0)) + b"\n"),
+    "overlap": ("model.safetensors", framed({"a": ENTRY, "b": ENTRY}, b"1234")),
+    "unknown dtype": ("model.safetensors", framed({"a": ENTRY | {"dtype": "F33"}}, b"1234")),
+    "no index": ("model-00001-of-00001.safetensors", safetensors(model(0))),
+    "bin cut off": ("pytorch_model.bin", archive(model(0))[:500]),
+    "bin without tensors": ("adapter_model.bin", archive({})),
+    "bin that is text": ("pytorch_model.bin", b"Entry not found"),
+}
+
+
+@pytest.mark.parametrize("case", UNLOADABLE)
+def test_a_file_that_cannot_be_loaded_is_broken(case):
+    name, contents = UNLOADABLE[case]
+    assert name in finding(trained(contents, {}, name, bytes), "broken-weights")["message"]
+
+
+def test_a_header_past_the_limit_costs_a_notice():
+    report = trained(framed({str(number): ENTRY for number in range(200_000)}, b"1234"), {}, encode=bytes)
+    assert faults(report) == []
+    assert report["notices"][0].startswith("model.safetensors was not checked")
+
+
+ONES, ZEROS, NOTHING, INFINITY = np.ones(4, "f4"), np.zeros(4, "f4"), np.zeros(0, "f4"), np.full(1, np.inf, "f4")
+ZERO_ADAPTER = {"q.lora_A.weight": ONES, "q.lora_B.weight": ZEROS}
+
+
 @pytest.mark.parametrize(
-    "contents",
+    ("tensors", "is_broken"),
     [
-        b"\xff" * 64,
-        (1000).to_bytes(8, "little") + b'{"a": 1}' + b"\1" * 50,
-        framed({str(number): ENTRY for number in range(200_000)}, b"1234"),
-        framed({"a": ENTRY | {"shape": [2**40]}}, b"1234"),
-        framed([1, 2]),
+        (ZERO_ADAPTER, True),
+        (ZERO_ADAPTER | {"embed.base_layer.weight": ONES}, True),
+        (ZERO_ADAPTER | {"classifier.weight": ONES}, False),
+        ({f"{number}.{name}": values for number in range(1500) for name, values in ZERO_ADAPTER.items()}, True),
+        ({"a.weight": ONES, "a.input_min": -INFINITY, "a.output_max": INFINITY, "causal_mask": INFINITY}, False),
+        ({"mask_decoder.weight": INFINITY}, True),
+        ({"a.weight": NOTHING, "a.bias": ONES}, True),
+        ({"a.weight": NOTHING, "a.dqweight": ONES}, False),
     ],
-    ids=["huge length", "wrong length", "too many tensors", "wrong shape", "a list"],
+    ids=["zero", "zero with a base", "a head", "thousands", "bounds", "overflow", "ZeRO-3", "FP-Quant"],
 )
-def test_a_header_that_lies_costs_a_notice(contents):
-    report = trained(contents, {}, encode=bytes)
-    assert faults(report) == [] and report["notices"][0].startswith("model.safetensors was not checked")
+def test_faults_and_their_healthy_twins(tensors, is_broken):
+    assert faults(trained(tensors, {})) == ["broken-weights"] * is_broken
+
+
+def test_a_packed_model_has_no_count_of_parameters():
+    embedding = {"dtype": "F16", "shape": [100], "data_offsets": [0, 200]}
+    packed = {"dtype": "I32", "shape": [2], "data_offsets": [200, 208]}
+    report = trained(framed({"embed.weight": embedding, "q.qweight": packed}, bytes(208)), {}, encode=bytes)
+    assert (report["saved_weights"]["parameters"], report["saved_weights"]["dtype"]) == (None, "int32")
 
 
 def test_a_tensors_name_stays_text():

@@ -11,7 +11,9 @@ _SAVE_AGAIN = "Free some space, and save or upload the model again."
 # What each defect shows, with a place for the file or tensor, and how to repair it.
 _DEFECTS: dict[Defect, tuple[str, str]] = {
     "missing-shard": ("The index names {}, which is gone.", _SAVE_AGAIN),
+    "no-index": ("{} is a shard, but its index is missing or unreadable.", _SAVE_AGAIN),
     "cut-off": ("{} is cut off.", _SAVE_AGAIN),
+    "invalid-file": ("{} is not a valid file of weights.", "Save or download the model again."),
     "no-tensors": ("{} holds no tensors.", "Do not replace the model's state_dict before you save it."),
     "not-gathered": (
         "Tensors such as {} are empty, as when a ZeRO-3 save does not gather them.",

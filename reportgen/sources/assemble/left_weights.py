@@ -29,7 +29,11 @@ def with_saved_weights(run: Run, source: Source, state: ChosenState | None, file
     except (InputError, OSError) as error:
         problem = error if isinstance(error, InputError) else unreadable(files.files[0].path, error)
         return replace(run, notices=(*run.notices, f"{Path(problem.where).name} was not checked: it {problem.cause}."))
-    if source.is_watched and saved.defect in ("cut-off", "missing-shard"):  # The final save may be under way.
+    if source.is_watched and saved.defect in (
+        "cut-off",
+        "missing-shard",
+        "no-index",
+    ):  # The final save may be under way.
         return run
     return replace(run, saved_weights=saved)
 

@@ -56,6 +56,7 @@ class WeightFiles:
     files: list[WeightFile]
     missing: list[str]
     """The shards that the index names, and that are gone."""
+    lack_an_index: bool = False
 
     @property
     def are_at_hand(self) -> bool:
@@ -76,7 +77,10 @@ def weight_files(folder: Path | None, listing: Listing | None) -> WeightFiles | 
             found = {one: _on_disk(folder / one) if listing is None else listing.get(folder / one) for one in names}
             if files := list(filter(None, found.values())):
                 return WeightFiles(files, [one for one, file in found.items() if file is None])
-    return None
+    paths = folder.glob("*-of-*") if listing is None else [path for path in listing if path.parent == folder]
+    shards = sorted(path for path in paths if "-of-" in path.name and is_weights(path.name))
+    files = list(filter(None, map(_on_disk if listing is None else listing.get, shards)))
+    return WeightFiles(files, [], lack_an_index=True) if files else None
 
 
 def fingerprint_of_weights(folder: Path | None, listing: Listing | None) -> str | None:

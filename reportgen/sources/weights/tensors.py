@@ -1,6 +1,8 @@
 """Reads the header of a safetensors file, and a fixed sample of each tensor."""
 
 import math
+import re
+from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Annotated, NamedTuple
@@ -9,14 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, TypeAdapter
 from pydantic_core import from_json
+from safetensors import SafetensorError, safe_open
 from typing_extensions import TypedDict
 
 from reportgen.errors import InputError
+from reportgen.run import Defect
 from reportgen.sources.values import MAX_COUNT
 from reportgen.sources.weights.files import WeightFile
 
 _LENGTH_BYTES = 8
 _MOST_HEADER_BYTES = 2**23  # About 70,000 tensors.
+_LONGEST_VALID_HEADER = 100_000_000  # Bytes. The format allows no more.
 _MOST_SAMPLED_TENSORS, _SAMPLED_VALUES, _PIECES = 2048, 2**21, 4
 # How numpy reads each kind of float. It has no bfloat16, which is the upper half of a float32.
 FLOATS = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2"}
@@ -33,8 +38,12 @@ class _Entry(TypedDict):
 _HEADER = TypeAdapter(dict[str, _Entry])
 
 
-class CutOff(Exception):
-    """A file is shorter than its header says."""
+class Unloadable(Exception):
+    """A file that from_pretrained would refuse."""
+
+    def __init__(self, defect: Defect, file: WeightFile) -> None:
+        super().__init__(defect, file.path.name)
+        self.defect, self.file = defect, file
 
 
 class Tensor(NamedTuple):
@@ -51,46 +60,64 @@ class Tensor(NamedTuple):
 
 
 def tensors_in(file: WeightFile) -> dict[str, Tensor]:
-    """Return a file's tensors by name. Raise CutOff, or an InputError if its header makes no sense."""
+    """Return a file's tensors by name. Raise Unloadable, or an InputError if its header is past our limit."""
     try:
         header, start = (dict(file.header), _LENGTH_BYTES) if file.header is not None else _header_on_disk(file)
         header.pop("__metadata__", None)
         entries = _HEADER.validate_python(header)
     except (ValueError, TypeError):
-        raise InputError(file.path, "has no valid safetensors header") from None
+        raise Unloadable("invalid-file", file) from None
     tensors = {}
     for name, entry in entries.items():
         begin, end = entry["data_offsets"]
-        tensors[name] = tensor = Tensor(file, entry["dtype"], entry["shape"], start + begin, end - begin)
-        width = np.dtype(FLOATS[tensor.dtype]).itemsize if tensor.dtype in FLOATS else None
-        if tensor.size != tensor.elements * width if width else 2 * tensor.size < tensor.elements:
-            raise InputError(file.path, "has a header whose shapes do not fit its sizes")
+        tensors[name] = Tensor(file, entry["dtype"], entry["shape"], start + begin, end - begin)
     if any(tensor.start + tensor.size > file.size for tensor in tensors.values()):
-        raise CutOff(file.path.name)
+        raise Unloadable("cut-off", file)
+    if file.header is None:
+        _open_with_safetensors(file)
     return tensors
+
+
+def _open_with_safetensors(file: WeightFile) -> None:
+    """Let the library check for gaps, overlaps, trailing bytes and shapes that do not fit. It loads nothing."""
+    try:
+        with safe_open(file.path, framework="numpy"):
+            pass
+    except SafetensorError:
+        raise Unloadable("invalid-file", file) from None
 
 
 def _header_on_disk(file: WeightFile) -> tuple[dict[str, object], int]:
     with file.path.open("rb") as opened:
         length = int.from_bytes(opened.read(_LENGTH_BYTES), "little")
         if file.size <= _LENGTH_BYTES:
-            raise CutOff(file.path.name)
+            raise Unloadable("cut-off", file)
+        if length > _LONGEST_VALID_HEADER:
+            raise Unloadable("invalid-file", file)
+        if _LENGTH_BYTES + length > file.size:
+            raise Unloadable("cut-off", file)
         if length > _MOST_HEADER_BYTES:
-            raise InputError(
-                file.path, f"claims a header of more than {_MOST_HEADER_BYTES >> 20} MiB, which is the limit"
-            )
-        text = opened.read(length)
-    try:
-        return dict(from_json(text)), _LENGTH_BYTES + length
-    except ValueError as error:
-        if len(text) < length and str(error).startswith("EOF"):
-            raise CutOff(file.path.name) from None
-        raise
+            raise InputError(file.path, f"has a header of more than {_MOST_HEADER_BYTES >> 20} MiB, which is the limit")
+        return dict(from_json(opened.read(length))), _LENGTH_BYTES + length
+
+
+def _names_to_sample(tensors: Mapping[str, Tensor]) -> list[str]:
+    """Return all names, or of very many an equal number of each kind, such as `layers.#.q_proj.lora_B.weight`."""
+    if len(tensors) <= _MOST_SAMPLED_TENSORS:
+        return sorted(tensors)
+    by_kind = defaultdict(list)
+    for name in sorted(tensors):
+        by_kind[re.sub(r"\d+", "#", name)].append(name)
+    most_of_a_kind = max(_MOST_SAMPLED_TENSORS // len(by_kind), 1)
+    sampled = []
+    for names in by_kind.values():
+        sampled += names[:: math.ceil(len(names) / most_of_a_kind)]
+    return sampled
 
 
 def samples_of(tensors: Mapping[str, Tensor]) -> dict[str, bytes]:
     """Return the same elements of each tensor every time, whatever its dtype and shard. A small one is read whole."""
-    names = sorted(tensors)[:: 1 + len(tensors) // (_MOST_SAMPLED_TENSORS + 1)]
+    names = _names_to_sample(tensors)
     is_small = sum(tensors[name].elements for name in names) <= _SAMPLED_VALUES
     share = _SAMPLED_VALUES if is_small else _SAMPLED_VALUES // len(names)
     samples = {}
