@@ -21,7 +21,7 @@ It is pending if the log shows that training was still going on, even after its 
 PositionUnit = Literal["step", "epoch", "row"]
 Defect = Literal[
     "missing-shard", "no-index", "cut-off", "invalid-file", "no-tensors", "not-gathered", "compiled", "non-finite",
-    "untrained-adapter", "mixed", "earlier-training", "far-from-all",
+    "untrained-adapter", "mixed", "earlier-training", "not-the-checkpoint",
 ]  # fmt: skip
 Setting = str | int | float | bool
 
@@ -106,6 +106,8 @@ class Final:
     values: Mapping[str, float]
     prefixes: Mapping[str, str]
     epoch: float | None = None
+    is_older_than_training: bool = False
+    """Whether the time of its file says so. Nothing in the file does."""
 
 
 @dataclass(frozen=True)
@@ -208,19 +210,24 @@ class SavedWeights:
     is_sampled: bool
     """Whether only samples of the data were looked at."""
     equals: tuple[int, ...]
-    """The steps of the checkpoints that have the same weights."""
+    """The steps of the checkpoints that have the same weights, or of which these are a cast."""
     usable_checkpoints: tuple[int, ...]
     """The steps of the checkpoints that were compared and showed no defect."""
     defect: Defect | None
     culprit: str
     """The file or the tensor that shows the defect."""
+    is_cast: bool = False
+    differs: tuple[int, ...] = ()
+    """The steps of the checkpoints that have the same tensors with other values."""
+    fingerprint: str = ""
+    """A hash that is equal for equal weights."""
 
-    @property
-    def check(self) -> str | None:
-        """Return the id of the check that reports the defect."""
-        if self.defect is None:
-            return None
-        return "other-weights" if self.defect in ("mixed", "earlier-training", "far-from-all") else "broken-weights"
+
+def check_of(defect: Defect) -> str:
+    """Return the id of the check that reports a defect."""
+    if defect in ("mixed", "earlier-training", "not-the-checkpoint"):
+        return "other-weights"
+    return "broken-weights"
 
 
 @dataclass(frozen=True)
@@ -258,6 +265,8 @@ class Inputs:
     """The files that were read but added nothing to the report."""
     too_old: Sequence[str] = ()
     """The decisions that a file is older than the training. They rest on file times, which a clone does not keep."""
+    training: str = ""
+    """A hash of the training that those decisions were made for."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -270,6 +279,8 @@ class Run:
     series: Mapping[str, Series]
     sources: tuple[str, ...] = ()
     """The logs that were read, by their path in the run's folder."""
+    has_final_state: bool = False
+    """Whether a state reaches the end of the log. No other kind of log records a best checkpoint."""
     is_the_trainers: bool = True
     """False for the log of another tool, such as Lightning or Keras."""
     has_every_loss: bool = True

@@ -8,26 +8,28 @@ from typing import Any
 import numpy as np
 
 from reportgen.analysis.metrics.describe import describe, is_named_by, with_held_out_scores
-from reportgen.analysis.metrics.eval_sets import VALIDATION, eval_set_of
+from reportgen.analysis.metrics.eval_sets import VALIDATION
 from reportgen.analysis.metrics.hidden_nan import unmasked
 from reportgen.analysis.metrics.metric import Metric, MetricSet
 from reportgen.analysis.metrics.scales import Evidence, unknown_scales, with_scales
 from reportgen.analysis.metrics.training_kind import for_kind, kind_of
 from reportgen.analysis.predictions.scored import Scored
 from reportgen.analysis.predictions.scoring import matched_score, notices_on, score_predictions
+from reportgen.analysis.result.after_training import AfterTraining, Resume, sort_out
 from reportgen.analysis.result.final_values import DescribedFinals, describe_finals, scores_after_training
 from reportgen.analysis.result.main_metric import main_metrics
-from reportgen.analysis.result.result import Result, Score, find_result, training_score
+from reportgen.analysis.result.result import Result, Scorer, find_result
+from reportgen.analysis.result.score import Score
 from reportgen.analysis.result.selection import Selection, find_selection, steps_repeated, with_selecting_metric
 from reportgen.analysis.result.support import Support, find_support
-from reportgen.analysis.result.weights import weights_of
+from reportgen.analysis.result.weights import Clues, Weights, weights_of
 from reportgen.analysis.schedule import Schedule, schedule_of
 from reportgen.analysis.summary import Audit, BatchSize, audit_summary, effective_batch_size
 from reportgen.config.schema import Bounds, Config, Metrics, TrainingKind
-from reportgen.run import UNFINISHED, Run, Series
+from reportgen.run import UNFINISHED, Run, Series, check_of
 from reportgen.sources.source import Choice
 from reportgen.sources.values import MAX_COUNT
-from reportgen.wording import listing, shortened
+from reportgen.wording import capitalised, listing, shortened
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,13 +79,6 @@ class Facts:
                 rulers[name] = Series(name, np.append(0, series.steps), np.append(0, series.values))
         return rulers
 
-    @property
-    def was_tested(self) -> bool:
-        """Return whether the folder has a score on a test set, whichever weights that measured."""
-        left_out = (eval_set_of(prefix) for final in self.run.foreign_results for prefix in final.prefixes.values())
-        scored = (metric.eval_set for metric in _logged(self.metrics, self.final) if metric.is_score)
-        return any(eval_set and eval_set.split == "test" for eval_set in (*left_out, *scored))
-
     def score_named(self, name: str) -> Score | None:
         """Return a score of the result. Any other series, such as the training loss, counts as at those weights."""
         for score in self.result.scores:
@@ -91,7 +86,10 @@ class Facts:
                 return score
         for metric in self.metrics.values():
             if name in (metric.name, metric.usual_name) and not metric.is_score:
-                return training_score(metric, self.result.weights.step)
+                return Scorer(self.run, self.result.weights).of_training(metric)
+        for score in self.result.set_aside:
+            if name in (score.metric.name, score.metric.usual_name):
+                return score
         # As in metric_for_best_model, `wer` stands for `eval_wer`.
         return next((score for score in self.result.scores if score.metric.usual_name == f"eval_{name}"), None)
 
@@ -147,8 +145,9 @@ def analyse(
             *_unmatched_choices(logged, config.metrics),
         ),
     )
-    afterwards = scores_after_training(final)
-    selection, repeated = find_selection(run, metrics, afterwards), steps_repeated(metrics, afterwards)
+    closing = scores_after_training(final)
+    trusted = sort_out(closing, run, metrics).trusted
+    selection = find_selection(run, metrics, trusted)
     is_unspaced = bool(predictions and predictions.transcripts and predictions.transcripts.is_unspaced)
 
     def pick_main(candidates: Iterable[Metric]) -> list[Metric]:
@@ -157,32 +156,54 @@ def analyse(
             candidates = [metric for metric in candidates if metric.family != "wer" or metric.chosen is not None]
         return main_metrics(candidates, kind, selection.metric if selection else None, config.metrics)
 
-    weights = weights_of(run, selection, repeated, said)
-    if run.saved_weights and (check := run.saved_weights.check) and config.findings[check]["enabled"]:
-        weights = weights._replace(are_lost=True)
-    in_memory = weights_of(replace(run, saved_weights=None), selection, repeated, None)
-    if in_memory.kind == "presumed":
-        in_memory = weights_of(run, selection, repeated, None)
-    if weights.step != in_memory.step or run.status in UNFINISHED:  # Then that evaluation measured other weights.
-        afterwards = []
+    main = pick_main(metrics.values())
+    choosers = [*(metric for metric in metrics.in_role("eval-loss") if metric.is_score), *main]
+    clues = Clues(selection, steps_repeated(metrics, trusted), choosers)
+    weights = weights_of(run, clues, said)
+    if weights.defect and not config.findings[check_of(weights.defect)]["enabled"]:
+        weights = replace(weights, defect=None)
     tolerance = config.findings["misleading-summary"]["tolerance"]
-    result = find_result(weights, metrics, afterwards, pick_main)
+    audit = audit_summary(run, metrics.loss.series if metrics.loss and run.has_every_loss else None, tolerance)
+    after = AfterTraining()
+    if _were_in_memory(weights, run, clues):
+        resumed_at = max([*run.resumes, audit.resume_step or 0])
+        after = sort_out(closing, run, metrics, Resume(resumed_at, weights.step or 0) if resumed_at else None)
+    result = find_result(Scorer(run, weights), metrics, after, pick_main)
+    notices = [f"{_as_a_sentence(doubt.message)}." for score in result.set_aside for doubt in score.doubts]
+    match = matched_score(predictions, run, result, logged) if predictions else None
+    if predictions and match and any(doubt.id in ("older-than-training", "before-resume") for doubt in match.doubts):
+        notices.append(f"{predictions.file} was not used: it reproduces {match.metric.name}, which is in doubt.")
+        predictions = match = None
+    run = replace(run, notices=tuple(dict.fromkeys([*run.notices, *notices])))
     return Facts(
         run=run,
         kind=kind,
         metrics=metrics,
-        main=pick_main(metrics.values()),
+        main=main,
         result=result,
         support=find_support(run, result, metrics, selection, pick_main),
         predictions=predictions,
-        match=matched_score(predictions, run, result, logged) if predictions else None,
+        match=match,
         final=final,
         selection=selection,
         schedule=schedule_of(run, metrics.learning_rate.series) if metrics.learning_rate else None,
-        audit=audit_summary(run, metrics.loss.series if metrics.loss and run.has_every_loss else None, tolerance),
+        audit=audit,
         batch_size=effective_batch_size(run),
         expected=expected or config.expect,
     )
+
+
+def _were_in_memory(weights: Weights, run: Run, clues: Clues) -> bool:
+    """Return whether an evaluation after training measured these weights, and not others."""
+    in_memory = weights_of(replace(run, saved_weights=None), clues, None)
+    if in_memory.is_assumed:
+        in_memory = weights_of(run, clues, None)
+    return weights.step == in_memory.step and run.status not in UNFINISHED
+
+
+def _as_a_sentence(clause: str) -> str:
+    """A clause may begin with a file's name, which keeps its case."""
+    return capitalised(clause) if clause.startswith("the ") else clause
 
 
 def scores_of_other_weights(facts: Facts, config: Config) -> list[Score]:

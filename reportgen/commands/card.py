@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from reportgen.analysis.facts import scores_of_other_trainings, scores_of_other_weights
-from reportgen.analysis.result.result import Score
+from reportgen.analysis.result.score import Score
 from reportgen.commands.fingerprint import differences
 from reportgen.commands.memory import with_memory
 from reportgen.commands.outcome import CardResult
@@ -22,7 +22,7 @@ from reportgen.publish.manifest import RunManifest
 from reportgen.publish.space import Space, linked_space, read_space
 from reportgen.render.formats import card_section, report_formats
 from reportgen.report.run.card import make_card_section
-from reportgen.report.run.card_remarks import card_remarks, is_test_in_name_only
+from reportgen.report.run.card_remarks import card_remarks
 from reportgen.report.run.report import Report
 from reportgen.sources.find.requested import requested_run
 from reportgen.sources.formats.card_file import stated_results
@@ -69,7 +69,7 @@ class _Update:
         notices = list(self.notices)
         if space_url is None and (space_url := linked_space(card.section)):
             notices.append("The card links to a Space, which is left as it is; add --space to update it too.")
-        remarks = card_remarks(facts, self.config.card.split, stated_results(card.body))
+        remarks = card_remarks(facts, stated_results(card.body))
         section = make_card_section(
             self.report, facts, self.examined.diagnosis, self.config.card, folder, space_url, remarks
         )
@@ -102,23 +102,26 @@ def update_card(typed: str, config: Config, options: CardOptions) -> CardResult:
 def _update(source: Source, manifest: RunManifest, config: Config, options: CardOptions) -> _Update:
     source, on_settings = with_memory(source, config, manifest)
     examined = examine(replace(source, weights=options.weights or source.weights), config)
-    run, weights = examined.facts.run, examined.facts.result.weights
+    run, result = examined.facts.run, examined.facts.result
+    weights = result.weights
     if options.weights == "best" and not weights.is_best:
         raise ReportgenError(f"{source.name}: records no best checkpoint; leave out --weights best")
     if options.weights and (saved := run.saved_weights) and saved.equals and weights.step not in saved.equals:
         raise ReportgenError(
             f"{source.name}: its saved weights equal checkpoint-{saved.equals[-1]}; leave out --weights"
         )
-    if options.push and weights.are_lost and not (options.force or options.check or options.dry_run):
+    if options.weights and run.saved_weights and weights.step in run.saved_weights.differs:
+        raise ReportgenError(
+            f"{source.name}: its saved weights differ from checkpoint-{weights.step}; leave out --weights"
+        )
+    if options.push and weights.defect and not (options.force or options.check or options.dry_run):
         cause = "has saved weights that are broken, or are not those that were scored"
         raise InputError(source.name, cause, "`reportgen diagnose` says how to repair them, and --force pushes anyway")
     notices = [*run.notices, *on_settings]
-    if is_test_in_name_only(examined.facts, config.card.split):
-        notices.append(
-            "The run has no test scores of its own, so those from during training are published for that split."
-        )
-    is_settled = options.weights or not examined.facts.result.doubt
+    is_settled = options.weights or any(not score.metric.is_of_a_test for score in result.publishable)
     outdated = scores_of_other_weights(examined.facts, config) if is_settled else []
+    if weights.doubt and weights.doubt.id == "other-weights":
+        outdated += result.own_scores
     outdated += scores_of_other_trainings(examined.facts, config)
     return _Update(
         examined,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from reportgen.commands.memory import with_memory
+from reportgen.commands.memory import with_dates_of_the_card
 from reportgen.commands.pipeline import examine, overflow_allowed
 from reportgen.commands.workers import each_run
 from reportgen.config.schema import Config
@@ -13,8 +13,13 @@ from reportgen.sources.source import Source
 
 
 def diagnose_run(source: Source, config: Config) -> Overview:
+    """Return what the files in a run's folder show. What a build has left elsewhere does not count."""
+    return overview_of(with_dates_of_the_card(source), config)
+
+
+def overview_of(source: Source, config: Config) -> Overview:
     """Return the verdict, findings and data of one run."""
-    examined = examine(with_memory(source, config)[0], config)
+    examined = examine(source, config)
     with overflow_allowed():
         return make_overview(examined.facts, examined.diagnosis)
 

@@ -6,17 +6,21 @@ from pathlib import Path, PurePosixPath
 
 from pydantic import ValidationError
 
-from reportgen.analysis.diff.changes import run_change
+from reportgen.analysis.diff.changes import UNREADABLE, run_change
 from reportgen.analysis.diff.gate import parse_limit
 from reportgen.analysis.diff.stored import StoredReport, side_of
-from reportgen.commands.diagnose import diagnose_all
-from reportgen.commands.diff_doubts import out_of_date, without_a_past
+from reportgen.analysis.result.score import Doubt
+from reportgen.commands.diagnose import overview_of
+from reportgen.commands.diff_doubts import out_of_date, unread, without_a_past
+from reportgen.commands.fingerprint import NOT_BUILT
 from reportgen.commands.git import REPORT, Repository
+from reportgen.commands.memory import with_dates_of_the_card, with_memory
 from reportgen.config.schema import Config
 from reportgen.errors import InputError, ReportgenError, unreadable
 from reportgen.publish.manifest import IndexManifest, parse_manifest
 from reportgen.report.diff import DiffReport, make_diff
 from reportgen.sources.find.naming import folder_name
+from reportgen.sources.find.requested import requested_runs
 from reportgen.sources.formats.detection import head_of
 from reportgen.sources.formats.kinds import kind_of_file
 from reportgen.sources.source import MANIFEST, is_checkpoint
@@ -38,10 +42,10 @@ def diff_runs(
     parsed = [parse_limit(limit) for limit in limits or config.diff.max_regression]
     new = new or str(config.output)
     stored, repository = _on_disk(Path(new)), None
-    after = _parsed(stored, Path(new)) or _from_logs(new, config)
+    after = _parsed(stored, Path(new)) or _from_logs(new, config, remembers=against is not None)
     if old is not None:
         earlier = _on_disk(Path(old))
-        before = _parsed(earlier, Path(old)) or _from_logs(old, config)
+        before = _parsed(earlier, Path(old)) or _from_logs(old, config, remembers=False)
         # Two runs that the user has set side by side belong together, whatever they are called.
         are_two_runs = not (_are_in_subfolders(earlier) and _are_in_subfolders(stored))
     else:
@@ -54,19 +58,21 @@ def diff_runs(
             before = _of_these_runs(before, after, f"{place} at {against}")
     if are_two_runs and len(before) == len(after) == 1:
         before = dict(zip(after, before.values(), strict=True))
-    if listed := _listed(stored):  # A report that has dropped out of the index is that of a removed run.
-        dropped = before.keys() & (_listed(earlier) or before.keys()) - listed
-        after = {name: report for name, report in after.items() if name not in dropped}
-    doubts = _doubts(Path(new), stored, before, after, repository, config) if parsed and stored else {}
+    # A report that has dropped out of the index is that of a removed run. One run alone has no index.
+    dropped = set(_index_manifest(stored).gone)
+    if listed := _listed(stored):
+        dropped |= (_listed(earlier) or before.keys()) - listed
+    after = {name: report for name, report in after.items() if name not in dropped & before.keys()}
+    doubts = _doubts(Path(new), stored, before, after, repository, config) if stored else {}
     sides = [{name: side_of(report, config.metrics) for name, report in one.items()} for one in (before, after)]
     names = sorted({*before, *after}, key=natural_order)
-    changes = [run_change(name, sides[0].get(name), sides[1].get(name), doubts.get(name, "")) for name in names]
+    changes = [run_change(name, sides[0].get(name), sides[1].get(name), doubts.get(name)) for name in names]
     return make_diff(changes, parsed)
 
 
 def _doubts(
     place: Path, stored: Files, before: Reports, after: Reports, repository: Repository | None, config: Config
-) -> dict[str, str]:
+) -> dict[str, Doubt]:
     """Return why a stored report may not show how its run has changed, by the run's name."""
     home = place.parent if place.is_file() else place
     are_several = _are_in_subfolders(stored)
@@ -77,15 +83,23 @@ def _doubts(
     checked = {name: folder for name, folder in folders.items() if repository or name in unchanged}
     top = home.absolute().parent if are_several else home.absolute().parent.parent
     doubts = out_of_date(checked, unchanged - _listed(stored) if added else (), top, config)
+    not_built = [name for name, built in _index_manifest(stored).inputs.items() if built == NOT_BUILT]
+    doubts = dict.fromkeys(not_built, unread()) | {
+        name: doubt for name, doubt in doubts.items() if name not in not_built or doubt.id == UNREADABLE
+    }
     return doubts | (without_a_past(added, bool(before), repository) if repository else {})
 
 
 def _listed(files: Files) -> set[str]:
     """Return the runs that the index in a folder of reports compares."""
-    has_subfolders = _are_in_subfolders(files)
-    return (
-        set(parse_manifest(files.get(PurePosixPath(MANIFEST), b""), IndexManifest).inputs) if has_subfolders else set()
-    )
+    return set(_index_manifest(files).inputs)
+
+
+def _index_manifest(files: Files) -> IndexManifest:
+    """Return the manifest of a folder of reports, which is empty for a single report."""
+    if not _are_in_subfolders(files):
+        return IndexManifest()
+    return parse_manifest(files.get(PurePosixPath(MANIFEST), b""), IndexManifest)
 
 
 def _on_disk(path: Path) -> Files:
@@ -128,12 +142,15 @@ def _parsed(files: Files, place: Path) -> Reports:
     return reports
 
 
-def _from_logs(typed: str, config: Config) -> Reports:
+def _from_logs(typed: str, config: Config, *, remembers: bool) -> Reports:
+    """Read the runs. Against a commit, each `remembers` what its committed report knew of files that are not in Git."""
+    sources, not_found = requested_runs([typed], None, config)
+    if not_found:
+        raise not_found[0]
     reports = {}
-    for outcome in diagnose_all([typed], config):
-        if isinstance(outcome, ReportgenError):
-            raise outcome
-        reports[folder_name(outcome.name)] = StoredReport.model_validate(outcome.data)
+    for source in sources:
+        overview = overview_of(with_memory(source, config)[0] if remembers else with_dates_of_the_card(source), config)
+        reports[folder_name(overview.name)] = StoredReport.model_validate(overview.data)
     return reports
 
 

@@ -44,11 +44,7 @@ def with_memory(source: Source, config: Config, manifest: RunManifest | None = N
         for folder in (config.output / folder_name(source.name), source.place / FOLDER)
     )
     manifest = manifest or built
-    source = replace(
-        source,
-        too_old={*manifest.too_old, *built.too_old, *in_card.too_old},
-        known_hashes=set(manifest.inputs.values()),
-    )
+    source = _with_dates(source, [manifest, built, in_card])
     files = {short_name(path): path for path in source.files}
     arguments, predictions = _absent(source, manifest, files)
     weights = _absent_weights(source, manifest)
@@ -62,6 +58,20 @@ def with_memory(source: Source, config: Config, manifest: RunManifest | None = N
     lost = listing([name for name in (*arguments, *predictions) if name not in remembered.hashes])
     notice = f"The report was built with {lost}, which is not here. To keep what that added, build it where that is."
     return replace(source, remembered=remembered), (notice,) if lost else ()
+
+
+def with_dates_of_the_card(source: Source) -> Source:
+    """Give a run only the decisions about file times that the report in its own folder has recorded."""
+    return _with_dates(source, [read_manifest(source.place / FOLDER, RunManifest)])
+
+
+def _with_dates(source: Source, manifests: list[RunManifest]) -> Source:
+    too_old = {decision for manifest in manifests for decision in manifest.too_old}
+    accepted: set[tuple[str, str]] = set()
+    for manifest in manifests:
+        if not manifest.too_old:
+            accepted.update((manifest.training, digest) for digest in manifest.inputs.values())
+    return replace(source, too_old=too_old, accepted=accepted)
 
 
 def _absent(source: Source, manifest: RunManifest, files: Collection[str]) -> tuple[list[str], list[str]]:
@@ -97,9 +107,16 @@ def _remembered(
     with suppress(ValidationError):
         setup = TypeAdapter(Setup).validate_python(manifest.arguments) if arguments and manifest.arguments else None
     with suppress(ValidationError):
-        saved = TypeAdapter(SavedWeights).validate_python(manifest.weights) if weights else None
+        saved = TypeAdapter(SavedWeights).validate_python(_migrated(manifest.weights)) if weights else None
     # Other settings may ask for less to be published.
     scored = unpacked(manifest.predictions) if predictions else None
     packed = manifest.predictions if scored and scored.settings == settings else ""
     names = [*(arguments if setup else ()), *(weights if saved else ()), *(predictions if packed else ())]
     return Remembered({name: manifest.inputs[name] for name in names}, setup, saved, packed)
+
+
+def _migrated(weights: dict[str, Any]) -> dict[str, Any]:
+    """Return what a manifest knows of the weights, with the defect that release 1.3 wrote under today's name."""
+    if weights.get("defect") == "far-from-all":
+        return weights | {"defect": "not-the-checkpoint"}
+    return weights

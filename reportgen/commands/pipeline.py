@@ -62,6 +62,7 @@ class Examined:
             inputs=inputs,
             passed_over=dict(read.passed_over),
             too_old=list(read.too_old),
+            training=read.training,
             arguments=arguments_to_remember(run),
             weights=asdict(run.saved_weights) if run.saved_weights else {},
             predictions=predictions.packed() if predictions else "",

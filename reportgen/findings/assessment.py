@@ -70,6 +70,8 @@ def _doubt(facts: Facts, faults: Sequence[Finding], escaped: Finding | None) -> 
         return f"{escaped.title}, and no file confirms that the weights from before that were kept"
     if possible := next((fault for fault in faults if touches_the_weights(fault, facts)), None):
         return f"{possible.title}, and no evaluation shows whether that harmed the weights"
+    if facts.result.weights.defect:  # An unfinished run gets no finding about its files.
+        return "The weights beside the log are not the ones that were scored"
     if damage and (damage.reached or 0) < (facts.result.weights.step or 0):
         return "The part of the log that leads to these weights is missing"
     if main is None or not math.isfinite(main.value):
@@ -84,7 +86,7 @@ def _doubt(facts: Facts, faults: Sequence[Finding], escaped: Finding | None) -> 
 
 def _error_presumably_escaped(facts: Facts, faults: Sequence[Finding]) -> Finding | None:
     """Return an error that ruined the last weights, if we only assume that earlier ones were kept instead."""
-    if facts.result.weights.kind != "presumed":
+    if not (facts.result.weights.is_assumed and facts.result.weights.is_best):
         return None
     ruinous = (fault for fault in faults if fault.severity == "error" and fault.spoils == "later")
     return next((fault for fault in ruinous if not touches_the_weights(fault, facts)), None)
@@ -194,7 +196,7 @@ def _kept(
 ) -> Answer:
     weights, main, run = facts.result.weights, facts.result.main, facts.run
     fault = _answering("kept", harmful)
-    if harmful and shortfall and not weights.are_lost and (shortfall.is_clear or fault):
+    if harmful and shortfall and not weights.defect and (shortfall.is_clear or fault):
         return Answer("no", f"{shortfall.in_words(run)}.")
     if fault:
         return Answer("no", f"{fault.title}.")
@@ -211,11 +213,11 @@ def _kept(
         return Answer("unclear", "These weights have a fault, and no other checkpoint is known to be clearly better.")
     if escaped:
         return Answer("unclear", f"No file confirms that {run.at(weights.step)} was loaded; training_args.bin would.")
-    if main.step != weights.step or not metric.eval_set:
+    if not main.is_evaluated or not metric.eval_set:
         return Answer("unclear", f"{which} were not evaluated{run.hint('call trainer.evaluate()')}.")
     if not math.isfinite(main.value) or len(metric.finite) < 2:
         return Answer("unclear", f"{metric.label} has too few values to compare checkpoints; evaluate more often.")
-    presumably = "They were presumably kept." if weights.kind == "presumed" else ""
+    presumably = "They were presumably kept." if weights.is_assumed else ""
     if shortfall is None and main.better:
         return Answer("unclear", f"{which} are the last that were saved, but later ones scored better.")
     if shortfall is None:

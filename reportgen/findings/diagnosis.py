@@ -50,7 +50,7 @@ def diagnose(facts: Facts, settings: Mapping[str, Thresholds]) -> Diagnosis:
             endings[check] = outcome
     findings = tuple(sorted(reported, key=_gravity))
     assessment = assess(facts, findings, endings, settings["no-progress"]["gain"])
-    may_be_any = facts.result.weights.kind == "presumed"
+    may_be_any = facts.result.weights.is_assumed
     wrong = [one for one in findings if may_be_any or touches_the_weights(one, facts)]
     if assessment.answers["kept"].answer == "yes":
         wrong = []

@@ -57,6 +57,8 @@ class RunManifest(Manifest):
     """The hash of each file that was read but added nothing."""
     too_old: list[str] = []
     """The decisions that a file is older than the training, for a clone in which all files are new."""
+    training: str = ""
+    """A hash of the training, which an edit of its log does not change."""
     arguments: dict[str, Any] = {}
     """The settings from training_args.bin, for a clone that lacks that file."""
     weights: dict[str, Any] = {}

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from reportgen.analysis.diff.changes import RunChange, ScoreChange
 from reportgen.analysis.diff.gate import Failure, Limit, failures
 from reportgen.analysis.diff.stored import StoredFinding
+from reportgen.analysis.metrics.labels import in_words
 from reportgen.report.paired import paired_in_words
 from reportgen.report.run.details import setting_in_words
 from reportgen.report.table import Cell, Table, headings, name_cell, without_empty_columns
+from reportgen.sources.assemble.eval_size import overlap
 from reportgen.wording import count, listing, number, percent, sentences, severity_in_words
 
 SCHEMA = 1
@@ -31,7 +33,7 @@ class DiffReport:
     """What `--json` prints."""
     answer: str
     failures: list[tuple[str, str]]
-    """Each failure of the gate, after the name of its run."""
+    """Each failure of the gate that the answer does not state, after the name of its run."""
     changed: list[ChangedRun]
     others: list[str]
     """A sentence each for the runs that were added, removed and unchanged."""
@@ -41,39 +43,80 @@ def make_diff(runs: Sequence[RunChange], limits: Sequence[Limit]) -> DiffReport:
     """Return the diff of these runs."""
     failed = {run.name: failures(run, limits, runs) for run in runs}
     passed = not any(failed.values())
-    changed = [run for run in runs if run.change == "changed"]
+    changed = [run for run in runs if run.change == "changed" and not run.is_unread]
     others = {
         "Added": [_with_score(run) for run in runs if run.change == "added"],
         "Removed": [run.name for run in runs if run.change == "removed"],
         "Unchanged": [run.name for run in runs if run.change == "same"],
     }
     gate = "" if passed and not limits else f"The gate {'passes' if passed else 'fails'}: "
+    leading = _leading_run(runs, failed)
+    reason = min(failed[leading.name], key=lambda failure: failure.score is None, default=None)
     return DiffReport(
         data={"schema": SCHEMA, "passed": passed, "runs": [_data(run, failed[run.name]) for run in runs]},
-        answer=gate + _answer(runs, failed),
-        failures=[(name, failure.sentence) for name, own in failed.items() for failure in own],
-        changed=[ChangedRun(run.name, _tables(run), _remarks(run, is_alone=len(runs) == 1)) for run in changed],
+        answer=gate + _answer(leading, reason, runs),
+        failures=[(name, failure.sentence) for name, own in failed.items() for failure in own if failure is not reason],
+        changed=[ChangedRun(run.name, _tables(run), _remarks(run, is_leading=run is leading)) for run in changed],
         others=[f"{what}: {listing(names, _MOST_NAMES)}." for what, names in others.items() if names],
     )
 
 
-def _answer(runs: Sequence[RunChange], failed: dict[str, list[Failure]]) -> str:
-    """Name the run that matters most, with its values: one that fails, or else the one that has fared worst."""
+def _leading_run(runs: Sequence[RunChange], failed: dict[str, list[Failure]]) -> RunChange:
+    """Return the run that matters most: one that fails, or else the one that has fared worst."""
     telling = [run for run in runs if failed[run.name]] or [run for run in runs if run.change == "changed"] or runs
-    run = max(telling, key=lambda one: _relative_loss(one.headline))
-    reason = min(failed[run.name], key=lambda one: one.score is None, default=None)
-    score = (reason and reason.score) or run.headline
-    opening = f"{run.name} was {run.change}."
-    if score and run.old and run.new:
-        opening = f"{run.name} {_compared(score)}."
+    return max(telling, key=lambda run: _relative_loss(run.headline))
+
+
+def _answer(run: RunChange, reason: Failure | None, runs: Sequence[RunChange]) -> str:
+    """Give a run's headline, any other score that fails, and the reason."""
+    headline, failing = run.headline, reason.score if reason else None
+    if run.is_unread:
+        parts = [f"{run.name} cannot be compared."]
+    elif headline and run.old and run.new:
+        parts = [_disagreement(run), f"{run.name} {_compared(headline)}."]
     elif run.change in ("same", "changed"):
-        opening = f"{run.name} has no score."
-    outcomes = [_outcome(run.headline) if run.change == "changed" else run.change for run in runs]
-    order = ("worse", "better", "not comparable", "as good", "added", "removed", "same")
-    tally = [f"{outcomes.count(one)} {one.replace('same', 'unchanged')}" for one in order if one in outcomes]
-    on_the_pair = paired_in_words(run.paired) if run.paired and run.change == "changed" else ""
-    of_all = f"Of {count(len(runs), 'run')}, {listing(tally, len(order))}." if len(runs) > 1 else ""
-    return sentences(opening, reason.sentence if reason else "", on_the_pair, of_all)
+        parts = [f"{run.name} has no score."]
+    else:
+        parts = [f"{run.name} was {run.change}."]
+    if failing and failing is not headline:
+        parts.append(f"It {_compared(failing)}.")
+    if reason:
+        parts.append(reason.sentence)
+    if run.change == "changed" and not run.is_unread:
+        parts.append(_on_the_pairs(run))
+    if len(runs) > 1:
+        outcomes = list(map(_outcome_of_a_run, runs))
+        order = ("worse", "better", "not comparable", "as good", "added", "removed", "unchanged")
+        tally = [f"{outcomes.count(outcome)} {outcome}" for outcome in order if outcome in outcomes]
+        parts.append(f"Of {count(len(runs), 'run')}, {listing(tally, len(order))}.")
+    return sentences(*parts)
+
+
+def _outcome_of_a_run(run: RunChange) -> str:
+    if run.change != "changed":
+        return "unchanged" if run.change == "same" else run.change
+    return "not comparable" if run.is_unread else _outcome(run.headline)
+
+
+def _disagreement(run: RunChange) -> str:
+    """Say so if the headline metric got better on one split and worse on another."""
+    headline = run.headline
+    if headline is None or headline.better is None:
+        return ""
+    for score in run.scores.values():
+        is_on_another_split = score.latest.data.split not in (headline.latest.data.split, "training")
+        is_the_same_metric = score.metric.bare_name == headline.metric.bare_name
+        if is_on_another_split and is_the_same_metric and score.better not in (None, headline.better):
+            return f"The splits disagree. {run.name} {_compared(score)}. But"
+    if run.paired and run.paired_score is None and run.paired.better not in (None, headline.better):
+        return "The logged score and the saved predictions disagree."
+    return ""
+
+
+def _on_the_pairs(run: RunChange) -> str:
+    if run.paired:
+        return paired_in_words(run.paired, run.paired_score.latest.data if run.paired_score else None)
+    return f"There is no paired result, because {run.unpaired}." if run.unpaired else ""
 
 
 def _relative_loss(score: ScoreChange | None) -> float:
@@ -82,11 +125,31 @@ def _relative_loss(score: ScoreChange | None) -> float:
 
 def _compared(score: ScoreChange) -> str:
     old, new = (_value(score, value).text for value in (score.old, score.new))
-    values = f"{score.metric.phrase} {new} against {old}"
+    values = f"{_measure(score)} {new} against {old}{_where(score)}"
     if score.loss is None:
-        return f"has {values}, which cannot be compared"
+        return f"has {values}"
     sure = {True: ", which is within the 95% intervals", False: ", which is beyond the 95% intervals", None: ""}
     return f"is {_outcome(score)}, with {values}{sure[score.intervals_overlap]}"
+
+
+def _measure(score: ScoreChange) -> str:
+    """Return a metric's name without its eval set, which `_where` gives."""
+    metric = score.metric
+    if metric.eval_set is None or (not metric.eval_set.name and not metric.is_loss):
+        return metric.phrase
+    return in_words(metric.bare_name) or metric.bare_name
+
+
+def _where(score: ScoreChange) -> str:
+    """Return the split and the size in brackets. Where the sizes differ, the obstacle gives both."""
+    return f" ({_data_in_words(score)})" if score.metric.eval_set else ""
+
+
+def _data_in_words(score: ScoreChange) -> str:
+    data = score.latest.data
+    if score.before and score.before.data.size and data.size and not overlap(score.before.data.size, data.size):
+        return str(replace(data, size=None))
+    return str(data)
 
 
 def _outcome(score: ScoreChange | None) -> str:
@@ -97,10 +160,16 @@ def _outcome(score: ScoreChange | None) -> str:
 
 def _tables(run: RunChange) -> list[Table]:
     rows = [
-        [name_cell(score.metric), _value(score, score.old), _value(score, score.new), *_change(score)]
+        [
+            name_cell(score.metric),
+            Cell(_data_in_words(score)),
+            _value(score, score.old),
+            _value(score, score.new),
+            *_change(score),
+        ]
         for score in list(run.scores.values())[:_MOST_SCORES]
     ]
-    reasons = dict.fromkeys(score.obstacle for score in run.scores.values() if score.obstacle)
+    reasons = dict.fromkeys(score.obstacle.message for score in run.scores.values() if score.obstacle)
     cut = f"These are the first {_MOST_SCORES} scores; --json has all." if len(run.scores) > _MOST_SCORES else ""
     note = sentences(*(f"A score is not comparable where {reason}." for reason in reasons), cut)
     settings = [
@@ -108,7 +177,9 @@ def _tables(run: RunChange) -> list[Table]:
         for name, pair in run.settings.items()
     ]
     tables = [
-        without_empty_columns(Table("Scores", headings("Score", "Old", "New", "Change", "Outcome"), rows, note)),
+        without_empty_columns(
+            Table("Scores", headings("Score", "Data", "Old", "New", "Change", "Outcome"), rows, note)
+        ),
         Table("Settings", headings("Setting", "Old", "New"), settings),
     ]
     return [table for table in tables if table.rows]
@@ -137,8 +208,12 @@ def _change(score: ScoreChange) -> list[Cell]:
     return [Cell(text, change), outcome]
 
 
-def _remarks(run: RunChange, *, is_alone: bool) -> list[str]:
-    remarks = [paired_in_words(run.paired)] if run.paired and not is_alone else []  # Else the first line has it.
+def _remarks(run: RunChange, *, is_leading: bool) -> list[str]:
+    remarks = []
+    if not is_leading:  # Else the answer has these.
+        if _disagreement(run):
+            remarks.append("The splits disagree on whether it is better.")
+        remarks += filter(None, [_on_the_pairs(run)])
     remarks += [f"New {_finding(finding)}" for finding in run.new_findings]
     remarks += [f"Gone {_finding(finding)}" for finding in run.gone_findings]
     if run.old and run.new and run.old.report.status != run.new.report.status:
@@ -154,7 +229,7 @@ def _with_score(run: RunChange) -> str:
     score = run.headline
     if score is None or score.new is None:
         return run.name
-    return f"{run.name} ({score.metric.phrase} {score.metric.show(score.new)})"
+    return f"{run.name} with {_measure(score)} {score.metric.show(score.new)}{_where(score)}"
 
 
 def _data(run: RunChange, failed: list[Failure]) -> dict[str, Any]:
@@ -173,6 +248,7 @@ def _data(run: RunChange, failed: list[Failure]) -> dict[str, Any]:
     }
 
 
-def _score_data(score: ScoreChange) -> dict[str, float | bool | None]:
-    data = {"old": score.old, "new": score.new, "better": score.better}
+def _score_data(score: ScoreChange) -> dict[str, object]:
+    data: dict[str, object] = {"old": score.old, "new": score.new, "better": score.better}
+    data |= {"split": score.latest.data.split, "examples": score.latest.data.examples}
     return data if score.intervals_overlap is None else data | {"within_intervals": score.intervals_overlap}

@@ -93,8 +93,8 @@ class Source:
     remembered: Remembered = field(default_factory=Remembered)
     too_old: Collection[str] = ()
     """The decisions of earlier builds that a file is older than this training. A clone has lost the times."""
-    known_hashes: Collection[str] = ()
-    """The hashes of the files that the last build read."""
+    accepted: Collection[tuple[str, str]] = ()
+    """The files that earlier builds did not find too old, each as the hashes of the training and of the file."""
     loose_in: Path | None = None
     """The folder in which the logs lie, if that is no output folder of the Trainer's and may hold several runs."""
     notices: tuple[str, ...] = ()

@@ -32,10 +32,14 @@ def index(source="runs", suffix="md", **config):
 def test_error_rates_are_ranked_in_one_unit_with_only_the_settings_that_differ():
     for name, wer, rate in [("a", [0.5, 0.3], 1e-4), ("b", [40, 20, 25], 3e-4)]:
         write_arguments(sweep_run(name, wer).parent, learning_rate=rate, seed=1, bf16=name == "b")
-    text = index()
-    assert "b has the best WER, 25.00%" in text
+    assert "are not ranked" in index()
+    text = index(comparison={"comparable": True})
+    assert "b has the best WER (validation, 500 examples), 25.00%" in text
     assert "| [b](b/report.md) | **1** | 3e-4 | true | 25.00% | 20.00% | Finished | 400 | " in text
-    assert "| Rank | learning_rate | bf16 | WER | Best evaluation |" in text and "| seed" not in text
+    assert (
+        "| Rank | learning_rate | bf16 | WER <sub>validation, 500 examples</sub> | Best evaluation |" in text
+        and "| seed" not in text
+    )
 
 
 def test_unrelated_runs_have_no_winner():
@@ -55,7 +59,7 @@ def test_scores_from_results_files_are_ranked():
         write_state([], f"runs/{name}/trainer_state.json").with_name("eval_results.json").write_text(
             f'{{"eval_f1": {score}}}'
         )
-    assert "b has the best F1, 0.7." in index()
+    assert "b has the best F1 (validation), 0.7." in index()
 
 
 def test_the_best_few_of_many_keep_one_colour_each():

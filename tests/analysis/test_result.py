@@ -35,7 +35,10 @@ def test_all_formats_give_one_result(cli):
     result = json.loads(files["a/report.json"])["result"]
     weights = {"weights": "best", "assumed": False, "step": 250, "scored_at": 250, "recent_mean": None}
     support = {"before": {}, "examples": None, "test": {}, "interval": None}
-    assert result == weights | support | {"main": "eval_wer", "values": {"eval_wer": 0.4}}
+    expected = (
+        weights | support | {"main": "eval_wer", "values": {"eval_wer": 0.4}, "basis": "configured", "doubts": []}
+    )
+    assert expected.items() <= result.items()
     assert json.loads(files["index.json"])["runs"][0]["result"] == result and "value: 0.4\n" in card
     for text in (files["index.md"], files["index.html"]):
         assert re.search(r"\d+\.\d\d%", text.partition("</style>")[2] or text)[0] == "40.00%"

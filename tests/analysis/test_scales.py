@@ -107,12 +107,11 @@ def ranks(**runs):
     return {group["name"]: group["rank"] for group in json.loads(Path("output/index.json").read_bytes())["groups"]}
 
 
-def test_runs_on_two_scales_are_ranked_together():
-    assert ranks(a={"eval_f1": [0.5, 0.9]}, b={"eval_f1": [50, 80]}) == {"a": 1, "b": 2}
-    assert "| 90.00% |" in Path("output/index.md").read_text(encoding="utf-8")
+def test_a_collapse_is_not_ranked_as_a_fraction():
+    runs = {"a": {"eval_f1": [0.1, 0.9]}, "b": {"eval_f1": [50, 80]}, "c": {"eval_f1": [50, 70]}}
+    assert ranks(**runs) == {"a": None, "b": 1, "c": 2}
 
 
 def test_a_run_on_an_unknown_scale_is_not_ranked_with_known_ones():
-    assert ranks(a={"eval_wer": [0.5, 0.3]}, b={"eval_wer": [30, 20]}, c={"eval_wer": AMBIGUOUS}) == {
-        "b": 1, "a": 2, "c": None,
-    }  # fmt: skip
+    runs = {"a": {"eval_wer": [50, 30]}, "b": {"eval_wer": [30, 20]}, "c": {"eval_wer": AMBIGUOUS}}
+    assert ranks(**runs) == {"b": 1, "a": 2, "c": None}

@@ -32,7 +32,7 @@ def test_the_story_in_the_manual(cli):
         before = git("status", "--porcelain")
         done = cli("diff", "reports", "--against", "main", "--max-regression", "2%")
         assert (done.code, git("status", "--porcelain")) == (code, before)
-        assert done.out in manual
+        assert (done.out in manual) if code else done.out.startswith("**The gate passes: asr is better")
 
 
 def test_the_json():
@@ -47,7 +47,9 @@ def test_the_json():
                 "change": "changed",
                 "main": "eval_wer",
                 "comparable": True,
-                "scores": {"eval_wer": {"old": 0.18, "new": 0.25, "better": False}},
+                "scores": {
+                    "eval_wer": {"old": 0.18, "new": 0.25, "better": False, "split": "validation", "examples": 200}
+                },
                 "settings": {"learning_rate": {"old": 0.0001, "new": 0.001}},
                 "paired": None,
                 "new_findings": [],
@@ -66,9 +68,7 @@ def test_the_json():
         ({"wer": 0.205}, "2%", "2.5% worse"),
         ({"wer": 0.205}, "eval_wer=0.005", None),
         ({"wer": 0.21}, "wer=0.005", "worse by 0.01"),
-        ({"wer": 0.2, "scale": 100}, "0%", None),
-        ({"wer": 0.204, "scale": 100}, "eval_wer=0.005", None),
-        ({"wer": 0.21, "scale": 100}, "eval_wer=0.005", "worse by 0.01"),
+        ({"wer": 0.2, "scale": 100}, "0%", "metrics.units"),
         ({"wer": 0.1}, "eval_wre=2%", "eval_wer may be meant"),
         ({"wer": 0.1, "examples": 100}, "2%", "had 200 examples and now has 100"),
         ({"wer": 0.1, "examples": 100}, [], None),
@@ -80,6 +80,14 @@ def test_the_gate(new, limit, says):
     train(**new)
     failures = one_run("runs/old", "runs/asr", max_regression=limit)["failures"]
     assert (says in " ".join(failures)) if says else failures == []
+
+
+@pytest.mark.parametrize(("wer", "passes"), [(0.2, True), (0.204, True), (0.21, False)])
+def test_units_that_are_both_known_are_converted(wer, passes):
+    train(0.2, name="old")
+    reportgen.build("runs/old", formats="json", config={"metrics": {"units": {"wer": "fraction"}}})
+    train(wer, scale=100)
+    assert reportgen.diff("output/old", "runs/asr", max_regression="eval_wer=0.005")["passed"] is passes
 
 
 def test_a_run_cannot_pass_by_dropping_its_metric_or_by_breaking():

@@ -1,11 +1,12 @@
 """With a limit, the gate passes only when it has compared like with like."""
 
+import json
 import shutil
 from pathlib import Path
 
 import pytest
 from repositories import commit, git, train
-from support import history, write_state
+from support import LOGS, history, write_state
 
 import reportgen
 
@@ -96,7 +97,7 @@ def test_an_unfinished_run(gate):
     committed("asr")
     write_state(history(eval_wer=[0.3, 0.1]), "runs/asr/trainer_state.json", max_steps=99)
     build()
-    assert "asr is better, with WER 10.00% against 20.00%. The new run is unfinished" in gate()
+    assert "asr is better, with WER 10.00% against 20.00% (validation). The new run is unfinished" in gate()
     commit()
     assert "passes" in gate()
 
@@ -114,7 +115,7 @@ def test_the_first_line_names_the_worst_of_several_runs(gate):
     for name, wer in (("a", 0.21), ("b", 0.3), ("c", 0.1)):
         train(wer, name=name)
     build()
-    assert gate().startswith("**The gate fails: b is worse, with WER 30.00% against 20.00%. WER is 50% worse")
+    assert gate().startswith("**The gate fails: b is worse, with WER 30.00% against 20.00% (validation, 200 examples).")
 
 
 @pytest.mark.parametrize("name", ["@team", "#12", "www.example.org", "GH-12"])
@@ -122,7 +123,7 @@ def test_a_name_becomes_no_mention_or_link(cli, name):
     train(0.2, name="old")
     train(0.3, name=name)
     text = cli("diff", "runs/old", f"runs/{name}", "--max-regression", "2%").out
-    assert text.count(name) == text.count(f"`{name}`") == 3
+    assert text.count(name) == text.count(f"`{name}`") == 2
 
 
 def test_a_runs_own_file_of_predictions_is_not_taken_for_gone(cli):
@@ -139,3 +140,110 @@ def test_an_empty_config_is_not_replaced_by_the_one_in_the_working_folder():
     Path("reportgen.yaml").write_text("diff: {max_regression: 2%}")
     assert not reportgen.diff("runs/old", "runs/asr")["passed"]
     assert reportgen.diff("runs/old", "runs/asr", config={})["passed"]
+
+
+def failures(limit="2%"):
+    (run,) = reportgen.diff("runs/old", "runs/asr", max_regression=limit)["runs"]
+    return run["failures"]
+
+
+def test_new_weights_that_were_not_evaluated():
+    train(0.2, name="old")
+    write_state(history(eval_wer=[0.6, 0.2]), "runs/asr/trainer_state.json", global_step=25, max_steps=25)
+    (failure,) = failures()
+    assert "evaluate them" in failure
+    assert failures(limit=()) == []
+
+
+@pytest.mark.parametrize(("last", "end", "passes"), [(0.2, 30, True), (0.3, 30, False), (0.2, 35, False)])
+def test_assumed_weights_pass_only_if_either_would(last, end, passes):
+    train(0.2, name="old")
+    best = {"best_metric": 0.19, "best_model_checkpoint": "checkpoint-20", "global_step": end, "max_steps": end}
+    write_state(history(eval_wer=[0.6, 0.19, last]), "runs/asr/trainer_state.json", **best)
+    assert (failures() == []) is passes
+
+
+def classifier(*names):
+    return {"architectures": ["BertForSequenceClassification"], "id2label": dict(enumerate(names))}
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "is_other_data"),
+    [
+        ("config.json", classifier("bad", "good"), classifier("sport", "trade"), True),
+        ("config.json", classifier("bad", "good"), classifier("LABEL_0", "LABEL_1", "LABEL_2"), True),
+        ("config.json", classifier("bad", "good"), classifier("Good", "Bad"), False),
+        ("config.json", classifier("bad", "good"), classifier("LABEL_0", "LABEL_1"), False),
+        ("training_record.json", {"dataset": "acme/news"}, {"dataset": "acme/reviews"}, True),
+        ("training_record.json", {"dataset": "acme/news"}, {"train_examples": 9}, False),
+    ],
+)
+def test_another_dataset_is_neither_compared_nor_ranked(file, old, new, is_other_data):
+    for name, wer, contents in (("old", 0.2, old), ("asr", 0.1, new)):
+        train(wer, name=name)
+        Path("runs", name, file).write_text(json.dumps(contents))
+    assert bool(failures()) is is_other_data
+    build()
+    ranks = [group["rank"] for group in json.loads(Path("reports/index.json").read_bytes())["groups"]]
+    assert ranks == ([None, None] if is_other_data else [1, 2])
+
+
+@pytest.mark.parametrize(("wer", "passes"), [(0.2, True), (0.1, False)])
+def test_equal_weights_have_equal_scores_on_the_same_data(wer, passes):
+    train(0.2, name="old")
+    train(wer)
+    for name in ("old", "asr"):
+        shutil.copy(LOGS.parent / "weights/ok-best/model.safetensors", f"runs/{name}")
+    assert (failures() == []) is passes
+
+
+def test_one_of_two_runs_was_removed(gate):
+    committed("a", "b")
+    shutil.rmtree("runs/b")
+    build()
+    assert gate().startswith("**The gate fails: b was removed")
+
+
+@pytest.mark.parametrize("others", [[], ["b"]])
+@pytest.mark.parametrize("limit", [[], "2%"])
+def test_a_log_that_cannot_be_read_is_not_unchanged(gate, cli, others, limit):
+    committed("asr", *others)
+    Path("runs/asr/trainer_state.json").write_text("<<<<<<< HEAD")
+    assert cli("build", "runs", "-o", "reports", "--format", "json").code == 2
+    compared = reportgen.diff("reports", against="main", max_regression=limit)
+    assert (compared["passed"], compared["runs"][0]["change"]) == (False, "changed")
+    assert "could not be read" in compared["runs"][0]["failures"][0]
+
+
+def with_predictions(name, heard, said=("one", "two", "three", "four")):
+    wer = sum(map(str.__ne__, said, heard)) / len(said)
+    Path("runs", name, "predictions.json").write_text(json.dumps({"references": said, "predictions": heard}))
+    Path("runs", name, "test_results.json").write_text(json.dumps({"test_wer": wer, "test_samples": len(said)}))
+
+
+def test_each_number_names_its_split_and_a_disagreement_comes_first(cli):
+    train(0.2, name="old")
+    train(0.1)
+    with_predictions("old", ["one", "two", "three", "for"])
+    with_predictions("asr", ["won", "too", "three", "for"])
+    answer = cli("diff", "runs/old", "runs/asr").out.partition("\n")[0]
+    assert answer.startswith("**The splits disagree.")
+    assert "75.00% against 25.00% (test, 4 examples)" in answer
+    assert "10.00% against 20.00% (validation, 200 examples)" in answer
+    assert "On the same 4 test examples" in answer
+
+
+def test_examples_in_another_order_are_not_paired_and_the_diff_says_why(cli):
+    train(0.2, name="old")
+    train(0.1)
+    with_predictions("old", ["one", "too"], ["one", "two"])
+    with_predictions("asr", ["two", "one"], ["two", "one"])
+    assert "same references in another order" in cli("diff", "runs/old", "runs/asr").out
+
+
+def test_a_failure_is_stated_once_after_the_headlines_change(cli):
+    for name, wer, cer in (("old", 0.2, 0.05), ("asr", 0.19, 0.1)):
+        write_state(history(eval_wer=[wer], eval_cer=[cer]), f"runs/{name}/trainer_state.json")
+    text = cli("diff", "runs/old", "runs/asr", "--max-regression", "cer=2%").out
+    assert text.count("the limit is 2%") == 1
+    assert text.index("WER 19.00% against 20.00%") < text.index("CER 10.00% against 5.00%")

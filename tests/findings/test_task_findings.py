@@ -107,10 +107,15 @@ def test_a_missed_expectation_is_an_error(expect, says):
     assert missed["severity"] == "error" and says in missed["message"]
 
 
-def test_an_expectation_is_held_against_the_weights_that_were_kept():
+@pytest.mark.parametrize(
+    ("loads_best", "maximum", "ending"), [(True, 0.2, "passed"), (None, 0.2, "found"), (None, 0.3, "passed")]
+)
+def test_an_expectation_is_held_against_all_weights_that_may_have_been_kept(loads_best, maximum, ending):
+    Path("run").mkdir()
+    write_arguments(seed=1, load_best_model_at_end=loads_best)
     best = {"best_metric": 0.19, "best_global_step": 20, "best_model_checkpoint": "checkpoint-20"}
-    report = diagnosed(history(eval_wer=[0.5, 0.19, 0.25]), {"expect": {"eval_wer": {"max": 0.2}}}, **best)
-    assert report["checks"]["expectation"] == "passed"
+    report = diagnosed(history(eval_wer=[0.5, 0.19, 0.25]), {"expect": {"eval_wer": {"max": maximum}}}, **best)
+    assert report["checks"]["expectation"] == ending
 
 
 def test_a_runs_own_expectation_gates_only_that_run(cli):

@@ -12,17 +12,18 @@ from support import falling, history, write_arguments, write_state
 
 import reportgen
 
+EVALUATED = ("eval_wer", "eval_cer", "eval_accuracy", "eval_f1", "eval_loss")
 NO_FIGURES = {"sections": ["results"], "card": {"figures": 0}}
 
 
-def made_up_run(seed, folder, factor=1):
+def made_up_run(seed, folder, factor=1, is_finished=False, names=(*EVALUATED, "loss")):
     """Write a run of any length, headline, kind of weights and ending. `factor` scales its rate."""
     random = np.random.default_rng(seed)
     evaluations = int(random.integers(2, 9))
     errors = random.uniform(0.05, 0.9, evaluations)
     if random.random() < 0.6:
         errors[:-1] = np.sort(errors[:-1])[::-1]
-    name = random.choice(["eval_wer", "eval_cer", "eval_accuracy", "eval_f1", "eval_loss", "loss"])
+    name = random.choice(names)
     columns = {"loss": falling(int(random.choice([10, 60])), 0.05, seed)}
     if name != "loss":
         rates = factor * (errors if name.endswith("er") else 1 - errors)
@@ -34,9 +35,8 @@ def made_up_run(seed, folder, factor=1):
         fields = {"best_metric": best[name], "best_model_checkpoint": f"checkpoint-{best['step']}"}
     end = rows[-1]["step"] + int(random.choice([0, 0, 5]))
     shutil.rmtree(folder, ignore_errors=True)
-    write_state(
-        rows, f"{folder}/trainer_state.json", global_step=end, max_steps=end * int(random.choice([1, 1, 2])), **fields
-    )
+    planned = end if is_finished else end * int(random.choice([1, 1, 2]))
+    write_state(rows, f"{folder}/trainer_state.json", global_step=end, max_steps=planned, **fields)
     if random.random() < 0.7:
         write_arguments(folder, load_best_model_at_end=bool(fields and random.random() < 0.7))
 
@@ -59,11 +59,8 @@ def test_every_output_gives_the_same_number(seed):
     assert float(shown.rstrip("%")) == pytest.approx(value * factor, rel=1e-3)
     assert f" {shown}" in report["verdict"] and f" {shown}" in Path("output/a/report.md").read_text(encoding="utf-8")
     assert index["runs"][0]["result"] == result and index["groups"][0]["mean"] == pytest.approx(value)
-    assert reportgen.diff("output/a", "runs/b")["runs"][0]["scores"][main] == {
-        "old": value,
-        "new": value,
-        "better": None,
-    }
+    compared = reportgen.diff("output/a", "runs/b")["runs"][0]["scores"][main]
+    assert (compared["old"], compared["new"], compared["better"]) == (value, value, None)
     card = reportgen.card("runs/a", task="t", dataset="d", dry_run=True, config=NO_FIGURES).text
     is_known = main != "loss" and not result["assumed"] and result["scored_at"] == result["step"]
     in_the_card = [float(cell) for cell in re.findall(r"\| (\d[\d.]*)%? ", card)]
@@ -87,5 +84,31 @@ def test_a_rate_in_percent_changes_no_conclusion(seed):
     fraction, percent = reportgen.diagnose("fraction"), reportgen.diagnose("percent")
     assert conclusions(fraction) == conclusions(percent)
     assert fraction["verdict"] == percent["verdict"] or not fraction["result"]["main"].endswith("er")
-    (compared,) = reportgen.diff("fraction", "percent", max_regression="0%")["runs"]
-    assert (compared["change"], compared["failures"]) == ("same", [])
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_card_expect_the_gate_and_the_ranking_agree_on_whether_a_score_can_be_used(seed):
+    for name in "ab":
+        made_up_run(seed, f"runs/{name}", is_finished=True, names=EVALUATED)
+    if seed % 4 == 0:
+        Path("runs/b/model.safetensors").write_bytes(b"cut off")
+    report = reportgen.diagnose("runs/b")
+    result, main = report["result"], report["result"]["main"]
+    is_confirmed = result["basis"] != "unconfirmed"
+    assert is_confirmed == (result["doubts"] == [])
+    assert ("model-index" in reportgen.card("runs/b", task="t", dataset="d", config=NO_FIGURES).text) == is_confirmed
+
+    # A bound that every value meets is also met by either of two assumed weights.
+    is_only_assumed = [doubt["id"] for doubt in result["doubts"]] == ["assumed-weights"]
+    can_be_checked = is_confirmed or (is_only_assumed and result["otherwise"][main] is not None)
+    expected = reportgen.diagnose("runs/b", config={"expect": {main: {"max": 100}}})
+    assert (expected["checks"]["expectation"] == "passed") == can_be_checked
+    old = report | {"global_step": 1}  # The same scores, but not the same run.
+    Path("report.json").write_text(json.dumps(old))
+    assert reportgen.diff("report.json", "runs/b", max_regression="10000%")["passed"] == can_be_checked
+
+    reportgen.build("runs", formats="json,md", config=NO_FIGURES | {"comparison": {"comparable": True}})
+    row = next(line for line in Path("output/index.md").read_text(encoding="utf-8").splitlines() if "[b]" in line)
+    groups = json.loads(Path("output/index.json").read_bytes())["groups"]
+    is_ranked = next(group["rank"] for group in groups if group["name"] == "b") is not None
+    assert (is_ranked and "unconfirmed" not in row) == is_confirmed

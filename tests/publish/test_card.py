@@ -295,19 +295,35 @@ def test_no_score_of_the_other_weights_stays_in_the_model_index():
     card(**TARGET, weights="best", split="test")
     card(**TARGET, weights="best")
     README.write_text(README.read_text().replace("value: 0.625", "value: 0.625  # mine"))
-    assert published_values() == [("", 0.5), ("", 0.8), ("test", 0.625)]
+    assert published_values() == [("test", 0.625), ("validation", 0.5), ("validation", 0.8)]
     assert card(**TARGET, weights="last", split="test", check=True).stale
     assert "other weights" in " ".join(card(**TARGET, weights="last", split="test").notices)
-    assert published_values() == [("", 0.7), ("", 0.75)] and "# mine" in README.read_text()
+    assert published_values() == [("validation", 0.7), ("validation", 0.75)]
+    assert "# mine" in README.read_text()
     assert not card(**TARGET, weights="last", check=True).stale
 
 
 @pytest.mark.parametrize("main", [[], ["test_accuracy"]])
-def test_the_test_split_gets_the_test_score_and_the_cards_task(main):
+def test_one_call_writes_the_validation_and_the_test_result(main):
     with_test_scores()
+    config = NO_FIGURES | {"metrics": {"main": main}}
+    reportgen.card("run", config=config, **TARGET)
+    assert published_values() == [("test", 0.625), ("validation", 0.5), ("validation", 0.8)]
+    assert reportgen.card("run", config=config).diff == ""
+
+
+def test_the_test_split_gets_the_test_score_and_the_cards_task():
     card(**TARGET)
-    reportgen.card("run", config=NO_FIGURES | {"metrics": {"main": main}}, split="test")
+    with_test_scores()
+    card(split="test")
     assert published_values() == [("", 0.5), ("", 0.8), ("test", 0.625)]
+
+
+def test_the_trainers_result_without_a_split_is_the_validation_result():
+    card(**TARGET)
+    README.write_text(README.read_text().replace("    dataset:\n", "    dataset:\n      split: None\n"))
+    assert "split: None" in README.read_text()
+    assert card(**TARGET).diff == ""
 
 
 def test_weights_with_only_a_test_score_publish_that():
@@ -324,12 +340,12 @@ def test_weights_that_were_never_scored_leave_no_score_behind():
     assert published_values() == [] and "results: []" in README.read_text()
 
 
-@pytest.mark.parametrize(("weights", "says"), [("best", "and chose the checkpoint"), ("last", "did not choose")])
-def test_a_test_split_that_was_evaluated_during_training_is_called_so(weights, says):
-    result = card(**TARGET, split="test", weights=weights)
-    assert says in result.text and any("from during training" in notice for notice in result.notices)
-    with_test_scores()
-    assert "during training" not in card(**TARGET, split="test", weights="best").text.partition("### Results")[2]
+@pytest.mark.parametrize("weights", ["best", "last"])
+@pytest.mark.parametrize("split", ["test", "test.clean", "predict"])
+def test_validation_scores_are_never_written_under_a_test_split(weights, split):
+    result = card(**TARGET, split=split, weights=weights)
+    assert "model-index" not in result.text
+    assert any("no test scores" in notice for notice in result.notices)
 
 
 @pytest.mark.parametrize(("loss", "says"), [("0.5", None), ("0.7", "weights at step 30"), ("0.1", "does not have")])

@@ -126,9 +126,18 @@ def test_a_metric_of_the_same_type_under_another_name_is_another():
 
 @pytest.mark.parametrize(
     ("metric", "logged", "old", "new"),
-    [("accuracy", 0.8, 71.25, 80.0), ("accuracy", 80, 0.7, 0.8), ("wer", 0.24, 26, 24.0), ("perplexity", 1.2, 30, 1.2)],
+    [
+        ("accuracy", 0.8, 71.25, 80.0),
+        ("accuracy", 80, 0.7, 80.0),
+        ("wer", 0.24, 26, 24.0),
+        ("perplexity", 1.2, 30, 1.2),
+        ("wer", 28, 2.5, 28.0),
+        ("wer", 0.03, 0.45, 0.03),
+        ("wer", 0.03, 8, 0.03),
+        ("wer", 0.08, 12, 8.0),
+    ],
 )
-def test_a_replaced_value_keeps_its_scale_and_the_change_is_printed(metric, logged, old, new):
+def test_a_value_is_converted_only_if_the_old_one_must_be_in_percent(metric, logged, old, new):
     write_state(history(**{f"eval_{metric}": [logged]}))
     write_results(result_with([{"type": metric, "value": old}]))
     assert card().notices == (f"model-index: {metric.title()} {old} -> {new}",)
@@ -136,8 +145,8 @@ def test_a_replaced_value_keeps_its_scale_and_the_change_is_printed(metric, logg
 
 
 def test_results_that_differ_only_in_their_config_can_be_chosen():
-    write_results(*(result_with([dict(ACCURACY)], dataset={"config": name, "split": "test"}) for name in ("de", "fr")))
-    card(dataset_config="fr", split="test")
+    write_results(*(result_with([dict(ACCURACY)], dataset={"config": name, "split": "dev"}) for name in ("de", "fr")))
+    card(dataset_config="fr", split="dev")
     assert [result["metrics"][0]["value"] for result in results()] == [71.25, 80]
 
 

@@ -105,24 +105,72 @@ def test_files_that_nothing_speaks_against_are_used(seconds):
     assert report["notices"] == []
 
 
-def test_old_files_are_left_out_of_the_report_the_card_and_a_clone():
+def test_old_files_are_in_doubt_in_the_report_the_card_and_a_clone():
     train()
-    reportgen.card("run", split="test", **TARGET)
     write("all_results.json", test_wer=16.28, train_runtime=600)
     write_arguments(seed=1)
     age(DAY, "test_results.json", "predictions.json", "training_args.bin")
     report = reportgen.diagnose("run")
-    assert left_out(report) == ["predictions.json", "test_results.json", "training_args.bin"]
+    assert left_out(report) == ["predictions.json", "training_args.bin"]
     assert (report["result"]["test"], report["predictions"], report["hyperparameters"]) == ({}, None, {})
-    assert "16.28" not in json.dumps(report)
+    (doubt,) = report["result"]["doubts"]
+    assert (doubt["id"], doubt["series"]) == ("older-than-training", ["test_wer"])
+    assert {"source": "test_results.json", "values": {"test_wer": 16.28}} in report["final"]
     reportgen.build("run", formats="json")
-    card = reportgen.card("run", split="test", **TARGET).text
-    assert "16.28" not in card and "split: test" not in card
+    assert "16.28" not in reportgen.card("run", split="test", **TARGET).text
     clone()
-    assert not reportgen.build("run", formats="json", check=True).stale and reportgen.diagnose("run") == report
+    assert not reportgen.build("run", formats="json", check=True).stale
+    assert reportgen.diagnose("run") == report
     assert not reportgen.card("run", split="test", check=True, **TARGET).stale
     age(-DAY, "test_results.json")
     assert reportgen.diagnose("run")["result"]["test"] == {"test_wer": 16.28}
+
+
+def test_the_card_never_removes_a_value_on_a_files_time_alone():
+    train()
+    reportgen.card("run", split="test", **TARGET)
+    shutil.rmtree("run/report")
+    age(DAY, "test_results.json")
+    result = reportgen.card("run", split="test", **TARGET)
+    assert "value: 16.28" in result.text
+    assert "is older than this training" in result.notices[-1]
+
+
+def a_checkpoint():
+    rows = json.loads(Path("run/trainer_state.json").read_bytes())["log_history"]
+    write_state(rows[:-1], "run/checkpoint-30/trainer_state.json")
+
+
+TIES = {
+    "run time": lambda: write("train_results.json", train_runtime=600),
+    "eval loss": lambda: write("eval_results.json", eval_loss=0.6),
+    "record": lambda: write("training_record.json", first_loss=3, commit="abc"),
+    "checkpoint": a_checkpoint,
+    "the Trainer's card": lambda: Path("run/README.md").write_text(
+        "It achieves the following results on the evaluation set:\n- Loss: 0.6000\n\n"
+        "### Training results\n\n| Step | Validation Loss |\n|:-:|:-:|\n| 30 | 0.6000 |\n"
+    ),
+    "our report": lambda: reportgen.card("run"),
+}
+
+
+@pytest.mark.parametrize("tie", TIES)
+def test_editing_the_state_costs_nothing_if_another_file_dates_the_training(tie):
+    train()
+    TIES[tie]()
+    age(DAY, *tree("run"))
+    before = reportgen.diagnose("run")
+    Path("run/trainer_state.json").write_text(Path("run/trainer_state.json").read_text() + "\n")
+    assert reportgen.diagnose("run") == before
+    assert before["result"]["test"] == {"test_wer": 16.28}
+    assert before["predictions"]
+
+
+def test_a_similar_loss_does_not_date_the_training():
+    train()
+    write("eval_results.json", eval_loss=0.601)
+    age(DAY, "eval_results.json", "test_results.json")
+    assert reportgen.diagnose("run")["result"]["test"] == {}
 
 
 @pytest.mark.parametrize(

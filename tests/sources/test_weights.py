@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import LOGS, falling, faults, finding, history, markdown_of, tree, write_state
+from support import LOGS, falling, faults, finding, history, markdown_of, tree, write_arguments, write_state
 
 import reportgen
 from reportgen.commands.build import build_all
@@ -63,7 +63,8 @@ def test_a_match_settles_the_weights_for_the_card(cli):
     copied("ok-best")
     size = Path("run/model.safetensors").stat().st_size
     expected = {"files": ["model.safetensors"], "bytes": size, "parameters": 2608, "dtype": "float32", "step": 20}
-    assert reportgen.diagnose("run")["saved_weights"] == expected
+    assert expected.items() <= reportgen.diagnose("run")["saved_weights"].items()
+    assert reportgen.diagnose("run")["result"]["basis"] == "matched"
     assert "model-index" in reportgen.card("run", **TARGET).text
     assert "equal checkpoint-20; leave out --weights" in cli("card", "run", "--weights", "last").err
 
@@ -81,19 +82,68 @@ def test_a_fault_keeps_the_scores_out_of_the_metadata(name):
     ("root", "checkpoints", "step", "found"),
     [
         (model(0.02), CHECKPOINTS, 300, []),
-        (model(0.015), CHECKPOINTS, None, []),
+        (model(0.015), CHECKPOINTS, None, ["other-weights"]),
         (model(0.02), {100: model(0.01)}, None, []),
         (model(0.01), {300: model(0.02)}, None, []),
-        ({name: one.astype("f2") for name, one in model(0.01).items()}, CHECKPOINTS, None, []),
+        ({name: one.astype("f2") for name, one in model(0.01).items()}, CHECKPOINTS, 100, []),
+        ({name: (one.view("u4") >> 16 << 16).view("f4") for name, one in model(0.01).items()}, CHECKPOINTS, 100, []),
         ({"merged.weight": model(0)["a.weight"]}, CHECKPOINTS, None, []),
         (model(0.01) | {"b.weight": model(0.02)["b.weight"]}, CHECKPOINTS, None, ["other-weights"]),
         (model(0.02, seed=1), CHECKPOINTS, None, ["other-weights"]),
     ],
-    ids=["last", "an average", "never a checkpoint", "the best is gone", "cast", "merged", "mixed", "another training"],
+    ids=["last", "an average", "last is gone", "best is gone", "float16", "bfloat16", "merged", "mixed", "another"],
 )
 def test_fine_tunes_of_one_model(root, checkpoints, step, found):
     report = trained(root, checkpoints)
     assert (report["saved_weights"]["step"], faults(report)) == (step, found)
+
+
+@pytest.mark.parametrize("drift", [0.01001, 0.02, 5])
+@pytest.mark.parametrize("name", ["model.safetensors", "pytorch_model.bin"])
+@pytest.mark.parametrize("loads_best", [True, False])
+def test_only_the_checkpoint_that_the_root_should_equal_counts_however_near(drift, name, loads_best):
+    Path("run").mkdir()
+    write_arguments(load_best_model_at_end=loads_best)
+    report = trained(model(drift), {100: model(0.01)}, name, archive if name.endswith("bin") else safetensors)
+    assert faults(report) == ["other-weights"] * loads_best
+    assert report["result"]["basis"] == ("unconfirmed" if loads_best else "configured")
+    assert ("model-index" in reportgen.card("run", **TARGET).text) is not loads_best
+
+
+def test_a_root_that_is_not_the_best_checkpoint_is_never_said_to_be(cli):
+    result = trained(model(0.02), {100: model(0.01)})["result"]
+    assert (result["step"], result["assumed"], result["basis"]) == (300, True, "unconfirmed")
+    assert "differ from checkpoint-100" in cli("card", "run", "--weights", "best").err
+    assert "value: 0.51" in reportgen.card("run", weights="last", **TARGET).text
+
+
+def test_a_schedule_free_optimiser_saves_other_weights_than_its_checkpoints():
+    Path("run").mkdir()
+    write_arguments(load_best_model_at_end=False, optim="schedule_free_adamw")
+    report = trained(model(0.019), CHECKPOINTS)
+    assert (faults(report), report["result"]["basis"]) == ([], "configured")
+
+
+def test_a_score_is_taken_out_of_the_card_once_the_files_disprove_it():
+    trained(model(0.01), CHECKPOINTS)
+    assert "value: 0.5" in reportgen.card("run", **TARGET).text
+    Path("run/model.safetensors").write_bytes(safetensors(model(0.01, seed=1)))
+    assert "value: 0.5" not in reportgen.card("run", **TARGET).text
+
+
+def test_diagnose_knows_nothing_of_weights_that_a_build_has_seen():
+    copied("mixed")
+    reportgen.build("run", formats="json")
+    Path("run/model.safetensors").unlink()
+    assert reportgen.diagnose("run")["saved_weights"] is None
+
+
+def test_a_clone_keeps_the_defect_that_release_1_3_recorded():
+    reportgen.build(copied("mixed"), formats="json")
+    manifest = Path("output/run/.reportgen.json")
+    manifest.write_text(manifest.read_text().replace('"mixed"', '"far-from-all"'))
+    Path("run/model.safetensors").unlink()
+    assert reportgen.build("run", formats="json", force=True).reports[0].findings["error"] == 1
 
 
 def archive(tensors):

@@ -16,6 +16,8 @@ from reportgen.analysis.metrics.labels import Label
 from reportgen.analysis.metrics.metric import Direction, Metric, Scale
 from reportgen.analysis.packing import pack, unpack
 from reportgen.analysis.predictions.paired import PerExample
+from reportgen.analysis.result.eval_data import data_of
+from reportgen.analysis.result.score import Doubt, EvalData, Score, ScoredModel
 from reportgen.analysis.smoothing import (
     MIN_SMOOTHED,
     evenly_spaced,
@@ -25,8 +27,8 @@ from reportgen.analysis.smoothing import (
     thinned,
 )
 from reportgen.config.schema import Role
-from reportgen.run import Floats, PositionUnit, Series, Setting, Status
-from reportgen.sources.setup.settings import OF_THE_MODEL, model_of
+from reportgen.run import Floats, PositionUnit, Run, Series, Setting, Status
+from reportgen.sources.setup.settings import kind_of_model, model_of
 from reportgen.wording import printable
 
 _POINTS = 60
@@ -53,6 +55,7 @@ class Track(_Stored):
     direction: Direction | None
     scale: Scale | None
     """How the run logged it."""
+    is_scale_known: bool
     in_percent: bool
     is_loss: bool
     is_evaluated: bool
@@ -61,6 +64,8 @@ class Track(_Stored):
     values: list[float]
     score: float | None
     """The series' value in the run's result."""
+    data: EvalData
+    doubts: tuple[Doubt, ...]
 
     @cached_property
     def metric(self) -> Metric:
@@ -106,7 +111,11 @@ class Digest(_Stored):
     eval_sizes: dict[str, tuple[float, float]]
     settings: dict[str, Setting]
     model: dict[str, Setting]
+    fingerprint: str
+    """That of the saved weights, if they were at hand."""
     per_example: PerExample | None
+    predicted: EvalData | None
+    """The data of the logged score that the predictions reproduce."""
     remarks: list[FindingTag]
     assessment: dict[str, str]
     """The `overall` judgement, and the answer to each question."""
@@ -118,6 +127,19 @@ class Digest(_Stored):
             return None
         low, high = (end * self.tracks[self.main].factor for end in self.result["interval"])
         return low, high
+
+    @cached_property
+    def scores(self) -> dict[str, Score]:
+        """Return each track's score in the unit that was logged. It is NaN if the result has none."""
+        scores = {}
+        for name, track in self.tracks.items():
+            metric = replace(track.metric, scale=track.scale, is_scale_known=track.is_scale_known)
+            if track.is_loss:
+                metric = replace(metric, family="loss")
+            value = math.nan if track.score is None else track.score / track.factor
+            model = ScoredModel(self.model, self.fingerprint)
+            scores[name] = Score(metric, value, None, data=track.data, doubts=track.doubts, model=model)
+        return scores
 
     def packed(self) -> str:
         """Return the digest as compressed text, which is stored in .reportgen.json."""
@@ -135,7 +157,7 @@ def unpacked(text: str) -> Digest | None:
 def digest(facts: Facts, result: dict[str, Any], remarks: Sequence[FindingTag], assessment: dict[str, str]) -> Digest:
     """Return the digest of a run."""
     run, metrics = facts.run, facts.metrics
-    scores = {score.metric: score.value for score in (*facts.result.leading, *facts.result.scores)}
+    scores = {score.metric: score for score in (*facts.result.leading, *facts.result.scores)}
     # Where a score exists only after training, it stands at the last step.
     closing = {
         metric: replace(metric, series=replace(metric.series, steps=np.array([run.global_step or 0])))
@@ -165,7 +187,7 @@ def digest(facts: Facts, result: dict[str, Any], remarks: Sequence[FindingTag], 
         result=result,
         main=printable(leading[0].usual_name) if leading else None,
         main_test=printable(tested[0].usual_name) if tested else None,
-        tracks={printable(one.usual_name): _track(closing.get(one, one), scores.get(one)) for one in kept if one},
+        tracks={printable(one.usual_name): _track(closing.get(one, one), scores.get(one), run) for one in kept if one},
         scored=zlib.crc32(ascii(scored).encode()) if scored else 0,
         eval_sizes={
             printable(one.eval_set.name): run.eval_sizes[prefix]
@@ -173,34 +195,45 @@ def digest(facts: Facts, result: dict[str, Any], remarks: Sequence[FindingTag], 
             if one.eval_set and (prefix := one.series.prefix or "") in run.eval_sizes
         },
         settings=_settings(facts),
-        model={name: value for name, value in model_of(run.setup.model).items() if name in OF_THE_MODEL},
+        model=kind_of_model(run.setup.model),
+        fingerprint=run.saved_weights.fingerprint if run.saved_weights else "",
+        predicted=_data(facts.match.metric, facts.match, run) if facts.match else None,
         per_example=facts.predictions.per_example if facts.predictions else None,
         remarks=list(remarks),
         assessment=assessment,
     )
 
 
-def _track(metric: Metric, score: float | None) -> Track:
+def _data(metric: Metric, score: Score | None, run: Run) -> EvalData:
+    data = data_of(metric, run, score.data.size if score else None)
+    return replace(data, name=printable(data.name), dataset=data.dataset and printable(data.dataset))
+
+
+def _track(metric: Metric, score: Score | None, run: Run) -> Track:
     series = replace(metric.finite, values=np.clip(metric.finite.values * metric.factor, -_LARGEST, _LARGEST))
     is_smoothed = metric.role != "learning-rate" and not metric.eval_set and len(series) >= MIN_SMOOTHED
     if is_smoothed:
         series = replace(series, values=_trend(series, metric.role)).where(evenly_spaced(len(series), _POINTS))
     else:
         series = series.where(thinned(series.values, _POINTS // 2))  # Which keeps the best and the last.
-    if score is not None:
-        score = min(max(score * metric.factor, -_LARGEST), _LARGEST) if math.isfinite(score) else None
+    value = None
+    if score and math.isfinite(score.value):
+        value = min(max(score.value * metric.factor, -_LARGEST), _LARGEST)
     return Track(
         wording=Label(*map(printable, metric.wording)),
         role=metric.role,
         direction=metric.direction,
         scale=metric.scale,
+        is_scale_known=metric.is_scale_known,
         in_percent=metric.in_percent,
         is_loss=metric.is_loss,
         is_evaluated=metric.eval_set is not None,
         is_smoothed=is_smoothed,
         steps=series.steps.tolist(),
         values=[float(f"{value:.5g}") if is_smoothed else value for value in series.values.tolist()],
-        score=score,
+        score=value,
+        data=_data(metric, score, run),
+        doubts=score.doubts if score else (),
     )
 
 

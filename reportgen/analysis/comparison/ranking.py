@@ -9,8 +9,10 @@ from dataclasses import dataclass, replace
 from reportgen.analysis.comparison.digest import Digest, Track
 from reportgen.analysis.comparison.seeds import by_hand, by_seeds, differing_settings, name_without_seed, shared_setting
 from reportgen.analysis.comparison.tasks import by_task, main_of
+from reportgen.analysis.result.score import EvalData, why_not_publishable
 from reportgen.config.schema import Comparison
 from reportgen.run import UNFINISHED, Setting
+from reportgen.sources.assemble.eval_size import overlap
 from reportgen.wording import natural_order
 
 
@@ -74,6 +76,16 @@ class Section:
         """Return one run's track of the headline metric, which gives its label, direction and unit."""
         return next((run.tracks[self.main] for run in self.runs if self.main in run.tracks), None)
 
+    def data_of(self, name: str | None) -> EvalData | None:
+        """Return the data that a series was evaluated on. It has a size only if that is the same for all runs."""
+        known = [run.tracks[name].data for run in self.runs if name in run.tracks and run.tracks[name].is_evaluated]
+        sized = sorted((data for data in known if data.size), key=lambda data: data.examples is None)
+        if not sized:
+            return next(iter(known), None)
+        if all(data.size and sized[0].size and overlap(data.size, sized[0].size) for data in sized):
+            return sized[0]
+        return replace(sized[0], size=None, examples=None)
+
     @property
     def has_seeds(self) -> bool:
         """Return whether any group has more than one run."""
@@ -87,12 +99,18 @@ def sections_of(runs: Sequence[Digest], settings: Comparison) -> list[Section]:
 
 
 def score_of(run: Digest, name: str | None, *, by_best: bool) -> float | None:
-    """Return a run's score for a series: that of its result, or with `by_best` its best evaluation."""
+    """Return a run's score for a series: that of its result, or with `by_best` its best evaluation.
+
+    A score that is only unconfirmed is ranked, and marked in the table. One that the files disprove is not.
+    """
     track = run.tracks.get(name or "")
     if track is None:
         return None
     if by_best and track.is_evaluated:
         return track.metric.best.value if track.metric.best else None
+    doubt = why_not_publishable(run.scores[name or ""])
+    if doubt and doubt.is_disproof:
+        return None
     return track.score
 
 

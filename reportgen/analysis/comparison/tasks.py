@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from reportgen.analysis.comparison.digest import Digest, Track
 from reportgen.analysis.comparison.seeds import are_seeds_of_one_setting, seed_key
+from reportgen.analysis.result.score import why_not_comparable
 from reportgen.run import UNFINISHED
 
 _SAME_START = 1.5  # Models with the same kind of loss start within this factor of each other.
@@ -38,6 +39,8 @@ def main_of(runs: Sequence[Digest]) -> str | None:
 
 def _belongs(run: Digest, task: Sequence[Digest], all_comparable: bool) -> bool:
     first = task[0]
+    if not all_comparable and not all(_can_be_compared(run, other, first.main) for other in task):
+        return False
     if first.scored and not run.scored:
         died_early = run.status in UNFINISHED
         is_sibling = any(are_seeds_of_one_setting(run, other) for other in task)
@@ -53,6 +56,17 @@ def _belongs(run: Digest, task: Sequence[Digest], all_comparable: bool) -> bool:
     has_a_telling_size = any(low % _ROUND_SIZE or high % _ROUND_SIZE for low, high in run.eval_sizes.values())
     has_one_model = bool(run.model.keys() & first.model.keys()) and _models_agree(run, first)
     return has_a_telling_size or has_one_model or _same_training_set(run, first)
+
+
+def _can_be_compared(run: Digest, other: Digest, main: str | None) -> bool:
+    """Return False if the headline scores of two runs are known to say nothing about which is better."""
+    if (
+        main not in run.tracks
+        or main not in other.tracks
+        or not (run.tracks[main].values and other.tracks[main].values)
+    ):
+        return True
+    return why_not_comparable(other.scores[main], run.scores[main]) is None
 
 
 def _same_training_set(run: Digest, other: Digest) -> bool:
@@ -81,10 +95,8 @@ def _same_measure(run: Digest, other: Digest) -> bool:
     if not (own and theirs and own.values and theirs.values and own.is_evaluated):  # One was NaN throughout.
         return _models_agree(run, other)
     if own.is_loss:  # A loss also depends on the model's vocabulary and objective.
-        return _models_agree(run, other) and (
-            bool(run.model.keys() & other.model.keys()) or _same_plan(run, other) or _start_alike(own, theirs)
-        )
-    return _can_share_a_scale(run, other)
+        return bool(run.model.keys() & other.model.keys()) or _same_plan(run, other) or _start_alike(own, theirs)
+    return True
 
 
 def _can_share_a_scale(run: Digest, other: Digest) -> bool:

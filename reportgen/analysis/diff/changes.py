@@ -4,33 +4,60 @@ import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from reportgen.analysis.diff.stored import Measured, Side, StoredFinding
+from reportgen.analysis.diff.stored import Side, StoredFinding
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.predictions.paired import Paired, paired
+from reportgen.analysis.predictions.paired import Paired, paired, why_not_paired
+from reportgen.analysis.result.score import Doubt, Score, why_not_comparable
 from reportgen.run import Setting
-from reportgen.sources.assemble.eval_size import Size, overlap
+from reportgen.sources.assemble.eval_size import overlap
 from reportgen.sources.setup.settings import OF_THE_MODEL, model_of
-from reportgen.wording import whole
 
 Change = Literal["same", "changed", "added", "removed"]
 
+UNREADABLE = "unreadable-log"
+"""The id of the doubt about a report whose run could not be read."""
+
 _SAME_VALUE = 1e-7  # As a share. Event files keep about seven digits.
-_CLOSE = 2
 
 
 @dataclass(frozen=True)
 class ScoreChange:
-    """A score on both sides, in the unit of the new one."""
+    """A score on both sides."""
 
-    metric: Metric
-    old: float | None
-    new: float | None
-    per_old_unit: float = 1
-    """What 1 in the old report's unit is in the new one's."""
-    obstacle: str | None = None
+    before: Score | None
+    after: Score | None
+    obstacle: Doubt | None = None
     """Why the two values cannot be compared."""
     intervals_overlap: bool | None = None
     """None unless both sides have an interval."""
+
+    @property
+    def latest(self) -> Score:
+        """Return the new score, or the old one if there is none."""
+        (score, *_) = filter(None, (self.after, self.before))
+        return score
+
+    @property
+    def metric(self) -> Metric:
+        return self.latest.metric
+
+    @property
+    def per_old_unit(self) -> float:
+        """Return what 1 in the old report's unit is in the new one's."""
+        if self.before is None or self.after is None or self.obstacle:
+            return 1
+        return self.after.metric.whole / self.before.metric.whole
+
+    @property
+    def old(self) -> float | None:
+        """Return the old value in the unit of the new one, or None if there is no finite one."""
+        if self.before is None or not math.isfinite(self.before.value):
+            return None
+        return self.before.value if self.per_old_unit == 1 else round(self.before.value * self.per_old_unit, 12)
+
+    @property
+    def new(self) -> float | None:
+        return self.after.value if self.after and math.isfinite(self.after.value) else None
 
     @property
     def is_same(self) -> bool:
@@ -63,8 +90,10 @@ class RunChange:
     new_findings: list[StoredFinding]
     gone_findings: list[StoredFinding]
     paired: Paired | None
-    doubt: str
-    """Why the two sides may not be the old and the new version of the run, or an empty text."""
+    unpaired: str
+    """Why the predictions of the two sides cannot be paired, or an empty text."""
+    doubt: Doubt | None
+    """Why the two sides may not be the old and the new version of the run."""
 
     @property
     def change(self) -> Change:
@@ -78,9 +107,19 @@ class RunChange:
             or self.gone_findings
             or (self.paired and self.paired.fixed + self.paired.broken)
         )
-        return (
-            "changed" if scores_differ or others_differ or self.old.report.status != self.new.report.status else "same"
-        )
+        weights_differ = self.old.report.status != self.new.report.status or _left_other_weights(self.old, self.new)
+        return "changed" if scores_differ or others_differ or weights_differ or self.is_unread else "same"
+
+    @property
+    def is_unread(self) -> bool:
+        """Return whether the run's log could not be read, so that its report is still the old one."""
+        return self.doubt is not None and self.doubt.id == UNREADABLE
+
+    @property
+    def paired_score(self) -> ScoreChange | None:
+        """Return the logged score that the new predictions reproduce, which tells their split."""
+        saved = self.new.report.predictions if self.new else None
+        return next((score for score in self.scores.values() if saved and score.metric.name == saved.matches), None)
 
     @property
     def headline(self) -> ScoreChange | None:
@@ -93,15 +132,15 @@ class RunChange:
         return headline is not None and None not in (headline.old, headline.new) and not headline.obstacle
 
 
-def run_change(name: str, old: Side | None, new: Side | None, doubt: str) -> RunChange:
+def run_change(name: str, old: Side | None, new: Side | None, doubt: Doubt | None) -> RunChange:
     """Return the changes of a run. The old headline leads, so that a run cannot escape its limit by dropping it."""
     before, after = (side.scores if side else {} for side in (old, new))
     main = (old and old.report.result and old.main) or (new and new.main) or (old and old.main) or None
-    other_model = bool(old and new and _have_other_models(old, new))
     keys = sorted({**before, **after}, key=lambda key: key != main)
-    scores = {key: _score_change(before.get(key), after.get(key), other_model) for key in keys}
+    scores = {key: _score_change(key, old, new) for key in keys}
     saved = [side.report.predictions if side else None for side in (old, new)]
-    if pair := paired(*(one.per_example if one else None for one in saved)):
+    per_example = [predictions.per_example if predictions else None for predictions in saved]
+    if pair := paired(*per_example):
         # Overlapping intervals are the wrong test for the same examples.
         tested = {one.matches for one in saved if one}
         scores |= {
@@ -114,6 +153,7 @@ def run_change(name: str, old: Side | None, new: Side | None, doubt: str) -> Run
         main=main,
         scores=scores,
         paired=pair,
+        unpaired=why_not_paired(*per_example),
         settings=_changed_settings(old, new) if old and new else {},
         new_findings=_only_in(new, old),
         gone_findings=_only_in(old, new) if new else [],
@@ -121,42 +161,25 @@ def run_change(name: str, old: Side | None, new: Side | None, doubt: str) -> Run
     )
 
 
-def _score_change(old: Measured | None, new: Measured | None, other_model: bool) -> ScoreChange:
-    if old is None or new is None:
-        (only,) = filter(None, (old, new))
-        return ScoreChange(only.metric, old.value if old else None, new.value if new else None)
-    factor = new.metric.whole / old.metric.whole if old.metric.scale and new.metric.scale else 1
-    before, after = old.value, new.value
-    obstacle = None
-    if before == after:  # Two releases may read one log differently.
-        factor = 1
-    elif old.metric.scale != new.metric.scale and not _can_be_converted(old, new, factor):
-        factor, obstacle = 1, "the two may be in different units, which metrics.units in the config can settle"
-    if old.size and new.size and not overlap(old.size, new.size):
-        counted = "examples" if old.examples else "rows"
-        obstacle = f"its eval set had {_in_words(old.size)} {counted} and now has {_in_words(new.size)}"
-    elif new.metric.is_loss and other_model:
-        obstacle = "a loss depends on the model, which has changed"
-    elif old.metric.direction != new.metric.direction:
-        obstacle = "the reports disagree on which direction is better"
-    overlapping = None
-    if old.interval and new.interval:
-        overlapping = overlap((old.interval[0] * factor, old.interval[1] * factor), new.interval) is not None
-    converted = before if before is None or factor == 1 else round(before * factor, 12)
-    return ScoreChange(new.metric, converted, after, factor, obstacle, overlapping)
+def _score_change(key: str, old: Side | None, new: Side | None) -> ScoreChange:
+    before, after = (side.scores.get(key) if side else None for side in (old, new))
+    if not (old and new and before and after):
+        return ScoreChange(before, after)
+    if before.value == after.value:  # Two releases may read the unit of one log differently.
+        before = replace(before, metric=replace(before.metric, scale=after.metric.scale))
+    change = ScoreChange(before, after, why_not_comparable(before, after))
+    if key not in old.intervals or key not in new.intervals:
+        return change
+    low, high = (end * change.per_old_unit for end in old.intervals[key])
+    return replace(change, intervals_overlap=overlap((low, high), new.intervals[key]) is not None)
 
 
-def _can_be_converted(old: Measured, new: Measured, factor: float) -> bool:
-    """A collapse can look like a change of scale, so a conversion is believed only if it brings the scores close."""
-    if not (old.metric.scale and new.metric.scale and old.value and new.value):
-        return False
-    # A failed model's BLEU or ROUGE in percent is just what a good one's is as a fraction.
-    may_have_collapsed = new.metric.measure == "overlap" and new.metric.scale == "fraction"
-    return not may_have_collapsed and 1 / _CLOSE <= old.value * factor / new.value <= _CLOSE
-
-
-def _have_other_models(old: Side, new: Side) -> bool:
-    return not _changed_settings(old, new).keys().isdisjoint(OF_THE_MODEL)
+def _left_other_weights(old: Side, new: Side) -> bool:
+    """Return whether the weights may differ although the scores do not, as when a run went on without an evaluation."""
+    if old.report.global_step != new.report.global_step:
+        return True
+    before, after = (side.report.result.otherwise if side.report.result else None for side in (old, new))
+    return bool(before and after and before != after)
 
 
 def _changed_settings(old: Side, new: Side) -> dict[str, tuple[Setting | None, Setting | None]]:
@@ -180,7 +203,3 @@ def _only_in(side: Side | None, other: Side | None) -> list[StoredFinding]:
         for finding in (side.report.findings if side else [])
         if finding.id not in known or finding.severity == "error" != known[finding.id]
     ]
-
-
-def _in_words(size: Size) -> str:
-    return whole(size[0]) if size[0] == size[1] else f"about {whole(sum(size) / 2)}"

@@ -1,5 +1,6 @@
 """Reads what a diff needs out of a report.json, whichever release wrote it."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -10,12 +11,16 @@ from reportgen.analysis.metrics.describe import describe
 from reportgen.analysis.metrics.metric import Direction, Metric, Scale
 from reportgen.analysis.metrics.scales import Evidence, is_for_percent, with_scales
 from reportgen.analysis.predictions.paired import PerExample
+from reportgen.analysis.result.eval_data import named_data
 from reportgen.analysis.result.main_metric import main_metrics
+from reportgen.analysis.result.score import Basis, Doubt, EvalData, Score, ScoredModel
 from reportgen.analysis.result.support import Interval
 from reportgen.config.schema import Metrics
 from reportgen.run import Provenance, Series, Setting
-from reportgen.sources.assemble.eval_size import Size, size_from
+from reportgen.sources.assemble.eval_size import size_from
 from reportgen.sources.formats.keys import eval_prefixes
+from reportgen.sources.setup.settings import kind_of_model
+from reportgen.wording import uncapitalised
 
 
 class _Point(BaseModel):
@@ -26,6 +31,7 @@ class _Point(BaseModel):
 class _Series(BaseModel):
     direction: Direction | None = None
     unit: Scale | None = None
+    unit_inferred: bool | None = None
     min: _Point | None = None
     max: _Point | None = None
     last: _Point | None = None
@@ -36,9 +42,29 @@ class _Series(BaseModel):
         return [point for point in (self.min, self.max, self.last, self.best) if point]
 
 
+class _Doubt(BaseModel):
+    id: str
+    series: list[str]
+    message: str
+    source: str | None = None
+
+
+@dataclass(frozen=True)
+class _Set(EvalData):
+    series: tuple[str, ...] = ()
+
+
 class _Result(BaseModel):
     main: str | None
     values: dict[str, float | None]
+    weights: str = "last"
+    assumed: bool = False
+    step: int | None = None
+    scored_at: int | None = None
+    basis: Basis = "configured"
+    doubts: list[_Doubt] | None = None
+    sets: list[_Set] = []
+    otherwise: dict[str, float | None] | None = None
     recent_mean: float | None = None
     examples: int | None = None
     interval: Interval | None = None
@@ -52,7 +78,13 @@ class _Final(BaseModel):
     values: dict[str, float | None]
 
 
+class _SavedWeights(BaseModel):
+    fingerprint: str | None = None
+
+
 class _Predictions(BaseModel):
+    file: str = ""
+    examples: int = 0
     matches: str | None = None
     per_example: PerExample | None = None
     interval: Interval | None = None
@@ -66,11 +98,13 @@ class StoredFinding(BaseModel):
 
 
 class StoredReport(BaseModel):
-    """The fields that a diff uses. Release 1.0.0 wrote no `result`."""
+    """The fields that a diff uses. Release 1.0.0 wrote no `result`, and those up to 1.3.0 no doubts or sets."""
 
     version: Literal[1] = Field(alias="schema")
     name: str
     status: str
+    global_step: int | None = None
+    saved_weights: _SavedWeights | None = None
     series: dict[str, _Series]
     findings: list[StoredFinding]
     result: _Result | None = None
@@ -83,26 +117,14 @@ class StoredReport(BaseModel):
 
 
 @dataclass(frozen=True)
-class Measured:
-    """One score of a run's result."""
-
-    metric: Metric
-    value: float | None
-    """None if it was not a number."""
-    size: Size | None
-    """The number of rows that were evaluated."""
-    examples: int | None
-    interval: Interval | None
-
-
-@dataclass(frozen=True)
 class Side:
     """The old or the new version of a run."""
 
     report: StoredReport
     main: str | None
-    scores: dict[str, Measured]
-    """The scores, by their usual names. `main` is such a name too."""
+    scores: dict[str, Score]
+    """The scores, by their usual names. `main` is such a name too, and so are the keys of `intervals`."""
+    intervals: dict[str, Interval]
 
 
 def side_of(report: StoredReport, settings: Metrics) -> Side:
@@ -111,19 +133,74 @@ def side_of(report: StoredReport, settings: Metrics) -> Side:
     last: dict[str, Any] = {key: value for final in report.final for key, value in final.values.items()}
     last |= {name: series.last.value for name, series in report.series.items() if series.last}
     metrics = _metrics(report, values, eval_prefixes([*last, *values], may_be_summary=False), settings)
-    main = report.result.main if report.result else _first_choice(metrics, settings)
-    scores = {}
+    result = report.result or _Result(main=_first_choice(metrics, settings), values=values)
+    if result.doubts is None:
+        result = _with_doubts(result, report)
+    scores, intervals = {}, {}
     for metric in metrics:
-        prefix, result = metric.series.prefix, report.result if metric.name == main else None
-        size = size_from(last.get(f"{prefix}_samples_per_second"), last.get(f"{prefix}_runtime"))
-        scores[metric.usual_name] = Measured(
-            metric,
-            (result and result.recent_mean) or values[metric.name],  # Up to 1.2.0, `values` had the last row.
-            size=(result.examples, result.examples) if result and result.examples else size,
-            examples=result.examples if result else None,
-            interval=(result and result.interval) or _interval_from_predictions(report, metric),
-        )
-    return Side(report, next((metric.usual_name for metric in metrics if metric.name == main), None), scores)
+        data = next((known for known in result.sets if metric.name in known.series), None)
+        scores[metric.usual_name] = _score(metric, data or _data_from_the_speed(metric, result, last), result, report)
+        own_interval = result.interval if metric.name == result.main else None
+        if interval := own_interval or _interval_from_predictions(report, metric):
+            intervals[metric.usual_name] = interval
+    main = next((metric.usual_name for metric in metrics if metric.name == result.main), None)
+    return Side(report, main, scores, intervals)
+
+
+def _score(metric: Metric, data: EvalData, result: _Result, report: StoredReport) -> Score:
+    value = result.values[metric.name]
+    if metric.name == result.main and result.recent_mean:  # Up to 1.2.0, `values` had the last row.
+        value = result.recent_mean
+    # A doubt with a source is about a score that was set aside, which may have the same name.
+    stored = [doubt for doubt in result.doubts or () if metric.name in doubt.series and doubt.source is None]
+    doubts = tuple(Doubt(doubt.id, doubt.message) for doubt in stored)
+    fingerprint = report.saved_weights.fingerprint if report.saved_weights else None
+    score = Score(
+        metric,
+        math.nan if value is None else value,
+        result.step,
+        data=data,
+        model=ScoredModel(kind_of_model(report.model), fingerprint or ""),
+    )
+    otherwise = None
+    if result.otherwise and metric.name in result.otherwise:
+        other_value = result.otherwise[metric.name]
+        if other_value is None:
+            unevaluated = Doubt("not-evaluated", "the run may have left other weights, which have no usable score")
+            otherwise = replace(score, value=math.nan, doubts=(unevaluated,))
+        else:
+            otherwise = replace(score, value=other_value)
+    basis = result.basis if result.basis != "unconfirmed" else "configured"
+    return replace(score, basis="unconfirmed" if doubts else basis, doubts=doubts, otherwise=otherwise)
+
+
+def _with_doubts(result: _Result, report: StoredReport) -> _Result:
+    """Work out the doubts of a report that was written before those were stored."""
+    names = list(result.values)
+    doubts = []
+    for finding in report.findings:
+        if finding.id in ("broken-weights", "other-weights"):
+            doubts.append(_Doubt(id=finding.id, series=names, message=uncapitalised(finding.title)))
+    otherwise = None
+    if result.assumed:
+        doubts.append(_Doubt(id="assumed-weights", series=names, message="the saved weights are only assumed"))
+        ends = {name: report.series[name].last for name in names if name in report.series}
+        otherwise = {name: end.value if end and end.step == report.global_step else None for name, end in ends.items()}
+    if result.scored_at != result.step:
+        evaluated = list(eval_prefixes(names, may_be_summary=False))
+        doubts.append(_Doubt(id="not-evaluated", series=evaluated, message="the saved weights were not evaluated"))
+    return result.model_copy(update={"doubts": doubts, "otherwise": otherwise})
+
+
+def _data_from_the_speed(metric: Metric, result: _Result, last: dict[str, Any]) -> EvalData:
+    """Work out a score's data for a report that was written before the sets were stored."""
+    if metric.eval_set is None:
+        return EvalData()
+    data = named_data(metric.eval_set)
+    if metric.name == result.main and result.examples:
+        return replace(data, size=(result.examples, result.examples), examples=result.examples)
+    prefix = metric.series.prefix
+    return replace(data, size=size_from(last.get(f"{prefix}_samples_per_second"), last.get(f"{prefix}_runtime")))
 
 
 def _metrics(
@@ -148,7 +225,11 @@ def _metrics(
 
 def _as_reported(metric: Metric, curve: _Series, settings: Metrics) -> Metric:
     scale = curve.unit or metric.scale
-    return replace(metric, direction=curve.direction, scale=scale, in_percent=is_for_percent(metric, scale, settings))
+    is_known = (curve.unit is not None and curve.unit_inferred is False) or (
+        metric.is_scale_known and metric.scale == scale
+    )
+    in_percent = is_for_percent(metric, scale, settings)
+    return replace(metric, direction=curve.direction, scale=scale, is_scale_known=is_known, in_percent=in_percent)
 
 
 def _values_before_there_was_a_result(report: StoredReport) -> dict[str, float | None]:

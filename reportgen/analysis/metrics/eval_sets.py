@@ -22,6 +22,12 @@ class EvalSet:
     split: Split
 
     @property
+    def qualifier(self) -> str:
+        """Return the name without the words for its split, so that `test_clean` and `dev_clean` both give `clean`."""
+        split_words = {*_VALIDATION_NAMES, *_TEST_WORDS, *_TRAINING_WORDS}
+        return "_".join(word for word in re.split(r"[_-]", self.name) if word.lower() not in split_words)
+
+    @property
     def order(self) -> tuple[int, str]:
         """Return a sort key that puts validation sets first."""
         return SPLITS.index(self.split), self.name

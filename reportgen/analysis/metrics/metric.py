@@ -35,6 +35,8 @@ class Metric:
     per_class: bool = False
     scale: Scale | None = None
     """How a share was logged. It is None if that is unknown, or if the metric is no share."""
+    is_scale_known: bool = False
+    """Whether the scale was stated or proven, and not only inferred from the size of the values."""
     in_percent: bool = False
     """Whether it is shown in percent, which takes a known scale."""
     chosen: int | None = None
@@ -138,6 +140,11 @@ class Metric:
     def lacks_its_scale(self) -> bool:
         """Return whether the metric is a share that may be a fraction or in percent."""
         return self.measure is not None and self.scale is None
+
+    @property
+    def may_have_another_unit(self) -> bool:
+        """Return whether the metric's scale is unknown, or only inferred."""
+        return self.scale is None or not self.is_scale_known
 
     def show(self, value: float) -> str:
         """Write a value of this metric as a reader sees it."""

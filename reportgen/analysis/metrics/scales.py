@@ -52,11 +52,25 @@ def with_scales(metrics: Sequence[Metric], settings: Metrics, evidence: Evidence
     scaled = {}
     for kin in _computed_alike([one for one in metrics if one.measure or _setting(one, settings)]):
         stated = {one: scale for one in kin if (scale := _stated(one, settings))}
-        shared = next(iter(stated.values()), None) or _by_a_witness(kin, evidence) or _by_the_values(kin, loss)
+        known = next(iter(stated.values()), None) or _by_a_witness(kin, evidence)
+        shared = known or _by_the_values(kin, loss)
         for metric in kin:
             scale = stated.get(metric, shared)
-            scaled[metric] = replace(metric, scale=scale, in_percent=is_for_percent(metric, scale, settings))
+            is_proven = metric.best is not None and admits_only_percent(metric, metric.best.value)
+            scaled[metric] = replace(
+                metric,
+                scale=scale,
+                is_scale_known=known is not None or is_proven,
+                in_percent=is_for_percent(metric, scale, settings),
+            )
     return [scaled.get(metric, metric) for metric in metrics]
+
+
+def admits_only_percent(metric: Metric, value: float) -> bool:
+    """Return whether a value of a share is too large to be a fraction."""
+    if metric.measure in ("transcript-error", "error-rate"):
+        return value > _HIGHEST_FRACTION
+    return metric.measure is not None and value > 1
 
 
 def is_for_percent(metric: Metric, scale: Scale | None, settings: Metrics) -> bool:

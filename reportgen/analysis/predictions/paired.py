@@ -29,6 +29,8 @@ class PerExample:
     errors: str
     lengths: str
     """This and `errors` are packed lists of 16-bit numbers."""
+    sorted_references: str = ""
+    """The same hash, whatever their order."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,14 @@ class Paired:
     p: float
     fixed: int
     broken: int
+    examples: int
+
+    @property
+    def better(self) -> bool | None:
+        """Return whether the new model is better, or None if it is neither better nor worse."""
+        if not self.change:
+            return None
+        return (self.change > 0) == (self.score == "accuracy")
 
     @property
     def is_significant(self) -> bool:
@@ -47,8 +57,23 @@ class Paired:
 
 
 def per_example(score: Family, references: Sequence[str], errors: Ints, lengths: Ints) -> PerExample:
-    digest = hashlib.sha256("\0".join(references).encode(errors="replace")).hexdigest()[:16]
-    return PerExample(score, digest, *(pack(counts.astype("<u2").tobytes()) for counts in (errors, lengths)))
+    packed_errors, packed_lengths = (pack(counts.astype("<u2").tobytes()) for counts in (errors, lengths))
+    return PerExample(score, _hash(references), packed_errors, packed_lengths, _hash(sorted(references)))
+
+
+def _hash(texts: Sequence[str]) -> str:
+    return hashlib.sha256("\0".join(texts).encode(errors="replace")).hexdigest()[:16]
+
+
+def why_not_paired(old: PerExample | None, new: PerExample | None) -> str:
+    """Return why two models that both saved predictions cannot be compared example by example, or ""."""
+    if old is None or new is None or old.references == new.references:
+        return ""
+    if not (old.sorted_references and new.sorted_references):
+        return "the predictions have other references, or have them in another order"
+    if old.sorted_references == new.sorted_references:
+        return "the predictions have the same references in another order"
+    return "the predictions have other references"
 
 
 def paired(old: PerExample | None, new: PerExample | None) -> Paired | None:
@@ -66,7 +91,8 @@ def paired(old: PerExample | None, new: PerExample | None) -> Paired | None:
     fixed, broken = int((after < before).sum()), int((after > before).sum())
     changes = before - after if new.score == "accuracy" else after - before
     p = _mcnemar(fixed, broken) if new.score == "accuracy" else _permutation_test(changes)
-    return Paired(new.score, float(changes.sum() / lengths.sum()), bootstrap(changes, lengths), p, fixed, broken)
+    change = float(changes.sum() / lengths.sum())
+    return Paired(new.score, change, bootstrap(changes, lengths), p, fixed, broken, len(lengths))
 
 
 def _mcnemar(fixed: int, broken: int) -> float:

@@ -16,7 +16,8 @@ from reportgen.analysis.predictions.intervals import bootstrap
 from reportgen.analysis.predictions.labels import are_classes, by_name, score_labels
 from reportgen.analysis.predictions.paired import Family, per_example
 from reportgen.analysis.predictions.scored import Counts, Scored, unpacked
-from reportgen.analysis.result.result import Result, Score
+from reportgen.analysis.result.result import Result
+from reportgen.analysis.result.score import Score
 from reportgen.analysis.result.support import Interval, wilson
 from reportgen.config.schema import Predictions
 from reportgen.run import VALUE_ROUNDING, Run, SavedPredictions
@@ -115,11 +116,13 @@ def _family(metric: Metric) -> str:
 
 def matched_score(scored: Scored, run: Run, result: Result, logged: Sequence[Metric]) -> Score | None:
     """Return the score that the predictions reproduce: the weights', or an evaluation's last. A test goes first."""
+    in_doubt = {(score.metric.name, score.value) for score in result.set_aside}
     last = [Score(one, one.last.value, one.last.step) for one in logged if one.eval_set and one.last]
-    candidates = sorted([*result.scores, *last], key=lambda one: not one.metric.is_of_a_test)
+    last = [score for score in last if (score.metric.name, score.value) not in in_doubt]
+    candidates = [*sorted([*result.scores, *last], key=lambda one: not one.metric.is_of_a_test), *result.set_aside]
     for family, (computed, _) in scored.scores.items():
         for score in candidates:
-            low, high = run.eval_sizes.get(score.metric.series.prefix or "", (0, math.inf))
+            low, high = score.data.size or run.eval_sizes.get(score.metric.series.prefix or "", (0, math.inf))
             is_equal = abs(score.value / score.metric.whole - computed) <= VALUE_ROUNDING
             if _family(score.metric) == family and low <= scored.examples <= high and is_equal:
                 return score

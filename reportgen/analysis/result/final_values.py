@@ -7,6 +7,7 @@ from reportgen.analysis.metrics.describe import describe_final
 from reportgen.analysis.metrics.metric import Metric, MetricSet
 from reportgen.config.schema import Metrics
 from reportgen.run import ALL_RESULTS, Final
+from reportgen.sources.assemble.eval_size import Size, size_from
 
 MOST_LISTED = 500
 
@@ -17,7 +18,17 @@ class FinalValue(NamedTuple):
     """One value from after training, and the row or file that it is from."""
 
     metric: Metric
-    source: str
+    final: Final
+
+    @property
+    def source(self) -> str:
+        return self.final.source
+
+    @property
+    def size(self) -> Size | None:
+        """Return the size of the set, as this evaluation's own speed shows it."""
+        prefix, values = self.metric.series.prefix, self.final.values
+        return size_from(values.get(f"{prefix}_samples_per_second"), values.get(f"{prefix}_runtime"))
 
     @property
     def value(self) -> float:
@@ -35,16 +46,12 @@ def final_values(finals: DescribedFinals) -> list[FinalValue]:
     """Return the values from after training, with the most trustworthy first."""
     closing = [(final, metrics) for final, metrics in finals if final.source not in ("no-step", "earlier-summary")]
     closing.sort(key=lambda entry: entry[0].source == ALL_RESULTS)
-    return [FinalValue(metric, final.source) for final, metrics in closing for metric in metrics]
+    return [FinalValue(metric, final) for final, metrics in closing for metric in metrics]
 
 
 def scores_after_training(finals: DescribedFinals) -> list[FinalValue]:
-    """Return the first value of each score after training. It measured the weights that were in memory then.
+    """Return the scores from after training. They measured the weights that were in memory then.
 
     A score that only all_results.json has is left out, because it may be from an earlier launch.
     """
-    first: dict[str, FinalValue] = {}
-    for closing in final_values(finals):
-        if closing.metric.is_score and closing.source != ALL_RESULTS:
-            first.setdefault(closing.metric.name, closing)
-    return list(first.values())
+    return [closing for closing in final_values(finals) if closing.metric.is_score and closing.source != ALL_RESULTS]

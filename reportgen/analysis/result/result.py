@@ -7,38 +7,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from reportgen.analysis.metrics.metric import Metric, MetricSet
+from reportgen.analysis.result.after_training import AfterTraining
+from reportgen.analysis.result.eval_data import data_of, size_at
 from reportgen.analysis.result.final_values import FinalValue
+from reportgen.analysis.result.score import Doubt, Score, ScoredModel, why_not_publishable
 from reportgen.analysis.result.weights import Weights
-from reportgen.run import Point
+from reportgen.run import Run
+from reportgen.sources.setup.settings import kind_of_model
 
 _MIN_ROWS_FOR_A_MEAN = 20  # A tenth of fewer rows is a single row.
 
 PickMain = Callable[[Iterable[Metric]], list[Metric]]
-
-
-@dataclass(frozen=True)
-class Score:
-    """The one value that is reported for a metric."""
-
-    metric: Metric
-    value: float
-    step: int | None
-    """The step of the weights that it measured."""
-    rows: int = 1
-    """The number of rows that it is the mean of."""
-
-    def __str__(self) -> str:
-        return self.metric.show(self.value)
-
-    @property
-    def better(self) -> Point | None:
-        """Return the run's best evaluation of the metric, if it is visibly better than this score."""
-        metric, best = self.metric, self.metric.best
-        if not metric.eval_set or best is None or metric.show(best.value) == str(self):
-            return None
-        if math.isfinite(self.value) and metric.sign * best.value > metric.sign * self.value:
-            return None
-        return best
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +27,8 @@ class Result:
     """The evaluations of the weights, or else the last ones before them."""
     leading: Sequence[Score] = ()
     """The scores of the headline metric, one for each eval set. With no evaluation, that is a series of training."""
+    set_aside: Sequence[Score] = ()
+    """The scores from after training that may be of other weights or of another set."""
 
     @property
     def main(self) -> Score | None:
@@ -56,34 +37,77 @@ class Result:
 
     @property
     def own_scores(self) -> list[Score]:
-        """Return the finite evaluations of the weights themselves, if those were saved."""
-        own = [score for score in self.scores if score.step == self.weights.step and math.isfinite(score.value)]
-        return [] if self.weights.kind == "unsaved" else own
+        """Return the finite evaluations at the step of the weights, whether or not the files hold those."""
+        return [score for score in self.scores if score.is_evaluated and math.isfinite(score.value)]
 
     @property
-    def doubt(self) -> str:
-        """Return why no score is known to be that of the weights, and what would settle it. Else return ""."""
-        if self.weights.words.doubt or self.own_scores:
-            return self.weights.words.doubt
-        return "these weights were not evaluated; evaluate them after training, and save the metrics"
+    def publishable(self) -> list[Score]:
+        """Return the evaluations that are known to be those of the saved weights."""
+        return [score for score in self.scores if why_not_publishable(score) is None]
 
 
-def find_result(weights: Weights, metrics: MetricSet, afterwards: Sequence[FinalValue], pick_main: PickMain) -> Result:
-    """Return the result for these weights. `afterwards` has their scores from an evaluation after training."""
-    if weights.kind == "unknown":
-        return Result(weights)
-    result = _from_evaluations(weights, metrics, afterwards, pick_main)
+@dataclass(frozen=True)
+class Scorer:
+    """Makes scores that know what they are of, for the weights that a run left."""
+
+    run: Run
+    weights: Weights
+
+    def during_training(self, metric: Metric, value: float, step: int) -> Score:
+        """Return the score of an evaluation on a curve."""
+        score = self._evaluation(metric, value, step, self.weights.step)
+        other_step = self.weights.other_step
+        if other_step is None:
+            return self._attributed(score, None)
+        step_before = _step_before(metric, other_step) or step
+        value_before = metric.series.at(step_before)
+        other = self._evaluation(metric, math.nan if value_before is None else value_before, step_before, other_step)
+        return self._attributed(score, other)
+
+    def after_training(self, metric: Metric, closing: FinalValue) -> Score:
+        """Return a score from after training. It measured the weights that were left, whichever of two those are."""
+        score = Score(metric, closing.value, self.weights.step, data=data_of(metric, self.run, closing.size))
+        if self.weights.other_step is None:
+            return self._attributed(score, None)
+        return Scorer(self.run, replace(self.weights, is_assumed=False))._attributed(score, None)
+
+    def of_training(self, metric: Metric) -> Score:
+        """Return where a series of training stands at the weights."""
+        other_step = self.weights.other_step
+        other = None if other_step is None else training_score(metric, other_step)
+        return self._attributed(training_score(metric, self.weights.step), other)
+
+    def _evaluation(self, metric: Metric, value: float, step: int, weights_step: int | None) -> Score:
+        score = Score(metric, value, step, data=data_of(metric, self.run, size_at(metric, self.run, step)))
+        if step == weights_step:
+            return score
+        message = f"the weights of {self.run.at(weights_step)} were not evaluated"
+        return replace(score, doubts=(Doubt("not-evaluated", message),))
+
+    def _attributed(self, score: Score, otherwise: Score | None) -> Score:
+        doubts = (self.weights.doubt, *score.doubts) if self.weights.doubt else score.doubts
+        saved = self.run.saved_weights
+        model = ScoredModel(kind_of_model(self.run.setup.model), saved.fingerprint if saved else "")
+        basis = "unconfirmed" if doubts else self.weights.basis
+        return replace(score, basis=basis, doubts=doubts, model=model, otherwise=otherwise)
+
+
+def find_result(scorer: Scorer, metrics: MetricSet, after: AfterTraining, pick_main: PickMain) -> Result:
+    """Return the result for the scorer's weights."""
+    if scorer.weights.kind == "unknown":
+        return Result(scorer.weights)
+    result = replace(_from_evaluations(scorer, metrics, after.trusted, pick_main), set_aside=after.set_aside)
     chosen = [metric for metric in metrics.values() if metric.chosen is not None and metric.finite]
     first_choice = min(chosen, key=lambda metric: (metric.chosen, not metric.is_score), default=None)
     if first_choice and not first_choice.is_score:
-        return replace(result, leading=[training_score(first_choice, weights.step)])
+        return replace(result, leading=[scorer.of_training(first_choice)])
     if result.leading:
         return result
     # Some trainers log only the terms of their loss.
     terms = [metric for metric in metrics.values() if metric.is_loss and not metric.eval_set]
     others = [metric for metric in metrics.in_role("metric") if not metric.eval_set]
     usable = [metric for metric in (metrics.reward, metrics.loss, *terms, *others) if metric and metric.finite]
-    return replace(result, leading=[training_score(metric, weights.step) for metric in usable[:1]])
+    return replace(result, leading=[scorer.of_training(metric) for metric in usable[:1]])
 
 
 def training_score(metric: Metric, until: int | None = None) -> Score:
@@ -102,13 +126,14 @@ def training_score(metric: Metric, until: int | None = None) -> Score:
 
 
 def _from_evaluations(
-    weights: Weights, metrics: MetricSet, afterwards: Sequence[FinalValue], pick_main: PickMain
+    scorer: Scorer, metrics: MetricSet, afterwards: Sequence[FinalValue], pick_main: PickMain
 ) -> Result:
+    weights = scorer.weights
     curves = [metric for metric in metrics.values() if metric.is_score]
-    own = _scores_at(curves, weights.step)
+    own = _scores_at(curves, weights.step, scorer)
     known = {score.metric.name for score in own}
-    later = [one for one in afterwards if one.metric.name not in known]
-    own += [Score(metrics.get(one.metric.name, one.metric), one.value, weights.step) for one in later]
+    later = [closing for closing in afterwards if closing.metric.name not in known]
+    own += [scorer.after_training(metrics.get(closing.metric.name, closing.metric), closing) for closing in later]
     main, leading = pick_main(curves), _leading(own, pick_main)
     # A test set does not take the place of a validation set, unless the user has asked for that.
     is_only_tested = leading and main and leading[0].metric.is_of_a_test and not main[0].is_of_a_test
@@ -117,18 +142,19 @@ def _from_evaluations(
     earlier = _step_before(main[0], weights.step) if main else None
     if earlier is None:
         return Result(weights, own, leading)
-    if _broke_after(earlier, metrics) and not weights.is_best:
-        unusable = [Score(main[0], math.nan, weights.step)]
+    if _broke_after(earlier, metrics) and not weights.is_best and weights.step is not None:
+        unusable = [scorer.during_training(main[0], math.nan, weights.step)]
         return Result(weights, unusable, unusable)
     tested = {score.metric: score for score in own if score.metric.is_of_a_test}
-    scores = _scores_at([metric for metric in curves if metric not in tested], earlier)
+    scores = _scores_at([metric for metric in curves if metric not in tested], earlier, scorer)
     return Result(weights, [*scores, *tested.values()], _leading(scores, pick_main))
 
 
-def _scores_at(curves: Sequence[Metric], step: int | None) -> list[Score]:
+def _scores_at(curves: Sequence[Metric], step: int | None, scorer: Scorer) -> list[Score]:
     if step is None:
         return []
-    return [Score(metric, value, step) for metric in curves if (value := metric.series.at(step)) is not None]
+    values = {metric: metric.series.at(step) for metric in curves}
+    return [scorer.during_training(metric, value, step) for metric, value in values.items() if value is not None]
 
 
 def _leading(scores: Sequence[Score], pick_main: PickMain) -> list[Score]:

@@ -1,13 +1,13 @@
 """Finds what a reader needs to weigh a result: the score before training, the size of the set, and the test score."""
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from reportgen.analysis.metrics.metric import Metric, MetricSet
+from reportgen.analysis.metrics.metric import MetricSet
 from reportgen.analysis.metrics.patterns import words
-from reportgen.analysis.result.result import PickMain, Result, Score
+from reportgen.analysis.result.result import PickMain, Result
+from reportgen.analysis.result.score import Score
 from reportgen.analysis.result.selection import Selection
 from reportgen.run import VALUE_ROUNDING, Run
 
@@ -16,7 +16,6 @@ Interval = tuple[float, float]
 Z = 1.959964  # For 95%.
 # With one of these words, an accuracy is not the share of examples that were right.
 _NOT_BY_EXAMPLE = {"token", "tokens", "balanced", "mean", "macro", "weighted", "overall", "pixel", "word", "char"}
-_EXACT_MATCH = re.compile(r"exact|_em\b")
 # Two scores are far apart if one has half as many errors again, and they differ by 3 points.
 _FAR_APART, _LEAST_GAP = 0.5, 0.03
 
@@ -27,8 +26,6 @@ class Support:
     """The scores at step 0."""
     test: Sequence[Score] = ()
     """The scores of these weights on a test set."""
-    examples: int | None = None
-    """The size of the eval set behind the headline."""
     interval: Interval | None = None
     """The headline's 95% interval, in the logged unit."""
     main_before: Score | None = None
@@ -46,16 +43,15 @@ def find_support(
     if main is None or not result.scores:
         return Support()
     before = _before(run, metrics)
-    test = {one.metric: one for one in result.own_scores if one.metric.is_of_a_test}
+    test = {score.metric: score for score in result.publishable if score.metric.is_of_a_test}
     namesakes = [metric for metric in test if metric.bare_name == main.metric.bare_name]
     leading = [] if main.metric.is_of_a_test else namesakes or pick_main(test)
-    examples = examples_of(main.metric, run)
+    leading.sort(key=lambda metric: test[metric].data.name != main.data.name)  # `test_clean` goes with `eval_clean`.
     chooser = selection.metric if selection and result.weights.is_best else None
     return Support(
         before=before,
         test=list(test.values()),
-        examples=examples,
-        interval=interval_of(main, examples),
+        interval=interval_of(main),
         main_before=next((one for one in before if one.metric.name == main.metric.name), None),
         main_test=test[leading[0]] if leading else None,
         chose_the_weights=chooser is not None and chooser.eval_set == main.metric.eval_set,
@@ -71,24 +67,9 @@ def are_far_apart(one: Score, other: Score) -> bool:
     return gap > max(_FAR_APART * min(*shortfalls, one.value, other.value), _LEAST_GAP * metric.whole)
 
 
-def examples_of(metric: Metric, run: Run) -> int | None:
-    """Return the size of a metric's eval set, if the log allows only one and its rows are examples."""
-    low, high = run.eval_sizes.get(metric.series.prefix or "", (0, 1))
-    return int(low) if low == high and not _is_question_answering(run) else None
-
-
-def _is_question_answering(run: Run) -> bool:
-    """Its scripts cut a long context into several rows, and the Trainer counts those."""
-    architecture = str(run.setup.model.get("architecture"))
-    if architecture.endswith(("QuestionAnswering", "Classification")):
-        return architecture.endswith("QuestionAnswering")
-    names = " ".join([*run.series, *(key for final in run.final for key in final.values)]).lower()
-    return "f1" in names and bool(_EXACT_MATCH.search(names))
-
-
-def interval_of(score: Score, examples: int | None) -> Interval | None:
+def interval_of(score: Score) -> Interval | None:
     """Return an interval for a score that is the share of right examples. Other scores need more than their count."""
-    metric = score.metric
+    metric, examples = score.metric, score.data.examples
     counts_examples = metric.measure == "accuracy" or metric.family in ("exact_match", "exact", "em")
     if not examples or not counts_examples or not _NOT_BY_EXAMPLE.isdisjoint(words(metric.bare_name).split("_")):
         return None

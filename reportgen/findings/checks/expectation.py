@@ -1,8 +1,7 @@
 """Checks the result against the bounds in the `expect` section of the config."""
 
-import math
-
 from reportgen.analysis.facts import Facts
+from reportgen.analysis.result.score import why_not_publishable
 from reportgen.config.schema import Bounds, Thresholds
 from reportgen.findings.check import Check
 from reportgen.findings.finding import Finding, Outcome
@@ -34,10 +33,12 @@ def _miss(facts: Facts, name: str, bounds: Bounds) -> str:
         return f"{name} has no value for the weights of {facts.run.at(facts.result.weights.step)}."
     if score is None:
         return f"{name} was not logged."
-    if not math.isfinite(score.value):
-        return f"{name} is not a number."
-    if bounds.max is not None and score.value > bounds.max:
-        return f"{name} is {score.value:.6g}, above its maximum of {bounds.max:g}."
-    if bounds.min is not None and score.value < bounds.min:
-        return f"{name} is {score.value:.6g}, below its minimum of {bounds.min:g}."
+    for possible in score.possibilities():
+        if doubt := why_not_publishable(possible):
+            return f"{name} cannot be checked: {doubt.message}."
+        where = f" at {facts.run.at(possible.step)}" if score.otherwise else ""
+        if bounds.max is not None and possible.value > bounds.max:
+            return f"{name} is {possible.value:.6g}{where}, above its maximum of {bounds.max:g}."
+        if bounds.min is not None and possible.value < bounds.min:
+            return f"{name} is {possible.value:.6g}{where}, below its minimum of {bounds.min:g}."
     return ""

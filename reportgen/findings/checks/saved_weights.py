@@ -4,7 +4,7 @@ from reportgen.analysis.facts import Facts
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import Check
 from reportgen.findings.finding import Finding, Outcome
-from reportgen.run import Defect
+from reportgen.run import Defect, check_of
 
 _BROKEN, _OTHER = "The saved weights are broken", "The saved weights are not those that were scored"
 _SAVE_AGAIN = "Free some space, and save or upload the model again."
@@ -33,8 +33,8 @@ _DEFECTS: dict[Defect, tuple[str, str]] = {
         "load_best_model_at_end can skip the tensors that are renamed on saving.",
     ),
     "earlier-training": ("They equal a checkpoint of another training.", "Call trainer.save_model() after training."),
-    "far-from-all": (
-        "They are far from every checkpoint, as if left from an earlier training.",
+    "not-the-checkpoint": (
+        "They have the tensors of {}, but with other values, as if left from another training.",
         "Call trainer.save_model() after training.",
     ),
 }
@@ -48,23 +48,24 @@ def _broken_weights(facts: Facts, _: Thresholds) -> Outcome:
 @Check("other-weights", "Saved weights that are not the scored ones", incidental=True, question="kept")
 def _other_weights(facts: Facts, _: Thresholds) -> Outcome:
     saved = facts.run.saved_weights
-    if saved and not (saved.equals or saved.defect):
+    if saved and not (saved.equals or facts.result.weights.defect):
         return "inconclusive"
     return _outcome(facts, "other-weights", _OTHER)
 
 
 def _outcome(facts: Facts, check: str, title: str) -> Outcome:
-    saved, step = facts.run.saved_weights, facts.result.weights.step
+    saved, step, defect = facts.run.saved_weights, facts.result.weights.step, facts.result.weights.defect
     if saved is None or not facts.run.has_ended:
         return "not-applicable"
-    if saved.defect is None or saved.check != check:
+    if defect is None or check_of(defect) != check:
         return "passed" if saved.dtype or saved.equals else "inconclusive"
-    evidence, advice = _DEFECTS[saved.defect]
+    evidence, advice = _DEFECTS[defect]
+    culprit = f"checkpoint-{step}" if defect == "not-the-checkpoint" else saved.culprit
     instead = step if step in saved.usable_checkpoints else max(saved.usable_checkpoints, default=None)
     return Finding(
         severity="error",
         title=title,
-        evidence=evidence.format(saved.culprit),
+        evidence=evidence.format(culprit),
         way_back=f"Use checkpoint-{instead} instead." if instead else "",
         advice=advice,
     )

@@ -8,7 +8,8 @@ import numpy as np
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.result.result import Score, training_score
+from reportgen.analysis.result.result import training_score
+from reportgen.analysis.result.score import Score
 from reportgen.findings.signals.change import CLEAR, Change, onset_of, overall_change, setback, trend
 from reportgen.findings.signals.noise import noise_against, sampling_error
 from reportgen.run import Run, Series

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.result.result import Score
+from reportgen.analysis.result.score import Score
 from reportgen.analysis.smoothing import noise
 from reportgen.findings.signals.level import starting_loss
 from reportgen.findings.signals.noise import luck_of_the_best, noise_against, sampling_error, unseen_noise

@@ -6,7 +6,8 @@ from typing import Any
 
 from reportgen.analysis.metrics.eval_sets import VALIDATION, EvalSet, eval_set_of
 from reportgen.analysis.metrics.patterns import words
-from reportgen.analysis.result.result import Score
+from reportgen.analysis.metrics.scales import admits_only_percent
+from reportgen.analysis.result.score import Score
 from reportgen.config import schema
 from reportgen.wording import listing, listing_with_verb, printable
 
@@ -53,24 +54,26 @@ class Measurement:
 
 
 def value_like(old: float, score: Score) -> float:
-    """Return a share as a fraction or in percent, whichever lies nearer to the old value. Both forms are true."""
-    if score.metric.scale is None or old <= 0 or score.value <= 0:
+    """Return the score as it was logged, or in percent if it replaces a value that can only be in percent."""
+    if score.metric.scale != "fraction":
         return score.value
-    # Rounded, so that 0.7125 gives 71.25 and no trail of digits.
-    converted = round(score.value / 100 if score.metric.scale == "percent" else score.value * 100, 12)
-    return max(score.value, converted, key=lambda value: min(value, old) / max(value, old))
+    in_percent = _times(score.value, 100)
+    # An earlier call may have converted it to a value that is too low to show its unit.
+    if admits_only_percent(score.metric, old) or old == in_percent:
+        return in_percent
+    return score.value
 
 
-def find_target(
-    metadata: Mapping[str, Any], results: list[Entry], scores: Sequence[Score], wanted: schema.Card
-) -> Target:
-    """Return where the scores belong.
+def _times(value: float, factor: float) -> float:
+    """Multiply and round, so that 0.7125 gives 71.25 and no trail of digits."""
+    return round(value * factor, 12)
+
+
+def find_target(metadata: Mapping[str, Any], results: list[Entry], wanted: schema.Card, split: str | None) -> Target:
+    """Return where the scores of a split belong. A split of None stands for the validation set.
 
     The task and dataset come from the user, else from the one result that can be ours, else from the card's tags.
     """
-    split = wanted.split
-    if split is None and all(score.metric.is_of_a_test for score in scores):
-        split = "test"
     ours = [index for index, result in enumerate(results) if _can_be_ours(result, wanted, split)]
     if len(ours) > 1:
         raise Unwritable("the card has several results that could be meant; choose with --task and --dataset")
@@ -117,7 +120,10 @@ def stated_score(entry: Entry, scores: Sequence[Score]) -> Score | None:
     if isinstance(value, bool) or not isinstance(value, int | float) or "name" not in entry:
         return None
     namesakes = (score for score in scores if words(str(entry.get("type"))) == words(score.metric.bare_name))
-    return next((score for score in namesakes if value_like(value, score) == value), None)
+    for score in namesakes:
+        if value in (score.value, _times(score.value, 100), round(score.value / 100, 12)):
+            return score
+    return None
 
 
 def has_our_form(result: Entry) -> bool:
@@ -129,20 +135,25 @@ def has_our_form(result: Entry) -> bool:
 def may_be_corrected(result: Entry, wanted: schema.Card) -> bool:
     """Return whether we may have written a result's values: it has our form, or it is the one that we would update."""
     is_verified = any(one.get("verified") or one.get("verifyToken") for one in result.get("metrics") or [])
-    return _can_be_ours(result, wanted, wanted.split) or (has_our_form(result) and not is_verified)
+    splits = [wanted.split] if wanted.split else [None, "test"]
+    return any(_can_be_ours(result, wanted, split) for split in splits) or (has_our_form(result) and not is_verified)
+
+
+def of_the_split(scores: Sequence[Score], split: object) -> list[Score]:
+    """Return the test scores for a split that is called a test, and otherwise the validation scores."""
+    return [score for score in scores if score.metric.is_of_a_test == is_test(split)]
 
 
 def _scores_for(target: Target, scores: Sequence[Score]) -> list[Score]:
-    """Return the scores of the eval set that is named like the dataset, its config or the split, or else of the leading
-    split.
-    """
-    for name in (target.config, target.dataset.split("/")[-1], target.split):
-        if name and (named := [one for one in scores if words(_eval_set(one).name) == words(name)]):
+    """Return the scores of the eval set that is named like the dataset, its config or the split, or else all."""
+    for name in filter(None, (target.config, target.dataset.split("/")[-1], target.split)):
+        named = []
+        for score in scores:
+            if words(name) in (words(_eval_set(score).name), words(_eval_set(score).qualifier)):
+                named.append(score)
+        if named:
             return named
-    leading = min(_eval_set(score).order for score in scores)[0]
-    if is_test(target.split):
-        leading = max(_eval_set(score).order for score in scores if _eval_set(score).split != "training")[0]
-    return [score for score in scores if _eval_set(score).order[0] == leading]
+    return list(scores)
 
 
 def _can_be_ours(result: Entry, wanted: schema.Card, split: str | None) -> bool:
@@ -168,7 +179,8 @@ def _eval_set(score: Score) -> EvalSet:
 
 def _part(result: Entry, part: str, key: str) -> str | None:
     value = (result.get(part) or {}).get(key)
-    return None if value is None else str(value)
+    # The Trainer writes an unknown split as the word None, which YAML reads as text.
+    return None if value in (None, "None") else str(value)
 
 
 def _only(candidates: object) -> str | None:

@@ -2,12 +2,13 @@
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import yaml
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.result.result import Score
+from reportgen.analysis.result.score import Doubt, Score, why_not_publishable
 from reportgen.config import schema, yaml_text
 from reportgen.errors import InputError
 from reportgen.publish.card.measurement import (
@@ -20,6 +21,7 @@ from reportgen.publish.card.measurement import (
     is_test,
     may_be_corrected,
     measurements,
+    of_the_split,
     stated_score,
     value_like,
 )
@@ -49,20 +51,21 @@ def with_result(
 
     `outdated` has the scores of the run's other weights, which an earlier call may have written.
     """
-    metadata = _metadata(card)
-    results = _results(metadata, card.where)
     remarks: list[str] = []
-    scores = facts.result.own_scores
-    try:
-        if facts.result.doubt:
-            raise Unwritable(facts.result.doubt)
-        if is_test(settings.split) and facts.was_tested and not facts.support.test:
-            raise Unwritable("the run's test scores are those of other weights")
-        target = find_target(metadata, results, scores, settings)
-        ours = measurements(scores, target)
-    except Unwritable as missing:
-        remarks.append(f"No score is written into the model-index: {missing}.")
-    else:
+    splits = _splits_to_write(facts, settings)
+    for split in splits:
+        metadata = _metadata(card)
+        results = _results(metadata, card.where)
+        try:
+            scores = _publishable(facts, split)
+            target = find_target(metadata, results, settings, split)
+            ours = measurements(scores, target)
+        except Unwritable as missing:
+            which = f"{split or 'validation'} " if len(splits) > 1 else ""
+            remarks.append(f"No {which}score is written into the model-index: {missing}.")
+            continue
+        if split is None and len(splits) > 1:  # Beside a test result, a new result has to say which it is.
+            target = replace(target, split="validation")
         edits = list(_edits(metadata, results, target, facts.run.name, ours, remarks))
         card = card.with_metadata(_edited(card, metadata, edits))
     if outdated:
@@ -72,6 +75,33 @@ def with_result(
     return card, remarks
 
 
+def _splits_to_write(facts: Facts, settings: schema.Card) -> list[str | None]:
+    """Return the split that the user named, or else each that has scores. None stands for the validation set."""
+    if settings.split:
+        return [settings.split]
+    scores = facts.result.scores
+    if not of_the_split(scores, "test"):
+        return [None]
+    return [None, "test"] if of_the_split(scores, None) else ["test"]
+
+
+def _publishable(facts: Facts, split: str | None) -> list[Score]:
+    """Return the scores that may be published for a split. Raise Unwritable if there are none."""
+    result = facts.result
+    if scores := of_the_split(result.publishable, split):
+        return scores
+    in_doubt = of_the_split([*result.scores, *result.set_aside], split)
+    doubt = why_not_publishable(in_doubt[0]) if in_doubt else result.weights.doubt
+    if doubt:
+        raise Unwritable(doubt.with_remedy())
+    if is_test(split):
+        raise Unwritable(
+            "these weights have no test scores; run trainer.predict() on the test set and save the metrics, "
+            "or leave out --split to publish the validation scores"
+        )
+    raise Unwritable(Doubt("not-evaluated", "these weights have no validation scores").with_remedy())
+
+
 def _corrections(
     results: list[Entry], facts: Facts, outdated: Sequence[Score], settings: schema.Card, remarks: list[str]
 ) -> Iterator[_Edit]:
@@ -79,11 +109,11 @@ def _corrections(
     for index, result in reversed(list(enumerate(results))):
         home: KeyPath = ["model-index", 0, "results", index]
         entries = result.get("metrics") or []
-        needs_a_test = facts.was_tested and is_test((result.get("dataset") or {}).get("split"))
-        own = facts.support.test if needs_a_test else facts.result.own_scores
+        split = (result.get("dataset") or {}).get("split")
+        own = of_the_split(facts.result.publishable, split)
         edits = []
         for place, entry in reversed(list(enumerate(entries))):
-            old = stated_score(entry, outdated)
+            old = stated_score(entry, of_the_split(outdated, split))
             if old is None or stated_score(entry, own) or not may_be_corrected(result, settings):
                 continue
             new = next((score for score in own if score.metric.name == old.metric.name), None)

@@ -1,8 +1,9 @@
 """Writes the sentences that open a comparison."""
 
 import math
+from statistics import fmean
 
-from reportgen.analysis.comparison.ranking import Group, Section
+from reportgen.analysis.comparison.ranking import Group, Section, score_of
 from reportgen.analysis.comparison.settings_tried import best_at_an_edge
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.predictions.paired import paired
@@ -24,6 +25,8 @@ def lead_in_words(section: Section) -> str:
     measure = metric.phrase
     if section.by_best:
         measure = f"best-evaluation {measure}"
+    if data := section.data_of(section.main):
+        measure += f" ({data})"
     tied = [group.name for group in ranked if group.rank == best.rank]
     if len(ranked) == 1:
         opening = f"{best.name} has {measure} {mean_in_words(best, metric)}."
@@ -37,7 +40,23 @@ def lead_in_words(section: Section) -> str:
         f"The best {name} is the {end} that was tried, so a better one may lie beyond it."
         for name, end in best_at_an_edge(section).items()
     ]
-    return sentences(opening, *edges, _left_out(section))
+    return sentences(_disagreement(section, ranked), opening, *edges, _left_out(section))
+
+
+def _disagreement(section: Section, ranked: list[Group]) -> str:
+    """Say so if the group that leads on the headline is behind another on the test set."""
+    name = next((run.main_test for run in ranked[0].counted if run.main_test), None)
+    means = {}
+    for group in ranked:
+        if scores := [score for run in group.counted if (score := score_of(run, name, by_best=False)) is not None]:
+            means[group] = fmean(scores)
+    if name is None or ranked[0] not in means:
+        return ""
+    metric = next(run.tracks[name].metric for run in section.runs if name in run.tracks)
+    best = min(means, key=lambda group: metric.sign * means[group])
+    if best.rank == ranked[0].rank or metric.show(means[best]) == metric.show(means[ranked[0]]):
+        return ""
+    return f"The splits disagree. {best.name} leads with {metric.show(means[best])} ({section.data_of(name)})."
 
 
 def mean_in_words(group: Group, metric: Metric) -> str:
@@ -54,7 +73,7 @@ def _certainty(best: Group, second: Group, metric: Metric) -> str:
     if best.deviation is None or second.deviation is None:
         runs = [*second.counted, *best.counted]
         if len(runs) == 2 and (pair := paired(*(run.per_example for run in runs))):
-            return f"{lead} is from one seed. {paired_in_words(pair)}"
+            return f"{lead} is from one seed. {paired_in_words(pair, runs[-1].predicted)}"
         intervals = [run.interval for group in (best, second) for run in group.counted]
         known = [interval for interval in intervals if interval]
         if len(intervals) == len(known) == 2 and overlap(*known):
@@ -88,7 +107,7 @@ def _left_out(section: Section) -> str:
         if run.name not in unfinished and any(one.severity == "error" for one in run.remarks)
     ]
     parts = {
-        "Not counted, as unfinished or without a result": uncounted,
+        "Not counted, as unfinished or without a usable result": uncounted,
         "Counted, though unfinished": unfinished,
         "Counted, despite an error": faulty,
     }

@@ -10,6 +10,7 @@ from reportgen.analysis.comparison.ranking import Group, Section, score_of
 from reportgen.analysis.comparison.seeds import shared_setting
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.predictions.paired import paired
+from reportgen.analysis.result.score import why_not_publishable
 from reportgen.charts.overlays import Colours
 from reportgen.charts.palette import css_colour
 from reportgen.findings.checks import all_checks
@@ -83,21 +84,24 @@ def unranked_table(sections: Sequence[Section]) -> Table:
     rows, subjects = [], []
     for section in sections:
         line, track = _Line(section.groups[0], section.runs[0]), section.example
-        scores = [Cell(), Cell()]
-        if track:
-            scores = [
-                Cell(track.wording.title),
-                Cell() if track.score is None else Cell(track.metric.show(track.score), track.score),
-            ]
         run = section.runs[0]
-        test = run.tracks.get(run.main_test or "")
-        scores.append(Cell(test.metric.show(test.score), test.score) if test and test.score is not None else Cell())
+        scores = [Cell(track.wording.title) if track else Cell()]
+        scores += [_score_with_its_data(run, name) for name in (section.main, run.main_test)]
         rows.append(
             [_name(line, {}), *scores, _status(line), count_cell(run.global_step), _assessment(run), _findings(run)]
         )
         subjects.append(_subject(line))
     columns = headings("Run", "Main metric", "Result", "Test", "Status", "Steps", "Assessment", "Findings")
     return without_empty_columns(Table("Runs", columns, rows, subjects=subjects))
+
+
+def _score_with_its_data(run: Digest, name: str | None) -> Cell:
+    score = score_of(run, name, by_best=False)
+    if name is None or score is None:
+        return Cell()
+    track = run.tracks[name]
+    cell = _with_its_doubt(Cell(track.metric.show(score), score), run, name)
+    return replace(cell, key=", ".join(filter(None, [str(track.data) if track.is_evaluated else "", cell.key])))
 
 
 def paper_table(section: Section) -> Table:
@@ -147,18 +151,31 @@ def _score_columns(section: Section, lines: list[_Line]) -> list[tuple[Cell, lis
         if section.by_best:
             title, other_title = f"Best {metric.phrase}", "Result"
         scores = [_scores(line, name, by_best=section.by_best) for line in lines]
-        columns.append((Cell(title), _means(metric, scores)))
+        cells = [
+            _with_its_doubt(cell, line.run, name) for cell, line in zip(_means(metric, scores), lines, strict=True)
+        ]
+        columns.append((Cell(title, key=str(section.data_of(name) or "")), cells))
         if name != section.main:
             continue
         if section.baseline:
             columns.append(
                 (Cell("Difference", key=f"from {section.baseline[0]}"), _differences(section, metric, lines, scores))
             )
-            columns.append((Cell("On the same examples"), _paired_with_the_baseline(section, lines)))
+            predicted = next((run.predicted for run in section.runs if run.predicted), "")
+            columns.append(
+                (Cell("On the same examples", key=str(predicted)), _paired_with_the_baseline(section, lines))
+            )
         other = [_scores(line, name, by_best=not section.by_best) for line in lines]
         if other != scores:
             columns.append((Cell(other_title), _means(metric, other)))
     return columns
+
+
+def _with_its_doubt(cell: Cell, run: Digest | None, name: str) -> Cell:
+    """Mark a run's score if it is not known to be that of the saved weights."""
+    if run is None or cell.value is None or name not in run.scores or why_not_publishable(run.scores[name]) is None:
+        return cell
+    return replace(cell, key="unconfirmed")
 
 
 def _scores(line: _Line, name: str, *, by_best: bool) -> list[float]:

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.labels import in_words
-from reportgen.analysis.result.result import Score
-from reportgen.analysis.result.support import examples_of
+from reportgen.analysis.result.score import Score
 from reportgen.config.schema import Card
 from reportgen.findings.diagnosis import Diagnosis
 from reportgen.report.figure import Figure
@@ -67,6 +66,6 @@ def _row(score: Score, facts: Facts) -> list[Cell]:
     return [
         Cell(name or capitalised(in_words(metric.bare_name) or metric.bare_name)),
         Cell(split),
-        count_cell(examples_of(metric, facts.run)),
+        count_cell(score.data.examples),
         *value_cells(metric, [score.value, before]),
     ]

@@ -1,11 +1,15 @@
 """Puts together the contents of report.json."""
 
 import math
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
+from reportgen.analysis.result.result import Result
+from reportgen.analysis.result.score import Doubt, EvalData, Score, why_not_publishable
 from reportgen.analysis.result.selection import Selection
 from reportgen.analysis.schedule import Schedule
 from reportgen.findings.diagnosis import Diagnosis
@@ -61,17 +65,52 @@ def result_data(facts: Facts) -> dict[str, Any]:
     values = [*result.leading, *(one for one in result.scores if one not in support.test or main in result.own_scores)]
     return {
         "weights": "best" if result.weights.is_best else "last",
-        "assumed": result.weights.kind in ("presumed", "unknown"),
+        "assumed": result.weights.is_assumed or result.weights.kind == "unknown",
+        "basis": main.basis if main else "unconfirmed",
+        "doubts": _doubts(result),
         "step": result.weights.step,
         "scored_at": main and main.step,
         "main": main and main.metric.name,
         "recent_mean": main.value if main and main.rows > 1 else None,
         "values": {score.metric.name: _finite(score.value) for score in values},
         "before": {score.metric.name: score.value for score in support.before},
-        "examples": support.examples,
+        "examples": main and main.data.examples,
         "test": {score.metric.name: score.value for score in support.test},
         "interval": support.interval and list(support.interval),
+        "sets": _sets(values),
+        "otherwise": _otherwise(values),
     }
+
+
+def _doubts(result: Result) -> list[dict[str, Any]]:
+    """Return each doubt once, with the series that it is about."""
+    series: dict[Doubt, dict[str, None]] = defaultdict(dict)
+    if result.weights.doubt:
+        series[result.weights.doubt] = {}
+    for score in (*result.leading, *result.scores, *result.set_aside):
+        for doubt in score.doubts:
+            series[doubt][score.metric.name] = None
+    return [
+        {"id": doubt.id, "series": list(names), "message": doubt.message, "source": doubt.source}
+        for doubt, names in series.items()
+    ]
+
+
+def _sets(scores: Sequence[Score]) -> list[dict[str, Any]]:
+    """Return each eval set once, with the series that were measured on it."""
+    series: dict[EvalData, dict[str, None]] = defaultdict(dict)
+    for score in scores:
+        if score.metric.eval_set:
+            series[score.data][score.metric.name] = None
+    return [
+        asdict(data) | {"size": data.size and list(data.size), "series": list(names)} for data, names in series.items()
+    ]
+
+
+def _otherwise(scores: Sequence[Score]) -> dict[str, float | None] | None:
+    """Return the scores of the other weights that the run may have left, with None where those were not evaluated."""
+    others = [score.otherwise for score in scores if score.otherwise]
+    return {other.metric.name: None if why_not_publishable(other) else other.value for other in others} or None
 
 
 def _saved_weights(saved: SavedWeights, step: int | None) -> dict[str, Any]:
@@ -80,6 +119,7 @@ def _saved_weights(saved: SavedWeights, step: int | None) -> dict[str, Any]:
         "bytes": saved.size,
         "parameters": saved.parameters,
         "dtype": saved.dtype,
+        "fingerprint": saved.fingerprint or None,
         "step": step if step in saved.equals else max(saved.equals, default=None),
     }
 
@@ -107,6 +147,7 @@ def _series(metric: Metric) -> dict[str, Any]:
         "role": metric.role,
         "direction": metric.direction,
         "unit": metric.scale,
+        "unit_inferred": metric.scale is not None and not metric.is_scale_known,
         "points": len(metric.logged),
         "non_finite": len(metric.logged) - len(logged),
         **{name: point and point._asdict() for name, point in points.items()},

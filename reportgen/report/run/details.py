@@ -163,7 +163,10 @@ def _saved_weights(saved: SavedWeights | None) -> Iterator[Line]:
         yield "Data type", saved.dtype
     if saved.equals:
         checkpoints = listing([f"checkpoint-{step}" for step in saved.equals])
-        yield "Equal to", f"{checkpoints}, compared by samples" if saved.is_sampled else checkpoints
+        yield (
+            "A cast of" if saved.is_cast else "Equal to",
+            f"{checkpoints}, compared by samples" if saved.is_sampled else checkpoints,
+        )
 
 
 def _saves_by_step(run: Run) -> bool:

@@ -28,7 +28,7 @@ def final_results(facts: Facts) -> Table:
     """Return the table of the values that were recorded after training."""
     entries = sorted(_distinct(facts), key=lambda entry: entry.metric.per_class)
     rows = [
-        [name_cell(one.metric), *value_cells(one.metric, [one.value]), Cell(_SOURCES.get(one.source, one.source))]
+        [name_cell(one.metric), *value_cells(one.metric, [one.value]), _source_cell(one, facts)]
         for one in entries[:MOST_LISTED]
     ]
     note = sentences(unit_note([entry.metric for entry in entries]), cut_note(len(entries)))
@@ -54,6 +54,12 @@ def rows_without_step(facts: Facts) -> Table:
     return without_empty_columns(
         Table("Rows logged without a step", [Cell("Epoch"), *map(name_cell, shown)], rows, note, folded)
     )
+
+
+def _source_cell(closing: FinalValue, facts: Facts) -> Cell:
+    in_doubt = {(score.metric.name, score.value) for score in facts.result.set_aside}
+    key = "in doubt" if (closing.metric.name, closing.value) in in_doubt else ""
+    return Cell(_SOURCES.get(closing.source, closing.source), key=key)
 
 
 def _distinct(facts: Facts) -> list[FinalValue]:

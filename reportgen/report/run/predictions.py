@@ -10,7 +10,7 @@ from reportgen.analysis.predictions.paired import Family
 from reportgen.analysis.predictions.scored import Scored, Transcripts
 from reportgen.analysis.predictions.speech_text import NORMALISATION
 from reportgen.analysis.result.final_values import MOST_LISTED
-from reportgen.analysis.result.result import Score
+from reportgen.analysis.result.score import Score
 from reportgen.analysis.result.support import Interval
 from reportgen.charts.chart import Chart
 from reportgen.charts.prediction_charts import MOST_BARS, PARTS, groups_chart, parts_chart

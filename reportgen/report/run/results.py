@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.result.final_values import MOST_LISTED
-from reportgen.analysis.result.result import Score
+from reportgen.analysis.result.score import Score
 from reportgen.analysis.result.selection import Selection
 from reportgen.report.run.captions import unit_note
 from reportgen.report.run.support import support_in_words
@@ -80,7 +80,7 @@ def weights_in_words(facts: Facts) -> str:
         return which
     if not any(math.isfinite(score.value) for score in scores):
         return f"{which} The log has no usable evaluation of them."
-    if step != weights.step:
+    if not scores[0].is_evaluated:
         lacking = "have only a test score" if facts.support.test else "were not evaluated"
         return f"{which} They {lacking}: the values are from {facts.run.at(step)}."
     if scores[0].metric.series.at(step or 0) is None:

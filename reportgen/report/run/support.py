@@ -3,15 +3,15 @@
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.labels import in_words
 from reportgen.analysis.predictions.scoring import interval_of_a_match
-from reportgen.analysis.result.result import Score
-from reportgen.analysis.result.support import examples_of, interval_of
+from reportgen.analysis.result.score import Score
+from reportgen.analysis.result.support import interval_of
 from reportgen.wording import count, rough, sentences
 
 
 def basis_in_words(score: Score, facts: Facts) -> str:
     """Say on how many examples a score was measured and how sure it is, or return "" if nothing shows that."""
-    examples, predictions = examples_of(score.metric, facts.run), facts.predictions
-    interval = interval_of(score, examples)
+    examples, predictions = score.data.examples, facts.predictions
+    interval = interval_of(score)
     if predictions and facts.match and (facts.match.metric.name, facts.match.value) == (score.metric.name, score.value):
         examples, interval = predictions.examples, interval_of_a_match(facts.match, predictions) or interval
     parts = [count(examples, "example")] if examples else []
@@ -22,8 +22,9 @@ def basis_in_words(score: Score, facts: Facts) -> str:
 
 
 def label_of_a_test(test: Score) -> str:
-    """Return what to call a score on a test set, such as `Test WER`."""
-    return f"Test {in_words(test.metric.bare_name) or test.metric.bare_name}"
+    """Return what to call a score on a test set, such as `Test WER` or `Test F1 (clean)`."""
+    label = f"Test {in_words(test.metric.bare_name) or test.metric.bare_name}"
+    return f"{label} ({test.data.name})" if test.data.name else label
 
 
 def support_in_words(facts: Facts) -> str:
@@ -36,7 +37,7 @@ def support_in_words(facts: Facts) -> str:
         basis and f"{main.metric.label} was measured on {basis}.",
         on_flattery(facts),
         f"Before training it was {before}." if before else "",
-        f"The test score is {test}, on {basis_in_words(test, facts) or 'the test set'}." if test else "",
+        f"{label_of_a_test(test)} is {test}, on {basis_in_words(test, facts) or 'the test set'}." if test else "",
     )
 
 

@@ -3,7 +3,7 @@
 import math
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.result.result import Score
+from reportgen.analysis.result.score import Score
 from reportgen.analysis.result.support import are_far_apart
 from reportgen.findings.diagnosis import Diagnosis
 from reportgen.findings.signals.chance import cer_of_unspaced_text
@@ -66,7 +66,7 @@ def _result(facts: Facts) -> str:
         return f": {at} scored {metric.phrase} {main}, but no checkpoint was found, so that belongs to no saved weights"
     if not math.isfinite(main.value):
         return f": {named} have no usable {metric.phrase}{_better(facts, main, 'but')}"
-    if main.step != weights.step:
+    if not main.is_evaluated:
         lacking = "have only a test score" if facts.support.test else "were not evaluated"
         return f": {named} {lacking}; {at} scored {metric.phrase} {main}{_better(facts, main, 'and')}"
     return f": {named} score {metric.phrase} {main}{_better(facts, main, 'but')}"
@@ -87,7 +87,8 @@ def _test(facts: Facts) -> str:
     main, test = facts.result.main, facts.support.main_test
     if main is None or test is None:
         return ""
-    if test.metric.bare_name == main.metric.bare_name and are_far_apart(main, test):
+    is_a_pair = test.metric.bare_name == main.metric.bare_name and test.data.name == main.data.name
+    if is_a_pair and are_far_apart(main, test):
         return f"{label_of_a_test(test)} is {test}, so validation and test are far apart."
     return f"{label_of_a_test(test)} is {test}."
 

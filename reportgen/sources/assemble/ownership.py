@@ -9,10 +9,10 @@ import numpy as np
 
 from reportgen.run import ALL_RESULTS, VALUE_ROUNDING, Final, Run, Setup
 from reportgen.sources.assemble.eval_size import PRINTED_ROUNDING, eval_sizes, overlap
-from reportgen.sources.assemble.file_times import FileTimes
+from reportgen.sources.assemble.file_times import Dating, FileTimes
 from reportgen.sources.assemble.merge import completed
 from reportgen.sources.setup.side_files import SideFiles
-from reportgen.sources.source import ARGUMENTS, RECORD, STATE, is_checkpoint, short_name
+from reportgen.sources.source import ARGUMENTS, CARD, RECORD, STATE, checkpoint_step, is_checkpoint, short_name
 from reportgen.wording import number
 
 _EPOCH_ROUNDING = 0.0051  # Before 4.40 a results file has the epoch with 2 decimals.
@@ -29,6 +29,10 @@ class Ownership:
     log: Path
     side_files: SideFiles
     times: FileTimes
+    files: Sequence[Path]
+    """All files beside the log, which may date the training."""
+    states: Sequence[Path] = ()
+    """The states of this training."""
     doubt: str = ""
     """What speaks against every file of results that its own contents do not tie to this training."""
     left_out: list[Final] = field(default_factory=list)
@@ -40,12 +44,21 @@ class Ownership:
         if path is None:
             return setup
         recorded, first_loss = self.side_files.record(path)
-        losses = self.run.series["loss"].values if "loss" in self.run.series and not self.run.resumes else np.empty(0)
+        has_the_first_loss = self._has_the_first_loss(first_loss)
         sign = self._against_the_arguments(recorded)
-        rounding = (0, 0) if self.log.name == STATE else (PRINTED_ROUNDING, VALUE_ROUNDING)
-        if first_loss and len(losses) and not np.isclose(losses[0], first_loss, *rounding):
+        if has_the_first_loss is False:
             sign = "its first loss is not the log's"
+        if has_the_first_loss and not sign:
+            return completed(recorded, setup)
         return setup if self._leaves_out(path, sign) else completed(recorded, setup)
+
+    def _has_the_first_loss(self, first_loss: float | None) -> bool | None:
+        """Return whether a record's first loss is the log's, or None if either lacks one."""
+        losses = self.run.series.get("loss")
+        if not first_loss or not losses or self.run.resumes:
+            return None
+        rounding = (0, 0) if self.log.name == STATE else (PRINTED_ROUNDING, VALUE_ROUNDING)
+        return bool(np.isclose(losses.values[0], first_loss, *rounding))
 
     def _saved_by_the_trainer(self, files: Sequence[Path]) -> Setup:
         """The arguments in a checkpoint were saved with its state, so only those in the root can be foreign."""
@@ -68,8 +81,13 @@ class Ownership:
             self.doubt = ""
         own: list[Final] = []
         for path, final in results.items():
-            is_foreign = path not in tied and self._leaves_out(path, signs[path] or self.doubt)
-            (self.left_out if is_foreign else own).append(final)
+            if path in tied:
+                own.append(final)
+            elif sign := signs[path] or self.doubt:
+                self._leaves_out(path, sign)
+                self.left_out.append(final)
+            else:
+                own.append(replace(final, is_older_than_training=self._is_older(path)))
         # save_metrics() carries the keys of earlier trainings on into all_results.json.
         stale = {entry for final in self.left_out if final.source != ALL_RESULTS for entry in final.values.items()}
         stale -= {entry for final in own if final.source != ALL_RESULTS for entry in final.values.items()}
@@ -80,11 +98,32 @@ class Ownership:
         return not self._leaves_out(path, self.doubt)
 
     def _leaves_out(self, path: Path, sign: str) -> bool:
-        if not sign and self.times.is_older_than(path, self.run, self.log):
+        if not sign and self._is_older(path):
             sign = "it was written before this training began"
         if sign:
             self.side_files.notices.append(f"{short_name(path)} was not used: {sign}.")
         return bool(sign)
+
+    def _is_older(self, path: Path) -> bool:
+        return self.times.is_older_than(path, self.run, self.log, self._own_files)
+
+    def _own_files(self) -> list[Dating]:
+        """Return the files whose contents tie them to this training."""
+        steps = self.run.global_step or 1
+        own = [Dating(path, (checkpoint_step(path.parent.name) or steps) / steps) for path in self.states]
+        in_the_root = [path for path in self.files if not is_checkpoint(path.parent.name)]
+        results = self.side_files.results(in_the_root)
+        for path, final in results.items():
+            if self._is_tied_to_the_log(final) and not self._against_the_results(final):
+                own.append(Dating(path))
+        for path in in_the_root:
+            if path.name == RECORD:
+                recorded, first_loss = self.side_files.record(path)
+                if self._has_the_first_loss(first_loss) and not self._against_the_arguments(recorded):
+                    own.append(Dating(path))
+            elif path.name == CARD and self._repeats_a_logged_loss(self.side_files.loss_in_the_card(path)):
+                own.append(Dating(path))
+        return own
 
     def _against_the_arguments(self, setup: Setup) -> str:
         run, arguments = self.run, setup.hyperparameters
@@ -113,7 +152,16 @@ class Ownership:
         return ""
 
     def _is_tied_to_the_log(self, results: Final) -> bool:
-        return bool(self._has_the_run_time(results) or self._has_a_logged_loss(results))
+        return bool(self._has_the_run_time(results)) or self._repeats_a_logged_loss(results.values.get("eval_loss"))
+
+    def _repeats_a_logged_loss(self, loss: float | None) -> bool:
+        """Return whether an eval loss equals one in the log. A similar training has similar ones, so near is no tie."""
+        curve = self.run.series.get("eval_loss")
+        if curve is None or not loss:
+            return False
+        logged = [*curve.values, *(final.values.get("eval_loss", math.nan) for final in self.run.final)]
+        rounding = 0 if self.log.name == STATE else PRINTED_ROUNDING
+        return bool(np.isclose(logged, loss, rtol=rounding, atol=VALUE_ROUNDING).any())
 
     def _has_the_run_time(self, results: Final) -> bool | None:
         own, logged = results.values.get("train_runtime"), self.run.summary and self.run.summary.runtime

@@ -6,7 +6,7 @@ from pathlib import Path
 from reportgen.errors import InputError
 from reportgen.run import UNFINISHED, Crash, Inputs, Run, Setup
 from reportgen.sources.assemble.eval_size import eval_sizes
-from reportgen.sources.assemble.file_times import FileTimes
+from reportgen.sources.assemble.file_times import FileTimes, hash_of_training
 from reportgen.sources.assemble.left_weights import with_saved_weights
 from reportgen.sources.assemble.merge import completed
 from reportgen.sources.assemble.ownership import Ownership
@@ -22,14 +22,16 @@ from reportgen.sources.source import STATE, Source, is_checkpoint, short_name
 def read_run(source: Source, file_reader: HashingReader | None = None) -> Run:
     """Return the run that the files describe. Raise an InputError if none of them is a usable log."""
     file_reader = file_reader or HashingReader(dict(source.parsed))
-    times = FileTimes(source.too_old, source.known_hashes)
+    times = FileTimes(source.too_old, source.accepted)
     side_files = SideFiles(file_reader)
     states = read_states(source, file_reader)
     logs = read_logs(source, file_reader, has_state=bool(states.trainings))
     state = exact = None
     if states.trainings:
         state = choose_state(states, [trainings[-1] for trainings in logs.by_kind.values()], times)
-        owner = Ownership(state.training.run, state.training.path, side_files, times)
+        owner = Ownership(
+            state.training.run, state.training.path, side_files, times, source.side_files, state.training.paths
+        )
         exact = replace(owner.run, setup=_setup(source, state, owner))
     else:
         logs.errors = states.errors[:1] + logs.errors
@@ -40,10 +42,11 @@ def read_run(source: Source, file_reader: HashingReader | None = None) -> Run:
     file_reader.used.update(run.sources, other_trainings, unused.keys() & file_reader.hashes.keys())
     notices = [*source.notices, *run.notices, *notices_of(other_trainings, unused), *_half_saved(run, source)]
     log = next(path for path in source.files if short_name(path) == run.sources[0])
-    owner = Ownership(run, log, side_files, times)
+    owner = Ownership(run, log, side_files, times, source.side_files)
     if state and log == state.training.path:
         file_reader.use(*(other.path for other in state.others), *states.troubles)
         notices += state.notices
+        owner.states = state.training.paths
     else:  # What a log says of its own launch goes before files that another training may have left.
         state, run = None, replace(run, setup=completed(run.setup, _setup(source, None, owner)))
     owner.doubt = _doubt_about_the_root(states, state)
@@ -61,6 +64,7 @@ def read_run(source: Source, file_reader: HashingReader | None = None) -> Run:
     return replace(
         run,
         predictions=predictions,
+        has_final_state=state is not None and (state.training.run.global_step or 0) >= (run.global_step or 0),
         has_unexplained_weights=source.weights_in_root and (may_lag or bool(state and state.is_a_guess)),
         eval_sizes=eval_sizes(run),
         remembered_predictions=source.remembered.predictions,
@@ -70,6 +74,7 @@ def read_run(source: Source, file_reader: HashingReader | None = None) -> Run:
                 name: file_reader.hashes[name] for name in sorted(file_reader.hashes.keys() - file_reader.used)
             },
             too_old=sorted(set(times.decisions)),
+            training=hash_of_training(owner.run),
         ),
     )
 

@@ -58,6 +58,11 @@ def model_of(model: Mapping[str, Setting]) -> dict[str, Setting]:
     return {"model_type" if name == "architecture" and str(one).islower() else name: one for name, one in model.items()}
 
 
+def kind_of_model(model: Mapping[str, Setting]) -> dict[str, Setting]:
+    """Return only the facts that tell one model from another."""
+    return {name: value for name, value in model_of(model).items() if name in OF_THE_MODEL}
+
+
 def _class_names(model: Mapping[str, Any]) -> dict[str, str]:
     names = model.get("id2label")
     return {str(number): str(name) for number, name in names.items()} if isinstance(names, dict) else {}

@@ -9,7 +9,7 @@ from pydantic_core import from_json
 
 from reportgen.errors import InputError
 from reportgen.run import Final, Setup
-from reportgen.sources.formats.card_file import base_model_in, rates_in
+from reportgen.sources.formats.card_file import base_model_in, rates_in, stated_results
 from reportgen.sources.formats.keys import eval_prefixes
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.setup.pickled import read_arguments
@@ -68,6 +68,10 @@ class SideFiles:
         except ValueError:
             self.notices.append(f"{path.name} was not used: it is not as the callback writes it.")
             return Setup(), None
+
+    def loss_in_the_card(self, path: Path) -> float | None:
+        """Return the eval loss that the Trainer's own text in a card states."""
+        return as_finite(dict(stated_results(self._card(path))).get("Loss"))
 
     def _card(self, path: Path) -> str:
         try:

@@ -1,5 +1,6 @@
 """Looks at the weights in one folder: what they are, and whether they can be loaded and used."""
 
+import hashlib
 import re
 from collections import Counter
 from collections.abc import Mapping
@@ -72,14 +73,14 @@ class Model:
         """Return the sampled values of a tensor."""
         return floats_in(self.samples[name], self.tensors[name].dtype)
 
-    def has_the_shapes_of(self, other: "Model") -> bool:
-        own, theirs = ({name: tensor.shape for name, tensor in one.tensors.items()} for one in (self, other))
-        return bool(self.samples and other.samples) and own == theirs
-
-    def equals(self, other: "Model") -> bool:
-        if self.samples and other.samples:
-            return self.has_the_shapes_of(other) and self.samples == other.samples
-        return self.files.fingerprint() == other.files.fingerprint()
+    def fingerprint(self) -> str:
+        """Return a hash of what was read of each tensor. The bytes of a file would mostly be those of frozen ones."""
+        if not self.samples and not any(member.checksum for member in self.members.values()):
+            return self.files.fingerprint()[:16]
+        digest = hashlib.sha256(repr(sorted(self.members.items())).encode())
+        for name in sorted(self.samples):
+            digest.update(ascii((name, self.tensors[name].shape)).encode() + self.samples[name])
+        return digest.hexdigest()[:16]
 
 
 def model_in(files: WeightFiles) -> Model:

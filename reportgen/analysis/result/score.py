@@ -1,0 +1,188 @@
+"""Defines Score, which knows which weights and which data it is of, and decides where a score may be used.
+
+The model-index, `expect` and the gate ask `why_not_publishable`. The gate, the ranking and the baseline ask
+`why_not_comparable`.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from reportgen.analysis.metrics.metric import Metric
+from reportgen.run import Point, Setting
+from reportgen.sources.assemble.eval_size import Size, overlap
+from reportgen.wording import count, whole
+
+Basis = Literal["recorded", "matched", "configured", "unconfirmed"]
+"""How we know that a score is of the saved weights: the callback recorded it, the weights equal the checkpoint that
+was evaluated, the state or the arguments say so, or we do not know."""
+
+# As a share. The same weights score a little differently on other hardware or in other batches.
+_SAME_SCORE = 2e-3
+
+_REMEDIES = {
+    "assumed-weights": "say which they are with --weights best or last, or keep training_args.bin beside the log",
+    "unknown-weights": "if they are the last checkpoint's, add --weights last, and if the best one's, --weights best",
+    "not-evaluated": "evaluate them with trainer.evaluate() after training, and save the metrics",
+    "broken-weights": "repair them first",
+    "other-weights": "save the model again",
+    "older-than-training": "if it is of this training, save it again",
+    "before-resume": "run trainer.predict() again, and save the metrics",
+    "other-set": 'evaluate a test set with metric_key_prefix="test"',
+}
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A reason not to rely on a score."""
+
+    id: str
+    message: str
+    """A clause without a full stop, such as "the saved weights were not evaluated"."""
+    source: str | None = None
+    """The file or row with the score, if the doubt is about that and not about the weights."""
+
+    @property
+    def is_disproof(self) -> bool:
+        """Return whether the files show that the score is not that of the saved weights."""
+        return self.id in ("broken-weights", "other-weights")
+
+    def with_remedy(self) -> str:
+        """Return the message, followed by what the author can do about it."""
+        if self.id in _REMEDIES:
+            return f"{self.message}; {_REMEDIES[self.id]}"
+        return self.message
+
+
+@dataclass(frozen=True)
+class EvalData:
+    """The data on which a score was measured. A field is None if nothing shows it."""
+
+    split: Literal["validation", "test", "training"] = "training"
+    name: str = ""
+    """What tells the set from others of its split, such as `clean` in `test_clean`."""
+    size: Size | None = None
+    """The number of rows that were evaluated."""
+    examples: int | None = None
+    """That number, if it is exact and each row is an example."""
+    dataset: str | None = None
+    classes: int | None = None
+    class_names: str | None = None
+    """A hash of the names of the classes."""
+
+    def __str__(self) -> str:
+        """Write the split and the size, such as "test clean, 400 examples"."""
+        which = f"{self.split} {self.name}".strip()
+        return f"{which}, {self.size_in_words}" if self.size else which
+
+    @property
+    def size_in_words(self) -> str:
+        if self.examples:
+            return count(self.examples, "example")
+        if self.size is None:
+            return ""
+        low, high = self.size
+        return count(int(low), "row") if low == high else f"about {whole((low + high) / 2)} rows"
+
+
+@dataclass(frozen=True)
+class ScoredModel:
+    """What tells the model behind one score from that behind another."""
+
+    kind: Mapping[str, Setting] = field(default_factory=dict)
+    """Its base model and architecture, as far as they are known."""
+    fingerprint: str = ""
+    """That of its saved weights, if they were at hand."""
+
+    def is_another_kind_than(self, other: "ScoredModel") -> bool:
+        return any(other.kind.get(name, value) != value for name, value in self.kind.items())
+
+
+@dataclass(frozen=True)
+class Score:
+    """The one value that is reported for a metric."""
+
+    metric: Metric
+    value: float
+    step: int | None
+    """The step of the weights that it measured."""
+    rows: int = 1
+    """The number of rows that it is the mean of."""
+    data: EvalData = EvalData()
+    basis: Basis = "unconfirmed"
+    doubts: tuple[Doubt, ...] = ()
+    model: ScoredModel = field(default=ScoredModel(), compare=False)
+    otherwise: "Score | None" = None
+    """If it is only assumed which of two sets of weights was left, the score of the other."""
+
+    def __str__(self) -> str:
+        return self.metric.show(self.value)
+
+    @property
+    def better(self) -> Point | None:
+        """Return the run's best evaluation of the metric, if it is visibly better than this score."""
+        metric, best = self.metric, self.metric.best
+        if not metric.eval_set or best is None or metric.show(best.value) == str(self):
+            return None
+        if math.isfinite(self.value) and metric.sign * best.value > metric.sign * self.value:
+            return None
+        return best
+
+    @property
+    def is_evaluated(self) -> bool:
+        """Return whether it measured the weights that were left, and not earlier ones."""
+        return all(doubt.id != "not-evaluated" for doubt in self.doubts)
+
+    def possibilities(self) -> list["Score"]:
+        """Return each score that the saved weights may have. A bound that all of them meet is met for certain."""
+        if self.otherwise is None:
+            return [self]
+        doubts = tuple(doubt for doubt in self.doubts if doubt.id != "assumed-weights")
+        return [replace(self, doubts=doubts, otherwise=None), self.otherwise]
+
+
+def why_not_publishable(score: Score) -> Doubt | None:
+    """Return why a score cannot be relied on as that of the saved weights, or None if it can."""
+    if score.doubts:
+        return score.doubts[0]
+    if not math.isfinite(score.value):
+        return Doubt("not-a-number", f"{score.metric.phrase} is not a number")
+    return None
+
+
+def why_not_comparable(old: Score, new: Score) -> Doubt | None:
+    """Return why two scores of one metric say nothing about which model is better, or None if they do."""
+    if difference := _difference_in_data(old.data, new.data):
+        return Doubt("other-data", difference)
+    if new.metric.is_loss and old.model.is_another_kind_than(new.model):
+        return Doubt("other-model", "a loss depends on the model, which has changed")
+    if old.metric.direction != new.metric.direction:
+        return Doubt("other-direction", "the reports disagree on which direction is better")
+    # An accuracy that fell from 76% to 0.9% looks just like one that is now logged as a fraction.
+    are_units_known = not (old.metric.may_have_another_unit or new.metric.may_have_another_unit)
+    if old.metric.scale != new.metric.scale and not are_units_known:
+        return Doubt("other-unit", "the two may be in different units, which metrics.units in the config can settle")
+    if _have_equal_weights(old, new):
+        shares = old.value / old.metric.whole, new.value / new.metric.whole
+        if not math.isclose(*shares, rel_tol=_SAME_SCORE):
+            return Doubt("other-data", "the weights are the same, so the data or the way of scoring has changed")
+    return None
+
+
+def _difference_in_data(old: EvalData, new: EvalData) -> str:
+    if old.size and new.size and not overlap(old.size, new.size):
+        return f"its eval set had {old.size_in_words} and now has {new.size_in_words}"
+    if old.dataset and new.dataset and old.dataset != new.dataset:
+        return f"the dataset was {old.dataset} and is now {new.dataset}"
+    if old.classes and new.classes and old.classes != new.classes:
+        return f"the model had {whole(old.classes)} classes and now has {whole(new.classes)}"
+    if old.class_names and new.class_names and old.class_names != new.class_names:
+        return "the classes have other names"
+    return ""
+
+
+def _have_equal_weights(old: Score, new: Score) -> bool:
+    are_of_the_files = why_not_publishable(old) is None and why_not_publishable(new) is None
+    have_one_fingerprint = bool(old.model.fingerprint) and old.model.fingerprint == new.model.fingerprint
+    return have_one_fingerprint and are_of_the_files and new.data.split != "training"
