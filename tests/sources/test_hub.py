@@ -233,3 +233,12 @@ def test_an_edit_to_the_page_on_the_hub_is_kept(hub):
     write_state(history(loss=[1]))
     done = command(hub.url, *PUSH)
     assert done.returncode == 2 and "was edited" in done.stderr and len(hub.model.commits) == 1
+
+
+@pytest.mark.parametrize(("refusals", "code"), [(2, 0), (99, 2)])
+def test_a_rate_limit_that_is_a_web_page_is_waited_out_when_the_card_is_validated(hub, refusals, code):
+    write_state([])
+    hub.mishaps = {"validate-yaml": [answering(429, b"<html>Slow down</html>", Retry_After=0)] * refusals}
+    done = command(hub.url, *PUSH)
+    assert done.returncode == code
+    assert ("limiting requests" in done.stderr) == bool(code)

@@ -3,9 +3,11 @@
 import re
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
+from http import HTTPStatus
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from reportgen.errors import InputError, ReportgenError
@@ -37,12 +39,24 @@ def ask(where: str, question: Callable[["HfApi"], Answer]) -> Answer:
             try:
                 return question(hub)
             except Exception as error:
-                response = getattr(_underlying(error), "response", None)
+                response = _response_behind(error)
                 if response is None or response.status_code != _RATE_LIMITED:
                     raise
                 asked = _seconds_to_wait(response.headers)
                 time.sleep(pause if asked is None else min(asked, _LONGEST_PAUSE))
         return question(hub)
+
+
+def _response_behind(error: Exception) -> Any:
+    """Return the HTTP response that caused an error, or None.
+
+    When huggingface_hub validates a card, it parses the answer as JSON before it looks at the status. That error
+    has no response, so we take it from the function that failed.
+    """
+    if "JSON" not in type(error).__name__:
+        return getattr(_underlying(error), "response", None)
+    responses = (frame.f_locals.get("response") for frame, _ in traceback.walk_tb(error.__traceback__))
+    return next((response for response in responses if hasattr(response, "status_code")), None)
 
 
 def _underlying(error: Exception) -> Exception:
@@ -131,6 +145,8 @@ def _in_words(error: Exception, where: str) -> InputError:
         return InputError(where, _refusal(error.response.status_code, error.server_message))
     if str(error).startswith("Invalid metadata"):  # huggingface_hub has no class for it.
         return InputError(where, f"the Hub refuses the card: {_one_line(str(error))}")
+    if (response := _response_behind(error)) is not None and response.status_code >= HTTPStatus.BAD_REQUEST:
+        return InputError(where, _refusal(response.status_code, None))
     # Which HTTP library huggingface_hub uses, and so what it raises, changes between its releases.
     is_network = isinstance(error, OSError) or type(error).__module__.startswith(("http", "urllib"))
     if is_network and "JSON" not in type(error).__name__:
