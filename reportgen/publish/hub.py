@@ -22,6 +22,7 @@ class Remote:
     """`model` or `space`."""
     revision: str | None = None
     private: bool = False
+    gated: bool = False
     names: frozenset[str] = frozenset()
     card: bytes = b""
     manifest: RunManifest = field(default_factory=RunManifest)
@@ -86,12 +87,13 @@ def read_remote(repository: str, kind: str = "model") -> Remote:
     return Remote(
         repository,
         kind,
-        info.sha,
-        bool(info.private),
-        names,
-        contents(CARD),
-        parse_manifest(manifest, RunManifest),
-        page,
+        revision=info.sha,
+        private=bool(info.private),
+        gated=bool(info.gated),
+        names=names,
+        card=contents(CARD),
+        manifest=parse_manifest(manifest, RunManifest),
+        page_hash=page,
     )
 
 

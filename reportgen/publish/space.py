@@ -50,10 +50,10 @@ class Space:
         """Return a line for each thing that `publish` would do."""
         lines = []
         if not self.exists:
-            visibility = "private" if self.model.private else "public"
+            visibility = "private" if self._must_be_private else "public"
             lines.append(f"{self.remote.where}: create as a {visibility} static Space")
         elif self._is_too_public:
-            lines.append(f"{self.remote.where}: make private, as the model is")
+            lines.append(f"{self.remote.where}: make private, as the model is not open to everyone")
         if commit:
             lines += commit.in_words()
             lines += [f"  {line}" for line in commit.uploads.get(CARD, b"").decode().splitlines()]
@@ -67,7 +67,7 @@ class Space:
             send(
                 where,
                 lambda hub: hub.create_repo(
-                    repository, repo_type="space", space_sdk="static", private=self.model.private
+                    repository, repo_type="space", space_sdk="static", private=self._must_be_private
                 ),
             )
         elif self._is_too_public:
@@ -76,8 +76,13 @@ class Space:
             commit.push()
 
     @property
+    def _must_be_private(self) -> bool:
+        """A Space cannot be gated, so a public one would show what a model's gate holds back."""
+        return self.model.private or self.model.gated
+
+    @property
     def _is_too_public(self) -> bool:
-        return self.model.private and not self.remote.private
+        return self._must_be_private and not self.remote.private
 
     def _card(self) -> bytes:
         model = self.model.repository

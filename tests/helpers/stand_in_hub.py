@@ -14,6 +14,7 @@ from urllib.parse import unquote, urlsplit
 class Repository:
     files: dict = field(default_factory=dict)
     private: bool = False
+    gated: bool = False
     commits: list = field(default_factory=list)
 
     @property
@@ -98,7 +99,7 @@ class Handler(BaseHTTPRequestHandler):
             if file["rfilename"].endswith(".safetensors"):
                 file["lfs"] = {"size": len(data), "sha256": hashlib.sha256(data).hexdigest(), "pointerSize": 130}
         info = {"id": name, "sha": repository.revision, "siblings": siblings, "private": repository.private}
-        return self.answer(200, info)
+        return self.answer(200, info | {"gated": repository.gated and "manual"})
 
     def settings(self, repository, *_):
         repository.private = True

@@ -242,3 +242,10 @@ def test_a_rate_limit_that_is_a_web_page_is_waited_out_when_the_card_is_validate
     done = command(hub.url, *PUSH)
     assert done.returncode == code
     assert ("limiting requests" in done.stderr) == bool(code)
+
+
+def test_a_gated_model_gets_a_private_space(hub):
+    write_state([])
+    hub.model.gated = True
+    assert command(hub.url, *PUSH, "--space").returncode == 0
+    assert hub.spaces["owner/model"].private
