@@ -17,7 +17,7 @@ from reportgen.publish.card.model_index import with_result
 from reportgen.publish.card.place import model_folder, read_card, report_folder
 from reportgen.publish.card.text import split_card
 from reportgen.publish.folder import read_manifest, stale_files
-from reportgen.publish.hub import FOLDER, Remote, model_commit, read_remote, report_files_in
+from reportgen.publish.hub import FOLDER, Remote, has_other_weights, model_commit, read_remote, report_files_in
 from reportgen.publish.manifest import RunManifest
 from reportgen.publish.space import Space, linked_space, read_space
 from reportgen.render.formats import card_section, report_formats
@@ -28,6 +28,7 @@ from reportgen.sources.find.requested import requested_run
 from reportgen.sources.formats.card_file import stated_results
 from reportgen.sources.hub.address import is_on_the_hub
 from reportgen.sources.source import CARD, Choice, Source, is_weights
+from reportgen.sources.weights.files import weight_files
 from reportgen.wording import listing
 
 _ATTEMPTS = 5  # To get the card written between two saves of an editor.
@@ -96,7 +97,18 @@ def update_card(typed: str, config: Config, options: CardOptions) -> CardResult:
     remote = read_remote(options.push)
     source = replace(source, weights_in_root=source.weights_in_root or any(map(is_weights, remote.names)))
     space = read_space(options.space_id or options.push, remote, force=options.force) if options.wants_space else None
-    return _on_the_hub(remote, space, _update(source, remote.manifest, config, options), options)
+    update = _update(source, remote.manifest, config, options)
+    _refuse_other_weights(remote, source, update.examined.facts.result.weights.step)
+    return _on_the_hub(remote, space, update, options)
+
+
+def _refuse_other_weights(remote: Remote, source: Source, step: int | None) -> None:
+    """Raise an InputError if the repository holds other weights than those that were scored."""
+    folder, listed = source.weights_folder, source.listed_weights
+    local = weight_files(folder, listed) or weight_files(folder and folder / f"checkpoint-{step}", listed)
+    if local and has_other_weights(remote, local):
+        cause = f"has other weights than {source.name}, so that run's scores are not published there"
+        raise InputError(remote.where, cause, "upload the run's weights first")
 
 
 def _update(source: Source, manifest: RunManifest, config: Config, options: CardOptions) -> _Update:

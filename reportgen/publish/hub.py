@@ -6,8 +6,9 @@ from pathlib import Path
 
 from reportgen.publish.folder import refuse_to_overwrite
 from reportgen.publish.manifest import RunManifest, file_hash, parse_manifest
-from reportgen.sources.hub.client import ask, file_sizes, send, timeout
-from reportgen.sources.source import CARD, MANIFEST
+from reportgen.sources.hub.client import ask, file_hashes, file_sizes, send, timeout
+from reportgen.sources.source import CARD, MANIFEST, is_weights
+from reportgen.sources.weights.files import WeightFiles
 
 FOLDER = "report"
 _PAGE = "report.md"
@@ -28,6 +29,8 @@ class Remote:
     manifest: RunManifest = field(default_factory=RunManifest)
     page_hash: str | None = None
     """The hash of the report's Markdown page."""
+    weights: Mapping[str, str] = field(default_factory=dict)
+    """The hash of each file of weights in its root: SHA-256 for a large file, and else Git's own."""
 
     @property
     def where(self) -> str:
@@ -73,7 +76,7 @@ class Commit:
 def read_remote(repository: str, kind: str = "model") -> Remote:
     """Read a repository's list of files, its card and our manifest."""
     where = Remote(repository, kind).where
-    info = ask(where, lambda hub: hub.repo_info(repository, repo_type=kind, timeout=timeout()))
+    info = ask(where, lambda hub: hub.repo_info(repository, repo_type=kind, files_metadata=True, timeout=timeout()))
     names = frozenset(file_sizes(info, where))
 
     def contents(name: str) -> bytes:
@@ -94,7 +97,15 @@ def read_remote(repository: str, kind: str = "model") -> Remote:
         card=contents(CARD),
         manifest=parse_manifest(manifest, RunManifest),
         page_hash=page,
+        weights={name: digest for name, digest in file_hashes(info).items() if is_weights(name)},
     )
+
+
+def has_other_weights(remote: Remote, local: WeightFiles) -> bool:
+    """Return whether a repository has weights, and not these. Local files are read whole, to get the Hub's hash."""
+    if not remote.weights:
+        return False
+    return not all(file.has_the_hash(remote.weights.get(file.path.name, "")) for file in local.files)
 
 
 def model_commit(

@@ -33,6 +33,7 @@ class StandInHub(ThreadingHTTPServer):
         self.model = Repository()
         self.spaces = {}
         self.downloads = []
+        self.uses_lfs = True
         self.mishaps = {}
         """By a part of the path: what happens to the next such requests. A function may decline to answer."""
 
@@ -96,7 +97,8 @@ class Handler(BaseHTTPRequestHandler):
             return self.answer(404, X_Error_Code="RevisionNotFound")
         siblings = [{"rfilename": name, "size": len(data)} for name, data in repository.files.items()]
         for file, data in zip(siblings, repository.files.values(), strict=True):
-            if file["rfilename"].endswith(".safetensors"):
+            file["blobId"] = hashlib.sha1(b"blob %d\0%s" % (len(data), data)).hexdigest()
+            if file["rfilename"].endswith(".safetensors") and self.server.uses_lfs:
                 file["lfs"] = {"size": len(data), "sha256": hashlib.sha256(data).hexdigest(), "pointerSize": 130}
         info = {"id": name, "sha": repository.revision, "siblings": siblings, "private": repository.private}
         return self.answer(200, info | {"gated": repository.gated and "manual"})

@@ -249,3 +249,20 @@ def test_a_gated_model_gets_a_private_space(hub):
     hub.model.gated = True
     assert command(hub.url, *PUSH, "--space").returncode == 0
     assert hub.spaces["owner/model"].private
+
+
+@pytest.mark.parametrize(
+    ("uploaded", "name", "uses_lfs", "code"),
+    [
+        ("checkpoint-20", "model.safetensors", True, 0),
+        ("checkpoint-20", "model.safetensors", False, 0),
+        ("checkpoint-60", "model.safetensors", True, 2),
+        ("checkpoint-60", "pytorch_model.bin", True, 2),
+    ],
+)
+def test_local_scores_are_not_pushed_beside_other_weights(hub, uploaded, name, uses_lfs, code):
+    shutil.copytree(LOGS.parent / "weights/ok-best", "run")
+    hub.model.files, hub.uses_lfs = {name: Path("run", uploaded, "model.safetensors").read_bytes()}, uses_lfs
+    done = command(hub.url, *PUSH, "--task", "t", "--dataset", "d", "--force")
+    assert (done.returncode, len(hub.model.commits)) == (code, 0 if code else 1)
+    assert ("has other weights" in done.stderr) == bool(code)

@@ -110,6 +110,11 @@ def file_sizes(info: Any, where: str) -> dict[str, int]:
     return {file.rfilename: file.size or 0 for file in info.siblings}
 
 
+def file_hashes(info: Any) -> dict[str, str]:
+    """Return the hash of each file in a repository: SHA-256 for a large file, and else Git's own."""
+    return {file.rfilename: file.lfs.sha256 if file.lfs else file.blob_id or "" for file in info.siblings or ()}
+
+
 @contextmanager
 def _explained(where: str) -> Iterator["HfApi"]:
     try:

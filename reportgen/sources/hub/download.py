@@ -11,7 +11,7 @@ from urllib.parse import quote
 from reportgen.errors import InputError
 from reportgen.sources.formats.kinds import kind_on_the_hub
 from reportgen.sources.hub.address import parse_address
-from reportgen.sources.hub.client import Unreachable, ask, file_sizes, timeout
+from reportgen.sources.hub.client import Unreachable, ask, file_hashes, file_sizes, timeout
 from reportgen.sources.hub.weights import header_of
 from reportgen.sources.public_names import LAUNCH_FOLDER
 from reportgen.sources.source import (
@@ -83,8 +83,7 @@ def _listing(repository: str, revision: str, address: str) -> _Listing:
             return cached
         raise
     sizes = file_sizes(info, address)
-    hashes = {file.rfilename: file.lfs.sha256 if file.lfs else file.blob_id or "" for file in info.siblings or ()}
-    listing = _Listing(str(info.sha), sizes, hashes)
+    listing = _Listing(str(info.sha), sizes, file_hashes(info))
     with suppress(OSError):  # A read-only cache only costs the use offline.
         _note(repository, revision).write_text(json.dumps(listing[:3]), encoding="utf-8")
     return listing

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from reportgen.errors import unreadable
 from reportgen.sources.source import MAX_SIDE_BYTES, is_weights
 
 INPUT_NAME = "the saved weights"
@@ -34,6 +35,18 @@ class WeightFile:
     def is_sampled(self) -> bool:
         """Return whether its fingerprint leaves bytes out."""
         return self.sha256 is None and self.size > 2 * _END_BYTES
+
+    def has_the_hash(self, digest: str) -> bool:
+        """Return whether the whole file has a hash of the Hub's listing, which is SHA-256 or Git's SHA-1."""
+        if self.sha256 or not digest:
+            return self.sha256 == digest
+        as_git_does = hashlib.sha1(f"blob {self.size}\0".encode(), usedforsecurity=False)
+        hasher = as_git_does if len(digest) == 2 * as_git_does.digest_size else hashlib.sha256()
+        try:
+            with self.path.open("rb") as file:
+                return hashlib.file_digest(file, lambda: hasher).hexdigest() == digest
+        except OSError as error:
+            raise unreadable(self.path, error) from None
 
     def fingerprint(self) -> str:
         """Return a hash of its size, its two ends and some pieces between them."""
