@@ -3,6 +3,7 @@
 import difflib
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from reportgen.analysis.facts import scores_of_other_trainings, scores_of_other_weights
 from reportgen.analysis.result.score import Score
@@ -14,7 +15,7 @@ from reportgen.config.schema import Config, Markdown
 from reportgen.errors import InputError, ReportgenError
 from reportgen.publish.atomic import write_atomically
 from reportgen.publish.card.model_index import with_result
-from reportgen.publish.card.place import model_folder, read_card, report_folder
+from reportgen.publish.card.place import model_folder, name_for_a_copy, read_card, report_folder
 from reportgen.publish.card.text import split_card
 from reportgen.publish.folder import read_manifest, stale_files
 from reportgen.publish.hub import FOLDER, Remote, has_other_weights, model_commit, read_remote, report_files_in
@@ -61,7 +62,7 @@ class _Update:
     """The scores of other weights, which an earlier call may have written."""
     may_lose_edits: bool
 
-    def applied(self, before: bytes, where: str, folder: str, space_url: str | None = None) -> tuple[bytes, CardResult]:
+    def applied(self, before: bytes, where: str, folder: str, space_url: str | None = None) -> "_Applied":
         """Return the card's new contents, and a result that describes the change."""
         facts, card = self.examined.facts, split_card(before, where)
         if card.is_edited and not self.may_lose_edits:
@@ -70,6 +71,12 @@ class _Update:
         notices = list(self.notices)
         if space_url is None and (space_url := linked_space(card.section)):
             notices.append("The card links to a Space, which is left as it is; add --space to update it too.")
+        copies = {}
+        if card.unverified_words:
+            words = (card.unverified_words + card.newline).encode()
+            copy_name = name_for_a_copy(Path(where).name, words)
+            copies[copy_name] = words
+            notices.append(f"The old section may hold words of yours, so a copy is kept beside the card: {copy_name}")
         remarks = card_remarks(facts, stated_results(card.body))
         section = make_card_section(
             self.report, facts, self.examined.diagnosis, self.config.card, folder, space_url, remarks
@@ -79,7 +86,14 @@ class _Update:
         old, new = before.decode(), card.encoded().decode()
         name = Path(where).name
         diff = difflib.unified_diff(old.splitlines(), new.splitlines(), f"a/{name}", f"b/{name}", lineterm="")
-        return card.encoded(), CardResult(new, "\n".join(diff), None, None, (*notices, *changes))
+        return _Applied(card.encoded(), copies, CardResult(new, "\n".join(diff), None, None, (*notices, *changes)))
+
+
+class _Applied(NamedTuple):
+    card: bytes
+    copies: dict[str, bytes]
+    """The files to write beside the card, by name."""
+    result: CardResult
 
 
 def update_card(typed: str, config: Config, options: CardOptions) -> CardResult:
@@ -147,7 +161,7 @@ def _update(source: Source, manifest: RunManifest, config: Config, options: Card
 
 def _on_disk(path: Path, update: _Update, options: CardOptions) -> CardResult:
     folder = path.parent / report_folder(path)
-    result = replace(update.applied(read_card(path), str(path), folder.name)[1], path=path)
+    result = replace(update.applied(read_card(path), str(path), folder.name).result, path=path)
     if options.check:
         old, new = read_manifest(folder, RunManifest), update.examined.manifest(update.report, update.config)
         files = stale_files(folder, old, differences(old.inputs, new.inputs), list(report_formats(update.config)))
@@ -159,18 +173,23 @@ def _on_disk(path: Path, update: _Update, options: CardOptions) -> CardResult:
     # Drawing takes seconds, in which the author may have saved an edit. So the card is read again.
     for _ in range(_ATTEMPTS):
         before = read_card(path)
-        after, result = update.applied(before, str(path), folder.name)
+        after, copies, result = update.applied(before, str(path), folder.name)
+        for name, words in copies.items():
+            write_atomically(path.with_name(name), words)
         if write_atomically(path.resolve(), after, replacing=before):
             return replace(result, path=path)
     raise InputError(path, "keeps changing, so it was left as it is; run the command again")
 
 
 def _on_the_hub(remote: Remote, space: Space | None, update: _Update, options: CardOptions) -> CardResult:
-    card, result = update.applied(remote.card, f"{remote.repository}/{CARD}", FOLDER, space.url if space else None)
+    card, copies, result = update.applied(
+        remote.card, f"{remote.repository}/{CARD}", FOLDER, space.url if space else None
+    )
     if options.check:
         return replace(result, stale=_stale_on_the_hub(remote, space, update, card))
     rendered = update.examined.render(update.report, update.config)
     commit = model_commit(remote, card, rendered.files, rendered.manifest, force=options.force)
+    commit = commit and replace(commit, uploads={**commit.uploads, **copies})
     sent = commit.in_words() if commit else []
     if space:
         page = space.commit(rendered.files["report.html"], rendered.manifest.fingerprint)

@@ -160,3 +160,15 @@ def test_only_the_set_of_the_split_is_published_and_never_the_training_set():
     card(task="t", dataset="d")
     card(task="t", dataset="d", split="test")
     assert [[one["value"] for one in result["metrics"]] for result in results()] == [[0.7], [0.6]]
+
+
+def test_a_section_without_a_checksum_is_replaced_and_a_copy_is_kept():
+    Path("run/README.md").write_text("<!-- reportgen:start -->\nNot for clinical use.\n<!-- reportgen:end -->\n")
+    card(dry_run=True)
+    assert list(Path("run").glob("*old-section*")) == []
+    result = card()
+    (copy,) = Path("run").glob("*old-section*")
+    assert copy.read_text() == "Not for clinical use.\n"
+    assert any(copy.name in notice for notice in result.notices)
+    assert "clinical" not in result.text
+    assert card().notices == ()

@@ -266,3 +266,10 @@ def test_local_scores_are_not_pushed_beside_other_weights(hub, uploaded, name, u
     done = command(hub.url, *PUSH, "--task", "t", "--dataset", "d", "--force")
     assert (done.returncode, len(hub.model.commits)) == (code, 0 if code else 1)
     assert ("has other weights" in done.stderr) == bool(code)
+
+
+def test_a_section_without_a_checksum_is_kept_beside_the_card_on_the_hub(hub):
+    write_state([])
+    hub.model.files = {"README.md": b"<!-- reportgen:start -->\nMy words\n<!-- reportgen:end -->\n"}
+    assert command(hub.url, *PUSH).returncode == 0
+    assert [data for name, data in hub.model.files.items() if "old-section" in name] == [b"My words\n"]

@@ -1,6 +1,7 @@
 """Finds the folders of a local card and of its report."""
 
 import re
+import zlib
 from pathlib import Path
 
 from reportgen.errors import unreadable
@@ -52,3 +53,8 @@ def _links_to(card: Path, folder: str) -> bool:
     except OSError:
         return False
     return f"]({folder}/report.md)".encode() in contents.partition(START.encode())[2]
+
+
+def name_for_a_copy(card_name: str, words: bytes) -> str:
+    """Return the name of the file that keeps an old section beside its card. Other words get another name."""
+    return f"{Path(card_name).stem}.old-section-{zlib.crc32(words):08x}.md"

@@ -49,6 +49,13 @@ class CardText:
         words = _CHECKSUM.sub("", self.section).removeprefix(START).removesuffix(END)
         return recorded is not None and recorded[1] != _checksum(words)
 
+    @property
+    def unverified_words(self) -> str:
+        """Return the words of a section from before 1.3. It has no checksum, so some may be the author's."""
+        if _CHECKSUM.search(self.section):
+            return ""
+        return self.section.removeprefix(START).removesuffix(END).strip()
+
     def with_section(self, section: str) -> "CardText":
         """Return the card with our section replaced, or added at the end. A formatter's changes to it are kept."""
         checksum = f"<!-- reportgen:checksum {_checksum(section)} -->"
