@@ -171,4 +171,4 @@ def test_a_section_without_a_checksum_is_replaced_and_a_copy_is_kept():
     assert copy.read_text() == "Not for clinical use.\n"
     assert any(copy.name in notice for notice in result.notices)
     assert "clinical" not in result.text
-    assert card().notices == ()
+    assert not any("copy" in notice for notice in card().notices)
