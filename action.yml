@@ -29,15 +29,24 @@ runs:
         python-version: "3.12"
         update-environment: false
     - name: Install reportgen
+      id: install
       shell: bash
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
+        # In a container the tool cache lies elsewhere than where this Python looks for its own library.
+        export LD_LIBRARY_PATH="$(dirname "$PYTHON")/../lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
         "$PYTHON" -m venv "$RUNNER_TEMP/reportgen"
-        "$RUNNER_TEMP/reportgen/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
+        scripts=bin
+        [ "$RUNNER_OS" != Windows ] || scripts=Scripts
+        "$RUNNER_TEMP/reportgen/$scripts/python" -I -m pip install --quiet "$GITHUB_ACTION_PATH"
+        echo "python=$RUNNER_TEMP/reportgen/$scripts/python" >>"$GITHUB_OUTPUT"
+        echo "libraries=$LD_LIBRARY_PATH" >>"$GITHUB_OUTPUT"
     - name: Check and compare the reports
       shell: bash
       env:
+        PYTHON: ${{ steps.install.outputs.python }}
+        LIBRARIES: ${{ steps.install.outputs.libraries }}
         RUNS: ${{ inputs.runs }}
         REPORTS: ${{ inputs.reports }}
         CONFIG: ${{ inputs.config }}
@@ -47,7 +56,15 @@ runs:
         BEFORE: ${{ github.event.before }}
         DEFAULT_BRANCH: ${{ github.event.repository.default_branch }}
       run: |
-        PATH="$RUNNER_TEMP/reportgen/bin:$PATH"
+        # -I keeps the repository's own files from being imported, and -X utf8 overrides the code page of Windows.
+        reportgen() { LD_LIBRARY_PATH=$LIBRARIES "$PYTHON" -I -X utf8 -m reportgen "$@"; }
+        # In a container the checkout belongs to another user, and Git would refuse to open it.
+        known=${GIT_CONFIG_COUNT:-0}
+        export GIT_CONFIG_COUNT=$((known + 1)) "GIT_CONFIG_KEY_$known=safe.directory"
+        export "GIT_CONFIG_VALUE_$known=$GITHUB_WORKSPACE"
+        command -v git >/dev/null || { echo "::error::The action needs git. Install it before the checkout."; exit 2; }
+
+        RUNS=${RUNS//$'\r'/} MAX_REGRESSION=${MAX_REGRESSION//$'\r'/}
         runs=() limits=() config=() output=() reports=()
         while read -r line; do [ -z "$line" ] || runs+=("$line"); done <<<"$RUNS"
         while read -r line; do [ -z "$line" ] || limits+=("--max-regression=$line"); done <<<"$MAX_REGRESSION"
@@ -72,12 +89,18 @@ runs:
           if common=$(git merge-base "$tip" "$head"); then BASE=$common; break; fi
         done
 
+        # GitHub drops a job summary of more than 1 MiB, so each of the two parts gets under half of that.
+        summarise() {
+          LC_ALL=C awk '
+            { print; size += length($0) + 1 }
+            size <= 500000 { print >>ENVIRON["GITHUB_STEP_SUMMARY"] }
+            END { if (size > 500000) print "\nThe rest is in the log of this step.\n" >>ENVIRON["GITHUB_STEP_SUMMARY"] }'
+        }
+
         status=0
         checked=$(reportgen build --check "${output[@]}" "${config[@]}" -- "${runs[@]}" 2>&1) || status=$?
         if [ "$status" != 0 ]; then
-          printf '**The committed reports are not up to date.**\n\n    %s\n\n' "${checked//$'\n'/$'\n'    }" |
-            tee -a "$GITHUB_STEP_SUMMARY"
+          { printf '**The committed reports are not up to date.**\n\n'; sed 's/^/    /' <<<"$checked"; echo; } | summarise
         fi
-        reportgen diff "--against=$BASE" "${limits[@]}" "${config[@]}" -- "${reports[@]}" 2>&1 |
-          tee -a "$GITHUB_STEP_SUMMARY" || status=$?
+        reportgen diff "--against=$BASE" "${limits[@]}" "${config[@]}" -- "${reports[@]}" 2>&1 | summarise || status=$?
         exit "$status"

@@ -44,8 +44,9 @@ def run_action(**inputs):
         "BASE": "",
         "TARGET": "main",
     }
-    variables |= {"BEFORE": "", "DEFAULT_BRANCH": "main"}
-    variables |= WITH_OUR_TOOLS | inputs | {"GITHUB_STEP_SUMMARY": str(summary), "RUNNER_TEMP": "unused"}
+    variables |= {"BEFORE": "", "DEFAULT_BRANCH": "main", "PYTHON": sys.executable, "LIBRARIES": ""}
+    variables |= {"GITHUB_WORKSPACE": str(summary.parent)}
+    variables |= WITH_OUR_TOOLS | inputs | {"GITHUB_STEP_SUMMARY": str(summary)}
     command = ["bash", "-eo", "pipefail", "-c", STEPS[-1]["run"]]
     code = subprocess.run(command, cwd="clone", env=os.environ | variables, capture_output=True).returncode
     return code, summary.read_text(encoding="utf-8")
@@ -111,3 +112,25 @@ def test_the_hook(tmp_path_factory):
     variables = os.environ | WITH_OUR_TOOLS | {"PRE_COMMIT_HOME": str(tmp_path_factory.mktemp("hooks"))}
     done = subprocess.run(command, env=variables, capture_output=True, text=True)
     assert done.returncode == 1 and "trainer_state.json changed" in done.stdout, done.stdout
+
+
+def test_the_action_takes_windows_line_ends_and_keeps_the_summary_under_githubs_limit():
+    committed_reports()
+    assert run_action(RUNS="runs\r\n", MAX_REGRESSION="2%\r\n")[0] == 0
+    talkative = Path("talkative").absolute()
+    talkative.write_text("#!/bin/sh\nyes 'A line about a run.' | head -n 100000\nexit 1\n")
+    talkative.chmod(0o755)
+    code, summary = run_action(PYTHON=str(talkative))
+    assert (code, summary.count("The rest is in the log")) == (1, 2)
+    assert len(summary.encode()) < 2**20
+
+
+@pytest.mark.parametrize(("system", "scripts"), [("Linux", "bin"), ("Windows", "Scripts")])
+def test_the_action_finds_the_python_of_its_environment(system, scripts):
+    """The stand-in for Python makes the folder that `venv` makes on that system."""
+    python = Path("python").absolute()
+    python.write_text(f'#!/bin/sh\nif [ "$2" = venv ]; then mkdir -p "$3/{scripts}"; cp "$0" "$3/{scripts}"; fi\n')
+    python.chmod(0o755)
+    variables = {"PYTHON": str(python), "RUNNER_OS": system, "RUNNER_TEMP": "temp", "GITHUB_OUTPUT": "outputs"}
+    subprocess.run(["bash", "-eo", "pipefail", "-c", STEPS[1]["run"]], env=os.environ | variables, check=True)
+    assert f"python=temp/reportgen/{scripts}/python\n" in Path("outputs").read_text()
