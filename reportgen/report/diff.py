@@ -126,7 +126,7 @@ def _relative_loss(score: ScoreChange | None) -> float:
 def _compared(score: ScoreChange) -> str:
     old, new = (_value(score, value).text for value in (score.old, score.new))
     values = f"{_measure(score)} {new} against {old}{_where(score)}"
-    if score.loss is None:
+    if _outcome(score) == "not comparable":
         return f"has {values}"
     sure = {True: ", which is within the 95% intervals", False: ", which is beyond the 95% intervals", None: ""}
     return f"is {_outcome(score)}, with {values}{sure[score.intervals_overlap]}"
@@ -153,7 +153,7 @@ def _data_in_words(score: ScoreChange) -> str:
 
 
 def _outcome(score: ScoreChange | None) -> str:
-    if score is None or score.loss is None:
+    if score is None or score.loss is None or any(doubt.is_disproof for doubt in score.latest.doubts):
         return "not comparable"
     return {True: "better", False: "worse", None: "as good"}[score.better]
 

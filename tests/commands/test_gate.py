@@ -247,3 +247,12 @@ def test_a_failure_is_stated_once_after_the_headlines_change(cli):
     text = cli("diff", "runs/old", "runs/asr", "--max-regression", "cer=2%").out
     assert text.count("the limit is 2%") == 1
     assert text.index("WER 19.00% against 20.00%") < text.index("CER 10.00% against 5.00%")
+
+
+def test_a_score_that_the_files_disprove_is_not_called_better(cli):
+    train(0.2, name="old")
+    train(0.1)
+    Path("runs/asr/model.safetensors").write_bytes(b"cut off")
+    text = cli("diff", "runs/old", "runs/asr", "--max-regression", "2%").out
+    assert text.startswith("**The gate fails: asr has WER")
+    assert "better" not in text
