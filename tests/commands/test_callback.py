@@ -273,7 +273,7 @@ def test_the_manuals_lines_save_predictions_that_reproduce_the_test_score():
 def test_a_second_training_in_the_folder_does_not_get_the_test_score_of_the_first():
     first = make_trainer(max_steps=40)
     first.save_metrics("train", first.train().metrics)
-    first.save_metrics("test", first.predict(first.eval_dataset).metrics)
+    first.save_metrics("test", first.predict(first.train_dataset[16:]).metrics)
     first.save_state()
     assert reportgen.diagnose("model")["result"]["test"]
     second = make_trainer(max_steps=20, learning_rate=1e-3)

@@ -13,7 +13,7 @@ of_each_release = pytest.mark.parametrize("release", RELEASES)
 
 
 def restore(release):
-    shutil.copytree(ROOT / f"tests/data/stored-{release}", ".", dirs_exist_ok=True)
+    shutil.copytree(ROOT / f"tests/data/stored-{release}", ".", dirs_exist_ok=True, copy_function=shutil.copyfile)
 
 
 def fields(data, path=""):
