@@ -100,3 +100,10 @@ def test_console_output_does_not_show_whether_the_best_checkpoint_was_loaded(los
     Path("train.log").write_text("".join(f"{line}\n" for line in lines))
     result = reportgen.diagnose("train.log")["result"]
     assert (result["assumed"], result["basis"] == "unconfirmed") == (is_assumed, is_assumed)
+
+
+def test_sizes_that_waver_are_of_one_set_whose_size_is_not_exact():
+    write_state(history(eval_loss=[3, 2, 1], eval_runtime=[2.00001] * 3, eval_samples_per_second=[124, 126, 125]))
+    save("eval", eval_loss=1, **speed("eval", 249))
+    result = reportgen.diagnose("run")["result"]
+    assert (result["examples"], result["sets"][0]["size"], result["doubts"]) == (None, [248, 252], [])

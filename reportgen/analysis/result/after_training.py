@@ -75,9 +75,9 @@ def _doubt(
             "older-than-training", f"{where} is older than this training, and may be of an earlier one", source
         )
     curve = curves.get(first.metric.name) or _curve_of_the_set(first.metric, curves)
-    usual_size = size_at(curve, run, int(curve.series.steps[-1])) if curve else None
-    if curve and _sizes_differ(first.size, usual_size):
-        own, usual = data_of(first.metric, run, first.size), data_of(curve, run, usual_size)
+    usual = data_of(curve, run, size_at(curve, run, int(curve.series.steps[-1]))) if curve else None
+    if usual and _sizes_differ(first.size, usual.size):
+        own = data_of(first.metric, run, first.size)
         sizes = f"it has {own.size_in_words}, and the {usual.split} set has {usual.size_in_words}"
         return Doubt("other-set", f"{where} is of another set: {sizes}", source)
     if first.metric.is_of_a_test and _repeats_the_validation(evaluation, evaluations, run, curves):

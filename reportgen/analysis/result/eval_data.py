@@ -19,8 +19,8 @@ def data_of(metric: Metric, run: Run, own_size: Size | None) -> EvalData:
     if metric.eval_set is None:
         return EvalData()
     size = run.eval_sizes.get(metric.series.prefix or "") or _recorded_size(metric, run)
-    if own_size:
-        size = overlap(own_size, size or own_size) or own_size
+    if own_size and not (size and overlap(own_size, size)):
+        size = own_size
     is_exact = size is not None and size[0] == size[1] and not _is_question_answering(run)
     return replace(
         named_data(metric.eval_set),

@@ -7,6 +7,7 @@ from reportgen.sources.values import as_positive, as_step
 
 PRINTED_ROUNDING = 0.0005  # Console output has 4 significant digits.
 _EVALUATIONS_USED = 50
+_SAME_SET = 0.03  # As a share. Some trainers round more than the Trainer does, so that their sizes waver.
 
 Size = tuple[float, float]
 """The smallest and the largest possible number of examples."""
@@ -30,16 +31,27 @@ def overlap(one: Size, other: Size) -> Size | None:
     return (low, high) if low <= high else None
 
 
+def _common_size(sizes: list[Size]) -> Size:
+    """Return the size of the first evaluation's set, as all evaluations of about that size show it."""
+    first = sizes[0]
+    alike = [size for size in sizes if overlap(size, first) or math.isclose(size[0], first[0], rel_tol=_SAME_SET)]
+    lows, highs = zip(*alike, strict=True)
+    if max(lows) <= min(highs):
+        return max(lows), min(highs)
+    return min(lows), max(highs)
+
+
 def eval_sizes(run: Run) -> dict[str, Size]:
     """Return the size of each eval set, by its prefix. Evaluations round differently, so several tell more."""
     logged = {key: [value] for final in run.final for key, value in final.values.items()}
     logged |= {name: series.values[:_EVALUATIONS_USED].tolist() for name, series in run.series.items()}
     sizes: dict[str, Size] = {}
     for key, values in logged.items():
-        if (stem := key.removesuffix("samples_per_second")) != key:
-            for size in filter(None, map(size_from, values, logged.get(f"{stem}runtime", []))):
-                known = sizes.get(stem[:-1], size)
-                sizes[stem[:-1]] = overlap(known, size) or known
+        stem = key.removesuffix("samples_per_second")
+        if stem == key:
+            continue
+        if each := list(filter(None, map(size_from, values, logged.get(f"{stem}runtime", [])))):
+            sizes[stem[:-1]] = _common_size(each)
     for key, values in logged.items():
         # The example scripts state the number, but under max_eval_samples not always that of the curve's set.
         if (prefix := key.removesuffix("_samples")) != key and (stated := as_step(values[0])):
