@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from reportgen.analysis.metrics.describe import describe, is_named_by, with_held_out_scores
+from reportgen.analysis.metrics.describe import describe, for_kind, is_named_by, kind_of, with_held_out_scores
 from reportgen.analysis.metrics.eval_sets import VALIDATION
 from reportgen.analysis.metrics.hidden_nan import unmasked
 from reportgen.analysis.metrics.metric import Metric, MetricSet
 from reportgen.analysis.metrics.scales import Evidence, unknown_scales, with_scales
-from reportgen.analysis.metrics.training_kind import for_kind, kind_of
 from reportgen.analysis.predictions.scored import Scored
 from reportgen.analysis.predictions.scoring import matched_score, notices_on, score_predictions
 from reportgen.analysis.result.after_training import AfterTraining, Resume, sort_out

@@ -8,7 +8,7 @@ from itertools import takewhile
 from reportgen.analysis.metrics.eval_sets import VALIDATION
 from reportgen.analysis.metrics.labels import Label, in_words
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.metrics.patterns import words
+from reportgen.analysis.metrics.names import words
 
 
 def families(metrics: Sequence[Metric]) -> dict[str, list[Metric]]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.metrics.patterns import known_words
+from reportgen.analysis.metrics.names import known_words
 from reportgen.charts.families import families
 from reportgen.charts.palette import SERIES
 from reportgen.config.schema import Config, FigureSettings

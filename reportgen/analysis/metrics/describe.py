@@ -10,9 +10,16 @@ import numpy as np
 from reportgen.analysis.metrics.eval_sets import VALIDATION, eval_set_of
 from reportgen.analysis.metrics.labels import Label, label_of, set_suffix
 from reportgen.analysis.metrics.metric import Metric, MetricSet
-from reportgen.analysis.metrics.patterns import best_match, known_words, words
-from reportgen.analysis.metrics.roles import SINGLE_ROLES, bare_name, eval_losses_spelled_otherwise, single_roles
-from reportgen.config.schema import Metrics, Role
+from reportgen.analysis.metrics.names import (
+    SINGLE_ROLES,
+    bare_name,
+    best_match,
+    eval_losses_spelled_otherwise,
+    known_words,
+    single_roles,
+    words,
+)
+from reportgen.config.schema import Metrics, Role, TrainingKind
 from reportgen.run import Final, Run, Series
 from reportgen.wording import listing_with_verb
 
@@ -20,6 +27,8 @@ Value = TypeVar("Value")
 
 _COCO_FAMILIES = ("map", "mar")
 _COCO_NOT_APPLICABLE = -1  # The set has no object of that size or class.
+
+_SIGNS_OF_PREFERENCE = ("reward-accuracy", "reward-margin", "chosen-reward", "chosen-log-probability")
 
 
 def describe(logged: Iterable[Series], settings: Metrics) -> MetricSet:
@@ -169,3 +178,22 @@ def _label(metric: Metric, settings: Metrics, *, also_evaluated: bool) -> Label 
     if metric.bare_name in settings.labels and metric.role != "eval-loss":
         return Label.verbatim(settings.labels[metric.bare_name] + set_suffix(metric.eval_set))
     return label_of(metric.bare_name, metric.role, metric.eval_set, also_evaluated=also_evaluated)
+
+
+def kind_of(metrics: MetricSet) -> TrainingKind:
+    """Return the kind of training that the logged series show."""
+    # Online DPO logs a reward as well, but its loss still measures progress.
+    if any(metric.topic in _SIGNS_OF_PREFERENCE for metric in metrics.values()):
+        return "preference"
+    if metrics.reward:
+        return "reinforcement"
+    return "supervised"
+
+
+def for_kind(metrics: MetricSet, kind: TrainingKind) -> MetricSet:
+    """Take the direction from the losses of reinforcement learning, which may be zero, negative or rising in a good
+    run.
+    """
+    if kind != "reinforcement":
+        return metrics
+    return metrics.updated(*(replace(metric, direction=None) for metric in metrics.values() if metric.is_loss))

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from reportgen.analysis.metrics.patterns import words
+from reportgen.analysis.metrics.names import words
 
 Split = Literal["held-out", "test", "training"]
 SPLITS: tuple[Split, ...] = ("held-out", "test", "training")

@@ -8,8 +8,7 @@ import numpy as np
 
 from reportgen.analysis.metrics.eval_sets import EvalSet
 from reportgen.analysis.metrics.labels import Label
-from reportgen.analysis.metrics.measures import Measure, measure_of
-from reportgen.analysis.metrics.roles import SINGLE_ROLES, TOPICS, Topic, bare_name
+from reportgen.analysis.metrics.names import SINGLE_ROLES, TOPICS, Measure, Topic, bare_name, measure_of
 from reportgen.config.schema import Role
 from reportgen.run import Point, Series
 from reportgen.wording import in_percent, number

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from reportgen.analysis.metrics.metric import Metric, Scale
-from reportgen.analysis.metrics.patterns import best_match, known_words
+from reportgen.analysis.metrics.names import best_match, known_words
 from reportgen.config.schema import Metrics
 from reportgen.run import Floats
 from reportgen.wording import listing

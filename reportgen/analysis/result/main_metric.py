@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from reportgen.analysis.metrics.describe import is_aggregate
 from reportgen.analysis.metrics.eval_sets import SPLITS
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.metrics.patterns import best_match
+from reportgen.analysis.metrics.names import best_match
 from reportgen.config.schema import Metrics, TrainingKind
 
 

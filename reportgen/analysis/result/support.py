@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from reportgen.analysis.metrics.metric import MetricSet
-from reportgen.analysis.metrics.patterns import words
+from reportgen.analysis.metrics.names import words
 from reportgen.analysis.result.result import PickMain, Result
 from reportgen.analysis.result.score import Score
 from reportgen.analysis.result.selection import Selection

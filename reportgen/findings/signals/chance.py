@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.metrics.measures import Measure
 from reportgen.analysis.metrics.metric import Metric
+from reportgen.analysis.metrics.names import Measure
 from reportgen.findings.signals.change import overall_change
 from reportgen.findings.signals.course import course_of
 from reportgen.findings.signals.level import final_level, stuck_stretch

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from reportgen.analysis.metrics.eval_sets import VALIDATION, EvalSet, eval_set_of
-from reportgen.analysis.metrics.patterns import words
+from reportgen.analysis.metrics.names import words
 from reportgen.analysis.metrics.scales import admits_only_percent
 from reportgen.analysis.result.score import Score
 from reportgen.config import schema

@@ -1,11 +1,42 @@
-"""Lists the names that trainers give to the loss, the learning rate and other series with a role of their own."""
+"""Recognises a series by its name: its role, what it measures, and the patterns of the config that it matches."""
 
 import re
-from typing import Literal
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from typing import Literal, NamedTuple
 
 from reportgen.config.schema import Role
 from reportgen.run import Series
 from reportgen.sources.formats.keys import bare
+
+Measure = Literal[
+    "transcript-error", "error-rate", "accuracy", "f1", "precision-or-recall", "overlap", "ranking", "auc",
+    "correlation", "explained-variance",
+]  # fmt: skip
+
+# By the family of a series, which is the part of its name that the config's `directions` know.
+_FAMILIES: dict[Measure, str] = {
+    "transcript-error": r"wer|cer",
+    "error-rate": r"ter|eer|der|error_rate",
+    "accuracy": r"acc(uracy|uracies)?",
+    "f1": r"f1",
+    "precision-or-recall": r"precision|recall",
+    "overlap": r"em|exact(_match)?|m?iou|dice|(sacre)?bleu|chrf|meteor|rouge.*",
+    "ranking": r"ma[pr]_?\d*|ap|mrr|ndcg",
+    "auc": r"auc|auroc",
+    "correlation": r"matthews_correlation|mcc|pearson.*|spearman.*",
+    "explained-variance": r"r2",
+}
+# Other names for a measure, and the short one that the config's patterns use for it.
+_SYNONYMS = {
+    r"word_?error(_?rate)?": "wer",
+    r"char(acter)?_?error(_?rate)?": "cer",
+    r"f1score|f_?score|f_?measure": "f1",
+    r"matthews(_corr(coef)?)?(?!_corr)": "matthews_correlation",
+    r"mean_squared_error": "mse",
+    r"mean_absolute_error": "mae",
+}
 
 # A run has one series in each of these roles. Where it logs several of the names, the first counts.
 SINGLE_ROLES: dict[Role, tuple[str, ...]] = {
@@ -48,6 +79,18 @@ TOPICS: dict[str, Topic] = {
     "num_tokens": "tokens",
     "total_tokens": "tokens",
 }
+
+
+def measure_of(family: str | None) -> Measure | None:
+    """Return the measure of a family of series. Each measure is a share, written as a fraction or in percent."""
+    return next((measure for measure, names in _FAMILIES.items() if re.fullmatch(names, family or "")), None)
+
+
+def with_short_names(words: str) -> str:
+    """Replace each long name of a measure in a name's words, such as `word_error_rate` by `wer`."""
+    for long, short in _SYNONYMS.items():
+        words = re.sub(rf"(?<![^_])(?:{long})(?![^_])", short, words)
+    return words
 
 
 def bare_name(series: Series) -> str:
@@ -95,3 +138,46 @@ def eval_losses_spelled_otherwise(series: list[Series]) -> dict[str, Role]:
             roles[one.name] = "eval-loss"
             with_a_loss.add(one.prefix)
     return roles
+
+
+class Match(NamedTuple):
+    """Where a pattern matched. The greatest match counts: the one nearest the end of the name, and then the longest."""
+
+    end: int
+    length: int
+    pattern: str
+
+
+def words(name: str) -> str:
+    """Return a name in lower case, with `_` between its words."""
+    return "_".join(re.findall(r"[^\W_]+", name.lower()))
+
+
+@lru_cache(maxsize=20_000)
+def known_words(name: str) -> str:
+    """Return the words of a name, with each measure under the short name that patterns use for it."""
+    return with_short_names(words(name))
+
+
+def best_match(series: Series, patterns: Iterable[str]) -> Match | None:
+    """Return the match that counts among the patterns, or None if none matches."""
+    name = known_words(bare_name(series))
+    matches = []
+    for pattern in patterns:
+        # Compiling all of the config's patterns would take longer than reading a typical log.
+        may_match = all(part in name for part in _as_words(pattern).split("*"))
+        if may_match and (found := _compiled(pattern).match(name)):
+            matches.append(Match(found.end(1), len(found[1]), pattern))
+        elif pattern == series.name or (series.prefix and fnmatchcase(series.name, pattern)):
+            matches.append(Match(len(name), len(series.name), pattern))
+    return max(matches, default=None)
+
+
+@lru_cache(maxsize=1024)
+def _as_words(pattern: str) -> str:
+    return with_short_names("_".join(re.findall(r"(?:[^\W_]|\*)+", pattern.lower())))
+
+
+@lru_cache(maxsize=1024)
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(rf"(?:.*_)?({re.sub(r'[*]+', '[^_]*', _as_words(pattern)) or '(?!)'})(?:_|$)")
