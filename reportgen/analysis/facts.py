@@ -14,10 +14,15 @@ from reportgen.analysis.metrics.metric import Metric, MetricSet
 from reportgen.analysis.metrics.scales import Evidence, unknown_scales, with_scales
 from reportgen.analysis.predictions.scored import Scored
 from reportgen.analysis.predictions.scoring import matched_score, notices_on, score_predictions
-from reportgen.analysis.result.after_training import AfterTraining, Resume, sort_out
-from reportgen.analysis.result.final_values import DescribedFinals, describe_finals, scores_after_training
-from reportgen.analysis.result.main_metric import main_metrics
-from reportgen.analysis.result.result import Result, Scorer, find_result
+from reportgen.analysis.result.after_training import (
+    AfterTraining,
+    DescribedFinals,
+    Resume,
+    describe_finals,
+    scores_after_training,
+    sort_out,
+)
+from reportgen.analysis.result.result import Result, Scorer, find_result, main_metrics
 from reportgen.analysis.result.score import Score
 from reportgen.analysis.result.selection import Selection, find_selection, steps_repeated, with_selecting_metric
 from reportgen.analysis.result.support import Support, find_support

@@ -18,7 +18,7 @@ from reportgen.sources.source import short_name
 from reportgen.wording import listing
 
 if TYPE_CHECKING:
-    from reportgen.analysis.comparison.baseline import Trouble
+    from reportgen.analysis.comparison.ranking import Trouble
 
 _SETTINGS = "the comparison's settings or its list of unread runs"
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.result.final_values import MOST_LISTED
+from reportgen.analysis.result.after_training import MOST_LISTED
 from reportgen.wording import column_style, whole
 
 FOLDED_FROM = 16

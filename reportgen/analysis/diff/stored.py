@@ -7,14 +7,14 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
+from reportgen.analysis.intervals import Interval
 from reportgen.analysis.metrics.describe import describe
 from reportgen.analysis.metrics.metric import Direction, Metric, Scale
 from reportgen.analysis.metrics.scales import Evidence, is_for_percent, with_scales
 from reportgen.analysis.predictions.paired import PerExample
 from reportgen.analysis.result.eval_data import named_data
-from reportgen.analysis.result.main_metric import main_metrics
+from reportgen.analysis.result.result import main_metrics
 from reportgen.analysis.result.score import Basis, Doubt, EvalData, Score, ScoredModel
-from reportgen.analysis.result.support import Interval
 from reportgen.config.schema import Metrics
 from reportgen.run import Provenance, Series, Setting
 from reportgen.sources.assemble.eval_size import size_from

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reportgen.analysis.predictions.intervals import bootstrap, by_formula
-from reportgen.analysis.result.support import Interval
+from reportgen.analysis.intervals import Interval, bootstrap, by_formula
 from reportgen.run import Ints
 
 FEWEST_RANKED = 10  # Examples. One bad clip can make a smaller group the worst.

@@ -8,9 +8,8 @@ from typing import Literal
 
 import numpy as np
 
+from reportgen.analysis.intervals import Interval, bootstrap
 from reportgen.analysis.packing import pack, unpack
-from reportgen.analysis.predictions.intervals import bootstrap
-from reportgen.analysis.result.support import Interval
 from reportgen.run import Ints
 
 Family = Literal["wer", "cer", "accuracy"]

@@ -6,11 +6,11 @@ from typing import Literal, NamedTuple
 
 from pydantic import TypeAdapter
 
+from reportgen.analysis.intervals import Interval
 from reportgen.analysis.packing import pack, unpack
 from reportgen.analysis.predictions.groups import Group
 from reportgen.analysis.predictions.labels import Labels
 from reportgen.analysis.predictions.paired import Family, PerExample
-from reportgen.analysis.result.support import Interval
 from reportgen.config.schema import Predictions
 from reportgen.run import Ints
 

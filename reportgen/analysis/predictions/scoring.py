@@ -9,16 +9,15 @@ from operator import ne
 
 import numpy as np
 
+from reportgen.analysis.intervals import Interval, bootstrap, wilson
 from reportgen.analysis.metrics.eval_sets import eval_set_of
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.predictions.groups import groups_of, interval_over_groups
-from reportgen.analysis.predictions.intervals import bootstrap
 from reportgen.analysis.predictions.labels import are_classes, by_name, score_labels
 from reportgen.analysis.predictions.paired import Family, per_example
 from reportgen.analysis.predictions.scored import Counts, Scored, unpacked
 from reportgen.analysis.result.result import Result
 from reportgen.analysis.result.score import Score
-from reportgen.analysis.result.support import Interval, wilson
 from reportgen.config.schema import Predictions
 from reportgen.run import VALUE_ROUNDING, Run, SavedPredictions
 from reportgen.wording import count, whole

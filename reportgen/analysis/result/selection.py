@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from reportgen.analysis.metrics.metric import Metric, MetricSet
-from reportgen.analysis.result.final_values import FinalValue
+from reportgen.analysis.result.after_training import FinalValue
 from reportgen.run import UNFINISHED, RecordedBest, Run, Series
 from reportgen.sources.source import STATE
 

@@ -1,9 +1,9 @@
 """Finds what a reader needs to weigh a result: the score before training, the size of the set, and the test score."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from reportgen.analysis.intervals import Interval, wilson
 from reportgen.analysis.metrics.metric import MetricSet
 from reportgen.analysis.metrics.names import words
 from reportgen.analysis.result.result import PickMain, Result
@@ -11,9 +11,6 @@ from reportgen.analysis.result.score import Score
 from reportgen.analysis.result.selection import Selection
 from reportgen.run import VALUE_ROUNDING, Run
 
-Interval = tuple[float, float]
-
-Z = 1.959964  # For 95%.
 # With one of these words, an accuracy is not the share of examples that were right.
 _NOT_BY_EXAMPLE = {"token", "tokens", "balanced", "mean", "macro", "weighted", "overall", "pixel", "word", "char"}
 # Two scores are far apart if one has half as many errors again, and they differ by 3 points.
@@ -79,14 +76,6 @@ def interval_of(score: Score) -> Interval | None:
         return None
     low, high = wilson(share, examples)
     return low * metric.whole, high * metric.whole
-
-
-def wilson(share: float, examples: float) -> Interval:
-    """Return Wilson's 95% interval for a share of independent examples."""
-    middle = share + Z**2 / (2 * examples)
-    reach = Z * math.sqrt(share * (1 - share) / examples + (Z / (2 * examples)) ** 2)
-    scale = 1 + Z**2 / examples
-    return max((middle - reach) / scale, 0), min((middle + reach) / scale, 1)
 
 
 def _before(run: Run, metrics: MetricSet) -> list[Score]:

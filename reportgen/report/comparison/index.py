@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from reportgen.analysis.comparison.baseline import Trouble, with_baseline
 from reportgen.analysis.comparison.digest import Digest
-from reportgen.analysis.comparison.ranking import Group, Section, sections_of
+from reportgen.analysis.comparison.ranking import Group, Section, Trouble, sections_of, with_baseline
 from reportgen.analysis.comparison.seeds import name_without_seed
 from reportgen.charts.by_setting import against_settings
 from reportgen.charts.chart import Chart

@@ -3,7 +3,7 @@
 import math
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.result.final_values import MOST_LISTED, FinalValue, final_values
+from reportgen.analysis.result.after_training import MOST_LISTED, FinalValue, final_values
 from reportgen.report.run.captions import unit_note
 from reportgen.report.table import (
     FOLDED_FROM,

@@ -5,7 +5,7 @@ import re
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.labels import in_words, set_suffix
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.result.final_values import MOST_LISTED
+from reportgen.analysis.result.after_training import MOST_LISTED
 from reportgen.report.table import Cell, Table, by_rows, cut_note, headings, value_cells
 from reportgen.wording import capitalised, sentences
 

@@ -5,13 +5,13 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from reportgen.analysis.facts import Facts
+from reportgen.analysis.intervals import Interval
 from reportgen.analysis.predictions.groups import FEWEST_RANKED, Group
 from reportgen.analysis.predictions.paired import Family
 from reportgen.analysis.predictions.scored import Scored, Transcripts
 from reportgen.analysis.predictions.speech_text import NORMALISATION
-from reportgen.analysis.result.final_values import MOST_LISTED
+from reportgen.analysis.result.after_training import MOST_LISTED
 from reportgen.analysis.result.score import Score
-from reportgen.analysis.result.support import Interval
 from reportgen.charts.chart import Chart
 from reportgen.charts.prediction_charts import MOST_BARS, PARTS, groups_chart, parts_chart
 from reportgen.charts.run_charts import unique_slug

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.result.final_values import MOST_LISTED
+from reportgen.analysis.result.after_training import MOST_LISTED
 from reportgen.analysis.result.score import Score
 from reportgen.analysis.result.selection import Selection
 from reportgen.report.run.captions import unit_note

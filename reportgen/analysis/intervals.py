@@ -1,12 +1,14 @@
-"""Gives an interval to a rate of errors, which is the sum of the examples' errors over the sum of their lengths."""
+"""Gives a 95% interval to a share of right examples, or to a rate of errors."""
 
 import math
 
 import numpy as np
 
-from reportgen.analysis.result.support import Interval, Z, wilson
 from reportgen.run import Ints
 
+Interval = tuple[float, float]
+
+Z = 1.959964  # For 95%.
 _RESAMPLES, _BATCHES = 2000, 20
 
 
@@ -29,3 +31,11 @@ def by_formula(errors: Ints, lengths: Ints) -> Interval:
     if rate > 1:
         return max(rate - Z * math.sqrt(variance), 0), rate + Z * math.sqrt(variance)
     return wilson(rate, min(total, rate * (1 - rate) / variance) if variance and rate < 1 else len(errors))
+
+
+def wilson(share: float, examples: float) -> Interval:
+    """Return Wilson's 95% interval for a share of independent examples."""
+    middle = share + Z**2 / (2 * examples)
+    reach = Z * math.sqrt(share * (1 - share) / examples + (Z / (2 * examples)) ** 2)
+    scale = 1 + Z**2 / examples
+    return max((middle - reach) / scale, 0), min((middle + reach) / scale, 1)
