@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.charts.chart import Event
-from reportgen.findings.finding import Finding
+from reportgen.findings.check import Finding
 
 _MOST_PLACES = 16
 

@@ -16,7 +16,7 @@ from reportgen.charts.events import concerned_series, finding_events, run_events
 from reportgen.charts.families import shared_measure
 from reportgen.charts.layout import Plan, lay_out
 from reportgen.config.schema import Config
-from reportgen.findings.finding import Finding
+from reportgen.findings.check import Finding
 from reportgen.run import Floats, Run
 
 _MIN_POINTS_OF_A_STORY = 3

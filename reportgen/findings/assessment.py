@@ -7,12 +7,11 @@ from typing import Literal, NamedTuple, get_args
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Scale
-from reportgen.findings.check import Check, Question
+from reportgen.findings.check import Check, Ending, Finding, Question
 from reportgen.findings.checks import all_checks
-from reportgen.findings.finding import Ending, Finding
 from reportgen.findings.signals.chance import is_near_its_worst, shows_skill
 from reportgen.findings.signals.course import Course, course_of, progress_of
-from reportgen.findings.signals.level import negligible_rise
+from reportgen.findings.signals.curves import negligible_rise
 from reportgen.findings.signals.shortfall import Shortfall, shortfall_of
 from reportgen.wording import count, listing, sentences, uncapitalised
 

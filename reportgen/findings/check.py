@@ -1,4 +1,4 @@
-"""Defines the record that declares a check."""
+"""Defines a check, and the finding that it returns."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -6,7 +6,64 @@ from typing import Literal, get_args
 
 from reportgen.analysis.facts import Facts
 from reportgen.config.schema import Role, Thresholds, TrainingKind
-from reportgen.findings.finding import Outcome
+from reportgen.wording import sentences
+
+Severity = Literal["info", "warning", "error"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
+
+Spoils = Literal["nothing", "perhaps-later", "later", "all"]
+"""Which weights a fault speaks against. The later ones are those from its first step on."""
+
+Silence = Literal["passed", "not-logged", "too-short", "inconclusive", "not-applicable", "switched-off"]
+"""Why a check has nothing to report."""
+Ending = Silence | Literal["found"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    severity: Severity
+    title: str
+    """A short sentence without its full stop, which the verdict may quote."""
+    evidence: str
+    advice: str = ""
+    series: str | None = None
+    steps: tuple[int, ...] = ()
+    """The steps that the finding marks, beginning with the one where it starts."""
+    mark: str = ""
+    """A few words that label it on a figure."""
+    focus: int | None = None
+    """The step of the value that the evidence names, if that is not the first."""
+    is_peak: bool = False
+    spoils: Spoils = "all"
+    way_back: str = ""
+    """Which checkpoint to use instead. It is dropped unless the weights that the run kept are the wrong ones."""
+    explains_others: bool = True
+    id: str = ""
+    """The id of its check. It is filled in when the check is run."""
+
+    @property
+    def step(self) -> int | None:
+        """Return the step at which it begins, if it has one."""
+        return self.steps[0] if self.steps else None
+
+    @property
+    def focus_step(self) -> int | None:
+        """Return the step that a figure labels."""
+        return self.step if self.focus is None else self.focus
+
+    @property
+    def message(self) -> str:
+        """Return the evidence and the advice as one text."""
+        return sentences(self.evidence, self.way_back, self.advice)
+
+    @property
+    def is_fault(self) -> bool:
+        """Return whether it is a warning or an error."""
+        return self.severity != "info"
+
+
+Outcome = Finding | Silence
+
 
 Question = Literal["ended", "learned", "stable", "kept"]
 

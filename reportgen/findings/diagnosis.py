@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 from reportgen.analysis.facts import Facts
 from reportgen.config.schema import Thresholds
 from reportgen.findings.assessment import Assessment, assess, touches_the_weights
-from reportgen.findings.check import ANY_FAULT, Check
+from reportgen.findings.check import ANY_FAULT, SEVERITIES, Check, Ending, Finding, Outcome
 from reportgen.findings.checks import all_checks
-from reportgen.findings.finding import SEVERITIES, Ending, Finding, Outcome
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,7 @@ from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.result.selection import rivals
 from reportgen.config.schema import Thresholds
-from reportgen.findings.check import Check
-from reportgen.findings.finding import Finding, Outcome
+from reportgen.findings.check import Check, Finding, Outcome
 from reportgen.wording import count
 
 _SAME_SCORE = 1e-3  # Within this share of the best, no choice is wrong.

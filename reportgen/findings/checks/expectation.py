@@ -3,8 +3,7 @@
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.result.score import why_not_publishable
 from reportgen.config.schema import Bounds, Thresholds
-from reportgen.findings.check import Check
-from reportgen.findings.finding import Finding, Outcome
+from reportgen.findings.check import Check, Finding, Outcome
 from reportgen.wording import listing
 
 

@@ -4,8 +4,7 @@ import numpy as np
 
 from reportgen.analysis.facts import Facts
 from reportgen.config.schema import Thresholds
-from reportgen.findings.check import BREAKDOWNS, Check
-from reportgen.findings.finding import Finding, Outcome
+from reportgen.findings.check import BREAKDOWNS, Check, Finding, Outcome
 from reportgen.findings.signals.course import has_barely_begun, progress_of
 from reportgen.findings.signals.excursions import Excursion, excursions
 from reportgen.wording import count, number, rough, times, whole

@@ -2,8 +2,7 @@
 
 from reportgen.analysis.facts import Facts
 from reportgen.config.schema import Thresholds
-from reportgen.findings.check import Check
-from reportgen.findings.finding import Finding, Outcome
+from reportgen.findings.check import Check, Finding, Outcome
 from reportgen.wording import count, whole
 
 

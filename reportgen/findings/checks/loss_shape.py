@@ -5,9 +5,8 @@ import numpy as np
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.smoothing import around, evenly_spaced
 from reportgen.config.schema import Thresholds
-from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check
-from reportgen.findings.finding import Finding, Outcome
-from reportgen.findings.signals.change import trend
+from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check, Finding, Outcome
+from reportgen.findings.signals.curves import trend
 from reportgen.wording import listing, number, plural, rough, whole
 
 _STAIR_SHARE_OF_EPOCH = 1 / 4  # The loss is compared over this much on either side of a boundary.

@@ -7,8 +7,7 @@ import numpy as np
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.config.schema import Thresholds
-from reportgen.findings.check import Check
-from reportgen.findings.finding import Finding, Outcome
+from reportgen.findings.check import Check, Finding, Outcome
 from reportgen.run import Ints, Run
 from reportgen.wording import listing, listing_with_verb, whole
 

@@ -4,10 +4,9 @@ import numpy as np
 
 from reportgen.analysis.facts import Facts
 from reportgen.config.schema import Thresholds
-from reportgen.findings.check import BREAKDOWNS, Check
-from reportgen.findings.finding import Finding, Outcome
-from reportgen.findings.signals.change import overall_change, trend
+from reportgen.findings.check import BREAKDOWNS, Check, Finding, Outcome
 from reportgen.findings.signals.course import course_of
+from reportgen.findings.signals.curves import overall_change, trend
 from reportgen.findings.signals.excursions import MIN_ROWS, excursions
 from reportgen.run import Series
 from reportgen.wording import about, count, percent, rough

@@ -5,11 +5,10 @@ from dataclasses import replace
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.config.schema import Thresholds
-from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check
-from reportgen.findings.finding import Finding, Outcome
+from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check, Finding, Outcome
 from reportgen.findings.signals.chance import loss_of_a_guess, signs_of_guessing
-from reportgen.findings.signals.change import overall_change
 from reportgen.findings.signals.course import Course, course_of, has_barely_begun, progress_of
+from reportgen.findings.signals.curves import overall_change
 from reportgen.wording import count, percent, sentences, whole
 
 _MIN_ZERO_ROWS = 5  # A warm-up, or a few steps that fp16 skipped, can explain fewer.

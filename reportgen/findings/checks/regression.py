@@ -8,10 +8,9 @@ from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.smoothing import around
 from reportgen.config.schema import Thresholds
-from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check
-from reportgen.findings.finding import Finding, Outcome
-from reportgen.findings.signals.change import onset_of, setback, trend
+from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check, Finding, Outcome
 from reportgen.findings.signals.course import MIN_EVALUATIONS, course_of
+from reportgen.findings.signals.curves import onset_of, setback, trend
 from reportgen.findings.signals.shortfall import STRICTER, scale_of_a_decline, shortfall_of
 from reportgen.run import Series
 from reportgen.wording import listing, percent

@@ -7,14 +7,11 @@ import numpy as np
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.config.schema import Thresholds
-from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check
-from reportgen.findings.finding import Finding, Outcome, Spoils
+from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check, Finding, Outcome, Spoils
 from reportgen.findings.signals.chance import loss_of_a_guess
-from reportgen.findings.signals.change import setback, trend
 from reportgen.findings.signals.course import course_of
+from reportgen.findings.signals.curves import negligible_rise, running_means, setback, starting_loss, trend
 from reportgen.findings.signals.excursions import MIN_ROWS, Excursion, excursions
-from reportgen.findings.signals.level import negligible_rise, starting_loss
-from reportgen.findings.signals.noise import running_means
 from reportgen.findings.signals.shortfall import shortfall_of
 from reportgen.run import Run, Series
 from reportgen.wording import about, count, number, rough, sentences, whole

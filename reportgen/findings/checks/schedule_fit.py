@@ -5,10 +5,9 @@ import numpy as np
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.schedule import MIN_ROWS_OF_A_SHAPE, ended_in_warm_up, recorded_warmup
 from reportgen.config.schema import Thresholds
-from reportgen.findings.check import BREAKDOWNS, Check
-from reportgen.findings.finding import Finding, Outcome, Spoils
+from reportgen.findings.check import BREAKDOWNS, Check, Finding, Outcome, Spoils
 from reportgen.findings.signals.course import progress_of
-from reportgen.findings.signals.level import stuck_stretch
+from reportgen.findings.signals.curves import stuck_stretch
 from reportgen.run import Series
 from reportgen.wording import percent, rough, whole
 

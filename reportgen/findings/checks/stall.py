@@ -4,9 +4,8 @@ import numpy as np
 
 from reportgen.analysis.facts import Facts
 from reportgen.config.schema import Thresholds
-from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check
-from reportgen.findings.finding import Finding, Outcome
-from reportgen.findings.signals.level import final_level, negligible_rise, stuck_stretch
+from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check, Finding, Outcome
+from reportgen.findings.signals.curves import final_level, negligible_rise, stuck_stretch
 from reportgen.run import Series
 from reportgen.wording import count
 

@@ -3,10 +3,9 @@
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.config.schema import Thresholds
-from reportgen.findings.check import ANY_FAULT, Check
-from reportgen.findings.finding import Finding, Outcome
+from reportgen.findings.check import ANY_FAULT, Check, Finding, Outcome
 from reportgen.findings.signals.course import MIN_EVALUATIONS, course_of
-from reportgen.findings.signals.noise import noise_against
+from reportgen.findings.signals.curves import noise_against
 
 _LATE_SHARE = 1 / 5  # Of the evaluations: the gain has to come from these.
 

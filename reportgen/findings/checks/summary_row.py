@@ -4,8 +4,7 @@ import numpy as np
 
 from reportgen.analysis.facts import Facts
 from reportgen.config.schema import Thresholds
-from reportgen.findings.check import Check
-from reportgen.findings.finding import Finding, Outcome
+from reportgen.findings.check import Check, Finding, Outcome
 from reportgen.run import Summary
 from reportgen.wording import duration, number
 

@@ -2,8 +2,7 @@
 
 from reportgen.analysis.facts import Facts
 from reportgen.config.schema import Thresholds
-from reportgen.findings.check import BREAKDOWNS, Check
-from reportgen.findings.finding import Finding, Outcome
+from reportgen.findings.check import BREAKDOWNS, Check, Finding, Outcome
 from reportgen.wording import percent, whole
 
 _FEW = 0.25  # Of the outputs. If more of them loop, the model itself has failed.

@@ -8,9 +8,8 @@ import numpy as np
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.metrics.names import Measure
-from reportgen.findings.signals.change import overall_change
 from reportgen.findings.signals.course import course_of
-from reportgen.findings.signals.level import final_level, stuck_stretch
+from reportgen.findings.signals.curves import final_level, overall_change, stuck_stretch
 from reportgen.run import UNFINISHED, Series
 from reportgen.wording import count, listing, whole
 

@@ -10,8 +10,16 @@ from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.result.result import training_score
 from reportgen.analysis.result.score import Score
-from reportgen.findings.signals.change import CLEAR, Change, onset_of, overall_change, setback, trend
-from reportgen.findings.signals.noise import noise_against, sampling_error
+from reportgen.findings.signals.curves import (
+    CLEAR,
+    Change,
+    noise_against,
+    onset_of,
+    overall_change,
+    sampling_error,
+    setback,
+    trend,
+)
 from reportgen.run import Run, Series
 from reportgen.wording import about, count, rough
 

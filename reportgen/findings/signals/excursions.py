@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reportgen.analysis.smoothing import preceding_quantile
-from reportgen.findings.signals.noise import block_means, local_noise, running_means, unseen_noise
+from reportgen.findings.signals.curves import block_means, local_noise, running_means, unseen_noise
 from reportgen.run import Floats, Ints, Point, Series
 
 MIN_ROWS = 5  # With fewer, a leap cannot be told from the level around it.

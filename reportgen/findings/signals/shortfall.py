@@ -7,8 +7,13 @@ from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.result.score import Score
 from reportgen.analysis.smoothing import noise
-from reportgen.findings.signals.level import starting_loss
-from reportgen.findings.signals.noise import luck_of_the_best, noise_against, sampling_error, unseen_noise
+from reportgen.findings.signals.curves import (
+    luck_of_the_best,
+    noise_against,
+    sampling_error,
+    starting_loss,
+    unseen_noise,
+)
 from reportgen.run import Point, Run
 
 STRICTER = 2  # Times `rise`, for a loss, which can creep up in a model that works, and for a reward.

@@ -13,8 +13,8 @@ from reportgen.analysis.predictions.paired import paired
 from reportgen.analysis.result.score import why_not_publishable
 from reportgen.charts.overlays import Colours
 from reportgen.charts.palette import css_colour
+from reportgen.findings.check import SEVERITIES
 from reportgen.findings.checks import all_checks
-from reportgen.findings.finding import SEVERITIES
 from reportgen.report.paired import p_in_words
 from reportgen.report.run.details import setting_in_words
 from reportgen.report.run.verdict import STATUS_WORDS

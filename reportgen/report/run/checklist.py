@@ -1,7 +1,7 @@
 """Makes the table that says how each check ended."""
 
+from reportgen.findings.check import Ending
 from reportgen.findings.diagnosis import Diagnosis
-from reportgen.findings.finding import Ending
 from reportgen.report.table import Cell, Table
 
 _ENDINGS: dict[Ending, str] = {

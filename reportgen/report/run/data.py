@@ -12,8 +12,8 @@ from reportgen.analysis.result.result import Result
 from reportgen.analysis.result.score import Doubt, EvalData, Score, why_not_publishable
 from reportgen.analysis.result.selection import Selection
 from reportgen.analysis.schedule import Schedule
+from reportgen.findings.check import Finding
 from reportgen.findings.diagnosis import Diagnosis
-from reportgen.findings.finding import Finding
 from reportgen.report.run.predictions import predictions_data
 from reportgen.report.run.verdict import verdict
 from reportgen.run import SavedWeights

@@ -6,8 +6,8 @@ from typing import Any
 
 from reportgen.analysis.facts import Facts
 from reportgen.findings.assessment import Answer, Overall
+from reportgen.findings.check import Finding
 from reportgen.findings.diagnosis import Diagnosis
-from reportgen.findings.finding import Finding
 from reportgen.report.run.data import report_data
 from reportgen.report.run.headline import answers_in_words
 from reportgen.report.run.support import support_in_words

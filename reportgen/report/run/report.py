@@ -6,8 +6,8 @@ from typing import Any
 from reportgen.analysis.facts import Facts
 from reportgen.charts.run_charts import run_charts
 from reportgen.config.schema import Config
+from reportgen.findings.check import Finding
 from reportgen.findings.diagnosis import Diagnosis
-from reportgen.findings.finding import Finding
 from reportgen.report.figure import Figure
 from reportgen.report.run.captions import captioned
 from reportgen.report.run.checklist import checklist
