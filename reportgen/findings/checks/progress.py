@@ -1,20 +1,30 @@
-"""Checks whether a run learned anything, and whether it ends better than guessing."""
+"""Checks whether a run learned anything, ends better than guessing, stalled, or was still improving."""
 
 from dataclasses import replace
+
+import numpy as np
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.config.schema import Thresholds
-from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check, Finding, Outcome
+from reportgen.findings.check import ANY_FAULT, BREAKDOWNS, JUDGED_BY_LOSS, Check, Finding, Outcome
 from reportgen.findings.signals.chance import loss_of_a_guess, signs_of_guessing
-from reportgen.findings.signals.course import Course, course_of, has_barely_begun, progress_of
-from reportgen.findings.signals.curves import overall_change
+from reportgen.findings.signals.course import MIN_EVALUATIONS, Course, course_of, has_barely_begun, progress_of
+from reportgen.findings.signals.curves import final_level, negligible_rise, noise_against, overall_change, stuck_stretch
+from reportgen.run import Series
 from reportgen.wording import count, percent, sentences, whole
 
 _MIN_ZERO_ROWS = 5  # A warm-up, or a few steps that fp16 skipped, can explain fewer.
 _WORSE_THAN_UNTRAINED = 0.03
 _MOSTLY_TIED = 0.8  # Healthy runs on a hard task have a tie in half of their groups, and still learn from the rest.
 _EARLY_IN_THE_RUN = 0.1  # A first evaluation that comes later may come after all the learning.
+
+_LIVE_RATE = 0.1  # Of the peak. Under bf16, updates at the tail of a decay are too small to change a weight.
+_ROUNDED_DECIMALS = 4
+_REPEATS_IF_ROUNDED = 4  # Such values repeat by chance. Of whole floats, two are proof.
+_NOTHING_LEFT = 0.1  # Of a negligible rise. At such a loss, gradients underflow to 0 in a healthy run.
+
+_LATE_SHARE = 1 / 5  # Of the evaluations: the gain has to come from these.
 
 
 @Check(
@@ -156,4 +166,96 @@ def _at_chance(facts: Facts, _: Thresholds) -> Outcome:
         advice=f"Look at a few predictions. A likely cause is {guessing.cause}.",
         series=guessing.metric.name,
         steps=(int(guessing.metric.finite.steps[-1]),),
+    )
+
+
+@Check(
+    "stall",
+    "Weights that stop changing",
+    kinds=JUDGED_BY_LOSS,
+    explained_by=(*BREAKDOWNS, "loss-scale", "no-progress", "at-chance", "schedule"),
+    question="stable",
+)
+def _stall(facts: Facts, settings: Thresholds) -> Outcome:
+    norms = facts.metrics.grad_norm
+    if not facts.eval_losses and not norms:
+        return "not-logged"
+    for metric in (*facts.eval_losses, norms):
+        if metric is None or not metric.finite:
+            continue
+        stuck = stuck_stretch(metric.finite)
+        value, onset = float(stuck.values[0]), int(stuck.steps[0])
+        if metric is norms:  # Some loggers give 0 throughout.
+            is_stuck = value == 0 and 1 < len(stuck) < len(metric.finite)
+        else:
+            is_stuck = len(stuck) >= (_REPEATS_IF_ROUNDED if round(value, _ROUNDED_DECIMALS) == value else 2)
+        if is_stuck and _matters(facts, stuck, settings["share"]):
+            return Finding(
+                severity="warning",
+                title=f"The model appears to have stopped changing by {facts.run.at(onset)}",
+                mark="stops changing",
+                evidence=f"{metric.label} is exactly {metric.show(value)} in its last {count(len(stuck), 'row')}.",
+                advice="The weights may have been frozen, fp16 may be skipping updates, or another copy was evaluated.",
+                series=metric.name,
+                steps=(onset,),
+                spoils="later",
+            )
+    return "passed"
+
+
+def _matters(facts: Facts, stuck: Series, share: float) -> bool:
+    """Return whether a stall is long, at a rate that should move the weights, and with something left to learn."""
+    onset, end = stuck.steps[0], stuck.steps[-1]
+    rates, loss = facts.metrics.learning_rate, facts.metrics.loss
+    if end - onset < share * end:
+        return False
+    if rates and (rate := rates.finite) and np.interp(onset, rate.steps, rate.values) <= _LIVE_RATE * rate.values.max():
+        return False
+    if loss and loss.finite:
+        return final_level(loss.finite) > negligible_rise(facts) * _NOTHING_LEFT
+    return bool(stuck.values[0])
+
+
+@Check("still-improving", "Room for more training", explained_by=ANY_FAULT, incidental=True)
+def _still_improving(facts: Facts, settings: Thresholds) -> Outcome:
+    watched = list(dict.fromkeys(one for one in (*facts.main, *facts.eval_losses) if one.direction))
+    if not watched:
+        return "not-logged"
+    judged = [metric for metric in watched if len(metric.finite) >= MIN_EVALUATIONS]
+    if not judged:
+        return "too-short"
+    if any(_ends_perfect(metric) for metric in facts.main):
+        return "passed"
+    outcomes = [_late_gain(facts, metric, settings["gain"]) for metric in judged]
+    findings = [outcome for outcome in outcomes if isinstance(outcome, Finding)]
+    if findings:
+        return findings[0]
+    return "inconclusive" if "inconclusive" in outcomes else "passed"
+
+
+def _ends_perfect(metric: Metric) -> bool:
+    perfect = metric.whole if metric.direction == "max" else 0
+    return bool(metric.measure and metric.last and metric.last.value == perfect)
+
+
+def _late_gain(facts: Facts, metric: Metric, least_gain: float) -> Outcome:
+    costs = metric.sign * metric.finite.values
+    before_late = len(costs) - 1 - max(1, int(len(costs) * _LATE_SHARE))
+    gain = costs[: before_late + 1].min() - costs[-1]
+    if gain <= least_gain * abs(costs[before_late]):
+        return "passed"
+    if gain <= noise_against(costs[len(costs) // 2 :], -1) or not course_of(metric, facts).change.is_clear_gain:
+        return "inconclusive"
+    earlier, last = metric.finite.point(before_late), metric.finite.point(-1)
+    return Finding(
+        severity="info",
+        title=f"{metric.label} was still improving at the end",
+        mark="still improving",
+        evidence=(
+            f"It went from {metric.show(earlier.value)} at {facts.run.at(earlier.step)} "
+            f"to {metric.show(last.value)} at {facts.run.at(last.step)}."
+        ),
+        advice="More training may help.",
+        series=metric.name,
+        steps=(last.step,),
     )
