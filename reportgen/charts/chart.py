@@ -1,4 +1,4 @@
-"""Defines a chart as plain data, with all that is needed to draw it and to read values from it."""
+"""Defines a chart as plain data, with its colours and all that is needed to draw it and to read values off it."""
 
 import textwrap
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import numpy as np
 from reportgen.run import Floats, Series
 from reportgen.wording import printable
 
-if TYPE_CHECKING:  # The process that draws starts sooner without pydantic.
+if TYPE_CHECKING:
     from reportgen.config.schema import Scale
 
 Style = Literal["line", "markers", "steps", "points"]
@@ -19,6 +19,20 @@ Colour = int | str | None
 
 _CHARACTERS_BESIDE_A_PANEL = (27, 19, 13)  # With one, two and three panels.
 _MOST_TITLE_LINES = 3
+
+# Okabe and Ito's colour-blind-safe hues, with the pale ones darkened to show on white, and a violet from Paul Tol.
+SERIES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#c48a00", "#3fa2dc", "#332288", "#6b6b00")
+ROLES = {
+    "paper": "#ffffff",
+    "ink": "#1f2328",
+    "muted": "#59636e",
+    "grid": "#e4e7eb",
+    "faint": "#b4bac2",
+    "error": "#b42318",
+    "warning": "#8f5b00",
+    "info": "#4a6785",
+}
+VARIABLES = ROLES | {f"series-{index}": colour for index, colour in enumerate(SERIES)}
 
 
 @dataclass(frozen=True)
@@ -146,3 +160,20 @@ class Picture:
     """The left, right, top and bottom of each panel in the inline SVG. These and the size are in points."""
     image: bytes | None
     pdf: bytes | None
+
+
+def curve_colour(colour: Colour) -> str:
+    """Return a curve's colour as `#rrggbb`."""
+    if colour is None:
+        return ROLES["faint"]
+    if isinstance(colour, str):
+        return colour
+    return SERIES[colour % len(SERIES)]
+
+
+def css_colour(colour: Colour) -> str:
+    """Return a curve's colour as CSS that follows the page's theme."""
+    if isinstance(colour, str):
+        return colour
+    name = "faint" if colour is None else f"series-{colour % len(SERIES)}"
+    return f"var(--{name}, {curve_colour(colour)})"

@@ -16,9 +16,8 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from PIL import Image
 
-from reportgen.charts.chart import Chart, Forms, Picture
+from reportgen.charts.chart import ROLES, VARIABLES, Chart, Forms, Picture, curve_colour
 from reportgen.charts.drawing import IMAGE, PAGE, PAPER, add_heading, draw
-from reportgen.charts.palette import ROLES, VARIABLES, curve_colour
 
 _DPI = 160
 _POINTS_PER_INCH = 72

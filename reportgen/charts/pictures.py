@@ -1,13 +1,13 @@
 """Draws charts in this process or in a helper, with the same bytes. Only the one that draws imports matplotlib."""
 
 import gc
+import os
+import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor, Executor
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
-
-from reportgen.charts.backend import import_matplotlib
 
 if TYPE_CHECKING:
     from reportgen.charts.chart import Chart, Forms, Picture
@@ -54,3 +54,17 @@ def _pictures(charts: "Sequence[Chart]", forms: "Forms") -> "list[Picture]":
     from reportgen.charts.export import export
 
     return export(charts, forms)
+
+
+def import_matplotlib() -> None:
+    """Import matplotlib even if MPLBACKEND names a missing backend, as it can in a process started by Jupyter."""
+    backend = os.environ.pop("MPLBACKEND", None)
+    is_first = "matplotlib" not in sys.modules
+    try:
+        import matplotlib
+    finally:
+        if backend is not None:
+            os.environ["MPLBACKEND"] = backend
+    if backend and is_first:
+        with suppress(ValueError):  # The caller's own figures still get it, if it is there.
+            matplotlib.rcParams["backend"] = backend

@@ -1,4 +1,4 @@
-"""Makes the charts of one run's report."""
+"""Makes the charts of one run's report, and chooses what is marked on them."""
 
 import re
 from collections.abc import Sequence
@@ -12,9 +12,7 @@ from reportgen.charts.axes import opened_up, position_axis, ticks, value_axis, w
 from reportgen.charts.chart import Axis, Chart, Curve, Event, Note, Panel
 from reportgen.charts.curves import make_curve, told_apart
 from reportgen.charts.event_labels import label_places
-from reportgen.charts.events import concerned_series, finding_events, run_events
-from reportgen.charts.families import shared_measure
-from reportgen.charts.layout import Plan, lay_out
+from reportgen.charts.layout import Plan, lay_out, shared_measure
 from reportgen.config.schema import Config
 from reportgen.findings.check import Finding
 from reportgen.run import Floats, Run
@@ -25,6 +23,8 @@ _LEAST_SHARE_OF_THE_HEIGHT = 0.4
 _LONGEST_PANEL_LABEL = 18  # Characters that fit beside a stacked panel.
 # About one bucket for each point of the plot's width; fewer for a family's figure, which keeps the page small.
 _BUCKETS, _BUCKETS_OF_A_FAMILY, _FEWEST_BUCKETS = 350, 200, 100
+
+_MOST_PLACES = 16
 
 
 def run_charts(facts: Facts, findings: Sequence[Finding], config: Config) -> list[Chart]:
@@ -178,3 +178,42 @@ def _epoch_ticks(run: Run) -> tuple[tuple[float, str], ...]:
     if np.abs(epochs - steps * end / max(steps[-1], 1)).max() <= _ROUNDING_OF_AN_EPOCH:
         return tuple((epoch / end * steps[-1], label) for epoch, label in marks if epoch)
     return tuple((float(np.interp(epoch, epochs, steps)), label) for epoch, label in marks if epoch)
+
+
+def finding_events(findings: Sequence[Finding], metrics: Sequence[Metric], facts: Facts) -> list[Event]:
+    """Return a mark for each finding that concerns one of these metrics."""
+    shown = {metric.name for metric in metrics}
+    return [_event(finding) for finding in findings if concerned_series(finding, facts) & shown]
+
+
+def run_events(metrics: Sequence[Metric], facts: Facts, marked: Sequence[Event]) -> list[Event]:
+    """Return marks for the kept checkpoint and the resumes, if they matter here and are not marked yet."""
+    if not any(metric.direction or metric.is_loss for metric in metrics):
+        return []
+    events, weights = [], facts.result.weights
+    if weights.step is not None and weights.is_best:
+        events.append(Event("kept", "kept", "muted", (weights.step,)))
+    elif weights.step is not None and weights.kind in ("checkpoint", "earlier"):
+        events.append(Event("kept", "last checkpoint", "muted", (weights.step,)))
+    taken = {step for event in marked for step in event.steps}
+    if resumes := tuple(step for step in facts.run.resumes if step not in taken):
+        events.append(Event("resumed", "resumed", "muted", resumes[:_MOST_PLACES]))
+    return events
+
+
+def concerned_series(finding: Finding, facts: Facts) -> set[str | None]:
+    """Return the series on which a finding is marked.
+
+    Errors in training, and findings about the log itself, are also marked on the training loss.
+    """
+    own = facts.metrics.get(finding.series or "")
+    progress = facts.metrics.reward if own is None and facts.kind == "reinforcement" else facts.metrics.loss
+    if progress and (own is None or (own.eval_set is None and finding.severity == "error")):
+        return {finding.series, progress.name}
+    return {finding.series}
+
+
+def _event(finding: Finding) -> Event:
+    places = finding.steps[:: 1 + len(finding.steps) // _MOST_PLACES]
+    focus = () if finding.focus_step is None else (finding.focus_step,)
+    return Event(finding.id, finding.mark, finding.severity, tuple(dict.fromkeys((*focus, *places))), finding.is_peak)

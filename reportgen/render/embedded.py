@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from reportgen.analysis.smoothing import evenly_spaced
-from reportgen.charts.chart import Axis, Chart, Curve, Picture
-from reportgen.charts.palette import css_colour
+from reportgen.charts.chart import Axis, Chart, Curve, Picture, css_colour
 from reportgen.report.run.logged import Column, Logged
 from reportgen.run import Floats, Ints, Series
 from reportgen.wording import count, listing, printable, whole

@@ -7,8 +7,7 @@ from typing import Any, Literal
 
 from markupsafe import Markup
 
-from reportgen.charts.chart import Chart, Forms, Picture
-from reportgen.charts.palette import css_colour
+from reportgen.charts.chart import Chart, Forms, Picture, css_colour
 from reportgen.config.schema import Config
 from reportgen.render.embedded import figure_data
 from reportgen.report.figure import Figure

@@ -8,8 +8,7 @@ from support import CASES, EXAMPLES, LOGS, ROOT, falling, history, markdown_of, 
 import reportgen
 from reportgen.analysis.facts import analyse
 from reportgen.charts.axes import ticks
-from reportgen.charts.chart import Axis
-from reportgen.charts.palette import VARIABLES
+from reportgen.charts.chart import VARIABLES, Axis
 from reportgen.charts.run_charts import run_charts
 from reportgen.commands.settings import load_settings
 from reportgen.config.schema import RunEntry

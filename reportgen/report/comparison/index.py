@@ -7,9 +7,8 @@ from typing import Any
 from reportgen.analysis.comparison.digest import Digest
 from reportgen.analysis.comparison.ranking import Group, Section, Trouble, sections_of, with_baseline
 from reportgen.analysis.comparison.seeds import name_without_seed
-from reportgen.charts.by_setting import against_settings
 from reportgen.charts.chart import Chart
-from reportgen.charts.overlays import Colours, group_colours, overlay, shared_series
+from reportgen.charts.comparison_charts import Colours, against_settings, group_colours, overlay, shared_series
 from reportgen.charts.run_charts import unique_slug
 from reportgen.config.schema import Comparison, Config
 from reportgen.findings.checks import all_checks

@@ -11,8 +11,8 @@ from reportgen.analysis.comparison.seeds import shared_setting
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.predictions.paired import paired
 from reportgen.analysis.result.score import why_not_publishable
-from reportgen.charts.overlays import Colours
-from reportgen.charts.palette import css_colour
+from reportgen.charts.chart import css_colour
+from reportgen.charts.comparison_charts import Colours
 from reportgen.findings.check import SEVERITIES
 from reportgen.findings.checks import all_checks
 from reportgen.report.paired import p_in_words
