@@ -1,4 +1,4 @@
-"""Finds and reads the user's config, and merges it with the defaults and the flags."""
+"""Finds and reads the user's config, and merges it with the shipped defaults and the flags."""
 
 import glob
 import os
@@ -15,8 +15,14 @@ from reportgen.config import yaml_text
 from reportgen.config.images import local_images, read_logo
 from reportgen.config.problems import broken_references, described, unknown_checks
 from reportgen.config.schema import LOGO, Config
-from reportgen.config.shipped import DEFAULT_CONFIG
 from reportgen.errors import InputError, ReportgenError, unreadable
+
+_PACKAGE = Path(__file__).parent.parent
+# A wheel holds them inside the package; a checkout holds them beside it.
+_ROOT = _PACKAGE if (_PACKAGE / "config.yaml").is_file() else _PACKAGE.parent
+
+DEFAULT_CONFIG = _ROOT / "config.yaml"
+TEMPLATES = _ROOT / "templates"
 
 USER_CONFIG = Path("reportgen.yaml")
 _FALLBACK = Path("config.yaml")

@@ -5,7 +5,7 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
-from reportgen.config.shipped import TEMPLATES
+from reportgen.config.loading import TEMPLATES
 from reportgen.publish.atomic import write_atomically
 from reportgen.publish.folder import read_manifest, write_folder
 from reportgen.publish.manifest import Manifest, file_hash

@@ -9,11 +9,11 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
+from reportgen.config.images import data_address
 from reportgen.config.schema import Config
-from reportgen.render.logo import logo_files
 
 if TYPE_CHECKING:
-    from reportgen.render.figures import Drawn
+    from reportgen.render.pages import Drawn
     from reportgen.report.comparison.index import Index
     from reportgen.report.diff import DiffReport
     from reportgen.report.run.card import CardSection
@@ -47,13 +47,13 @@ def _as_json(name: str, subject: "Report | Index", figures: "list[Drawn]", confi
 
 
 def _as_csv(name: str, report: "Report", figures: "list[Drawn]", config: Config) -> str:
-    from reportgen.render.csv_text import csv_text
+    from reportgen.render.exports import csv_text
 
     return csv_text(report.logged)
 
 
 def _as_latex(name: str, subject: "Report | Index", figures: "list[Drawn]", config: Config) -> str:
-    from reportgen.render.latex import latex_text
+    from reportgen.render.exports import latex_text
 
     return latex_text(subject.paper_tables)
 
@@ -129,7 +129,7 @@ def _files(
     forms = {one.figures for one in formats.values() if one.figures}
     if subject.figures and forms:
         from reportgen.charts.pictures import start_drawing
-        from reportgen.render.figures import forms_of, place_figures
+        from reportgen.render.pages import forms_of, place_figures
 
         wait_for_pictures = start_drawing([figure.chart for figure in subject.figures], forms_of(forms, config), helper)
         from reportgen.render.templating import prepare
@@ -150,3 +150,19 @@ def _tidied(files: Files) -> Files:
 def _tidy(text: bytes) -> bytes:
     """Leave nothing for a formatter or a pre-commit hook to change, because that would count as an edit."""
     return b"\n".join(line.rstrip() for line in text.rstrip().split(b"\n")) + b"\n"
+
+
+def logo_files(config: Config, *, of_a_run: bool) -> dict[str, bytes]:
+    """Return the logo by its path beside the Markdown, or nothing if there is none or it is embedded."""
+    if config.logo is None or config.logo_image is None or config.markdown.images == "embedded":
+        return {}
+    folder = "figures" if of_a_run else "index-figures"
+    return {f"{folder}/own-logo{config.logo.suffix.lower()}": config.logo_image}
+
+
+def logo_address(page: str, config: Config, *, of_a_run: bool) -> str | None:
+    """Return the address from which the page with this name shows the logo."""
+    if config.logo is None or config.logo_image is None:
+        return None
+    beside = {} if page.endswith(".html") else logo_files(config, of_a_run=of_a_run)
+    return next(iter(beside), None) or data_address(config.logo.suffix.lower(), config.logo_image)

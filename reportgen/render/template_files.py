@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from reportgen.config.shipped import TEMPLATES
+from reportgen.config.loading import TEMPLATES
 from reportgen.errors import InputError, unreadable
 
 _SUFFIXES = (".html", ".md", ".css", ".js", ".svg", ".txt", ".j2", ".jinja")

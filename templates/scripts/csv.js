@@ -1,4 +1,4 @@
-// The page's values as a file, laid out as render/csv_text.py does.
+// The page's values as a file, laid out as render/exports.py does.
 
 /** A spreadsheet would run a field that starts like a formula. @param {string} name */
 const csvText = (name) => `"${name.replace(/^\s*[=+\-@]/, "'$&").replaceAll('"', '""')}"`;

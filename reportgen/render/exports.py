@@ -1,17 +1,32 @@
-"""Writes history.csv, with a row for each step and a column for each series."""
+"""Writes tables for other programs: history.csv, and LaTeX for a paper."""
 
 import csv
 import io
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
 from reportgen.report.run.logged import Logged
+from reportgen.report.table import Cell, Table
 from reportgen.run import Ints, Series
 from reportgen.wording import printable
 
 _ROWS_AT_A_TIME = 50_000
 _AS_IN_THE_STATE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+
+_ESCAPES = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+    | {
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "[": "{[}",
+        "]": "{]}",
+        "*": "{*}",
+    }  # A row may not start with these.
+    | {"±": r"$\pm$", "∞": r"$\infty$", "–": "--", "…": r"\dots{}", "−": "$-$"}
+)
 
 
 def csv_text(logged: Logged) -> str:
@@ -49,3 +64,26 @@ def _cells(series: Series, rows: Ints, start: int, count: int) -> list[str]:
 def _as_text(name: str) -> str:
     """Put an apostrophe before a name that a spreadsheet would run as a formula."""
     return re.sub(r"^\s*[=+\-@]", r"'\g<0>", printable(name))
+
+
+def latex_text(tables: Sequence[Table]) -> str:
+    """Return the tables as bare `tabular`s, because a paper has its own captions and placement."""
+    return "\n".join(["% Made with reportgen. It needs \\usepackage{booktabs}.", *map(_tabular, tables)])
+
+
+def _tabular(table: Table) -> str:
+    alignment = "".join("r" if numeric else "l" for numeric in table.numeric)
+    lines = [f"% {printable(table.note)}"] if table.note else []
+    lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", _row(table.columns), r"\midrule"]
+    return "\n".join([*lines, *map(_row, table.rows), r"\bottomrule", r"\end{tabular}", ""])
+
+
+def _row(cells: Sequence[Cell]) -> str:
+    return " & ".join(map(_cell, cells)) + r" \\"
+
+
+def _cell(cell: Cell) -> str:
+    text = printable(cell.text).translate(_ESCAPES)
+    if cell.best:
+        return rf"\textbf{{{text}}}"
+    return text
