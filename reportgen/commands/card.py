@@ -22,8 +22,7 @@ from reportgen.publish.hub import FOLDER, Remote, has_other_weights, model_commi
 from reportgen.publish.manifest import RunManifest
 from reportgen.publish.space import Space, linked_space, read_space
 from reportgen.render.formats import card_section, report_formats
-from reportgen.report.run.card import make_card_section
-from reportgen.report.run.card_remarks import card_remarks
+from reportgen.report.run.card import card_remarks, make_card_section
 from reportgen.report.run.report import Report
 from reportgen.sources.find.requested import requested_run
 from reportgen.sources.formats.card_file import stated_results

@@ -12,7 +12,7 @@ from reportgen.config.schema import Config
 from reportgen.render.embedded import Embedded, bucket_note, embedded_log, figure_data
 from reportgen.render.formats import logo_address
 from reportgen.render.templating import render
-from reportgen.report.figure import Figure
+from reportgen.report.figures import Figure
 from reportgen.report.run.report import Report
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ from reportgen.findings.check import SEVERITIES
 from reportgen.findings.checks import all_checks
 from reportgen.report.paired import p_in_words
 from reportgen.report.run.details import setting_in_words
-from reportgen.report.run.verdict import STATUS_WORDS
+from reportgen.report.run.headline import STATUS_WORDS
 from reportgen.report.table import (
     Cell,
     RunRow,

@@ -1,6 +1,7 @@
 """Puts together the section of a model card, for someone who is choosing a model."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from reportgen.analysis.facts import Facts
@@ -8,12 +9,13 @@ from reportgen.analysis.metrics.labels import in_words
 from reportgen.analysis.result.score import Score
 from reportgen.config.schema import Card
 from reportgen.findings.diagnosis import Diagnosis
-from reportgen.report.figure import Figure
+from reportgen.report.figures import Figure
+from reportgen.report.run.headline import ending_in_words, judgement, on_flattery
 from reportgen.report.run.report import Report
 from reportgen.report.run.results import listed_scores, weights_in_words
-from reportgen.report.run.support import on_flattery
-from reportgen.report.run.verdict import ending_in_words, judgement
 from reportgen.report.table import Cell, Table, count_cell, headings, value_cells, without_empty_columns
+from reportgen.run import VALUE_ROUNDING
+from reportgen.sources.formats.trainer_table import key_of, numbers_of
 from reportgen.wording import capitalised, sentences
 
 
@@ -69,3 +71,24 @@ def _row(score: Score, facts: Facts) -> list[Cell]:
         count_cell(score.data.examples),
         *value_cells(metric, [score.value, before]),
     ]
+
+
+def card_remarks(facts: Facts, stated: Sequence[tuple[str, str]]) -> str:
+    """Say why the results in the Trainer's own text higher up the card differ from ours, if they do."""
+    theirs = numbers_of((key_of(name), value) for name, value in stated)
+    shared = [
+        (score.metric, score.value, theirs[score.metric.name.lower()])
+        for score in facts.result.scores
+        if score.metric.name.lower() in theirs
+    ]
+    if all(_are_equal(own, other) for _, own, other in shared):
+        return ""
+    opening = "The results higher up this card differ from these because they are"
+    for step in reversed(shared[0][0].series.steps.tolist()):
+        if all(_are_equal(metric.series.at(step), other) for metric, _, other in shared):
+            return f"{opening} of the weights at {facts.run.at(step)}."
+    return f"{opening} of an evaluation that this log does not have, perhaps of other data or weights."
+
+
+def _are_equal(logged: float | None, stated: float) -> bool:
+    return logged is not None and abs(logged - stated) <= 1.01 * VALUE_ROUNDING  # The margin is for float errors.

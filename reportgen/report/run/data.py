@@ -14,8 +14,8 @@ from reportgen.analysis.result.selection import Selection
 from reportgen.analysis.schedule import Schedule
 from reportgen.findings.check import Finding
 from reportgen.findings.diagnosis import Diagnosis
+from reportgen.report.run.headline import verdict
 from reportgen.report.run.predictions import predictions_data
-from reportgen.report.run.verdict import verdict
 from reportgen.run import SavedWeights
 
 SCHEMA = 1

@@ -9,7 +9,7 @@ from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.summary import BatchSize
 from reportgen.charts.chart import Chart
-from reportgen.report.run.captions import schedule_in_words
+from reportgen.report.figures import schedule_in_words
 from reportgen.run import Ints, Provenance, Run, SavedWeights, Setting
 from reportgen.wording import count, duration, file_size, listing, number, percent, rough, shortened, whole
 

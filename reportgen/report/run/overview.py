@@ -9,9 +9,7 @@ from reportgen.findings.assessment import Answer, Overall
 from reportgen.findings.check import Finding
 from reportgen.findings.diagnosis import Diagnosis
 from reportgen.report.run.data import report_data
-from reportgen.report.run.headline import answers_in_words
-from reportgen.report.run.support import support_in_words
-from reportgen.report.run.verdict import verdict
+from reportgen.report.run.headline import answers_in_words, support_in_words, verdict
 
 
 @dataclass(frozen=True)

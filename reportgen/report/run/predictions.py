@@ -4,25 +4,32 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
+
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.intervals import Interval
 from reportgen.analysis.predictions.groups import FEWEST_RANKED, Group
+from reportgen.analysis.predictions.labels import Labels
 from reportgen.analysis.predictions.paired import Family
-from reportgen.analysis.predictions.scored import Scored, Transcripts
+from reportgen.analysis.predictions.scored import BANDS, Scored, Transcripts
 from reportgen.analysis.predictions.speech_text import NORMALISATION
 from reportgen.analysis.result.after_training import MOST_LISTED
 from reportgen.analysis.result.score import Score
 from reportgen.charts.chart import Chart
 from reportgen.charts.prediction_charts import MOST_BARS, PARTS, groups_chart, parts_chart
 from reportgen.charts.run_charts import unique_slug
-from reportgen.report.figure import Figure
+from reportgen.report.figures import Figure
 from reportgen.report.paired import SCORE_NAMES
-from reportgen.report.run.label_tables import label_tables
-from reportgen.report.run.transcript_tables import transcript_tables
-from reportgen.report.table import Cell, Table, count_cell, cut_note, headings
-from reportgen.wording import capitalised, count, in_percent, listing, number, percent, sentences, whole
+from reportgen.report.table import FOLDED_FROM, Cell, Table, by_rows, count_cell, cut_note, headings, number_cells
+from reportgen.wording import capitalised, count, in_percent, listing, number, percent, sentences, shortened, whole
 
 _NO_MATCH = "That reproduces no logged score: the normalisation, the split or the weights may differ."
+
+_CLASSES_IN_THE_MATRIX = 12  # More do not fit a page.
+_MOST_PAIRS = 10
+_LONGEST_NAME = 40
+
+_LONGEST_QUOTATION = 1000
 
 
 @dataclass(frozen=True)
@@ -167,3 +174,85 @@ def _unscored(scored: Scored) -> Iterator[str]:
         if scored.empty:
             yield f"Empty outputs: {whole(scored.empty)}, or {percent(scored.empty / scored.examples)}."
     yield scored.remark or "They are neither transcripts nor classes with references, so they get no score."
+
+
+def label_tables(labels: Labels) -> list[Table]:
+    """Return the confusion matrix, the most confused pairs, and the scores of each class."""
+    names = [shortened(name, _LONGEST_NAME) for name in labels.names]
+    return [table for table in (_matrix(labels, names), _pairs(labels, names), _by_class(labels, names)) if table.rows]
+
+
+def _matrix(labels: Labels, names: list[str]) -> Table:
+    mistakes = labels.confusion - np.diag(labels.confusion.diagonal())
+    shown = np.sort(np.argsort(-(mistakes.sum(axis=0) + mistakes.sum(axis=1)), kind="stable")[:_CLASSES_IN_THE_MATRIX])
+    counts, titles = labels.confusion[np.ix_(shown, shown)], [names[index] for index in shown]
+    note = "Each row is a true class, and each column a predicted one. Right answers are in bold."
+    if len(shown) < len(names):
+        counts, titles = np.column_stack([counts, labels.support[shown] - counts.sum(axis=1)]), [*titles, "All others"]
+        note += (
+            f" These are the {len(shown)} of {whole(len(names))} classes with the most mistakes; report.json has all."
+        )
+    rows = []
+    for row, own in enumerate(counts.tolist()):
+        cells = [
+            Cell(whole(times), times, best=row == column, shade=times / (sum(own) or 1))
+            for column, times in enumerate(own)
+        ]
+        rows.append([Cell(titles[row]), *cells])
+    return Table("Confusion matrix", headings("True class", *titles), rows, note, is_a_matrix=True)
+
+
+def _pairs(labels: Labels, names: list[str]) -> Table:
+    mistakes = labels.confusion - np.diag(labels.confusion.diagonal())
+    rows = []
+    for place in np.argsort(-mistakes, axis=None, kind="stable")[:_MOST_PAIRS].tolist():
+        true, predicted = divmod(place, len(names))
+        if times := int(mistakes[true, predicted]):
+            share = times / int(labels.support[true])
+            rows.append([Cell(names[true]), Cell(names[predicted]), count_cell(times), Cell(percent(share), share)])
+    titles = headings("True class", "Taken for", "Times", "Share of the class")
+    return Table("Most confused pairs", titles, rows if len(names) > 2 else [])
+
+
+def _by_class(labels: Labels, names: list[str]) -> Table:
+    scores = [number_cells(column.tolist(), decimals=3) for column in labels.by_class()]
+    rows = by_rows([headings(*names), *scores, list(map(count_cell, labels.support.tolist()))])
+    titles = headings("Class", "Precision", "Recall", "F1", "Support")
+    return Table("Scores by class", titles, rows, folded=len(rows) > FOLDED_FROM)
+
+
+def transcript_tables(scored: Scored, errors: Transcripts) -> list[Table]:
+    """Return the error rates under each rule, the spread of errors, the errors by length, and any quoted examples."""
+    rate, unit = ("CER", "Characters") if errors.is_unspaced else ("WER", "Words")
+    rules = [
+        [Cell("As saved"), _share(scored.scores["wer"][0]), _share(scored.scores["cer"][0])],
+        [Cell(capitalised(NORMALISATION)), _share(errors.normalised_wer), _share(errors.normalised_cer)],
+        [Cell("That, and ignoring spacing"), _share(errors.wer_ignoring_spaces), Cell()],
+    ]
+    bands = [
+        [Cell(band), count_cell(amount), _share(amount / scored.examples, amount / max(errors.bands))]
+        for band, amount in zip(BANDS, errors.bands, strict=False)
+    ]
+    highest = max((own for *_, own in errors.by_length), default=0) or 1
+    lengths = [
+        [Cell(" to ".join(map(whole, dict.fromkeys([low, high])))), count_cell(amount), _share(own, own / highest)]
+        for low, high, amount, own in errors.by_length
+    ]
+    swaps = [[Cell(said), Cell(heard), count_cell(times)] for (said, heard), times in errors.confusions]
+    worst = [
+        [count_cell(one.number), count_cell(one.errors), Cell(shortened(one.marked, _LONGEST_QUOTATION))]
+        for one in errors.worst
+    ]
+    marks = "Words in [-these-] marks are missing from the prediction, and those in {+these+} were put there."
+    tables = [
+        Table("Error rates", headings("Text", "WER", "CER"), rules),
+        Table("Errors by utterance", headings(rate, "Utterances", "Share"), bands, folded=True),
+        Table("Errors by length", headings(unit, "Utterances", rate), lengths if lengths[1:] else [], folded=True),
+        Table("Commonest word confusions", headings("Reference", "Prediction", "Times"), swaps),
+        Table("Worst examples", headings("Example", "Errors", "Differences"), worst, marks),
+    ]
+    return [table for table in tables if table.rows]
+
+
+def _share(share: float, bar: float = 0) -> Cell:
+    return Cell(in_percent(100 * share), share, bar=bar)

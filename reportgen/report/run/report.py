@@ -6,24 +6,37 @@ from typing import Any
 from reportgen.analysis.facts import Facts
 from reportgen.charts.run_charts import run_charts
 from reportgen.config.schema import Config
-from reportgen.findings.check import Finding
+from reportgen.findings.check import Ending, Finding
 from reportgen.findings.diagnosis import Diagnosis
-from reportgen.report.figure import Figure
-from reportgen.report.run.captions import captioned
-from reportgen.report.run.checklist import checklist
+from reportgen.report.figures import Figure, captioned
 from reportgen.report.run.data import report_data
 from reportgen.report.run.details import Details, details, not_drawn
-from reportgen.report.run.finals import final_results, rows_without_step
-from reportgen.report.run.headline import Headline, headline
-from reportgen.report.run.history import history_table
+from reportgen.report.run.headline import Headline, headline, on_flattery
 from reportgen.report.run.logged import Logged, logged_values
-from reportgen.report.run.per_class import per_class
 from reportgen.report.run.predictions import PredictionsSection, predictions_section
-from reportgen.report.run.results import curve_results, score_table, selection_in_words, weights_in_words
-from reportgen.report.run.support import on_flattery
-from reportgen.report.table import Table
+from reportgen.report.run.results import (
+    curve_results,
+    final_results,
+    history_table,
+    per_class,
+    rows_without_step,
+    score_table,
+    selection_in_words,
+    weights_in_words,
+)
+from reportgen.report.table import Cell, Table
 from reportgen.sources.source import Source
 from reportgen.wording import sentences
+
+_ENDINGS: dict[Ending, str] = {
+    "found": "Found",
+    "passed": "Passed",
+    "inconclusive": "The log is too noisy to tell",
+    "too-short": "The log is too short",
+    "not-logged": "Not logged",
+    "not-applicable": "Does not apply",
+    "switched-off": "Switched off",
+}
 
 
 @dataclass(frozen=True)
@@ -91,3 +104,11 @@ def _weights(facts: Facts) -> str:
     if not (facts.evaluations or facts.result.scores or facts.selection):
         return ""
     return sentences(selection_in_words(facts.selection), weights_in_words(facts), on_flattery(facts))
+
+
+def checklist(diagnosis: Diagnosis) -> Table:
+    """Return a row for each check, with those that found something first."""
+    order = list(_ENDINGS)
+    endings = sorted(diagnosis.endings.items(), key=lambda entry: order.index(entry[1]))
+    rows = [[Cell(check.title, key=check.id), Cell(_ENDINGS[ending])] for check, ending in endings]
+    return Table("What was checked", [Cell("Looking for"), Cell("Outcome")], rows, folded=True)

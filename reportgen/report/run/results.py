@@ -1,31 +1,48 @@
-"""Makes the Results section, which shows what the weights score beside each metric's best and last value."""
+"""Makes the tables of a run's results: the scores, the values from after training, each class, and the history."""
 
 import math
+import re
 from collections.abc import Sequence
 
+import numpy as np
+
 from reportgen.analysis.facts import Facts
+from reportgen.analysis.metrics.labels import in_words, set_suffix
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.result.after_training import MOST_LISTED
+from reportgen.analysis.result.after_training import MOST_LISTED, FinalValue, final_values
 from reportgen.analysis.result.score import Score
 from reportgen.analysis.result.selection import Selection
-from reportgen.report.run.captions import unit_note
-from reportgen.report.run.support import support_in_words
+from reportgen.analysis.smoothing import evenly_spaced
+from reportgen.report.figures import unit_note
+from reportgen.report.run.headline import support_in_words
 from reportgen.report.table import (
     FOLDED_FROM,
+    MOST_COLUMNS,
     Cell,
     Table,
+    by_rows,
     count_cell,
     cut_note,
     emphasised,
     headings,
     name_cell,
+    number_cells,
     value_cells,
     without_empty_columns,
 )
-from reportgen.wording import capitalised, number, sentences, whole
+from reportgen.run import Ints
+from reportgen.wording import capitalised, listing, number, sentences, whole
 
 _BETTER = {"min": "lower", "max": "higher", None: "–"}
 _MOST_SCORES = 30
+
+_SOURCES = {"summary": "summary row", "after-summary": "evaluation after training"}
+_MOST_UNFOLDED_ROWS_WITHOUT_STEP = 3
+
+ByFamily = dict[str | None, Metric]
+
+_MOST_HISTORY_ROWS = 1000
+_MOST_NAMED_STEPS = 4
 
 
 def curve_results(facts: Facts) -> list[Table]:
@@ -132,3 +149,135 @@ def _table(title: str, metrics: Sequence[Metric], facts: Facts, note: str, *, fo
                 row += [cell, count_cell(point.step if point else None)]
     columns = headings(*titles)
     return without_empty_columns(Table(title, columns, rows, sentences(note, cut_note(len(metrics))), folded))
+
+
+def final_results(facts: Facts) -> Table:
+    """Return the table of the values that were recorded after training."""
+    entries = sorted(_distinct(facts), key=lambda entry: entry.metric.per_class)
+    rows = [
+        [name_cell(one.metric), *value_cells(one.metric, [one.value]), _source_cell(one, facts)]
+        for one in entries[:MOST_LISTED]
+    ]
+    note = sentences(unit_note([entry.metric for entry in entries]), cut_note(len(entries)))
+    return Table("After training", headings("Metric", "Value", "From"), rows, note, folded=len(rows) > FOLDED_FROM)
+
+
+def rows_without_step(facts: Facts) -> Table:
+    """Return the table of the rows that were logged without a step."""
+    finals = [final for final, _ in facts.final if final.source == "no-step"][:MOST_LISTED]
+    measures = {
+        metric.name: metric
+        for final, metrics in facts.final
+        for metric in metrics
+        if final.source == "no-step" and metric.deserves_a_curve
+    }
+    shown, left_out = list(measures.values())[:MOST_COLUMNS], list(measures.values())[MOST_COLUMNS:]
+    columns = [value_cells(metric, [final.values.get(metric.name) for final in finals]) for metric in shown]
+    rows = by_rows([number_cells([final.epoch for final in finals], decimals=2), *columns]) if shown else []
+    note = cut_note(sum(final.source == "no-step" for final in facts.run.final))
+    if left_out:
+        note = sentences(note, f"There is no room for {listing([metric.phrase for metric in left_out])}.")
+    folded = len(rows) > _MOST_UNFOLDED_ROWS_WITHOUT_STEP
+    return without_empty_columns(
+        Table("Rows logged without a step", [Cell("Epoch"), *map(name_cell, shown)], rows, note, folded)
+    )
+
+
+def _source_cell(closing: FinalValue, facts: Facts) -> Cell:
+    in_doubt = {(score.metric.name, score.value) for score in facts.result.set_aside}
+    key = "in doubt" if (closing.metric.name, closing.value) in in_doubt else ""
+    return Cell(_SOURCES.get(closing.source, closing.source), key=key)
+
+
+def _distinct(facts: Facts) -> list[FinalValue]:
+    """Return each final value once, however many files repeat it. The mean training loss is listed elsewhere."""
+    listed: dict[str, list[FinalValue]] = {}
+    for closing in final_values(facts.final):
+        if closing.metric.role in ("bookkeeping", "training-loss"):
+            continue
+        namesakes = listed.setdefault(closing.metric.name, [])
+        if not any(math.isclose(other.value, closing.value, rel_tol=1e-6) for other in namesakes):
+            namesakes.append(closing)
+    return [closing for namesakes in listed.values() for closing in namesakes]
+
+
+def per_class(facts: Facts) -> Table:
+    """Return a table with a row for each class."""
+    metrics = [metric for metric in facts.metrics.values() if metric.per_class]
+    classes: dict[object, ByFamily] = {}
+    for metric in metrics:
+        classes.setdefault((metric.eval_set, metric.variant), {})[metric.family] = metric
+    shown = list(classes.values())[:MOST_LISTED]
+    titles, columns = ["Class"], [[_class_name(next(iter(own.values()))) for own in shown]]
+    examples = {metric.family: metric for metric in sorted(metrics, key=lambda metric: metric.direction is None)}
+    for family, example in examples.items():
+        name = in_words(family or "") or str(family)
+        members = [own.get(family) for own in shown]
+        if example.direction:
+            titles += [f"Best {name}", f"Last {name}"]
+            columns.append(value_cells(example, [one.best.value if one and one.best else None for one in members]))
+        else:
+            titles.append(capitalised(name))
+        columns.append(value_cells(example, [one.series.values[-1] if one else None for one in members]))
+    note = sentences("Each class has its best at a step of its own, which report.json gives.", cut_note(len(classes)))
+    return Table("Per-class results", headings(*titles), by_rows(columns), note, folded=True)
+
+
+def _class_name(metric: Metric) -> Cell:
+    # The variant is in lower case, and the class's name may not be.
+    written = re.search(metric.variant.replace("_", r"[\W_]+"), metric.bare_name, re.IGNORECASE)
+    return Cell((written[0] if written else metric.variant) + set_suffix(metric.eval_set))
+
+
+def history_table(facts: Facts) -> Table | None:
+    """Return a table with a row for each evaluated step, or None if there is no evaluation."""
+    metrics = facts.evaluations[:MOST_COLUMNS]
+    if not metrics:
+        return None
+    steps = np.unique(np.concatenate([metric.series.steps for metric in metrics]))
+    bests = {metric: metric.best.step for metric in metrics if metric.best and len(steps) > 1}
+    notes = ["The best value of each column is in bold."] if bests else []
+    if len(steps) > _MOST_HISTORY_ROWS:
+        notes.append(
+            f"Of {whole(len(steps))} evaluations, the best ones and {whole(_MOST_HISTORY_ROWS)} others are shown."
+        )
+        steps = np.union1d(
+            steps[evenly_spaced(len(steps), _MOST_HISTORY_ROWS)], np.array(list(bests.values()), dtype=np.int64)
+        )
+    if left_out := [metric.phrase for metric in facts.evaluations[MOST_COLUMNS:]]:
+        notes.append(f"There is no room for {listing(left_out)}.")
+    notes.append(_gaps_in_training_loss(facts, steps))
+    if facts.metrics.loss:
+        metrics = [facts.metrics.loss, *metrics]
+    epochs = facts.run.epochs
+    columns = [
+        [count_cell(step) for step in steps.tolist()],
+        number_cells([epochs.at(step) if epochs else None for step in steps.tolist()], decimals=2),
+        *(_column(metric, steps, bests.get(metric)) for metric in metrics),
+    ]
+    titles = [*headings(facts.run.unit.capitalize(), "Epoch"), *map(name_cell, metrics)]
+    table = Table("Evaluation history", titles, by_rows(columns), sentences(*notes), folded=True)
+    return without_empty_columns(table)
+
+
+def _column(metric: Metric, steps: Ints, best_step: int | None) -> list[Cell]:
+    cells = value_cells(metric, [metric.series.at(step) for step in steps.tolist()])
+    return [emphasised(cell) if step == best_step else cell for step, cell in zip(steps, cells, strict=True)]
+
+
+def _gaps_in_training_loss(facts: Facts, steps: Ints) -> str:
+    if facts.metrics.loss is None:
+        return ""
+    logged = facts.metrics.loss.logged.steps
+    has_loss = np.isin(steps, logged)
+    if has_loss.all():
+        return ""
+    if len(logged) <= _MOST_NAMED_STEPS:
+        when = f"at {facts.run.at(*logged.tolist())}"
+    elif has_loss.any():
+        when = f"at some of these {facts.run.unit}s"
+    else:
+        when = f"between these {facts.run.unit}s"
+    if interval := facts.run.header.logging_steps:
+        when += f" (logging_steps is {whole(interval)})"
+    return f"Training loss was logged only {when}."

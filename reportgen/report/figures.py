@@ -1,6 +1,7 @@
-"""Writes the caption of each figure."""
+"""Defines Figure, which is a chart with its number and caption, and writes those captions."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.schedule import Schedule
 from reportgen.charts.chart import Chart
 from reportgen.findings.signals.course import course_of
-from reportgen.report.figure import Figure
 from reportgen.wording import capitalised, count, listing, rough, sentences
 
 _SHAPES = {
@@ -23,6 +23,22 @@ _SHAPES = {
     None: "too few rows past the peak to name its shape",
 }
 _MOST_DESCRIBED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Figure:
+    number: int
+    chart: Chart
+    caption: str
+    alt: str
+
+    @property
+    def slug(self) -> str:
+        return self.chart.slug
+
+    @property
+    def title(self) -> str:
+        return self.chart.title
 
 
 def captioned(charts: Sequence[Chart], facts: Facts) -> list[Figure]:
