@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from reportgen.sources.formats.event_records import event_class, masked_checksum
+from reportgen.sources.formats.events import event_class, masked_checksum
 
 _EVALUATIONS = 20
 _SCALARS_PER_ROW = 4

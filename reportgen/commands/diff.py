@@ -21,8 +21,7 @@ from reportgen.publish.manifest import IndexManifest, parse_manifest
 from reportgen.report.diff import DiffReport, make_diff
 from reportgen.sources.find.naming import folder_name
 from reportgen.sources.find.requested import requested_runs
-from reportgen.sources.formats.detection import head_of
-from reportgen.sources.formats.kinds import kind_of_file
+from reportgen.sources.formats.kinds import head_of, kind_of_file
 from reportgen.sources.source import MANIFEST, is_checkpoint
 from reportgen.sources.text import text_of
 from reportgen.wording import natural_order

@@ -9,7 +9,7 @@ from reportgen.config.schema import Config
 from reportgen.errors import ReportgenError
 from reportgen.publish.manifest import RunManifest
 from reportgen.render.template_files import template_files
-from reportgen.sources.formats.detection import is_earlier_copy
+from reportgen.sources.formats.kinds import is_earlier_copy
 from reportgen.sources.hashing_reader import SAYS_NOTHING, hash_on_disk
 from reportgen.sources.source import STATE, Source, is_checkpoint, short_name
 from reportgen.sources.weights.files import INPUT_NAME, fingerprint_of_weights

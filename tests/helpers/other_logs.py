@@ -4,7 +4,7 @@ import re
 import struct
 from pathlib import Path
 
-from reportgen.sources.formats.event_records import event_class, masked_checksum
+from reportgen.sources.formats.events import event_class, masked_checksum
 
 BLANK = "\r" + " " * 50 + "\r"
 

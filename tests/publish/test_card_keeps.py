@@ -10,7 +10,7 @@ from support import history, write_state
 
 import reportgen
 from reportgen.publish.card.text import split_card
-from reportgen.sources.formats.card_markers import END, START
+from reportgen.sources.formats.card_file import END, START
 
 README = Path("run/README.md")
 PAIR = f"{START}\nthe author's words\n{END}\n"

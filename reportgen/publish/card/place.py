@@ -6,7 +6,7 @@ from pathlib import Path
 
 from reportgen.errors import unreadable
 from reportgen.publish.hub import FOLDER
-from reportgen.sources.formats.card_markers import START
+from reportgen.sources.formats.card_file import START
 from reportgen.sources.source import CARD, MAX_SIDE_BYTES, Source, is_checkpoint
 
 

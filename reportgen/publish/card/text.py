@@ -6,7 +6,7 @@ import zlib
 from dataclasses import dataclass, replace
 
 from reportgen.errors import InputError
-from reportgen.sources.formats.card_markers import END, START, real_markers
+from reportgen.sources.formats.card_file import END, START, real_markers
 from reportgen.sources.text import text_of
 
 _OPENING = re.compile(r"\ufeff?\s*?---[ \t]*\r?\n")

@@ -10,9 +10,8 @@ import numpy as np
 
 from reportgen.run import Final, Flags, Floats, Ints, Series
 from reportgen.sources.assemble.placement import Placement, place_rows
-from reportgen.sources.formats.blocks import STEP_KEYS, Block
 from reportgen.sources.formats.keys import EPOCH_KEYS, bare, eval_prefixes
-from reportgen.sources.formats.launch import Launch
+from reportgen.sources.formats.launch import STEP_KEYS, Block, Launch
 from reportgen.sources.public_names import public_key
 from reportgen.sources.values import as_finite, check_series_count, numbers_in
 from reportgen.wording import count, listing, shortened

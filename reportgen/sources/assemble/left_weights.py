@@ -6,7 +6,7 @@ from pathlib import Path
 from reportgen.errors import InputError, unreadable
 from reportgen.run import Run
 from reportgen.sources.assemble.state_choice import ChosenState
-from reportgen.sources.formats.detection import is_earlier_copy
+from reportgen.sources.formats.kinds import is_earlier_copy
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.source import STATE, Source, checkpoint_step, is_checkpoint
 from reportgen.sources.weights.files import INPUT_NAME, weight_files

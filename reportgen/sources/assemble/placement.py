@@ -7,9 +7,8 @@ import numpy as np
 
 from reportgen.run import Ints
 from reportgen.sources.assemble.header import read_header
-from reportgen.sources.formats.blocks import STEP_KEYS, Block, blocks_of
 from reportgen.sources.formats.keys import EPOCH_KEYS, eval_prefixes, is_summary
-from reportgen.sources.formats.launch import Launch
+from reportgen.sources.formats.launch import STEP_KEYS, Block, Launch, blocks_of
 from reportgen.sources.values import as_step
 from reportgen.wording import count, whole
 

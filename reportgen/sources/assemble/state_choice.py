@@ -12,8 +12,7 @@ from reportgen.sources.assemble.file_times import FileTimes
 from reportgen.sources.assemble.merge import agree
 from reportgen.sources.assemble.placement import place_rows
 from reportgen.sources.assemble.single_launch import run_of
-from reportgen.sources.formats.detection import is_earlier_copy
-from reportgen.sources.formats.kinds import LOG_KINDS
+from reportgen.sources.formats.kinds import LOG_KINDS, is_earlier_copy
 from reportgen.sources.formats.launch import Launch
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.source import Source, checkpoint_step, is_checkpoint, short_name

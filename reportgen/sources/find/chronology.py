@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from reportgen.sources.formats.detection import head_of
+from reportgen.sources.formats.kinds import head_of
 from reportgen.sources.source import is_events
 from reportgen.wording import natural_order
 

@@ -7,8 +7,7 @@ from pathlib import Path
 from reportgen.config.schema import Columns
 from reportgen.errors import InputError, NoTraining
 from reportgen.sources.find.folders import Finder, absolute, subfolders
-from reportgen.sources.formats.detection import head_of
-from reportgen.sources.formats.kinds import LOG_KINDS, kind_of_file
+from reportgen.sources.formats.kinds import LOG_KINDS, head_of, kind_of_file
 from reportgen.sources.formats.table.layout import Layout, exported_names, layout_of
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.public_names import public_run_name

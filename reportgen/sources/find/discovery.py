@@ -12,8 +12,7 @@ from reportgen.sources.find.copies import runs_within, with_copies
 from reportgen.sources.find.folders import Finder, absolute
 from reportgen.sources.find.grouping import grouped
 from reportgen.sources.find.naming import told_apart
-from reportgen.sources.formats.detection import may_be_a_lost_log
-from reportgen.sources.formats.kinds import EXPORT_ADVICE, LOG_KINDS, kind_of_file
+from reportgen.sources.formats.kinds import EXPORT_ADVICE, LOG_KINDS, kind_of_file, may_be_a_lost_log
 from reportgen.sources.hub.address import is_on_the_hub
 from reportgen.sources.public_names import public_run_name
 from reportgen.sources.source import STATE, Source, error_stream_of, short_name

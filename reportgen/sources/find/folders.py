@@ -6,8 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from reportgen.sources.find.chronology import oldest_first
-from reportgen.sources.formats.detection import may_be_a_lost_log
-from reportgen.sources.formats.kinds import LOG_KINDS, has_generic_name, kind_of_file, kind_of_named_file
+from reportgen.sources.formats.kinds import (
+    LOG_KINDS,
+    has_generic_name,
+    kind_of_file,
+    kind_of_named_file,
+    may_be_a_lost_log,
+)
 from reportgen.sources.public_names import LAUNCH_FOLDER
 from reportgen.sources.source import (
     CARD,

@@ -1,8 +1,16 @@
-"""Picks out the parts of a run's README.md that a report can use."""
+"""Picks out the parts of a run's README.md that a report can use, and finds our section in it."""
 
 import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from reportgen.sources.formats.card_markers import END, START, real_markers
+if TYPE_CHECKING:
+    from markdown_it.token import Token
+
+START, END = "<!-- reportgen:start -->", "<!-- reportgen:end -->"
+
+_MARKER = re.compile(f"{START}|{END}")
+_CODE_ELEMENT = re.compile(r"<(pre|code|textarea|script|style)\b.*?(</\1>|\Z)", re.DOTALL | re.IGNORECASE)
 
 # As huggingface_hub writes it: one name, or a list of one.
 _BASE_MODEL = re.compile(r"""^base_model:[ \t]*(?:\n *- +|\[)?["']?([\w./-]+)["']?\]?[ \t]*(?:#.*)?\n(?! *- )""", re.M)
@@ -10,6 +18,29 @@ _METADATA = re.compile(r"\s*---[ \t]*\n(.*?\n)---", re.DOTALL)
 _TABLE = re.compile(r"^#{1,6} Training results\s++((?:\|.*+\n){3,}+)", re.MULTILINE | re.IGNORECASE)
 _STATED = re.compile(r"It achieves the following results on the evaluation set:\n((?:- .*+\n)++)")
 _RATE = re.compile(r"\b([WC]ER)\b[^\d\n]{0,30}(\d{1,4}(?:\.\d{1,20})?) ?%", re.IGNORECASE)
+
+
+def real_markers(body: str) -> list[re.Match[str]]:
+    """Return the markers that CommonMark reads as comments, outside any list, block quote or code."""
+    found = list(_MARKER.finditer(body))
+    if not found:
+        return []
+    from markdown_it import MarkdownIt  # Most runs have no such card, and can spare the import.
+
+    # The parser tells no positions within a line, so each marker carries its own through it.
+    numbered = _MARKER.sub(lambda marker: f"<!-- reportgen@{marker.start()} -->", body)
+    html = "".join(_top_level_html(MarkdownIt("commonmark").parse(numbered)))
+    positions = set(re.findall(r"<!-- reportgen@(\d+) -->", html))
+    return [marker for marker in found if str(marker.start()) in positions]
+
+
+def _top_level_html(tokens: "list[Token]") -> Iterator[str]:
+    for token in tokens:
+        if token.type == "html_block" and token.level == 0:
+            yield _CODE_ELEMENT.sub("", token.content)
+        elif token.type == "inline" and token.level == 1:  # In a paragraph or a heading.
+            tags = [child.content for child in token.children or () if child.type == "html_inline"]
+            yield _CODE_ELEMENT.sub("", "".join(tags))
 
 
 def relevant_part(card: str) -> str:

@@ -7,9 +7,8 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from reportgen.sources.formats.blocks import STEP_KEYS, Row
 from reportgen.sources.formats.keys import STEP_OF_TOTAL_KEYS, stated_position
-from reportgen.sources.formats.launch import Launch, Rows, refuse_too_many_rows
+from reportgen.sources.formats.launch import STEP_KEYS, Launch, Row, Rows, refuse_too_many_rows
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.source import MAX_STATE_BYTES
 from reportgen.sources.values import as_seconds, as_step, numbers_in

@@ -7,8 +7,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from reportgen.errors import InputError
-from reportgen.sources.formats.blocks import Block, blocks_of
-from reportgen.sources.formats.launch import Launch
+from reportgen.sources.formats.launch import Block, Launch, blocks_of
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.source import MAX_STATE_BYTES
 from reportgen.sources.text import text_of

@@ -6,14 +6,13 @@ from collections import OrderedDict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from reportgen.sources.formats.blocks import Row
 from reportgen.sources.formats.console import scan
 from reportgen.sources.formats.console.rows import metrics_at, row_at
 from reportgen.sources.formats.console.scan import Place
 from reportgen.sources.formats.console.steps import Clues
 from reportgen.sources.formats.console.tail import Tail
 from reportgen.sources.formats.keys import STEP_OF_TOTAL_KEYS, is_summary, is_training_row, stated_position
-from reportgen.sources.formats.launch import Rows
+from reportgen.sources.formats.launch import Row, Rows
 from reportgen.sources.values import as_positive, as_step, numbers_in
 
 _CLEARED = re.compile(rb"\r {10,1000}+\r")

@@ -4,9 +4,9 @@ import re
 
 from pydantic_core import from_json
 
-from reportgen.sources.formats.blocks import Row
 from reportgen.sources.formats.console.scan import REACH, Place
 from reportgen.sources.formats.keys import STEP_OF_TOTAL_KEYS
+from reportgen.sources.formats.launch import Row
 from reportgen.sources.values import as_number, as_seconds
 
 _DICT = re.compile(rb"\{'(?:[^{}\n]++|\{[^{}\n]*+\})*+\}")

@@ -7,12 +7,11 @@ from pathlib import Path
 
 from reportgen.errors import NoTraining
 from reportgen.run import Final
-from reportgen.sources.formats.blocks import blocks_of
 from reportgen.sources.formats.console.launches import ConsoleLaunch, launches_in
 from reportgen.sources.formats.console.reader import logs_of
 from reportgen.sources.formats.console.scan import Bar
 from reportgen.sources.formats.keys import eval_prefixes
-from reportgen.sources.formats.launch import Launch
+from reportgen.sources.formats.launch import Launch, blocks_of
 from reportgen.sources.formats.notebook.outputs import Cell, Ended, cells_in, scores_in
 from reportgen.sources.formats.notebook.table import has_evaluations, lines_of, steps_per_epoch, table_rows
 from reportgen.sources.formats.notebook.widget import Progress, Widget

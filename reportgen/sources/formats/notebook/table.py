@@ -2,7 +2,7 @@
 
 import math
 
-from reportgen.sources.formats.blocks import Row
+from reportgen.sources.formats.launch import Row
 from reportgen.sources.formats.notebook.outputs import Ended
 from reportgen.sources.formats.notebook.widget import Progress, Widget
 from reportgen.sources.formats.trainer_table import Scores, key_of, numbers_of, rows_of

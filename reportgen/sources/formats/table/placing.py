@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from reportgen.run import Floats, Ints, PositionUnit
-from reportgen.sources.formats.blocks import Block
 from reportgen.sources.formats.keys import eval_prefixes
+from reportgen.sources.formats.launch import Block
 from reportgen.sources.formats.table.cells import Column
 from reportgen.sources.values import MAX_COUNT
 
