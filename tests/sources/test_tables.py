@@ -166,7 +166,7 @@ def test_a_trackers_own_store_gets_advice(named):
 
 @pytest.mark.parametrize("odd_line", ["", "7,,,\n", '"8",n/a,,\n', "9\n", "\n"])
 def test_a_long_table_of_plain_numbers_reads_as_any_other(odd_line, monkeypatch):
-    monkeypatch.setattr("reportgen.sources.formats.table.plain._STRETCH", 50)
+    monkeypatch.setattr("reportgen.sources.formats.table.cells._STRETCH", 50)
     lines = [
         f"{step},{1 / step},{'nan' if step % 9 == 0 else ''},{'' if step % 2 else 1e-5}\n" for step in range(10, 60)
     ]

@@ -13,15 +13,16 @@ from reportgen.run import Ints
 from reportgen.sources.formats.keys import eval_prefixes
 from reportgen.sources.formats.launch import Launch, refuse_too_many_rows
 from reportgen.sources.formats.table.cells import Cells, Column, read_cells
-from reportgen.sources.formats.table.gaps import torn_line, without_fillers
 from reportgen.sources.formats.table.layout import Layout, exported_names, layout_of
-from reportgen.sources.formats.table.placing import (
+from reportgen.sources.formats.table.rows import (
     Named,
     blocks_from,
     by_value,
     is_sorted_otherwise,
     positions_of,
+    torn_line,
     without_copies,
+    without_fillers,
 )
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.public_names import public_key
