@@ -3,20 +3,21 @@
 from dataclasses import replace
 from pathlib import Path
 
-from reportgen.errors import InputError
-from reportgen.run import UNFINISHED, Crash, Inputs, Run, Setup
+from reportgen.errors import InputError, unreadable
+from reportgen.run import UNFINISHED, Crash, Final, Inputs, Run, Setup
 from reportgen.sources.assemble.eval_size import eval_sizes
-from reportgen.sources.assemble.file_times import FileTimes, hash_of_training
-from reportgen.sources.assemble.left_weights import with_saved_weights
 from reportgen.sources.assemble.merge import completed
-from reportgen.sources.assemble.ownership import Ownership
-from reportgen.sources.assemble.public_keys import with_public_keys
+from reportgen.sources.assemble.ownership import FileTimes, Ownership, hash_of_training
 from reportgen.sources.assemble.state_choice import ChosenState, States, choose_state, read_states
 from reportgen.sources.assemble.trainings import latest_training, notices_of, read_logs, unused_files
+from reportgen.sources.formats.kinds import is_earlier_copy
 from reportgen.sources.hashing_reader import HashingReader
+from reportgen.sources.public_names import private_part, public_key
 from reportgen.sources.setup.predictions import saved_predictions
 from reportgen.sources.setup.side_files import SideFiles
-from reportgen.sources.source import STATE, Source, is_checkpoint, short_name
+from reportgen.sources.source import STATE, Source, checkpoint_step, is_checkpoint, short_name
+from reportgen.sources.weights.files import INPUT_NAME, weight_files
+from reportgen.wording import listing
 
 
 def read_run(source: Source, file_reader: HashingReader | None = None) -> Run:
@@ -141,3 +142,88 @@ def _crash_in(traceback: str) -> Crash | None:
     from reportgen.sources.formats.console.endings import crash_in  # Its patterns take a while to compile.
 
     return crash_in(traceback)
+
+
+def with_saved_weights(run: Run, source: Source, state: ChosenState | None, file_reader: HashingReader) -> Run:
+    """Return the run with its `saved_weights`. Files that cannot be read cost a notice."""
+    remembered, folder = source.remembered, source.weights_folder
+    files = weight_files(folder, source.listed_weights)
+    if files is None or folder is None or INPUT_NAME in remembered.hashes:
+        return replace(run, saved_weights=remembered.weights if INPUT_NAME in remembered.hashes else None)
+    from reportgen.sources.weights.comparison import saved_weights  # Many runs have none, and can spare the import.
+
+    foreign = {path.parent for other in (state.others if state else ()) for path in other.paths}
+    own = {} if is_checkpoint(folder.absolute().name) else _own_checkpoints(run, source, state, folder, foreign)
+    try:
+        file_reader.hashes[INPUT_NAME] = files.fingerprint()
+        file_reader.used.add(INPUT_NAME)
+        saved = saved_weights(files, run, own, foreign - {folder}, source.listed_weights)
+    except (InputError, OSError) as error:
+        problem = error if isinstance(error, InputError) else unreadable(files.files[0].path, error)
+        return replace(run, notices=(*run.notices, f"{Path(problem.where).name} was not checked: it {problem.cause}."))
+    if source.is_watched and saved.defect in (
+        "cut-off",
+        "missing-shard",
+        "no-index",
+    ):  # The final save may be under way.
+        return run
+    return replace(run, saved_weights=saved)
+
+
+def _own_checkpoints(
+    run: Run, source: Source, state: ChosenState | None, root: Path, foreign: set[Path]
+) -> dict[int, Path]:
+    """Return the folder of each checkpoint of this training, by its step."""
+    homes = {path.parent for path in source.listed_weights or root.glob(f"*checkpoint*/{STATE}")} - foreign
+    own = {}
+    for home in (home for home in homes if home.parent == root):
+        step = checkpoint_step(home.name)
+        if state and home / STATE == state.training.path:
+            step = state.training.run.global_step
+        # Where a state was named by itself, those of its checkpoints have not been read.
+        is_unread = home / STATE not in source.states and source.listed_weights is None
+        is_foreign = state and is_unread and not is_earlier_copy(home / STATE, state.training.path)
+        if step and step <= (run.global_step or 0) and not is_foreign:
+            own[step] = home
+    return own
+
+
+def with_public_keys(run: Run) -> Run:
+    """Return the run with every key as it may be published. Several places are numbered, so that no two keys meet."""
+    finals = (*run.final, *run.foreign_results)
+    prefixes = {name: series.prefix for name, series in run.series.items()}
+    prefixes |= {key: final.prefixes.get(key) for final in finals for key in final.values}
+    # A set's name ends where its prefix does, although the name of its metric may have a slash too.
+    heads = {key: f"{prefix}_" if prefix and private_part(f"{prefix}_") else key for key, prefix in prefixes.items()}
+    places = sorted(set(map(private_part, heads.values())) - {""})
+    numbers = {place: f"{number}-" for number, place in enumerate(places, 1)} if len(places) > 1 else {}
+
+    def public(key: str) -> str:
+        head = heads.get(key, key)
+        return public_key(head, numbers.get(private_part(head), "")) + key[len(head) :]
+
+    def public_prefix(prefix: str) -> str:
+        return public(f"{prefix}_").removesuffix("_")
+
+    def public_final(final: Final) -> Final:
+        own = {public(key): public_prefix(prefix) for key, prefix in final.prefixes.items()}
+        return replace(final, values={public(key): value for key, value in final.values.items()}, prefixes=own)
+
+    settings, chooser = dict(run.setup.hyperparameters), run.setup.selection_metric
+    if chooser and public(chooser) != chooser:
+        settings["metric_for_best_model"] = chooser = public(chooser)
+    renamed = [
+        replace(one, name=public(one.name), prefix=one.prefix and public_prefix(one.prefix))
+        for one in run.series.values()
+    ]
+    notices = run.notices
+    if shortened_keys := [public(key) for key in prefixes if public(key) != key]:
+        notices += (f"A path or an address was removed from {listing(shortened_keys, 3)}.",)
+    return replace(
+        run,
+        notices=notices,
+        series={series.name: series for series in renamed},
+        final=tuple(map(public_final, run.final)),
+        foreign_results=tuple(map(public_final, run.foreign_results)),
+        setup=replace(run.setup, hyperparameters=settings, selection_metric=chooser),
+    )

@@ -8,10 +8,10 @@ import numpy as np
 
 from reportgen.errors import InputError
 from reportgen.run import Run
-from reportgen.sources.assemble.file_times import FileTimes
+from reportgen.sources.assemble.history import run_of
 from reportgen.sources.assemble.merge import agree
+from reportgen.sources.assemble.ownership import FileTimes
 from reportgen.sources.assemble.placement import place_rows
-from reportgen.sources.assemble.single_launch import run_of
 from reportgen.sources.formats.kinds import LOG_KINDS, is_earlier_copy
 from reportgen.sources.formats.launch import Launch
 from reportgen.sources.hashing_reader import HashingReader
