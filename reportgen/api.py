@@ -12,8 +12,7 @@ from reportgen.commands.outcome import BuildResult, CardResult
 from reportgen.commands.settings import load_settings
 from reportgen.config.loading import ConfigSource, config_of_a_gate
 from reportgen.config.schema import RunEntry
-from reportgen.sources.find.discovery import discover_one
-from reportgen.sources.find.requested import requested_run
+from reportgen.sources.find.discovery import discover_one, requested_run
 
 if TYPE_CHECKING:
     from reportgen.run import Run

@@ -26,8 +26,8 @@ from reportgen.publish.folder import clear_folder
 from reportgen.publish.hub import FOLDER
 from reportgen.run import Setup
 from reportgen.sources.assemble.header import checkpoint_folder
+from reportgen.sources.find.discovery import with_config_text
 from reportgen.sources.find.folders import checkpoint_steps
-from reportgen.sources.find.requested import with_config_text
 from reportgen.sources.setup.pickled import attributes
 from reportgen.sources.setup.record import encoded_record
 from reportgen.sources.setup.settings import make_setup

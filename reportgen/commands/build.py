@@ -28,8 +28,8 @@ from reportgen.publish.folder import read_manifest, stale_files
 from reportgen.publish.live import remove_beacon
 from reportgen.publish.manifest import RunManifest
 from reportgen.render.formats import report_formats
+from reportgen.sources.find.discovery import requested_runs
 from reportgen.sources.find.naming import folder_name
-from reportgen.sources.find.requested import requested_runs
 from reportgen.sources.source import Source
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from reportgen.commands.workers import each_run
 from reportgen.config.schema import Config
 from reportgen.errors import ReportgenError
 from reportgen.report.run.overview import Overview, make_overview
-from reportgen.sources.find.requested import requested_runs
+from reportgen.sources.find.discovery import requested_runs
 from reportgen.sources.source import Source
 
 

@@ -19,8 +19,8 @@ from reportgen.config.schema import Config
 from reportgen.errors import InputError, ReportgenError, unreadable
 from reportgen.publish.manifest import IndexManifest, parse_manifest
 from reportgen.report.diff import DiffReport, make_diff
+from reportgen.sources.find.discovery import requested_runs
 from reportgen.sources.find.naming import folder_name
-from reportgen.sources.find.requested import requested_runs
 from reportgen.sources.formats.kinds import head_of, kind_of_file
 from reportgen.sources.source import MANIFEST, is_checkpoint
 from reportgen.sources.text import text_of

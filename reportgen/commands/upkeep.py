@@ -10,7 +10,7 @@ from reportgen.config.schema import Config
 from reportgen.publish.folder import read_manifest
 from reportgen.publish.hub import FOLDER
 from reportgen.publish.manifest import RunManifest
-from reportgen.sources.find.requested import requested_run
+from reportgen.sources.find.discovery import requested_run
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,8 @@ from reportgen.commands.outcome import BuildResult
 from reportgen.config.schema import Config
 from reportgen.errors import ReportgenError
 from reportgen.publish.live import make_live, make_plain
-from reportgen.sources.find.discovery import files_at
-from reportgen.sources.find.requested import requested_runs
-from reportgen.sources.hub.address import is_on_the_hub
+from reportgen.sources.find.discovery import files_at, requested_runs
+from reportgen.sources.hub.client import is_on_the_hub
 
 # Files are polled, because no event arrives from a network file system.
 _SHORTEST_PAUSE = 1.0

@@ -8,7 +8,7 @@ from support import diagnosed, falling, faults, history, write_arguments, write_
 
 from reportgen.commands.pipeline import examine
 from reportgen.commands.settings import load_settings
-from reportgen.sources.find.requested import requested_run
+from reportgen.sources.find.discovery import requested_run
 
 NUMBER = r"(-?\d[\d,]*\.?\d*(?:e-?\d+)?)%?"
 MOVE = re.compile(rf"\b(fell|rose) from (?:about )?{NUMBER} to (?:about |a mean of )?{NUMBER}")

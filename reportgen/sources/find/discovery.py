@@ -1,4 +1,4 @@
-"""Finds the runs that a path, a glob or a Hub address stands for."""
+"""Finds the runs that a command asks for by a path, a glob or a Hub address, and labels them from the config."""
 
 import glob
 import os
@@ -7,19 +7,56 @@ from dataclasses import replace
 from pathlib import Path
 
 from reportgen.config.schema import Config, Predictions, RunEntry
-from reportgen.errors import InputError, unreadable
+from reportgen.errors import InputError, ReportgenError, unreadable
 from reportgen.sources.find.copies import runs_within, with_copies
 from reportgen.sources.find.folders import Finder, absolute
-from reportgen.sources.find.grouping import grouped
 from reportgen.sources.find.naming import told_apart
 from reportgen.sources.formats.kinds import EXPORT_ADVICE, LOG_KINDS, kind_of_file, may_be_a_lost_log
-from reportgen.sources.hub.address import is_on_the_hub
-from reportgen.sources.public_names import public_run_name
-from reportgen.sources.source import STATE, Source, error_stream_of, short_name
+from reportgen.sources.hub.client import is_on_the_hub
+from reportgen.sources.public_names import LAUNCH_FOLDER, public_run_name
+from reportgen.sources.source import STATE, Source, error_stream_of, is_events, short_name
 from reportgen.sources.weights.files import weight_files
 from reportgen.wording import listing
 
 _TRACKERS_OWN_FILES = ("*.wandb", "*/*.wandb", "meta.yaml", "*/meta.yaml", "mlflow.db")
+
+_BLANK_EVENTS = 128  # Bytes. An event file begins with a record of its version, and one row takes more than the rest.
+
+
+def requested_runs(inputs: Sequence[str], name: str | None, config: Config) -> tuple[list[Source], list[InputError]]:
+    """Return the runs of the inputs, or else of the config, and an error for each input that gave none."""
+    entries = _entries(inputs, config) or config.runs
+    if not entries:
+        raise ReportgenError("Name a run folder or a trainer_state.json, or list `runs:` in reportgen.yaml.")
+    sources, failures = discover([_named(entry, name) for entry in entries], config)
+    if name and len(sources) > 1:
+        raise ReportgenError(f"--name needs one run, not {len(sources)}; name them under `runs:` in the config.")
+    if not inputs:
+        sources = [replace(source, named_directly=False) for source in sources]
+    return [with_config_text(source, config, alone=len(sources) + len(failures) == 1) for source in sources], failures
+
+
+def requested_run(typed: str, name: str | None, config: Config) -> Source:
+    """Return the one run that an input stands for."""
+    return with_config_text(discover_one(_named(_entries([typed], config)[0], name), config), config, alone=True)
+
+
+def with_config_text(source: Source, config: Config, *, alone: bool) -> Source:
+    """Add the config's title, notes and expectations to a run. With several runs, the title is the comparison's."""
+    title = source.title or (config.title if alone else None)
+    source = replace(source, predictions=source.predictions or config.predictions)
+    return replace(source, title=title, notes=source.notes or config.notes, expect={**config.expect, **source.expect})
+
+
+def _entries(inputs: Sequence[str], config: Config) -> list[RunEntry]:
+    """Return an entry for each input. An input that the config lists gets its name, title and notes from there."""
+    listed = {Path(entry.path).resolve(): entry for entry in reversed(config.runs)}
+    known = (listed.get(Path(typed).resolve(), RunEntry(path=typed)) for typed in inputs)
+    return [entry.model_copy(update={"path": typed}) for entry, typed in zip(known, inputs, strict=True)]
+
+
+def _named(entry: RunEntry, name: str | None) -> RunEntry:
+    return entry.model_copy(update={"name": name or entry.name})
 
 
 def discover(entries: Sequence[RunEntry], config: Config) -> tuple[list[Source], list[InputError]]:
@@ -156,3 +193,44 @@ def _runs_among(matches: list[Path], kinds: Collection[str]) -> list[Source]:
         *map(Finder(kinds).file_run, states),
         *Finder(kinds).log_runs(logs, has_company=bool(runs or states)),
     ]
+
+
+def grouped(found: list[Source]) -> list[Source]:
+    """Return one Source for each training. Logs are only read if their places leave that open."""
+    blank = [source for source in found if _is_blank(source)]
+    others = [source for source in found if not _is_blank(source)]
+    unused = {path: "holds no rows of a training" for source in blank for _, path in source.logs}
+    loose = [source for source in others if _is_open(source, others)]
+    if loose:
+        from reportgen.sources.find.loose_logs import with_loose_logs_placed  # It needs numpy, which loads slowly.
+
+        others, also_unused = with_loose_logs_placed([source for source in others if source not in loose], loose)
+        unused |= also_unused
+    if not others:  # Reading these gives the error that names the cause.
+        return found
+    for path, reason in unused.items():
+        nearest = max(
+            range(len(others)), key=lambda index: len(os.path.commonpath([others[index].place, path.absolute()]))
+        )
+        notice = f"{short_name(path)} was not used: it {reason}."
+        others[nearest] = replace(others[nearest], notices=(*others[nearest].notices, notice))
+    return others
+
+
+def _is_blank(source: Source) -> bool:
+    return not source.states and all(
+        is_events(path.name) and path.stat().st_size <= _BLANK_EVENTS for _, path in source.logs
+    )
+
+
+def _is_open(source: Source, found: list[Source]) -> bool:
+    """Return whether a folder's logs may be those of several trainings, or of another run that was found."""
+    if source.states or LOG_KINDS[source.logs[0][0]].is_a_copy:
+        return False
+    if LAUNCH_FOLDER.match(source.place.parent.name):  # A trial of a search has its events there, apart from its state.
+        return any(other.states for other in found)
+    if source.loose_in is None:
+        return False
+    return len(source.logs) > 1 or any(
+        other is not source and other.place.is_relative_to(source.place) for other in found
+    )

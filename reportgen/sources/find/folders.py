@@ -1,14 +1,15 @@
 """Finds the runs in a folder tree, and the files that belong to each."""
 
 import os
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from reportgen.sources.find.chronology import oldest_first
 from reportgen.sources.formats.kinds import (
     LOG_KINDS,
     has_generic_name,
+    head_of,
     kind_of_file,
     kind_of_named_file,
     may_be_a_lost_log,
@@ -24,13 +25,21 @@ from reportgen.sources.source import (
     checkpoint_step,
     error_stream_of,
     is_checkpoint,
+    is_events,
     is_side_file,
     is_weights,
     newest_checkpoints,
     short_name,
 )
+from reportgen.wording import natural_order
 
 Found = list[tuple[str, Path]]
+
+_TIME = r"[ T](?P<time>\d\d:\d\d:\d\d)"
+_DATES = (
+    re.compile(r"(?P<year>20\d\d)[-/](?P<month>\d\d)[-/](?P<day>\d\d)" + _TIME),
+    re.compile(r"(?P<month>\d\d)/(?P<day>\d\d)/(?P<year>20\d\d)" + _TIME),  # As the example scripts log it.
+)
 
 
 @dataclass
@@ -202,3 +211,24 @@ def checkpoint_steps(folder: Path) -> tuple[tuple[int, ...], tuple[int, ...]]:
     steps = {path: step for path in folder.glob("checkpoint-*") if (step := checkpoint_step(path.name))}
     saved = {step for path, step in steps.items() if (path / STATE).exists()}
     return tuple(sorted(saved)), tuple(sorted(set(steps.values()) - saved))
+
+
+def oldest_first(logs: list[tuple[str, Path]]) -> list[tuple[str, Path]]:
+    """Sort logs by the first date in them if all have one, and otherwise by the time or job number in their names."""
+    by_name = sorted(logs, key=lambda log: natural_order(log[1].name if is_events(log[1].name) else log[1].as_posix()))
+    texts = [path for _, path in logs if not is_events(path.name)]
+    if len(texts) < 2:
+        return by_name
+    dates = {path: _first_date(path) for path in texts}
+    if not all(dates.values()):
+        return by_name
+    return sorted(by_name, key=lambda log: dates.get(log[1], ()))
+
+
+def _first_date(path: Path) -> tuple[str, ...]:
+    try:
+        head = head_of(path)
+    except OSError:
+        return ()
+    found = next(filter(None, (date.search(head) for date in _DATES)), None)
+    return found.group("year", "month", "day", "time") if found else ()

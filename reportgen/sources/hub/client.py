@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
 from http import HTTPStatus
-from typing import TYPE_CHECKING, Any, TypeVar
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from urllib.parse import unquote
 
 from reportgen.errors import InputError, ReportgenError
 from reportgen.wording import shortened
@@ -16,12 +18,34 @@ from reportgen.wording import shortened
 if TYPE_CHECKING:
     from huggingface_hub import HfApi
 
+_PREFIX = "hf://"
+_ADDRESS = re.compile(_PREFIX + r"(?:models/(?=[^/@]+/))?([^/@]+/[^/@]+)(?:@(refs/pr/\d+|[^/]+))?(?:/(.*))?")
+
 Answer = TypeVar("Answer")
 
 _RATE_LIMITED = 429
 _PAUSES = (1, 4, 15)  # Seconds before each further try, where the Hub names no time itself.
 _LONGEST_PAUSE = 300  # The Hub counts requests in windows of five minutes.
 _TIMEOUTS_OF_AN_UPLOAD = 6  # A commit is several requests, with a few hundred kilobytes.
+
+
+class Address(NamedTuple):
+    repository: str
+    revision: str
+    path: PurePosixPath
+
+
+def is_on_the_hub(typed: str) -> bool:
+    """Return whether an input names something on the Hub, and not a local path."""
+    return typed.startswith(_PREFIX)
+
+
+def parse_address(typed: str) -> Address:
+    """Split an address. Raise an InputError that shows the right form if it has another."""
+    match = _ADDRESS.fullmatch(typed)
+    if not match:
+        raise InputError(typed, f"is no Hub address; write {_PREFIX}owner/model[@revision][/subfolder]")
+    return Address(match[1], unquote(match[2] or "main"), PurePosixPath((match[3] or "").strip("/")))
 
 
 class Unreachable(InputError):

@@ -1,18 +1,16 @@
-"""Downloads the few small files of a run from the Hub, and lists its weights."""
+"""Downloads the few small files of a run from the Hub. Of its weights, only the listing and the headers are read."""
 
 import json
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from reportgen.errors import InputError
 from reportgen.sources.formats.kinds import kind_on_the_hub
-from reportgen.sources.hub.address import parse_address
-from reportgen.sources.hub.client import Unreachable, ask, file_hashes, file_sizes, timeout
-from reportgen.sources.hub.weights import header_of
+from reportgen.sources.hub.client import Unreachable, ask, file_hashes, file_sizes, parse_address, timeout
 from reportgen.sources.public_names import LAUNCH_FOLDER
 from reportgen.sources.source import (
     MAX_PREDICTIONS_BYTES,
@@ -167,3 +165,21 @@ def _kind_by_name(path: PurePosixPath) -> str | None:
     if is_checkpoint(path.parent.name) or path.name == STATE:
         return None
     return kind_on_the_hub(path.name)
+
+
+def header_of(repository: str, commit: str, name: str, *, is_offline: bool) -> Mapping[str, Any] | None:
+    """Return the header of a safetensors file outside the checkpoints, or None. It is fetched once for each commit."""
+    from huggingface_hub import cached_assets_path
+
+    path = PurePosixPath(name)
+    if path.suffix != ".safetensors" or is_checkpoint(path.parent.name):
+        return None
+    with suppress(OSError, ValueError, InputError):
+        kept = Path(cached_assets_path("reportgen", repository), f"{commit}-{'--'.join(path.parts)}.json")
+        if kept.exists() or is_offline:
+            return dict(json.loads(kept.read_bytes()))
+        found = ask(repository, lambda hub: hub.parse_safetensors_file_metadata(repository, name, revision=commit))
+        header = {tensor: vars(entry) for tensor, entry in found.tensors.items()}
+        kept.write_text(json.dumps(header), encoding="utf-8")
+        return header
+    return None

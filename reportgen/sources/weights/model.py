@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reportgen.run import Defect
-from reportgen.sources.weights.archives import Member, members_of
 from reportgen.sources.weights.files import WeightFiles
-from reportgen.sources.weights.tensors import Tensor, Unloadable, floats_in, samples_of, tensors_in
+from reportgen.sources.weights.tensors import Member, Tensor, Unloadable, floats_in, members_of, samples_of, tensors_in
 
 _DTYPES = {
     "F64": "float64",

@@ -1,7 +1,13 @@
-"""Reads the header of a safetensors file, and a fixed sample of each tensor."""
+"""Reads the tensors in a safetensors file, or the listing of a `.bin` file. Nothing is loaded or unpickled.
+
+pytorch_model/data.pkl    the names, shapes and dtypes of the tensors
+pytorch_model/data/0      the values of one tensor
+"""
 
 import math
+import pickle
 import re
+import zipfile
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -146,3 +152,32 @@ def floats_in(sample: bytes, dtype: str) -> NDArray[np.float32]:
         return np.zeros(0, dtype=np.float32)
     values = np.frombuffer(sample, FLOATS[dtype], len(sample) // np.dtype(FLOATS[dtype]).itemsize)
     return (values.astype("<u4") << 16).view("<f4") if dtype == "BF16" else values.astype(np.float32)
+
+
+class Member(NamedTuple):
+    """An entry of an archive."""
+
+    size: int
+    checksum: int
+
+
+def members_of(file: WeightFile) -> dict[str, Member]:
+    """Return the entries `data.pkl` and `data/*` by name. Raise Unloadable if the archive is damaged or has none."""
+    with file.path.open("rb") as opened:
+        start = opened.read(4)
+        if start.startswith(pickle.PROTO):  # Before 1.6, torch wrote a bare pickle, and it still loads one.
+            return {}
+        try:
+            entries = zipfile.ZipFile(opened).infolist()
+        except (zipfile.BadZipFile, ValueError, NotImplementedError):
+            raise Unloadable("cut-off" if start.startswith(b"PK") else "invalid-file", file) from None
+    members = {}
+    for entry in entries:
+        name = entry.filename.partition("/")[2]
+        if name == "data.pkl" or name.startswith("data/"):
+            members[name] = Member(entry.file_size, entry.CRC)
+    if not members.keys() - {"data.pkl"}:
+        raise Unloadable("no-tensors", file)
+    if "data.pkl" not in members:
+        raise Unloadable("invalid-file", file)
+    return members
