@@ -8,8 +8,8 @@ from reportgen.version import __version__
 
 if TYPE_CHECKING:
     from reportgen.api import build, card, diagnose, diff, load
-    from reportgen.callback import ReportCallback as ReportCallback
-    from reportgen.commands.outcome import BuildResult, BuiltReport, CardResult
+    from reportgen.builds.outcome import BuildResult, BuiltReport, CardResult
+    from reportgen.callback.report_callback import ReportCallback as ReportCallback
     from reportgen.run import Run, Series
 
 # ReportCallback is public too. It is left out so that `import *` works without transformers.
@@ -30,8 +30,8 @@ __all__ = [
 
 _HOMES = {
     "api": ("build", "card", "diagnose", "diff", "load"),
-    "callback": ("ReportCallback",),
-    "commands.outcome": ("BuildResult", "BuiltReport", "CardResult"),
+    "callback.report_callback": ("ReportCallback",),
+    "builds.outcome": ("BuildResult", "BuiltReport", "CardResult"),
     "run": ("Run", "Series"),
 }
 

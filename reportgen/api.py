@@ -6,10 +6,9 @@ from concurrent.futures import Executor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from reportgen.builds.options import Options, load_settings
+from reportgen.builds.outcome import BuildResult, CardResult
 from reportgen.commands.build import build_all
-from reportgen.commands.job import Options
-from reportgen.commands.outcome import BuildResult, CardResult
-from reportgen.commands.settings import load_settings
 from reportgen.config.loading import ConfigSource, config_of_a_gate
 from reportgen.config.schema import RunEntry
 from reportgen.sources.find.discovery import discover_one, requested_run

@@ -101,15 +101,14 @@ def build(
     open_page: Annotated[bool, Option("--open", help="Open the page in a browser.")] = False,
 ) -> None:
     """Write a report for each run, and compare several."""
-    from reportgen.commands.processes import default_jobs, drawing_helper
+    from reportgen.builds.workers import default_jobs, drawing_helper
 
     if watch and check:
         raise ReportgenError("--watch builds and --check does not; choose one.")
     jobs = jobs or default_jobs()
     with drawing_helper() if jobs > 1 and not (check or watch) else nullcontext() as helper:
+        from reportgen.builds.options import Options, load_settings
         from reportgen.commands.build import build_all
-        from reportgen.commands.job import Options
-        from reportgen.commands.settings import load_settings
 
         wanted = None if formats is None else formats.lower().replace(",", " ").split()
         flags = {"output": output, "formats": wanted, "comparison": {"baseline": baseline}}
@@ -143,8 +142,8 @@ def diagnose(
     ] = Level.error,
 ) -> None:
     """Print each run's verdict and findings, and write nothing."""
+    from reportgen.builds.options import load_settings
     from reportgen.commands.diagnose import diagnose_all
-    from reportgen.commands.settings import load_settings
     from reportgen.render.formats import json_text
 
     errors, reports, flagged = [], [], False
@@ -185,8 +184,8 @@ def diff(
     config: ConfigFile = None,
 ) -> None:
     """Say whether the new runs are better or worse than the old ones."""
+    from reportgen.builds.options import load_settings
     from reportgen.commands.diff import diff_runs
-    from reportgen.commands.settings import load_settings
     from reportgen.config.loading import config_of_a_gate
     from reportgen.render.formats import diff_text, json_text
 

@@ -7,10 +7,8 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from reportgen.commands.compare import IndexUpdate
-from reportgen.commands.fingerprint import Hashes, changed_inputs, run_settings, shared_settings
-from reportgen.commands.job import Job, Options
-from reportgen.commands.leftovers import (
+from reportgen.builds.index import (
+    IndexUpdate,
     has_another_log,
     has_company,
     remember_gone,
@@ -18,10 +16,10 @@ from reportgen.commands.leftovers import (
     search_of,
     with_leftovers,
 )
-from reportgen.commands.memory import with_memory
-from reportgen.commands.outcome import BuildResult, BuiltReport
-from reportgen.commands.processes import process_pool
-from reportgen.commands.workers import each_run
+from reportgen.builds.options import Job, Options
+from reportgen.builds.outcome import BuildResult, BuiltReport
+from reportgen.builds.status import Hashes, changed_inputs, run_settings, shared_settings, with_memory
+from reportgen.builds.workers import each_run, process_pool
 from reportgen.config.schema import Config
 from reportgen.errors import ReportgenError
 from reportgen.publish.folder import read_manifest, stale_files
@@ -33,7 +31,7 @@ from reportgen.sources.find.naming import folder_name
 from reportgen.sources.source import Source
 
 if TYPE_CHECKING:
-    from reportgen.commands.pipeline import Rendered
+    from reportgen.builds.pipeline import Rendered
 
 
 def build_all(inputs: Sequence[str], name: str | None, config: Config, options: Options) -> BuildResult:
@@ -85,7 +83,7 @@ def _job(source: Source, settings: Hashes, config: Config, options: Options) -> 
 
 
 def _render_and_write(jobs: list[Job], config: Config, options: Options) -> None:
-    from reportgen.commands.pipeline import render_run  # A build with nothing to do is quicker without numpy.
+    from reportgen.builds.pipeline import render_run  # A build with nothing to do is quicker without numpy.
 
     if options.check:  # It reads a stale run without drawing it, to tell an unreadable one from an outdated one.
         config = config.model_copy(update={"formats": ["json"]})

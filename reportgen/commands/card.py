@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from reportgen.analysis.facts import scores_of_other_trainings, scores_of_other_weights
 from reportgen.analysis.result.score import Score
-from reportgen.commands.fingerprint import differences
-from reportgen.commands.memory import with_memory
-from reportgen.commands.outcome import CardResult
-from reportgen.commands.pipeline import Examined, examine
+from reportgen.builds.outcome import CardResult
+from reportgen.builds.pipeline import Examined, examine
+from reportgen.builds.status import differences, with_memory
 from reportgen.config.schema import Config, Markdown
 from reportgen.errors import InputError, ReportgenError
 from reportgen.publish.atomic import write_atomically

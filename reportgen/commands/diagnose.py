@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from reportgen.commands.memory import with_dates_of_the_card
-from reportgen.commands.pipeline import examine, overflow_allowed
-from reportgen.commands.workers import each_run
+from reportgen.builds.pipeline import examine, overflow_allowed
+from reportgen.builds.status import with_dates_of_the_card
+from reportgen.builds.workers import each_run
 from reportgen.config.schema import Config
 from reportgen.errors import ReportgenError
 from reportgen.report.run.overview import Overview, make_overview

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from reportgen.commands.outcome import BuildResult, CardResult
+from reportgen.builds.outcome import BuildResult, CardResult
 from reportgen.errors import ReportgenError
 from reportgen.sources.source import SUBFOLDERS
 from reportgen.wording import printable, tally_in_words

@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from reportgen.builds.options import Options
+from reportgen.builds.outcome import BuildResult
 from reportgen.commands.build import build_all
-from reportgen.commands.job import Options
-from reportgen.commands.outcome import BuildResult
 from reportgen.config.schema import Config
 from reportgen.errors import ReportgenError
 from reportgen.publish.live import make_live, make_plain

@@ -10,7 +10,7 @@ import pytest
 from support import falling, history, write_arguments, write_state
 
 import reportgen
-from reportgen.commands import pipeline
+from reportgen.builds import pipeline
 
 
 def run(name, score, rate=None, seed=None, **fields):

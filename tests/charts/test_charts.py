@@ -7,10 +7,10 @@ from support import CASES, EXAMPLES, LOGS, ROOT, falling, history, markdown_of, 
 
 import reportgen
 from reportgen.analysis.facts import analyse
+from reportgen.builds.options import load_settings
 from reportgen.charts.axes import ticks
 from reportgen.charts.chart import VARIABLES, Axis
 from reportgen.charts.run_charts import run_charts
-from reportgen.commands.settings import load_settings
 from reportgen.config.schema import RunEntry
 from reportgen.findings.diagnosis import diagnose
 from reportgen.sources.assemble.reader import read_run

@@ -5,7 +5,7 @@ import pytest
 from support import falling, history, write_state
 
 import reportgen
-from reportgen.commands.settings import load_settings
+from reportgen.builds.options import load_settings
 
 
 def problems(text):

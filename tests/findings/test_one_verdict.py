@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from support import diagnosed, falling, faults, history, write_arguments, write_state
 
-from reportgen.commands.pipeline import examine
-from reportgen.commands.settings import load_settings
+from reportgen.builds.options import load_settings
+from reportgen.builds.pipeline import examine
 from reportgen.sources.find.discovery import requested_run
 
 NUMBER = r"(-?\d[\d,]*\.?\d*(?:e-?\d+)?)%?"

@@ -12,7 +12,7 @@ import pytest
 from support import falling, history, run_command, tree, write_arguments, write_state
 
 import reportgen
-from reportgen.commands import fingerprint, pipeline
+from reportgen.builds import pipeline, status
 
 ROWS = history(loss=falling(40), eval_wer=[0.5, 0.3])
 
@@ -72,7 +72,7 @@ def use_template(_):
         (lambda _: write_arguments(seed=1), "other inputs"),
         (lambda _: Path("reportgen.yaml").write_text("notes: new"), "other inputs"),
         (use_template, "other inputs"),
-        (lambda patch: patch.setattr(fingerprint, "__version__", "99"), "other inputs"),
+        (lambda patch: patch.setattr(status, "__version__", "99"), "other inputs"),
         (lambda _: Path("output/run/figures/loss.png").unlink(), "loss.png is missing"),
         (lambda _: Path("output/run/.reportgen.json").write_text("<<<<<<<"), "no complete record"),
         (lambda _: shutil.rmtree("output"), "report.html is missing"),

@@ -13,9 +13,8 @@ from hypothesis import strategies as st
 from support import LOGS, falling, faults, finding, history, markdown_of, tree, write_arguments, write_state
 
 import reportgen
+from reportgen.builds.options import Options, load_settings
 from reportgen.commands.build import build_all
-from reportgen.commands.job import Options
-from reportgen.commands.settings import load_settings
 
 SAMPLES = LOGS.parent / "weights"
 TARGET = {"task": "text-generation", "dataset": "words"}

@@ -1,13 +1,28 @@
-"""Defines the options of a build, and the record that follows one run through it."""
+"""Defines what a command is asked to do: its config, and the options of a build."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from reportgen.config.loading import ConfigSource, default_settings, load_config
+from reportgen.config.schema import Config
 from reportgen.errors import ReportgenError
 from reportgen.publish.manifest import Manifest, RunManifest
+from reportgen.render.formats import FORMATS
+from reportgen.sources.formats.kinds import LOG_KINDS
 from reportgen.sources.source import Source
+
+
+def load_settings(
+    source: ConfigSource = None, flags: Mapping[str, Any] | None = None, *, inputs: bool = True
+) -> Config:
+    """Return the defaults, overridden by the user's config and then by the flags that were given."""
+    for kind in LOG_KINDS:
+        if kind not in default_settings()["sources"]:
+            raise RuntimeError(f"The kind of log {kind!r} would never be read. Add it to `sources` in config.yaml.")
+    return load_config(source, flags or {}, {"formats": FORMATS, "sources": LOG_KINDS}, inputs=inputs)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,8 +9,7 @@ import numpy as np
 
 from reportgen.analysis.comparison.digest import Digest, FindingTag, digest
 from reportgen.analysis.facts import Facts, analyse
-from reportgen.commands.fingerprint import combined, run_settings, shared_settings
-from reportgen.commands.memory import arguments_to_remember
+from reportgen.builds.status import arguments_to_remember, combined, run_settings, shared_settings
 from reportgen.config.schema import Config
 from reportgen.findings.diagnosis import Diagnosis, diagnose
 from reportgen.publish.folder import write_folder

@@ -1,16 +1,26 @@
-"""Starts the other processes of a build. It imports nothing slow, because the helper should start early."""
+"""Starts the other processes of a build, and spreads runs over them. It imports nothing slow."""
+
+from __future__ import annotations
 
 import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
-from concurrent.futures import Executor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Executor, as_completed
 from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, TypeVar
 
 from reportgen.charts.pictures import get_ready_to_draw
+from reportgen.errors import InputError, ReportgenError
+
+if TYPE_CHECKING:
+    from reportgen.config.schema import Config
+    from reportgen.sources.source import Source
 
 _MOST_DEFAULT_JOBS = 8  # Each holds a run in memory.
+
+Outcome = TypeVar("Outcome")
 
 
 def default_jobs() -> int:
@@ -80,3 +90,29 @@ def _follow_parent() -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=exit_with_parent, daemon=True).start()
+
+
+def each_run(
+    work: Callable[[Source, Config], Outcome], sources: Sequence[Source], config: Config, executor: Executor | None
+) -> Iterator[tuple[Source, Outcome | ReportgenError]]:
+    """Yield each run's result as it finishes. No result is kept, so memory does not grow with the number of runs."""
+    if executor is None:
+        yield from ((source, _attempt(work, source, config)) for source in sources)
+        return
+    with deaf_to_ctrl_c():  # Workers start here, and cannot ignore it themselves until they have loaded.
+        pending = {executor.submit(_attempt, work, source, config): source for source in sources}
+    for future in as_completed(pending):
+        source = pending.pop(future)
+        try:
+            yield source, future.result()
+        except BrokenExecutor:
+            yield source, InputError(source.place, "was lost when a worker died, perhaps out of memory; try --jobs 1")
+
+
+def _attempt(work: Callable[[Source, Config], Outcome], source: Source, config: Config) -> Outcome | ReportgenError:
+    try:
+        return work(source, config)
+    except ReportgenError as error:
+        return error.with_traceback(None)  # The traceback would keep the run's data alive.
+    except MemoryError:
+        return InputError(source.place, "needs more memory than is available; try --jobs 1, or a larger machine")

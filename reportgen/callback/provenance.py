@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import Any
 
-from reportgen.commands.git import run_git
 from reportgen.errors import ReportgenError
 from reportgen.run import Provenance
+from reportgen.sources.git import run_git
 from reportgen.sources.setup.settings import model_name
 from reportgen.sources.source import is_checkpoint
 

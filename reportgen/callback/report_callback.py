@@ -1,4 +1,4 @@
-"""Defines a callback that makes the Trainer write the report."""
+"""Defines a callback that makes the Trainer write the report, and keeps that current while the script goes on."""
 
 import dataclasses
 import json
@@ -8,6 +8,7 @@ import traceback
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,18 +16,20 @@ from typing import Any
 
 import transformers
 
-from reportgen.commands.exit_hook import ExitHook
-from reportgen.commands.pipeline import render_run
-from reportgen.commands.provenance import examples_in, provenance_of
-from reportgen.commands.settings import load_settings
-from reportgen.commands.upkeep import Upkeep
+from reportgen.builds.options import load_settings
+from reportgen.builds.pipeline import render_run
+from reportgen.builds.status import changed_inputs, run_settings, shared_settings, with_memory
+from reportgen.callback.exit_hook import ExitHook
+from reportgen.callback.provenance import examples_in, provenance_of
 from reportgen.config.loading import ConfigSource
+from reportgen.config.schema import Config
 from reportgen.publish.atomic import write_atomically
-from reportgen.publish.folder import clear_folder
+from reportgen.publish.folder import clear_folder, read_manifest
 from reportgen.publish.hub import FOLDER
+from reportgen.publish.manifest import RunManifest
 from reportgen.run import Setup
 from reportgen.sources.assemble.header import checkpoint_folder
-from reportgen.sources.find.discovery import with_config_text
+from reportgen.sources.find.discovery import requested_run, with_config_text
 from reportgen.sources.find.folders import checkpoint_steps
 from reportgen.sources.setup.pickled import attributes
 from reportgen.sources.setup.record import encoded_record
@@ -39,6 +42,22 @@ _log = logging.getLogger("reportgen")
 _UNPUSHED_FOLDER = f"_{FOLDER}"  # The Trainer's pushes leave out whatever begins with an underscore.
 _upkeeps: dict[Path, ExitHook] = {}
 """For each folder, what renews its report until another training begins there."""
+
+
+@dataclass(frozen=True)
+class Upkeep:
+    folder: Path
+    name: str
+    config: Config
+
+    def renew(self) -> None:
+        """Write the report as `build` would, unless it is current or has been deleted."""
+        manifest = read_manifest(self.folder / FOLDER, RunManifest)
+        if manifest.fingerprint is None:
+            return
+        source, _ = with_memory(requested_run(str(self.folder), self.name, self.config), self.config, manifest)
+        if changed_inputs(source, run_settings(source, shared_settings(self.config)), manifest):
+            render_run(source, self.config).write(self.folder / FOLDER, force=False)
 
 
 class ReportCallback(transformers.TrainerCallback):  # type: ignore[misc]
