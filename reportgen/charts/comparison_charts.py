@@ -8,9 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from reportgen.analysis.comparison.digest import Digest, Track
-from reportgen.analysis.comparison.ranking import Group, Section
+from reportgen.analysis.comparison.ranking import Group, Section, as_numbers, placed, settings_tried
 from reportgen.analysis.comparison.seeds import shared_setting
-from reportgen.analysis.comparison.settings_tried import as_numbers, placed, settings_tried
 from reportgen.analysis.smoothing import evenly_spaced
 from reportgen.charts.axes import position_axis, setting_axis, value_axis, with_room
 from reportgen.charts.chart import SERIES, Axis, Chart, Colour, Curve, Note, Panel

@@ -1,4 +1,4 @@
-"""Makes the charts of one run's report, and chooses what is marked on them."""
+"""Makes the charts of one run's report, those of its predictions included, and chooses what is marked on them."""
 
 import re
 from collections.abc import Sequence
@@ -8,14 +8,17 @@ import numpy as np
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
+from reportgen.analysis.predictions.groups import Group
+from reportgen.analysis.predictions.scored import Part, Transcripts
 from reportgen.charts.axes import opened_up, position_axis, ticks, value_axis, with_limits, with_room
-from reportgen.charts.chart import Axis, Chart, Curve, Event, Note, Panel
+from reportgen.charts.chart import Axis, Bar, Chart, Curve, Event, Note, Panel
 from reportgen.charts.curves import make_curve, told_apart
 from reportgen.charts.event_labels import label_places
 from reportgen.charts.layout import Plan, lay_out, shared_measure
 from reportgen.config.schema import Config
 from reportgen.findings.check import Finding
 from reportgen.run import Floats, Run
+from reportgen.wording import capitalised, in_percent, whole
 
 _MIN_POINTS_OF_A_STORY = 3
 _ROUNDING_OF_AN_EPOCH = 0.011  # Two decimals, in a row and in the last one.
@@ -25,6 +28,16 @@ _LONGEST_PANEL_LABEL = 18  # Characters that fit beside a stacked panel.
 _BUCKETS, _BUCKETS_OF_A_FAMILY, _FEWEST_BUCKETS = 350, 200, 100
 
 _MOST_PLACES = 16
+
+PARTS: dict[Part, str] = {
+    "wrong-text": "misheard text",
+    "case-and-punctuation": "case and punctuation",
+    "spacing": "spacing",
+    "loops": "outputs that loop",
+    "empty": "empty outputs",
+}
+MOST_BARS = 12
+_ROOM_FOR_THE_TEXT = 1.25
 
 
 def run_charts(facts: Facts, findings: Sequence[Finding], config: Config) -> list[Chart]:
@@ -217,3 +230,29 @@ def _event(finding: Finding) -> Event:
     places = finding.steps[:: 1 + len(finding.steps) // _MOST_PLACES]
     focus = () if finding.focus_step is None else (finding.focus_step,)
     return Event(finding.id, finding.mark, finding.severity, tuple(dict.fromkeys((*focus, *places))), finding.is_peak)
+
+
+def parts_chart(transcripts: Transcripts, score: str) -> Chart:
+    """Return a bar for each cause, with the largest first. They add up to the error rate."""
+    parts = sorted(transcripts.parts.items(), key=lambda part: -part[1])
+    bars = [Bar(capitalised(PARTS[part]), 100 * rate, in_percent(100 * rate)) for part, rate in parts]
+    return _bar_chart("causes-of-errors", f"What the {score} is made of", f"{score} (%)", bars)
+
+
+def groups_chart(slug: str, groups: Sequence[Group], rate: str) -> Chart:
+    """Return a bar for each of the worst groups, with its interval."""
+    bars = [
+        Bar(
+            f"{group.name} ({whole(group.examples)})",
+            100 * group.error_rate,
+            in_percent(100 * group.error_rate),
+            (100 * group.interval[0], 100 * group.interval[1]),
+        )
+        for group in groups[:MOST_BARS]
+    ]
+    return _bar_chart(slug, capitalised(f"{rate} by {groups[0].by}"), f"{rate} (%)", bars)
+
+
+def _bar_chart(slug: str, title: str, label: str, bars: list[Bar]) -> Chart:
+    longest = max(max(bar.interval or [bar.value]) for bar in bars)
+    return Chart(slug, title, Axis(label, 0, _ROOM_FOR_THE_TEXT * longest or 1), (), bars=tuple(bars))

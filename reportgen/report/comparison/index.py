@@ -7,9 +7,16 @@ from statistics import fmean
 from typing import Any
 
 from reportgen.analysis.comparison.digest import Digest
-from reportgen.analysis.comparison.ranking import Group, Section, Trouble, score_of, sections_of, with_baseline
+from reportgen.analysis.comparison.ranking import (
+    Group,
+    Section,
+    Trouble,
+    best_at_an_edge,
+    score_of,
+    sections_of,
+    with_baseline,
+)
 from reportgen.analysis.comparison.seeds import name_without_seed
-from reportgen.analysis.comparison.settings_tried import best_at_an_edge
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.predictions.paired import paired
 from reportgen.charts.chart import Chart

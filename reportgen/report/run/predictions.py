@@ -16,8 +16,7 @@ from reportgen.analysis.predictions.speech_text import NORMALISATION
 from reportgen.analysis.result.after_training import MOST_LISTED
 from reportgen.analysis.result.score import Score
 from reportgen.charts.chart import Chart
-from reportgen.charts.prediction_charts import MOST_BARS, PARTS, groups_chart, parts_chart
-from reportgen.charts.run_charts import unique_slug
+from reportgen.charts.run_charts import MOST_BARS, PARTS, groups_chart, parts_chart, unique_slug
 from reportgen.report.figures import Figure
 from reportgen.report.paired import SCORE_NAMES
 from reportgen.report.table import FOLDED_FROM, Cell, Table, by_rows, count_cell, cut_note, headings, number_cells
