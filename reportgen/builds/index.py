@@ -15,8 +15,9 @@ from reportgen.publish.atomic import write_atomically
 from reportgen.publish.folder import clear_folder, read_manifest, stale_files, write_folder
 from reportgen.publish.manifest import IndexManifest, RunManifest
 from reportgen.render.formats import INDEX_FILES, REPORT_FILES, index_files, index_formats
+from reportgen.sources.file_names import MANIFEST, short_name
 from reportgen.sources.find.naming import folder_name
-from reportgen.sources.source import MANIFEST, Source, short_name
+from reportgen.sources.source import Source
 from reportgen.wording import listing
 
 if TYPE_CHECKING:

@@ -20,19 +20,11 @@ from reportgen.publish.folder import read_manifest
 from reportgen.publish.hub import FOLDER
 from reportgen.publish.manifest import RunManifest
 from reportgen.render.template_files import template_files
+from reportgen.sources.file_names import ARGUMENTS, STATE, is_checkpoint, is_predictions, is_side_file, short_name
 from reportgen.sources.find.naming import folder_name
 from reportgen.sources.formats.kinds import is_earlier_copy
 from reportgen.sources.hashing_reader import SAYS_NOTHING, hash_on_disk
-from reportgen.sources.source import (
-    ARGUMENTS,
-    STATE,
-    Remembered,
-    Source,
-    is_checkpoint,
-    is_predictions,
-    is_side_file,
-    short_name,
-)
+from reportgen.sources.source import Remembered, Source
 from reportgen.sources.weights.files import INPUT_NAME, fingerprint_of_weights, weight_files
 from reportgen.version import __version__
 from reportgen.wording import listing

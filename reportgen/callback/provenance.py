@@ -9,9 +9,9 @@ from typing import Any
 
 from reportgen.errors import ReportgenError
 from reportgen.run import Provenance
+from reportgen.sources.file_names import is_checkpoint
 from reportgen.sources.git import run_git
 from reportgen.sources.setup.settings import model_name
-from reportgen.sources.source import is_checkpoint
 
 _LIBRARIES = ("torch", "transformers", "accelerate", "datasets", "tokenizers", "peft", "trl", "deepspeed")
 _ON_THE_HUB = re.compile(r"hf://datasets/([\w.-]+(?:/[\w.-]+)?)@")

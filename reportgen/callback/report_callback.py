@@ -29,12 +29,13 @@ from reportgen.publish.hub import FOLDER
 from reportgen.publish.manifest import RunManifest
 from reportgen.run import Setup
 from reportgen.sources.assemble.header import checkpoint_folder
+from reportgen.sources.file_names import RECORD, STATE
 from reportgen.sources.find.discovery import requested_run, with_config_text
 from reportgen.sources.find.folders import checkpoint_steps
 from reportgen.sources.setup.pickled import attributes
 from reportgen.sources.setup.record import encoded_record
 from reportgen.sources.setup.settings import make_setup
-from reportgen.sources.source import RECORD, STATE, Source
+from reportgen.sources.source import Source
 from reportgen.sources.values import as_finite
 
 _log = logging.getLogger("reportgen")

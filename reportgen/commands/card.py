@@ -23,10 +23,11 @@ from reportgen.publish.space import Space, linked_space, read_space
 from reportgen.render.formats import card_section, report_formats
 from reportgen.report.run.card import card_remarks, make_card_section
 from reportgen.report.run.report import Report
+from reportgen.sources.file_names import CARD, is_weights
 from reportgen.sources.find.discovery import requested_run
 from reportgen.sources.formats.card_file import stated_results
 from reportgen.sources.hub.client import is_on_the_hub
-from reportgen.sources.source import CARD, Choice, Source, is_weights
+from reportgen.sources.source import Choice, Source
 from reportgen.sources.weights.files import weight_files
 from reportgen.wording import listing
 

@@ -19,11 +19,12 @@ from reportgen.publish.folder import read_manifest
 from reportgen.publish.manifest import IndexManifest, RunManifest, parse_manifest
 from reportgen.report.diff import DiffReport, make_diff
 from reportgen.sources.assemble.reader import read_run
+from reportgen.sources.file_names import MANIFEST, is_checkpoint, short_name
 from reportgen.sources.find.discovery import discover, requested_runs
 from reportgen.sources.find.naming import folder_name
 from reportgen.sources.formats.kinds import head_of, kind_of_file
 from reportgen.sources.git import REPORT, Repository
-from reportgen.sources.source import MANIFEST, Source, is_checkpoint, short_name
+from reportgen.sources.source import Source
 from reportgen.sources.text import text_of
 from reportgen.wording import listing, natural_order
 

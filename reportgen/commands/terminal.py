@@ -13,7 +13,7 @@ import typer
 
 from reportgen.builds.outcome import BuildResult, CardResult
 from reportgen.errors import ReportgenError
-from reportgen.sources.source import SUBFOLDERS
+from reportgen.sources.file_names import SUBFOLDERS
 from reportgen.wording import printable, tally_in_words
 
 if TYPE_CHECKING:

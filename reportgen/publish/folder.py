@@ -8,7 +8,7 @@ from pathlib import Path
 from reportgen.errors import InputError, ReportgenError
 from reportgen.publish.atomic import remove_drafts, unwritable, write_atomically
 from reportgen.publish.manifest import PAGES, Kind, Manifest, file_hash, parse_manifest
-from reportgen.sources.source import MANIFEST, SUBFOLDERS
+from reportgen.sources.file_names import MANIFEST, SUBFOLDERS
 from reportgen.wording import listing
 
 

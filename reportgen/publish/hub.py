@@ -6,8 +6,8 @@ from pathlib import Path
 
 from reportgen.publish.folder import refuse_to_overwrite
 from reportgen.publish.manifest import RunManifest, file_hash, parse_manifest
+from reportgen.sources.file_names import CARD, MANIFEST, is_weights
 from reportgen.sources.hub.client import ask, file_hashes, file_sizes, send, timeout
-from reportgen.sources.source import CARD, MANIFEST, is_weights
 from reportgen.sources.weights.files import WeightFiles
 
 FOLDER = "report"

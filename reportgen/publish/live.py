@@ -9,7 +9,7 @@ from reportgen.config.loading import TEMPLATES
 from reportgen.publish.atomic import write_atomically
 from reportgen.publish.folder import read_manifest, write_folder
 from reportgen.publish.manifest import Manifest, file_hash
-from reportgen.sources.source import MANIFEST
+from reportgen.sources.file_names import MANIFEST
 
 # A page that was opened from disk may not fetch, but it may load a script.
 _BEACON = ".reportgen-live.js"

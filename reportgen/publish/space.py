@@ -8,8 +8,8 @@ import yaml
 from reportgen.errors import InputError
 from reportgen.publish.hub import Commit, Remote, read_remote
 from reportgen.publish.manifest import Manifest
+from reportgen.sources.file_names import CARD, MANIFEST
 from reportgen.sources.hub.client import NoSuchRepository, send
-from reportgen.sources.source import CARD, MANIFEST
 
 _PAGE = "index.html"
 _LINK = re.compile(r"\]\((\S+/spaces/[\w.-]+/[\w.-]+)\)")

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path, PurePosixPath
 
 from reportgen.errors import InputError, ReportgenError
-from reportgen.sources.source import MANIFEST
+from reportgen.sources.file_names import MANIFEST
 
 REPORT = "report.json"
 

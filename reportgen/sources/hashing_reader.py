@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from reportgen.errors import InputError, unreadable
+from reportgen.sources.file_names import CARD, MAX_SIDE_BYTES, MAX_STATE_BYTES, is_text, short_name
 from reportgen.sources.formats.card_file import relevant_part
-from reportgen.sources.source import CARD, MAX_SIDE_BYTES, MAX_STATE_BYTES, Parsed, is_text, short_name
+from reportgen.sources.source import Parsed
 from reportgen.sources.text import LFS_POINTER, decoded, text_of
 
 UNREADABLE, SAYS_NOTHING = "unreadable", "says nothing"

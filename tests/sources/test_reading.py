@@ -8,9 +8,9 @@ from support import EXAMPLES, diagnosed, falling, history, write_state
 
 import reportgen
 from reportgen.sources import values
+from reportgen.sources.file_names import MAX_STATE_BYTES
 from reportgen.sources.formats import state as state_file
 from reportgen.sources.hashing_reader import HashingReader
-from reportgen.sources.source import MAX_STATE_BYTES
 
 CLEAN = (EXAMPLES / "lyrics-lm" / "trainer_state.json").read_text()
 SUMMARY = {"step": 20, "train_loss": 1.5, "train_runtime": 4.0}

@@ -18,7 +18,7 @@ from reportgen.analysis.result.score import Doubt, Score
 from reportgen.config.schema import Metrics
 from reportgen.run import ALL_RESULTS, Final, Run
 from reportgen.sources.assemble.eval_size import Size, overlap, size_from
-from reportgen.sources.source import RESULTS_SUFFIX
+from reportgen.sources.file_names import RESULTS_SUFFIX
 
 MOST_LISTED = 500
 

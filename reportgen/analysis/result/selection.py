@@ -8,7 +8,7 @@ import numpy as np
 from reportgen.analysis.metrics.metric import Metric, MetricSet
 from reportgen.analysis.result.after_training import FinalValue
 from reportgen.run import UNFINISHED, RecordedBest, Run, Series
-from reportgen.sources.source import STATE
+from reportgen.sources.file_names import STATE
 
 # Exactly first; then as if either side had been rounded to 4 decimals.
 _TOLERANCES = (0, 1e-7, 5.1e-5)

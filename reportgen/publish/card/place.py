@@ -6,8 +6,9 @@ from pathlib import Path
 
 from reportgen.errors import unreadable
 from reportgen.publish.hub import FOLDER
+from reportgen.sources.file_names import CARD, MAX_SIDE_BYTES, is_checkpoint
 from reportgen.sources.formats.card_file import START
-from reportgen.sources.source import CARD, MAX_SIDE_BYTES, Source, is_checkpoint
+from reportgen.sources.source import Source
 
 
 def model_folder(typed: Path, source: Source) -> Path:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from reportgen.run import Header, RecordedBest
-from reportgen.sources.source import checkpoint_step
+from reportgen.sources.file_names import checkpoint_step
 from reportgen.sources.values import MAX_COUNT, as_finite, as_positive, as_step
 
 

@@ -12,10 +12,10 @@ import numpy as np
 from reportgen.run import Damage, Final, Flags, Floats, Ints, Run, Series, Setup, Summary
 from reportgen.sources.assemble.header import counts_epochs, read_header, was_told_to_stop
 from reportgen.sources.assemble.placement import Placement, place_rows, with_score_before_training
+from reportgen.sources.file_names import short_name
 from reportgen.sources.formats.keys import EPOCH_KEYS, bare, eval_prefixes, has_the_trainers_keys
 from reportgen.sources.formats.launch import STEP_KEYS, Block, Launch
 from reportgen.sources.public_names import public_key
-from reportgen.sources.source import short_name
 from reportgen.sources.values import as_finite, as_positive, as_step, check_series_count, numbers_in
 from reportgen.wording import count, listing, shortened
 

@@ -12,9 +12,9 @@ import numpy as np
 from reportgen.run import ALL_RESULTS, VALUE_ROUNDING, Final, Run, Setup
 from reportgen.sources.assemble.eval_size import PRINTED_ROUNDING, eval_sizes, overlap
 from reportgen.sources.assemble.merge import completed
+from reportgen.sources.file_names import ARGUMENTS, CARD, RECORD, STATE, checkpoint_step, is_checkpoint, short_name
 from reportgen.sources.hashing_reader import hash_on_disk
 from reportgen.sources.setup.side_files import SideFiles
-from reportgen.sources.source import ARGUMENTS, CARD, RECORD, STATE, checkpoint_step, is_checkpoint, short_name
 from reportgen.wording import number
 
 # Seconds. Copying a folder spreads its times a little, and with large checkpoints by more. Those take long to train,

@@ -10,12 +10,13 @@ from reportgen.sources.assemble.merge import completed
 from reportgen.sources.assemble.ownership import FileTimes, Ownership, hash_of_training
 from reportgen.sources.assemble.state_choice import ChosenState, States, choose_state, read_states
 from reportgen.sources.assemble.trainings import latest_training, notices_of, read_logs, unused_files
+from reportgen.sources.file_names import STATE, checkpoint_step, is_checkpoint, short_name
 from reportgen.sources.formats.kinds import is_earlier_copy
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.public_names import private_part, public_key
 from reportgen.sources.setup.predictions import saved_predictions
 from reportgen.sources.setup.side_files import SideFiles
-from reportgen.sources.source import STATE, Source, checkpoint_step, is_checkpoint, short_name
+from reportgen.sources.source import Source
 from reportgen.sources.weights.files import INPUT_NAME, weight_files
 from reportgen.wording import listing
 

@@ -12,10 +12,11 @@ from reportgen.sources.assemble.history import run_of
 from reportgen.sources.assemble.merge import agree
 from reportgen.sources.assemble.ownership import FileTimes
 from reportgen.sources.assemble.placement import place_rows
+from reportgen.sources.file_names import checkpoint_step, is_checkpoint, short_name
 from reportgen.sources.formats.kinds import LOG_KINDS, is_earlier_copy
 from reportgen.sources.formats.launch import Launch
 from reportgen.sources.hashing_reader import HashingReader
-from reportgen.sources.source import Source, checkpoint_step, is_checkpoint, short_name
+from reportgen.sources.source import Source
 from reportgen.sources.values import limits_explained
 from reportgen.wording import listing
 

@@ -19,10 +19,11 @@ from reportgen.sources.assemble.merge import (
     with_later_evaluation,
 )
 from reportgen.sources.assemble.placement import split_at_restarts
+from reportgen.sources.file_names import short_name
 from reportgen.sources.formats.keys import is_training_row
 from reportgen.sources.formats.kinds import LOG_KINDS
 from reportgen.sources.hashing_reader import HashingReader
-from reportgen.sources.source import Source, short_name
+from reportgen.sources.source import Source
 from reportgen.sources.values import limits_explained
 from reportgen.wording import listing
 

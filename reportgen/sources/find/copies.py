@@ -6,12 +6,13 @@ from pathlib import Path
 
 from reportgen.config.schema import Columns
 from reportgen.errors import InputError, NoTraining
+from reportgen.sources.file_names import MANIFEST, short_name
 from reportgen.sources.find.folders import Finder, absolute, subfolders
 from reportgen.sources.formats.kinds import LOG_KINDS, head_of, kind_of_file
 from reportgen.sources.formats.table.layout import Layout, exported_names, layout_of
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.public_names import public_run_name
-from reportgen.sources.source import MANIFEST, Source, short_name
+from reportgen.sources.source import Source
 from reportgen.wording import listing
 
 _NOT_SEARCHED = (MANIFEST, "pyvenv.cfg")  # A folder with one of these is our own output, or installed packages.

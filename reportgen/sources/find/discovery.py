@@ -8,13 +8,14 @@ from pathlib import Path
 
 from reportgen.config.schema import Config, Predictions, RunEntry
 from reportgen.errors import InputError, ReportgenError, unreadable
+from reportgen.sources.file_names import STATE, error_stream_of, is_events, short_name
 from reportgen.sources.find.copies import runs_within, with_copies
 from reportgen.sources.find.folders import Finder, absolute
 from reportgen.sources.find.naming import told_apart
 from reportgen.sources.formats.kinds import EXPORT_ADVICE, LOG_KINDS, kind_of_file, may_be_a_lost_log
 from reportgen.sources.hub.client import is_on_the_hub
 from reportgen.sources.public_names import LAUNCH_FOLDER, public_run_name
-from reportgen.sources.source import STATE, Source, error_stream_of, is_events, short_name
+from reportgen.sources.source import Source
 from reportgen.sources.weights.files import weight_files
 from reportgen.wording import listing
 

@@ -6,22 +6,12 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from reportgen.sources.formats.kinds import (
-    LOG_KINDS,
-    has_generic_name,
-    head_of,
-    kind_of_file,
-    kind_of_named_file,
-    may_be_a_lost_log,
-)
-from reportgen.sources.public_names import LAUNCH_FOLDER
-from reportgen.sources.source import (
+from reportgen.sources.file_names import (
     CARD,
     HPARAMS_FOLDER,
     KERAS_FOLDERS,
     LOG_FOLDERS,
     STATE,
-    Source,
     checkpoint_step,
     error_stream_of,
     is_checkpoint,
@@ -31,6 +21,16 @@ from reportgen.sources.source import (
     newest_checkpoints,
     short_name,
 )
+from reportgen.sources.formats.kinds import (
+    LOG_KINDS,
+    has_generic_name,
+    head_of,
+    kind_of_file,
+    kind_of_named_file,
+    may_be_a_lost_log,
+)
+from reportgen.sources.public_names import LAUNCH_FOLDER
+from reportgen.sources.source import Source
 from reportgen.wording import natural_order
 
 Found = list[tuple[str, Path]]

@@ -12,10 +12,11 @@ from reportgen.run import Run
 from reportgen.sources.assemble.merge import first_step, fit_as_a_resume, same_training
 from reportgen.sources.assemble.reader import read_run
 from reportgen.sources.assemble.trainings import trainings_in
+from reportgen.sources.file_names import short_name
 from reportgen.sources.find.folders import absolute, oldest_first
 from reportgen.sources.formats.kinds import has_generic_name
 from reportgen.sources.hashing_reader import HashingReader
-from reportgen.sources.source import Parsed, Source, short_name
+from reportgen.sources.source import Parsed, Source
 
 
 @dataclass(eq=False)

@@ -5,7 +5,8 @@ import unicodedata
 from collections import Counter
 from dataclasses import replace
 
-from reportgen.sources.source import Source, is_checkpoint, without_host
+from reportgen.sources.file_names import is_checkpoint, without_host
+from reportgen.sources.source import Source
 from reportgen.wording import printable
 
 _FORBIDDEN = re.compile(r'[<>:"/\\|?*]+')

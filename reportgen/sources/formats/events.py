@@ -16,11 +16,11 @@ from google.protobuf.message import DecodeError
 from pydantic_core import from_json
 
 from reportgen.run import Floats, PositionUnit
+from reportgen.sources.file_names import KERAS_FOLDERS, MAX_STATE_BYTES, short_name
 from reportgen.sources.formats.keys import is_training_row
 from reportgen.sources.formats.launch import STEP_KEYS, Launch, Row, Rows, refuse_too_many_rows
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.setup.settings import make_setup
-from reportgen.sources.source import KERAS_FOLDERS, MAX_STATE_BYTES, short_name
 from reportgen.sources.values import as_positive, as_step, check_series_count
 from reportgen.wording import count
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from reportgen.sources.file_names import MAX_STATE_BYTES
 from reportgen.sources.formats.keys import STEP_OF_TOTAL_KEYS, stated_position
 from reportgen.sources.formats.launch import STEP_KEYS, Launch, Row, Rows, refuse_too_many_rows
 from reportgen.sources.hashing_reader import HashingReader
-from reportgen.sources.source import MAX_STATE_BYTES
 from reportgen.sources.values import as_seconds, as_step, numbers_in
 from reportgen.wording import count
 

@@ -10,9 +10,10 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from reportgen.errors import InputError
+from reportgen.sources.file_names import CARD, MAX_SIDE_BYTES, STATE, error_stream_of, is_side_file, short_name
 from reportgen.sources.formats.card_file import relevant_part, results_table
 from reportgen.sources.formats.table.layout import layout_of
-from reportgen.sources.source import CARD, MAX_SIDE_BYTES, STATE, Parsed, error_stream_of, is_side_file, short_name
+from reportgen.sources.source import Parsed
 from reportgen.sources.text import LFS_POINTER, text_of
 from reportgen.sources.values import limits_explained
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from reportgen.run import Crash, EndSign, Final, Floats, Ints, PositionUnit, Setup
-from reportgen.sources.source import MAX_STATE_BYTES
+from reportgen.sources.file_names import MAX_STATE_BYTES
 from reportgen.sources.values import MAX_COUNT, MAX_ROWS, TooManyRows, as_number, check_series_count
 
 STEP_KEYS = ("step", "global_step", "train/global_step")

@@ -7,9 +7,9 @@ from typing import Any
 from pydantic_core import from_json
 
 from reportgen.errors import InputError
+from reportgen.sources.file_names import MAX_STATE_BYTES
 from reportgen.sources.formats.launch import Block, Launch, blocks_of
 from reportgen.sources.hashing_reader import HashingReader
-from reportgen.sources.source import MAX_STATE_BYTES
 from reportgen.sources.text import text_of
 
 # A web file viewer's table, copied as text, puts each line in a cell.

@@ -9,11 +9,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from reportgen.run import Final
+from reportgen.sources.file_names import CARD, MAX_SIDE_BYTES
 from reportgen.sources.formats.card_file import results_table, stated_results
 from reportgen.sources.formats.keys import eval_prefixes
 from reportgen.sources.formats.launch import Launch, Row, blocks_of
 from reportgen.sources.hashing_reader import HashingReader
-from reportgen.sources.source import CARD, MAX_SIDE_BYTES
 from reportgen.sources.values import as_number
 from reportgen.wording import count, number, whole
 

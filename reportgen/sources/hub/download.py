@@ -9,10 +9,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from reportgen.errors import InputError
-from reportgen.sources.formats.kinds import kind_on_the_hub
-from reportgen.sources.hub.client import Unreachable, ask, file_hashes, file_sizes, parse_address, timeout
-from reportgen.sources.public_names import LAUNCH_FOLDER
-from reportgen.sources.source import (
+from reportgen.sources.file_names import (
     MAX_PREDICTIONS_BYTES,
     MAX_SIDE_BYTES,
     MAX_STATE_BYTES,
@@ -23,6 +20,9 @@ from reportgen.sources.source import (
     is_weights,
     newest_checkpoints,
 )
+from reportgen.sources.formats.kinds import kind_on_the_hub
+from reportgen.sources.hub.client import Unreachable, ask, file_hashes, file_sizes, parse_address, timeout
+from reportgen.sources.public_names import LAUNCH_FOLDER
 from reportgen.sources.weights.files import WeightFile
 
 _log = logging.getLogger("reportgen")

@@ -12,9 +12,10 @@ from pydantic_core import from_json
 from reportgen.config.schema import Predictions
 from reportgen.errors import InputError
 from reportgen.run import SavedPredictions
+from reportgen.sources.file_names import MAX_PREDICTIONS_BYTES, is_checkpoint, is_predictions
 from reportgen.sources.formats.delimited import possible_headers, rows_in
 from reportgen.sources.setup.side_files import SideFiles
-from reportgen.sources.source import MAX_PREDICTIONS_BYTES, Source, is_checkpoint, is_predictions
+from reportgen.sources.source import Source
 from reportgen.wording import count, listing
 
 MAX_EXAMPLES = 1_000_000

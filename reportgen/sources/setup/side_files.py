@@ -9,20 +9,13 @@ from pydantic_core import from_json
 
 from reportgen.errors import InputError
 from reportgen.run import Final, Setup
+from reportgen.sources.file_names import ADAPTER_CONFIG, ARGUMENTS, CARD, MAX_SIDE_BYTES, MODEL_CONFIG, RESULTS_SUFFIX
 from reportgen.sources.formats.card_file import base_model_in, rates_in, stated_results
 from reportgen.sources.formats.keys import eval_prefixes
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.setup.pickled import read_arguments
 from reportgen.sources.setup.record import setup_in
 from reportgen.sources.setup.settings import make_setup
-from reportgen.sources.source import (
-    ADAPTER_CONFIG,
-    ARGUMENTS,
-    CARD,
-    MAX_SIDE_BYTES,
-    MODEL_CONFIG,
-    RESULTS_SUFFIX,
-)
 from reportgen.sources.text import text_of
 from reportgen.sources.values import MAX_SERIES, TooManySeries, as_finite, numbers_in
 

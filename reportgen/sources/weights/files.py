@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from reportgen.errors import unreadable
-from reportgen.sources.source import MAX_SIDE_BYTES, is_weights
+from reportgen.sources.file_names import MAX_SIDE_BYTES, is_weights
 
 INPUT_NAME = "the saved weights"
 """What a report calls them among its inputs."""

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from reportgen.run import RATE_ROUNDING, Crash, Final, Ints
+from reportgen.sources.file_names import MAX_STATE_BYTES, error_stream_of
 from reportgen.sources.formats.console import steps as placing
 from reportgen.sources.formats.console.launches import ConsoleLaunch, Tail, launches_in
 from reportgen.sources.formats.keys import EPOCH_KEYS, eval_prefixes, is_summary
 from reportgen.sources.formats.launch import Launch, refuse_too_many_rows
 from reportgen.sources.hashing_reader import HashingReader
-from reportgen.sources.source import MAX_STATE_BYTES, error_stream_of
 from reportgen.sources.values import as_positive, as_seconds
 from reportgen.wording import count, whole
 

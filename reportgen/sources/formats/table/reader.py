@@ -10,6 +10,7 @@ import numpy as np
 from reportgen.config.schema import Columns
 from reportgen.errors import InputError
 from reportgen.run import Ints
+from reportgen.sources.file_names import MAX_STATE_BYTES, short_name
 from reportgen.sources.formats.keys import eval_prefixes
 from reportgen.sources.formats.launch import Launch, refuse_too_many_rows
 from reportgen.sources.formats.table.cells import Cells, Column, read_cells
@@ -26,7 +27,6 @@ from reportgen.sources.formats.table.rows import (
 )
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.public_names import public_key
-from reportgen.sources.source import MAX_STATE_BYTES, short_name
 from reportgen.sources.values import check_series_count
 from reportgen.wording import count, listing, shortened
 
