@@ -49,7 +49,7 @@ class IndexUpdate:
         old = read_manifest(self.config.output, IndexManifest)
         has_index = bool(_pages(old))
         is_several = len(self.jobs) + len(self.not_found) > 1
-        if self.options.watching and has_index and not self.jobs[0].source.named_directly:
+        if self.options.watching and has_index and not self.jobs[0].source.options.named_directly:
             is_several = True  # The page that is open must go on showing the run that is left.
         any_read = any(not job.error for job in self.jobs)
         try:
@@ -57,7 +57,7 @@ class IndexUpdate:
                 return self._with_index(result, old)
             if not has_index or (is_several and old.inputs == self._inputs()):
                 return result
-            if self.jobs[0].source.named_directly and not is_several:
+            if self.jobs[0].source.options.named_directly and not is_several:
                 return self._with_index_left_alone(result, old)
             return self._without_index(result, old)
         except ReportgenError as error:
@@ -146,15 +146,17 @@ class IndexUpdate:
 
 def lie_side_by_side(jobs: Sequence[Job]) -> bool:
     """Return whether the runs lie in one folder, under their own names."""
-    homes = {job.source.place.parent for job in jobs}
-    return len(homes) == 1 and all(job.folder.name in (job.source.place.name, job.source.place.stem) for job in jobs)
+    homes = {job.source.files.place.parent for job in jobs}
+    return len(homes) == 1 and all(
+        job.folder.name in (job.source.files.place.name, job.source.files.place.stem) for job in jobs
+    )
 
 
 def search_of(inputs: Sequence[str], jobs: Sequence[Job], output: Path) -> str:
     """Return a hash that tells one sweep's place from another's, and is the same in every clone."""
     if not lie_side_by_side(jobs):
         return combined(sorted(Path(typed).resolve().name for typed in inputs))[:16]
-    home = jobs[0].source.place.parent
+    home = jobs[0].source.files.place.parent
     # A folder that also holds the reports is most likely a repository, whose name differs between clones.
     return combined("" if output.absolute().is_relative_to(home) else home.name)[:16]
 
@@ -175,7 +177,7 @@ def runs_that_left(jobs: Sequence[Job], retrained: set[str], search: str, output
     is_this_sweep = not index.inputs or shared == own or bool(shared - retrained)
     if not is_this_sweep or index.search not in ("", search) or not (index.side_by_side or index.search):
         return []
-    homes = {job.source.place.parent for job in jobs}
+    homes = {job.source.files.place.parent for job in jobs}
     folders = [output / folder_name(name) for name in sorted({*index.inputs, *index.gone} - own)]
     return [
         folder
@@ -206,9 +208,11 @@ def remember_gone(gone: Sequence[Path], jobs: Sequence[Job], search: str, output
 def has_company(source: Source, output: Path) -> bool:
     """Return whether a run that is named alone is part of a comparison whose other runs may still exist."""
     index, own = read_manifest(output, IndexManifest), folder_name(source.name)
-    if not source.named_directly or own not in index.inputs:
+    if not source.options.named_directly or own not in index.inputs:
         return False
-    return not index.side_by_side or any(_has_run(source.place.parent, name) for name in index.inputs if name != own)
+    return not index.side_by_side or any(
+        _has_run(source.files.place.parent, name) for name in index.inputs if name != own
+    )
 
 
 def with_leftovers(result: BuildResult, leftovers: Sequence[Path], options: Options) -> BuildResult:

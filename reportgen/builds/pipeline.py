@@ -87,9 +87,9 @@ class Examined:
 
 def examine(source: Source, config: Config) -> Examined:
     """Read, analyse and check one run."""
-    config = config.model_copy(update={"predictions": source.predictions or config.predictions})
+    config = config.model_copy(update={"predictions": source.options.predictions})
     with overflow_allowed():
-        facts = analyse(read_run(source), config, source.weights, source.expect)
+        facts = analyse(read_run(source), config, source.options.weights, source.options.expect)
         return Examined(source, facts, diagnose(facts, config.findings))
 
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from reportgen.config.schema import Config, Predictions
+from reportgen.config.schema import Config
 from reportgen.errors import ReportgenError
 from reportgen.publish.folder import read_manifest
 from reportgen.publish.hub import FOLDER
@@ -24,7 +24,7 @@ from reportgen.sources.file_names import ARGUMENTS, STATE, is_checkpoint, is_pre
 from reportgen.sources.find.naming import folder_name
 from reportgen.sources.formats.kinds import is_earlier_copy
 from reportgen.sources.hashing_reader import SAYS_NOTHING, hash_on_disk
-from reportgen.sources.source import Remembered, Source
+from reportgen.sources.source import Cached, Source
 from reportgen.sources.weights.files import INPUT_NAME, fingerprint_of_weights, weight_files
 from reportgen.version import __version__
 from reportgen.wording import listing
@@ -61,16 +61,16 @@ def shared_settings(config: Config) -> Hashes:
 
 def run_settings(source: Source, shared: Hashes) -> Hashes:
     """Return the shared hashes, and one more for the settings of this run."""
-    words = source.name, source.title, source.notes
+    words = source.name, source.options.title, source.options.notes
     own = combined(
         *words,
-        repr(source.expect),
-        repr(source.setup),
-        repr(source.predictions),
-        source.weights,
-        source.error,
-        source.in_comparison,
-        source.notices,
+        repr(source.options.expect),
+        repr(source.options.setup),
+        repr(source.options.predictions),
+        source.options.weights,
+        source.options.error,
+        source.options.in_comparison,
+        source.files.notices,
     )
     return shared | {_OWN: own}
 
@@ -82,15 +82,15 @@ def changed_inputs(source: Source, settings: Hashes, manifest: RunManifest) -> l
     """
     if manifest.fingerprint is None:
         return []
-    files = {short_name(path): path for path in source.files}
-    known = {name: digest for parsed in source.parsed.values() for name, digest in parsed.hashes.items()}
+    files = {short_name(path): path for path in source.paths}
+    known = {name: digest for parsed in source.files.parsed.values() for name, digest in parsed.hashes.items()}
     recorded = {name: known.get(name) or hash_on_disk(path) for name, path in files.items() if name in manifest.inputs}
-    if weights := fingerprint_of_weights(source.weights_folder, source.listed_weights):
+    if weights := fingerprint_of_weights(source.files.weights_folder, source.files.listed_weights):
         recorded[INPUT_NAME] = weights
-    recorded |= source.remembered.hashes
+    recorded |= source.cached.hashes
     changes = differences(manifest.inputs, settings | recorded)
     others = [path for name, path in files.items() if name not in manifest.inputs]
-    states = [path for path in source.states if short_name(path) in manifest.inputs]
+    states = [path for path in source.files.states if short_name(path) in manifest.inputs]
     if changes or all(_adds_nothing(path, states, manifest) for path in others):
         return changes
     from reportgen.sources.assemble.reader import (
@@ -142,28 +142,28 @@ def with_memory(source: Source, config: Config, manifest: RunManifest | None = N
     """
     built, in_card = (
         read_manifest(folder, RunManifest)
-        for folder in (config.output / folder_name(source.name), source.place / FOLDER)
+        for folder in (config.output / folder_name(source.name), source.files.place / FOLDER)
     )
     manifest = manifest or built
     source = _with_dates(source, [manifest, built, in_card])
-    files = {short_name(path): path for path in source.files}
+    files = {short_name(path): path for path in source.paths}
     arguments, predictions = _absent(source, manifest, files)
     weights = _absent_weights(source, manifest)
     if not (arguments or predictions or weights):
         return source, ()
     logs = [name for name, path in files.items() if name in manifest.inputs and not is_side_file(path.name)]
     is_same_training = bool(logs) and all(hash_on_disk(files[name]) == manifest.inputs[name] for name in logs)
-    remembered = Remembered()
+    cached = source.cached
     if is_same_training:
-        remembered = _remembered(manifest, source.predictions or config.predictions, arguments, predictions, weights)
-    lost = listing([name for name in (*arguments, *predictions) if name not in remembered.hashes])
+        cached = _remembered(source, manifest, arguments, predictions, weights)
+    lost = listing([name for name in (*arguments, *predictions) if name not in cached.hashes])
     notice = f"The report was built with {lost}, which is not here. To keep what that added, build it where that is."
-    return replace(source, remembered=remembered), (notice,) if lost else ()
+    return replace(source, cached=cached), (notice,) if lost else ()
 
 
 def with_dates_of_the_card(source: Source) -> Source:
     """Give a run only the decisions about file times that the report in its own folder has recorded."""
-    return _with_dates(source, [read_manifest(source.place / FOLDER, RunManifest)])
+    return _with_dates(source, [read_manifest(source.files.place / FOLDER, RunManifest)])
 
 
 def _with_dates(source: Source, manifests: list[RunManifest]) -> Source:
@@ -172,7 +172,7 @@ def _with_dates(source: Source, manifests: list[RunManifest]) -> Source:
     for manifest in manifests:
         if not manifest.too_old:
             accepted.update((manifest.training, digest) for digest in manifest.inputs.values())
-    return replace(source, too_old=too_old, accepted=accepted)
+    return replace(source, cached=Cached(too_old=too_old, accepted=accepted))
 
 
 def _absent(source: Source, manifest: RunManifest, files: Collection[str]) -> tuple[list[str], list[str]]:
@@ -187,8 +187,8 @@ def _absent(source: Source, manifest: RunManifest, files: Collection[str]) -> tu
 
 def _absent_weights(source: Source, manifest: RunManifest) -> list[str]:
     """Return their name among the inputs if the weights are not here, or the checkpoints that told what they are."""
-    folder = source.weights_folder
-    if INPUT_NAME not in manifest.inputs or folder is None or source.listed_weights is not None:
+    folder = source.files.weights_folder
+    if INPUT_NAME not in manifest.inputs or folder is None or source.files.listed_weights is not None:
         return []
     files = weight_files(folder, None)
     if files is None or not files.are_at_hand:
@@ -199,8 +199,8 @@ def _absent_weights(source: Source, manifest: RunManifest) -> list[str]:
 
 
 def _remembered(
-    manifest: RunManifest, settings: Predictions, arguments: list[str], predictions: list[str], weights: list[str]
-) -> Remembered:
+    source: Source, manifest: RunManifest, arguments: list[str], predictions: list[str], weights: list[str]
+) -> Cached:
     from reportgen.analysis.predictions.scored import unpacked  # They need numpy, which loads slowly.
     from reportgen.run import SavedWeights, Setup
 
@@ -211,9 +211,10 @@ def _remembered(
         saved = TypeAdapter(SavedWeights).validate_python(_migrated(manifest.weights)) if weights else None
     # Other settings may ask for less to be published.
     scored = unpacked(manifest.predictions) if predictions else None
-    packed = manifest.predictions if scored and scored.settings == settings else ""
+    packed = manifest.predictions if scored and scored.settings == source.options.predictions else ""
     names = [*(arguments if setup else ()), *(weights if saved else ()), *(predictions if packed else ())]
-    return Remembered({name: manifest.inputs[name] for name in names}, setup, saved, packed)
+    hashes = {name: manifest.inputs[name] for name in names}
+    return replace(source.cached, hashes=hashes, setup=setup, weights=saved, predictions=packed)
 
 
 def _migrated(weights: dict[str, Any]) -> dict[str, Any]:

@@ -106,7 +106,10 @@ def each_run(
         try:
             yield source, future.result()
         except BrokenExecutor:
-            yield source, InputError(source.place, "was lost when a worker died, perhaps out of memory; try --jobs 1")
+            yield (
+                source,
+                InputError(source.files.place, "was lost when a worker died, perhaps out of memory; try --jobs 1"),
+            )
 
 
 def _attempt(work: Callable[[Source, Config], Outcome], source: Source, config: Config) -> Outcome | ReportgenError:
@@ -115,4 +118,4 @@ def _attempt(work: Callable[[Source, Config], Outcome], source: Source, config: 
     except ReportgenError as error:
         return error.with_traceback(None)  # The traceback would keep the run's data alive.
     except MemoryError:
-        return InputError(source.place, "needs more memory than is available; try --jobs 1, or a larger machine")
+        return InputError(source.files.place, "needs more memory than is available; try --jobs 1, or a larger machine")

@@ -35,7 +35,7 @@ from reportgen.sources.find.folders import checkpoint_steps
 from reportgen.sources.setup.pickled import attributes
 from reportgen.sources.setup.record import encoded_record
 from reportgen.sources.setup.settings import make_setup
-from reportgen.sources.source import Source
+from reportgen.sources.source import RunFiles, RunOptions, Source
 from reportgen.sources.values import as_finite
 
 _log = logging.getLogger("reportgen")
@@ -162,19 +162,20 @@ class ReportCallback(transformers.TrainerCallback):  # type: ignore[misc]
                 _wait_for_pushes()
             folder, unsaved = self._run_folder(args, state), Path(scratch, STATE)
             unsaved.write_bytes(_encoded(state))
-            source = dataclasses.replace(
-                self._source(folder, unsaved), error=error, saved_steps=checkpoint_steps(folder)[0]
-            )
+            source = self._source(folder, unsaved).with_options(error=error)
+            files = dataclasses.replace(source.files, saved_steps=checkpoint_steps(folder)[0])
+            source = dataclasses.replace(source, files=files)
             self._write(source, folder / FOLDER)
 
     def _source(self, folder: Path, state_file: Path) -> Source:
         name = self._name or folder.name
         if self._name and self._trial_folder:
             name = f"{self._name}-{folder.name}"
-        return Source(name, folder, (state_file,), setup=self._setup)
+        return Source(name, RunFiles(name, folder, (state_file,)), RunOptions(setup=self._setup))
 
     def _write(self, source: Source, target: Path) -> None:
         config = load_settings(self._config)
+        source = source.with_options(predictions=config.predictions)
         render_run(with_config_text(source, config, alone=True), config).write(target, force=False)
 
 

@@ -70,13 +70,13 @@ def build_all(inputs: Sequence[str], name: str | None, config: Config, options: 
 
 def _linked_to_the_index(sources: list[Source], are_several: bool, config: Config) -> list[Source]:
     """Mark the runs whose pages link to the index. A run of a sweep that is rebuilt by itself keeps its link."""
-    return [replace(one, in_comparison=are_several or has_company(one, config.output)) for one in sources]
+    return [one.with_options(in_comparison=are_several or has_company(one, config.output)) for one in sources]
 
 
 def _job(source: Source, settings: Hashes, config: Config, options: Options) -> Job:
     folder = config.output / folder_name(source.name)
     manifest = read_manifest(folder, RunManifest)
-    source, notices = with_memory(replace(source, is_watched=options.watching), config)
+    source, notices = with_memory(source.with_options(is_watched=options.watching), config)
     changes = changed_inputs(source, run_settings(source, settings), manifest) + options.leftover_of_a_watch(manifest)
     stale = stale_files(folder, manifest, changes, list(report_formats(config)))
     return Job(source, folder, manifest, stale, notices=notices)

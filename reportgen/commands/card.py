@@ -102,13 +102,14 @@ def update_card(typed: str, config: Config, options: CardOptions) -> CardResult:
     images = Markdown(images="svg" if config.markdown.images == "svg" else "png")
     config = config.model_copy(update={"formats": ["html", "md", "json"], "markdown": images})
     source = requested_run(typed, options.name or (options.push and options.push.split("/")[-1]), config)
-    config = config.model_copy(update={"card": source.card or config.card})
+    config = config.model_copy(update={"card": source.options.card or config.card})
     if options.push is None:
         path = options.readme or model_folder(Path(typed), source) / CARD
         manifest = read_manifest(path.parent / report_folder(path), RunManifest)
         return _on_disk(path, _update(source, manifest, config, options), options)
     remote = read_remote(options.push)
-    source = replace(source, weights_in_root=source.weights_in_root or any(map(is_weights, remote.names)))
+    if any(map(is_weights, remote.names)):
+        source = replace(source, files=replace(source.files, weights_in_root=True))
     space = read_space(options.space_id or options.push, remote, force=options.force) if options.wants_space else None
     update = _update(source, remote.manifest, config, options)
     _refuse_other_weights(remote, source, update.examined.facts.result.weights.step)
@@ -117,7 +118,7 @@ def update_card(typed: str, config: Config, options: CardOptions) -> CardResult:
 
 def _refuse_other_weights(remote: Remote, source: Source, step: int | None) -> None:
     """Raise an InputError if the repository holds other weights than those that were scored."""
-    folder, listed = source.weights_folder, source.listed_weights
+    folder, listed = source.files.weights_folder, source.files.listed_weights
     local = weight_files(folder, listed) or weight_files(folder and folder / f"checkpoint-{step}", listed)
     if local and has_other_weights(remote, local):
         cause = f"has other weights than {source.name}, so that run's scores are not published there"
@@ -126,7 +127,7 @@ def _refuse_other_weights(remote: Remote, source: Source, step: int | None) -> N
 
 def _update(source: Source, manifest: RunManifest, config: Config, options: CardOptions) -> _Update:
     source, on_settings = with_memory(source, config, manifest)
-    examined = examine(replace(source, weights=options.weights or source.weights), config)
+    examined = examine(source.with_options(weights=options.weights or source.options.weights), config)
     run, result = examined.facts.run, examined.facts.result
     weights = result.weights
     if options.weights == "best" and not weights.is_best:

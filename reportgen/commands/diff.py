@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from pydantic import ValidationError
@@ -206,7 +205,7 @@ def unread(reason: str = "") -> Doubt:
 def _why_unreadable(candidates: Sequence[Source], manifest: RunManifest) -> Doubt | None:
     """A file that only has the run's name, such as its config, is none of the report's inputs and does not count."""
     for run in candidates:
-        if any(short_name(path) in manifest.inputs for path in run.files):
+        if any(short_name(path) in manifest.inputs for path in run.paths):
             try:
                 read_run(run)
             except InputError as error:
@@ -222,6 +221,5 @@ def _runs_beside(top: Path, names: Collection[str], config: Config) -> dict[str,
     runs: dict[str, list[Source]] = {}
     for entry in (*config.runs, *nearby):
         for run in discover([entry], config)[0]:
-            predictions = run.predictions or config.predictions
-            runs.setdefault(folder_name(run.name), []).append(replace(run, predictions=predictions))
+            runs.setdefault(folder_name(run.name), []).append(run)
     return runs

@@ -2,18 +2,29 @@
 
 import hashlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from reportgen.errors import InputError, unreadable
 from reportgen.sources.file_names import CARD, MAX_SIDE_BYTES, MAX_STATE_BYTES, is_text, short_name
 from reportgen.sources.formats.card_file import relevant_part
-from reportgen.sources.source import Parsed
 from reportgen.sources.text import LFS_POINTER, decoded, text_of
+
+if TYPE_CHECKING:  # It needs numpy, which a build with nothing to do can spare.
+    from reportgen.sources.formats.launch import Launch
 
 UNREADABLE, SAYS_NOTHING = "unreadable", "says nothing"
 _CHUNK = 2**22
+
+
+class Parsed(NamedTuple):
+    """A log that has been read."""
+
+    launches: "list[Launch]"
+    hashes: Mapping[str, str]
+    """The hash of each of its files, by its name within the run."""
 
 
 @dataclass

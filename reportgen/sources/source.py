@@ -1,43 +1,30 @@
-"""Defines Source, which lists the files of one run before any is read, and knows the Trainer's file names."""
+"""Defines Source, which is all that is known of a run before it is read.
+
+A Source has three parts: the run's files, its options from the config and the command, and what its last build cached.
+"""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal
 
+from reportgen.config.schema import Bounds, Card, Columns, Predictions
 from reportgen.sources.file_names import error_stream_of
+from reportgen.sources.hashing_reader import Parsed
+from reportgen.sources.weights.files import Listing
 
-if TYPE_CHECKING:
-    from reportgen.config.schema import Bounds, Card, Columns, Predictions
+if TYPE_CHECKING:  # It needs numpy, which a build with nothing to do can spare.
     from reportgen.run import SavedWeights, Setup
-    from reportgen.sources.formats.launch import Launch
-    from reportgen.sources.weights.files import Listing
 
 Choice = Literal["best", "last"]
 
 
 @dataclass(frozen=True)
-class Remembered:
-    """What an earlier build knew of files that this copy of the run lacks."""
+class RunFiles:
+    """The files of one run, as the search for runs has found them."""
 
-    hashes: Mapping[str, str] = field(default_factory=dict)
-    """The hash of each such file, by its name within the run."""
-    setup: "Setup | None" = None
-    weights: "SavedWeights | None" = None
-    predictions: str = ""
-
-
-class Parsed(NamedTuple):
-    """A log that has been read."""
-
-    launches: "list[Launch]"
-    hashes: Mapping[str, str]
-    """The hash of each of its files, by its name within the run."""
-
-
-@dataclass(frozen=True)
-class Source:
     name: str
+    """The name that its folder or its log gives the run."""
     place: Path
     """The run's folder, or the log file itself if the run is named after that."""
     states: tuple[Path, ...]
@@ -55,51 +42,92 @@ class Source:
     """The logs that had to be read to find the runs. Of a file with several runs, only this run's part is here."""
     part: str | None = None
     """The run's name within a file that holds several, such as a notebook."""
-    columns: "Columns | None" = None
-    """The columns of a CSV that the config names."""
-    predictions: "Predictions | None" = None
-    """What the config says about saved predictions."""
-    card: "Card | None" = None
-    """The run's own settings for its card."""
-    remembered: Remembered = field(default_factory=Remembered)
-    too_old: Collection[str] = ()
-    """The decisions of earlier builds that a file is older than this training. A clone has lost the times."""
-    accepted: Collection[tuple[str, str]] = ()
-    """The files that earlier builds did not find too old, each as the hashes of the training and of the file."""
     loose_in: Path | None = None
     """The folder in which the logs lie, if that is no output folder of the Trainer's and may hold several runs."""
     notices: tuple[str, ...] = ()
     """What the search for runs has to say about the files around this one."""
-    error: str | None = None
-    """The traceback that ended the run, if the callback saw it. The state was then never saved with weights."""
+    is_one_checkpoint: bool = False
+    """Whether the user has named a single checkpoint, whose weights are then the ones that are meant."""
+    weights_in_root: bool = False
+    weights_folder: Path | None = None
+    """The folder whose weights are checked."""
+    listed_weights: Listing | None = None
+    """For a run on the Hub, the files of its weights and of its checkpoints'."""
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        """Return the states, the other logs with their error streams, and the side files."""
+        logs = [path for _, path in self.logs]
+        error_streams = filter(None, map(error_stream_of, logs))
+        return *self.states, *logs, *error_streams, *self.side_files
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """What the config, the command or the callback says about one run."""
+
     title: str | None = None
     notes: str | None = None
-    expect: "Mapping[str, Bounds]" = field(default_factory=dict)
+    expect: Mapping[str, Bounds] = field(default_factory=dict)
+    columns: Columns | None = None
+    predictions: Predictions = field(default_factory=Predictions)
+    card: Card | None = None
+    """The run's own settings for its card."""
+    weights: Choice | None = None
+    """Which weights are meant, if the user has said so or has named one checkpoint."""
     named_by_user: bool = False
     named_directly: bool = False
     """Whether the command named this very run, and not a folder, glob or config that includes it."""
     in_comparison: bool = False
     is_watched: bool = False
-    weights_in_root: bool = False
-    weights_folder: Path | None = None
-    """The folder whose weights are checked."""
-    listed_weights: "Listing | None" = None
-    """For a run on the Hub, the files of its weights and of its checkpoints'."""
     setup: "Setup | None" = None
-    """The setup, if the caller knows it. It is then not read from files."""
-    weights: Choice | None = None
-    """Which weights are meant, if the user has said so or has named one checkpoint."""
+    """The setup, if the callback knows it. It is then not read from files."""
+    error: str | None = None
+    """The traceback that ended the run, if the callback saw it. The state was then never saved with weights."""
+
+
+@dataclass(frozen=True)
+class Cached:
+    """What earlier builds knew of a run, and a clone has lost: file times, and the files that are not in Git."""
+
+    hashes: Mapping[str, str] = field(default_factory=dict)
+    """The hash of each file that is not here, by its name within the run."""
+    setup: "Setup | None" = None
+    weights: "SavedWeights | None" = None
+    predictions: str = ""
+    too_old: Collection[str] = ()
+    """The decisions that a file is older than this training."""
+    accepted: Collection[tuple[str, str]] = ()
+    """The files that were not found too old, each as the hashes of the training and of the file."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """A run that has been found, and not yet read."""
+
+    name: str
+    """The run's name, which no other run of the build has."""
+    files: RunFiles
+    options: RunOptions = field(default_factory=RunOptions)
+    cached: Cached = field(default_factory=Cached)
 
     @property
-    def files(self) -> tuple[Path, ...]:
+    def paths(self) -> tuple[Path, ...]:
         """Return every file that may be read for this run."""
-        logs = [path for _, path in self.logs]
-        named = [path for path in [self.named_predictions] if path and path.exists() and path not in self.side_files]
-        return *self.states, *logs, *filter(None, map(error_stream_of, logs)), *self.side_files, *named
+        named = self.named_predictions
+        if named and named.exists() and named not in self.files.side_files:
+            return *self.files.paths, named
+        return self.files.paths
 
     @property
     def named_predictions(self) -> Path | None:
         """Return the file of predictions that the config names, whether it exists or not."""
-        if self.predictions is None or self.predictions.file is None:
+        name, place = self.options.predictions.file, self.files.place
+        if name is None:
             return None
-        return (self.place if self.place.is_dir() else self.place.parent) / self.predictions.file.replace("\\", "/")
+        folder = place if place.is_dir() else place.parent
+        return folder / name.replace("\\", "/")
+
+    def with_options(self, **changes: Any) -> "Source":
+        """Return a copy in which these fields of the options are changed."""
+        return replace(self, options=replace(self.options, **changes))

@@ -20,7 +20,7 @@ def model_folder(typed: Path, source: Source) -> Path:
         return typed.parent
     if is_checkpoint(typed.resolve().name):
         return typed.resolve()
-    folder = source.place if source.place.is_dir() else source.place.parent
+    folder = source.files.place if source.files.place.is_dir() else source.files.place.parent
     if typed.resolve() == folder.resolve():
         return typed
     return folder

@@ -77,13 +77,13 @@ def make_report(facts: Facts, diagnosis: Diagnosis, config: Config, source: Sour
     predictions = predictions_section(facts, figures)
     return Report(
         name=facts.run.name,
-        title=source.title or facts.run.name,
+        title=source.options.title or facts.run.name,
         data=report_data(facts, diagnosis),
         headline=headline(facts, diagnosis),
         findings=[(finding, marked.get(finding.id)) for finding in diagnosis.findings],
         checks=checklist(diagnosis),
         notices=facts.run.notices,
-        notes=source.notes,
+        notes=source.options.notes,
         weights=_weights(facts),
         results=curve_results(facts),
         other_results=[
@@ -96,7 +96,7 @@ def make_report(facts: Facts, diagnosis: Diagnosis, config: Config, source: Sour
         details=details(facts),
         logged=logged_values(facts),
         paper_tables=[table for table in [score_table(facts)] if table.rows],
-        in_comparison=source.in_comparison,
+        in_comparison=source.options.in_comparison,
     )
 
 

@@ -23,8 +23,8 @@ from reportgen.wording import listing
 
 def read_run(source: Source, file_reader: HashingReader | None = None) -> Run:
     """Return the run that the files describe. Raise an InputError if none of them is a usable log."""
-    file_reader = file_reader or HashingReader(dict(source.parsed))
-    times = FileTimes(source.too_old, source.accepted)
+    file_reader = file_reader or HashingReader(dict(source.files.parsed))
+    times = FileTimes(source.cached.too_old, source.cached.accepted)
     side_files = SideFiles(file_reader)
     states = read_states(source, file_reader)
     logs = read_logs(source, file_reader, has_state=bool(states.trainings))
@@ -32,19 +32,19 @@ def read_run(source: Source, file_reader: HashingReader | None = None) -> Run:
     if states.trainings:
         state = choose_state(states, [trainings[-1] for trainings in logs.by_kind.values()], times)
         owner = Ownership(
-            state.training.run, state.training.path, side_files, times, source.side_files, state.training.paths
+            state.training.run, state.training.path, side_files, times, source.files.side_files, state.training.paths
         )
         exact = replace(owner.run, setup=_setup(source, state, owner))
     else:
         logs.errors = states.errors[:1] + logs.errors
     run, other_trainings = latest_training(exact, logs)
     if run is None:
-        raise next(iter(logs.errors), InputError(source.place, "has logs, but none holds a row of the Trainer's"))
+        raise next(iter(logs.errors), InputError(source.files.place, "has logs, but none holds a row of the Trainer's"))
     unused = unused_files(run, other_trainings, logs)
     file_reader.used.update(run.sources, other_trainings, unused.keys() & file_reader.hashes.keys())
-    notices = [*source.notices, *run.notices, *notices_of(other_trainings, unused), *_half_saved(run, source)]
-    log = next(path for path in source.files if short_name(path) == run.sources[0])
-    owner = Ownership(run, log, side_files, times, source.side_files)
+    notices = [*source.files.notices, *run.notices, *notices_of(other_trainings, unused), *_half_saved(run, source)]
+    log = next(path for path in source.paths if short_name(path) == run.sources[0])
+    owner = Ownership(run, log, side_files, times, source.files.side_files)
     if state and log == state.training.path:
         file_reader.use(*(other.path for other in state.others), *states.troubles)
         notices += state.notices
@@ -52,24 +52,22 @@ def read_run(source: Source, file_reader: HashingReader | None = None) -> Run:
     else:  # What a log says of its own launch goes before files that another training may have left.
         state, run = None, replace(run, setup=completed(run.setup, _setup(source, None, owner)))
     owner.doubt = _doubt_about_the_root(states, state)
-    results = owner.results([path for path in source.side_files if _is_beside(path, state)])
-    predictions = (
-        None if source.remembered.predictions else saved_predictions(source, side_files, owner.owns_predictions)
-    )
+    results = owner.results([path for path in source.files.side_files if _is_beside(path, state)])
+    predictions = None if source.cached.predictions else saved_predictions(source, side_files, owner.owns_predictions)
     run = replace(_with_saves(run, source, state), final=(*run.final, *results), foreign_results=tuple(owner.left_out))
     run = replace(run, notices=tuple(dict.fromkeys([*notices, *side_files.notices])))
     run = with_saved_weights(with_public_keys(run), source, state, file_reader)
-    file_reader.hashes.update(source.remembered.hashes)
-    file_reader.used.update(source.remembered.hashes)
+    file_reader.hashes.update(source.cached.hashes)
+    file_reader.used.update(source.cached.hashes)
     # The Trainer skips a push while another runs, and may have saved its final model since.
     may_lag = run.status in UNFINISHED and run.sources != (STATE,)
     return replace(
         run,
         predictions=predictions,
         has_final_state=state is not None and (state.training.run.global_step or 0) >= (run.global_step or 0),
-        has_unexplained_weights=source.weights_in_root and (may_lag or bool(state and state.is_a_guess)),
+        has_unexplained_weights=source.files.weights_in_root and (may_lag or bool(state and state.is_a_guess)),
         eval_sizes=eval_sizes(run),
-        remembered_predictions=source.remembered.predictions,
+        remembered_predictions=source.cached.predictions,
         inputs=Inputs(
             used={name: file_reader.hashes[name] for name in sorted(file_reader.used)},
             passed_over={
@@ -84,11 +82,11 @@ def read_run(source: Source, file_reader: HashingReader | None = None) -> Run:
 def _setup(source: Source, state: ChosenState | None, owner: Ownership) -> Setup:
     """Return the setup from the state's own folder, the root and the training's other checkpoints, in that order."""
     homes = [path.parent for path in state.training.paths] if state else []
-    files = [path for path in source.side_files if path.parent in homes or _is_beside(path, state)]
+    files = [path for path in source.files.side_files if path.parent in homes or _is_beside(path, state)]
     if state:
         files.sort(key=lambda path: path.parent != state.training.path.parent)
-    setup = source.setup or owner.setup(files)
-    return completed(source.remembered.setup, setup) if source.remembered.setup else setup
+    setup = source.options.setup or owner.setup(files)
+    return completed(source.cached.setup, setup) if source.cached.setup else setup
 
 
 def _is_beside(path: Path, state: ChosenState | None) -> bool:
@@ -110,8 +108,8 @@ def _half_saved(run: Run, source: Source) -> list[str]:
     """Return a notice for each checkpoint that the run was cut off in the middle of."""
     if run.has_ended:
         return []
-    newest = max(source.saved_steps, default=0)
-    steps = [step for step in source.half_saved_steps if newest < step <= (run.global_step or 0)]
+    newest = max(source.files.saved_steps, default=0)
+    steps = [step for step in source.files.half_saved_steps if newest < step <= (run.global_step or 0)]
     return [
         f"checkpoint-{step} does not count as saved: it has no {STATE}, which is written last." for step in steps[-1:]
     ]
@@ -120,9 +118,9 @@ def _half_saved(run: Run, source: Source) -> list[str]:
 def _with_saves(run: Run, source: Source, state: ChosenState | None) -> Run:
     """Record in the run how far its last checkpoint is behind its log."""
     logged_saves, run = [run.last_save], replace(run, last_save=None)
-    if source.error and (crash := _crash_in(source.error)):
+    if source.options.error and (crash := _crash_in(source.options.error)):
         run = replace(run, crash=replace(crash, step=run.global_step), end_sign="missing")
-    state_step = state.training.run.global_step if state and source.error is None else None
+    state_step = state.training.run.global_step if state and source.options.error is None else None
     if state_step is not None and (run.global_step or 0) <= state_step:
         return run
     if run.has_ended:  # The state's choice of the best checkpoint is one that it made on the way.
@@ -132,8 +130,10 @@ def _with_saves(run: Run, source: Source, state: ChosenState | None) -> Run:
     if run.status == "unknown":
         return run
     # Where states were read, a checkpoint past the chosen one is damaged or belongs to another training.
-    steps = [state_step] if source.states and source.error is None else source.saved_steps
-    if not (source.states or source.saved_steps or source.half_saved_steps):  # The folder is not at hand.
+    steps = [state_step] if source.files.states and source.options.error is None else source.files.saved_steps
+    if not (
+        source.files.states or source.files.saved_steps or source.files.half_saved_steps
+    ):  # The folder is not at hand.
         steps = logged_saves
     saves = [step for step in steps if step and step <= (run.global_step or 0)]
     return replace(run, last_save=max(saves, default=0))
@@ -147,8 +147,8 @@ def _crash_in(traceback: str) -> Crash | None:
 
 def with_saved_weights(run: Run, source: Source, state: ChosenState | None, file_reader: HashingReader) -> Run:
     """Return the run with its `saved_weights`. Files that cannot be read cost a notice."""
-    remembered, folder = source.remembered, source.weights_folder
-    files = weight_files(folder, source.listed_weights)
+    remembered, folder = source.cached, source.files.weights_folder
+    files = weight_files(folder, source.files.listed_weights)
     if files is None or folder is None or INPUT_NAME in remembered.hashes:
         return replace(run, saved_weights=remembered.weights if INPUT_NAME in remembered.hashes else None)
     from reportgen.sources.weights.comparison import saved_weights  # Many runs have none, and can spare the import.
@@ -158,11 +158,11 @@ def with_saved_weights(run: Run, source: Source, state: ChosenState | None, file
     try:
         file_reader.hashes[INPUT_NAME] = files.fingerprint()
         file_reader.used.add(INPUT_NAME)
-        saved = saved_weights(files, run, own, foreign - {folder}, source.listed_weights)
+        saved = saved_weights(files, run, own, foreign - {folder}, source.files.listed_weights)
     except (InputError, OSError) as error:
         problem = error if isinstance(error, InputError) else unreadable(files.files[0].path, error)
         return replace(run, notices=(*run.notices, f"{Path(problem.where).name} was not checked: it {problem.cause}."))
-    if source.is_watched and saved.defect in (
+    if source.options.is_watched and saved.defect in (
         "cut-off",
         "missing-shard",
         "no-index",
@@ -175,14 +175,14 @@ def _own_checkpoints(
     run: Run, source: Source, state: ChosenState | None, root: Path, foreign: set[Path]
 ) -> dict[int, Path]:
     """Return the folder of each checkpoint of this training, by its step."""
-    homes = {path.parent for path in source.listed_weights or root.glob(f"*checkpoint*/{STATE}")} - foreign
+    homes = {path.parent for path in source.files.listed_weights or root.glob(f"*checkpoint*/{STATE}")} - foreign
     own = {}
     for home in (home for home in homes if home.parent == root):
         step = checkpoint_step(home.name)
         if state and home / STATE == state.training.path:
             step = state.training.run.global_step
         # Where a state was named by itself, those of its checkpoints have not been read.
-        is_unread = home / STATE not in source.states and source.listed_weights is None
+        is_unread = home / STATE not in source.files.states and source.files.listed_weights is None
         is_foreign = state and is_unread and not is_earlier_copy(home / STATE, state.training.path)
         if step and step <= (run.global_step or 0) and not is_foreign:
             own[step] = home

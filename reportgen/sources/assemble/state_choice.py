@@ -70,7 +70,7 @@ class ChosenState:
 def read_states(source: Source, file_reader: HashingReader) -> States:
     """Sort a run's states into trainings. One that only repeats the beginning of another is not parsed."""
     states = States()
-    for path in source.states:
+    for path in source.files.states:
         if home := next((one for one in states.trainings if is_earlier_copy(path, one.paths[-1])), None):
             home.paths.append(path)
             continue

@@ -48,13 +48,13 @@ def read_logs(source: Source, file_reader: HashingReader, *, has_state: bool) ->
         if kind.last_resort and (has_state or logs.by_kind or logs.unplaced):
             continue
         files = []
-        for path in (path for own_kind, path in source.logs if own_kind == kind.name):
+        for path in (path for own_kind, path in source.files.logs if own_kind == kind.name):
             try:
                 trainings = trainings_in(kind.name, path, source, file_reader)
             except InputError as error:
                 logs.errors.append(error)
                 continue
-            if (position := source.shared_logs.get(path)) is not None:
+            if (position := source.files.shared_logs.get(path)) is not None:
                 trainings = _alone(trainings, position)
             logs.by_file[short_name(path)] = trainings
             files.append([one for one in trainings if one.has_true_steps])
@@ -158,7 +158,7 @@ def _can_be_one(run: Run, other: Run) -> bool:
 def trainings_in(kind: str, path: Path, source: Source, file_reader: HashingReader) -> list[Run]:
     """Return a Run for each training in one file, with the latest last. Raise an InputError if it is unreadable."""
     with limits_explained(path):
-        logs = LOG_KINDS[kind].read(path, file_reader, source.columns)
+        logs = LOG_KINDS[kind].read(path, file_reader, source.options.columns)
         own = [launch for log in logs for launch in split_at_restarts(log)]
         launches = [run_of(launch, path, source.name) for launch in own]
     trainings: list[Run] = []

@@ -12,13 +12,13 @@ from reportgen.sources.formats.kinds import LOG_KINDS, head_of, kind_of_file
 from reportgen.sources.formats.table.layout import Layout, exported_names, layout_of
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.public_names import public_run_name
-from reportgen.sources.source import Source
+from reportgen.sources.source import RunFiles
 from reportgen.wording import listing
 
 _NOT_SEARCHED = (MANIFEST, "pyvenv.cfg")  # A folder with one of these is our own output, or installed packages.
 
 
-def with_copies(top: Path, exact: list[Source], kinds: Collection[str]) -> list[Source]:
+def with_copies(top: Path, exact: list[RunFiles], kinds: Collection[str]) -> list[RunFiles]:
     """Add the runs of a folder's tables and notebooks to the runs that its other logs gave."""
     wanted = {name for name in kinds if LOG_KINDS[name].is_a_copy}
     cards = [run for run in exact if not run.states and all(LOG_KINDS[kind].last_resort for kind, _ in run.logs)]
@@ -39,26 +39,25 @@ def with_copies(top: Path, exact: list[Source], kinds: Collection[str]) -> list[
     ]
 
 
-def runs_within(source: Source, columns: Columns | None) -> list[Source]:
-    """Return a Source for each run in a table or notebook. Any other Source is returned as it is."""
-    kind, path = source.logs[0] if source.logs else ("state", source.place)
+def runs_within(run: RunFiles, columns: Columns | None) -> list[RunFiles]:
+    """Return a RunFiles for each run in a table or notebook. Any other RunFiles is returned as it is."""
+    kind, path = run.logs[0] if run.logs else ("state", run.place)
     if not LOG_KINDS[kind].is_a_copy:
-        return [source]
-    source = replace(source, columns=columns)
+        return [run]
     if kind == "csv" and not _may_hold_several(_layout(path, columns)):
-        return [source]
-    file_reader = HashingReader(dict(source.parsed))
+        return [run]
+    file_reader = HashingReader(dict(run.parsed))
     try:
         launches = LOG_KINDS[kind].read(path, file_reader, columns)
     except InputError:  # The build reports it.
-        return [source]
+        return [run]
     if len(launches) < 2:
-        return [replace(source, parsed=file_reader.parsed)]
+        return [replace(run, parsed=file_reader.parsed)]
     parts = {one.part or "": {path: file_reader.parsed[path]._replace(launches=[one])} for one in launches}
-    return [replace(source, name=public_run_name(part) or source.name, part=part, parsed=parts[part]) for part in parts]
+    return [replace(run, name=public_run_name(part) or run.name, part=part, parsed=parts[part]) for part in parts]
 
 
-def _copies_in(folder: Path, kinds: set[str], taken: Sequence[Path], visited: set[Path]) -> Iterator[Source]:
+def _copies_in(folder: Path, kinds: set[str], taken: Sequence[Path], visited: set[Path]) -> Iterator[RunFiles]:
     is_foreign = bool(visited) and any((folder / name).exists() for name in _NOT_SEARCHED)
     if folder.resolve() in visited or absolute(folder) in taken or is_foreign:
         return
@@ -69,7 +68,7 @@ def _copies_in(folder: Path, kinds: set[str], taken: Sequence[Path], visited: se
         yield from _copies_in(child, kinds, taken, visited)
 
 
-def _runs_of_folder(folder: Path, kinds: set[str]) -> list[Source]:
+def _runs_of_folder(folder: Path, kinds: set[str]) -> list[RunFiles]:
     files = [path for path in sorted(folder.iterdir()) if path.name[0] != "." and kind_of_file(path) in kinds]
     if (folder / MANIFEST).exists():
         files = [path for path in files if path.name != "history.csv"]
@@ -85,11 +84,13 @@ def _runs_of_folder(folder: Path, kinds: set[str]) -> list[Source]:
             runs.append(Finder(kinds).file_run(path))
     for name, paths in exports.items():
         place = absolute(paths[0] if name else folder)
-        runs.append(Source(public_run_name(name) or place.name, place, (), logs=tuple(("csv", path) for path in paths)))
+        runs.append(
+            RunFiles(public_run_name(name) or place.name, place, (), logs=tuple(("csv", path) for path in paths))
+        )
     return runs
 
 
-def _notebook_runs(path: Path) -> list[Source]:
+def _notebook_runs(path: Path) -> list[RunFiles]:
     """Return no run for a notebook that only looked like a log. A damaged one counts, so that it gets an error."""
     file_reader = HashingReader()
     try:
@@ -101,8 +102,8 @@ def _notebook_runs(path: Path) -> list[Source]:
     return [replace(Finder(["notebook"]).file_run(path), parsed=file_reader.parsed)]
 
 
-def _folders(runs: list[Source]) -> set[Path]:
-    return {absolute(run.files[0]).parent for run in runs}
+def _folders(runs: list[RunFiles]) -> set[Path]:
+    return {absolute(run.paths[0]).parent for run in runs}
 
 
 def _layout(path: Path, columns: Columns | None) -> Layout | None:

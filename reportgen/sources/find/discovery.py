@@ -15,7 +15,7 @@ from reportgen.sources.find.naming import told_apart
 from reportgen.sources.formats.kinds import EXPORT_ADVICE, LOG_KINDS, kind_of_file, may_be_a_lost_log
 from reportgen.sources.hub.client import is_on_the_hub
 from reportgen.sources.public_names import LAUNCH_FOLDER, public_run_name
-from reportgen.sources.source import Source
+from reportgen.sources.source import RunFiles, RunOptions, Source
 from reportgen.sources.weights.files import weight_files
 from reportgen.wording import listing
 
@@ -33,7 +33,7 @@ def requested_runs(inputs: Sequence[str], name: str | None, config: Config) -> t
     if name and len(sources) > 1:
         raise ReportgenError(f"--name needs one run, not {len(sources)}; name them under `runs:` in the config.")
     if not inputs:
-        sources = [replace(source, named_directly=False) for source in sources]
+        sources = [source.with_options(named_directly=False) for source in sources]
     return [with_config_text(source, config, alone=len(sources) + len(failures) == 1) for source in sources], failures
 
 
@@ -44,9 +44,12 @@ def requested_run(typed: str, name: str | None, config: Config) -> Source:
 
 def with_config_text(source: Source, config: Config, *, alone: bool) -> Source:
     """Add the config's title, notes and expectations to a run. With several runs, the title is the comparison's."""
-    title = source.title or (config.title if alone else None)
-    source = replace(source, predictions=source.predictions or config.predictions)
-    return replace(source, title=title, notes=source.notes or config.notes, expect={**config.expect, **source.expect})
+    options = source.options
+    return source.with_options(
+        title=options.title or (config.title if alone else None),
+        notes=options.notes or config.notes,
+        expect={**config.expect, **options.expect},
+    )
 
 
 def _entries(inputs: Sequence[str], config: Config) -> list[RunEntry]:
@@ -68,8 +71,8 @@ def discover(entries: Sequence[RunEntry], config: Config) -> tuple[list[Source],
         try:
             found = [
                 run
-                for source in grouped(_found_at(entry.path, config, entry.predictions))
-                for run in runs_within(source, config.columns)
+                for files in grouped(_found_at(entry.path, config, entry.predictions))
+                for run in runs_within(files, config.columns)
             ]
         except InputError as error:
             failures.append(error)
@@ -77,10 +80,10 @@ def discover(entries: Sequence[RunEntry], config: Config) -> tuple[list[Source],
         except OSError as error:
             failures.append(unreadable(entry.path, error))
             continue
-        for source in found:
-            key = absolute(source.files[0]), source.part
+        for files in found:
+            key = absolute(files.paths[0]), files.part
             if key not in sources or entry.model_dump(exclude_defaults=True).keys() - {"path"}:
-                sources[key] = _labelled(source, entry, alone=len(found) == 1)
+                sources[key] = _labelled(files, entry, config, alone=len(found) == 1)
     return told_apart(list(sources.values())), failures
 
 
@@ -89,60 +92,63 @@ def discover_one(entry: RunEntry, config: Config) -> Source:
     sources, failures = discover([entry], config)
     if failures:
         raise failures[0]
-    own = [source for source in sources if source.place == absolute(Path(entry.path))] or sources
+    own = [source for source in sources if source.files.place == absolute(Path(entry.path))] or sources
     # A run with a folder or a state of its own goes before the logs that lie beside it.
-    candidates = [source for source in own if source.loose_in in (None, source.place)] or own[-1:]
-    if len({source.files[0] for source in candidates}) == 1:  # They are the trainings of one notebook or table.
+    candidates = [source for source in own if source.files.loose_in in (None, source.files.place)] or own[-1:]
+    if len({source.paths[0] for source in candidates}) == 1:  # They are the trainings of one notebook or table.
         candidates = candidates[-1:]
     if len(candidates) > 1:
         raise InputError(entry.path, f"holds {len(own)} runs; name one of them")
-    run = candidates[0]
-    if others := [
-        public_run_name(source.part or "") or short_name(source.files[0]) for source in own if source is not run
-    ]:
-        notice = f"Other trainings are left out: {listing(others)}. `reportgen build` reports each of them."
-        run = replace(run, notices=(*run.notices, notice), title=entry.title)
-        if run.loose_in:
-            run = replace(run, name=run.loose_in.name, place=run.loose_in)
-    return replace(run, name=entry.name or run.name)
+    chosen = candidates[0]
+    name, files = chosen.name, chosen.files
+    others = [source.files for source in own if source is not chosen]
+    if others:
+        names = [public_run_name(other.part or "") or short_name(other.paths[0]) for other in others]
+        notice = f"Other trainings are left out: {listing(names)}. `reportgen build` reports each of them."
+        files = replace(files, notices=(*files.notices, notice))
+        chosen = chosen.with_options(title=entry.title)
+        if files.loose_in:
+            name, files = files.loose_in.name, replace(files, place=files.loose_in)
+    return replace(chosen, name=entry.name or name, files=files)
 
 
 def files_at(typed: str, config: Config) -> list[Path]:
     """Return every file that may be read for the runs at a path, without reading any."""
-    sources = [replace(source, predictions=config.predictions) for source in _found_at(typed, config)]
-    weights = (weight_files(source.weights_folder, None) for source in sources)
-    return [
-        *(path for one in sources for path in one.files),
-        *(file.path for one in weights if one for file in one.files),
-    ]
+    paths: list[Path] = []
+    for files in _found_at(typed, config):
+        paths += Source(files.name, files, RunOptions(predictions=config.predictions)).paths
+        if weights := weight_files(files.weights_folder, None):
+            paths += [file.path for file in weights.files]
+    return paths
 
 
-def _labelled(source: Source, entry: RunEntry, *, alone: bool) -> Source:
-    """Give a run the entry's name, title and notes.
+def _labelled(files: RunFiles, entry: RunEntry, config: Config, *, alone: bool) -> Source:
+    """Give a run the entry's name, title and other options.
 
-    If the entry has several runs, they go in front of each run's own.
+    If the entry has several runs, its name and title go in front of each run's own.
     """
-    name, title = entry.name or source.name, entry.title
+    name, title = entry.name or files.name, entry.title
     if entry.name and not alone:
-        name = f"{entry.name}-{source.name}"
+        name = f"{entry.name}-{files.name}"
     if entry.title and not alone:
-        title = f"{entry.title}: {source.name}"
-    is_direct = alone and (is_on_the_hub(entry.path) or absolute(Path(entry.path)).is_relative_to(source.place))
+        title = f"{entry.title}: {files.name}"
+    is_direct = alone and (is_on_the_hub(entry.path) or absolute(Path(entry.path)).is_relative_to(files.place))
     is_direct = is_direct and not (glob.has_magic(entry.path) and not os.path.lexists(entry.path))
-    return replace(
-        source,
-        name=name,
+    options = RunOptions(
         title=title,
         notes=entry.notes,
         expect=entry.expect,
+        columns=config.columns,
+        predictions=entry.predictions or config.predictions,
         card=entry.card,
-        predictions=entry.predictions,
+        weights="last" if files.is_one_checkpoint else None,
         named_by_user=bool(entry.name),
         named_directly=is_direct,
     )
+    return Source(name, files, options)
 
 
-def _found_at(typed: str, config: Config, predictions: Predictions | None = None) -> list[Source]:
+def _found_at(typed: str, config: Config, predictions: Predictions | None = None) -> list[RunFiles]:
     kinds = config.sources
     if is_on_the_hub(typed):
         found = _runs_on_the_hub(typed, kinds, (predictions or config.predictions).file)
@@ -161,12 +167,12 @@ def _found_at(typed: str, config: Config, predictions: Predictions | None = None
     return found
 
 
-def _runs_in(folder: Path, kinds: Collection[str]) -> list[Source]:
+def _runs_in(folder: Path, kinds: Collection[str]) -> list[RunFiles]:
     exact = Finder([kind for kind in kinds if not LOG_KINDS[kind].is_a_copy]).runs_in(folder)
     return with_copies(folder, exact, kinds)
 
 
-def _runs_on_the_hub(address: str, kinds: Collection[str], predictions: str | None) -> list[Source]:
+def _runs_on_the_hub(address: str, kinds: Collection[str], predictions: str | None) -> list[RunFiles]:
     from reportgen.sources.hub.download import download
 
     folder, name, listed = download(address, kinds, predictions)
@@ -175,10 +181,10 @@ def _runs_on_the_hub(address: str, kinds: Collection[str], predictions: str | No
     return [replace(run, name=name) if folder.is_relative_to(run.place) else run for run in found]
 
 
-def _runs_among(matches: list[Path], kinds: Collection[str]) -> list[Source]:
+def _runs_among(matches: list[Path], kinds: Collection[str]) -> list[RunFiles]:
     runs = [run for match in matches if match.is_dir() for run in _runs_in(match, kinds)]
     files = [match for match in matches if kind_of_file(match) in kinds or may_be_a_lost_log(match)]
-    claimed = {absolute(path) for run in runs for path in run.files}
+    claimed = {absolute(path) for run in runs for path in run.paths}
     claimed.update(absolute(errors) for errors in map(error_stream_of, files) if errors)
     files = [file for file in files if absolute(file) not in claimed]
     states = [file for file in files if kind_of_file(file) in ("state", None)]
@@ -196,16 +202,16 @@ def _runs_among(matches: list[Path], kinds: Collection[str]) -> list[Source]:
     ]
 
 
-def grouped(found: list[Source]) -> list[Source]:
-    """Return one Source for each training. Logs are only read if their places leave that open."""
-    blank = [source for source in found if _is_blank(source)]
-    others = [source for source in found if not _is_blank(source)]
-    unused = {path: "holds no rows of a training" for source in blank for _, path in source.logs}
-    loose = [source for source in others if _is_open(source, others)]
+def grouped(found: list[RunFiles]) -> list[RunFiles]:
+    """Return one RunFiles for each training. Logs are only read if their places leave that open."""
+    blank = [run for run in found if _is_blank(run)]
+    others = [run for run in found if not _is_blank(run)]
+    unused = {path: "holds no rows of a training" for run in blank for _, path in run.logs}
+    loose = [run for run in others if _is_open(run, others)]
     if loose:
         from reportgen.sources.find.loose_logs import with_loose_logs_placed  # It needs numpy, which loads slowly.
 
-        others, also_unused = with_loose_logs_placed([source for source in others if source not in loose], loose)
+        others, also_unused = with_loose_logs_placed([run for run in others if run not in loose], loose)
         unused |= also_unused
     if not others:  # Reading these gives the error that names the cause.
         return found
@@ -218,20 +224,16 @@ def grouped(found: list[Source]) -> list[Source]:
     return others
 
 
-def _is_blank(source: Source) -> bool:
-    return not source.states and all(
-        is_events(path.name) and path.stat().st_size <= _BLANK_EVENTS for _, path in source.logs
-    )
+def _is_blank(run: RunFiles) -> bool:
+    return not run.states and all(is_events(path.name) and path.stat().st_size <= _BLANK_EVENTS for _, path in run.logs)
 
 
-def _is_open(source: Source, found: list[Source]) -> bool:
+def _is_open(run: RunFiles, found: list[RunFiles]) -> bool:
     """Return whether a folder's logs may be those of several trainings, or of another run that was found."""
-    if source.states or LOG_KINDS[source.logs[0][0]].is_a_copy:
+    if run.states or LOG_KINDS[run.logs[0][0]].is_a_copy:
         return False
-    if LAUNCH_FOLDER.match(source.place.parent.name):  # A trial of a search has its events there, apart from its state.
+    if LAUNCH_FOLDER.match(run.place.parent.name):  # A trial of a search has its events there, apart from its state.
         return any(other.states for other in found)
-    if source.loose_in is None:
+    if run.loose_in is None:
         return False
-    return len(source.logs) > 1 or any(
-        other is not source and other.place.is_relative_to(source.place) for other in found
-    )
+    return len(run.logs) > 1 or any(other is not run and other.place.is_relative_to(run.place) for other in found)

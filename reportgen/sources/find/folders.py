@@ -30,7 +30,7 @@ from reportgen.sources.formats.kinds import (
     may_be_a_lost_log,
 )
 from reportgen.sources.public_names import LAUNCH_FOLDER
-from reportgen.sources.source import Source
+from reportgen.sources.source import RunFiles
 from reportgen.wording import natural_order
 
 Found = list[tuple[str, Path]]
@@ -50,7 +50,7 @@ class Finder:
     _visited: set[Path] = field(default_factory=set)
     _side_files_by_folder: dict[Path, tuple[Path, ...]] = field(default_factory=dict)
 
-    def runs_in(self, top: Path) -> list[Source]:
+    def runs_in(self, top: Path) -> list[RunFiles]:
         """Return the runs in a folder and beneath it, and one for each state file that lies directly in it."""
         files = [path for path in sorted(top.iterdir()) if path.name != STATE]
         loose = [path for path in files if "state" in self.kinds and kind_of_file(path) == "state"]
@@ -63,7 +63,7 @@ class Finder:
             loose = sorted([*loose, *(path for path in files if may_be_a_lost_log(path, suffixes))])
         return [*in_folders, *map(self.file_run, loose)]
 
-    def file_run(self, path: Path) -> Source:
+    def file_run(self, path: Path) -> RunFiles:
         """Return the run of a file that the user named. That file is the only log that is read."""
         kind, side_files = kind_of_named_file(path), self._side_files(path.parent)
         place = absolute(path)
@@ -74,15 +74,13 @@ class Finder:
         name = Path(short_name(path)).stem if place == absolute(path) else place.name
         home = path.parent if has_generic_name(path, kind) else None
         if kind != "state":
-            return Source(
+            return RunFiles(
                 name, place, (), side_files, ((kind, path),), *checkpoint_steps(path.parent), weights_folder=home
             )
         is_of_a_checkpoint = path.name == STATE and _is_checkpoint(path.parent)
-        return Source(
-            name, place, (path,), side_files, weights_folder=home, weights="last" if is_of_a_checkpoint else None
-        )
+        return RunFiles(name, place, (path,), side_files, weights_folder=home, is_one_checkpoint=is_of_a_checkpoint)
 
-    def log_runs(self, logs: Found, *, has_company: bool) -> list[Source]:
+    def log_runs(self, logs: Found, *, has_company: bool) -> list[RunFiles]:
         """Return the runs of the logs that a glob matched. Those in one folder may turn out to be one training."""
         by_folder: dict[Path, Found] = {}
         for kind, path in logs:
@@ -92,10 +90,10 @@ class Finder:
             if len(found) == 1 and not has_company:
                 runs.append(self.file_run(found[0][1]))
             else:
-                runs.append(Source(folder.name, folder, (), logs=tuple(oldest_first(found)), loose_in=folder))
+                runs.append(RunFiles(folder.name, folder, (), logs=tuple(oldest_first(found)), loose_in=folder))
         return runs
 
-    def _folder_runs(self, folder: Path) -> Iterator[Source]:
+    def _folder_runs(self, folder: Path) -> Iterator[RunFiles]:
         if folder.resolve() in self._visited:  # Links may form a loop.
             return
         self._visited.add(folder.resolve())
@@ -116,7 +114,7 @@ class Finder:
             logs = [(kind, path) for kind, path in logs if not LOG_KINDS[kind].last_resort]
         if states or logs:
             place = run_folder(folder)
-            yield Source(
+            yield RunFiles(
                 place.name,
                 place,
                 states,
@@ -124,7 +122,7 @@ class Finder:
                 tuple(logs),
                 *checkpoint_steps(folder),
                 loose_in=None if states or self._is_output_folder(folder, logs) else place,
-                weights="last" if _is_checkpoint(folder) else None,
+                is_one_checkpoint=_is_checkpoint(folder),
                 weights_folder=folder,
                 weights_in_root=any(is_weights(path.name) for path in folder.iterdir()),
             )

@@ -15,15 +15,15 @@ from reportgen.sources.assemble.trainings import trainings_in
 from reportgen.sources.file_names import short_name
 from reportgen.sources.find.folders import absolute, oldest_first
 from reportgen.sources.formats.kinds import has_generic_name
-from reportgen.sources.hashing_reader import HashingReader
-from reportgen.sources.source import Parsed, Source
+from reportgen.sources.hashing_reader import HashingReader, Parsed
+from reportgen.sources.source import RunFiles, Source
 
 
 @dataclass(eq=False)
 class _Group:
     """A run, and the loose logs that have been found to belong to it."""
 
-    source: Source
+    files: RunFiles
     launches: list[Run]
     logs: list[tuple[str, Path]] = field(default_factory=list)
     positions: dict[Path, int] = field(default_factory=dict)
@@ -35,25 +35,27 @@ class _Group:
         return max((fit_as_a_resume(launch, training) for launch in self.launches), default=0)
 
 
-def with_loose_logs_placed(settled: Sequence[Source], loose: Sequence[Source]) -> tuple[list[Source], dict[Path, str]]:
+def with_loose_logs_placed(
+    settled: Sequence[RunFiles], loose: Sequence[RunFiles]
+) -> tuple[list[RunFiles], dict[Path, str]]:
     """Return the runs once every loose log has its own, and the reason for each file that is part of none."""
     parsed: dict[Path, Parsed] = {}
-    groups = [_Group(source, _read(source, parsed)) for source in settled]
+    groups = [_Group(files, _read(files, parsed)) for files in settled]
     unused: dict[Path, str] = {}
     for pile in loose:
         own_groups = _place(pile, groups, unused, parsed)
         if len(own_groups) == 1 and (pile.loose_in is None or not _has_runs_beneath(pile, groups)):
-            own_groups[0].source = replace(pile, logs=())  # A folder with one training gives the run its name.
+            own_groups[0].files = replace(pile, logs=())  # A folder with one training gives the run its name.
         groups += own_groups
-    return [_source(group, parsed) for group in groups], unused
+    return [_files_of(group, parsed) for group in groups], unused
 
 
-def _place(pile: Source, groups: list[_Group], unused: dict[Path, str], parsed: dict[Path, Parsed]) -> list[_Group]:
+def _place(pile: RunFiles, groups: list[_Group], unused: dict[Path, str], parsed: dict[Path, Parsed]) -> list[_Group]:
     """Add each log of a folder to the group that it fits. Return new groups for the others, oldest first."""
     trainings = {}
     for kind, path in pile.logs:
         try:
-            trainings[kind, path] = trainings_in(kind, path, pile, HashingReader(parsed))
+            trainings[kind, path] = trainings_in(kind, path, Source(pile.name, pile), HashingReader(parsed))
         except InputError as error:
             unused[path] = error.cause
     own: list[_Group] = []
@@ -84,27 +86,27 @@ def _best_fit(training: Run, groups: list[_Group]) -> _Group | None:
     return group if fit else None
 
 
-def _read(source: Source, parsed: dict[Path, Parsed]) -> list[Run]:
+def _read(files: RunFiles, parsed: dict[Path, Parsed]) -> list[Run]:
     try:
-        return [read_run(source, HashingReader(parsed))]
+        return [read_run(Source(files.name, files), HashingReader(parsed))]
     except InputError:  # The build reports it.
         return []
 
 
-def _has_runs_beneath(pile: Source, groups: list[_Group]) -> bool:
-    return any(group.source.place.is_relative_to(pile.place) for group in groups)
+def _has_runs_beneath(pile: RunFiles, groups: list[_Group]) -> bool:
+    return any(group.files.place.is_relative_to(pile.place) for group in groups)
 
 
-def _named_after(kind: str, path: Path, pile: Source) -> Source:
+def _named_after(kind: str, path: Path, pile: RunFiles) -> RunFiles:
     is_alone = len(pile.logs) == 1 and has_generic_name(path, kind)
-    return Source(pile.name if is_alone else path.stem, absolute(path), (), loose_in=pile.loose_in)
+    return RunFiles(pile.name if is_alone else path.stem, absolute(path), (), loose_in=pile.loose_in)
 
 
-def _source(group: _Group, parsed: dict[Path, Parsed]) -> Source:
-    source = group.source
-    taken = {short_name(path) for path in source.files}
+def _files_of(group: _Group, parsed: dict[Path, Parsed]) -> RunFiles:
+    files = group.files
+    taken = {short_name(path) for path in files.paths}
     # A report tells its files apart by name. A namesake is a second copy of the same output.
     added = [log for log in dict.fromkeys(group.logs) if short_name(log[1]) not in taken]
     if added:
-        source = replace(source, logs=tuple(oldest_first([*source.logs, *added])), shared_logs=group.positions)
-    return replace(source, parsed={path: parsed[path] for path in source.files if path in parsed})
+        files = replace(files, logs=tuple(oldest_first([*files.logs, *added])), shared_logs=group.positions)
+    return replace(files, parsed={path: parsed[path] for path in files.paths if path in parsed})

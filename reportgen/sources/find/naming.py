@@ -47,15 +47,15 @@ def _key(name: str) -> str:
 
 
 def _qualified(source: Source, namesakes: list[Source]) -> str:
-    if len(namesakes) == 1 or source.named_by_user:
+    if len(namesakes) == 1 or source.options.named_by_user:
         return source.name
-    home = source.files[0].absolute().parent.name
+    home = source.paths[0].absolute().parent.name
     name = source.name
-    if is_checkpoint(home) and sum(other.place == source.place for other in namesakes) > 1:
+    if is_checkpoint(home) and sum(other.files.place == source.files.place for other in namesakes) > 1:
         name = f"{name}-{home}"
-    rivals = {other.place.parent.parts[:0:-1] for other in namesakes}
+    rivals = {other.files.place.parent.parts[:0:-1] for other in namesakes}
     folders = []
-    for depth, folder in enumerate(source.place.parent.parts[:0:-1]):
+    for depth, folder in enumerate(source.files.place.parent.parts[:0:-1]):
         remaining = {parts for parts in rivals if parts[depth : depth + 1] == (folder,)}
         if remaining != rivals:
             folders.append(without_host(folder))

@@ -13,14 +13,13 @@ from reportgen.errors import InputError
 from reportgen.sources.file_names import CARD, MAX_SIDE_BYTES, STATE, error_stream_of, is_side_file, short_name
 from reportgen.sources.formats.card_file import relevant_part, results_table
 from reportgen.sources.formats.table.layout import layout_of
-from reportgen.sources.source import Parsed
+from reportgen.sources.hashing_reader import HashingReader, Parsed
 from reportgen.sources.text import LFS_POINTER, text_of
 from reportgen.sources.values import limits_explained
 
 if TYPE_CHECKING:
     from reportgen.config.schema import Columns
     from reportgen.sources.formats.launch import Launch
-    from reportgen.sources.hashing_reader import HashingReader
 
 # The Trainer sorts its keys, which puts log_history within the first few hundred bytes.
 _HEAD_BYTES = 64 * 1024

@@ -55,11 +55,13 @@ _FENCE = "```"  # It ends a table that was copied from Markdown.
 
 def saved_predictions(source: Source, side_files: SideFiles, is_own: Callable[[Path], bool]) -> SavedPredictions | None:
     """Return the run's predictions, or None. A file that cannot be used adds a notice."""
-    usual = [path for path in source.side_files if is_predictions(path.name) and not is_checkpoint(path.parent.name)]
+    usual = [
+        path for path in source.files.side_files if is_predictions(path.name) and not is_checkpoint(path.parent.name)
+    ]
     # The test set tells most, and a text file has no references.
     usual.sort(key=lambda path: (path.suffix == ".txt", "test" not in path.name, len(path.name)))
     candidates = [source.named_predictions] if source.named_predictions else usual
-    settings = source.predictions or Predictions()
+    settings = source.options.predictions
     for number, path in enumerate(candidates):
         try:
             if not path.exists():
