@@ -9,7 +9,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 from typer import Argument, Option
@@ -17,6 +17,9 @@ from typer import Argument, Option
 from reportgen.commands import terminal
 from reportgen.errors import ReportgenError
 from reportgen.version import __version__
+
+if TYPE_CHECKING:
+    from reportgen.findings.diagnosis import Diagnosis
 
 FLAGGED, BAD_INPUT = 1, 2
 
@@ -64,6 +67,16 @@ def _finish(errors: Sequence[ReportgenError], *, flagged: bool) -> NoReturn:
     if errors:
         raise typer.Exit(BAD_INPUT)
     raise typer.Exit(FLAGGED if flagged else 0)
+
+
+def _fails(diagnosis: "Diagnosis", level: Level) -> bool:
+    """Return whether `diagnose` exits 1 for a run."""
+    overall = diagnosis.assessment.overall
+    if overall == "faulty" or diagnosis.tally["error"]:
+        return True
+    if level == Level.warning:
+        return diagnosis.tally["warning"] > 0
+    return level == Level.unclear and overall == "unclear"
 
 
 def _print_version(wanted: bool) -> None:
@@ -153,9 +166,7 @@ def diagnose(
         if isinstance(outcome, ReportgenError):
             errors.append(outcome)
             continue
-        flagged |= any(finding.severity in ("error", fail_on) for finding in outcome.findings)
-        flagged |= outcome.overall == "faulty"
-        flagged |= fail_on == Level.unclear and outcome.overall == "unclear"
+        flagged |= _fails(outcome.diagnosis, fail_on)
         if as_json:
             reports.append(outcome.data)
         else:
@@ -200,6 +211,7 @@ def diff(
 
 @app.command()
 def card(
+    context: typer.Context,
     source: Annotated[str, Argument(metavar="INPUT", help="The run.")],
     config: ConfigFile = None,
     readme: Annotated[
@@ -230,24 +242,7 @@ def card(
     """Put the report into a model card."""
     from reportgen import api
 
-    result = api.card(
-        source,
-        config=config,
-        readme=readme,
-        name=name,
-        task=task,
-        dataset=dataset,
-        split=split,
-        weights=weights.value if weights else None,
-        push=push,
-        create_pr=create_pr,
-        dry_run=dry_run,
-        force=force,
-        check=check,
-        dataset_config=dataset_config,
-        space=space,
-        space_id=space_id,
-    )
+    result = api.card(**context.params)  # The flags have the names of its arguments.
     if check:
         terminal.show_card_check(result.stale)
     else:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING
 
-from reportgen.builds.options import Job, Options
+from reportgen.builds.options import Options
 from reportgen.builds.outcome import BuildResult
-from reportgen.builds.status import NOT_BUILT, Hashes, changed_files, combined, differences
+from reportgen.builds.status import NOT_BUILT, Hashes, ReportStatus, combined, differences, live_script_left
 from reportgen.config.schema import Config
 from reportgen.errors import InputError, ReportgenError
 from reportgen.publish.atomic import write_atomically
@@ -31,6 +31,39 @@ def _pages(manifest: IndexManifest) -> list[str]:
     if manifest.files.keys() & (REPORT_FILES - INDEX_FILES):
         return []
     return [name for name in manifest.files if name in INDEX_FILES]
+
+
+@dataclass
+class Job:
+    """One run on its way through a build."""
+
+    status: ReportStatus
+    """How its report stood when the build began."""
+    new_manifest: RunManifest | None = None
+    """The manifest of its new report, once that has been rendered."""
+    notices: tuple[str, ...] = ()
+    error: ReportgenError | None = None
+
+    @property
+    def source(self) -> Source:
+        return self.status.source
+
+    @property
+    def folder(self) -> Path:
+        return self.status.folder
+
+    @property
+    def rebuilt(self) -> bool:
+        return self.new_manifest is not None
+
+    @property
+    def is_current(self) -> bool:
+        """Return whether the run has an up-to-date report by now."""
+        return self.error is None and (self.rebuilt or not self.status.stale_files)
+
+    @property
+    def manifest(self) -> RunManifest:
+        return self.new_manifest or self.status.manifest
 
 
 @dataclass(frozen=True)
@@ -66,7 +99,8 @@ class IndexUpdate:
     def _with_index(self, result: BuildResult, old: IndexManifest) -> BuildResult:
         output, pages = self.config.output, list(index_formats(self.config))
         inputs = self._inputs()
-        stale = stale_files(output, old, differences(old.inputs, inputs) + self.options.leftover_of_a_watch(old), pages)
+        changes = differences(old.inputs, inputs) + live_script_left(old, is_watched=self.options.watching)
+        stale = stale_files(output, old, changes, pages)
         if self.options.check:
             return replace(result, stale={**result.stale, **stale})
         manifest = old
@@ -116,7 +150,7 @@ class IndexUpdate:
         return {_SETTINGS: settings} | dict(sorted((job.folder.name, self._identity(job)) for job in self.jobs))
 
     def _identity(self, job: Job) -> str:
-        if job.error or (job.stale and not job.rebuilt):
+        if not job.is_current:
             return NOT_BUILT
         return job.manifest.fingerprint or ""
 
@@ -138,7 +172,7 @@ class IndexUpdate:
         from reportgen.report.comparison.index import make_index
 
         read = [job for job in self.jobs if not job.error]
-        runs = [unpacked(job.manifest.digest) or examine(job.source, self.config).digest() for job in read]
+        runs = [unpacked(job.manifest.digest) or examine(job.source, self.config).digest for job in read]
         with overflow_allowed():
             index = make_index(runs, self._unread(), self.config)
             return index_files(index, self.config, self.options.helper), index.trouble
@@ -159,11 +193,6 @@ def search_of(inputs: Sequence[str], jobs: Sequence[Job], output: Path) -> str:
     home = jobs[0].source.files.place.parent
     # A folder that also holds the reports is most likely a repository, whose name differs between clones.
     return combined("" if output.absolute().is_relative_to(home) else home.name)[:16]
-
-
-def has_another_log(job: Job) -> bool:
-    """Return whether a run's report, before this build, was made from other files."""
-    return bool(job.stale and changed_files(job.source, job.manifest))
 
 
 def runs_that_left(jobs: Sequence[Job], retrained: set[str], search: str, output: Path) -> list[Path]:

@@ -2,17 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 from reportgen.config.loading import ConfigSource, default_settings, load_config
 from reportgen.config.schema import Config
-from reportgen.errors import ReportgenError
-from reportgen.publish.manifest import Manifest, RunManifest
 from reportgen.render.formats import FORMATS
 from reportgen.sources.formats.kinds import LOG_KINDS
-from reportgen.sources.source import Source
 
 
 def load_settings(
@@ -36,20 +32,3 @@ class Options:
     prune: bool = False
     watching: bool = False
     on_progress: Callable[[int, int], None] = lambda done, total: None
-
-    def leftover_of_a_watch(self, manifest: Manifest) -> list[str]:
-        """Return a reason to rebuild if a killed `--watch` left its script in the folder's pages."""
-        if manifest.live and not self.watching:
-            return ["--watch left it live"]
-        return []
-
-
-@dataclass
-class Job:
-    source: Source
-    folder: Path
-    manifest: RunManifest
-    stale: dict[Path, str] = field(default_factory=dict)
-    rebuilt: bool = False
-    notices: tuple[str, ...] = ()
-    error: ReportgenError | None = None

@@ -2,8 +2,9 @@
 
 from concurrent.futures import Executor
 from dataclasses import asdict, dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from reportgen.findings.diagnosis import Diagnosis, diagnose
 from reportgen.publish.folder import write_folder
 from reportgen.publish.manifest import RunManifest
 from reportgen.render.formats import Files, report_files
-from reportgen.report.run.data import result_data
+from reportgen.report.run.data import report_data, result_data
 from reportgen.report.run.report import Report, make_report
 from reportgen.sources.assemble.reader import read_run
 from reportgen.sources.source import Source
@@ -25,37 +26,31 @@ overflow_allowed = partial(np.errstate, all="ignore")
 
 
 @dataclass(frozen=True)
-class Rendered:
-    """A report that is ready to be written."""
-
-    files: Files
-    manifest: RunManifest
-    notices: tuple[str, ...]
-    digest: str
-    """What a comparison needs of the run, packed as text."""
-
-    def write(self, folder: Path, *, force: bool) -> list[str]:
-        """Write the report and its manifest into a folder, and return a notice of what was removed."""
-        return write_folder(folder, self.files, self.manifest, force=force)
-
-
-@dataclass(frozen=True)
 class Examined:
-    """A run that has been read, analysed and checked."""
+    """A run that has been read, analysed and checked. Each view of it is worked out when it is first asked for."""
 
     source: Source
+    config: Config
     facts: Facts
     diagnosis: Diagnosis
 
-    def report(self, config: Config) -> Report:
+    @cached_property
+    def data(self) -> dict[str, Any]:
+        """Return the contents of report.json, which need no table or figure."""
+        with overflow_allowed():
+            return report_data(self.facts, self.diagnosis)
+
+    @cached_property
+    def report(self) -> Report:
         """Return what the report says, in no particular format."""
         with overflow_allowed():
-            return make_report(self.facts, self.diagnosis, config, self.source)
+            return make_report(self.facts, self.diagnosis, self.config, self.source)
 
-    def manifest(self, report: Report, config: Config) -> RunManifest:
+    @cached_property
+    def manifest(self) -> RunManifest:
         """Return the record of what the report is built from."""
         run, predictions, read = self.facts.run, self.facts.predictions, self.facts.run.inputs
-        inputs = run_settings(self.source, shared_settings(config)) | dict(read.used)
+        inputs = run_settings(self.source, shared_settings(self.config)) | dict(read.used)
         return RunManifest(
             fingerprint=combined(inputs),
             inputs=inputs,
@@ -65,16 +60,11 @@ class Examined:
             arguments=arguments_to_remember(run),
             weights=asdict(run.saved_weights) if run.saved_weights else {},
             predictions=predictions.packed() if predictions else "",
-            headline=report.headline.verdict,
+            headline=self.report.headline.verdict,
             findings=self.diagnosis.tally,
         )
 
-    def render(self, report: Report, config: Config, helper: Executor | None = None) -> Rendered:
-        """Draw the figures and return the report's files."""
-        with overflow_allowed():
-            files = report_files(report, config, helper)
-        return Rendered(files, self.manifest(report, config), self.facts.run.notices, self.digest().packed())
-
+    @cached_property
     def digest(self) -> Digest:
         """Return what a comparison needs of the run."""
         remarks = [FindingTag(finding.id, finding.severity) for finding in self.diagnosis.findings]
@@ -84,16 +74,35 @@ class Examined:
         with overflow_allowed():
             return digest(self.facts, result_data(self.facts), remarks, answers)
 
+    def render(self, helper: Executor | None = None) -> Files:
+        """Draw the figures and return the report's files."""
+        with overflow_allowed():
+            return report_files(self.report, self.config, helper)
+
+    def write(self, folder: Path, *, force: bool) -> None:
+        """Write the report into a folder that is part of no comparison, as that of a card is."""
+        write_folder(folder, self.render(), self.manifest, force=force)
+
 
 def examine(source: Source, config: Config) -> Examined:
     """Read, analyse and check one run."""
-    config = config.model_copy(update={"predictions": source.options.predictions})
+    run_config = config.model_copy(update={"predictions": source.options.predictions})
     with overflow_allowed():
-        facts = analyse(read_run(source), config, source.options.weights, source.options.expect)
-        return Examined(source, facts, diagnose(facts, config.findings))
+        facts = analyse(read_run(source), run_config, source.options.weights, source.options.expect)
+        return Examined(source, config, facts, diagnose(facts, config.findings))
+
+
+class Rendered(NamedTuple):
+    """What a worker sends back. It is much smaller than the run."""
+
+    files: Files
+    manifest: RunManifest
+    notices: tuple[str, ...]
 
 
 def render_run(source: Source, config: Config, helper: Executor | None = None) -> Rendered:
-    """Read one run and return the files of its report."""
+    """Read one run of a build, and return its report's files and a manifest that has what a comparison needs."""
     examined = examine(source, config)
-    return examined.render(examined.report(config), config, helper)
+    files = examined.render(helper)
+    manifest = examined.manifest.model_copy(update={"digest": examined.digest.packed()})
+    return Rendered(files, manifest, examined.facts.run.notices)

@@ -1,14 +1,29 @@
-"""Says whether a report is current, and restores what its last build knew of files that are not in Git.
+"""Says whether a run's report is current. `status()` is the one way to ask.
 
-That is the times of its files, and what is left out of Git: the weights for their size, the predictions because they
-are private, and training_args.bin because it can hold a token.
+Each report's folder has a manifest, .reportgen.json, with a hash of everything that the report was built from and of
+each file that was written:
+
+    {
+      "schema": 1,
+      "fingerprint": "9c1e…",
+      "files": {"report.html": "41ab…", "report.json": "07d2…"},
+      "inputs": {"reportgen's version": "1.4.0", "the config": "5f30…", "trainer_state.json": "e3b0…"}
+    }
+
+A report is stale if an input has another hash now, or if one of its files is missing or was edited. Paths and file
+times do not count, so a clone gets the same answer.
+
+A clone lacks what is left out of Git: the weights for their size, the predictions because they are private, and
+training_args.bin because it can hold a token. It has lost the times of its files too. The manifest caches what those
+showed, and `status()` gives that back to the run for as long as its log is the same.
 """
 
 import hashlib
 import json
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,9 +31,10 @@ from pydantic import TypeAdapter, ValidationError
 
 from reportgen.config.schema import Config
 from reportgen.errors import ReportgenError
-from reportgen.publish.folder import read_manifest
+from reportgen.publish.folder import read_manifest, stale_files
 from reportgen.publish.hub import FOLDER
-from reportgen.publish.manifest import RunManifest
+from reportgen.publish.manifest import Manifest, RunManifest
+from reportgen.render.formats import report_formats
 from reportgen.render.template_files import template_files
 from reportgen.sources.file_names import ARGUMENTS, STATE, is_checkpoint, is_predictions, is_side_file, short_name
 from reportgen.sources.find.naming import folder_name
@@ -41,6 +57,66 @@ _SETTINGS = ("reportgen's version", "the config", "the templates", "the run's ow
 _VERSION, _CONFIG, _TEMPLATES, _OWN = _SETTINGS
 
 _OF_THE_MODEL = ("model", "choices", "class_names", "stated_rates", "provenance")  # These come from other files.
+
+
+@dataclass(frozen=True)
+class ReportStatus:
+    """A run, and the report that its last build has left."""
+
+    source: Source
+    """The run, with what that build has cached of it."""
+    folder: Path
+    manifest: RunManifest
+    config: Config
+    shared_settings: Hashes
+    notices: tuple[str, ...]
+    """A notice if the report was built with a file that is neither here nor cached."""
+
+    @cached_property
+    def changed_inputs(self) -> list[str]:
+        """Return which files and settings have changed since the last build, such as `config.json is new`."""
+        return _changed_inputs(self.source, run_settings(self.source, self.shared_settings), self.manifest)
+
+    @cached_property
+    def changed_files(self) -> list[str]:
+        """Return which of the run's files have changed, whatever has become of the settings."""
+        old_settings = {name: digest for name, digest in self.manifest.inputs.items() if name in _SETTINGS}
+        return _changed_inputs(self.source, old_settings, self.manifest)
+
+    @cached_property
+    def stale_files(self) -> dict[Path, str]:
+        """Return why each file of the report is out of date. If there is none, the report is current."""
+        changes = self.changed_inputs + live_script_left(self.manifest, is_watched=self.source.options.is_watched)
+        return stale_files(self.folder, self.manifest, changes, list(report_formats(self.config)))
+
+
+def status(
+    source: Source,
+    config: Config,
+    folder: Path | None = None,
+    *,
+    manifest: RunManifest | None = None,
+    shared: Hashes | None = None,
+) -> ReportStatus:
+    """Return the status of the report in a folder, which by default is the run's own in the config's output.
+
+    A report on the Hub has no folder, so its `manifest` is given. A build of many runs passes the `shared` settings.
+    """
+    in_output = config.output / folder_name(source.name)
+    folder = folder or in_output
+    in_card = source.files.place / FOLDER
+    manifests = {place: read_manifest(place, RunManifest) for place in {folder, in_output, in_card}}
+    manifest = manifest or manifests[folder]
+    source = _restore_file_dates(source, [manifest, *manifests.values()])
+    source, notices = _restore_cached_inputs(source, manifest)
+    return ReportStatus(source, folder, manifest, config, shared or shared_settings(config), notices)
+
+
+def live_script_left(manifest: Manifest, *, is_watched: bool) -> list[str]:
+    """Return a reason to rebuild if a killed `--watch` left its script in the folder's pages."""
+    if manifest.live and not is_watched:
+        return ["--watch left it live"]
+    return []
 
 
 def combined(*parts: object) -> str:
@@ -75,7 +151,7 @@ def run_settings(source: Source, shared: Hashes) -> Hashes:
     return shared | {_OWN: own}
 
 
-def changed_inputs(source: Source, settings: Hashes, manifest: RunManifest) -> list[str]:
+def _changed_inputs(source: Source, settings: Hashes, manifest: RunManifest) -> list[str]:
     """Return what has changed since the last build, such as `config.json is new`.
 
     The run is parsed only if it has a new file that may matter.
@@ -101,12 +177,6 @@ def changed_inputs(source: Source, settings: Hashes, manifest: RunManifest) -> l
         return differences(manifest.inputs, settings | dict(read_run(source).inputs.used))
     except ReportgenError:
         return ["the run cannot be read"]
-
-
-def changed_files(source: Source, manifest: RunManifest) -> list[str]:
-    """Return which of a run's files have changed since the last build, whatever has become of the settings."""
-    settings = {name: digest for name, digest in manifest.inputs.items() if name in _SETTINGS}
-    return changed_inputs(source, settings, manifest)
 
 
 def differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
@@ -135,17 +205,8 @@ def arguments_to_remember(run: "Run") -> dict[str, Any]:
     return {key: value for key, value in asdict(run.setup).items() if key not in _OF_THE_MODEL}
 
 
-def with_memory(source: Source, config: Config, manifest: RunManifest | None = None) -> tuple[Source, tuple[str, ...]]:
-    """Give a run what is remembered of it, and return a notice if something is lost.
-
-    `manifest` is that of the report which is being built. Decisions about file times count from any report of the run.
-    """
-    built, in_card = (
-        read_manifest(folder, RunManifest)
-        for folder in (config.output / folder_name(source.name), source.files.place / FOLDER)
-    )
-    manifest = manifest or built
-    source = _with_dates(source, [manifest, built, in_card])
+def _restore_cached_inputs(source: Source, manifest: RunManifest) -> tuple[Source, tuple[str, ...]]:
+    """Restore cached facts about files that are not in Git, and return a notice if some are lost."""
     files = {short_name(path): path for path in source.paths}
     arguments, predictions = _absent(source, manifest, files)
     weights = _absent_weights(source, manifest)
@@ -161,12 +222,12 @@ def with_memory(source: Source, config: Config, manifest: RunManifest | None = N
     return replace(source, cached=cached), (notice,) if lost else ()
 
 
-def with_dates_of_the_card(source: Source) -> Source:
+def restore_dates_from_card(source: Source) -> Source:
     """Give a run only the decisions about file times that the report in its own folder has recorded."""
-    return _with_dates(source, [read_manifest(source.files.place / FOLDER, RunManifest)])
+    return _restore_file_dates(source, [read_manifest(source.files.place / FOLDER, RunManifest)])
 
 
-def _with_dates(source: Source, manifests: list[RunManifest]) -> Source:
+def _restore_file_dates(source: Source, manifests: list[RunManifest]) -> Source:
     too_old = {decision for manifest in manifests for decision in manifest.too_old}
     accepted: set[tuple[str, str]] = set()
     for manifest in manifests:

@@ -17,19 +17,18 @@ from typing import Any
 import transformers
 
 from reportgen.builds.options import load_settings
-from reportgen.builds.pipeline import render_run
-from reportgen.builds.status import changed_inputs, run_settings, shared_settings, with_memory
+from reportgen.builds.pipeline import examine
+from reportgen.builds.status import status
 from reportgen.callback.exit_hook import ExitHook
 from reportgen.callback.provenance import examples_in, provenance_of
 from reportgen.config.loading import ConfigSource
 from reportgen.config.schema import Config
 from reportgen.publish.atomic import write_atomically
-from reportgen.publish.folder import clear_folder, read_manifest
+from reportgen.publish.folder import clear_folder
 from reportgen.publish.hub import FOLDER
-from reportgen.publish.manifest import RunManifest
 from reportgen.run import Setup
 from reportgen.sources.assemble.header import checkpoint_folder
-from reportgen.sources.file_names import RECORD, STATE
+from reportgen.sources.file_names import MANIFEST, RECORD, STATE
 from reportgen.sources.find.discovery import requested_run, with_config_text
 from reportgen.sources.find.folders import checkpoint_steps
 from reportgen.sources.setup.pickled import attributes
@@ -53,12 +52,11 @@ class Upkeep:
 
     def renew(self) -> None:
         """Write the report as `build` would, unless it is current or has been deleted."""
-        manifest = read_manifest(self.folder / FOLDER, RunManifest)
-        if manifest.fingerprint is None:
+        if not (self.folder / FOLDER / MANIFEST).exists():
             return
-        source, _ = with_memory(requested_run(str(self.folder), self.name, self.config), self.config, manifest)
-        if changed_inputs(source, run_settings(source, shared_settings(self.config)), manifest):
-            render_run(source, self.config).write(self.folder / FOLDER, force=False)
+        before = status(requested_run(str(self.folder), self.name, self.config), self.config, self.folder / FOLDER)
+        if before.changed_inputs:
+            examine(before.source, self.config).write(before.folder, force=False)
 
 
 class ReportCallback(transformers.TrainerCallback):  # type: ignore[misc]
@@ -176,7 +174,7 @@ class ReportCallback(transformers.TrainerCallback):  # type: ignore[misc]
     def _write(self, source: Source, target: Path) -> None:
         config = load_settings(self._config)
         source = source.with_options(predictions=config.predictions)
-        render_run(with_config_text(source, config, alone=True), config).write(target, force=False)
+        examine(with_config_text(source, config, alone=True), config).write(target, force=False)
 
 
 def _keep_up(upkeep: Upkeep, args: Any) -> None:

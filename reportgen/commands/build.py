@@ -9,25 +9,22 @@ from typing import TYPE_CHECKING
 
 from reportgen.builds.index import (
     IndexUpdate,
-    has_another_log,
+    Job,
     has_company,
     remember_gone,
     runs_that_left,
     search_of,
     with_leftovers,
 )
-from reportgen.builds.options import Job, Options
+from reportgen.builds.options import Options
 from reportgen.builds.outcome import BuildResult, BuiltReport
-from reportgen.builds.status import Hashes, changed_inputs, run_settings, shared_settings, with_memory
+from reportgen.builds.status import shared_settings, status
 from reportgen.builds.workers import each_run, process_pool
 from reportgen.config.schema import Config
 from reportgen.errors import ReportgenError
-from reportgen.publish.folder import read_manifest, stale_files
+from reportgen.publish.folder import write_folder
 from reportgen.publish.live import remove_beacon
-from reportgen.publish.manifest import RunManifest
-from reportgen.render.formats import report_formats
 from reportgen.sources.find.discovery import requested_runs
-from reportgen.sources.find.naming import folder_name
 from reportgen.sources.source import Source
 
 if TYPE_CHECKING:
@@ -38,21 +35,24 @@ def build_all(inputs: Sequence[str], name: str | None, config: Config, options: 
     """Build the reports of the inputs, or with `options.check` only find out which are stale."""
     sources, not_found = requested_runs(inputs, name, config)
     sources = _linked_to_the_index(sources, len(sources) + len(not_found) > 1, config)
-    settings = shared_settings(config)
-    jobs = [_job(source, settings, config, options) for source in sources]
-    retrained = {job.folder.name for job in jobs if has_another_log(job)}
-    if todo := [job for job in jobs if job.stale or (options.force and not options.check)]:
+    shared = shared_settings(config)
+    statuses = [status(source.with_options(is_watched=options.watching), config, shared=shared) for source in sources]
+    jobs = [Job(before, notices=before.notices) for before in statuses]
+    retrained = {before.folder.name for before in statuses if before.stale_files and before.changed_files}
+    if todo := [job for job in jobs if job.status.stale_files or (options.force and not options.check)]:
         _render_and_write(todo, config, options)
 
     # A mistake in a template fails every run in the same words.
     errors = {str(error): error for error in (*not_found, *(job.error for job in jobs if job.error))}
     result = BuildResult(
-        reports=tuple(_report(job) for job in jobs if not job.error and (job.rebuilt or not job.stale)),
+        reports=tuple(_report(job) for job in jobs if job.is_current),
         errors=tuple(errors.values()),
     )
     if options.check:
         built = [job for job in jobs if not job.error or job.manifest.files]
-        result = replace(result, stale={path: reason for job in built for path, reason in job.stale.items()})
+        result = replace(
+            result, stale={path: reason for job in built for path, reason in job.status.stale_files.items()}
+        )
     if not (options.watching or options.check):
         remove_beacon(config.output)
     if not jobs:  # Most likely a mistyped path, which must not cost the folder its index.
@@ -71,15 +71,6 @@ def build_all(inputs: Sequence[str], name: str | None, config: Config, options: 
 def _linked_to_the_index(sources: list[Source], are_several: bool, config: Config) -> list[Source]:
     """Mark the runs whose pages link to the index. A run of a sweep that is rebuilt by itself keeps its link."""
     return [one.with_options(in_comparison=are_several or has_company(one, config.output)) for one in sources]
-
-
-def _job(source: Source, settings: Hashes, config: Config, options: Options) -> Job:
-    folder = config.output / folder_name(source.name)
-    manifest = read_manifest(folder, RunManifest)
-    source, notices = with_memory(source.with_options(is_watched=options.watching), config)
-    changes = changed_inputs(source, run_settings(source, settings), manifest) + options.leftover_of_a_watch(manifest)
-    stale = stale_files(folder, manifest, changes, list(report_formats(config)))
-    return Job(source, folder, manifest, stale, notices=notices)
 
 
 def _render_and_write(jobs: list[Job], config: Config, options: Options) -> None:
@@ -108,13 +99,12 @@ def _executor(options: Options, runs: int) -> AbstractContextManager[Executor | 
 
 
 def _write(job: Job, rendered: "Rendered", options: Options) -> None:
-    manifest = rendered.manifest.model_copy(update={"digest": rendered.digest})
     job.notices += rendered.notices
     try:
-        job.notices += tuple(replace(rendered, manifest=manifest).write(job.folder, force=options.force))
+        job.notices += tuple(write_folder(job.folder, rendered.files, rendered.manifest, force=options.force))
     except ReportgenError as error:
         job.error = error
-    job.manifest, job.rebuilt = manifest.with_files(rendered.files), True
+    job.new_manifest = rendered.manifest.with_files(rendered.files)
 
 
 def _report(job: Job) -> BuiltReport:

@@ -9,20 +9,17 @@ from reportgen.analysis.facts import scores_of_other_trainings, scores_of_other_
 from reportgen.analysis.result.score import Score
 from reportgen.builds.outcome import CardResult
 from reportgen.builds.pipeline import Examined, examine
-from reportgen.builds.status import differences, with_memory
+from reportgen.builds.status import ReportStatus, status
 from reportgen.config.schema import Config, Markdown
 from reportgen.errors import InputError, ReportgenError
 from reportgen.publish.atomic import write_atomically
 from reportgen.publish.card.model_index import with_result
 from reportgen.publish.card.place import model_folder, name_for_a_copy, read_card, report_folder
 from reportgen.publish.card.text import split_card
-from reportgen.publish.folder import read_manifest, stale_files
 from reportgen.publish.hub import FOLDER, Remote, has_other_weights, model_commit, read_remote, report_files_in
-from reportgen.publish.manifest import RunManifest
 from reportgen.publish.space import Space, linked_space, read_space
-from reportgen.render.formats import card_section, report_formats
+from reportgen.render.formats import card_section
 from reportgen.report.run.card import card_remarks, make_card_section
-from reportgen.report.run.report import Report
 from reportgen.sources.file_names import CARD, is_weights
 from reportgen.sources.find.discovery import requested_run
 from reportgen.sources.formats.card_file import stated_results
@@ -53,9 +50,8 @@ class CardOptions:
 class _Update:
     """What will be written into a card about a run."""
 
+    status: ReportStatus
     examined: Examined
-    report: Report
-    config: Config
     notices: tuple[str, ...]
     outdated: list[Score]
     """The scores of other weights, which an earlier call may have written."""
@@ -78,10 +74,10 @@ class _Update:
             notices.append(f"The old section may hold words of yours, so a copy is kept beside the card: {copy_name}")
         remarks = card_remarks(facts, stated_results(card.body))
         section = make_card_section(
-            self.report, facts, self.examined.diagnosis, self.config.card, folder, space_url, remarks
+            self.examined.report, facts, self.examined.diagnosis, self.examined.config.card, folder, space_url, remarks
         )
-        card = card.with_section(card_section(section, self.config))
-        card, changes = with_result(card, facts, self.outdated, self.config.card)
+        card = card.with_section(card_section(section, self.examined.config))
+        card, changes = with_result(card, facts, self.outdated, self.examined.config.card)
         old, new = before.decode(), card.encoded().decode()
         name = Path(where).name
         diff = difflib.unified_diff(old.splitlines(), new.splitlines(), f"a/{name}", f"b/{name}", lineterm="")
@@ -103,15 +99,15 @@ def update_card(typed: str, config: Config, options: CardOptions) -> CardResult:
     config = config.model_copy(update={"formats": ["html", "md", "json"], "markdown": images})
     source = requested_run(typed, options.name or (options.push and options.push.split("/")[-1]), config)
     config = config.model_copy(update={"card": source.options.card or config.card})
+    source = source.with_options(weights=options.weights or source.options.weights)
     if options.push is None:
         path = options.readme or model_folder(Path(typed), source) / CARD
-        manifest = read_manifest(path.parent / report_folder(path), RunManifest)
-        return _on_disk(path, _update(source, manifest, config, options), options)
+        return _on_disk(path, _update(status(source, config, path.parent / report_folder(path)), options), options)
     remote = read_remote(options.push)
     if any(map(is_weights, remote.names)):
         source = replace(source, files=replace(source.files, weights_in_root=True))
     space = read_space(options.space_id or options.push, remote, force=options.force) if options.wants_space else None
-    update = _update(source, remote.manifest, config, options)
+    update = _update(status(source, config, manifest=remote.manifest), options)
     _refuse_other_weights(remote, source, update.examined.facts.result.weights.step)
     return _on_the_hub(remote, space, update, options)
 
@@ -125,9 +121,9 @@ def _refuse_other_weights(remote: Remote, source: Source, step: int | None) -> N
         raise InputError(remote.where, cause, "upload the run's weights first")
 
 
-def _update(source: Source, manifest: RunManifest, config: Config, options: CardOptions) -> _Update:
-    source, on_settings = with_memory(source, config, manifest)
-    examined = examine(source.with_options(weights=options.weights or source.options.weights), config)
+def _update(before: ReportStatus, options: CardOptions) -> _Update:
+    source, config = before.source, before.config
+    examined = examine(source, config)
     run, result = examined.facts.run, examined.facts.result
     weights = result.weights
     if options.weights == "best" and not weights.is_best:
@@ -143,33 +139,24 @@ def _update(source: Source, manifest: RunManifest, config: Config, options: Card
     if options.push and weights.defect and not (options.force or options.check or options.dry_run):
         cause = "has saved weights that are broken, or are not those that were scored"
         raise InputError(source.name, cause, "`reportgen diagnose` says how to repair them, and --force pushes anyway")
-    notices = [*run.notices, *on_settings]
+    notices = [*run.notices, *before.notices]
     is_settled = options.weights or any(not score.metric.is_of_a_test for score in result.publishable)
     outdated = scores_of_other_weights(examined.facts, config) if is_settled else []
     if weights.doubt and weights.doubt.id == "other-weights":
         outdated += result.own_scores
     outdated += scores_of_other_trainings(examined.facts, config)
-    return _Update(
-        examined,
-        examined.report(config),
-        config,
-        tuple(notices),
-        outdated,
-        options.force or options.check or options.dry_run,
-    )
+    return _Update(before, examined, tuple(notices), outdated, options.force or options.check or options.dry_run)
 
 
 def _on_disk(path: Path, update: _Update, options: CardOptions) -> CardResult:
-    folder = path.parent / report_folder(path)
+    folder = update.status.folder
     result = replace(update.applied(read_card(path), str(path), folder.name).result, path=path)
     if options.check:
-        old, new = read_manifest(folder, RunManifest), update.examined.manifest(update.report, update.config)
-        files = stale_files(folder, old, differences(old.inputs, new.inputs), list(report_formats(update.config)))
         stale = {str(path): _OUTDATED_CARD} if result.diff else {}
-        return replace(result, stale=stale | {str(file): reason for file, reason in files.items()})
+        return replace(result, stale=stale | {str(file): reason for file, reason in update.status.stale_files.items()})
     if options.dry_run:
         return result
-    update.examined.render(update.report, update.config).write(folder, force=options.force)
+    update.examined.write(folder, force=options.force)
     # Drawing takes seconds, in which the author may have saved an edit. So the card is read again.
     for _ in range(_ATTEMPTS):
         before = read_card(path)
@@ -187,12 +174,12 @@ def _on_the_hub(remote: Remote, space: Space | None, update: _Update, options: C
     )
     if options.check:
         return replace(result, stale=_stale_on_the_hub(remote, space, update, card))
-    rendered = update.examined.render(update.report, update.config)
-    commit = model_commit(remote, card, rendered.files, rendered.manifest, force=options.force)
+    files, manifest = update.examined.render(), update.examined.manifest
+    commit = model_commit(remote, card, files, manifest, force=options.force)
     commit = commit and replace(commit, uploads={**commit.uploads, **copies})
     sent = commit.in_words() if commit else []
     if space:
-        page = space.commit(rendered.files["report.html"], rendered.manifest.fingerprint)
+        page = space.commit(files["report.html"], manifest.fingerprint)
         sent = [*space.in_words(page), *sent]
         if not options.dry_run:
             space.publish(page)  # First, so that the card cannot link to a Space that failed.
@@ -204,14 +191,13 @@ def _on_the_hub(remote: Remote, space: Space | None, update: _Update, options: C
 
 def _stale_on_the_hub(remote: Remote, space: Space | None, update: _Update, card: bytes) -> dict[str, str]:
     stale = {}
-    manifest = update.examined.manifest(update.report, update.config)
     if card != remote.card:
         stale[f"{remote.where}/{CARD}"] = _OUTDATED_CARD
     if not remote.manifest.files or not report_files_in(remote) >= remote.manifest.files.keys():
         stale[f"{remote.where}/{FOLDER}"] = "is missing, or lacks a file"
-    elif changes := differences(remote.manifest.inputs, manifest.inputs):
+    elif changes := update.status.changed_inputs:
         stale[f"{remote.where}/{FOLDER}"] = f"was built from other inputs: {listing(changes)}"
-    if space and not space.is_built_from(manifest.fingerprint):
+    if space and not space.is_built_from(update.examined.manifest.fingerprint):
         stale[space.remote.where] = "does not have the current page"
     return stale
 

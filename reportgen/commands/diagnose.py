@@ -2,29 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 
-from reportgen.builds.pipeline import examine, overflow_allowed
-from reportgen.builds.status import with_dates_of_the_card
+from reportgen.builds.pipeline import Examined, examine
+from reportgen.builds.status import restore_dates_from_card
 from reportgen.builds.workers import each_run
 from reportgen.config.schema import Config
 from reportgen.errors import ReportgenError
-from reportgen.report.run.overview import Overview, make_overview
 from reportgen.sources.find.discovery import requested_runs
 from reportgen.sources.source import Source
 
 
-def diagnose_run(source: Source, config: Config) -> Overview:
+def diagnose_run(source: Source, config: Config) -> Examined:
     """Return what the files in a run's folder show. What a build has left elsewhere does not count."""
-    return overview_of(with_dates_of_the_card(source), config)
+    return examine(restore_dates_from_card(source), config)
 
 
-def overview_of(source: Source, config: Config) -> Overview:
-    """Return the verdict, findings and data of one run."""
-    examined = examine(source, config)
-    with overflow_allowed():
-        return make_overview(examined.facts, examined.diagnosis)
-
-
-def diagnose_all(inputs: Sequence[str], config: Config) -> Iterator[Overview | ReportgenError]:
+def diagnose_all(inputs: Sequence[str], config: Config) -> Iterator[Examined | ReportgenError]:
     """Yield an error for each input that was not found, and then each run as soon as it has been read."""
     sources, not_found = requested_runs(inputs, None, config)
     yield from not_found

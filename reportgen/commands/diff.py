@@ -10,12 +10,12 @@ from reportgen.analysis.diff.changes import UNREADABLE, run_change
 from reportgen.analysis.diff.gate import parse_limit
 from reportgen.analysis.diff.stored import StoredReport, side_of
 from reportgen.analysis.result.score import Doubt
-from reportgen.builds.status import NOT_BUILT, changed_files, with_dates_of_the_card, with_memory
-from reportgen.commands.diagnose import overview_of
+from reportgen.builds.pipeline import examine
+from reportgen.builds.status import NOT_BUILT, ReportStatus, shared_settings, status
+from reportgen.commands.diagnose import diagnose_run
 from reportgen.config.schema import Config, RunEntry
 from reportgen.errors import InputError, ReportgenError, unreadable
-from reportgen.publish.folder import read_manifest
-from reportgen.publish.manifest import IndexManifest, RunManifest, parse_manifest
+from reportgen.publish.manifest import IndexManifest, parse_manifest
 from reportgen.report.diff import DiffReport, make_diff
 from reportgen.sources.assemble.reader import read_run
 from reportgen.sources.file_names import MANIFEST, is_checkpoint, short_name
@@ -151,8 +151,8 @@ def _from_logs(typed: str, config: Config, *, remembers: bool) -> Reports:
         raise not_found[0]
     reports = {}
     for source in sources:
-        overview = overview_of(with_memory(source, config)[0] if remembers else with_dates_of_the_card(source), config)
-        reports[folder_name(overview.name)] = StoredReport.model_validate(overview.data)
+        examined = examine(status(source, config).source, config) if remembers else diagnose_run(source, config)
+        reports[folder_name(source.name)] = StoredReport.model_validate(examined.data)
     return reports
 
 
@@ -181,15 +181,14 @@ def without_a_past(added: Mapping[str, Path], has_others: bool, repository: Repo
 
 def out_of_date(folders: Mapping[str, Path], unlisted: Collection[str], top: Path, config: Config) -> dict[str, Doubt]:
     """Return a doubt for each report that is older than its run. An `unlisted` one also needs a run to vouch for it."""
-    runs = _runs_beside(top, folders, config)
+    runs, shared = _runs_beside(top, folders, config), shared_settings(config)
     doubts = {}
     for name, folder in folders.items():
-        manifest = read_manifest(folder, RunManifest)
-        candidates = [with_memory(run, config, manifest)[0] for run in runs.get(name, [])]
-        changes = [changed_files(run, manifest) for run in candidates]
-        if changes and all(changes) and manifest.inputs:
+        statuses = [status(run, config, folder, shared=shared) for run in runs.get(name, [])]
+        changes = [candidate.changed_files for candidate in statuses]
+        if changes and all(changes) and statuses[0].manifest.inputs:
             message = f"Its report is older than the run ({listing(changes[0])}); build it again."
-            doubts[name] = _why_unreadable(candidates, manifest) or Doubt("outdated-report", message)
+            doubts[name] = _why_unreadable(statuses) or Doubt("outdated-report", message)
         elif not changes and name in unlisted:
             message = "Its run was not found and may be the added one; build them together, or remove this report."
             doubts[name] = Doubt("run-not-found", message)
@@ -202,12 +201,12 @@ def unread(reason: str = "") -> Doubt:
     return Doubt(UNREADABLE, f"Its log could not be read{cause}, so its report is still the old one.")
 
 
-def _why_unreadable(candidates: Sequence[Source], manifest: RunManifest) -> Doubt | None:
+def _why_unreadable(statuses: Sequence[ReportStatus]) -> Doubt | None:
     """A file that only has the run's name, such as its config, is none of the report's inputs and does not count."""
-    for run in candidates:
-        if any(short_name(path) in manifest.inputs for path in run.paths):
+    for candidate in statuses:
+        if any(short_name(path) in candidate.manifest.inputs for path in candidate.source.paths):
             try:
-                read_run(run)
+                read_run(candidate.source)
             except InputError as error:
                 return unread(error.cause)
     return None

@@ -17,7 +17,7 @@ from reportgen.sources.file_names import SUBFOLDERS
 from reportgen.wording import printable, tally_in_words
 
 if TYPE_CHECKING:
-    from reportgen.report.run.overview import Overview
+    from reportgen.builds.pipeline import Examined
 
 _COLOURS = {"error": "red", "warning": "yellow", "info": "blue", "yes": "green", "no": "red", "unclear": "blue"}
 
@@ -132,17 +132,24 @@ def show_card(result: CardResult, *, dry_run: bool) -> None:
         say(printable(f"{result.path or 'The card on the Hub'} is up to date."))
 
 
-def show_diagnosis(overview: "Overview") -> None:
+def show_diagnosis(examined: "Examined") -> None:
     """Print a run's verdict, its four answers, its findings and its notices."""
-    write(f"{typer.style(printable(overview.name), bold=True)}: {printable(overview.verdict)}\n")
-    if overview.support:
-        say(f"  {printable(overview.support)}")
-    for question, (answer, evidence) in overview.answers:
+    # Imported here, because they need numpy, which the other commands can print without.
+    from reportgen.builds.pipeline import overflow_allowed
+    from reportgen.report.run.headline import answers_in_words, support_in_words
+
+    run, diagnosis = examined.facts.run, examined.diagnosis
+    write(f"{typer.style(printable(run.name), bold=True)}: {printable(examined.data['verdict'])}\n")
+    with overflow_allowed():
+        support = support_in_words(examined.facts)
+    if support:
+        say(f"  {printable(support)}")
+    for question, (answer, evidence) in answers_in_words(diagnosis):
         _show_labelled(f"{question}: {answer}.", _COLOURS[answer], evidence)
-    for finding in overview.findings:
+    for finding in diagnosis.findings:
         label = f"{finding.severity} {finding.id}:"
         _show_labelled(label, _COLOURS[finding.severity], f"{finding.title}. {finding.message}")
-    for notice in overview.notices:
+    for notice in run.notices:
         say(f"  {printable(notice)}")
 
 

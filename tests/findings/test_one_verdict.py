@@ -50,7 +50,7 @@ def report_of(seed):
     if draw.random() < 0.5:
         write_arguments(load_best_model_at_end=bool(fields))
     config = load_settings({})
-    return examine(requested_run("run", None, config), config).report(config)
+    return examine(requested_run("run", None, config), config).report
 
 
 @pytest.mark.parametrize("seed", range(400))
