@@ -128,6 +128,11 @@ class Digest(_Stored):
         low, high = (end * self.tracks[self.main].factor for end in self.result["interval"])
         return low, high
 
+    @property
+    def has_error(self) -> bool:
+        """Return whether a finding of the run is an error, such as a crash."""
+        return any(remark.severity == "error" for remark in self.remarks)
+
     @cached_property
     def scores(self) -> dict[str, Score]:
         """Return each track's score in the unit that was logged. It is NaN if the result has none."""

@@ -53,7 +53,7 @@ class Group:
     @property
     def has_failed(self) -> bool:
         """Return whether every run of the group has a finding that is an error, such as a crash."""
-        return all(any(remark.severity == "error" for remark in run.remarks) for run in self.runs)
+        return all(run.has_error for run in self.runs)
 
     @property
     def counted(self) -> list[Digest]:

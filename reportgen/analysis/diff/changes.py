@@ -197,9 +197,10 @@ def _changed_settings(old: Side, new: Side) -> dict[str, tuple[Setting | None, S
 
 def _only_in(side: Side | None, other: Side | None) -> list[StoredFinding]:
     """Return the findings that the other side lacks. One that has become an error counts as new."""
-    known = {finding.id: finding.severity for finding in other.report.findings} if other else {}
-    return [
-        finding
-        for finding in (side.report.findings if side else [])
-        if finding.id not in known or finding.severity == "error" != known[finding.id]
-    ]
+    known = {finding.id: finding for finding in other.report.findings} if other else {}
+    findings = []
+    for finding in side.report.findings if side else []:
+        is_new = finding.id not in known
+        if is_new or (finding.is_error and not known[finding.id].is_error):
+            findings.append(finding)
+    return findings

@@ -39,7 +39,7 @@ class Failure(NamedTuple):
 
 def failures(run: RunChange, limits: Sequence[Limit], all_runs: Sequence[RunChange]) -> list[Failure]:
     """Return each reason why this run fails the gate. With a limit, it passes only if like was compared with like."""
-    errors = [finding for finding in run.new_findings if finding.severity == "error"]
+    errors = [finding for finding in run.new_findings if finding.is_error]
     found = [Failure(f"There is a new error: {uncapitalised(error.title or error.id)}.") for error in errors]
     if run.doubt and run.is_unread:
         return [Failure(run.doubt.message)]

@@ -96,6 +96,10 @@ class StoredFinding(BaseModel):
     title: str = ""
     message: str = ""
 
+    @property
+    def is_error(self) -> bool:
+        return self.severity == "error"
+
 
 class StoredReport(BaseModel):
     """The fields that a diff uses. Release 1.0.0 wrote no `result`, and those up to 1.3.0 no doubts or sets."""

@@ -1,5 +1,6 @@
 """Decides which weights a run left. The manual has the same rules, in the same order, in docs/weights.md."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
@@ -66,6 +67,13 @@ class Weights:
     def is_best(self) -> bool:
         """Return whether they are taken to be those of the checkpoint that the Trainer selected."""
         return self.kind == "best"
+
+    @property
+    def saved_until(self) -> float:
+        """Return the last step that can have saved weights. The log of a run that died goes on past it."""
+        if self.kind == "checkpoint":
+            return self.step or 0
+        return math.inf
 
     @property
     def doubt(self) -> Doubt | None:

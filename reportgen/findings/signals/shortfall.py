@@ -66,8 +66,7 @@ class Shortfall(NamedTuple):
 def shortfall_of(facts: Facts) -> Shortfall | None:
     """Return the gravest shortfall on any set of the headline, or None if each is at its best."""
     scores = [score for score in facts.result.leading if math.isfinite(score.value)]
-    weights = facts.result.weights
-    saved_until = (weights.step or 0) if weights.kind == "checkpoint" else math.inf
+    saved_until = facts.result.weights.saved_until
     found = [_shortfall(one, best, facts) for one in scores if (best := one.better) and best.step <= saved_until]
     return max(found, key=lambda one: (one.is_clear, one.is_large), default=None)
 

@@ -296,11 +296,7 @@ def _left_out(section: Section) -> str:
     uncounted = [run.name for group in section.groups for run in group.runs if run.name not in group.scores]
     counted = [run for group in section.groups for run in group.counted]
     unfinished = [run.name for run in counted if run.status in UNFINISHED]
-    faulty = [
-        run.name
-        for run in counted
-        if run.name not in unfinished and any(one.severity == "error" for one in run.remarks)
-    ]
+    faulty = [run.name for run in counted if run.name not in unfinished and run.has_error]
     parts = {
         "Not counted, as unfinished or without a usable result": uncounted,
         "Counted, though unfinished": unfinished,

@@ -11,6 +11,7 @@ from reportgen.analysis.summary import BatchSize
 from reportgen.charts.chart import Chart
 from reportgen.report.figures import schedule_in_words
 from reportgen.run import Ints, Provenance, Run, SavedWeights, Setting
+from reportgen.sources.formats.keys import is_timing
 from reportgen.wording import count, duration, file_size, listing, number, percent, rough, shortened, whole
 
 Line = tuple[str, str]
@@ -56,8 +57,8 @@ def not_drawn(facts: Facts, charts: Sequence[Chart]) -> str:
     reasons: dict[str, list[str]] = defaultdict(list)
     for metric in facts.metrics.values():
         # Every evaluation logs its timings, and nobody misses them.
-        is_timing = metric.role == "bookkeeping" and metric.name.endswith(("runtime", "_per_second"))
-        if metric.name not in drawn and not is_timing:
+        is_routine = metric.role == "bookkeeping" and is_timing(metric.name)
+        if metric.name not in drawn and not is_routine:
             reason, name = _why_not_drawn(metric)
             reasons[reason].append(name)
     if not reasons:

@@ -141,8 +141,7 @@ def _result(facts: Facts) -> str:
 
 
 def _better(facts: Facts, main: Score, conjunction: str) -> str:
-    best, weights = main.better, facts.result.weights
-    saved_until = (weights.step or 0) if weights.kind == "checkpoint" else math.inf
+    best, saved_until = main.better, facts.result.weights.saved_until
     if best is None:
         return "; later scores belong to no saved weights" if main.metric.series.steps[-1] > saved_until else ""
     text = f", {conjunction} {facts.run.at(best.step)} reached {main.metric.show(best.value)}"

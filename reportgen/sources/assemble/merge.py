@@ -6,6 +6,7 @@ from dataclasses import fields, replace
 import numpy as np
 
 from reportgen.run import Final, Header, Ints, Run, Series, Setup
+from reportgen.sources.formats.keys import is_timing
 from reportgen.wording import count, whole
 
 # Console output has 4 significant digits or 4 decimals.
@@ -21,7 +22,7 @@ def agree(one: Run, other: Run) -> bool | None:
         return True
     shares = []
     for name in one.series.keys() & other.series.keys():
-        if name.endswith(("runtime", "_per_second", "_time")):
+        if is_timing(name) or name.endswith("_time"):  # Such as eval_model_preparation_time.
             continue
         _, own, theirs = np.intersect1d(one.series[name].steps, other.series[name].steps, return_indices=True)
         if len(own):

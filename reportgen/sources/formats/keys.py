@@ -25,6 +25,11 @@ def bare(key: str) -> str:
     return key.removeprefix("train/")
 
 
+def is_timing(key: str) -> bool:
+    """Return whether a key is a run time or a speed. Those differ between two launches that are otherwise equal."""
+    return key.endswith(("runtime", "_per_second"))
+
+
 def eval_prefixes(keys: Collection[str], *, may_be_summary: bool = True) -> dict[str, str]:
     """Return the prefix of each key that has one, such as `eval` or `eval_<set>`.
 

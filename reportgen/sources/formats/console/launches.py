@@ -11,7 +11,7 @@ from reportgen.sources.formats.console import scan
 from reportgen.sources.formats.console.endings import crash_in
 from reportgen.sources.formats.console.scan import Place, metrics_at, row_at
 from reportgen.sources.formats.console.steps import Clues
-from reportgen.sources.formats.keys import STEP_OF_TOTAL_KEYS, is_summary, is_training_row, stated_position
+from reportgen.sources.formats.keys import STEP_OF_TOTAL_KEYS, is_summary, is_timing, is_training_row, stated_position
 from reportgen.sources.formats.launch import Row, Rows
 from reportgen.sources.values import as_positive, as_step, numbers_in
 
@@ -269,9 +269,7 @@ class _LaunchFinder:
 
     def _is_repeat(self, row: Row, launch: ConsoleLaunch) -> bool:
         """Return whether a row is another process's copy. Copies may differ in their timings."""
-        signature = tuple(
-            (key, repr(value)) for key, value in row.items() if not key.endswith(("runtime", "_per_second"))
-        )
+        signature = tuple((key, repr(value)) for key, value in row.items() if not is_timing(key))
         is_awaited = is_training_row(row) and len(launch.redrawn_steps) > launch.training_rows
         if signature in launch.recent and not is_awaited:
             return True
