@@ -32,7 +32,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
-Inputs = Annotated[
+InputsArgument = Annotated[
     list[str] | None,
     Argument(
         metavar="INPUT",
@@ -94,7 +94,7 @@ def _options(
 
 @app.command()
 def build(
-    inputs: Inputs = None,
+    inputs: InputsArgument = None,
     config: ConfigFile = None,
     output: Annotated[Path | None, Option("--output", "-o", metavar="DIR", help="Default: ./output.")] = None,
     name: Name = None,
@@ -146,7 +146,7 @@ def build(
 
 @app.command()
 def diagnose(
-    inputs: Inputs = None,
+    inputs: InputsArgument = None,
     config: ConfigFile = None,
     as_json: Annotated[bool, Option("--json", help="Print a list of report.json objects.")] = False,
     fail_on: Annotated[

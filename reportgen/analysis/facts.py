@@ -26,12 +26,12 @@ from reportgen.analysis.result.result import Result, Scorer, find_result, main_m
 from reportgen.analysis.result.score import Score
 from reportgen.analysis.result.selection import Selection, find_selection, steps_repeated, with_selecting_metric
 from reportgen.analysis.result.support import Support, find_support
-from reportgen.analysis.result.weights import Clues, Weights, weights_of
+from reportgen.analysis.result.weights import Weights, WeightsEvidence, weights_of
 from reportgen.analysis.schedule import Schedule, schedule_of
 from reportgen.analysis.summary import Audit, BatchSize, audit_summary, effective_batch_size
 from reportgen.config.schema import Bounds, Config, Metrics, TrainingKind
 from reportgen.run import UNFINISHED, Run, Series, check_of
-from reportgen.sources.source import Choice
+from reportgen.sources.source import WeightsChoice
 from reportgen.sources.values import MAX_COUNT
 from reportgen.wording import capitalised, listing, shortened
 
@@ -128,7 +128,7 @@ def interpret(run: Run, settings: Metrics) -> tuple[Run, MetricSet, TrainingKind
 def analyse(
     run: Run,
     config: Config,
-    said: Choice | None = None,
+    said: WeightsChoice | None = None,
     expected: Mapping[str, Bounds] | None = None,
 ) -> Facts:
     """Return the facts of a run. `said` is which weights the user means, if not those that it left."""
@@ -162,7 +162,7 @@ def analyse(
 
     main = pick_main(metrics.values())
     choosers = [*(metric for metric in metrics.in_role("eval-loss") if metric.is_score), *main]
-    clues = Clues(selection, steps_repeated(metrics, trusted), choosers)
+    clues = WeightsEvidence(selection, steps_repeated(metrics, trusted), choosers)
     weights = weights_of(run, clues, said)
     if weights.defect and not config.findings[check_of(weights.defect)]["enabled"]:
         weights = replace(weights, defect=None)
@@ -197,7 +197,7 @@ def analyse(
     )
 
 
-def _were_in_memory(weights: Weights, run: Run, clues: Clues) -> bool:
+def _were_in_memory(weights: Weights, run: Run, clues: WeightsEvidence) -> bool:
     """Return whether an evaluation after training measured these weights, and not others."""
     in_memory = weights_of(replace(run, saved_weights=None), clues, None)
     if in_memory.is_assumed:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _MOST_DEFAULT_JOBS = 8  # Each holds a run in memory.
 
-Outcome = TypeVar("Outcome")
+Returned = TypeVar("Returned")
 
 
 def default_jobs() -> int:
@@ -93,8 +93,8 @@ def _follow_parent() -> None:
 
 
 def each_run(
-    work: Callable[[Source, Config], Outcome], sources: Sequence[Source], config: Config, executor: Executor | None
-) -> Iterator[tuple[Source, Outcome | ReportgenError]]:
+    work: Callable[[Source, Config], Returned], sources: Sequence[Source], config: Config, executor: Executor | None
+) -> Iterator[tuple[Source, Returned | ReportgenError]]:
     """Yield each run's result as it finishes. No result is kept, so memory does not grow with the number of runs."""
     if executor is None:
         yield from ((source, _attempt(work, source, config)) for source in sources)
@@ -112,7 +112,7 @@ def each_run(
             )
 
 
-def _attempt(work: Callable[[Source, Config], Outcome], source: Source, config: Config) -> Outcome | ReportgenError:
+def _attempt(work: Callable[[Source, Config], Returned], source: Source, config: Config) -> Returned | ReportgenError:
     try:
         return work(source, config)
     except ReportgenError as error:

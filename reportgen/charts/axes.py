@@ -12,7 +12,7 @@ from reportgen.run import Floats
 from reportgen.wording import number
 
 if TYPE_CHECKING:  # The process that draws starts sooner without pydantic.
-    from reportgen.config.schema import Limits, Scale
+    from reportgen.config.schema import AxisScale, Limits
 
 _FLATTENED = 0.15  # The share of the height below which the body of a curve cannot be read.
 _MARGIN = 0.06
@@ -30,7 +30,7 @@ _MAGNITUDES = ((1e9, "G"), (1e6, "M"), (1e3, "k"))
 def value_axis(
     label: str,
     curves: Sequence[Floats],
-    wanted: "Literal['auto', Scale]",
+    wanted: "Literal['auto', AxisScale]",
     keep: Sequence[float] = (),
     *,
     decades: bool = False,
@@ -181,7 +181,7 @@ def _body(values: Floats) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def _padded(label: str, low: float, high: float, scale: "Scale") -> Axis:
+def _padded(label: str, low: float, high: float, scale: "AxisScale") -> Axis:
     if scale != "linear":
         is_nearly_flat = high <= 1.5 * low
         room = max((high / low) ** _MARGIN, 2 if is_nearly_flat else 1.05)

@@ -10,7 +10,7 @@ from reportgen.run import Floats, Series
 from reportgen.wording import printable
 
 if TYPE_CHECKING:
-    from reportgen.config.schema import Scale
+    from reportgen.config.schema import AxisScale
 
 Style = Literal["line", "markers", "steps", "points"]
 Tone = Literal["error", "warning", "info", "muted"]
@@ -40,7 +40,7 @@ class Axis:
     label: str
     low: float
     high: float
-    scale: "Scale" = "linear"
+    scale: "AxisScale" = "linear"
     whole: bool = False
     """Whether only whole numbers make sense as ticks."""
     marks: tuple[tuple[float, str], ...] = ()

@@ -80,7 +80,7 @@ def value_label(track: Track) -> str:
     return track.wording.phrase
 
 
-def _axis(runs: Sequence[Digest], settings: schema.Comparison) -> schema.Axis:
+def _axis(runs: Sequence[Digest], settings: schema.Comparison) -> schema.ComparisonAxis:
     if settings.axis != "auto":
         return settings.axis
     if any(run.unit == "epoch" for run in runs) and all(run.steps_per_epoch for run in runs):
@@ -92,7 +92,7 @@ def _axis(runs: Sequence[Digest], settings: schema.Comparison) -> schema.Axis:
     return "steps"
 
 
-def _line(name: str, run: Digest, axis: schema.Axis) -> tuple[Floats, Floats] | None:
+def _line(name: str, run: Digest, axis: schema.ComparisonAxis) -> tuple[Floats, Floats] | None:
     track = run.tracks.get(name)
     steps_per_unit = {"steps": 1, "epochs": run.steps_per_epoch, "progress": run.max_steps and run.max_steps / 100}[
         axis
@@ -102,7 +102,7 @@ def _line(name: str, run: Digest, axis: schema.Axis) -> tuple[Floats, Floats] | 
     return np.minimum(np.array(track.steps) / steps_per_unit, 1e100), np.array(track.values)
 
 
-def _curve(name: str, group: Group, colour: Colour, axis: schema.Axis) -> Curve | None:
+def _curve(name: str, group: Group, colour: Colour, axis: schema.ComparisonAxis) -> Curve | None:
     """Return a group's curve.
 
     For several runs it is their mean and deviation, over the steps that all of them reach.

@@ -8,8 +8,8 @@ import numpy as np
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.predictions.groups import Group
-from reportgen.analysis.predictions.scored import Part, Transcripts
+from reportgen.analysis.predictions.groups import ExampleGroup
+from reportgen.analysis.predictions.scored import ErrorCause, Transcripts
 from reportgen.charts.axes import opened_up, position_axis, ticks, value_axis, with_limits, with_room
 from reportgen.charts.chart import Axis, Bar, Chart, Curve, Event, Note, Panel
 from reportgen.charts.curves import make_curve, told_apart
@@ -29,7 +29,7 @@ _BUCKETS, _BUCKETS_OF_A_FAMILY, _FEWEST_BUCKETS = 350, 200, 100
 
 _MOST_PLACES = 16
 
-PARTS: dict[Part, str] = {
+PARTS: dict[ErrorCause, str] = {
     "wrong-text": "misheard text",
     "case-and-punctuation": "case and punctuation",
     "spacing": "spacing",
@@ -239,7 +239,7 @@ def parts_chart(transcripts: Transcripts, score: str) -> Chart:
     return _bar_chart("causes-of-errors", f"What the {score} is made of", f"{score} (%)", bars)
 
 
-def groups_chart(slug: str, groups: Sequence[Group], rate: str) -> Chart:
+def groups_chart(slug: str, groups: Sequence[ExampleGroup], rate: str) -> Chart:
     """Return a bar for each of the worst groups, with its interval."""
     bars = [
         Bar(

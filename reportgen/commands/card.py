@@ -24,7 +24,7 @@ from reportgen.sources.file_names import CARD, is_weights
 from reportgen.sources.find.discovery import requested_run
 from reportgen.sources.formats.card_file import stated_results
 from reportgen.sources.hub.client import is_on_the_hub
-from reportgen.sources.source import Choice, Source
+from reportgen.sources.source import Source, WeightsChoice
 from reportgen.sources.weights.files import weight_files
 from reportgen.wording import listing
 
@@ -36,7 +36,7 @@ _OUTDATED_CARD = "does not have the run's current section and scores"
 class CardOptions:
     readme: Path | None
     name: str | None
-    weights: Choice | None
+    weights: WeightsChoice | None
     push: str | None
     wants_space: bool
     space_id: str | None

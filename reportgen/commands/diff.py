@@ -29,7 +29,7 @@ from reportgen.wording import listing, natural_order
 
 Reports = dict[str, StoredReport]
 
-Files = Mapping[PurePosixPath, bytes]
+StoredFiles = Mapping[PurePosixPath, bytes]
 """Stored reports and manifests, by their paths within the place that was named."""
 
 _LEVELS_SEARCHED = 3  # As in experiments/speech/run, from the folder that holds the reports.
@@ -73,7 +73,7 @@ def diff_runs(
 
 
 def _doubts(
-    place: Path, stored: Files, before: Reports, after: Reports, repository: Repository | None, config: Config
+    place: Path, stored: StoredFiles, before: Reports, after: Reports, repository: Repository | None, config: Config
 ) -> dict[str, Doubt]:
     """Return why a stored report may not show how its run has changed, by the run's name."""
     home = place.parent if place.is_file() else place
@@ -92,19 +92,19 @@ def _doubts(
     return doubts | (without_a_past(added, bool(before), repository) if repository else {})
 
 
-def _listed(files: Files) -> set[str]:
+def _listed(files: StoredFiles) -> set[str]:
     """Return the runs that the index in a folder of reports compares."""
     return set(_index_manifest(files).inputs)
 
 
-def _index_manifest(files: Files) -> IndexManifest:
+def _index_manifest(files: StoredFiles) -> IndexManifest:
     """Return the manifest of a folder of reports, which is empty for a single report."""
     if not _are_in_subfolders(files):
         return IndexManifest()
     return parse_manifest(files.get(PurePosixPath(MANIFEST), b""), IndexManifest)
 
 
-def _on_disk(path: Path) -> Files:
+def _on_disk(path: Path) -> StoredFiles:
     """Return the stored reports at a path. A run has none, even if its card has one."""
     try:
         if path.is_file():
@@ -125,11 +125,11 @@ def _is_a_run(folder: Path) -> bool:
     return any(is_checkpoint(child.name) or child.name == "runs" or kind_of_file(child) for child in children)
 
 
-def _are_in_subfolders(files: Files) -> bool:
+def _are_in_subfolders(files: StoredFiles) -> bool:
     return any(path.parent.name for path in files)
 
 
-def _parsed(files: Files, place: Path) -> Reports:
+def _parsed(files: StoredFiles, place: Path) -> Reports:
     reports = {}
     for path, contents in files.items():
         if path.name == MANIFEST:

@@ -23,8 +23,8 @@ OneOrMore = Annotated[list[Item], BeforeValidator(lambda value: [value] if isins
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 Count = Annotated[int, Field(ge=0)]
-Axis = Literal["steps", "epochs", "progress"]
-Scale = Literal["linear", "log", "log2"]
+ComparisonAxis = Literal["steps", "epochs", "progress"]
+AxisScale = Literal["linear", "log", "log2"]
 SectionName = Literal["findings", "notes", "results", "predictions", "figures", "history", "details"]
 TrainingKind = Literal["supervised", "preference", "reinforcement"]
 Role = Literal[
@@ -63,9 +63,9 @@ def _among_the_choices(name: str, info: ValidationInfo) -> str:
 
 
 Choice = Annotated[str, AfterValidator(_among_the_choices)]
-Limit = Annotated[float, Field(ge=-1e100, le=1e100)] | None
-Limits = Annotated[tuple[Limit, Limit], AfterValidator(_rising)]
-Colour = Annotated[str, BeforeValidator(_as_hex)]
+AxisLimit = Annotated[float, Field(ge=-1e100, le=1e100)] | None
+Limits = Annotated[tuple[AxisLimit, AxisLimit], AfterValidator(_rising)]
+ColourName = Annotated[str, BeforeValidator(_as_hex)]
 
 
 def _role_as_typed(typed: object) -> object:
@@ -130,14 +130,14 @@ class FigureSettings(Settings):
     title: str | None
     series: OneOrMore[str]
     unit: str | None
-    scale: Literal["auto", Scale]
+    scale: Literal["auto", AxisScale]
     smoothing: Literal["auto"] | Annotated[float, Field(ge=0, lt=1)]
     style: Literal["line", "steps"]
     x: Literal["step", "epoch", "tokens"]
     x_scale: Literal["linear", "log"]
     x_limits: Limits
     y_limits: Limits
-    colours: OneOrMore[Colour]
+    colours: OneOrMore[ColourName]
     hide: bool
 
 
@@ -158,13 +158,13 @@ class Thresholds(TypedDict, total=False):
 
 
 class Comparison(Settings):
-    axis: Literal["auto", Axis]
+    axis: Literal["auto", ComparisonAxis]
     highlight: Annotated[int, Field(ge=1, le=8)]
     groups: Annotated[Literal["auto", "none"] | dict[str, OneOrMore[str]], BeforeValidator(_groups_as_typed)]
     comparable: bool
     baseline: str | None
     rank_by: Literal["result", "best"]
-    colours: dict[str, Colour]
+    colours: dict[str, ColourName]
 
 
 class Card(Settings):

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from reportgen.errors import InputError, ReportgenError
 from reportgen.publish.atomic import remove_drafts, unwritable, write_atomically
-from reportgen.publish.manifest import PAGES, Kind, Manifest, file_hash, parse_manifest
+from reportgen.publish.manifest import PAGES, AnyManifest, Manifest, file_hash, parse_manifest
 from reportgen.sources.file_names import MANIFEST, SUBFOLDERS
 from reportgen.wording import listing
 
 
-def read_manifest(folder: Path, kind: type[Kind]) -> Kind:
+def read_manifest(folder: Path, kind: type[AnyManifest]) -> AnyManifest:
     """Return a folder's manifest, or an empty one if it has none."""
     try:
         return parse_manifest((folder / MANIFEST).read_bytes(), kind)

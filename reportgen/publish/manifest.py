@@ -83,10 +83,10 @@ class IndexManifest(Manifest):
     is_a_mistake: bool = False
 
 
-Kind = TypeVar("Kind", bound=Manifest)
+AnyManifest = TypeVar("AnyManifest", bound=Manifest)
 
 
-def parse_manifest(contents: bytes, kind: type[Kind]) -> Kind:
+def parse_manifest(contents: bytes, kind: type[AnyManifest]) -> AnyManifest:
     """Parse a manifest. One that cannot be understood counts as empty, which leads to a rebuild."""
     try:
         return kind.model_validate(json.loads(contents))

@@ -9,7 +9,7 @@ import numpy as np
 
 from reportgen.analysis.smoothing import evenly_spaced
 from reportgen.charts.chart import Axis, Chart, Curve, Picture, css_colour
-from reportgen.report.run.logged import Column, Logged
+from reportgen.report.run.logged import Logged, LoggedColumn
 from reportgen.run import Floats, Ints, Series
 from reportgen.wording import count, listing, printable, whole
 
@@ -119,7 +119,7 @@ def _curve(curve: Curve, index: int, from_log: bool) -> dict[str, Any]:
     }
 
 
-def _column(column: Column, marked: Collection[int], digits: int | None) -> dict[str, Any]:
+def _column(column: LoggedColumn, marked: Collection[int], digits: int | None) -> dict[str, Any]:
     series = column.series
     if len(series) > MOST_VALUES:
         return {"name": column.name} | _buckets(column, marked)
@@ -131,7 +131,7 @@ def _column(column: Column, marked: Collection[int], digits: int | None) -> dict
     }
 
 
-def _buckets(column: Column, marked: Collection[int]) -> dict[str, Any]:
+def _buckets(column: LoggedColumn, marked: Collection[int]) -> dict[str, Any]:
     """Reduce a long series to the mean, lowest and highest value of each stretch. Only the means are smoothed later."""
     series = column.series
     size = math.ceil(len(series) / _BUCKETS)

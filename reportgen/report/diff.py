@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from reportgen.analysis.diff.changes import RunChange, ScoreChange
-from reportgen.analysis.diff.gate import Failure, Limit, failures
+from reportgen.analysis.diff.gate import Failure, RegressionLimit, failures
 from reportgen.analysis.diff.stored import StoredFinding
 from reportgen.analysis.metrics.labels import in_words
 from reportgen.report.paired import paired_in_words
@@ -39,7 +39,7 @@ class DiffReport:
     """A sentence each for the runs that were added, removed and unchanged."""
 
 
-def make_diff(runs: Sequence[RunChange], limits: Sequence[Limit]) -> DiffReport:
+def make_diff(runs: Sequence[RunChange], limits: Sequence[RegressionLimit]) -> DiffReport:
     """Return the diff of these runs."""
     failed = {run.name: failures(run, limits, runs) for run in runs}
     passed = not any(failed.values())

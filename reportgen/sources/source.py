@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, Literal
 from reportgen.config.schema import Bounds, Card, Columns, Predictions
 from reportgen.sources.file_names import error_stream_of
 from reportgen.sources.hashing_reader import Parsed
-from reportgen.sources.weights.files import Listing
+from reportgen.sources.weights.files import WeightsListing
 
 if TYPE_CHECKING:  # It needs numpy, which a build with nothing to do can spare.
     from reportgen.run import SavedWeights, Setup
 
-Choice = Literal["best", "last"]
+WeightsChoice = Literal["best", "last"]
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class RunFiles:
     weights_in_root: bool = False
     weights_folder: Path | None = None
     """The folder whose weights are checked."""
-    listed_weights: Listing | None = None
+    listed_weights: WeightsListing | None = None
     """For a run on the Hub, the files of its weights and of its checkpoints'."""
 
     @property
@@ -73,7 +73,7 @@ class RunOptions:
     predictions: Predictions = field(default_factory=Predictions)
     card: Card | None = None
     """The run's own settings for its card."""
-    weights: Choice | None = None
+    weights: WeightsChoice | None = None
     """Which weights are meant, if the user has said so or has named one checkpoint."""
     named_by_user: bool = False
     named_directly: bool = False

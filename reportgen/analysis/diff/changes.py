@@ -12,7 +12,7 @@ from reportgen.run import Setting
 from reportgen.sources.assemble.eval_size import overlap
 from reportgen.sources.setup.settings import OF_THE_MODEL, model_of
 
-Change = Literal["same", "changed", "added", "removed"]
+RunChangeKind = Literal["same", "changed", "added", "removed"]
 
 UNREADABLE = "unreadable-log"
 """The id of the doubt about a report whose run could not be read."""
@@ -96,7 +96,7 @@ class RunChange:
     """Why the two sides may not be the old and the new version of the run."""
 
     @property
-    def change(self) -> Change:
+    def change(self) -> RunChangeKind:
         """Return what became of the run between the two versions."""
         if self.old is None or self.new is None:
             return "added" if self.new else "removed"

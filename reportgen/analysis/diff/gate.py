@@ -17,19 +17,19 @@ _FLOAT_ERROR = 1e-9  # As a share. A change that is exactly at the limit passes.
 
 
 @dataclass(frozen=True)
-class Limit:
+class RegressionLimit:
     metric: str | None
     """None stands for each run's headline."""
     amount: float
     is_relative: bool
 
 
-def parse_limit(typed: str) -> Limit:
+def parse_limit(typed: str) -> RegressionLimit:
     """Return the limit that a text such as `2%` or `eval_wer=0.005` stands for."""
     found = _LIMIT.fullmatch(typed.strip())
     if found is None or not (found["metric"] or found["percent"]):
         raise ReportgenError(f"The limit {typed!r} is not understood; write it as 2%, eval_wer=2% or eval_wer=0.005.")
-    return Limit(found["metric"], float(found["amount"]), bool(found["percent"]))
+    return RegressionLimit(found["metric"], float(found["amount"]), bool(found["percent"]))
 
 
 class Failure(NamedTuple):
@@ -37,7 +37,7 @@ class Failure(NamedTuple):
     score: ScoreChange | None = None
 
 
-def failures(run: RunChange, limits: Sequence[Limit], all_runs: Sequence[RunChange]) -> list[Failure]:
+def failures(run: RunChange, limits: Sequence[RegressionLimit], all_runs: Sequence[RunChange]) -> list[Failure]:
     """Return each reason why this run fails the gate. With a limit, it passes only if like was compared with like."""
     errors = [finding for finding in run.new_findings if finding.is_error]
     found = [Failure(f"There is a new error: {uncapitalised(error.title or error.id)}.") for error in errors]
@@ -66,7 +66,7 @@ def _why_unlike(run: RunChange) -> str:
     return run.doubt.message if run.doubt else ""
 
 
-def _why_it_fails(score: ScoreChange, limit: Limit, run: RunChange) -> str | None:
+def _why_it_fails(score: ScoreChange, limit: RegressionLimit, run: RunChange) -> str | None:
     """Hold each score that the new weights may have against the limit. An unchanged run brings no new weights."""
     if score.after is None or score.new is None or run.change == "same":
         return _past_the_limit(score, limit)
@@ -88,7 +88,7 @@ def _named(name: str, run: RunChange) -> ScoreChange | None:
     return next(logged, None) or run.scores.get(name) or run.scores.get(f"eval_{name}")
 
 
-def _past_the_limit(score: ScoreChange, limit: Limit) -> str | None:
+def _past_the_limit(score: ScoreChange, limit: RegressionLimit) -> str | None:
     label = score.metric.label
     if score.new is None:
         return f"{label} is no longer logged for the result, or is not a number."

@@ -23,26 +23,26 @@ from reportgen.sources.setup.settings import kind_of_model
 from reportgen.wording import uncapitalised
 
 
-class _Point(BaseModel):
+class _StoredPoint(BaseModel):
     step: int
     value: float
 
 
-class _Series(BaseModel):
+class _StoredSeries(BaseModel):
     direction: Direction | None = None
     unit: Scale | None = None
     unit_inferred: bool | None = None
-    min: _Point | None = None
-    max: _Point | None = None
-    last: _Point | None = None
-    best: _Point | None = None
+    min: _StoredPoint | None = None
+    max: _StoredPoint | None = None
+    last: _StoredPoint | None = None
+    best: _StoredPoint | None = None
 
     @property
-    def points(self) -> list[_Point]:
+    def points(self) -> list[_StoredPoint]:
         return [point for point in (self.min, self.max, self.last, self.best) if point]
 
 
-class _Doubt(BaseModel):
+class _StoredDoubt(BaseModel):
     id: str
     series: list[str]
     message: str
@@ -50,11 +50,11 @@ class _Doubt(BaseModel):
 
 
 @dataclass(frozen=True)
-class _Set(EvalData):
+class _StoredEvalSet(EvalData):
     series: tuple[str, ...] = ()
 
 
-class _Result(BaseModel):
+class _StoredResult(BaseModel):
     main: str | None
     values: dict[str, float | None]
     weights: str = "last"
@@ -62,27 +62,27 @@ class _Result(BaseModel):
     step: int | None = None
     scored_at: int | None = None
     basis: Basis = "configured"
-    doubts: list[_Doubt] | None = None
-    sets: list[_Set] = []
+    doubts: list[_StoredDoubt] | None = None
+    sets: list[_StoredEvalSet] = []
     otherwise: dict[str, float | None] | None = None
     recent_mean: float | None = None
     examples: int | None = None
     interval: Interval | None = None
 
 
-class _Selection(BaseModel):
+class _StoredSelection(BaseModel):
     step: int | None = None
 
 
-class _Final(BaseModel):
+class _StoredFinal(BaseModel):
     values: dict[str, float | None]
 
 
-class _SavedWeights(BaseModel):
+class _StoredWeights(BaseModel):
     fingerprint: str | None = None
 
 
-class _Predictions(BaseModel):
+class _StoredPredictions(BaseModel):
     file: str = ""
     examples: int = 0
     matches: str | None = None
@@ -108,13 +108,13 @@ class StoredReport(BaseModel):
     name: str
     status: str
     global_step: int | None = None
-    saved_weights: _SavedWeights | None = None
-    series: dict[str, _Series]
+    saved_weights: _StoredWeights | None = None
+    series: dict[str, _StoredSeries]
     findings: list[StoredFinding]
-    result: _Result | None = None
-    selection: _Selection | None = None
-    final: list[_Final] = []
-    predictions: _Predictions | None = None
+    result: _StoredResult | None = None
+    selection: _StoredSelection | None = None
+    final: list[_StoredFinal] = []
+    predictions: _StoredPredictions | None = None
     model: dict[str, Setting] = {}
     hyperparameters: dict[str, Setting] = {}
     provenance: Provenance | None = None
@@ -137,7 +137,7 @@ def side_of(report: StoredReport, settings: Metrics) -> Side:
     last: dict[str, Any] = {key: value for final in report.final for key, value in final.values.items()}
     last |= {name: series.last.value for name, series in report.series.items() if series.last}
     metrics = _metrics(report, values, eval_prefixes([*last, *values], may_be_summary=False), settings)
-    result = report.result or _Result(main=_first_choice(metrics, settings), values=values)
+    result = report.result or _StoredResult(main=_first_choice(metrics, settings), values=values)
     if result.doubts is None:
         result = _with_doubts(result, report)
     scores, intervals = {}, {}
@@ -151,7 +151,7 @@ def side_of(report: StoredReport, settings: Metrics) -> Side:
     return Side(report, main, scores, intervals)
 
 
-def _score(metric: Metric, data: EvalData, result: _Result, report: StoredReport) -> Score:
+def _score(metric: Metric, data: EvalData, result: _StoredResult, report: StoredReport) -> Score:
     value = result.values[metric.name]
     if metric.name == result.main and result.recent_mean:  # Up to 1.2.0, `values` had the last row.
         value = result.recent_mean
@@ -178,25 +178,27 @@ def _score(metric: Metric, data: EvalData, result: _Result, report: StoredReport
     return replace(score, basis="unconfirmed" if doubts else basis, doubts=doubts, otherwise=otherwise)
 
 
-def _with_doubts(result: _Result, report: StoredReport) -> _Result:
+def _with_doubts(result: _StoredResult, report: StoredReport) -> _StoredResult:
     """Work out the doubts of a report that was written before those were stored."""
     names = list(result.values)
     doubts = []
     for finding in report.findings:
         if finding.id in ("broken-weights", "other-weights"):
-            doubts.append(_Doubt(id=finding.id, series=names, message=uncapitalised(finding.title)))
+            doubts.append(_StoredDoubt(id=finding.id, series=names, message=uncapitalised(finding.title)))
     otherwise = None
     if result.assumed:
-        doubts.append(_Doubt(id="assumed-weights", series=names, message="the saved weights are only assumed"))
+        doubts.append(_StoredDoubt(id="assumed-weights", series=names, message="the saved weights are only assumed"))
         ends = {name: report.series[name].last for name in names if name in report.series}
         otherwise = {name: end.value if end and end.step == report.global_step else None for name, end in ends.items()}
     if result.scored_at != result.step:
         evaluated = list(eval_prefixes(names, may_be_summary=False))
-        doubts.append(_Doubt(id="not-evaluated", series=evaluated, message="the saved weights were not evaluated"))
+        doubts.append(
+            _StoredDoubt(id="not-evaluated", series=evaluated, message="the saved weights were not evaluated")
+        )
     return result.model_copy(update={"doubts": doubts, "otherwise": otherwise})
 
 
-def _data_from_the_speed(metric: Metric, result: _Result, last: dict[str, Any]) -> EvalData:
+def _data_from_the_speed(metric: Metric, result: _StoredResult, last: dict[str, Any]) -> EvalData:
     """Work out a score's data for a report that was written before the sets were stored."""
     if metric.eval_set is None:
         return EvalData()
@@ -213,7 +215,7 @@ def _metrics(
     """Describe each score by its name. The direction and unit are the report's own, because it saw the whole curve."""
     series = []
     for name, value in values.items():
-        known = [point.value for point in report.series.get(name, _Series()).points] or [
+        known = [point.value for point in report.series.get(name, _StoredSeries()).points] or [
             np.nan if value is None else value
         ]
         series.append(Series(name, np.arange(len(known)), np.array(known), prefixes.get(name)))
@@ -227,7 +229,7 @@ def _metrics(
     ]
 
 
-def _as_reported(metric: Metric, curve: _Series, settings: Metrics) -> Metric:
+def _as_reported(metric: Metric, curve: _StoredSeries, settings: Metrics) -> Metric:
     scale = curve.unit or metric.scale
     is_known = (curve.unit is not None and curve.unit_inferred is False) or (
         metric.is_scale_known and metric.scale == scale

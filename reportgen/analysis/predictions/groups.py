@@ -13,7 +13,7 @@ _GROUPS_TO_RESAMPLE = 10  # With fewer, the interval would itself be mostly luck
 
 
 @dataclass(frozen=True)
-class Group:
+class ExampleGroup:
     by: str
     name: str
     examples: int
@@ -25,10 +25,10 @@ class Group:
         return self.examples >= FEWEST_RANKED
 
 
-def groups_of(by: str, names: Sequence[str], errors: Ints, lengths: Ints) -> list[Group]:
+def groups_of(by: str, names: Sequence[str], errors: Ints, lengths: Ints) -> list[ExampleGroup]:
     """Return the groups with the worst first. Those that are too small to rank come last."""
     groups = [
-        Group(
+        ExampleGroup(
             by,
             name,
             len(own),

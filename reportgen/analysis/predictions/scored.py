@@ -8,13 +8,13 @@ from pydantic import TypeAdapter
 
 from reportgen.analysis.intervals import Interval
 from reportgen.analysis.packing import pack, unpack
-from reportgen.analysis.predictions.groups import Group
+from reportgen.analysis.predictions.groups import ExampleGroup
 from reportgen.analysis.predictions.labels import Labels
 from reportgen.analysis.predictions.paired import Family, PerExample
 from reportgen.config.schema import Predictions
 from reportgen.run import Ints
 
-Part = Literal["wrong-text", "case-and-punctuation", "spacing", "loops", "empty"]
+ErrorCause = Literal["wrong-text", "case-and-punctuation", "spacing", "loops", "empty"]
 BANDS = {
     "None": 0, "Over 0 to 10%": 0.1, "Over 10 to 25%": 0.25, "Over 25 to 50%": 0.5, "Over 50 to 100%": 1,
     "Over 100%": float("inf"),
@@ -51,7 +51,7 @@ class Transcripts:
     normalised_cer: float
     wer_ignoring_spaces: float
     loops: int
-    parts: dict[Part, float]
+    parts: dict[ErrorCause, float]
     """What each cause adds to the leading error rate."""
     is_unspaced: bool
     """Whether the script has no spaces, so that CER leads."""
@@ -64,7 +64,7 @@ class Transcripts:
     confusions: list[tuple[tuple[str, str], int]]
     """The commonest substitutions, with their counts. This and `worst` are empty unless the user asked for examples."""
 
-    def share_of(self, part: Part) -> float:
+    def share_of(self, part: ErrorCause) -> float:
         """Return a cause's share of all errors."""
         return self.parts[part] / (sum(self.parts.values()) or 1)
 
@@ -83,7 +83,7 @@ class Scored:
     labels: Labels | None = None
     answers: tuple[int, ...] = ()
     """For classes with no references, how often each was predicted, with the commonest first."""
-    groups: tuple[Group, ...] = ()
+    groups: tuple[ExampleGroup, ...] = ()
     resampled_by: str | None = None
     """The column whose groups were resampled whole for the leading interval."""
     per_example: PerExample | None = None

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from reportgen.analysis.predictions.scored import BANDS, Counts, Part, Quoted, Transcripts
+from reportgen.analysis.predictions.scored import BANDS, Counts, ErrorCause, Quoted, Transcripts
 from reportgen.analysis.predictions.speech_text import are_unspaced, loops, normalised, respaced, share_unknown
 from reportgen.run import Flags, Ints
 
@@ -75,11 +75,11 @@ def _after_normalising(reference: str, prediction: str, raw: tuple[int, int, int
     return *raw, min(raw[0], Levenshtein.distance(said, spaced)) if spaced != heard else raw[0], loops(theirs, own)
 
 
-def _parts(raw: Counts, stages: list[Ints], is_loop: Flags, is_empty: Flags) -> dict[Part, float]:
+def _parts(raw: Counts, stages: list[Ints], is_loop: Flags, is_empty: Flags) -> dict[ErrorCause, float]:
     """Split the rate of errors by their cause. `stages` has those left after normalising, and after respacing."""
     plain = np.minimum(stages[0], raw.errors)
     unspaced, is_ordinary = np.minimum(stages[1], plain), ~is_loop & ~is_empty
-    errors: dict[Part, Ints] = {
+    errors: dict[ErrorCause, Ints] = {
         "wrong-text": unspaced[is_ordinary],
         "case-and-punctuation": (raw.errors - plain)[is_ordinary],
         "spacing": (plain - unspaced)[is_ordinary],

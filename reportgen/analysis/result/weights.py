@@ -9,9 +9,9 @@ from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.result.score import Basis, Doubt
 from reportgen.analysis.result.selection import Selection
 from reportgen.run import UNFINISHED, Defect, Run, SavedWeights, check_of
-from reportgen.sources.source import Choice
+from reportgen.sources.source import WeightsChoice
 
-Kind = Literal["best", "final", "latest", "checkpoint", "earlier", "unsaved", "unknown"]
+WeightsKind = Literal["best", "final", "latest", "checkpoint", "earlier", "unsaved", "unknown"]
 
 
 class Words(NamedTuple):
@@ -21,7 +21,7 @@ class Words(NamedTuple):
     """Says which weights they are. It has a place for their step."""
 
 
-_WORDS: dict[Kind, Words] = {
+_WORDS: dict[WeightsKind, Words] = {
     "best": Words("saved weights", "The weights are those of the checkpoint that the Trainer selected as best{}."),
     "final": Words("final weights", "The weights are the last ones{}."),
     "latest": Words("latest weights", "The weights are the last ones{}."),
@@ -46,7 +46,7 @@ class Weights:
     """The weights that a run left."""
 
     step: int | None
-    kind: Kind
+    kind: WeightsKind
     is_matched: bool = False
     """Whether the saved files equal the checkpoint of this step."""
     is_assumed: bool = False
@@ -98,7 +98,7 @@ class Weights:
 
 
 @dataclass(frozen=True)
-class Clues:
+class WeightsEvidence:
     """What the log shows of the weights that were in memory when training ended."""
 
     selection: Selection | None
@@ -108,13 +108,13 @@ class Clues:
     """The series by which a best checkpoint would most likely be selected: the eval loss, and then the headline."""
 
 
-def weights_of(run: Run, clues: Clues, said: Choice | None) -> Weights:
+def weights_of(run: Run, clues: WeightsEvidence, said: WeightsChoice | None) -> Weights:
     """Return the weights that the user has `said` are meant, or else those that the run left."""
     weights = _meant(run, clues, said)
     return _held_against(weights, run.saved_weights, run) if run.saved_weights else weights
 
 
-def _meant(run: Run, clues: Clues, said: Choice | None) -> Weights:
+def _meant(run: Run, clues: WeightsEvidence, said: WeightsChoice | None) -> Weights:
     best, last = clues.selection.saved_step if clues.selection else None, _last(run)
     if said:
         return Weights(best, "best") if said == "best" and best is not None else last
@@ -138,7 +138,7 @@ def _meant(run: Run, clues: Clues, said: Choice | None) -> Weights:
     return last if loaded is False else Weights(best, "best")
 
 
-def _may_have_been_loaded(run: Run, clues: Clues) -> int | None:
+def _may_have_been_loaded(run: Run, clues: WeightsEvidence) -> int | None:
     """Return the step of an earlier, better evaluation, if the kind of log would not show that it was loaded."""
     if run.has_final_state or run.setup.loads_best is False or run.global_step in clues.repeated:
         return None

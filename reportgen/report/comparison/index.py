@@ -44,7 +44,7 @@ _CLEAR_LEAD = 2.5  # Standard errors: about a t-test's bar for four seeds each.
 
 
 @dataclass(frozen=True)
-class Part:
+class IndexSection:
     title: str
     lead: str
     table: Table
@@ -58,7 +58,7 @@ class Index:
     title: str
     summary: str
     trouble: Trouble | None
-    parts: list[Part]
+    parts: list[IndexSection]
     failures: Sequence[tuple[str, str]]
     paper_tables: list[Table]
     statuses: dict[str, str]
@@ -87,7 +87,7 @@ def make_index(runs: Sequence[Digest], failures: Sequence[tuple[str, str]], conf
             if len(alone) > 1
             else "Nothing shows that it shares a task with another."
         )
-        parts.append(Part("Unrelated runs", lead if ranked else "", unranked_table(alone), []))
+        parts.append(IndexSection("Unrelated runs", lead if ranked else "", unranked_table(alone), []))
         summary = f"These runs are not ranked: {_UNRELATED}."
     if len(ranked) == 1:
         summary, parts[0] = parts[0].lead, replace(parts[0], lead="")
@@ -116,8 +116,8 @@ def make_index(runs: Sequence[Digest], failures: Sequence[tuple[str, str]], conf
     )
 
 
-def _ranked_parts(sections: Sequence[Section], settings: Comparison) -> list[Part]:
-    parts: list[Part] = []
+def _ranked_parts(sections: Sequence[Section], settings: Comparison) -> list[IndexSection]:
+    parts: list[IndexSection] = []
     figures: list[Figure] = []
     for position, section in enumerate(sections):
         colours = group_colours(section, settings)
@@ -135,7 +135,7 @@ def _ranked_parts(sections: Sequence[Section], settings: Comparison) -> list[Par
             figures.append(own[-1])
         measure = section.example.wording.phrase if section.example else "no metric"
         title = f"{count(len(section.runs), 'run')} ranked by {measure}"
-        parts.append(Part(title, lead_in_words(section), ranking_table(section, colours), own))
+        parts.append(IndexSection(title, lead_in_words(section), ranking_table(section, colours), own))
     return parts
 
 

@@ -37,7 +37,7 @@ _MOST_OTHER_METRICS = 3
 
 
 @dataclass(frozen=True)
-class _Line:
+class _RankingRow:
     group: Group
     run: Digest | None
     """The run, or None for the line of a group of several runs."""
@@ -83,7 +83,7 @@ def unranked_table(sections: Sequence[Section]) -> Table:
     """Return the table of the runs that are like no other. Each line names its own metric."""
     rows, subjects = [], []
     for section in sections:
-        line, track = _Line(section.groups[0], section.runs[0]), section.example
+        line, track = _RankingRow(section.groups[0], section.runs[0]), section.example
         run = section.runs[0]
         scores = [Cell(track.wording.title) if track else Cell()]
         scores += [_score_with_its_data(run, name) for name in (section.main, run.main_test)]
@@ -126,10 +126,10 @@ def paper_table(section: Section) -> Table:
     return without_empty_columns(Table("Results", list(titles), by_rows(cells_by_column), note))
 
 
-def _lines(group: Group) -> list[_Line]:
-    members = [_Line(group, run) for run in group.runs]
+def _lines(group: Group) -> list[_RankingRow]:
+    members = [_RankingRow(group, run) for run in group.runs]
     if len(members) > 1:
-        return [_Line(group, None), *members]
+        return [_RankingRow(group, None), *members]
     return members
 
 
@@ -144,7 +144,7 @@ def _metrics(section: Section) -> dict[str, Metric]:
     return {name: tracks[name].metric for name in shown}
 
 
-def _score_columns(section: Section, lines: list[_Line]) -> list[tuple[Cell, list[Cell]]]:
+def _score_columns(section: Section, lines: list[_RankingRow]) -> list[tuple[Cell, list[Cell]]]:
     columns = []
     for name, metric in _metrics(section).items():
         title, other_title = metric.label, "Best evaluation"
@@ -178,7 +178,7 @@ def _with_its_doubt(cell: Cell, run: Digest | None, name: str) -> Cell:
     return replace(cell, key="unconfirmed")
 
 
-def _scores(line: _Line, name: str, *, by_best: bool) -> list[float]:
+def _scores(line: _RankingRow, name: str, *, by_best: bool) -> list[float]:
     return [score for run in line.runs if (score := score_of(run, name, by_best=by_best)) is not None]
 
 
@@ -191,7 +191,7 @@ def _means(metric: Metric, scores: list[list[float]]) -> list[Cell]:
     return cells
 
 
-def _differences(section: Section, metric: Metric, lines: list[_Line], scores: list[list[float]]) -> list[Cell]:
+def _differences(section: Section, metric: Metric, lines: list[_RankingRow], scores: list[list[float]]) -> list[Cell]:
     name, base = section.baseline or ("", 0)
     differences = [round(fmean(own) - base, 12) if own else None for own in scores]
     cells = []
@@ -206,7 +206,7 @@ def _differences(section: Section, metric: Metric, lines: list[_Line], scores: l
     return cells
 
 
-def _paired_with_the_baseline(section: Section, lines: list[_Line]) -> list[Cell]:
+def _paired_with_the_baseline(section: Section, lines: list[_RankingRow]) -> list[Cell]:
     base = next((run for run in section.runs if section.baseline and run.name == section.baseline[0]), None)
     cells = []
     for line in lines:
@@ -217,20 +217,20 @@ def _paired_with_the_baseline(section: Section, lines: list[_Line]) -> list[Cell
     return cells
 
 
-def _name(line: _Line, colours: Colours) -> Cell:
+def _name(line: _RankingRow, colours: Colours) -> Cell:
     colour = css_colour(colours[line.group.name]) if line.group.name in colours and not line.is_member else None
     if line.run is None:
         return Cell(line.group.short_name, colour=colour, best=True)
     return Cell(line.run.name, link=f"{quote(folder_name(line.run.name))}/report", colour=colour)
 
 
-def _rank(line: _Line) -> Cell:
+def _rank(line: _RankingRow) -> Cell:
     if line.is_member or line.group.rank is None:
         return Cell()
     return Cell(whole(line.group.rank), line.group.rank, best=line.group.rank == 1)
 
 
-def _settings(name: str, lines: list[_Line]) -> list[Cell]:
+def _settings(name: str, lines: list[_RankingRow]) -> list[Cell]:
     """Return the cells of a setting. A run shows its own value only if its group has no common one."""
     cells = []
     for line in lines:
@@ -251,7 +251,7 @@ def _tally_of_runs(group: Group) -> Cell:
     return Cell(whole(total) if counted == total else f"{whole(counted)} of {whole(total)}", counted)
 
 
-def _status(line: _Line) -> Cell:
+def _status(line: _RankingRow) -> Cell:
     if line.run is None:
         return Cell()
     text = STATUS_WORDS[line.run.status]
@@ -285,7 +285,7 @@ def _findings(run: Digest) -> Cell:
     )
 
 
-def _subject(line: _Line) -> RunRow:
+def _subject(line: _RankingRow) -> RunRow:
     if line.run is None:
         return RunRow(line.group.name, "group")
     tags = dict.fromkeys(tag for remark in line.run.remarks for tag in (remark.severity, remark.id))

@@ -14,8 +14,8 @@ from reportgen.run import Ints, Provenance, Run, SavedWeights, Setting
 from reportgen.sources.formats.keys import is_timing
 from reportgen.wording import count, duration, file_size, listing, number, percent, rough, shortened, whole
 
-Line = tuple[str, str]
-Details = dict[str, list[Line]]
+Detail = tuple[str, str]
+Details = dict[str, list[Detail]]
 
 _DEFAULT_SAVE_STEPS = 500  # The state has it even when nothing is saved by step.
 _MODEL_LABELS = {
@@ -83,14 +83,14 @@ def _why_not_drawn(metric: Metric) -> tuple[str, str]:
     return "hidden by the config or past its limit of figures", name
 
 
-def _settings(settings: Mapping[str, Setting]) -> list[Line]:
+def _settings(settings: Mapping[str, Setting]) -> list[Detail]:
     lines = {name: setting_in_words(value) for name, value in settings.items()}
     if isinstance(warmup := settings.get("warmup_steps"), float) and warmup < 1:
         lines["warmup_steps"] += f" ({percent(warmup)} of the steps)"
     return list(lines.items())
 
 
-def _plan(facts: Facts) -> Iterator[Line]:
+def _plan(facts: Facts) -> Iterator[Detail]:
     run, header = facts.run, facts.run.header
     epoch = header.epoch or (float(run.epochs.values[-1]) if run.epochs else None)
     if run.max_steps:
@@ -117,7 +117,7 @@ def _plan(facts: Facts) -> Iterator[Line]:
         yield "Batch size per process", whole(header.device_batch_size)
 
 
-def _work(facts: Facts) -> Iterator[Line]:
+def _work(facts: Facts) -> Iterator[Detail]:
     audit, header, summary = facts.audit, facts.run.header, facts.run.summary
     if facts.kind != "reinforcement" and audit.contradicted and audit.logged_mean is not None:
         yield "Mean training loss", f"{number(audit.logged_mean)} (over the logged rows)"
@@ -139,7 +139,7 @@ def _work(facts: Facts) -> Iterator[Line]:
     yield "Read from", ", ".join(facts.run.sources)
 
 
-def _origin(provenance: Provenance) -> list[Line]:
+def _origin(provenance: Provenance) -> list[Detail]:
     commit = provenance.commit and provenance.commit + (", with changes" if provenance.dirty else "")
     lines = {
         "Started from": provenance.parent,
@@ -153,7 +153,7 @@ def _origin(provenance: Provenance) -> list[Line]:
     return [(label, text) for label, text in lines.items() if text]
 
 
-def _saved_weights(saved: SavedWeights | None) -> Iterator[Line]:
+def _saved_weights(saved: SavedWeights | None) -> Iterator[Detail]:
     if saved is None:
         return
     yield "Files", saved.files[0] if len(saved.files) == 1 else count(len(saved.files), "shard")

@@ -11,7 +11,7 @@ from reportgen.run import Flags, PositionUnit, Series
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
+class LoggedColumn:
     series: Series
     hides_nan: Flags
     """The rows whose 0.0 is read as NaN."""
@@ -25,7 +25,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Logged:
-    columns: list[Column]
+    columns: list[LoggedColumn]
     rulers: Mapping[str, Series]
     unit: PositionUnit
 
@@ -35,11 +35,11 @@ def logged_values(facts: Facts) -> Logged:
     columns = [_column(metric, facts) for metric in facts.metrics.values()]
     if epochs := facts.run.epochs:
         nothing = np.zeros(len(epochs), dtype=bool)
-        columns.insert(0, Column(epochs, nothing, nothing))
+        columns.insert(0, LoggedColumn(epochs, nothing, nothing))
     return Logged(columns, facts.rulers, facts.run.unit)
 
 
-def _column(metric: Metric, facts: Facts) -> Column:
+def _column(metric: Metric, facts: Facts) -> LoggedColumn:
     series = metric.logged
     hides_nan = unused = np.zeros(len(series), dtype=bool)
     if len(metric.series) < len(series):
@@ -47,4 +47,4 @@ def _column(metric: Metric, facts: Facts) -> Column:
     if metric.role == "training-loss" and facts.run.hidden_nan_steps:
         hides_nan = np.isin(series.steps, facts.run.hidden_nan_steps)
         series = replace(series, values=np.where(hides_nan, 0.0, series.values))
-    return Column(series, hides_nan, unused)
+    return LoggedColumn(series, hides_nan, unused)

@@ -8,7 +8,7 @@ import numpy as np
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.intervals import Interval
-from reportgen.analysis.predictions.groups import FEWEST_RANKED, Group
+from reportgen.analysis.predictions.groups import FEWEST_RANKED, ExampleGroup
 from reportgen.analysis.predictions.labels import Labels
 from reportgen.analysis.predictions.paired import Family
 from reportgen.analysis.predictions.scored import BANDS, Scored, Transcripts
@@ -125,7 +125,7 @@ def _kinds(errors: Transcripts) -> str:
     )
 
 
-def _hardest(ranked: list[Group], rate: str) -> str:
+def _hardest(ranked: list[ExampleGroup], rate: str) -> str:
     worst, best = ranked[0], ranked[-1]
     ends = [in_percent(100 * group.error_rate) for group in (worst, best)]
     if ends[0] == ends[1]:
@@ -135,7 +135,7 @@ def _hardest(ranked: list[Group], rate: str) -> str:
     return f"The hardest {worst.by} is {worst.name}, with {rate} {ends[0]} against {ends[1]} for the easiest."
 
 
-def _on_the_groups(groups: list[Group], ranked: list[Group]) -> str:
+def _on_the_groups(groups: list[ExampleGroup], ranked: list[ExampleGroup]) -> str:
     small = len(groups) - len(ranked)
     return sentences(
         "Lines are 95% intervals, and brackets give the number of examples.",
@@ -144,13 +144,13 @@ def _on_the_groups(groups: list[Group], ranked: list[Group]) -> str:
     )
 
 
-def _score_of(group: Group, family: Family) -> tuple[float, Interval]:
+def _score_of(group: ExampleGroup, family: Family) -> tuple[float, Interval]:
     if family == "accuracy":
         return 1 - group.error_rate, (1 - group.interval[1], 1 - group.interval[0])
     return group.error_rate, group.interval
 
 
-def _group_table(groups: list[Group], family: Family) -> Table:
+def _group_table(groups: list[ExampleGroup], family: Family) -> Table:
     rows = []
     for group in groups[:MOST_LISTED]:
         score, interval = _score_of(group, family)

@@ -20,7 +20,7 @@ from reportgen.sources.source import RunFiles, Source
 
 
 @dataclass(eq=False)
-class _Group:
+class _RunWithLogs:
     """A run, and the loose logs that have been found to belong to it."""
 
     files: RunFiles
@@ -40,7 +40,7 @@ def with_loose_logs_placed(
 ) -> tuple[list[RunFiles], dict[Path, str]]:
     """Return the runs once every loose log has its own, and the reason for each file that is part of none."""
     parsed: dict[Path, Parsed] = {}
-    groups = [_Group(files, _read(files, parsed)) for files in settled]
+    groups = [_RunWithLogs(files, _read(files, parsed)) for files in settled]
     unused: dict[Path, str] = {}
     for pile in loose:
         own_groups = _place(pile, groups, unused, parsed)
@@ -50,7 +50,9 @@ def with_loose_logs_placed(
     return [_files_of(group, parsed) for group in groups], unused
 
 
-def _place(pile: RunFiles, groups: list[_Group], unused: dict[Path, str], parsed: dict[Path, Parsed]) -> list[_Group]:
+def _place(
+    pile: RunFiles, groups: list[_RunWithLogs], unused: dict[Path, str], parsed: dict[Path, Parsed]
+) -> list[_RunWithLogs]:
     """Add each log of a folder to the group that it fits. Return new groups for the others, oldest first."""
     trainings = {}
     for kind, path in pile.logs:
@@ -58,7 +60,7 @@ def _place(pile: RunFiles, groups: list[_Group], unused: dict[Path, str], parsed
             trainings[kind, path] = trainings_in(kind, path, Source(pile.name, pile), HashingReader(parsed))
         except InputError as error:
             unused[path] = error.cause
-    own: list[_Group] = []
+    own: list[_RunWithLogs] = []
     # What begins first is placed first, so that a resume finds the launch that it continues.
     for log in sorted(trainings, key=lambda log: min(map(first_step, trainings[log]), default=0)):
         kind, path = log
@@ -67,7 +69,7 @@ def _place(pile: RunFiles, groups: list[_Group], unused: dict[Path, str], parsed
             continue
         homes = [_best_fit(one, [*groups, *own]) for one in trainings[log]]
         if homes[-1] is None:
-            own.append(_Group(_named_after(kind, path, pile), []))
+            own.append(_RunWithLogs(_named_after(kind, path, pile), []))
             homes[-1] = own[-1]
         for position, (home, training) in enumerate(zip(homes, trainings[log], strict=True)):
             if home is None:
@@ -79,7 +81,7 @@ def _place(pile: RunFiles, groups: list[_Group], unused: dict[Path, str], parsed
     return sorted(own, key=lambda group: max(map(pile.logs.index, group.logs)))
 
 
-def _best_fit(training: Run, groups: list[_Group]) -> _Group | None:
+def _best_fit(training: Run, groups: list[_RunWithLogs]) -> _RunWithLogs | None:
     fit, _, group = max(
         ((group.fit(training), order, group) for order, group in enumerate(groups)), default=(0, 0, None)
     )
@@ -93,7 +95,7 @@ def _read(files: RunFiles, parsed: dict[Path, Parsed]) -> list[Run]:
         return []
 
 
-def _has_runs_beneath(pile: RunFiles, groups: list[_Group]) -> bool:
+def _has_runs_beneath(pile: RunFiles, groups: list[_RunWithLogs]) -> bool:
     return any(group.files.place.is_relative_to(pile.place) for group in groups)
 
 
@@ -102,7 +104,7 @@ def _named_after(kind: str, path: Path, pile: RunFiles) -> RunFiles:
     return RunFiles(pile.name if is_alone else path.stem, absolute(path), (), loose_in=pile.loose_in)
 
 
-def _files_of(group: _Group, parsed: dict[Path, Parsed]) -> RunFiles:
+def _files_of(group: _RunWithLogs, parsed: dict[Path, Parsed]) -> RunFiles:
     files = group.files
     taken = {short_name(path) for path in files.paths}
     # A report tells its files apart by name. A namesake is a second copy of the same output.

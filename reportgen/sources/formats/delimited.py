@@ -13,14 +13,14 @@ _LINE_END = re.compile(rb"\r\n?|\n")
 _QUOTED = re.compile(rb'"[^"]*"')
 
 
-class Header(NamedTuple):
+class TableHeader(NamedTuple):
     titles: list[str]
     delimiter: str
     end: int
     """The position in the file at which the rows begin."""
 
 
-def possible_headers(data: bytes) -> Iterator[Header]:
+def possible_headers(data: bytes) -> Iterator[TableHeader]:
     """Yield each of the first lines of a UTF-8 file as a header, because a title or a comment may stand above that."""
     head, start = data[:HEAD_BYTES] + b"\n", 0
     for line_end in islice(_LINE_END.finditer(head), _LINES_ABOVE_A_HEADER):
@@ -28,7 +28,7 @@ def possible_headers(data: bytes) -> Iterator[Header]:
         delimiter = chr(max(b",;\t", key=_QUOTED.sub(b"", line).count))
         # We put an apostrophe before a title that a spreadsheet would run as a formula.
         titles = [re.sub(r"^'(?=\s*[=+\-@])", "", cell.strip()) for cell in next(rows_in(line, delimiter), [])]
-        yield Header(titles, delimiter, start)
+        yield TableHeader(titles, delimiter, start)
 
 
 def rows_in(data: bytes, delimiter: str) -> Iterator[list[str]]:

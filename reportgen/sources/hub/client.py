@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _PREFIX = "hf://"
 _ADDRESS = re.compile(_PREFIX + r"(?:models/(?=[^/@]+/))?([^/@]+/[^/@]+)(?:@(refs/pr/\d+|[^/]+))?(?:/(.*))?")
 
-Answer = TypeVar("Answer")
+Reply = TypeVar("Reply")
 
 _RATE_LIMITED = 429
 _PAUSES = (1, 4, 15)  # Seconds before each further try, where the Hub names no time itself.
@@ -56,7 +56,7 @@ class NoSuchRepository(InputError):
     pass
 
 
-def ask(where: str, question: Callable[["HfApi"], Answer]) -> Answer:
+def ask(where: str, question: Callable[["HfApi"], Reply]) -> Reply:
     """Make a call that has a timeout of its own, and try it again while the Hub limits requests."""
     with _explained(where) as hub:
         for pause in _PAUSES:
@@ -99,11 +99,11 @@ def _seconds_to_wait(headers: Mapping[str, str]) -> int | None:
     return int(found[1]) if found else None
 
 
-def send(where: str, change: Callable[["HfApi"], Answer]) -> Answer:
+def send(where: str, change: Callable[["HfApi"], Reply]) -> Reply:
     """Make a call that huggingface_hub would wait on for ever, and give up after a deadline."""
 
-    def within_deadline(hub: "HfApi") -> Answer:
-        outcome: Future[Answer] = Future()
+    def within_deadline(hub: "HfApi") -> Reply:
+        outcome: Future[Reply] = Future()
 
         def work() -> None:
             try:

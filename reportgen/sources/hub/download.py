@@ -37,7 +37,7 @@ class Download(NamedTuple):
     weights: dict[Path, WeightFile]
 
 
-class _Listing(NamedTuple):
+class _RepositoryFiles(NamedTuple):
     commit: str
     sizes: dict[str, int]
     hashes: dict[str, str]
@@ -69,7 +69,7 @@ def download(address: str, kinds: Collection[str], predictions: str | None) -> D
     return Download(snapshot / subfolder, names[-1], weights)
 
 
-def _listing(repository: str, revision: str, address: str) -> _Listing:
+def _listing(repository: str, revision: str, address: str) -> _RepositoryFiles:
     asked = None if revision == "main" else revision
     try:
         info = ask(
@@ -81,7 +81,7 @@ def _listing(repository: str, revision: str, address: str) -> _Listing:
             return cached
         raise
     sizes = file_sizes(info, address)
-    listing = _Listing(str(info.sha), sizes, file_hashes(info))
+    listing = _RepositoryFiles(str(info.sha), sizes, file_hashes(info))
     with suppress(OSError):  # A read-only cache only costs the use offline.
         _note(repository, revision).write_text(json.dumps(listing[:3]), encoding="utf-8")
     return listing
@@ -94,15 +94,15 @@ def _note(repository: str, revision: str) -> Path:
     return Path(cached_assets_path("reportgen", repository), f"{quote(revision, safe='')}.json")
 
 
-def _remembered(repository: str, revision: str) -> _Listing | None:
+def _remembered(repository: str, revision: str) -> _RepositoryFiles | None:
     try:
         commit, sizes, hashes = json.loads(_note(repository, revision).read_bytes())
-        return _Listing(str(commit), dict(sizes), dict(hashes), offline=True)
+        return _RepositoryFiles(str(commit), dict(sizes), dict(hashes), offline=True)
     except (OSError, ValueError, TypeError):
         return None
 
 
-def _cached_by_others(repository: str, revision: str) -> _Listing | None:
+def _cached_by_others(repository: str, revision: str) -> _RepositoryFiles | None:
     from huggingface_hub import snapshot_download
 
     try:
@@ -112,10 +112,10 @@ def _cached_by_others(repository: str, revision: str) -> _Listing | None:
     sizes = {
         path.relative_to(snapshot).as_posix(): path.stat().st_size for path in snapshot.rglob("*") if path.is_file()
     }
-    return _Listing(snapshot.name, sizes, {}, offline=True)
+    return _RepositoryFiles(snapshot.name, sizes, {}, offline=True)
 
 
-def _fetch(repository: str, name: str, listing: _Listing, address: str) -> Path:
+def _fetch(repository: str, name: str, listing: _RepositoryFiles, address: str) -> Path:
     revision, offline = listing.commit, listing.offline
     return Path(
         str(

@@ -46,7 +46,7 @@ _USUAL_GROUPS = (
 _MOST_GROUPS, _LONGEST_GROUP_NAME = 10_000, 200
 _TEXT = "text"  # Beside NeMo's pred_text it is the reference, and beside a manual_transcript the prediction.
 
-Table = Mapping[str, Sequence[Any]]
+PredictionColumns = Mapping[str, Sequence[Any]]
 
 _MOST_VALUES = 5_000_000  # Each takes up to 100 bytes in memory.
 _MOST_COLUMNS = 100
@@ -84,7 +84,7 @@ def saved_predictions(source: Source, side_files: SideFiles, is_own: Callable[[P
     return None
 
 
-def _saved(path: Path, table: Table, settings: Predictions) -> SavedPredictions:
+def _saved(path: Path, table: PredictionColumns, settings: Predictions) -> SavedPredictions:
     predicted = _alternatives(table, _predicted(table, settings), path, "prediction")
     if not predicted:
         raise InputError(path, "has no column of predictions that we know; name it with predictions.prediction")
@@ -109,7 +109,7 @@ def _saved(path: Path, table: Table, settings: Predictions) -> SavedPredictions:
 
 
 def _groups(
-    table: Table, settings: Predictions, path: Path, examples: int
+    table: PredictionColumns, settings: Predictions, path: Path, examples: int
 ) -> tuple[dict[str, list[str]], tuple[str, ...]]:
     """Return the columns to break the score down by, and notices. Their values may be names, so the user has to ask."""
     if not settings.by and (usual := _titled(table, [_USUAL_GROUPS])):
@@ -142,7 +142,7 @@ def _titled(titles: Iterable[str], groups: Iterable[Sequence[str]]) -> list[str]
     return next(filter(None, found), [])
 
 
-def _alternatives(table: Table, titles: list[str], path: Path, setting: str) -> dict[str, list[str]]:
+def _alternatives(table: PredictionColumns, titles: list[str], path: Path, setting: str) -> dict[str, list[str]]:
     """Return the texts of columns that say the same in other words. Raise an InputError if they differ."""
     columns = {title: _texts(table[title], path) for title in titles}
     if len(columns) > 1:
@@ -176,7 +176,7 @@ def _texts(values: Sequence[Any], path: Path) -> list[str]:
     return texts
 
 
-def table_in(data: bytes, path: Path, is_a_header: Callable[[Sequence[str]], bool]) -> Table:
+def table_in(data: bytes, path: Path, is_a_header: Callable[[Sequence[str]], bool]) -> PredictionColumns:
     """Return the columns of a JSON, CSV or text file in UTF-8. A file without titles has only `prediction`."""
     is_json = path.suffix.lower() in (".json", ".jsonl") or data.startswith(b'{"')
     if sum(map(data.count, b",[{" if is_json else b",;\t\n\r")) > _MOST_VALUES:
@@ -191,7 +191,7 @@ def table_in(data: bytes, path: Path, is_a_header: Callable[[Sequence[str]], boo
     return _from_csv(data, path, is_a_header)
 
 
-def _from_json(data: bytes, is_a_header: Callable[[Sequence[str]], bool]) -> Table:
+def _from_json(data: bytes, is_a_header: Callable[[Sequence[str]], bool]) -> PredictionColumns:
     try:
         saved = from_json(data)
     except ValueError:
@@ -210,7 +210,7 @@ def _from_json(data: bytes, is_a_header: Callable[[Sequence[str]], bool]) -> Tab
     return {key: [record.get(key) for record in saved] for key in keys}
 
 
-def _from_csv(data: bytes, path: Path, is_a_header: Callable[[Sequence[str]], bool]) -> Table:
+def _from_csv(data: bytes, path: Path, is_a_header: Callable[[Sequence[str]], bool]) -> PredictionColumns:
     header = next((one for one in possible_headers(data) if is_a_header(one.titles)), None)
     if header is None:
         return {}

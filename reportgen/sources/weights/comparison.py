@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from reportgen.errors import InputError
 from reportgen.run import Run, SavedWeights
-from reportgen.sources.weights.files import Listing, WeightFile, WeightFiles, weight_files
+from reportgen.sources.weights.files import WeightFile, WeightFiles, WeightsListing, weight_files
 from reportgen.sources.weights.model import Model, model_in
 from reportgen.wording import printable, shortened
 
@@ -26,7 +26,7 @@ _BFLOAT16_BITS = np.uint32(0xFFFF0000)  # A bfloat16 is the upper half of a floa
 
 
 def saved_weights(
-    files: WeightFiles, run: Run, own: Mapping[int, Path], foreign: Collection[Path], listing: Listing | None
+    files: WeightFiles, run: Run, own: Mapping[int, Path], foreign: Collection[Path], listing: WeightsListing | None
 ) -> SavedWeights:
     """Describe the files. `own` has the folder of each of the run's checkpoints, and `foreign` those of others."""
     root = model_in(files)
@@ -65,7 +65,7 @@ def saved_weights(
     )
 
 
-def _model_at(folder: Path, listing: Listing | None) -> Model | None:
+def _model_at(folder: Path, listing: WeightsListing | None) -> Model | None:
     try:
         return model_in(files) if (files := weight_files(folder, listing)) else None
     except (InputError, OSError):  # It may just be rotated away.

@@ -61,7 +61,7 @@ class WeightFile:
         return digest.hexdigest()
 
 
-Listing = Mapping[Path, WeightFile]
+WeightsListing = Mapping[Path, WeightFile]
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class WeightFiles:
         return hashlib.sha256(json.dumps([parts, self.missing]).encode()).hexdigest()
 
 
-def weight_files(folder: Path | None, listing: Listing | None) -> WeightFiles | None:
+def weight_files(folder: Path | None, listing: WeightsListing | None) -> WeightFiles | None:
     """Return the files that from_pretrained would load, or None. For a run on the Hub, `listing` has them all."""
     if folder is None:
         return None
@@ -96,7 +96,7 @@ def weight_files(folder: Path | None, listing: Listing | None) -> WeightFiles | 
     return WeightFiles(files, [], lack_an_index=True) if files else None
 
 
-def fingerprint_of_weights(folder: Path | None, listing: Listing | None) -> str | None:
+def fingerprint_of_weights(folder: Path | None, listing: WeightsListing | None) -> str | None:
     """Return the fingerprint of a folder's weights, or None if it has none that can be read."""
     try:
         return files.fingerprint() if (files := weight_files(folder, listing)) else None

@@ -32,16 +32,16 @@ _MOST_SAMPLED_TENSORS, _SAMPLED_VALUES, _PIECES = 2048, 2**21, 4
 # How numpy reads each kind of float. It has no bfloat16, which is the upper half of a float32.
 FLOATS = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2"}
 
-_Count = Annotated[int, Field(ge=0, lt=MAX_COUNT)]
+_HeaderNumber = Annotated[int, Field(ge=0, lt=MAX_COUNT)]
 
 
-class _Entry(TypedDict):
+class _HeaderEntry(TypedDict):
     dtype: Annotated[str, Field(pattern=r"^[A-Z0-9_]{1,12}$")]
-    shape: Annotated[list[_Count], Field(max_length=16)]
-    data_offsets: tuple[_Count, _Count]
+    shape: Annotated[list[_HeaderNumber], Field(max_length=16)]
+    data_offsets: tuple[_HeaderNumber, _HeaderNumber]
 
 
-_HEADER = TypeAdapter(dict[str, _Entry])
+_HEADER = TypeAdapter(dict[str, _HeaderEntry])
 
 
 class Unloadable(Exception):

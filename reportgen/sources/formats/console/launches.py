@@ -10,7 +10,7 @@ from reportgen.run import Crash
 from reportgen.sources.formats.console import scan
 from reportgen.sources.formats.console.endings import crash_in
 from reportgen.sources.formats.console.scan import Place, metrics_at, row_at
-from reportgen.sources.formats.console.steps import Clues
+from reportgen.sources.formats.console.steps import StepEvidence
 from reportgen.sources.formats.keys import STEP_OF_TOTAL_KEYS, is_summary, is_timing, is_training_row, stated_position
 from reportgen.sources.formats.launch import Row, Rows
 from reportgen.sources.values import as_positive, as_step, numbers_in
@@ -92,9 +92,9 @@ class ConsoleLaunch:
     """What one launch printed."""
 
     rows: Rows = field(default_factory=Rows)
-    clues: Clues = field(default_factory=Clues)
+    clues: StepEvidence = field(default_factory=StepEvidence)
     total: int | None = None
-    reached: scan.Bar | None = None
+    reached: scan.ProgressBar | None = None
     recent: OrderedDict[tuple[object, ...], None] = field(default_factory=OrderedDict)
     training_rows: int = 0
     redrawn_steps: set[int] = field(default_factory=set)

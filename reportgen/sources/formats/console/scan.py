@@ -51,12 +51,12 @@ class Place(NamedTuple):
     position: int
 
 
-class Bar(NamedTuple):
+class ProgressBar(NamedTuple):
     step: int
     time_left: str | None
 
 
-def first_drawn(place: Place, bar: Bar, total: int, since: int) -> int:
+def first_drawn(place: Place, bar: ProgressBar, total: int, since: int) -> int:
     """Return the position after the first drawing of a bar's step. tqdm draws it again after an error."""
     count = b"%d/%d [" % (bar.step, total)
     start = place.buffer.find(count, since, place.position)
@@ -91,23 +91,23 @@ def largest_total_before(place: Place) -> int | None:
     return max(map(int, totals), default=None)
 
 
-def bar_before(place: Place, total: int, *, since: int | None = None) -> Bar | None:
+def bar_before(place: Place, total: int, *, since: int | None = None) -> ProgressBar | None:
     """Return the last drawing of the bar with this total before a place."""
     start = max(place.position - _NEARBY, 0) if since is None else since
     return _bar_at(place.buffer, place.buffer.rfind(b"/%d [" % total, start, place.position))
 
 
-def bar_after(place: Place, total: int) -> Bar | None:
+def bar_after(place: Place, total: int) -> ProgressBar | None:
     """Return the next drawing of the bar with this total after a place."""
     return _bar_at(place.buffer, place.buffer.find(b"/%d [" % total, place.position, place.position + _NEARBY))
 
 
-def _bar_at(buffer: bytes, slash: int) -> Bar | None:
+def _bar_at(buffer: bytes, slash: int) -> ProgressBar | None:
     step = _COUNT.search(buffer[max(slash - 16, 0) : slash]) if slash > 0 else None
     if step is None:
         return None
     time_left = _TIME_LEFT.search(buffer, slash, slash + 40)
-    return Bar(int(step[1]), time_left[1].decode() if time_left else None)
+    return ProgressBar(int(step[1]), time_left[1].decode() if time_left else None)
 
 
 def _places_in(buffer: bytes, start: int, end: int) -> Iterator[Place]:

@@ -15,7 +15,7 @@ _MOST_INTERVALS_OF_LAG = 3
 
 
 @dataclass
-class Clues:
+class StepEvidence:
     """What a launch's output tells about where its rows belong. The first five lists have an entry for each row."""
 
     epochs: list[float] = field(default_factory=list)
@@ -40,7 +40,7 @@ class Clues:
             steps.append(-1 if step is None else step)
 
 
-def stated_steps(clues: Clues) -> Ints | None:
+def stated_steps(clues: StepEvidence) -> Ints | None:
     """Return the steps that the training rows state themselves. A row that states none gets the one before."""
     steps = np.array(clues.stated, dtype=np.int64)
     if (steps >= 0).any() and (steps[np.array(clues.is_training)] >= 0).all():
@@ -48,7 +48,7 @@ def stated_steps(clues: Clues) -> Ints | None:
     return None
 
 
-def steps_between_bars(clues: Clues, reached: int) -> Ints | None:
+def steps_between_bars(clues: StepEvidence, reached: int) -> Ints | None:
     """Spread the rows evenly between the few bars that a log has kept, as W&B's copy of the console does."""
     rows = np.cumsum(clues.is_training, dtype=np.int64)
     if not len(rows) or not 0 < rows[-1] <= reached:
@@ -59,13 +59,13 @@ def steps_between_bars(clues: Clues, reached: int) -> Ints | None:
     return steps.round().astype(np.int64)
 
 
-def has_coarse_epochs(clues: Clues) -> bool:
+def has_coarse_epochs(clues: StepEvidence) -> bool:
     """Return whether the epoch is rounded so much that rows of training share one."""
     epochs = np.array(clues.epochs)[np.array(clues.is_training, dtype=bool)]
     return bool((np.diff(epochs) == 0).any())
 
 
-def steps_ahead_of_bars(clues: Clues) -> Ints | None:
+def steps_ahead_of_bars(clues: StepEvidence) -> Ints | None:
     """Place the rows one interval apart, if the bar before each lags only a little behind that."""
     training = np.array(clues.is_training, dtype=bool)
     bars = np.array(clues.bars_before, dtype=np.int64)[training]
@@ -82,7 +82,7 @@ def steps_ahead_of_bars(clues: Clues) -> Ints | None:
     return steps
 
 
-def with_a_step_for_each_row(steps: Ints, clues: Clues, last_step: int | None) -> Ints:
+def with_a_step_for_each_row(steps: Ints, clues: StepEvidence, last_step: int | None) -> Ints:
     """Move inferred steps apart so that no training row replaces another, and none lies past the last step."""
     training = np.array(clues.is_training, dtype=bool)
     order = np.arange(1, training.sum() + 1)
@@ -95,7 +95,7 @@ def with_a_step_for_each_row(steps: Ints, clues: Clues, last_step: int | None) -
     return np.maximum.accumulate(np.minimum(steps, later_training))
 
 
-def steps_from_bars(clues: Clues) -> Ints | None:
+def steps_from_bars(clues: StepEvidence) -> Ints | None:
     """Return the steps that the progress bar shows beside the rows, or None unless they are all plausible."""
     training, epochs = np.array(clues.is_training, dtype=bool), np.array(clues.epochs)
     for candidate in (clues.redrawn_at[: len(epochs)], clues.bars_after, clues.bars_before):
@@ -106,7 +106,7 @@ def steps_from_bars(clues: Clues) -> Ints | None:
     return None
 
 
-def steps_from_epochs(clues: Clues) -> Ints | None:
+def steps_from_epochs(clues: StepEvidence) -> Ints | None:
     """Return the steps that follow from the rows' epochs, or None if the length of an epoch is unknown."""
     training, epochs = np.array(clues.is_training, dtype=bool), np.array(clues.epochs)
     if not (np.isfinite(epochs).all() and 0 < epochs.max(initial=0) < 1e6 and epochs.min() >= 0):
@@ -154,7 +154,7 @@ def _rounding(epochs: Floats) -> Floats:
     return np.maximum(_EPOCH_ROUNDING * has_two_decimals.all(), _EPOCH_DIGITS * epochs)
 
 
-def _steps_per_epoch_by_bars(clues: Clues, epochs: Floats) -> float | None:
+def _steps_per_epoch_by_bars(clues: StepEvidence, epochs: Floats) -> float | None:
     """Estimate the length of an epoch from the bar that is least ahead of its row, or least behind it."""
     bars = np.array(clues.bars_before, dtype=np.float64)
     usable = (bars > 0) & (epochs >= epochs.max() / 2)

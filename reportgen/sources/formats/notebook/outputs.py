@@ -141,7 +141,7 @@ class Ended:
 
 
 @dataclass
-class Cell:
+class NotebookCell:
     """The outputs of a cell. One that trains several times is cut into parts, each from one training on."""
 
     order: int | None
@@ -157,19 +157,19 @@ class Cell:
     died_in_training: bool = False
 
 
-def cells_in(path: Path, file_reader: HashingReader) -> Iterator[Cell]:
+def cells_in(path: Path, file_reader: HashingReader) -> Iterator[NotebookCell]:
     """Yield each cell that has outputs. Raise an InputError if the file is no notebook."""
     try:
         notebook = from_json(b"".join(file_reader.stream_text(path, MAX_NOTEBOOK_BYTES)))
     except ValueError as error:
         raise InputError(path, f"is not a whole notebook ({error})", "save or download it again") from None
     for saved in _dicts(notebook, "cells"):
-        cell = Cell(as_step(saved.get("execution_count")))
+        cell = NotebookCell(as_step(saved.get("execution_count")))
         for output in _dicts(saved, "outputs"):
             widget = widget_in(_text(output.get("data"), "text/html"))
             if widget and widget.progress and _is_over(cell, widget):
                 yield cell
-                cell = Cell(cell.order)
+                cell = NotebookCell(cell.order)
             if widget:
                 cell.widgets.append(widget)
             else:
@@ -177,7 +177,7 @@ def cells_in(path: Path, file_reader: HashingReader) -> Iterator[Cell]:
         yield cell
 
 
-def _is_over(cell: Cell, training: Widget) -> bool:
+def _is_over(cell: NotebookCell, training: Widget) -> bool:
     """Return whether the outputs so far are of something before this training, and no earlier state of it."""
     shown = [widget for widget in cell.widgets if widget.progress]
     if not shown:
@@ -185,7 +185,7 @@ def _is_over(cell: Cell, training: Widget) -> bool:
     return not (shown[-1].is_snapshot_of(training) or (training.lines and training.is_snapshot_of(shown[-1])))
 
 
-def _add(output: dict[str, Any], cell: Cell) -> None:
+def _add(output: dict[str, Any], cell: NotebookCell) -> None:
     if output.get("output_type") == "stream":
         cell.printed.append(_text(output, "text"))
         cell.ended = _ended(cell.printed[-1]) or cell.ended
@@ -216,7 +216,7 @@ def scores_in(text: str) -> Scores:
     return numbers_in(row or {}, set())
 
 
-def _add_error(output: dict[str, Any], cell: Cell) -> None:
+def _add_error(output: dict[str, Any], cell: NotebookCell) -> None:
     """Rewrite IPython's traceback as Python's, without the lines of source, and let the console's rules explain it."""
     listed = output.get("traceback")
     entries = [_COLOUR.sub("", str(entry)) for entry in listed] if isinstance(listed, list) else []

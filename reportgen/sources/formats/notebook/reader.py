@@ -10,10 +10,10 @@ from reportgen.errors import NoTraining
 from reportgen.run import Final
 from reportgen.sources.formats.console.launches import ConsoleLaunch, launches_in
 from reportgen.sources.formats.console.reader import logs_of
-from reportgen.sources.formats.console.scan import Bar
+from reportgen.sources.formats.console.scan import ProgressBar
 from reportgen.sources.formats.keys import eval_prefixes
 from reportgen.sources.formats.launch import Launch, Row, blocks_of
-from reportgen.sources.formats.notebook.outputs import Cell, Ended, Progress, Widget, cells_in, scores_in
+from reportgen.sources.formats.notebook.outputs import Ended, NotebookCell, Progress, Widget, cells_in, scores_in
 from reportgen.sources.formats.trainer_table import TRAINING_COLUMNS, Scores, key_of, numbers_of, rows_of
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.values import as_positive, check_series_count
@@ -56,7 +56,7 @@ def read_notebook(path: Path, file_reader: HashingReader) -> list[Launch]:
     return [replace(trainings[key], part=f"{path.stem}-{number}") for number, key in enumerate(sorted(trainings), 1)]
 
 
-def _trainings(cell: Cell, launches: list[ConsoleLaunch], file: str) -> list[Launch]:
+def _trainings(cell: NotebookCell, launches: list[ConsoleLaunch], file: str) -> list[Launch]:
     shown = [(widget, widget.progress) for widget in cell.widgets if widget.progress]
     printed = [launch for launch in launches if launch.training_rows]
     logs = []
@@ -98,11 +98,11 @@ def _table_log(widget: Widget, progress: Progress, ended: Ended | None) -> Launc
     )
 
 
-def _add_hints(launch: ConsoleLaunch, cell: Cell) -> None:
+def _add_hints(launch: ConsoleLaunch, cell: NotebookCell) -> None:
     """Tell a launch what the cell's other outputs show, because a notebook keeps tqdm's bar out of the printed text."""
     launch.total = launch.total or cell.total
     if cell.ended:
-        launch.reached = Bar(cell.ended.step, None)
+        launch.reached = ProgressBar(cell.ended.step, None)
         launch.summary = launch.summary or cell.ended.summary
 
 
@@ -112,7 +112,7 @@ def _from_printed_rows(
     """Prefer printed rows to the table beside them, because they have every key. The table gives their steps."""
     if table.row_count > launch.rows.count + 1:  # They are only a callback's selection.
         return table
-    launch.total, launch.reached = progress.total, Bar(table.fields["global_step"], None)
+    launch.total, launch.reached = progress.total, ProgressBar(table.fields["global_step"], None)
     launch.clues.steps_per_epoch = steps_per_epoch(progress, ended)
     steps = [int(line["step"]) for line in lines_of(widget, "") if 0 <= line.get("step", -1) <= launch.reached.step]
     if not has_evaluations(widget) and len(steps) == launch.training_rows:
@@ -124,7 +124,9 @@ def _from_printed_rows(
     return replace(printed, end_sign="seen" if ended else table.end_sign) if printed.has_true_steps else table
 
 
-def _evaluations(cell: Cell, launches: list[ConsoleLaunch], *, has_trained: bool) -> Iterator[tuple[Scores, bool]]:
+def _evaluations(
+    cell: NotebookCell, launches: list[ConsoleLaunch], *, has_trained: bool
+) -> Iterator[tuple[Scores, bool]]:
     """Yield the scores of each evaluate() apart from a training, and whether its Trainer had not trained yet."""
     found = [cell.returned] if cell.returned else []
     if not any(launch.training_rows for launch in launches) and not (has_trained and cell.ended):

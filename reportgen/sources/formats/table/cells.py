@@ -28,14 +28,14 @@ _STRETCH = 2**18  # Bytes.
 _COMMA, _RETURN, _NEWLINE, _SPACE = b",\r\n "
 
 
-class Column(NamedTuple):
+class ParsedColumn(NamedTuple):
     rows: Ints
     """The rows in which the column has a number."""
     values: Floats
 
-    def where(self, keep: Flags | Ints) -> "Column":
+    def where(self, keep: Flags | Ints) -> "ParsedColumn":
         """Return the part that a mask or a list of indices selects."""
-        return Column(self.rows[keep], self.values[keep])
+        return ParsedColumn(self.rows[keep], self.values[keep])
 
     def at(self, rows: Ints) -> Floats:
         """Return the value in each of these rows, with NaN where there is none."""
@@ -48,7 +48,7 @@ class Column(NamedTuple):
 @dataclass
 class Cells:
     row_count: int = 0
-    columns: dict[int, Column] = field(default_factory=dict)
+    columns: dict[int, ParsedColumn] = field(default_factory=dict)
     """The numbers of each column. In a column of names, each number is an index into `names`."""
     names: dict[int, list[str]] = field(default_factory=dict)
     with_text: set[int] = field(default_factory=set)
@@ -64,13 +64,13 @@ def read_cells(data: bytes, layout: Layout) -> Cells:
     named = {index: defaultdict[str, int](count().__next__) for index in (layout.name, layout.run) if index is not None}
     numeric = {index for index in (layout.step, layout.epoch, *layout.series) if index is not None}
     cells, width, decimal_comma = Cells(), len(layout.titles), None
-    pieces: dict[int, list[Column]] = defaultdict(list)
+    pieces: dict[int, list[ParsedColumn]] = defaultdict(list)
     start = layout.start
     while layout.delimiter == "," and not named and (plain := plain_numbers(data, start, width)):
         numbers, is_filled, start = plain
         for index in numeric:
             filled = np.flatnonzero(is_filled[:, index])
-            pieces[index].append(Column(cells.row_count + filled, numbers[filled, index]))
+            pieces[index].append(ParsedColumn(cells.row_count + filled, numbers[filled, index]))
         cells.row_count += len(numbers)
     lines = rows_in(data[start:], layout.delimiter)
     while stretch := list(islice(lines, 1 + _CELLS_AT_A_TIME // width)):
@@ -84,10 +84,10 @@ def read_cells(data: bytes, layout: Layout) -> Cells:
         for index, texts in enumerate(columns):
             if index in named:
                 own = np.fromiter(map(named[index].__getitem__, map(str.strip, texts)), np.float64, len(texts))
-                pieces[index].append(Column(cells.row_count + np.arange(len(texts)), own))
+                pieces[index].append(ParsedColumn(cells.row_count + np.arange(len(texts)), own))
             elif index in numeric:
                 column, has_text = _numbers(texts, decimal_comma=bool(decimal_comma))
-                pieces[index].append(Column(cells.row_count + column.rows, column.values))
+                pieces[index].append(ParsedColumn(cells.row_count + column.rows, column.values))
                 cells.with_text |= {index} if has_text else set()
                 if "%" in "".join(texts):
                     cells.with_percent[index] += [cells.row_count + row for row, one in enumerate(texts) if "%" in one]
@@ -95,7 +95,7 @@ def read_cells(data: bytes, layout: Layout) -> Cells:
         if cells.row_count > MAX_ROWS:
             raise TooManyRows
     for index in sorted(pieces):
-        cells.columns[index] = Column(*map(np.concatenate, zip(*pieces.pop(index), strict=True)))
+        cells.columns[index] = ParsedColumn(*map(np.concatenate, zip(*pieces.pop(index), strict=True)))
     cells.names = {index: list(names) for index, names in named.items()}
     return cells
 
@@ -106,7 +106,7 @@ def _has_decimal_commas(cells: Iterable[str], delimiter: str) -> bool:
     return any(delimiter == ";" or not _GROUPED.fullmatch(cell) for cell in with_comma)
 
 
-def _numbers(texts: Sequence[str], *, decimal_comma: bool) -> tuple[Column, bool]:
+def _numbers(texts: Sequence[str], *, decimal_comma: bool) -> tuple[ParsedColumn, bool]:
     """Return the numbers among some cells, and whether any other cell held text."""
     if not decimal_comma:
         try:
@@ -115,10 +115,14 @@ def _numbers(texts: Sequence[str], *, decimal_comma: bool) -> tuple[Column, bool
             pass
         else:
             is_full = len(values) == len(texts)
-            return Column(np.arange(len(texts)) if is_full else np.flatnonzero(list(map(bool, texts))), values), False
+            return ParsedColumn(
+                np.arange(len(texts)) if is_full else np.flatnonzero(list(map(bool, texts))), values
+            ), False
     filled = {row: text for row, text in enumerate(map(str.strip, texts)) if text.lower() not in _MISSING}
     numbers = {row: value for row, text in filled.items() if (value := _typed(text, decimal_comma)) is not None}
-    return Column(np.fromiter(numbers, np.int64), np.fromiter(numbers.values(), np.float64)), len(numbers) < len(filled)
+    return ParsedColumn(np.fromiter(numbers, np.int64), np.fromiter(numbers.values(), np.float64)), len(numbers) < len(
+        filled
+    )
 
 
 def _typed(text: str, decimal_comma: bool) -> float | None:

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from reportgen.config.schema import Columns
-from reportgen.sources.formats.delimited import Header, possible_headers
+from reportgen.sources.formats.delimited import TableHeader, possible_headers
 from reportgen.sources.public_names import EXPORTED
 from reportgen.sources.values import as_number
 
@@ -97,7 +97,7 @@ def exported_names(path: Path) -> tuple[str, str]:
     return re.sub(r"[_.-]?train$", "", run).strip("."), "validation/" * is_validation + found["tag"]
 
 
-def _layout(header: Header, columns: Columns) -> Layout:
+def _layout(header: TableHeader, columns: Columns) -> Layout:
     plain = list(map(_plain, header.titles))
     epoch = _first(plain, [columns.epoch] if columns.epoch else _EPOCHS)
     step = _first(plain, [columns.step] if columns.step else _STEPS)

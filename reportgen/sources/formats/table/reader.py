@@ -13,7 +13,7 @@ from reportgen.run import Ints
 from reportgen.sources.file_names import MAX_STATE_BYTES, short_name
 from reportgen.sources.formats.keys import eval_prefixes
 from reportgen.sources.formats.launch import Launch, refuse_too_many_rows
-from reportgen.sources.formats.table.cells import Cells, Column, read_cells
+from reportgen.sources.formats.table.cells import Cells, ParsedColumn, read_cells
 from reportgen.sources.formats.table.layout import Layout, exported_names, layout_of
 from reportgen.sources.formats.table.rows import (
     Named,
@@ -32,7 +32,7 @@ from reportgen.wording import count, listing, shortened
 
 MAX_RUNS = 1000
 _HOW_TO_NAME = "say which is which with columns.step or columns.epoch in the config"
-_NOTHING = Column(np.zeros(0, dtype=np.int64), np.zeros(0))
+_NOTHING = ParsedColumn(np.zeros(0, dtype=np.int64), np.zeros(0))
 
 
 def read_table(path: Path, file_reader: HashingReader, columns: Columns | None) -> list[Launch]:
@@ -63,10 +63,10 @@ def read_table(path: Path, file_reader: HashingReader, columns: Columns | None) 
 
 def _series_by_run(
     cells: Cells, layout: Layout, lone_name: str
-) -> tuple[dict[str, dict[str, Column]], dict[str, set[str]]]:
+) -> tuple[dict[str, dict[str, ParsedColumn]], dict[str, set[str]]]:
     """Return each run's series, and the names of those with percent signs, whichever layout the table has."""
     in_percent = defaultdict(set)
-    runs: dict[str, dict[str, Column]] = defaultdict(dict)
+    runs: dict[str, dict[str, ParsedColumn]] = defaultdict(dict)
     uses: Counter[str] = Counter()
     for index in layout.series:
         run, name = "", layout.titles[index]
@@ -85,7 +85,7 @@ def _series_by_run(
     return runs, in_percent
 
 
-def _split(column: Column, by: int | None, cells: Cells, otherwise: str) -> Iterator[tuple[str, Column]]:
+def _split(column: ParsedColumn, by: int | None, cells: Cells, otherwise: str) -> Iterator[tuple[str, ParsedColumn]]:
     """Yield the part of a column for each name in another column, or all of it if there is no such column."""
     if not len(column.rows):
         return
@@ -102,7 +102,7 @@ def _launch(path: Path, series: Named, cells: Cells, layout: Layout) -> Launch:
     rows = np.arange(cells.row_count)  # The last row may hold no series, and still tell how far the run got.
     if layout.run is not None or layout.has_a_column_for_each_run:
         rows = np.unique(np.concatenate([column.rows for column in series.values()]))
-        series = {name: Column(np.searchsorted(rows, one.rows), one.values) for name, one in series.items()}
+        series = {name: ParsedColumn(np.searchsorted(rows, one.rows), one.values) for name, one in series.items()}
     steps, epochs = (
         cells.columns.get(-1 if index is None else index, _NOTHING).at(rows) for index in (layout.step, layout.epoch)
     )

@@ -10,11 +10,11 @@ from reportgen.run import Flags, Floats, Ints, PositionUnit
 from reportgen.sources.formats.delimited import rows_in
 from reportgen.sources.formats.keys import SUMMARY_KEYS, eval_prefixes
 from reportgen.sources.formats.launch import Block
-from reportgen.sources.formats.table.cells import Column
+from reportgen.sources.formats.table.cells import ParsedColumn
 from reportgen.sources.formats.table.layout import Layout
 from reportgen.sources.values import MAX_COUNT, as_finite
 
-Named = Mapping[str, Column]
+Named = Mapping[str, ParsedColumn]
 
 _LAST_BYTES = 2**14
 _CELLS_THAT_SHOW_A_FORMAT = 4
@@ -37,7 +37,7 @@ def positions_of(steps: Floats, epochs: Floats, pace: Ints) -> tuple[Ints, Posit
     return np.searchsorted(pace, np.arange(len(steps)), side="right"), "row"
 
 
-def without_copies(column: Column, positions: Ints, *, is_sorted: bool) -> Column:
+def without_copies(column: ParsedColumn, positions: Ints, *, is_sorted: bool) -> ParsedColumn:
     """Return a column without each value that only repeats the one before it, at the same position."""
     is_copy = (np.diff(positions[column.rows]) == 0) & (column.values[1:] == column.values[:-1])
     if not is_sorted:  # A resume may log the same value again, and its row is the one that counts.
@@ -108,10 +108,10 @@ def torn_line(data: bytes, layout: Layout) -> int | None:
     return start if is_padded or is_far_off else None
 
 
-def without_fillers(series: Named, row_count: int) -> dict[str, Column]:
+def without_fillers(series: Named, row_count: int) -> dict[str, ParsedColumn]:
     """Return the series without the zeros and the NaN that some tools write where they have measured nothing."""
     prefixes = eval_prefixes(series.keys())
-    groups: dict[str, dict[str, Column]] = defaultdict(dict)  # The columns that are logged together.
+    groups: dict[str, dict[str, ParsedColumn]] = defaultdict(dict)  # The columns that are logged together.
     for name, column in series.items():
         is_of_the_summary = "train_runtime" in series and name in (*SUMMARY_KEYS, "total_flos")
         groups["summary" if is_of_the_summary else prefixes.get(name, "")][name] = column
@@ -130,7 +130,7 @@ def without_fillers(series: Named, row_count: int) -> dict[str, Column]:
     return {name: column for name, column in kept.items() if len(column.rows)}
 
 
-def _without_zeros(scores: Named, row_count: int) -> dict[str, Column]:
+def _without_zeros(scores: Named, row_count: int) -> dict[str, ParsedColumn]:
     """Leave out the rows in which every score is 0, if a loss is among them or they alternate with others."""
     is_zero = _rows_of(scores, row_count)
     for rows, values in scores.values():
