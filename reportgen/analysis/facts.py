@@ -9,9 +9,9 @@ import numpy as np
 
 from reportgen.analysis.metrics.describe import describe, for_kind, is_named_by, kind_of, with_held_out_scores
 from reportgen.analysis.metrics.eval_sets import VALIDATION
-from reportgen.analysis.metrics.hidden_nan import unmasked
+from reportgen.analysis.metrics.hidden_nan import restore_hidden_nans
 from reportgen.analysis.metrics.metric import Metric, MetricSet
-from reportgen.analysis.metrics.scales import Evidence, unknown_scales, with_scales
+from reportgen.analysis.metrics.scales import Evidence, assign_scales, unknown_scales
 from reportgen.analysis.predictions.scored import Scored
 from reportgen.analysis.predictions.scoring import matched_score, notices_on, score_predictions
 from reportgen.analysis.result.after_training import (
@@ -121,7 +121,7 @@ def interpret(run: Run, settings: Metrics) -> tuple[Run, MetricSet, TrainingKind
     if (marked := with_held_out_scores(run, metrics)) is not run:
         run, metrics = marked, describe(marked.series.values(), settings)
     kind = kind_of(metrics)
-    run, metrics = unmasked(run, for_kind(metrics, kind), kind)
+    run, metrics = restore_hidden_nans(run, for_kind(metrics, kind), kind)
     return run, metrics, kind
 
 
@@ -237,7 +237,7 @@ def _scaled(
         {family: share for family, (share, _) in predictions.scores.items()} if predictions else {}
     )
     logged = _logged(metrics, final)
-    scaled = dict(zip(logged, with_scales(logged, settings, Evidence(computed, run.setup.stated_rates)), strict=True))
+    scaled = dict(zip(logged, assign_scales(logged, settings, Evidence(computed, run.setup.stated_rates)), strict=True))
     curves = MetricSet({name: scaled[metric] for name, metric in metrics.items()})
     return curves, [(values, [scaled[metric] for metric in described]) for values, described in final]
 

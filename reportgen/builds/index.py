@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from reportgen.builds.options import Options
 from reportgen.builds.outcome import BuildResult
-from reportgen.builds.status import NOT_BUILT, Hashes, ReportStatus, combined, differences, live_script_left
+from reportgen.builds.status import NOT_BUILT, Hashes, ReportStatus, describe_changes, hash_of, live_script_left
 from reportgen.config.schema import Config
 from reportgen.errors import InputError, ReportgenError
 from reportgen.publish.atomic import write_atomically
@@ -99,7 +99,7 @@ class IndexUpdate:
     def _with_index(self, result: BuildResult, old: IndexManifest) -> BuildResult:
         output, pages = self.config.output, list(index_formats(self.config))
         inputs = self._inputs()
-        changes = differences(old.inputs, inputs) + live_script_left(old, is_watched=self.options.watching)
+        changes = describe_changes(old.inputs, inputs) + live_script_left(old, is_watched=self.options.watching)
         stale = stale_files(output, old, changes, pages)
         if self.options.check:
             return replace(result, stale={**result.stale, **stale})
@@ -107,9 +107,9 @@ class IndexUpdate:
         if stale or self.options.force:
             files, trouble = self._files()
             manifest = IndexManifest(
-                fingerprint=combined(inputs),
+                fingerprint=hash_of(inputs),
                 inputs=inputs,
-                side_by_side=lie_side_by_side(self.jobs),
+                side_by_side=share_parent_folder(self.jobs),
                 search=self.search,
                 trouble=trouble.sentence if trouble else "",
                 is_a_mistake=bool(trouble and trouble.is_a_mistake),
@@ -146,7 +146,7 @@ class IndexUpdate:
 
     def _inputs(self) -> Hashes:
         config = self.config
-        settings = combined(config.title, config.comparison.model_dump(), self._unread())
+        settings = hash_of(config.title, config.comparison.model_dump(), self._unread())
         return {_SETTINGS: settings} | dict(sorted((job.folder.name, self._identity(job)) for job in self.jobs))
 
     def _identity(self, job: Job) -> str:
@@ -178,7 +178,7 @@ class IndexUpdate:
             return index_files(index, self.config, self.options.helper), index.trouble
 
 
-def lie_side_by_side(jobs: Sequence[Job]) -> bool:
+def share_parent_folder(jobs: Sequence[Job]) -> bool:
     """Return whether the runs lie in one folder, under their own names."""
     homes = {job.source.files.place.parent for job in jobs}
     return len(homes) == 1 and all(
@@ -186,16 +186,16 @@ def lie_side_by_side(jobs: Sequence[Job]) -> bool:
     )
 
 
-def search_of(inputs: Sequence[str], jobs: Sequence[Job], output: Path) -> str:
+def hash_search_location(inputs: Sequence[str], jobs: Sequence[Job], output: Path) -> str:
     """Return a hash that tells one sweep's place from another's, and is the same in every clone."""
-    if not lie_side_by_side(jobs):
-        return combined(sorted(Path(typed).resolve().name for typed in inputs))[:16]
+    if not share_parent_folder(jobs):
+        return hash_of(sorted(Path(typed).resolve().name for typed in inputs))[:16]
     home = jobs[0].source.files.place.parent
     # A folder that also holds the reports is most likely a repository, whose name differs between clones.
-    return combined("" if output.absolute().is_relative_to(home) else home.name)[:16]
+    return hash_of("" if output.absolute().is_relative_to(home) else home.name)[:16]
 
 
-def runs_that_left(jobs: Sequence[Job], retrained: set[str], search: str, output: Path) -> list[Path]:
+def orphaned_reports(jobs: Sequence[Job], retrained: set[str], search: str, output: Path) -> list[Path]:
     """Return the report folders whose runs are known to be gone.
 
     Such a run was compared with some of this build's runs before, and this build has looked where it used to be.
@@ -218,7 +218,7 @@ def runs_that_left(jobs: Sequence[Job], retrained: set[str], search: str, output
     ]
 
 
-def remember_gone(gone: Sequence[Path], jobs: Sequence[Job], search: str, output: Path) -> None:
+def record_orphans(gone: Sequence[Path], jobs: Sequence[Job], search: str, output: Path) -> None:
     """Note the leftover reports in the output's manifest, because the comparison no longer lists their runs."""
     old = read_manifest(output, IndexManifest)
     names = [folder.name for folder in gone if (folder / MANIFEST).exists()]
@@ -234,7 +234,7 @@ def remember_gone(gone: Sequence[Path], jobs: Sequence[Job], search: str, output
         (output / MANIFEST).unlink()
 
 
-def has_company(source: Source, output: Path) -> bool:
+def is_part_of_sweep(source: Source, output: Path) -> bool:
     """Return whether a run that is named alone is part of a comparison whose other runs may still exist."""
     index, own = read_manifest(output, IndexManifest), folder_name(source.name)
     if not source.options.named_directly or own not in index.inputs:
@@ -244,7 +244,7 @@ def has_company(source: Source, output: Path) -> bool:
     )
 
 
-def with_leftovers(result: BuildResult, leftovers: Sequence[Path], options: Options) -> BuildResult:
+def handle_orphans(result: BuildResult, leftovers: Sequence[Path], options: Options) -> BuildResult:
     """Mention the leftover reports in the build's result, or remove them if `--prune` was given."""
     reason = "is the report of a run that is gone; remove it with --prune"
     if options.check:

@@ -10,7 +10,7 @@ import numpy as np
 
 from reportgen.analysis.comparison.digest import Digest, FindingTag, digest
 from reportgen.analysis.facts import Facts, analyse
-from reportgen.builds.status import arguments_to_remember, combined, run_settings, shared_settings
+from reportgen.builds.status import arguments_to_cache, hash_of, run_settings, shared_settings
 from reportgen.config.schema import Config
 from reportgen.findings.diagnosis import Diagnosis, diagnose
 from reportgen.publish.folder import write_folder
@@ -52,12 +52,12 @@ class Examined:
         run, predictions, read = self.facts.run, self.facts.predictions, self.facts.run.inputs
         inputs = run_settings(self.source, shared_settings(self.config)) | dict(read.used)
         return RunManifest(
-            fingerprint=combined(inputs),
+            fingerprint=hash_of(inputs),
             inputs=inputs,
             passed_over=dict(read.passed_over),
             too_old=list(read.too_old),
             training=read.training,
-            arguments=arguments_to_remember(run),
+            arguments=arguments_to_cache(run),
             weights=asdict(run.saved_weights) if run.saved_weights else {},
             predictions=predictions.packed() if predictions else "",
             headline=self.report.headline.verdict,

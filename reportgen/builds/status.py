@@ -119,7 +119,7 @@ def live_script_left(manifest: Manifest, *, is_watched: bool) -> list[str]:
     return []
 
 
-def combined(*parts: object) -> str:
+def hash_of(*parts: object) -> str:
     """Return one hash of all the parts."""
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
@@ -130,15 +130,15 @@ def shared_settings(config: Config) -> Hashes:
     settings = config.model_dump(mode="json", exclude=elsewhere)
     return {
         _VERSION: __version__,
-        _CONFIG: combined(settings, {name: hashlib.sha256(image).hexdigest() for name, image in config.images.items()}),
-        _TEMPLATES: combined([(name, text) for name, _, text in template_files(config.templates)]),
+        _CONFIG: hash_of(settings, {name: hashlib.sha256(image).hexdigest() for name, image in config.images.items()}),
+        _TEMPLATES: hash_of([(name, text) for name, _, text in template_files(config.templates)]),
     }
 
 
 def run_settings(source: Source, shared: Hashes) -> Hashes:
     """Return the shared hashes, and one more for the settings of this run."""
     words = source.name, source.options.title, source.options.notes
-    own = combined(
+    own = hash_of(
         *words,
         repr(source.options.expect),
         repr(source.options.setup),
@@ -164,7 +164,7 @@ def _changed_inputs(source: Source, settings: Hashes, manifest: RunManifest) -> 
     if weights := fingerprint_of_weights(source.files.weights_folder, source.files.listed_weights):
         recorded[INPUT_NAME] = weights
     recorded |= source.cached.hashes
-    changes = differences(manifest.inputs, settings | recorded)
+    changes = describe_changes(manifest.inputs, settings | recorded)
     others = [path for name, path in files.items() if name not in manifest.inputs]
     states = [path for path in source.files.states if short_name(path) in manifest.inputs]
     if changes or all(_adds_nothing(path, states, manifest) for path in others):
@@ -174,12 +174,12 @@ def _changed_inputs(source: Source, settings: Hashes, manifest: RunManifest) -> 
     )
 
     try:
-        return differences(manifest.inputs, settings | dict(read_run(source).inputs.used))
+        return describe_changes(manifest.inputs, settings | dict(read_run(source).inputs.used))
     except ReportgenError:
         return ["the run cannot be read"]
 
 
-def differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+def describe_changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
     """Return a phrase for each input that has changed, is gone or is new."""
     changed = [f"{name} changed" for name in old if name in new and old[name] != new[name]]
     return [
@@ -198,7 +198,7 @@ def _adds_nothing(path: Path, states: list[Path], manifest: RunManifest) -> bool
     return hash_on_disk(path) in (manifest.passed_over.get(short_name(path)), SAYS_NOTHING)
 
 
-def arguments_to_remember(run: "Run") -> dict[str, Any]:
+def arguments_to_cache(run: "Run") -> dict[str, Any]:
     """Return what the report took from training_args.bin. All of that is published in the report anyway."""
     if not any(name.endswith(ARGUMENTS) for name in run.inputs.used):
         return {}

@@ -54,7 +54,7 @@ def drawing_helper() -> Iterator[Executor | None]:
         try:
             # Forking saves a tenth of a build, and is safe here on Linux because no thread has started yet.
             helper = stack.enter_context(process_pool(1, "fork" if sys.platform == "linux" else "spawn"))
-            with deaf_to_ctrl_c():
+            with block_sigint():
                 helper.submit(get_ready_to_draw)
         except (OSError, NotImplementedError):
             yield None
@@ -67,7 +67,7 @@ def drawing_helper() -> Iterator[Executor | None]:
 
 
 @contextmanager
-def deaf_to_ctrl_c() -> Iterator[None]:
+def block_sigint() -> Iterator[None]:
     """Hold Ctrl-C back until the block ends. A process that is started in it never gets one."""
     if not hasattr(signal, "pthread_sigmask"):
         yield
@@ -92,14 +92,14 @@ def _follow_parent() -> None:
     threading.Thread(target=exit_with_parent, daemon=True).start()
 
 
-def each_run(
+def map_runs(
     work: Callable[[Source, Config], Returned], sources: Sequence[Source], config: Config, executor: Executor | None
 ) -> Iterator[tuple[Source, Returned | ReportgenError]]:
     """Yield each run's result as it finishes. No result is kept, so memory does not grow with the number of runs."""
     if executor is None:
         yield from ((source, _attempt(work, source, config)) for source in sources)
         return
-    with deaf_to_ctrl_c():  # Workers start here, and cannot ignore it themselves until they have loaded.
+    with block_sigint():  # Workers start here, and cannot ignore it themselves until they have loaded.
         pending = {executor.submit(_attempt, work, source, config): source for source in sources}
     for future in as_completed(pending):
         source = pending.pop(future)

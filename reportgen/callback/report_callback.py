@@ -29,7 +29,7 @@ from reportgen.publish.hub import FOLDER
 from reportgen.run import Setup
 from reportgen.sources.assemble.header import checkpoint_folder
 from reportgen.sources.file_names import MANIFEST, RECORD, STATE
-from reportgen.sources.find.discovery import requested_run, with_config_text
+from reportgen.sources.find.discovery import apply_config_defaults, requested_run
 from reportgen.sources.find.folders import checkpoint_steps
 from reportgen.sources.setup.pickled import attributes
 from reportgen.sources.setup.record import encoded_record
@@ -78,7 +78,7 @@ class ReportCallback(transformers.TrainerCallback):  # type: ignore[misc]
         """Record the setup, check the config, and arrange for a report in case training raises an error."""
         self._trial_folder = None
         if state.is_world_process_zero:
-            with _survived("will not be able to write its report"):  # Better to hear it now than after days.
+            with _log_errors("will not be able to write its report"):  # Better to hear it now than after days.
                 if earlier := _upkeeps.pop(Path(args.output_dir).resolve(), None):
                     earlier.cancel()
                 self._exit_hook.register(partial(self._write_after_death, args, state))
@@ -97,7 +97,7 @@ class ReportCallback(transformers.TrainerCallback):  # type: ignore[misc]
     def on_log(self, args: Any, state: Any, control: Any, optimizer: Any = None, **_: Any) -> None:
         """Add the fp16 loss scale to the training row that was just logged."""
         # The row is stored before this event, so a key added to `logs` would never reach the state.
-        with _survived("could not record the fp16 loss scale"):
+        with _log_errors("could not record the fp16 loss scale"):
             if (
                 state.log_history
                 and "loss" in state.log_history[-1]
@@ -109,7 +109,7 @@ class ReportCallback(transformers.TrainerCallback):  # type: ignore[misc]
         """Write the report for a new checkpoint, if `every_save` is set."""
         if not state.is_world_process_zero:
             return
-        with _survived("could not write the report"):
+        with _log_errors("could not write the report"):
             if state.is_hyper_param_search:
                 self._trial_folder = self._trial_folder or _folder_of_newest_save(args, state)
             if self._every_save:
@@ -123,7 +123,7 @@ class ReportCallback(transformers.TrainerCallback):  # type: ignore[misc]
         if not state.is_world_process_zero:
             return
         self._exit_hook.cancel()
-        with _survived("could not write the report"):
+        with _log_errors("could not write the report"):
             if _pushes_in_background(args):
                 _wait_for_pushes()
             folder = self._run_folder(args, state)
@@ -155,7 +155,7 @@ class ReportCallback(transformers.TrainerCallback):  # type: ignore[misc]
         The state goes into a temporary folder, because in the run's folder it would look as if weights had been saved
         with it.
         """
-        with _survived("could not write the report"), TemporaryDirectory() as scratch:
+        with _log_errors("could not write the report"), TemporaryDirectory() as scratch:
             if _pushes_in_background(args):
                 _wait_for_pushes()
             folder, unsaved = self._run_folder(args, state), Path(scratch, STATE)
@@ -174,7 +174,7 @@ class ReportCallback(transformers.TrainerCallback):  # type: ignore[misc]
     def _write(self, source: Source, target: Path) -> None:
         config = load_settings(self._config)
         source = source.with_options(predictions=config.predictions)
-        examine(with_config_text(source, config, alone=True), config).write(target, force=False)
+        examine(apply_config_defaults(source, config, alone=True), config).write(target, force=False)
 
 
 def _keep_up(upkeep: Upkeep, args: Any) -> None:
@@ -182,7 +182,7 @@ def _keep_up(upkeep: Upkeep, args: Any) -> None:
     in_background = _pushes_in_background(args)
 
     def renew(_: str = "") -> None:
-        with _survived("could not renew the report"):
+        with _log_errors("could not renew the report"):
             if in_background:
                 _wait_for_pushes()
             upkeep.renew()
@@ -241,7 +241,7 @@ def _new_trial_folder(output: Path) -> Path:
 
 
 @contextmanager
-def _survived(consequence: str) -> Iterator[None]:
+def _log_errors(consequence: str) -> Iterator[None]:
     """Log any error as a warning, so that the report can never stop a training."""
     try:
         yield

@@ -13,7 +13,7 @@ from reportgen.analysis.comparison.seeds import shared_setting
 from reportgen.analysis.smoothing import evenly_spaced
 from reportgen.charts.axes import position_axis, setting_axis, value_axis, with_room
 from reportgen.charts.chart import SERIES, Axis, Chart, Colour, Curve, Note, Panel
-from reportgen.charts.curves import edge_notes, told_apart
+from reportgen.charts.curves import dash_overlapping, edge_notes
 from reportgen.config import schema
 from reportgen.run import Floats, Setting
 from reportgen.wording import natural_order, number
@@ -70,7 +70,7 @@ def overlay(name: str, section: Section, colours: Colours, settings: schema.Comp
     points = max(_FEWEST_POINTS, _GREY_POINTS // len(curves))
     curves = [_finished(curve, y, suffix, points) for curve in curves]
     x = position_axis(_AXIS_LABELS[axis], max(float(curve.x.max()) for curve in curves), whole=axis == "steps")
-    return Chart("", example.wording.title, x, (Panel(y, told_apart(curves, y)),))
+    return Chart("", example.wording.title, x, (Panel(y, dash_overlapping(curves, y)),))
 
 
 def value_label(track: Track) -> str:

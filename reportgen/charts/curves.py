@@ -46,7 +46,7 @@ def make_curve(
     )
 
 
-def told_apart(curves: Sequence[Curve], axis: Axis) -> tuple[Curve, ...]:
+def dash_overlapping(curves: Sequence[Curve], axis: Axis) -> tuple[Curve, ...]:
     """Dash each curve that lies on an earlier one, so that both can be seen."""
     tolerance = _COINCIDING * (axis.high - axis.low)
 

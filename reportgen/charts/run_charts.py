@@ -12,7 +12,7 @@ from reportgen.analysis.predictions.groups import ExampleGroup
 from reportgen.analysis.predictions.scored import ErrorCause, Transcripts
 from reportgen.charts.axes import opened_up, position_axis, ticks, value_axis, with_limits, with_room
 from reportgen.charts.chart import Axis, Bar, Chart, Curve, Event, Note, Panel
-from reportgen.charts.curves import make_curve, told_apart
+from reportgen.charts.curves import dash_overlapping, make_curve
 from reportgen.charts.event_labels import label_places
 from reportgen.charts.layout import Plan, lay_out, shared_measure
 from reportgen.config.schema import Config
@@ -125,7 +125,7 @@ def _panel(metrics: list[Metric], events: list[Event], plan: Plan, frame: Chart)
         colour = figure.colours[index] if index < len(figure.colours) else index
         curve = make_curve(metric, figure, y, colour, smooth=evals_too or not metric.eval_set, buckets=buckets)
         curves.append(_with_peaks(curve, metric, events, y))
-    return Panel(y, told_apart(curves, y), tuple(events))
+    return Panel(y, dash_overlapping(curves, y), tuple(events))
 
 
 def _value_axis(metrics: list[Metric], plan: Plan) -> Axis:

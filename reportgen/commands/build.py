@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING
 from reportgen.builds.index import (
     IndexUpdate,
     Job,
-    has_company,
-    remember_gone,
-    runs_that_left,
-    search_of,
-    with_leftovers,
+    handle_orphans,
+    hash_search_location,
+    is_part_of_sweep,
+    orphaned_reports,
+    record_orphans,
 )
 from reportgen.builds.options import Options
 from reportgen.builds.outcome import BuildResult, BuiltReport
 from reportgen.builds.status import shared_settings, status
-from reportgen.builds.workers import each_run, process_pool
+from reportgen.builds.workers import map_runs, process_pool
 from reportgen.config.schema import Config
 from reportgen.errors import ReportgenError
 from reportgen.publish.folder import write_folder
@@ -57,20 +57,20 @@ def build_all(inputs: Sequence[str], name: str | None, config: Config, options: 
         remove_beacon(config.output)
     if not jobs:  # Most likely a mistyped path, which must not cost the folder its index.
         return result
-    search = search_of(inputs, jobs, config.output)
-    gone = runs_that_left(jobs, retrained, search, config.output)
+    search = hash_search_location(inputs, jobs, config.output)
+    gone = orphaned_reports(jobs, retrained, search, config.output)
     # An input that matched nothing may be mistyped, or on a disk or a Hub that is out of reach.
     leftovers = [] if not_found else gone
     result = IndexUpdate(jobs, not_found, leftovers, search, config, options).brought_up_to_date(result)
-    result = with_leftovers(result, leftovers, options)
+    result = handle_orphans(result, leftovers, options)
     if not options.check:
-        remember_gone(gone, jobs, search, config.output)
+        record_orphans(gone, jobs, search, config.output)
     return result
 
 
 def _linked_to_the_index(sources: list[Source], are_several: bool, config: Config) -> list[Source]:
     """Mark the runs whose pages link to the index. A run of a sweep that is rebuilt by itself keeps its link."""
-    return [one.with_options(in_comparison=are_several or has_company(one, config.output)) for one in sources]
+    return [one.with_options(in_comparison=are_several or is_part_of_sweep(one, config.output)) for one in sources]
 
 
 def _render_and_write(jobs: list[Job], config: Config, options: Options) -> None:
@@ -82,7 +82,7 @@ def _render_and_write(jobs: list[Job], config: Config, options: Options) -> None
     with _executor(options, len(jobs)) as executor:
         options.on_progress(0, len(jobs))
         render = render_run if executor else partial(render_run, helper=options.helper)
-        for done, (source, rendered) in enumerate(each_run(render, [job.source for job in jobs], config, executor)):
+        for done, (source, rendered) in enumerate(map_runs(render, [job.source for job in jobs], config, executor)):
             job = by_name[source.name]
             if isinstance(rendered, ReportgenError):
                 job.error = rendered

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from reportgen.builds.pipeline import Examined, examine
 from reportgen.builds.status import restore_dates_from_card
-from reportgen.builds.workers import each_run
+from reportgen.builds.workers import map_runs
 from reportgen.config.schema import Config
 from reportgen.errors import ReportgenError
 from reportgen.sources.find.discovery import requested_runs
@@ -20,5 +20,5 @@ def diagnose_all(inputs: Sequence[str], config: Config) -> Iterator[Examined | R
     """Yield an error for each input that was not found, and then each run as soon as it has been read."""
     sources, not_found = requested_runs(inputs, None, config)
     yield from not_found
-    for _, outcome in each_run(diagnose_run, sources, config, None):
+    for _, outcome in map_runs(diagnose_run, sources, config, None):
         yield outcome

@@ -84,12 +84,12 @@ def _doubts(
     # Two sets of reports that were named may both be past ones, unless nothing was built in between.
     checked = {name: folder for name, folder in folders.items() if repository or name in unchanged}
     top = home.absolute().parent if are_several else home.absolute().parent.parent
-    doubts = out_of_date(checked, unchanged - _listed(stored) if added else (), top, config)
+    doubts = stale_report_doubts(checked, unchanged - _listed(stored) if added else (), top, config)
     not_built = [name for name, built in _index_manifest(stored).inputs.items() if built == NOT_BUILT]
     doubts = dict.fromkeys(not_built, unread()) | {
         name: doubt for name, doubt in doubts.items() if name not in not_built or doubt.id == UNREADABLE
     }
-    return doubts | (without_a_past(added, bool(before), repository) if repository else {})
+    return doubts | (missing_baseline_doubts(added, bool(before), repository) if repository else {})
 
 
 def _listed(files: StoredFiles) -> set[str]:
@@ -163,7 +163,7 @@ def _of_these_runs(before: Reports, after: Reports, where: str) -> Reports:
     return before if len(after) > 1 else {name: report for name, report in before.items() if name in after}
 
 
-def without_a_past(added: Mapping[str, Path], has_others: bool, repository: Repository) -> dict[str, Doubt]:
+def missing_baseline_doubts(added: Mapping[str, Path], has_others: bool, repository: Repository) -> dict[str, Doubt]:
     """Return a doubt for each added report that may have had an old version. `added` has their files, by name."""
     folders = repository.report_folders() if added and not has_others else {}
     doubts = {}
@@ -179,7 +179,9 @@ def without_a_past(added: Mapping[str, Path], has_others: bool, repository: Repo
     return doubts
 
 
-def out_of_date(folders: Mapping[str, Path], unlisted: Collection[str], top: Path, config: Config) -> dict[str, Doubt]:
+def stale_report_doubts(
+    folders: Mapping[str, Path], unlisted: Collection[str], top: Path, config: Config
+) -> dict[str, Doubt]:
     """Return a doubt for each report that is older than its run. An `unlisted` one also needs a run to vouch for it."""
     runs, shared = _runs_beside(top, folders, config), shared_settings(config)
     doubts = {}

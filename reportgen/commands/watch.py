@@ -45,7 +45,7 @@ def _build_on_every_change(
     written: list[Path] = []
     while True:
         started = time.process_time()
-        seen = _glance(paths, config)
+        seen = _stat_inputs(paths, config)
         pause = max(shortest, _PAUSE_PER_SECOND_OF_LOOKING * (time.process_time() - started))
         if seen != built or not all(file.exists() for file in written):
             try:
@@ -59,7 +59,7 @@ def _build_on_every_change(
         time.sleep(pause)
 
 
-def _glance(paths: Sequence[str], config: Config) -> list[object]:
+def _stat_inputs(paths: Sequence[str], config: Config) -> list[object]:
     """Return a cheap summary of the inputs, which changes whenever a build could give another result."""
     seen: list[object] = []
     for typed in paths:

@@ -7,7 +7,7 @@ from pathlib import Path
 from reportgen.publish.folder import refuse_to_overwrite
 from reportgen.publish.manifest import RunManifest, file_hash, parse_manifest
 from reportgen.sources.file_names import CARD, MANIFEST, is_weights
-from reportgen.sources.hub.client import ask, file_hashes, file_sizes, send, timeout
+from reportgen.sources.hub.client import call_with_deadline, call_with_retry, file_hashes, file_sizes, timeout
 from reportgen.sources.weights.files import WeightFiles
 
 FOLDER = "report"
@@ -56,7 +56,7 @@ class Commit:
         """Send the commit, and return the address of it or of the pull request."""
         from huggingface_hub import CommitOperationAdd, CommitOperationDelete
 
-        commit = send(
+        commit = call_with_deadline(
             self.remote.where,
             lambda hub: hub.create_commit(
                 self.remote.repository,
@@ -76,13 +76,17 @@ class Commit:
 def read_remote(repository: str, kind: str = "model") -> Remote:
     """Read a repository's list of files, its card and our manifest."""
     where = Remote(repository, kind).where
-    info = ask(where, lambda hub: hub.repo_info(repository, repo_type=kind, files_metadata=True, timeout=timeout()))
+    info = call_with_retry(
+        where, lambda hub: hub.repo_info(repository, repo_type=kind, files_metadata=True, timeout=timeout())
+    )
     names = frozenset(file_sizes(info, where))
 
     def contents(name: str) -> bytes:
         if name not in names:
             return b""
-        path = ask(where, lambda hub: hub.hf_hub_download(repository, name, repo_type=kind, revision=info.sha))
+        path = call_with_retry(
+            where, lambda hub: hub.hf_hub_download(repository, name, repo_type=kind, revision=info.sha)
+        )
         return Path(str(path)).read_bytes()
 
     manifest = contents(MANIFEST if kind == "space" else f"{FOLDER}/{MANIFEST}")

@@ -9,7 +9,7 @@ from reportgen.errors import InputError
 from reportgen.publish.hub import Commit, Remote, read_remote
 from reportgen.publish.manifest import Manifest
 from reportgen.sources.file_names import CARD, MANIFEST
-from reportgen.sources.hub.client import NoSuchRepository, send
+from reportgen.sources.hub.client import NoSuchRepository, call_with_deadline
 
 _PAGE = "index.html"
 _LINK = re.compile(r"\]\((\S+/spaces/[\w.-]+/[\w.-]+)\)")
@@ -64,14 +64,14 @@ class Space:
         repository, where = self.remote.repository, self.remote.where
         if not self.exists:
             # Without exist_ok: a Space that this token cannot see is somebody's too.
-            send(
+            call_with_deadline(
                 where,
                 lambda hub: hub.create_repo(
                     repository, repo_type="space", space_sdk="static", private=self._must_be_private
                 ),
             )
         elif self._is_too_public:
-            send(where, lambda hub: hub.update_repo_settings(repository, repo_type="space", private=True))
+            call_with_deadline(where, lambda hub: hub.update_repo_settings(repository, repo_type="space", private=True))
         if commit:
             commit.push()
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from reportgen.analysis.intervals import Interval
 from reportgen.analysis.metrics.describe import describe
 from reportgen.analysis.metrics.metric import Direction, Metric, Scale
-from reportgen.analysis.metrics.scales import Evidence, is_for_percent, with_scales
+from reportgen.analysis.metrics.scales import Evidence, assign_scales, is_for_percent
 from reportgen.analysis.predictions.paired import PerExample
 from reportgen.analysis.result.eval_data import named_data
 from reportgen.analysis.result.result import main_metrics
@@ -219,7 +219,7 @@ def _metrics(
             np.nan if value is None else value
         ]
         series.append(Series(name, np.arange(len(known)), np.array(known), prefixes.get(name)))
-    described = with_scales(list(describe(series, settings).values()), settings, Evidence())
+    described = assign_scales(list(describe(series, settings).values()), settings, Evidence())
     curves = {metric.bare_name: report.series[metric.name] for metric in described if metric.name in report.series}
     return [
         _as_reported(metric, curve, settings)

@@ -18,7 +18,7 @@ _ROWS_BEFORE_THE_ZEROS = 3  # Their median passes over one row that was partly N
 _MIN_UNWITNESSED_ZEROS = 3
 
 
-def unmasked(run: Run, metrics: MetricSet, kind: TrainingKind) -> tuple[Run, MetricSet]:
+def restore_hidden_nans(run: Run, metrics: MetricSet, kind: TrainingKind) -> tuple[Run, MetricSet]:
     """Return the run and its metrics with NaN in place of each zero loss that hides a NaN."""
     loss = metrics.loss
     if loss is None or not (loss.logged.values == 0).any():

@@ -45,14 +45,14 @@ class Evidence:
     """The scores that the model card gives with a percent sign."""
 
 
-def with_scales(metrics: Sequence[Metric], settings: Metrics, evidence: Evidence) -> list[Metric]:
+def assign_scales(metrics: Sequence[Metric], settings: Metrics, evidence: Evidence) -> list[Metric]:
     """Give each share its scale, or leave that None if the evidence does not decide."""
     losses = [one.best.value for one in metrics if one.role == "eval-loss" and one.is_score and one.best]
     loss = min((value for value in losses if 0 < value <= _HIGHEST_LOSS_PER_TOKEN), default=None)
     scaled = {}
     for kin in _computed_alike([one for one in metrics if one.measure or _setting(one, settings)]):
         stated = {one: scale for one in kin if (scale := _stated(one, settings))}
-        known = next(iter(stated.values()), None) or _by_a_witness(kin, evidence)
+        known = next(iter(stated.values()), None) or _scale_from_known_score(kin, evidence)
         shared = known or _by_the_values(kin, loss)
         for metric in kin:
             scale = stated.get(metric, shared)
@@ -143,7 +143,7 @@ def _best(namesakes: Sequence[Metric]) -> float:
     return float(values.max() if namesakes[0].direction == "max" else values[values > 0].min())
 
 
-def _by_a_witness(kin: list[Metric], evidence: Evidence) -> Scale | None:
+def _scale_from_known_score(kin: list[Metric], evidence: Evidence) -> Scale | None:
     witnesses = [(family, share, _SAME_DATA) for family, share in evidence.computed.items()]
     stated = [(family, share, 1 + _AS_STATED) for family, share in evidence.stated]
     readings: dict[Scale, int] = {"fraction": 1, "percent": 100}

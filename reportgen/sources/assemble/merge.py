@@ -16,7 +16,7 @@ _ROWS_OF_A_LEVEL = 3
 _SETTINGS_OF_ONE_TRAINING = ("seed", "per_device_train_batch_size")
 
 
-def agree(one: Run, other: Run) -> bool | None:
+def logs_agree(one: Run, other: Run) -> bool | None:
     """Return whether two runs logged the same values at the steps that they share, or None if they share none."""
     if one.series is other.series:
         return True
@@ -44,7 +44,7 @@ def agree(one: Run, other: Run) -> bool | None:
 def same_training(one: Run, other: Run) -> bool:
     """Return whether two logs show the same training. If one only counts its rows, they are compared in order."""
     if one.has_true_steps and other.has_true_steps:
-        return bool(agree(one, other)) and have_one_plan(one, other)
+        return bool(logs_agree(one, other)) and have_one_plan(one, other)
     if "loss" not in one.series or "loss" not in other.series:
         return False
     shared = min(len(one.series["loss"]), len(other.series["loss"]))
@@ -63,7 +63,7 @@ def surely_resumed_from(earlier: Run, later: Run) -> int | None:
         replace(run, series={name: run.series[name] for name in run.series.keys() & {"learning_rate"}})
         for run in (earlier, later)
     ]
-    return checkpoint if have_one_plan(earlier, later) and agree(*schedules) is not False else None
+    return checkpoint if have_one_plan(earlier, later) and logs_agree(*schedules) is not False else None
 
 
 def fit_as_a_resume(earlier: Run, later: Run) -> float:
@@ -80,18 +80,18 @@ def fit_as_a_resume(earlier: Run, later: Run) -> float:
 
 def first_step(run: Run) -> int:
     """Return the step of the first training row, or 0 if there is none."""
-    return int(_pace(run)[:1].sum())
+    return int(_training_steps(run)[:1].sum())
 
 
 def resumed_from(earlier: Run, later: Run) -> int | None:
     """Return the step of the checkpoint from which `later` continued `earlier`, or None if it did not."""
-    steps = _pace(later)
+    steps = _training_steps(later)
     if not len(steps):
         # It logged nothing, but its bar may show that it began far in.
         if (later.global_step or 0) >= (_last_step(earlier) or np.inf):
             return earlier.global_step
         return None
-    known = steps if len(steps) > 1 else _pace(earlier)
+    known = steps if len(steps) > 1 else _training_steps(earlier)
     interval = int(np.median(np.diff(known))) if len(known) > 1 else later.header.logging_steps or int(steps[0])
     start = int(steps[0]) - interval
     settings = [[run.setup.hyperparameters.get(name) for name in _SETTINGS_OF_ONE_TRAINING] for run in (earlier, later)]
@@ -104,9 +104,9 @@ def resumed_from(earlier: Run, later: Run) -> int | None:
     return start
 
 
-def spliced(earlier: Run, later: Run, checkpoint: int) -> Run:
+def join_resume(earlier: Run, later: Run, checkpoint: int) -> Run:
     """Join a launch and its resume. What the earlier one logged past the checkpoint was abandoned, and is left out."""
-    abandoned = int((_pace(earlier) > checkpoint).sum())
+    abandoned = int((_training_steps(earlier) > checkpoint).sum())
     notice = (
         f"Training was resumed from step {whole(checkpoint)}. Left out {count(abandoned, 'row')} logged past it before."
     )
@@ -119,7 +119,7 @@ def spliced(earlier: Run, later: Run, checkpoint: int) -> Run:
     )
 
 
-def extended(exact: Run, other: Run) -> Run:
+def merge_logs(exact: Run, other: Run) -> Run:
     """Join two logs of one training.
 
     Values in `exact` take priority, and the log that goes further gives the ending.
@@ -161,7 +161,7 @@ def extended(exact: Run, other: Run) -> Run:
     return replace(run, resumes=exact.resumes or other.resumes)
 
 
-def completed(first: Setup, second: Setup) -> Setup:
+def merge_setups(first: Setup, second: Setup) -> Setup:
     """Fill the gaps of the first setup from the second. The training arguments all come from the same one."""
     arguments = first if first.hyperparameters else second
     return replace(
@@ -202,7 +202,7 @@ def _combined(first: Run, second: Run, join: Callable[[Series, Series], Series])
         max_steps=first.max_steps or second.max_steps,
         last_save=first.last_save or second.last_save,
         header=Header(**header),
-        setup=completed(first.setup, second.setup),
+        setup=merge_setups(first.setup, second.setup),
     )
 
 
@@ -222,14 +222,14 @@ def have_one_plan(one: Run, other: Run) -> bool:
     return None in (one.max_steps, other.max_steps) or one.max_steps == other.max_steps
 
 
-def _pace(run: Run) -> Ints:
+def _training_steps(run: Run) -> Ints:
     """Return the steps of the series that training logged most often."""
     training = [series.steps for series in run.series.values() if not series.prefix]
     return max(training, key=len, default=np.zeros(0, dtype=np.int64))
 
 
 def _last_step(run: Run) -> int:
-    return int(_pace(run).max(initial=0))
+    return int(_training_steps(run).max(initial=0))
 
 
 def _not_closing(run: Run) -> list[Final]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from reportgen.run import ALL_RESULTS, VALUE_ROUNDING, Final, Run, Setup
 from reportgen.sources.assemble.eval_size import PRINTED_ROUNDING, eval_sizes, overlap
-from reportgen.sources.assemble.merge import completed
+from reportgen.sources.assemble.merge import merge_setups
 from reportgen.sources.file_names import ARGUMENTS, CARD, RECORD, STATE, checkpoint_step, is_checkpoint, short_name
 from reportgen.sources.hashing_reader import hash_on_disk
 from reportgen.sources.setup.side_files import SideFiles
@@ -121,8 +121,8 @@ class Ownership:
         if has_the_first_loss is False:
             sign = "its first loss is not the log's"
         if has_the_first_loss and not sign:
-            return completed(recorded, setup)
-        return setup if self._leaves_out(path, sign) else completed(recorded, setup)
+            return merge_setups(recorded, setup)
+        return setup if self._leaves_out(path, sign) else merge_setups(recorded, setup)
 
     def _has_the_first_loss(self, first_loss: float | None) -> bool | None:
         """Return whether a record's first loss is the log's, or None if either lacks one."""

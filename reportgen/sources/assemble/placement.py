@@ -37,7 +37,7 @@ class Placement:
 def place_rows(launch: Launch) -> Placement:
     """Return where each row of the log belongs."""
     placement = Placement(launch.steps.copy())
-    pace = pace_of(launch)
+    pace = training_row_positions(launch)
     if len(pace) > 1 and launch.steps.max() == 0:
         _infer_steps(placement, launch, pace)
     elif not launch.has_two_writers:
@@ -59,7 +59,7 @@ def _is_evaluation(block: Block) -> bool:
     return bool(eval_prefixes(block.keys, may_be_summary=False))
 
 
-def pace_of(launch: Launch) -> Ints:
+def training_row_positions(launch: Launch) -> Ints:
     """Return the positions of the rows that have a step and the most frequent key of training."""
     summaries = _summaries(launch)
     blocks = [block for block in launch.blocks if block not in summaries]
@@ -134,7 +134,7 @@ def _is_resume(earlier: Ints, later: Ints, global_step: int | None) -> bool:
 
 def with_score_before_training(launch: Launch) -> Launch:
     """Make step 0 of what was measured before `train()`. A launch that resumed had weights from later on."""
-    steps = launch.steps[pace_of(launch)]
+    steps = launch.steps[training_row_positions(launch)]
     is_resumed = len(steps) > 1 and steps[0] > steps[1] - steps[0]
     if not launch.before or is_resumed or (launch.steps == 0).any():
         return launch
@@ -182,10 +182,10 @@ def split_at_restarts(log: Launch) -> list[Launch]:
     """Return the launches in what a reader took for one. The last gets the ending, and all get the plan."""
     if not log.may_restart:
         return [log]
-    pace = pace_of(log)
+    pace = training_row_positions(log)
     steps = log.steps[pace]
     turns = np.flatnonzero(np.diff(steps) < 0) + 1
-    if len(turns) and (leap := _first_leap_back_ahead(steps, turns[0])):
+    if len(turns) and (leap := _first_interleaved_row(steps, turns[0])):
         log, turns = replace(log, has_two_writers=True), turns[turns < leap][:-1]
     if not 0 < len(turns) <= _MOST_RESTARTS:
         return [log]
@@ -195,7 +195,7 @@ def split_at_restarts(log: Launch) -> list[Launch]:
     return [*(replace(one, fields=plan, seconds_left=None) for one in earlier), last]
 
 
-def _first_leap_back_ahead(steps: Ints, first_turn: int) -> int | None:
+def _first_interleaved_row(steps: Ints, first_turn: int) -> int | None:
     """Return the row at which the step leaps to where an earlier launch had left off. That one still writes."""
     gaps, furthest = np.diff(steps), np.maximum.accumulate(steps)[:-1]
     usual = gaps[: first_turn - 1].max(initial=0)

@@ -6,7 +6,7 @@ from pathlib import Path
 from reportgen.errors import InputError, unreadable
 from reportgen.run import UNFINISHED, Crash, Final, Inputs, Run, Setup
 from reportgen.sources.assemble.eval_size import eval_sizes
-from reportgen.sources.assemble.merge import completed
+from reportgen.sources.assemble.merge import merge_setups
 from reportgen.sources.assemble.ownership import FileTimes, Ownership, hash_of_training
 from reportgen.sources.assemble.state_choice import ChosenState, States, choose_state, read_states
 from reportgen.sources.assemble.trainings import latest_training, notices_of, read_logs, unused_files
@@ -50,7 +50,7 @@ def read_run(source: Source, file_reader: HashingReader | None = None) -> Run:
         notices += state.notices
         owner.states = state.training.paths
     else:  # What a log says of its own launch goes before files that another training may have left.
-        state, run = None, replace(run, setup=completed(run.setup, _setup(source, None, owner)))
+        state, run = None, replace(run, setup=merge_setups(run.setup, _setup(source, None, owner)))
     owner.doubt = _doubt_about_the_root(states, state)
     results = owner.results([path for path in source.files.side_files if _is_beside(path, state)])
     predictions = None if source.cached.predictions else saved_predictions(source, side_files, owner.owns_predictions)
@@ -86,7 +86,7 @@ def _setup(source: Source, state: ChosenState | None, owner: Ownership) -> Setup
     if state:
         files.sort(key=lambda path: path.parent != state.training.path.parent)
     setup = source.options.setup or owner.setup(files)
-    return completed(source.cached.setup, setup) if source.cached.setup else setup
+    return merge_setups(source.cached.setup, setup) if source.cached.setup else setup
 
 
 def _is_beside(path: Path, state: ChosenState | None) -> bool:

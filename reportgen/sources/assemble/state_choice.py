@@ -9,7 +9,7 @@ import numpy as np
 from reportgen.errors import InputError
 from reportgen.run import Run
 from reportgen.sources.assemble.history import run_of
-from reportgen.sources.assemble.merge import agree
+from reportgen.sources.assemble.merge import logs_agree
 from reportgen.sources.assemble.ownership import FileTimes
 from reportgen.sources.assemble.placement import place_rows
 from reportgen.sources.file_names import checkpoint_step, is_checkpoint, short_name
@@ -93,7 +93,7 @@ def choose_state(states: States, latest_logs: Sequence[Run], times: FileTimes) -
     """Return the newest training. Without evidence, that is a finished one in the root, or else the furthest."""
 
     def precedence(one: Training) -> tuple[bool, bool, tuple[int, bool]]:
-        return any(agree(one.run, log) for log in latest_logs), one.is_finished_root, one.reach
+        return any(logs_agree(one.run, log) for log in latest_logs), one.is_finished_root, one.reach
 
     chosen, *rivals = sorted(states.trainings, key=precedence, reverse=True)
     for rival in rivals:
@@ -119,7 +119,7 @@ def _add(state: Training, trainings: list[Training]) -> None:
         earlier, later = sorted([state, training], key=lambda one: one.reach)
         # States with one logging interval and no step in common were cut down, and contradict each other nowhere.
         logs_alike = later.run.header.logging_steps == earlier.run.header.logging_steps
-        is_cut_down = logs_alike and not earlier.is_finished_root and agree(later.run, earlier.run) is None
+        is_cut_down = logs_alike and not earlier.is_finished_root and logs_agree(later.run, earlier.run) is None
         if _continues(later.launch, earlier) or is_cut_down:
             training.path, training.launch, training.run = later.path, later.launch, later.run
             training.paths.append(state.path)

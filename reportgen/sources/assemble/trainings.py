@@ -8,14 +8,14 @@ from reportgen.errors import InputError
 from reportgen.run import Run
 from reportgen.sources.assemble.history import run_of
 from reportgen.sources.assemble.merge import (
-    agree,
-    extended,
     first_step,
     fit_as_a_resume,
     have_one_plan,
+    join_resume,
+    logs_agree,
+    merge_logs,
     resumed_from,
     same_training,
-    spliced,
     with_later_evaluation,
 )
 from reportgen.sources.assemble.placement import split_at_restarts
@@ -74,9 +74,9 @@ def latest_training(state: Run | None, logs: Logs) -> tuple[Run | None, list[str
     run = _first_that_is_not_superseded(candidates) if candidates else logs.unplaced[-1]
     for trainings in logs.by_kind.values():
         run = _with_log(run, trainings)
-    others = [one for trainings in candidates for one in trainings if agree(run, one) is False]
+    others = [one for trainings in candidates for one in trainings if logs_agree(run, one) is False]
     others += [one for one in logs.unplaced if one is not run and "loss" in one.series and not same_training(run, one)]
-    unmatched = [trainings[-1] for trainings in logs.by_kind.values() if agree(run, trainings[-1]) is None]
+    unmatched = [trainings[-1] for trainings in logs.by_kind.values() if logs_agree(run, trainings[-1]) is None]
     for one in (*unmatched, *logs.unplaced[-1:]):
         if one not in others and have_one_plan(run, one):
             run = _with_ending_of(one, run)
@@ -90,7 +90,7 @@ def unused_files(run: Run, others: Sequence[str], logs: Logs) -> dict[str, str]:
         if (
             name in run.sources
             or name in others
-            or any(agree(run, one) or same_training(run, one) for one in trainings)
+            or any(logs_agree(run, one) or same_training(run, one) for one in trainings)
         ):
             continue
         has_rows = any(one.series for one in trainings)
@@ -130,7 +130,7 @@ def _first_that_is_not_superseded(candidates: list[list[Run]]) -> Run:
     for trainings in candidates:
         run = trainings[-1]
         is_superseded = any(
-            agree(run, other[-1]) is False and any(agree(run, earlier) for earlier in other[:-1])
+            logs_agree(run, other[-1]) is False and any(logs_agree(run, earlier) for earlier in other[:-1])
             for other in candidates
         )
         if not is_superseded:
@@ -142,11 +142,11 @@ def _with_log(run: Run, trainings: list[Run]) -> Run:
     latest = trainings[-1]
     if latest is run:
         return run
-    same = agree(run, latest)
+    same = logs_agree(run, latest)
     if same or (same is None and not (run.series and latest.series) and _can_be_one(run, latest)):
-        return extended(run, latest)
+        return merge_logs(run, latest)
     if same is None and (checkpoint := resumed_from(run, latest)) is not None:
-        return replace(extended(run, latest), resumes=(*run.resumes, checkpoint))
+        return replace(merge_logs(run, latest), resumes=(*run.resumes, checkpoint))
     return run
 
 
@@ -174,7 +174,7 @@ def joined_across_files(files: list[list[Run]]) -> list[Run]:
         if trainings and _only_evaluates(first) and not first.global_step and first.status != "unknown":
             pass  # An evaluate() without training has an event file of its own, which is named as unused.
         elif trainings and (_repeats(first, trainings[-1]) or _complements(first, trainings[-1])):
-            trainings[-1] = extended(trainings[-1], first)
+            trainings[-1] = merge_logs(trainings[-1], first)
         else:
             _add_launch(trainings, first)
         trainings += others
@@ -183,7 +183,7 @@ def joined_across_files(files: list[list[Run]]) -> list[Run]:
         earlier = _likeliest_origin(later, trainings)
         if earlier and (checkpoint := resumed_from(earlier, later)) is not None:
             position = max(trainings.index(earlier), trainings.index(later))
-            trainings[position] = joined = spliced(earlier, later, checkpoint)
+            trainings[position] = joined = join_resume(earlier, later, checkpoint)
             trainings = [one for one in trainings if one is joined or one not in (earlier, later)]
     return trainings
 
@@ -224,7 +224,7 @@ def _add_launch(trainings: list[Run], launch: Run) -> None:
         trainings[-1] = replace(previous, notices=(*previous.notices, notice))
     elif (checkpoint := resumed_from(origin := _likeliest_origin(launch, trainings) or previous, launch)) is not None:
         trainings.remove(origin)
-        trainings.append(spliced(origin, launch, checkpoint))
+        trainings.append(join_resume(origin, launch, checkpoint))
     elif launch.series or launch.crash:
         has_got_past = (launch.global_step or 0) > (previous.global_step or 0)
         if has_got_past and previous.crash:

@@ -18,7 +18,7 @@ from reportgen.wording import listing
 _NOT_SEARCHED = (MANIFEST, "pyvenv.cfg")  # A folder with one of these is our own output, or installed packages.
 
 
-def with_copies(top: Path, exact: list[RunFiles], kinds: Collection[str]) -> list[RunFiles]:
+def add_tables_and_notebooks(top: Path, exact: list[RunFiles], kinds: Collection[str]) -> list[RunFiles]:
     """Add the runs of a folder's tables and notebooks to the runs that its other logs gave."""
     wanted = {name for name in kinds if LOG_KINDS[name].is_a_copy}
     cards = [run for run in exact if not run.states and all(LOG_KINDS[kind].last_resort for kind, _ in run.logs)]
@@ -29,7 +29,7 @@ def with_copies(top: Path, exact: list[RunFiles], kinds: Collection[str]) -> lis
     if len(exact) != 1:
         return [run for run in exact if run not in cards or run.place not in _folders(copies)] + copies
     # One run stays one run, because commands such as `card` take only one.
-    if cards and len(copies) == 1 and len(runs_within(copies[0], None)) == 1 and cards[0].place in _folders(copies):
+    if cards and len(copies) == 1 and len(split_into_runs(copies[0], None)) == 1 and cards[0].place in _folders(copies):
         return [replace(cards[0], logs=copies[0].logs, parsed=copies[0].parsed)]
     names = listing([short_name(path) for run in copies for _, path in run.logs])
     return [
@@ -39,7 +39,7 @@ def with_copies(top: Path, exact: list[RunFiles], kinds: Collection[str]) -> lis
     ]
 
 
-def runs_within(run: RunFiles, columns: Columns | None) -> list[RunFiles]:
+def split_into_runs(run: RunFiles, columns: Columns | None) -> list[RunFiles]:
     """Return a RunFiles for each run in a table or notebook. Any other RunFiles is returned as it is."""
     kind, path = run.logs[0] if run.logs else ("state", run.place)
     if not LOG_KINDS[kind].is_a_copy:

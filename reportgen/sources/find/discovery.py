@@ -9,9 +9,9 @@ from pathlib import Path
 from reportgen.config.schema import Config, Predictions, RunEntry
 from reportgen.errors import InputError, ReportgenError, unreadable
 from reportgen.sources.file_names import STATE, error_stream_of, is_events, short_name
-from reportgen.sources.find.copies import runs_within, with_copies
+from reportgen.sources.find.copies import add_tables_and_notebooks, split_into_runs
 from reportgen.sources.find.folders import Finder, absolute
-from reportgen.sources.find.naming import told_apart
+from reportgen.sources.find.naming import make_names_unique
 from reportgen.sources.formats.kinds import EXPORT_ADVICE, LOG_KINDS, kind_of_file, may_be_a_lost_log
 from reportgen.sources.hub.client import is_on_the_hub
 from reportgen.sources.public_names import LAUNCH_FOLDER, public_run_name
@@ -34,15 +34,17 @@ def requested_runs(inputs: Sequence[str], name: str | None, config: Config) -> t
         raise ReportgenError(f"--name needs one run, not {len(sources)}; name them under `runs:` in the config.")
     if not inputs:
         sources = [source.with_options(named_directly=False) for source in sources]
-    return [with_config_text(source, config, alone=len(sources) + len(failures) == 1) for source in sources], failures
+    return [
+        apply_config_defaults(source, config, alone=len(sources) + len(failures) == 1) for source in sources
+    ], failures
 
 
 def requested_run(typed: str, name: str | None, config: Config) -> Source:
     """Return the one run that an input stands for."""
-    return with_config_text(discover_one(_named(_entries([typed], config)[0], name), config), config, alone=True)
+    return apply_config_defaults(discover_one(_named(_entries([typed], config)[0], name), config), config, alone=True)
 
 
-def with_config_text(source: Source, config: Config, *, alone: bool) -> Source:
+def apply_config_defaults(source: Source, config: Config, *, alone: bool) -> Source:
     """Add the config's title, notes and expectations to a run. With several runs, the title is the comparison's."""
     options = source.options
     return source.with_options(
@@ -71,8 +73,8 @@ def discover(entries: Sequence[RunEntry], config: Config) -> tuple[list[Source],
         try:
             found = [
                 run
-                for files in grouped(_found_at(entry.path, config, entry.predictions))
-                for run in runs_within(files, config.columns)
+                for files in group_by_training(_found_at(entry.path, config, entry.predictions))
+                for run in split_into_runs(files, config.columns)
             ]
         except InputError as error:
             failures.append(error)
@@ -84,7 +86,7 @@ def discover(entries: Sequence[RunEntry], config: Config) -> tuple[list[Source],
             key = absolute(files.paths[0]), files.part
             if key not in sources or entry.model_dump(exclude_defaults=True).keys() - {"path"}:
                 sources[key] = _labelled(files, entry, config, alone=len(found) == 1)
-    return told_apart(list(sources.values())), failures
+    return make_names_unique(list(sources.values())), failures
 
 
 def discover_one(entry: RunEntry, config: Config) -> Source:
@@ -169,7 +171,7 @@ def _found_at(typed: str, config: Config, predictions: Predictions | None = None
 
 def _runs_in(folder: Path, kinds: Collection[str]) -> list[RunFiles]:
     exact = Finder([kind for kind in kinds if not LOG_KINDS[kind].is_a_copy]).runs_in(folder)
-    return with_copies(folder, exact, kinds)
+    return add_tables_and_notebooks(folder, exact, kinds)
 
 
 def _runs_on_the_hub(address: str, kinds: Collection[str], predictions: str | None) -> list[RunFiles]:
@@ -202,16 +204,16 @@ def _runs_among(matches: list[Path], kinds: Collection[str]) -> list[RunFiles]:
     ]
 
 
-def grouped(found: list[RunFiles]) -> list[RunFiles]:
+def group_by_training(found: list[RunFiles]) -> list[RunFiles]:
     """Return one RunFiles for each training. Logs are only read if their places leave that open."""
     blank = [run for run in found if _is_blank(run)]
     others = [run for run in found if not _is_blank(run)]
     unused = {path: "holds no rows of a training" for run in blank for _, path in run.logs}
     loose = [run for run in others if _is_open(run, others)]
     if loose:
-        from reportgen.sources.find.loose_logs import with_loose_logs_placed  # It needs numpy, which loads slowly.
+        from reportgen.sources.find.loose_logs import assign_loose_logs  # It needs numpy, which loads slowly.
 
-        others, also_unused = with_loose_logs_placed([run for run in others if run not in loose], loose)
+        others, also_unused = assign_loose_logs([run for run in others if run not in loose], loose)
         unused |= also_unused
     if not others:  # Reading these gives the error that names the cause.
         return found

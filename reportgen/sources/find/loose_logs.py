@@ -35,9 +35,7 @@ class _RunWithLogs:
         return max((fit_as_a_resume(launch, training) for launch in self.launches), default=0)
 
 
-def with_loose_logs_placed(
-    settled: Sequence[RunFiles], loose: Sequence[RunFiles]
-) -> tuple[list[RunFiles], dict[Path, str]]:
+def assign_loose_logs(settled: Sequence[RunFiles], loose: Sequence[RunFiles]) -> tuple[list[RunFiles], dict[Path, str]]:
     """Return the runs once every loose log has its own, and the reason for each file that is part of none."""
     parsed: dict[Path, Parsed] = {}
     groups = [_RunWithLogs(files, _read(files, parsed)) for files in settled]

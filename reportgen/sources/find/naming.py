@@ -22,7 +22,7 @@ def folder_name(name: str) -> str:
     return f"run-{safe}" if _RESERVED.fullmatch(safe) else safe
 
 
-def told_apart(sources: list[Source]) -> list[Source]:
+def make_names_unique(sources: list[Source]) -> list[Source]:
     """Add to equal names the nearest folder in which their paths differ, and a number where none does."""
     groups: dict[str, list[Source]] = {}
     for source in sources:

@@ -56,7 +56,7 @@ class NoSuchRepository(InputError):
     pass
 
 
-def ask(where: str, question: Callable[["HfApi"], Reply]) -> Reply:
+def call_with_retry(where: str, question: Callable[["HfApi"], Reply]) -> Reply:
     """Make a call that has a timeout of its own, and try it again while the Hub limits requests."""
     with _explained(where) as hub:
         for pause in _PAUSES:
@@ -99,7 +99,7 @@ def _seconds_to_wait(headers: Mapping[str, str]) -> int | None:
     return int(found[1]) if found else None
 
 
-def send(where: str, change: Callable[["HfApi"], Reply]) -> Reply:
+def call_with_deadline(where: str, change: Callable[["HfApi"], Reply]) -> Reply:
     """Make a call that huggingface_hub would wait on for ever, and give up after a deadline."""
 
     def within_deadline(hub: "HfApi") -> Reply:
@@ -117,7 +117,7 @@ def send(where: str, change: Callable[["HfApi"], Reply]) -> Reply:
         except TimeoutError:
             raise InputError(where, "the Hub did not answer in time; look whether the change has arrived") from None
 
-    return ask(where, within_deadline)
+    return call_with_retry(where, within_deadline)
 
 
 def timeout() -> float:

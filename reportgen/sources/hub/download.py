@@ -21,7 +21,7 @@ from reportgen.sources.file_names import (
     newest_checkpoints,
 )
 from reportgen.sources.formats.kinds import kind_on_the_hub
-from reportgen.sources.hub.client import Unreachable, ask, file_hashes, file_sizes, parse_address, timeout
+from reportgen.sources.hub.client import Unreachable, call_with_retry, file_hashes, file_sizes, parse_address, timeout
 from reportgen.sources.public_names import LAUNCH_FOLDER
 from reportgen.sources.weights.files import WeightFile
 
@@ -72,7 +72,7 @@ def download(address: str, kinds: Collection[str], predictions: str | None) -> D
 def _listing(repository: str, revision: str, address: str) -> _RepositoryFiles:
     asked = None if revision == "main" else revision
     try:
-        info = ask(
+        info = call_with_retry(
             address, lambda hub: hub.model_info(repository, revision=asked, files_metadata=True, timeout=timeout())
         )
     except Unreachable:
@@ -119,7 +119,9 @@ def _fetch(repository: str, name: str, listing: _RepositoryFiles, address: str) 
     revision, offline = listing.commit, listing.offline
     return Path(
         str(
-            ask(address, lambda hub: hub.hf_hub_download(repository, name, revision=revision, local_files_only=offline))
+            call_with_retry(
+                address, lambda hub: hub.hf_hub_download(repository, name, revision=revision, local_files_only=offline)
+            )
         )
     )
 
@@ -178,7 +180,9 @@ def header_of(repository: str, commit: str, name: str, *, is_offline: bool) -> M
         kept = Path(cached_assets_path("reportgen", repository), f"{commit}-{'--'.join(path.parts)}.json")
         if kept.exists() or is_offline:
             return dict(json.loads(kept.read_bytes()))
-        found = ask(repository, lambda hub: hub.parse_safetensors_file_metadata(repository, name, revision=commit))
+        found = call_with_retry(
+            repository, lambda hub: hub.parse_safetensors_file_metadata(repository, name, revision=commit)
+        )
         header = {tensor: vars(entry) for tensor, entry in found.tensors.items()}
         kept.write_text(json.dumps(header), encoding="utf-8")
         return header
