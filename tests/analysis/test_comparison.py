@@ -36,22 +36,23 @@ def test_error_rates_are_ranked_in_one_unit_with_only_the_settings_that_differ()
     text = index(comparison={"comparable": True})
     assert "b has the best WER (validation, 500 examples), 25.00%" in text
     assert "| [b](b/report.md) | **1** | 3e-4 | true | 25.00% | 20.00% | Finished | 400 | " in text
-    assert (
-        "| Rank | learning_rate | bf16 | WER <sub>validation, 500 examples</sub> | Best evaluation |" in text
-        and "| seed" not in text
-    )
+    assert "| Rank | learning_rate | bf16 | WER <sub>validation, 500 examples</sub> | Best evaluation |" in text
+    assert "| seed" not in text
 
 
 def test_unrelated_runs_have_no_winner():
     text = index(EXAMPLES)
-    assert "not ranked" in text and "Rank" not in text and "the best" not in text
+    assert "not ranked" in text
+    assert "Rank" not in text
+    assert "the best" not in text
 
 
 def test_another_eval_set_is_another_group():
     for name, samples in [("a", 500), ("b", 500), ("c", 900)]:
         sweep_run(name, [0.5, 100 / samples], samples)
     text = index()
-    assert "a and b share the best WER" in text and "[c](c/report.md)" in text.partition("## Unrelated runs")[2]
+    assert "a and b share the best WER" in text
+    assert "[c](c/report.md)" in text.partition("## Unrelated runs")[2]
 
 
 def test_scores_from_results_files_are_ranked():
@@ -67,7 +68,9 @@ def test_the_best_few_of_many_keep_one_colour_each():
         sweep_run(f"r{number}", [0.9, 0.5 - number / 100])
     figures = re.findall(r"<figure.*?</ul>", index(suffix="html", comparison={"highlight": 2}), re.DOTALL)
     first, second = (re.findall(r"--series-(\d).*?</span>(\w+)", figure) for figure in figures)
-    assert first == second and [name for _, name in first] == ["r9", "r8"] and first[0][0] != first[1][0]
+    assert first == second
+    assert [name for _, name in first] == ["r9", "r8"]
+    assert first[0][0] != first[1][0]
 
 
 @pytest.mark.parametrize(
@@ -78,7 +81,8 @@ def test_axes(axis, label, end):
     for name in "ab":
         sweep_run(name, [0.5, 0.3], max_steps=800)
     page = index(suffix="html", comparison={"axis": axis})
-    assert f'"x":{{"label":"{label}"' in page and f',{end}],"y":[50,30]' in page
+    assert f'"x":{{"label":"{label}"' in page
+    assert f',{end}],"y":[50,30]' in page
 
 
 def test_a_run_that_cannot_be_read_is_listed_with_its_reason():
@@ -93,7 +97,8 @@ def test_the_index_follows_its_runs_and_one_run_leaves_it_alone(cli):
     assert cli("build", "runs").code == cli("build", "runs", "--check").code == 0
     sweep_run("a", [0.5, 0.1])
     before = Path("output/index.md").read_bytes()
-    assert cli("build", "runs/a").code == 0 and Path("output/index.md").read_bytes() == before
+    assert cli("build", "runs/a").code == 0
+    assert Path("output/index.md").read_bytes() == before
     assert "index.html was built from other inputs" in cli("build", "runs", "--check").out
     assert cli("build", "runs").out.count("(unchanged)") == 2
     reportgen.build("runs", "fresh")

@@ -61,7 +61,8 @@ def test_the_config_gives_roles_and_labels():
     metrics = {"roles": {"objective": "training loss", "held_out": "eval-loss"}, "labels": {"held_out": "dev NLL"}}
     assert faults(diagnosed(rows)) == []
     report = diagnosed(rows, {"metrics": metrics})
-    assert faults(report) == ["divergence"] and "score dev NLL 5, but step 500 reached 0.7" in report["verdict"]
+    assert faults(report) == ["divergence"]
+    assert "score dev NLL 5, but step 500 reached 0.7" in report["verdict"]
 
 
 def test_two_series_never_share_a_label():
@@ -87,13 +88,15 @@ def test_renamed_keys_give_the_same_findings(prefix):
 
 def test_cocos_minus_one_is_no_score():
     report = diagnosed(history(loss=falling(), eval_map=[0.2, 0.3, 0.4, 0.41, -1], eval_map_small=[-1] * 5))
-    assert faults(report) == [] and report["result"]["values"] == {"eval_map": 0.41}
+    assert faults(report) == []
+    assert report["result"]["values"] == {"eval_map": 0.41}
 
 
 def test_a_negated_error_is_maximised():
     rows = history(eval_negative_mse=[-9, -5, -3, -2])
     report = diagnosed(rows, best_metric=-2, best_model_checkpoint="checkpoint-40", best_global_step=40)
-    assert faults(report) == [] and report["series"]["eval_negative_mse"]["best"]["step"] == 40
+    assert faults(report) == []
+    assert report["series"]["eval_negative_mse"]["best"]["step"] == 40
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,8 @@ def test_the_numbers_are_jiwers(seed):
         theirs.deletions,
         theirs.insertions,
     ]
-    assert ours["matches"] == "eval_wer" and ours["interval"][0] < ours["wer"] < ours["interval"][1]
+    assert ours["matches"] == "eval_wer"
+    assert ours["interval"][0] < ours["wer"] < ours["interval"][1]
     assert reportgen.diagnose("run") == report
 
 
@@ -90,7 +91,8 @@ def test_the_matrix_of_200_classes_shows_those_with_the_most_mistakes():
     true = list(range(200)) * 2
     scored({"labels": true, "predictions": [*true[:-1], 150]}, eval_f1=[0.5])
     header = next(line for line in markdown_of("run").splitlines() if line.startswith("| True class"))
-    assert header.count("|") == 15 and "| 150 | 199 | All others |" in header
+    assert header.count("|") == 15
+    assert "| 150 | 199 | All others |" in header
 
 
 @pytest.mark.parametrize("logged", [{"eval_wer": [0.9]}, {"eval_bleu": [30]}, {"eval_accuracy": [0.5]}], ids=str)
@@ -111,7 +113,8 @@ def test_examples_are_quoted_on_request_and_stay_text():
     config = {"predictions": {"examples": 1}}
     scored({"references": SAID, "predictions": HEARD})
     page = reportgen.build("run", config=config).page.read_text(encoding="utf-8")
-    assert "&lt;b&gt;|quartz+}" in page and "violin" not in page
+    assert "&lt;b&gt;|quartz+}" in page
+    assert "violin" not in page
     assert r"\{+&lt;b&gt;\|quartz+\}" in markdown_of("run", config)
 
 
@@ -127,7 +130,9 @@ def test_examples_are_quoted_on_request_and_stay_text():
 )
 def test_a_file_that_cannot_be_used_costs_a_notice(name, contents, says):
     report = scored(contents, name)
-    assert report["predictions"] is None and says in report["notices"][0] and "zebra" not in report["notices"][0]
+    assert report["predictions"] is None
+    assert says in report["notices"][0]
+    assert "zebra" not in report["notices"][0]
 
 
 def test_predictions_without_references_get_no_score():

@@ -29,7 +29,8 @@ def test_all_formats_give_one_result(cli):
     shown = [cli("build", "runs").out, cli("diagnose", "runs/a").out]
     card = reportgen.card("runs/a", task="t", dataset="d").text
     files = {name: contents.decode(errors="replace") for name, contents in tree("output").items()}
-    assert "The wrong checkpoint was kept." in card and "| 40.00% |" in card
+    assert "The wrong checkpoint was kept." in card
+    assert "| 40.00% |" in card
     for text in (*shown, files["a/report.md"], html.unescape(files["a/report.html"]), files["a/report.json"]):
         assert verdict in text
     result = json.loads(files["a/report.json"])["result"]
@@ -39,7 +40,8 @@ def test_all_formats_give_one_result(cli):
         weights | support | {"main": "eval_wer", "values": {"eval_wer": 0.4}, "basis": "configured", "doubts": []}
     )
     assert expected.items() <= result.items()
-    assert json.loads(files["index.json"])["runs"][0]["result"] == result and "value: 0.4\n" in card
+    assert json.loads(files["index.json"])["runs"][0]["result"] == result
+    assert "value: 0.4\n" in card
     for text in (files["index.md"], files["index.html"]):
         assert re.search(r"\d+\.\d\d%", text.partition("</style>")[2] or text)[0] == "40.00%"
 
@@ -54,7 +56,8 @@ def test_all_formats_give_one_result(cli):
 )
 def test_a_held_out_set_leads(case, main, absent):
     result = reportgen.diagnose(CASES / f"{case}.json")["result"]
-    assert result["main"] == main and absent not in result["values"]
+    assert result["main"] == main
+    assert absent not in result["values"]
 
 
 def test_the_training_set_never_leads():
@@ -82,7 +85,8 @@ def test_a_checkpoint_that_was_never_written_is_not_called_saved():
     write_state(history(eval_loss=[1, 0.5, 0.7]), best_metric=0.5, best_model_checkpoint="checkpoint-20", save_steps=30)
     write_arguments(save_strategy="steps", load_best_model_at_end=True)
     text = markdown_of("run")
-    assert "saved no checkpoint for it" in text and "the final weights (step 30) score validation loss 0.7" in text
+    assert "saved no checkpoint for it" in text
+    assert "the final weights (step 30) score validation loss 0.7" in text
 
 
 def test_a_partly_nan_window_is_no_last_finite_loss():
@@ -118,7 +122,8 @@ def test_each_check_says_how_it_ended():
         ("divergence", "passed"), ("grad-spike", "not-logged"), ("overfitting", "too-short"),
         ("wrong-best", "not-applicable"), ("loss-spike", "switched-off"),
     }  # fmt: skip
-    assert {"grad-spike", "overfitting"} <= set(report["unchecked"]) and "divergence" not in report["unchecked"]
+    assert {"grad-spike", "overfitting"} <= set(report["unchecked"])
+    assert "divergence" not in report["unchecked"]
 
 
 def test_the_ranking_does_not_depend_on_the_order_of_the_arguments():
@@ -128,7 +133,8 @@ def test_the_ranking_does_not_depend_on_the_order_of_the_arguments():
     ]
     reportgen.build(runs, "one", formats="md,json")
     reportgen.build(runs[::-1], "other", formats="md,json")
-    assert tree("one") == tree("other") and "b has the best F1" in Path("one/index.md").read_text(encoding="utf-8")
+    assert tree("one") == tree("other")
+    assert "b has the best F1" in Path("one/index.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(("most", "passes"), [(0.1, False), (0.14, True)])
@@ -158,10 +164,12 @@ def test_an_error_after_the_saved_checkpoint_fails_every_level(cli, level):
 def test_the_verdict_gives_the_test_score(tested, says):
     write_state(history(eval_wer=[40, 10, 2.63])).with_name("test_results.json").write_text(json.dumps(tested))
     report = reportgen.diagnose("run")
-    assert says in report["verdict"] and report["result"]["main"] == "eval_wer"
+    assert says in report["verdict"]
+    assert report["result"]["main"] == "eval_wer"
 
 
 def test_a_test_score_leads_on_request():
     write_state(history(eval_wer=[40, 10, 2.63])).with_name("test_results.json").write_text('{"test_wer": 16.28}')
     report = reportgen.diagnose("run", config={"metrics": {"main": ["test_wer"]}})
-    assert report["result"]["main"] == "test_wer" and "(step 30) score WER (test) 16.28%" in report["verdict"]
+    assert report["result"]["main"] == "test_wer"
+    assert "(step 30) score WER (test) 16.28%" in report["verdict"]

@@ -54,16 +54,20 @@ def test_the_values_decide_the_scale_or_leave_it_open(columns, expected):
 
 def test_a_good_model_is_sound_and_a_failed_one_is_not():
     good = diagnosed(history(loss=falling(), eval_wer=AMBIGUOUS, eval_loss=[0.09, 0.05, 0.04, 0.03]))
-    assert "WER 1.12%" in good["verdict"] and good["assessment"]["overall"] == "sound"
+    assert "WER 1.12%" in good["verdict"]
+    assert good["assessment"]["overall"] == "sound"
     failed = diagnosed(history(loss=falling(), eval_wer=[2.3, 1.71], eval_cer=[1.2, 0.95], eval_loss=[4, 3.5]))
-    assert "WER 171.00%" in failed["verdict"] and failed["assessment"]["overall"] != "sound"
+    assert "WER 171.00%" in failed["verdict"]
+    assert failed["assessment"]["overall"] != "sound"
 
 
 def test_an_unknown_scale_is_shown_as_logged_with_one_notice():
     report = diagnosed(history(loss=falling(), eval_wer=AMBIGUOUS, eval_cer=np.divide(AMBIGUOUS, 2)))
     (notice,) = report["notices"]
-    assert "metrics.units" in notice and "WER 1.12." in report["verdict"]
-    assert report["assessment"]["overall"] == "unclear" and "%" not in markdown_of("run")
+    assert "metrics.units" in notice
+    assert "WER 1.12." in report["verdict"]
+    assert report["assessment"]["overall"] == "unclear"
+    assert "%" not in markdown_of("run")
     settled = reportgen.diagnose("run", config={"metrics": {"units": {"wer": "percent"}}})
     assert (units(settled), settled["notices"], settled["assessment"]["overall"]) == (["percent"] * 2, [], "sound")
 
@@ -97,7 +101,8 @@ def test_a_percent_sign_in_a_table_shows_the_scale(table, unit):
 
 def test_a_test_score_has_the_scale_of_its_curve():
     write_state(history(eval_wer=[30, 4])).with_name("test_results.json").write_text('{"test_wer": 0.9}')
-    assert "0.90%" in markdown_of("run") and "90.00%" not in markdown_of("run")
+    assert "0.90%" in markdown_of("run")
+    assert "90.00%" not in markdown_of("run")
 
 
 def ranks(**runs):

@@ -66,7 +66,8 @@ def test_loops(said, heard, loops):
 def test_a_few_loops_are_blamed_on_decoding():
     logged = {"eval_wer": [0.5, 0.1, 0.11, 0.6], "eval_loss": [0.9, 0.5, 0.4, 0.3]}
     report = scored(["go left now"] * 20, ["go left now"] * 19 + ["go " * 36], logged=logged)
-    assert faults(report) == ["decoding-loops"] and "1 of 20" in finding(report, "decoding-loops")["message"]
+    assert faults(report) == ["decoding-loops"]
+    assert "1 of 20" in finding(report, "decoding-loops")["message"]
 
 
 @pytest.mark.parametrize(("said", "main"), [("今天天气很热", "eval_cer"), ("今天 天气 很 热", "eval_wer")])
@@ -79,8 +80,10 @@ def test_groups_come_worst_first_and_small_ones_last():
     speakers = ["ann"] * 20 + ["bob"] * 20 + ["cy"] * 3
     heard = with_errors([0, 1] * 10 + [3, 5] * 10 + [8] * 3)
     private = scored(with_errors([0] * 43), heard, speaker=speakers)
-    assert private["predictions"]["groups"] == [] and "set predictions.by: [speaker]" in private["notices"][0]
-    assert "bob" not in markdown_of("run") and b"bob" not in b"".join(tree("out").values())
+    assert private["predictions"]["groups"] == []
+    assert "set predictions.by: [speaker]" in private["notices"][0]
+    assert "bob" not in markdown_of("run")
+    assert b"bob" not in b"".join(tree("out").values())
     groups = reportgen.diagnose("run", config=BY_SPEAKER)["predictions"]["groups"]
     assert [(one["name"], one["wer"]) for one in groups] == [("bob", 0.5), ("ann", 1 / 16), ("cy", 1)]
     assert "The hardest speaker is bob" in markdown_of("run", BY_SPEAKER)
@@ -131,7 +134,8 @@ def test_labels_are_paired_by_mcnemars_test_and_only_on_the_same_references(cli)
     for side, wrong in (("old", range(20)), ("new", range(12, 22))):
         scored(truth, [label ^ (index in wrong) for index, label in enumerate(truth)], folder=side, logged=logged)
     found = paired(cli)
-    assert found["p"] == pytest.approx(stats.binomtest(2, 14).pvalue) and found["interval"][0] > 0
+    assert found["p"] == pytest.approx(stats.binomtest(2, 14).pvalue)
+    assert found["interval"][0] > 0
     scored(truth[::-1], truth, folder="new", logged=logged)
     assert paired(cli) is None
 
@@ -142,7 +146,8 @@ def test_a_clone_without_the_predictions_keeps_what_they_showed(cli):
     cli("build", "run"), cli("build", "run", "-c", quoting, "-o", "quoted")
     built = tree("output")
     Path("run/predictions.json").unlink()
-    assert cli("build", "run", "--check").code == cli("build", "run", "--force").code == 0 and tree("output") == built
+    assert cli("build", "run", "--check").code == cli("build", "run", "--force").code == 0
+    assert tree("output") == built
     assert "predictions.json, which is not here" in cli("build", "run", "-o", "quoted").err
     assert b"quartz" not in b"".join(tree("quoted").values())
 

@@ -43,7 +43,8 @@ def test_every_format_has_what_the_folder_shows(cli):
 )
 def test_only_a_share_of_examples_gets_an_interval(scores, interval):
     result = diagnosed(timed(100, **scores))["result"]
-    assert result["examples"] == 100 and result["interval"] == (interval and pytest.approx(interval, rel=1e-3))
+    assert result["examples"] == 100
+    assert result["interval"] == (interval and pytest.approx(interval, rel=1e-3))
 
 
 def test_a_size_that_the_rounding_leaves_open_comes_from_the_results_file():
@@ -60,7 +61,8 @@ def test_an_untrained_score_does_not_flatten_the_figure():
     write_state([{"step": 0, "eval_wer": 150}, *history(eval_wer=[9, 5, 4])])
     page = reportgen.build("run", formats="html").page.read_text(encoding="utf-8")
     chart = json.loads(re.search(r'<script type="application/json">(.*?)</script>', page)[1])
-    assert chart["panels"][0]["y"]["high"] < 20 and "150.00%" in markdown_of("run")
+    assert chart["panels"][0]["y"]["high"] < 20
+    assert "150.00%" in markdown_of("run")
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,8 @@ def test_runs_that_differ_only_in_their_seed_form_a_group():
     ]
     assert found["learning_rate=0.001"]["std"] == pytest.approx(statistics.stdev(scores[1e-3]))
     figure = json.loads(re.search(r'id="figure-result".*?json">(.*?)</script>', page("html"), re.DOTALL)[1])
-    assert figure["x"]["scale"] == "log" and sorted(figure["panels"][0]["curves"][-1]["y"]) == [0.4, 0.5, 0.9]
+    assert figure["x"]["scale"] == "log"
+    assert sorted(figure["panels"][0]["curves"][-1]["y"]) == [0.4, 0.5, 0.9]
 
 
 def test_one_seed_twice_means_that_something_unrecorded_differs():
@@ -89,30 +90,33 @@ def test_failed_and_unfinished_members_are_named_and_stay_out_of_the_mean():
     write_state(history(loss=[2]), "runs/a-seed4/trainer_state.json", max_steps=200)
     assert (groups()["a"]["n"], groups()["a"]["mean"], len(groups()["a"]["runs"])) == (2, 0.6, 5)
     text = page()
-    assert "a has the best F1" in text and "a-seed2, a-seed3 and a-seed4" in text and "| 2 of 5 |" in text
+    assert "a has the best F1" in text
+    assert "a-seed2, a-seed3 and a-seed4" in text
+    assert "| 2 of 5 |" in text
 
 
 def test_a_mean_curve_ends_with_its_shortest_run():
     run("a-seed1", 0.5)
     write_state(history(loss=falling(10), eval_f1=[0.1, 0.5]), "runs/a-seed2/trainer_state.json")
     figure = json.loads(re.search(r'id="figure-loss".*?json">(.*?)</script>', page("html"), re.DOTALL)[1])
-    assert figure["panels"][0]["curves"][0]["x"][-1] == 100 and len(figure["panels"][0]["curves"][0]["band"]) == 2
+    assert figure["panels"][0]["curves"][0]["x"][-1] == 100
+    assert len(figure["panels"][0]["curves"][0]["band"]) == 2
 
 
 def test_a_baseline_may_be_a_run_or_a_group():
     seeds("a", [0.5, 0.7])
     seeds("b", [0.4])
     assert [one["difference"] for one in groups("runs/a-seed0").values()] == pytest.approx([0.1, -0.1])
-    assert "-0.2000 worse" in page(baseline="a") and "+0.2000 better" in page(baseline="b")
+    assert "-0.2000 worse" in page(baseline="a")
+    assert "+0.2000 better" in page(baseline="b")
     assert "no run or group" in str(reportgen.build("runs", formats="json", baseline="c").errors[0])
 
 
 def test_ranking_by_the_best_evaluation():
     run("a", 0.05)
     run("b", 0.08)
-    assert [one["rank"] for one in groups().values()] == [1, 2] and [
-        one["rank"] for one in groups(rank_by="best").values()
-    ] == [1, 1]
+    assert [one["rank"] for one in groups().values()] == [1, 2]
+    assert [one["rank"] for one in groups(rank_by="best").values()] == [1, 1]
 
 
 @pytest.mark.parametrize("column", ["loss", "eval_loss"])
@@ -152,7 +156,8 @@ def test_a_run_keeps_its_colour_and_the_config_can_set_it():
     run("n", 0.6)
     before = colours()
     run("a", 0.9)
-    assert colours().items() > before.items() and colours(colours={"m": "teal"})["m"] == "#008080"
+    assert colours().items() > before.items()
+    assert colours(colours={"m": "teal"})["m"] == "#008080"
 
 
 def test_an_unchanged_run_is_not_read_again_unless_its_digest_is_damaged(monkeypatch):
@@ -163,7 +168,8 @@ def test_an_unchanged_run_is_not_read_again_unless_its_digest_is_damaged(monkeyp
     run("a-seed0", 0.8)
     manifest = Path("output/a-seed1/.reportgen.json")
     manifest.write_text(re.sub(r'("digest": ".{40}).{4}', r"\1AAAA", manifest.read_text()))
-    assert groups()["a"]["mean"] == pytest.approx(0.7) and read == ["a-seed0", "a-seed1"]
+    assert groups()["a"]["mean"] == pytest.approx(0.7)
+    assert read == ["a-seed0", "a-seed1"]
 
 
 def grid(*more):
@@ -178,7 +184,8 @@ def grid(*more):
 def test_two_settings_get_a_line_for_each_value_and_a_word_on_the_edge():
     grid()
     text = page()
-    assert "F1 by learning_rate and lora_rank" in text and "A ring marks the best. A cross" in text
+    assert "F1 by learning_rate and lora_rank" in text
+    assert "A ring marks the best. A cross" in text
     assert re.findall(r"The best (\w+) is the (\w+)", text) == [("lora_rank", "highest")]
 
 
@@ -186,7 +193,9 @@ def test_a_run_that_crashed_before_any_evaluation_is_a_failed_cell():
     grid()
     write_state(history(loss=falling(3)), "runs/lr2-r32/trainer_state.json", max_steps=200)
     text = page()
-    assert "F1 by learning_rate and lora_rank" in text and "A cross" in text and "unrelated" not in text
+    assert "F1 by learning_rate and lora_rank" in text
+    assert "A cross" in text
+    assert "unrelated" not in text
 
 
 def test_an_unknown_setting_is_not_a_different_one():
@@ -207,7 +216,8 @@ def test_a_round_eval_size_and_a_similar_loss_do_not_make_one_task():
         logged = {"eval_loss": 0.3, "eval_runtime": 2, "eval_samples_per_second": 50}
         write_state([logged | {"step": 3 * per_epoch, "epoch": 3}], f"runs/{name}.json")
     text = page()
-    assert "4 runs fall into 2 sets" in text and "with another: 1 run." in text
+    assert "4 runs fall into 2 sets" in text
+    assert "with another: 1 run." in text
 
 
 @pytest.mark.parametrize("broken", ["", '{"log_history": []}'], ids=["unreadable", "without a result"])
@@ -217,14 +227,17 @@ def test_the_index_is_rebuilt_without_a_baseline_that_broke(broken):
     assert "Difference" in page(baseline="a")
     Path("runs/a/trainer_state.json").write_text(broken)
     text = page(baseline="a")
-    assert "Difference" not in text and "so no difference is shown" in text and ("a/report" in text) == bool(broken)
+    assert "Difference" not in text
+    assert "so no difference is shown" in text
+    assert ("a/report" in text) == bool(broken)
 
 
 def test_the_baseline_may_be_a_group_as_the_page_names_it():
     for name, rate in (("small", 0.1), ("large", 0.2)):
         for seed in (1, 2):
             run(f"{name}-seed{seed}", rate + seed / 100, rate, seed)
-    assert "**small**" in page() and groups(baseline="small")["learning_rate=0.1"]["difference"] == 0
+    assert "**small**" in page()
+    assert groups(baseline="small")["learning_rate=0.1"]["difference"] == 0
 
 
 def test_a_pointer_and_a_bare_list_among_logs_are_not_left_out():
@@ -232,7 +245,8 @@ def test_a_pointer_and_a_bare_list_among_logs_are_not_left_out():
     Path("runs/bare.json").write_text(json.dumps(history(loss=[3, 1])))
     Path("runs/pointer.json").write_text("version https://git-lfs.github.com/spec/v1\n")
     result = reportgen.build("runs", formats="json")
-    assert [one.name for one in result.reports] == ["bare", "state"] and "git lfs pull" in str(result.errors[0])
+    assert [one.name for one in result.reports] == ["bare", "state"]
+    assert "git lfs pull" in str(result.errors[0])
 
 
 def test_the_index_has_the_test_score_and_holds_a_lead_against_the_intervals():
@@ -241,4 +255,6 @@ def test_the_index_has_the_test_score_and_holds_a_lead_against_the_intervals():
         write_state(rows, f"runs/{name}/trainer_state.json")
     Path("runs/a/test_results.json").write_text('{"test_accuracy": 0.7125}')
     text = page()
-    assert "Accuracy (test)" in text and "0.7125" in text and "within their 95% intervals" in text
+    assert "Accuracy (test)" in text
+    assert "0.7125" in text
+    assert "within their 95% intervals" in text

@@ -55,7 +55,8 @@ def test_an_unchanged_run_is_skipped_untouched(built):
     before = times(built)
     state = Path("run/trainer_state.json")
     state.write_bytes(state.read_bytes().replace(b"\n", b"\r\n"))
-    assert reportgen.build("run").reports[0].skipped and times(built) == before
+    assert reportgen.build("run").reports[0].skipped
+    assert times(built) == before
     assert not reportgen.build("run", force=True).reports[0].skipped
 
 
@@ -84,7 +85,10 @@ def test_check_names_stale_files_and_a_build_mends_them(cli, built, monkeypatch,
     change(monkeypatch)
     before = tree(".")
     result = cli("build", "run", "--check")
-    assert result.code == 1 and reason in result.out and result.out.count("\n") == 1 and tree(".") == before
+    assert result.code == 1
+    assert reason in result.out
+    assert result.out.count("\n") == 1
+    assert tree(".") == before
     assert not reportgen.build("run").reports[0].skipped
     assert cli("build", "run", "--check").code == 0
 
@@ -101,7 +105,8 @@ def test_only_our_own_outdated_figures_are_removed(built):
     manifest["files"]["../../run/trainer_state.json"] = "0"
     (built / ".reportgen.json").write_text(json.dumps(manifest | {"fingerprint": None}))
     reportgen.build("run", config={"figures": {"error-rate": {"hide": True}}})
-    assert sorted(tree(built / "figures")) == ["loss.png", "mine.png"] and Path("run/trainer_state.json").exists()
+    assert sorted(tree(built / "figures")) == ["loss.png", "mine.png"]
+    assert Path("run/trainer_state.json").exists()
 
 
 def test_a_foreign_file_is_overwritten_only_by_force(cli):
@@ -110,8 +115,11 @@ def test_a_foreign_file_is_overwritten_only_by_force(cli):
     mine.parent.mkdir(parents=True)
     mine.write_text("mine")
     result = cli("build", "run")
-    assert result.code == 2 and "--force" in result.err and tree("output") == {"run/report.md": b"mine"}
-    assert cli("build", "run", "--force").code == 0 and mine.read_text().startswith("# run")
+    assert result.code == 2
+    assert "--force" in result.err
+    assert tree("output") == {"run/report.md": b"mine"}
+    assert cli("build", "run", "--force").code == 0
+    assert mine.read_text().startswith("# run")
 
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left on device")])
@@ -147,7 +155,8 @@ def test_a_deleted_run_is_named_and_pruned_with_nothing_else(cli):
     Path("output/c/mine.txt").write_text("mine")
     shutil.rmtree("runs/c")
     assert f"{Path('output/c')} is the report of a run that is gone" in cli("build", "runs").err
-    assert "(c/report.md)" not in Path("output/index.md").read_text() and cli("build", "runs", "--check").code == 1
+    assert "(c/report.md)" not in Path("output/index.md").read_text()
+    assert cli("build", "runs", "--check").code == 1
     assert cli("build", "runs", "--prune").code == cli("build", "runs", "--check").code == 0
     assert tree("output/c") == {"mine.txt": b"mine"}
 
@@ -166,7 +175,8 @@ def test_one_run_by_name_prunes_nothing_and_says_that_the_index_is_old(cli):
     sweep(*"ab")
     cli("build", "runs")
     write_state(history(eval_f1=[0.1]), "runs/a/trainer_state.json")
-    assert "is out of date (a changed)" in cli("build", "runs/a", "--prune").err and Path("output/b/report.md").exists()
+    assert "is out of date (a changed)" in cli("build", "runs/a", "--prune").err
+    assert Path("output/b/report.md").exists()
 
 
 def test_the_index_of_runs_that_all_broke_says_so(cli):
@@ -175,7 +185,8 @@ def test_the_index_of_runs_that_all_broke_says_so(cli):
     for state in Path("runs").glob("*/trainer_state.json"):
         state.write_text("")
     assert "index.html was built from other inputs" in cli("build", "runs", "--check").out
-    assert cli("build", "runs").code == 2 and "report.md" not in Path("output/index.md").read_text()
+    assert cli("build", "runs").code == 2
+    assert "report.md" not in Path("output/index.md").read_text()
 
 
 @pytest.mark.parametrize("formats", ["csv", "json,paper"])
@@ -183,11 +194,13 @@ def test_another_format_keeps_what_is_current_and_names_what_it_removes(cli, for
     sweep(*"ab")
     cli("build", "runs")
     before = tree("output")
-    assert cli("build", "runs", "--format", formats).err == "" and before.keys() <= tree("output").keys()
+    assert cli("build", "runs", "--format", formats).err == ""
+    assert before.keys() <= tree("output").keys()
     assert cli("build", "runs", "--check").code == cli("build", "runs", "--check", "--format", formats).code == 0
     write_state(history(eval_f1=[0.1]), "runs/a/trainer_state.json")
     said = cli("build", "runs", "--format", formats).err
-    assert "Removed report.html" in said and "Removed index.html" in said
+    assert "Removed report.html" in said
+    assert "Removed index.html" in said
     assert [path.parent.name for path in Path("output").rglob("*.html")] == ["b"]
 
 
@@ -199,7 +212,9 @@ def test_an_edit_to_our_own_file_is_overwritten_only_by_force(cli, page):
     assert "was edited" in cli("build", "runs", "--check").out
     for _ in range(2):
         done = cli("build", "runs")
-        assert done.code == 2 and "`notes`" in done.err and "--force" in done.err
+        assert done.code == 2
+        assert "`notes`" in done.err
+        assert "--force" in done.err
         assert Path("output", page).read_text() == "My words"
         write_state(history(eval_f1=[0.1]), "runs/a/trainer_state.json")
     assert cli("build", "runs", "--force").code == cli("build", "runs", "--check").code == 0
@@ -241,7 +256,8 @@ def test_a_report_that_another_run_has_taken_over_is_not_pruned(cli, noticed):
 def test_an_emptied_loose_state_is_an_error(cli):
     write_state(ROWS, "runs/a.json").with_name("b.json").write_text("")
     result = cli("build", "runs", "--format", "json")
-    assert result.code == 2 and "b.json: is empty" in result.err
+    assert result.code == 2
+    assert "b.json: is empty" in result.err
 
 
 def test_files_that_added_nothing_do_not_count(cli):
@@ -304,9 +320,11 @@ def test_a_clone_without_the_arguments_passes_the_check_and_keeps_its_settings(c
     assert "training_args.bin changed" in cli("build", "run", "--check").out
     Path("run/training_args.bin").unlink()
     assert cli("build", "run", "--check").code == cli("card", "run", "--check").code == 0
-    assert cli("build", "run", "--force").code == 0 and tree("output") == built
+    assert cli("build", "run", "--force").code == 0
+    assert tree("output") == built
     write_state(history(eval_f1=[0.5, 0.7]))
-    assert "which is not here" in cli("build", "run").err and cli("build", "run", "--check").code == 0
+    assert "which is not here" in cli("build", "run").err
+    assert cli("build", "run", "--check").code == 0
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,8 @@ def test_the_helper_draws_the_same_bytes(plain):
 )
 def test_the_build_draws_by_itself_if_the_helper_fails(plain, failure):
     _, drew = started_and_drew(failure + COMMAND)
-    assert drew and tree("output") == plain
+    assert drew
+    assert tree("output") == plain
 
 
 def test_one_job_and_the_api_start_no_process():
@@ -59,4 +60,5 @@ def test_one_job_and_the_api_start_no_process():
 def test_drawing_needs_neither_the_config_nor_the_analysis():
     code = "import sys, reportgen.charts.export; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "matplotlib" in loaded and {"pydantic", "reportgen.analysis"}.isdisjoint(loaded)
+    assert "matplotlib" in loaded
+    assert {"pydantic", "reportgen.analysis"}.isdisjoint(loaded)

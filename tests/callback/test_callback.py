@@ -70,7 +70,8 @@ def test_the_report_has_the_trainers_numbers_and_a_later_card_sees_the_whole_run
     assert (report["name"], report["status"], report["effective_batch_size"]) == ("model", "finished", 8)
     assert (report["selection"]["value"], report["selection"]["step"]) == (state.best_metric, state.best_global_step)
     assert report["final"][0]["values"]["train_loss"] == outcome.training_loss
-    assert report["model"]["architecture"] == "BertForSequenceClassification" and "fp16_scale" not in report["series"]
+    assert report["model"]["architecture"] == "BertForSequenceClassification"
+    assert "fp16_scale" not in report["series"]
     assert report["model"]["transformers_version"] == transformers.__version__
 
     assert f"selected as best (step {state.best_global_step})" in reportgen.card("model").text
@@ -78,7 +79,8 @@ def test_the_report_has_the_trainers_numbers_and_a_later_card_sees_the_whole_run
         report[key] for key in ("series", "final", "hyperparameters")
     ]
     published = b"".join([*tree("model/report").values(), Path("model/trainer_state.json").read_bytes()])
-    assert b"SECRET" not in published and str(tmp_path).encode() not in published
+    assert b"SECRET" not in published
+    assert str(tmp_path).encode() not in published
 
 
 def test_the_scale_of_a_grad_scaler_is_recorded():
@@ -87,7 +89,8 @@ def test_the_scale_of_a_grad_scaler_is_recorded():
     trainer.train()
     scale = written()["series"]["fp16_scale"]
     assert (scale["points"], scale["min"]["value"], scale["last"]["value"]) == (6, 256, scaler.get_scale())
-    assert scaler.get_scale() == 2048 and Path("model/report/figures/fp16-scale.png").exists()
+    assert scaler.get_scale() == 2048
+    assert Path("model/report/figures/fp16-scale.png").exists()
 
 
 def test_a_report_at_each_save():
@@ -167,8 +170,10 @@ def test_nothing_changes_under_the_trainers_background_push(hub):
     hub.mishaps["/preupload/"] = [dawdle] * 3
     environment = hub_environment(hub.url) | {"PYTHONPATH": os.pathsep.join(sys.path)}
     subprocess.run([sys.executable, "-c", PUSHING], env=environment, check=True, capture_output=True)
-    assert seen == [earlier] * 3 and "model.safetensors" in hub.model.files
-    assert written()["global_step"] == 30 and not Path("model/_report").exists()
+    assert seen == [earlier] * 3
+    assert "model.safetensors" in hub.model.files
+    assert written()["global_step"] == 30
+    assert not Path("model/_report").exists()
 
 
 WHOLE_SCRIPT = """
@@ -195,11 +200,14 @@ def test_a_push_and_the_end_of_the_script_each_get_a_current_report(hub, tmp_pat
     environment = hub_environment(hub.url) | {"PYTHONPATH": os.pathsep.join(sys.path)}
     subprocess.run([sys.executable, "train.py"], env=environment, check=True, capture_output=True)
     pushed = json.loads(hub.model.files["report/report.json"])
-    assert pushed["result"]["test"] and pushed["saved_weights"]["step"] == 30 and pushed["predictions"] is None
+    assert pushed["result"]["test"]
+    assert pushed["saved_weights"]["step"] == 30
+    assert pushed["predictions"] is None
 
     reportgen.build("model", "built")
     own, built = (tree(folder) | {".reportgen.json": None} for folder in ("model/report", "built/model"))
-    assert own == built and written()["predictions"]["matches"] == "test_accuracy"
+    assert own == built
+    assert written()["predictions"]["matches"] == "test_accuracy"
     origin = written()["provenance"]
     assert (len(origin["commit"]), origin["dirty"], origin["train_examples"], origin["eval_examples"]) == (
         12,
@@ -249,7 +257,8 @@ def test_a_run_that_raises_leaves_a_report_and_logs_that_read_rightly(bars, flag
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONUNBUFFERED": ""}
     with Path("train.log").open("wb") as log:
         subprocess.run([sys.executable, *flags, "-c", DYING, bars], env=environment, stdout=log, stderr=log)
-    assert (written()["status"], written()["global_step"]) == ("crashed", 27) and "host ran out" in written()["verdict"]
+    assert (written()["status"], written()["global_step"]) == ("crashed", 27)
+    assert "host ran out" in written()["verdict"]
     truth = reportgen.load("truth.json").series
     for source, rounding in (("model", 1e-6), ("train.log", 1e-3)):
         series = reportgen.load(source).series
@@ -267,7 +276,8 @@ def test_the_manuals_lines_save_predictions_that_reproduce_the_test_score():
     manual = (Path(__file__).parents[2] / "docs/predictions.md").read_text(encoding="utf-8")
     exec(manual.partition("```python")[2].partition("```")[0], {"trainer": trainer, "test_set": trainer.train_dataset})
     report = reportgen.diagnose(trainer.args.output_dir)
-    assert report["predictions"]["matches"] == "test_accuracy" and "test_accuracy" in report["result"]["test"]
+    assert report["predictions"]["matches"] == "test_accuracy"
+    assert "test_accuracy" in report["result"]["test"]
 
 
 def test_a_second_training_in_the_folder_does_not_get_the_test_score_of_the_first():

@@ -32,15 +32,18 @@ def test_a_one_step_spike_and_a_nan_survive_thinning():
     loss[[31_234, 9]] = 2.9, math.nan
     (chart,) = charts_of(history(every=1, loss=loss))
     (curve,) = chart.curves
-    assert len(curve.x) < 1000 and curve.y[curve.x == 31_235] == [2.9]
+    assert len(curve.x) < 1000
+    assert curve.y[curve.x == 31_235] == [2.9]
     assert [(note.kind, note.x) for note in curve.notes] == [("nan", 10), ("finding", 31_235)]
-    assert np.isfinite(curve.trend[1]).all() and curve.trend[0][-1] == 50_000
+    assert np.isfinite(curve.trend[1]).all()
+    assert curve.trend[0][-1] == 50_000
     assert {event.id: event.steps for event in chart.events} == {"loss-spike": (31_235,), "non-finite": (10,)}
 
 
 def test_a_huge_value_is_clipped_and_labelled():
     (chart,) = charts_of(history(loss=[1e9, *(falling() - 1)]))
-    assert chart.panels[0].y.high < 10 and chart.panels[0].y.scale == "linear"
+    assert chart.panels[0].y.high < 10
+    assert chart.panels[0].y.scale == "linear"
     assert [(note.kind, note.text) for note in chart.curves[0].notes] == [("above", "1e9")]
 
 
@@ -62,14 +65,16 @@ def test_curves_of_different_scale_get_panels_of_their_own():
 
 def test_error_rates_are_drawn_in_percent_with_the_best_marked():
     (chart,) = charts_of(history(eval_wer=[1.2, 0.25, 0.3]))
-    assert chart.curves[0].y.tolist() == [120, 25, 30] and chart.panels[0].y.label == "error rate (%)"
+    assert chart.curves[0].y.tolist() == [120, 25, 30]
+    assert chart.panels[0].y.label == "error rate (%)"
     assert [(note.x, note.text) for note in chart.curves[0].notes] == [(20, "25.00%")]
 
 
 def test_the_fp16_scale_is_stepped_on_base_2_with_drops_marked():
     (chart,) = charts_of(history(loss_scale=[1024, 512, 512, 2048, 1024]))
     assert [label for _, label in ticks(chart.panels[0].y)] == ["512", "1,024", "2,048"]
-    assert chart.curves[0].style == "steps" and [note.x for note in chart.curves[0].notes] == [20, 50]
+    assert chart.curves[0].style == "steps"
+    assert [note.x for note in chart.curves[0].notes] == [20, 50]
 
 
 def test_other_series_come_by_family_after_the_reward():
@@ -84,7 +89,8 @@ def test_per_class_metrics_go_to_a_table():
     rows = history(eval_macro_f1=[0.1, 0.2], **{f"eval_Class{number}_f1": [0.5, 0.25] for number in range(60)})
     assert labels(charts_of(rows)) == [["eval_macro_f1"]]
     text = markdown_of("run")
-    assert "| Class59 | 0.5000 | 0.2500 |" in text and "55 more (in the per-class table)" in text
+    assert "| Class59 | 0.5000 | 0.2500 |" in text
+    assert "55 more (in the per-class table)" in text
 
 
 @pytest.mark.parametrize(

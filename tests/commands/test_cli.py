@@ -53,7 +53,9 @@ def test_build_ends_with_a_line_for_each_run(cli, monkeypatch):
 def test_mistakes_get_a_message(cli, arguments, says):
     write_state([])
     result = cli("build", "run", *arguments)
-    assert result.code == 2 and says in result.err and result.out == ""
+    assert result.code == 2
+    assert says in result.err
+    assert result.out == ""
 
 
 def test_an_unreadable_state_names_the_cause(cli, monkeypatch):
@@ -93,7 +95,8 @@ def test_what_is_not_imported(code, heavy):
     loaded = subprocess.check_output(
         [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"], text=True
     ).split()
-    assert "reportgen" in loaded and heavy.isdisjoint(loaded)
+    assert "reportgen" in loaded
+    assert heavy.isdisjoint(loaded)
 
 
 def test_diagnose_exits_1_on_a_faulty_run_that_has_only_a_warning(cli):

@@ -111,7 +111,8 @@ def test_folders_of_reports_need_no_logs(cli):
     shutil.rmtree("runs")
     changes = {run["name"]: run["change"] for run in reportgen.diff("old", "new")["runs"]}
     assert changes == {"b-new": "added", "gone": "removed", "kept": "changed", "same": "same"}
-    assert cli("diff", "old", "new").code == 0 and "Unchanged: same.\n" in cli("diff", "old", "new").out
+    assert cli("diff", "old", "new").code == 0
+    assert "Unchanged: same.\n" in cli("diff", "old", "new").out
     assert not reportgen.diff("old", "new", config={"diff": {"max_regression": "2%"}})["passed"]
 
 
@@ -119,7 +120,8 @@ def test_folders_of_reports_need_no_logs(cli):
 def test_the_report_of_any_release(stored):
     run = one_run(stored / "model/report/report.json", stored / "model", max_regression="0%")
     score = run["scores"][run["main"]]
-    assert run["failures"] == [] and score["old"] == score["new"]
+    assert run["failures"] == []
+    assert score["old"] == score["new"]
 
 
 @pytest.mark.parametrize(("accuracy", "says"), [(0.78, "within"), (0.6, "beyond")])
@@ -153,7 +155,8 @@ def test_what_git_cannot_give_is_a_clear_error(cli, monkeypatch):
     assert "fetch-depth: 0" in cli("diff", "clone/output", "--against", "HEAD~1").err
     monkeypatch.setenv("PATH", "")
     done = cli("diff", "output", "--against", "HEAD")
-    assert done.code == 2 and "needs git" in done.err
+    assert done.code == 2
+    assert "needs git" in done.err
 
 
 @pytest.mark.parametrize(
@@ -169,4 +172,5 @@ def test_bad_usage(arguments, says, cli):
     train(0.2)
     Path("report.json").write_text(json.dumps({"schema": 2}))
     done = cli("diff", *arguments)
-    assert done.code == 2 and says in done.err
+    assert done.code == 2
+    assert says in done.err

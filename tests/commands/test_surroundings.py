@@ -32,7 +32,8 @@ def _runs(request):
 )
 def test_the_report_is_built(script, code):
     done = subprocess.run(["bash", "-c", script, "-", *BUILD], capture_output=True, text=True)
-    assert (done.returncode, done.stderr.count("\n")) == (code, bool(code)) and Path("output/a/report.html").exists()
+    assert (done.returncode, done.stderr.count("\n")) == (code, bool(code))
+    assert Path("output/a/report.html").exists()
 
 
 @pytest.mark.parametrize("delay", [0, 0.1, 0.3, 0.6])
@@ -43,7 +44,8 @@ def test_an_early_ctrl_c_gives_no_traceback(delay):
         process.stdout.readline()
         time.sleep(0.02 + delay)
         os.killpg(process.pid, signal.SIGINT)
-        assert process.communicate()[1] == b"" and process.returncode in (0, 130)
+        assert process.communicate()[1] == b""
+        assert process.returncode in (0, 130)
 
 
 def test_ctrl_c_inside_pydantic_is_raised_once_it_has_returned():

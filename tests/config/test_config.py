@@ -39,7 +39,8 @@ def test_a_users_config_drives_the_report(cli):
         "Lab page for first, finished",
     ):
         assert wanted in page
-    assert "Made with" not in page and "grad_norm (hidden by the config" in page
+    assert "Made with" not in page
+    assert "grad_norm (hidden by the config" in page
     assert "Trained on *clean* data." in Path("project/site/first/report.md").read_text()
 
 
@@ -114,7 +115,8 @@ def test_init_writes_the_defaults_commented_and_never_overwrites(cli):
     path.write_text(re.sub(r"(?m)^#", "", path.read_text()))
     assert load_settings().model_copy(update={"runs": []}) == defaults
     before = path.read_text()
-    assert cli("init").code == 2 and path.read_text() == before
+    assert cli("init").code == 2
+    assert path.read_text() == before
 
 
 def test_diagnose_uses_the_name_that_the_config_gives():

@@ -59,7 +59,8 @@ def test_the_answers(columns, expected):
 def test_weights_from_before_an_error_are_sound_only_if_a_file_confirms_that_they_were_kept():
     rows = history(loss=np.append(falling(60), np.full(40, np.nan)), eval_loss=[1, 0.7, np.nan, np.nan])
     presumed = diagnosed(rows, **kept(500, 0.7))
-    assert answers(presumed) == "unclear yes yes unclear unclear" and "no file confirms" in presumed["verdict"]
+    assert answers(presumed) == "unclear yes yes unclear unclear"
+    assert "no file confirms" in presumed["verdict"]
     write_arguments(load_best_model_at_end=True)
     assert answers(diagnosed(rows, **kept(500, 0.7))) == "sound yes yes yes yes"
 
@@ -68,7 +69,8 @@ def test_weights_beyond_the_end_of_a_cut_off_log_are_not_called_sound():
     path = write_state(history(loss=falling(40)))
     path.write_text(path.read_text().partition('"step": 270')[0])
     report = reportgen.diagnose(path)
-    assert report["assessment"]["overall"] == "unclear" and report["verdict"].endswith("these weights is missing.")
+    assert report["assessment"]["overall"] == "unclear"
+    assert report["verdict"].endswith("these weights is missing.")
 
 
 @pytest.mark.parametrize(
@@ -77,7 +79,8 @@ def test_weights_beyond_the_end_of_a_cut_off_log_are_not_called_sound():
 )
 def test_the_headline_decides_whether_a_rising_eval_loss_condemns(f1, expected):
     report = diagnosed(history(**OVERFITTING, eval_f1=f1))
-    assert answers(report) == expected and faults(report) == ["overfitting"]
+    assert answers(report) == expected
+    assert faults(report) == ["overfitting"]
     assert ("Prefer the checkpoint nearest step 200" in finding(report, "overfitting")["message"]) == ("no" in expected)
 
 
@@ -115,9 +118,8 @@ def test_a_rise_in_training_loss_is_an_error_only_if_an_evaluation_confirms_it(e
 @pytest.mark.parametrize(("untrained", "learned"), [(0.2, "no"), (0.9, "yes")])
 def test_a_model_that_ends_worse_than_it_began_has_not_learned(untrained, learned):
     report = diagnosed([{"step": 0, "eval_wer": untrained}, *history(loss=falling(), eval_wer=[0.5, 0.3, 0.25])])
-    assert report["assessment"]["learned"]["answer"] == learned and faults(report) == ["no-progress"] * (
-        learned == "no"
-    )
+    assert report["assessment"]["learned"]["answer"] == learned
+    assert faults(report) == ["no-progress"] * (learned == "no")
 
 
 @pytest.mark.parametrize(("examples", "answer"), [(1000, "no"), (100, "yes")])
@@ -130,7 +132,8 @@ def test_a_gap_is_judged_by_the_size_of_the_eval_set(examples, answer):
 def test_a_finding_starts_where_the_curve_leaves_its_noise():
     report = reportgen.diagnose(EXAMPLES / "asr-tts-multitask")
     assert 33_000 <= finding(report, "metric-regression")["step"] <= 36_000
-    assert "Training loss rose" in report["assessment"]["stable"]["evidence"] and "Prefer" not in str(report)
+    assert "Training loss rose" in report["assessment"]["stable"]["evidence"]
+    assert "Prefer" not in str(report)
 
 
 def test_ln_n_is_named_only_where_the_number_of_classes_is_known():
@@ -145,20 +148,24 @@ def test_ln_n_is_named_only_where_the_number_of_classes_is_known():
 def test_another_trainers_log_keeps_its_names_and_gets_no_advice_for_the_trainer():
     Path("log.csv").write_text("epoch,train_loss,val_step_accuracy\n1,1,0.5\n2,9,0.5\n")
     text = markdown_of("log.csv")
-    assert "step accuracy" in text.lower() and "epoch 2" in text and "step 2" not in text
+    assert "step accuracy" in text.lower()
+    assert "epoch 2" in text
+    assert "step 2" not in text
     assert not re.search(r"trainer\.|eval_on_start|logging_steps|eval_strategy|accumulation", text)
 
 
 def test_the_weights_that_were_left_are_judged_and_not_the_last_ones():
     report = diagnosed(history(**OVERFITTING), **kept(200, 0.4))
-    assert answers(report) == "sound yes yes yes yes" and faults(report) == ["overfitting"]
+    assert answers(report) == "sound yes yes yes yes"
+    assert faults(report) == ["overfitting"]
     assert report["verdict"].endswith("It looks sound, with a warning: the model appears to overfit after step 200.")
     assert "Prefer" not in finding(report, "overfitting")["message"]
 
 
 def test_a_run_that_is_still_going_can_be_sound_so_far():
     report = diagnosed(history(loss=falling()), max_steps=5000)
-    assert answers(report) == "sound unclear yes yes unclear" and report["verdict"].endswith("It looks sound so far.")
+    assert answers(report) == "sound unclear yes yes unclear"
+    assert report["verdict"].endswith("It looks sound so far.")
 
 
 def test_an_eval_loss_from_step_0_outweighs_a_training_loss_that_fell():
@@ -168,7 +175,8 @@ def test_an_eval_loss_from_step_0_outweighs_a_training_loss_that_fell():
 
 def test_a_long_log_that_is_too_noisy_is_inconclusive_and_says_what_would_help():
     report = diagnosed(history(loss=np.abs(level(30, 2, 1.2, seed=3))))
-    assert report["checks"]["no-progress"] == "inconclusive" and faults(report) == []
+    assert report["checks"]["no-progress"] == "inconclusive"
+    assert faults(report) == []
     assert "eval_on_start" in report["assessment"]["learned"]["evidence"]
 
 
@@ -176,7 +184,8 @@ def test_only_fail_on_unclear_fails_a_run_without_proof(cli):
     write_state(history(loss=[2]), "short.json")
     write_state(history(loss=falling()), "good.json")
     codes = [cli("diagnose", "short.json", "good.json", "--fail-on", level).code for level in ("warning", "unclear")]
-    assert codes == [0, 1] and cli("diagnose", "good.json", "--fail-on", "unclear").code == 0
+    assert codes == [0, 1]
+    assert cli("diagnose", "good.json", "--fail-on", "unclear").code == 0
 
 
 def test_every_format_shows_the_four_answers(cli):
@@ -185,7 +194,8 @@ def test_every_format_shows_the_four_answers(cli):
     cli("build", "runs")
     texts = [Path("output/a", name).read_text(encoding="utf-8") for name in ("report.html", "report.md")]
     for text in (*texts, cli("diagnose", "runs/a.json").out):
-        assert "WER fell from 40.00% to 20.00%." in text and "Right weights kept" in text
+        assert "WER fell from 40.00% to 20.00%." in text
+        assert "Right weights kept" in text
     assert "| Sound" in Path("output/index.md").read_text(encoding="utf-8")
 
 
@@ -199,12 +209,14 @@ def test_the_metric_that_chose_the_checkpoint_leads_although_its_name_is_unknown
 def test_the_users_headline_always_wins(name):
     rows = history(loss=falling(), grad_norm=falling(), eval_loss=[3, 2], eval_f1=[0.5, 0.6], eval_wibble=[1, 2])
     report = diagnosed(rows, {"metrics": {"main": [name]}}, **kept(1000, 0.6))
-    assert report["result"]["main"] == name and report["notices"] == []
+    assert report["result"]["main"] == name
+    assert report["notices"] == []
 
 
 def test_a_headline_that_matches_nothing_gets_a_notice():
     report = diagnosed(history(eval_f1=[0.5, 0.6]), {"metrics": {"main": ["eval_f2"]}})
-    assert report["result"]["main"] == "eval_f1" and "eval_f2" in report["notices"][0]
+    assert report["result"]["main"] == "eval_f1"
+    assert "eval_f2" in report["notices"][0]
 
 
 def test_a_noisy_last_row_gives_way_to_the_mean_of_the_last_tenth():

@@ -53,7 +53,8 @@ def test_an_eval_loss_that_alone_is_nan_is_a_warning():
 def test_divergence_needs_evaluation_to_agree():
     loss = changed(falling(), slice(63, None), 4)
     report = diagnosed(history(loss=loss, eval_loss=[1, 0.7, 4, 4]), save_steps=500)
-    assert faults(report) == ["divergence"] and finding(report, "divergence")["step"] == 640
+    assert faults(report) == ["divergence"]
+    assert finding(report, "divergence")["step"] == 640
     assert "save" not in finding(report, "divergence")["message"]
     assert faults(diagnosed(history(loss=loss, eval_loss=[1, 0.7, 0.6, 0.5]))) == []
 
@@ -61,7 +62,8 @@ def test_divergence_needs_evaluation_to_agree():
 def test_weights_lost_at_a_resume_are_named_even_if_the_loss_falls_again():
     loss = np.concatenate([falling(100, 0.005), falling(100, 0.005)[:48]])
     found = finding(diagnosed(history(loss=loss), save_steps=500), "divergence")
-    assert found["step"] == 1010 and "right after the save at step 1,000" in found["message"]
+    assert found["step"] == 1010
+    assert "right after the save at step 1,000" in found["message"]
 
 
 def test_ten_spikes_are_one_warning():
@@ -99,7 +101,8 @@ def test_a_learning_rate_restart_is_no_spike():
 )
 def test_no_progress(columns, says):
     report = diagnosed(history(**columns))
-    assert faults(report) == ["no-progress"] and says in finding(report, "no-progress")["message"]
+    assert faults(report) == ["no-progress"]
+    assert says in finding(report, "no-progress")["message"]
 
 
 def test_a_flat_loss_is_not_blamed_when_evaluation_improves_or_the_run_has_barely_begun():
@@ -111,7 +114,8 @@ def test_a_flat_loss_is_not_blamed_when_evaluation_improves_or_the_run_has_barel
 def test_overfitting_is_judged_by_the_rise_and_mentions_a_metric_that_improved():
     assert faults(diagnosed(history(loss=falling() - 0.4, eval_loss=np.array(HEALTHY_EVAL) + 3))) == []
     report = diagnosed(history(loss=falling(), eval_loss=[1, 0.8, 0.85, 0.9, 1], eval_f1=[0.5, 0.6, 0.7, 0.75, 0.8]))
-    assert faults(report) == ["overfitting"] and finding(report, "overfitting")["step"] == 400
+    assert faults(report) == ["overfitting"]
+    assert finding(report, "overfitting")["step"] == 400
     assert "F1 rose from 0.5 to 0.8" in finding(report, "overfitting")["message"]
 
 
@@ -124,7 +128,8 @@ def test_one_of_several_eval_sets_getting_worse_is_a_regression():
     rows = history(loss=falling(), eval_a_loss=[1, 0.8, 0.7, 0.6, 0.5], eval_b_loss=[1, 0.8, 0.9, 1, 1.2])
     rows = [row | {"eval_a_runtime": 1, "eval_b_runtime": 1} if "loss" not in row else row for row in rows]
     report = diagnosed(rows)
-    assert faults(report) == ["metric-regression"] and finding(report, "metric-regression")["series"] == "eval_b_loss"
+    assert faults(report) == ["metric-regression"]
+    assert finding(report, "metric-regression")["series"] == "eval_b_loss"
 
 
 def test_a_collapse_at_the_last_evaluation_is_a_regression():
@@ -134,7 +139,8 @@ def test_a_collapse_at_the_last_evaluation_is_a_regression():
 def test_reinforcement_learning_is_judged_by_reward():
     loss, rising = np.linspace(-1, 5, 100), np.linspace(0, 1, 100) + noise(100, 0.05)
     report = diagnosed(history(loss=loss, reward=rising))
-    assert faults(report) == [] and report["series"]["loss"]["best"] is None
+    assert faults(report) == []
+    assert report["series"]["loss"]["best"] is None
     assert faults(diagnosed(history(loss=loss, reward=changed(rising, slice(80, None), 0.1)))) == ["metric-regression"]
 
 
@@ -151,7 +157,8 @@ def test_greater_is_better_never_overrides_the_true_direction():
     write_state(rows)
     write_arguments(metric_for_best_model="wer", greater_is_better=True)
     report = diagnosed(rows, best_metric=0.9, best_model_checkpoint="checkpoint-10")
-    assert faults(report) == ["wrong-best"] and report["series"]["eval_wer"]["best"]["step"] == 30
+    assert faults(report) == ["wrong-best"]
+    assert report["series"]["eval_wer"]["best"]["step"] == 30
 
 
 @pytest.mark.parametrize(
@@ -174,7 +181,8 @@ def test_steps_after_the_last_row_explain_a_lower_mean():
 
 def test_a_collapsing_loss_scale_is_a_warning():
     report = diagnosed(history(loss=falling(), fp16_scale=np.clip(2.0 ** np.arange(90, -10, -1), 1, 65536)))
-    assert faults(report) == ["loss-scale"] and finding(report, "loss-scale")["step"] == 760
+    assert faults(report) == ["loss-scale"]
+    assert finding(report, "loss-scale")["step"] == 760
 
 
 def test_a_gradient_spike_counts_only_after_the_start():

@@ -76,7 +76,8 @@ def test_the_rules(seed):
         assert kept != "yes" or gap <= max(0.1 * best["value"], 0.02)
         causes = {one["series"] for one in data["findings"] if one["severity"] != "info"}
         if gap == 0 and result["main"] != "eval_loss" and causes <= {"eval_loss"} and learned != "no":
-            assert kept != "no" and overall != "faulty"
+            assert kept != "no"
+            assert overall != "faulty"
 
     for verb, *ends in MOVE.findall(prose):
         start, end = (float(text.replace(",", "").rstrip(".")) for text in ends)
@@ -103,7 +104,8 @@ def test_useless_weights_are_never_the_right_ones():
 def test_a_last_leap_of_both_losses_is_no_overfitting():
     loss, wer = np.append(np.geomspace(1.2, 0.17, 16), 0.6), np.append(np.geomspace(0.7, 0.34, 16), 0.57)
     report = diagnosed(history(loss=loss, eval_loss=wer - 0.1, eval_wer=wer))
-    assert "overfitting" not in faults(report) and answers(report)[1:] == ["no", "no"]
+    assert "overfitting" not in faults(report)
+    assert answers(report)[1:] == ["no", "no"]
 
 
 @pytest.mark.parametrize(("examples", "kept"), [(20, "unclear"), (2000, "no")])

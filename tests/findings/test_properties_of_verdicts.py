@@ -108,8 +108,10 @@ def test_logging_half_as_often_changes_no_verdict(check, size):
 @pytest.mark.parametrize("rise", [0.08, 0.25, 0.45])
 def test_a_loss_that_rises_is_a_fault_whatever_the_size(rise):
     report = diagnosed(history(loss=ramp(2.5, 2.5 * (1 + rise), 1500) + noise(1500, 0.1)))
-    assert report["assessment"]["overall"] == "faulty" and report["assessment"]["learned"]["answer"] == "no"
-    assert "flat" not in report["findings"][0]["message"] and "rose" in report["findings"][0]["message"]
+    assert report["assessment"]["overall"] == "faulty"
+    assert report["assessment"]["learned"]["answer"] == "no"
+    assert "flat" not in report["findings"][0]["message"]
+    assert "rose" in report["findings"][0]["message"]
 
 
 @pytest.mark.parametrize("seed", range(40))

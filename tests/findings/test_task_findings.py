@@ -14,7 +14,8 @@ import reportgen
 def test_a_wer_of_one_is_chance_although_the_loss_fell():
     stuck = diagnosed(history(loss=falling() + 2.5, eval_wer=[1.0] * 8))
     assert faults(stuck) == ["at-chance"]
-    assert "100" in finding(stuck, "at-chance")["message"] and stuck["assessment"]["overall"] == "faulty"
+    assert "100" in finding(stuck, "at-chance")["message"]
+    assert stuck["assessment"]["overall"] == "faulty"
     assert faults(diagnosed(history(loss=falling(), eval_wer=[1, 1, 1, 0.9, 0.6, 0.4, 0.3, 0.3]))) == []
 
 
@@ -43,7 +44,8 @@ def test_a_blow_up_before_any_level_is_divergence():
 
 def test_an_evaluation_that_repeats_names_its_first_step():
     report = diagnosed(history(loss=falling(), eval_loss=[1.5, 1.1, 0.9] + [0.8123456] * 7))
-    assert faults(report) == ["stall"] and finding(report, "stall")["step"] == 400
+    assert faults(report) == ["stall"]
+    assert finding(report, "stall")["step"] == 400
 
 
 @pytest.mark.parametrize(
@@ -68,7 +70,9 @@ def test_a_loss_that_rounds_to_zero_is_no_nan():
     loss = np.round(2 * np.exp(-np.arange(100) / 5), 4)
     summary = {"step": 1000, "train_loss": loss.mean(), "train_runtime": 60}
     report = diagnosed([*history(loss=loss), summary])
-    assert loss[-1] == 0 and faults(report) == [] and report["series"]["loss"]["non_finite"] == 0
+    assert loss[-1] == 0
+    assert faults(report) == []
+    assert report["series"]["loss"]["non_finite"] == 0
 
 
 def test_a_bump_that_is_tiny_beside_the_start_is_no_spike():
@@ -104,7 +108,8 @@ def test_a_check_that_is_switched_off_hides_no_fault_of_another_series():
 )
 def test_a_missed_expectation_is_an_error(expect, says):
     missed = finding(diagnosed(history(eval_wer=[0.5, 0.19, 0.25]), {"expect": expect}), "expectation")
-    assert missed["severity"] == "error" and says in missed["message"]
+    assert missed["severity"] == "error"
+    assert says in missed["message"]
 
 
 @pytest.mark.parametrize(

@@ -65,14 +65,18 @@ def test_the_actions_script():
     train(0.3)
     commit()
     code, summary = run_action()
-    assert code == 1 and "not up to date" in summary
+    assert code == 1
+    assert "not up to date" in summary
     shutil.rmtree("clone")
     reportgen.build("runs", "reports")
     commit()
     code, summary = run_action()
-    assert code == 1 and "WER is 50% worse" in summary and "not up to date" not in summary
+    assert code == 1
+    assert "WER is 50% worse" in summary
+    assert "not up to date" not in summary
     assert run_action(MAX_REGRESSION="60%")[0] == 0
-    assert run_action(RUNS="$(touch ran)", BASE="`touch ran`")[0] == 2 and not Path("clone/ran").exists()
+    assert run_action(RUNS="$(touch ran)", BASE="`touch ran`")[0] == 2
+    assert not Path("clone/ran").exists()
 
 
 def retrained(wer):
@@ -88,7 +92,9 @@ def test_a_push_is_compared_with_the_commit_before_it_in_the_configs_output():
     before = git("rev-parse", "HEAD").strip()
     retrained(0.3)
     code, summary = run_action(TARGET="", BEFORE=before, REPORTS="")
-    assert code == 1 and "30.00% against 20.00%" in summary and "not up to date" not in summary
+    assert code == 1
+    assert "30.00% against 20.00%" in summary
+    assert "not up to date" not in summary
 
 
 @pytest.mark.parametrize("event", [{}, {"TARGET": "", "BEFORE": "0" * 40}], ids=["pull request", "first push"])
@@ -99,7 +105,8 @@ def test_a_branch_is_compared_with_its_merge_base(event):
     git("switch", "--quiet", "retrain")
     retrained(0.3)
     code, summary = run_action(**event)
-    assert code == 1 and "30.00% against 20.00%" in summary
+    assert code == 1
+    assert "30.00% against 20.00%" in summary
 
 
 @pytest.mark.skipif(not os.environ.get("REPORTGEN_TEST_EVERYTHING"), reason="installs reportgen from the package index")
@@ -111,7 +118,8 @@ def test_the_hook(tmp_path_factory):
     command = ["pre-commit", "try-repo", ROOT, "reportgen-check", "--all-files"]
     variables = os.environ | WITH_OUR_TOOLS | {"PRE_COMMIT_HOME": str(tmp_path_factory.mktemp("hooks"))}
     done = subprocess.run(command, env=variables, capture_output=True, text=True)
-    assert done.returncode == 1 and "trainer_state.json changed" in done.stdout, done.stdout
+    assert done.returncode == 1, done.stdout
+    assert "trainer_state.json changed" in done.stdout
 
 
 def test_the_action_takes_windows_line_ends_and_keeps_the_summary_under_githubs_limit():

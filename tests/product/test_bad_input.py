@@ -22,7 +22,8 @@ def test_too_many_keys_in_a_results_file_cost_a_notice():
 @pytest.mark.parametrize("row", [{"step": 1}, {}], ids=["on a curve", "without a step"])
 def test_too_many_keys_nested_in_a_row_are_refused(cli, row):
     result = cli("build", write_state([row | {"eval": MANY_KEYS}]))
-    assert result.code == 2 and "more than 10,000 different keys" in result.err
+    assert result.code == 2
+    assert "more than 10,000 different keys" in result.err
 
 
 @pytest.mark.parametrize(
@@ -38,7 +39,8 @@ def test_yaml_in_a_config_or_a_card(cli, text, says):
     write_state([]).with_name("README.md").write_text(f"---\n{text}\n---\n")
     Path("bad.yaml").write_text(text)
     for result in (cli("build", "run", "-c", "bad.yaml"), cli("card", "run")):
-        assert result.code == 2 and says in result.err
+        assert result.code == 2
+        assert says in result.err
 
 
 def test_a_damaged_lzma_member_costs_a_notice():
@@ -80,4 +82,5 @@ def test_an_eval_sets_name_starts_no_heading():
         ),
         {"metrics": {"max_variants": 40}},
     )
-    assert "m0 loss (a  \\# Out)" in text and "\n# Out" not in text
+    assert "m0 loss (a  \\# Out)" in text
+    assert "\n# Out" not in text

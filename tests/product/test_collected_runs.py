@@ -97,8 +97,10 @@ def test_real_cards(readme, newline):
     }
     is_withheld = any("No score is written" in notice for notice in reportgen.card("model", **options).notices)
     first, after = tree("model"), card.read_bytes()
-    assert reportgen.card("model", **options).diff == "" and tree("model") == first
-    assert before.split(b"---" + newline, 2)[2] in after and after.count(b"\n") == after.count(newline)
+    assert reportgen.card("model", **options).diff == ""
+    assert tree("model") == first
+    assert before.split(b"---" + newline, 2)[2] in after
+    assert after.count(b"\n") == after.count(newline)
     assert is_withheld == readme.parent.name.startswith(("image-classification", "tokens-seen-v4"))
     assert is_withheld != any(
         one.dataset_type == "synthetic" for one in hub.ModelCard.load(card).data.eval_results or []
@@ -116,7 +118,8 @@ def test_logs_from_public_repositories():
         [*range(5, 51, 5)],
     )
     assert (wandb.status, wandb.global_step, wandb.max_steps) == ("crashed", 1000, 2170)
-    assert wandb.series["loss"].steps.tolist() == [100, 200] and wandb.series["eval_loss"].steps.tolist() == [1000]
+    assert wandb.series["loss"].steps.tolist() == [100, 200]
+    assert wandb.series["eval_loss"].steps.tolist() == [1000]
 
 
 @pytest.mark.parametrize("run", ["dpo", "grpo", "sft-lora"])

@@ -57,8 +57,10 @@ def test_every_output_gives_the_same_number(seed):
     shown = re.findall(r", (\d[\d.]*%?)\.", Path("output/index.md").read_text(encoding="utf-8"))[0]
     factor = 100 if shown.endswith("%") and report["series"][main]["unit"] == "fraction" else 1
     assert float(shown.rstrip("%")) == pytest.approx(value * factor, rel=1e-3)
-    assert f" {shown}" in report["verdict"] and f" {shown}" in Path("output/a/report.md").read_text(encoding="utf-8")
-    assert index["runs"][0]["result"] == result and index["groups"][0]["mean"] == pytest.approx(value)
+    assert f" {shown}" in report["verdict"]
+    assert f" {shown}" in Path("output/a/report.md").read_text(encoding="utf-8")
+    assert index["runs"][0]["result"] == result
+    assert index["groups"][0]["mean"] == pytest.approx(value)
     compared = reportgen.diff("output/a", "runs/b")["runs"][0]["scores"][main]
     assert (compared["old"], compared["new"], compared["better"]) == (value, value, None)
     card = reportgen.card("runs/a", task="t", dataset="d", dry_run=True, config=NO_FIGURES).text

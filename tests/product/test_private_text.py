@@ -109,7 +109,9 @@ PLANTS = [value for name, value in dict(globals()).items() if name.startswith("i
 def test_no_output_holds_private_text(plant, text):
     plant(text)
     everything = published("html,md,json,csv,paper" if text == PLACES[0] else "json,csv")
-    assert MARKER not in everything and "47114711" not in everything and "another" in everything
+    assert MARKER not in everything
+    assert "47114711" not in everything
+    assert "another" in everything
 
 
 @pytest.mark.parametrize("plant", [in_a_key, in_an_error, in_classes, in_a_column_of_runs])
@@ -122,7 +124,8 @@ def test_an_error_is_quoted_in_the_terminal_and_on_request(cli):
     in_an_error("this")
     assert f"ValueError: {MARKER} said this" in cli("diagnose", "runs/run").out
     data = cli("diagnose", "runs/run", "--json").out
-    assert "ValueError" in data and MARKER not in data
+    assert "ValueError" in data
+    assert MARKER not in data
     Path("reportgen.yaml").write_text("quote_errors: true")
     assert f"{MARKER} said this" in published("json")
 
@@ -147,6 +150,5 @@ def test_classes_are_named_only_by_the_model_or_on_request(config, examples, lab
     write("predictions.csv", "label,prediction\n" + "ann,ann\nbob,ann\nbob,bob\n" * 9)
     write("config.json", json.dumps(config))
     scored = reportgen.diagnose("runs/run", config={"predictions": {"examples": examples}})["predictions"]
-    assert scored["labels"] == labels and scored["confusion"] == (
-        [[9, 0], [9, 9]] if "ann" in labels else [[9, 9], [0, 9]]
-    )
+    assert scored["labels"] == labels
+    assert scored["confusion"] == ([[9, 0], [9, 9]] if "ann" in labels else [[9, 9], [0, 9]])

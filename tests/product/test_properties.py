@@ -57,7 +57,8 @@ def check_build(logs, formats):
         for path, state in zip(paths, logs, strict=True):
             path.write_text(json.dumps(state))
         result = reportgen.build(paths, Path(folder, "out"), formats=formats)
-        assert result.errors == () and len(result.reports) == len(logs)
+        assert result.errors == ()
+        assert len(result.reports) == len(logs)
         for report in result.reports:
             data = json.loads((report.folder / "report.json").read_text(), parse_constant=lambda name: 1 / 0)
             assert all(series["non_finite"] <= series["points"] for series in data["series"].values())
@@ -79,6 +80,8 @@ def test_any_logs_give_pages(logs):
 def test_thinning_keeps_the_ends_and_the_extremes(listed, buckets):
     values = np.array(listed)
     kept = thinned(values, buckets)
-    assert (kept[0], kept[-1]) == (0, len(values) - 1) and len(kept) <= 2 * buckets + 2 and (np.diff(kept) > 0).all()
+    assert (kept[0], kept[-1]) == (0, len(values) - 1)
+    assert len(kept) <= 2 * buckets + 2
+    assert (np.diff(kept) > 0).all()
     finite = values[np.isfinite(values)]
     assert not len(finite) or {finite.min(), finite.max()} <= set(values[kept])

@@ -39,8 +39,10 @@ def test_the_card_its_folder_and_the_fields_of_report_json(cli, release):
     Path("model/trainer_state.json").write_text(Path("model/trainer_state.json").read_text().replace("26.0", "24.0"))
     assert cli("card", "model").code == 0
     text = card.read_text(encoding="utf-8")
-    assert text.count("reportgen:start") == text.count("type: wer") == 1 and "value: 24.0" in text
-    assert text.endswith("Prose after the section.\n") and stored <= fields(json.loads(report.read_text()))
+    assert text.count("reportgen:start") == text.count("type: wer") == 1
+    assert "value: 24.0" in text
+    assert text.endswith("Prose after the section.\n")
+    assert stored <= fields(json.loads(report.read_text()))
 
 
 @pytest.mark.parametrize("release", RELEASES[1:])
@@ -52,7 +54,8 @@ def test_a_sweeps_folder_and_its_index_json(cli, release):
     rebuilt = json.loads(index.read_text())
     for part in ("runs", "groups"):
         for old, new in zip(stored[part], rebuilt[part], strict=True):
-            assert old["name"] == new["name"] and fields(old) <= fields(new)
+            assert old["name"] == new["name"]
+            assert fields(old) <= fields(new)
     assert [group["mean"] for group in rebuilt["groups"]] == [21.5, 25]
 
 
@@ -62,7 +65,8 @@ def test_a_stored_report_is_the_old_side_of_a_diff(cli, release):
     state = Path("model/trainer_state.json")
     state.write_text(state.read_text().replace("26.0", "27.0"))
     compared = cli("diff", "model/report/report.json", "model", "--max-regression", "2%")
-    assert compared.code == 1 and "| 26.00% | 27.00% |" in compared.out
+    assert compared.code == 1
+    assert "| 26.00% | 27.00% |" in compared.out
 
 
 def test_a_cards_own_settings_its_blocks_and_its_checksum(cli):
@@ -70,7 +74,8 @@ def test_a_cards_own_settings_its_blocks_and_its_checksum(cli):
     assert cli("card", "model").code == 0
     card = Path("model/README.md")
     text = card.read_text(encoding="utf-8")
-    assert "A stored line." in text and text.count("type: speech") == 1
+    assert "A stored line." in text
+    assert text.count("type: speech") == 1
     card.write_text(text.replace("A stored line.", "My own line."), encoding="utf-8")
     assert cli("card", "model").code == 2
 

@@ -67,7 +67,8 @@ def scores(dataset="imdb"):
 def test_a_new_card_has_the_section_its_files_and_valid_metadata(cli):
     assert cli("card", "run", "--task", "text-classification", "--dataset", "imdb").code == 0
     text = README.read_text(encoding="utf-8")
-    assert "](report/figures/loss.png)" in text and "](report/report.html)" in text
+    assert "](report/figures/loss.png)" in text
+    assert "](report/report.html)" in text
     assert {"report.html", "report.md", "report.json", "figures/loss.png", ".reportgen.json"} <= tree(
         "run/report"
     ).keys()
@@ -83,7 +84,8 @@ def test_every_other_byte_stays_and_a_second_run_changes_nothing(newline):
     assert README.read_bytes().startswith(expected + f"{newline}{newline}<!-- reportgen:start -->".encode())
     README.write_bytes(README.read_bytes() + b"More prose.")
     before = tree("run")
-    assert card(**TARGET).diff == "" and tree("run") == before
+    assert card(**TARGET).diff == ""
+    assert tree("run") == before
 
 
 @pytest.mark.parametrize(
@@ -112,9 +114,8 @@ def test_metadata_in_any_layout_gains_the_result(metadata):
 
 def test_task_and_dataset_come_from_the_card_or_are_asked_for():
     README.write_text("---\ndatasets: [imdb]\n---\n")
-    assert "the task is unknown; add --task" in card().notices[-1] and "model-index" not in README.read_text(
-        encoding="utf-8"
-    )
+    assert "the task is unknown; add --task" in card().notices[-1]
+    assert "model-index" not in README.read_text(encoding="utf-8")
     README.write_text("---\ndatasets: [imdb]\npipeline_tag: text-classification\n---\n")
     card()
     assert scores()["Loss"] == 0.5
@@ -122,7 +123,8 @@ def test_task_and_dataset_come_from_the_card_or_are_asked_for():
 
 def test_several_results_are_not_guessed_between():
     README.write_text(CARD)
-    assert "several results" in card().notices[-1] and README.read_text(encoding="utf-8").startswith(CARD)
+    assert "several results" in card().notices[-1]
+    assert README.read_text(encoding="utf-8").startswith(CARD)
 
 
 AFTERWARDS = [{"step": 30, "train_loss": 1}, {"step": 30, "eval_loss": 0.7}]
@@ -147,7 +149,8 @@ AFTERWARDS = [{"step": 30, "train_loss": 1}, {"step": 30, "eval_loss": 0.7}]
 )
 def test_the_values_are_those_of_the_published_weights(prepare, options, loss, says):
     prepare()
-    assert says in card(**TARGET, **options).text and scores()["Loss"] == loss
+    assert says in card(**TARGET, **options).text
+    assert scores()["Loss"] == loss
 
 
 @pytest.mark.parametrize(("file", "loss"), [("eval_results.json", 0.1), ("all_results.json", None)])
@@ -170,13 +173,16 @@ def test_a_guess_gets_a_section_and_leaves_the_metadata_alone(prepare, says, rem
     prepare()
     README.write_text(CARD)
     result = card(**TARGET)
-    assert result.text.startswith(CARD) and says in result.text and remedy in result.notices[-1]
+    assert result.text.startswith(CARD)
+    assert says in result.text
+    assert remedy in result.notices[-1]
 
 
 def test_broken_weights_get_no_earlier_score():
     write_state(history(eval_loss=[0.5, math.nan]))
     result = card(**TARGET)
-    assert "no usable evaluation" in result.text and "model-index:" not in result.text
+    assert "no usable evaluation" in result.text
+    assert "model-index:" not in result.text
 
 
 @pytest.mark.parametrize(("dataset", "expected"), [("org/b", {"F1": 0.2}), ("mix", {"F1 (a)": 0.1, "F1 (b)": 0.2})])
@@ -203,17 +209,21 @@ def test_a_broken_card_gives_an_error_and_no_write(cli, text, cause):
     README.write_text(text)
     before = tree(".")
     result = cli("card", "run", "--task", "t", "--dataset", "d")
-    assert result.code == 2 and cause in result.err and tree(".") == before
+    assert result.code == 2
+    assert cause in result.err
+    assert tree(".") == before
 
 
 def test_a_dry_run_prints_the_diff_and_writes_nothing(cli):
     before = tree(".")
-    assert "\n+## Training report\n" in cli("card", "run", "--dry-run").out and tree(".") == before
+    assert "\n+## Training report\n" in cli("card", "run", "--dry-run").out
+    assert tree(".") == before
 
 
 def test_another_readme_gets_the_report_beside_it():
     card(readme="docs/CARD.md", **TARGET)
-    assert Path("docs/report/report.html").exists() and not README.exists()
+    assert Path("docs/report/report.html").exists()
+    assert not README.exists()
     assert (
         yaml.safe_load(Path("docs/CARD.md").read_text(encoding="utf-8").split("---\n")[1])["model-index"][0]["name"]
         == "run"
@@ -232,7 +242,8 @@ def test_two_cards_in_one_folder_have_a_report_each():
     for _ in range(2):
         card()
         text = reportgen.card("other", readme="run/Small model.md", config=NO_FIGURES).text
-    assert "](report-small-model/report.md)" in text and "](report/report.md)" in README.read_text(encoding="utf-8")
+    assert "](report-small-model/report.md)" in text
+    assert "](report/report.md)" in README.read_text(encoding="utf-8")
     assert [Path("run", name, "report.md").read_text()[:5] for name in ("report", "report-small-model")] == [
         "# run",
         "# oth",
@@ -250,7 +261,9 @@ def test_an_unfinished_checkpoint_beside_weights_gives_no_score_until_told():
     write_state(ROWS, "run/last-checkpoint/trainer_state.json", max_steps=99)
     Path("run/model.safetensors").touch()
     result = card(**TARGET)
-    assert "--weights last" in result.notices[0] and "0.75" not in result.text and "model-index" not in result.text
+    assert "--weights last" in result.notices[0]
+    assert "0.75" not in result.text
+    assert "model-index" not in result.text
     assert "these weights have no score" in result.text
     card(**TARGET, weights="last")
     assert scores()["Accuracy"] == 0.75
@@ -270,11 +283,14 @@ def test_a_card_lists_no_checks():
     ],
 )
 def test_check(cli, change, says):
-    assert cli("card", "run", "--check").code == 1 and cli("card", "run").code == 0
+    assert cli("card", "run", "--check").code == 1
+    assert cli("card", "run").code == 0
     change()
     before = tree(".")
     result = cli("card", "run", "--check")
-    assert result.code == bool(says) and (says or "up to date") in result.out and tree(".") == before
+    assert result.code == bool(says)
+    assert (says or "up to date") in result.out
+    assert tree(".") == before
 
 
 def test_the_base_model_comes_from_the_card():
@@ -337,7 +353,8 @@ def test_weights_that_were_never_scored_leave_no_score_behind():
     write_state([*ROWS, {"step": 40, "loss": math.nan}], **BEST)
     card(**TARGET, weights="best")
     card(**TARGET, weights="last")
-    assert published_values() == [] and "results: []" in README.read_text()
+    assert published_values() == []
+    assert "results: []" in README.read_text()
 
 
 @pytest.mark.parametrize("weights", ["best", "last"])
@@ -358,7 +375,8 @@ def test_the_section_explains_why_the_trainers_text_differs(loss, says):
 def test_a_comment_in_an_empty_list_of_results_is_kept():
     README.write_text("---\nmodel-index:\n- name: m\n  results: [  # one\n    # two\n  ]  # three\n---\n")
     text = card(**TARGET).text
-    assert all(f"# {word}" in text for word in ("one", "two", "three")) and scores()["Accuracy"] == 0.8
+    assert all(f"# {word}" in text for word in ("one", "two", "three"))
+    assert scores()["Accuracy"] == 0.8
 
 
 def test_the_section_has_no_tiles_of_effort_and_a_stale_card_takes_one_line(cli):
@@ -366,7 +384,8 @@ def test_the_section_has_no_tiles_of_effort_and_a_stale_card_takes_one_line(cli)
     assert not re.search("Run time|Epochs", card().text)
     write_state(ROWS[:2])
     done = cli("card", "run", "--check")
-    assert done.code == 1 and (done.out + done.err).count("\n") == 1
+    assert done.code == 1
+    assert (done.out + done.err).count("\n") == 1
 
 
 def test_an_edit_inside_the_section_is_overwritten_only_by_force(cli):
@@ -374,8 +393,12 @@ def test_an_edit_inside_the_section_is_overwritten_only_by_force(cli):
     README.write_text(README.read_text(encoding="utf-8").replace("Full report", "My words\n\nFull report"), "utf-8")
     before = tree(".")
     done = cli("card", "run")
-    assert done.code == 2 and "`notes`" in done.err and "--force" in done.err and tree(".") == before
-    assert cli("card", "run", "--check").code == 1 and "My words" not in card(force=True).text
+    assert done.code == 2
+    assert "`notes`" in done.err
+    assert "--force" in done.err
+    assert tree(".") == before
+    assert cli("card", "run", "--check").code == 1
+    assert "My words" not in card(force=True).text
 
 
 def test_a_formatter_is_no_edit():
@@ -396,8 +419,10 @@ def test_a_card_that_is_not_utf_8_is_left_as_it_is(cli, encoding):
 
 def test_the_section_is_short_and_has_each_score_with_its_split_and_size():
     text = reportgen.card(EXAMPLES / "whisper-ward", readme="README.md", dry_run=True).text
-    assert "| WER | validation | 160 | 1.56% | 183.71% |" in text and "| WER | test | 400 | 1.31% |" in text
-    assert len(re.findall(r"\S*\w\S*", text)) <= 130 and "Learned" not in text
+    assert "| WER | validation | 160 | 1.56% | 183.71% |" in text
+    assert "| WER | test | 400 | 1.31% |" in text
+    assert len(re.findall(r"\S*\w\S*", text)) <= 130
+    assert "Learned" not in text
 
 
 def test_a_run_has_its_own_card_settings_and_notes_and_a_block_can_be_replaced():
@@ -408,7 +433,9 @@ def test_a_run_has_its_own_card_settings_and_notes_and_a_block_can_be_replaced()
         "templates: look\nruns:\n- {path: run, notes: 'Mine. ![a](plot.svg)', card: {task: t, dataset: own}}"
     )
     text = reportgen.card("run", config="reportgen.yaml").text
-    assert "type: own" in text and "Ask us." in text and "Full report" not in text
+    assert "type: own" in text
+    assert "Ask us." in text
+    assert "Full report" not in text
     assert Path("run", re.search(r"Mine\. !\[a\]\((.*?)\)", text)[1]).exists()
 
 

@@ -58,7 +58,10 @@ def _state():
 def test_quoted_markers_are_the_authors_text(quote):
     README.write_text(f"{quote}\n{START}\nold\n{END}\n\n{quote}")
     text = card().text
-    assert text.startswith(quote) and text.endswith(quote) and "\nold\n" not in text and card().diff == ""
+    assert text.startswith(quote)
+    assert text.endswith(quote)
+    assert "\nold\n" not in text
+    assert card().diff == ""
 
 
 blocks = st.lists(st.sampled_from([*QUOTES.values(), "# Title\n", "é | b\n", "<!-- c -->\n", "- item\n", "a`b\n"]))
@@ -76,7 +79,9 @@ def test_generated_cards_keep_their_text_and_a_second_run_changes_nothing(head, 
     text = f"{before}{START}{newline}stale{newline}{END}{newline}{after}" if marked else before
     once = split_card(text.encode(), "card").with_section("new").encoded()
     assert split_card(once, "card").with_section("new").encoded() == once
-    assert once.startswith(before.encode()) and once.count(b"new") == 1 and b"stale" not in once
+    assert once.startswith(before.encode())
+    assert once.count(b"new") == 1
+    assert b"stale" not in once
     assert not marked or once.endswith(after.encode())
 
 
@@ -92,9 +97,11 @@ FOREIGN = {
 @pytest.mark.parametrize("theirs", FOREIGN.values(), ids=FOREIGN)
 def test_another_measurement_is_left_and_ours_goes_beside_it(theirs):
     write_results(theirs)
-    assert "nothing shows that its results are this run's" in card().notices[-1] and results() == [theirs]
+    assert "nothing shows that its results are this run's" in card().notices[-1]
+    assert results() == [theirs]
     card(task="t", dataset="d")
-    assert results()[0] == theirs and results()[1]["metrics"][0]["value"] == 0.8
+    assert results()[0] == theirs
+    assert results()[1]["metrics"][0]["value"] == 0.8
     assert card(task="t", dataset="d").diff == ""
 
 
@@ -109,7 +116,8 @@ metrics = st.fixed_dictionaries(
 def test_generated_metadata_keeps_every_score_that_is_not_ours(foreign, listed):
     write_results(*(yaml.safe_load(yaml.safe_dump(result)) for result in [*foreign, result_with(listed)]))
     card(task="t", dataset="d")
-    assert results()[:-1] == foreign and card(task="t", dataset="d").diff == ""
+    assert results()[:-1] == foreign
+    assert card(task="t", dataset="d").diff == ""
     for old, new in zip(listed, results()[-1]["metrics"], strict=False):
         is_ours = old["type"] == "accuracy" and old.get("name", "Accuracy") == "Accuracy" and "args" not in old
         assert new == old or (is_ours and new == old | {"value": {0.5: 0.8, 50: 80}[old["value"]]})
@@ -141,7 +149,8 @@ def test_a_value_is_converted_only_if_the_old_one_must_be_in_percent(metric, log
     write_state(history(**{f"eval_{metric}": [logged]}))
     write_results(result_with([{"type": metric, "value": old}]))
     assert card().notices == (f"model-index: {metric.title()} {old} -> {new}",)
-    assert results()[0]["metrics"][0]["value"] == new and card().diff == ""
+    assert results()[0]["metrics"][0]["value"] == new
+    assert card().diff == ""
 
 
 def test_results_that_differ_only_in_their_config_can_be_chosen():

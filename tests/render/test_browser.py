@@ -134,12 +134,13 @@ def test_after_zooming_and_smoothing_the_read_out_is_still_the_log(visit):
         page.hover("#figure-loss .plot", position={"x": x, "y": 100})
         step, _, loss = readout(page, "loss")
         seen.add(step)
-        assert loss == rows[step // 10 - 1]["loss"] and smoothed(page) == pytest.approx(
-            average[step // 10 - 1], rel=1e-4
-        )
-    assert len(seen) == 12 and max(seen) - min(seen) < 800
+        assert loss == rows[step // 10 - 1]["loss"]
+        assert smoothed(page) == pytest.approx(average[step // 10 - 1], rel=1e-4)
+    assert len(seen) == 12
+    assert max(seen) - min(seen) < 800
     page.click("#figure-grad-norm .reset")
-    assert page.locator(".reset:visible").count() == 0 and page.locator(".redrawn").count() == 1
+    assert page.locator(".reset:visible").count() == 0
+    assert page.locator(".redrawn").count() == 1
 
 
 def test_a_long_series_is_read_and_smoothed_as_means(visit):
@@ -148,7 +149,9 @@ def test_a_long_series_is_read_and_smoothed_as_means(visit):
     text = page.inner_text("#figure-loss .readout")
     first, last = (int(step.replace(",", "")) for step in re.search(r"mean of steps ([\d,]+)–([\d,]+)", text).groups())
     assert readout(page, "loss")[2] == pytest.approx(logged[first - 1 : last].mean(), rel=1e-4)
-    assert ODD in text and page.locator("b").count() == 0 and "stretch's mean" in page.inner_text("#figure-loss")
+    assert ODD in text
+    assert page.locator("b").count() == 0
+    assert "stretch's mean" in page.inner_text("#figure-loss")
 
 
 def test_the_pointer_lands_on_both_of_two_marked_steps(visit):
@@ -168,7 +171,8 @@ def test_zoom_units_and_the_log_switch_by_keyboard(visit):
     page.focus("#figure-loss .plot")
     for key in ("End", "+", "+"):
         page.keyboard.press(key)
-    assert "6,200" in labels() and "1,000" not in labels()
+    assert "6,200" in labels()
+    assert "1,000" not in labels()
     page.keyboard.press("0")
     page.select_option("#figure-grad-norm select", "epoch")
     page.check("#figure-loss [type=checkbox]")
@@ -187,7 +191,8 @@ def test_a_finger_zooms_sideways_and_the_read_out_stays_off_the_plot(visit):
     touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
     page.wait_for_selector("#figure-loss .reset:visible")
     shown = page.locator("#figure-loss .readout").bounding_box()
-    assert plot.bounding_box() == box and shown["y"] + shown["height"] <= box["y"] + 1
+    assert plot.bounding_box() == box
+    assert shown["y"] + shown["height"] <= box["y"] + 1
     assert "pan-y" in plot.evaluate("(plot) => getComputedStyle(plot).touchAction")
 
 
@@ -280,7 +285,8 @@ def test_the_button_says_what_it_leaves_out_and_saves_no_formula(visit):
     page = visit("long")
     titles, *rows = saved_csv(page)
     of_the_loss = [f"loss ({part} of 14 rows)" for part in ("mean", "lowest", "highest")]
-    assert titles == ["step", "'=SUM(1)_loss", "'=SUM(1)_runtime", ODD, *of_the_loss] and len(rows) > 20_000 // 14
+    assert titles == ["step", "'=SUM(1)_loss", "'=SUM(1)_runtime", ODD, *of_the_loss]
+    assert len(rows) > 20_000 // 14
     assert float(rows[0][4]) == pytest.approx(falling(20_000)[:14].mean(), rel=1e-4)
     assert "gives loss as the mean, lowest and highest value of each stretch" in page.inner_text(".save")
 
@@ -309,13 +315,15 @@ def test_the_index_sorts_by_number(visit):
         page.click("th button:text-is('Steps')")
         column = page.locator("th").all_inner_texts().index("Steps") + 1
         steps = [int(text.replace(",", "")) for text in page.locator(f"td:nth-child({column})").all_inner_texts()]
-        assert steps == sorted(steps, reverse=descending) and len(steps) == 10
+        assert steps == sorted(steps, reverse=descending)
+        assert len(steps) == 10
 
 
 def test_the_page_is_complete_without_its_script(visit):
     page = visit("asr-wer-cer", java_script_enabled=False)
     assert (page.locator("figure svg:visible").count(), page.locator(".legend li:visible").count()) == (3, 5)
-    assert "18.21%" in page.inner_text("#results") and page.locator("button").count() == 0
+    assert "18.21%" in page.inner_text("#results")
+    assert page.locator("button").count() == 0
 
 
 @pytest.mark.parametrize(
@@ -352,7 +360,8 @@ def test_the_read_out_names_the_logged_value_and_that_of_the_drawn_line(visit):
     figures = {"loss": {"y_limits": [0, 3], "smoothing": 0.9}}
     page = visit(built(write_state(history(loss=loss)), config={"figures": figures}))
     page.press("#figure-loss .plot", "End")
-    assert "logged 1,000,000, smoothed" in page.inner_text("#figure-loss .readout") and smoothed(page) < 3
+    assert "logged 1,000,000, smoothed" in page.inner_text("#figure-loss .readout")
+    assert smoothed(page) < 3
 
 
 def test_a_changed_views_caption_keeps_digits_and_nan(visit):
@@ -379,7 +388,8 @@ def test_a_reload_keeps_the_view(visit):
     caption = page.inner_text("#figure-loss figcaption")
     page.reload()
     page.wait_for_selector("#figure-loss .reset")
-    assert page.inner_text("#figure-loss figcaption") == caption and caption.startswith("This view")
+    assert page.inner_text("#figure-loss figcaption") == caption
+    assert caption.startswith("This view")
 
 
 def test_a_long_axis_title_stays_inside_its_figure(visit):
@@ -397,7 +407,8 @@ def test_no_figure_has_more_curves_than_colours(visit):
     timings = {name.replace("_loss", "_runtime"): [1, 1, 1] for name in sets}
     page = visit(built(write_state(history(**sets, **timings)), config={"metrics": {"max_variants": 12}}))
     entries = [figure.locator(".legend button").count() for figure in page.locator("figure").all()]
-    assert max(entries) <= 8 and sum(entries) == 12
+    assert max(entries) <= 8
+    assert sum(entries) == 12
 
 
 def test_a_large_confusion_matrix_keeps_its_rows_in_print(visit):
@@ -409,7 +420,9 @@ def test_a_large_confusion_matrix_keeps_its_rows_in_print(visit):
     page.evaluate("document.querySelectorAll('details').forEach((fold) => (fold.open = true))")
     page.emulate_media(media="print")
     boxes = [cell.bounding_box() for cell in page.locator(".matrix tbody tr").first.locator("td").all()]
-    assert len(boxes) > 10 and len({box["y"] for box in boxes}) == 1 and boxes[-1]["x"] + boxes[-1]["width"] <= 720
+    assert len(boxes) > 10
+    assert len({box["y"] for box in boxes}) == 1
+    assert boxes[-1]["x"] + boxes[-1]["width"] <= 720
 
 
 def test_a_dark_logo_has_a_light_ground_in_the_dark_theme(visit):
@@ -443,7 +456,8 @@ def test_on_a_phone_the_read_out_stays_on_the_screen_and_takes_a_tap(visit, bloc
     height = page.evaluate("document.documentElement.scrollHeight")
     page.tap("#figure-loss .plot")
     box = page.locator("#figure-loss .readout").bounding_box()
-    assert 0 <= box["y"] <= 800 - box["height"] + 1 and page.evaluate("document.documentElement.scrollHeight") == height
+    assert 0 <= box["y"] <= 800 - box["height"] + 1
+    assert page.evaluate("document.documentElement.scrollHeight") == height
     page.touchscreen.tap(box["x"] + 60, box["y"] + box["height"] / 2)
     page.locator("#figure-loss .readout").wait_for(state="hidden")
     assert page.locator("#figure-loss .legend [aria-pressed=false]").count() == 0
@@ -466,13 +480,12 @@ def test_labels_caption_and_print_follow_a_zoom(visit):
     plot = page.locator("#figure-loss .plot").bounding_box()
     title, *_ = [text.bounding_box() for text in page.locator("#figure-loss .redrawn text[transform]").all()]
     for label in (text.bounding_box() for text in page.locator("#figure-loss .redrawn text:not([transform])").all()):
-        assert (
-            title["x"] + title["width"] - 2 <= label["x"]
-            and label["x"] + label["width"] <= plot["x"] + plot["width"] + 1
-        )
+        assert title["x"] + title["width"] - 2 <= label["x"]
+        assert label["x"] + label["width"] <= plot["x"] + plot["width"] + 1
     assert page.inner_text("#figure-loss figcaption").startswith("This view shows step 1")
     page.emulate_media(media="print")
-    assert page.is_visible("#figure-loss .redrawn") and not page.is_visible("#figure-loss [data-static]")
+    assert page.is_visible("#figure-loss .redrawn")
+    assert not page.is_visible("#figure-loss [data-static]")
     page.emulate_media(media="screen")
     page.click("#figure-loss .reset")
     assert page.inner_text("#figure-loss figcaption") == as_drawn
@@ -503,7 +516,8 @@ def test_after_back_the_filter_is_applied(visit):
     page.fill("input[type=search]", "a-seed")
     page.click("a:text('a-seed1')")
     page.go_back()
-    assert page.input_value("input[type=search]") == "a-seed" and page.inner_text("output") == "2 of 4 runs"
+    assert page.input_value("input[type=search]") == "a-seed"
+    assert page.inner_text("output") == "2 of 4 runs"
 
 
 def test_a_watched_index_keeps_what_the_reader_has_set_until_one_run_is_left(browser):
@@ -522,7 +536,8 @@ def test_a_watched_index_keeps_what_the_reader_has_set_until_one_run_is_left(bro
         for one in (page, run_page):
             one.wait_for_selector("text=0.777", timeout=120_000)
         assert (page.inner_text("output"), page.inner_text("th[aria-sort]")) == ("1 of 3 runs", "Run")
-        assert run_page.is_visible("#figure-loss .reset") and run_page.input_value("#figure-loss [type=range]") == "0.5"
+        assert run_page.is_visible("#figure-loss .reset")
+        assert run_page.input_value("#figure-loss [type=range]") == "0.5"
         for name in "bc":
             Path(f"runs/{name}.json").unlink()
         page.wait_for_selector("text=Comparison of 1 run", timeout=120_000)

@@ -84,4 +84,5 @@ def test_an_image_outside_the_configs_folder_is_refused(cli, address):
     Path("project/link.png").symlink_to(Path("secret.png").resolve())
     Path("project/c.yaml").write_text(f"notes: '![]({address})'")
     result = cli("build", write_state([]), "-c", "project/c.yaml")
-    assert result.code == 2 and "outside the config's folder" in result.err
+    assert result.code == 2
+    assert "outside the config's folder" in result.err

@@ -46,7 +46,8 @@ def test_sections_are_chosen_and_ordered_also_with_an_overridden_block():
     (report,) = reportgen.build(write_state(ROWS), config=config).reports
     html, markdown = ((report.folder / f"report.{suffix}").read_text(encoding="utf-8") for suffix in ("html", "md"))
     assert re.findall(r'<section id="(\w+)"|(MINE)', html) == [("details", ""), ("", "MINE"), ("findings", "")]
-    assert re.findall(r'<a href="#(\w+)"', html) == ["details", "findings"] and "<figure" not in html
+    assert re.findall(r'<a href="#(\w+)"', html) == ["details", "findings"]
+    assert "<figure" not in html
     assert re.findall(r"^## .*|MINE", markdown, re.MULTILINE) == ["## Run details", "MINE", "## Findings"]
     with pytest.raises(reportgen.ReportgenError, match="sections"):
         reportgen.build("run", config={"sections": ["result"]})
@@ -54,7 +55,8 @@ def test_sections_are_chosen_and_ordered_also_with_an_overridden_block():
 
 def test_a_caption_starts_from_the_first_logged_value():
     text = markdown_of(write_state(history(loss=np.linspace(4, 1, 40), entropy=np.linspace(0.25, 3, 40))))
-    assert "fell from 4 to a mean of 1.115 over its last 4 rows" in text and "rose from 0.25 to 3" in text
+    assert "fell from 4 to a mean of 1.115 over its last 4 rows" in text
+    assert "rose from 0.25 to 3" in text
 
 
 def test_a_log_that_is_cut_off_is_said_to_end_where_its_rows_do():

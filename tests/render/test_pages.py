@@ -39,7 +39,8 @@ def test_both_pages_say_the_same():
     pages = [re.sub(r"<(script|style|svg).*?</\1>|<wbr>", "", page, flags=re.DOTALL), MARKDOWN.render(text)]
     numbers = [set(re.findall(r"\d[\d,]*\.?\d+", html.unescape(re.sub(r"<[^>]+>", " ", one)))) for one in pages]
     counts_of_checks = set(re.findall(r"\d+", re.search(r"What was checked.*?</details>", pages[0], re.DOTALL)[0]))
-    assert numbers[0] - counts_of_checks == numbers[1] - counts_of_checks and len(numbers[0]) > 100
+    assert numbers[0] - counts_of_checks == numbers[1] - counts_of_checks
+    assert len(numbers[0]) > 100
     assert re.findall(r"<h2>(\w.*)</h2>", pages[0]) == re.findall("<h2>(.*)</h2>", pages[1])
     assert not re.search(r'https?://|src=|@import|href="(?!#|data:)', page)
 
@@ -95,7 +96,9 @@ def test_names_stay_text_everywhere(cli, name):
         encoding="utf-8",
     )
     result = cli("build")
-    assert result.code == 0 and result.out.startswith(f"{name}: ") and key in cli("diagnose").out
+    assert result.code == 0
+    assert result.out.startswith(f"{name}: ")
+    assert key in cli("diagnose").out
     card = reportgen.card("run", task="t", dataset="d").text
     drawn = []
     for path, contents in (tree("output") | {"card.md": card.split("\n---\n")[1].encode()}).items():
@@ -108,17 +111,18 @@ def test_names_stay_text_everywhere(cli, name):
             assert key in html.unescape(text.replace("<wbr>", ""))
         elif path.endswith(".md"):
             rendered = MARKDOWN.render(text)
-            assert key in html.unescape(rendered) and not re.search("<(script|em|code|/svg)", rendered)
+            assert key in html.unescape(rendered)
+            assert not re.search("<(script|em|code|/svg)", rendered)
             assert not re.search(r"(?<!\\)\$|\{\{", text)
-    assert name in drawn and key in drawn
+    assert name in drawn
+    assert key in drawn
 
 
 def test_control_characters_reach_no_terminal_or_page(cli):
     write_state(history(**{"eval_\x1b[31m\nx_loss": [3, 1, 2, 3]}))
     output = cli("build", "run").out + cli("diagnose", "run").out
-    assert "\x1b" not in output and not any(
-        b"\x1b[" in text for name, text in tree("output").items() if "png" not in name
-    )
+    assert "\x1b" not in output
+    assert not any(b"\x1b[" in text for name, text in tree("output").items() if "png" not in name)
 
 
 @pytest.mark.parametrize(
@@ -134,7 +138,8 @@ def test_notes_lose_active_content(notes):
     (report,) = reportgen.build(write_state([]), config={"notes": notes}).reports
     for name in ("report.html", "report.md"):
         text = (report.folder / name).read_text(encoding="utf-8")
-        assert "<strong>ok</strong>" in text and not re.search("alert|<img|<iframe", text)
+        assert "<strong>ok</strong>" in text
+        assert not re.search("alert|<img|<iframe", text)
 
 
 def test_a_whole_template_can_be_replaced():
@@ -179,7 +184,8 @@ def test_the_result_shows_in_a_notebook():
 
 def test_rows_without_a_step_get_a_table():
     text = markdown_of(write_state([{"epoch": 1, "predict_f1": 0.5}, {"epoch": 2, "predict_f1": 0.75}]))
-    assert "| Epoch | F1 (predict) <sub>predict_f1</sub> |" in text and "| 2.00 | 0.7500 |" in text
+    assert "| Epoch | F1 (predict) <sub>predict_f1</sub> |" in text
+    assert "| 2.00 | 0.7500 |" in text
 
 
 @pytest.mark.parametrize("path", ["page.css", "styles/page.css"])
@@ -188,4 +194,5 @@ def test_a_style_sheet_is_replaced_by_its_name_alone(path):
     Path("look", path).write_text("h1 { color: tomato; }")
     (report,) = reportgen.build(write_state([]), config={"templates": "look"}).reports
     page = (report.folder / "report.html").read_text(encoding="utf-8")
-    assert "color: tomato" in page and ".kicker {" not in page
+    assert "color: tomato" in page
+    assert ".kicker {" not in page

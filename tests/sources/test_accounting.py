@@ -70,7 +70,8 @@ def test_rows_that_share_a_rounded_epoch_are_all_kept(seed):
         for step in range(1, rows + 1)
     ]
     report = reportgen.diagnose(save("run/train.log", banner + "\n".join(map(str, printed))))
-    assert report["series"]["loss"]["points"] == rows and report["global_step"] <= report["max_steps"]
+    assert report["series"]["loss"]["points"] == rows
+    assert report["global_step"] <= report["max_steps"]
 
 
 @pytest.mark.parametrize("typed", ["logs", "logs/*.out"])
@@ -90,8 +91,10 @@ def test_a_function_that_takes_one_run_takes_the_latest_and_names_the_others():
     save("pile/a.log", "2026-03-02 10:00:00 start\n" + finished(training(1, 10)))
     save("pile/b.log", "03/01/2026 10:00:00 start\n" + finished(training(2)))
     report = reportgen.diagnose("pile")
-    assert (report["name"], report["global_step"]) == ("pile", 100) and "b.log" in report["notices"][0]
-    assert reportgen.load("pile").global_step == 100 and reportgen.card("pile").path == Path("pile/README.md")
+    assert (report["name"], report["global_step"]) == ("pile", 100)
+    assert "b.log" in report["notices"][0]
+    assert reportgen.load("pile").global_step == 100
+    assert reportgen.card("pile").path == Path("pile/README.md")
 
 
 @pytest.mark.parametrize("second", ["resume.log", "train2.log"])
@@ -110,7 +113,8 @@ def test_an_output_folder_stays_one_run():
     save("run/old.log", finished(training(2)))
     save("run/rank1.log", "***** Running training *****\n")
     notices = " ".join(built("run")["run"]["notices"])
-    assert "old.log" in notices and "rank1.log was not used" in notices
+    assert "old.log" in notices
+    assert "rank1.log was not used" in notices
 
 
 def test_the_log_of_a_sweep_gives_each_run_its_own_ending():
@@ -120,15 +124,15 @@ def test_the_log_of_a_sweep_gives_each_run_its_own_ending():
     save("project/sweep.log", console_of(rows["a"][:15], 200) + traceback_of("MemoryError") + finished(rows["b"]))
     reports = built("project")
     assert {name: one["status"] for name, one in reports.items()} == {"a": "crashed", "b": "finished"}
-    assert finding(reports["a"], "crash")["step"] == 150 and not any(
-        "crash" in str(one) for one in reports["b"]["findings"]
-    )
+    assert finding(reports["a"], "crash")["step"] == 150
+    assert not any("crash" in str(one) for one in reports["b"]["findings"])
 
 
 def test_an_unrelated_log_beside_a_run_is_a_run_and_load_still_gives_the_first():
     write_state(training(1), "project/out/trainer_state.json")
     save("project/other.log", finished(training(2)))
-    assert built("project").keys() == {"out", "other"} and reportgen.load("project").name == "out"
+    assert built("project").keys() == {"out", "other"}
+    assert reportgen.load("project").name == "out"
 
 
 def test_a_file_without_rows_costs_only_a_notice():
@@ -145,7 +149,8 @@ def test_an_error_after_the_summary_reaches_a_run_that_has_a_state():
     write_state([*rows, {"step": 200, "train_runtime": 9.0, "train_loss": 1.0}])
     save("run/train.log", finished(rows) + traceback_of("OSError: [Errno 28] No space left on device"))
     report = reportgen.diagnose("run")
-    assert report["status"] == "finished" and "disk was full" in finding(report, "crash")["message"]
+    assert report["status"] == "finished"
+    assert "disk was full" in finding(report, "crash")["message"]
 
 
 def test_the_bar_that_tqdm_draws_on_exit_is_no_progress():

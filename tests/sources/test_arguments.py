@@ -101,7 +101,8 @@ def test_a_side_file_that_cannot_be_read_costs_a_notice(data, cause):
         write_pickle("run/training_args.bin", data)
     Path("run/config.json").write_text("{")
     first, second = reportgen.diagnose("run")["notices"]
-    assert first.startswith("training_args.bin was not used") and cause in first
+    assert first.startswith("training_args.bin was not used")
+    assert cause in first
     assert second == "config.json was not used: it is not valid JSON."
 
 
@@ -124,4 +125,6 @@ def test_a_warm_up_below_1_is_a_share_and_the_tuner_type_is_shown():
     write_state(history(learning_rate=[0.5e-3, 1e-3, 0.75e-3, 0.5e-3, 0.25e-3, 0]))
     write_arguments(learning_rate=1e-3, warmup_steps=0.33, tuner_type="lora")
     text = markdown_of("run")
-    assert "warm-up of 20 steps" in text and "0.33 (33% of the steps)" in text and "| tuner_type | lora |" in text
+    assert "warm-up of 20 steps" in text
+    assert "0.33 (33% of the steps)" in text
+    assert "| tuner_type | lora |" in text

@@ -31,7 +31,8 @@ def test_the_state_is_extended_and_later_scores_belong_to_no_saved_weights():
 
 def test_logs_that_add_nothing_are_no_sources_and_may_be_left_out_of_a_clone(cli):
     shutil.copytree(LOGS / "finished", "run")
-    assert reportgen.diagnose("run")["sources"] == ["trainer_state.json"] and cli("build", "run").code == 0
+    assert reportgen.diagnose("run")["sources"] == ["trainer_state.json"]
+    assert cli("build", "run").code == 0
     shutil.rmtree("run/runs")
     Path("run/train.log").unlink()
     assert cli("build", "run", "--check").code == 0
@@ -91,7 +92,8 @@ def test_why_it_died(ending, says):
     report = died_of(ending)
     crash = finding(report, "crash")
     assert (report["status"], crash["severity"], crash["step"]) == ("crashed", "error", 207)
-    assert says in crash["message"] and "checkpoint-200" in crash["message"]
+    assert says in crash["message"]
+    assert "checkpoint-200" in crash["message"]
 
 
 @pytest.mark.parametrize(
@@ -155,11 +157,13 @@ def test_a_resume_that_stdout_does_not_show_has_its_steps_from_the_epoch():
 def test_a_schedulers_message_in_a_file_of_its_own_counts_once_it_is_there(cli):
     save("run/job.out", console_of(ROWS, 900) + bar(207, 900))
     save("run/job.err", "Loading modules\n")
-    assert reportgen.diagnose("run")["sources"] == ["job.out"] and cli("build", "run").code == 0
+    assert reportgen.diagnose("run")["sources"] == ["job.out"]
+    assert cli("build", "run").code == 0
     save("run/job.err", "Loading modules\n" + TIME_LIMIT)
     assert cli("build", "run", "--check").code == 1
     crash = finding(reportgen.diagnose("run"), "crash")
-    assert crash["step"] == 207 and "time limit" in crash["message"]
+    assert crash["step"] == 207
+    assert "time limit" in crash["message"]
 
 
 def test_a_run_that_dies_before_its_first_row():
@@ -173,7 +177,8 @@ def test_nothing_that_names_a_machine_or_a_person_reaches_a_report():
     died_of("{'HF_TOKEN': 'hf_secret', 'epoch': 1, 'loss': 'secret'}\n" + traceback_of(error))
     reportgen.build("run")
     published = b"".join(tree("output").values())
-    assert b"OSError" in published and not any(word in published for word in (b"secret", b"10.0.0.7", b"/home"))
+    assert b"OSError" in published
+    assert not any(word in published for word in (b"secret", b"10.0.0.7", b"/home"))
 
 
 def test_scores_of_unsaved_weights_are_not_published():

@@ -116,12 +116,15 @@ def test_equal_names_are_told_apart():
 def test_no_name_leaves_the_output_folder(name):
     (report,) = reportgen.build(state_at("a.json", 1), "out", name=name, formats=["json"]).reports
     assert report.name == name
-    assert report.folder.resolve().parent == Path("out").resolve() and report.folder.name not in ("index.html", "CON")
+    assert report.folder.resolve().parent == Path("out").resolve()
+    assert report.folder.name not in ("index.html", "CON")
 
 
 def test_one_bad_input_does_not_stop_the_others(cli):
     state_at("good.json", 1)
     Path("empty").mkdir()
     result = cli("build", "nowhere", "empty", "good.json", "--format", "json")
-    assert result.code == 2 and Path("output/good/report.json").exists()
-    assert "nowhere: does not exist" in result.err and "empty: holds no trainer_state.json" in result.err
+    assert result.code == 2
+    assert Path("output/good/report.json").exists()
+    assert "nowhere: does not exist" in result.err
+    assert "empty: holds no trainer_state.json" in result.err

@@ -52,9 +52,11 @@ def test_weights_are_checked_by_their_hashes_and_headers(hub, run, overall):
 
 def test_broken_weights_stop_a_push_unless_it_is_forced(hub):
     shutil.copytree(LOGS.parent / "weights/nan", "run")
-    assert "--force pushes anyway" in command(hub.url, *PUSH).stderr and not hub.model.commits
+    assert "--force pushes anyway" in command(hub.url, *PUSH).stderr
+    assert not hub.model.commits
     assert command(hub.url, *PUSH, "--force", "--task", "t", "--dataset", "d").returncode == 0
-    assert b"are broken" in hub.model.files["README.md"] and b"model-index" not in hub.model.files["README.md"]
+    assert b"are broken" in hub.model.files["README.md"]
+    assert b"model-index" not in hub.model.files["README.md"]
 
 
 def test_a_revision_and_a_subfolder(hub):
@@ -70,14 +72,17 @@ def test_each_failure_has_its_own_line(hub):
     done = command(hub.url, "build", *(f"hf://{address}" for address in causes))
     assert done.returncode == 2
     for line, (address, cause) in zip(done.stderr.splitlines(), causes.items(), strict=True):
-        assert line.startswith(f"error: hf://{address}: ") and cause in line
+        assert line.startswith(f"error: hf://{address}: ")
+        assert cause in line
 
 
 def test_no_network():
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         done = command(f"http://127.0.0.1:{deaf.getsockname()[1]}", "build", "hf://owner/model")
-    assert done.returncode == 2 and done.stderr.count("\n") == 1 and "cannot be reached" in done.stderr
+    assert done.returncode == 2
+    assert done.stderr.count("\n") == 1
+    assert "cannot be reached" in done.stderr
 
 
 def test_a_missing_extra(cli, monkeypatch):
@@ -90,17 +95,18 @@ def test_a_push_updates_the_hubs_card_in_one_commit(hub):
     Path("run/README.md").write_text("The Trainer's local card")
     hub.model.files = {"README.md": b"Edited on the Hub\n", "report/mine.txt": b"mine"}
     local = tree("run")
-    assert command(hub.url, *PUSH, "--dry-run").returncode == 0 and hub.model.commits == []
+    assert command(hub.url, *PUSH, "--dry-run").returncode == 0
+    assert hub.model.commits == []
     assert "/commit/" in command(hub.url, *PUSH).stdout
-    assert (
-        hub.model.files["README.md"].startswith(b"Edited on the Hub\n\n<!-- reportgen:start -->")
-        and tree("run") == local
-    )
+    assert hub.model.files["README.md"].startswith(b"Edited on the Hub\n\n<!-- reportgen:start -->")
+    assert tree("run") == local
     assert {"README.md", "report/report.html", "report/figures/grad-norm.png"} <= set(hub.model.commits[0])
-    assert "up to date" in command(hub.url, *PUSH).stdout and len(hub.model.commits) == 1
+    assert "up to date" in command(hub.url, *PUSH).stdout
+    assert len(hub.model.commits) == 1
     write_state(history(eval_loss=[0.9, 0.4]))
     command(hub.url, "card", "run", "--push", "owner/model")
-    assert "report/figures/grad-norm.png" not in hub.model.files and "report/mine.txt" in hub.model.files
+    assert "report/figures/grad-norm.png" not in hub.model.files
+    assert "report/mine.txt" in hub.model.files
 
 
 def test_a_pull_request_and_a_hub_that_moved_on(hub):
@@ -108,19 +114,24 @@ def test_a_pull_request_and_a_hub_that_moved_on(hub):
     assert "/discussions/1" in command(hub.url, *PUSH, "--create-pr").stdout
     hub.mishaps["/commit/"] = [lambda _: hub.model.files.update({"other.txt": b"from someone else"})]
     done = command(hub.url, "card", "run", "--push", "owner/model")
-    assert done.returncode == 2 and "changed on the Hub" in done.stderr and "README.md" not in hub.model.files
+    assert done.returncode == 2
+    assert "changed on the Hub" in done.stderr
+    assert "README.md" not in hub.model.files
 
 
 def test_nothing_is_sent_without_the_flag(hub):
     write_state([])
-    assert command(hub.url, "card", "run").returncode == 0 and hub.model.commits == []
+    assert command(hub.url, "card", "run").returncode == 0
+    assert hub.model.commits == []
 
 
 def test_the_models_prefix_and_a_cached_run_offline(hub):
     hub.model.files = {"trainer_state.json": state(7)}
     online = command(hub.url, "diagnose", "hf://models/owner/model")
     offline = command(hub.url, "diagnose", "hf://owner/model", HF_HUB_OFFLINE="1")
-    assert "(step 7)" in online.stdout and offline.stdout == online.stdout and "copy in the cache" in offline.stderr
+    assert "(step 7)" in online.stdout
+    assert offline.stdout == online.stdout
+    assert "copy in the cache" in offline.stderr
 
 
 def answering(*answer, **headers):
@@ -142,7 +153,8 @@ def test_a_failing_hub_gives_one_line_and_loses_nothing(hub, path, mishap, says)
     write_state([])
     hub.model.files, hub.mishaps[path] = {"README.md": b"mine"}, [mishap]
     done = command(hub.url, *PUSH, HF_HUB_ETAG_TIMEOUT="1")
-    assert (done.returncode, done.stderr.count("\n")) == (2, 1) and says in done.stderr
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert says in done.stderr
     assert hub.model.files == {"README.md": b"mine"}
 
 
@@ -155,14 +167,16 @@ def test_a_latin_1_card_is_named(hub):
 def test_a_rate_limit_is_waited_out(hub):
     write_state([])
     hub.mishaps = {path: [answering(429, Retry_After=0)] for path in ("/commit/", "/api/models")}
-    assert command(hub.url, *PUSH).returncode == 0 and len(hub.model.commits) == 1
+    assert command(hub.url, *PUSH).returncode == 0
+    assert len(hub.model.commits) == 1
 
 
 def test_a_checkpoint_that_may_lag_behind_the_weights_gives_no_score(hub):
     lagging = write_state(history(eval_f1=[0.5]), "scratch.json", max_steps=99).read_bytes()
     hub.model.files = {"last-checkpoint/trainer_state.json": lagging, "model.safetensors": b"0"}
     done = command(hub.url, "card", "hf://owner/model", "--readme", "README.md", "--task", "t", "--dataset", "d")
-    assert "--weights last" in done.stderr and "0.5" not in Path("README.md").read_text(encoding="utf-8")
+    assert "--weights last" in done.stderr
+    assert "0.5" not in Path("README.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("private", [False, True])
@@ -170,15 +184,19 @@ def test_a_space_serves_the_page_and_the_card_links_to_it(hub, private):
     write_state(history(eval_f1=[0.5]))
     hub.model.private = private
     plan = command(hub.url, *PUSH, "--space", "--dry-run").stdout
-    assert "static Space" in plan and "upload index.html" in plan and "upload report/report.md" in plan
-    assert hub.spaces == {} and hub.model.commits == []
+    assert "static Space" in plan
+    assert "upload index.html" in plan
+    assert "upload report/report.md" in plan
+    assert hub.spaces == {}
+    assert hub.model.commits == []
     assert command(hub.url, *PUSH, "--space").returncode == 0
     space = hub.spaces["owner/model"]
     metadata = yaml.safe_load(space.files["README.md"].split(b"---")[1])
     assert (metadata["sdk"], metadata["models"], space.private) == ("static", ["owner/model"], private)
     assert space.files["index.html"] == hub.model.files["report/report.html"]
     assert f"({hub.url}/spaces/owner/model)".encode() in hub.model.files["README.md"]
-    assert command(hub.url, *PUSH, "--space").returncode == 0 and len(space.commits) == len(hub.model.commits) == 1
+    assert command(hub.url, *PUSH, "--space").returncode == 0
+    assert len(space.commits) == len(hub.model.commits) == 1
     assert command(hub.url, *PUSH, "--space", "--check").returncode == 0
     write_state(history(eval_f1=[0.7]))
     assert "spaces/owner/model does not have" in command(hub.url, *PUSH, "--space", "--check").stdout
@@ -187,28 +205,33 @@ def test_a_space_serves_the_page_and_the_card_links_to_it(hub, private):
 def test_somebodys_space_is_overwritten_only_by_force(hub):
     write_state([])
     hub.model.private, hub.spaces["owner/demo"] = True, Repository({"app.py": b"mine"})
-    assert "did not make" in command(hub.url, *PUSH, "--space-id", "owner/demo").stderr and hub.model.commits == []
+    assert "did not make" in command(hub.url, *PUSH, "--space-id", "owner/demo").stderr
+    assert hub.model.commits == []
     assert command(hub.url, *PUSH, "--space-id", "owner/demo", "--force").returncode == 0
-    assert hub.spaces["owner/demo"].private and "index.html" in hub.spaces["owner/demo"].files
+    assert hub.spaces["owner/demo"].private
+    assert "index.html" in hub.spaces["owner/demo"].files
 
 
 def test_a_space_that_fails_leaves_no_dead_link(hub):
     write_state([])
     hub.mishaps["/api/repos/create"] = [answering(402, {"error": "no more Spaces"})]
-    assert "no more Spaces" in command(hub.url, *PUSH, "--space").stderr and hub.model.files == {}
+    assert "no more Spaces" in command(hub.url, *PUSH, "--space").stderr
+    assert hub.model.files == {}
 
 
 def test_a_model_with_only_event_files(hub):
     (events,) = LOGS.glob("no-state/runs/*/*")
     hub.model.files = {f"runs/{events.parent.name}/{events.name}": events.read_bytes(), "data.jsonl": b"{}"}
     (report,) = json.loads(command(hub.url, "diagnose", "hf://owner/model", "--json").stdout)
-    assert (report["name"], report["global_step"]) == ("model", 200) and "data.jsonl" not in hub.downloads
+    assert (report["name"], report["global_step"]) == ("model", 200)
+    assert "data.jsonl" not in hub.downloads
 
 
 def test_the_wait_is_taken_from_the_rate_limit_header(hub):
     write_state([])
     hub.mishaps = {"/api/models": [answering(429, RateLimit='"api";r=0;t=0', Retry_After=9999)]}
-    assert command(hub.url, *PUSH).returncode == 0 and len(hub.model.commits) == 1
+    assert command(hub.url, *PUSH).returncode == 0
+    assert len(hub.model.commits) == 1
 
 
 @pytest.mark.parametrize("name", ["predictions.csv", "own/scored.csv"])
@@ -223,7 +246,8 @@ def test_a_rate_limit_on_a_download_is_waited_out_or_explained(hub, refusals, co
     hub.model.files = {"trainer_state.json": state(10)}
     hub.mishaps = {"/resolve/": [answering(429, Retry_After=0)] * refusals}
     done = command(hub.url, "diagnose", "hf://owner/model")
-    assert done.returncode == code and ("limiting requests" in done.stderr) == bool(code)
+    assert done.returncode == code
+    assert ("limiting requests" in done.stderr) == bool(code)
 
 
 def test_an_edit_to_the_page_on_the_hub_is_kept(hub):
@@ -232,7 +256,9 @@ def test_an_edit_to_the_page_on_the_hub_is_kept(hub):
     hub.model.files["report/report.md"] += b"My words"
     write_state(history(loss=[1]))
     done = command(hub.url, *PUSH)
-    assert done.returncode == 2 and "was edited" in done.stderr and len(hub.model.commits) == 1
+    assert done.returncode == 2
+    assert "was edited" in done.stderr
+    assert len(hub.model.commits) == 1
 
 
 @pytest.mark.parametrize(("refusals", "code"), [(2, 0), (99, 2)])

@@ -24,7 +24,8 @@ def test_nan_in_place_of_an_empty_cell():
     lines = [f"{step},{2 / step},{1 / step if step % 5 == 0 else 'NaN'}" for step in range(1, 21)]
     assert points(table("step,loss,eval_loss", *lines)) == {"loss": (20, 0), "eval_loss": (4, 0)}
     broken = table("step,loss,eval_loss", *lines, "21,NaN,NaN", "22,NaN,NaN", "23,NaN,NaN")
-    assert points(broken)["loss"] == (23, 3) and faults(broken) == ["non-finite"]
+    assert points(broken)["loss"] == (23, 3)
+    assert faults(broken) == ["non-finite"]
 
 
 def test_a_real_nan_evaluation_stays():
@@ -52,7 +53,8 @@ def test_two_columns_with_one_title():
 def test_titles_in_title_case():
     report = table("Step,Training Loss,Validation Loss,Learning Rate,Grad Norm,Wer", "1,2,3,.1,1,.5", "2,1,2,.1,1,.4")
     roles = {"training-loss", "eval-loss", "learning-rate", "gradient-norm", "metric"}
-    assert {one["role"] for one in report["series"].values()} == roles and report["result"]["main"] == "Wer"
+    assert {one["role"] for one in report["series"].values()} == roles
+    assert report["result"]["main"] == "Wer"
 
 
 def test_a_table_that_is_not_utf_8(cli):
@@ -83,7 +85,8 @@ def test_columns_that_may_each_be_the_prediction_give_no_score():
     guesses = np.random.default_rng(0).integers(2, size=(3, 40)).tolist()
     save("run/predictions.json", json.dumps(dict(zip(("label", "pred", "predicted"), guesses, strict=True))))
     report = reportgen.diagnose("run")
-    assert report["predictions"] is None and "set predictions.prediction" in report["notices"][0]
+    assert report["predictions"] is None
+    assert "set predictions.prediction" in report["notices"][0]
     assert reportgen.diagnose("run", config={"predictions": {"prediction": "pred"}})["predictions"]["kind"] == "labels"
 
 

@@ -57,13 +57,15 @@ def test_a_real_notebook_gives_the_results_of_its_states(folder):
     by_step, by_epoch, crashed = reports(folder / "train.ipynb")
     for report, name in ((by_step, "by-step"), (by_epoch, "by-epoch"), (crashed, "crashed")):
         state = reportgen.diagnose(folder / f"{name}.json")
-        assert report["max_steps"] == state["max_steps"] and report["result"]["main"] == "eval_accuracy"
+        assert report["max_steps"] == state["max_steps"]
+        assert report["result"]["main"] == "eval_accuracy"
         assert report["result"]["values"] == pytest.approx(state["result"]["values"], abs=1e-6)
         for key in ("loss", "eval_loss", "eval_accuracy"):
             assert report["series"][key]["points"] == state["series"][key]["points"]
             assert report["series"][key]["last"] == pytest.approx(state["series"][key]["last"], abs=1e-6)
     assert [one["status"] for one in (by_step, by_epoch, crashed)] == ["finished", "finished", "crashed"]
-    assert "RuntimeError" in finding(crashed, "crash")["message"] and "crash" not in faults(by_epoch)
+    assert "RuntimeError" in finding(crashed, "crash")["message"]
+    assert "crash" not in faults(by_epoch)
     assert [one["source"] for one in by_step["final"]] == ["summary", "after-summary"]
     assert not any(word in b"".join(tree("output").values()) for word in (b"secret", b"/home", b"torch.nn"))
 
@@ -85,14 +87,16 @@ def test_a_real_notebook_gives_the_results_of_its_states(folder):
 def test_how_a_training_ended(outputs, status, step, has_crashed):
     (report,) = reports(notebook(outputs, [error("NameError", "x", function="other")]))
     assert (report["status"], report["global_step"], "crash" in faults(report)) == (status, step, has_crashed)
-    assert "trainer.save_state()" in report["notices"][0] and "secret" not in json.dumps(report)
+    assert "trainer.save_state()" in report["notices"][0]
+    assert "secret" not in json.dumps(report)
 
 
 def test_trainings_with_the_same_total_in_one_cell_are_separate_runs():
     other = widget("30/30 00:09, Epoch 1/1", lines=[(10, 5.0)])
     path = notebook([DONE, other])
     assert [one["name"] for one in reports(path)] == ["train-1", "train-2"]
-    assert reportgen.load(path).name == "train-2" and "train-1" in reportgen.diagnose(path)["notices"][0]
+    assert reportgen.load(path).name == "train-2"
+    assert "train-1" in reportgen.diagnose(path)["notices"][0]
 
 
 def test_a_loss_that_is_carried_forward_is_no_new_value():
@@ -144,7 +148,8 @@ def test_in_a_folder_a_notebook_gives_way_to_a_more_exact_log():
     Path("project/notebooks").mkdir()
     shutil.copy("project/train.ipynb", "project/notebooks")
     (report,) = reports("project")
-    assert report["name"] == "out" and "train.ipynb" in report["notices"][0]
+    assert report["name"] == "out"
+    assert "train.ipynb" in report["notices"][0]
 
 
 @pytest.mark.parametrize(("contents", "says"), [('{"cells": []}', "has no training"), ('{"cells": [', "not a whole")])

@@ -51,7 +51,8 @@ def test_each_log_of_a_real_run_gives_its_rows(run):
     for source in ("events", LOGS / run):
         assert points(source) == {key: pytest.approx(values, rel=2e-7) for key, values in expected.items()}
     printed = points(save("console/train.log", (LOGS / run / "train.log").read_bytes()))
-    assert printed["loss"] and max(printed["loss"]) >= min(truth["last_step"], 200) - 60
+    assert printed["loss"]
+    assert max(printed["loss"]) >= min(truth["last_step"], 200) - 60
     for key, values in printed.items():
         if "runtime" not in key and "_per_second" not in key:
             assert values == pytest.approx({step: expected[key][step] for step in values}, rel=6e-4)
@@ -62,8 +63,10 @@ def test_each_log_of_a_real_run_gives_its_rows(run):
 
 def test_float32_noise_is_not_shown_and_arguments_pass_the_allow_list():
     report = reportgen.diagnose(LOGS / "no-state" / "runs")
-    assert report["name"] == "no-state" and report["hyperparameters"]["learning_rate"] == 0.003
-    assert points(LOGS / "no-state")["learning_rate"][10] == 0.0018 and "output_dir" not in report["hyperparameters"]
+    assert report["name"] == "no-state"
+    assert report["hyperparameters"]["learning_rate"] == 0.003
+    assert points(LOGS / "no-state")["learning_rate"][10] == 0.0018
+    assert "output_dir" not in report["hyperparameters"]
 
 
 def test_scalars_stored_as_tensors():
@@ -80,7 +83,8 @@ def test_a_torn_end_is_normal_and_damage_elsewhere_gets_a_notice(at, ending):
         data[at : at + 12] = b"x" * 12
     report = reportgen.diagnose(save(EVENTS, bytes(data) + ending))
     assert any("is damaged" in notice for notice in report["notices"]) == bool(at)
-    assert report["series"]["loss"]["points"] >= 19 and report["global_step"] == 200
+    assert report["series"]["loss"]["points"] >= 19
+    assert report["global_step"] == 200
 
 
 BANNER = "***** Running training *****\n  Num Epochs = 2\n  Total optimization steps = 200\n"
@@ -112,13 +116,15 @@ def test_inferred_and_counted_steps_are_said_to_be():
 
 def test_printed_values_are_never_evaluated():
     rows = "{'loss': nan, 'grad_norm': np.float64(-inf), 'epoch': 1}\n{'loss': open('made', 'w'), 'epoch': 2}\n"
-    assert math.isnan(points(save("a.log", rows))["loss"][1]) and not Path("made").exists()
+    assert math.isnan(points(save("a.log", rows))["loss"][1])
+    assert not Path("made").exists()
 
 
 def test_an_unfinished_run_shows_the_time_left():
     (report,) = reportgen.build(save("a.log", console_of(ROWS, 900) + bar(207, 900)), formats="md").reports
     text = (report.folder / "report.md").read_text(encoding="utf-8")
-    assert "Incomplete at step 207 of 900" in text and "**1 h 0 min**" in text
+    assert "Incomplete at step 207 of 900" in text
+    assert "**1 h 0 min**" in text
 
 
 @pytest.mark.parametrize(
@@ -152,9 +158,11 @@ def test_a_cards_table_counts_and_our_own_section_never_does():
         "eval_loss": {10: 0.9, 20: 0.5, 30: 0.6},
         "eval_f1_macro": {10: 0.4, 20: 0.8, 30: 0.7},
     }
-    assert points("run") == expected and reportgen.diagnose("run")["result"]["step"] == 20
+    assert points("run") == expected
+    assert reportgen.diagnose("run")["result"]["step"] == 20
     reportgen.card("run")
-    assert points("run") == expected and reportgen.card("run", check=True).stale == {}
+    assert points("run") == expected
+    assert reportgen.card("run", check=True).stale == {}
     save("ours/README.md", f"<!-- reportgen:start -->\n{CARD}<!-- reportgen:end -->\n")
     with pytest.raises(reportgen.ReportgenError, match="holds no"):
         reportgen.load("ours")

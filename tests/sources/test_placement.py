@@ -49,7 +49,8 @@ def test_mere_disorder_is_sorted(disorder):
 
 def test_rows_grouped_by_key_are_no_resume():
     report = diagnosed(history(loss=[3, 2, 1]) + history(learning_rate=[3, 2, 1]))
-    assert [series["points"] for series in report["series"].values()] == [3, 3] and report["notices"] == []
+    assert [series["points"] for series in report["series"].values()] == [3, 3]
+    assert report["notices"] == []
 
 
 def test_a_step_that_never_advances_is_taken_from_the_epoch():
@@ -63,7 +64,8 @@ def test_without_epochs_the_order_stands_in_for_the_step():
         write_state([row | {"step": 0} for row in history(loss=[4, 3, 2, 1], eval_loss=[2, 1])], max_steps=99)
     )
     assert (run.series["loss"].steps.tolist(), run.series["eval_loss"].steps.tolist()) == ([1, 2, 3, 4], [2, 4])
-    assert run.status == "unknown" and "their order" in run.notices[0]
+    assert run.status == "unknown"
+    assert "their order" in run.notices[0]
 
 
 @pytest.mark.parametrize("until", [180, 900])

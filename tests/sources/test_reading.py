@@ -70,7 +70,9 @@ def test_a_file_that_is_no_state_gets_one_line_with_the_cause(cli, contents, cau
     Path("state.json").write_text(contents)
     result = cli("build", "state.json")
     assert result.code == 2
-    assert result.err.startswith("error: state.json: ") and cause in result.err and result.err.count("\n") == 1
+    assert result.err.startswith("error: state.json: ")
+    assert cause in result.err
+    assert result.err.count("\n") == 1
 
 
 def test_limits_are_refused(monkeypatch):
@@ -108,7 +110,8 @@ def test_values_of_every_type():
     assert {name: series["points"] for name, series in report["series"].items()} == {
         "eval_acc": 1, "eval_f/a": 1, "eval_f/b": 1, "x": 1,
     }  # fmt: skip
-    assert report["series"]["x"]["non_finite"] == 1 and report["series"]["x"]["last"] is None
+    assert report["series"]["x"]["non_finite"] == 1
+    assert report["series"]["x"]["last"] is None
     assert report["notices"] == ["Text and lists are left out: all and eta."]
 
 
@@ -138,7 +141,8 @@ def test_training_that_goes_on_after_a_summary_stays_on_the_curve():
 def test_a_running_total_on_two_rows_of_one_step_is_no_disorder():
     rows = [row | {"num_input_tokens_seen": row["step"]} for row in history(loss=[2, 1], eval_loss=[1])]
     report = diagnosed(rows)
-    assert report["notices"] == [] and report["series"]["num_input_tokens_seen"]["points"] == 3
+    assert report["notices"] == []
+    assert report["series"]["num_input_tokens_seen"]["points"] == 3
 
 
 def test_an_eval_set_is_told_by_its_timing_key():
@@ -196,7 +200,8 @@ def test_a_log_read_in_stretches_equals_one_read_whole(monkeypatch, odd, kept):
     path.write_text(path.read_text()[: int(kept * path.stat().st_size)])
     whole = reportgen.diagnose(path)
     monkeypatch.setattr(state_file, "_STRETCH", 200)
-    assert len(state_file.read_state(path, HashingReader())[0].blocks) > 10 and reportgen.diagnose(path) == whole
+    assert len(state_file.read_state(path, HashingReader())[0].blocks) > 10
+    assert reportgen.diagnose(path) == whole
 
 
 def test_an_error_late_in_a_long_log_names_its_line(monkeypatch):

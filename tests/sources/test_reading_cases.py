@@ -47,7 +47,8 @@ def check_numbers(case, report):
 
 def check_words(case, report, printed):
     alarms = set(faults(report))
-    assert alarms >= set(case.get("has", [])) and alarms.isdisjoint(case.get("lacks", []))
+    assert alarms >= set(case.get("has", []))
+    assert alarms.isdisjoint(case.get("lacks", []))
     assert not (case.get("quiet") and alarms)
     assert case.get("sound", True) or report["assessment"]["overall"] != "sound"
     prose = json.dumps([report[part] for part in ("verdict", "findings", "notices")], ensure_ascii=False) + printed

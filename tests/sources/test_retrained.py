@@ -57,7 +57,8 @@ def test_a_checkpoint_that_the_longer_training_would_have_replaced_is_newer():
     save(1, [200, 400, 600, 800, 1000, 1200])
     save(2, [200, 400])
     report = reportgen.diagnose("run")
-    assert report["sources"] == ["checkpoint-400/trainer_state.json"] and "checkpoint-1200" in report["notices"][0]
+    assert report["sources"] == ["checkpoint-400/trainer_state.json"]
+    assert "checkpoint-1200" in report["notices"][0]
 
 
 def test_the_checkpoints_of_one_training_give_no_notice_and_are_not_parsed():
@@ -91,7 +92,8 @@ def test_without_evidence_the_report_says_so_and_gives_the_weights_no_score():
     save(2, [350], every=500)
     Path("run/model.safetensors").touch()
     report = reportgen.diagnose("run")
-    assert "Nothing shows which is newer" in report["notices"][0] and report["result"]["values"] == {}
+    assert "Nothing shows which is newer" in report["notices"][0]
+    assert report["result"]["values"] == {}
 
 
 @pytest.mark.parametrize("seconds", [0, 30, 600, -DAY], ids=["together", "a copy", "during training", "later"])
@@ -101,7 +103,9 @@ def test_files_that_nothing_speaks_against_are_used(seconds):
     write_arguments(num_train_epochs=2.5, learning_rate=1e-4)
     age(seconds, "test_results.json", "predictions.json", "training_args.bin")
     report = reportgen.diagnose("run")
-    assert report["result"]["test"] == {"test_wer": 16.28} and report["predictions"] and report["hyperparameters"]
+    assert report["result"]["test"] == {"test_wer": 16.28}
+    assert report["predictions"]
+    assert report["hyperparameters"]
     assert report["notices"] == []
 
 

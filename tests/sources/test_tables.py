@@ -50,7 +50,8 @@ def names_built(path):
 )
 def test_a_table_however_it_was_saved(saved):
     path = save("log.csv", saved)
-    assert points(path) == POINTS and reportgen.diagnose(path)["status"] == "unknown"
+    assert points(path) == POINTS
+    assert reportgen.diagnose(path)["status"] == "unknown"
 
 
 @pytest.mark.parametrize(
@@ -69,9 +70,8 @@ def test_names_of_other_tools_get_their_roles_in_tables_and_events(training, eva
     assert roles(table) == {training: "training-loss", evaluation: "eval-loss"}
     records = (scalar(step, tag, simple_value=1 / step) for step in (1, 2) for tag in (training, evaluation))
     events = save("run/events.out.tfevents.1", b"".join(records))
-    assert (
-        sorted(roles(events).values()) == ["eval-loss", "training-loss"] and reportgen.load(events).status == "unknown"
-    )
+    assert sorted(roles(events).values()) == ["eval-loss", "training-loss"]
+    assert reportgen.load(events).status == "unknown"
 
 
 def test_the_two_folders_of_keras_are_one_run():
@@ -80,18 +80,22 @@ def test_the_two_folders_of_keras_are_one_run():
         copy = scalar(900, "evaluation_loss_vs_iterations", simple_value=1)
         save(f"fit/{folder}/events.out.tfevents.1.host", b"".join(records) + copy)
     assert roles("fit") == {"epoch_loss": "training-loss", "validation/epoch_loss": "eval-loss"}
-    assert names_built("fit") == ["fit"] and "at epoch 4" in reportgen.diagnose("fit")["verdict"]
+    assert names_built("fit") == ["fit"]
+    assert "at epoch 4" in reportgen.diagnose("fit")["verdict"]
 
 
 def test_a_log_without_steps_speaks_of_epochs():
     losses = [(epoch, 1 / epoch, 1 / epoch + epoch / 30) for epoch in range(1, 31)]
     page = markdown_of(save("log.csv", "epoch,loss,val_loss\n" + "".join(f"{a},{b},{c}\n" for a, b, c in losses)))
-    assert "overfit after epoch" in page and "by epoch" in page and not re.search(r"(?i)\bsteps? \d|\| step \|", page)
+    assert "overfit after epoch" in page
+    assert "by epoch" in page
+    assert not re.search(r"(?i)\bsteps? \d|\| step \|", page)
 
 
 def test_a_step_that_starts_again_each_epoch_is_no_position():
     path = save("log.csv", "epoch,step,loss\n0,1,4\n0,2,3\n1,1,2\n1,2,1\n")
-    assert points(path) == {"loss": {1: 4, 2: 3, 3: 2, 4: 1}} and "row 4" in reportgen.diagnose(path)["verdict"]
+    assert points(path) == {"loss": {1: 4, 2: 3, 3: 2, 4: 1}}
+    assert "row 4" in reportgen.diagnose(path)["verdict"]
 
 
 def test_a_resume_is_joined_and_a_fresh_start_is_another_training():
@@ -111,19 +115,22 @@ def test_a_resume_is_joined_and_a_fresh_start_is_another_training():
 )
 def test_a_table_of_several_runs(table):
     path = save("chart.csv", table)
-    assert names_built(path) == ["a", "b"] and points(path) == {"loss": {1: 4}}
+    assert names_built(path) == ["a", "b"]
+    assert points(path) == {"loss": {1: 4}}
     assert json.loads(Path("output/a/report.json").read_bytes())["series"]["loss"]["points"] == 2
 
 
 def test_the_exports_of_tensorboard_in_one_folder_are_one_run():
     for tag in ("loss", "val_loss"):
         save(f"exports/run-.-tag-{tag}.csv", "Wall time,Step,Value\n1.5,1,2\n2.5,2,1\n")
-    assert names_built("exports") == ["exports"] and points("exports").keys() == {"loss", "val_loss"}
+    assert names_built("exports") == ["exports"]
+    assert points("exports").keys() == {"loss", "val_loss"}
 
 
 def test_a_history_saved_through_pandas_has_its_summary():
     path = save("history.csv", "loss,step,train_runtime,total_flos,train_loss\n2,10,,,\n1,20,,,\n,20,9,0,1.5\n")
-    assert points(path) == {"loss": {10: 2, 20: 1}} and reportgen.load(path).status == "finished"
+    assert points(path) == {"loss": {10: 2, 20: 1}}
+    assert reportgen.load(path).status == "finished"
 
 
 @pytest.mark.parametrize("source", [*sorted(EXAMPLES.glob("*/")), LOGS / "resumed"], ids=lambda path: path.name)

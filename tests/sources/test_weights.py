@@ -73,7 +73,8 @@ def test_a_fault_keeps_the_scores_out_of_the_metadata(name):
     copied(name)
     report = reportgen.diagnose("run")
     assert (report["assessment"]["overall"], report["assessment"]["kept"]["answer"]) == ("faulty", "no")
-    assert "Use checkpoint-" in report["findings"][0]["message"] and "meant to be saved" in report["verdict"]
+    assert "Use checkpoint-" in report["findings"][0]["message"]
+    assert "meant to be saved" in report["verdict"]
     assert "model-index" not in reportgen.card("run", **TARGET).text
 
 
@@ -189,7 +190,8 @@ def test_a_clone_without_the_weights_keeps_what_the_report_knew(cli, name, lost)
     for path in Path("run").glob(lost):
         path.unlink()
     assert cli("build", "run", "--format", "json", "--check").code == 0
-    assert cli("build", "run", "--format", "json", "--force").code == 0 and tree("output") == built
+    assert cli("build", "run", "--format", "json", "--force").code == 0
+    assert tree("output") == built
 
 
 def test_other_weights_make_the_report_stale(cli):
