@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal, get_args
+from inspect import signature
+from typing import Literal, NamedTuple, get_args
 
 from reportgen.analysis.facts import Facts
-from reportgen.config.schema import Role, Thresholds, TrainingKind
+from reportgen.analysis.metrics.metric import Metric
+from reportgen.analysis.metrics.names import Topic
+from reportgen.config.schema import Thresholds, TrainingKind
 from reportgen.wording import sentences
 
 Severity = Literal["info", "warning", "error"]
@@ -74,7 +77,21 @@ BREAKDOWNS = ("non-finite", "divergence")
 ANY_FAULT = ("*",)
 
 
-Judge = Callable[[Facts, Thresholds], Outcome]
+class Need(NamedTuple):
+    """A series of training without which a check cannot run, such as `Need("training-loss", min_rows=5)`."""
+
+    series: Literal["training-loss", "learning-rate", "gradient-norm", "loss-scale", "reward"] | Topic
+    """Its role or its topic. If the log has no such series, the check ends as "not-logged"."""
+    min_rows: int = 0
+    """If the series has fewer finite values than this, the check ends as "too-short"."""
+
+
+CheckFunction = (
+    Callable[[Facts, Thresholds], Outcome]
+    | Callable[[Facts, Thresholds, Metric], Outcome]
+    | Callable[[Facts, Thresholds, Metric, Metric], Outcome]
+)
+"""Takes the facts, the check's settings from the config, and then one Metric for each of the check's `needs`."""
 
 
 @dataclass(frozen=True)
@@ -84,10 +101,10 @@ class Check:
     id: str
     title: str
     """What the check looks for, in plain words."""
-    run: Judge | None = None
+    run: CheckFunction | None = None
     kinds: tuple[TrainingKind, ...] = ALL_KINDS
-    needs: tuple[Role, ...] = ()
-    """The check runs only if the log has a series in one of these roles."""
+    needs: tuple[Need, ...] = ()
+    """The series that the function gets, in this order. It is called only if the log meets every need."""
     explained_by: tuple[str, ...] = ()
     """Earlier checks whose fault is the same event as the one that this check would find."""
     question: Question | None = None
@@ -95,5 +112,7 @@ class Check:
     incidental: bool = False
     """Whether most runs give it nothing to look at, so that `unchecked` in report.json does not list it."""
 
-    def __call__(self, run: Judge) -> "Check":
+    def __call__(self, run: CheckFunction) -> "Check":
+        if len(signature(run).parameters) != 2 + len(self.needs):
+            raise TypeError(f"The check {self.id!r} must take the facts, the settings and a metric for each need.")
         return replace(self, run=run)

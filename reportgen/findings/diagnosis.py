@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from reportgen.analysis.facts import Facts
+from reportgen.analysis.metrics.metric import Metric, MetricSet
 from reportgen.config.schema import Thresholds
 from reportgen.findings.assessment import Assessment, assess, touches_the_weights
-from reportgen.findings.check import ANY_FAULT, SEVERITIES, Check, Ending, Finding, Outcome
+from reportgen.findings.check import ANY_FAULT, SEVERITIES, Check, Ending, Finding, Need, Outcome
 from reportgen.findings.checks import all_checks
 
 
@@ -75,17 +76,36 @@ def _outcome(
     """Run one check. `muted` has what the checks that are switched off would have reported."""
     if facts.kind not in check.kinds or _faults(reported, check.explained_by):
         return "not-applicable"
-    if check.run is None:
-        raise RuntimeError(f"The check {check.id!r} has no function. Put its record above one, as a decorator.")
-    if check.needs and not any(map(facts.metrics.in_role, check.needs)):
-        return "not-logged"
-    outcome = check.run(facts, thresholds)
+    outcome = _call_if_needs_are_met(check, facts, thresholds)
     if not isinstance(outcome, Finding):
         return outcome
     # An event that the user chose not to hear of must not come back under another name. Another series' fault may.
     if any(fault.series == outcome.series for fault in _faults(muted, check.explained_by)):
         return "not-applicable"
     return replace(outcome, id=check.id)
+
+
+def _call_if_needs_are_met(check: Check, facts: Facts, thresholds: Thresholds) -> Outcome:
+    """Call the check's function with the series that it needs. A missing series counts before a short one."""
+    if check.run is None:
+        raise RuntimeError(f"The check {check.id!r} has no function. Put its record above one, as a decorator.")
+    metrics: list[Metric] = []
+    for need in check.needs:
+        metric = _find_metric(need, facts.metrics)
+        if metric is None:
+            return "not-logged"
+        metrics.append(metric)
+    for need, metric in zip(check.needs, metrics, strict=True):
+        if len(metric.finite) < need.min_rows:
+            return "too-short"
+    return check.run(facts, thresholds, *metrics)
+
+
+def _find_metric(need: Need, metrics: MetricSet) -> Metric | None:
+    for metric in metrics.values():
+        if not metric.eval_set and need.series in (metric.role, metric.topic):
+            return metric
+    return None
 
 
 def _faults(findings: list[Finding], ids: tuple[str, ...]) -> list[Finding]:

@@ -3,8 +3,9 @@
 import numpy as np
 
 from reportgen.analysis.facts import Facts
+from reportgen.analysis.metrics.metric import Metric
 from reportgen.config.schema import Thresholds
-from reportgen.findings.check import BREAKDOWNS, Check, Finding, Outcome
+from reportgen.findings.check import BREAKDOWNS, Check, Finding, Need, Outcome
 from reportgen.findings.signals.course import has_barely_begun, progress_of
 from reportgen.findings.signals.excursions import Excursion, excursions
 from reportgen.wording import count, number, rough, times, whole
@@ -22,11 +23,13 @@ def _spikes(facts: Facts, ratio: float) -> list[Excursion]:
     return [one for one in excursions(norms, ratio, _NOISE_MULTIPLE) if one.start >= earliest and one.before > 0]
 
 
-@Check("grad-spike", "Spikes in the gradient norm", needs=("gradient-norm",), explained_by=(*BREAKDOWNS, "loss-spike"))
-def _grad_spike(facts: Facts, settings: Thresholds) -> Outcome:
-    norms = facts.metrics.grad_norm
-    if norms is None or len(norms.finite) < _MIN_ROWS:
-        return "too-short"
+@Check(
+    "grad-spike",
+    "Spikes in the gradient norm",
+    needs=(Need("gradient-norm", min_rows=_MIN_ROWS),),
+    explained_by=(*BREAKDOWNS, "loss-spike"),
+)
+def _grad_spike(facts: Facts, settings: Thresholds, norms: Metric) -> Outcome:
     if not (spikes := _spikes(facts, settings["ratio"])):
         return "passed"
     worst = max(spikes, key=lambda spike: spike.peak.value)
@@ -50,14 +53,14 @@ def _grad_spike(facts: Facts, settings: Thresholds) -> Outcome:
 @Check(
     "huge-gradients",
     "Huge gradients beside a loss that barely moves",
-    needs=("gradient-norm",),
+    needs=(Need("gradient-norm", min_rows=1),),
     explained_by=BREAKDOWNS,
     incidental=True,
     question="stable",
 )
-def _huge_gradients(facts: Facts, settings: Thresholds) -> Outcome:
-    norms, progress = facts.metrics.grad_norm, progress_of(facts)
-    if norms is None or not norms.finite or not progress or has_barely_begun(facts):
+def _huge_gradients(facts: Facts, settings: Thresholds, norms: Metric) -> Outcome:
+    progress = progress_of(facts)
+    if not progress or has_barely_begun(facts):
         return "too-short"
     usual = float(np.median(norms.finite.values[len(norms.finite) // 2 :]))
     if usual < settings["norm"] or any(one.has_gained(settings["gain"]) for one in progress):
@@ -76,15 +79,16 @@ def _huge_gradients(facts: Facts, settings: Thresholds) -> Outcome:
 @Check(
     "loss-scale",
     "A falling fp16 loss scale",
-    needs=("loss-scale",),
+    needs=(Need("loss-scale"),),
     explained_by=BREAKDOWNS,
     question="stable",
     incidental=True,
 )
-def _loss_scale(facts: Facts, settings: Thresholds) -> Outcome:
-    if facts.metrics.loss_scale is None or not len((scale := facts.metrics.loss_scale.finite).drops()):
-        return "passed"
+def _loss_scale(facts: Facts, settings: Thresholds, metric: Metric) -> Outcome:
+    scale = metric.finite
     drops = scale.drops().tolist()
+    if not drops:
+        return "passed"
     peak, last = scale.values.max(), scale.values[-1]
     if last <= settings["collapsed_at"] and last < peak:
         onset = int(scale.steps[np.flatnonzero(scale.values == peak)[-1] + 1])

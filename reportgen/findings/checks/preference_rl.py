@@ -3,8 +3,9 @@
 import numpy as np
 
 from reportgen.analysis.facts import Facts
+from reportgen.analysis.metrics.metric import Metric
 from reportgen.config.schema import Thresholds
-from reportgen.findings.check import BREAKDOWNS, Check, Finding, Outcome
+from reportgen.findings.check import BREAKDOWNS, Check, Finding, Need, Outcome
 from reportgen.findings.signals.course import course_of
 from reportgen.findings.signals.curves import overall_change, trend
 from reportgen.findings.signals.excursions import MIN_ROWS, excursions
@@ -23,15 +24,12 @@ _ONE_EXPLOSION = 100
     "chosen-collapse",
     "Chosen answers that become unlikely",
     kinds=("preference",),
+    needs=(Need("chosen-log-probability", min_rows=MIN_ROWS),),
     explained_by=BREAKDOWNS,
     question="stable",
 )
-def _chosen_collapse(facts: Facts, settings: Thresholds) -> Outcome:
-    metric = facts.metrics.about("chosen-log-probability")
-    if metric is None:
-        return "not-logged"
-    if len(series := metric.finite) < MIN_ROWS:
-        return "too-short"
+def _chosen_collapse(facts: Facts, settings: Thresholds, metric: Metric) -> Outcome:
+    series = metric.finite
     change = overall_change(series, 1)  # With this sign, a fall counts as the gain.
     if not (change.is_clear_gain and change.after < settings["ratio"] * change.before < 0):
         return "passed"
@@ -53,15 +51,12 @@ def _chosen_collapse(facts: Facts, settings: Thresholds) -> Outcome:
     "cut-off",
     "Completions that are cut off",
     kinds=("reinforcement",),
+    needs=(Need("share-cut-off", min_rows=MIN_ROWS), Need("reward", min_rows=MIN_ROWS)),
     explained_by=("non-finite", "kl-jump"),
     question="learned",
 )
-def _cut_off(facts: Facts, settings: Thresholds) -> Outcome:
-    metric, reward = facts.metrics.about("share-cut-off"), facts.metrics.reward
-    if metric is None or reward is None:
-        return "not-logged"
-    if min(len(series := metric.finite), len(reward.finite)) < MIN_ROWS:
-        return "too-short"
+def _cut_off(facts: Facts, settings: Thresholds, metric: Metric, reward: Metric) -> Outcome:
+    series = metric.finite
     share = float(series.values[len(series) // 2 :].mean())
     if share < settings["share"] or trend(reward.finite, reward.sign).is_clear_gain:
         return "passed"
@@ -80,16 +75,13 @@ def _cut_off(facts: Facts, settings: Thresholds) -> Outcome:
     "kl-jump",
     "A jump in the KL",
     kinds=("preference", "reinforcement"),
+    needs=(Need("kl", min_rows=MIN_ROWS),),
     explained_by=BREAKDOWNS,
     incidental=True,
     question="stable",
 )
-def _kl_jump(facts: Facts, settings: Thresholds) -> Outcome:
-    metric = facts.metrics.about("kl")
-    if metric is None:
-        return "not-logged"
-    if len(kl := metric.finite) < MIN_ROWS:
-        return "too-short"
+def _kl_jump(facts: Facts, settings: Thresholds, metric: Metric) -> Outcome:
+    kl = metric.finite
     usual = float(np.clip(np.median(kl.values), _NOTABLE_KL, _HIGHEST_USUAL_KL))
     limit = _EXPLOSION * settings["ratio"] * usual
     exploded, peak = kl.where(kl.values > limit), kl.point(kl.values.argmax())

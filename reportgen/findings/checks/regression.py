@@ -8,7 +8,7 @@ from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.smoothing import around
 from reportgen.config.schema import Thresholds
-from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check, Finding, Outcome
+from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check, Finding, Need, Outcome
 from reportgen.findings.signals.course import MIN_EVALUATIONS, course_of
 from reportgen.findings.signals.curves import onset_of, setback, trend
 from reportgen.findings.signals.shortfall import STRICTER, scale_of_a_decline, shortfall_of
@@ -89,13 +89,14 @@ def _way_back(facts: Facts, step: int) -> str:
     "overfitting",
     "Overfitting",
     kinds=JUDGED_BY_LOSS,
+    needs=(Need("training-loss"),),
     explained_by=(*BREAKDOWNS, "no-progress", "at-chance", "decoding-loops"),
     question="kept",
 )
-def _overfitting(facts: Facts, settings: Thresholds) -> Outcome:
-    if facts.metrics.loss is None or not facts.eval_losses:
+def _overfitting(facts: Facts, settings: Thresholds, loss: Metric) -> Outcome:
+    if not facts.eval_losses:
         return "not-logged"
-    training = facts.metrics.loss.finite
+    training = loss.finite
     losses = [metric for metric in facts.eval_losses if len(metric.finite) > 1]
     if not losses or len(training) <= 1:
         return "too-short"
@@ -108,7 +109,7 @@ def _overfitting(facts: Facts, settings: Thresholds) -> Outcome:
     worst = max(declines, key=lambda decline: decline.share)
     best, last = worst.metric.finite.point(worst.metric.finite.values.argmin()), worst.metric.finite.point(-1)
     since = training.where(training.steps >= best.step)
-    course = course_of(facts.metrics.loss, facts)
+    course = course_of(loss, facts)
     if course.turn and course.end.value > around(training, best.step).mean():  # Then both got worse.
         return "passed"
     has_fallen = len(since) > 1 and trend(since, 1).is_clear_gain

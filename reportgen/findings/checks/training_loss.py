@@ -8,7 +8,7 @@ from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.smoothing import around, evenly_spaced
 from reportgen.config.schema import Thresholds
-from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check, Finding, Outcome, Spoils
+from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check, Finding, Need, Outcome, Spoils
 from reportgen.findings.signals.chance import loss_of_a_guess
 from reportgen.findings.signals.course import course_of
 from reportgen.findings.signals.curves import negligible_rise, running_means, setback, starting_loss, trend
@@ -42,13 +42,12 @@ _MOST_EVALUATIONS = 200
     "divergence",
     "A loss that rises for good",
     kinds=JUDGED_BY_LOSS,
-    needs=("training-loss",),
+    needs=(Need("training-loss", min_rows=1),),
     explained_by=("non-finite",),
     question="stable",
 )
-def _divergence(facts: Facts, settings: Thresholds) -> Outcome:
-    if facts.metrics.loss is None or not (loss := facts.metrics.loss.finite):
-        return "too-short"
+def _divergence(facts: Facts, settings: Thresholds, metric: Metric) -> Outcome:
+    loss = metric.finite
     if len(loss) < MIN_ROWS:
         return _by_evaluation(facts, loss, settings) or "too-short"
     rise = _lasting_leap(facts, loss, settings) or _gradual_rise(facts, loss, settings)
@@ -64,7 +63,7 @@ def _divergence(facts: Facts, settings: Thresholds) -> Outcome:
             f"It starts right after the save at {run.at(saved)}, as when a resume loses the weights. "
             "If the run was resumed there, check that they were loaded."
         )
-    guess, course = loss_of_a_guess(facts), course_of(facts.metrics.loss, facts)
+    guess, course = loss_of_a_guess(facts), course_of(metric, facts)
     evidence = sentences(f"{course}." if course.turn else f"It rose from {about(low)}, and stayed up.", evaluation)
     finding = _diverged(run, loss, step, sentences(evidence, guess.evidence if guess else ""), advice)
     if evaluation or guess:
@@ -193,12 +192,17 @@ def _follows_a_restart(facts: Facts, step: int) -> bool:
     return bool(_RESTART_RATIO * recent.min() < min(recent[-1], peak) and recent[-1] < _RESTART_RATIO * peak)
 
 
-@Check("loss-spike", "Spikes in the loss", needs=("training-loss",), explained_by=BREAKDOWNS, question="stable")
-def _loss_spike(facts: Facts, settings: Thresholds) -> Outcome:
-    if facts.metrics.loss is None or len(loss := facts.metrics.loss.finite) < MIN_ROWS:
-        return "too-short"
+@Check(
+    "loss-spike",
+    "Spikes in the loss",
+    needs=(Need("training-loss", min_rows=MIN_ROWS),),
+    explained_by=BREAKDOWNS,
+    question="stable",
+)
+def _loss_spike(facts: Facts, settings: Thresholds, metric: Metric) -> Outcome:
+    loss = metric.finite
     if facts.kind == "reinforcement":
-        return _exploded_policy(facts.run, facts.metrics.loss) or "passed"
+        return _exploded_policy(facts.run, metric) or "passed"
     spikes = [leap for leap in _leaps(facts, loss, settings) if leap.came_back or leap.rows < _LASTING_ROWS]
     if not spikes:
         return _explosive_start(loss, settings["rise"]) or "passed"
@@ -275,11 +279,13 @@ def _exploded_policy(run: Run, metric: Metric) -> Finding | None:
     "epoch-steps",
     "Steps in the loss at epoch boundaries",
     kinds=JUDGED_BY_LOSS,
+    needs=(Need("training-loss"),),
     explained_by=(*BREAKDOWNS, "no-progress"),
     incidental=True,
 )
-def _epoch_steps(facts: Facts, settings: Thresholds) -> Outcome:
-    if not facts.run.epochs or facts.metrics.loss is None or not (loss := facts.metrics.loss.finite):
+def _epoch_steps(facts: Facts, settings: Thresholds, metric: Metric) -> Outcome:
+    loss = metric.finite
+    if not facts.run.epochs or not loss:
         return "not-logged"
     epochs = np.interp(loss.steps, facts.run.epochs.steps, facts.run.epochs.values)
     # The first row that ends after a boundary. A row's epoch has only 2 decimals before 4.40.
@@ -312,9 +318,17 @@ def _epoch_steps(facts: Facts, settings: Thresholds) -> Outcome:
     )
 
 
-@Check("scaled-loss", "Losses on different scales", kinds=JUDGED_BY_LOSS, explained_by=BREAKDOWNS, incidental=True)
-def _scaled_loss(facts: Facts, settings: Thresholds) -> Outcome:
-    if facts.metrics.loss is None or not (loss := facts.metrics.loss.finite) or not facts.eval_losses:
+@Check(
+    "scaled-loss",
+    "Losses on different scales",
+    kinds=JUDGED_BY_LOSS,
+    needs=(Need("training-loss"),),
+    explained_by=BREAKDOWNS,
+    incidental=True,
+)
+def _scaled_loss(facts: Facts, settings: Thresholds, training: Metric) -> Outcome:
+    loss = training.finite
+    if not loss or not facts.eval_losses:
         return "not-logged"
     ratios = []
     for series in (metric.finite for metric in facts.eval_losses):
