@@ -6,19 +6,26 @@ class ReportgenError(Exception):
 
 
 class InputError(ReportgenError):
-    """An input that cannot be read. `where` is a path and `quoted` is from the file, so neither is published."""
+    """An input that cannot be read.
+
+    The full message has the form `where: cause; quoted; advice`. `where` is a path and `quoted` is text from the
+    file, so neither is published. `reason` is the message without them.
+    """
 
     def __init__(self, where: object, cause: str, advice: str = "", quoted: str = "") -> None:
         super().__init__(str(where), cause, advice, quoted)
-        self.where, self.cause, self.advice, self.quoted = str(where), cause, advice, quoted
+        self.where = str(where)
+        self.cause = cause
+        self.advice = advice
+        self.quoted = quoted
 
     @property
     def reason(self) -> str:
         """Return the cause and what to do about it."""
-        return "; ".join(filter(None, [self.cause, self.advice]))
+        return _join_clauses(self.cause, self.advice)
 
     def __str__(self) -> str:
-        return f"{self.where}: " + "; ".join(filter(None, [self.cause, self.quoted, self.advice]))
+        return f"{self.where}: {_join_clauses(self.cause, self.quoted, self.advice)}"
 
 
 class NoTraining(InputError):
@@ -28,3 +35,7 @@ class NoTraining(InputError):
 def unreadable(where: object, error: OSError) -> InputError:
     """Return the error for a file that the system would not let us read."""
     return InputError(where, f"cannot be read ({error.strerror})", "check the path and its permissions")
+
+
+def _join_clauses(*clauses: str) -> str:
+    return "; ".join(clause for clause in clauses if clause)

@@ -1,4 +1,14 @@
-"""Defines Run, which holds what a training left behind without judging it."""
+"""Defines Run, which holds what a training left behind without judging it.
+
+`sources/` builds a Run from files, and the later stages read it. The core of a Run is one Series for each logged key.
+These two rows of a log
+
+    {"step": 10, "loss": 2.3}
+    {"step": 20, "loss": 1.9, "eval_loss": 2.0}
+
+give a series `loss` with the steps [10, 20], and a series `eval_loss` with the steps [20] and the prefix `eval`.
+The other classes in this module are the parts of a Run.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -13,25 +23,46 @@ from reportgen.wording import listing, plural, whole
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+
 Status = Literal["finished", "early-stopped", "incomplete", "crashed", "unknown"]
 UNFINISHED: tuple[Status, ...] = ("incomplete", "crashed")
+
 EndSign = Literal["never-recorded", "missing", "pending", "seen"]
 """What a log shows of a normal end, apart from its steps and its summary. Many kinds of log never record one.
 It is pending if the log shows that training was still going on, even after its last step."""
+
 PositionUnit = Literal["step", "epoch", "row"]
+
 Defect = Literal[
-    "missing-shard", "no-index", "cut-off", "invalid-file", "no-tensors", "not-gathered", "compiled", "non-finite",
-    "untrained-adapter", "mixed", "earlier-training", "not-the-checkpoint",
-]  # fmt: skip
+    # The files of the weights are broken.
+    "missing-shard",
+    "no-index",
+    "cut-off",
+    "invalid-file",
+    "no-tensors",
+    "not-gathered",
+    "compiled",
+    "non-finite",
+    "untrained-adapter",
+    # The files hold other weights than the ones that were scored.
+    "mixed",
+    "earlier-training",
+    "not-the-checkpoint",
+]
+
 Setting = str | int | float | bool
 
-RATE_ROUNDING = 0.0005  # The Trainer logs throughputs with 3 decimals,
-VALUE_ROUNDING = 0.00005  # and run times, and losses before 5.0, with 4.
+# The largest error of a logged throughput. The Trainer rounds throughputs to 3 decimals.
+RATE_ROUNDING = 0.0005
+# The same for 4 decimals. The Trainer rounds run times to those, and before transformers 5.0 also losses.
+VALUE_ROUNDING = 0.00005
 # Keys from earlier launches survive in this file, so any other source counts before it.
 ALL_RESULTS = "all_results.json"
 
 
 class Point(NamedTuple):
+    """One value of a series, with its step."""
+
     step: int
     value: float
 
@@ -58,9 +89,12 @@ class Series:
             return self.name
         if self.name.startswith((f"{self.prefix}_", f"{self.prefix}/")):
             return self.name[len(self.prefix) + 1 :]
-        # Other tools put the set elsewhere, as in `Loss/val`.
+        # Other tools put the set elsewhere, as in `Loss/val`. It has to be a whole word, and one
+        # separator is removed with it. `[\W_]` is any character but a letter or a digit.
         word = re.escape(self.prefix)
-        return re.sub(rf"(?i)(?<![^\W_]){word}[\W_]+|[\W_]+{word}$", "", self.name, count=1)
+        before_separator = rf"(?<![^\W_]){word}[\W_]+"
+        at_end = rf"[\W_]+{word}$"
+        return re.sub(rf"(?i){before_separator}|{at_end}", "", self.name, count=1)
 
     def where(self, keep: Flags | Ints) -> "Series":
         """Return the rows that a mask or a list of indices selects."""
@@ -68,8 +102,10 @@ class Series:
 
     def finite(self) -> "Series":
         """Return the series without its NaN and infinite values."""
-        keep = np.isfinite(self.values)
-        return self if keep.all() else self.where(keep)
+        is_finite = np.isfinite(self.values)
+        if is_finite.all():
+            return self
+        return self.where(is_finite)
 
     def point(self, index: int | np.integer) -> Point:
         return Point(int(self.steps[index]), float(self.values[index]))
@@ -83,11 +119,13 @@ class Series:
         return self.point(self.values.argmax()) if self else None
 
     def last(self) -> Point | None:
+        """Return the last point, or None if the series is empty."""
         return self.point(-1) if self else None
 
     def drops(self) -> Ints:
         """Return the steps at which the value is lower than in the row before."""
-        return self.steps[1:][self.values[1:] < self.values[:-1]]
+        is_lower = self.values[1:] < self.values[:-1]
+        return self.steps[1:][is_lower]
 
     def at(self, step: int) -> float | None:
         """Return the value that was logged at exactly this step, or None."""
@@ -105,9 +143,10 @@ class Final:
     """`summary`, `after-summary`, `no-step`, `earlier-summary`, or the name of a results file."""
     values: Mapping[str, float]
     prefixes: Mapping[str, str]
+    """The prefix of each key that belongs to an evaluation, such as `test` for `test_wer`."""
     epoch: float | None = None
     is_older_than_training: bool = False
-    """Whether the time of its file says so. Nothing in the file does."""
+    """Whether the time of its file is before the training. The contents of the file cannot show this."""
 
 
 @dataclass(frozen=True)
@@ -161,8 +200,12 @@ class Provenance:
 
     def flattened(self) -> dict[str, Setting]:
         """Return what is known, with each library's version as an entry of its own."""
-        own = {name: value for name, value in vars(self).items() if name != "versions" and value is not None}
-        return own | dict(self.versions or {})
+        known: dict[str, Setting] = {}
+        for name, value in vars(self).items():
+            if name != "versions" and value is not None:
+                known[name] = value
+        known.update(self.versions or {})
+        return known
 
 
 @dataclass(frozen=True)
@@ -173,8 +216,11 @@ class Setup:
     model: Mapping[str, Setting] = field(default_factory=dict)
     batch_size: int | None = None
     selection_metric: str | None = None
+    """The metric by which the Trainer selects the best checkpoint."""
     selected_highest: bool | None = None
+    """Whether the Trainer takes the highest value of that metric as the best."""
     loads_best: bool | None = None
+    """Whether the Trainer loads the best checkpoint when training ends."""
     choices: int | None = None
     """The number of classes or tokens that the model chooses among, if its loss is a cross-entropy."""
     class_names: Mapping[str, str] = field(default_factory=dict)
@@ -323,18 +369,24 @@ class Run:
     @property
     def status(self) -> Status:
         """Return how the run ended."""
-        shows_its_end = self.summary is not None or self.end_sign == "seen"
-        if self.crash and not shows_its_end:
-            return "incomplete" if self.crash.is_interruption else "crashed"
-        if self.end_sign == "pending" and not shows_its_end:
-            return "incomplete"
-        if self.global_step is None or self.max_steps is None:
-            if shows_its_end:
+        shows_normal_end = self.summary is not None or self.end_sign == "seen"
+        if not shows_normal_end:
+            if self.crash:
+                return "incomplete" if self.crash.is_interruption else "crashed"
+            if self.end_sign == "pending":
+                return "incomplete"
+
+        if self.global_step is not None and self.max_steps is not None:
+            if self.global_step >= self.max_steps:
                 return "finished"
-            return "incomplete" if self.end_sign == "missing" else "unknown"
-        if self.global_step >= self.max_steps:
+            return "early-stopped" if shows_normal_end else "incomplete"
+
+        # The steps cannot be compared with a plan, so only the end of the log can decide.
+        if shows_normal_end:
             return "finished"
-        return "early-stopped" if shows_its_end else "incomplete"
+        if self.end_sign == "missing":
+            return "incomplete"
+        return "unknown"
 
     @property
     def has_ended(self) -> bool:
@@ -343,14 +395,17 @@ class Run:
 
     def at(self, *steps: int | None) -> str:
         """Write places in the log by what it counts, such as "step 500" or "epochs 2 and 5"."""
-        return f"{plural(self.unit, len(steps))} {listing([whole(step or 0) for step in steps])}"
+        unit = plural(self.unit, len(steps))
+        numbers = [whole(step or 0) for step in steps]
+        return f"{unit} {listing(numbers)}"
 
     @property
     def progress(self) -> str:
         """Write how far the run got, such as "step 500 of 2,000"."""
-        return (
-            f"{self.at(self.global_step)} of {whole(self.max_steps)}" if self.max_steps else self.at(self.global_step)
-        )
+        reached = self.at(self.global_step)
+        if self.max_steps:
+            return f"{reached} of {whole(self.max_steps)}"
+        return reached
 
     def hint(self, setting: str) -> str:
         """Return the Trainer's way to follow a piece of advice, in brackets. Another trainer's log gets none."""

@@ -7,14 +7,23 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 # Controls, lone surrogates, non-characters and direction overrides: each can break a terminal, an SVG or a table.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 # Outside this range a number is easier to read with an exponent than by counting its zeros.
-_SMALLEST_PLAIN, _LARGEST_PLAIN = 1e-3, 1e6
+_SMALLEST_PLAIN = 1e-3
+_LARGEST_PLAIN = 1e6
+# A column that would need more decimals is written with exponents.
 _MOST_DECIMALS = 6
-_DIGITS_IN_A_NAME = 20  # Enough for a time in nanoseconds.
+# For sorting, the numbers in a name are padded to this length. It is enough for a time in nanoseconds.
+_DIGITS_IN_A_NAME = 20
+_SIZE_UNITS = ("bytes", "kB", "MB", "GB")
 
 
 def printable(text: str) -> str:
     """Replace the characters that could break a terminal, an SVG or a table."""
-    return _UNPRINTABLE.sub(lambda match: " " if match[0].isspace() else "\ufffd", text)
+    return _UNPRINTABLE.sub(_replacement_character, text)
+
+
+def _replacement_character(match: re.Match[str]) -> str:
+    """Return a space for white space, such as a line break, and otherwise Unicode's replacement character."""
+    return " " if match[0].isspace() else "\ufffd"
 
 
 def whole(value: float) -> str:
@@ -32,12 +41,14 @@ def number(value: float, digits: int = 4) -> str:
         return "0"
     if needs_an_exponent(value):
         return with_exponent(value, digits)
+    # From here on, all significant digits are before the point. The `g` format would write 12345 as 1.234e+04.
     if abs(value) >= 10 ** (digits - 1) - 0.5:
         return whole(value)
     return f"{value:.{digits}g}"
 
 
 def needs_an_exponent(value: float) -> bool:
+    """Return whether a number is too small or too large to be read easily without an exponent."""
     return not _SMALLEST_PLAIN <= abs(value) < _LARGEST_PLAIN
 
 
@@ -75,18 +86,20 @@ def column_style(values: Iterable[float], decimals: int = 4) -> Callable[[float]
     Four decimals are the default, as in the Trainer's card.
     """
     sizes = [abs(value) for value in values if value and math.isfinite(value)]
-    smallest, largest = min(sizes, default=1), max(sizes, default=1)
+    smallest = min(sizes, default=1)
+    largest = max(sizes, default=1)
     if smallest >= 1000:
         decimals = 0
     elif smallest >= 10:
         decimals = min(decimals, 2)
-    elif smallest < 10**-decimals:  # It would be shown as zero.
+    elif smallest < 10**-decimals:  # It would be shown as zero, so it gets two significant digits.
         decimals = 1 - math.floor(math.log10(smallest))
+    uses_exponents = decimals > _MOST_DECIMALS or largest >= _LARGEST_PLAIN
 
     def style(value: float) -> str:
         if not math.isfinite(value):
             return number(value)
-        if decimals > _MOST_DECIMALS or largest >= _LARGEST_PLAIN:
+        if uses_exponents:
             mantissa, exponent = f"{value:.2e}".split("e")
             return f"{mantissa}e{int(exponent)}"
         return f"{value:,.{decimals}f}"
@@ -113,8 +126,9 @@ def duration(seconds: float) -> str:
 
 def file_size(size: int) -> str:
     """Write a number of bytes, such as "151 MB"."""
-    power = min((len(str(size)) - 1) // 3, 3)
-    return f"{rough(size / 1000**power)} {('bytes', 'kB', 'MB', 'GB')[power]}"
+    digits = len(str(size))
+    power = min((digits - 1) // 3, len(_SIZE_UNITS) - 1)
+    return f"{rough(size / 1000**power)} {_SIZE_UNITS[power]}"
 
 
 def count(amount: int, noun: str) -> str:
@@ -134,16 +148,25 @@ def severity_in_words(severity: str) -> str:
 
 def tally_in_words(findings: Mapping[str, int]) -> str:
     """Write how many findings there are of each severity, such as "1 error, 2 notes"."""
-    words = [count(amount, severity_in_words(severity)) for severity, amount in findings.items() if amount]
-    return ", ".join(words) or "no findings"
+    counts = []
+    for severity, amount in findings.items():
+        if amount:
+            counts.append(count(amount, severity_in_words(severity)))
+    return ", ".join(counts) or "no findings"
 
 
 def listing(items: Sequence[str], most: int = 6) -> str:
     """Join items as "a, b and c", or as "a, b and 7 more" if there are too many."""
     shown = list(items)
     if len(items) > most:
-        shown = [*items[: most - 1], f"{whole(len(items) - most + 1)} more"]
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+        named = most - 1  # The last place goes to the count of the others.
+        shown = [*items[:named], f"{whole(len(items) - named)} more"]
+    if not shown:
+        return ""
+    all_but_last = ", ".join(shown[:-1])
+    last = shown[-1]
+    separator = " and " if all_but_last and last else ""
+    return f"{all_but_last}{separator}{last}"
 
 
 def listing_with_verb(items: Sequence[str]) -> str:
@@ -155,16 +178,19 @@ def listing_with_verb(items: Sequence[str]) -> str:
 
 def natural_order(name: str) -> list[str]:
     """Return a sort key that puts seed2 before seed10."""
+    # The split puts text at the even places and digits at the odd ones: ["seed", "10", ""].
     parts = re.split(r"(\d+)", name)
     parts[1::2] = [digits.zfill(_DIGITS_IN_A_NAME) for digits in parts[1::2]]
-    return [*parts, name]
+    return [*parts, name]  # The name itself decides between seed2 and seed02.
 
 
 def shortened(text: str, most: int) -> str:
     """Shorten a long text by cutting out its middle, because related names differ at their ends."""
     if len(text) <= most:
         return text
-    return f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
+    start_length = most // 2
+    end_length = (most - 1) // 2
+    return f"{text[:start_length]}…{text[-end_length:]}"
 
 
 def capitalised(text: str) -> str:
@@ -175,7 +201,8 @@ def capitalised(text: str) -> str:
 def uncapitalised(title: str) -> str:
     """Put a title's first letter in lower case for use inside a sentence. A word such as `NaN` stays as it is."""
     first_word = title.partition(" ")[0]
-    if first_word[1:] != first_word[1:].lower():
+    has_inner_capital = first_word[1:] != first_word[1:].lower()
+    if has_inner_capital:
         return title
     return title[:1].lower() + title[1:]
 
