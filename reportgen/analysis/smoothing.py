@@ -8,34 +8,65 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from reportgen.run import Floats, Ints, Series
 
+# A series with fewer values is not smoothed.
 MIN_SMOOTHED = 30
-MIN_FOR_NOISE = 5  # With fewer values, one blip is in most of their second differences.
-_ROUGH = 0.05  # Noise of this share of a curve's range gets the full smoothing.
+# With fewer values, a single outlier is part of most of their second differences.
+_MIN_FOR_NOISE = 5
+# Noise of this share of a curve's range gets the full smoothing.
+_FULL_SMOOTHING_NOISE = 0.05
+# The noise of a longer series is estimated from a sample of at most this size.
+_MAX_NOISE_SAMPLE = 10_000
+# The moving average leaves out the values that are so far back that their weight is below this.
+_NEGLIGIBLE_WEIGHT = 1e-12
 # For normal noise, the standard deviation is this multiple of the median absolute deviation.
 _MAD_TO_SIGMA = 1.4826
+
+
+class Ends(NamedTuple):
+    """The mean levels at the start and at the end of a series."""
+
+    start: float
+    end: float
+    size: int
+    """How many values each is the mean of."""
 
 
 def smoothing_weight(values: Floats) -> float:
     """Return a weight for the moving average that calms the noise of finite values without lagging behind them."""
     if len(values) < MIN_SMOOTHED:
         return 0
-    sample = values[:: 1 + len(values) // 10_000]
+    stride = 1 + len(values) // _MAX_NOISE_SAMPLE
+    sample = values[::stride]
     spread = float(np.ptp(np.quantile(sample, [0.05, 0.95])))
-    roughness = np.clip(np.nan_to_num(noise(sample) / spread / _ROUGH), 0.1, 1) if spread else 1
-    memory = float(roughness * min(len(values) / 50, math.sqrt(len(values))))
+    if spread:
+        relative_noise = noise(sample) / spread
+        strength = np.clip(np.nan_to_num(relative_noise / _FULL_SMOOTHING_NOISE), 0.1, 1)
+    else:
+        strength = 1
+
+    # The memory is the mean age, in rows, of the values in the average.
+    longest_memory = min(len(values) / 50, math.sqrt(len(values)))
+    memory = float(strength * longest_memory)
     return memory / (memory + 1)
 
 
 def moving_average(values: Floats, weight: float) -> Floats:
-    """Return the debiased exponential moving average of finite values."""
+    """Return the debiased exponential moving average of finite values.
+
+    Each result is a weighted mean of the values so far, in which the value k rows back has the weight `weight ** k`.
+    """
     sums = values.copy()
     # Each pass doubles the reach of every sum, so about 20 passes cover a million values.
-    reach, decay = 1, weight
-    while reach < len(values) and decay > 1e-12:
+    reach = 1
+    decay = weight
+    while reach < len(values) and decay > _NEGLIGIBLE_WEIGHT:
         sums[reach:] += decay * sums[:-reach]
-        reach, decay = 2 * reach, decay * decay
-    weights = np.cumsum(weight ** np.arange(min(reach, len(values))))
-    sums /= np.pad(weights, (0, len(values) - len(weights)), mode="edge")
+        reach *= 2
+        decay = decay * decay
+
+    # Divide each sum by the total of its weights. Beyond the reach, that total stays the same.
+    total_weights = np.cumsum(weight ** np.arange(min(reach, len(values))))
+    sums /= np.pad(total_weights, (0, len(values) - len(total_weights)), mode="edge")
     return sums
 
 
@@ -44,11 +75,16 @@ def thinned(values: Floats, buckets: int) -> Ints:
     total = len(values)
     if total <= 2 * buckets:
         return np.arange(total)
-    size = math.ceil(total / buckets)
-    padded = np.pad(values, (0, -total % size), constant_values=np.nan).reshape(-1, size)
-    valid, starts = np.isfinite(padded), np.arange(0, total, size)
-    lows = starts + np.where(valid, padded, np.inf).argmin(axis=1)
-    highs = starts + np.where(valid, padded, -np.inf).argmax(axis=1)
+
+    # Make a table with one bucket in each row. NaN fills up the last row.
+    bucket_size = math.ceil(total / buckets)
+    padding = -total % bucket_size
+    table = np.pad(values, (0, padding), constant_values=np.nan).reshape(-1, bucket_size)
+
+    is_finite = np.isfinite(table)
+    starts = np.arange(0, total, bucket_size)
+    lows = starts + np.where(is_finite, table, np.inf).argmin(axis=1)
+    highs = starts + np.where(is_finite, table, -np.inf).argmax(axis=1)
     return np.unique(np.concatenate([[0, total - 1], lows, highs]))
 
 
@@ -63,27 +99,42 @@ def rolling_quantile(values: Floats, window: int, quantile: float = 0.5) -> Floa
     On a long series it is computed every few rows and on a sample of the window, which keeps the time linear.
     """
     window = min(window, len(values))
-    windows = sliding_window_view(values, window)[:, :: 1 + window // 1000]
+    # Each row is one window, of which at most 1,000 values are used.
+    stride_in_window = 1 + window // 1000
+    windows = sliding_window_view(values, window)[:, ::stride_in_window]
+
+    # Use about 2,000 of the windows, or more if they would otherwise not overlap. The last is always used.
     stride = max(1, min(len(values) // 2000, window * 3 // 4))
-    starts = np.append(np.arange(0, len(windows) - 1, stride), len(windows) - 1)
+    last_start = len(windows) - 1
+    starts = np.append(np.arange(0, last_start, stride), last_start)
+
     # Sorting many short rows is several times as fast as np.quantile.
     ordered = windows[starts]
     ordered.sort(axis=1)
     rank = quantile * (ordered.shape[1] - 1)
     levels = ordered[:, math.floor(rank)] / 2 + ordered[:, math.ceil(rank)] / 2
-    return np.asarray(np.interp(np.arange(len(values)), starts + (window - 1) / 2, levels))
+
+    centres = starts + (window - 1) / 2
+    return np.asarray(np.interp(np.arange(len(values)), centres, levels))
 
 
 def preceding_quantile(values: Floats, window: int, quantile: float = 0.5) -> Floats:
     """Return a quantile of the `window` values before each value. `window` must be odd."""
-    return rolling_quantile(np.pad(values, (window, 0), mode="edge"), window, quantile)[window // 2 :][: len(values)]
+    # Copies of the first value give the first rows a full window too.
+    padded = np.pad(values, (window, 0), mode="edge")
+    centred = rolling_quantile(padded, window, quantile)
+    # The window that ends just before values[0] has its centre at this index.
+    first = window // 2
+    return centred[first : first + len(values)]
 
 
 def noise(values: Floats) -> float:
     """Estimate the standard deviation of the values around their trend, from their second differences."""
-    if len(values) < MIN_FOR_NOISE:
+    if len(values) < _MIN_FOR_NOISE:
         return 0
-    return _MAD_TO_SIGMA * float(np.median(np.abs(np.diff(values, 2)))) / math.sqrt(6)
+    # A second difference, a - 2b + c, cancels a straight trend. It has 1 + 4 + 1 times the variance of one value.
+    median_difference = float(np.median(np.abs(np.diff(values, 2))))
+    return _MAD_TO_SIGMA * median_difference / math.sqrt(6)
 
 
 def around(series: Series, step: int) -> Floats:
@@ -95,14 +146,10 @@ def around(series: Series, step: int) -> Floats:
     return series.values[max(0, index - reach) : index + reach + 1]
 
 
-class Ends(NamedTuple):
-    start: float
-    end: float
-    size: int
-    """How many values each is the mean of."""
-
-
 def end_means(values: Floats) -> Ends:
     """Return the means of the first and the last tenth. In a short log they are of 5 rows, or of each half."""
-    size = max(len(values) // 10, min(5, len(values) // 2), 1)
-    return Ends(float(values[:size].mean()), float(values[-size:].mean()), size)
+    size_in_short_log = min(5, len(values) // 2)
+    size = max(len(values) // 10, size_in_short_log, 1)
+    start = float(values[:size].mean())
+    end = float(values[-size:].mean())
+    return Ends(start, end, size)
