@@ -1,4 +1,11 @@
-"""Tells from an evaluation's prefix which data it measured."""
+"""Tells from an evaluation's prefix which data it measured.
+
+Prefix              Name          Split
+eval, val           (none)        held-out
+eval_dev_clean      dev_clean     held-out
+test, eval_test     test          test
+eval_train          train         training
+"""
 
 import re
 from dataclasses import dataclass
@@ -13,10 +20,15 @@ SPLITS: tuple[Split, ...] = ("held-out", "test", "training")
 _VALIDATION_NAMES = ("", "eval", "val", "valid", "validation", "dev")
 _TEST_WORDS = {"test", "predict"}
 _TRAINING_WORDS = {"train", "training"}
+_SPLIT_WORDS = {*_VALIDATION_NAMES, *_TEST_WORDS, *_TRAINING_WORDS}
+# What Ultralytics calls its validation scores.
+_ULTRALYTICS_PREFIX = "metrics"
 
 
 @dataclass(frozen=True)
 class EvalSet:
+    """A dataset on which the model was evaluated."""
+
     name: str
     """The set's name. It is empty for the plain validation set, however the prefix spells that."""
     split: Split
@@ -24,8 +36,8 @@ class EvalSet:
     @property
     def qualifier(self) -> str:
         """Return the name without the words for its split, so that `test_clean` and `dev_clean` both give `clean`."""
-        split_words = {*_VALIDATION_NAMES, *_TEST_WORDS, *_TRAINING_WORDS}
-        return "_".join(word for word in re.split(r"[_-]", self.name) if word.lower() not in split_words)
+        name_words = re.split(r"[_-]", self.name)
+        return "_".join(word for word in name_words if word.lower() not in _SPLIT_WORDS)
 
     @property
     def order(self) -> tuple[int, str]:
@@ -39,11 +51,13 @@ VALIDATION = EvalSet("", "held-out")
 def eval_set_of(prefix: str) -> EvalSet:
     """Return the eval set that a prefix such as `eval_test` stands for."""
     name = re.sub(r"^e?val[_/]", "", prefix)
-    if name in (*_VALIDATION_NAMES, "metrics"):  # The last is what Ultralytics calls its validation scores.
+    if name in _VALIDATION_NAMES or name == _ULTRALYTICS_PREFIX:
         return VALIDATION
-    own_words = set(words(name).split("_"))
-    if own_words & _TEST_WORDS:
+
+    name_words = set(words(name).split("_"))
+    if name_words & _TEST_WORDS:
         return EvalSet(name, "test")
-    if own_words & _TRAINING_WORDS and not own_words & set(_VALIDATION_NAMES):
+    # A name with words of both splits, such as `train_dev`, is held out.
+    if name_words & _TRAINING_WORDS and name_words.isdisjoint(_VALIDATION_NAMES):
         return EvalSet(name, "training")
     return EvalSet(name, "held-out")

@@ -1,7 +1,13 @@
-"""Losses of 0.0 that are really NaN.
+"""Finds the training losses of 0.0 that are really NaN.
 
-The Trainer's `logging_nan_inf_filter` logs a window of non-finite losses as exactly 0.0. A zero
-can be real too (rounding, DPO, GRPO), so it takes other evidence to read it as NaN.
+The Trainer's `logging_nan_inf_filter` logs a window of non-finite losses as exactly 0.0:
+
+    {"step": 10, "loss": 2.31, "grad_norm": 1.8}
+    {"step": 20, "loss": 0.94, "grad_norm": NaN}    Some steps of this window were NaN.
+    {"step": 30, "loss": 0.0, "grad_norm": NaN}     All of them were.
+
+A zero can be real too (rounding, DPO, GRPO), so it takes other evidence to read it as NaN. That evidence is the
+gradient norm, the eval loss, or a sudden fall to zero that lasts to the end of the log.
 """
 
 from dataclasses import replace
@@ -14,8 +20,10 @@ from reportgen.run import VALUE_ROUNDING, Flags, Run, Series
 
 # A loss logged with 4 decimals reaches a real 0.0 by way of far smaller values than this.
 _CLEARLY_POSITIVE = 0.01
-_ROWS_BEFORE_THE_ZEROS = 3  # Their median passes over one row that was partly NaN.
-_MIN_UNWITNESSED_ZEROS = 3
+# The level before the zeros is the median of this many rows, which ignores one row that was partly NaN.
+_ROWS_BEFORE_THE_ZEROS = 3
+# With no gradient norm and no evaluation to confirm a NaN, it takes this many rows.
+_MIN_UNCONFIRMED_ZEROS = 3
 
 
 def restore_hidden_nans(run: Run, metrics: MetricSet, kind: TrainingKind) -> tuple[Run, MetricSet]:
@@ -23,66 +31,104 @@ def restore_hidden_nans(run: Run, metrics: MetricSet, kind: TrainingKind) -> tup
     loss = metrics.loss
     if loss is None or not (loss.logged.values == 0).any():
         return run, metrics
-    hidden = _hidden(run, loss.logged, metrics, kind)
-    series = replace(loss.logged, values=np.where(hidden, np.nan, loss.logged.values))
-    run = replace(run, series={**run.series, loss.name: series}, hidden_nan_steps=tuple(series.steps[hidden].tolist()))
-    measured = series.where(~_partly_nan(series, hidden, metrics))
-    return run, metrics.updated(replace(loss, logged=series, series=measured))
+
+    is_hidden = _find_hidden_nans(run, loss.logged, metrics, kind)
+    restored = replace(loss.logged, values=np.where(is_hidden, np.nan, loss.logged.values))
+    hidden_steps = tuple(restored.steps[is_hidden].tolist())
+    run = replace(run, series={**run.series, loss.name: restored}, hidden_nan_steps=hidden_steps)
+
+    is_partly_nan = _find_partly_nan_rows(restored, is_hidden, metrics)
+    loss = replace(loss, logged=restored, series=restored.where(~is_partly_nan))
+    return run, metrics.updated(loss)
 
 
-def _hidden(run: Run, loss: Series, metrics: MetricSet, kind: TrainingKind) -> Flags:
-    zero: Flags = loss.values == 0
-    bad_gradient = _has_bad_gradient(loss, metrics)
-    lastingly_bad = _final_stretch(bad_gradient)
-    if kind == "reinforcement":  # Zeros are usual, so one overflow beside one of them shows nothing.
-        lasts: Flags = lastingly_bad & (lastingly_bad.sum() > 1)
-        return zero & lasts
-    dead = _final_stretch(zero | ~np.isfinite(loss.values))
-    has_real_zeros = (zero & ~bad_gradient & ~dead).any()
-    hidden: Flags = zero & bad_gradient
+def _find_hidden_nans(run: Run, loss: Series, metrics: MetricSet, kind: TrainingKind) -> Flags:
+    """Return for each row of the loss whether it is a zero that hides a NaN."""
+    is_zero: Flags = loss.values == 0
+    has_bad_gradient = _find_bad_gradients(loss, metrics)
+    gradient_stays_bad = _true_to_the_end(has_bad_gradient)
+
+    if kind == "reinforcement":
+        # Zeros are usual here, so a single overflow beside one of them shows nothing.
+        if gradient_stays_bad.sum() > 1:
+            return is_zero & gradient_stays_bad
+        return np.zeros(len(loss), dtype=bool)
+
+    # The tail is the stretch at the end of the log in which every loss is zero or not finite.
+    in_tail = _true_to_the_end(is_zero | ~np.isfinite(loss.values))
+    has_real_zeros = (is_zero & ~has_bad_gradient & ~in_tail).any()
     if has_real_zeros:  # Then a zero beside a passing overflow may be real too.
-        hidden = zero & lastingly_bad
-    if dead.any() and _died(loss, dead, metrics) and not _summary_counts_them(run, loss, dead):
-        hidden |= zero & dead
-    return hidden
+        is_hidden = is_zero & gradient_stays_bad
+    else:
+        is_hidden = is_zero & has_bad_gradient
+
+    is_tail_nan = in_tail.any() and _tail_looks_like_nan(loss, in_tail, metrics)
+    if is_tail_nan and not _summary_shows_small_losses(run, loss, in_tail):
+        is_hidden |= is_zero & in_tail
+    return is_hidden
 
 
-def _died(loss: Series, dead: Flags, metrics: MetricSet) -> bool:
-    """Whether the zeros that end the log are NaN, on evidence other than the gradient."""
-    onset, alive = loss.steps[dead][0], loss.values[~dead]
-    if len(alive) and np.median(alive[-_ROWS_BEFORE_THE_ZEROS:]) <= _CLEARLY_POSITIVE:
+def _tail_looks_like_nan(loss: Series, in_tail: Flags, metrics: MetricSet) -> bool:
+    """Return whether the zeros that end the log are NaN, on evidence other than the gradient."""
+    earlier_losses = loss.values[~in_tail]
+    if len(earlier_losses):
+        level_before = np.median(earlier_losses[-_ROWS_BEFORE_THE_ZEROS:])
+        if level_before <= _CLEARLY_POSITIVE:
+            return False
+
+    # If the model was evaluated during the tail, the eval losses decide.
+    tail_start = loss.steps[in_tail][0]
+    eval_losses = []
+    for metric in metrics.in_role("eval-loss"):
+        values = metric.series.values[metric.series.steps >= tail_start]
+        if len(values):
+            eval_losses.append(values)
+    if eval_losses:
+        return not np.isfinite(np.concatenate(eval_losses)).any()
+
+    if not len(earlier_losses) or metrics.grad_norm is not None:
         return False
-    evaluations = [one.series.values[one.series.steps >= onset] for one in metrics.in_role("eval-loss")]
-    if any(map(len, evaluations)):
-        return not np.isfinite(np.concatenate(evaluations)).any()
-    return bool(len(alive) and metrics.grad_norm is None and dead.sum() >= _MIN_UNWITNESSED_ZEROS)
+    return bool(in_tail.sum() >= _MIN_UNCONFIRMED_ZEROS)
 
 
-def _summary_counts_them(run: Run, loss: Series, dead: Flags) -> bool:
-    """Return whether the summary's mean shows that the zeros were small losses. A filtered NaN adds nothing to it."""
+def _summary_shows_small_losses(run: Run, loss: Series, in_tail: Flags) -> bool:
+    """Return whether the summary's mean shows that the zeros of the tail were small losses.
+
+    A loss that was rounded to zero still adds a little to that mean. A filtered NaN adds nothing.
+    """
     if run.summary is None or run.summary.mean_loss is None or loss.steps[-1] != run.global_step:
         return False
-    spans = np.diff(loss.steps, prepend=0)
-    excess = run.summary.mean_loss * loss.steps[-1] - (loss.values * spans)[~dead].sum()
-    return bool(VALUE_ROUNDING * spans[~dead].sum() < excess <= VALUE_ROUNDING * spans.sum())
+    steps_per_row = np.diff(loss.steps, prepend=0)
+    summary_total = run.summary.mean_loss * loss.steps[-1]
+    total_before_tail = (loss.values * steps_per_row)[~in_tail].sum()
+    excess = summary_total - total_before_tail
+
+    # The excess must be more than the rounding of the earlier rows explains, but within the rounding of all rows.
+    rounding_before_tail = VALUE_ROUNDING * steps_per_row[~in_tail].sum()
+    rounding_of_all_rows = VALUE_ROUNDING * steps_per_row.sum()
+    return bool(rounding_before_tail < excess <= rounding_of_all_rows)
 
 
-def _partly_nan(loss: Series, hidden: Flags, metrics: MetricSet) -> Flags:
-    """Mark the row in which the NaN began. The filter counts its bad steps too low, so it is no real loss."""
-    before_hidden = np.append(hidden[1:], False) & np.isfinite(loss.values)
-    several_steps = np.diff(loss.steps, prepend=0) > 1
-    partly: Flags = before_hidden & several_steps
-    if metrics.grad_norm:  # That of the window's last step: where it is finite, the window was whole.
-        partly &= _has_bad_gradient(loss, metrics)
-    return partly
+def _find_partly_nan_rows(loss: Series, is_hidden: Flags, metrics: MetricSet) -> Flags:
+    """Mark the rows in which a NaN began. The filter counts their bad steps too low, so they are no real losses."""
+    is_next_hidden = np.append(is_hidden[1:], False)
+    has_several_steps = np.diff(loss.steps, prepend=0) > 1
+    is_partly_nan: Flags = is_next_hidden & np.isfinite(loss.values) & has_several_steps
+    if metrics.grad_norm:
+        # The logged norm is that of the window's last step. Where it is finite, the whole window was good.
+        is_partly_nan &= _find_bad_gradients(loss, metrics)
+    return is_partly_nan
 
 
-def _has_bad_gradient(loss: Series, metrics: MetricSet) -> Flags:
+def _find_bad_gradients(loss: Series, metrics: MetricSet) -> Flags:
+    """Return for each row of the loss whether the gradient norm at its step is NaN or infinite."""
     if metrics.grad_norm is None:
         return np.zeros(len(loss), dtype=bool)
     norms = metrics.grad_norm.series
-    return np.isin(loss.steps, norms.steps[~np.isfinite(norms.values)])
+    bad_steps = norms.steps[~np.isfinite(norms.values)]
+    return np.isin(loss.steps, bad_steps)
 
 
-def _final_stretch(flags: Flags) -> Flags:
+def _true_to_the_end(flags: Flags) -> Flags:
+    """Keep only the unbroken stretch of true flags at the end: [1, 0, 1, 1] gives [0, 0, 1, 1]."""
     return np.logical_and.accumulate(flags[::-1])[::-1]

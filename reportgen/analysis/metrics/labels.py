@@ -1,4 +1,10 @@
-"""Gives each series the label that a reader sees."""
+"""Gives each series the label that a reader sees.
+
+eval_loss              Validation loss
+eval_test_f1_macro     F1 macro (test)
+rewards/margins        Reward margin
+rewards/format/mean    (no label, so the name is shown as it was logged)
+"""
 
 import re
 from typing import NamedTuple
@@ -12,6 +18,7 @@ _BY_ROLE: dict[Role, str] = {
     "gradient-norm": "gradient norm",
     "loss-scale": "fp16 loss scale",
 }
+# Labels for a whole name, in lower case.
 _BY_NAME = {
     "exact": "exact match",
     "gen_len": "generated length",
@@ -39,11 +46,13 @@ _BY_NAME = {
     "objective/scores": "reward model's score",
     "env/reward_mean": "reward",
 }
+# Words that have capitals of their own.
 _SPELLINGS = (
     "WER CER TER EER DER FID MSE RMSE MAE MAPE SMAPE NLL BPB F1 EM AUC AUROC ROC IoU mIoU BLEU SacreBLEU chrF METEOR "
     "COMET BERTScore ROUGE MCC R2 PSNR SSIM mAP mAR AP MRR nDCG KL SFT ASR TTS CTC Matthews Pearson Spearman"
 )
-_WORDS = {word.lower(): word for word in _SPELLINGS.split()} | {
+# How to write one word of a name, by the word in lower case.
+_BY_WORD = {word.lower(): word for word in _SPELLINGS.split()} | {
     "acc": "accuracy",
     "ppl": "perplexity",
     "rouge1": "ROUGE-1",
@@ -53,11 +62,14 @@ _WORDS = {word.lower(): word for word in _SPELLINGS.split()} | {
     "pearsonr": "Pearson correlation",
     "spearmanr": "Spearman correlation",
 }
-# Any other name, such as `rewards/format/mean`, is the script's own, and its author knows it best as it was logged.
+# A plain name starts with a letter or a digit, is short, and has no slash or space. Any other name, such as
+# `rewards/format/mean`, is the script's own, and its author knows it best as it was logged.
 _PLAIN_NAME = re.compile(r"[^\W_][\w@.-]{0,48}")
 
 
 class Label(NamedTuple):
+    """What to call a series, such as "Training loss" as a title and "training loss" as a phrase."""
+
     title: str
     """The label as it starts a sentence or heads a column."""
     phrase: str
@@ -78,27 +90,30 @@ class Label(NamedTuple):
         return cls(phrase[:1].upper() + phrase[1:], phrase)
 
 
-def in_words(name: str) -> str | None:
-    """Write a name in words, such as `F1 macro` for `f1_macro`. Return None unless it consists of plain words."""
-    if name.lower() in _BY_NAME:
-        return _BY_NAME[name.lower()]
-    if not _PLAIN_NAME.fullmatch(name):
-        return None
-    return " ".join(_spelled(word) for word in name.split("_") if word)
-
-
 def label_of(name: str, role: Role, eval_set: EvalSet | None, *, also_evaluated: bool) -> Label | None:
-    """Return the label for a name without its prefix. `also_evaluated` says that an evaluation has the same name."""
+    """Return the label for a name without its prefix, or None if the name should be shown as it was logged.
+
+    `also_evaluated` says that an evaluation has the same name. A series of training then gets "training" in front.
+    """
     if role in _BY_ROLE:
         return Label.of_words(_BY_ROLE[role])
     if role == "eval-loss" and eval_set:
-        return Label.of_words(_eval_loss(eval_set))
+        return Label.of_words(_eval_loss_phrase(eval_set))
     phrase = in_words(name)
     if phrase is None:
         return None
     if eval_set is None and also_evaluated:
         return Label.of_words(f"training {phrase}")
     return Label.of_words(phrase + set_suffix(eval_set))
+
+
+def in_words(name: str) -> str | None:
+    """Write a name in words, such as `F1 macro` for `f1_macro`. Return None unless it consists of plain words."""
+    if name.lower() in _BY_NAME:
+        return _BY_NAME[name.lower()]
+    if not _PLAIN_NAME.fullmatch(name):
+        return None
+    return " ".join(_spell_word(word) for word in name.split("_") if word)
 
 
 def set_suffix(eval_set: EvalSet | None) -> str:
@@ -110,7 +125,7 @@ def set_suffix(eval_set: EvalSet | None) -> str:
     return f" ({eval_set.name})"
 
 
-def _eval_loss(eval_set: EvalSet) -> str:
+def _eval_loss_phrase(eval_set: EvalSet) -> str:
     if eval_set.name == "test":
         return "test loss"
     if eval_set.split == "held-out":
@@ -118,6 +133,7 @@ def _eval_loss(eval_set: EvalSet) -> str:
     return "loss" + set_suffix(eval_set)
 
 
-def _spelled(word: str) -> str:
-    stem, at, cutoff = word.partition("@")  # As in ndcg@10.
-    return _WORDS.get(stem.lower(), stem) + at + cutoff
+def _spell_word(word: str) -> str:
+    """Return the usual spelling of a word. A cutoff is kept, so `ndcg@10` gives `nDCG@10`."""
+    stem, at_sign, cutoff = word.partition("@")
+    return _BY_WORD.get(stem.lower(), stem) + at_sign + cutoff

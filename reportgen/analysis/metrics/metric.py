@@ -19,7 +19,13 @@ Scale = Literal["fraction", "percent"]
 
 @dataclass(frozen=True, eq=False)
 class Metric:
+    """A series together with its meaning.
+
+    Metrics are compared and hashed by identity, so a copy made with `replace` is another key in a dict.
+    """
+
     logged: Series
+    """All rows that were logged."""
     series: Series
     """The logged rows that are real measurements, without COCO's -1 and without a row that was partly NaN."""
     role: Role
@@ -31,7 +37,9 @@ class Metric:
     variant: str = ""
     """The other words of its name, such as `macro`."""
     direction: Direction | None = None
+    """Whether a lower or a higher value is better. It is None if the metric has no best value."""
     per_class: bool = False
+    """Whether it is one of many like scores, each for one class."""
     scale: Scale | None = None
     """How a share was logged. It is None if that is unknown, or if the metric is no share."""
     is_scale_known: bool = False
@@ -43,6 +51,7 @@ class Metric:
 
     @property
     def name(self) -> str:
+        """Return the key as it was logged."""
         return self.logged.name
 
     @property
@@ -54,12 +63,22 @@ class Metric:
     def usual_name(self) -> str:
         """Return the name that the Trainer would use, so that `val_loss` and `eval/loss` both give `eval_loss`."""
         if self.eval_set is None:
-            return SINGLE_ROLES.get(self.role, [self.bare_name])[0]
-        name = "loss" if self.role == "eval-loss" else self.bare_name
-        return "_".join(filter(None, ["eval", self.eval_set.name, name]))
+            if self.role in SINGLE_ROLES:
+                return SINGLE_ROLES[self.role][0]
+            return self.bare_name
+
+        parts = ["eval"]
+        if self.eval_set.name:
+            parts.append(self.eval_set.name)
+        if self.role == "eval-loss":
+            parts.append("loss")
+        elif self.bare_name:
+            parts.append(self.bare_name)
+        return "_".join(parts)
 
     @property
     def label(self) -> str:
+        """Return what to call the metric in a heading or at the start of a sentence."""
         return self.wording.title
 
     @property
@@ -75,7 +94,9 @@ class Metric:
     @cached_property
     def measure(self) -> Measure | None:
         """Return what the series measures, if it is one of the shares that we know."""
-        return measure_of(self.family) if self.direction else None
+        if not self.direction:
+            return None
+        return measure_of(self.family)
 
     @property
     def is_loss(self) -> bool:
@@ -94,8 +115,11 @@ class Metric:
     @property
     def is_score(self) -> bool:
         """Return whether the series says how good the model is on data that it was not trained on."""
-        unseen = self.eval_set is not None and self.eval_set.split != "training"
-        return unseen and self.deserves_a_curve and (self.direction is not None or self.chosen is not None)
+        if self.eval_set is None or self.eval_set.split == "training":
+            return False
+        if not self.deserves_a_curve:
+            return False
+        return self.direction is not None or self.chosen is not None
 
     @property
     def is_of_a_test(self) -> bool:
@@ -149,7 +173,8 @@ class Metric:
         """Write a value of this metric as a reader sees it."""
         if self.in_percent and np.isfinite(value * self.factor):
             return in_percent(value * self.factor)
-        if self.measure and value in (0, 1):  # "Accuracy 1." would look like a sentence that was cut off.
+        if self.measure and value in (0, 1):
+            # "Accuracy 1." would look like a sentence that was cut off.
             return f"{abs(value):.1f}"
         return number(value)
 
@@ -171,30 +196,37 @@ class MetricSet(dict[str, Metric]):
 
     def about(self, topic: Topic) -> Metric | None:
         """Return the series of training that has this topic, or None."""
-        return next((one for one in self.values() if one.topic == topic and not one.eval_set), None)
+        for metric in self.values():
+            if metric.topic == topic and not metric.eval_set:
+                return metric
+        return None
 
-    def _single(self, role: Role) -> Metric | None:
-        return next((one for one in self.in_role(role) if not one.eval_set), None)
+    def _training_metric(self, role: Role) -> Metric | None:
+        """Return the first series of training that has this role, or None."""
+        for metric in self.values():
+            if metric.role == role and not metric.eval_set:
+                return metric
+        return None
 
     @property
     def loss(self) -> Metric | None:
-        return self._single("training-loss")
+        return self._training_metric("training-loss")
 
     @property
     def grad_norm(self) -> Metric | None:
-        return self._single("gradient-norm")
+        return self._training_metric("gradient-norm")
 
     @property
     def learning_rate(self) -> Metric | None:
-        return self._single("learning-rate")
+        return self._training_metric("learning-rate")
 
     @property
     def loss_scale(self) -> Metric | None:
-        return self._single("loss-scale")
+        return self._training_metric("loss-scale")
 
     @property
     def reward(self) -> Metric | None:
-        return self._single("reward")
+        return self._training_metric("reward")
 
     @property
     def progress(self) -> Metric | None:
