@@ -1,4 +1,8 @@
-"""Works out which data a score was measured on: the split, the size of the set, and the task's classes."""
+"""Works out which data a score was measured on: the split, the size of the set, and the task's classes.
+
+The Trainer does not log the size of an eval set. It follows from the speed and the run time of an evaluation. Both
+are rounded, so a size is a range.
+"""
 
 import hashlib
 import re
@@ -15,18 +19,29 @@ _UNNAMED_CLASS = re.compile(r"(?:LABEL_)?\d+")
 
 
 def data_of(metric: Metric, run: Run, own_size: Size | None) -> EvalData:
-    """Return the data behind a score. `own_size` is what its own evaluation shows, which goes before the others."""
+    """Return the data behind a score.
+
+    `own_size` is the size that the score's own evaluation shows. It is used if the run knows no size for the set,
+    or one that contradicts it.
+    """
     if metric.eval_set is None:
         return EvalData()
+
     size = run.eval_sizes.get(metric.series.prefix or "") or _recorded_size(metric, run)
-    if own_size and not (size and overlap(own_size, size)):
+    if own_size and (size is None or overlap(own_size, size) is None):
         size = own_size
-    is_exact = size is not None and size[0] == size[1] and not _is_question_answering(run)
+
+    # Scripts for question answering cut a long context into several rows, and the Trainer counts those rows.
+    examples = None
+    if size is not None and size[0] == size[1] and not _is_question_answering(run):
+        examples = int(size[0])
+
+    provenance = run.setup.provenance
     return replace(
         named_data(metric.eval_set),
         size=size,
-        examples=int(size[0]) if size and is_exact else None,
-        dataset=run.setup.provenance.dataset if run.setup.provenance else None,
+        examples=examples,
+        dataset=provenance.dataset if provenance else None,
         classes=_number_of_classes(run),
         class_names=_hash_of_class_names(run),
     )
@@ -34,42 +49,63 @@ def data_of(metric: Metric, run: Run, own_size: Size | None) -> EvalData:
 
 def named_data(eval_set: EvalSet) -> EvalData:
     """Return what the name of an eval set says about its data."""
-    return EvalData("validation" if eval_set.split == "held-out" else eval_set.split, eval_set.qualifier)
+    if eval_set.split == "held-out":
+        return EvalData("validation", eval_set.qualifier)
+    return EvalData(eval_set.split, eval_set.qualifier)
 
 
 def size_at(metric: Metric, run: Run, step: int) -> Size | None:
     """Return the size of the set that was evaluated at a step, if the log has that evaluation's speed."""
     prefix = metric.series.prefix
-    rates, runtimes = run.series.get(f"{prefix}_samples_per_second"), run.series.get(f"{prefix}_runtime")
-    if rates is None or runtimes is None:
+    speeds = run.series.get(f"{prefix}_samples_per_second")
+    runtimes = run.series.get(f"{prefix}_runtime")
+    if speeds is None or runtimes is None:
         return None
-    return size_from(rates.at(step), runtimes.at(step))
+    return size_from(speeds.at(step), runtimes.at(step))
 
 
 def _recorded_size(metric: Metric, run: Run) -> Size | None:
-    """The callback records the size of the plain validation set."""
-    examples = run.setup.provenance.eval_examples if run.setup.provenance else None
-    return (examples, examples) if examples and metric.series.prefix == "eval" else None
+    """Return the size that the callback recorded. It does so only for the plain validation set."""
+    provenance = run.setup.provenance
+    if provenance is None or not provenance.eval_examples or metric.series.prefix != "eval":
+        return None
+    return provenance.eval_examples, provenance.eval_examples
 
 
 def _is_question_answering(run: Run) -> bool:
-    """Its scripts cut a long context into several rows, and the Trainer counts those."""
+    """Return whether the model's architecture, or else the pair of F1 and exact match, shows question answering."""
     architecture = str(run.setup.model.get("architecture"))
-    if architecture.endswith(("QuestionAnswering", "Classification")):
-        return architecture.endswith("QuestionAnswering")
-    names = " ".join([*run.series, *(key for final in run.final for key in final.values)]).lower()
-    return "f1" in names and bool(_EXACT_MATCH.search(names))
+    if architecture.endswith("QuestionAnswering"):
+        return True
+    if architecture.endswith("Classification"):
+        return False
+
+    keys = list(run.series)
+    for final in run.final:
+        keys.extend(final.values)
+    all_keys = " ".join(keys).lower()
+    return "f1" in all_keys and _EXACT_MATCH.search(all_keys) is not None
 
 
 def _number_of_classes(run: Run) -> int | None:
-    """Any model's config may list the two default classes, so those count only for a classifier."""
-    if str(run.setup.model.get("architecture")).endswith("Classification"):
-        return len(run.setup.class_names) or run.setup.choices
-    return len(run.setup.class_names) if _hash_of_class_names(run) else None
+    """Return the number of classes that the model chooses among, or None."""
+    setup = run.setup
+    if str(setup.model.get("architecture")).endswith("Classification"):
+        return len(setup.class_names) or setup.choices
+    # Any model's config may list the two default classes, so unnamed classes count only for a classifier.
+    if _has_named_classes(run):
+        return len(setup.class_names)
+    return None
+
+
+def _has_named_classes(run: Run) -> bool:
+    """Return whether any class has a real name, and not a default such as `LABEL_0`."""
+    return not all(map(_UNNAMED_CLASS.fullmatch, run.setup.class_names.values()))
 
 
 def _hash_of_class_names(run: Run) -> str | None:
-    names = run.setup.class_names.values()
-    if all(map(_UNNAMED_CLASS.fullmatch, names)):
+    """Return a hash that ignores the order and the case of the names, or None if the classes have no real names."""
+    if not _has_named_classes(run):
         return None
-    return hashlib.sha256(ascii(sorted(name.lower() for name in names)).encode()).hexdigest()[:16]
+    names = sorted(name.lower() for name in run.setup.class_names.values())
+    return hashlib.sha256(ascii(names).encode()).hexdigest()[:16]

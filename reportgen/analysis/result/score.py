@@ -15,12 +15,18 @@ from reportgen.sources.assemble.eval_size import Size, overlap
 from reportgen.wording import count, whole
 
 Basis = Literal["recorded", "matched", "configured", "unconfirmed"]
-"""How we know that a score is of the saved weights: the callback recorded it, the weights equal the checkpoint that
-was evaluated, the state or the arguments say so, or we do not know."""
+"""How we know that a score is of the saved weights.
+
+- recorded: the callback recorded it.
+- matched: the weights equal the checkpoint that was evaluated.
+- configured: the state or the arguments say so.
+- unconfirmed: we do not know.
+"""
 
 # As a share. The same weights score a little differently on other hardware or in other batches.
 _SAME_SCORE = 2e-3
 
+# What the author can do about a doubt, by its id.
 _REMEDIES = {
     "assumed-weights": "say which they are with --weights best or last, or keep training_args.bin beside the log",
     "unknown-weights": "if they are the last checkpoint's, add --weights last, and if the best one's, --weights best",
@@ -65,7 +71,7 @@ class EvalData:
     size: Size | None = None
     """The number of rows that were evaluated."""
     examples: int | None = None
-    """That number, if it is exact and each row is an example."""
+    """The number of rows, if it is exact and each row is an example."""
     dataset: str | None = None
     classes: int | None = None
     class_names: str | None = None
@@ -73,17 +79,22 @@ class EvalData:
 
     def __str__(self) -> str:
         """Write the split and the size, such as "test clean, 400 examples"."""
-        which = f"{self.split} {self.name}".strip()
-        return f"{which}, {self.size_in_words}" if self.size else which
+        set_name = f"{self.split} {self.name}".strip()
+        if self.size:
+            return f"{set_name}, {self.size_in_words}"
+        return set_name
 
     @property
     def size_in_words(self) -> str:
+        """Write the size as exactly as it is known: "400 examples", "400 rows" or "about 400 rows"."""
         if self.examples:
             return count(self.examples, "example")
         if self.size is None:
             return ""
         low, high = self.size
-        return count(int(low), "row") if low == high else f"about {whole((low + high) / 2)} rows"
+        if low == high:
+            return count(int(low), "row")
+        return f"about {whole((low + high) / 2)} rows"
 
 
 @dataclass(frozen=True)
@@ -93,9 +104,10 @@ class ScoredModel:
     kind: Mapping[str, Setting] = field(default_factory=dict)
     """Its base model and architecture, as far as they are known."""
     fingerprint: str = ""
-    """That of its saved weights, if they were at hand."""
+    """The hash of its saved weights, or "" if that is unknown."""
 
     def is_another_kind_than(self, other: "ScoredModel") -> bool:
+        """Return whether the two differ in a fact that is known of both."""
         return any(other.kind.get(name, value) != value for name, value in self.kind.items())
 
 
@@ -122,10 +134,15 @@ class Score:
     @property
     def better(self) -> Point | None:
         """Return the run's best evaluation of the metric, if it is visibly better than this score."""
-        metric, best = self.metric, self.metric.best
-        if not metric.eval_set or best is None or metric.show(best.value) == str(self):
+        metric = self.metric
+        best = metric.best
+        if not metric.eval_set or best is None:
             return None
-        if math.isfinite(self.value) and metric.sign * best.value > metric.sign * self.value:
+        if metric.show(best.value) == metric.show(self.value):
+            return None
+        # A score from after training is not on the curve, and may be better than all of it.
+        beats_the_curve = math.isfinite(self.value) and metric.sign * self.value < metric.sign * best.value
+        if beats_the_curve:
             return None
         return best
 
@@ -139,7 +156,8 @@ class Score:
         if self.otherwise is None:
             return [self]
         doubts = tuple(doubt for doubt in self.doubts if doubt.id != "assumed-weights")
-        return [replace(self, doubts=doubts, otherwise=None), self.otherwise]
+        if_assumption_holds = replace(self, doubts=doubts, otherwise=None)
+        return [if_assumption_holds, self.otherwise]
 
 
 def why_not_publishable(score: Score) -> Doubt | None:
@@ -153,24 +171,29 @@ def why_not_publishable(score: Score) -> Doubt | None:
 
 def why_not_comparable(old: Score, new: Score) -> Doubt | None:
     """Return why two scores of one metric say nothing about which model is better, or None if they do."""
-    if difference := _difference_in_data(old.data, new.data):
+    difference = _difference_in_data(old.data, new.data)
+    if difference:
         return Doubt("other-data", difference)
     if new.metric.is_loss and old.model.is_another_kind_than(new.model):
         return Doubt("other-model", "a loss depends on the model, which has changed")
     if old.metric.direction != new.metric.direction:
         return Doubt("other-direction", "the reports disagree on which direction is better")
+
     # An accuracy that fell from 76% to 0.9% looks just like one that is now logged as a fraction.
-    are_units_known = not (old.metric.may_have_another_unit or new.metric.may_have_another_unit)
-    if old.metric.scale != new.metric.scale and not are_units_known:
+    is_a_unit_uncertain = old.metric.may_have_another_unit or new.metric.may_have_another_unit
+    if old.metric.scale != new.metric.scale and is_a_unit_uncertain:
         return Doubt("other-unit", "the two may be in different units, which metrics.units in the config can settle")
-    if _have_equal_weights(old, new):
-        shares = old.value / old.metric.whole, new.value / new.metric.whole
-        if not math.isclose(*shares, rel_tol=_SAME_SCORE):
+
+    if _evaluate_the_same_weights(old, new):
+        old_fraction = old.value / old.metric.whole
+        new_fraction = new.value / new.metric.whole
+        if not math.isclose(old_fraction, new_fraction, rel_tol=_SAME_SCORE):
             return Doubt("other-data", "the weights are the same, so the data or the way of scoring has changed")
     return None
 
 
 def _difference_in_data(old: EvalData, new: EvalData) -> str:
+    """Describe the first difference among the facts that are known of both. Return "" if there is none."""
     if old.size and new.size and not overlap(old.size, new.size):
         return f"its eval set had {old.size_in_words} and now has {new.size_in_words}"
     if old.dataset and new.dataset and old.dataset != new.dataset:
@@ -182,7 +205,10 @@ def _difference_in_data(old: EvalData, new: EvalData) -> str:
     return ""
 
 
-def _have_equal_weights(old: Score, new: Score) -> bool:
-    are_of_the_files = why_not_publishable(old) is None and why_not_publishable(new) is None
-    have_one_fingerprint = bool(old.model.fingerprint) and old.model.fingerprint == new.model.fingerprint
-    return have_one_fingerprint and are_of_the_files and new.data.split != "training"
+def _evaluate_the_same_weights(old: Score, new: Score) -> bool:
+    """Return whether both are known to be scores of equal saved weights, on data that was not trained on."""
+    if not old.model.fingerprint or old.model.fingerprint != new.model.fingerprint:
+        return False
+    if why_not_publishable(old) or why_not_publishable(new):
+        return False
+    return new.data.split != "training"

@@ -4,21 +4,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from reportgen.analysis.intervals import Interval, wilson
-from reportgen.analysis.metrics.metric import MetricSet
+from reportgen.analysis.metrics.metric import Metric, MetricSet
 from reportgen.analysis.metrics.names import words
 from reportgen.analysis.result.result import PickMain, Result
 from reportgen.analysis.result.score import Score
 from reportgen.analysis.result.selection import Selection
 from reportgen.run import VALUE_ROUNDING, Run
 
+_EXACT_MATCH_FAMILIES = ("exact_match", "exact", "em")
 # With one of these words, an accuracy is not the share of examples that were right.
 _NOT_BY_EXAMPLE = {"token", "tokens", "balanced", "mean", "macro", "weighted", "overall", "pixel", "word", "char"}
-# Two scores are far apart if one has half as many errors again, and they differ by 3 points.
-_FAR_APART, _LEAST_GAP = 0.5, 0.03
+# Two scores are far apart if one has this share more errors than the other.
+_MIN_RELATIVE_GAP = 0.5
+# They must also differ by this share of 100%, which is 3 points.
+_MIN_ABSOLUTE_GAP = 0.03
 
 
 @dataclass(frozen=True)
 class Support:
+    """The figures that a report shows beside the headline score."""
+
     before: Sequence[Score] = ()
     """The scores at step 0."""
     test: Sequence[Score] = ()
@@ -26,10 +31,11 @@ class Support:
     interval: Interval | None = None
     """The headline's 95% interval, in the logged unit."""
     main_before: Score | None = None
+    """The headline metric at step 0."""
     main_test: Score | None = None
-    """The leading test score, which is that of the headline metric if there is one, unless the headline is a test."""
+    """The leading test score, preferably of the headline metric. It is None if the headline is itself a test score."""
     chose_the_weights: bool = False
-    """Whether the headline's eval set also picked the checkpoint, which flatters its score."""
+    """Whether the headline's eval set was also used to select the checkpoint, which makes its score optimistic."""
 
 
 def find_support(
@@ -39,48 +45,106 @@ def find_support(
     main = result.main
     if main is None or not result.scores:
         return Support()
-    before = _before(run, metrics)
-    test = {score.metric: score for score in result.publishable if score.metric.is_of_a_test}
-    namesakes = [metric for metric in test if metric.bare_name == main.metric.bare_name]
-    leading = [] if main.metric.is_of_a_test else namesakes or pick_main(test)
-    leading.sort(key=lambda metric: test[metric].data.name != main.data.name)  # `test_clean` goes with `eval_clean`.
-    chooser = selection.metric if selection and result.weights.is_best else None
+
+    before = _scores_before_training(run, metrics)
+    test_scores = {score.metric: score for score in result.publishable if score.metric.is_of_a_test}
+    chose_the_weights = False
+    if result.weights.is_best and selection and selection.metric:
+        chose_the_weights = selection.metric.eval_set == main.metric.eval_set
+
     return Support(
         before=before,
-        test=list(test.values()),
+        test=list(test_scores.values()),
         interval=interval_of(main),
-        main_before=next((one for one in before if one.metric.name == main.metric.name), None),
-        main_test=test[leading[0]] if leading else None,
-        chose_the_weights=chooser is not None and chooser.eval_set == main.metric.eval_set,
+        main_before=_score_with_name(before, main.metric.name),
+        main_test=_leading_test_score(main, test_scores, pick_main),
+        chose_the_weights=chose_the_weights,
     )
 
 
-def are_far_apart(one: Score, other: Score) -> bool:
-    """Return whether two scores of one metric differ by more than two samples of the same data would."""
-    metric, gap = one.metric, abs(one.value - other.value)
+def are_far_apart(first: Score, second: Score) -> bool:
+    """Return whether two scores of one metric differ by more than two samples of the same data would.
+
+    Accuracies of 90% and 84% are far apart, because their errors are 10% and 16%. Those of 99% and 98% are not,
+    because they differ by only one point.
+    """
+    metric = first.metric
+    gap = abs(first.value - second.value)
     if metric.scale is None:
-        return gap > _FAR_APART * min(abs(one.value), abs(other.value))
-    shortfalls = [metric.whole - score.value if metric.direction == "max" else score.value for score in (one, other)]
-    return gap > max(_FAR_APART * min(*shortfalls, one.value, other.value), _LEAST_GAP * metric.whole)
+        return gap > _MIN_RELATIVE_GAP * min(abs(first.value), abs(second.value))
+
+    if metric.direction == "max":
+        errors = [metric.whole - first.value, metric.whole - second.value]
+    else:
+        errors = [first.value, second.value]
+    # For a score below 50%, the score itself is smaller than its errors, and the gap is measured against the score.
+    smallest = min(*errors, first.value, second.value)
+    return gap > max(_MIN_RELATIVE_GAP * smallest, _MIN_ABSOLUTE_GAP * metric.whole)
 
 
 def interval_of(score: Score) -> Interval | None:
     """Return an interval for a score that is the share of right examples. Other scores need more than their count."""
-    metric, examples = score.metric, score.data.examples
-    counts_examples = metric.measure == "accuracy" or metric.family in ("exact_match", "exact", "em")
-    if not examples or not counts_examples or not _NOT_BY_EXAMPLE.isdisjoint(words(metric.bare_name).split("_")):
+    metric = score.metric
+    examples = score.data.examples
+    if not examples or not _counts_right_examples(metric):
         return None
     share = score.value / metric.whole
+    if not 0 <= share <= 1:
+        return None
+
     # An accuracy over tokens or pixels gives no whole number of examples.
-    if not 0 <= share <= 1 or abs(share * examples - round(share * examples)) > VALUE_ROUNDING * examples:
+    right_examples = share * examples
+    if abs(right_examples - round(right_examples)) > VALUE_ROUNDING * examples:
         return None
     low, high = wilson(share, examples)
     return low * metric.whole, high * metric.whole
 
 
-def _before(run: Run, metrics: MetricSet) -> list[Score]:
-    # Tools that count from 0 have trained by then, and log a training loss there.
-    if run.unit != "step" or not run.global_step or (metrics.loss and metrics.loss.series.at(0) is not None):
+def _counts_right_examples(metric: Metric) -> bool:
+    """Return whether the name of a metric says that it is the share of examples that were right."""
+    if metric.measure != "accuracy" and metric.family not in _EXACT_MATCH_FAMILIES:
+        return False
+    name_words = words(metric.bare_name).split("_")
+    return _NOT_BY_EXAMPLE.isdisjoint(name_words)
+
+
+def _scores_before_training(run: Run, metrics: MetricSet) -> list[Score]:
+    """Return the finite scores at step 0, if the model was still untrained there."""
+    if run.unit != "step" or not run.global_step:
         return []
-    values = {metric: metric.finite.at(0) for metric in metrics.values() if metric.is_score}
-    return [Score(metric, value, 0) for metric, value in values.items() if value is not None]
+    # Tools that count from 0 have trained by then, and log a training loss there.
+    if metrics.loss and metrics.loss.series.at(0) is not None:
+        return []
+
+    scores = []
+    for metric in metrics.values():
+        if not metric.is_score:
+            continue
+        value = metric.finite.at(0)
+        if value is not None:
+            scores.append(Score(metric, value, step=0))
+    return scores
+
+
+def _score_with_name(scores: Sequence[Score], name: str) -> Score | None:
+    for score in scores:
+        if score.metric.name == name:
+            return score
+    return None
+
+
+def _leading_test_score(main: Score, test_scores: dict[Metric, Score], pick_main: PickMain) -> Score | None:
+    """Return the test score to show beside the headline, or None."""
+    if main.metric.is_of_a_test:
+        return None
+    candidates = [metric for metric in test_scores if metric.bare_name == main.metric.bare_name]
+    if not candidates:
+        candidates = pick_main(test_scores)
+    if not candidates:
+        return None
+
+    # Prefer the test set that goes with the headline's set, as `test_clean` goes with `eval_clean`.
+    for metric in candidates:
+        if test_scores[metric].data.name == main.data.name:
+            return test_scores[metric]
+    return test_scores[candidates[0]]
