@@ -1,9 +1,14 @@
-"""Recovers the learning-rate schedule from the logged rates."""
+"""Recovers the learning-rate schedule from the logged rates: its shape, its peak and the length of its warm-up.
+
+The rates up to the first peak are the warm-up, and a straight line is fitted to them. The rates after the peak are
+compared with each known shape. The training arguments replace the estimated peak and warm-up if the rates agree.
+
+From transformers 4.51, a row has the rate of the previous step. Several rules below allow for that lag of one step.
+"""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,13 +18,27 @@ from reportgen.run import Floats, Run, Series
 
 Shape = Literal["constant", "linear", "cosine", "warmup-stable-decay", "cyclic", "other"]
 
-_SAME = 1e-6  # Rates within this share of the peak count as equal.
-_CLIMB = 0.05  # A fall and a rise of this share of the peak make a cycle.
-_MISFIT = 0.015  # The largest error of a fitted decay, as a share of the fall that was logged.
-MIN_ROWS_OF_A_SHAPE = 3  # Any shape fits two.
-_STILL_CLIMBING = 0.9  # In a warm-up, the second half rises at least this share as steeply as the first.
+# Any shape fits two rows.
+MIN_ROWS_OF_A_SHAPE = 3
+# Rates within this share of the peak count as equal.
+_SAME_RATE = 1e-6
+# A difference of this share of the peak is a real one. For example, a fall and a rise of this size make a cycle.
+_CLEAR_DIFFERENCE = 0.05
+# The largest error of a fitted decay, as a share of the fall that was logged.
+_MAX_FIT_ERROR = 0.015
+# In a warm-up, the second half rises at least this share as steeply as the first.
+_MIN_LATE_SLOPE = 0.9
+# Steps that fp16 skipped stretch a warm-up of 1000 steps to 1003. Within this share, a length is rounded to hundreds.
+_MAX_SKIPPED_SHARE = 0.005
+# A long decay is thinned to this many buckets before it is fitted.
 _FITTED_BUCKETS = 200
-_DECAYS: dict[Shape, Callable[[Floats], Floats]] = {
+# If the length of the warm-up is unknown, this many starts of the decay are tried.
+_STARTS_TRIED = 9
+# The estimates of the peak and of the warm-up depend on each other. This many rounds settle both.
+_REFINING_ROUNDS = 3
+
+# Each curve falls from 1 to 0 as the progress goes from 0 to 1.
+_DECAY_CURVES: dict[Shape, Callable[[Floats], Floats]] = {
     "linear": lambda progress: 1 - progress,
     "cosine": lambda progress: (1 + np.cos(np.pi * progress)) / 2,
 }
@@ -27,6 +46,8 @@ _DECAYS: dict[Shape, Callable[[Floats], Floats]] = {
 
 @dataclass(frozen=True)
 class Schedule:
+    """How the learning rate changed during a run."""
+
     shape: Shape | None
     """None while the log has too few rows past the warm-up."""
     peak: float
@@ -36,57 +57,89 @@ class Schedule:
 
 
 class _Ramp(NamedTuple):
-    """A linear warm-up: rate = slope * (step - origin). From 4.51 a row has the previous step's rate: origin 1."""
+    """A linear warm-up: rate = slope * (step - origin). The origin is 1 if the rows lag by one step."""
 
     slope: float
     origin: float
 
     def steps_to(self, rate: float) -> int:
         """Return the length of a warm-up that ends at this rate."""
-        exact = np.divide(rate, self.slope) + min(self.origin, 0)
-        length = round(float(np.clip(np.nan_to_num(exact), 0, 2**53)))
-        # Steps that fp16 skipped on the way stretch a warm-up of 1000 to 1003.
-        if abs(round(length, -2) - length) <= 0.005 * length:
-            return round(length, -2)
+        exact_length = np.divide(rate, self.slope) + min(self.origin, 0)
+        length = round(float(np.clip(np.nan_to_num(exact_length), 0, 2**53)))
+        nearest_hundred = round(length, -2)
+        if abs(nearest_hundred - length) <= _MAX_SKIPPED_SHARE * length:
+            return nearest_hundred
         return length
 
 
+class _DecayFit(NamedTuple):
+    """A curve that fits the logged decay. The error comes first, so the best fit is the smallest."""
+
+    error: float
+    shape: Shape
+    peak: float
+
+
 class _Decay(NamedTuple):
+    """The rows after the warm-up."""
+
     steps: Floats
     rates: Floats
-    planned: float
-    """The planned steps. Fitting against all of them keeps the start of a cosine from looking like a line."""
+    planned_steps: float
+    """Fitting against all planned steps keeps the start of a cosine from looking like a line."""
 
-    def best_fit(self, starts: Sequence[float]) -> tuple[Shape, float] | None:
-        """Return the shape and peak that fit best for a decay that begins at one of these steps, or None."""
+    def best_fit(self, starts: Sequence[float]) -> _DecayFit | None:
+        """Return the best fit for a decay that begins at one of these steps, or None if no curve fits."""
         fits = []
-        for (shape, curve), start in product(_DECAYS.items(), starts):
-            basis = curve(np.clip((self.steps - start) / max(self.planned - start, 1), 0, 1))
-            height, floor = np.linalg.lstsq(np.column_stack([basis, np.ones_like(basis)]), self.rates, rcond=None)[0]
-            misfit = np.abs(floor + height * basis - self.rates).max()
-            if height > 0 and floor > -_CLIMB * height and misfit < _MISFIT * np.ptp(self.rates):
-                fits.append((misfit, shape, float(floor + height)))
-        return min(fits)[1:] if fits else None
+        for shape in _DECAY_CURVES:
+            for start in starts:
+                fit = self._fit(shape, start)
+                if fit is not None:
+                    fits.append(fit)
+        return min(fits, default=None)
 
+    def _fit(self, shape: Shape, start: float) -> _DecayFit | None:
+        """Fit `rate = floor + height * curve` by least squares. Return None if the result is no good fit."""
+        progress = np.clip((self.steps - start) / max(self.planned_steps - start, 1), 0, 1)
+        curve = _DECAY_CURVES[shape](progress)
+        terms = np.column_stack([curve, np.ones_like(curve)])
+        height, floor = np.linalg.lstsq(terms, self.rates, rcond=None)[0]
+        error = np.abs(floor + height * curve - self.rates).max()
 
-def schedule_of(run: Run, learning_rate: Series) -> Schedule | None:
-    """Return the schedule. The arguments' values replace our estimates, unless the logged rates contradict them."""
-    schedule = _recovered(learning_rate, run.max_steps)
-    if schedule is None:
+        # A decay has to fall, and cannot end clearly below zero.
+        is_plausible = height > 0 and floor > -_CLEAR_DIFFERENCE * height
+        if is_plausible and error < _MAX_FIT_ERROR * np.ptp(self.rates):
+            return _DecayFit(error, shape, float(floor + height))
         return None
+
+
+def find_schedule(run: Run, learning_rate: Series) -> Schedule | None:
+    """Return the schedule, or None if no finite rate was logged.
+
+    The values in the training arguments replace our estimates, unless the logged rates contradict them.
+    """
     logged = learning_rate.finite()
+    if not logged:
+        return None
+    schedule = _estimate_schedule(logged, run.max_steps)
+
     peak = run.setup.hyperparameters.get("learning_rate")
     warmup = recorded_warmup(run)
-    if not isinstance(peak, float) or warmup is None or not _bears_out(logged, peak, warmup, run.max_steps):
+    if not isinstance(peak, float) or warmup is None:
+        return schedule
+    if not _agrees_with_arguments(logged, peak, warmup, run.max_steps):
         return schedule
     return replace(schedule, peak=peak, warmup_steps=warmup, recorded=True)
 
 
 def recorded_warmup(run: Run) -> int | None:
-    """Return the steps of the warm-up by the arguments. `warmup_steps` takes priority, and below 1 it is a share."""
+    """Return the steps of the warm-up according to the training arguments.
+
+    `warmup_steps` takes priority over `warmup_ratio`. A value below 1 is a share of the planned steps.
+    """
     settings = run.setup.hyperparameters
-    if settings.get("lr_scheduler_type") in ("constant", "reduce_lr_on_plateau"):  # They ignore both.
-        return 0
+    if settings.get("lr_scheduler_type") in ("constant", "reduce_lr_on_plateau"):
+        return 0  # These schedulers ignore both arguments.
     length = settings.get("warmup_steps") or settings.get("warmup_ratio") or 0
     if isinstance(length, str):
         return None
@@ -98,112 +151,158 @@ def recorded_warmup(run: Run) -> int | None:
 
 
 def ended_in_warm_up(run: Run, schedule: Schedule | None, rates: Series | None) -> bool:
-    """Return whether training ended while the rate was still rising, by the arguments or else by the finite rates."""
+    """Return whether training ended while the rate was still rising. `rates` must be finite.
+
+    The training arguments decide if the rates agree with them, or if no rate was logged.
+    """
     if not run.has_ended:
         return False
     if not rates or (schedule and schedule.recorded):
-        return (recorded_warmup(run) or 0) >= (run.global_step or 1)
+        warmup = recorded_warmup(run) or 0
+        return warmup >= (run.global_step or 1)
+    return _rises_to_the_end(rates)
+
+
+def _rises_to_the_end(rates: Series) -> bool:
+    """Return whether the rates never fall, and rise about as steeply at the end as at the start."""
     if len(rates) < MIN_ROWS_OF_A_SHAPE or (np.diff(rates.values) < 0).any():
         return False
     # Halves are compared, because fp16 skips a step here and there.
-    first, middle, last = rates.point(0), rates.point(len(rates) // 2), rates.point(-1)
-    early = (middle.value - first.value) * (last.step - middle.step)
-    late = (last.value - middle.value) * (middle.step - first.step)
-    return late >= _STILL_CLIMBING * early > 0 and rates.values[-1] > rates.values[-MIN_ROWS_OF_A_SHAPE]
+    first = rates.point(0)
+    middle = rates.point(len(rates) // 2)
+    last = rates.point(-1)
+    # Both slopes are multiplied by the lengths of both halves, which avoids a division.
+    early_slope = (middle.value - first.value) * (last.step - middle.step)
+    late_slope = (last.value - middle.value) * (middle.step - first.step)
+    keeps_its_slope = late_slope >= _MIN_LATE_SLOPE * early_slope > 0
+    return keeps_its_slope and rates.values[-1] > rates.values[-MIN_ROWS_OF_A_SHAPE]
 
 
-def _bears_out(logged: Series, peak: float, warmup: int, max_steps: int | None) -> bool:
-    """Whether the rates rise as this warm-up would, never exceed this peak, and begin their decay from it."""
-    shares = logged.values / peak if peak > 0 else logged.values + math.inf
-    rising = logged.steps <= warmup
-    if shares.max() > 1 + _SAME:
+def _agrees_with_arguments(logged: Series, peak: float, warmup: int, max_steps: int | None) -> bool:
+    """Return whether the rates never exceed this peak, and rise as this warm-up would or else decay from the peak."""
+    if not peak > 0:
         return False
-    if rising.any():
-        lag = 1 / max(warmup, 1)  # From 4.51 a row has the previous step's rate.
-        return bool(np.abs(shares[rising] - logged.steps[rising] * lag).max() <= lag + _CLIMB)
-    # No common decay falls faster than twice the straight line to zero.
-    progress = (logged.steps[0] - warmup) / max((max_steps or logged.steps[-1]) - warmup, 1)
-    return bool(shares[0] >= 1 - 2 * progress - _CLIMB and shares.argmax() == 0)
+    shares = logged.values / peak
+    if shares.max() > 1 + _SAME_RATE:
+        return False
+
+    in_warmup = logged.steps <= warmup
+    if in_warmup.any():
+        rise_per_step = 1 / max(warmup, 1)
+        errors = np.abs(shares[in_warmup] - logged.steps[in_warmup] * rise_per_step)
+        # A row may lag by one step.
+        return bool(errors.max() <= rise_per_step + _CLEAR_DIFFERENCE)
+
+    # The first row is past the warm-up. No common decay falls faster than twice the straight line to zero.
+    last_step = max_steps or logged.steps[-1]
+    progress = (logged.steps[0] - warmup) / max(last_step - warmup, 1)
+    lowest_first_share = 1 - 2 * progress - _CLEAR_DIFFERENCE
+    return bool(shares[0] >= lowest_first_share and shares.argmax() == 0)
 
 
-def _recovered(learning_rate: Series, max_steps: int | None) -> Schedule | None:
-    logged = learning_rate.finite()
-    if not logged:
-        return None
-    steps, rates = logged.steps.astype(np.float64), logged.values
+def _estimate_schedule(logged: Series, max_steps: int | None) -> Schedule:
+    """Estimate the schedule from finite rates alone."""
+    steps = logged.steps.astype(np.float64)
+    rates = logged.values
     peak = float(rates.max())
     if len(rates) == 1:
         return Schedule(None, peak, None)
-    if peak <= 0 or np.ptp(rates) <= _SAME * peak:
-        return Schedule("constant", peak, _no_warmup_seen(steps))
 
-    top = _first_crest(rates / peak)
-    ramp, warmup = None, _no_warmup_seen(steps)
-    if top:
-        ramp = _ramp(steps[: top + 1], rates[: top + 1])
-        warmup = ramp.steps_to(rates[top]) if ramp else None
-    after = rates[top:] / peak
-    if _climbs_again(after):
-        return Schedule("cyclic", peak, warmup)
-    if len(after) >= MIN_ROWS_OF_A_SHAPE and np.ptp(after) <= _SAME:
+    # If the log does not start at the first step, a warm-up may have ended before the first row.
+    warmup = 0 if steps[0] <= 1 else None
+    if peak <= 0 or np.ptp(rates) <= _SAME_RATE * peak:
         return Schedule("constant", peak, warmup)
-    decaying = top + 1 if top else 0  # The highest row may still belong to the warm-up.
-    if len(rates) - decaying < MIN_ROWS_OF_A_SHAPE:
-        return Schedule(None, peak, warmup if len(after) > 1 else None)
 
-    sample = decaying + thinned(rates[decaying:], _FITTED_BUCKETS)
+    peak_row = _first_peak_row(rates / peak)
+    ramp = None
+    first_decay_row = 0
+    if peak_row > 0:
+        ramp = _fit_ramp(steps[: peak_row + 1], rates[: peak_row + 1])
+        warmup = ramp.steps_to(rates[peak_row]) if ramp else None
+        first_decay_row = peak_row + 1  # The highest row may still belong to the warm-up.
+
+    # Some shapes need no fit.
+    shares_from_peak = rates[peak_row:] / peak
+    if _falls_and_rises(shares_from_peak):
+        return Schedule("cyclic", peak, warmup)
+    if len(shares_from_peak) >= MIN_ROWS_OF_A_SHAPE and np.ptp(shares_from_peak) <= _SAME_RATE:
+        return Schedule("constant", peak, warmup)
+    if peak_row == len(rates) - 1:  # The warm-up may not be over.
+        return Schedule(None, peak, None)
+    if len(rates) - first_decay_row < MIN_ROWS_OF_A_SHAPE:
+        return Schedule(None, peak, warmup)
+
+    rows = first_decay_row + thinned(rates[first_decay_row:], _FITTED_BUCKETS)
     lag = max(ramp.origin, 0) if ramp else 0
-    decay = _Decay(steps[sample] - lag, rates[sample], planned=max(max_steps or 0, steps[-1]))
-    starts = [warmup] if warmup is not None else np.linspace(0, steps[top], 9).tolist()
-    fit = decay.best_fit(starts)
-    if fit is None and _holds_then_decays(after):
-        return Schedule("warmup-stable-decay", peak, warmup)
+    decay = _Decay(steps[rows] - lag, rates[rows], planned_steps=max(max_steps or 0, steps[-1]))
+    if warmup is None:
+        fit = decay.best_fit(np.linspace(0, steps[peak_row], _STARTS_TRIED).tolist())
+    else:
+        fit = decay.best_fit([warmup])
+
     if fit is None:
+        if _holds_then_decays(shares_from_peak):
+            return Schedule("warmup-stable-decay", peak, warmup)
         return Schedule("other", peak, warmup)
-    if ramp is None:
-        return Schedule(fit[0], peak, warmup)
-    # The peak may fall between two rows: it is where the warm-up meets the decay. Three rounds settle it.
-    for _ in range(3):
-        if refit := decay.best_fit([ramp.steps_to(peak)]):
-            peak = max(float(rates[top]), float(f"{refit[1]:.3g}"))
-    return Schedule(fit[0], peak, ramp.steps_to(peak))
+    if ramp is not None:
+        peak = _refine_peak(ramp, decay, peak, lowest=float(rates[peak_row]))
+        warmup = ramp.steps_to(peak)
+    return Schedule(fit.shape, peak, warmup)
 
 
-def _no_warmup_seen(steps: Floats) -> int | None:
-    """Return 0 if the log starts at the first step. Otherwise return None: a warm-up may have ended before it."""
-    return 0 if steps[0] <= 1 else None
-
-
-def _first_crest(shares: Floats) -> int:
-    """Return the first row that has the highest rate before any fall."""
-    falls = np.flatnonzero(np.diff(shares) < -_SAME)
+def _first_peak_row(shares: Floats) -> int:
+    """Return the first row that has the highest rate before any fall. The rates are shares of the peak."""
+    falls = np.flatnonzero(np.diff(shares) < -_SAME_RATE)
     if len(falls):
         shares = shares[: falls[0] + 1]
-    return int(np.argmax(shares >= shares.max() - _SAME))
+    is_highest = shares >= shares.max() - _SAME_RATE
+    return int(np.argmax(is_highest))
 
 
-def _climbs_again(shares: Floats) -> bool:
-    lowest = np.minimum.accumulate(shares)
-    return bool(((shares - lowest > _CLIMB) & (lowest < shares[0] - _CLIMB)).any())
-
-
-def _ramp(steps: Floats, rates: Floats) -> _Ramp | None:
-    """Return the line through the rising rows, or None if they lie on no line. The last row may be past the peak."""
+def _fit_ramp(steps: Floats, rates: Floats) -> _Ramp | None:
+    """Return the line through the rising rows, or None if they lie on no line."""
+    # The last row may be past the peak, so it is left out if two others remain.
     last = -2 if len(steps) > 2 else -1
     if rates[last] <= rates[0]:
         return None
     slope = float((rates[last] - rates[0]) / (steps[last] - steps[0]))
     origin = round(float(steps[0] - rates[0] / slope), 6)
+
     if len(steps) == 2 and origin not in (0, 1):
         # The second row is past the peak, so the line runs from zero through the first.
         if steps[0] > 1 and rates[0] > 0:
             return _Ramp(float(rates[0] / steps[0]), 0)
         return None
-    is_straight = np.abs(slope * (steps - origin) - rates)[:-1].max() < _CLIMB * rates[-1]
-    return _Ramp(slope, origin) if is_straight else None
+
+    errors = np.abs(slope * (steps - origin) - rates)
+    if errors[:-1].max() < _CLEAR_DIFFERENCE * rates[-1]:
+        return _Ramp(slope, origin)
+    return None
+
+
+def _falls_and_rises(shares: Floats) -> bool:
+    """Return whether the rate falls clearly below its first value, and then rises clearly again."""
+    lowest_so_far = np.minimum.accumulate(shares)
+    has_fallen = lowest_so_far < shares[0] - _CLEAR_DIFFERENCE
+    has_risen = shares - lowest_so_far > _CLEAR_DIFFERENCE
+    return bool((has_fallen & has_risen).any())
 
 
 def _holds_then_decays(shares: Floats) -> bool:
-    """Return whether the rate stays at its peak and then falls steadily. A plateau scheduler falls in stairs."""
-    held = int(np.argmax(shares < shares[0] - _SAME))
-    return bool(held >= max(3, len(shares) / 20) and (np.diff(shares[held - 1 :]) < 0).mean() > 0.5)
+    """Return whether the rate stays at its peak and then falls steadily."""
+    rows_at_peak = int(np.argmax(shares < shares[0] - _SAME_RATE))
+    if rows_at_peak < max(3, len(shares) / 20):
+        return False
+    # A plateau scheduler also holds its rate, but then falls in stairs, so that most rows show no fall.
+    is_falling = np.diff(shares[rows_at_peak - 1 :]) < 0
+    return bool(is_falling.mean() > 0.5)
+
+
+def _refine_peak(ramp: _Ramp, decay: _Decay, peak: float, lowest: float) -> float:
+    """Return the rate at which the warm-up meets the decay, but at least `lowest`. It may lie between two rows."""
+    for _ in range(_REFINING_ROUNDS):
+        fit = decay.best_fit([ramp.steps_to(peak)])
+        if fit is not None:
+            rounded_peak = float(f"{fit.peak:.3g}")
+            peak = max(lowest, rounded_peak)
+    return peak

@@ -1,9 +1,12 @@
-"""Gives each series its role, eval set, label and direction, so that no later stage has to look at its name."""
+"""Gives each series its role, eval set, label and direction, so that no later stage has to look at its name.
+
+For example, `eval_test_macro_f1` gets the eval set `test`, the family `f1`, the variant `macro` and the direction
+`max`. Its role is `metric`, and its label is "Macro F1 (test)".
+"""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -14,66 +17,114 @@ from reportgen.analysis.metrics.names import (
     SINGLE_ROLES,
     bare_name,
     best_match,
-    eval_losses_spelled_otherwise,
+    find_eval_loss_roles,
+    find_single_roles,
     known_words,
-    single_roles,
     words,
 )
 from reportgen.config.schema import Metrics, Role, TrainingKind
 from reportgen.run import Final, Run, Series
 from reportgen.wording import listing_with_verb
 
-Value = TypeVar("Value")
-
 _COCO_FAMILIES = ("map", "mar")
-_COCO_NOT_APPLICABLE = -1  # The set has no object of that size or class.
+# COCO's metrics have this value if the set has no object of that size or class.
+_COCO_NOT_APPLICABLE = -1
 
-_SIGNS_OF_PREFERENCE = ("reward-accuracy", "reward-margin", "chosen-reward", "chosen-log-probability")
+# A series with one of these topics shows preference training, such as DPO.
+_PREFERENCE_TOPICS = ("reward-accuracy", "reward-margin", "chosen-reward", "chosen-log-probability")
 
 
 def describe(logged: Iterable[Series], settings: Metrics) -> MetricSet:
     """Return the meaning of each series, from its name and the config."""
-    series = list(logged)
-    configured = {one.name: role for one in series if (role := _configured(one, settings.roles))}
-    roles = single_roles(series, configured) | eval_losses_spelled_otherwise(series) | configured
-    metrics = [_in_role(_recognised(one, settings), roles.get(one.name)) for one in series]
-    metrics = _with_classes(metrics, settings)
-    metrics = [_with_choice(metric, settings.main) for metric in _labelled(metrics, settings)]
+    all_series = list(logged)
+    roles = _find_roles(all_series, settings)
+
+    metrics = []
+    for series in all_series:
+        metric = _describe_by_words(series, settings)
+        if series.name in roles:
+            metric = _assign_role(metric, roles[series.name])
+        metrics.append(metric)
+
+    metrics = _mark_per_class(metrics, settings)
+    metrics = _assign_labels(metrics, settings)
+    metrics = [_mark_if_chosen(metric, settings.main) for metric in metrics]
     return MetricSet({metric.name: metric for metric in metrics})
-
-
-def with_held_out_scores(run: Run, metrics: MetricSet) -> Run:
-    """Make evaluations of the scores that name no set, if the log marks its losses as in `train_loss`."""
-    losses = [metric for metric in metrics.values() if metric.is_loss and not metric.eval_set]
-    if run.is_the_trainers or not losses or not all("train" in metric.name.lower() for metric in losses):
-        return run
-    evaluated = {metric.family for metric in metrics.values() if metric.eval_set == VALIDATION}
-    held_out = [
-        name
-        for name, metric in metrics.items()
-        if metric.measure and not metric.eval_set and metric.family not in evaluated and "train" not in name.lower()
-    ]
-    if not held_out:
-        return run
-    series = {name: replace(one, prefix="eval") if name in held_out else one for name, one in run.series.items()}
-    notice = f"The log marks its series of training, so {listing_with_verb(held_out)} taken to be from validation."
-    return replace(run, series=series, notices=(*run.notices, notice))
 
 
 def describe_final(final: Final, curves: MetricSet, settings: Metrics) -> list[Metric]:
     """Return each final value as a metric of one point. It has the direction of its curve, if there is one."""
-    points = [
-        Series(key, np.zeros(1, dtype=np.int64), np.array([value]), final.prefixes.get(key))
-        for key, value in final.values.items()
-    ]
-    described = describe(points, settings).values()
-    return [replace(metric, direction=curves.get(metric.name, metric).direction) for metric in described]
+    single_points = []
+    for key, value in final.values.items():
+        steps = np.zeros(1, dtype=np.int64)
+        single_points.append(Series(key, steps, np.array([value]), final.prefixes.get(key)))
+
+    metrics = []
+    for metric in describe(single_points, settings).values():
+        if metric.name in curves:
+            metric = replace(metric, direction=curves[metric.name].direction)
+        metrics.append(metric)
+    return metrics
+
+
+def mark_validation_scores(run: Run, metrics: MetricSet) -> Run:
+    """Give the prefix `eval` to the scores that name no set, if the log marks its series of training.
+
+    In another tool's log with `train_loss` and `accuracy`, the accuracy is taken to be from validation, because it
+    would otherwise be called `train_accuracy`. If there is nothing to mark, the same Run object is returned.
+    """
+    if run.is_the_trainers:
+        return run
+    losses = [metric for metric in metrics.values() if metric.is_loss and not metric.eval_set]
+    if not losses or not all("train" in loss.name.lower() for loss in losses):
+        return run
+
+    validated_families = {metric.family for metric in metrics.values() if metric.eval_set == VALIDATION}
+    names_to_mark = []
+    for name, metric in metrics.items():
+        names_its_set = metric.eval_set is not None or "train" in name.lower()
+        if metric.measure and not names_its_set and metric.family not in validated_families:
+            names_to_mark.append(name)
+    if not names_to_mark:
+        return run
+
+    all_series = {}
+    for name, series in run.series.items():
+        if name in names_to_mark:
+            series = replace(series, prefix="eval")
+        all_series[name] = series
+    notice = f"The log marks its series of training, so {listing_with_verb(names_to_mark)} taken to be from validation."
+    return replace(run, series=all_series, notices=(*run.notices, notice))
+
+
+def detect_training_kind(metrics: MetricSet) -> TrainingKind:
+    """Return the kind of training that the logged series show."""
+    # This test comes first. Online DPO logs a reward as well, but its loss still measures progress.
+    if any(metric.topic in _PREFERENCE_TOPICS for metric in metrics.values()):
+        return "preference"
+    if metrics.reward:
+        return "reinforcement"
+    return "supervised"
+
+
+def clear_loss_directions(metrics: MetricSet) -> MetricSet:
+    """Return the metrics with no direction for any loss.
+
+    In reinforcement learning, the losses of a good run may be zero, negative or rising.
+    """
+    losses = [replace(metric, direction=None) for metric in metrics.values() if metric.is_loss]
+    return metrics.updated(*losses)
 
 
 def is_aggregate(metric: Metric, settings: Metrics) -> bool:
-    """Return whether a metric covers the whole eval set, and not one class or part."""
-    own_words = set(metric.variant.split("_")) - {"", "score"}
-    return not own_words or not own_words.isdisjoint(settings.aggregates)
+    """Return whether a metric covers the whole eval set, and not one class or part.
+
+    `f1`, `f1_score` and `macro_f1` are aggregates. `f1_cat` is not.
+    """
+    variant_words = set(metric.variant.split("_")) - {"", "score"}
+    if not variant_words:
+        return True
+    return not variant_words.isdisjoint(settings.aggregates)
 
 
 def is_named_by(metric: Metric, pattern: str) -> bool:
@@ -83,36 +134,43 @@ def is_named_by(metric: Metric, pattern: str) -> bool:
     return metric.deserves_a_curve and best_match(metric.series, [pattern]) is not None
 
 
-def _with_choice(metric: Metric, patterns: list[str]) -> Metric:
-    for place, pattern in enumerate(patterns):
-        if is_named_by(metric, pattern):
-            return replace(metric, chosen=place, per_class=False)
-    return metric
+def _find_roles(all_series: list[Series], settings: Metrics) -> dict[str, Role]:
+    """Return the roles that follow from a whole name or from the config, by logged name. The config has priority."""
+    configured: dict[str, Role] = {}
+    for series in all_series:
+        role = settings.roles.get(series.name) or settings.roles.get(bare_name(series))
+        if role:
+            configured[series.name] = role
+    return find_single_roles(all_series, configured) | find_eval_loss_roles(all_series) | configured
 
 
-def _configured(series: Series, setting: Mapping[str, Value]) -> Value | None:
-    return setting.get(series.name) or setting.get(bare_name(series))
-
-
-def _recognised(series: Series, settings: Metrics) -> Metric:
+def _describe_by_words(series: Series, settings: Metrics) -> Metric:
     """Return what the words of a series' name say about it."""
     eval_set = eval_set_of(series.prefix) if series.prefix else None
     name = known_words(bare_name(series))
-    unknown = Metric(series, series, "other", eval_set, Label.verbatim(series.name), variant=name)
-    known = best_match(series, settings.directions)
-    direction = settings.directions[known.pattern] if known else "none"
+    metric = Metric(series, series, "other", eval_set, Label.verbatim(series.name), variant=name)
+
+    match = best_match(series, settings.directions)
+    direction = settings.directions[match.pattern] if match else "none"
     if direction == "none" and best_match(series, settings.bookkeeping):
-        return replace(unknown, role="bookkeeping")
-    if known is None:
-        return unknown
-    start = max(known.end - known.length, 0)
-    metric = replace(unknown, family=name[start : known.end], variant=words(f"{name[:start]} {name[known.end :]}"))
+        return replace(metric, role="bookkeeping")
+    if match is None:
+        return metric
+
+    # The words that matched are the family, and the words around them are the variant.
+    start = max(match.end - match.length, 0)
+    family = name[start : match.end]
+    variant = words(f"{name[:start]} {name[match.end :]}")
+    metric = replace(metric, family=family, variant=variant)
     if direction == "none":
         return metric
-    return _without_sentinels(replace(metric, role=_role_of_directed(metric), direction=direction))
+
+    metric = replace(metric, role=_default_role(metric), direction=direction)
+    return _drop_coco_placeholders(metric)
 
 
-def _role_of_directed(metric: Metric) -> Role:
+def _default_role(metric: Metric) -> Role:
+    """Return the role of a metric that has a direction."""
     if metric.eval_set and metric.bare_name.lower() == "loss":
         return "eval-loss"
     if metric.eval_set and metric.bare_name in SINGLE_ROLES["reward"]:
@@ -120,24 +178,26 @@ def _role_of_directed(metric: Metric) -> Role:
     return "metric"
 
 
-def _without_sentinels(metric: Metric) -> Metric:
-    if (metric.family or "").split("_")[0] not in _COCO_FAMILIES:
+def _drop_coco_placeholders(metric: Metric) -> Metric:
+    """Remove the rows in which a COCO metric does not apply. If it never applies, it becomes bookkeeping."""
+    first_word = (metric.family or "").split("_")[0]
+    if first_word not in _COCO_FAMILIES:
         return metric
-    applicable = metric.logged.values != _COCO_NOT_APPLICABLE
-    if not applicable.any():
+    is_applicable = metric.logged.values != _COCO_NOT_APPLICABLE
+    if not is_applicable.any():
         return replace(metric, role="bookkeeping", family=None, direction=None)
-    return replace(metric, series=metric.logged.where(applicable))
+    return replace(metric, series=metric.logged.where(is_applicable))
 
 
-def _in_role(metric: Metric, role: Role | None) -> Metric:
-    """Give a metric a role that its whole name or the config assigns, and all that follows from that role."""
-    if role is None:
-        return metric
+def _assign_role(metric: Metric, role: Role) -> Metric:
+    """Give a metric a role, with the eval set, family and direction that follow from that role."""
     metric = replace(metric, role=role)
+
     if role in ("eval-loss", "metric"):
         metric = replace(metric, eval_set=metric.eval_set or VALIDATION)
-    elif role in SINGLE_ROLES and role != "reward":
+    elif role in SINGLE_ROLES and role != "reward":  # Of these roles, only a reward can also be evaluated.
         metric = replace(metric, eval_set=None)
+
     if role in ("training-loss", "eval-loss"):
         direction = metric.direction if metric.is_loss else "min"
         return replace(metric, family="loss", variant="", direction=direction)
@@ -148,52 +208,54 @@ def _in_role(metric: Metric, role: Role | None) -> Metric:
     return replace(metric, family=None, direction=None)
 
 
-def _with_classes(metrics: list[Metric], settings: Metrics) -> list[Metric]:
-    """Mark the evaluations that are logged for each class.
+def _mark_per_class(metrics: list[Metric], settings: Metrics) -> list[Metric]:
+    """Mark the evaluations that are logged for each class, such as an F1 for each of 40 classes.
 
-    Series of training are never marked, so each gets a curve.
+    They are recognised by the number of variants in their family. Series of training are never marked, so each of
+    them gets a curve.
     """
-    parts = [one for one in metrics if one.family and one.is_result and not is_aggregate(one, settings)]
-    variants = defaultdict(set)
-    for metric in parts:
-        variants[metric.family].add(metric.variant)
-    classes = {metric for metric in parts if len(variants[metric.family]) > settings.max_variants}
-    return [replace(metric, per_class=metric in classes) for metric in metrics]
+    candidates = []
+    variants_by_family: dict[str | None, set[str]] = defaultdict(set)
+    for metric in metrics:
+        if metric.family and metric.is_result and not is_aggregate(metric, settings):
+            candidates.append(metric)
+            variants_by_family[metric.family].add(metric.variant)
+
+    per_class = set()
+    for metric in candidates:
+        if len(variants_by_family[metric.family]) > settings.max_variants:
+            per_class.add(metric)
+    return [replace(metric, per_class=metric in per_class) for metric in metrics]
 
 
-def _labelled(metrics: list[Metric], settings: Metrics) -> list[Metric]:
-    evaluated = {metric.bare_name for metric in metrics if metric.eval_set}
-    labels = [_label(metric, settings, also_evaluated=metric.bare_name in evaluated) for metric in metrics]
+def _assign_labels(metrics: list[Metric], settings: Metrics) -> list[Metric]:
+    """Give each metric its label. Two series under one label could not be told apart, so they keep their names."""
+    evaluated_names = {metric.bare_name for metric in metrics if metric.eval_set}
+    labels = [_choose_label(metric, settings, evaluated_names) for metric in metrics]
     uses = Counter(labels)
-    # Two series under one label could not be told apart, so they keep their logged names.
-    return [
-        replace(metric, wording=label) if label and uses[label] == 1 else metric
-        for metric, label in zip(metrics, labels, strict=True)
-    ]
+
+    labelled = []
+    for metric, label in zip(metrics, labels, strict=True):
+        if label and uses[label] == 1:
+            metric = replace(metric, wording=label)
+        labelled.append(metric)
+    return labelled
 
 
-def _label(metric: Metric, settings: Metrics, *, also_evaluated: bool) -> Label | None:
+def _choose_label(metric: Metric, settings: Metrics, evaluated_names: set[str]) -> Label | None:
+    """Return the label from the config, or else our own. Return None if the logged name should stay."""
     if metric.name in settings.labels:
         return Label.verbatim(settings.labels[metric.name])
+    # The bare name of an eval loss is `loss`, which is also the full name of the training loss.
     if metric.bare_name in settings.labels and metric.role != "eval-loss":
         return Label.verbatim(settings.labels[metric.bare_name] + set_suffix(metric.eval_set))
+    also_evaluated = metric.bare_name in evaluated_names
     return label_of(metric.bare_name, metric.role, metric.eval_set, also_evaluated=also_evaluated)
 
 
-def kind_of(metrics: MetricSet) -> TrainingKind:
-    """Return the kind of training that the logged series show."""
-    # Online DPO logs a reward as well, but its loss still measures progress.
-    if any(metric.topic in _SIGNS_OF_PREFERENCE for metric in metrics.values()):
-        return "preference"
-    if metrics.reward:
-        return "reinforcement"
-    return "supervised"
-
-
-def for_kind(metrics: MetricSet, kind: TrainingKind) -> MetricSet:
-    """Take the direction from the losses of reinforcement learning, which may be zero, negative or rising in a good
-    run.
-    """
-    if kind != "reinforcement":
-        return metrics
-    return metrics.updated(*(replace(metric, direction=None) for metric in metrics.values() if metric.is_loss))
+def _mark_if_chosen(metric: Metric, patterns: list[str]) -> Metric:
+    """Record the place of the first pattern of `metrics.main` that names this metric, if any does."""
+    for place, pattern in enumerate(patterns):
+        if is_named_by(metric, pattern):
+            return replace(metric, chosen=place, per_class=False)
+    return metric

@@ -1,4 +1,13 @@
-"""Recognises a series by its name: its role, what it measures, and the patterns of the config that it matches."""
+"""Recognises a series by its name: its role, what it measures, and the patterns of the config that it matches.
+
+A name is reduced in steps. For the key `eval_Word_Error_Rate_avg`:
+
+    bare_name      Word_Error_Rate_avg    without the eval set
+    words          word_error_rate_avg    in lower case, with `_` between the words
+    known_words    wer_avg                with the short name of each measure
+
+The patterns of the config match whole words of the last form. So `wer` matches `wer_avg`, but not `answer`.
+"""
 
 import re
 from collections.abc import Iterable
@@ -15,7 +24,7 @@ Measure = Literal[
     "correlation", "explained-variance",
 ]  # fmt: skip
 
-# By the family of a series, which is the part of its name that the config's `directions` know.
+# The families that belong to each measure. A family is the part of a name that the config's `directions` know.
 _FAMILIES: dict[Measure, str] = {
     "transcript-error": r"wer|cer",
     "error-rate": r"ter|eer|der|error_rate",
@@ -53,10 +62,16 @@ SINGLE_ROLES: dict[Role, tuple[str, ...]] = {
 
 # Lightning, Keras and plain loops add these words to a name, to say where and how often it was measured.
 _QUALIFIERS = {"train", "training", "step", "batch", "iter", "epoch", "running", "avg", "average", "mean", "total"}
-_SPELLED_OTHERWISE: dict[Role, re.Pattern[str]] = {
+# What remains of a name without those words, for the roles that are often logged under such names.
+_ROLE_PATTERNS: dict[Role, re.Pattern[str]] = {
     "training-loss": re.compile("loss(es)?"),
     "learning-rate": re.compile("(lr|learning_?rate)(_.+)?"),  # An optimiser or a group of parameters may follow.
 }
+
+# A stretch of letters and digits. Unlike `\w+`, it ends at an underscore.
+_WORD = re.compile(r"[^\W_]+")
+# The same in a pattern of the config, where `*` is part of a word.
+_PATTERN_WORD = re.compile(r"(?:[^\W_]|\*)+")
 
 Topic = Literal[
     "reward-spread", "share-without-spread", "kl", "share-cut-off", "chosen-log-probability", "chosen-reward",
@@ -81,16 +96,13 @@ TOPICS: dict[str, Topic] = {
 }
 
 
-def measure_of(family: str | None) -> Measure | None:
-    """Return the measure of a family of series. Each measure is a share, written as a fraction or in percent."""
-    return next((measure for measure, names in _FAMILIES.items() if re.fullmatch(names, family or "")), None)
+class Match(NamedTuple):
+    """Where a pattern matched. The greatest match counts: the one nearest the end of the name, and then the longest."""
 
-
-def with_short_names(words: str) -> str:
-    """Replace each long name of a measure in a name's words, such as `word_error_rate` by `wer`."""
-    for long, short in _SYNONYMS.items():
-        words = re.sub(rf"(?<![^_])(?:{long})(?![^_])", short, words)
-    return words
+    end: int
+    """The position in the name's known words at which the match ends."""
+    length: int
+    pattern: str
 
 
 def bare_name(series: Series) -> str:
@@ -98,75 +110,112 @@ def bare_name(series: Series) -> str:
     return bare(series.metric)
 
 
-def single_roles(series: list[Series], configured: dict[str, Role]) -> dict[str, Role]:
-    """Return the role of each series whose name is in SINGLE_ROLES, unless the config gives that role to another."""
-    candidates = {
-        bare_name(one).lower().replace(" ", "_"): one.name
-        for one in series
-        if not one.prefix and one.name not in configured
-    }
-    if "margin" in candidates:  # A reward model logs the rewards that it hands out, which are no measure of success.
-        candidates.pop("mean_reward", None)
-    roles = {}
-    for role, names in SINGLE_ROLES.items():
-        logged = [candidates[name] for name in names if name in candidates]
-        if logged and role not in configured.values():
-            roles[logged[0]] = role
-    unclaimed = [one for one in series if one.name in candidates.values() and one.name not in roles]
-    for role, pattern in _SPELLED_OTHERWISE.items():
-        fitting = [one for one in unclaimed if pattern.fullmatch(plain_name(one))]
-        if fitting and role not in (*roles.values(), *configured.values()):
-            roles[max(fitting, key=len).name] = role  # Of a value by step and its mean by epoch, the first tells more.
-    return roles
-
-
-def plain_name(series: Series) -> str:
-    """Return the words that say what a series is, so that `train_loss_step` and `Loss/train` both give `loss`."""
-    return "_".join(word for word in re.findall(r"[^\W_]+", series.metric.lower()) if word not in _QUALIFIERS)
-
-
-def eval_losses_spelled_otherwise(series: list[Series]) -> dict[str, Role]:
-    """Return the role of losses such as `val_loss_epoch`, in the eval sets that have no plain one."""
-    roles: dict[str, Role] = {}
-    names = {one.name for one in series}
-    with_a_loss = {one.prefix for one in series if bare_name(one).lower() == "loss"}
-    for one in series:
-        if one.prefix and one.name.endswith("_step") and f"{one.name.removesuffix('_step')}_epoch" in names:
-            # Lightning's value for one batch, on a counter of its own.
-            roles[one.name] = "bookkeeping"
-        elif one.prefix and one.prefix not in with_a_loss and plain_name(one) == "loss":
-            roles[one.name] = "eval-loss"
-            with_a_loss.add(one.prefix)
-    return roles
-
-
-class Match(NamedTuple):
-    """Where a pattern matched. The greatest match counts: the one nearest the end of the name, and then the longest."""
-
-    end: int
-    length: int
-    pattern: str
-
-
 def words(name: str) -> str:
     """Return a name in lower case, with `_` between its words."""
-    return "_".join(re.findall(r"[^\W_]+", name.lower()))
+    return "_".join(_WORD.findall(name.lower()))
 
 
 @lru_cache(maxsize=20_000)
 def known_words(name: str) -> str:
     """Return the words of a name, with each measure under the short name that patterns use for it."""
-    return with_short_names(words(name))
+    return _replace_synonyms(words(name))
+
+
+def _replace_synonyms(name: str) -> str:
+    """Replace each long name of a measure in a name's words, such as `word_error_rate` by `wer`."""
+    for long_name, short_name in _SYNONYMS.items():
+        # Only `_` or an end of the name may stand on either side.
+        name = re.sub(rf"(?<![^_])(?:{long_name})(?![^_])", short_name, name)
+    return name
+
+
+def measure_of(family: str | None) -> Measure | None:
+    """Return the measure of a family of series. Each measure is a share, written as a fraction or in percent."""
+    for measure, pattern in _FAMILIES.items():
+        if re.fullmatch(pattern, family or ""):
+            return measure
+    return None
+
+
+def find_single_roles(all_series: list[Series], configured: dict[str, Role]) -> dict[str, Role]:
+    """Find the series for each role in SINGLE_ROLES, and return the roles by logged name.
+
+    The series and the roles that the config has assigned are left out.
+    """
+    # The logged name of each series of training, by that name as SINGLE_ROLES would spell it.
+    candidates = {}
+    for series in all_series:
+        if not series.prefix and series.name not in configured:
+            spelling = bare_name(series).lower().replace(" ", "_")
+            candidates[spelling] = series.name
+    if "margin" in candidates:
+        # A reward model logs the rewards that it hands out, which are no measure of success.
+        candidates.pop("mean_reward", None)
+
+    # Look for the exact names first.
+    roles: dict[str, Role] = {}
+    for role, spellings in SINGLE_ROLES.items():
+        names = [candidates[spelling] for spelling in spellings if spelling in candidates]
+        if names and role not in configured.values():
+            roles[names[0]] = role
+
+    # A role that is still open may go to a name such as `train_loss_step`.
+    unassigned_names = set(candidates.values()) - set(roles)
+    unassigned = [series for series in all_series if series.name in unassigned_names]
+    for role, pattern in _ROLE_PATTERNS.items():
+        if role in roles.values() or role in configured.values():
+            continue
+        matching = [series for series in unassigned if pattern.fullmatch(_strip_qualifiers(series))]
+        if matching:
+            # A value for each step tells more than its mean for each epoch.
+            longest = max(matching, key=len)
+            roles[longest.name] = role
+    return roles
+
+
+def find_eval_loss_roles(all_series: list[Series]) -> dict[str, Role]:
+    """Return the role of losses such as `val_loss_epoch`, in the eval sets that have no plain `loss`.
+
+    Lightning also logs `val_loss_step`, which is the value for one batch, on a counter of its own. An evaluation
+    that ends in `_step` is therefore bookkeeping if the log has the same name with `_epoch`.
+    """
+    names = {series.name for series in all_series}
+    prefixes_with_loss = {series.prefix for series in all_series if bare_name(series).lower() == "loss"}
+    roles: dict[str, Role] = {}
+    for series in all_series:
+        if not series.prefix:
+            continue
+        name_by_epoch = series.name.removesuffix("_step") + "_epoch"
+        if series.name.endswith("_step") and name_by_epoch in names:
+            roles[series.name] = "bookkeeping"
+        elif series.prefix not in prefixes_with_loss and _strip_qualifiers(series) == "loss":
+            roles[series.name] = "eval-loss"
+            prefixes_with_loss.add(series.prefix)
+    return roles
+
+
+def _strip_qualifiers(series: Series) -> str:
+    """Return the words that say what a series is, so that `train_loss_step` and `Loss/train` both give `loss`."""
+    name_words = _WORD.findall(series.metric.lower())
+    return "_".join(word for word in name_words if word not in _QUALIFIERS)
 
 
 def best_match(series: Series, patterns: Iterable[str]) -> Match | None:
-    """Return the match that counts among the patterns, or None if none matches."""
+    """Return the match that counts among the patterns, or None if none matches.
+
+    A pattern matches words of the name, or else the whole logged name. For an evaluation, the whole name may be
+    given as a glob, such as `eval_test_*`.
+    """
     name = known_words(bare_name(series))
     matches = []
     for pattern in patterns:
         # Compiling all of the config's patterns would take longer than reading a typical log.
-        may_match = all(part in name for part in _as_words(pattern).split("*"))
-        if may_match and (found := _compiled(pattern).match(name)):
+        # So a pattern is compiled only if the name has all of its literal parts.
+        found = None
+        if all(part in name for part in _pattern_words(pattern).split("*")):
+            found = _compile_pattern(pattern).match(name)
+
+        if found:
             matches.append(Match(found.end(1), len(found[1]), pattern))
         elif pattern == series.name or (series.prefix and fnmatchcase(series.name, pattern)):
             matches.append(Match(len(name), len(series.name), pattern))
@@ -174,10 +223,17 @@ def best_match(series: Series, patterns: Iterable[str]) -> Match | None:
 
 
 @lru_cache(maxsize=1024)
-def _as_words(pattern: str) -> str:
-    return with_short_names("_".join(re.findall(r"(?:[^\W_]|\*)+", pattern.lower())))
+def _pattern_words(pattern: str) -> str:
+    """Return a pattern in the form that `known_words` gives to a name, but keep each `*`."""
+    pattern_words = _PATTERN_WORD.findall(pattern.lower())
+    return _replace_synonyms("_".join(pattern_words))
 
 
 @lru_cache(maxsize=1024)
-def _compiled(pattern: str) -> re.Pattern[str]:
-    return re.compile(rf"(?:.*_)?({re.sub(r'[*]+', '[^_]*', _as_words(pattern)) or '(?!)'})(?:_|$)")
+def _compile_pattern(pattern: str) -> re.Pattern[str]:
+    """Return a regex whose group 1 is the last place where the pattern matches whole words of a name."""
+    # A `*` stands for any letters within one word.
+    body = re.sub(r"[*]+", "[^_]*", _pattern_words(pattern))
+    if not body:
+        body = "(?!)"  # This never matches.
+    return re.compile(rf"(?:.*_)?({body})(?:_|$)")

@@ -1,4 +1,14 @@
-"""Decides once, from all the evidence of a run, whether each share was logged as a fraction or in percent."""
+"""Decides once, from all the evidence of a run, whether each share was logged as a fraction or in percent.
+
+A WER of 0.45 may mean 45% or 0.45%, because scripts log both. Metrics that are computed alike get one scale
+together. The first of these that gives an answer decides:
+
+1. `metrics.units` in the config, or a percent sign in the log.
+2. A score whose scale is known, from the saved predictions or the model card.
+3. The size of the values, and how it fits the eval loss.
+
+If none does, the scale stays None and the values are shown as they were logged.
+"""
 
 import re
 from collections import defaultdict
@@ -14,25 +24,41 @@ from reportgen.config.schema import Metrics
 from reportgen.run import Floats
 from reportgen.wording import listing
 
-# A unit stands first, last or in brackets, as in `wer_pct` or `acc (%)`. After a number it is part of a threshold,
-# as in `recall@1%`.
 _PERCENT = r"(?:%|(?<![a-z])(?:percent|pct)(?![a-z]))"
+# A unit stands first, last or in brackets, as in `wer_pct` or `acc (%)`.
 _PERCENT_AS_A_UNIT = re.compile(rf"^{_PERCENT}|[(\[]{_PERCENT}[)\]]|{_PERCENT}$", re.IGNORECASE)
-_THRESHOLD_IN_PERCENT = re.compile(rf"(?<!\bf)(?<!_f)\d[ _]?{_PERCENT}", re.IGNORECASE)  # F1 is no number.
-_SIBLINGS_APART = 30  # On one scale, the best WER and CER of a model lie within this factor. So do its ROUGE scores.
-_SAME_DATA = 3  # Another split or normalisation moves a score by less than this factor, and another scale by 100.
-_AS_STATED = 0.005  # As a share. A card rounds its figures.
+# After a number it is part of a threshold, as in `recall@1%`. The 1 of F1 is no number.
+_THRESHOLD_IN_PERCENT = re.compile(rf"(?<!\bf)(?<!_f)\d[ _]?{_PERCENT}", re.IGNORECASE)
+
+# The value that stands for 100% on each scale.
+_WHOLE_BY_SCALE: dict[Scale, int] = {"fraction": 1, "percent": 100}
+
+# On one scale, the best WER and CER of a model lie within this factor. So do its ROUGE scores.
+_MAX_SIBLING_FACTOR = 30
+# Another split or normalisation moves a score by less than this factor. Another scale moves it by 100.
+_MAX_COMPUTED_FACTOR = 3
+# A card rounds its figures, so a logged score may differ from the card by this share.
+_CARD_ROUNDING = 0.005
 
 # Insertions can lift an error rate above 100%, but hardly the best one to 300%, or any one to 1000%.
-_HIGHEST_BEST_FRACTION, _HIGHEST_FRACTION = 3, 10
-_LOWEST_USUAL_PERCENTAGE = 0.5  # Few error rates are lower, and no failed model has a BLEU that high as a fraction.
+_HIGHEST_BEST_FRACTION = 3
+_HIGHEST_FRACTION = 10
+# Few error rates in percent are lower than this, and no failed model has a BLEU this high as a fraction.
+_LOWEST_USUAL_PERCENTAGE = 0.5
+
 # As a fraction, a transcriber's error rate lies between these multiples of its eval loss.
-_LEAST_ERRORS_PER_LOSS, _MOST_ERRORS_PER_LOSS = 0.01, 10
-_USUAL_ERRORS_PER_LOSS = 4  # Above this multiple, an error rate is as likely to be a low one in percent.
-_HIGHEST_LOSS_PER_TOKEN = 20  # A larger loss is a sum over each utterance, and says nothing about the errors.
-# Libraries differ on the scale of these, and a failed model scores under 1 on either.
+_LEAST_ERRORS_PER_LOSS = 0.01
+_MOST_ERRORS_PER_LOSS = 10
+# Above this multiple, an error rate is as likely to be a low one in percent.
+_USUAL_ERRORS_PER_LOSS = 4
+# A larger loss is a sum over each utterance, and says nothing about the errors.
+_HIGHEST_LOSS_PER_TOKEN = 20
+
+# Libraries differ on the scale of these families, and a failed model scores under 1 on either scale.
 _ON_EITHER_SCALE = ("bleu", "sacrebleu", "chrf")
-_LOSS_OF_A_FLUENT_MODEL, _LOSS_OF_A_FAILED_MODEL = 2, 4
+# The eval loss tells a good score as a fraction from a failed model's score in percent.
+_LOSS_OF_A_FLUENT_MODEL = 2
+_LOSS_OF_A_FAILED_MODEL = 4
 
 
 @dataclass(frozen=True)
@@ -47,22 +73,11 @@ class Evidence:
 
 def assign_scales(metrics: Sequence[Metric], settings: Metrics, evidence: Evidence) -> list[Metric]:
     """Give each share its scale, or leave that None if the evidence does not decide."""
-    losses = [one.best.value for one in metrics if one.role == "eval-loss" and one.is_score and one.best]
-    loss = min((value for value in losses if 0 < value <= _HIGHEST_LOSS_PER_TOKEN), default=None)
-    scaled = {}
-    for kin in _computed_alike([one for one in metrics if one.measure or _setting(one, settings)]):
-        stated = {one: scale for one in kin if (scale := _stated(one, settings))}
-        known = next(iter(stated.values()), None) or _scale_from_known_score(kin, evidence)
-        shared = known or _by_the_values(kin, loss)
-        for metric in kin:
-            scale = stated.get(metric, shared)
-            is_proven = metric.best is not None and admits_only_percent(metric, metric.best.value)
-            scaled[metric] = replace(
-                metric,
-                scale=scale,
-                is_scale_known=known is not None or is_proven,
-                in_percent=is_for_percent(metric, scale, settings),
-            )
+    loss = _lowest_loss_per_token(metrics)
+    shares = [metric for metric in metrics if metric.measure or _unit_setting(metric, settings)]
+    scaled: dict[Metric, Metric] = {}
+    for group in _group_related(shares):
+        scaled |= _scale_group(group, settings, evidence, loss)
     return [scaled.get(metric, metric) for metric in metrics]
 
 
@@ -75,100 +90,189 @@ def admits_only_percent(metric: Metric, value: float) -> bool:
 
 def is_for_percent(metric: Metric, scale: Scale | None, settings: Metrics) -> bool:
     """Return whether a metric with this scale is shown in percent."""
-    return bool(scale and _setting(metric, settings))
+    return bool(scale and _unit_setting(metric, settings))
 
 
-def unknown_scales(metrics: Sequence[Metric]) -> list[str]:
+def unknown_scale_notices(metrics: Sequence[Metric]) -> list[str]:
     """Return the one notice that names the scores whose scale is unknown, if there are any."""
-    unknown = [metric for metric in metrics if metric.lacks_its_scale and metric.is_score and metric.finite]
+    unknown = []
+    for metric in metrics:
+        if metric.lacks_its_scale and metric.is_score and metric.finite:
+            unknown.append(metric)
     if not unknown:
         return []
-    names = listing(list(dict.fromkeys(metric.bare_name for metric in unknown)))
+    distinct_names = list(dict.fromkeys(metric.bare_name for metric in unknown))
+    names = listing(distinct_names)
     return [
         f"Nothing shows whether the unit of {names} is a fraction or percent, so the values are shown as logged. "
         f"To settle it, set metrics.units in the config, such as {{{unknown[0].family}: percent}}."
     ]
 
 
-def _setting(metric: Metric, settings: Metrics) -> Literal["fraction", "percent", "auto"] | None:
+def _lowest_loss_per_token(metrics: Sequence[Metric]) -> float | None:
+    """Return the best eval loss, among those whose size fits a mean over tokens."""
+    losses = []
+    for metric in metrics:
+        if metric.role != "eval-loss" or not metric.is_score:
+            continue
+        best = metric.best
+        if best and 0 < best.value <= _HIGHEST_LOSS_PER_TOKEN:
+            losses.append(best.value)
+    return min(losses, default=None)
+
+
+def _group_related(metrics: list[Metric]) -> list[list[Metric]]:
+    """Group the metrics that are computed alike, and so have one scale.
+
+    A metric goes with itself on other eval sets. It also goes with its siblings, such as CER with WER, if their
+    values are of a like size. A group starts with the metric whose best value is the largest.
+    """
+    by_name = defaultdict(list)
+    for metric in metrics:
+        by_name[known_words(metric.bare_name)].append(metric)
+
+    groups: list[list[Metric]] = []
+    # For each kind of siblings: its latest group, and the best value of the metric that started that group.
+    latest_groups: dict[str, tuple[list[Metric], float]] = {}
+    for same_name in sorted(by_name.values(), key=_best_positive_value, reverse=True):
+        best = _best_positive_value(same_name)
+        kind = _sibling_kind(same_name[0])
+        if kind in latest_groups:
+            group, best_of_group = latest_groups[kind]
+            if best_of_group <= _MAX_SIBLING_FACTOR * best:
+                group.extend(same_name)
+                continue
+        groups.append(same_name)
+        if kind is not None:
+            latest_groups[kind] = same_name, best
+    return groups
+
+
+def _sibling_kind(metric: Metric) -> str | None:
+    """Return a key that siblings share: the ROUGE scores, or WER and CER. Other metrics have no siblings."""
+    if metric.family and metric.family.startswith("rouge"):
+        return "rouge"
+    if metric.measure == "transcript-error":
+        return "transcript-error"
+    return None
+
+
+def _finite_values(metrics: Sequence[Metric]) -> Floats:
+    return np.concatenate([metric.finite.values for metric in metrics])
+
+
+def _best_positive_value(same_name: Sequence[Metric]) -> float:
+    """Return the best value above 0, or 0 if there is none. A value of 0 is the same on both scales."""
+    values = _finite_values(same_name)
+    positive = values[values > 0]
+    if not len(positive):
+        return 0
+    if same_name[0].direction == "max":
+        return float(positive.max())
+    return float(positive.min())
+
+
+def _scale_group(
+    group: list[Metric], settings: Metrics, evidence: Evidence, loss: float | None
+) -> dict[Metric, Metric]:
+    """Map each metric of a group to a copy with its scale. A metric with a stated scale keeps that one."""
+    stated_scales: dict[Metric, Scale] = {}
+    for metric in group:
+        setting = _unit_setting(metric, settings)
+        if setting is not None and setting != "auto":
+            stated_scales[metric] = setting
+
+    known_scale: Scale | None
+    if stated_scales:
+        known_scale = next(iter(stated_scales.values()))
+    else:
+        known_scale = _scale_from_known_score(group, evidence)
+    group_scale = known_scale or _scale_from_values(group, loss)
+
+    scaled = {}
+    for metric in group:
+        scale = stated_scales.get(metric, group_scale)
+        is_proven = metric.best is not None and admits_only_percent(metric, metric.best.value)
+        scaled[metric] = replace(
+            metric,
+            scale=scale,
+            is_scale_known=known_scale is not None or is_proven,
+            in_percent=is_for_percent(metric, scale, settings),
+        )
+    return scaled
+
+
+def _unit_setting(metric: Metric, settings: Metrics) -> Literal["fraction", "percent", "auto"] | None:
     """Return `fraction`, `percent` or `auto` for a metric that is to be shown in percent, and otherwise None."""
     if metric.is_loss:
         return None
     match = best_match(metric.series, settings.units)
     setting = settings.units[match.pattern] if match else None
-    if setting in (None, "auto") and _has_a_percent_sign(metric):
+    if setting == "none":
+        return None
+    if setting in (None, "auto") and _has_percent_sign(metric):
         return "percent"
-    return None if setting == "none" else setting
+    return setting
 
 
-def _stated(metric: Metric, settings: Metrics) -> Scale | None:
-    setting = _setting(metric, settings)
-    return None if setting == "auto" else setting
-
-
-def _has_a_percent_sign(metric: Metric) -> bool:
+def _has_percent_sign(metric: Metric) -> bool:
+    """Return whether the log gives percent as the unit, in the values or in the name of a share."""
     if metric.logged.has_percent_signs:
         return True
-    without_thresholds = _THRESHOLD_IN_PERCENT.sub("", metric.bare_name)
-    return metric.measure is not None and _PERCENT_AS_A_UNIT.search(without_thresholds) is not None
+    if metric.measure is None:
+        return False
+    name = _THRESHOLD_IN_PERCENT.sub("", metric.bare_name)
+    return _PERCENT_AS_A_UNIT.search(name) is not None
 
 
-def _computed_alike(metrics: list[Metric]) -> list[list[Metric]]:
-    """Group a metric with itself on other eval sets, and with siblings of a like size, such as CER with WER."""
-    namesakes = defaultdict(list)
-    for metric in metrics:
-        namesakes[known_words(metric.bare_name)].append(metric)
-    groups: list[list[Metric]] = []
-    leaders: dict[str, tuple[float, list[Metric]]] = {}
-    for own in sorted(namesakes.values(), key=_best, reverse=True):
-        kind = "rouge" if (own[0].family or "").startswith("rouge") else own[0].measure or ""
-        if kind in leaders and leaders[kind][0] <= _SIBLINGS_APART * _best(own):
-            leaders[kind][1].extend(own)
-            continue
-        groups.append(own)
-        if kind in ("rouge", "transcript-error"):
-            leaders[kind] = _best(own), own
-    return groups
-
-
-def _values(metrics: Sequence[Metric]) -> Floats:
-    return np.concatenate([metric.finite.values for metric in metrics])
-
-
-def _best(namesakes: Sequence[Metric]) -> float:
-    """Return the best value other than 0, which is the same on both scales."""
-    values = _values(namesakes)
-    if not (values > 0).any():
-        return 0
-    return float(values.max() if namesakes[0].direction == "max" else values[values > 0].min())
-
-
-def _scale_from_known_score(kin: list[Metric], evidence: Evidence) -> Scale | None:
-    witnesses = [(family, share, _SAME_DATA) for family, share in evidence.computed.items()]
-    stated = [(family, share, 1 + _AS_STATED) for family, share in evidence.stated]
-    readings: dict[Scale, int] = {"fraction": 1, "percent": 100}
-    for family, share, factor in (*witnesses, *stated):
-        ends = [point.value for one in kin if one.family == family for point in (one.best, one.last) if point]
-        fitting = [
-            scale
-            for scale, whole in readings.items()
-            if any(share / factor < end / whole < share * factor for end in ends)
-        ]
-        if len(fitting) == 1:
-            return fitting[0]
+def _scale_from_known_score(group: list[Metric], evidence: Evidence) -> Scale | None:
+    """Return the scale on which the log agrees with a score from outside the log, or None."""
+    for family, fraction in evidence.computed.items():
+        scale = _only_fitting_scale(group, family, fraction, _MAX_COMPUTED_FACTOR)
+        if scale:
+            return scale
+    for family, fraction in evidence.stated:
+        scale = _only_fitting_scale(group, family, fraction, 1 + _CARD_ROUNDING)
+        if scale:
+            return scale
     return None
 
 
-def _by_the_values(kin: list[Metric], loss: float | None) -> Scale | None:
-    values, leader = _values(kin), kin[0]
+def _only_fitting_scale(group: list[Metric], family: str, fraction: float, factor: float) -> Scale | None:
+    """Return the scale on which a best or last value of the family is within a factor of a known fraction.
+
+    Return None if neither scale fits, or if both do.
+    """
+    values = []
+    for metric in group:
+        if metric.family != family:
+            continue
+        for point in (metric.best, metric.last):
+            if point:
+                values.append(point.value)
+
+    fitting = []
+    for scale, whole in _WHOLE_BY_SCALE.items():
+        if any(fraction / factor < value / whole < fraction * factor for value in values):
+            fitting.append(scale)
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def _scale_from_values(group: list[Metric], loss: float | None) -> Scale | None:
+    """Infer the scale from the size of the values and the eval loss. Return None if both scales are plausible."""
+    values = _finite_values(group)
     if not len(values):
         return None
-    if leader.measure == "transcript-error":
-        name = known_words(leader.bare_name)
-        return _of_an_error_rate(values, _best([one for one in kin if known_words(one.bare_name) == name]), loss)
+
+    first = group[0]
+    if first.measure == "transcript-error":
+        name = known_words(first.bare_name)
+        same_name = [metric for metric in group if known_words(metric.bare_name) == name]
+        return _scale_of_error_rate(values, _best_positive_value(same_name), loss)
+
     if values.max() > 1:
         return "percent"
-    if leader.family not in _ON_EITHER_SCALE or not values.any():
+    if first.family not in _ON_EITHER_SCALE or not values.any():
         return "fraction"
     if loss and loss < _LOSS_OF_A_FLUENT_MODEL:
         return "fraction"
@@ -177,20 +281,28 @@ def _by_the_values(kin: list[Metric], loss: float | None) -> Scale | None:
     return None
 
 
-def _of_an_error_rate(values: Floats, best: float, loss: float | None) -> Scale | None:
-    """Weigh the range against the eval loss. If they contradict each other, neither is believed."""
+def _scale_of_error_rate(values: Floats, best: float, loss: float | None) -> Scale | None:
+    """Weigh the range of a WER or CER against the eval loss. If the signs contradict each other, return None."""
     if best > _HIGHEST_FRACTION:
         return "percent"
+
+    # Signs of percent.
     is_high = best > _HIGHEST_BEST_FRACTION or values.max() > _HIGHEST_FRACTION
-    # A model that transcribes nothing has an error rate of exactly 1, time and again.
+    is_high_for_the_loss = loss is not None and best > _MOST_ERRORS_PER_LOSS * loss
+
+    # Signs of a fraction. A model that transcribes nothing has an error rate of exactly 1, time and again.
     is_often_one = not is_high and (values == 1).sum() > 1
-    is_too_low_for_percent = bool(loss and 0 < best / 100 < _LEAST_ERRORS_PER_LOSS * loss)
-    for_fraction = is_often_one or is_too_low_for_percent
+    is_low_for_the_loss = loss is not None and 0 < best / 100 < _LEAST_ERRORS_PER_LOSS * loss
     is_low = not is_high and best < _LOWEST_USUAL_PERCENTAGE
-    if is_high or (loss and best > _MOST_ERRORS_PER_LOSS * loss):
-        return None if for_fraction or is_low else "percent"
-    if for_fraction:
+
+    if is_high or is_high_for_the_loss:
+        if is_often_one or is_low_for_the_loss or is_low:
+            return None
+        return "percent"
+    if is_often_one or is_low_for_the_loss:
         return "fraction"
-    if loss and best > _USUAL_ERRORS_PER_LOSS * loss:  # A WER of 0.45 at a loss of 0.06 may be 45% or 0.45%.
-        return None
-    return "fraction" if is_low or values.max() <= 1 else None
+    if loss is not None and best > _USUAL_ERRORS_PER_LOSS * loss:
+        return None  # A WER of 0.45 at a loss of 0.06 may be 45% or 0.45%.
+    if is_low or values.max() <= 1:
+        return "fraction"
+    return None

@@ -1,7 +1,8 @@
 """Collects the values from after training, and sorts their scores into trusted ones and those in doubt.
 
 The name of a score proves little. Scripts save a test set as `eval_results.json`, predict the validation set again as
-`test_results.json`, and leave the files of an earlier launch behind.
+`test_results.json`, and leave the files of an earlier launch behind. So each evaluation is compared with the curves
+and with the other evaluations. `_find_doubt` has the rules.
 """
 
 import math
@@ -14,15 +15,24 @@ from typing import NamedTuple
 from reportgen.analysis.metrics.describe import describe_final
 from reportgen.analysis.metrics.metric import Metric, MetricSet
 from reportgen.analysis.result.eval_data import data_of, size_at
-from reportgen.analysis.result.score import Doubt, Score
+from reportgen.analysis.result.score import Doubt, EvalData, Score
 from reportgen.config.schema import Metrics
 from reportgen.run import ALL_RESULTS, Final, Run
 from reportgen.sources.assemble.eval_size import Size, overlap, size_from
 from reportgen.sources.file_names import RESULTS_SUFFIX
 
+# A log whose rows all lack a step may have a million sets of final values, which no page could show.
+# This many are kept from each end.
 MOST_LISTED = 500
+# As a share. Two evaluations of the same weights differ by the order of their float32 sums.
+_SAME_VALUE = 1e-5
+# As a share. On a plateau, a test score is nearer to an earlier evaluation by chance.
+_CLEARLY_NEARER = 0.02
+# Two different sets can both score nothing, or 100% on either scale.
+_EXTREME_SCORES = (0, 1, 100)
 
 DescribedFinals = list[tuple[Final, list[Metric]]]
+"""Each set of final values, with a metric of one point for each of its values."""
 
 
 class FinalValue(NamedTuple):
@@ -38,45 +48,27 @@ class FinalValue(NamedTuple):
     @property
     def size(self) -> Size | None:
         """Return the size of the set, as this evaluation's own speed shows it."""
-        prefix, values = self.metric.series.prefix, self.final.values
-        return size_from(values.get(f"{prefix}_samples_per_second"), values.get(f"{prefix}_runtime"))
+        prefix = self.metric.series.prefix
+        speed = self.final.values.get(f"{prefix}_samples_per_second")
+        runtime = self.final.values.get(f"{prefix}_runtime")
+        return size_from(speed, runtime)
 
     @property
     def value(self) -> float:
         return float(self.metric.series.values[0])
 
 
-def describe_finals(finals: Sequence[Final], curves: MetricSet, settings: Metrics) -> DescribedFinals:
-    """Return each set of final values together with the meaning of its values."""
-    if len(finals) > 2 * MOST_LISTED:  # A log whose rows all lack a step may have a million, which no page could show.
-        finals = [*finals[:MOST_LISTED], *finals[-MOST_LISTED:]]
-    return [(final, describe_final(final, curves, settings)) for final in finals]
+_Evaluation = list[FinalValue]
+"""The scores of one call of evaluate() or predict(). They share their source, their eval set and its size."""
 
-
-def final_values(finals: DescribedFinals) -> list[FinalValue]:
-    """Return the values from after training, with the most trustworthy first."""
-    closing = [(final, metrics) for final, metrics in finals if final.source not in ("no-step", "earlier-summary")]
-    closing.sort(key=lambda entry: entry[0].source == ALL_RESULTS)
-    return [FinalValue(metric, final) for final, metrics in closing for metric in metrics]
-
-
-def scores_after_training(finals: DescribedFinals) -> list[FinalValue]:
-    """Return the scores from after training. They measured the weights that were in memory then.
-
-    A score that only all_results.json has is left out, because it may be from an earlier launch.
-    """
-    return [closing for closing in final_values(finals) if closing.metric.is_score and closing.source != ALL_RESULTS]
-
-
-Evaluation = list[FinalValue]
-"""The scores of one call of evaluate() or predict()."""
-
-_SAME_VALUE = 1e-5  # As a share. Two evaluations of the same weights differ by the order of their float32 sums.
-_CLEARLY_NEARER = 0.02  # As a share. On a plateau, a test score is nearer to an earlier evaluation by chance.
+_CurvesOfSet = dict[str, Metric]
+"""The curves of one eval set, by their names without the set."""
 
 
 @dataclass
 class AfterTraining:
+    """The scores from after training, sorted by whether the result may use them."""
+
     trusted: list[FinalValue] = field(default_factory=list)
     """The first value of each score that is in no doubt."""
     set_aside: list[Score] = field(default_factory=list)
@@ -91,133 +83,245 @@ class Resume:
     kept_step: int
 
 
-def sort_out(values: Sequence[FinalValue], run: Run, curves: MetricSet, resume: Resume | None = None) -> AfterTraining:
-    """Return the scores with and without a doubt."""
-    by_call: dict[object, Evaluation] = defaultdict(list)
-    for value in values:
-        by_call[id(value.final), value.metric.eval_set].append(value)
-    evaluations = list(by_call.values())
+def describe_finals(finals: Sequence[Final], curves: MetricSet, settings: Metrics) -> DescribedFinals:
+    """Return each set of final values together with the meaning of its values."""
+    if len(finals) > 2 * MOST_LISTED:
+        finals = [*finals[:MOST_LISTED], *finals[-MOST_LISTED:]]
+    return [(final, describe_final(final, curves, settings)) for final in finals]
+
+
+def final_values(finals: DescribedFinals) -> list[FinalValue]:
+    """Return the values from after training. Those of all_results.json come last, as they are the least trustworthy."""
+    values = []
+    for final, metrics in finals:
+        if final.source in ("no-step", "earlier-summary"):
+            continue
+        for metric in metrics:
+            values.append(FinalValue(metric, final))
+    return sorted(values, key=lambda value: value.source == ALL_RESULTS)
+
+
+def scores_after_training(finals: DescribedFinals) -> list[FinalValue]:
+    """Return the scores from after training. They measured the weights that were in memory then.
+
+    A score that only all_results.json has is left out, because it may be from an earlier launch.
+    """
+    values = final_values(finals)
+    return [value for value in values if value.metric.is_score and value.source != ALL_RESULTS]
+
+
+def split_by_trust(
+    values: Sequence[FinalValue], run: Run, curves: MetricSet, resume: Resume | None = None
+) -> AfterTraining:
+    """Sort scores from after training into the trusted ones and those in doubt."""
+    evaluations = _group_by_evaluation(values)
     after = AfterTraining()
-    seen: set[tuple[str, float]] = set()  # A results file repeats the row that the log has.
     trusted_names: set[str] = set()
+    # A results file repeats the row that the log has, and the repeat is not listed.
+    seen: set[tuple[str, float]] = set()
+
     for evaluation in evaluations:
-        doubt = _doubt(evaluation, evaluations, run, curves, resume)
-        for value in evaluation:
-            metric = value.metric
-            if doubt is None and metric.name not in trusted_names:
-                trusted_names.add(metric.name)
-                after.trusted.append(value)
-            elif doubt and (metric.name, value.value) not in seen:
-                data = data_of(metric, run, value.size)
-                after.set_aside.append(Score(metric, value.value, None, data=data, doubts=(doubt,)))
-            seen.add((metric.name, value.value))
+        doubt = _find_doubt(evaluation, evaluations, run, curves, resume)
+        for final_value in evaluation:
+            metric = final_value.metric
+            if doubt is None:
+                if metric.name not in trusted_names:
+                    trusted_names.add(metric.name)
+                    after.trusted.append(final_value)
+            elif (metric.name, final_value.value) not in seen:
+                data = data_of(metric, run, final_value.size)
+                after.set_aside.append(Score(metric, final_value.value, None, data=data, doubts=(doubt,)))
+            seen.add((metric.name, final_value.value))
     return after
 
 
-def _doubt(
-    evaluation: Evaluation, evaluations: list[Evaluation], run: Run, curves: MetricSet, resume: Resume | None
+def _group_by_evaluation(values: Sequence[FinalValue]) -> list[_Evaluation]:
+    """Group the values that come from the same row or file, and are of the same eval set."""
+    groups: dict[object, _Evaluation] = defaultdict(list)
+    for value in values:
+        # A Final holds dicts, so it cannot be a key itself.
+        groups[id(value.final), value.metric.eval_set].append(value)
+    return list(groups.values())
+
+
+def _find_doubt(
+    evaluation: _Evaluation, evaluations: list[_Evaluation], run: Run, curves: MetricSet, resume: Resume | None
 ) -> Doubt | None:
+    """Return the first reason not to rely on an evaluation, or None. It is compared with `evaluations`."""
     first = evaluation[0]
     source = first.source
-    where = source if source.endswith(RESULTS_SUFFIX) else "the evaluation after training"
+    is_results_file = source.endswith(RESULTS_SUFFIX)
+    where = source if is_results_file else "the evaluation after training"
+
     if first.final.is_older_than_training:
-        return Doubt(
-            "older-than-training", f"{where} is older than this training, and may be of an earlier one", source
-        )
-    curve = curves.get(first.metric.name) or _curve_of_the_set(first.metric, curves)
-    usual = data_of(curve, run, size_at(curve, run, int(curve.series.steps[-1]))) if curve else None
-    if usual and _sizes_differ(first.size, usual.size):
-        own = data_of(first.metric, run, first.size)
-        sizes = f"it has {own.size_in_words}, and the {usual.split} set has {usual.size_in_words}"
+        message = f"{where} is older than this training, and may be of an earlier one"
+        return Doubt("older-than-training", message, source)
+
+    curve_data = _data_during_training(first.metric, run, curves)
+    if curve_data and _sizes_differ(first.size, curve_data.size):
+        data = data_of(first.metric, run, first.size)
+        sizes = f"it has {data.size_in_words}, and the {curve_data.split} set has {curve_data.size_in_words}"
         return Doubt("other-set", f"{where} is of another set: {sizes}", source)
-    if first.metric.is_of_a_test and _repeats_the_validation(evaluation, evaluations, run, curves):
+
+    if first.metric.is_of_a_test and _repeats_validation(evaluation, evaluations, run, curves):
         message = f"the test scores in {where} repeat the validation scores, so they are of the validation set"
         return Doubt("validation-set", message, source)
-    is_stamped = first.final.epoch is not None or not source.endswith(RESULTS_SUFFIX)
-    if resume and not is_stamped and _fits_the_earlier_launch(evaluation, curves, resume):
+
+    # Only a results file without an epoch does not show when it was written.
+    is_undated = is_results_file and first.final.epoch is None
+    if resume and is_undated and _fits_earlier_launch(evaluation, curves, resume):
         message = f"{where} fits the weights from before the resume at {run.at(resume.step)} better than the final ones"
         return Doubt("before-resume", message, source)
     return None
 
 
-def _curve_of_the_set(metric: Metric, curves: MetricSet) -> Metric | None:
-    return next((curve for curve in curves.values() if curve.series.prefix == metric.series.prefix), None)
+def _data_during_training(metric: Metric, run: Run, curves: MetricSet) -> EvalData | None:
+    """Return the data of the last evaluation during training that has this metric's prefix, or None."""
+    curve = curves.get(metric.name) or _first_curve_of_prefix(metric.series.prefix, curves)
+    if curve is None:
+        return None
+    last_step = int(curve.series.steps[-1])
+    return data_of(curve, run, size_at(curve, run, last_step))
 
 
-def _sizes_differ(one: Size | None, other: Size | None) -> bool:
-    return one is not None and other is not None and overlap(one, other) is None
+def _first_curve_of_prefix(prefix: str | None, curves: MetricSet) -> Metric | None:
+    for curve in curves.values():
+        if curve.series.prefix == prefix:
+            return curve
+    return None
 
 
-def _validation_curves(curves: MetricSet) -> list[dict[str, Metric]]:
-    """Return the scores of each validation set, by their names without the set."""
-    by_set: dict[object, dict[str, Metric]] = defaultdict(dict)
+def _sizes_differ(first: Size | None, second: Size | None) -> bool:
+    """Return whether both sizes are known and contradict each other."""
+    if first is None or second is None:
+        return False
+    return overlap(first, second) is None
+
+
+def _validation_sets(curves: MetricSet) -> list[_CurvesOfSet]:
+    """Return the curves of the scores of each validation set."""
+    by_set: dict[object, _CurvesOfSet] = defaultdict(dict)
     for curve in curves.values():
         if curve.is_score and not curve.is_of_a_test:
             by_set[curve.eval_set][curve.bare_name] = curve
     return list(by_set.values())
 
 
-def _repeats_the_validation(test: Evaluation, evaluations: list[Evaluation], run: Run, curves: MetricSet) -> bool:
+def _repeats_validation(test: _Evaluation, evaluations: list[_Evaluation], run: Run, curves: MetricSet) -> bool:
+    """Return whether the test scores are those of a validation, either after training or during it."""
     for other in evaluations:
-        row = {value.metric.bare_name: value.value for value in other}
-        # A test set that was also evaluated as `eval` is still a test set, if the curve is of a set of another size.
-        is_validation = not other[0].metric.is_of_a_test and not _doubt(other, [], run, curves, None)
-        if is_validation and _is_the_same_evaluation(test, row, other[0].size):
-            return True
-    for own in _validation_curves(curves):
-        shared = next((value for value in test if value.metric.bare_name in own), None)
-        if shared is None:
+        if other[0].metric.is_of_a_test:
             continue
-        curve = own[shared.metric.bare_name]
-        for step, logged in zip(curve.series.steps.tolist(), curve.series.values.tolist(), strict=True):
-            if math.isclose(logged, shared.value, rel_tol=_SAME_VALUE):
-                row = {name: value for name, metric in own.items() if (value := metric.series.at(step)) is not None}
-                if _is_the_same_evaluation(test, row, size_at(curve, run, step)):
-                    return True
+        # An `eval` that is in doubt does not count. A test set that was also evaluated as `eval` is still a
+        # test set, if the curve is of a set of another size.
+        if _find_doubt(other, [], run, curves, None):
+            continue
+        row = {value.metric.bare_name: value.value for value in other}
+        if _is_same_evaluation(test, row, other[0].size):
+            return True
+
+    return any(_repeats_logged_row(test, set_curves, run) for set_curves in _validation_sets(curves))
+
+
+def _repeats_logged_row(test: _Evaluation, set_curves: _CurvesOfSet, run: Run) -> bool:
+    """Return whether the test scores are those of an evaluation of this set during training."""
+    shared = [value for value in test if value.metric.bare_name in set_curves]
+    if not shared:
+        return False
+
+    # Search one curve for its test value, and compare the whole row only at the steps where that matches.
+    curve = set_curves[shared[0].metric.bare_name]
+    test_value = shared[0].value
+    steps = curve.series.steps.tolist()
+    for step, logged_value in zip(steps, curve.series.values.tolist(), strict=True):
+        if not math.isclose(logged_value, test_value, rel_tol=_SAME_VALUE):
+            continue
+        if _is_same_evaluation(test, _row_at(set_curves, step), size_at(curve, run, step)):
+            return True
     return False
 
 
-def _is_the_same_evaluation(test: Evaluation, row: dict[str, float], size: Size | None) -> bool:
-    """Two sets can share one round score, or score 100% in everything. So it takes a loss, two values or one size."""
+def _row_at(set_curves: _CurvesOfSet, step: int) -> dict[str, float]:
+    """Return the values that were logged at a step, by their names without the set."""
+    row = {}
+    for name, curve in set_curves.items():
+        value = curve.series.at(step)
+        if value is not None:
+            row[name] = value
+    return row
+
+
+def _is_same_evaluation(test: _Evaluation, row: dict[str, float], row_size: Size | None) -> bool:
+    """Return whether the test scores equal those of a row, in a way that two different sets would hardly do.
+
+    Two sets can share one round score, such as an accuracy of 0.9, or score 100% in everything. So it takes an equal
+    loss, or two different values that are both equal, or one equal value and the same size.
+    """
     shared = [value for value in test if value.metric.bare_name in row]
-    are_equal = all(math.isclose(value.value, row[value.metric.bare_name], rel_tol=_SAME_VALUE) for value in shared)
-    if not are_equal or _sizes_differ(test[0].size, size):
+    for value in shared:
+        if not math.isclose(value.value, row[value.metric.bare_name], rel_tol=_SAME_VALUE):
+            return False
+    test_size = test[0].size
+    if _sizes_differ(test_size, row_size):
         return False
-    telling = {value.value: value.metric for value in shared if value.value not in (0, 1, 100)}
-    has_a_loss = any(metric.is_loss for metric in telling.values())
-    return has_a_loss or len(telling) > 1 or bool(telling and test[0].size and size)
+
+    # Metrics with the same value, such as accuracy and micro F1, count once.
+    metrics_by_value = {}
+    for value in shared:
+        if value.value not in _EXTREME_SCORES:
+            metrics_by_value[value.value] = value.metric
+    if any(metric.is_loss for metric in metrics_by_value.values()):
+        return True
+    are_sizes_known = test_size is not None and row_size is not None
+    values_needed = 1 if are_sizes_known else 2
+    return len(metrics_by_value) >= values_needed
 
 
-def _fits_the_earlier_launch(evaluation: Evaluation, curves: MetricSet, resume: Resume) -> bool:
+def _fits_earlier_launch(evaluation: _Evaluation, curves: MetricSet, resume: Resume) -> bool:
     """Return whether scores are nearer to the validation scores before the resume than to those of the kept weights."""
-    validation_sets = _validation_curves(curves)
+    validation_sets = _validation_sets(curves)
     if resume.kept_step <= resume.step or not validation_sets:
         return False
-    eval_set = evaluation[0].metric.eval_set
-    qualifier = eval_set.qualifier if eval_set else ""
-    paired = [own for own in validation_sets if _qualifier_of(own) == qualifier]
-    own = (paired or validation_sets)[0]
-    to_earlier, to_kept = [], []
-    for value in evaluation:
-        if value.metric.bare_name not in own or not math.isfinite(value.value):
+    set_curves = _matching_validation_set(evaluation[0].metric, validation_sets)
+
+    gaps_to_earlier = []
+    gaps_to_kept = []
+    for final_value in evaluation:
+        metric = final_value.metric
+        value = final_value.value
+        if metric.bare_name not in set_curves or not math.isfinite(value):
             continue
-        series = own[value.metric.bare_name].finite
-        earlier = series.where((series.steps > 0) & (series.steps <= resume.step))
-        kept = series.where(series.steps <= resume.kept_step).last()
+        curve = set_curves[metric.bare_name].finite
+        earlier = curve.where((curve.steps > 0) & (curve.steps <= resume.step))
+        kept = curve.where(curve.steps <= resume.kept_step).last()
         if not earlier or kept is None:
             continue
+
         # The earlier launch left its last weights, or its best.
-        best = earlier.highest() if value.metric.direction == "max" else earlier.lowest()
-        to_earlier.append(min(_gap(value.value, point.value) for point in (earlier.last(), best) if point))
-        to_kept.append(_gap(value.value, kept.value))
-    return bool(to_kept) and fmean(to_earlier) + _CLEARLY_NEARER < fmean(to_kept)
+        best = earlier.highest() if metric.direction == "max" else earlier.lowest()
+        gaps = [_relative_gap(value, point.value) for point in (earlier.last(), best) if point]
+        gaps_to_earlier.append(min(gaps))
+        gaps_to_kept.append(_relative_gap(value, kept.value))
+
+    if not gaps_to_kept:
+        return False
+    return fmean(gaps_to_earlier) + _CLEARLY_NEARER < fmean(gaps_to_kept)
 
 
-def _qualifier_of(curves: dict[str, Metric]) -> str:
-    eval_set = next(iter(curves.values())).eval_set
-    return eval_set.qualifier if eval_set else ""
+def _matching_validation_set(metric: Metric, validation_sets: list[_CurvesOfSet]) -> _CurvesOfSet:
+    """Return the set that goes with a metric's set, such as `dev_clean` for `test_clean`, or else the first."""
+    for set_curves in validation_sets:
+        any_curve = next(iter(set_curves.values()))
+        if _set_qualifier(any_curve) == _set_qualifier(metric):
+            return set_curves
+    return validation_sets[0]
 
 
-def _gap(one: float, other: float) -> float:
+def _set_qualifier(metric: Metric) -> str:
+    return metric.eval_set.qualifier if metric.eval_set else ""
+
+
+def _relative_gap(first: float, second: float) -> float:
     """Return the difference of two values as a share of the larger."""
-    return abs(one - other) / (max(abs(one), abs(other)) or 1)
+    larger = max(abs(first), abs(second))
+    return abs(first - second) / (larger or 1)

@@ -1,26 +1,41 @@
-"""Finds the checkpoint that the Trainer selected as best, and by which series. The state records only the value."""
+"""Finds the checkpoint that the Trainer selected as best, and the series by which it did so.
+
+The state records the best value, but not the name of its series:
+
+    {"best_metric": 0.0156, "best_model_checkpoint": "out/checkpoint-90", "best_global_step": 90}
+
+So the series is found by searching the evaluations for that value. `best_global_step` exists from transformers 4.50.
+Without a state, the training arguments or an evaluation after training may still imply a selection.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from reportgen.analysis.metrics.metric import Metric, MetricSet
+from reportgen.analysis.metrics.metric import Direction, Metric, MetricSet
 from reportgen.analysis.result.after_training import FinalValue
 from reportgen.run import UNFINISHED, RecordedBest, Run, Series
 from reportgen.sources.file_names import STATE
 
-# Exactly first; then as if either side had been rounded to 4 decimals.
-_TOLERANCES = (0, 1e-7, 5.1e-5)
-# As a share and as an amount. Two evaluations of the same weights differ by the order of their float32 sums. One
-# may also have been rounded to 4 decimals, or to 4 digits.
-_REPEATED_WITHIN = ((1e-5, 0), (0, 5.1e-5), (5.1e-4, 0))
+# The recorded value is searched for exactly first, and then as if either side had been rounded to 4 decimals.
+_RECORDED_VALUE_TOLERANCES = (0, 1e-7, 5.1e-5)
+# How near two evaluations of the same weights are, as a share and as an amount. These are tried in turn.
+_REPEAT_TOLERANCES = (
+    (1e-5, 0),  # They differ by the order of their float32 sums.
+    (0, 5.1e-5),  # One was rounded to 4 decimals.
+    (5.1e-4, 0),  # One was rounded to 4 significant digits.
+)
 
 
 @dataclass(frozen=True)
 class Selection:
+    """The evaluation that the Trainer selected as best, and its checkpoint."""
+
     metric: Metric | None
     step: int | None
+    """The step of the evaluation."""
     value: float | None
     checkpoint_step: int | None
     """The checkpoint's step as the state records it."""
@@ -28,134 +43,195 @@ class Selection:
     """The checkpoint's step, or None if the arguments show that nothing was saved there."""
 
 
+class _ValueMatch(NamedTuple):
+    """An evaluation that has the recorded best value."""
+
+    metric: Metric
+    step: int
+
+
 def find_selection(run: Run, metrics: MetricSet, afterwards: Sequence[FinalValue] = ()) -> Selection | None:
-    """Return what the Trainer selected as best, or None if it selected nothing."""
-    best = run.header.best
-    if best is None:
-        return _implied_by_the_arguments(run, metrics) or _implied_by_an_evaluation(run, metrics, afterwards)
-    evaluated = [metric for metric in metrics.values() if metric.eval_set]
-    named = [metric for metric in evaluated if run.setup.selection_metric in (metric.name, metric.usual_name)]
-    expected = best.checkpoint_step if best.step is None else best.step
-    metric, step = next(iter(named), None), expected
-    if match := _likeliest_match(best, named or evaluated, expected):
-        metric = match[0]
-        if best.step is None:
-            step = match[1]
-    return Selection(metric, step, best.value, best.checkpoint_step, _saved_step(run, best.checkpoint_step))
+    """Return what the Trainer selected as best, or None. `afterwards` has the trusted scores from after training."""
+    if run.header.best is not None:
+        return _selection_from_state(run, metrics, run.header.best)
+    if STATE in run.sources:  # A state would have recorded a selection.
+        return None
+    return _selection_from_arguments(run, metrics) or _selection_from_evaluation(run, metrics, afterwards)
 
 
-def with_selecting_metric(run: Run, metrics: MetricSet) -> MetricSet:
-    """Make a score of the series that selected the checkpoint, even if its name is unknown to us.
-
-    The Trainer kept its highest or its lowest value, which shows the direction.
-    """
+def promote_selecting_metric(run: Run, metrics: MetricSet) -> MetricSet:
+    """Make a score of the series that selected the checkpoint, even if its name is unknown to us."""
     selection = find_selection(run, metrics)
-    if selection is None or (metric := selection.metric) is None or not metric.finite or metric.is_loss:
+    if selection is None:
         return metrics
-    direction = metric.direction
-    if direction is None:
-        is_highest = run.setup.selected_highest
-        if is_highest is None and selection.value is not None:
-            is_highest = bool(selection.value >= np.median(metric.finite.values))
-        direction = "min" if is_highest is False else "max"
+    metric = selection.metric
+    if metric is None or not metric.finite or metric.is_loss:
+        return metrics
+
+    direction = metric.direction or _direction_of_selection(run, metric, selection.value)
     role = "metric" if metric.role in ("other", "bookkeeping") else metric.role
     return metrics.updated(replace(metric, role=role, direction=direction, per_class=False))
 
 
-def _implied_by_the_arguments(run: Run, metrics: MetricSet) -> Selection | None:
-    """Return the choice that load_best_model_at_end must have made, for a run with no state to record it."""
-    setup = run.setup
-    metric = metrics.get(setup.selection_metric or "eval_loss")
-    has_final_state = STATE in run.sources
-    if has_final_state or not (setup.loads_best and run.has_ended and metric and metric.eval_set):
-        return None
-    steps = metric.finite.steps
-    interval = run.header.save_steps if setup.hyperparameters.get("save_strategy") == "steps" else None
-    saved = metric.finite.where((steps > 0) & ((steps % (interval or 1) == 0) | (steps == run.global_step)))
-    best = saved.highest() if setup.selected_highest else saved.lowest()
-    return best and Selection(metric, best.step, best.value, best.step, best.step)
-
-
 def steps_repeated(metrics: MetricSet, afterwards: Sequence[FinalValue]) -> set[int]:
     """Return the steps whose scores an evaluation after training repeats. That shows which weights were loaded."""
-    pairs = [(metrics[one.metric.name].finite, one.value) for one in afterwards if one.metric.name in metrics]
-    for relative, absolute in _REPEATED_WITHIN:
-        matches = [curve.steps[np.isclose(curve.values, value, relative, absolute)] for curve, value in pairs]
-        if matches and (steps := set.intersection(*(set(own.tolist()) for own in matches))):
-            return steps
+    on_curves = [score for score in afterwards if score.metric.name in metrics]
+    if not on_curves:
+        return set()
+
+    for relative, absolute in _REPEAT_TOLERANCES:
+        steps_by_score = []
+        for score in on_curves:
+            curve = metrics[score.metric.name].finite
+            is_repeated = np.isclose(curve.values, score.value, rtol=relative, atol=absolute)
+            steps_by_score.append(set(curve.steps[is_repeated].tolist()))
+        common_steps = set.intersection(*steps_by_score)
+        if common_steps:
+            return common_steps
     return set()
-
-
-def _implied_by_an_evaluation(run: Run, metrics: MetricSet, afterwards: Sequence[FinalValue]) -> Selection | None:
-    """Return the checkpoint that must have been loaded, if a later evaluation repeats one row and not the last."""
-    curves = [metrics[one.metric.name] for one in afterwards if one.metric.name in metrics]
-    steps = steps_repeated(metrics, afterwards)
-    if STATE in run.sources or run.status in UNFINISHED or len(steps) != 1 or not any(one.is_loss for one in curves):
-        return None
-    (step,) = steps
-    if step in (0, curves[0].series.steps[-1]):
-        return None
-    choosers = sorted((one for one in curves if one.best and one.best.step == step), key=lambda one: not one.is_loss)
-    metric = next(iter(choosers), None)
-    return Selection(metric, step, metric.finite.at(step) if metric else None, step, step)
-
-
-def _likeliest_match(best: RecordedBest, metrics: list[Metric], expected: int | None) -> tuple[Metric, int] | None:
-    if best.value is None:
-        return None
-    for tolerance in _TOLERANCES:
-        matches = [
-            (metric, int(step))
-            for metric in metrics
-            for step in metric.finite.steps[np.abs(metric.finite.values - best.value) <= tolerance]
-        ]
-        if matches:
-            return min(matches, key=lambda match: _unlikeliness(match[0], match[1], expected))
-    return None
-
-
-def _unlikeliness(metric: Metric, step: int, expected: int | None) -> tuple[object, ...]:
-    """Return a sort key for the series that have the recorded value. The likeliest one sorts first."""
-    is_own_best = metric.best is not None and metric.best.value == metric.series.at(step)
-    return (
-        step != expected,
-        step == 0,  # An evaluation before training never competes.
-        not metric.deserves_a_curve,
-        not is_own_best,
-        len(metric.usual_name),
-        step,
-    )
-
-
-def _saved_step(run: Run, recorded: int | None) -> int | None:
-    """Return the recorded step, if a checkpoint was saved there. From 4.47 to 4.49 the Trainer names one regardless."""
-    strategy = run.setup.hyperparameters.get("save_strategy")
-    if recorded is None or strategy == "no":
-        return None
-    off_the_interval = strategy == "steps" and recorded % (run.header.save_steps or 1) != 0
-    if off_the_interval and recorded != run.global_step and run.header.best and run.header.best.step is None:
-        return None
-    return recorded
 
 
 def rivals(run: Run, metric: Metric, selected: int) -> Series:
     """Return the evaluations that certainly competed for best. One at step 0 never does."""
     steps = metric.finite.steps
-    return metric.finite.where((steps > 0) & (steps % _competing_interval(run, metric, selected) == 0))
+    interval = _competing_interval(run, metric, selected)
+    return metric.finite.where((steps > 0) & (steps % interval == 0))
+
+
+def _selection_from_state(run: Run, metrics: MetricSet, best: RecordedBest) -> Selection:
+    """Return the recorded selection, together with the series that has its value."""
+    evaluated = [metric for metric in metrics.values() if metric.eval_set]
+    wanted_name = run.setup.selection_metric
+    named = [metric for metric in evaluated if wanted_name in (metric.name, metric.usual_name)]
+
+    # Start from what the arguments and the state say. A match of the value is more exact.
+    metric = named[0] if named else None
+    step = best.checkpoint_step if best.step is None else best.step
+    match = _likeliest_match(best.value, named or evaluated, expected_step=step)
+    if match:
+        metric = match.metric
+        if best.step is None:
+            step = match.step
+    return Selection(metric, step, best.value, best.checkpoint_step, _saved_step(run, best))
+
+
+def _likeliest_match(value: float | None, metrics: list[Metric], expected_step: int | None) -> _ValueMatch | None:
+    """Return the evaluation that the recorded value is most likely from, or None if none has that value."""
+    if value is None:
+        return None
+    for tolerance in _RECORDED_VALUE_TOLERANCES:
+        matches = []
+        for metric in metrics:
+            has_value = np.abs(metric.finite.values - value) <= tolerance
+            for step in metric.finite.steps[has_value].tolist():
+                matches.append(_ValueMatch(metric, step))
+        if matches:
+            return min(matches, key=lambda match: _match_order(match, expected_step))
+    return None
+
+
+def _match_order(match: _ValueMatch, expected_step: int | None) -> tuple[object, ...]:
+    """Return a sort key that puts the likeliest match first. The first difference decides, and False comes first."""
+    metric, step = match
+    is_best_of_series = metric.best is not None and metric.best.value == metric.series.at(step)
+    return (
+        step != expected_step,
+        step == 0,  # An evaluation before training never competes.
+        not metric.deserves_a_curve,
+        not is_best_of_series,
+        len(metric.usual_name),
+        step,
+    )
+
+
+def _saved_step(run: Run, best: RecordedBest) -> int | None:
+    """Return the step of the recorded checkpoint, or None if the arguments show that nothing was saved there.
+
+    From transformers 4.47 to 4.49, the Trainer names a best checkpoint even if it did not save one at that step.
+    """
+    step = best.checkpoint_step
+    strategy = run.setup.hyperparameters.get("save_strategy")
+    if step is None or strategy == "no":
+        return None
+    is_before_4_50 = best.step is None
+    if is_before_4_50 and strategy == "steps":
+        is_on_interval = step % (run.header.save_steps or 1) == 0
+        if not is_on_interval and step != run.global_step:
+            return None
+    return step
+
+
+def _selection_from_arguments(run: Run, metrics: MetricSet) -> Selection | None:
+    """Return the choice that load_best_model_at_end must have made, for a run with no state to record it."""
+    setup = run.setup
+    if not setup.loads_best or not run.has_ended:
+        return None
+    metric = metrics.get(setup.selection_metric or "eval_loss")
+    if metric is None or metric.eval_set is None:
+        return None
+
+    save_interval = 1
+    if setup.hyperparameters.get("save_strategy") == "steps":
+        save_interval = run.header.save_steps or 1
+    steps = metric.finite.steps
+    is_save_step = (steps % save_interval == 0) | (steps == run.global_step)
+    saved = metric.finite.where((steps > 0) & is_save_step)
+
+    best = saved.highest() if setup.selected_highest else saved.lowest()
+    if best is None:
+        return None
+    return Selection(metric, best.step, best.value, checkpoint_step=best.step, saved_step=best.step)
+
+
+def _selection_from_evaluation(run: Run, metrics: MetricSet, afterwards: Sequence[FinalValue]) -> Selection | None:
+    """Return the checkpoint that must have been loaded, if a later evaluation repeats one row and not the last."""
+    if run.status in UNFINISHED:
+        return None
+    curves = [metrics[score.metric.name] for score in afterwards if score.metric.name in metrics]
+    steps = steps_repeated(metrics, afterwards)
+    if len(steps) != 1 or not any(curve.is_loss for curve in curves):
+        return None
+    (step,) = steps
+    last_step = curves[0].series.steps[-1]
+    if step in (0, last_step):
+        return None
+
+    # The selecting metric is one that is at its best there. A loss is preferred.
+    best_there = [curve for curve in curves if curve.best and curve.best.step == step]
+    if not best_there:
+        return Selection(None, step, None, checkpoint_step=step, saved_step=step)
+    metric = min(best_there, key=lambda curve: not curve.is_loss)
+    return Selection(metric, step, metric.finite.at(step), checkpoint_step=step, saved_step=step)
+
+
+def _direction_of_selection(run: Run, metric: Metric, selected_value: float | None) -> Direction:
+    """Return whether the Trainer kept the highest or the lowest value. If nothing shows it, assume the highest."""
+    if run.setup.selected_highest is not None:
+        is_highest = run.setup.selected_highest
+    elif selected_value is not None:
+        is_highest = bool(selected_value >= np.median(metric.finite.values))
+    else:
+        is_highest = True
+    return "max" if is_highest else "min"
 
 
 def _competing_interval(run: Run, metric: Metric, selected: int) -> int:
-    """Return the interval of the steps that competed. Before 4.47, only evaluations on a save step did."""
+    """Return the interval of the steps that competed. Before transformers 4.47, only evaluations on a save step did."""
     if run.header.best and run.header.best.step is not None:  # A field of 4.50.
         return 1
-    if run.header.save_steps:
-        # Off the interval, saves went by epoch, or every evaluation competed.
-        if selected % run.header.save_steps:
-            return 1
-        return run.header.save_steps
+
+    save_steps = run.header.save_steps
+    if save_steps:
+        if selected % save_steps == 0:
+            return save_steps
+        # The selected step is off the interval. So saves went by epoch, or every evaluation competed.
+        return 1
+
     # Saves happened at some divisor of the selected step, so its multiples were saved for sure.
-    # If it has none, only an error rate is suspected, because only that is misjudged by default.
+    # If the log has no such multiple, only an error rate is compared with all its evaluations, because only an
+    # error rate is misjudged by default.
     has_no_multiple = 2 * selected > metric.finite.steps[-1]
-    if has_no_multiple and metric.direction == "min" and not metric.is_loss:
+    is_error_rate = metric.direction == "min" and not metric.is_loss
+    if has_no_multiple and is_error_rate:
         return 1
     return max(selected, 1)

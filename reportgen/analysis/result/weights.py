@@ -1,4 +1,8 @@
-"""Decides which weights a run left. The manual has the same rules, in the same order, in docs/weights.md."""
+"""Decides which weights a run left, such as those of the best checkpoint or of the last step.
+
+This takes two steps. `_choose_weights` decides which weights should be there, and `_check_against_files` looks
+whether the saved files hold them. The manual has the same rules, in the same order, in docs/weights.md.
+"""
 
 import math
 from collections.abc import Collection
@@ -12,13 +16,25 @@ from reportgen.run import UNFINISHED, Defect, Run, SavedWeights, check_of
 from reportgen.sources.source import WeightsChoice
 
 WeightsKind = Literal["best", "final", "latest", "checkpoint", "earlier", "unsaved", "unknown"]
+"""Which weights they are.
+
+- best: those of the checkpoint that the Trainer selected.
+- final: those of the last step, in a run that has ended.
+- latest: those of the last step, in a run that is not known to have ended.
+- checkpoint: those of the last checkpoint, in a log that goes on past it.
+- earlier: those of a checkpoint that is neither the best nor the last.
+- unsaved: those of the last step, in a run that saved nothing.
+- unknown: the run's folder holds weights, but nothing says which step they are from.
+"""
 
 
 class Words(NamedTuple):
+    """How a report speaks of the weights."""
+
     name: str
     """What to call the weights. Only a checkpoint on disk is called saved."""
     sentence: str
-    """Says which weights they are. It has a place for their step."""
+    """Says which weights they are. A `{}` in it is the place for their step."""
 
 
 _WORDS: dict[WeightsKind, Words] = {
@@ -35,7 +51,7 @@ _ASSUMED_BEST = Words(
     "The weights are assumed to be the best checkpoint's{}; no file confirms that it was loaded.",
 )
 _ASSUMED_LAST = Words("last weights", "The weights are assumed to be the last ones{}; no file confirms that.")
-_LOST = Words(
+_DEFECTIVE = Words(
     "weights meant to be saved",
     "The scores are of the weights that were meant to be saved{}, and not of the files that were.",
 )
@@ -57,8 +73,9 @@ class Weights:
 
     @property
     def words(self) -> Words:
+        """Return what a report calls these weights."""
         if self.defect and self.step is not None:
-            return _LOST
+            return _DEFECTIVE
         if self.is_assumed:
             return _ASSUMED_BEST if self.is_best else _ASSUMED_LAST
         return _WORDS[self.kind]
@@ -80,8 +97,9 @@ class Weights:
         """Return why no score of this step is known to be that of the saved weights, or None."""
         if self.defect:
             check = check_of(self.defect)
-            problem = "are broken" if check == "broken-weights" else "are not the ones that were scored"
-            return Doubt(check, f"the saved weights {problem}")
+            if check == "broken-weights":
+                return Doubt(check, "the saved weights are broken")
+            return Doubt(check, "the saved weights are not the ones that were scored")
         if self.kind == "unknown":
             return Doubt("unknown-weights", "the weights beside the log may be newer or older than it")
         if self.kind == "unsaved":
@@ -102,67 +120,106 @@ class WeightsEvidence:
     """What the log shows of the weights that were in memory when training ended."""
 
     selection: Selection | None
-    repeated: Collection[int]
+    repeated_steps: Collection[int]
     """The steps whose scores an evaluation after training repeats."""
-    choosers: Collection[Metric]
+    likely_selecting_metrics: Collection[Metric]
     """The series by which a best checkpoint would most likely be selected: the eval loss, and then the headline."""
 
 
-def weights_of(run: Run, clues: WeightsEvidence, said: WeightsChoice | None) -> Weights:
-    """Return the weights that the user has `said` are meant, or else those that the run left."""
-    weights = _meant(run, clues, said)
-    return _held_against(weights, run.saved_weights, run) if run.saved_weights else weights
+def find_weights(run: Run, evidence: WeightsEvidence, requested: WeightsChoice | None) -> Weights:
+    """Return the weights that the user has requested, or else those that the run left."""
+    weights = _choose_weights(run, evidence, requested)
+    if run.saved_weights is None:
+        return weights
+    return _check_against_files(weights, run.saved_weights, run)
 
 
-def _meant(run: Run, clues: WeightsEvidence, said: WeightsChoice | None) -> Weights:
-    best, last = clues.selection.saved_step if clues.selection else None, _last(run)
-    if said:
-        return Weights(best, "best") if said == "best" and best is not None else last
-    if run.saved_weights and (equals := run.saved_weights.equals):
-        if best in equals and (run.setup.loads_best is not False or last.step not in equals):
-            return Weights(best, "best")
-        return last if last.step in equals else Weights(max(equals), "earlier")
+def _choose_weights(run: Run, evidence: WeightsEvidence, requested: WeightsChoice | None) -> Weights:
+    """Return the weights that the saved files should hold. The first rule that applies decides."""
+    best_step = evidence.selection.saved_step if evidence.selection else None
+    last = _last_weights(run)
+
+    if requested == "best" and best_step is not None:
+        return Weights(best_step, "best")
+    if requested:
+        return last
+    if run.saved_weights and run.saved_weights.equals:
+        return _choose_among_equal_checkpoints(run, run.saved_weights.equals, best_step, last)
     if run.has_unexplained_weights:
         return Weights(None, "unknown")
     if run.status in UNFINISHED:
         return last
-    if best is None:
-        rival = _may_have_been_loaded(run, clues)
-        return replace(last, is_assumed=True, other_step=rival) if rival else last
-    loaded = run.setup.loads_best
-    if loaded is None and clues.repeated:
-        loaded = best in clues.repeated
-    if loaded is None and best != run.global_step:
-        # A best checkpoint is nearly always recorded because load_best_model_at_end asked for it.
-        return Weights(best, "best", is_assumed=True, other_step=last.step)
-    return last if loaded is False else Weights(best, "best")
+    if best_step is not None:
+        return _choose_best_or_last(run, evidence, best_step, last)
+
+    possible_best_step = _unrecorded_best_step(run, evidence)
+    if possible_best_step is not None:
+        return replace(last, is_assumed=True, other_step=possible_best_step)
+    return last
 
 
-def _may_have_been_loaded(run: Run, clues: WeightsEvidence) -> int | None:
+def _last_weights(run: Run) -> Weights:
+    """Return the weights of the last step, or those of the last checkpoint if the log goes on past it."""
+    if run.last_save is None:
+        return Weights(run.global_step, "final" if run.has_ended else "latest")
+    if run.last_save == 0:
+        return Weights(run.global_step, "unsaved")
+    return Weights(run.last_save, "checkpoint")
+
+
+def _choose_among_equal_checkpoints(
+    run: Run, equal_steps: Collection[int], best_step: int | None, last: Weights
+) -> Weights:
+    """Return the weights of a checkpoint that the saved files equal.
+
+    If they equal both the best and the last one, the best counts, unless the arguments say that it was not loaded.
+    """
+    equals_last = last.step in equal_steps
+    if equals_last and run.setup.loads_best is False:
+        return last
+    if best_step in equal_steps:
+        return Weights(best_step, "best")
+    if equals_last:
+        return last
+    return Weights(max(equal_steps), "earlier")
+
+
+def _choose_best_or_last(run: Run, evidence: WeightsEvidence, best_step: int, last: Weights) -> Weights:
+    """Return the weights of a run that has a best checkpoint, by whether the Trainer loaded it at the end."""
+    best = Weights(best_step, "best")
+    if run.setup.loads_best is not None:
+        return best if run.setup.loads_best else last
+    if evidence.repeated_steps:
+        return best if best_step in evidence.repeated_steps else last
+    if best_step == run.global_step:  # Then it does not matter whether it was loaded.
+        return best
+    # A best checkpoint is nearly always recorded because load_best_model_at_end asked for it.
+    return replace(best, is_assumed=True, other_step=last.step)
+
+
+def _unrecorded_best_step(run: Run, evidence: WeightsEvidence) -> int | None:
     """Return the step of an earlier, better evaluation, if the kind of log would not show that it was loaded."""
-    if run.has_final_state or run.setup.loads_best is False or run.global_step in clues.repeated:
+    if run.has_final_state or run.setup.loads_best is False:
         return None
-    for metric in clues.choosers:
-        if metric.best and 0 < metric.best.step < metric.series.steps[-1]:
-            return metric.best.step
+    if run.global_step in evidence.repeated_steps:  # The last weights were still in memory after training.
+        return None
+    for metric in evidence.likely_selecting_metrics:
+        best = metric.best
+        if best and 0 < best.step < metric.series.steps[-1]:
+            return best.step
     return None
 
 
-def _held_against(weights: Weights, saved: SavedWeights, run: Run) -> Weights:
-    """Return the weights with what the files prove or disprove of them."""
+def _check_against_files(weights: Weights, saved: SavedWeights, run: Run) -> Weights:
+    """Return the weights with what the saved files prove or disprove of them."""
     if saved.defect:
         return replace(weights, defect=saved.defect)
     if weights.step in saved.equals:
         return replace(weights, is_matched=True)
-    if weights.step not in saved.differs:
+    if weights.step not in saved.differs:  # The files could not be compared with that checkpoint.
         return weights
     if weights.is_assumed and weights.is_best and weights.other_step not in saved.differs:
-        # The best checkpoint was not loaded after all. Or the root is stale: with the last one gone, we cannot tell.
-        return replace(_last(run), is_assumed=True)
+        # The best checkpoint was not loaded after all, or else the saved files are stale.
+        # With the last checkpoint gone, we cannot tell which.
+        return replace(_last_weights(run), is_assumed=True)
     return replace(weights, defect="not-the-checkpoint")
-
-
-def _last(run: Run) -> Weights:
-    if run.last_save is None:
-        return Weights(run.global_step, "final" if run.has_ended else "latest")
-    return Weights(run.last_save, "checkpoint") if run.last_save else Weights(run.global_step, "unsaved")
