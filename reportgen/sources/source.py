@@ -21,7 +21,7 @@ WeightsChoice = Literal["best", "last"]
 
 @dataclass(frozen=True)
 class RunFiles:
-    """The files of one run, as the search for runs has found them."""
+    """The files of one run, as `find/` has found them."""
 
     name: str
     """The name that its folder or its log gives the run."""
@@ -30,12 +30,13 @@ class RunFiles:
     states: tuple[Path, ...]
     """The state files that may describe the run, with the one in the root first."""
     side_files: tuple[Path, ...] = ()
+    """The files of settings, results and predictions, those in checkpoints included."""
     logs: tuple[tuple[str, Path], ...] = ()
     """The kind and path of each other log. Within one kind, the oldest comes first."""
     saved_steps: tuple[int, ...] = ()
     """The steps of the run's checkpoint folders that have a state."""
     half_saved_steps: tuple[int, ...] = ()
-    """The steps of those that have none. The Trainer writes the state last, so they may lack anything."""
+    """The steps of the checkpoint folders without a state. The Trainer writes it last, so they may lack anything."""
     shared_logs: Mapping[Path, int] = field(default_factory=dict)
     """For each log that also holds the trainings of other runs, the position of this run's training in it."""
     parsed: Mapping[Path, Parsed] = field(default_factory=dict)
@@ -43,12 +44,13 @@ class RunFiles:
     part: str | None = None
     """The run's name within a file that holds several, such as a notebook."""
     loose_in: Path | None = None
-    """The folder in which the logs lie, if that is no output folder of the Trainer's and may hold several runs."""
+    """The folder of the logs, if they are loose: it is no output folder of the Trainer's, and may hold several runs."""
     notices: tuple[str, ...] = ()
-    """What the search for runs has to say about the files around this one."""
+    """The notices of the search, such as one about a log nearby that was not used."""
     is_one_checkpoint: bool = False
     """Whether the user has named a single checkpoint, whose weights are then the ones that are meant."""
     weights_in_root: bool = False
+    """Whether the run's folder itself holds weights, apart from those in its checkpoints."""
     weights_folder: Path | None = None
     """The folder whose weights are checked."""
     listed_weights: WeightsListing | None = None
@@ -58,7 +60,10 @@ class RunFiles:
     def paths(self) -> tuple[Path, ...]:
         """Return the states, the other logs with their error streams, and the side files."""
         logs = [path for _, path in self.logs]
-        error_streams = filter(None, map(error_stream_of, logs))
+        error_streams = []
+        for log in logs:
+            if error_stream := error_stream_of(log):
+                error_streams.append(error_stream)
         return *self.states, *logs, *error_streams, *self.side_files
 
 
@@ -69,13 +74,16 @@ class RunOptions:
     title: str | None = None
     notes: str | None = None
     expect: Mapping[str, Bounds] = field(default_factory=dict)
+    """The bounds that the run's scores must keep."""
     columns: Columns | None = None
+    """How to read a table whose columns have unusual titles."""
     predictions: Predictions = field(default_factory=Predictions)
     card: Card | None = None
     """The run's own settings for its card."""
     weights: WeightsChoice | None = None
     """Which weights are meant, if the user has said so or has named one checkpoint."""
     named_by_user: bool = False
+    """Whether the run's name comes from `--name` or from the config."""
     named_directly: bool = False
     """Whether the command named this very run, and not a folder, glob or config that includes it."""
     in_comparison: bool = False
@@ -95,8 +103,9 @@ class Cached:
     setup: "Setup | None" = None
     weights: "SavedWeights | None" = None
     predictions: str = ""
+    """What an earlier build made of the predictions, packed as text."""
     too_old: Collection[str] = ()
-    """The decisions that a file is older than this training."""
+    """The decisions that a file is older than this training. See `FileTimes` in `assemble/ownership.py`."""
     accepted: Collection[tuple[str, str]] = ()
     """The files that were not found too old, each as the hashes of the training and of the file."""
 
@@ -114,17 +123,18 @@ class Source:
     @property
     def paths(self) -> tuple[Path, ...]:
         """Return every file that may be read for this run."""
-        named = self.named_predictions
-        if named and named.exists() and named not in self.files.side_files:
-            return *self.files.paths, named
+        predictions = self.named_predictions
+        if predictions and predictions.exists() and predictions not in self.files.side_files:
+            return *self.files.paths, predictions
         return self.files.paths
 
     @property
     def named_predictions(self) -> Path | None:
         """Return the file of predictions that the config names, whether it exists or not."""
-        name, place = self.options.predictions.file, self.files.place
+        name = self.options.predictions.file
         if name is None:
             return None
+        place = self.files.place
         folder = place if place.is_dir() else place.parent
         return folder / name.replace("\\", "/")
 

@@ -1,4 +1,7 @@
-"""Reads numbers from JSON values, which scripts and people write in many ways."""
+"""Reads numbers from JSON values, which scripts and people write in many ways, and limits the size of a log.
+
+Each `as_*` function takes any value, and returns None if the value is not of the kind that it looks for.
+"""
 
 import math
 import re
@@ -11,17 +14,20 @@ from reportgen.errors import InputError
 
 # Above this, a float no longer counts steps exactly. The Trainer's "unbounded" is 2^63-1.
 MAX_COUNT = 2**53
+
+# A log that has more keys or rows than this is refused.
 MAX_SERIES = 10_000
 MAX_ROWS = 5_000_000
-_SECONDS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
+
+_SECONDS_PER_UNIT = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 
 
 class TooManySeries(Exception):
-    pass
+    """A log has more than MAX_SERIES keys. `limits_explained` words this for the user."""
 
 
 class TooManyRows(Exception):
-    pass
+    """A log has too many rows to read. `limits_explained` words this for the user."""
 
 
 @contextmanager
@@ -30,13 +36,14 @@ def limits_explained(path: Path) -> Iterator[None]:
     try:
         yield
     except TooManySeries:
-        raise InputError(path, f"logs more than {MAX_SERIES:,} different keys, which is the limit") from None
+        cause = f"logs more than {MAX_SERIES:,} different keys, which is the limit"
+        raise InputError(path, cause) from None
     except TooManyRows:
-        raise InputError(
-            path, f"has more than {MAX_ROWS:,} rows, or one in every ten bytes, which is the limit"
-        ) from None
+        cause = f"has more than {MAX_ROWS:,} rows, or one in every ten bytes, which is the limit"
+        raise InputError(path, cause) from None
     except MemoryError:
-        raise InputError(path, "needs more memory than is available, up to 4 times its size") from None
+        cause = "needs more memory than is available, up to 4 times its size"
+        raise InputError(path, cause) from None
 
 
 def check_series_count(count: int) -> None:
@@ -79,29 +86,30 @@ def as_step(value: object) -> int | None:
     return None
 
 
-def flattened(key: str, value: object) -> Iterator[tuple[str, object]]:
-    """Yield the names and values inside a nested value.
+def as_seconds(text: object) -> float | None:
+    """Return the seconds in tqdm's `1:02:03`, Python's `9 days, 1:02:03` or ms-swift's `1d 2h 3m 4s`."""
+    if not isinstance(text, str):
+        return None
 
-    A dict gives `key/entry` for each entry, or plain `key` if it has only one.
-    """
-    if isinstance(value, dict):
-        for entry, inner in value.items():
-            yield from flattened(key if len(value) == 1 else f"{key}/{entry}", inner)
-    elif isinstance(value, list) and len(value) == 1:
-        yield from flattened(key, value[0])
-    elif value is not None:
-        yield key, value
+    if clock := re.fullmatch(r"(?:(\d{1,5}) days?, )?(?:(\d{1,6}):)?(\d\d?):(\d\d)", text):
+        parts = list(zip(clock.groups(default="0"), "dhms", strict=True))
+    else:
+        parts = re.findall(r"\b(\d{1,6})([dhms])\b", text)
+    if not parts:
+        return None
+    return sum(int(amount) * _SECONDS_PER_UNIT[unit] for amount, unit in parts)
 
 
 def numbers_in(row: Mapping[str, Any], skipped: set[str]) -> dict[str, float]:
-    """Return the numbers in a row, and add the names of its other values to `skipped`."""
+    """Return the numbers in a row, sorted by name, and add the names of its other values to `skipped`."""
     numbers = {}
     for key, value in row.items():
         if type(value) is float:  # Nearly every value is, and a long log has millions.
             numbers[key] = value
             continue
-        for name, leaf in flattened(key, value):
-            if (number := as_number(leaf)) is None:
+        for name, leaf in _flatten(key, value):
+            number = as_number(leaf)
+            if number is None:
                 skipped.add(name)
             else:
                 numbers[name] = number
@@ -110,13 +118,17 @@ def numbers_in(row: Mapping[str, Any], skipped: set[str]) -> dict[str, float]:
     return dict(sorted(numbers.items()))
 
 
-def as_seconds(text: object) -> float | None:
-    """Return the seconds in tqdm's `1:02:03`, Python's `9 days, 1:02:03` or ms-swift's `1d 2h 3m 4s`."""
-    if not isinstance(text, str):
-        return None
-    if clock := re.fullmatch(r"(?:(\d{1,5}) days?, )?(?:(\d{1,6}):)?(\d\d?):(\d\d)", text):
-        return sum(int(part or 0) * size for part, size in zip(clock.groups(), _SECONDS.values(), strict=True))
-    parts = re.findall(r"\b(\d{1,6})([dhms])\b", text)
-    if not parts:
-        return None
-    return sum(int(amount) * _SECONDS[unit] for amount, unit in parts)
+def _flatten(key: str, value: object) -> Iterator[tuple[str, object]]:
+    """Yield the names and values inside a nested value. A dict or a list with one item is only unwrapped.
+
+    Under the key `f1`, the value `{"macro": 0.8, "micro": 0.9}` gives the names `f1/macro` and `f1/micro`, while
+    `{"macro": 0.8}` and `[0.8]` both give plain `f1`.
+    """
+    if isinstance(value, dict):
+        for inner_key, inner_value in value.items():
+            name = key if len(value) == 1 else f"{key}/{inner_key}"
+            yield from _flatten(name, inner_value)
+    elif isinstance(value, list) and len(value) == 1:
+        yield from _flatten(key, value[0])
+    elif value is not None:
+        yield key, value
