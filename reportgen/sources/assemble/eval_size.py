@@ -1,59 +1,118 @@
-"""Works out how many examples an eval set has, from what the Trainer logs about each evaluation."""
+"""Works out how many examples an eval set has, from what the Trainer logs about each evaluation.
+
+The Trainer does not log that number, but it is the product of two that it does log:
+
+    {"eval_runtime": 2.5031, "eval_samples_per_second": 199.752}    gives 500 examples
+
+Both are rounded, so a size is a range.
+"""
 
 import math
 
 from reportgen.run import RATE_ROUNDING, VALUE_ROUNDING, Run
 from reportgen.sources.values import as_positive, as_step
 
-PRINTED_ROUNDING = 0.0005  # Console output has 4 significant digits.
+PRINTED_ROUNDING = 0.0005  # As a share. Console output has 4 significant digits.
 _EVALUATIONS_USED = 50
-_SAME_SET = 0.03  # As a share. Some trainers round more than the Trainer does, so that their sizes waver.
+# As a share. Some trainers round more than the Trainer does, so that the sizes of one set vary a little.
+_SAME_SET_TOLERANCE = 0.03
 
 Size = tuple[float, float]
 """The smallest and the largest possible number of examples."""
 
 
+def eval_sizes(run: Run) -> dict[str, Size]:
+    """Return the size of each eval set, by its prefix."""
+    logged = _logged_values(run)
+    sizes: dict[str, Size] = {}
+
+    for key, speeds in logged.items():
+        if key.endswith("samples_per_second"):
+            stem = key.removesuffix("samples_per_second")  # The prefix and its separator, as in `eval_`.
+            runtimes = logged.get(f"{stem}runtime", [])
+            if size := _size_from_evaluations(speeds, runtimes):
+                sizes[stem[:-1]] = size
+
+    # The example scripts state the number as `eval_samples`. Under max_eval_samples, that is not always the size of the
+    # curve's set, so it only counts if it does not contradict the measured size.
+    for key, values in logged.items():
+        if not key.endswith("_samples"):
+            continue
+        prefix = key.removesuffix("_samples")
+        stated = as_step(values[0])
+        if not stated:
+            continue
+        if prefix not in sizes:
+            sizes[prefix] = (stated, stated)
+        elif narrowed := overlap(sizes[prefix], (stated, stated)):
+            sizes[prefix] = narrowed
+    return sizes
+
+
 def size_from(rate: object, runtime: object) -> Size | None:
     """Return the sizes that a speed and a run time allow, given how they were rounded."""
-    speed, seconds = as_positive(rate), as_positive(runtime)
-    if speed is None or seconds is None or not as_step(speed * seconds):
+    speed = as_positive(rate)
+    seconds = as_positive(runtime)
+    if speed is None or seconds is None:
         return None
     size = speed * seconds
+    if not as_step(size):
+        return None
+
     tolerance = RATE_ROUNDING * seconds + VALUE_ROUNDING * speed
-    if float(f"{speed:.4g}") == speed and float(f"{seconds:.4g}") == seconds:  # As the console prints them.
+    if _may_be_printed(speed) and _may_be_printed(seconds):
         tolerance += 2 * PRINTED_ROUNDING * size
-    return min(math.ceil(size - tolerance), round(size)), max(math.floor(size + tolerance), round(size))
+
+    # The range always includes the nearest whole number.
+    smallest = min(math.ceil(size - tolerance), round(size))
+    largest = max(math.floor(size + tolerance), round(size))
+    return smallest, largest
 
 
-def overlap(one: Size, other: Size) -> Size | None:
+def overlap(first: Size, second: Size) -> Size | None:
     """Return the sizes that both allow, or None if they contradict each other."""
-    low, high = max(one[0], other[0]), min(one[1], other[1])
+    low = max(first[0], second[0])
+    high = min(first[1], second[1])
     return (low, high) if low <= high else None
 
 
-def _common_size(sizes: list[Size]) -> Size:
-    """Return the size of the first evaluation's set, as all evaluations of about that size show it."""
-    first = sizes[0]
-    alike = [size for size in sizes if overlap(size, first) or math.isclose(size[0], first[0], rel_tol=_SAME_SET)]
-    lows, highs = zip(*alike, strict=True)
+def _logged_values(run: Run) -> dict[str, list[float]]:
+    """Return the first values of each series, and the final value of each key that has no series."""
+    logged = {}
+    for final in run.final:
+        for key, value in final.values.items():
+            logged[key] = [value]
+    for name, series in run.series.items():
+        logged[name] = series.values[:_EVALUATIONS_USED].tolist()
+    return logged
+
+
+def _size_from_evaluations(speeds: list[float], runtimes: list[float]) -> Size | None:
+    """Return the size of the first evaluation's set, as all evaluations of about that size show it.
+
+    Each evaluation rounds differently, so several give a narrower range than one.
+    """
+    sizes = []
+    for speed, runtime in zip(speeds, runtimes, strict=False):
+        if size := size_from(speed, runtime):
+            sizes.append(size)
+    if not sizes:
+        return None
+
+    similar = [size for size in sizes if _may_be_same_set(size, sizes[0])]
+    lows, highs = zip(*similar, strict=True)
     if max(lows) <= min(highs):
         return max(lows), min(highs)
+    # No size fits every evaluation, so return the range that covers them all.
     return min(lows), max(highs)
 
 
-def eval_sizes(run: Run) -> dict[str, Size]:
-    """Return the size of each eval set, by its prefix. Evaluations round differently, so several tell more."""
-    logged = {key: [value] for final in run.final for key, value in final.values.items()}
-    logged |= {name: series.values[:_EVALUATIONS_USED].tolist() for name, series in run.series.items()}
-    sizes: dict[str, Size] = {}
-    for key, values in logged.items():
-        stem = key.removesuffix("samples_per_second")
-        if stem == key:
-            continue
-        if each := list(filter(None, map(size_from, values, logged.get(f"{stem}runtime", [])))):
-            sizes[stem[:-1]] = _common_size(each)
-    for key, values in logged.items():
-        # The example scripts state the number, but under max_eval_samples not always that of the curve's set.
-        if (prefix := key.removesuffix("_samples")) != key and (stated := as_step(values[0])):
-            sizes[prefix] = overlap(sizes.get(prefix, (stated, stated)), (stated, stated)) or sizes[prefix]
-    return sizes
+def _may_be_same_set(first: Size, second: Size) -> bool:
+    if overlap(first, second):
+        return True
+    return math.isclose(first[0], second[0], rel_tol=_SAME_SET_TOLERANCE)
+
+
+def _may_be_printed(value: float) -> bool:
+    """Return whether a value has at most the 4 significant digits that console output has."""
+    return float(f"{value:.4g}") == value

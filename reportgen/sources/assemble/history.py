@@ -1,17 +1,29 @@
-"""Makes a Run of one launch: a series for each key, and the values that lie on no curve."""
+"""Makes a Run of one launch: a series for each key, and the values that lie on no curve.
+
+A log has a row for each logging call, and a Run has a series for each key:
+
+    {"step": 10, "loss": 2.1}              loss:       2.1 at step 10, and 1.7 at step 20
+    {"step": 20, "loss": 1.7}
+    {"step": 20, "eval_loss": 1.8}         eval_loss:  1.8 at step 20
+    {"step": 20, "train_loss": 1.9}        The closing summary, which is a Final and lies on no curve.
+
+`placement` decides where each row belongs. The work is done on the launch's blocks, each of which holds rows with the
+same keys as numpy columns, because a log can have millions of rows.
+"""
 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import compress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from reportgen.run import Damage, Final, Flags, Floats, Ints, Run, Series, Setup, Summary
 from reportgen.sources.assemble.header import counts_epochs, read_header, was_told_to_stop
-from reportgen.sources.assemble.placement import Placement, place_rows, with_score_before_training
+from reportgen.sources.assemble.placement import Placement, insert_score_before_training, place_rows
 from reportgen.sources.file_names import short_name
 from reportgen.sources.formats.keys import EPOCH_KEYS, bare, eval_prefixes, has_the_trainers_keys
 from reportgen.sources.formats.launch import STEP_KEYS, Block, Launch
@@ -19,177 +31,69 @@ from reportgen.sources.public_names import public_key
 from reportgen.sources.values import as_finite, as_positive, as_step, check_series_count, numbers_in
 from reportgen.wording import count, listing, shortened
 
+_POSITION_KEYS = (*STEP_KEYS, *EPOCH_KEYS)
+_LONGEST_KEY_IN_A_NOTICE = 60
 
-@dataclass(frozen=True)
-class History:
+
+class _History(NamedTuple):
+    """What the rows of a launch hold."""
+
     series: dict[str, Series]
     epochs: Series | None
-    final: list[Final]
+    finals: list[Final]
     placement: Placement
     notices: list[str]
 
 
-@dataclass(frozen=True)
-class _Piece:
-    """The part of a column that comes from rows with the same keys."""
+class _SeriesPiece(NamedTuple):
+    """The part of a series that comes from one block."""
 
     positions: Ints
     values: Floats
     prefix: str | None
 
 
-def read_history(launch: Launch) -> History:
-    """Return the log's series and final values, with a notice for whatever had to be left out."""
-    placement = place_rows(launch)
-    notices = [*_unusable_rows(launch), *placement.notices]
-    skipped: set[str] = set()
-    final = _final_values(launch, placement, skipped)
-    series = _columns(launch, placement.steps, skipped)
-    epochs = None
-    for key in sorted(series.keys() & EPOCH_KEYS):
-        epochs = _one_per_step(series.pop(key)).finite() or None
-    if any(map(_is_disordered, series.values())):
-        sorted_series = {name: _one_per_step(one) for name, one in series.items()}
-        notices.append(_disorder_notice(launch, series, sorted_series))
-        series = sorted_series
-    if names := [shortened(public_key(name), 60) for name in sorted(skipped)]:
-        notices.append(f"Text and lists are left out: {listing(names)}.")
-    return History(series, epochs, final, placement, notices)
+def run_from_launch(launch: Launch, path: Path, name: str) -> Run:
+    """Return the run that this launch describes by itself. `path` is the log that it was read from."""
+    launch = insert_score_before_training(launch)
+    history = _read_history(launch)
+    placement = history.placement
+    series = _label_series(history.series, launch)
 
+    global_step = as_step(launch.fields.get("global_step"))
+    if global_step is None or placement.steps_inferred:
+        global_step = placement.last_step
 
-def _disorder_notice(launch: Launch, logged: dict[str, Series], kept: dict[str, Series]) -> str:
-    cause = "Some rows were out of order or repeated a step."
-    if launch.has_two_writers:
-        cause = "Two processes wrote to this log in turn."
-    replaced: Counter[str | None] = Counter()
-    for name, series in logged.items():  # Keys with the same prefix share their rows.
-        replaced[series.prefix] = max(replaced[series.prefix], len(series) - len(kept[name]))
-    if not replaced.total():
-        return f"{cause} The rows are sorted by step."
-    return f"{cause} Left out {count(replaced.total(), 'row')}, because the later of two at one step counts."
+    max_steps = as_step(launch.fields.get("max_steps")) or None
+    if placement.counts_rows:  # A count of rows says nothing of how much of the plan was done.
+        max_steps = None
 
+    file_name = short_name(path)
+    sources = [file_name]
+    if launch.error_stream:
+        sources.append(short_name(launch.error_stream))
 
-def _unusable_rows(launch: Launch) -> Iterator[str]:
-    if not launch.row_count:
-        yield "The log is empty: the run may have ended before its first logging step."
-    if strays := launch.row_count - sum(len(block.positions) for block in launch.blocks):
-        yield f"Passed over {count(strays, 'log item')} that held no keys and values."
-    with_loss = [block for block in launch.blocks if "loss" in map(bare, block.keys)]
-    if unplaced := sum(int((block.steps < 0).sum()) for block in with_loss):
-        yield f"The loss curve lacks {count(unplaced, 'row')} with no step."
+    damage = None
+    if launch.cut_off:
+        damage = Damage(file_name, launch.row_count, placement.last_step)
 
-
-def _final_values(launch: Launch, placement: Placement, skipped: set[str]) -> list[Final]:
-    finals = []
-    for position, row in launch.rows_at(np.array(list(placement.finals), dtype=np.int64)).items():
-        numbers = numbers_in(row, skipped)
-        values = {key: value for key, value in numbers.items() if key not in (*STEP_KEYS, *EPOCH_KEYS)}
-        if values:
-            source = placement.finals[position]
-            prefixes = eval_prefixes(values, may_be_summary=source != "after-summary")
-            finals.append(Final(source, values, prefixes, as_finite(row.get("epoch"))))
-    return finals
-
-
-def _columns(launch: Launch, steps: Ints, skipped: set[str]) -> dict[str, Series]:
-    pieces: dict[str, list[_Piece]] = defaultdict(list)
-    shared = _keys_shared_by_sets(launch.blocks)
-    for block in launch.blocks:
-        for name, piece in _pieces(block, steps[block.positions] >= 0, skipped):
-            if name in shared and (own_set := _eval_set(block)):
-                name, piece = own_set + name.removeprefix("eval"), replace(piece, prefix=own_set)
-            pieces[name].append(piece)
-            check_series_count(len(pieces))  # A dict under one key can hold many.
-    return {name: _joined(name, pieces[name], steps) for name in sorted(pieces)}
-
-
-def _eval_set(block: Block) -> str | None:
-    """Return the prefix of the one named eval set that these rows are about, if there is one."""
-    named = set(eval_prefixes(block.keys).values()) - {"eval"}
-    return named.pop() if len(named) == 1 and all(prefix.startswith("eval_") for prefix in named) else None
-
-
-def _keys_shared_by_sets(blocks: list[Block]) -> set[str]:
-    """Return the keys that several eval sets log under one name. TRL leaves the set out of its own metrics' names."""
-    sets: dict[str, set[str]] = defaultdict(set)
-    for block in {block.keys: block for block in blocks}.values():
-        if own_set := _eval_set(block):
-            for key, prefix in eval_prefixes(block.keys).items():
-                if prefix == "eval":
-                    sets[key].add(own_set)
-    return {key for key, owners in sets.items() if len(owners) > 1}
-
-
-def _pieces(block: Block, on_curve: Flags, skipped: set[str]) -> Iterator[tuple[str, _Piece]]:
-    positions, prefixes = block.positions[on_curve], eval_prefixes(block.keys, may_be_summary=False)
-    if not len(positions):
-        return
-    for key in block.keys:
-        if key in STEP_KEYS:
-            continue
-        if key in block.columns:
-            yield key, _Piece(positions, block.columns[key][on_curve], prefixes.get(key))
-            continue
-        entries: dict[str, dict[int, float]] = defaultdict(dict)
-        for position, logged in zip(positions.tolist(), compress(block.others[key], on_curve), strict=True):
-            for name, value in numbers_in({key: logged}, skipped).items():
-                entries[name][position] = value
-            check_series_count(len(entries))
-        for name, found in entries.items():
-            yield name, _Piece(np.array(list(found), dtype=np.int64), np.array(list(found.values())), prefixes.get(key))
-
-
-def _joined(name: str, pieces: list[_Piece], steps: Ints) -> Series:
-    """Join the pieces of a column in the order of the file."""
-    positions = np.concatenate([piece.positions for piece in pieces])
-    is_in_order = (positions[:-1] <= positions[1:]).all()
-    order = slice(None) if is_in_order else np.argsort(positions, kind="stable")
-    values = np.concatenate([piece.values for piece in pieces])
-    return Series(name, steps[positions[order]], values[order], pieces[0].prefix)
-
-
-def _is_disordered(series: Series) -> bool:
-    """Return whether steps fall, or a loss or score repeats one. Other keys, such as running totals, may repeat."""
-    once_per_step = bare(series.name) == "loss" or series.prefix is not None
-    least_gap = 1 if once_per_step else 0
-    return bool((np.diff(series.steps) < least_gap).any())
-
-
-def _one_per_step(series: Series) -> Series:
-    by_step = np.argsort(series.steps, kind="stable")
-    return series.where(by_step[np.diff(series.steps[by_step], append=math.inf) > 0])
-
-
-def run_of(launch: Launch, path: Path, name: str) -> Run:
-    """Return the run that this launch describes by itself."""
-    launch = with_score_before_training(launch)
-    history, file = read_history(launch), short_name(path)
-    step = as_step(launch.fields.get("global_step"))
-    if step is None or history.placement.steps_inferred:
-        step = history.placement.last_step
-    planned = as_step(launch.fields.get("max_steps")) or None
-    if history.placement.counts_rows:  # A count of rows says nothing of how much of the plan was done.
-        planned = None
-    series = {name: replace(one, has_percent_signs=name in launch.in_percent) for name, one in history.series.items()}
-    if launch.only_scores:
-        series = {name: replace(one, prefix=one.prefix or "eval") for name, one in series.items()}
     return Run(
         name=name,
-        global_step=step,
-        max_steps=planned,
+        global_step=global_step,
+        max_steps=max_steps,
         series=series,
-        sources=(file, short_name(launch.error_stream)) if launch.error_stream else (file,),
+        sources=tuple(sources),
         is_the_trainers=launch.is_the_trainers or has_the_trainers_keys(series),
         has_every_loss=launch.has_every_loss,
         unit=launch.unit,
         has_true_steps=launch.has_true_steps,
         epochs=history.epochs if counts_epochs(launch.fields) else None,
         header=read_header(launch.fields),
-        summary=_summary(history),
-        final=(*history.final, *launch.finals),
+        summary=_closing_summary(history.finals),
+        final=(*history.finals, *launch.finals),
         setup=launch.setup or Setup(),
         end_sign="seen" if was_told_to_stop(launch.fields) else launch.end_sign,
-        damage=Damage(file, launch.row_count, history.placement.last_step) if launch.cut_off else None,
+        damage=damage,
         crash=launch.crash,
         last_save=launch.last_save,
         seconds_left=launch.seconds_left,
@@ -197,14 +101,201 @@ def run_of(launch: Launch, path: Path, name: str) -> Run:
     )
 
 
-def _summary(history: History) -> Summary | None:
-    row = next((final for final in history.final if final.source == "summary"), None)
-    if row is None:
+def _read_history(launch: Launch) -> _History:
+    """Return the log's series and final values, with a notice for whatever had to be left out."""
+    placement = place_rows(launch)
+    notices = [*_unusable_row_notices(launch), *placement.notices]
+
+    skipped: set[str] = set()  # The keys whose values are not numbers.
+    finals = _collect_finals(launch, placement, skipped)
+    series = _collect_series(launch, placement.steps, skipped)
+
+    # The epoch is a position and no measurement, so it is kept apart from the series.
+    epochs = None
+    for key in sorted(series.keys() & EPOCH_KEYS):
+        epochs = _sort_by_step(series.pop(key)).finite() or None
+
+    if any(map(_is_disordered, series.values())):
+        sorted_series = {name: _sort_by_step(logged) for name, logged in series.items()}
+        notices.append(_disorder_notice(launch, series, sorted_series))
+        series = sorted_series
+
+    if skipped:
+        names = [shortened(public_key(key), _LONGEST_KEY_IN_A_NOTICE) for key in sorted(skipped)]
+        notices.append(f"Text and lists are left out: {listing(names)}.")
+    return _History(series, epochs, finals, placement, notices)
+
+
+def _unusable_row_notices(launch: Launch) -> Iterator[str]:
+    if not launch.row_count:
+        yield "The log is empty: the run may have ended before its first logging step."
+
+    rows_with_keys = sum(len(block.positions) for block in launch.blocks)
+    if other_items := launch.row_count - rows_with_keys:
+        yield f"Passed over {count(other_items, 'log item')} that held no keys and values."
+
+    losses_without_step = 0
+    for block in launch.blocks:
+        if "loss" in map(bare, block.keys):
+            losses_without_step += int((block.steps < 0).sum())
+    if losses_without_step:
+        yield f"The loss curve lacks {count(losses_without_step, 'row')} with no step."
+
+
+def _collect_finals(launch: Launch, placement: Placement, skipped: set[str]) -> list[Final]:
+    """Return the values of the rows that lie on no curve, in the order of the log."""
+    positions = np.array(list(placement.finals), dtype=np.int64)
+    finals = []
+    for position, row in launch.rows_at(positions).items():
+        numbers = numbers_in(row, skipped)
+        values = {key: value for key, value in numbers.items() if key not in _POSITION_KEYS}
+        if not values:
+            continue
+        source = placement.finals[position]
+        prefixes = eval_prefixes(values, may_be_summary=source != "after-summary")
+        finals.append(Final(source, values, prefixes, as_finite(row.get("epoch"))))
+    return finals
+
+
+def _collect_series(launch: Launch, steps: Ints, skipped: set[str]) -> dict[str, Series]:
+    """Return a series for each key, sorted by name. `steps` has the step of each row, as `placement` gives it."""
+    shared_keys = _keys_shared_by_sets(launch.blocks)
+    pieces: dict[str, list[_SeriesPiece]] = defaultdict(list)
+    for block in launch.blocks:
+        is_on_curve = steps[block.positions] >= 0
+        for name, piece in _split_block(block, is_on_curve, skipped):
+            eval_set = _named_eval_set(block.keys) if name in shared_keys else None
+            if eval_set:
+                # In the rows of the set `eval_math`, `eval_reward` becomes `eval_math_reward`.
+                name = eval_set + name.removeprefix("eval")
+                piece = piece._replace(prefix=eval_set)
+            pieces[name].append(piece)
+            check_series_count(len(pieces))  # A dict under one key can hold many.
+    return {name: _join_pieces(name, pieces[name], steps) for name in sorted(pieces)}
+
+
+def _keys_shared_by_sets(blocks: list[Block]) -> set[str]:
+    """Return the keys that several eval sets log under one name. TRL leaves the set out of its own metrics' names."""
+    sets_by_key: dict[str, set[str]] = defaultdict(set)
+    for row_keys in {block.keys for block in blocks}:
+        eval_set = _named_eval_set(row_keys)
+        if not eval_set:
+            continue
+        for key, prefix in eval_prefixes(row_keys).items():
+            if prefix == "eval":
+                sets_by_key[key].add(eval_set)
+    return {key for key, eval_sets in sets_by_key.items() if len(eval_sets) > 1}
+
+
+def _named_eval_set(row_keys: tuple[str, ...]) -> str | None:
+    """Return the prefix, such as `eval_math`, of the one named eval set that a row is about, if there is one."""
+    prefixes = set(eval_prefixes(row_keys).values()) - {"eval"}
+    if len(prefixes) != 1:
         return None
-    values = {bare(key): value for key, value in row.values.items()}
-    return Summary(
-        mean_loss=as_finite(values.get("train_loss")),
-        runtime=as_positive(values.get("train_runtime")),
-        samples_per_second=as_positive(values.get("train_samples_per_second")),
-        steps_per_second=as_positive(values.get("train_steps_per_second")),
-    )
+    prefix = prefixes.pop()
+    return prefix if prefix.startswith("eval_") else None
+
+
+def _split_block(
+    block: Block,
+    is_on_curve: Flags,
+    skipped: set[str],
+) -> Iterator[tuple[str, _SeriesPiece]]:
+    """Yield the name of each series that a block adds to, and the piece that it adds."""
+    positions = block.positions[is_on_curve]
+    if not len(positions):
+        return
+    prefixes = eval_prefixes(block.keys, may_be_summary=False)
+
+    for key in block.keys:
+        if key in STEP_KEYS:
+            continue
+        prefix = prefixes.get(key)
+        if key in block.columns:
+            yield key, _SeriesPiece(positions, block.columns[key][is_on_curve], prefix)
+            continue
+
+        # The column holds more than plain numbers, such as text or dicts, so each value is read by itself.
+        values_by_name: dict[str, dict[int, float]] = defaultdict(dict)
+        logged_values = compress(block.others[key], is_on_curve)
+        for position, logged in zip(positions.tolist(), logged_values, strict=True):
+            for name, value in numbers_in({key: logged}, skipped).items():
+                values_by_name[name][position] = value
+            check_series_count(len(values_by_name))
+
+        for name, by_position in values_by_name.items():
+            own_positions = np.array(list(by_position), dtype=np.int64)
+            values = np.array(list(by_position.values()))
+            yield name, _SeriesPiece(own_positions, values, prefix)
+
+
+def _join_pieces(name: str, pieces: list[_SeriesPiece], steps: Ints) -> Series:
+    """Join the pieces of a series in the order of the file."""
+    positions = np.concatenate([piece.positions for piece in pieces])
+    values = np.concatenate([piece.values for piece in pieces])
+    is_in_order = (positions[:-1] <= positions[1:]).all()
+    if not is_in_order:
+        order = np.argsort(positions, kind="stable")
+        positions = positions[order]
+        values = values[order]
+    return Series(name, steps[positions], values, pieces[0].prefix)
+
+
+def _is_disordered(series: Series) -> bool:
+    """Return whether steps fall, or a loss or score repeats one. Other keys, such as running totals, may repeat."""
+    gaps = np.diff(series.steps)
+    is_loss_or_score = bare(series.name) == "loss" or series.prefix is not None
+    if is_loss_or_score:
+        return bool((gaps <= 0).any())
+    return bool((gaps < 0).any())
+
+
+def _sort_by_step(series: Series) -> Series:
+    """Sort a series by step. Of several values at one step, keep the one that was logged last."""
+    order = np.argsort(series.steps, kind="stable")
+    is_last_at_its_step = np.diff(series.steps[order], append=math.inf) > 0
+    return series.where(order[is_last_at_its_step])
+
+
+def _disorder_notice(launch: Launch, logged: dict[str, Series], kept: dict[str, Series]) -> str:
+    """Say why the series had to be sorted, and how many rows that has cost."""
+    if launch.has_two_writers:
+        cause = "Two processes wrote to this log in turn."
+    else:
+        cause = "Some rows were out of order or repeated a step."
+
+    # Keys with the same prefix share their rows, so each prefix counts once.
+    dropped_by_prefix: Counter[str | None] = Counter()
+    for name, series in logged.items():
+        dropped = len(series) - len(kept[name])
+        dropped_by_prefix[series.prefix] = max(dropped_by_prefix[series.prefix], dropped)
+
+    if not dropped_by_prefix.total():
+        return f"{cause} The rows are sorted by step."
+    rows = count(dropped_by_prefix.total(), "row")
+    return f"{cause} Left out {rows}, because the later of two at one step counts."
+
+
+def _label_series(series_by_name: dict[str, Series], launch: Launch) -> dict[str, Series]:
+    """Add what the reader knows about each series and its key does not show."""
+    labelled = {}
+    for name, series in series_by_name.items():
+        prefix = series.prefix
+        if launch.only_scores and not prefix:
+            prefix = "eval"
+        labelled[name] = replace(series, prefix=prefix, has_percent_signs=name in launch.in_percent)
+    return labelled
+
+
+def _closing_summary(finals: list[Final]) -> Summary | None:
+    """Return the row that the Trainer logs when training ends, or None if the launch has none."""
+    for final in finals:
+        if final.source == "summary":
+            values = {bare(key): value for key, value in final.values.items()}
+            return Summary(
+                mean_loss=as_finite(values.get("train_loss")),
+                runtime=as_positive(values.get("train_runtime")),
+                samples_per_second=as_positive(values.get("train_samples_per_second")),
+                steps_per_second=as_positive(values.get("train_steps_per_second")),
+            )
+    return None

@@ -1,225 +1,205 @@
-"""Tells whether two logs belong to one training, and joins them into one Run."""
+"""Tells whether two logs belong to one training, and joins them into one Run.
 
-from collections.abc import Callable
+No log carries an id of its training, so the logged values have to decide. Two logs can be related in two ways.
+
+They may be two records of the same steps, such as a state and the console output. `logs_agree` tests that, and
+`merge_logs` joins them:
+
+    exact     10 20 30
+    other     10 20 30 40 50, crash
+    merged    10 20 30 from `exact`, and 40 50 and the crash from `other`
+
+Or the later one may be a resume of the earlier one. `resumed_from` finds the checkpoint, and `join_resume` joins them:
+
+    earlier   10 20 30 40
+    later           30 40 50      It began one logging interval before its first row, so at step 20.
+    joined    10 20 from `earlier`, and 30 40 50 from `later`
+
+Every log here is already a Run. `trainings` decides which pairs to compare.
+"""
+
 from dataclasses import fields, replace
 
 import numpy as np
 
-from reportgen.run import Final, Header, Ints, Run, Series, Setup
+from reportgen.run import Crash, Final, Header, Ints, Run, Series, Setup
 from reportgen.sources.formats.keys import is_timing
 from reportgen.wording import count, whole
 
 # Console output has 4 significant digits or 4 decimals.
-_RELATIVE_ROUNDING, _ABSOLUTE_ROUNDING = 1e-3, 5.1e-5
-_SHARE_THAT_AGREES = 0.95  # A step that was inferred may be one off now and then.
-_ROWS_OF_A_LEVEL = 3
-_SETTINGS_OF_ONE_TRAINING = ("seed", "per_device_train_batch_size")
+_RELATIVE_ROUNDING = 1e-3
+_ABSOLUTE_ROUNDING = 5.1e-5
+
+_MIN_SHARE_THAT_AGREES = 0.95  # A step that was inferred may be one off now and then.
+_ROWS_FOR_STARTING_LOSS = 3  # The loss at which a resume begins is the median of so many rows.
+_SETTINGS_KEPT_BY_A_RESUME = ("seed", "per_device_train_batch_size")
 
 
-def logs_agree(one: Run, other: Run) -> bool | None:
-    """Return whether two runs logged the same values at the steps that they share, or None if they share none."""
-    if one.series is other.series:
+# Do two logs record the same training?
+
+
+def logs_agree(first: Run, second: Run) -> bool | None:
+    """Return whether two runs logged the same values at the steps that they share, or None if they share none.
+
+    False shows that they are different trainings. None shows nothing: one may be the resume of the other.
+    """
+    if first.series is second.series:
         return True
+
     shares = []
-    for name in one.series.keys() & other.series.keys():
+    for name in first.series.keys() & second.series.keys():
         if is_timing(name) or name.endswith("_time"):  # Such as eval_model_preparation_time.
             continue
-        _, own, theirs = np.intersect1d(one.series[name].steps, other.series[name].steps, return_indices=True)
-        if len(own):
-            tolerance = 0 if "learning_rate" in name else _ABSOLUTE_ROUNDING
-            with np.errstate(all="ignore"):
-                same = np.isclose(
-                    one.series[name].values[own],
-                    other.series[name].values[theirs],
-                    _RELATIVE_ROUNDING,
-                    tolerance,
-                    equal_nan=True,
-                )
-            shares.append(same.mean())
+        share = _share_that_agrees(name, first.series[name], second.series[name])
+        if share is not None:
+            shares.append(share)
     if not shares:
         return None
-    return bool(min(shares) >= _SHARE_THAT_AGREES)
+    return min(shares) >= _MIN_SHARE_THAT_AGREES
 
 
-def same_training(one: Run, other: Run) -> bool:
-    """Return whether two logs show the same training. If one only counts its rows, they are compared in order."""
-    if one.has_true_steps and other.has_true_steps:
-        return bool(logs_agree(one, other)) and have_one_plan(one, other)
-    if "loss" not in one.series or "loss" not in other.series:
+def same_training(first: Run, second: Run) -> bool:
+    """Return whether two logs show the same training.
+
+    If either only counts its rows, their steps cannot be lined up, so their losses are compared in order.
+    """
+    if first.has_true_steps and second.has_true_steps:
+        return bool(logs_agree(first, second)) and plans_agree(first, second)
+
+    if "loss" not in first.series or "loss" not in second.series:
         return False
-    shared = min(len(one.series["loss"]), len(other.series["loss"]))
-    first, second = (run.series["loss"].values[:shared] for run in (one, other))
-    return bool(np.allclose(first, second, _RELATIVE_ROUNDING, _ABSOLUTE_ROUNDING, equal_nan=True))
+    first_losses = first.series["loss"].values
+    second_losses = second.series["loss"].values
+    shared_rows = min(len(first_losses), len(second_losses))
+    return np.allclose(
+        first_losses[:shared_rows],
+        second_losses[:shared_rows],
+        rtol=_RELATIVE_ROUNDING,
+        atol=_ABSOLUTE_ROUNDING,
+        equal_nan=True,
+    )
 
 
-def surely_resumed_from(earlier: Run, later: Run) -> int | None:
-    """Do what `resumed_from` does, for two logs that need not have followed one another. That takes more evidence."""
-    checkpoint = resumed_from(earlier, later) if earlier.has_true_steps and later.has_true_steps else None
-    if checkpoint is None or not 0 < first_step(earlier) <= checkpoint:
+def plans_agree(first: Run, second: Run) -> bool:
+    """Return whether two runs may have planned the same number of steps."""
+    if first.max_steps is None or second.max_steps is None:
+        return True
+    return first.max_steps == second.max_steps
+
+
+def _share_that_agrees(name: str, first: Series, second: Series) -> float | None:
+    """Return at what share of their common steps two series have the same value, or None if they have no such step."""
+    _, first_rows, second_rows = np.intersect1d(first.steps, second.steps, return_indices=True)
+    if not len(first_rows):
         return None
-    if earlier.has_ended:  # It can only have been trained further.
-        return checkpoint if checkpoint == earlier.global_step else None
-    schedules = [
-        replace(run, series={name: run.series[name] for name in run.series.keys() & {"learning_rate"}})
-        for run in (earlier, later)
-    ]
-    return checkpoint if have_one_plan(earlier, later) and logs_agree(*schedules) is not False else None
+
+    # Learning rates are so small that the absolute tolerance would hide their differences.
+    absolute_tolerance = 0 if "learning_rate" in name else _ABSOLUTE_ROUNDING
+    with np.errstate(all="ignore"):
+        is_same = np.isclose(
+            first.values[first_rows],
+            second.values[second_rows],
+            rtol=_RELATIVE_ROUNDING,
+            atol=absolute_tolerance,
+            equal_nan=True,
+        )
+    return float(is_same.mean())
+
+
+# Does one log resume the other?
+
+
+def resumed_from(earlier: Run, later: Run) -> int | None:
+    """Return the step of the checkpoint from which `later` continued `earlier`, or None if it did not.
+
+    This asks for little evidence, and suits logs that are known to follow one another. For others, `fit_as_a_resume`
+    asks for more.
+    """
+    steps = _training_steps(later)
+    if not len(steps):
+        # It logged nothing, but its progress bar may show that it began far in.
+        last_logged = int(_training_steps(earlier).max(initial=0))
+        if last_logged and _reached_step(later) >= last_logged:
+            return earlier.global_step
+        return None
+
+    interval = _logging_interval(earlier, later)
+    checkpoint = int(steps[0]) - interval
+    began_afresh = checkpoint <= 0
+    # The earlier launch may have saved up to one interval after its last row.
+    was_never_reached = checkpoint > _reached_step(earlier) + interval
+    if began_afresh or was_never_reached or _settings_differ(earlier, later):
+        return None
+    return checkpoint
 
 
 def fit_as_a_resume(earlier: Run, later: Run) -> float:
-    """Return 0 unless `later` may be the resume of `earlier`, and else up to 1, by how well it continues the loss."""
-    checkpoint = surely_resumed_from(earlier, later)
+    """Return 0 unless `later` may be the resume of `earlier`, and else up to 1, by how well it continues the loss.
+
+    In a sweep, a resume can fit the steps and the plan of several trainings. The loss then tells them apart.
+    """
+    checkpoint = _surely_resumed_from(earlier, later)
     if checkpoint is None:
         return 0
-    before, after = (run.series["loss"].finite() if "loss" in run.series else None for run in (earlier, later))
-    if not (before and after):
+    if "loss" not in earlier.series or "loss" not in later.series:
         return 1
-    left_at = np.interp(checkpoint, before.steps, before.values)
-    return 1 / (1 + abs(float(left_at - np.median(after.values[:_ROWS_OF_A_LEVEL]))))
+    earlier_loss = earlier.series["loss"].finite()
+    later_loss = later.series["loss"].finite()
+    if not earlier_loss or not later_loss:
+        return 1
+
+    loss_at_checkpoint = np.interp(checkpoint, earlier_loss.steps, earlier_loss.values)
+    starting_loss = np.median(later_loss.values[:_ROWS_FOR_STARTING_LOSS])
+    gap = abs(float(loss_at_checkpoint - starting_loss))
+    return 1 / (1 + gap)
 
 
 def first_step(run: Run) -> int:
     """Return the step of the first training row, or 0 if there is none."""
-    return int(_training_steps(run)[:1].sum())
+    steps = _training_steps(run)
+    return int(steps[0]) if len(steps) else 0
 
 
-def resumed_from(earlier: Run, later: Run) -> int | None:
-    """Return the step of the checkpoint from which `later` continued `earlier`, or None if it did not."""
-    steps = _training_steps(later)
-    if not len(steps):
-        # It logged nothing, but its bar may show that it began far in.
-        if (later.global_step or 0) >= (_last_step(earlier) or np.inf):
-            return earlier.global_step
+def _surely_resumed_from(earlier: Run, later: Run) -> int | None:
+    """Do what `resumed_from` does, for two logs that need not have followed one another. That takes more evidence."""
+    if not (earlier.has_true_steps and later.has_true_steps):
         return None
-    known = steps if len(steps) > 1 else _training_steps(earlier)
-    interval = int(np.median(np.diff(known))) if len(known) > 1 else later.header.logging_steps or int(steps[0])
-    start = int(steps[0]) - interval
-    settings = [[run.setup.hyperparameters.get(name) for name in _SETTINGS_OF_ONE_TRAINING] for run in (earlier, later)]
-    if (
-        start <= 0
-        or start > (earlier.global_step or 0) + interval
-        or (None not in settings[0] + settings[1] and settings[0] != settings[1])
-    ):
+    checkpoint = resumed_from(earlier, later)
+    if checkpoint is None or not 0 < first_step(earlier) <= checkpoint:
         return None
-    return start
+
+    if earlier.has_ended:  # It can only have been trained further, from its last step.
+        return checkpoint if checkpoint == earlier.global_step else None
+
+    # Where the steps overlap, the losses may differ, but the learning rate follows the same schedule.
+    if not plans_agree(earlier, later):
+        return None
+    if logs_agree(_only_learning_rate(earlier), _only_learning_rate(later)) is False:
+        return None
+    return checkpoint
 
 
-def join_resume(earlier: Run, later: Run, checkpoint: int) -> Run:
-    """Join a launch and its resume. What the earlier one logged past the checkpoint was abandoned, and is left out."""
-    abandoned = int((_training_steps(earlier) > checkpoint).sum())
-    notice = (
-        f"Training was resumed from step {whole(checkpoint)}. Left out {count(abandoned, 'row')} logged past it before."
-    )
-    return replace(
-        _combined(later, earlier, lambda own, other: _joined(other.where(other.steps <= checkpoint), own)),
-        sources=_both(earlier.sources, later.sources),
-        notices=_both(earlier.notices, (*later.notices, notice) if abandoned else later.notices),
-        earlier_crashes=(*earlier.earlier_crashes, *filter(None, [earlier.crash]), *later.earlier_crashes),
-        resumes=(*earlier.resumes, checkpoint, *later.resumes),
-    )
+def _only_learning_rate(run: Run) -> Run:
+    series = {}
+    if "learning_rate" in run.series:
+        series["learning_rate"] = run.series["learning_rate"]
+    return replace(run, series=series)
 
 
-def merge_logs(exact: Run, other: Run) -> Run:
-    """Join two logs of one training.
-
-    Values in `exact` take priority, and the log that goes further gives the ending.
-    """
-    run = _combined(exact, other, lambda own, theirs: _joined(theirs, own))
-    adds_rows = sum(map(len, run.series.values())) > sum(map(len, exact.series.values()))
-    goes_further = (other.global_step or 0) > (exact.global_step or 0) or (other.summary and not exact.summary)
-    knows_the_end = bool(other.crash) and not exact.crash and (other.global_step or 0) >= (exact.global_step or 0)
-    if exact.summary and not goes_further:
-        # A crash counts only if it came after that same summary. Else a later launch has got past it.
-        knows_the_end = knows_the_end and other.summary is not None
-        run = replace(run, crash=other.crash) if knows_the_end else run
-    elif goes_further or knows_the_end:
-        header = replace(run.header, epoch=None, flops=None, tokens=None)
-        run = replace(
-            run, header=header, damage=None, final=(*_not_closing(exact), *other.final), summary=other.summary
-        )
-        run = replace(run, end_sign=other.end_sign, global_step=other.global_step, crash=other.crash)
-        run = replace(run, seconds_left=other.seconds_left or exact.seconds_left)
-    crashes = exact.earlier_crashes or other.earlier_crashes
-    if other.crash and not run.crash and not crashes and (other.global_step or 0) < (run.global_step or 0):
-        crashes = (other.crash,)
-    run = replace(run, earlier_crashes=crashes)
-    if other.summary and not goes_further:  # Only the console may have the scores of a last evaluate() or predict().
-        known = {key for final in run.final for key in final.values}
-        later_scores = [
-            final for final in other.final if final.source == "after-summary" and final.values.keys() - known
-        ]
-        run = replace(run, final=(*run.final, *later_scores))
-    adds_facts = len(run.final) > len(exact.final) or (run.setup, run.max_steps, crashes) != (
-        exact.setup,
-        exact.max_steps,
-        exact.earlier_crashes,
-    )
-    if not (adds_rows or adds_facts or goes_further or knows_the_end):
-        return exact
-    notices = other.notices if adds_rows else ()
-    run = replace(run, sources=_both(exact.sources, other.sources), notices=_both(exact.notices, notices))
-    return replace(run, resumes=exact.resumes or other.resumes)
+def _logging_interval(earlier: Run, later: Run) -> int:
+    """Return the number of steps between two training rows of `later`, which must have at least one."""
+    for run in (later, earlier):
+        steps = _training_steps(run)
+        if len(steps) > 1:
+            return int(np.median(np.diff(steps)))
+    return later.header.logging_steps or first_step(later)
 
 
-def merge_setups(first: Setup, second: Setup) -> Setup:
-    """Fill the gaps of the first setup from the second. The training arguments all come from the same one."""
-    arguments = first if first.hyperparameters else second
-    return replace(
-        arguments,
-        model=first.model or second.model,
-        choices=first.choices or second.choices,
-        class_names=first.class_names or second.class_names,
-        stated_rates=first.stated_rates or second.stated_rates,
-        provenance=first.provenance or second.provenance,
-    )
-
-
-def with_later_evaluation(run: Run, evaluation: Run) -> Run:
-    """Add the scores of an evaluate() after training, which writes an event file of its own."""
-    values = {name: float(series.values[-1]) for name, series in evaluation.series.items() if series.prefix}
-    prefixes = {name: series.prefix for name, series in evaluation.series.items() if series.prefix}
-    final = (*run.final, Final("after-summary", values, prefixes))
-    return replace(run, final=final, sources=_both(run.sources, evaluation.sources))
-
-
-def _combined(first: Run, second: Run, join: Callable[[Series, Series], Series]) -> Run:
-    """Return the first run, with its gaps filled from the second."""
-
-    def both(own: Series | None, other: Series | None) -> Series | None:
-        if other is None:
-            return own
-        if own is None:
-            own = other.where(np.zeros(0, dtype=np.int64))
-        return join(own, other) or None
-
-    names = sorted(first.series.keys() | second.series.keys())
-    series = {name: joined for name in names if (joined := both(first.series.get(name), second.series.get(name)))}
-    header = {one.name: getattr(first.header, one.name) or getattr(second.header, one.name) for one in fields(Header)}
-    return replace(
-        first,
-        series=series,
-        epochs=both(first.epochs, second.epochs),
-        max_steps=first.max_steps or second.max_steps,
-        last_save=first.last_save or second.last_save,
-        header=Header(**header),
-        setup=merge_setups(first.setup, second.setup),
-    )
-
-
-def _joined(weaker: Series, stronger: Series) -> Series:
-    """Extend the stronger series by the rows of the weaker one that lie before and after it."""
-    if not stronger:
-        return weaker
-    before, after = weaker.steps < stronger.steps[0], weaker.steps > stronger.steps[-1]
-    steps = np.concatenate([weaker.steps[before], stronger.steps, weaker.steps[after]])
-    return replace(
-        stronger, steps=steps, values=np.concatenate([weaker.values[before], stronger.values, weaker.values[after]])
-    )
-
-
-def have_one_plan(one: Run, other: Run) -> bool:
-    """Return whether two runs may have planned the same number of steps."""
-    return None in (one.max_steps, other.max_steps) or one.max_steps == other.max_steps
+def _settings_differ(earlier: Run, later: Run) -> bool:
+    """Return whether both runs state all the settings that a resume keeps, and any of those differs."""
+    before = [earlier.setup.hyperparameters.get(name) for name in _SETTINGS_KEPT_BY_A_RESUME]
+    after = [later.setup.hyperparameters.get(name) for name in _SETTINGS_KEPT_BY_A_RESUME]
+    return None not in before and None not in after and before != after
 
 
 def _training_steps(run: Run) -> Ints:
@@ -228,13 +208,217 @@ def _training_steps(run: Run) -> Ints:
     return max(training, key=len, default=np.zeros(0, dtype=np.int64))
 
 
-def _last_step(run: Run) -> int:
-    return int(_training_steps(run).max(initial=0))
+def _reached_step(run: Run) -> int:
+    return run.global_step or 0
 
 
-def _not_closing(run: Run) -> list[Final]:
-    return [final for final in run.final if final.source in ("no-step", "earlier-summary")]
+# Joining two logs
 
 
-def _both(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys((*first, *second)))
+def join_resume(earlier: Run, later: Run, checkpoint: int) -> Run:
+    """Join a launch and its resume, which gives the ending.
+
+    What the earlier launch logged past the checkpoint was abandoned, and is left out.
+    """
+    notices = [*earlier.notices, *later.notices]
+    abandoned_rows = int((_training_steps(earlier) > checkpoint).sum())
+    if abandoned_rows:
+        notices.append(
+            f"Training was resumed from step {whole(checkpoint)}. "
+            f"Left out {count(abandoned_rows, 'row')} logged past it before."
+        )
+
+    crashes = list(earlier.earlier_crashes)
+    if earlier.crash:
+        crashes.append(earlier.crash)
+    crashes += later.earlier_crashes
+
+    return replace(
+        _fill_gaps(later, earlier, up_to_step=checkpoint),
+        sources=_unique(*earlier.sources, *later.sources),
+        notices=_unique(*notices),
+        earlier_crashes=tuple(crashes),
+        resumes=(*earlier.resumes, checkpoint, *later.resumes),
+    )
+
+
+def merge_logs(exact: Run, other: Run) -> Run:
+    """Join two logs of one training.
+
+    Values in `exact` take priority, and the log that goes further gives the ending. If `other` adds nothing, the result
+    is `exact` itself, so that the report does not depend on the file of `other`.
+    """
+    run = _fill_gaps(exact, other)
+
+    goes_further = _goes_further(other, exact)
+    adds_crash = _adds_crash(other, exact)
+    if goes_further or (adds_crash and not exact.summary):
+        run = _take_ending(run, other)
+    elif adds_crash:  # Training had finished, and the script failed afterwards.
+        run = replace(run, crash=other.crash)
+    run = replace(run, earlier_crashes=_earlier_crashes(run, other))
+
+    # Only the console may have the scores of a last evaluate() or predict().
+    if other.summary and not goes_further:
+        run = replace(run, final=(*run.final, *_new_scores_after_training(run, other)))
+
+    adds_rows = _value_count(run) > _value_count(exact)
+    adds_facts = (
+        len(run.final) > len(exact.final)
+        or run.setup != exact.setup
+        or run.max_steps != exact.max_steps
+        or run.earlier_crashes != exact.earlier_crashes
+    )
+    if not (adds_rows or adds_facts or goes_further or adds_crash):
+        return exact
+
+    notices = exact.notices
+    if adds_rows:
+        notices += other.notices
+    return replace(
+        run,
+        sources=_unique(*exact.sources, *other.sources),
+        notices=_unique(*notices),
+        resumes=exact.resumes or other.resumes,
+    )
+
+
+def add_later_evaluation(run: Run, evaluation: Run) -> Run:
+    """Add the scores of an evaluate() after training, which writes an event file of its own."""
+    values = {}
+    prefixes = {}
+    for name, series in evaluation.series.items():
+        if series.prefix:
+            values[name] = float(series.values[-1])
+            prefixes[name] = series.prefix
+    return replace(
+        run,
+        final=(*run.final, Final("after-summary", values, prefixes)),
+        sources=_unique(*run.sources, *evaluation.sources),
+    )
+
+
+def merge_setups(first: Setup, second: Setup) -> Setup:
+    """Fill the gaps of the first setup from the second. The training arguments all come from the same one."""
+    source_of_arguments = first if first.hyperparameters else second
+    return replace(
+        source_of_arguments,
+        model=first.model or second.model,
+        choices=first.choices or second.choices,
+        class_names=first.class_names or second.class_names,
+        stated_rates=first.stated_rates or second.stated_rates,
+        provenance=first.provenance or second.provenance,
+    )
+
+
+def _fill_gaps(preferred: Run, fallback: Run, up_to_step: int | None = None) -> Run:
+    """Return `preferred`, with the rows, header fields and settings that it lacks taken from `fallback`.
+
+    With `up_to_step`, the rows of `fallback` after that step are not used.
+    """
+    series = {}
+    for name in sorted(preferred.series.keys() | fallback.series.keys()):
+        extended = _extend_series(preferred.series.get(name), fallback.series.get(name), up_to_step)
+        if extended:
+            series[name] = extended
+
+    header = {}
+    for field in fields(Header):
+        preferred_value = getattr(preferred.header, field.name)
+        header[field.name] = preferred_value or getattr(fallback.header, field.name)
+
+    return replace(
+        preferred,
+        series=series,
+        epochs=_extend_series(preferred.epochs, fallback.epochs, up_to_step),
+        max_steps=preferred.max_steps or fallback.max_steps,
+        last_save=preferred.last_save or fallback.last_save,
+        header=Header(**header),
+        setup=merge_setups(preferred.setup, fallback.setup),
+    )
+
+
+def _extend_series(
+    preferred: Series | None,
+    fallback: Series | None,
+    up_to_step: int | None,
+) -> Series | None:
+    """Extend a series by the rows of `fallback` that lie before and after it. Rows are never put between its own."""
+    if fallback is None:
+        return preferred
+    if up_to_step is not None:
+        fallback = fallback.where(fallback.steps <= up_to_step)
+    if not preferred:
+        return fallback or None
+
+    before = fallback.where(fallback.steps < preferred.steps[0])
+    after = fallback.where(fallback.steps > preferred.steps[-1])
+    return replace(
+        preferred,
+        steps=np.concatenate([before.steps, preferred.steps, after.steps]),
+        values=np.concatenate([before.values, preferred.values, after.values]),
+    )
+
+
+def _goes_further(other: Run, exact: Run) -> bool:
+    """Return whether `other` reaches a later step than `exact`, or is the only one with the closing summary."""
+    if _reached_step(other) > _reached_step(exact):
+        return True
+    return other.summary is not None and exact.summary is None
+
+
+def _adds_crash(other: Run, exact: Run) -> bool:
+    """Return whether `other` shows an error that ended the training, and `exact` does not."""
+    if not other.crash or exact.crash or _reached_step(other) < _reached_step(exact):
+        return False
+    # If `exact` has the summary, a crash counts only if it came after that same summary. Else a later launch has got
+    # past it.
+    return exact.summary is None or other.summary is not None
+
+
+def _take_ending(run: Run, other: Run) -> Run:
+    """Replace everything that describes how a run ended by what `other` says."""
+    kept_finals = [final for final in run.final if final.source in ("no-step", "earlier-summary")]
+    return replace(
+        run,
+        # These totals were counted up to the step at which the run seemed to end.
+        header=replace(run.header, epoch=None, flops=None, tokens=None),
+        damage=None,
+        final=(*kept_finals, *other.final),
+        summary=other.summary,
+        end_sign=other.end_sign,
+        global_step=other.global_step,
+        crash=other.crash,
+        seconds_left=other.seconds_left or run.seconds_left,
+    )
+
+
+def _earlier_crashes(run: Run, other: Run) -> tuple[Crash, ...]:
+    """Return the errors that the training has got past, as either log shows them."""
+    if crashes := run.earlier_crashes or other.earlier_crashes:
+        return crashes
+    if other.crash and not run.crash and _reached_step(other) < _reached_step(run):
+        return (other.crash,)
+    return ()
+
+
+def _new_scores_after_training(run: Run, other: Run) -> list[Final]:
+    """Return the rows after the summary of `other` that have a key which the run's final values lack."""
+    known_keys: set[str] = set()
+    for final in run.final:
+        known_keys.update(final.values)
+
+    scores = []
+    for final in other.final:
+        if final.source == "after-summary" and not known_keys.issuperset(final.values):
+            scores.append(final)
+    return scores
+
+
+def _value_count(run: Run) -> int:
+    return sum(map(len, run.series.values()))
+
+
+def _unique(*texts: str) -> tuple[str, ...]:
+    """Return each text once, in the order of first appearance."""
+    return tuple(dict.fromkeys(texts))

@@ -1,4 +1,15 @@
-"""Decides where each row of a log belongs: in which launch, at which step, or on a branch that was abandoned."""
+"""Decides where each row of a log belongs: in which launch, at which step, or on a branch that was abandoned.
+
+A row's *position* is its index in the log, and its *step* is the training step that it belongs to. Usually the step is
+the logged one. The exceptions are these:
+
+    10 20 30 40 30 40 50    Training went back to step 20. The first rows at 30 and 40 were abandoned.
+     0  0  0  0  0  0  0    A custom loop never advanced the step, so the steps are inferred.
+    10 20 30 summary 30     The summary and the evaluation after it are final values, and lie on no curve.
+
+`split_at_restarts` comes first, for a log to which several launches may have appended. `place_rows` then works on one
+launch. Both follow the training rows, and pass over the evaluations between them.
+"""
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -13,20 +24,21 @@ from reportgen.sources.formats.launch import STEP_KEYS, Block, Launch, blocks_of
 from reportgen.sources.values import as_step
 from reportgen.wording import count, whole
 
-NOWHERE = -1
-_LAST_ROWS = 200
-
+_NOWHERE = -1  # The step of a row that lies on no curve.
+_MOST_CLOSING_ROWS = 200  # So many rows at the end are searched for evaluations that followed training.
 _MOST_RESTARTS = 100  # A step that goes back more often counts something else.
-_OF_THE_PLAN = ("max_steps", "num_train_epochs", "logging_steps", "save_steps")
+_PLAN_FIELDS = ("max_steps", "num_train_epochs", "logging_steps", "save_steps")
 
 
 @dataclass
 class Placement:
+    """Where the rows of one launch belong."""
+
     steps: Ints
-    """The step of each row, or NOWHERE for a row that lies on no curve."""
+    """The step of each row, or -1 for a row that lies on no curve."""
     last_step: int | None = None
     finals: dict[int, str] = field(default_factory=dict)
-    """The source of each row that holds final values, by the row's position."""
+    """The `Final.source` of each row that holds final values, by the row's position."""
     steps_inferred: bool = False
     """Whether the steps had to be inferred, because the log's own counter never moved."""
     counts_rows: bool = False
@@ -34,177 +46,307 @@ class Placement:
     notices: list[str] = field(default_factory=list)
 
 
+def split_at_restarts(log: Launch) -> list[Launch]:
+    """Return the launches in what a reader took for one. A new launch begins where the step goes back.
+
+    The last launch gets all of the state's fields, and the earlier ones only the plan.
+    """
+    if not log.may_restart:
+        return [log]
+    training_rows = _training_row_positions(log)
+    steps = log.steps[training_rows]
+    restarts = _where_step_goes_back(steps)
+
+    if len(restarts):
+        interleaved = _first_interleaved_row(steps, restarts[0])
+        if interleaved is not None:
+            # The last restart before that row is where the second process began. From there on, nothing is split.
+            log = replace(log, has_two_writers=True)
+            restarts = restarts[restarts < interleaved][:-1]
+    if not 0 < len(restarts) <= _MOST_RESTARTS:
+        return [log]
+
+    starts = [0]
+    for restart in restarts:
+        starts.append(_launch_start(log.steps, training_rows, restart))
+
+    plan = {name: log.fields.get(name) for name in _PLAN_FIELDS}
+    launches = []
+    for start, end in pairwise(starts):
+        launches.append(replace(log.rows_between(start, end), fields=plan, seconds_left=None))
+    launches.append(log.rows_between(starts[-1], log.row_count))
+    return launches
+
+
+def insert_score_before_training(launch: Launch) -> Launch:
+    """Return the launch with a first row, at step 0, for what was measured before `train()`.
+
+    A resumed launch gets no such row, because it measured the weights of a checkpoint.
+    """
+    if not launch.before or (launch.steps == 0).any():
+        return launch
+    steps = launch.steps[_training_row_positions(launch)]
+    # A fresh launch logs its first row within one logging interval.
+    is_resumed = len(steps) > 1 and steps[0] > steps[1] - steps[0]
+    if is_resumed:
+        return launch
+
+    first_row = blocks_of([launch.before | {"step": 0}], 0)
+    shifted = [replace(block, positions=block.positions + 1) for block in launch.blocks]
+    return replace(launch, blocks=first_row + shifted, row_count=launch.row_count + 1)
+
+
 def place_rows(launch: Launch) -> Placement:
     """Return where each row of the log belongs."""
     placement = Placement(launch.steps.copy())
-    pace = training_row_positions(launch)
-    if len(pace) > 1 and launch.steps.max() == 0:
-        _infer_steps(placement, launch, pace)
+    training_rows = _training_row_positions(launch)
+
+    if len(training_rows) > 1 and launch.steps.max() == 0:
+        _infer_steps(placement, launch, training_rows)
     elif not launch.has_two_writers:
-        _leave_out_abandoned(placement, pace, as_step(launch.fields.get("global_step")))
+        _leave_out_abandoned(placement, training_rows, as_step(launch.fields.get("global_step")))
+
     if (placement.steps >= 0).any():
         placement.last_step = int(placement.steps.max())
-    _set_finals_apart(placement, launch, _summaries(launch))
+    _set_finals_apart(placement, launch)
     return placement
 
 
-def _summaries(launch: Launch) -> list[Block]:
-    rows: Counter[tuple[str, ...]] = Counter()
+# Kinds of row
+
+
+def _training_row_positions(launch: Launch) -> Ints:
+    """Return the positions of the rows that have a step and the most frequent key of training.
+
+    In a log that has nothing but evaluations, those stand in for the training rows.
+    """
+    summaries = _summary_blocks(launch)
+    blocks = [block for block in launch.blocks if block not in summaries]
+    training_blocks = [block for block in blocks if not _is_evaluation(block)]
+    if not training_blocks:
+        training_blocks = blocks
+
+    rows_by_key: Counter[str] = Counter()
+    for block in training_blocks:
+        for key in block.keys:
+            if key not in STEP_KEYS and key not in EPOCH_KEYS:
+                rows_by_key[key] += len(block.positions)
+    if not rows_by_key:
+        return np.empty(0, dtype=np.int64)
+    most_frequent_key, _ = rows_by_key.most_common(1)[0]
+
+    positions = []
+    for block in training_blocks:
+        if most_frequent_key in block.keys:
+            positions.append(block.positions[block.steps >= 0])
+    return np.sort(np.concatenate(positions))
+
+
+def _summary_blocks(launch: Launch) -> list[Block]:
+    """Return the blocks whose rows are closing summaries. A state that was trained further has several summaries."""
+    row_counts: Counter[tuple[str, ...]] = Counter()
     for block in launch.blocks:
-        rows[block.keys] += len(block.positions)
-    return [block for block in launch.blocks if is_summary(block.keys, only_one=rows[block.keys] == 1)]
+        row_counts[block.keys] += len(block.positions)
+
+    summaries = []
+    for block in launch.blocks:
+        if is_summary(block.keys, only_one=row_counts[block.keys] == 1):
+            summaries.append(block)
+    return summaries
 
 
 def _is_evaluation(block: Block) -> bool:
     return bool(eval_prefixes(block.keys, may_be_summary=False))
 
 
-def training_row_positions(launch: Launch) -> Ints:
-    """Return the positions of the rows that have a step and the most frequent key of training."""
-    summaries = _summaries(launch)
-    blocks = [block for block in launch.blocks if block not in summaries]
-    training = [block for block in blocks if not _is_evaluation(block)] or blocks
-    frequency: Counter[str] = Counter()
-    for block in training:
-        frequency.update({key: len(block.positions) for key in block.keys if key not in (*STEP_KEYS, *EPOCH_KEYS)})
-    if not frequency:
-        return np.empty(0, dtype=np.int64)
-    ((key, _),) = frequency.most_common(1)
-    return np.sort(np.concatenate([block.positions[block.steps >= 0] for block in training if key in block.keys]))
+# A step that goes back
 
 
-def _infer_steps(placement: Placement, launch: Launch, pace: Ints) -> None:
-    """Give steps to the rows of a custom loop that never advances the step."""
-    inferred, basis = _steps_by_epoch(launch, pace), "their epoch's share of the planned steps"
-    if inferred is None:
-        inferred, basis = np.searchsorted(pace, np.arange(launch.row_count), side="right"), "their order in the log"
-        placement.counts_rows = True
-    placement.steps = np.where(placement.steps < 0, NOWHERE, inferred)
-    placement.steps_inferred = True
-    placement.notices.append(f"The step is 0 in every row, so rows are placed by {basis}.")
+def _where_step_goes_back(steps: Ints) -> Ints:
+    """Return the index of each step that is lower than the one before it."""
+    return np.flatnonzero(np.diff(steps) < 0) + 1
 
 
-def _steps_by_epoch(launch: Launch, pace: Ints) -> Ints | None:
-    """Return steps that follow from the epochs, or None unless the plan is known and the epochs all differ."""
-    planned_steps, planned_epochs = as_step(launch.fields.get("max_steps")), read_header(launch.fields).planned_epochs
-    if not planned_steps or not planned_epochs:
+def _launch_start(steps: Ints, training_rows: Ints, restart: int) -> int:
+    """Return the position at which a new launch begins. `restart` is the index of its first row in `training_rows`.
+
+    The launch may begin with an evaluation before that row. The earlier launch may end with one, but at a higher step.
+    """
+    first_candidate = int(training_rows[restart - 1]) + 1
+    first_training_row = int(training_rows[restart])
+    candidates = steps[first_candidate : first_training_row + 1]
+    is_of_new_launch = (candidates >= 0) & (candidates <= steps[first_training_row])
+    return first_candidate + int(np.argmax(is_of_new_launch))
+
+
+def _first_interleaved_row(steps: Ints, first_restart: int) -> int | None:
+    """Return the index at which the step jumps to where an earlier launch had left off, or None if it never does.
+
+    Such a jump shows that the earlier launch is still writing. In `10 20 30 10 20 40 30 50`, it is the jump to 40.
+    """
+    gaps = np.diff(steps)
+    previous_gaps = np.append(0, gaps[:-1])
+    usual_gap = gaps[: first_restart - 1].max(initial=0)
+    is_jump = gaps > np.maximum(usual_gap, previous_gaps)
+
+    furthest_so_far = np.maximum.accumulate(steps)[:-1]
+    continues_furthest = (steps[1:] > furthest_so_far) & (steps[1:] <= furthest_so_far + usual_gap)
+
+    jumps = np.flatnonzero(is_jump & continues_furthest)
+    if not len(jumps):
         return None
-    progress = np.zeros(launch.row_count)
-    for block in launch.blocks:
-        for key in set(EPOCH_KEYS) & block.columns.keys():
-            progress[block.positions] = np.nan_to_num(block.columns[key]).clip(0, planned_epochs) / planned_epochs
-    steps: Ints = np.maximum.accumulate((progress * planned_steps).round().astype(np.int64))
-    return steps if (np.diff(steps[pace]) > 0).all() else None
+    return int(jumps[0]) + 1
 
 
-def _leave_out_abandoned(placement: Placement, pace: Ints, global_step: int | None) -> None:
-    """Where training went back to an earlier checkpoint, leave out the rows that it had logged past that."""
+def _leave_out_abandoned(
+    placement: Placement,
+    training_rows: Ints,
+    global_step: int | None,
+) -> None:
+    """Where training went back to an earlier checkpoint, leave out the rows that it had logged past that.
+
+    If the step goes back anywhere for another reason, the rows are only out of order, and none is left out.
+    """
     steps = placement.steps.copy()
-    turns = (np.flatnonzero(np.diff(steps[pace]) < 0) + 1).tolist()
-    resumed_at = []
-    for turn, end in zip(turns, [*turns[1:], len(pace)], strict=False):
-        earlier, later = steps[pace[:turn]], steps[pace[turn:end]]
+    restarts = _where_step_goes_back(steps[training_rows]).tolist()
+    if not restarts:
+        return
+
+    for restart, end in pairwise([*restarts, len(training_rows)]):
+        earlier = steps[training_rows[:restart]]
+        later = steps[training_rows[restart:end]]
         if not _is_resume(earlier[earlier >= 0], later, global_step):
             return
-        # An evaluation may come before the new launch's first training row.
-        between = np.arange(pace[turn - 1] + 1, pace[turn] + 1)
-        first = between[(steps[between] >= 0) & (steps[between] <= later[0])][0]
-        abandoned = steps[:first] > steps[first]
-        if steps[first] == later[0]:  # Else the launch began by evaluating the checkpoint, whose own row stays.
-            abandoned |= steps[:first] == later[0]
-        steps[:first][abandoned] = NOWHERE
-        resumed_at.append(int(later[0]))
-    if resumed_at:
-        rows = count(int((steps != placement.steps).sum()), "row")
-        placement.notices.append(
-            f"Training went back to an earlier checkpoint, and logged again from step {whole(resumed_at[-1])}. "
-            f"The abandoned branch ({rows}) is left out."
-        )
-        placement.steps = steps
+
+        first_new_step = int(later[0])
+        start = _launch_start(steps, training_rows, restart)
+        if steps[start] == first_new_step:
+            is_abandoned = steps[:start] >= first_new_step
+        else:
+            # The launch began by evaluating the checkpoint. The earlier rows at the checkpoint's step stay.
+            is_abandoned = steps[:start] > steps[start]
+        steps[:start][is_abandoned] = _NOWHERE
+
+    rows = count(int((steps != placement.steps).sum()), "row")
+    placement.notices.append(
+        "Training went back to an earlier checkpoint, "
+        f"and logged again from step {whole(first_new_step)}. "
+        f"The abandoned branch ({rows}) is left out."
+    )
+    placement.steps = steps
 
 
 def _is_resume(earlier: Ints, later: Ints, global_step: int | None) -> bool:
     """Return whether `later` continues from a checkpoint of `earlier`, and is not merely out of order."""
-    if global_step is not None and later[-1] <= global_step < earlier[-1]:  # The state says that the run is behind.
+    # The state itself says that training is behind the furthest row.
+    if global_step is not None and later[-1] <= global_step < earlier[-1]:
         return True
     # A resumed launch passes through the same steps again. One repeated row may just be a stray.
     passed_again = earlier[(earlier >= later[0]) & (earlier <= later[-1])]
     return len(passed_again) > 1 and bool(np.isin(passed_again, later).all())
 
 
-def with_score_before_training(launch: Launch) -> Launch:
-    """Make step 0 of what was measured before `train()`. A launch that resumed had weights from later on."""
-    steps = launch.steps[training_row_positions(launch)]
-    is_resumed = len(steps) > 1 and steps[0] > steps[1] - steps[0]
-    if not launch.before or is_resumed or (launch.steps == 0).any():
-        return launch
-    later = [replace(block, positions=block.positions + 1) for block in launch.blocks]
-    return replace(launch, blocks=blocks_of([launch.before | {"step": 0}], 0) + later, row_count=launch.row_count + 1)
+# A step that never advances
 
 
-def _after_training(launch: Launch, steps: Ints, trained_to: int) -> list[int]:
-    """Return the evaluations that followed training, in a log with no summary to show where that ended.
+def _infer_steps(placement: Placement, launch: Launch, training_rows: Ints) -> None:
+    """Give steps to the rows of a custom loop that never advances the step."""
+    inferred = _steps_from_epochs(launch, training_rows)
+    basis = "their epoch's share of the planned steps"
+    if inferred is None:
+        # A row's step is the number of training rows up to it.
+        inferred = np.searchsorted(training_rows, np.arange(launch.row_count), side="right")
+        basis = "their order in the log"
+        placement.counts_rows = True
 
-    Such a one repeats the last evaluation's keys at its step. Tools that count from 0 log it one step later.
-    """
-    last_rows = launch.rows_at(np.flatnonzero((steps >= trained_to) & (steps <= trained_to + 1))[-_LAST_ROWS:])
-    seen: set[str] = set()
-    later: list[int] = []
-    for position, row in last_rows.items():
-        scores = eval_prefixes(row, may_be_summary=False).keys()
-        is_one_step_on = steps[position] > trained_to and not launch.is_the_trainers and launch.unit == "step"
-        if scores and (later or (scores <= seen and steps[position] == trained_to) or (is_one_step_on and seen)):
-            later.append(position)
-        seen |= scores
-    return later if steps.max() <= trained_to + 1 else []
+    placement.steps = np.where(placement.steps < 0, _NOWHERE, inferred)
+    placement.steps_inferred = True
+    placement.notices.append(f"The step is 0 in every row, so rows are placed by {basis}.")
 
 
-def _set_finals_apart(placement: Placement, launch: Launch, summary_blocks: list[Block]) -> None:
-    steps, finals = placement.steps, placement.finals
+def _steps_from_epochs(launch: Launch, training_rows: Ints) -> Ints | None:
+    """Return steps that follow from the epochs, or None unless the plan is known and the epochs all differ."""
+    planned_steps = as_step(launch.fields.get("max_steps"))
+    planned_epochs = read_header(launch.fields).planned_epochs
+    if not planned_steps or not planned_epochs:
+        return None
+
+    share_done = np.zeros(launch.row_count)
     for block in launch.blocks:
-        finals |= dict.fromkeys(block.positions[block.steps < 0].tolist(), "no-step")
-    summaries = [position for block in summary_blocks for position in block.positions.tolist()]
-    finals |= dict.fromkeys(summaries, "earlier-summary")
-    training = [block for block in launch.blocks if block in summary_blocks or not _is_evaluation(block)]
-    trained_to = max((steps[block.positions].max() for block in training), default=0)
+        for key in set(EPOCH_KEYS) & block.columns.keys():
+            epochs = np.nan_to_num(block.columns[key]).clip(0, planned_epochs)
+            share_done[block.positions] = epochs / planned_epochs
+
+    # The running maximum gives a row without an epoch the step of the row before it.
+    steps: Ints = np.maximum.accumulate((share_done * planned_steps).round().astype(np.int64))
+    if (np.diff(steps[training_rows]) > 0).all():
+        return steps
+    return None
+
+
+# Rows that lie on no curve
+
+
+def _set_finals_apart(placement: Placement, launch: Launch) -> None:
+    """Take the rows without a step, the summaries, and whatever was logged after training off the curves."""
+    steps = placement.steps
+
+    def mark(positions: list[int], source: str) -> None:
+        """Record these rows as final values. A later mark replaces an earlier one."""
+        placement.finals.update(dict.fromkeys(positions, source))
+
+    for block in launch.blocks:
+        mark(block.positions[block.steps < 0].tolist(), "no-step")
+
+    summary_blocks = _summary_blocks(launch)
+    summaries: list[int] = []
+    for block in summary_blocks:
+        summaries += block.positions.tolist()
+    mark(summaries, "earlier-summary")
+
+    last_steps = []
+    for block in launch.blocks:
+        if block in summary_blocks or not _is_evaluation(block):
+            last_steps.append(int(steps[block.positions].max()))
+    trained_to = max(last_steps, default=0)
+
+    # The last summary closes the launch, unless training went on past its step.
     closing = max(summaries, default=None)
     if closing is not None and (steps[closing] >= trained_to or launch.steps[closing] < 0):
-        later = closing + np.flatnonzero(steps[closing:] >= steps[closing])
-        finals |= dict.fromkeys(later.tolist(), "after-summary")
-        finals[closing] = "summary"
-    elif trained_to and not launch.has_two_writers and (later_scores := _after_training(launch, steps, trained_to)):
-        finals |= dict.fromkeys(later_scores, "after-summary")
-        placement.last_step = int(trained_to)
-    steps[list(finals)] = NOWHERE
+        from_closing_on = closing + np.flatnonzero(steps[closing:] >= steps[closing])
+        mark(from_closing_on.tolist(), "after-summary")
+        mark([closing], "summary")
+    elif trained_to and not launch.has_two_writers:
+        evaluations = _evaluations_after_training(launch, steps, trained_to)
+        if evaluations:
+            mark(evaluations, "after-summary")
+            placement.last_step = trained_to
+
+    steps[list(placement.finals)] = _NOWHERE
 
 
-def split_at_restarts(log: Launch) -> list[Launch]:
-    """Return the launches in what a reader took for one. The last gets the ending, and all get the plan."""
-    if not log.may_restart:
-        return [log]
-    pace = training_row_positions(log)
-    steps = log.steps[pace]
-    turns = np.flatnonzero(np.diff(steps) < 0) + 1
-    if len(turns) and (leap := _first_interleaved_row(steps, turns[0])):
-        log, turns = replace(log, has_two_writers=True), turns[turns < leap][:-1]
-    if not 0 < len(turns) <= _MOST_RESTARTS:
-        return [log]
-    starts = [_first_row(log, int(pace[turn - 1]), int(pace[turn])) for turn in turns]
-    *earlier, last = (log.rows_between(start, end) for start, end in pairwise([0, *starts, log.row_count]))
-    plan = {name: log.fields.get(name) for name in _OF_THE_PLAN}
-    return [*(replace(one, fields=plan, seconds_left=None) for one in earlier), last]
+def _evaluations_after_training(launch: Launch, steps: Ints, trained_to: int) -> list[int]:
+    """Return the positions of the evaluations that followed training, in a log with no summary to show where it ended.
 
+    The first of them repeats the keys of the last regular evaluation, at the same step. Tools that count from 0 log it
+    one step later. Every evaluation after it counts too.
+    """
+    if steps.max() > trained_to + 1:
+        return []
+    may_count_from_zero = not launch.is_the_trainers and launch.unit == "step"
+    closing_rows = np.flatnonzero(steps >= trained_to)[-_MOST_CLOSING_ROWS:]
 
-def _first_interleaved_row(steps: Ints, first_turn: int) -> int | None:
-    """Return the row at which the step leaps to where an earlier launch had left off. That one still writes."""
-    gaps, furthest = np.diff(steps), np.maximum.accumulate(steps)[:-1]
-    usual = gaps[: first_turn - 1].max(initial=0)
-    goes_on = (steps[1:] > furthest) & (steps[1:] <= furthest + usual)
-    leaps = np.flatnonzero(goes_on & (gaps > np.maximum(usual, np.append(0, gaps[:-1]))))
-    return int(leaps[0]) + 1 if len(leaps) else None
-
-
-def _first_row(log: Launch, last_of_the_earlier: int, first_of_training: int) -> int:
-    """Return where a launch begins, which may be with an evaluation before its first row of training."""
-    between = log.steps[last_of_the_earlier + 1 : first_of_training + 1]
-    return last_of_the_earlier + 1 + int(np.argmax((between >= 0) & (between <= between[-1])))
+    seen_keys: set[str] = set()
+    positions: list[int] = []
+    for position, row in launch.rows_at(closing_rows).items():
+        score_keys = eval_prefixes(row, may_be_summary=False).keys()
+        if not score_keys:
+            continue
+        if steps[position] == trained_to:
+            follows_training = score_keys <= seen_keys
+        else:
+            follows_training = may_count_from_zero and bool(seen_keys)
+        if follows_training or positions:
+            positions.append(position)
+        seen_keys.update(score_keys)
+    return positions

@@ -1,15 +1,25 @@
-"""Reads all files of a Source into one Run."""
+"""Reads all files of a Source into one Run. The docstring of this package explains the steps, with an example.
+
+Once the logs are joined, this module adds what lies beside them: the setup, results, predictions, checkpoints and
+weights. It then removes private text from the keys, and records which files the run was read from.
+"""
 
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from reportgen.errors import InputError, unreadable
-from reportgen.run import UNFINISHED, Crash, Final, Inputs, Run, Setup
+from reportgen.run import UNFINISHED, Final, Inputs, Run, Series, Setup
 from reportgen.sources.assemble.eval_size import eval_sizes
 from reportgen.sources.assemble.merge import merge_setups
 from reportgen.sources.assemble.ownership import FileTimes, Ownership, hash_of_training
 from reportgen.sources.assemble.state_choice import ChosenState, States, choose_state, read_states
-from reportgen.sources.assemble.trainings import latest_training, notices_of, read_logs, unused_files
+from reportgen.sources.assemble.trainings import (
+    latest_training,
+    left_out_notices,
+    read_logs,
+    unused_files,
+)
 from reportgen.sources.file_names import STATE, checkpoint_step, is_checkpoint, short_name
 from reportgen.sources.formats.kinds import is_earlier_copy
 from reportgen.sources.hashing_reader import HashingReader
@@ -20,211 +30,450 @@ from reportgen.sources.source import Source
 from reportgen.sources.weights.files import INPUT_NAME, weight_files
 from reportgen.wording import listing
 
+_DEFECTS_OF_AN_UNFINISHED_SAVE = ("cut-off", "missing-shard", "no-index")
+
+
+class _JoinedLogs(NamedTuple):
+    """The latest training, as its logs describe it."""
+
+    run: Run
+    main_log: Path
+    """The first of the run's sources. The side files are compared with this one."""
+    state: ChosenState | None
+    """The run's state. It is None if there is none, or if the states are of an older training than another log."""
+    notices: list[str]
+
 
 def read_run(source: Source, file_reader: HashingReader | None = None) -> Run:
     """Return the run that the files describe. Raise an InputError if none of them is a usable log."""
     file_reader = file_reader or HashingReader(dict(source.files.parsed))
     times = FileTimes(source.cached.too_old, source.cached.accepted)
     side_files = SideFiles(file_reader)
+
     states = read_states(source, file_reader)
-    logs = read_logs(source, file_reader, has_state=bool(states.trainings))
-    state = exact = None
-    if states.trainings:
-        state = choose_state(states, [trainings[-1] for trainings in logs.by_kind.values()], times)
-        owner = Ownership(
-            state.training.run, state.training.path, side_files, times, source.files.side_files, state.training.paths
-        )
-        exact = replace(owner.run, setup=_setup(source, state, owner))
+    run, main_log, state, notices = _join_logs(source, states, side_files, times)
+
+    ownership = Ownership(run, main_log, side_files, times, source.files.side_files)
+    if state:
+        ownership.states = state.training.paths
     else:
-        logs.errors = states.errors[:1] + logs.errors
-    run, other_trainings = latest_training(exact, logs)
-    if run is None:
-        raise next(iter(logs.errors), InputError(source.files.place, "has logs, but none holds a row of the Trainer's"))
-    unused = unused_files(run, other_trainings, logs)
-    file_reader.used.update(run.sources, other_trainings, unused.keys() & file_reader.hashes.keys())
-    notices = [*source.files.notices, *run.notices, *notices_of(other_trainings, unused), *_half_saved(run, source)]
-    log = next(path for path in source.paths if short_name(path) == run.sources[0])
-    owner = Ownership(run, log, side_files, times, source.files.side_files)
-    if state and log == state.training.path:
-        file_reader.use(*(other.path for other in state.others), *states.troubles)
-        notices += state.notices
-        owner.states = state.training.paths
-    else:  # What a log says of its own launch goes before files that another training may have left.
-        state, run = None, replace(run, setup=merge_setups(run.setup, _setup(source, None, owner)))
-    owner.doubt = _doubt_about_the_root(states, state)
-    results = owner.results([path for path in source.files.side_files if _is_beside(path, state)])
-    predictions = None if source.cached.predictions else saved_predictions(source, side_files, owner.owns_predictions)
-    run = replace(_with_saves(run, source, state), final=(*run.final, *results), foreign_results=tuple(owner.left_out))
+        # What a log says of its own launch takes priority over files that another training may have left.
+        run = replace(run, setup=merge_setups(run.setup, _read_setup(source, None, ownership)))
+    ownership.general_objection = _objection_to_the_root(states, state)
+    run = _add_results_and_predictions(run, source, state, ownership)
+
+    run = _add_callback_error(run, source)
+    run = _record_last_save(run, source, state)
     run = replace(run, notices=tuple(dict.fromkeys([*notices, *side_files.notices])))
-    run = with_saved_weights(with_public_keys(run), source, state, file_reader)
+    run = _remove_private_text(run)
+    run = _add_saved_weights(run, source, state, file_reader)
+
+    # A file that is missing from a clone stays an input, under the hash that the last build recorded.
     file_reader.hashes.update(source.cached.hashes)
     file_reader.used.update(source.cached.hashes)
-    # The Trainer skips a push while another runs, and may have saved its final model since.
-    may_lag = run.status in UNFINISHED and run.sources != (STATE,)
     return replace(
         run,
-        predictions=predictions,
-        has_final_state=state is not None and (state.training.run.global_step or 0) >= (run.global_step or 0),
-        has_unexplained_weights=source.files.weights_in_root and (may_lag or bool(state and state.is_a_guess)),
+        has_final_state=_state_reaches_the_end(run, state),
+        has_unexplained_weights=_has_unexplained_weights(run, source, state),
         eval_sizes=eval_sizes(run),
-        remembered_predictions=source.cached.predictions,
-        inputs=Inputs(
-            used={name: file_reader.hashes[name] for name in sorted(file_reader.used)},
-            passed_over={
-                name: file_reader.hashes[name] for name in sorted(file_reader.hashes.keys() - file_reader.used)
-            },
-            too_old=sorted(set(times.decisions)),
-            training=hash_of_training(owner.run),
-        ),
+        inputs=_list_inputs(file_reader, times, ownership.run),
     )
 
 
-def _setup(source: Source, state: ChosenState | None, owner: Ownership) -> Setup:
-    """Return the setup from the state's own folder, the root and the training's other checkpoints, in that order."""
-    homes = [path.parent for path in state.training.paths] if state else []
-    files = [path for path in source.files.side_files if path.parent in homes or _is_beside(path, state)]
-    if state:
-        files.sort(key=lambda path: path.parent != state.training.path.parent)
-    setup = source.options.setup or owner.setup(files)
-    return merge_setups(source.cached.setup, setup) if source.cached.setup else setup
+# The logs
 
 
-def _is_beside(path: Path, state: ChosenState | None) -> bool:
+def _join_logs(
+    source: Source,
+    states: States,
+    side_files: SideFiles,
+    times: FileTimes,
+) -> _JoinedLogs:
+    """Read the other logs, choose a state, and join all that belong to the latest training."""
+    file_reader = side_files.file_reader
+    logs = read_logs(source, file_reader, has_state=bool(states.trainings))
+
+    state = None
+    run_of_state = None
+    if states.trainings:
+        state = choose_state(states, logs.latest_of_each_kind, times)
+        run_of_state = _add_setup_to_state(source, state, side_files, times)
+    else:
+        logs.errors = states.errors[:1] + logs.errors
+
+    run, other_files = latest_training(run_of_state, logs)
+    if run is None:
+        if logs.errors:
+            raise logs.errors[0]
+        raise InputError(source.files.place, "has logs, but none holds a row of the Trainer's")
+
+    # A file that a notice names is an input too, because the notice is part of the report.
+    unused = unused_files(run, other_files, logs)
+    file_reader.used.update(run.sources, other_files, unused.keys() & file_reader.hashes.keys())
+    notices = [
+        *source.files.notices,
+        *run.notices,
+        *left_out_notices(other_files, unused),
+        *_half_saved_notices(run, source),
+    ]
+
+    main_log = next(path for path in source.paths if short_name(path) == run.sources[0])
+    if state is None or main_log != state.training.path:
+        return _JoinedLogs(run, main_log, None, notices)
+
+    file_reader.use(*[other.path for other in state.others])
+    file_reader.use(*states.problems)
+    return _JoinedLogs(run, main_log, state, notices + state.notices)
+
+
+def _half_saved_notices(run: Run, source: Source) -> list[str]:
+    """Return a notice if the run was cut off while it saved a checkpoint. Only the latest such checkpoint is named."""
+    if run.has_ended:
+        return []
+    last_saved = max(source.files.saved_steps, default=0)
+    for step in reversed(source.files.half_saved_steps):
+        if last_saved < step <= (run.global_step or 0):
+            reason = f"it has no {STATE}, which is written last"
+            return [f"checkpoint-{step} does not count as saved: {reason}."]
+    return []
+
+
+def _state_reaches_the_end(run: Run, state: ChosenState | None) -> bool:
+    if state is None:
+        return False
+    return (state.training.run.global_step or 0) >= (run.global_step or 0)
+
+
+# The side files
+
+
+def _add_setup_to_state(
+    source: Source,
+    state: ChosenState,
+    side_files: SideFiles,
+    times: FileTimes,
+) -> Run:
+    """Return the state's run with its setup, which other logs are then compared with and merged into."""
+    training = state.training
+    ownership = Ownership(
+        run=training.run,
+        log=training.path,
+        side_files=side_files,
+        times=times,
+        files=source.files.side_files,
+        states=training.paths,
+    )
+    return replace(training.run, setup=_read_setup(source, state, ownership))
+
+
+def _read_setup(source: Source, state: ChosenState | None, ownership: Ownership) -> Setup:
+    """Return the setup that the callback knows, or else that of the side files. A cached setup takes priority."""
+    setup = source.options.setup or ownership.setup(_setup_candidates(source, state))
+    if source.cached.setup:
+        return merge_setups(source.cached.setup, setup)
+    return setup
+
+
+def _setup_candidates(source: Source, state: ChosenState | None) -> list[Path]:
+    """Return the side files of the state's own folder, the root and the training's other checkpoints, in that order."""
+    if state is None:
+        return [path for path in source.files.side_files if _is_beside_the_log(path, None)]
+
+    own_folders = {path.parent for path in state.training.paths}
+    beside_the_state = []
+    elsewhere = []
+    for path in source.files.side_files:
+        if path.parent == state.training.path.parent:
+            beside_the_state.append(path)
+        elif path.parent in own_folders or _is_beside_the_log(path, state):
+            elsewhere.append(path)
+    return beside_the_state + elsewhere
+
+
+def _is_beside_the_log(path: Path, state: ChosenState | None) -> bool:
     """Return whether a file lies in the run's root, or in the checkpoint whose state is used."""
-    return not is_checkpoint(path.parent.name) or (state is not None and path.parent == state.training.path.parent)
+    if not is_checkpoint(path.parent.name):
+        return True
+    return state is not None and path.parent == state.training.path.parent
 
 
-def _doubt_about_the_root(states: States, state: ChosenState | None) -> str:
+def _objection_to_the_root(states: States, state: ChosenState | None) -> str:
     """Return what speaks against the results in the root, if the state there is not the one that is used."""
     if state and not is_checkpoint(state.training.path.parent.name):
         return ""
-    homes = [path.parent.name for training in states.trainings for path in training.paths]
-    if not all(map(is_checkpoint, homes)) or len(states.trainings) > 1:
+
+    root_has_a_state = False
+    for training in states.trainings:
+        if not all(is_checkpoint(path.parent.name) for path in training.paths):
+            root_has_a_state = True
+    if root_has_a_state or len(states.trainings) > 1:
         return "it may be from an earlier launch, whose state is in this folder too"
     return ""
 
 
-def _half_saved(run: Run, source: Source) -> list[str]:
-    """Return a notice for each checkpoint that the run was cut off in the middle of."""
-    if run.has_ended:
-        return []
-    newest = max(source.files.saved_steps, default=0)
-    steps = [step for step in source.files.half_saved_steps if newest < step <= (run.global_step or 0)]
-    return [
-        f"checkpoint-{step} does not count as saved: it has no {STATE}, which is written last." for step in steps[-1:]
-    ]
+def _add_results_and_predictions(
+    run: Run,
+    source: Source,
+    state: ChosenState | None,
+    ownership: Ownership,
+) -> Run:
+    files = [path for path in source.files.side_files if _is_beside_the_log(path, state)]
+    results = ownership.results(files)
+
+    predictions = None
+    if not source.cached.predictions:
+        predictions = saved_predictions(source, ownership.side_files, ownership.owns_predictions)
+
+    return replace(
+        run,
+        final=(*run.final, *results),
+        foreign_results=tuple(ownership.left_out),
+        predictions=predictions,
+        remembered_predictions=source.cached.predictions,
+    )
 
 
-def _with_saves(run: Run, source: Source, state: ChosenState | None) -> Run:
-    """Record in the run how far its last checkpoint is behind its log."""
-    logged_saves, run = [run.last_save], replace(run, last_save=None)
-    if source.options.error and (crash := _crash_in(source.options.error)):
-        run = replace(run, crash=replace(crash, step=run.global_step), end_sign="missing")
-    state_step = state.training.run.global_step if state and source.options.error is None else None
-    if state_step is not None and (run.global_step or 0) <= state_step:
+# The ending and the checkpoints
+
+
+def _add_callback_error(run: Run, source: Source) -> Run:
+    """End the run with the error that the callback saw, if it saw one."""
+    if not source.options.error:
         return run
-    if run.has_ended:  # The state's choice of the best checkpoint is one that it made on the way.
+    # Its patterns take a while to compile.
+    from reportgen.sources.formats.console.endings import crash_in
+
+    crash = crash_in(source.options.error)
+    if not crash:
+        return run
+    return replace(run, crash=replace(crash, step=run.global_step), end_sign="missing")
+
+
+def _record_last_save(run: Run, source: Source, state: ChosenState | None) -> Run:
+    """Set `last_save` to the step of the last checkpoint if an unfinished log goes on past it, and else to None."""
+    logged_save = run.last_save
+    run = replace(run, last_save=None)
+    reached = run.global_step or 0
+
+    # The state that the callback writes after an error was never saved with weights.
+    states_have_weights = source.options.error is None
+    state_step = None
+    if state and states_have_weights:
+        state_step = state.training.run.global_step
+    if state_step is not None and reached <= state_step:
+        return run
+
+    if run.has_ended:
         if state:
+            # The state is from before the end, so a later checkpoint may have replaced its choice of the best.
             return replace(run, header=replace(run.header, best=None))
         return run
     if run.status == "unknown":
         return run
-    # Where states were read, a checkpoint past the chosen one is damaged or belongs to another training.
-    steps = [state_step] if source.files.states and source.options.error is None else source.files.saved_steps
-    if not (
-        source.files.states or source.files.saved_steps or source.files.half_saved_steps
-    ):  # The folder is not at hand.
-        steps = logged_saves
-    saves = [step for step in steps if step and step <= (run.global_step or 0)]
+
+    files = source.files
+    if files.states and states_have_weights:
+        # A checkpoint past the chosen state is damaged, or belongs to another training.
+        candidates = [state_step]
+    elif files.states or files.saved_steps or files.half_saved_steps:
+        candidates = list(files.saved_steps)
+    else:
+        # The output folder is not at hand, so only the log can tell.
+        candidates = [logged_save]
+    saves = [step for step in candidates if step and step <= reached]
     return replace(run, last_save=max(saves, default=0))
 
 
-def _crash_in(traceback: str) -> Crash | None:
-    from reportgen.sources.formats.console.endings import crash_in  # Its patterns take a while to compile.
-
-    return crash_in(traceback)
+# The weights
 
 
-def with_saved_weights(run: Run, source: Source, state: ChosenState | None, file_reader: HashingReader) -> Run:
-    """Return the run with its `saved_weights`. Files that cannot be read cost a notice."""
-    remembered, folder = source.cached, source.files.weights_folder
-    files = weight_files(folder, source.files.listed_weights)
-    if files is None or folder is None or INPUT_NAME in remembered.hashes:
-        return replace(run, saved_weights=remembered.weights if INPUT_NAME in remembered.hashes else None)
-    from reportgen.sources.weights.comparison import saved_weights  # Many runs have none, and can spare the import.
+def _add_saved_weights(
+    run: Run,
+    source: Source,
+    state: ChosenState | None,
+    file_reader: HashingReader,
+) -> Run:
+    """Return the run with its `saved_weights`. Files that cannot be read give a notice instead."""
+    folder = source.files.weights_folder
+    listed = source.files.listed_weights
+    weights = weight_files(folder, listed)
+    if INPUT_NAME in source.cached.hashes:
+        return replace(run, saved_weights=source.cached.weights)
+    if weights is None or folder is None:
+        return run
+    # Many runs have no weights, and can spare the import.
+    from reportgen.sources.weights.comparison import saved_weights
 
-    foreign = {path.parent for other in (state.others if state else ()) for path in other.paths}
-    own = {} if is_checkpoint(folder.absolute().name) else _own_checkpoints(run, source, state, folder, foreign)
+    foreign_folders = _folders_of_other_trainings(state)
+    checkpoints = {}
+    if not is_checkpoint(folder.absolute().name):
+        checkpoints = _own_checkpoints(run, source, state, folder)
+
     try:
-        file_reader.hashes[INPUT_NAME] = files.fingerprint()
+        file_reader.hashes[INPUT_NAME] = weights.fingerprint()
         file_reader.used.add(INPUT_NAME)
-        saved = saved_weights(files, run, own, foreign - {folder}, source.files.listed_weights)
-    except (InputError, OSError) as error:
-        problem = error if isinstance(error, InputError) else unreadable(files.files[0].path, error)
-        return replace(run, notices=(*run.notices, f"{Path(problem.where).name} was not checked: it {problem.cause}."))
-    if source.options.is_watched and saved.defect in (
-        "cut-off",
-        "missing-shard",
-        "no-index",
-    ):  # The final save may be under way.
+        saved = saved_weights(weights, run, checkpoints, foreign_folders - {folder}, listed)
+    except InputError as error:
+        return _add_unchecked_notice(run, error)
+    except OSError as error:
+        return _add_unchecked_notice(run, unreadable(weights.files[0].path, error))
+
+    # Under --watch, the final save may be under way.
+    if source.options.is_watched and saved.defect in _DEFECTS_OF_AN_UNFINISHED_SAVE:
         return run
     return replace(run, saved_weights=saved)
 
 
+def _add_unchecked_notice(run: Run, error: InputError) -> Run:
+    notice = f"{Path(error.where).name} was not checked: it {error.cause}."
+    return replace(run, notices=(*run.notices, notice))
+
+
+def _folders_of_other_trainings(state: ChosenState | None) -> set[Path]:
+    folders: set[Path] = set()
+    if state:
+        for training in state.others:
+            folders.update(path.parent for path in training.paths)
+    return folders
+
+
 def _own_checkpoints(
-    run: Run, source: Source, state: ChosenState | None, root: Path, foreign: set[Path]
+    run: Run,
+    source: Source,
+    state: ChosenState | None,
+    root: Path,
 ) -> dict[int, Path]:
     """Return the folder of each checkpoint of this training, by its step."""
-    homes = {path.parent for path in source.files.listed_weights or root.glob(f"*checkpoint*/{STATE}")} - foreign
-    own = {}
-    for home in (home for home in homes if home.parent == root):
-        step = checkpoint_step(home.name)
-        if state and home / STATE == state.training.path:
-            step = state.training.run.global_step
-        # Where a state was named by itself, those of its checkpoints have not been read.
-        is_unread = home / STATE not in source.files.states and source.files.listed_weights is None
-        is_foreign = state and is_unread and not is_earlier_copy(home / STATE, state.training.path)
-        if step and step <= (run.global_step or 0) and not is_foreign:
-            own[step] = home
-    return own
+    listed = source.files.listed_weights
+    files = listed or root.glob(f"*checkpoint*/{STATE}")
+    folders = {path.parent for path in files} - _folders_of_other_trainings(state)
+
+    checkpoints = {}
+    for folder in folders:
+        if folder.parent != root:
+            continue
+        state_path = folder / STATE
+        step = checkpoint_step(folder.name)
+        if state:
+            if state_path == state.training.path:  # The name `last-checkpoint` has no step.
+                step = state.training.run.global_step
+            # Where a state was named by itself, those of its checkpoints have not been read.
+            is_unread = listed is None and state_path not in source.files.states
+            if is_unread and not is_earlier_copy(state_path, state.training.path):
+                continue
+        if step and step <= (run.global_step or 0):
+            checkpoints[step] = folder
+    return checkpoints
 
 
-def with_public_keys(run: Run) -> Run:
-    """Return the run with every key as it may be published. Several places are numbered, so that no two keys meet."""
-    finals = (*run.final, *run.foreign_results)
-    prefixes = {name: series.prefix for name, series in run.series.items()}
-    prefixes |= {key: final.prefixes.get(key) for final in finals for key in final.values}
-    # A set's name ends where its prefix does, although the name of its metric may have a slash too.
-    heads = {key: f"{prefix}_" if prefix and private_part(f"{prefix}_") else key for key, prefix in prefixes.items()}
-    places = sorted(set(map(private_part, heads.values())) - {""})
-    numbers = {place: f"{number}-" for number, place in enumerate(places, 1)} if len(places) > 1 else {}
+def _has_unexplained_weights(run: Run, source: Source, state: ChosenState | None) -> bool:
+    """Return whether the root has weights that may be newer than the log, or those of another training."""
+    if not source.files.weights_in_root:
+        return False
+    # The Trainer skips a push while another runs, and may have saved its final model since.
+    if run.status in UNFINISHED and run.sources != (STATE,):
+        return True
+    return state is not None and state.is_a_guess
 
-    def public(key: str) -> str:
-        head = heads.get(key, key)
-        return public_key(head, numbers.get(private_part(head), "")) + key[len(head) :]
 
-    def public_prefix(prefix: str) -> str:
-        return public(f"{prefix}_").removesuffix("_")
+# Private text in keys
 
-    def public_final(final: Final) -> Final:
-        own = {public(key): public_prefix(prefix) for key, prefix in final.prefixes.items()}
-        return replace(final, values={public(key): value for key, value in final.values.items()}, prefixes=own)
 
-    settings, chooser = dict(run.setup.hyperparameters), run.setup.selection_metric
-    if chooser and public(chooser) != chooser:
-        settings["metric_for_best_model"] = chooser = public(chooser)
-    renamed = [
-        replace(one, name=public(one.name), prefix=one.prefix and public_prefix(one.prefix))
-        for one in run.series.values()
-    ]
+class _KeyCleaner:
+    """Removes paths and addresses from the keys of one run.
+
+    If the keys have several private parts, each is replaced by a number, so that different keys stay different:
+    `eval_/home/ann/dev_loss` and `eval_/home/bob/dev_loss` become `eval_1-dev_loss` and `eval_2-dev_loss`.
+    """
+
+    def __init__(self, prefix_by_key: dict[str, str | None]) -> None:
+        # The head is the part of a key that is cleaned. If the path is the name of an eval set, it ends where the
+        # prefix does, although the name of the metric may have a slash too.
+        self._head_by_key = {}
+        for key, prefix in prefix_by_key.items():
+            if prefix and private_part(f"{prefix}_"):
+                self._head_by_key[key] = f"{prefix}_"
+            else:
+                self._head_by_key[key] = key
+
+        private_parts = set(map(private_part, self._head_by_key.values())) - {""}
+        self._replacements = {}
+        if len(private_parts) > 1:
+            for number, part in enumerate(sorted(private_parts), start=1):
+                self._replacements[part] = f"{number}-"
+
+    def clean_key(self, key: str) -> str:
+        head = self._head_by_key.get(key, key)
+        replacement = self._replacements.get(private_part(head), "")
+        return public_key(head, replacement) + key[len(head) :]
+
+    def clean_prefix(self, prefix: str) -> str:
+        return self.clean_key(f"{prefix}_").removesuffix("_")
+
+    def clean_series(self, series: Series) -> Series:
+        prefix = series.prefix
+        if prefix:
+            prefix = self.clean_prefix(prefix)
+        return replace(series, name=self.clean_key(series.name), prefix=prefix)
+
+    def clean_final(self, final: Final) -> Final:
+        values = {self.clean_key(key): value for key, value in final.values.items()}
+        prefixes = {}
+        for key, prefix in final.prefixes.items():
+            prefixes[self.clean_key(key)] = self.clean_prefix(prefix)
+        return replace(final, values=values, prefixes=prefixes)
+
+    def clean_setup(self, setup: Setup) -> Setup:
+        """Rename the metric that selects the best checkpoint, so that it still matches its series."""
+        hyperparameters = dict(setup.hyperparameters)
+        metric = setup.selection_metric
+        if metric and self.clean_key(metric) != metric:
+            metric = self.clean_key(metric)
+            hyperparameters["metric_for_best_model"] = metric
+        return replace(setup, hyperparameters=hyperparameters, selection_metric=metric)
+
+
+def _remove_private_text(run: Run) -> Run:
+    """Return the run with every key as it may be published, and with a notice if any key has changed."""
+    prefix_by_key = {name: series.prefix for name, series in run.series.items()}
+    for final in (*run.final, *run.foreign_results):
+        for key in final.values:
+            prefix_by_key[key] = final.prefixes.get(key)
+    cleaner = _KeyCleaner(prefix_by_key)
+
+    changed_keys = []
+    for key in prefix_by_key:
+        cleaned = cleaner.clean_key(key)
+        if cleaned != key:
+            changed_keys.append(cleaned)
     notices = run.notices
-    if shortened_keys := [public(key) for key in prefixes if public(key) != key]:
-        notices += (f"A path or an address was removed from {listing(shortened_keys, 3)}.",)
+    if changed_keys:
+        notices += (f"A path or an address was removed from {listing(changed_keys, 3)}.",)
+
+    cleaned_series = map(cleaner.clean_series, run.series.values())
     return replace(
         run,
         notices=notices,
-        series={series.name: series for series in renamed},
-        final=tuple(map(public_final, run.final)),
-        foreign_results=tuple(map(public_final, run.foreign_results)),
-        setup=replace(run.setup, hyperparameters=settings, selection_metric=chooser),
+        series={series.name: series for series in cleaned_series},
+        final=tuple(map(cleaner.clean_final, run.final)),
+        foreign_results=tuple(map(cleaner.clean_final, run.foreign_results)),
+        setup=cleaner.clean_setup(run.setup),
+    )
+
+
+# The record of what was read
+
+
+def _list_inputs(file_reader: HashingReader, times: FileTimes, judged_run: Run) -> Inputs:
+    """Return what a later build needs to see whether the files have changed.
+
+    `judged_run` is the run that the side files were compared with, from before its keys were cleaned.
+    """
+    hashes = file_reader.hashes
+    passed_over = hashes.keys() - file_reader.used
+    return Inputs(
+        used={name: hashes[name] for name in sorted(file_reader.used)},
+        passed_over={name: hashes[name] for name in sorted(passed_over)},
+        too_old=sorted(set(times.decisions)),
+        training=hash_of_training(judged_run),
     )

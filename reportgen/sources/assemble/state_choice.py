@@ -1,14 +1,26 @@
-"""Chooses the state that describes the run. The Trainer never clears its folder, so there may be several."""
+"""Chooses the state that describes the run. The Trainer never clears its folder, so there may be several.
+
+Usually all states are of one training, each repeats the rows of the one before, and the one that reaches furthest is
+used. But a second training in the same folder replaces only the checkpoints whose steps it reaches:
+
+    checkpoint-100    second training
+    checkpoint-200    second training
+    checkpoint-300    first training
+
+So `read_states` first groups the states by training, and `choose_state` then picks the newest training. Here that is
+the second: the first passed steps 100 and 200, and would have replaced both checkpoints if it had come later.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from reportgen.errors import InputError
-from reportgen.run import Run
-from reportgen.sources.assemble.history import run_of
+from reportgen.run import Ints, Run
+from reportgen.sources.assemble.history import run_from_launch
 from reportgen.sources.assemble.merge import logs_agree
 from reportgen.sources.assemble.ownership import FileTimes
 from reportgen.sources.assemble.placement import place_rows
@@ -24,6 +36,13 @@ from reportgen.wording import listing
 _ROWS_COMPARED = 200
 
 
+class _Reach(NamedTuple):
+    """How far a state gets. As a sort key, it puts a whole state after one that is cut off at the same step."""
+
+    step: int
+    is_whole: bool
+
+
 @dataclass(eq=False)
 class Training:
     """The states that one training left. `path`, `launch` and `run` are those of the one that reaches furthest."""
@@ -32,34 +51,41 @@ class Training:
     launch: Launch
     run: Run
     paths: list[Path]
+    """All of its states, in the order in which they were found."""
 
     @property
-    def reach(self) -> tuple[int, bool]:
-        """Return a sort key: the step that the state reaches, and then whether it is whole."""
+    def reach(self) -> _Reach:
         if self.run.damage:
-            return self.run.damage.reached or 0, False
-        return self.run.global_step or 0, True
+            return _Reach(self.run.damage.reached or 0, is_whole=False)
+        return _Reach(self.run.global_step or 0, is_whole=True)
 
     @property
     def is_finished_root(self) -> bool:
+        """Return whether the state lies outside the checkpoints, and shows that training ended normally."""
         return not is_checkpoint(self.path.parent.name) and self.run.has_ended
 
     @property
-    def saves(self) -> list[int]:
-        """Return the steps of its checkpoints."""
-        return [step for path in self.paths if (step := checkpoint_step(path.parent.name))]
+    def checkpoint_steps(self) -> list[int]:
+        steps = []
+        for path in self.paths:
+            if step := checkpoint_step(path.parent.name):
+                steps.append(step)
+        return steps
 
 
 @dataclass
 class States:
+    """All states of a run, grouped by training."""
+
     trainings: list[Training] = field(default_factory=list)
     errors: list[InputError] = field(default_factory=list)
-    troubles: dict[Path, str] = field(default_factory=dict)
+    problems: dict[Path, str] = field(default_factory=dict)
     """What is wrong with each state that might have reached further than the others."""
 
 
-@dataclass(frozen=True)
-class ChosenState:
+class ChosenState(NamedTuple):
+    """The training whose state describes the run."""
+
     training: Training
     others: list[Training]
     is_a_guess: bool
@@ -67,89 +93,177 @@ class ChosenState:
     notices: list[str]
 
 
+# Grouping the states
+
+
 def read_states(source: Source, file_reader: HashingReader) -> States:
     """Sort a run's states into trainings. One that only repeats the beginning of another is not parsed."""
     states = States()
     for path in source.files.states:
-        if home := next((one for one in states.trainings if is_earlier_copy(path, one.paths[-1])), None):
-            home.paths.append(path)
+        if training := _training_that_repeats(path, states.trainings):
+            training.paths.append(path)
             continue
-        at_most = checkpoint_step(path.parent.name)
-        is_behind = at_most is not None and any((at_most, True) <= one.reach for one in states.trainings)
+
+        is_behind = _is_behind(path, states.trainings)
         try:
             with limits_explained(path):
                 (launch,) = LOG_KINDS["state"].read(path, file_reader)
-                _add(Training(path, launch, run_of(launch, path, source.name), [path]), states.trainings)
-            trouble = "is cut off" if launch.cut_off else None
+                run = run_from_launch(launch, path, source.name)
+                _add_state(Training(path, launch, run, [path]), states.trainings)
+            problem = "is cut off" if launch.cut_off else None
         except InputError as error:
             states.errors.append(error)
-            trouble = error.cause
-        if trouble and not is_behind:
-            states.troubles[path] = trouble
+            problem = error.cause
+        if problem and not is_behind:
+            states.problems[path] = problem
     return states
 
 
-def choose_state(states: States, latest_logs: Sequence[Run], times: FileTimes) -> ChosenState:
-    """Return the newest training. Without evidence, that is a finished one in the root, or else the furthest."""
-
-    def precedence(one: Training) -> tuple[bool, bool, tuple[int, bool]]:
-        return any(logs_agree(one.run, log) for log in latest_logs), one.is_finished_root, one.reach
-
-    chosen, *rivals = sorted(states.trainings, key=precedence, reverse=True)
-    for rival in rivals:
-        if _is_newer(rival, chosen, times):
-            chosen = rival
-    others = [one for one in states.trainings if one is not chosen]
-    is_backed = not others or any(precedence(chosen)[:2]) or all(_is_newer(chosen, one, times) for one in others)
-    used = short_name(chosen.path)
-    notices = [
-        f"{used} was used, because {short_name(path)} {trouble}."
-        for path, trouble in states.troubles.items()
-        if path != chosen.path
-    ]
-    if others:
-        homes = listing([short_name(one.path).partition("/")[0] for one in others])
-        choice = "Nothing shows which is newer, so name a checkpoint to choose." if not is_backed else ""
-        notices.append(f"{used} was used. Another launch left {homes} here, of another training. {choice}".strip())
-    return ChosenState(chosen, others, not is_backed, notices)
-
-
-def _add(state: Training, trainings: list[Training]) -> None:
+def _training_that_repeats(path: Path, trainings: list[Training]) -> Training | None:
+    """Return the training that has this state's rows, if a quick look at the bytes can show that."""
     for training in trainings:
-        earlier, later = sorted([state, training], key=lambda one: one.reach)
-        # States with one logging interval and no step in common were cut down, and contradict each other nowhere.
-        logs_alike = later.run.header.logging_steps == earlier.run.header.logging_steps
-        is_cut_down = logs_alike and not earlier.is_finished_root and logs_agree(later.run, earlier.run) is None
-        if _continues(later.launch, earlier) or is_cut_down:
-            training.path, training.launch, training.run = later.path, later.launch, later.run
+        if is_earlier_copy(path, training.paths[-1]):
+            return training
+    return None
+
+
+def _is_behind(path: Path, trainings: list[Training]) -> bool:
+    """Return whether the name of a state's checkpoint shows that it cannot reach further than those already read."""
+    step = checkpoint_step(path.parent.name)
+    if step is None:
+        return False
+    best_case = _Reach(step, is_whole=True)
+    return any(best_case <= training.reach for training in trainings)
+
+
+def _add_state(state: Training, trainings: list[Training]) -> None:
+    """Add a single state to the training that it belongs to, or else append it as a new training."""
+    for training in trainings:
+        if state.reach <= training.reach:
+            earlier, later = state, training
+        else:
+            earlier, later = training, state
+
+        if _continues(later, earlier) or _is_cut_down(later, earlier):
+            training.path = later.path
+            training.launch = later.launch
+            training.run = later.run
             training.paths.append(state.path)
             return
     trainings.append(state)
 
 
-def _continues(later: Launch, earlier: Training) -> bool:
+def _continues(later: Training, earlier: Training) -> bool:
     """Return whether `later` repeats the rows of `earlier` in their places, as the state of a resumed launch does."""
     on_curve = np.flatnonzero(place_rows(earlier.launch).steps >= 0)
     if not len(on_curve):
         return not earlier.is_finished_root
-    sample = on_curve[np.linspace(0, len(on_curve) - 1, _ROWS_COMPARED).astype(np.int64)]
-    own, theirs = (
-        [sorted(row.items()) for row in launch.rows_at(sample).values()] for launch in (later, earlier.launch)
-    )
-    return repr(own) == repr(theirs)  # As text, NaN equals NaN.
+    evenly_spaced = np.linspace(0, len(on_curve) - 1, _ROWS_COMPARED).astype(np.int64)
+    sample = on_curve[evenly_spaced]
+    return _rows_as_text(later.launch, sample) == _rows_as_text(earlier.launch, sample)
 
 
-def _is_newer(one: Training, other: Training, times: FileTimes) -> bool:
-    if _would_have_replaced(other, one) != _would_have_replaced(one, other):
-        return _would_have_replaced(other, one)
-    return times.is_older_than(other.path, one.run, one.path)
+def _rows_as_text(launch: Launch, positions: Ints) -> str:
+    """Return the rows at these positions in a form that can be compared. As text, NaN equals NaN."""
+    rows = launch.rows_at(positions).values()
+    return repr([sorted(row.items()) for row in rows])
 
 
-def _would_have_replaced(one: Training, other: Training) -> bool:
-    """Return whether one training saved at the step of a checkpoint of the other, which must then have come later."""
-    header, end = one.run.header, one.reach[0]
-    regular = [step for step in one.saves if step != one.run.max_steps] or one.saves
-    # The state has a save_steps even if it saved by epoch. Before 4.32 it has none, and we assume an equal interval.
-    intervals = [header.save_steps or 1, round(end / header.epoch) if header.epoch else 0]
-    interval = next((size for size in intervals if size and regular and not any(step % size for step in regular)), 0)
-    return bool(interval) and any(step < end and step % interval == 0 for step in other.saves)
+def _is_cut_down(later: Training, earlier: Training) -> bool:
+    """Return whether two states seem to be of one training, from whose log rows were removed.
+
+    Such states have the same logging interval and no step in common, so they contradict each other nowhere.
+    """
+    if later.run.header.logging_steps != earlier.run.header.logging_steps:
+        return False
+    return not earlier.is_finished_root and logs_agree(later.run, earlier.run) is None
+
+
+# Choosing a training
+
+
+def choose_state(states: States, latest_logs: Sequence[Run], times: FileTimes) -> ChosenState:
+    """Return the newest training. `latest_logs` has the latest training in each other kind of log.
+
+    The first choice is a training that agrees with one of those logs, then a finished one in the root, and then the one
+    that reaches furthest. Evidence that another training is newer overrules that choice.
+    """
+
+    def agrees_with_a_log(training: Training) -> bool:
+        return any(logs_agree(training.run, log) for log in latest_logs)
+
+    def precedence(training: Training) -> tuple[bool, bool, _Reach]:
+        return agrees_with_a_log(training), training.is_finished_root, training.reach
+
+    chosen, *rivals = sorted(states.trainings, key=precedence, reverse=True)
+    for rival in rivals:
+        if _is_newer(rival, chosen, times):
+            chosen = rival
+    others = [training for training in states.trainings if training is not chosen]
+
+    if not others or agrees_with_a_log(chosen) or chosen.is_finished_root:
+        is_a_guess = False
+    else:
+        is_a_guess = not all(_is_newer(chosen, other, times) for other in others)
+
+    notices = _problem_notices(chosen, states.problems)
+    if others:
+        notices.append(_other_trainings_notice(chosen, others, is_a_guess))
+    return ChosenState(chosen, others, is_a_guess, notices)
+
+
+def _is_newer(training: Training, other: Training, times: FileTimes) -> bool:
+    """Return whether a training is known to be newer than another, by their checkpoints or else by their file times."""
+    seems_newer = _would_have_replaced(other, training)
+    seems_older = _would_have_replaced(training, other)
+    if seems_newer != seems_older:
+        return seems_newer
+    return times.is_older_than(other.path, training.run, training.path)
+
+
+def _would_have_replaced(training: Training, other: Training) -> bool:
+    """Return whether a training saved at the step of a checkpoint of the other, which must then have come later."""
+    interval = _save_interval(training)
+    if interval is None:
+        return False
+    last_step = training.reach.step
+    return any(step < last_step and step % interval == 0 for step in other.checkpoint_steps)
+
+
+def _save_interval(training: Training) -> int | None:
+    """Return the number of steps between a training's saves, or None if no known interval fits its checkpoints."""
+    # A checkpoint at the last step need not follow the interval.
+    regular_steps = [step for step in training.checkpoint_steps if step != training.run.max_steps]
+    if not regular_steps:
+        regular_steps = training.checkpoint_steps
+
+    # Before 4.32 the state has no save_steps. We then assume that both trainings had the same interval, and 1 fits any.
+    header = training.run.header
+    candidates = [header.save_steps or 1]
+    # The state has a save_steps even if it saved by epoch, so the length of an epoch is tried too.
+    if header.epoch:
+        candidates.append(round(training.reach.step / header.epoch))
+
+    for interval in candidates:
+        if interval and regular_steps and all(step % interval == 0 for step in regular_steps):
+            return interval
+    return None
+
+
+def _problem_notices(chosen: Training, problems: dict[Path, str]) -> list[str]:
+    used = short_name(chosen.path)
+    notices = []
+    for path, problem in problems.items():
+        if path != chosen.path:
+            notices.append(f"{used} was used, because {short_name(path)} {problem}.")
+    return notices
+
+
+def _other_trainings_notice(chosen: Training, others: list[Training], is_a_guess: bool) -> str:
+    used = short_name(chosen.path)
+    # This gives the folder for a checkpoint, and the file's name for a state in the root.
+    places = [short_name(other.path).partition("/")[0] for other in others]
+    notice = f"{used} was used. Another launch left {listing(places)} here, of another training."
+    if is_a_guess:
+        notice += " Nothing shows which is newer, so name a checkpoint to choose."
+    return notice.strip()
