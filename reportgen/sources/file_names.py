@@ -1,4 +1,15 @@
-"""Knows the names of the files and folders that the Trainer and reportgen write, and the limits on their sizes."""
+"""Knows the names of the files and folders that the Trainer and reportgen write, and the limits on their sizes.
+
+The Trainer's output folder looks like this:
+
+    trainer_state.json            The state. The root has one only if the script called `save_state()`.
+    training_args.bin             Side files, which hold settings and results, and no log.
+    config.json
+    eval_results.json
+    model.safetensors             The weights.
+    checkpoint-500/               A state, side files and weights, as they were at step 500.
+    runs/Jan05_12-30-00_host/     The folder of one launch, with its event files.
+"""
 
 import re
 from collections.abc import Iterable
@@ -12,71 +23,46 @@ MODEL_CONFIG = "config.json"
 ADAPTER_CONFIG = "adapter_config.json"
 CARD = "README.md"
 RECORD = "training_record.json"
-MANIFEST = ".reportgen.json"
-SUBFOLDERS = ("figures", "index-figures", "paper")  # Those of a report's folder.
-SETUP_FILES = (ARGUMENTS, MODEL_CONFIG, ADAPTER_CONFIG, CARD, RECORD)
 RESULTS_SUFFIX = "_results.json"
+_SETUP_FILES = (ARGUMENTS, MODEL_CONFIG, ADAPTER_CONFIG, CARD, RECORD)
+
+# What reportgen keeps in the folder of a report.
+MANIFEST = ".reportgen.json"
+SUBFOLDERS = ("figures", "index-figures", "paper")
 
 MAX_STATE_BYTES = 1024**3
 MAX_SIDE_BYTES = 16 * 1024**2
 MAX_PREDICTIONS_BYTES = 64 * 1024**2
 
-_CHECKPOINT = re.compile(r"(?:tmp-)?checkpoint-(\d+)|last-checkpoint")
+LOG_FOLDERS = ("runs", "logs", "log", "tensorboard", "tb")
+"""The subfolders of a run that are searched for its logs."""
+KERAS_FOLDERS = ("train", "validation")
+"""Keras writes the event files of one training to these two folders."""
 HPARAMS_FOLDER = re.compile(r"\d{10}\.\d+")
 """Matches the folder, named after the time, in which transformers up to 4.28 repeats the arguments of a launch."""
-KERAS_FOLDERS = ("train", "validation")
-LOG_FOLDERS = ("runs", "logs", "log", "tensorboard", "tb")
+
+_CHECKPOINT = re.compile(r"(?:tmp-)?checkpoint-(\d+)|last-checkpoint")
+# An event file is called `events.out.tfevents.<time>.<host>.<process>.<count>`. The groups lie around the host.
 _HOST_IN_EVENTS = re.compile(r"(events\.out\.tfevents\.\d*).*?((?:\.\d+){2})?(?:\.v2)?$", re.DOTALL)
 _PREDICTIONS = re.compile(
-    r"(?i)(?!.*nbest)(?:\w[\w.-]*[_-])?(?:predictions?|preds?|hypotheses|hyps)(?:[_-][\w.-]+)?"
+    r"(?i)(?!.*nbest)"
+    # Such as `predictions.csv`, `test_preds.npy` or `hyps-dev.txt`.
+    r"(?:\w[\w.-]*[_-])?(?:predictions?|preds?|hypotheses|hyps)(?:[_-][\w.-]+)?"
     r"\.(?:jsonl?|csv|tsv|txt|np[yz]|parquet|pkl|pt|xlsx)"
-    r"|predict_results[\w-]*\.txt|(?:eval|evaluation|test)_transcript(?:ion)?s\.(?:jsonl?|csv|tsv)"
+    r"|predict_results[\w-]*\.txt"
+    r"|(?:eval|evaluation|test)_transcript(?:ion)?s\.(?:jsonl?|csv|tsv)"
 )
+# Such as `adapter_model.bin`, or the shard `model-00001-of-00004.safetensors`.
 _WEIGHTS = re.compile(r"(adapter_|pytorch_)?model(\.safetensors)?(-\d+-of-\d+)?\.(safetensors|bin)")
 
 
-def is_checkpoint(folder_name: str) -> bool:
-    return _CHECKPOINT.fullmatch(folder_name) is not None
-
-
-def short_name(path: Path) -> str:
-    """Return a file's path within its run's folder, without any host name."""
-    folders = path.absolute().parent.parts[-3:]
-    name = _HOST_IN_EVENTS.sub(r"\1\2", path.name) if is_events(path.name) else path.name
-    if (export := EXPORTED.fullmatch(name)) and (run := public_run_name(export["run"])) != export["run"]:
-        of_keras = next((f"_{one}" for one in KERAS_FOLDERS if export["run"].endswith(one)), "")
-        name = f"run-{run}{of_keras}-tag-{export['tag']}"
-    if launch := LAUNCH_FOLDER.match(folders[-1]):
-        return f"runs/{launch[0]}/{name}"
-    if folders[0] == "wandb" and folders[-1] == "files":
-        return "/".join([*folders, name])
-    if is_events(path.name) and folders[-1] in KERAS_FOLDERS:
-        return f"{folders[-1]}/{name}"
-    is_inner = is_checkpoint(folders[-1]) or (folders[-1] in LOG_FOLDERS and not is_side_file(name) and name != STATE)
-    return f"{folders[-1]}/{name}" if is_inner else name
-
-
-def without_host(folder_name: str) -> str:
-    """Return a folder's name without the host's name that the Trainer appends to the folder of a launch."""
-    launch = LAUNCH_FOLDER.match(folder_name)
-    return launch[0] if launch else folder_name
-
-
 def is_events(file_name: str) -> bool:
+    """Return whether a file has the name of one of TensorBoard's event files."""
     return file_name.startswith("events.out.tfevents.")
 
 
-def error_stream_of(log: Path) -> Path | None:
-    """Return the file that has a log's errors, such as `job.err` beside `job.out` or `job.log`. The two are one log."""
-    if log.suffix not in (".out", ".log", ".txt"):
-        return None
-    for errors in (log.with_suffix(".err"), log.with_name(log.name.replace("stdout", "stderr"))):
-        if errors != log and errors.is_file():
-            return errors
-    return None
-
-
 def is_text(path: Path) -> bool:
+    """Return whether one of a run's logs or side files counts as text."""
     return path.name != ARGUMENTS and not is_events(path.name)
 
 
@@ -91,11 +77,13 @@ def is_predictions(file_name: str) -> bool:
 
 def is_side_file(file_name: str) -> bool:
     """Return whether a file holds a run's settings or results, as opposed to a log."""
-    return (
-        file_name in SETUP_FILES
-        or is_predictions(file_name)
-        or (file_name.endswith(RESULTS_SUFFIX) and not file_name.startswith("."))
-    )
+    if file_name in _SETUP_FILES or is_predictions(file_name):
+        return True
+    return file_name.endswith(RESULTS_SUFFIX) and not file_name.startswith(".")
+
+
+def is_checkpoint(folder_name: str) -> bool:
+    return _CHECKPOINT.fullmatch(folder_name) is not None
 
 
 def checkpoint_step(folder_name: str) -> int | None:
@@ -108,6 +96,72 @@ def checkpoint_step(folder_name: str) -> int | None:
 
 def newest_checkpoints(folder_names: Iterable[str]) -> list[str]:
     """Return the checkpoints, with the highest step first. `last-checkpoint` has no step, so it comes first."""
-    names = sorted(filter(is_checkpoint, folder_names))
-    names.sort(key=lambda name: (name == "last-checkpoint", checkpoint_step(name) or 0), reverse=True)
-    return names
+
+    def progress(name: str) -> tuple[bool, int]:
+        return name == "last-checkpoint", checkpoint_step(name) or 0
+
+    by_name = sorted(filter(is_checkpoint, folder_names))
+    return sorted(by_name, key=progress, reverse=True)
+
+
+def error_stream_of(log: Path) -> Path | None:
+    """Return the file that has a log's errors, such as `job.err` beside `job.out` or `job.log`. The two are one log."""
+    if log.suffix not in (".out", ".log", ".txt"):
+        return None
+    stderr_name = log.name.replace("stdout", "stderr")
+    for error_stream in (log.with_suffix(".err"), log.with_name(stderr_name)):
+        if error_stream != log and error_stream.is_file():
+            return error_stream
+    return None
+
+
+def strip_host(folder_name: str) -> str:
+    """Return a folder's name without the host's name that the Trainer appends to the folder of a launch."""
+    if launch := LAUNCH_FOLDER.match(folder_name):
+        return launch[0]
+    return folder_name
+
+
+def short_name(path: Path) -> str:
+    """Return a file's path within its run's folder, without any host name.
+
+    Notices and hashes refer to a file by this name, so it must be safe to publish. For example:
+
+        /home/ann/out/trainer_state.json              trainer_state.json
+        out/checkpoint-500/trainer_state.json         checkpoint-500/trainer_state.json
+        out/logs/train.log                            logs/train.log
+        out/runs/Jan05_12-30-00_host/notes.txt        runs/Jan05_12-30-00/notes.txt
+    """
+    folders = path.absolute().parent.parts[-3:]
+    parent = folders[-1]
+    name = _public_file_name(path.name)
+
+    if launch := LAUNCH_FOLDER.match(parent):
+        return f"runs/{launch[0]}/{name}"
+    if folders[0] == "wandb" and parent == "files":
+        return "/".join([*folders, name])
+
+    is_keras_log = is_events(path.name) and parent in KERAS_FOLDERS
+    # If a folder such as `logs` holds a state or a side file, it is the output folder itself.
+    is_in_log_folder = parent in LOG_FOLDERS and not is_side_file(name) and name != STATE
+    if is_keras_log or is_in_log_folder or is_checkpoint(parent):
+        return f"{parent}/{name}"
+    return name
+
+
+def _public_file_name(file_name: str) -> str:
+    """Remove the host from the name of an event file, and the run's path from that of a TensorBoard export."""
+    if is_events(file_name):
+        return _HOST_IN_EVENTS.sub(r"\1\2", file_name)
+
+    export = EXPORTED.fullmatch(file_name)
+    if export is None:
+        return file_name
+    run_name = public_run_name(export["run"])
+    if run_name == export["run"]:
+        return file_name
+    # The exports of Keras's two folders would otherwise get the same name.
+    for folder in KERAS_FOLDERS:
+        if export["run"].endswith(folder):
+            return f"run-{run_name}_{folder}-tag-{export['tag']}"
+    return f"run-{run_name}-tag-{export['tag']}"

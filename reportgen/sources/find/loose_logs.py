@@ -1,6 +1,14 @@
 """Decides, from what they logged, which run each log outside an output folder belongs to.
 
-Such a log may be the console output of a run nearby, the resume of another such log, or a training of its own.
+Such a log is *loose*. It may be the console output of a run nearby, the resume of another loose log, or a training of
+its own:
+
+    out/trainer_state.json    The run `out`.
+    slurm-101.out             It has the same values as that state, so it joins `out`.
+    slurm-102.out             It has other values, so it is the run `slurm-102`.
+    slurm-103.out             It resumes slurm-102.out, so it joins `slurm-102`.
+
+The tests for "the same values" and "resumes" are those of `assemble/merge.py`.
 """
 
 from collections.abc import Sequence
@@ -13,10 +21,12 @@ from reportgen.sources.assemble.merge import first_step, fit_as_a_resume, same_t
 from reportgen.sources.assemble.reader import read_run
 from reportgen.sources.assemble.trainings import trainings_in
 from reportgen.sources.file_names import short_name
-from reportgen.sources.find.folders import absolute, oldest_first
+from reportgen.sources.find.folders import FoundLog, absolute, oldest_first
 from reportgen.sources.formats.kinds import has_generic_name
 from reportgen.sources.hashing_reader import HashingReader, Parsed
 from reportgen.sources.source import RunFiles, Source
+
+_FIT_OF_THE_SAME_TRAINING = 2  # It beats every resume, whose fit is at most 1.
 
 
 @dataclass(eq=False)
@@ -25,88 +35,136 @@ class _RunWithLogs:
 
     files: RunFiles
     launches: list[Run]
-    logs: list[tuple[str, Path]] = field(default_factory=list)
-    positions: dict[Path, int] = field(default_factory=dict)
+    """What the run's logs hold so far. Further logs are compared with these."""
+    logs: list[FoundLog] = field(default_factory=list)
+    shared_logs: dict[Path, int] = field(default_factory=dict)
+    """As in `RunFiles.shared_logs`."""
 
     def fit(self, training: Run) -> float:
-        """Return 2 if the training repeats one of the group's launches, up to 1 if it resumes one, and otherwise 0."""
+        """Return 2 if the training repeats one of the run's launches, up to 1 if it resumes one, and otherwise 0."""
         if any(same_training(launch, training) for launch in self.launches):
-            return 2
+            return _FIT_OF_THE_SAME_TRAINING
         return max((fit_as_a_resume(launch, training) for launch in self.launches), default=0)
 
 
-def assign_loose_logs(settled: Sequence[RunFiles], loose: Sequence[RunFiles]) -> tuple[list[RunFiles], dict[Path, str]]:
-    """Return the runs once every loose log has its own, and the reason for each file that is part of none."""
-    parsed: dict[Path, Parsed] = {}
-    groups = [_RunWithLogs(files, _read(files, parsed)) for files in settled]
+def assign_loose_logs(
+    settled: Sequence[RunFiles],
+    loose: Sequence[RunFiles],
+) -> tuple[list[RunFiles], dict[Path, str]]:
+    """Return the runs once every loose log has been given to one, and the reason for each log that belongs to none.
+
+    `settled` has the runs whose files are known. Each item of `loose` has the loose logs of one folder.
+    """
+    parsed: dict[Path, Parsed] = {}  # All readers share this, so that no log is parsed twice.
     unused: dict[Path, str] = {}
-    for pile in loose:
-        own_groups = _place(pile, groups, unused, parsed)
-        if len(own_groups) == 1 and (pile.loose_in is None or not _has_runs_beneath(pile, groups)):
-            own_groups[0].files = replace(pile, logs=())  # A folder with one training gives the run its name.
-        groups += own_groups
-    return [_files_of(group, parsed) for group in groups], unused
+    runs = [_RunWithLogs(files, _read_settled_run(files, parsed)) for files in settled]
+
+    for folder in loose:
+        trainings_by_log = _read_loose_logs(folder, parsed, unused)
+        new_runs = _assign_logs(folder, trainings_by_log, runs, unused)
+        # A folder with one training gives the run its name.
+        if len(new_runs) == 1 and (folder.loose_in is None or not _has_runs_beneath(folder, runs)):
+            new_runs[0].files = replace(folder, logs=())
+        runs += new_runs
+    return [_complete_files(run, parsed) for run in runs], unused
 
 
-def _place(
-    pile: RunFiles, groups: list[_RunWithLogs], unused: dict[Path, str], parsed: dict[Path, Parsed]
-) -> list[_RunWithLogs]:
-    """Add each log of a folder to the group that it fits. Return new groups for the others, oldest first."""
-    trainings = {}
-    for kind, path in pile.logs:
-        try:
-            trainings[kind, path] = trainings_in(kind, path, Source(pile.name, pile), HashingReader(parsed))
-        except InputError as error:
-            unused[path] = error.cause
-    own: list[_RunWithLogs] = []
-    # What begins first is placed first, so that a resume finds the launch that it continues.
-    for log in sorted(trainings, key=lambda log: min(map(first_step, trainings[log]), default=0)):
-        kind, path = log
-        if not any(one.series or one.crash for one in trainings[log]):
-            unused[path] = "holds no rows of a training"
-            continue
-        homes = [_best_fit(one, [*groups, *own]) for one in trainings[log]]
-        if homes[-1] is None:
-            own.append(_RunWithLogs(_named_after(kind, path, pile), []))
-            homes[-1] = own[-1]
-        for position, (home, training) in enumerate(zip(homes, trainings[log], strict=True)):
-            if home is None:
-                continue
-            home.launches.append(training)
-            home.logs.append(log)
-            if len(homes) > 1 and (home in groups or len(set(homes) - {None}) > 1):
-                home.positions[path] = position
-    return sorted(own, key=lambda group: max(map(pile.logs.index, group.logs)))
-
-
-def _best_fit(training: Run, groups: list[_RunWithLogs]) -> _RunWithLogs | None:
-    fit, _, group = max(
-        ((group.fit(training), order, group) for order, group in enumerate(groups)), default=(0, 0, None)
-    )
-    return group if fit else None
-
-
-def _read(files: RunFiles, parsed: dict[Path, Parsed]) -> list[Run]:
+def _read_settled_run(files: RunFiles, parsed: dict[Path, Parsed]) -> list[Run]:
     try:
         return [read_run(Source(files.name, files), HashingReader(parsed))]
     except InputError:  # The build reports it.
         return []
 
 
-def _has_runs_beneath(pile: RunFiles, groups: list[_RunWithLogs]) -> bool:
-    return any(group.files.place.is_relative_to(pile.place) for group in groups)
+def _read_loose_logs(
+    folder: RunFiles,
+    parsed: dict[Path, Parsed],
+    unused: dict[Path, str],
+) -> dict[FoundLog, list[Run]]:
+    """Return the trainings in each log of a folder. A log that cannot be read is added to `unused`."""
+    source = Source(folder.name, folder)
+    trainings_by_log = {}
+    for kind, path in folder.logs:
+        try:
+            trainings_by_log[kind, path] = trainings_in(kind, path, source, HashingReader(parsed))
+        except InputError as error:
+            unused[path] = error.cause
+    return trainings_by_log
 
 
-def _named_after(kind: str, path: Path, pile: RunFiles) -> RunFiles:
-    is_alone = len(pile.logs) == 1 and has_generic_name(path, kind)
-    return RunFiles(pile.name if is_alone else path.stem, absolute(path), (), loose_in=pile.loose_in)
+def _assign_logs(
+    folder: RunFiles,
+    trainings_by_log: dict[FoundLog, list[Run]],
+    known_runs: list[_RunWithLogs],
+    unused: dict[Path, str],
+) -> list[_RunWithLogs]:
+    """Add each log of a folder to the runs that it fits. Return new runs for the other logs, oldest first."""
+
+    def earliest_step(log: FoundLog) -> int:
+        return min(map(first_step, trainings_by_log[log]), default=0)
+
+    def position_of_newest_log(run: _RunWithLogs) -> int:
+        return max(map(folder.logs.index, run.logs))
+
+    new_runs: list[_RunWithLogs] = []
+    # What begins first is assigned first, so that a resume finds the launch that it continues.
+    for log in sorted(trainings_by_log, key=earliest_step):
+        kind, path = log
+        trainings = trainings_by_log[log]
+        if not any(training.series or training.crash for training in trainings):
+            unused[path] = "holds no rows of a training"
+            continue
+
+        # Only the last training in a log can start a new run. An earlier one that fits no run has no owner.
+        owners = [_best_fit(training, known_runs + new_runs) for training in trainings]
+        if owners[-1] is None:
+            new_runs.append(_start_run(kind, path, folder))
+            owners[-1] = new_runs[-1]
+
+        has_several_owners = len(set(owners) - {None}) > 1
+        for position, owner in enumerate(owners):
+            if owner is None:
+                continue
+            owner.launches.append(trainings[position])
+            owner.logs.append(log)
+            # The owner must then read only its own training from this log.
+            if len(trainings) > 1 and (owner in known_runs or has_several_owners):
+                owner.shared_logs[path] = position
+    return sorted(new_runs, key=position_of_newest_log)
 
 
-def _files_of(group: _RunWithLogs, parsed: dict[Path, Parsed]) -> RunFiles:
-    files = group.files
-    taken = {short_name(path) for path in files.paths}
-    # A report tells its files apart by name. A namesake is a second copy of the same output.
-    added = [log for log in dict.fromkeys(group.logs) if short_name(log[1]) not in taken]
+def _best_fit(training: Run, runs: list[_RunWithLogs]) -> _RunWithLogs | None:
+    """Return the run that a training fits best, or None if it fits none. Of equal fits, the last one wins."""
+    if not runs:
+        return None
+    fits = [(run.fit(training), index) for index, run in enumerate(runs)]
+    best_fit, best_index = max(fits)
+    return runs[best_index] if best_fit else None
+
+
+def _start_run(kind: str, path: Path, folder: RunFiles) -> _RunWithLogs:
+    """Return a run that is named after a log, or after the folder if its only log has a name such as train.log."""
+    name = path.stem
+    if len(folder.logs) == 1 and has_generic_name(path, kind):
+        name = folder.name
+    files = RunFiles(name, absolute(path), states=(), loose_in=folder.loose_in)
+    return _RunWithLogs(files, launches=[])
+
+
+def _has_runs_beneath(folder: RunFiles, runs: list[_RunWithLogs]) -> bool:
+    return any(run.files.place.is_relative_to(folder.place) for run in runs)
+
+
+def _complete_files(run: _RunWithLogs, parsed: dict[Path, Parsed]) -> RunFiles:
+    """Return the run's files together with the logs that it was given, and with what has been parsed of them."""
+    files = run.files
+    taken_names = {short_name(path) for path in files.paths}
+    added = []
+    for kind, path in dict.fromkeys(run.logs):
+        # A report tells its files apart by name. A namesake is a second copy of the same output.
+        if short_name(path) not in taken_names:
+            added.append((kind, path))
     if added:
-        files = replace(files, logs=tuple(oldest_first([*files.logs, *added])), shared_logs=group.positions)
+        logs = oldest_first([*files.logs, *added])
+        files = replace(files, logs=tuple(logs), shared_logs=run.shared_logs)
     return replace(files, parsed={path: parsed[path] for path in files.paths if path in parsed})
