@@ -1,7 +1,17 @@
-"""Finds and reads the predictions in a run's folder. No message here may quote the file, which is private."""
+"""Finds and reads the predictions in a run's folder. No message here may quote the file, which is private.
+
+A file is first read into columns, and then the titles say which column is which. These layouts are understood:
+
+    {"references": [0, 1], "predictions": [0, 0]}    JSON with a list for each column
+    [{"label": 0, "prediction": 0}, ...]             JSON records: in a list, under a key, or one to a line
+    {"clip-1": "lights on", ...}                     JSON with a prediction or a record for each id
+    ["lights on", ...]                               JSON with predictions only
+    reference,prediction                             a table with a header, separated by commas, semicolons or tabs
+    lights on                                        a .txt file with one prediction to a line
+"""
 
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -13,217 +23,376 @@ from reportgen.config.schema import Predictions
 from reportgen.errors import InputError
 from reportgen.run import SavedPredictions
 from reportgen.sources.file_names import MAX_PREDICTIONS_BYTES, is_checkpoint, is_predictions
-from reportgen.sources.formats.delimited import possible_headers, rows_in
+from reportgen.sources.formats.delimited import TableHeader, possible_headers, rows_in
 from reportgen.sources.setup.side_files import SideFiles
 from reportgen.sources.source import Source
 from reportgen.wording import count, listing
 
-MAX_EXAMPLES = 1_000_000
-_LONGEST_TEXT = 1_000_000  # Characters.
-_TEXT_FILES = (".json", ".jsonl", ".csv", ".tsv", ".txt")
+_READABLE_SUFFIXES = (".json", ".jsonl", ".csv", ".tsv", ".txt")
+_MARKDOWN_FENCE = "```"  # It ends a table that was copied from Markdown.
 
-# Titles are compared in lower case, with _ for a space and without a plural s. Each group of them counts only if the
-# file has none of an earlier group, because a `target` or a `hypothesis` may also be an input of the task.
-_REFERENCES = (
-    ("reference", "ref", "y_true", "true_label", "actual_label", "actual", "true", "gold", "ground_truth", "y_test"),
+_MAX_EXAMPLES = 1_000_000
+_MAX_TEXT_LENGTH = 1_000_000  # Characters.
+_MAX_VALUES = 5_000_000  # Each takes up to 100 bytes in memory.
+_MAX_COLUMNS = 100  # Further columns are ignored.
+_MAX_GROUPS = 10_000
+_MAX_GROUP_NAME_LENGTH = 200  # Characters. A longer name is cut.
+
+# The known titles of columns, in tiers. A tier counts only if the file has no title of an earlier tier, because a
+# `target` or a `hypothesis` may also be an input of the task. Titles are compared after `_normalise_title`.
+_REFERENCE_TITLES = (
+    (
+        "reference", "ref", "y_true", "true_label", "actual_label", "actual", "true", "gold",
+        "ground_truth", "y_test",
+    ),
     ("manual_transcript", "transcript", "transcription"),
     ("label", "label_id"),
     ("target",),
     ("norm_target",),
-)
-_PREDICTIONS = (
-    ("prediction", "pred", "predict", "pred_text", "y_pred", "predicted_label", "pred_label", "predicted"),
+)  # fmt: skip
+_PREDICTION_TITLES = (
+    (
+        "prediction", "pred", "predict", "pred_text", "y_pred", "predicted_label", "pred_label",
+        "predicted",
+    ),
     ("generated", "test_prediction"),
     ("hypothesis", "hypotheses", "hyp"),
     ("base_prediction",),
     ("norm_pred",),
-)
-_OF_SPEECH = ("pred_text", "norm_pred", "manual_transcript", "transcript")
-_USUAL_GROUPS = (
-    "speaker", "speaker_id", "client_id", "voice", "accent", "dialect", "gender", "age", "language", "locale", "domain",
-    "source", "group",
 )  # fmt: skip
-_MOST_GROUPS, _LONGEST_GROUP_NAME = 10_000, 200
-_TEXT = "text"  # Beside NeMo's pred_text it is the reference, and beside a manual_transcript the prediction.
+# Beside NeMo's `pred_text` this column is the reference, and beside a `manual_transcript` it is the prediction.
+_TEXT_TITLE = "text"
+# The titles that mark a file as one of speech recognition.
+_SPEECH_TITLES = ("pred_text", "norm_pred", "manual_transcript", "transcript")
+# The titles for which a notice suggests a breakdown of the score.
+_GROUP_TITLES = (
+    "speaker", "speaker_id", "client_id", "voice", "accent", "dialect", "gender", "age",
+    "language", "locale", "domain", "source", "group",
+)  # fmt: skip
 
-PredictionColumns = Mapping[str, Sequence[Any]]
-
-_MOST_VALUES = 5_000_000  # Each takes up to 100 bytes in memory.
-_MOST_COLUMNS = 100
-_FENCE = "```"  # It ends a table that was copied from Markdown.
+_ColumnsByTitle = Mapping[str, Sequence[Any]]
 
 
 def saved_predictions(source: Source, side_files: SideFiles, is_own: Callable[[Path], bool]) -> SavedPredictions | None:
-    """Return the run's predictions, or None. A file that cannot be used adds a notice."""
-    usual = [
-        path for path in source.files.side_files if is_predictions(path.name) and not is_checkpoint(path.parent.name)
-    ]
-    # The test set tells most, and a text file has no references.
-    usual.sort(key=lambda path: (path.suffix == ".txt", "test" not in path.name, len(path.name)))
-    candidates = [source.named_predictions] if source.named_predictions else usual
+    """Return the predictions in the first file that can be used, or None. Each file that fails adds a notice.
+
+    `is_own` says whether a file belongs to this training.
+    """
     settings = source.options.predictions
-    for number, path in enumerate(candidates):
+    candidates = _candidate_files(source)
+    for position, path in enumerate(candidates):
         try:
-            if not path.exists():
-                raise InputError(path, "does not exist in the run's folder")
-            if path.suffix.lower() not in _TEXT_FILES and not settings.file:
-                raise InputError(path, "is in a format that is not read", "save it as JSON or CSV")
-            side_files.file_reader.use(path)
-            data = b"".join(side_files.file_reader.stream_text(path, MAX_PREDICTIONS_BYTES))
+            data = _read_file(path, side_files, settings)
             if not is_own(path):
                 continue
-            table = table_in(data, path, lambda titles: bool(_predicted(titles, settings)))
-            saved = _saved(path, table, settings)
+            table = _parse_table(data, path, settings)
+            saved = _pick_columns(table, path, settings)
         except InputError as error:
             side_files.notices.append(f"{path.name} was not used: it {error.reason}.")
             continue
-        if others := [other.name for other in candidates[number + 1 :] if other.suffix.lower() in _TEXT_FILES]:
-            notice = f"To see {listing(others)} in place of {path.name}, set predictions.file."
+        other_names = [other.name for other in candidates[position + 1 :] if _is_readable(other)]
+        if other_names:
+            notice = f"To see {listing(other_names)} in place of {path.name}, set predictions.file."
             return replace(saved, notices=(*saved.notices, notice))
         return saved
     return None
 
 
-def _saved(path: Path, table: PredictionColumns, settings: Predictions) -> SavedPredictions:
-    predicted = _alternatives(table, _predicted(table, settings), path, "prediction")
-    if not predicted:
-        raise InputError(path, "has no column of predictions that we know; name it with predictions.prediction")
-    known = [*_REFERENCES, [_TEXT] if "pred_text" in map(_plain, predicted) else []]
-    titles = _titled(table, [[settings.reference]] if settings.reference else known)
-    referred = _alternatives(table, titles, path, "reference")
-    if settings.reference and not referred:
-        raise InputError(path, "lacks the column that predictions.reference names")
-    are_transcripts = any(_plain(title) in _OF_SPEECH for title in (*predicted, *referred))
-    if not referred:
-        notice = f"{path.name} has no column of references that we know; name it with predictions.reference."
-        notices = (notice,) if len(table) > 1 + ("index" in table) else ()
-        return SavedPredictions(path.name, next(iter(predicted.values())), None, are_transcripts, {}, notices)
-    # Classes may be there by number and by name, and both sides have to use the same.
-    pairs = product(predicted.values(), referred.values())
-    predictions, references = max(pairs, key=lambda pair: len(set(pair[0]).intersection(pair[1])))
-    if len(references) != len(predictions):
-        raise InputError(path, f"has {count(len(predictions), 'prediction')} for {count(len(references), 'reference')}")
-    return SavedPredictions(
-        path.name, predictions, references, are_transcripts, *_groups(table, settings, path, len(references))
-    )
+# Finding the file
 
 
-def _groups(
-    table: PredictionColumns, settings: Predictions, path: Path, examples: int
-) -> tuple[dict[str, list[str]], tuple[str, ...]]:
-    """Return the columns to break the score down by, and notices. Their values may be names, so the user has to ask."""
-    if not settings.by and (usual := _titled(table, [_USUAL_GROUPS])):
-        return {}, (f"To see the score for each {_plain(usual[0])}, set predictions.by: [{_plain(usual[0])}].",)
-    groups, notices = {}, []
-    for wanted in settings.by:
-        values = next((table[title] for title in _titled(table, [[wanted]])), ())
-        names = ["" if value is None else str(value).strip()[:_LONGEST_GROUP_NAME] for value in values]
-        if len(names) == examples and len(set(names)) <= _MOST_GROUPS:
-            groups[wanted] = [name or "(none)" for name in names]
-        else:
-            notices.append(
-                f"{path.name} has no column {wanted} with {_MOST_GROUPS:,} groups or fewer (predictions.by)."
-            )
-    return groups, tuple(notices)
+def _candidate_files(source: Source) -> list[Path]:
+    """Return the file that the config names, or else the files with a usual name, with the most useful first."""
+    if source.named_predictions:
+        return [source.named_predictions]
+    candidates = []
+    for path in source.files.side_files:
+        if is_predictions(path.name) and not is_checkpoint(path.parent.name):
+            candidates.append(path)
+    # A .txt file comes last, because it has no references. The test set comes first, because it tells most.
+    candidates.sort(key=lambda path: (path.suffix == ".txt", "test" not in path.name, len(path.name)))
+    return candidates
 
 
-def _predicted(titles: Iterable[str], settings: Predictions) -> list[str]:
-    if settings.prediction:
-        return _titled(titles, [[settings.prediction]])
-    plain = set(map(_plain, titles))
-    inputs = {_plain("hypothesis")} if "premise" in plain else set()
-    known = [*_PREDICTIONS, [_TEXT] if "manual_transcript" in plain else []]
-    return _titled([title for title in titles if _plain(title) not in inputs], known)
+def _is_readable(path: Path) -> bool:
+    return path.suffix.lower() in _READABLE_SUFFIXES
 
 
-def _titled(titles: Iterable[str], groups: Iterable[Sequence[str]]) -> list[str]:
-    """Return the titles that are in the first group that has any."""
-    found = ([title for title in titles if _plain(title) in map(_plain, group)] for group in groups)
-    return next(filter(None, found), [])
+def _read_file(path: Path, side_files: SideFiles, settings: Predictions) -> bytes:
+    """Return the file's text in UTF-8. A file that the config names is read whatever its suffix."""
+    if not path.exists():
+        raise InputError(path, "does not exist in the run's folder")
+    if not _is_readable(path) and not settings.file:
+        raise InputError(path, "is in a format that is not read", "save it as JSON or CSV")
+    side_files.file_reader.use(path)
+    return b"".join(side_files.file_reader.stream_text(path, MAX_PREDICTIONS_BYTES))
 
 
-def _alternatives(table: PredictionColumns, titles: list[str], path: Path, setting: str) -> dict[str, list[str]]:
-    """Return the texts of columns that say the same in other words. Raise an InputError if they differ."""
-    columns = {title: _texts(table[title], path) for title in titles}
-    if len(columns) > 1:
-        combinations = len(set(zip(*columns.values(), strict=False)))
-        distinct = {len(set(texts)) for texts in columns.values()}
-        are_copies = len(set(map(tuple, columns.values()))) == 1
-        if not are_copies and (distinct != {combinations} or 2 * combinations > len(columns[titles[0]])):
-            raise InputError(path, f"has several columns that may be the {setting}", f"set predictions.{setting}")
+# Parsing it into columns
+
+
+def _parse_table(data: bytes, path: Path, settings: Predictions) -> _ColumnsByTitle:
+    """Return the columns of a JSON, CSV or text file in UTF-8. A file without titles has only `prediction`."""
+    suffix = path.suffix.lower()
+    is_json = suffix in (".json", ".jsonl") or data.startswith(b'{"')
+
+    # The separators give an estimate of the number of values, before any of them takes up memory.
+    separators = b",[{" if is_json else b",;\t\n\r"
+    if sum(map(data.count, separators)) > _MAX_VALUES:
+        raise _too_many_values(path)
+
+    if is_json:
+        try:
+            return _parse_json(data, settings)
+        except ValueError:
+            raise InputError(path, "is not valid JSON") from None
+    # The classification examples of transformers write a table with the header `index<tab>prediction` as .txt.
+    if suffix == ".txt" and not data.startswith(b"index\t"):
+        return {"prediction": [line.decode() for line in data.splitlines()]}
+    return _parse_csv(data, path, settings)
+
+
+def _too_many_values(path: Path) -> InputError:
+    return InputError(path, f"has more than {_MAX_VALUES:,} values, which is the limit")
+
+
+def _parse_json(data: bytes, settings: Predictions) -> _ColumnsByTitle:
+    """Return the columns of JSON or JSON lines. Raise a ValueError if the data is neither."""
+    try:
+        parsed = from_json(data)
+    except ValueError:
+        parsed = [from_json(line) for line in data.splitlines() if line.strip()]
+    if isinstance(parsed, dict):
+        return _columns_of_object(parsed, settings)
+    if isinstance(parsed, list):
+        return _columns_of_examples(parsed)
+    return {"prediction": []}
+
+
+def _columns_of_object(parsed: dict[str, Any], settings: Predictions) -> _ColumnsByTitle:
+    """Return the columns of a file that is a single JSON object."""
+    lists = {key: value for key, value in parsed.items() if isinstance(value, list)}
+    for items in lists.values():
+        if items and isinstance(items[0], dict):  # Records under a key, as in {"results": [{...}, {...}]}.
+            return _columns_of_examples(items)
+    if lists:
+        return lists
+    if _prediction_titles(parsed.keys(), settings):  # The object is the only record.
+        return _columns_of_examples([parsed])
+    return _columns_of_examples(list(parsed.values()))  # The keys are the ids of the examples.
+
+
+def _columns_of_examples(examples: list[Any]) -> _ColumnsByTitle:
+    """Return a column for each key of the first record. Examples that are not all records are the predictions."""
+    if not examples or not all(isinstance(example, dict) for example in examples):
+        return {"prediction": examples}
+    max_columns = min(_MAX_COLUMNS, _MAX_VALUES // len(examples))
+    columns = {}
+    for key in list(examples[0])[:max_columns]:
+        columns[key] = [record.get(key) for record in examples]
     return columns
 
 
-def _as_seen(text: str) -> str:
-    """Join accents that were saved apart from their letters, and make no-break spaces plain. Nobody sees either."""
-    if not text.isascii():
-        text = min(text, unicodedata.normalize("NFC", text), key=len).replace("\xa0", " ")
-    return text.strip()
+def _parse_csv(data: bytes, path: Path, settings: Predictions) -> _ColumnsByTitle:
+    """Return the columns below the header, or no columns if no line names a column of predictions."""
+    header = _find_header(data, settings)
+    if header is None:
+        return {}
+    titles = header.titles[:_MAX_COLUMNS]
+    columns: list[list[str]] = [[] for _ in titles]
+    row_number = 0
+    for row in rows_in(data[header.end :], header.delimiter):
+        if not any(row) or row == [_MARKDOWN_FENCE]:
+            continue
+        row_number += 1
+        if any(row[len(header.titles) :]):
+            advice = "put quotation marks around each text"
+            raise InputError(path, f"has more cells in row {row_number:,} than in its header", advice)
+        if row_number * len(titles) > _MAX_VALUES:
+            raise _too_many_values(path)
+        for index, column in enumerate(columns):
+            column.append(row[index] if index < len(row) else "")
+
+    table = {}
+    for index, title in enumerate(titles):
+        # A repeated title gets a trailing space. Both columns are then kept, and `_read_alternatives` compares them.
+        earlier_uses = titles[:index].count(title)
+        table[title + " " * earlier_uses] = columns[index]
+    return table
 
 
-def _plain(title: str) -> str:
+def _find_header(data: bytes, settings: Predictions) -> TableHeader | None:
+    for header in possible_headers(data):
+        if _prediction_titles(header.titles, settings):
+            return header
+    return None
+
+
+# Telling the columns apart
+
+
+def _pick_columns(table: _ColumnsByTitle, path: Path, settings: Predictions) -> SavedPredictions:
+    """Return the predictions, references and groups in a table. Raise an InputError if they are missing or unclear."""
+    prediction_titles = _prediction_titles(table, settings)
+    if not prediction_titles:
+        advice = "name it with predictions.prediction"
+        raise InputError(path, f"has no column of predictions that we know; {advice}")
+    prediction_columns = _read_alternatives(table, prediction_titles, path, "prediction")
+
+    reference_titles = _reference_titles(table, prediction_titles, settings)
+    if settings.reference and not reference_titles:
+        raise InputError(path, "lacks the column that predictions.reference names")
+    reference_columns = _read_alternatives(table, reference_titles, path, "reference")
+
+    used_titles = prediction_titles + reference_titles
+    are_transcripts = any(_normalise_title(title) in _SPEECH_TITLES for title in used_titles)
+    if not reference_columns:
+        notices = _missing_reference_notices(table, path)
+        return SavedPredictions(path.name, prediction_columns[0], None, are_transcripts, {}, notices)
+
+    # Classes may be there both by number and by name, and the predictions and references have to use the same.
+    predictions, references = max(product(prediction_columns, reference_columns), key=_count_shared_values)
+    if len(references) != len(predictions):
+        lengths = f"{count(len(predictions), 'prediction')} for {count(len(references), 'reference')}"
+        raise InputError(path, f"has {lengths}")
+    groups, notices = _read_groups(table, settings, path, len(references))
+    return SavedPredictions(path.name, predictions, references, are_transcripts, groups, notices)
+
+
+def _count_shared_values(pair: tuple[list[str], list[str]]) -> int:
+    predictions, references = pair
+    return len(set(predictions).intersection(references))
+
+
+def _missing_reference_notices(table: _ColumnsByTitle, path: Path) -> tuple[str, ...]:
+    """Return a notice if the table has a column that may hold references under a title that we do not know."""
+    explained_columns = 2 if "index" in table else 1  # The predictions, and perhaps the numbers of the rows.
+    if len(table) <= explained_columns:
+        return ()
+    advice = "name it with predictions.reference"
+    return (f"{path.name} has no column of references that we know; {advice}.",)
+
+
+def _prediction_titles(titles: Collection[str], settings: Predictions) -> list[str]:
+    """Return the titles of the columns that may hold the predictions."""
+    if settings.prediction:
+        return _matching_titles(titles, [settings.prediction])
+    normalised_titles = set(map(_normalise_title, titles))
+    if "premise" in normalised_titles:  # In natural language inference, the hypothesis is an input.
+        hypothesis = _normalise_title("hypothesis")
+        titles = [title for title in titles if _normalise_title(title) != hypothesis]
+    tiers: list[Sequence[str]] = list(_PREDICTION_TITLES)
+    if "manual_transcript" in normalised_titles:
+        tiers.append([_TEXT_TITLE])
+    return _titles_of_first_tier(titles, tiers)
+
+
+def _reference_titles(titles: Collection[str], prediction_titles: list[str], settings: Predictions) -> list[str]:
+    """Return the titles of the columns that may hold the references."""
+    if settings.reference:
+        return _matching_titles(titles, [settings.reference])
+    tiers: list[Sequence[str]] = list(_REFERENCE_TITLES)
+    if "pred_text" in map(_normalise_title, prediction_titles):
+        tiers.append([_TEXT_TITLE])
+    return _titles_of_first_tier(titles, tiers)
+
+
+def _titles_of_first_tier(titles: Collection[str], tiers: Iterable[Sequence[str]]) -> list[str]:
+    """Return the titles that match the first tier that has any match."""
+    for tier in tiers:
+        matches = _matching_titles(titles, tier)
+        if matches:
+            return matches
+    return []
+
+
+def _matching_titles(titles: Iterable[str], wanted: Iterable[str]) -> list[str]:
+    """Return the titles that are among the wanted ones, as the file spells and orders them."""
+    normalised_wanted = set(map(_normalise_title, wanted))
+    return [title for title in titles if _normalise_title(title) in normalised_wanted]
+
+
+def _normalise_title(title: str) -> str:
+    """Return a title in lower case, with `_` for a space and without a plural s: `True Labels` gives `true_label`."""
     return title.strip().lower().replace(" ", "_").removesuffix("s")
 
 
-def _texts(values: Sequence[Any], path: Path) -> list[str]:
-    if not 0 < len(values) <= MAX_EXAMPLES:
-        raise InputError(path, f"has more than {MAX_EXAMPLES:,} examples, which is the limit" if values else "is empty")
+# Reading their values
+
+
+def _read_alternatives(table: _ColumnsByTitle, titles: list[str], path: Path, setting: str) -> list[list[str]]:
+    """Return the texts of each of these columns. Raise an InputError unless the columns all say the same.
+
+    `setting` is the key under `predictions` in the config with which the user can choose among them.
+    """
+    columns = [_read_texts(table[title], path) for title in titles]
+    if len(columns) > 1 and not _are_equivalent(columns):
+        raise InputError(path, f"has several columns that may be the {setting}", f"set predictions.{setting}")
+    return columns
+
+
+def _are_equivalent(columns: list[list[str]]) -> bool:
+    """Return whether the columns are copies, or hold the same classes under other names, such as `0` and `cat`."""
+    if all(column == columns[0] for column in columns):
+        return True
+    distinct_rows = len(set(zip(*columns, strict=False)))
+    map_one_to_one = all(len(set(column)) == distinct_rows for column in columns)
+    # Any two columns of unique texts map one to one. Classes repeat, so each has to occur twice on average.
+    values_repeat = 2 * distinct_rows <= len(columns[0])
+    return map_one_to_one and values_repeat
+
+
+def _read_texts(values: Sequence[Any], path: Path) -> list[str]:
+    """Return a column's values as text. Raise an InputError if it is empty, nested or too large."""
+    if not values:
+        raise InputError(path, "is empty")
+    if len(values) > _MAX_EXAMPLES:
+        raise InputError(path, f"has more than {_MAX_EXAMPLES:,} examples, which is the limit")
     if any(isinstance(value, list | dict) for value in values):
         raise InputError(path, "has a list for an example, where one label or text is needed")
-    texts = ["" if value is None else _as_seen(str(value)) for value in values]
-    if max(map(len, texts)) > _LONGEST_TEXT:
-        raise InputError(path, f"has a text of more than {_LONGEST_TEXT:,} characters, which is the limit")
+    texts = ["" if value is None else _normalise_text(str(value)) for value in values]
+    if max(map(len, texts)) > _MAX_TEXT_LENGTH:
+        raise InputError(path, f"has a text of more than {_MAX_TEXT_LENGTH:,} characters, which is the limit")
     return texts
 
 
-def table_in(data: bytes, path: Path, is_a_header: Callable[[Sequence[str]], bool]) -> PredictionColumns:
-    """Return the columns of a JSON, CSV or text file in UTF-8. A file without titles has only `prediction`."""
-    is_json = path.suffix.lower() in (".json", ".jsonl") or data.startswith(b'{"')
-    if sum(map(data.count, b",[{" if is_json else b",;\t\n\r")) > _MOST_VALUES:
-        raise InputError(path, f"has more than {_MOST_VALUES:,} values, which is the limit")
-    if is_json:
-        try:
-            return _from_json(data, is_a_header)
-        except ValueError:
-            raise InputError(path, "is not valid JSON") from None
-    if path.suffix.lower() == ".txt" and not data.startswith(b"index\t"):
-        return {"prediction": [line.decode() for line in data.splitlines()]}
-    return _from_csv(data, path, is_a_header)
+def _normalise_text(text: str) -> str:
+    """Join accents that were saved apart from their letters, and make no-break spaces plain. Nobody sees either."""
+    if not text.isascii():
+        composed = unicodedata.normalize("NFC", text)
+        if len(composed) < len(text):  # NFC also splits or replaces some characters, which joins nothing.
+            text = composed
+        text = text.replace("\xa0", " ")
+    return text.strip()
 
 
-def _from_json(data: bytes, is_a_header: Callable[[Sequence[str]], bool]) -> PredictionColumns:
-    try:
-        saved = from_json(data)
-    except ValueError:
-        saved = [from_json(line) for line in data.splitlines() if line.strip()]
-    if isinstance(saved, dict):
-        lists = {key: value for key, value in saved.items() if isinstance(value, list)}
-        records = next((value for value in lists.values() if value and isinstance(value[0], dict)), None)
-        if lists and not records:
-            return lists
-        saved = records or ([saved] if is_a_header(list(saved)) else list(saved.values()))  # Else they are by id.
-    if not isinstance(saved, list) or not saved:
-        return {"prediction": []}
-    if not all(isinstance(record, dict) for record in saved):
-        return {"prediction": saved}
-    keys = list(saved[0])[: min(_MOST_COLUMNS, _MOST_VALUES // len(saved))]
-    return {key: [record.get(key) for record in saved] for key in keys}
+def _read_groups(
+    table: _ColumnsByTitle, settings: Predictions, path: Path, example_count: int
+) -> tuple[dict[str, list[str]], tuple[str, ...]]:
+    """Return the columns to break the score down by, and notices.
+
+    The values may be the names of people, so a column is used only if the user asks for it under `predictions.by`.
+    """
+    if not settings.by:
+        return {}, _suggest_groups(table)
+    groups = {}
+    notices = []
+    for wanted in settings.by:
+        titles = _matching_titles(table, [wanted])
+        values = table[titles[0]] if titles else ()
+        names = ["" if value is None else str(value).strip()[:_MAX_GROUP_NAME_LENGTH] for value in values]
+        if len(names) == example_count and len(set(names)) <= _MAX_GROUPS:
+            groups[wanted] = [name or "(none)" for name in names]
+        else:
+            limit = f"{_MAX_GROUPS:,} groups or fewer"
+            notices.append(f"{path.name} has no column {wanted} with {limit} (predictions.by).")
+    return groups, tuple(notices)
 
 
-def _from_csv(data: bytes, path: Path, is_a_header: Callable[[Sequence[str]], bool]) -> PredictionColumns:
-    header = next((one for one in possible_headers(data) if is_a_header(one.titles)), None)
-    if header is None:
-        return {}
-    titles = header.titles[:_MOST_COLUMNS]
-    columns: list[list[str]] = [[] for _ in titles]
-    rows = (row for row in rows_in(data[header.end :], header.delimiter) if any(row) and row != [_FENCE])
-    for number, row in enumerate(rows, 1):
-        if any(row[len(header.titles) :]):
-            advice = "put quotation marks around each text"
-            raise InputError(path, f"has more cells in row {number:,} than in its header", advice)
-        if number * len(titles) > _MOST_VALUES:
-            raise InputError(path, f"has more than {_MOST_VALUES:,} values, which is the limit")
-        for index, column in enumerate(columns):
-            column.append(row[index] if index < len(row) else "")
-    # Of two columns with one title, the second gets a space, so that the doubt between them is noticed.
-    return {title + " " * titles[:index].count(title): columns[index] for index, title in enumerate(titles)}
+def _suggest_groups(table: _ColumnsByTitle) -> tuple[str, ...]:
+    """Return a notice if the table has a column that people often break a score down by."""
+    titles = _matching_titles(table, _GROUP_TITLES)
+    if not titles:
+        return ()
+    title = _normalise_title(titles[0])
+    return (f"To see the score for each {title}, set predictions.by: [{title}].",)

@@ -1,4 +1,15 @@
-"""Defines training_record.json, in which the callback keeps what the Trainer's own files do not say."""
+"""Defines training_record.json, in which the callback keeps what the Trainer's own files do not say.
+
+The fields of `Provenance` are at the top level, and those of `Setup` are under `setup`:
+
+    {
+      "commit": "0f3a9c1...",
+      "dataset": "acme/ward-commands",
+      ...
+      "first_loss": 2.262,
+      "setup": {"hyperparameters": {"learning_rate": 5e-05, ...}, "batch_size": 16, ...}
+    }
+"""
 
 import json
 from dataclasses import asdict, replace
@@ -11,12 +22,14 @@ from reportgen.run import Provenance, Setup
 
 def encoded_record(setup: Setup, first_loss: float | None) -> bytes:
     """Return the file's contents. The first loss tells it from the record of another training in the same folder."""
-    settings = asdict(replace(setup, provenance=None))
-    record = asdict(setup.provenance or Provenance()) | {"first_loss": first_loss, "setup": settings}
+    record = asdict(setup.provenance or Provenance())
+    record["first_loss"] = first_loss
+    record["setup"] = asdict(replace(setup, provenance=None))
     return (json.dumps(record, indent=2) + "\n").encode()
 
 
 def setup_in(record: dict[str, Any]) -> Setup:
-    """Return what a record holds. Raise a ValueError if it makes no sense."""
+    """Return the setup in a record, with its provenance. Raise a ValueError if a field has the wrong type."""
     provenance = TypeAdapter(Provenance).validate_python(record)
-    return replace(TypeAdapter(Setup).validate_python(record.get("setup", {})), provenance=provenance)
+    setup = TypeAdapter(Setup).validate_python(record.get("setup", {}))
+    return replace(setup, provenance=provenance)

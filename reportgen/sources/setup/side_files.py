@@ -1,4 +1,10 @@
-"""Reads the files beside a log. One that cannot be read gives a notice, and the report is still built."""
+"""Reads the files beside a log. One that cannot be read gives a notice, and the report is still built.
+
+training_args.bin, config.json, adapter_config.json    the setup
+README.md                                              the base model, error rates and the eval loss
+training_record.json                                   the setup as the callback saw it
+*_results.json                                         final values, such as {"epoch": 3.0, "eval_loss": 0.41}
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -22,79 +28,100 @@ from reportgen.sources.values import MAX_SERIES, TooManySeries, as_finite, numbe
 
 @dataclass
 class SideFiles:
+    """Reads the side files of one run, and collects a notice for each that cannot be used."""
+
     file_reader: HashingReader
     notices: list[str] = field(default_factory=list)
 
     def results(self, files: Sequence[Path]) -> dict[Path, Final]:
-        """Return the values of each results file among these."""
+        """Return the values of each results file among `files`. A file with no number but the epoch is left out."""
         results = {}
         for path in files:
-            if path.name.endswith(RESULTS_SUFFIX) and (values := self._numbers(path)):
-                epoch = as_finite(values.pop("epoch", None))
-                if values:
-                    results[path] = Final(path.name, values, eval_prefixes(values), epoch)
+            if not path.name.endswith(RESULTS_SUFFIX):
+                continue
+            values = self._read_numbers(path)
+            epoch = as_finite(values.pop("epoch", None))
+            if values:
+                results[path] = Final(path.name, values, eval_prefixes(values), epoch)
         return results
 
     def setup(self, files: Sequence[Path]) -> Setup:
         """Return the setup that these files describe. Of several files with one name, the first is used."""
-        paths = {path.name: path for path in reversed(files)}
-        arguments, model, adapter = (
-            self._contents(paths.get(name)) for name in (ARGUMENTS, MODEL_CONFIG, ADAPTER_CONFIG)
-        )
+        paths_by_name: dict[str, Path] = {}
+        for path in files:
+            paths_by_name.setdefault(path.name, path)
+        arguments = self._read_mapping(paths_by_name.get(ARGUMENTS))
+        model = self._read_mapping(paths_by_name.get(MODEL_CONFIG))
+        adapter = self._read_mapping(paths_by_name.get(ADAPTER_CONFIG))
         setup = make_setup(arguments, model, adapter)
-        if CARD not in paths:
+
+        card_path = paths_by_name.get(CARD)
+        if card_path is None:
             return setup
-        card = self._card(paths[CARD])
-        # Current releases of transformers save no _name_or_path.
-        if "base_model" not in setup.model and (name := base_model_in(card)):
-            self.file_reader.use(paths[CARD])
-            setup = make_setup(arguments, model | {"_name_or_path": name}, adapter)
-        if rates := rates_in(card):
-            self.file_reader.use(paths[CARD])
+        # The card counts as an input of the report only if something is taken from it.
+        card = self._read_card(card_path)
+        if "base_model" not in setup.model:  # Current releases of transformers save no _name_or_path.
+            base_model = base_model_in(card)
+            if base_model:
+                self.file_reader.use(card_path)
+                setup = make_setup(arguments, model | {"_name_or_path": base_model}, adapter)
+        rates = rates_in(card)
+        if rates:
+            self.file_reader.use(card_path)
         return replace(setup, stated_rates=rates)
 
     def record(self, path: Path) -> tuple[Setup, float | None]:
-        """Return the setup in the callback's record, and the first loss of the training that it is of."""
-        record = self._contents(path)
-        try:
-            return setup_in(record) if record else Setup(), as_finite(record.get("first_loss"))
-        except ValueError:
-            self.notices.append(f"{path.name} was not used: it is not as the callback writes it.")
+        """Return the setup in the callback's record, and the first loss of the training that wrote the record."""
+        record = self._read_mapping(path)
+        if not record:
             return Setup(), None
+        try:
+            setup = setup_in(record)
+        except ValueError:
+            self._note_unused(path, "is not as the callback writes it")
+            return Setup(), None
+        return setup, as_finite(record.get("first_loss"))
 
     def loss_in_the_card(self, path: Path) -> float | None:
         """Return the eval loss that the Trainer's own text in a card states."""
-        return as_finite(dict(stated_results(self._card(path))).get("Loss"))
+        results = dict(stated_results(self._read_card(path)))
+        return as_finite(results.get("Loss"))
 
-    def _card(self, path: Path) -> str:
+    def _read_card(self, path: Path) -> str:
         try:
             return self.file_reader.read(path, MAX_SIDE_BYTES).decode()
         except InputError as error:
-            self.file_reader.use(path)
-            self.notices.append(f"{path.name} was not used: it {error.reason}.")
+            self.file_reader.use(path)  # The notice makes the report depend on the card.
+            self._note_unused(path, error.reason)
             return ""
 
-    def _numbers(self, path: Path) -> dict[str, float]:
+    def _read_numbers(self, path: Path) -> dict[str, float]:
         try:
-            return numbers_in(self._contents(path), set())
+            return numbers_in(self._read_mapping(path), set())
         except TooManySeries:
-            self.notices.append(f"{path.name} was not used: it has more than {MAX_SERIES:,} keys, which is the limit.")
+            self._note_unused(path, f"has more than {MAX_SERIES:,} keys, which is the limit")
             return {}
 
-    def _contents(self, path: Path | None) -> dict[str, Any]:
+    def _read_mapping(self, path: Path | None) -> dict[str, Any]:
+        """Return the training arguments or a JSON object. A missing or unusable file gives an empty dict."""
         if path is None:
             return {}
         self.file_reader.use(path)
         try:
             data = self.file_reader.read(path, MAX_SIDE_BYTES)
-            contents = read_arguments(data, path) if path.name == ARGUMENTS else from_json(text_of(data, path))
+            if path.name == ARGUMENTS:
+                return read_arguments(data, path)
+            contents = from_json(text_of(data, path))
         except InputError as error:
-            reason = error.reason
+            self._note_unused(path, error.reason)
+            return {}
         except ValueError:
-            reason = "is not valid JSON"
-        else:
-            if isinstance(contents, dict):
-                return contents
-            reason = "holds no JSON object"
+            self._note_unused(path, "is not valid JSON")
+            return {}
+        if not isinstance(contents, dict):
+            self._note_unused(path, "holds no JSON object")
+            return {}
+        return contents
+
+    def _note_unused(self, path: Path, reason: str) -> None:
         self.notices.append(f"{path.name} was not used: it {reason}.")
-        return {}
