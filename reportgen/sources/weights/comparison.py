@@ -15,130 +15,209 @@ from numpy.typing import NDArray
 from reportgen.errors import InputError
 from reportgen.run import Run, SavedWeights
 from reportgen.sources.weights.files import WeightFile, WeightFiles, WeightsListing, weight_files
-from reportgen.sources.weights.model import Model, model_in
+from reportgen.sources.weights.model import Model, inspect_model
 from reportgen.wording import printable, shortened
 
-Relation = Literal["equal", "cast", "different", "unknown"]
-
-_MOST_CHECKPOINTS = 8  # The best and the newest. Each costs as much time and memory as the root.
-_HASH = re.compile(r"[0-9a-f]{40,64}")
+_MAX_CHECKPOINTS = 8  # Each costs as much time and memory as the root.
+_MAX_CULPRIT_LENGTH = 80  # Characters.
+_HASH = re.compile(r"[0-9a-f]{40,64}")  # Git's SHA-1, or a SHA-256.
 _BFLOAT16_BITS = np.uint32(0xFFFF0000)  # A bfloat16 is the upper half of a float32.
+
+_Relation = Literal["equal", "cast", "different", "unknown"]
+"""How two sets of weights compare. With `cast`, one is the other in another precision."""
+
+# Two models are only as alike as their least alike pair of tensors.
+_LEAST_ALIKE_FIRST: tuple[_Relation, ...] = ("different", "unknown", "cast", "equal")
 
 
 def saved_weights(
     files: WeightFiles, run: Run, own: Mapping[int, Path], foreign: Collection[Path], listing: WeightsListing | None
 ) -> SavedWeights:
-    """Describe the files. `own` has the folder of each of the run's checkpoints, and `foreign` those of others."""
-    root = model_in(files)
-    best = run.header.best.checkpoint_step if run.header.best else None
-    steps = sorted(own, key=lambda step: (step == best, step))[-_MOST_CHECKPOINTS:]
-    checkpoints = {step: model for step in sorted(steps) if (model := _model_at(own[step], listing))}
-    usable = {step: model for step, model in checkpoints.items() if not model.defect}
-    relations = {step: _relation(root, model) for step, model in checkpoints.items()}
-    equal = tuple(step for step in checkpoints if relations[step] == "equal")
-    cast = tuple(step for step in checkpoints if relations[step] == "cast")
-    different = tuple(step for step in usable if relations[step] == "different")
+    """Describe the weights in the root, which are `files`, and say which checkpoints they equal.
+
+    `own` has the folder of each of the run's checkpoints by step, and `foreign` the folders of other trainings.
+    """
+    root = inspect_model(files)
+    checkpoints = _inspect_checkpoints(run, own, listing)
+    usable_steps = tuple(step for step, checkpoint in checkpoints.items() if not checkpoint.defect)
+
+    equal_steps = []
+    cast_steps = []
+    different_steps = []
+    for step, checkpoint in checkpoints.items():
+        relation = _compare_models(root, checkpoint)
+        if relation == "equal":
+            equal_steps.append(step)
+        elif relation == "cast":
+            cast_steps.append(step)
+        elif relation == "different" and step in usable_steps:
+            different_steps.append(step)
     # A schedule-free optimiser evaluates and finally saves averaged weights, which its checkpoints may not hold.
     if str(run.setup.hyperparameters.get("optim")).startswith("schedule_free"):
-        different = ()
+        different_steps = []
+    matching_steps = equal_steps or cast_steps
+
     defect = root.defect
-    if not (defect or equal or cast):
-        others = (_model_at(folder, listing) for folder in sorted(foreign)[-_MOST_CHECKPOINTS:])
-        if any(other and _relation(root, other) in ("equal", "cast") for other in others):
+    if not defect and not matching_steps:
+        if _matches_any_folder(root, foreign, listing):
             defect = "earlier-training"
-        elif _is_a_mix(root, [usable[step] for step in different]):
+        elif _is_mix_of_two(root, [checkpoints[step] for step in different_steps]):
             defect = "mixed"
+    # Until training has ended, the root may be half written, or still that of the training before.
+    if not run.has_ended:
+        defect = None
+
     return SavedWeights(
         files=tuple(file.path.name for file in files.files),
         size=sum(file.size for file in files.files),
         parameters=root.parameters,
         dtype=root.dtype,
         is_sampled=root.is_sampled,
-        equals=equal or cast,
-        usable_checkpoints=tuple(usable),
-        # Until training has ended, the root may be half written, or still that of the training before.
-        defect=defect if run.has_ended else None,
-        culprit=printable(shortened(root.culprit, 80)),
-        is_cast=bool(cast) and not equal,
-        differs=different,
+        equals=tuple(matching_steps),
+        usable_checkpoints=usable_steps,
+        defect=defect,
+        culprit=printable(shortened(root.culprit, _MAX_CULPRIT_LENGTH)),
+        is_cast=bool(cast_steps) and not equal_steps,
+        differs=tuple(different_steps),
         fingerprint=root.fingerprint(),
     )
 
 
-def _model_at(folder: Path, listing: WeightsListing | None) -> Model | None:
+def _inspect_checkpoints(run: Run, folders: Mapping[int, Path], listing: WeightsListing | None) -> dict[int, Model]:
+    """Return the weights of the best and the newest checkpoints, in the order of their steps."""
+    best_step = run.header.best.checkpoint_step if run.header.best else None
+    oldest_to_best = sorted(folders, key=lambda step: (step == best_step, step))
+    checkpoints = {}
+    for step in sorted(oldest_to_best[-_MAX_CHECKPOINTS:]):
+        model = _inspect_folder(folders[step], listing)
+        if model is not None:
+            checkpoints[step] = model
+    return checkpoints
+
+
+def _inspect_folder(folder: Path, listing: WeightsListing | None) -> Model | None:
+    """Return the weights in a folder, or None if it has none that can be read."""
     try:
-        return model_in(files) if (files := weight_files(folder, listing)) else None
-    except (InputError, OSError):  # It may just be rotated away.
+        files = weight_files(folder, listing)
+        if files is None:
+            return None
+        return inspect_model(files)
+    except (InputError, OSError):  # The Trainer may be deleting this checkpoint at the moment.
         return None
 
 
-def _relation(root: Model, checkpoint: Model) -> Relation:
+def _matches_any_folder(root: Model, folders: Collection[Path], listing: WeightsListing | None) -> bool:
+    """Return whether the root has the weights in one of these folders, or a cast of them."""
+    for folder in sorted(folders)[-_MAX_CHECKPOINTS:]:
+        model = _inspect_folder(folder, listing)
+        if model is not None and _compare_models(root, model) in ("equal", "cast"):
+            return True
+    return False
+
+
+def _is_mix_of_two(root: Model, checkpoints: list[Model]) -> bool:
+    """Return whether there are two checkpoints such that each tensor of the root is that of one of them."""
+    if not root.samples:
+        return False
+    shared_names = [_names_of_equal_samples(root, checkpoint) for checkpoint in checkpoints]
+    for shared_with_first, shared_with_second in combinations(shared_names, 2):
+        if len(shared_with_first | shared_with_second) == len(root.samples):
+            return True
+    return False
+
+
+def _names_of_equal_samples(root: Model, checkpoint: Model) -> set[str]:
+    return {name for name, sample in root.samples.items() if sample == checkpoint.samples.get(name)}
+
+
+def _compare_models(root: Model, checkpoint: Model) -> _Relation:
     """Return how two sets of weights compare. That is unknown unless they have the same tensors."""
     if root.samples and checkpoint.samples:
-        return _relation_of_samples(root, checkpoint)
+        return _compare_samples(root, checkpoint)
     if root.fingerprint() == checkpoint.fingerprint():
         return "equal"
+
+    # The fingerprints also differ if the same weights were saved in another way, such as in other shards.
     if root.members and checkpoint.members:
-        return "different" if _layout_of_archives(root) == _layout_of_archives(checkpoint) else "unknown"
-    own, theirs = root.files.files, checkpoint.files.files
-    if len(own) == len(theirs) and all(map(_are_hashed_alike, own, theirs)):
-        return "different"
-    return "unknown"
+        have_same_layout = _archive_layout(root) == _archive_layout(checkpoint)
+    else:
+        have_same_layout = _have_comparable_hashes(root.files.files, checkpoint.files.files)
+    return "different" if have_same_layout else "unknown"
 
 
-def _layout_of_archives(model: Model) -> dict[str, int]:
+def _archive_layout(model: Model) -> dict[str, int]:
     """Return what is equal for `.bin` files with the same tensors: their sizes, and the checksum of their names."""
-    return {
-        name: member.checksum if name.endswith("data.pkl") else member.size for name, member in model.members.items()
-    }
+    layout = {}
+    for name, member in model.members.items():
+        if name.endswith("data.pkl"):
+            layout[name] = member.checksum
+        else:
+            layout[name] = member.size
+    return layout
 
 
-def _are_hashed_alike(own: WeightFile, theirs: WeightFile) -> bool:
-    """Return whether two safetensors files that are not at hand have one name and size, and each a real hash."""
-    have_hashes = all(_HASH.fullmatch(file.sha256 or "") for file in (own, theirs))
-    have_one_form = (own.path.name, own.size) == (theirs.path.name, theirs.size)
-    return have_hashes and have_one_form and own.path.suffix == ".safetensors"
+def _have_comparable_hashes(root_files: list[WeightFile], checkpoint_files: list[WeightFile]) -> bool:
+    """Return whether both are safetensors files with the same names and sizes, each known by a real hash."""
+    if len(root_files) != len(checkpoint_files):
+        return False
+    for root_file, checkpoint_file in zip(root_files, checkpoint_files, strict=True):
+        if root_file.path.suffix != ".safetensors":
+            return False
+        if root_file.path.name != checkpoint_file.path.name or root_file.size != checkpoint_file.size:
+            return False
+        if not _has_real_hash(root_file) or not _has_real_hash(checkpoint_file):
+            return False
+    return True
 
 
-def _relation_of_samples(root: Model, checkpoint: Model) -> Relation:
+def _has_real_hash(file: WeightFile) -> bool:
+    """A file on disk has no hash, and one that the Hub lists without a hash has its name in that place."""
+    return _HASH.fullmatch(file.sha256 or "") is not None
+
+
+def _compare_samples(root: Model, checkpoint: Model) -> _Relation:
     if root.tensors.keys() != checkpoint.tensors.keys():
         return "unknown"
-    relations = {_relation_of_a_tensor(name, root, checkpoint) for name in root.samples}
-    weakest_first: tuple[Relation, ...] = ("different", "unknown", "cast", "equal")
-    return min(relations, key=weakest_first.index)
+    relations = {_compare_tensor(name, root, checkpoint) for name in root.samples}
+    return min(relations, key=_LEAST_ALIKE_FIRST.index)
 
 
-def _relation_of_a_tensor(name: str, root: Model, checkpoint: Model) -> Relation:
+def _compare_tensor(name: str, root: Model, checkpoint: Model) -> _Relation:
     if root.tensors[name].shape != checkpoint.tensors[name].shape:
         return "unknown"
-    have_one_dtype = root.tensors[name].dtype == checkpoint.tensors[name].dtype
-    if have_one_dtype and root.samples[name] == checkpoint.samples[name]:
+    have_same_dtype = root.tensors[name].dtype == checkpoint.tensors[name].dtype
+    if have_same_dtype and root.samples[name] == checkpoint.samples[name]:
         return "equal"
-    own, theirs = root.values(name), checkpoint.values(name)
-    if len(own) != len(theirs) or not len(own):
+
+    root_values = root.sampled_values(name)
+    checkpoint_values = checkpoint.sampled_values(name)
+    if root_values.size != checkpoint_values.size or root_values.size == 0:
         return "unknown"
     # Either may be the rounded one: DeepSpeed saves checkpoints in 16 bits, and zero_to_fp32.py the root in 32.
-    return "cast" if _is_rounded(own, theirs) or _is_rounded(theirs, own) else "different"
+    if _is_rounded(root_values, checkpoint_values) or _is_rounded(checkpoint_values, root_values):
+        return "cast"
+    return "different"
 
 
 def _is_rounded(rounded: NDArray[np.float32], exact: NDArray[np.float32]) -> bool:
     """Return whether each value is the exact one in float16, or each in bfloat16, rounded either up or down."""
     if np.array_equal(rounded, exact):
         return True
-    with np.errstate(all="ignore"):
+    return _is_rounded_to_float16(rounded, exact) or _is_rounded_to_bfloat16(rounded, exact)
+
+
+def _is_rounded_to_float16(rounded: NDArray[np.float32], exact: NDArray[np.float32]) -> bool:
+    with np.errstate(all="ignore"):  # A value may be too large for float16.
         nearest = exact.astype(np.float16)
-        beyond_exact = np.where(exact > nearest, np.inf, -np.inf).astype(np.float16)
-        float16 = nearest, np.where(exact == nearest, nearest, np.nextafter(nearest, beyond_exact))
+        # The exact value lies between `nearest` and the next float16 in this direction.
+        direction = np.where(exact > nearest, np.inf, -np.inf).astype(np.float16)
+        second_nearest = np.where(exact == nearest, nearest, np.nextafter(nearest, direction))
+    return bool(np.all((rounded == nearest) | (rounded == second_nearest)))
+
+
+def _is_rounded_to_bfloat16(rounded: NDArray[np.float32], exact: NDArray[np.float32]) -> bool:
     bits = exact.view(np.uint32)
     towards_zero = (bits & _BFLOAT16_BITS).view(np.float32)
+    # Adding 0xFFFF carries into the upper half, unless the lower half is zero.
     away_from_zero = ((bits + ~_BFLOAT16_BITS) & _BFLOAT16_BITS).view(np.float32)
-    formats = (float16, (towards_zero, away_from_zero))
-    return any(((rounded == one) | (rounded == other)).all() for one, other in formats)
-
-
-def _is_a_mix(root: Model, checkpoints: list[Model]) -> bool:
-    """Return whether each tensor of the root is that of one of two checkpoints."""
-    shared = []
-    for checkpoint in checkpoints:
-        shared.append({name for name, sample in root.samples.items() if sample == checkpoint.samples.get(name)})
-    return bool(root.samples) and any(len(one | other) == len(root.samples) for one, other in combinations(shared, 2))
+    return bool(np.all((rounded == towards_zero) | (rounded == away_from_zero)))

@@ -1,7 +1,14 @@
 """Reads the tensors in a safetensors file, or the listing of a `.bin` file. Nothing is loaded or unpickled.
 
-pytorch_model/data.pkl    the names, shapes and dtypes of the tensors
-pytorch_model/data/0      the values of one tensor
+A safetensors file has three parts: 8 bytes with the length of the header, the header in JSON, and the data. The
+offsets in the header count from the start of the data:
+
+    {"lm_head.weight": {"dtype": "F32", "shape": [2, 64], "data_offsets": [0, 512]}, ...}
+
+A `.bin` file is a zip archive:
+
+    pytorch_model/data.pkl    the names, shapes and dtypes of the tensors
+    pytorch_model/data/0      the values of one tensor
 """
 
 import math
@@ -11,7 +18,7 @@ import zipfile
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import ExitStack
-from typing import Annotated, NamedTuple
+from typing import Annotated, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,11 +33,17 @@ from reportgen.sources.values import MAX_COUNT
 from reportgen.sources.weights.files import WeightFile
 
 _LENGTH_BYTES = 8
-_MOST_HEADER_BYTES = 2**23  # About 70,000 tensors.
-_LONGEST_VALID_HEADER = 100_000_000  # Bytes. The format allows no more.
-_MOST_SAMPLED_TENSORS, _SAMPLED_VALUES, _PIECES = 2048, 2**21, 4
+_MAX_VALID_HEADER_BYTES = 100_000_000  # The format allows no more.
+_MAX_READ_HEADER_BYTES = 2**23  # Our own limit, which is enough for about 70,000 tensors.
+_MAX_ELEMENT_BYTES = 8
+
+# These bound what is read of one model, however large it is.
+_MAX_SAMPLED_TENSORS = 2048
+_MAX_SAMPLED_VALUES = 2**21  # Of all tensors together.
+_PIECES_PER_TENSOR = 4
+
 # How numpy reads each kind of float. It has no bfloat16, which is the upper half of a float32.
-FLOATS = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2"}
+_NUMPY_DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2"}
 
 _HeaderNumber = Annotated[int, Field(ge=0, lt=MAX_COUNT)]
 
@@ -49,14 +62,19 @@ class Unloadable(Exception):
 
     def __init__(self, defect: Defect, file: WeightFile) -> None:
         super().__init__(defect, file.path.name)
-        self.defect, self.file = defect, file
+        self.defect = defect
+        self.file = file
 
 
 class Tensor(NamedTuple):
+    """What the header of a safetensors file says about one tensor."""
+
     file: WeightFile
     dtype: str
+    """As the header names it, such as `BF16`."""
     shape: list[int]
     start: int
+    """The position of its first byte in the file."""
     size: int
     """Its length in bytes."""
 
@@ -65,26 +83,58 @@ class Tensor(NamedTuple):
         return math.prod(self.shape)
 
 
+class Member(NamedTuple):
+    """An entry of a `.bin` archive. A fingerprint hashes its repr, so the names must stay as they are."""
+
+    size: int
+    checksum: int
+
+
+# The header of a safetensors file
+
+
 def tensors_in(file: WeightFile) -> dict[str, Tensor]:
     """Return a file's tensors by name. Raise Unloadable, or an InputError if its header is past our limit."""
     try:
-        header, start = (dict(file.header), _LENGTH_BYTES) if file.header is not None else _header_on_disk(file)
+        if file.header is None:
+            header, data_start = _read_header(file)
+        else:
+            header = dict(file.header)
+            data_start = _LENGTH_BYTES  # A lower bound, because the length of this header is not known.
         header.pop("__metadata__", None)
         entries = _HEADER.validate_python(header)
     except (ValueError, TypeError):
         raise Unloadable("invalid-file", file) from None
+
     tensors = {}
     for name, entry in entries.items():
         begin, end = entry["data_offsets"]
-        tensors[name] = Tensor(file, entry["dtype"], entry["shape"], start + begin, end - begin)
-    if any(tensor.start + tensor.size > file.size for tensor in tensors.values()):
-        raise Unloadable("cut-off", file)
+        if data_start + end > file.size:
+            raise Unloadable("cut-off", file)
+        tensors[name] = Tensor(file, entry["dtype"], entry["shape"], data_start + begin, end - begin)
     if file.header is None:
-        _open_with_safetensors(file)
+        _check_with_safetensors(file)
     return tensors
 
 
-def _open_with_safetensors(file: WeightFile) -> None:
+def _read_header(file: WeightFile) -> tuple[dict[str, object], int]:
+    """Return the header of a file on disk, and the position at which the data starts."""
+    with file.path.open("rb") as opened:
+        length = int.from_bytes(opened.read(_LENGTH_BYTES), "little")
+        data_start = _LENGTH_BYTES + length
+        if file.size <= _LENGTH_BYTES:
+            raise Unloadable("cut-off", file)
+        if length > _MAX_VALID_HEADER_BYTES:
+            raise Unloadable("invalid-file", file)
+        if data_start > file.size:
+            raise Unloadable("cut-off", file)
+        if length > _MAX_READ_HEADER_BYTES:
+            limit = f"{_MAX_READ_HEADER_BYTES // 1024**2} MiB"
+            raise InputError(file.path, f"has a header of more than {limit}, which is the limit")
+        return dict(from_json(opened.read(length))), data_start
+
+
+def _check_with_safetensors(file: WeightFile) -> None:
     """Let the library check for gaps, overlaps, trailing bytes and shapes that do not fit. It loads nothing."""
     try:
         with safe_open(file.path, framework="numpy"):
@@ -93,90 +143,110 @@ def _open_with_safetensors(file: WeightFile) -> None:
         raise Unloadable("invalid-file", file) from None
 
 
-def _header_on_disk(file: WeightFile) -> tuple[dict[str, object], int]:
-    with file.path.open("rb") as opened:
-        length = int.from_bytes(opened.read(_LENGTH_BYTES), "little")
-        if file.size <= _LENGTH_BYTES:
-            raise Unloadable("cut-off", file)
-        if length > _LONGEST_VALID_HEADER:
-            raise Unloadable("invalid-file", file)
-        if _LENGTH_BYTES + length > file.size:
-            raise Unloadable("cut-off", file)
-        if length > _MOST_HEADER_BYTES:
-            raise InputError(file.path, f"has a header of more than {_MOST_HEADER_BYTES >> 20} MiB, which is the limit")
-        return dict(from_json(opened.read(length))), _LENGTH_BYTES + length
-
-
-def _names_to_sample(tensors: Mapping[str, Tensor]) -> list[str]:
-    """Return all names, or of very many an equal number of each kind, such as `layers.#.q_proj.lora_B.weight`."""
-    if len(tensors) <= _MOST_SAMPLED_TENSORS:
-        return sorted(tensors)
-    by_kind = defaultdict(list)
-    for name in sorted(tensors):
-        by_kind[re.sub(r"\d+", "#", name)].append(name)
-    most_of_a_kind = max(_MOST_SAMPLED_TENSORS // len(by_kind), 1)
-    sampled = []
-    for names in by_kind.values():
-        sampled += names[:: math.ceil(len(names) / most_of_a_kind)]
-    return sampled
+# Samples of its data
 
 
 def samples_of(tensors: Mapping[str, Tensor]) -> dict[str, bytes]:
-    """Return the same elements of each tensor every time, whatever its dtype and shard. A small one is read whole."""
+    """Return the bytes of some elements of each tensor. A small tensor is read whole.
+
+    The choice of elements does not depend on the dtype or the shard, so the samples of two saves can be compared.
+    """
     names = _names_to_sample(tensors)
-    is_small = sum(tensors[name].elements for name in names) <= _SAMPLED_VALUES
-    share = _SAMPLED_VALUES if is_small else _SAMPLED_VALUES // len(names)
+    total_elements = sum(tensors[name].elements for name in names)
+    if total_elements <= _MAX_SAMPLED_VALUES:
+        max_elements = _MAX_SAMPLED_VALUES
+    else:
+        max_elements = _MAX_SAMPLED_VALUES // len(names)
+
     samples = {}
     with ExitStack() as stack:
-        paths = {tensor.file.path for tensor in tensors.values()}
-        opened = {path: stack.enter_context(path.open("rb", buffering=0)) for path in paths}
+        open_files = {}
+        for path in {tensor.file.path for tensor in tensors.values()}:
+            open_files[path] = stack.enter_context(path.open("rb", buffering=0))
         for name in names:
             tensor = tensors[name]
-            width = min(max(tensor.size // max(tensor.elements, 1), 1), 8)
-            total = min(tensor.elements, tensor.size)
-            length = total if total <= share else share // _PIECES
-            starts = (
-                [0] if total <= share else [(total - length) * number // (_PIECES - 1) for number in range(_PIECES)]
-            )
-            file, pieces = opened[tensor.file.path], []
-            for start in starts:
-                file.seek(tensor.start + start * width)
-                pieces.append(file.read(length * width))
-            samples[name] = b"".join(pieces)
+            samples[name] = _read_sample(open_files[tensor.file.path], tensor, max_elements)
     return samples
 
 
+def _names_to_sample(tensors: Mapping[str, Tensor]) -> list[str]:
+    """Return all names or, if there are too many, an equal number of each kind.
+
+    Tensors are of one kind if their names differ only in numbers, as in `layers.#.q_proj.lora_B.weight`.
+    """
+    if len(tensors) <= _MAX_SAMPLED_TENSORS:
+        return sorted(tensors)
+    names_by_kind = defaultdict(list)
+    for name in sorted(tensors):
+        kind = re.sub(r"\d+", "#", name)
+        names_by_kind[kind].append(name)
+    max_per_kind = max(_MAX_SAMPLED_TENSORS // len(names_by_kind), 1)
+    sampled = []
+    for names in names_by_kind.values():
+        stride = math.ceil(len(names) / max_per_kind)
+        sampled += names[::stride]
+    return sampled
+
+
+def _read_sample(opened: BinaryIO, tensor: Tensor, max_elements: int) -> bytes:
+    """Read a whole tensor, or evenly spaced pieces that include its first and its last element."""
+    # A dtype of less than 8 bits has more elements than bytes. Each of its bytes counts as one element here.
+    element_count = min(tensor.elements, tensor.size)
+    element_bytes = tensor.size // max(tensor.elements, 1)
+    element_bytes = min(max(element_bytes, 1), _MAX_ELEMENT_BYTES)
+
+    if element_count <= max_elements:
+        piece_length = element_count
+        piece_starts = [0]
+    else:
+        piece_length = max_elements // _PIECES_PER_TENSOR
+        last_start = element_count - piece_length
+        gaps = _PIECES_PER_TENSOR - 1
+        piece_starts = [last_start * number // gaps for number in range(_PIECES_PER_TENSOR)]
+
+    pieces = []
+    for start in piece_starts:
+        opened.seek(tensor.start + start * element_bytes)
+        pieces.append(opened.read(piece_length * element_bytes))
+    return b"".join(pieces)
+
+
 def floats_in(sample: bytes, dtype: str) -> NDArray[np.float32]:
-    """Return the values of a sample, or none if it does not hold floats that we can read."""
-    if dtype not in FLOATS:
+    """Return the values of a sample. The array is empty if the dtype is not a float that we can read."""
+    if dtype not in _NUMPY_DTYPES:
         return np.zeros(0, dtype=np.float32)
-    values = np.frombuffer(sample, FLOATS[dtype], len(sample) // np.dtype(FLOATS[dtype]).itemsize)
-    return (values.astype("<u4") << 16).view("<f4") if dtype == "BF16" else values.astype(np.float32)
+    numpy_dtype = _NUMPY_DTYPES[dtype]
+    value_count = len(sample) // np.dtype(numpy_dtype).itemsize
+    values: NDArray[np.number] = np.frombuffer(sample, numpy_dtype, value_count)
+    if dtype == "BF16":
+        float32_bits: NDArray[np.uint32] = values.astype("<u4") << 16
+        return float32_bits.view("<f4")
+    return values.astype(np.float32)
 
 
-class Member(NamedTuple):
-    """An entry of an archive."""
-
-    size: int
-    checksum: int
+# The listing of a .bin file
 
 
 def members_of(file: WeightFile) -> dict[str, Member]:
     """Return the entries `data.pkl` and `data/*` by name. Raise Unloadable if the archive is damaged or has none."""
     with file.path.open("rb") as opened:
-        start = opened.read(4)
-        if start.startswith(pickle.PROTO):  # Before 1.6, torch wrote a bare pickle, and it still loads one.
+        signature = opened.read(4)
+        # Before 1.6, torch wrote a bare pickle, and it still loads one.
+        if signature.startswith(pickle.PROTO):
             return {}
         try:
             entries = zipfile.ZipFile(opened).infolist()
         except (zipfile.BadZipFile, ValueError, NotImplementedError):
-            raise Unloadable("cut-off" if start.startswith(b"PK") else "invalid-file", file) from None
+            if signature.startswith(b"PK"):  # It starts as a zip file, whose listing is at the end.
+                raise Unloadable("cut-off", file) from None
+            raise Unloadable("invalid-file", file) from None
+
     members = {}
     for entry in entries:
-        name = entry.filename.partition("/")[2]
+        _top_folder, _, name = entry.filename.partition("/")
         if name == "data.pkl" or name.startswith("data/"):
             members[name] = Member(entry.file_size, entry.CRC)
-    if not members.keys() - {"data.pkl"}:
+    if not any(name.startswith("data/") for name in members):
         raise Unloadable("no-tensors", file)
     if "data.pkl" not in members:
         raise Unloadable("invalid-file", file)
