@@ -1,4 +1,13 @@
-"""Calls the Hub in such a way that every call ends, and every failure becomes a message of one line."""
+"""Calls the Hub in such a way that every call ends, and every failure becomes a message of one line.
+
+It also parses the addresses of runs on the Hub:
+
+    hf://owner/model
+    hf://owner/model@v1.0/sweep/run-3
+    hf://models/owner/model@refs/pr/2
+
+huggingface_hub is an optional dependency, so it is imported only inside functions.
+"""
 
 import re
 import threading
@@ -19,20 +28,37 @@ if TYPE_CHECKING:
     from huggingface_hub import HfApi
 
 _PREFIX = "hf://"
-_ADDRESS = re.compile(_PREFIX + r"(?:models/(?=[^/@]+/))?([^/@]+/[^/@]+)(?:@(refs/pr/\d+|[^/]+))?(?:/(.*))?")
+_ADDRESS = re.compile(
+    _PREFIX
+    + r"(?:models/(?=[^/@]+/))?"  # In `hf://models/x`, which has only two parts, `models` is the owner.
+    + r"(?P<repository>[^/@]+/[^/@]+)"
+    + r"(?:@(?P<revision>refs/pr/\d+|[^/]+))?"
+    + r"(?:/(?P<path>.*))?"
+)
 
-Reply = TypeVar("Reply")
+_RETRY_PAUSES = (1, 4, 15)  # Seconds before each further try, where the Hub names no time itself.
+_MAX_PAUSE = 300  # Seconds. The Hub counts requests in windows of five minutes.
+# A change may take this many times the timeout of one request. A commit is several, with a few hundred kilobytes.
+_TIMEOUTS_PER_CHANGE = 6
+_MAX_QUOTE_LENGTH = 400  # Characters of the Hub's own words in a message.
 
-_RATE_LIMITED = 429
-_PAUSES = (1, 4, 15)  # Seconds before each further try, where the Hub names no time itself.
-_LONGEST_PAUSE = 300  # The Hub counts requests in windows of five minutes.
-_TIMEOUTS_OF_AN_UPLOAD = 6  # A commit is several requests, with a few hundred kilobytes.
+_Reply = TypeVar("_Reply")
 
 
 class Address(NamedTuple):
+    """The parts of `hf://owner/model@revision/path`."""
+
     repository: str
     revision: str
     path: PurePosixPath
+
+
+class Unreachable(InputError):
+    """No answer came from the Hub, because the network is down or switched off."""
+
+
+class NoSuchRepository(InputError):
+    """The repository does not exist, or is private and hidden from this user."""
 
 
 def is_on_the_hub(typed: str) -> bool:
@@ -45,65 +71,33 @@ def parse_address(typed: str) -> Address:
     match = _ADDRESS.fullmatch(typed)
     if not match:
         raise InputError(typed, f"is no Hub address; write {_PREFIX}owner/model[@revision][/subfolder]")
-    return Address(match[1], unquote(match[2] or "main"), PurePosixPath((match[3] or "").strip("/")))
+    revision = unquote(match["revision"] or "main")
+    path = (match["path"] or "").strip("/")
+    return Address(match["repository"], revision, PurePosixPath(path))
 
 
-class Unreachable(InputError):
-    pass
+def call_with_retry(where: str, request: Callable[["HfApi"], _Reply]) -> _Reply:
+    """Make a call that has a timeout of its own, and try it again while the Hub limits requests.
 
-
-class NoSuchRepository(InputError):
-    pass
-
-
-def call_with_retry(where: str, question: Callable[["HfApi"], Reply]) -> Reply:
-    """Make a call that has a timeout of its own, and try it again while the Hub limits requests."""
-    with _explained(where) as hub:
-        for pause in _PAUSES:
+    Any failure is raised as an InputError whose message starts with `where`.
+    """
+    with _open_hub(where) as hub:
+        for default_pause in _RETRY_PAUSES:
             try:
-                return question(hub)
+                return request(hub)
             except Exception as error:
                 response = _response_behind(error)
-                if response is None or response.status_code != _RATE_LIMITED:
+                if response is None or response.status_code != HTTPStatus.TOO_MANY_REQUESTS:
                     raise
-                asked = _seconds_to_wait(response.headers)
-                time.sleep(pause if asked is None else min(asked, _LONGEST_PAUSE))
-        return question(hub)
+                time.sleep(_seconds_to_wait(response.headers, default_pause))
+        return request(hub)
 
 
-def _response_behind(error: Exception) -> Any:
-    """Return the HTTP response that caused an error, or None.
-
-    When huggingface_hub validates a card, it parses the answer as JSON before it looks at the status. That error
-    has no response, so we take it from the function that failed.
-    """
-    if "JSON" not in type(error).__name__:
-        return getattr(_underlying(error), "response", None)
-    responses = (frame.f_locals.get("response") for frame, _ in traceback.walk_tb(error.__traceback__))
-    return next((response for response in responses if hasattr(response, "status_code")), None)
-
-
-def _underlying(error: Exception) -> Exception:
-    """Return the Hub's own refusal. A download reports that as a file which is not in the cache."""
-    from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
-
-    if isinstance(error, LocalEntryNotFoundError) and isinstance(error.__cause__, HfHubHTTPError):
-        return error.__cause__
-    return error
-
-
-def _seconds_to_wait(headers: Mapping[str, str]) -> int | None:
-    """Return the wait that the Hub asks for. It states that as in `RateLimit: "api";r=0;t=55`, or in Retry-After."""
-    found = re.search(r"\bt\s*=\s*(\d{1,9})", headers.get("RateLimit", ""))
-    found = found or re.fullmatch(r"(\d{1,9})", headers.get("Retry-After", ""))
-    return int(found[1]) if found else None
-
-
-def call_with_deadline(where: str, change: Callable[["HfApi"], Reply]) -> Reply:
+def call_with_deadline(where: str, change: Callable[["HfApi"], _Reply]) -> _Reply:
     """Make a call that huggingface_hub would wait on for ever, and give up after a deadline."""
 
-    def within_deadline(hub: "HfApi") -> Reply:
-        outcome: Future[Reply] = Future()
+    def call_in_thread(hub: "HfApi") -> _Reply:
+        outcome: Future[_Reply] = Future()
 
         def work() -> None:
             try:
@@ -111,13 +105,15 @@ def call_with_deadline(where: str, change: Callable[["HfApi"], Reply]) -> Reply:
             except Exception as error:
                 outcome.set_exception(error)
 
-        threading.Thread(target=work, daemon=True).start()  # A daemon, so that a hung one cannot block the exit.
+        # The thread is a daemon, so that it cannot block the exit if it hangs.
+        threading.Thread(target=work, daemon=True).start()
         try:
-            return outcome.result(_TIMEOUTS_OF_AN_UPLOAD * timeout())
+            return outcome.result(_TIMEOUTS_PER_CHANGE * timeout())
         except TimeoutError:
-            raise InputError(where, "the Hub did not answer in time; look whether the change has arrived") from None
+            message = "the Hub did not answer in time; look whether the change has arrived"
+            raise InputError(where, message) from None
 
-    return call_with_retry(where, within_deadline)
+    return call_with_retry(where, call_in_thread)
 
 
 def timeout() -> float:
@@ -136,11 +132,18 @@ def file_sizes(info: Any, where: str) -> dict[str, int]:
 
 def file_hashes(info: Any) -> dict[str, str]:
     """Return the hash of each file in a repository: SHA-256 for a large file, and else Git's own."""
-    return {file.rfilename: file.lfs.sha256 if file.lfs else file.blob_id or "" for file in info.siblings or ()}
+    hashes = {}
+    for file in info.siblings or ():
+        if file.lfs:
+            hashes[file.rfilename] = file.lfs.sha256
+        else:
+            hashes[file.rfilename] = file.blob_id or ""
+    return hashes
 
 
 @contextmanager
-def _explained(where: str) -> Iterator["HfApi"]:
+def _open_hub(where: str) -> Iterator["HfApi"]:
+    """Yield a client that shows no progress bars, and turn any error of the block into an InputError."""
     try:
         from huggingface_hub import HfApi, utils
     except ImportError:
@@ -153,15 +156,55 @@ def _explained(where: str) -> Iterator["HfApi"]:
     except ReportgenError:
         raise
     except Exception as error:
-        raise _in_words(_underlying(error), where) from None
+        raise _explain_error(_underlying_error(error), where) from None
     finally:
         if had_bars:
             utils.enable_progress_bars()  # type: ignore[attr-defined]
 
 
-def _in_words(error: Exception, where: str) -> InputError:
+def _seconds_to_wait(headers: Mapping[str, str], default: int) -> int:
+    """Return the wait that the Hub asks for. It states that as in `RateLimit: "api";r=0;t=55`, or in Retry-After."""
+    seconds = re.search(r"\bt\s*=\s*(\d{1,9})", headers.get("RateLimit", ""))
+    if not seconds:
+        seconds = re.fullmatch(r"(\d{1,9})", headers.get("Retry-After", ""))
+    if not seconds:
+        return default
+    return min(int(seconds[1]), _MAX_PAUSE)
+
+
+def _response_behind(error: Exception) -> Any:
+    """Return the HTTP response that caused an error, or None.
+
+    When huggingface_hub validates a card, it parses the answer as JSON before it looks at the status. That error
+    has no response, so we take it from the local variables of the function that failed.
+    """
+    if not _is_json_error(error):
+        return getattr(_underlying_error(error), "response", None)
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        response = frame.f_locals.get("response")
+        if hasattr(response, "status_code"):
+            return response
+    return None
+
+
+def _is_json_error(error: Exception) -> bool:
+    return "JSON" in type(error).__name__
+
+
+def _underlying_error(error: Exception) -> Exception:
+    """Return the Hub's own refusal. A download reports that as a file which is not in the cache."""
+    from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
+
+    if isinstance(error, LocalEntryNotFoundError) and isinstance(error.__cause__, HfHubHTTPError):
+        return error.__cause__
+    return error
+
+
+def _explain_error(error: Exception, where: str) -> InputError:
+    """Return an error that tells the user what went wrong and what to do."""
     from huggingface_hub import errors
 
+    # A GatedRepoError is also a RepositoryNotFoundError, so it has to come first.
     if isinstance(error, errors.GatedRepoError):
         return InputError(where, "is gated; accept its terms on the Hub, then run `hf auth login`")
     if isinstance(error, errors.RepositoryNotFoundError):
@@ -171,29 +214,32 @@ def _in_words(error: Exception, where: str) -> InputError:
     if isinstance(error, errors.HFValidationError):
         return InputError(where, "is no valid repository name; write it as owner/model")
     if isinstance(error, errors.HfHubHTTPError) and error.response is not None:
-        return InputError(where, _refusal(error.response.status_code, error.server_message))
+        return InputError(where, _explain_status(error.response.status_code, error.server_message))
     if str(error).startswith("Invalid metadata"):  # huggingface_hub has no class for it.
         return InputError(where, f"the Hub refuses the card: {_one_line(str(error))}")
-    if (response := _response_behind(error)) is not None and response.status_code >= HTTPStatus.BAD_REQUEST:
-        return InputError(where, _refusal(response.status_code, None))
+
+    response = _response_behind(error)
+    if response is not None and response.status_code >= HTTPStatus.BAD_REQUEST:
+        return InputError(where, _explain_status(response.status_code, None))
     # Which HTTP library huggingface_hub uses, and so what it raises, changes between its releases.
-    is_network = isinstance(error, OSError) or type(error).__module__.startswith(("http", "urllib"))
-    if is_network and "JSON" not in type(error).__name__:
+    is_from_http_library = type(error).__module__.startswith(("http", "urllib"))
+    is_network_error = isinstance(error, OSError) or is_from_http_library
+    if is_network_error and not _is_json_error(error):
         return Unreachable(where, "the Hub cannot be reached; check the network and HF_HUB_OFFLINE")
     return InputError(where, "the answer is not the Hub's; check HF_ENDPOINT, and any proxy or login page in between")
 
 
-def _refusal(status: int, reason: str | None) -> str:
-    if status in (401, 403):
+def _explain_status(status: int, server_message: str | None) -> str:
+    if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
         return "the Hub refused access; run `hf auth login` with a token that has the right, or use --create-pr"
-    if status in (409, 412):
+    if status in (HTTPStatus.CONFLICT, HTTPStatus.PRECONDITION_FAILED):
         return "changed on the Hub after it was read, so nothing was uploaded; run the command again"
-    if status == _RATE_LIMITED:
+    if status == HTTPStatus.TOO_MANY_REQUESTS:
         return "the Hub is limiting requests (status 429); try again later"
-    if status < 500 and reason:
-        return f"the Hub refused it with status {status}: {_one_line(reason)}"
+    if status < HTTPStatus.INTERNAL_SERVER_ERROR and server_message:
+        return f"the Hub refused it with status {status}: {_one_line(server_message)}"
     return f"the Hub answered with status {status}; try again later"
 
 
 def _one_line(text: str) -> str:
-    return shortened(" ".join(text.split()), 400)
+    return shortened(" ".join(text.split()), _MAX_QUOTE_LENGTH)
