@@ -21,24 +21,31 @@ _EXTENSIONS: dict[str, dict[str, object]] = {
     "pymdownx.superfences": {},
     "pymdownx.tilde": {"subscript": False},
 }
-_AFTER_THE_FENCES = 22  # Fenced code is set aside at priority 25, and HTML blocks at 20.
+# Our preprocessor runs after fenced code has been set aside, at priority 25, and before HTML blocks are, at 20.
+_LAYOUT_PRIORITY = 22
 _BLOCK_TAGS = nh3.ALLOWED_TAGS | {"script", "style", "tfoot"}
-_LEVEL = " " * 4
-_ITEM = re.compile(r" *(?!(?:[-*] *){3,}$)([-+*]|\d{1,9}[.)]) +")
+_INDENT = " " * 4  # One level of nesting, as Python-Markdown needs it.
+
+# The start of a list item, such as `- ` or `12. `. A horizontal rule, such as `* * *`, is none.
+_LIST_ITEM = re.compile(r" *(?!(?:[-*] *){3,}$)(?P<marker>[-+*]|\d{1,9}[.)]) +")
+# The line below a table's header, such as `| --- | :-: |`.
 _TABLE_RULE = re.compile(r"(?=.*\|)[ |]*:?-[-:| ]*$")
+# GitHub breaks a line after a final backslash, and Python-Markdown only after two spaces.
 _LINE_BREAK = re.compile(r"(?<!\\)\\$")
-_SPACED_ADDRESS = re.compile(r"(?<=\]: <)[^<>]+(?=>)")  # As in `[name]: <my plot.png>`.
-_CONTAINER = re.compile(r"^<(details|div|center)\b")
+# The address in `[name]: <my plot.png>`, which may hold spaces.
+_BRACKETED_ADDRESS = re.compile(r"(?<=\]: <)[^<>]+(?=>)")
+# Python-Markdown converts what is inside these tags only if they have the attribute markdown="1".
+_CONTAINER_TAG = re.compile(r"^<(details|div|center)\b")
 
 
 @lru_cache(maxsize=16)
 def notes_to_html(text: str) -> str:
     """Return the notes as HTML, with any HTML that the user typed left in."""
     converter = Markdown(extensions=list(_EXTENSIONS), extension_configs=_EXTENSIONS, output_format="html")
-    converter.ESCAPED_CHARS = list(string.punctuation)
+    converter.ESCAPED_CHARS = list(string.punctuation)  # On GitHub, a backslash escapes any of these.
     # A tag that the page does not keep, such as <output>, is a model's token and starts no block of HTML.
     converter.block_level_elements = [tag for tag in converter.block_level_elements if tag in _BLOCK_TAGS]
-    converter.preprocessors.register(_StrictLayout(converter), "strict_layout", _AFTER_THE_FENCES)
+    converter.preprocessors.register(_StrictLayout(converter), "strict_layout", _LAYOUT_PRIORITY)
     return converter.convert(text)
 
 
@@ -46,36 +53,78 @@ class _StrictLayout(Preprocessor):
     """Gives the notes the layout that Python-Markdown needs: four spaces a level, and a blank line between blocks.
 
     People nest lists by two, three or four spaces. The extensions for lists each accept only one of these widths.
+
+        As typed:        As laid out:
+
+        Changes:         Changes:
+        - data
+          - more         - data
+                             - more
     """
 
     def run(self, lines: list[str]) -> list[str]:
         laid_out: list[str] = []
-        text_columns: list[int] = []  # Where the text of each open list item starts.
-        for before, line, after in zip(["", *lines], lines, [*lines[1:], ""], strict=False):
+        # For each list item that the current line is inside, the column at which the item's text starts.
+        open_items: list[int] = []
+        previous_lines = ["", *lines]
+        next_lines = [*lines[1:], ""]
+        for previous_line, line, next_line in zip(previous_lines, lines, next_lines, strict=False):
             indent = len(line) - len(line.lstrip())
-            item = _ITEM.match(line)
-            if item and before and not text_columns and item[1][:-1] not in ("", "1"):
-                item = None  # A sentence that merely wraps before a number, such as a year.
-            starts_block = _is_code(line) or _is_code(before) or bool(_TABLE_RULE.match(after))
-            was_in_a_list = bool(text_columns)
-            if line and (item or starts_block or not before):
-                text_columns = [column for column in text_columns if column <= indent]
-            margin = text_columns[-1] if text_columns else 0
-            if item and indent - margin < len(_LEVEL):
-                if before and not was_in_a_list:
+            was_in_list = bool(open_items)
+            item = _match_list_item(line, follows_paragraph=bool(previous_line) and not was_in_list)
+            starts_block = _starts_block(previous_line, line, next_line)
+
+            # A line that only continues a paragraph closes no item, however little it is indented.
+            if line and (item or starts_block or not previous_line):
+                open_items = [column for column in open_items if column <= indent]
+            margin = open_items[-1] if open_items else 0
+            new_indent = _INDENT * len(open_items)
+
+            # An item that is indented by a whole level more is code.
+            if item and indent - margin < len(_INDENT):
+                if previous_line and not was_in_list:
                     laid_out.append("")
-                laid_out.append(_LEVEL * len(text_columns) + line.lstrip())
-                text_columns.append(item.end())
+                laid_out.append(new_indent + line.lstrip())
+                open_items.append(item.end())
                 continue
-            if starts_block and not text_columns:
+
+            if starts_block and not open_items:
                 laid_out.append("")
-            own = _CONTAINER.sub(r'\g<0> markdown="1"', line[min(indent, margin) :])
-            own = _SPACED_ADDRESS.sub(lambda address: address[0].replace(" ", "%20"), own)
-            if after:
-                own = _LINE_BREAK.sub("  ", own)
-            laid_out.append(own and _LEVEL * len(text_columns) + own)
+            text = _translate_github_syntax(line[min(indent, margin) :], ends_paragraph=not next_line)
+            laid_out.append(new_indent + text if text else "")
         return laid_out
 
 
-def _is_code(line: str) -> bool:
+def _match_list_item(line: str, *, follows_paragraph: bool) -> re.Match[str] | None:
+    """Return the match of a list item's start, or None if the line is no item.
+
+    Right after a paragraph, only a bullet or the number 1 starts a list. A line that starts with `2024. ` there is a
+    sentence that wraps before a number.
+    """
+    item = _LIST_ITEM.match(line)
+    if item and follows_paragraph:
+        number = item["marker"][:-1]  # It is empty for a bullet.
+        if number not in ("", "1"):
+            return None
+    return item
+
+
+def _starts_block(previous_line: str, line: str, next_line: str) -> bool:
+    """Return whether a line is fenced code, comes right after such code, or is the header of a table."""
+    if _is_fenced_code(line) or _is_fenced_code(previous_line):
+        return True
+    return _TABLE_RULE.match(next_line) is not None
+
+
+def _is_fenced_code(line: str) -> bool:
+    """Each block of fenced code has already been replaced by a placeholder on a line of its own."""
     return HTML_PLACEHOLDER_RE.fullmatch(line.strip()) is not None
+
+
+def _translate_github_syntax(text: str, *, ends_paragraph: bool) -> str:
+    """Rewrite what GitHub understands in one line, and Python-Markdown does not."""
+    text = _CONTAINER_TAG.sub(r'\g<0> markdown="1"', text)
+    text = _BRACKETED_ADDRESS.sub(lambda address: address[0].replace(" ", "%20"), text)
+    if not ends_paragraph:
+        text = _LINE_BREAK.sub("  ", text)
+    return text
