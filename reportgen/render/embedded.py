@@ -1,4 +1,16 @@
-"""Prepares the values from which the page's script redraws figures and saves a CSV."""
+"""Prepares the values from which the page's script redraws figures and saves a CSV.
+
+They are embedded in the page as JSON, and `templates/scripts/log.js` reads them. The log looks like this:
+
+    {
+      "series": [{"name": "loss", "steps": [10, 3], "values": [2.26, 1.4, "NaN"]}],
+      "unit": "step",
+      "rulers": {"epoch": {"steps": [10, 1, 20, 1], "values": [0.1, 0.3]}}
+    }
+
+Steps are stored as pairs of a gap and how often it repeats, so `[10, 3]` stands for the steps 10, 20 and 30. A very
+long series is cut into buckets of neighbouring values, and only a summary of each bucket is stored.
+"""
 
 import math
 from collections.abc import Collection, Sequence
@@ -8,103 +20,237 @@ from typing import Any
 import numpy as np
 
 from reportgen.analysis.smoothing import evenly_spaced
-from reportgen.charts.chart import Axis, Chart, Curve, Picture, css_colour
+from reportgen.charts.chart import Axis, Chart, Curve, Note, Panel, Picture, css_colour
 from reportgen.report.run.logged import Logged, LoggedColumn
 from reportgen.run import Floats, Ints, Series
 from reportgen.wording import count, listing, printable, whole
 
-MOST_VALUES = 10_000
-_BUCKETS = 1500
-# These two keep a page small. Up to the first, values keep every digit; series that no figure shows get the second.
-_MOST_EXACT_VALUES = 6000
-_MOST_UNDRAWN_VALUES = 6000
-_DIGITS = 7  # As many as a 32-bit float holds.
-_DIGITS_OF_A_SUMMARY = 5
-_RULER_POINTS = 500
+# These limits keep a page small.
+_MAX_SERIES_LENGTH = 10_000  # A longer series is cut into buckets.
+_MAX_BUCKETS = 1500
+_MAX_EXACT_VALUES = 6000  # With more values in all, they are rounded.
+_MAX_UNDRAWN_VALUES = 6000  # If the series that no figure shows have more, they are all left out.
+_MAX_RULER_POINTS = 500
+
+# Significant digits.
+_VALUE_DIGITS = 7  # As many as a 32-bit float holds.
+_SUMMARY_DIGITS = 5
+_LAYOUT_DIGITS = 5
+
+_MAX_EXACT_INTEGER = 2**53  # Up to here, a number in JavaScript holds every integer.
+_STRAIGHT_LINE_TOLERANCE = 1e-4  # A share of each value.
+_MAX_NAMES_IN_CAVEAT = 4
+_REDRAWN_NOTE_KINDS = ("best", "drop", "finding")
 
 
 @dataclass(frozen=True)
 class Embedded:
+    """The log as a page holds it."""
+
     data: dict[str, Any] = field(default_factory=dict)
     bucketed: Collection[str] = ()
+    """The names of the series that were cut into buckets."""
     caveat: str = ""
     """A sentence that says what the page's CSV lacks."""
 
 
+# The log
+
+
 def embedded_log(logged: Logged, charts: Sequence[Chart]) -> Embedded:
     """Return the logged values for the page, reduced where they would make it too large."""
-    drawn = {curve.key for chart in charts for curve in chart.curves}
-    undrawn = [column for column in logged.columns if column.name not in drawn]
-    left_out = undrawn if sum(len(column.series) for column in undrawn) > _MOST_UNDRAWN_VALUES else []
-    columns = [column for column in logged.columns if column.name in drawn or not left_out]
-    bucketed = [column.name for column in columns if len(column.series) > MOST_VALUES]
-    is_exact = sum(len(column.series) for column in columns) <= _MOST_EXACT_VALUES
-    marked = {step for chart in charts for event in chart.events for step in event.steps}
-    marked |= {int(note.x) for chart in charts for curve in chart.curves for note in curve.notes}
+    columns = _columns_to_embed(logged, charts)
+    bucketed = [column.name for column in columns if len(column.series) > _MAX_SERIES_LENGTH]
+    is_rounded = _count_values(columns) > _MAX_EXACT_VALUES
+    digits = _VALUE_DIGITS if is_rounded else None
+    marked_steps = _marked_steps(charts)
     data = {
-        "series": [_column(column, marked, None if is_exact else _DIGITS) for column in columns],
+        "series": [_encode_column(column, marked_steps, digits) for column in columns],
         "unit": logged.unit,
-        "rulers": {name: _ruler(ruler) for name, ruler in logged.rulers.items()},
+        "rulers": {name: _encode_ruler(ruler) for name, ruler in logged.rulers.items()},
     }
-    lacks = []
-    if bucketed:
-        lacks.append(f"gives {listing(bucketed, 4)} as the mean, lowest and highest value of each stretch")
-    if left_out:
-        lacks.append(f"leaves out {count(len(left_out), 'column')} that no figure shows")
-    if not is_exact:
-        lacks.append(f"rounds to {_DIGITS} digits")
-    return Embedded(data, bucketed, f"It {listing(lacks)}; --format csv writes everything." if lacks else "")
+    left_out_count = len(logged.columns) - len(columns)
+    return Embedded(data, bucketed, _csv_caveat(bucketed, left_out_count, is_rounded=is_rounded))
 
 
 def bucket_note(chart: Chart, bucketed: Collection[str]) -> str:
     """Return a sentence for the caption of a chart whose series the page holds only in reduced form."""
     if not any(curve.key in bucketed for curve in chart.curves):
         return ""
-    return f"Beyond {whole(MOST_VALUES)} values, the page keeps each stretch's mean, lowest and highest."
+    return f"Beyond {whole(_MAX_SERIES_LENGTH)} values, the page keeps each stretch's mean, lowest and highest."
+
+
+def _columns_to_embed(logged: Logged, charts: Sequence[Chart]) -> list[LoggedColumn]:
+    """Return all columns, or only those that a chart shows if the others have too many values."""
+    drawn_names: set[str] = set()
+    for chart in charts:
+        drawn_names.update(curve.key for curve in chart.curves)
+    undrawn = [column for column in logged.columns if column.name not in drawn_names]
+    if _count_values(undrawn) <= _MAX_UNDRAWN_VALUES:
+        return logged.columns
+    return [column for column in logged.columns if column.name in drawn_names]
+
+
+def _count_values(columns: Sequence[LoggedColumn]) -> int:
+    return sum(len(column.series) for column in columns)
+
+
+def _marked_steps(charts: Sequence[Chart]) -> set[int]:
+    """Return the steps at which any chart has an event or a note."""
+    steps: set[int] = set()
+    for chart in charts:
+        for event in chart.events:
+            steps.update(event.steps)
+        for curve in chart.curves:
+            for note in curve.notes:
+                steps.add(int(note.x))
+    return steps
+
+
+def _csv_caveat(bucketed: list[str], left_out_count: int, *, is_rounded: bool) -> str:
+    """Return a sentence on how the CSV that the page saves differs from the log. It is empty if they are equal."""
+    differences = []
+    if bucketed:
+        names = listing(bucketed, _MAX_NAMES_IN_CAVEAT)
+        differences.append(f"gives {names} as the mean, lowest and highest value of each stretch")
+    if left_out_count:
+        differences.append(f"leaves out {count(left_out_count, 'column')} that no figure shows")
+    if is_rounded:
+        differences.append(f"rounds to {_VALUE_DIGITS} digits")
+    if not differences:
+        return ""
+    return f"It {listing(differences)}; --format csv writes everything."
+
+
+def _encode_column(column: LoggedColumn, marked_steps: Collection[int], digits: int | None) -> dict[str, Any]:
+    series = column.series
+    if len(series) > _MAX_SERIES_LENGTH:
+        return _encode_buckets(column, marked_steps)
+    data = {
+        "name": column.name,
+        "steps": _encode_gaps(series.steps),
+        "values": _encode_numbers(series.values, digits),
+    }
+    # These two hold the numbers of rows, and not steps.
+    if column.hides_nan.any():
+        data["nan"] = _encode_gaps(np.flatnonzero(column.hides_nan))
+    if column.unused.any():
+        data["unused"] = _encode_gaps(np.flatnonzero(column.unused))
+    return data
+
+
+def _encode_buckets(column: LoggedColumn, marked_steps: Collection[int]) -> dict[str, Any]:
+    """Reduce a long series to the mean, lowest and highest value of each bucket. Only the means are smoothed later."""
+    series = column.series
+    bucket_size = math.ceil(len(series) / _MAX_BUCKETS)
+    first_rows = np.arange(0, len(series), bucket_size)
+    last_rows = np.minimum(first_rows + bucket_size, len(series)) - 1
+
+    # A value that must not count becomes NaN. It adds 0 to a sum, and fmin and fmax skip it.
+    is_usable = np.isfinite(series.values) & ~column.hides_nan & ~column.unused
+    values = np.where(is_usable, series.values, np.nan)
+    # `reduceat` gives one result for each bucket.
+    with np.errstate(all="ignore"):  # A bucket with no usable value has the mean 0 / 0, which is NaN.
+        sums = np.add.reduceat(np.nan_to_num(values), first_rows)
+        usable_counts = np.add.reduceat(is_usable, first_rows, dtype=np.int64)
+        means = sums / usable_counts
+    lows = np.fmin.reduceat(values, first_rows)
+    highs = np.fmax.reduceat(values, first_rows)
+
+    return {
+        "name": column.name,
+        "size": bucket_size,
+        "firsts": _encode_gaps(series.steps[first_rows]),
+        "steps": _encode_gaps(series.steps[last_rows]),
+        "values": _encode_numbers(means, _SUMMARY_DIGITS),
+        "lows": _encode_numbers(lows, _SUMMARY_DIGITS),
+        "highs": _encode_numbers(highs, _SUMMARY_DIGITS),
+        "exact": _exact_points(column, marked_steps),
+    }
+
+
+def _exact_points(column: LoggedColumn, marked_steps: Collection[int]) -> list[tuple[int, float | str]]:
+    """Return the step and the unrounded value of the first row, the last row and each marked row of a series."""
+    series = column.series
+    wanted_steps = np.array(sorted({*marked_steps, series.steps[0], series.steps[-1]}), dtype=np.int64)
+    nearby_rows = np.minimum(np.searchsorted(series.steps, wanted_steps), len(series) - 1)
+    rows = nearby_rows[series.steps[nearby_rows] == wanted_steps]  # This series may lack a marked step.
+    values = np.where(column.hides_nan, np.nan, series.values)[rows]
+    return list(zip(series.steps[rows].tolist(), _encode_numbers(values, None), strict=True))
+
+
+def _encode_ruler(ruler: Series) -> dict[str, Any]:
+    """Return the epochs or tokens by step. Usually they form a straight line, which needs only its ends."""
+    end_rows = np.array([0, len(ruler) - 1])
+    straight_line = np.interp(ruler.steps, ruler.steps[end_rows], ruler.values[end_rows])
+    if np.allclose(straight_line, ruler.values, rtol=_STRAIGHT_LINE_TOLERANCE, atol=0):
+        kept = ruler.where(end_rows)
+    else:
+        kept = ruler.where(evenly_spaced(len(ruler), _MAX_RULER_POINTS))
+    return {"steps": _encode_gaps(kept.steps), "values": _encode_numbers(kept.values, _VALUE_DIGITS)}
+
+
+# The figures
 
 
 def figure_data(chart: Chart, picture: Picture, *, from_log: bool) -> dict[str, Any]:
     """Return what the script needs to redraw a chart.
 
-    With `from_log`, the curves take their values from the page's log.
+    With `from_log`, the curves take their values from the page's log. Otherwise each curve holds its own.
     """
-    indices = iter(range(len(chart.curves)))
+    panels = []
+    curve_index = 0  # It counts through all panels, as the legend does.
+    for panel, area in zip(chart.panels, picture.areas, strict=True):
+        curves = []
+        for curve in panel.curves:
+            curves.append(_encode_curve(curve, curve_index, from_log=from_log))
+            curve_index += 1
+        panel_data = {
+            "area": _encode_numbers(np.array(area), _LAYOUT_DIGITS),
+            "y": _encode_axis(panel.y),
+            "title": chart.title_of(panel),
+            "curves": curves,
+            "events": _encode_events(panel),
+        }
+        panels.append(panel_data)
     return {
-        "size": _numbers(np.array(picture.size), 5),
-        "x": _axis(chart.x),
-        "panels": [
-            {
-                "area": _numbers(np.array(area), 5),
-                "y": _axis(panel.y),
-                "title": chart.title_of(panel),
-                "curves": [_curve(curve, next(indices), from_log) for curve in panel.curves],
-                "events": [
-                    {"label": one.label, "tone": one.tone, "steps": one.steps} for one in panel.events if one.steps
-                ],
-            }
-            for panel, area in zip(chart.panels, picture.areas, strict=True)
-        ],
+        "size": _encode_numbers(np.array(picture.size), _LAYOUT_DIGITS),
+        "x": _encode_axis(chart.x),
+        "panels": panels,
     }
 
 
-def _axis(axis: Axis) -> dict[str, Any]:
-    marks = [(place, printable(text)) for place, text in axis.marks]
-    return {"label": printable(axis.label), "low": axis.low, "high": axis.high, "scale": axis.scale, "marks": marks}
+def _encode_axis(axis: Axis) -> dict[str, Any]:
+    return {
+        "label": printable(axis.label),
+        "low": axis.low,
+        "high": axis.high,
+        "scale": axis.scale,
+        "marks": [(position, printable(text)) for position, text in axis.marks],
+    }
 
 
-def _curve(curve: Curve, index: int, from_log: bool) -> dict[str, Any]:
+def _encode_events(panel: Panel) -> list[dict[str, Any]]:
+    events = []
+    for event in panel.events:
+        if event.steps:
+            events.append({"label": event.label, "tone": event.tone, "steps": event.steps})
+    return events
+
+
+def _encode_curve(curve: Curve, index: int, *, from_log: bool) -> dict[str, Any]:
     data: dict[str, Any] = {"key": curve.key}
     if curve.style != "line":
         data["style"] = curve.style
     if curve.suffix:
         data["suffix"] = curve.suffix
     if not from_log:
-        data |= {"x": _numbers(curve.x, _DIGITS), "y": _numbers(curve.y, _DIGITS_OF_A_SUMMARY)}
+        data["x"] = _encode_numbers(curve.x, _VALUE_DIGITS)
+        data["y"] = _encode_numbers(curve.y, _SUMMARY_DIGITS)
     if curve.band:
-        data["band"] = [_numbers(edge, _DIGITS_OF_A_SUMMARY) for edge in curve.band]
-    if curve.colour is None:
+        data["band"] = [_encode_numbers(edge, _SUMMARY_DIGITS) for edge in curve.band]
+    if curve.colour is None:  # Such a curve has no entry in the legend.
         return data
-    notes = [note for note in curve.notes if note.kind in ("best", "drop", "finding")]
     return data | {
         "index": index,
         "label": printable(curve.label),
@@ -112,80 +258,52 @@ def _curve(curve: Curve, index: int, from_log: bool) -> dict[str, Any]:
         "factor": curve.factor,
         "weight": curve.weight,
         "dashed": curve.dashed,
-        "notes": [
-            {"step": float(note.x), "value": note.y, "kind": note.kind, "text": note.text, "below": note.text_below}
-            for note in notes
-        ],
+        "notes": [_encode_note(note) for note in curve.notes if note.kind in _REDRAWN_NOTE_KINDS],
     }
 
 
-def _column(column: LoggedColumn, marked: Collection[int], digits: int | None) -> dict[str, Any]:
-    series = column.series
-    if len(series) > MOST_VALUES:
-        return {"name": column.name} | _buckets(column, marked)
-    data = {"name": column.name, "steps": _runs(series.steps), "values": _numbers(series.values, digits)}
-    return data | {
-        name: _runs(np.flatnonzero(rows))
-        for name, rows in (("nan", column.hides_nan), ("unused", column.unused))
-        if rows.any()
-    }
-
-
-def _buckets(column: LoggedColumn, marked: Collection[int]) -> dict[str, Any]:
-    """Reduce a long series to the mean, lowest and highest value of each stretch. Only the means are smoothed later."""
-    series = column.series
-    size = math.ceil(len(series) / _BUCKETS)
-    starts = np.arange(0, len(series), size)
-    is_usable = np.isfinite(series.values) & ~column.hides_nan & ~column.unused
-    values = np.where(is_usable, series.values, np.nan)
-    with np.errstate(all="ignore"):
-        means = np.add.reduceat(np.nan_to_num(values), starts) / np.add.reduceat(is_usable, starts, dtype=np.int64)
-    wanted = np.array(sorted({*marked, series.steps[0], series.steps[-1]}), dtype=np.int64)
-    rows = np.minimum(np.searchsorted(series.steps, wanted), len(series) - 1)
-    rows = rows[series.steps[rows] == wanted]
+def _encode_note(note: Note) -> dict[str, Any]:
     return {
-        "size": size,
-        "firsts": _runs(series.steps[starts]),
-        "steps": _runs(series.steps[np.minimum(starts + size, len(series)) - 1]),
-        "values": _numbers(means, _DIGITS_OF_A_SUMMARY),
-        "lows": _numbers(np.fmin.reduceat(values, starts), _DIGITS_OF_A_SUMMARY),
-        "highs": _numbers(np.fmax.reduceat(values, starts), _DIGITS_OF_A_SUMMARY),
-        "exact": list(
-            zip(
-                series.steps[rows].tolist(),
-                _numbers(np.where(column.hides_nan, np.nan, series.values)[rows], None),
-                strict=True,
-            )
-        ),
+        "step": float(note.x),
+        "value": note.y,
+        "kind": note.kind,
+        "text": note.text,
+        "below": note.text_below,
     }
 
 
-def _ruler(ruler: Series) -> dict[str, Any]:
-    """Return the epochs or tokens by step. Usually they form a straight line, which needs only its ends."""
-    ends = np.array([0, len(ruler) - 1])
-    line = np.interp(ruler.steps, ruler.steps[ends], ruler.values[ends])
-    is_straight = np.allclose(line, ruler.values, rtol=1e-4, atol=0)
-    kept = ruler.where(ends if is_straight else evenly_spaced(len(ruler), _RULER_POINTS))
-    return {"steps": _runs(kept.steps), "values": _numbers(kept.values, _DIGITS)}
+# Steps and numbers
 
 
-def _runs(steps: Ints) -> list[int]:
-    """Encode steps as pairs of a gap and how often it repeats, starting from 0."""
+def _encode_gaps(steps: Ints) -> list[int]:
+    """Encode steps as pairs of a gap and how often it repeats, starting from 0: 10, 20, 30, 35 gives [10, 3, 5, 1]."""
     gaps = np.diff(steps, prepend=0)
-    starts = np.flatnonzero(np.diff(gaps, prepend=-1))
-    return [
-        int(number) for pair in zip(gaps[starts], np.diff(starts, append=len(gaps)), strict=True) for number in pair
-    ]
+    # No gap is -1, so the first one always counts as a change.
+    change_positions = np.flatnonzero(np.diff(gaps, prepend=-1))
+    repeats = np.diff(change_positions, append=len(gaps))
+    pairs = np.column_stack([gaps[change_positions], repeats])
+    return list(map(int, pairs.ravel()))
 
 
-def _numbers(values: Floats, digits: int | None) -> list[float | str]:
-    """Round values for JSON. A non-finite value becomes text that JavaScript converts back."""
+def _encode_numbers(values: Floats, digits: int | None) -> list[float | str]:
+    """Round values to significant digits for JSON, or keep every digit if `digits` is None.
+
+    A non-finite value becomes text that JavaScript converts back.
+    """
     numbers: list[float | str] = []
     for value in values.tolist():
         if not math.isfinite(value):
-            numbers.append({math.inf: "Infinity", -math.inf: "-Infinity"}.get(value, "NaN"))
-        elif value.is_integer() and abs(value) < 2**53:
+            numbers.append(_non_finite_as_text(value))
+        elif value.is_integer() and abs(value) < _MAX_EXACT_INTEGER:
             numbers.append(int(value))
+        elif digits is None:
+            numbers.append(value)
         else:
-            numbers.append(value if digits is None else float(f"{value:.{digits}g}"))
+            numbers.append(float(f"{value:.{digits}g}"))
     return numbers
+
+
+def _non_finite_as_text(value: float) -> str:
+    if math.isnan(value):
+        return "NaN"
+    return "Infinity" if value > 0 else "-Infinity"

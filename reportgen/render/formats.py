@@ -1,5 +1,11 @@
 """Defines the output formats, and renders a report or a comparison in those that are asked for.
 
+With every format, the folder of a run's report holds:
+
+    report.html, report.md, report.json, history.csv
+    figures/                                            the images that the Markdown shows
+    paper/                                              results.tex, and each figure as a PDF
+
 Jinja and matplotlib are slow to import, so only a format that needs them loads them.
 """
 
@@ -19,27 +25,29 @@ if TYPE_CHECKING:
     from reportgen.report.run.card import CardSection
     from reportgen.report.run.report import Report
 
+_TIDIED_SUFFIXES = (".html", ".md", ".svg", ".tex")
+
 Files = dict[str, bytes]
 """The contents of files, by their paths within a report's folder."""
 
-
-FigureForm = Literal["inline", "image", "pdf"]
+_FigureForm = Literal["inline", "image", "pdf"]
 """How a format shows a figure: as SVG inside the page, as an image file beside it, or as a PDF file."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Format:
+    """An output format: the files that it writes, and how it makes them."""
+
     report_file: str
     index_file: str | None
     """None if a comparison has no file in this format."""
     text: "Callable[[str, Any, list[Drawn], Config], str]"
     """Returns the file's text, given the file's name, a Report or an Index, its figures and the config."""
-    figures: FigureForm | None
+    figures: _FigureForm | None
+    """None if the format shows no figures."""
 
 
-def json_text(data: object) -> str:
-    """Return data as strict, indented JSON."""
-    return json.dumps(data, indent=2, allow_nan=False) + "\n"
+# The `text` function of each format
 
 
 def _as_json(name: str, subject: "Report | Index", figures: "list[Drawn]", config: Config) -> str:
@@ -73,9 +81,8 @@ FORMATS = {
     "csv": Format(report_file="history.csv", index_file=None, text=_as_csv, figures=None),
     "paper": Format(report_file="paper/results.tex", index_file="paper/results.tex", text=_as_latex, figures="pdf"),
 }
-_TEXT_FILES = (".html", ".md", ".svg", ".tex")
-REPORT_FILES = {one.report_file for one in FORMATS.values()}
-INDEX_FILES = {one.index_file for one in FORMATS.values() if one.index_file}
+REPORT_FILES = {output.report_file for output in FORMATS.values()}
+INDEX_FILES = {output.index_file for output in FORMATS.values() if output.index_file}
 
 
 def report_formats(config: Config) -> dict[str, Format]:
@@ -84,23 +91,29 @@ def report_formats(config: Config) -> dict[str, Format]:
 
 
 def index_formats(config: Config) -> dict[str, Format]:
-    """Return the formats that are asked for, by the name of the comparison's file."""
-    return {file: FORMATS[name] for name in config.formats if (file := FORMATS[name].index_file)}
+    """Return the formats that are asked for and that a comparison has, by the name of its file."""
+    formats = {}
+    for name in config.formats:
+        output = FORMATS[name]
+        if output.index_file:
+            formats[output.index_file] = output
+    return formats
 
 
 def report_files(report: "Report", config: Config, helper: Executor | None = None) -> Files:
-    """Return all files of a run's report."""
-    files = _files(report, report_formats(config), config, helper, of_a_run=True)
-    if report.notes and config.images and any(one.figures == "image" for one in report_formats(config).values()):
+    """Return all files of a run's report. `helper` is the process that draws the figures, if there is one."""
+    formats = report_formats(config)
+    files = _render_files(report, formats, config, helper, for_run=True)
+    if report.notes and config.images and "image" in _figure_forms(formats):
         from reportgen.render.notes import image_files
 
-        files |= _tidied(image_files(report.notes, config.images))
+        files |= _tidy_files(image_files(report.notes, config.images))
     return files
 
 
 def index_files(index: "Index", config: Config, helper: Executor | None = None) -> Files:
     """Return all files of a comparison."""
-    return _files(index, index_formats(config), config, helper, of_a_run=False)
+    return _render_files(index, index_formats(config), config, helper, for_run=False)
 
 
 def card_section(card: "CardSection", config: Config) -> str:
@@ -108,10 +121,18 @@ def card_section(card: "CardSection", config: Config) -> str:
     from reportgen.render.notes import notes_as_markdown
     from reportgen.render.templating import render
 
-    notes = notes_as_markdown(card.report.notes, config.images, f"{card.folder}/") if card.report.notes else None
-    context = {"card": card, "report": card.report, "notes": notes, "image_type": config.markdown.images}
-    text = render("card.md", config.templates, **context)
-    return _tidy(text.encode()).decode()
+    notes = None
+    if card.report.notes:
+        notes = notes_as_markdown(card.report.notes, config.images, f"{card.folder}/")
+    text = render(
+        "card.md",
+        config.templates,
+        card=card,
+        report=card.report,
+        notes=notes,
+        image_type=config.markdown.images,
+    )
+    return _tidy_whitespace(text.encode()).decode()
 
 
 def diff_text(diff: "DiffReport", config: Config) -> str:
@@ -121,48 +142,86 @@ def diff_text(diff: "DiffReport", config: Config) -> str:
     return render("diff.md", config.templates, diff=diff)
 
 
-def _files(
-    subject: "Report | Index", formats: dict[str, Format], config: Config, helper: Executor | None, *, of_a_run: bool
-) -> Files:
-    figures: list[Drawn] = []
-    files: Files = {}
-    forms = {one.figures for one in formats.values() if one.figures}
-    if subject.figures and forms:
-        from reportgen.charts.pictures import start_drawing
-        from reportgen.render.pages import forms_of, place_figures
-
-        wait_for_pictures = start_drawing([figure.chart for figure in subject.figures], forms_of(forms, config), helper)
-        from reportgen.render.templating import prepare
-
-        prepare([name for name, one in formats.items() if one.text is _as_page], config.templates)
-        figures, files = place_figures(subject.figures, wait_for_pictures(), config, of_a_run=of_a_run)
-    if "image" in forms:
-        files |= logo_files(config, of_a_run=of_a_run)
-    for name, one in formats.items():
-        files[name] = one.text(name, subject, figures, config).encode()
-    return _tidied(files)
+def json_text(data: object) -> str:
+    """Return data as strict, indented JSON."""
+    return json.dumps(data, indent=2, allow_nan=False) + "\n"
 
 
-def _tidied(files: Files) -> Files:
-    return {name: _tidy(contents) if name.endswith(_TEXT_FILES) else contents for name, contents in files.items()}
+def figure_folder(*, for_run: bool) -> str:
+    """Return the folder, beside the Markdown, that holds the images of a run's report or of a comparison."""
+    return "figures" if for_run else "index-figures"
 
 
-def _tidy(text: bytes) -> bytes:
-    """Leave nothing for a formatter or a pre-commit hook to change, because that would count as an edit."""
-    return b"\n".join(line.rstrip() for line in text.rstrip().split(b"\n")) + b"\n"
+def logo_address(page: str, config: Config, *, for_run: bool) -> str | None:
+    """Return the address from which the page with this name shows the logo. An HTML page always embeds it."""
+    if config.logo is None or config.logo_image is None:
+        return None
+    if page.endswith(".html") or config.markdown.images == "embedded":
+        return data_address(config.logo.suffix.lower(), config.logo_image)
+    return _logo_path(config.logo.suffix, for_run=for_run)
 
 
-def logo_files(config: Config, *, of_a_run: bool) -> dict[str, bytes]:
+def _logo_files(config: Config, *, for_run: bool) -> Files:
     """Return the logo by its path beside the Markdown, or nothing if there is none or it is embedded."""
     if config.logo is None or config.logo_image is None or config.markdown.images == "embedded":
         return {}
-    folder = "figures" if of_a_run else "index-figures"
-    return {f"{folder}/own-logo{config.logo.suffix.lower()}": config.logo_image}
+    return {_logo_path(config.logo.suffix, for_run=for_run): config.logo_image}
 
 
-def logo_address(page: str, config: Config, *, of_a_run: bool) -> str | None:
-    """Return the address from which the page with this name shows the logo."""
-    if config.logo is None or config.logo_image is None:
-        return None
-    beside = {} if page.endswith(".html") else logo_files(config, of_a_run=of_a_run)
-    return next(iter(beside), None) or data_address(config.logo.suffix.lower(), config.logo_image)
+def _logo_path(suffix: str, *, for_run: bool) -> str:
+    return f"{figure_folder(for_run=for_run)}/own-logo{suffix.lower()}"
+
+
+def _render_files(
+    subject: "Report | Index", formats: dict[str, Format], config: Config, helper: Executor | None, *, for_run: bool
+) -> Files:
+    """Return the file of each format, and the images and PDFs that go with them."""
+    figures: list[Drawn] = []
+    files: Files = {}
+    forms = _figure_forms(formats)
+    if subject.figures and forms:
+        figures, files = _draw_figures(subject, formats, config, helper, for_run=for_run)
+    if "image" in forms:
+        files |= _logo_files(config, for_run=for_run)
+    for name, output in formats.items():
+        files[name] = output.text(name, subject, figures, config).encode()
+    return _tidy_files(files)
+
+
+def _figure_forms(formats: dict[str, Format]) -> set[_FigureForm]:
+    return {output.figures for output in formats.values() if output.figures}
+
+
+def _draw_figures(
+    subject: "Report | Index", formats: dict[str, Format], config: Config, helper: Executor | None, *, for_run: bool
+) -> "tuple[list[Drawn], Files]":
+    """Return the figures as the templates need them, and the files of those figures."""
+    from reportgen.charts.pictures import start_drawing
+    from reportgen.render.pages import forms_to_draw, place_figures
+
+    charts = [figure.chart for figure in subject.figures]
+    wait_for_pictures = start_drawing(charts, forms_to_draw(_figure_forms(formats), config), helper)
+
+    # While the helper draws, this process has time to compile the templates.
+    from reportgen.render.templating import precompile
+
+    pages = [name for name, output in formats.items() if output.text is _as_page]
+    precompile(pages, config.templates)
+    return place_figures(subject.figures, wait_for_pictures(), config, for_run=for_run)
+
+
+def _tidy_files(files: Files) -> Files:
+    tidied = dict(files)
+    for name, contents in files.items():
+        if name.endswith(_TIDIED_SUFFIXES):
+            tidied[name] = _tidy_whitespace(contents)
+    return tidied
+
+
+def _tidy_whitespace(text: bytes) -> bytes:
+    """Remove the spaces at the end of each line, and end the text with one line break.
+
+    That leaves nothing for a formatter or a pre-commit hook to change, which would count as an edit.
+    """
+    lines = text.rstrip().split(b"\n")
+    return b"\n".join(line.rstrip() for line in lines) + b"\n"

@@ -1,4 +1,8 @@
-"""Runs Jinja in its sandbox, and escapes every value for the format that is being written."""
+"""Runs Jinja in its sandbox, and escapes every value for the format that is being written.
+
+A template whose name ends in `.html` is escaped for HTML, and any other for Markdown. A value of the type `Markup`
+counts as escaped already.
+"""
 
 import re
 import traceback
@@ -13,100 +17,151 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from markupsafe import Markup
 
 from reportgen.errors import ReportgenError
-from reportgen.render.template_files import TemplateFiles, template_files
+from reportgen.render.template_files import TemplateFile, template_files
 from reportgen.version import __version__
 from reportgen.wording import printable, severity_in_words
 
-# An underscore inside a word starts no emphasis, so eval_loss stays readable in the source.
-_MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]|$~#{}]|(?<![^\W_])_|_(?![^\W_])|^[-+=](?=\s|[-=])")
-# A mention, an issue, an e-mail address or a URL. No backslash stops GitHub from linking these.
+# The characters that need a backslash in Markdown.
+_MARKDOWN_SYNTAX = re.compile(
+    r"[\\`*\[\]|$~#{}]"
+    # An underscore at either end of a word. One inside a word starts no emphasis, so eval_loss stays readable.
+    r"|(?<![^\W_])_|_(?![^\W_])"
+    # The start of a list item, a rule or a heading's underline.
+    r"|^[-+=](?=\s|[-=])"
+)
+# Text that GitHub turns into a link, which no backslash prevents.
 _LINKED_BY_GITHUB = re.compile(
-    r"((?:(?<!\w)@|#(?=\d)|\bGH-(?=\d)|@(?=[\w-]+\.[a-z])|://|\bwww\.)[\w./@#?=%-]*\w)", re.IGNORECASE
+    r"((?:"
+    r"(?<!\w)@"  # A mention.
+    r"|#(?=\d)|\bGH-(?=\d)"  # An issue.
+    r"|@(?=[\w-]+\.[a-z])"  # An e-mail address.
+    r"|://|\bwww\."  # A URL.
+    r")[\w./@#?=%-]*\w)",
+    re.IGNORECASE,
 )
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+
+# A name may wrap after `_`, `/` or `@`, and after a dot between two letters.
+_BREAK_POINT = re.compile(r"(?<=[_/@])|(?<=[a-z]\.)(?=[a-z])")
+_MAX_UNBROKEN_LENGTH = 16  # Characters.
+# A `//` or `/** */` comment in JavaScript that has its lines to itself.
+_COMMENT_LINES = re.compile(r"^ *(//.*|/\*\*(?:[^*]|\*(?!/))*\*/)\n", re.MULTILINE)
 
 
 def render(name: str, user_folder: Path | None, **context: Any) -> str:
     """Fill a template. A mistake in a user's template becomes an error that names its file and line."""
     files = template_files(user_folder)
+    is_html = name.endswith(".html")
     try:
-        text = (
-            _environment(files, html=name.endswith(".html")).get_template(name).render(version=__version__, **context)
-        )
+        template = _environment(files, html=is_html).get_template(name)
+        text = template.render(version=__version__, **context)
     except TemplateSyntaxError as error:
         raise ReportgenError(f"{error.filename}, line {error.lineno}: {error.message}") from None
     except Exception as error:  # An expression in a template can raise anything.
-        own = {path for _, path, _ in files if user_folder and Path(path).is_relative_to(user_folder)}
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in own]
-        if not frames:
+        frame = _last_frame_in_user_template(error, files, user_folder)
+        if frame is None:  # The fault is ours, and keeps its traceback.
             raise
-        problem = f"there is no template {error.name!r}" if isinstance(error, TemplateNotFound) else str(error)
-        if isinstance(error, RecursionError):
-            problem = "a template includes or extends itself; extend base.html or base.md instead"
-        raise ReportgenError(f"{frames[-1].filename}, line {frames[-1].lineno}: {problem}") from None
-    if not name.endswith(".html"):  # Blocks that stayed empty leave runs of blank lines.
+        raise ReportgenError(f"{frame.filename}, line {frame.lineno}: {_describe_error(error)}") from None
+    if not is_html:  # Blocks that stayed empty leave runs of blank lines.
         text = re.sub(r"\n{3,}", "\n\n", text)
     return text.strip() + "\n"
 
 
-def prepare(pages: Sequence[str], user_folder: Path | None) -> None:
+def precompile(pages: Sequence[str], user_folder: Path | None) -> None:
     """Compile the templates of these pages ahead of time, which takes longer than filling them."""
     files = template_files(user_folder)
     for page in pages:
         suffix = Path(page).suffix
-        shared = ["parts", "page", *["base"] * page.startswith("report")]
-        for name in (page, *(stem + suffix for stem in shared)):
+        names = [page, f"parts{suffix}", f"page{suffix}"]
+        if page.startswith("report"):
+            names.append(f"base{suffix}")
+        for name in names:
             with suppress(TemplateError):  # `render` reports it.
                 _environment(files, html=suffix == ".html").get_template(name)
 
 
-def markdown_escaped(text: str) -> str:
-    """Escape text so that Markdown shows it as it is. What GitHub would turn into a link is set as code."""
-    parts = _LINKED_BY_GITHUB.split(printable(text))
-    parts[::2] = [_MARKDOWN_SYNTAX.sub(r"\\\g<0>", part).translate(_ENTITIES) for part in parts[::2]]
-    parts[1::2] = [f"`{part}`" for part in parts[1::2]]
-    return "".join(parts)
+def _last_frame_in_user_template(
+    error: Exception, files: Sequence[TemplateFile], user_folder: Path | None
+) -> traceback.FrameSummary | None:
+    """Return the innermost place in a user's template that led to an error, or None."""
+    if not user_folder:
+        return None
+    user_paths = {file.path for file in files if Path(file.path).is_relative_to(user_folder)}
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if frame.filename in user_paths:
+            return frame
+    return None
+
+
+def _describe_error(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return "a template includes or extends itself; extend base.html or base.md instead"
+    if isinstance(error, TemplateNotFound):
+        return f"there is no template {error.name!r}"
+    return str(error)
 
 
 @lru_cache(maxsize=4)
-def _environment(files: TemplateFiles, *, html: bool) -> ImmutableSandboxedEnvironment:
-    sources = {name: (text, path, None) for name, path, text in files}
+def _environment(files: tuple[TemplateFile, ...], *, html: bool) -> ImmutableSandboxedEnvironment:
+    """Return Jinja's environment, which keeps the compiled templates. An edit to any file gives a new one."""
+    # A loader returns the text, the path, and a function that says whether the text is still current, or None.
+    sources = {file.name: (file.text, file.path, None) for file in files}
     environment = ImmutableSandboxedEnvironment(
         loader=FunctionLoader(sources.get),
         # Markdown has it on as well, so that what a macro returns counts as escaped already.
         autoescape=True,
-        finalize=_for_html if html else _for_markdown,
+        finalize=_finalize_for_html if html else _finalize_for_markdown,
         undefined=StrictUndefined,
         optimized=False,  # A template is compiled as often as it is filled, so optimising it only costs time.
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
+    texts = {file.name: file.text for file in files}
+    environment.globals["script"] = lambda name: _strip_comments_and_indents(texts[name])
     environment.filters["breakable"] = _breakable
-    environment.globals["script"] = lambda name: _compact(sources[name][0])
     environment.filters["printable"] = printable
     environment.filters["severity"] = severity_in_words
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment
 
 
-def _breakable(name: str) -> Markup:
-    """Let a long name wrap after its underscores and slashes, but keep a short one in one piece."""
-    parts = re.split(r"(?<=[_/@])|(?<=[a-z]\.)(?=[a-z])", printable(name)) if len(name) > 16 else [printable(name)]
-    return Markup("<wbr>").join(parts)
+def _finalize_for_html(value: object) -> object:
+    """Jinja passes every value through this before it escapes it. `Markup` is a subclass of str, and is left alone."""
+    if type(value) is str:
+        return printable(value)
+    return value
 
 
-def _compact(script: str) -> Markup:
-    """Remove a script's indents and its lines of comments, which every page would carry."""
-    script = re.sub(r"^ *(//.*|/\*\*(?:[^*]|\*(?!/))*\*/)\n", "", script, flags=re.MULTILINE)
-    return Markup(re.sub(r"^\s+", "", script, flags=re.MULTILINE))
-
-
-def _for_html(value: object) -> object:
-    return printable(value) if type(value) is str else value
-
-
-def _for_markdown(value: object) -> Markup:
+def _finalize_for_markdown(value: object) -> Markup:
+    """Jinja passes every value through this. The result is `Markup`, so that Jinja does not escape it again."""
     if isinstance(value, Markup):
         return value
-    return Markup(markdown_escaped(str(value)))
+    return Markup(_escape_markdown(str(value)))
+
+
+def _escape_markdown(text: str) -> str:
+    """Escape text so that Markdown shows it as it is. What GitHub would turn into a link is set as code."""
+    escaped = []
+    # The pattern has one group, so the parts alternate between plain text and a link.
+    for position, part in enumerate(_LINKED_BY_GITHUB.split(printable(text))):
+        if position % 2 == 0:
+            escaped.append(_MARKDOWN_SYNTAX.sub(r"\\\g<0>", part).translate(_ENTITIES))
+        else:
+            escaped.append(f"`{part}`")
+    return "".join(escaped)
+
+
+def _breakable(name: str) -> Markup:
+    """Let a long name wrap after its underscores and slashes, but keep a short one in one piece."""
+    if len(name) > _MAX_UNBROKEN_LENGTH:
+        parts = _BREAK_POINT.split(printable(name))
+    else:
+        parts = [printable(name)]
+    return Markup("<wbr>").join(parts)  # This escapes each part.
+
+
+def _strip_comments_and_indents(script: str) -> Markup:
+    """Remove a script's indents and its lines of comments, which every page would carry."""
+    script = _COMMENT_LINES.sub("", script)
+    return Markup(re.sub(r"^\s+", "", script, flags=re.MULTILINE))
