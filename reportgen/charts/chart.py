@@ -1,4 +1,14 @@
-"""Defines a chart as plain data, with its colours and all that is needed to draw it and to read values off it."""
+"""Defines a chart as plain data, with its colours and all that is needed to draw it and to read values off it.
+
+    Chart               One figure, with one horizontal Axis.
+      Panel             One plot of the figure, with its own vertical Axis.
+        Curve           One series or, in a comparison, one group of runs.
+          Note          A marked point, such as the best value.
+        Event           A vertical line, such as the step of a finding.
+      Bar               A bar chart has bars instead of panels.
+
+`run_charts` and `comparison_charts` make charts, and `export` turns each chart into a Picture.
+"""
 
 import textwrap
 from dataclasses import dataclass
@@ -17,11 +27,13 @@ Tone = Literal["error", "warning", "info", "muted"]
 Colour = int | str | None
 """An index into the palette, `#rrggbb`, or None for grey."""
 
-_CHARACTERS_BESIDE_A_PANEL = (27, 19, 13)  # With one, two and three panels.
+# The characters that fit in one line of a vertical axis title, in a chart with one, two and three panels.
+_TITLE_WIDTHS = (27, 19, 13)
 _MOST_TITLE_LINES = 3
 
 # Okabe and Ito's colour-blind-safe hues, with the pale ones darkened to show on white, and a violet from Paul Tol.
 SERIES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#c48a00", "#3fa2dc", "#332288", "#6b6b00")
+# The colours of everything but the curves, by their use.
 ROLES = {
     "paper": "#ffffff",
     "ink": "#1f2328",
@@ -32,11 +44,14 @@ ROLES = {
     "warning": "#8f5b00",
     "info": "#4a6785",
 }
+# Each colour, by the name of the CSS variable that replaces it on the page.
 VARIABLES = ROLES | {f"series-{index}": colour for index, colour in enumerate(SERIES)}
 
 
 @dataclass(frozen=True)
 class Axis:
+    """The title, range and scale of an axis."""
+
     label: str
     low: float
     high: float
@@ -54,12 +69,15 @@ class Note:
     x: float
     y: float
     kind: Literal["best", "drop", "above", "below", "nan", "finding"]
+    """`above` and `below` mark a value beyond the axis, and `drop` a step at which a loss scale fell."""
     text: str = ""
     text_below: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Curve:
+    """The points of one series, and how to draw them."""
+
     key: str
     """The logged name of its series; in a comparison, the name of its run or group."""
     label: str
@@ -69,6 +87,7 @@ class Curve:
     """The values in the unit shown: either all logged points, or the extremes of each stretch."""
     style: Style = "line"
     trend: tuple[Floats, Floats] | None = None
+    """The steps and the values of the moving average."""
     weight: float | None = None
     """The weight of the moving average in `trend`. It is None for a curve that is never smoothed."""
     band: tuple[Floats, Floats] | None = None
@@ -79,6 +98,7 @@ class Curve:
     factor: int = 1
     """The factor that converts the logged unit into the one shown."""
     suffix: str = ""
+    """The text that follows each value, such as `%`."""
 
 
 @dataclass(frozen=True)
@@ -91,10 +111,13 @@ class Event:
     steps: tuple[int, ...]
     """The steps that are marked. The label stands at the first."""
     is_peak: bool = False
+    """Whether the steps are those of spikes, which also get a dot on the curve."""
 
 
 @dataclass(frozen=True, eq=False)
 class Panel:
+    """The curves that share a vertical axis."""
+
     y: Axis
     curves: tuple[Curve, ...]
     events: tuple[Event, ...] = ()
@@ -102,6 +125,8 @@ class Panel:
 
 @dataclass(frozen=True)
 class Bar:
+    """A horizontal bar, with `label` at its start and `text` at its end."""
+
     label: str
     value: float
     text: str
@@ -113,26 +138,38 @@ class Chart:
     """One or more panels, stacked above one horizontal axis. Or bars, which lie along that axis."""
 
     slug: str
+    """The name of the chart in file names, URLs and ids."""
     title: str
     x: Axis
     panels: tuple[Panel, ...]
     ruler: Series | None = None
     """The epochs or tokens by step, if the axis shows those. Everything else in a chart is in steps."""
     epoch_ticks: tuple[tuple[float, str], ...] = ()
+    """The step and the label of each epoch that is marked along the top edge."""
     bars: tuple[Bar, ...] = ()
 
     @property
     def curves(self) -> list[Curve]:
-        return [curve for panel in self.panels for curve in panel.curves]
+        """Return the curves of all panels, from the top panel down."""
+        curves: list[Curve] = []
+        for panel in self.panels:
+            curves.extend(panel.curves)
+        return curves
 
     @property
     def events(self) -> list[Event]:
-        return [event for panel in self.panels for event in panel.events]
+        """Return the events of all panels, from the top panel down."""
+        events: list[Event] = []
+        for panel in self.panels:
+            events.extend(panel.events)
+        return events
 
     def title_of(self, panel: Panel) -> list[str]:
         """Return the lines of a panel's axis title, each short enough for the panel's height."""
-        width = _CHARACTERS_BESIDE_A_PANEL[min(len(self.panels), len(_CHARACTERS_BESIDE_A_PANEL)) - 1]
-        return textwrap.wrap(printable(panel.y.label), width, max_lines=_MOST_TITLE_LINES, placeholder="…")
+        panel_count = min(len(self.panels), len(_TITLE_WIDTHS))
+        width = _TITLE_WIDTHS[panel_count - 1]
+        title = printable(panel.y.label)
+        return textwrap.wrap(title, width, max_lines=_MOST_TITLE_LINES, placeholder="…")
 
     def place(self, steps: Floats | list[float]) -> Floats:
         """Convert steps to places on the horizontal axis."""
@@ -146,6 +183,7 @@ class Forms:
     """The forms in which each chart is wanted."""
 
     inline: bool
+    """Whether an SVG is wanted for use inside the HTML page."""
     image: Literal["png", "svg"] | None
     pdf: bool
 
@@ -175,5 +213,8 @@ def css_colour(colour: Colour) -> str:
     """Return a curve's colour as CSS that follows the page's theme."""
     if isinstance(colour, str):
         return colour
-    name = "faint" if colour is None else f"series-{colour % len(SERIES)}"
-    return f"var(--{name}, {curve_colour(colour)})"
+    if colour is None:
+        variable = "faint"
+    else:
+        variable = f"series-{colour % len(SERIES)}"
+    return f"var(--{variable}, {curve_colour(colour)})"

@@ -1,9 +1,14 @@
-"""Makes the charts of a comparison: the result against the settings, and each series that the runs share."""
+"""Makes the charts of a comparison: the result against the settings, and each series that the runs share.
+
+A curve stands for a group, which is the runs that have the same settings. If a section has more groups than the
+palette has colours, only the best groups get a colour and the others are grey.
+"""
 
 import zlib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,205 +16,357 @@ from reportgen.analysis.comparison.digest import Digest, Track
 from reportgen.analysis.comparison.ranking import Group, Section, as_numbers, placed, settings_tried
 from reportgen.analysis.comparison.seeds import shared_setting
 from reportgen.analysis.smoothing import evenly_spaced
-from reportgen.charts.axes import position_axis, setting_axis, value_axis, with_room
-from reportgen.charts.chart import SERIES, Axis, Chart, Colour, Curve, Note, Panel
+from reportgen.charts.axes import make_room_for_labels, position_axis, setting_axis, value_axis
+from reportgen.charts.chart import SERIES, Axis, Chart, Colour, Curve, Note, Panel, Style
 from reportgen.charts.curves import dash_overlapping, edge_notes
 from reportgen.config import schema
 from reportgen.run import Floats, Setting
 from reportgen.wording import natural_order, number
 
 Colours = Mapping[str, Colour]
+"""The colour of each group, by its name. A group that is missing is grey."""
 
-_LENGTHS_APART = 20
-_AXIS_LABELS = {"steps": "step", "epochs": "epoch", "progress": "share of the plan (%)"}
-_GRID_POINTS = 60
-_MOST_MARKERS = 30
+_X_LABELS = {"steps": "step", "epochs": "epoch", "progress": "share of the plan (%)"}
+_MAX_LENGTH_RATIO = 20  # Runs whose lengths differ by a larger factor are drawn by their progress, not by step.
+_POINTS_OF_A_MEAN = 60  # The mean of several runs is drawn at no more steps than this.
+_MOST_MARKERS = 30  # A curve with more points is drawn as a plain line.
 # All grey curves of a figure share this many points, which bounds the page whatever the number of runs.
-_GREY_POINTS, _FEWEST_POINTS = 5000, 5
+_GREY_POINTS = 5000
+_FEWEST_GREY_POINTS = 5  # For each curve.
 
-_MOST_CATEGORIES = 6
-_MOST_SETTINGS = 4
+_MOST_CATEGORIES = 6  # A setting that is not a number gets no chart if it has more values.
+_MOST_SETTING_CHARTS = 4
+
+
+class _SettingAxis(NamedTuple):
+    """The horizontal axis for a setting."""
+
+    axis: Axis
+    places: list[float]
+    """The place of each group on the axis, in the order of the section's groups."""
 
 
 def group_colours(section: Section, settings: schema.Comparison) -> dict[str, Colour]:
-    """Return each group's colour. It follows from the name, so that it stays the same when other runs are added."""
+    """Return each group's colour. It follows from the name, so that it stays the same when other runs are added.
+
+    A colour that the user has given to a group, or to one of its runs, comes first.
+    """
     colours: dict[str, Colour] = {}
     for group in section.groups:
-        for name in (group.name, *(run.name for run in group.runs)):
+        run_names = [run.name for run in group.runs]
+        for name in (group.name, *run_names):
             if name in settings.colours:
                 colours.setdefault(group.name, settings.colours[name])
-    chosen = section.groups if len(section.groups) <= len(SERIES) else section.groups[: settings.highlight]
-    for name in sorted({group.name for group in chosen} - colours.keys(), key=natural_order):
-        wish = zlib.crc32(name.encode(errors="replace"))
-        in_turn = ((wish + further) % len(SERIES) for further in range(len(SERIES)))
-        colours[name] = next(colour for colour in in_turn if colour not in colours.values())
+
+    highlighted = section.groups
+    if len(highlighted) > len(SERIES):
+        highlighted = highlighted[: settings.highlight]
+    uncoloured = {group.name for group in highlighted} - colours.keys()
+    for name in sorted(uncoloured, key=natural_order):
+        colours[name] = _free_colour(name, colours.values())
     return colours
+
+
+def _free_colour(name: str, taken: Collection[Colour]) -> int:
+    """Return the colour of the palette that a name hashes to or, if that is taken, the next free one."""
+    start = zlib.crc32(name.encode(errors="replace"))
+    in_order = [(start + offset) % len(SERIES) for offset in range(len(SERIES))]
+    return next(colour for colour in in_order if colour not in taken)
+
+
+# One series over the course of training
 
 
 def shared_series(section: Section) -> list[str]:
     """Return the series that several runs have: the headline metric, then other outcomes, then settings."""
-    having = Counter(name for run in section.runs for name, track in run.tracks.items() if len(track.values) > 1)
-    examples = {name: track for run in section.runs for name, track in run.tracks.items()}
-    names = [name for name, runs in having.most_common() if runs > 1]
-    return sorted(
-        names, key=lambda name: (name != section.main, examples[name].direction is None, not examples[name].is_loss)
-    )
+    run_counts: Counter[str] = Counter()
+    example_tracks = {}
+    for run in section.runs:
+        for name, track in run.tracks.items():
+            example_tracks[name] = track
+            if len(track.values) > 1:
+                run_counts[name] += 1
+
+    def priority(name: str) -> tuple[bool, bool, bool]:
+        track = example_tracks[name]
+        return name != section.main, track.direction is None, not track.is_loss
+
+    names = [name for name, run_count in run_counts.most_common() if run_count > 1]
+    return sorted(names, key=priority)
 
 
 def overlay(name: str, section: Section, colours: Colours, settings: schema.Comparison) -> Chart | None:
     """Return a chart of one series with a curve for each group. The caller gives it a slug."""
-    axis = _axis(section.runs, settings)
-    curves = [curve for group in section.groups if (curve := _curve(name, group, colours.get(group.name), axis))]
+    unit = _choose_x_unit(section.runs, settings)
+    curves = []
+    for group in section.groups:
+        curve = _group_curve(name, group, colours.get(group.name), unit)
+        if curve is not None:
+            curves.append(curve)
     if not curves:
         return None
-    example = next(run.tracks[name] for run in section.runs if name in run.tracks)
-    suffix = "%" if example.in_percent else ""
-    y = value_axis(
-        value_label(example), [part for one in curves for part in (one.y, *(one.band or ()))], "auto", decades=True
-    )
-    points = max(_FEWEST_POINTS, _GREY_POINTS // len(curves))
-    curves = [_finished(curve, y, suffix, points) for curve in curves]
-    x = position_axis(_AXIS_LABELS[axis], max(float(curve.x.max()) for curve in curves), whole=axis == "steps")
-    return Chart("", example.wording.title, x, (Panel(y, dash_overlapping(curves, y)),))
+
+    tracks = [run.tracks[name] for run in section.runs if name in run.tracks]
+    track = tracks[0]  # It gives the label and the unit.
+    values_to_fit = []
+    for curve in curves:
+        values_to_fit.append(curve.y)
+        if curve.band:
+            values_to_fit.extend(curve.band)
+    y = value_axis(_y_label(track), values_to_fit, "auto", log_if_far_apart=True)
+
+    grey_points = max(_FEWEST_GREY_POINTS, _GREY_POINTS // len(curves))
+    curves = [_finish_curve(curve, y, _suffix(track), grey_points) for curve in curves]
+    end = max(float(curve.x.max()) for curve in curves)
+    x = position_axis(_X_LABELS[unit], end, whole=unit == "steps")
+    panel = Panel(y, dash_overlapping(curves, y))
+    return Chart("", track.wording.title, x, (panel,))
 
 
-def value_label(track: Track) -> str:
-    """Return the label of the vertical axis for a series."""
-    if track.in_percent:
-        return f"{track.wording.phrase} (%)"
-    return track.wording.phrase
-
-
-def _axis(runs: Sequence[Digest], settings: schema.Comparison) -> schema.ComparisonAxis:
+def _choose_x_unit(runs: Sequence[Digest], settings: schema.Comparison) -> schema.ComparisonAxis:
     if settings.axis != "auto":
         return settings.axis
     if any(run.unit == "epoch" for run in runs) and all(run.steps_per_epoch for run in runs):
         return "epochs"
     lengths = [run.max_steps or run.global_step or 1 for run in runs]
-    are_far_apart = max(lengths) > _LENGTHS_APART * min(lengths)
+    are_far_apart = max(lengths) > _MAX_LENGTH_RATIO * min(lengths)
     if are_far_apart and all(run.max_steps for run in runs):
         return "progress"
     return "steps"
 
 
-def _line(name: str, run: Digest, axis: schema.ComparisonAxis) -> tuple[Floats, Floats] | None:
-    track = run.tracks.get(name)
-    steps_per_unit = {"steps": 1, "epochs": run.steps_per_epoch, "progress": run.max_steps and run.max_steps / 100}[
-        axis
-    ]
-    if track is None or not track.values or not steps_per_unit:
-        return None
-    return np.minimum(np.array(track.steps) / steps_per_unit, 1e100), np.array(track.values)
-
-
-def _curve(name: str, group: Group, colour: Colour, axis: schema.ComparisonAxis) -> Curve | None:
-    """Return a group's curve.
+def _group_curve(name: str, group: Group, colour: Colour, unit: schema.ComparisonAxis) -> Curve | None:
+    """Return a group's curve, or None if it has nothing to draw.
 
     For several runs it is their mean and deviation, over the steps that all of them reach.
     """
-    lines = [line for run in group.counted or group.runs if (line := _line(name, run, axis))]
-    if len(lines) <= 1:
-        if not lines:
-            return None
-        return Curve(group.name, group.name, colour, *lines[0])
-    grid = np.unique(np.concatenate([x for x, _ in lines]))
-    grid = grid[(grid >= max(x[0] for x, _ in lines)) & (grid <= min(x[-1] for x, _ in lines))]
-    if not len(grid):
+    lines = []
+    for run in group.counted or group.runs:
+        line = _run_line(name, run, unit)
+        if line is not None:
+            lines.append(line)
+    if not lines:
         return None
-    grid = grid[evenly_spaced(len(grid), _GRID_POINTS)]
-    values = np.array([np.interp(grid, x, y) for x, y in lines])
-    mean, deviation = values.mean(axis=0), values.std(axis=0, ddof=1)
-    band = None if colour is None else (mean - deviation, mean + deviation)
-    return Curve(group.name, group.name, colour, grid, mean, band=band)
+    if len(lines) == 1:
+        x, y = lines[0]
+        return Curve(group.name, group.name, colour, x, y)
+
+    shared_x = _shared_places([x for x, _ in lines])
+    if not len(shared_x):
+        return None
+    shared_x = shared_x[evenly_spaced(len(shared_x), _POINTS_OF_A_MEAN)]
+    values = np.array([np.interp(shared_x, x, y) for x, y in lines])
+    mean = values.mean(axis=0)
+    deviation = values.std(axis=0, ddof=1)
+    band = None
+    if colour is not None:
+        band = (mean - deviation, mean + deviation)
+    return Curve(group.name, group.name, colour, shared_x, mean, band=band)
 
 
-def _finished(curve: Curve, axis: Axis, suffix: str, grey_points: int) -> Curve:
+def _run_line(name: str, run: Digest, unit: schema.ComparisonAxis) -> tuple[Floats, Floats] | None:
+    """Return the x and y of a run's series, or None if the run lacks the series or cannot be placed in this unit."""
+    track = run.tracks.get(name)
+    steps_per_unit = _steps_per_unit(run, unit)
+    if track is None or not track.values or not steps_per_unit:
+        return None
+    x = np.minimum(np.array(track.steps) / steps_per_unit, 1e100)
+    return x, np.array(track.values)
+
+
+def _steps_per_unit(run: Digest, unit: schema.ComparisonAxis) -> float | None:
+    if unit == "steps":
+        return 1
+    if unit == "epochs":
+        return run.steps_per_epoch
+    if run.max_steps:
+        return run.max_steps / 100  # Progress is in percent.
+    return None
+
+
+def _shared_places(places_by_run: list[Floats]) -> Floats:
+    """Return each place at which a run has a value, within the stretch that all runs cover."""
+    latest_start = max(places[0] for places in places_by_run)
+    earliest_end = min(places[-1] for places in places_by_run)
+    all_places = np.unique(np.concatenate(places_by_run))
+    shared: Floats = all_places[(all_places >= latest_start) & (all_places <= earliest_end)]
+    return shared
+
+
+def _finish_curve(curve: Curve, axis: Axis, suffix: str, grey_points: int) -> Curve:
+    """Thin a grey curve. Give a coloured curve its style, and marks for its values beyond the axis."""
     if curve.colour is None:
         kept = evenly_spaced(len(curve.x), grey_points)
         return replace(curve, x=curve.x[kept], y=curve.y[kept], suffix=suffix)
+    style: Style = "markers" if len(curve.x) <= _MOST_MARKERS else "line"
     notes = tuple(edge_notes(curve.x, curve.y, axis, suffix))
-    return replace(curve, style="markers" if len(curve.x) <= _MOST_MARKERS else "line", notes=notes, suffix=suffix)
+    return replace(curve, style=style, notes=notes, suffix=suffix)
 
 
-def against_settings(section: Section, colours: Colours) -> list[Chart]:
-    """Return one chart with a line for each value if two settings form a grid, and otherwise a chart for each."""
-    whole, section = section, placed(section)
-    has_failures = any(group.has_failed or not group.scores for group in whole.groups if group not in section.groups)
-    tried, track = settings_tried(section), section.example
-    if track is None or not any(group.scores for group in section.groups):
-        return []
-    axes = {name: axis for name, values in tried.items() if (axis := _axis_of_a_setting(name, values))}
-    if len(tried) == len(axes) == 2:
-        (across, values), (by_line, others) = tried.items()
-        is_grid = len(set(zip(values, others, strict=True))) == len(values) > len(set(values))
-        if is_grid and len(set(others)) <= len(SERIES):
-            return [_lines(section, track, *axes[across], by_line, others, has_failures)]
-    return [_points(section, track, colours, *axis) for axis in list(axes.values())[:_MOST_SETTINGS]]
-
-
-def _axis_of_a_setting(name: str, values: Sequence[Setting]) -> tuple[Axis, list[float]] | None:
-    """Return a setting's axis and each group's place on it, or None if it has too many words to show."""
-    if numbers := as_numbers(values):
-        return setting_axis(name, numbers), numbers
-    categories = sorted({str(value) for value in values})
-    if len(categories) > _MOST_CATEGORIES:
-        return None
-    axis = Axis(name, -0.5, len(categories) - 0.5, marks=tuple(enumerate(categories)))
-    return axis, [categories.index(str(value)) for value in values]
-
-
-def _lines(
-    section: Section, track: Track, x: Axis, places: list[float], name: str, values: list[Setting], has_failures: bool
-) -> Chart:
-    """With `has_failures`, some failed runs have no known place, and the empty cells are marked for them."""
-    means = np.array([np.nan if group.mean is None else group.mean for group in section.groups])
-    y = value_axis(value_label(track), [means[np.isfinite(means)]], "linear")
-    y = with_room(y, means[0], below=track.direction == "min", labels=1)
-    curves = []
-    for colour, value in enumerate(
-        sorted(set(values), key=lambda one: (as_numbers([one]) or [], natural_order(str(one))))
-    ):
-        own = sorted((index for index, other in enumerate(values) if other == value), key=places.__getitem__)
-        notes = tuple(note for index in own if (note := _note(section.groups[index], places[index], track, y)))
-        empty = sorted(set(places) - {places[index] for index in own}) if has_failures else []
-        notes += tuple(Note(place, y.high, "nan") for place in empty)
-        label = f"{name} {number(value) if isinstance(value, float) else value}"
-        curves.append(
-            Curve(
-                label, label, colour, np.array(places)[own], means[own], "markers", notes=notes, suffix=_suffix(track)
-            )
-        )
-    return Chart("", f"{track.wording.title} by {x.label} and {name}", x, (Panel(y, tuple(curves)),))
-
-
-def _note(group: Group, place: float, track: Track, y: Axis) -> Note | None:
-    if group.mean is None:
-        return Note(place, y.high, "nan")
-    if group.rank == 1:
-        text = track.metric.show(group.mean) + ", failed" * group.has_failed
-        return Note(place, group.mean, "best", text, text_below=track.direction == "min")
-    return Note(place, group.mean, "finding", "failed") if group.has_failed else None
-
-
-def _points(section: Section, track: Track, colours: Colours, x: Axis, places: list[float]) -> Chart:
-    scored = [(group, place) for group, place in zip(section.groups, places, strict=True) if group.scores]
-    curves = []
-    for group, place in scored:
-        scores = np.array(list(group.scores.values()))
-        curve = Curve(
-            group.name, group.name, colours.get(group.name), np.full(len(scores), float(place)), scores, "points"
-        )
-        curves.append(replace(curve, suffix=_suffix(track)))
-    if (
-        section.has_seeds
-        and len(set(places)) == len(places)
-        and as_numbers([shared_setting(scored[0][0].runs, x.label) or 0])
-    ):
-        line = np.array(sorted((place, group.mean or 0) for group, place in scored), dtype=np.float64)
-        curves.insert(0, Curve("mean", "mean", None, line[:, 0], line[:, 1], suffix=_suffix(track)))
-    y = value_axis(value_label(track), [curve.y for curve in curves], "linear")
-    return Chart("", f"{track.wording.title} by {x.label}", x, (Panel(y, tuple(curves)),))
+def _y_label(track: Track) -> str:
+    if track.in_percent:
+        return f"{track.wording.phrase} (%)"
+    return track.wording.phrase
 
 
 def _suffix(track: Track) -> str:
     return "%" if track.in_percent else ""
+
+
+# The result against the settings
+
+
+def against_settings(section: Section, colours: Colours) -> list[Chart]:
+    """Return one chart with a line for each value if two settings form a grid, and otherwise a chart for each."""
+    all_groups = section.groups
+    section = placed(section)  # Drops the groups whose settings are unknown.
+    unplaced = [group for group in all_groups if group not in section.groups]
+    has_unplaced_failures = any(group.has_failed or not group.scores for group in unplaced)
+
+    tried = settings_tried(section)
+    track = section.example
+    if track is None or not any(group.scores for group in section.groups):
+        return []
+
+    axes = {}
+    for name, values in tried.items():
+        axis = _make_setting_axis(name, values)
+        if axis is not None:
+            axes[name] = axis
+
+    if len(tried) == 2 and len(axes) == 2:
+        x_setting, line_setting = tried
+        line_values = tried[line_setting]
+        if _form_a_grid(tried[x_setting], line_values) and len(set(line_values)) <= len(SERIES):
+            x = axes[x_setting]
+            return [_grid_chart(section, track, x, line_setting, line_values, has_unplaced_failures)]
+
+    shown_axes = list(axes.values())[:_MOST_SETTING_CHARTS]
+    return [_scatter_chart(section, track, colours, x) for x in shown_axes]
+
+
+def _make_setting_axis(name: str, values: Sequence[Setting]) -> _SettingAxis | None:
+    """Return a setting's axis and each group's place on it, or None if it has too many words to show."""
+    numbers = as_numbers(values)
+    if numbers:
+        return _SettingAxis(setting_axis(name, numbers), numbers)
+
+    categories = sorted({str(value) for value in values})
+    if len(categories) > _MOST_CATEGORIES:
+        return None
+    axis = Axis(name, -0.5, len(categories) - 0.5, marks=tuple(enumerate(categories)))
+    return _SettingAxis(axis, [categories.index(str(value)) for value in values])
+
+
+def _form_a_grid(x_values: list[Setting], line_values: list[Setting]) -> bool:
+    """Return whether each group has a pair of values of its own, and some groups share their x value."""
+    pairs = set(zip(x_values, line_values, strict=True))
+    return len(pairs) == len(x_values) and len(set(x_values)) < len(x_values)
+
+
+def _grid_chart(
+    section: Section,
+    track: Track,
+    x: _SettingAxis,
+    line_setting: str,
+    line_values: list[Setting],
+    mark_empty_cells: bool,
+) -> Chart:
+    """Return the groups' mean scores against one setting, with a line for each value of `line_setting`.
+
+    `line_values` has each group's value of that setting. `mark_empty_cells` is for a grid in which some failed runs
+    have no known place: each cell without a group then gets a cross.
+    """
+    means = np.array([np.nan if group.mean is None else group.mean for group in section.groups])
+    y = value_axis(_y_label(track), [means[np.isfinite(means)]], "linear")
+    best_mean = means[0]
+    y = make_room_for_labels(y, best_mean, below=track.direction == "min")
+
+    curves = []
+    for colour, value in enumerate(sorted(set(line_values), key=_setting_order)):
+        # The indices of the groups on this line, from left to right.
+        members = [index for index, other in enumerate(line_values) if other == value]
+        members.sort(key=lambda index: x.places[index])
+
+        notes = []
+        for index in members:
+            note = _group_note(section.groups[index], x.places[index], track, y)
+            if note is not None:
+                notes.append(note)
+        if mark_empty_cells:
+            filled = {x.places[index] for index in members}
+            for place in sorted(set(x.places) - filled):
+                notes.append(Note(place, y.high, "nan"))
+
+        value_in_words = number(value) if isinstance(value, float) else value
+        label = f"{line_setting} {value_in_words}"
+        curve = Curve(
+            key=label,
+            label=label,
+            colour=colour,
+            x=np.array(x.places)[members],
+            y=means[members],
+            style="markers",
+            notes=tuple(notes),
+            suffix=_suffix(track),
+        )
+        curves.append(curve)
+
+    title = f"{track.wording.title} by {x.axis.label} and {line_setting}"
+    return Chart("", title, x.axis, (Panel(y, tuple(curves)),))
+
+
+def _setting_order(value: Setting) -> tuple[list[float], list[str]]:
+    """Return a sort key that puts words and switches first, in natural order, and then numbers by their size."""
+    return as_numbers([value]) or [], natural_order(str(value))
+
+
+def _group_note(group: Group, place: float, track: Track, y: Axis) -> Note | None:
+    """Return the mark for a group that has no score, is the best, or has failed. Other groups get None."""
+    if group.mean is None:
+        return Note(place, y.high, "nan")
+    if group.rank == 1:
+        text = track.metric.show(group.mean)
+        if group.has_failed:
+            text += ", failed"
+        return Note(place, group.mean, "best", text, text_below=track.direction == "min")
+    if group.has_failed:
+        return Note(place, group.mean, "finding", "failed")
+    return None
+
+
+def _scatter_chart(section: Section, track: Track, colours: Colours, x: _SettingAxis) -> Chart:
+    """Return each run's score against one setting, as a dot in the colour of its group.
+
+    With several seeds, a grey line joins the groups' means, if the setting is a number that differs for each group.
+    """
+    scored_groups = []
+    mean_points = []
+    curves = []
+    for group, place in zip(section.groups, x.places, strict=True):
+        if not group.scores:
+            continue
+        scored_groups.append(group)
+        mean_points.append((place, group.mean or 0))
+        scores = np.array(list(group.scores.values()))
+        curve = Curve(
+            key=group.name,
+            label=group.name,
+            colour=colours.get(group.name),
+            x=np.full(len(scores), float(place)),
+            y=scores,
+            style="points",
+            suffix=_suffix(track),
+        )
+        curves.append(curve)
+
+    are_places_distinct = len(set(x.places)) == len(x.places)
+    example_value = shared_setting(scored_groups[0].runs, x.axis.label) or 0
+    is_number = as_numbers([example_value]) is not None
+    if section.has_seeds and are_places_distinct and is_number:
+        places, means = np.array(sorted(mean_points), dtype=np.float64).T
+        curves.insert(0, Curve("mean", "mean", None, places, means, suffix=_suffix(track)))
+
+    y = value_axis(_y_label(track), [curve.y for curve in curves], "linear")
+    title = f"{track.wording.title} by {x.axis.label}"
+    return Chart("", title, x.axis, (Panel(y, tuple(curves)),))

@@ -1,4 +1,11 @@
-"""Draws a Chart as a matplotlib Figure. The margins are fixed, because automatic layout doubles the time."""
+"""Draws a Chart as a matplotlib Figure. The margins are fixed, because automatic layout doubles the time.
+
+Lengths are in inches unless a comment says otherwise. The parts of a panel are stacked by their `zorder`, from the
+back: event lines, grey curves, bands, curves, markers and labels.
+
+What belongs to a coloured curve has the id `curve-N`, where N is the curve's index in `Chart.curves`. `export` turns
+that id into a `data-curve` attribute for the page.
+"""
 
 import math
 from dataclasses import dataclass
@@ -6,22 +13,46 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis as MatplotlibAxis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 from matplotlib.transforms import ScaledTranslation
 
 from reportgen.charts.axes import share_of, ticks
-from reportgen.charts.chart import ROLES, Axis, Chart, Curve, Note, Panel, curve_colour
-from reportgen.charts.event_labels import across, label_places
+from reportgen.charts.chart import ROLES, Axis, Chart, Curve, Event, Note, Panel, curve_colour
+from reportgen.charts.event_labels import EventLabel, place_event_labels, share_of_width
 from reportgen.run import Floats
 from reportgen.wording import printable, shortened
 
-_MARKERS = {"best": "o", "drop": "v", "above": "^", "below": "v", "nan": "x", "finding": "o"}
-_MOST_LABELLED_BESTS = 3
-_BACKING = {"facecolor": ROLES["paper"], "edgecolor": "none", "alpha": 0.8, "pad": 0.5}
-_LINE_OF_LABELS = 12  # In points.
-_NEAR = (0.16, 0.09)  # Labels closer than these shares of the width and height would cover each other.
+_DIGIT_WIDTH = 0.082
+_LEGEND_LINE_HEIGHT = 0.21
+_AXIS_TITLE_LINE_HEIGHT = 0.16
+_GAP_BETWEEN_PANELS = 0.16
+_HEIGHT_PER_BAR = 0.26
+_EVENT_LABEL_LINE_HEIGHT = 12  # In points.
+
+# Texts are shortened to this many characters.
+_LONGEST_TITLE = 64
+_LONGEST_X_TITLE = 56
+_LONGEST_BAR_LABEL = 24
+_LONGEST_TICK_LABEL = 16
+
+# Two labels would cover each other if they are closer than both of these shares of the panel's width and height.
+_LABEL_WIDTH = 0.16
+_LABEL_HEIGHT = 0.09
+_LABEL_BACKGROUND = {"facecolor": ROLES["paper"], "edgecolor": "none", "alpha": 0.8, "pad": 0.5}
+_MOST_LABELLED_BESTS = 3  # In a panel with more best values, each gets a ring but no label.
+
+_MOST_LARGE_MARKERS = 30  # More large markers would merge.
+_NOTE_MARKERS = {"best": "o", "drop": "v", "above": "^", "below": "v", "nan": "x", "finding": "o"}
+_MARKERS_IN_GREY = "os^DvP*X"
+
+# A dash pattern is an offset, and then the lengths of the dashes and the gaps between them.
+_OVERLAP_DASHES = (0, (2.5, 2.5))
+_MUTED_EVENT_DASHES = (0, (1, 2))
+_FINDING_DASHES = (0, (4, 2))
+_DASHES_IN_GREY = ("solid", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)))
 
 
 @dataclass(frozen=True)
@@ -29,8 +60,8 @@ class Medium:
     """The sizes of a figure on the page, as an image or in a paper. Lengths are in inches."""
 
     width: float
-    lone_panel: float
-    stack: float
+    single_panel_height: float
+    stack_height: float
     """The height that two or three panels share."""
     font_size: float = 9.5
     in_grey: bool = False
@@ -46,132 +77,265 @@ class Medium:
         return inches * self.font_size / PAGE.font_size
 
 
-PAGE = Medium(5.0, 2.3, 3.3)  # At 9.5 points the text stays above 9 px on a phone that is 390 px wide.
-IMAGE = Medium(7.0, 2.4, 3.6)
-PAPER = Medium(3.25, 1.6, 2.5, font_size=7.5, in_grey=True)  # A column of ACL, ICML or IEEE.
-
-_CHARACTER, _LINE = 0.082, 0.21  # The width of a digit and the height of a legend's line.
-_TITLE_LINE = _BETWEEN_PANELS = 0.16
-_BAR, _LONGEST_BAR_LABEL = 0.26, 24
-_MOST_LARGE_MARKERS = 30
-_DASHED = (0, (2.5, 2.5))
-_DASHES_IN_GREY = ("solid", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)))
-_MARKERS_IN_GREY = "os^DvP*X"
+# At 9.5 points the text stays above 9 px on a phone that is 390 px wide.
+PAGE = Medium(width=5.0, single_panel_height=2.3, stack_height=3.3)
+IMAGE = Medium(width=7.0, single_panel_height=2.4, stack_height=3.6)
+# A column of ACL, ICML or IEEE.
+PAPER = Medium(width=3.25, single_panel_height=1.6, stack_height=2.5, font_size=7.5, in_grey=True)
 
 
 def draw(chart: Chart, medium: Medium = PAGE) -> Figure:
     """Draw a chart without its title and legend, which the HTML page has as text."""
     figure = Figure()
+    # Each plot fills the whole figure until `_arrange_panels` gives it its place.
     if chart.bars:
         _draw_bars(figure.add_axes((0, 0, 1, 1)), chart, medium)
     first_index = 0
     for panel in chart.panels:
-        axes = figure.add_axes((0, 0, 1, 1))
-        _draw_axes(axes, panel, chart, medium)
-        _draw_grey_curves(axes, panel, chart)
-        for index, curve in enumerate(panel.curves, first_index):
-            if curve.colour is not None:
-                _draw_curve(axes, curve, panel.y, chart, _identity(curve, index, medium) | {"gid": f"curve-{index}"})
-        draw_notes(axes, panel, chart, first_index)
-        draw_events(axes, panel, chart)
+        _draw_panel(figure.add_axes((0, 0, 1, 1)), panel, chart, medium, first_index)
         first_index += len(panel.curves)
-    _place(figure, chart, medium, heading=0)
+    _arrange_panels(figure, chart, medium, heading_height=0)
     return figure
 
 
 def add_heading(figure: Figure, chart: Chart, medium: Medium, *, titled: bool) -> None:
     """Resize the figure for a file of its own, and give it a legend."""
-    named = {curve.key: (index, curve) for index, curve in enumerate(chart.curves) if curve.colour is not None}
-    most_characters = int(medium.width / medium.scaled(_CHARACTER)) - 8
-    labels = [_text(curve.label, most_characters) for _, curve in named.values()]
-    entry_width = medium.scaled(_CHARACTER * max(map(len, labels), default=0) + 0.55)
+    handles, labels = _legend_entries(chart, medium)
+    longest_label = max(map(len, labels), default=0)
+    entry_width = medium.scaled(_DIGIT_WIDTH * longest_label + 0.55)
     columns = max(1, int((medium.width - 0.1) / entry_width))
+    legend_height = medium.scaled(_LEGEND_LINE_HEIGHT) * math.ceil(len(labels) / columns)
     title_height = 0.28 if titled else 0
-    heading = 0.08 + title_height + medium.scaled(_LINE) * math.ceil(len(labels) / columns)
-    height = _place(figure, chart, medium, heading)
+    height = _arrange_panels(figure, chart, medium, 0.08 + title_height + legend_height)
+
+    # The title and the legend are placed by shares of the figure's width and height.
+    left = 0.012
     if titled:
-        figure.text(
-            0.012, 1 - 0.08 / height, _text(chart.title, 64), va="top", size=11.5, weight="bold", color=ROLES["ink"]
-        )
-    handles = [Line2D([], [], **_identity(curve, index, medium)) for index, curve in named.values()]
+        title = _fit_text(chart.title, _LONGEST_TITLE)
+        title_top = 1 - 0.08 / height
+        figure.text(left, title_top, title, va="top", size=11.5, weight="bold", color=ROLES["ink"])
     if handles:
-        anchor = (0.012, 1 - (0.06 + title_height) / height)
-        figure.legend(handles, labels, loc="upper left", bbox_to_anchor=anchor, ncols=columns, handlelength=2.2)
+        legend_top = 1 - (0.06 + title_height) / height
+        figure.legend(
+            handles,
+            labels,
+            loc="upper left",
+            bbox_to_anchor=(left, legend_top),
+            ncols=columns,
+            handlelength=2.2,
+        )
 
 
-def _text(text: str, most: int) -> str:
-    return shortened(printable(text), most)
+def _legend_entries(chart: Chart, medium: Medium) -> tuple[list[Line2D], list[str]]:
+    """Return a sample line and a label for each coloured curve. Curves with the same key share an entry."""
+    most_characters = int(medium.width / medium.scaled(_DIGIT_WIDTH)) - 8
+    handles = {}
+    labels = {}
+    for index, curve in enumerate(chart.curves):
+        if curve.colour is not None:
+            handles[curve.key] = Line2D([], [], **_line_style(curve, index, medium))
+            labels[curve.key] = _fit_text(curve.label, most_characters)
+    return list(handles.values()), list(labels.values())
 
 
-def _longest_tick(chart: Chart) -> int:
-    return max([4, *(len(label) for panel in chart.panels for _, label in _value_ticks(panel, chart))])
+def _fit_text(text: str, most_characters: int) -> str:
+    return shortened(printable(text), most_characters)
 
 
-def _value_ticks(panel: Panel, chart: Chart) -> list[tuple[float, str]]:
-    return ticks(panel.y, 5 if len(chart.panels) > 1 else 6)
+# Sizes and margins
 
 
-def _place(figure: Figure, chart: Chart, medium: Medium, heading: float) -> float:
+def _arrange_panels(figure: Figure, chart: Chart, medium: Medium, heading_height: float) -> float:
     """Size the figure and position its panels. Return the figure's height."""
-    left, right = medium.scaled(0.3 + _CHARACTER * _longest_tick(chart)), medium.scaled(0.16)
-    left += medium.scaled(_TITLE_LINE) * max([0, *(len(chart.title_of(panel)) - 1 for panel in chart.panels)])
+    left = _left_margin(chart, medium)
+    right = medium.scaled(0.16)
+    top = heading_height + medium.scaled(0.27 if chart.epoch_ticks else 0.1)
+    bottom = medium.scaled(0.44)
+
+    panel_count = len(figure.axes)
     if chart.bars:
-        left = medium.scaled(
-            0.15 + 0.9 * _CHARACTER * max(len(_text(bar.label, _LONGEST_BAR_LABEL)) for bar in chart.bars)
-        )
-    top, bottom = heading + medium.scaled(0.27 if chart.epoch_ticks else 0.1), medium.scaled(0.44)
-    count = len(figure.axes)
-    panel_height = medium.lone_panel if count == 1 else medium.stack / count
-    if chart.bars:
-        panel_height = medium.scaled(_BAR * len(chart.bars))
-    height = top + count * panel_height + (count - 1) * _BETWEEN_PANELS + bottom
+        panel_height = medium.scaled(_HEIGHT_PER_BAR * len(chart.bars))
+    elif panel_count == 1:
+        panel_height = medium.single_panel_height
+    else:
+        panel_height = medium.stack_height / panel_count
+    height = top + panel_count * panel_height + (panel_count - 1) * _GAP_BETWEEN_PANELS + bottom
     figure.set_size_inches(medium.width, height)
-    for from_below, axes in enumerate(reversed(figure.axes)):
-        lower_edge = bottom + from_below * (panel_height + _BETWEEN_PANELS)
-        axes.set_position(
-            (left / medium.width, lower_edge / height, 1 - (left + right) / medium.width, panel_height / height)
-        )
+
+    # A position is the left edge, the lower edge, the width and the height, as shares of the figure's size.
+    left_share = left / medium.width
+    width_share = 1 - (left + right) / medium.width
+    for panels_below, axes in enumerate(reversed(figure.axes)):
+        lower_edge = bottom + panels_below * (panel_height + _GAP_BETWEEN_PANELS)
+        axes.set_position((left_share, lower_edge / height, width_share, panel_height / height))
     return height
 
 
-def _draw_axes(axes: Axes, panel: Panel, chart: Chart, medium: Medium) -> None:
-    for axis, own, set_scale in ((axes.xaxis, chart.x, axes.set_xscale), (axes.yaxis, panel.y, axes.set_yscale)):
-        if own.scale != "linear":
-            set_scale("log")
-            axis.set_minor_locator(NullLocator())
-    x_ticks, x_label = [], ""
-    if panel is chart.panels[-1]:  # Stacked panels share the lowest one's axis.
-        x_ticks, x_label = ticks(chart.x, medium.most_x_ticks), _text(chart.x.label, 56)
-    for axis, marks in ((axes.xaxis, x_ticks), (axes.yaxis, _value_ticks(panel, chart))):
-        axis.set_ticks([value for value, _ in marks], [_text(label, 16) for _, label in marks])
-    axes.xaxis.set_label_text(x_label)
-    axes.yaxis.set_label_text("\n".join(chart.title_of(panel)))
-    axes.set(xlim=(chart.x.low, chart.x.high), ylim=(panel.y.low, panel.y.high))
-    # Placed by hand: matplotlib would measure every tick label to find these, again at each drawing.
-    inches = axes.figure.dpi_scale_trans
-    beside = ScaledTranslation(-medium.scaled(0.07 + _CHARACTER * _longest_tick(chart)), 0, inches)
-    axes.yaxis.set_label_coords(0, 0.5, axes.transAxes + beside)
-    axes.xaxis.set_label_coords(0.5, 0, axes.transAxes + ScaledTranslation(0, -medium.scaled(0.27), inches))
-    if chart.epoch_ticks and panel is chart.panels[0]:
-        axes.xaxis.remove_overlapping_locs = False
-        axes.tick_params("x", which="minor", top=True, labeltop=True, bottom=False, labelbottom=False)
-        axes.set_xticks([step for step, _ in chart.epoch_ticks], [label for _, label in chart.epoch_ticks], minor=True)
-        axes.annotate("epoch", (0, 1), (4, 6.5), "axes fraction", "offset points", ha="right", va="baseline")
+def _left_margin(chart: Chart, medium: Medium) -> float:
+    """Return the width that the bars' labels need, or else the vertical axes' tick labels and titles."""
+    if chart.bars:
+        longest_label = max(len(_fit_text(bar.label, _LONGEST_BAR_LABEL)) for bar in chart.bars)
+        return medium.scaled(0.15 + 0.9 * _DIGIT_WIDTH * longest_label)
+
+    extra_title_lines = 0
+    for panel in chart.panels:
+        extra_title_lines = max(extra_title_lines, len(chart.title_of(panel)) - 1)
+    margin = medium.scaled(0.3 + _DIGIT_WIDTH * _longest_y_tick(chart))
+    return margin + medium.scaled(_AXIS_TITLE_LINE_HEIGHT) * extra_title_lines
+
+
+def _longest_y_tick(chart: Chart) -> int:
+    """Return the length of the longest tick label on any vertical axis, but at least 4."""
+    longest = 4
+    for panel in chart.panels:
+        for _, label in _y_ticks(panel, chart):
+            longest = max(longest, len(label))
+    return longest
+
+
+def _y_ticks(panel: Panel, chart: Chart) -> list[tuple[float, str]]:
+    is_stacked = len(chart.panels) > 1
+    return ticks(panel.y, 5 if is_stacked else 6)
+
+
+# Bars
 
 
 def _draw_bars(axes: Axes, chart: Chart, medium: Medium) -> None:
+    ink = ROLES["ink"]
     rows = range(len(chart.bars))
-    axes.barh(rows, [bar.value for bar in chart.bars], 0.62, color=curve_colour(0), linewidth=0)
-    for row, bar in zip(rows, chart.bars, strict=True):
+    lengths = [bar.value for bar in chart.bars]
+    axes.barh(rows, lengths, height=0.62, color=curve_colour(0), linewidth=0)
+    for row, bar in enumerate(chart.bars):
+        end = bar.value
         if bar.interval:
-            axes.plot(bar.interval, [row, row], color=ROLES["ink"], linewidth=1.2, solid_capstyle="butt")
-        end = max(bar.interval or [bar.value])
-        axes.annotate(bar.text, (end, row), (4, 0), textcoords="offset points", va="center", color=ROLES["ink"])
-    axes.set_yticks(rows, [_text(bar.label, _LONGEST_BAR_LABEL) for bar in chart.bars], color=ROLES["ink"])
-    axes.set_xticks(*zip(*ticks(chart.x, medium.most_x_ticks - 1), strict=True))
+            axes.plot(bar.interval, [row, row], color=ink, linewidth=1.2, solid_capstyle="butt")
+            end = max(bar.interval)
+        axes.annotate(
+            bar.text,
+            xy=(end, row),
+            xytext=(4, 0),
+            textcoords="offset points",
+            va="center",
+            color=ink,
+        )
+
+    bar_labels = [_fit_text(bar.label, _LONGEST_BAR_LABEL) for bar in chart.bars]
+    axes.set_yticks(rows, bar_labels, color=ink)
+    tick_places, tick_labels = zip(*ticks(chart.x, medium.most_x_ticks - 1), strict=True)
+    axes.set_xticks(tick_places, tick_labels)
+    # The vertical axis is reversed, so that the first bar is at the top.
     axes.set(xlim=(chart.x.low, chart.x.high), ylim=(len(rows) - 0.4, -0.6), xlabel=chart.x.label)
     axes.grid(False, axis="y")
     axes.grid(True, axis="x")
+
+
+# Panels and their axes
+
+
+def _draw_panel(axes: Axes, panel: Panel, chart: Chart, medium: Medium, first_index: int) -> None:
+    """Draw all of a panel. `first_index` is the index of its first curve in `Chart.curves`."""
+    _draw_axes(axes, panel, chart, medium)
+    _draw_grey_curves(axes, panel, chart)
+    for index, curve in enumerate(panel.curves, first_index):
+        if curve.colour is not None:
+            style = _line_style(curve, index, medium) | {"gid": f"curve-{index}"}
+            _draw_curve(axes, curve, panel.y, chart, style)
+    _draw_notes(axes, panel, chart, first_index)
+    for event in panel.events:
+        if event.steps:
+            _draw_event_lines(axes, event, chart)
+    for label in place_event_labels(panel.events, chart):
+        _draw_event_label(axes, label, chart)
+
+
+def _draw_axes(axes: Axes, panel: Panel, chart: Chart, medium: Medium) -> None:
+    if chart.x.scale != "linear":
+        axes.set_xscale("log")
+        axes.xaxis.set_minor_locator(NullLocator())
+    if panel.y.scale != "linear":
+        axes.set_yscale("log")
+        axes.yaxis.set_minor_locator(NullLocator())
+
+    if panel is chart.panels[-1]:
+        x_ticks = ticks(chart.x, medium.most_x_ticks)
+        x_title = _fit_text(chart.x.label, _LONGEST_X_TITLE)
+    else:  # Stacked panels share the lowest one's axis.
+        x_ticks = []
+        x_title = ""
+    _set_ticks(axes.xaxis, x_ticks)
+    _set_ticks(axes.yaxis, _y_ticks(panel, chart))
+    axes.xaxis.set_label_text(x_title)
+    axes.yaxis.set_label_text("\n".join(chart.title_of(panel)))
+    axes.set(xlim=(chart.x.low, chart.x.high), ylim=(panel.y.low, panel.y.high))
+    _place_axis_titles(axes, chart, medium)
+
+    if chart.epoch_ticks and panel is chart.panels[0]:
+        _draw_epoch_ticks(axes, chart)
+
+
+def _set_ticks(axis: MatplotlibAxis, labelled_places: list[tuple[float, str]]) -> None:
+    places = [place for place, _ in labelled_places]
+    labels = [_fit_text(label, _LONGEST_TICK_LABEL) for _, label in labelled_places]
+    axis.set_ticks(places, labels)
+
+
+def _place_axis_titles(axes: Axes, chart: Chart, medium: Medium) -> None:
+    """Give the titles fixed places. Otherwise matplotlib would measure every tick label, again at each drawing."""
+    inches = axes.figure.dpi_scale_trans
+    tick_labels_width = medium.scaled(0.07 + _DIGIT_WIDTH * _longest_y_tick(chart))
+    shift_left = ScaledTranslation(-tick_labels_width, 0, inches)
+    axes.yaxis.set_label_coords(0, 0.5, axes.transAxes + shift_left)
+    shift_down = ScaledTranslation(0, -medium.scaled(0.27), inches)
+    axes.xaxis.set_label_coords(0.5, 0, axes.transAxes + shift_down)
+
+
+def _draw_epoch_ticks(axes: Axes, chart: Chart) -> None:
+    """Mark the epochs along the top edge, as the minor ticks of the horizontal axis."""
+    # By default, matplotlib drops a minor tick that lies on a major one.
+    axes.xaxis.remove_overlapping_locs = False
+    axes.tick_params("x", which="minor", top=True, labeltop=True, bottom=False, labelbottom=False)
+    steps = [step for step, _ in chart.epoch_ticks]
+    labels = [label for _, label in chart.epoch_ticks]
+    axes.set_xticks(steps, labels, minor=True)
+    axes.annotate(
+        "epoch",
+        xy=(0, 1),
+        xytext=(4, 6.5),
+        xycoords="axes fraction",
+        textcoords="offset points",
+        ha="right",
+        va="baseline",
+    )
+
+
+# Curves
+
+
+def _line_style(curve: Curve, index: int, medium: Medium) -> dict[str, Any]:
+    """Return the colour, line and marker that identify a curve in the plot and in the legend."""
+    style: dict[str, Any] = {
+        "color": curve_colour(curve.colour),
+        "linewidth": medium.scaled(1.5),
+        "markeredgewidth": 0,
+    }
+
+    is_single_point = len(curve.y) == 1  # It has no line to show it.
+    if curve.style in ("markers", "points") or is_single_point:
+        style["marker"] = "o"
+        style["markersize"] = medium.scaled(_marker_size(curve))
+        if medium.in_grey:
+            style["marker"] = _MARKERS_IN_GREY[index % len(_MARKERS_IN_GREY)]
+            style["markersize"] += 0.8
+
+    if curve.style == "points":
+        style["linestyle"] = ""
+    elif medium.in_grey:
+        style["linestyle"] = _DASHES_IN_GREY[index % len(_DASHES_IN_GREY)]
+    elif curve.dashed:
+        # Large hollow markers leave those of the curve below visible.
+        style.update(linestyle=_OVERLAP_DASHES, markerfacecolor="none", markeredgewidth=1, markersize=6)
+    return style
 
 
 def _marker_size(curve: Curve) -> float:
@@ -183,153 +347,229 @@ def _marker_size(curve: Curve) -> float:
     return 2.5
 
 
-def _identity(curve: Curve, index: int, medium: Medium) -> dict[str, Any]:
-    """Return the colour, line and marker that identify a curve in the plot and in the legend."""
-    look: dict[str, Any] = {"color": curve_colour(curve.colour), "linewidth": medium.scaled(1.5), "markeredgewidth": 0}
-    if curve.style in ("markers", "points") or len(curve.y) == 1:  # A lone point has no line to show it.
-        look |= {"marker": "o", "markersize": medium.scaled(_marker_size(curve))}
-        if medium.in_grey:
-            look |= {"marker": _MARKERS_IN_GREY[index % len(_MARKERS_IN_GREY)], "markersize": look["markersize"] + 0.8}
-    if curve.style == "points":
-        look["linestyle"] = ""
-    elif medium.in_grey:
-        look["linestyle"] = _DASHES_IN_GREY[index % len(_DASHES_IN_GREY)]
-    elif curve.dashed:
-        look |= {"linestyle": _DASHED, "markerfacecolor": "none", "markeredgewidth": 1, "markersize": 6}
-    return look
-
-
-def _draw_curve(axes: Axes, curve: Curve, axis: Axis, chart: Chart, look: dict[str, Any]) -> None:
+def _draw_curve(axes: Axes, curve: Curve, axis: Axis, chart: Chart, style: dict[str, Any]) -> None:
+    """Draw a coloured curve with its band. A curve with a moving average is drawn faintly, behind that average."""
     x = chart.place(curve.x)
+    y = _clip_far_values(curve.y, axis)
     if curve.style == "steps":
-        look = look | {"drawstyle": "steps-post"}
+        style = style | {"drawstyle": "steps-post"}
+
     if curve.band:
-        low, high = (_within_reach(edge, axis) for edge in curve.band)
-        axes.fill_between(x, low, high, color=look["color"], alpha=0.16, linewidth=0, gid=look["gid"], zorder=1.9)
+        lower_edge, upper_edge = curve.band
+        axes.fill_between(
+            x,
+            _clip_far_values(lower_edge, axis),
+            _clip_far_values(upper_edge, axis),
+            color=style["color"],
+            alpha=0.16,
+            linewidth=0,
+            gid=style["gid"],
+            zorder=1.9,
+        )
+
     if curve.trend:
-        faint: dict[str, Any] = {"alpha": 0.28, "linewidth": 0.8, "linestyle": "solid", "zorder": 2}
-        axes.plot(x, _within_reach(curve.y, axis), **look | faint)
-        axes.plot(chart.place(curve.trend[0]), _within_reach(curve.trend[1], axis), **look, zorder=2.5)
+        trend_steps, trend_values = curve.trend
+        faint_style: dict[str, Any] = style | {"alpha": 0.28, "linewidth": 0.8, "linestyle": "solid"}
+        axes.plot(x, y, **faint_style, zorder=2)
+        axes.plot(chart.place(trend_steps), _clip_far_values(trend_values, axis), **style, zorder=2.5)
     else:
-        axes.plot(x, _within_reach(curve.y, axis), **look, zorder=3)
+        axes.plot(x, y, **style, zorder=3)
 
 
 def _draw_grey_curves(axes: Axes, panel: Panel, chart: Chart) -> None:
-    """Draw all grey curves as one path, because there may be a thousand."""
-    grey = [curve for curve in panel.curves if curve.colour is None]
-    points = [np.column_stack([chart.place(curve.x), _within_reach(curve.y, panel.y)]) for curve in grey]
-    is_line = [curve.style != "points" and len(curve.x) > 1 for curve in grey]
-    # One path with gaps is far smaller in an SVG than a path for each.
+    """Draw all grey curves as one path, because there may be a thousand.
+
+    One path with gaps is far smaller in an SVG than a path for each curve. A point of NaN makes such a gap.
+    """
     gap = np.full((1, 2), np.nan)
-    if lines := [part for own, wanted in zip(points, is_line, strict=True) if wanted for part in (own, gap)]:
-        axes.plot(*np.concatenate(lines).T, color=ROLES["faint"], linewidth=0.8, zorder=1.8)
-    if dots := [own for own, wanted in zip(points, is_line, strict=True) if not wanted]:
-        axes.plot(*np.concatenate(dots).T, ".", color=ROLES["faint"], markeredgewidth=0, zorder=1.8)
+    lines = []
+    dots = []
+    for curve in panel.curves:
+        if curve.colour is not None:
+            continue
+        points = np.column_stack([chart.place(curve.x), _clip_far_values(curve.y, panel.y)])
+        if curve.style != "points" and len(curve.x) > 1:
+            lines += [points, gap]
+        else:
+            dots.append(points)
+
+    if lines:
+        x, y = np.concatenate(lines).T
+        axes.plot(x, y, color=ROLES["faint"], linewidth=0.8, zorder=1.8)
+    if dots:
+        x, y = np.concatenate(dots).T
+        axes.plot(x, y, ".", color=ROLES["faint"], markeredgewidth=0, zorder=1.8)
 
 
-def _within_reach(values: Floats, axis: Axis) -> Floats:
-    """Pull far-off values closer. The line to such a value only has to leave the plot."""
-    reach = axis.high - axis.low
-    floor = axis.low - reach if axis.scale == "linear" else axis.low / 10
-    return np.where(np.isfinite(values), np.clip(values, floor, axis.high + reach), np.nan)
+def _clip_far_values(values: Floats, axis: Axis) -> Floats:
+    """Pull far-off values closer, as the line to them only has to leave the plot. Infinite values become NaN."""
+    span = axis.high - axis.low
+    if axis.scale == "linear":
+        floor = axis.low - span
+    else:
+        floor = axis.low / 10
+    clipped = np.clip(values, floor, axis.high + span)
+    return np.where(np.isfinite(values), clipped, np.nan)
 
 
-def draw_notes(axes: Axes, panel: Panel, chart: Chart, first_index: int) -> None:
-    """Draw the marked points of each curve, and those of their labels that fit."""
-    bests = sum(note.kind == "best" for curve in panel.curves for note in curve.notes)
-    placed = [(across(chart, event.steps[0]), 1.0) for event, _, _ in label_places(panel.events, chart)]
+# Marked points
+
+
+def _draw_notes(axes: Axes, panel: Panel, chart: Chart, first_index: int) -> None:
+    """Draw the marked points of each curve, and those of their labels that fit.
+
+    A label that would cover an earlier one is left out. The caption or the finding has its number anyway.
+    """
+    labels_best_values = _count_best_notes(panel) <= _MOST_LABELLED_BESTS
+    # The places that have a label, as shares of the width and height. The events' labels are at the top edge.
+    taken = []
+    for label in place_event_labels(panel.events, chart):
+        taken.append((share_of_width(chart, label.event.steps[0]), 1.0))
+
     for index, curve in enumerate(panel.curves, first_index):
-        notes = [note for note in curve.notes if 0 <= across(chart, note.x) <= 1]
-        notes = [note for note in notes if note.kind != "best" or panel.y.low <= note.y <= panel.y.high]
-        _draw_markers(axes, notes, curve, panel, chart, f"curve-{index}")
+        gid = f"curve-{index}"
+        notes = [note for note in curve.notes if _is_visible(note, panel, chart)]
+        _draw_note_markers(axes, notes, curve, panel, chart, gid)
         for note in notes:
-            if note.text and (note.kind != "best" or bests <= _MOST_LABELLED_BESTS):
-                place = across(chart, note.x), share_of(panel.y, note.y)
-                _label(axes, note, place, f"curve-{index}", placed)
+            if not note.text or (note.kind == "best" and not labels_best_values):
+                continue
+            place = (share_of_width(chart, note.x), share_of(panel.y, note.y))
+            if not any(_labels_overlap(place, other) for other in taken):
+                taken.append(place)
+                _draw_note_label(axes, note, place, gid)
 
 
-def draw_events(axes: Axes, panel: Panel, chart: Chart) -> None:
-    """Draw a vertical line at each step of each event, and the event's label."""
-    for event in panel.events:
-        if event.steps:
-            axes.plot(
-                np.repeat(chart.place([*event.steps]), 3),
-                np.tile([0, 1, np.nan], len(event.steps)),
-                transform=axes.get_xaxis_transform(),
-                color=ROLES[event.tone],
-                linewidth=1,
-                linestyle=(0, (1, 2) if event.tone == "muted" else (4, 2)),
-                alpha=0.8,
-                zorder=1.7,
-            )
-    for event, line, is_leftward in label_places(panel.events, chart):
-        gap, alignment = (-4, "right") if is_leftward else (4, "left")
-        axes.annotate(
-            event.label,
-            (across(chart, event.steps[0]), 1),
-            (gap, -5 - line * _LINE_OF_LABELS),
-            "axes fraction",
-            "offset points",
-            ha=alignment,
-            va="top",
-            color=ROLES[event.tone],
-            bbox=_BACKING,
-            zorder=5,
+def _count_best_notes(panel: Panel) -> int:
+    total = 0
+    for curve in panel.curves:
+        for note in curve.notes:
+            if note.kind == "best":
+                total += 1
+    return total
+
+
+def _is_visible(note: Note, panel: Panel, chart: Chart) -> bool:
+    """Return whether to draw a note. Above or below the panel, a best value is dropped and others move to the edge."""
+    if not 0 <= share_of_width(chart, note.x) <= 1:
+        return False
+    return note.kind != "best" or panel.y.low <= note.y <= panel.y.high
+
+
+def _labels_overlap(place: tuple[float, float], other: tuple[float, float]) -> bool:
+    x, y = place
+    other_x, other_y = other
+    return abs(x - other_x) < _LABEL_WIDTH and abs(y - other_y) < _LABEL_HEIGHT
+
+
+def _draw_note_markers(axes: Axes, notes: list[Note], curve: Curve, panel: Panel, chart: Chart, gid: str) -> None:
+    for kind, marker in _NOTE_MARKERS.items():
+        same_kind = [note for note in notes if note.kind == kind]
+        if not same_kind:
+            continue
+
+        if kind == "nan":
+            colour = ROLES["error"]
+        elif kind == "drop":
+            colour = ROLES["warning"]
+        else:
+            colour = curve_colour(curve.colour)
+        if kind == "best":  # A ring around the curve's own point.
+            size, fill = 9, "none"
+        else:
+            size, fill = 5, colour
+
+        axes.plot(
+            chart.place([note.x for note in same_kind]),
+            np.clip([note.y for note in same_kind], panel.y.low, panel.y.high),
+            linestyle="",
+            marker=marker,
+            markersize=size,
+            markerfacecolor=fill,
+            markeredgewidth=1.2,
+            color=colour,
+            gid=gid,
+            clip_on=False,
+            zorder=4,
         )
 
 
-def _draw_markers(axes: Axes, notes: list[Note], curve: Curve, panel: Panel, chart: Chart, gid: str) -> None:
-    for kind, marker in _MARKERS.items():
-        if own := [note for note in notes if note.kind == kind]:
-            colour = {"nan": ROLES["error"], "drop": ROLES["warning"]}.get(kind, curve_colour(curve.colour))
-            size, fill = 5, colour
-            if kind == "best":  # A ring around the curve's own point.
-                size, fill = 9, "none"
-            axes.plot(
-                chart.place([note.x for note in own]),
-                np.clip([note.y for note in own], panel.y.low, panel.y.high),
-                linestyle="",
-                marker=marker,
-                markersize=size,
-                markerfacecolor=fill,
-                markeredgewidth=1.2,
-                color=colour,
-                gid=gid,
-                clip_on=False,
-                zorder=4,
-            )
+def _draw_note_label(axes: Axes, note: Note, place: tuple[float, float], gid: str) -> None:
+    """Draw a note's text above or below its place, which is given in shares of the panel's width and height."""
+    # The offsets are in points.
+    indent = -3 if note.kind == "best" else 5
+    horizontal = _horizontal_alignment(note, place[0])
+    x_offset = {"left": indent, "right": -indent, "center": 0}[horizontal]
+    if note.text_below:
+        vertical, y_offset = "top", -6.5
+    else:
+        vertical, y_offset = "bottom", 6.5
 
-
-def _label(axes: Axes, note: Note, place: tuple[float, float], gid: str, placed: list[tuple[float, float]]) -> None:
-    """Draw a label unless it would cover an earlier one. The caption or the finding has its number anyway."""
-    along, up = place
-    if any(abs(along - x) < _NEAR[0] and abs(up - y) < _NEAR[1] for x, y in placed):
-        return
-    placed.append(place)
-    side = _alignment(note, along)
-    inward = -3 if note.kind == "best" else 5
-    sideways = {"left": inward, "right": -inward, "center": 0}[side]
-    lift, anchor = (-6.5, "top") if note.text_below else (6.5, "bottom")
     axes.annotate(
         note.text,
-        place,
-        (sideways, lift),
-        "axes fraction",
-        "offset points",
-        ha=side,
-        va=anchor,
+        xy=place,
+        xytext=(x_offset, y_offset),
+        xycoords="axes fraction",
+        textcoords="offset points",
+        ha=horizontal,
+        va=vertical,
         color=ROLES["ink"],
-        bbox=_BACKING,
+        bbox=_LABEL_BACKGROUND,
         annotation_clip=False,
         gid=gid,
         zorder=5,
     )
 
 
-def _alignment(note: Note, along: float) -> str:
-    """A label runs inward from either edge. Between them, a best value's is centred and others start at their point."""
-    if along > 0.85:
+def _horizontal_alignment(note: Note, x_share: float) -> str:
+    """Return how to align a note's label with its point.
+
+    Near either edge, a label runs inward. Elsewhere, a best value's label is centred and others start at their point.
+    """
+    if x_share > 0.85:
         return "right"
-    if along < 0.1 or note.kind != "best":
+    if x_share < 0.1 or note.kind != "best":
         return "left"
     return "center"
+
+
+# Events
+
+
+def _draw_event_lines(axes: Axes, event: Event, chart: Chart) -> None:
+    """Draw a vertical line at each step of an event, all as one path."""
+    # Each step gives three points: one at the bottom of the panel, one at the top, and a NaN that makes a gap.
+    x = np.repeat(chart.place(list(event.steps)), 3)
+    y = np.tile([0, 1, np.nan], len(event.steps))
+    axes.plot(
+        x,
+        y,
+        transform=axes.get_xaxis_transform(),
+        color=ROLES[event.tone],
+        linewidth=1,
+        linestyle=_MUTED_EVENT_DASHES if event.tone == "muted" else _FINDING_DASHES,
+        alpha=0.8,
+        zorder=1.7,
+    )
+
+
+def _draw_event_label(axes: Axes, label: EventLabel, chart: Chart) -> None:
+    event = label.event
+    # The offsets are in points.
+    if label.runs_left:
+        alignment, x_offset = "right", -4
+    else:
+        alignment, x_offset = "left", 4
+    y_offset = -5 - label.line * _EVENT_LABEL_LINE_HEIGHT
+
+    axes.annotate(
+        event.label,
+        xy=(share_of_width(chart, event.steps[0]), 1),
+        xytext=(x_offset, y_offset),
+        xycoords="axes fraction",
+        textcoords="offset points",
+        ha=alignment,
+        va="top",
+        color=ROLES[event.tone],
+        bbox=_LABEL_BACKGROUND,
+        zorder=5,
+    )

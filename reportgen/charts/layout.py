@@ -1,11 +1,15 @@
-"""Decides which series share a figure, and which of those share a panel."""
+"""Decides which series share a figure, and which of those share a panel.
+
+The config names the series of some figures. The other series are grouped into families of related names, such as
+`eval_rouge1` and `eval_rougeL`, and each family gets a figure. Within a figure, series share a panel as long as each
+of them stays readable on a common axis.
+"""
 
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -18,75 +22,18 @@ from reportgen.analysis.metrics.names import known_words, words
 from reportgen.charts.chart import SERIES
 from reportgen.config.schema import Config, FigureSettings
 
-_MAX_PANELS = 6
-_MOST_STACKED = 3
-_FLATTENED = 0.15  # A curve that takes less of the height than this cannot be read,
-_NEAR = 0.1  # unless it runs within this share of the height of another,
-_SAME_MAGNITUDE = 20  # whose values are no more than this many times its own.
+_MOST_PANELS = 6  # For a figure and its continuations together.
+_MOST_STACKED_PANELS = 3  # A figure with more would be too tall, so it is continued in another.
+_MOST_CURVES = len(SERIES)  # Each curve of a figure needs a colour of its own.
 
+# A curve that takes less of the panel's height than this cannot be read by itself.
+_MIN_READABLE_SHARE = 0.15
+# Such a flat curve may still share the panel if it runs within this share of the height of another curve.
+_NEAR_SHARE = 0.1
+# The values of that other curve may be at most this many times those of the flat one.
+_MAX_MAGNITUDE_RATIO = 20
 
-def families(metrics: Sequence[Metric]) -> dict[str, list[Metric]]:
-    """Return the members of each family, by its title."""
-    related = defaultdict(list)
-    for metric in metrics:
-        related[_family(metric)].append(metric)
-    titled: dict[str, list[Metric]] = defaultdict(list)
-    for (_, stem), members in related.items():
-        titled[_title(members, stem)] += sorted(members, key=_training_first)
-    return titled
-
-
-def shared_measure(metrics: Sequence[Metric]) -> str | None:
-    """Return in words what all these metrics measure, or None if that is not one thing."""
-    for names in ({metric.bare_name for metric in metrics}, {metric.family for metric in metrics}):
-        if len(names) == 1 and (name := names.pop()):
-            return in_words(name) or name
-    return None
-
-
-def _family(metric: Metric) -> tuple[str, str]:
-    """Return a key for a series' family: its folder and direction, else its known word, else the stem of its name."""
-    folder, slash, _ = metric.bare_name.partition("/")
-    if slash:
-        return folder, str(metric.direction)
-    if metric.family and (metric.direction or metric.is_loss):
-        return "", re.sub(r"^rouge.*", "rouge", metric.family)
-    return "", re.sub(r"(_?\d+|_(mean|min|max|std))$", "", words(metric.bare_name)) or metric.bare_name
-
-
-def _training_first(metric: Metric) -> tuple[bool, tuple[int, str]]:
-    return metric.eval_set is not None, (metric.eval_set or VALIDATION).order
-
-
-def _title(members: Sequence[Metric], stem: str) -> str:
-    if len(members) == 1:
-        return members[0].label
-    names = list(dict.fromkeys(metric.bare_name for metric in members))
-    phrases = [in_words(name) for name in names]
-    if None in phrases:
-        return _shared_pattern(names) or stem
-    if len(phrases) == 1:
-        return Label.of_words(str(phrases[0])).title
-    shared_words = _common_start([str(phrase).split() for phrase in phrases])
-    if "/" in names[0]:
-        return Label.of_words(" ".join(shared_words).removesuffix(" of") or names[0].partition("/")[0]).title
-    return Label.of_words(in_words(stem) or stem).title
-
-
-def _shared_pattern(names: list[str]) -> str:
-    """Return the words that all names begin and end with, such as `rewards/*/mean`."""
-    if len(names) == 1:
-        return names[0]
-    parts = [re.split(r"([_/-])", name) for name in names]
-    head = _common_start(parts)
-    tail = _common_start([own[len(head) :][::-1] for own in parts])
-    if not head and not tail:
-        return ""
-    return "".join([*head, "*", *reversed(tail)])
-
-
-def _common_start(lists: list[list[str]]) -> list[str]:
-    return [column[0] for column in takewhile(lambda column: len(set(column)) == 1, zip(*lists, strict=False))]
+_PanelMetrics = list[Metric]
 
 
 @dataclass(frozen=True)
@@ -96,11 +43,15 @@ class Plan:
     id: str
     title: str
     figure: FigureSettings
-    panels: list[list[Metric]]
+    panels: list[_PanelMetrics]
 
     @property
     def metrics(self) -> list[Metric]:
-        return [metric for panel in self.panels for metric in panel]
+        """Return the series of all panels, from the top panel down."""
+        metrics = []
+        for panel in self.panels:
+            metrics.extend(panel)
+        return metrics
 
 
 class _Range(NamedTuple):
@@ -115,96 +66,257 @@ class _Range(NamedTuple):
 def lay_out(facts: Facts, config: Config) -> list[Plan]:
     """Plan the figures that the config names, and one for each family of other series.
 
-    Outcomes come before settings.
+    The figures in `figure_order` come first. Of the others, those of an outcome, such as a loss or a score, come
+    before those of a setting, such as the learning rate.
     """
-    figures = {name: (figure, _named(facts, figure)) for name, figure in config.figures.items()}
-    claimed = {metric for _, members in figures.values() for metric in members}
-    others = [metric for metric in facts.metrics.values() if metric not in claimed and _varies(metric)]
-    by_interest = sorted(families(others).items(), key=lambda family: _dullness(family[1], facts))
-    for title, members in by_interest[: config.max_other_figures]:
-        # The space keeps it apart from a configured figure with that id.
-        figures[f"{title} "] = config.figure_defaults.model_copy(update={"title": title}), members
+    settings = dict(config.figures)
+    members = {}
+    claimed = set()
+    for name, figure in config.figures.items():
+        members[name] = _configured_metrics(facts, figure)
+        claimed.update(members[name])
 
-    def place(name: str) -> tuple[int, bool]:
-        order = [*config.figure_order, name]
-        shows_an_outcome = any(one.eval_set or one.is_loss or one.direction for one in figures[name][1])
-        return order.index(name), not shows_an_outcome
+    unclaimed = [metric for metric in facts.metrics.values() if metric not in claimed]
+    families = _group_into_families([metric for metric in unclaimed if _deserves_figure(metric)])
+    titles = sorted(families, key=lambda title: _family_priority(families[title], facts))
+    for title in titles[: config.max_other_figures]:
+        name = f"{title} "  # The space keeps it apart from a configured figure with that id.
+        settings[name] = config.figure_defaults.model_copy(update={"title": title})
+        members[name] = families[title]
 
-    return [plan for name in sorted(figures, key=place) for plan in _plans(name, *figures[name])]
+    plans = []
+    for name in sorted(members, key=lambda name: _figure_priority(name, members[name], config)):
+        plans += _plan_figure(name, settings[name], members[name])
+    return plans
 
 
-def _named(facts: Facts, figure: FigureSettings) -> list[Metric]:
-    matches = (metric for pattern in figure.series for metric in facts.metrics.values() if _matches(metric, pattern))
-    # A lone loss or score is worth its dot. A lone learning rate is not, and the report lists it instead.
-    return [one for one in dict.fromkeys(matches) if len(one.finite) > 1 or (one.finite and one.direction)]
+def shared_measure(metrics: Sequence[Metric]) -> str | None:
+    """Return in words what all these metrics measure, or None if that is not one thing."""
+    bare_names = {metric.bare_name for metric in metrics}
+    families = {metric.family for metric in metrics}
+    for names in (bare_names, families):
+        if len(names) != 1:
+            continue
+        name = names.pop()
+        if name:
+            return in_words(name) or name
+    return None
+
+
+# Which series are drawn, and in which order
+
+
+def _configured_metrics(facts: Facts, figure: FigureSettings) -> list[Metric]:
+    """Return the series that a figure's patterns match, each once and in the order of the patterns."""
+    matches = []
+    for pattern in figure.series:
+        for metric in facts.metrics.values():
+            if _matches(metric, pattern):
+                matches.append(metric)
+    return [metric for metric in dict.fromkeys(matches) if _has_enough_points(metric)]
 
 
 def _matches(metric: Metric, pattern: str) -> bool:
+    """Return whether a glob matches a series. A bookkeeping series, such as a run time, needs its exact name."""
     if metric.name == pattern:
         return True
+    if metric.role == "bookkeeping":
+        return False
     names = (metric.name, metric.usual_name, known_words(metric.usual_name))
-    return metric.role != "bookkeeping" and any(fnmatchcase(name, pattern) for name in names)
+    return any(fnmatchcase(name, pattern) for name in names)
 
 
-def _varies(metric: Metric) -> bool:
-    """Return whether a series deserves a figure. A constant one does only if it is a score."""
+def _has_enough_points(metric: Metric) -> bool:
+    if len(metric.finite) == 1:
+        # A lone loss or score is worth its dot. A lone learning rate is not, and the report lists it instead.
+        return metric.direction is not None
+    return len(metric.finite) > 1
+
+
+def _deserves_figure(metric: Metric) -> bool:
+    """Return whether to draw a series that the config does not name. A constant one is drawn only if it is a score."""
     if not metric.deserves_a_curve or len(metric.finite) <= 1:
         return False
-    return bool(metric.eval_set and metric.direction) or bool(np.ptp(metric.finite.values))
+    if metric.eval_set and metric.direction:
+        return True
+    return bool(np.ptp(metric.finite.values))
 
 
-def _dullness(members: list[Metric], facts: Facts) -> tuple[bool, ...]:
-    return (
-        not any(metric in facts.main for metric in members),
-        not any(metric.direction for metric in members),
-        not any(metric.eval_set for metric in members),
-    )
+def _family_priority(members: list[Metric], facts: Facts) -> tuple[bool, bool, bool]:
+    """Return a sort key that puts first the headline's family, then those with a direction, then evaluations."""
+    has_headline = any(metric in facts.main for metric in members)
+    has_direction = any(metric.direction for metric in members)
+    has_evaluation = any(metric.eval_set for metric in members)
+    return not has_headline, not has_direction, not has_evaluation
 
 
-def _plans(name: str, figure: FigureSettings, members: list[Metric]) -> list[Plan]:
+def _figure_priority(name: str, members: list[Metric], config: Config) -> tuple[int, bool]:
+    """Return a sort key that follows `figure_order`, and then puts outcomes before settings."""
+    if name in config.figure_order:
+        position = config.figure_order.index(name)
+    else:
+        position = len(config.figure_order)
+    shows_outcome = any(metric.eval_set or metric.is_loss or metric.direction for metric in members)
+    return position, not shows_outcome
+
+
+# Families and their titles
+
+
+def _group_into_families(metrics: Sequence[Metric]) -> dict[str, list[Metric]]:
+    """Return the members of each family, by its title. Families that get the same title are joined."""
+    by_key = defaultdict(list)
+    for metric in metrics:
+        by_key[_family_key(metric)].append(metric)
+
+    by_title: dict[str, list[Metric]] = defaultdict(list)
+    for (_, stem), members in by_key.items():
+        title = _family_title(members, stem)
+        by_title[title] += sorted(members, key=_training_first)
+    return by_title
+
+
+def _family_key(metric: Metric) -> tuple[str, str]:
+    """Return a key that the series of one family share. The first of these rules that applies gives it:
+
+    - A name with a slash, such as `rewards/chosen`, goes by its folder and its direction.
+    - A known score or loss goes by its known word, such as `f1` in `macro_f1`. All kinds of ROUGE go together.
+    - Any other name goes by its stem, without a number or a statistic at its end: `length_max` gives `length`.
+    """
+    folder, slash, _ = metric.bare_name.partition("/")
+    if slash:
+        return folder, str(metric.direction)
+    if metric.family and (metric.direction or metric.is_loss):
+        return "", re.sub(r"^rouge.*", "rouge", metric.family)
+    stem = re.sub(r"(_?\d+|_(mean|min|max|std))$", "", words(metric.bare_name))
+    return "", stem or metric.bare_name
+
+
+def _training_first(metric: Metric) -> tuple[bool, tuple[int, str]]:
+    """Return a sort key that puts the series of training first, and then the eval sets in their order."""
+    is_evaluation = metric.eval_set is not None
+    eval_set = metric.eval_set or VALIDATION
+    return is_evaluation, eval_set.order
+
+
+def _family_title(members: Sequence[Metric], stem: str) -> str:
+    """Return a title in words if every name can be written in words, and otherwise a pattern of the logged names."""
+    if len(members) == 1:
+        return members[0].label
+
+    names = list(dict.fromkeys(metric.bare_name for metric in members))
+    phrases = []
+    for name in names:
+        phrase = in_words(name)
+        if phrase is None:
+            return _shared_pattern(names) or stem
+        phrases.append(phrase)
+
+    if len(phrases) == 1:
+        title = phrases[0]
+    elif "/" in names[0]:
+        shared_words = _common_start([phrase.split() for phrase in phrases])
+        folder = names[0].partition("/")[0]
+        title = " ".join(shared_words).removesuffix(" of") or folder
+    else:
+        title = in_words(stem) or stem
+    return Label.of_words(title).title
+
+
+def _shared_pattern(names: list[str]) -> str:
+    """Return the words that all names begin and end with, such as `rewards/*/mean`, or "" if there are none."""
+    if len(names) == 1:
+        return names[0]
+    split_names = [re.split(r"([_/-])", name) for name in names]
+    head = _common_start(split_names)
+    reversed_rests = [parts[len(head) :][::-1] for parts in split_names]
+    tail = _common_start(reversed_rests)[::-1]
+    if not head and not tail:
+        return ""
+    return "".join([*head, "*", *tail])
+
+
+def _common_start(lists: list[list[str]]) -> list[str]:
+    """Return the items with which all lists begin."""
+    common = []
+    for items in zip(*lists, strict=False):
+        if len(set(items)) > 1:
+            break
+        common.append(items[0])
+    return common
+
+
+# Panels
+
+
+def _plan_figure(name: str, figure: FigureSettings, members: list[Metric]) -> list[Plan]:
     """Return the plan of one figure, or of several if one would be too tall or have more curves than colours."""
     if figure.hide:
         return []
-    stacks: list[list[list[Metric]]] = []
-    for panel in _readable_groups(members[: _MAX_PANELS * len(SERIES)])[:_MAX_PANELS]:
-        if not stacks or len(stacks[-1]) == _MOST_STACKED or sum(map(len, [*stacks[-1], panel])) > len(SERIES):
-            stacks.append([])
-        stacks[-1].append(panel)
-    title = figure.title or name
-    return [
-        Plan(name, f"{title}, continued" if number else title, figure, stack) for number, stack in enumerate(stacks)
-    ]
+    panels = _split_into_panels(members[: _MOST_PANELS * _MOST_CURVES])
+
+    stacks: list[list[_PanelMetrics]] = []
+    for panel in panels[:_MOST_PANELS]:
+        if stacks and _fits_in_stack(panel, stacks[-1]):
+            stacks[-1].append(panel)
+        else:
+            stacks.append([panel])
+
+    plans: list[Plan] = []
+    for stack in stacks:
+        title = figure.title or name
+        if plans:
+            title += ", continued"
+        plans.append(Plan(name, title, figure, stack))
+    return plans
 
 
-def _readable_groups(members: list[Metric]) -> list[list[Metric]]:
+def _fits_in_stack(panel: _PanelMetrics, stack: list[_PanelMetrics]) -> bool:
+    curves_so_far = sum(map(len, stack))
+    return len(stack) < _MOST_STACKED_PANELS and curves_so_far + len(panel) <= _MOST_CURVES
+
+
+def _split_into_panels(members: list[Metric]) -> list[_PanelMetrics]:
+    """Put each series into the first panel that it can share, or else into a new one."""
     ranges = {metric: _usual_range(metric) for metric in members}
-    groups: list[list[Metric]] = []
+    panels: list[_PanelMetrics] = []
     for metric in members:
-        for group in groups:
-            has_room = len(group) < len(SERIES) and group[0].in_percent == metric.in_percent
-            if has_room and _readable([ranges[one] for one in (*group, metric)]):
-                group.append(metric)
+        for panel in panels:
+            if _fits_in_panel(metric, panel, ranges):
+                panel.append(metric)
                 break
         else:
-            groups.append([metric])
-    return groups
+            panels.append([metric])
+    return panels
 
 
 def _usual_range(metric: Metric) -> _Range:
+    """Return the range of a series in the unit shown, without its rare extremes."""
     values = metric.finite.values
-    low, high = np.quantile(values[:: 1 + len(values) // 10_000], [0.02, 0.98]) * metric.factor
+    sample = values[:: 1 + len(values) // 10_000]
+    low, high = np.quantile(sample, [0.02, 0.98]) * metric.factor
     return _Range(float(low), float(high))
 
 
-def _readable(ranges: list[_Range]) -> bool:
-    height = max(one.high for one in ranges) - min(one.low for one in ranges)
-    for index, own in enumerate(ranges):
+def _fits_in_panel(metric: Metric, panel: _PanelMetrics, ranges: dict[Metric, _Range]) -> bool:
+    if len(panel) >= _MOST_CURVES or panel[0].in_percent != metric.in_percent:
+        return False
+    return _are_all_readable([ranges[member] for member in (*panel, metric)])
+
+
+def _are_all_readable(ranges: list[_Range]) -> bool:
+    """Return whether curves with these ranges can all be read on one axis."""
+    height = max(high for _, high in ranges) - min(low for low, _ in ranges)
+    for index, curve in enumerate(ranges):
+        is_flat = curve.high - curve.low < _MIN_READABLE_SHARE * height
         others = ranges[:index] + ranges[index + 1 :]
-        if own.high - own.low < _FLATTENED * height and not any(_runs_along(own, other, height) for other in others):
+        if is_flat and not any(_runs_along(curve, other, height) for other in others):
             return False
     return True
 
 
-def _runs_along(own: _Range, other: _Range, height: float) -> bool:
-    is_near = own.low <= other.high + _NEAR * height and own.high >= other.low - _NEAR * height
-    return is_near and other.magnitude <= _SAME_MAGNITUDE * own.magnitude
+def _runs_along(flat: _Range, other: _Range, height: float) -> bool:
+    """Return whether a flat curve is near another of a similar size, as a validation loss is near the training loss."""
+    reach = _NEAR_SHARE * height
+    is_near = flat.low <= other.high + reach and flat.high >= other.low - reach
+    return is_near and other.magnitude <= _MAX_MAGNITUDE_RATIO * flat.magnitude

@@ -1,4 +1,7 @@
-"""Draws charts in this process or in a helper, with the same bytes. Only the one that draws imports matplotlib."""
+"""Draws charts either in this process or in a helper process, with the same bytes.
+
+Importing matplotlib is slow, so only the process that draws imports it.
+"""
 
 import gc
 import os
@@ -12,19 +15,21 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from reportgen.charts.chart import Chart, Forms, Picture
 
-_OBJECTS_OF_A_FIGURE = 20_000  # A figure is full of cycles, so only a collection frees it for the next one.
+# The garbage collector runs after about as many new objects as one figure has. A figure is full of reference cycles,
+# so only a collection frees its memory for the next figure.
+_OBJECTS_PER_FIGURE = 20_000
 
 
 def get_ready_to_draw() -> None:
-    """Load all that drawing needs, in a helper that lives for one build."""
+    """Load all that drawing needs, in a helper process that lives for one build."""
     gc.disable()  # Collecting would cost a tenth of the imports' time.
-    import_matplotlib()
+    _import_matplotlib()
     import matplotlib.backends.backend_svg  # noqa: F401
 
     import reportgen.charts.export  # noqa: F401
 
     gc.freeze()
-    gc.set_threshold(_OBJECTS_OF_A_FIGURE)
+    gc.set_threshold(_OBJECTS_PER_FIGURE)
     gc.enable()
 
 
@@ -33,38 +38,39 @@ def start_drawing(charts: "Sequence[Chart]", forms: "Forms", helper: Executor | 
 
     If there is no helper, or it has died, that function draws them.
     """
-    draw_here = partial(_pictures, charts, forms)
+    draw_here = partial(_draw_pictures, charts, forms)
     if helper is None:
         return draw_here
     try:
-        ordered = helper.submit(draw_here)
+        future = helper.submit(draw_here)
     except BrokenExecutor:
         return draw_here
 
     def wait() -> "list[Picture]":
         with suppress(BrokenExecutor):
-            return ordered.result()
+            return future.result()
         return draw_here()
 
     return wait
 
 
-def _pictures(charts: "Sequence[Chart]", forms: "Forms") -> "list[Picture]":
-    import_matplotlib()
+def _draw_pictures(charts: "Sequence[Chart]", forms: "Forms") -> "list[Picture]":
+    _import_matplotlib()
     from reportgen.charts.export import export
 
     return export(charts, forms)
 
 
-def import_matplotlib() -> None:
+def _import_matplotlib() -> None:
     """Import matplotlib even if MPLBACKEND names a missing backend, as it can in a process started by Jupyter."""
     backend = os.environ.pop("MPLBACKEND", None)
-    is_first = "matplotlib" not in sys.modules
+    is_first_import = "matplotlib" not in sys.modules
     try:
         import matplotlib
     finally:
         if backend is not None:
             os.environ["MPLBACKEND"] = backend
-    if backend and is_first:
-        with suppress(ValueError):  # The caller's own figures still get it, if it is there.
+    if backend and is_first_import:
+        # The caller's own figures still get the backend that was asked for, if that backend exists.
+        with suppress(ValueError):
             matplotlib.rcParams["backend"] = backend

@@ -1,4 +1,7 @@
-"""Defines a table whose text is ready, so that any format only has to arrange it."""
+"""Defines a table whose text is ready, so that any format only has to arrange it.
+
+The functions here make the cells. The numbers of a column are written together, so that all have the same decimals.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,17 +12,20 @@ from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.result.after_training import MOST_LISTED
 from reportgen.wording import column_style, whole
 
-FOLDED_FROM = 16
-MOST_COLUMNS = 24
+FOLDED_FROM = 16  # A table with more rows than this starts folded.
+MOST_COLUMNS = 24  # For a table that has a column for each metric.
 _DECIMALS_OF_A_PERCENTAGE = 2
 
 
 @dataclass(frozen=True)
 class Cell:
+    """One cell of a table. `Cell()` is an empty cell, which is shown as a dash."""
+
     text: str = "–"
     value: float | None = None
     """The exact number, by which the page sorts."""
     best: bool = False
+    """Whether the text is in bold."""
     key: str = ""
     """The logged name or the id behind the text. It is shown in small print."""
     link: str | None = None
@@ -48,11 +54,15 @@ class RunRow:
 
 @dataclass(frozen=True)
 class Table:
+    """A table with its title, and a note that explains it."""
+
     title: str
     columns: list[Cell]
+    """The heading of each column."""
     rows: list[list[Cell]]
     note: str = ""
     folded: bool = False
+    """Whether only the title is shown until the reader opens the table."""
     is_a_matrix: bool = False
     subjects: Sequence[RunRow] = ()
     """In a comparison, what each row stands for."""
@@ -60,10 +70,10 @@ class Table:
     @property
     def numeric(self) -> list[bool]:
         """Return for each column whether it holds numbers."""
-        return [
-            any(row[index].numeric and row[index].value is not None for row in self.rows)
-            for index in range(len(self.columns))
-        ]
+        return [self._holds_numbers(index) for index in range(len(self.columns))]
+
+    def _holds_numbers(self, column: int) -> bool:
+        return any(row[column].numeric and row[column].value is not None for row in self.rows)
 
 
 def headings(*titles: str) -> list[Cell]:
@@ -73,15 +83,20 @@ def headings(*titles: str) -> list[Cell]:
 
 def name_cell(metric: Metric) -> Cell:
     """Return a cell with a metric's label, and its logged name if that differs."""
-    return Cell(metric.label, key="" if metric.label == metric.name else metric.name)
+    if metric.label == metric.name:
+        return Cell(metric.label)
+    return Cell(metric.label, key=metric.name)
 
 
 def value_style(metric: Metric, values: Sequence[float]) -> Callable[[float], str]:
     """Return the function that writes each of these values of a metric, once it is in the unit shown."""
     shown = [value * metric.factor for value in values]
-    if metric.direction is None and all(float(value).is_integer() for value in shown):
+    is_count = metric.direction is None and all(float(value).is_integer() for value in shown)
+    if is_count:
         return column_style(shown, decimals=0)
-    return column_style(shown, _DECIMALS_OF_A_PERCENTAGE) if metric.in_percent else column_style(shown)
+    if metric.in_percent:
+        return column_style(shown, _DECIMALS_OF_A_PERCENTAGE)
+    return column_style(shown)
 
 
 def value_cells(metric: Metric, values: Sequence[float | None]) -> list[Cell]:
@@ -92,8 +107,9 @@ def value_cells(metric: Metric, values: Sequence[float | None]) -> list[Cell]:
         if value is None:
             cells.append(Cell())
             continue
-        text = style(value * metric.factor)
-        if metric.in_percent and math.isfinite(value * metric.factor):
+        shown = value * metric.factor
+        text = style(shown)
+        if metric.in_percent and math.isfinite(shown):
             text += "%"
         cells.append(Cell(text, float(value)))
     return cells
@@ -102,17 +118,27 @@ def value_cells(metric: Metric, values: Sequence[float | None]) -> list[Cell]:
 def number_cells(values: Sequence[float | None], decimals: int) -> list[Cell]:
     """Return cells for plain numbers, all written in one style."""
     style = column_style([value for value in values if value is not None], decimals)
-    return [Cell() if value is None else Cell(style(value), value) for value in values]
+    cells = []
+    for value in values:
+        if value is None:
+            cells.append(Cell())
+        else:
+            cells.append(Cell(style(value), value))
+    return cells
 
 
 def count_cell(amount: int | None) -> Cell:
     """Return a cell for a step or a count, or an empty one."""
-    return Cell() if amount is None else Cell(whole(amount), amount)
+    if amount is None:
+        return Cell()
+    return Cell(whole(amount), amount)
 
 
 def emphasised(cell: Cell) -> Cell:
     """Return the cell in bold, unless it is empty."""
-    return cell if cell == Cell() else replace(cell, best=True)
+    if cell == Cell():
+        return cell
+    return replace(cell, best=True)
 
 
 def by_rows(columns: Sequence[Sequence[Cell]]) -> list[list[Cell]]:
@@ -121,7 +147,7 @@ def by_rows(columns: Sequence[Sequence[Cell]]) -> list[list[Cell]]:
 
 
 def cut_note(rows: int) -> str:
-    """Return a sentence for a table that has more rows than are shown."""
+    """Return a sentence for a table that has more rows than are shown, and otherwise an empty text."""
     if rows <= MOST_LISTED:
         return ""
     return f"The first {MOST_LISTED} of {whole(rows)} are shown; report.json has all."
@@ -129,6 +155,19 @@ def cut_note(rows: int) -> str:
 
 def without_empty_columns(table: Table) -> Table:
     """Drop the columns in which every cell is empty."""
-    kept = [index for index in range(len(table.columns)) if any(row[index] != Cell() for row in table.rows)]
-    rows = [[row[index] for index in kept] for row in table.rows]
-    return replace(table, columns=[table.columns[index] for index in kept], rows=rows)
+    empty = Cell()
+    kept = []
+    for index in range(len(table.columns)):
+        if any(row[index] != empty for row in table.rows):
+            kept.append(index)
+
+    columns = [table.columns[index] for index in kept]
+    rows = []
+    for row in table.rows:
+        rows.append([row[index] for index in kept])
+    return replace(table, columns=columns, rows=rows)
+
+
+def drop_empty_tables(tables: Sequence[Table]) -> list[Table]:
+    """Return the tables that have rows."""
+    return [table for table in tables if table.rows]

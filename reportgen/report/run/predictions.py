@@ -1,6 +1,12 @@
-"""Makes the Predictions section and its part of report.json. Dataset text appears only in quoted examples."""
+"""Makes the Predictions section and its part of report.json.
 
-from collections.abc import Iterator, Sequence
+Transcripts get error rates and the causes of their errors, and classes get a confusion matrix. Both can also be
+broken down by a column such as the speaker. Other outputs get no score, only a short description.
+
+Text from the dataset appears only in quoted examples.
+"""
+
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -16,26 +22,59 @@ from reportgen.analysis.predictions.speech_text import NORMALISATION
 from reportgen.analysis.result.after_training import MOST_LISTED
 from reportgen.analysis.result.score import Score
 from reportgen.charts.chart import Chart
-from reportgen.charts.run_charts import MOST_BARS, PARTS, groups_chart, parts_chart, unique_slug
+from reportgen.charts.run_charts import CAUSES_IN_WORDS, MOST_BARS, causes_chart, groups_chart, unique_slug
 from reportgen.report.figures import Figure
 from reportgen.report.paired import SCORE_NAMES
-from reportgen.report.table import FOLDED_FROM, Cell, Table, by_rows, count_cell, cut_note, headings, number_cells
+from reportgen.report.table import (
+    FOLDED_FROM,
+    Cell,
+    Table,
+    by_rows,
+    count_cell,
+    cut_note,
+    drop_empty_tables,
+    headings,
+    number_cells,
+)
+from reportgen.run import Ints
 from reportgen.wording import capitalised, count, in_percent, listing, number, percent, sentences, shortened, whole
 
-_NO_MATCH = "That reproduces no logged score: the normalisation, the split or the weights may differ."
-
-_CLASSES_IN_THE_MATRIX = 12  # More do not fit a page.
-_MOST_PAIRS = 10
-_LONGEST_NAME = 40
-
+_MOST_MATRIX_CLASSES = 12  # More do not fit a page.
+_MOST_CONFUSED_PAIRS = 10
+# Texts are shortened to this many characters.
+_LONGEST_CLASS_NAME = 40
 _LONGEST_QUOTATION = 1000
 
 
 @dataclass(frozen=True)
 class PredictionsSection:
+    """What the report says about the saved predictions."""
+
     summary: str
     figures: list[Figure]
     tables: list[Table]
+
+
+class _SectionBuilder:
+    """Collects the sentences, figures and tables of the section."""
+
+    def __init__(self, earlier_figures: Sequence[Figure]) -> None:
+        self.earlier_figures = earlier_figures
+        self.summary: list[str] = []
+        self.figures: list[Figure] = []
+        self.tables: list[Table] = []
+
+    def free_slug(self, name: str) -> str:
+        """Return a slug that no figure of the report has yet."""
+        taken = [figure.slug for figure in (*self.earlier_figures, *self.figures)]
+        return unique_slug(name, taken)
+
+    def add_bar_chart(self, chart: Chart, caption: str) -> None:
+        """Add a chart as the report's next figure."""
+        figure_number = len(self.earlier_figures) + len(self.figures) + 1
+        bars = [f"{bar.label} {bar.text}" for bar in chart.bars]
+        alt = f"{chart.title}: {listing(bars)}."
+        self.figures.append(Figure(figure_number, chart, caption, alt))
 
 
 def predictions_section(facts: Facts, earlier: Sequence[Figure]) -> PredictionsSection | None:
@@ -43,215 +82,371 @@ def predictions_section(facts: Facts, earlier: Sequence[Figure]) -> PredictionsS
     scored = facts.predictions
     if scored is None:
         return None
-    opening = f"{scored.file} has {count(scored.examples, 'example')}"
     if not scored.scores:
-        return PredictionsSection(sentences(f"{opening}.", *_unscored(scored)), [], [])
-    family, (score, (low, high)) = next(iter(scored.scores.items()))
-    basis = f" over each {scored.resampled_by}" if scored.resampled_by else ""
-    interval = f" (95% interval {in_percent(100 * low)} to {in_percent(100 * high)}{basis})" if low < high else ""
-    match = f"That reproduces the logged {facts.match.metric.name}." if facts.match else _NO_MATCH
-    parts, tables = [f"{opening}, with {SCORE_NAMES[family]} {in_percent(100 * score)}{interval}.", match], []
-    captioned: list[tuple[Chart, str]] = []
-    if errors := scored.transcripts:
-        tables = transcript_tables(scored, errors)
-        if score:
-            parts.insert(0, _what_dominates(errors))
-            if sum(map(bool, errors.parts.values())) > 1:
-                captioned.append((parts_chart(errors, SCORE_NAMES[family]), _kinds(errors)))
-            else:
-                parts.append(_kinds(errors))
+        return PredictionsSection(_describe_unscored(scored), figures=[], tables=[])
+
+    family = next(iter(scored.scores))  # The leading score is the first.
+    section = _SectionBuilder(earlier)
+    section.summary.append(_score_sentence(scored, family))
+    section.summary.append(_match_sentence(facts.match))
+
+    if scored.transcripts:
+        section.tables += _transcript_tables(scored, scored.transcripts)
+        error_rate, _ = scored.scores[family]
+        if error_rate:
+            _add_error_causes(section, scored.transcripts, family)
     elif scored.labels:
-        tables = label_tables(scored.labels)
-    for by in dict.fromkeys(group.by for group in scored.groups):
-        groups = [group for group in scored.groups if group.by == by]
-        tables.append(_group_table(groups, family))
-        if len(ranked := [group for group in groups if group.is_ranked]) > 1:
-            slug = unique_slug(f"by {by}", [*(one.slug for one in earlier), *(chart.slug for chart, _ in captioned)])
-            rate = "error rate" if scored.labels else SCORE_NAMES[family]
-            parts.append(_hardest(ranked, rate))
-            captioned.append((groups_chart(slug, ranked, rate), _on_the_groups(groups, ranked)))
-    figures = [
-        Figure(number, chart, caption, f"{chart.title}: {listing([f'{bar.label} {bar.text}' for bar in chart.bars])}.")
-        for number, (chart, caption) in enumerate(captioned, len(earlier) + 1)
-    ]
-    return PredictionsSection(sentences(*parts), figures, tables)
+        section.tables += _class_tables(scored.labels)
+
+    for column in dict.fromkeys(group.by for group in scored.groups):
+        _add_breakdown(section, scored, column, family)
+    return PredictionsSection(sentences(*section.summary), section.figures, section.tables)
 
 
 def predictions_data(scored: Scored, match: Score | None) -> dict[str, Any]:
-    """Return the `predictions` of report.json."""
+    """Return the `predictions` of report.json. `match` is the logged score that the predictions reproduce."""
     data: dict[str, Any] = {
         "file": scored.file,
         "kind": scored.kind,
         "examples": scored.examples,
-        "matches": match and match.metric.name,
+        "matches": match.metric.name if match else None,
         "empty": scored.empty,
     }
-    data |= {family: score for family, (score, _) in scored.scores.items()}
-    if errors := scored.transcripts:
-        data |= {"interval": list(scored.scores["wer"][1]), "substitutions": errors.substitutions}
-        data |= {"deletions": errors.deletions, "insertions": errors.insertions, "loops": errors.loops}
+    for family, (score, _) in scored.scores.items():
+        data[family] = score
+
+    if scored.transcripts:
+        errors = scored.transcripts
+        _, interval = scored.scores["wer"]
+        data["interval"] = list(interval)
+        data["substitutions"] = errors.substitutions
+        data["deletions"] = errors.deletions
+        data["insertions"] = errors.insertions
+        data["loops"] = errors.loops
         data["normalised"] = {
             "rule": NORMALISATION,
             "wer": errors.normalised_wer,
             "cer": errors.normalised_cer,
             "wer_ignoring_spaces": errors.wer_ignoring_spaces,
         }
-    elif labels := scored.labels:
-        data |= {"interval": list(scored.scores["accuracy"][1]), "labels": labels.names, "confusion": labels.counts}
-    if each := scored.per_example:
-        data["groups"] = [
-            {"by": one.by, "name": one.name, "examples": one.examples, each.score: score, "interval": list(interval)}
-            for one in scored.groups
-            for score, interval in [_score_of(one, each.score)]
-        ]
-        data["per_example"] = asdict(each)
+    elif scored.labels:
+        _, interval = scored.scores["accuracy"]
+        data["interval"] = list(interval)
+        data["labels"] = scored.labels.names
+        data["confusion"] = scored.labels.counts
+
+    if scored.per_example:
+        data["groups"] = [_group_data(group, scored.per_example.score) for group in scored.groups]
+        data["per_example"] = asdict(scored.per_example)
     return data
 
 
-def _what_dominates(errors: Transcripts) -> str:
-    part = max(errors.parts, key=errors.parts.__getitem__)
-    share = errors.share_of(part)
-    loops = f" Outputs that loop: {whole(errors.loops)}, with {percent(errors.share_of('loops'))} of the errors."
-    amount = f"The largest share of the errors, {percent(share)}, comes"
-    if share > 1 / 2:
-        amount = "All errors come" if share == 1 else f"Most errors, {percent(share)}, come"
-    return f"{amount} from {PARTS[part]}.{loops if errors.loops else ''}"
+def _group_data(group: ExampleGroup, family: Family) -> dict[str, Any]:
+    score, interval = _group_score(group, family)
+    return {
+        "by": group.by,
+        "name": group.name,
+        "examples": group.examples,
+        family: score,
+        "interval": list(interval),
+    }
 
 
-def _kinds(errors: Transcripts) -> str:
-    return (
+# The summary
+
+
+def _describe_unscored(scored: Scored) -> str:
+    """Describe predictions that have no score: the classes that were predicted, or else the lengths of the texts."""
+    parts = [f"{scored.file} has {count(scored.examples, 'example')}."]
+    if len(scored.answers) == 1:
+        parts.append("Every one gets the same class.")
+    elif scored.answers:
+        share = percent(scored.answers[0] / scored.examples)
+        parts.append(f"The commonest of {len(scored.answers)} classes has {share}.")
+    else:
+        for texts, (fewest, median, most) in scored.lengths.items():
+            words = f"{whole(fewest)} to {count(most, 'word')}"
+            parts.append(f"The {texts} have {words}, with a median of {number(median)}.")
+        if scored.empty:
+            share = percent(scored.empty / scored.examples)
+            parts.append(f"Empty outputs: {whole(scored.empty)}, or {share}.")
+
+    if scored.remark:
+        parts.append(scored.remark)
+    else:
+        parts.append("They are neither transcripts nor classes with references, so they get no score.")
+    return sentences(*parts)
+
+
+def _score_sentence(scored: Scored, family: Family) -> str:
+    score, (low, high) = scored.scores[family]
+    text = f"{scored.file} has {count(scored.examples, 'example')}"
+    text += f", with {SCORE_NAMES[family]} {_percentage(score)}"
+    if low < high:
+        interval = f"95% interval {_percentage(low)} to {_percentage(high)}"
+        if scored.resampled_by:
+            interval += f" over each {scored.resampled_by}"
+        text += f" ({interval})"
+    return f"{text}."
+
+
+def _match_sentence(match: Score | None) -> str:
+    if match:
+        return f"That reproduces the logged {match.metric.name}."
+    return "That reproduces no logged score: the normalisation, the split or the weights may differ."
+
+
+def _percentage(fraction: float) -> str:
+    """Write 0.1234 as 12.34%."""
+    return in_percent(100 * fraction)
+
+
+def _percentage_cell(fraction: float, bar: float = 0) -> Cell:
+    return Cell(_percentage(fraction), fraction, bar=bar)
+
+
+# Transcripts
+
+
+def _add_error_causes(section: _SectionBuilder, errors: Transcripts, family: Family) -> None:
+    """Open the summary with the main cause of the errors, and add a chart if they have several causes."""
+    section.summary.insert(0, _describe_main_cause(errors))
+    edits = (
         f"In {count(errors.words, 'word')} there are {count(errors.substitutions, 'substitution')}, "
         f"{count(errors.deletions, 'deletion')} and {count(errors.insertions, 'insertion')}."
     )
-
-
-def _hardest(ranked: list[ExampleGroup], rate: str) -> str:
-    worst, best = ranked[0], ranked[-1]
-    ends = [in_percent(100 * group.error_rate) for group in (worst, best)]
-    if ends[0] == ends[1]:
-        return f"No {worst.by} is harder than another."
-    if worst.interval[0] <= best.interval[1]:
-        return f"The {worst.by} with the highest {rate} is {worst.name} ({ends[0]}), but none is clearly harder."
-    return f"The hardest {worst.by} is {worst.name}, with {rate} {ends[0]} against {ends[1]} for the easiest."
-
-
-def _on_the_groups(groups: list[ExampleGroup], ranked: list[ExampleGroup]) -> str:
-    small = len(groups) - len(ranked)
-    return sentences(
-        "Lines are 95% intervals, and brackets give the number of examples.",
-        f"These are the worst {MOST_BARS} of {whole(len(ranked))}." if len(ranked) > MOST_BARS else "",
-        f"Left out {count(small, 'group')} with fewer than {FEWEST_RANKED} examples." if small else "",
-    )
-
-
-def _score_of(group: ExampleGroup, family: Family) -> tuple[float, Interval]:
-    if family == "accuracy":
-        return 1 - group.error_rate, (1 - group.interval[1], 1 - group.interval[0])
-    return group.error_rate, group.interval
-
-
-def _group_table(groups: list[ExampleGroup], family: Family) -> Table:
-    rows = []
-    for group in groups[:MOST_LISTED]:
-        score, interval = _score_of(group, family)
-        name = Cell(group.name, key="" if group.is_ranked else "too few to rank")
-        ends = " to ".join(in_percent(100 * end) for end in interval)
-        rows.append([name, count_cell(group.examples), Cell(in_percent(100 * score), score), Cell(ends, interval[0])])
-    title, score_name = capitalised(groups[0].by), capitalised(SCORE_NAMES[family])
-    columns = headings(title, "Examples", score_name, "95% interval")
-    return Table(f"{score_name} for each {groups[0].by}", columns, rows, cut_note(len(groups)), folded=True)
-
-
-def _unscored(scored: Scored) -> Iterator[str]:
-    if len(scored.answers) == 1:
-        yield "Every one gets the same class."
-    elif scored.answers:
-        yield f"The commonest of {len(scored.answers)} classes has {percent(scored.answers[0] / scored.examples)}."
+    causes = [cause for cause, rate in errors.parts.items() if rate]
+    if len(causes) > 1:
+        section.add_bar_chart(causes_chart(errors, SCORE_NAMES[family]), caption=edits)
     else:
-        for what, (fewest, median, most) in scored.lengths.items():
-            yield f"The {what} have {whole(fewest)} to {count(most, 'word')}, with a median of {number(median)}."
-        if scored.empty:
-            yield f"Empty outputs: {whole(scored.empty)}, or {percent(scored.empty / scored.examples)}."
-    yield scored.remark or "They are neither transcripts nor classes with references, so they get no score."
+        section.summary.append(edits)
 
 
-def label_tables(labels: Labels) -> list[Table]:
+def _describe_main_cause(errors: Transcripts) -> str:
+    cause = max(errors.parts, key=lambda cause: errors.parts[cause])
+    share = errors.share_of(cause)
+    if share == 1:
+        opening = "All errors come"
+    elif share > 1 / 2:
+        opening = f"Most errors, {percent(share)}, come"
+    else:
+        opening = f"The largest share of the errors, {percent(share)}, comes"
+
+    text = f"{opening} from {CAUSES_IN_WORDS[cause]}."
+    if errors.loops:
+        loops_share = percent(errors.share_of("loops"))
+        text += f" Outputs that loop: {whole(errors.loops)}, with {loops_share} of the errors."
+    return text
+
+
+def _transcript_tables(scored: Scored, errors: Transcripts) -> list[Table]:
+    """Return the error rates under each rule, the spread of errors, the errors by length, and any quoted examples."""
+    if errors.is_unspaced:
+        rate_name, length_unit = "CER", "Characters"
+    else:
+        rate_name, length_unit = "WER", "Words"
+    tables = [
+        _error_rates_table(scored, errors),
+        _errors_by_utterance_table(scored, errors, rate_name),
+        _errors_by_length_table(errors, rate_name, length_unit),
+        _word_confusions_table(errors),
+        _worst_examples_table(errors),
+    ]
+    return drop_empty_tables(tables)
+
+
+def _error_rates_table(scored: Scored, errors: Transcripts) -> Table:
+    """Return WER and CER for the text as it was saved, and under two ever more lenient rules."""
+    wer, _ = scored.scores["wer"]
+    cer, _ = scored.scores["cer"]
+    rows = [
+        [Cell("As saved"), _percentage_cell(wer), _percentage_cell(cer)],
+        [
+            Cell(capitalised(NORMALISATION)),
+            _percentage_cell(errors.normalised_wer),
+            _percentage_cell(errors.normalised_cer),
+        ],
+        [Cell("That, and ignoring spacing"), _percentage_cell(errors.wer_ignoring_spaces), Cell()],
+    ]
+    return Table("Error rates", headings("Text", "WER", "CER"), rows)
+
+
+def _errors_by_utterance_table(scored: Scored, errors: Transcripts, rate_name: str) -> Table:
+    """Return how many utterances fall into each band of the error rate, such as "Over 10 to 25%"."""
+    rows = []
+    for band, utterances in zip(BANDS, errors.bands, strict=False):
+        share = _percentage_cell(utterances / scored.examples, bar=utterances / max(errors.bands))
+        rows.append([Cell(band), count_cell(utterances), share])
+    columns = headings(rate_name, "Utterances", "Share")
+    return Table("Errors by utterance", columns, rows, folded=True)
+
+
+def _errors_by_length_table(errors: Transcripts, rate_name: str, length_unit: str) -> Table:
+    """Return the error rate for each range of lengths. With one range there is nothing to compare, so no rows."""
+    rows = []
+    if len(errors.by_length) > 1:
+        highest_rate = max(rate for _, _, _, rate in errors.by_length) or 1
+        for shortest, longest, utterances, rate in errors.by_length:
+            lengths = whole(shortest)
+            if longest != shortest:
+                lengths += f" to {whole(longest)}"
+            rate_cell = _percentage_cell(rate, bar=rate / highest_rate)
+            rows.append([Cell(lengths), count_cell(utterances), rate_cell])
+    columns = headings(length_unit, "Utterances", rate_name)
+    return Table("Errors by length", columns, rows, folded=True)
+
+
+def _word_confusions_table(errors: Transcripts) -> Table:
+    rows = []
+    for (reference, prediction), times in errors.confusions:
+        rows.append([Cell(reference), Cell(prediction), count_cell(times)])
+    return Table("Commonest word confusions", headings("Reference", "Prediction", "Times"), rows)
+
+
+def _worst_examples_table(errors: Transcripts) -> Table:
+    rows = []
+    for example in errors.worst:
+        differences = shortened(example.marked, _LONGEST_QUOTATION)
+        rows.append([count_cell(example.number), count_cell(example.errors), Cell(differences)])
+    note = "Words in [-these-] marks are missing from the prediction, and those in {+these+} were put there."
+    return Table("Worst examples", headings("Example", "Errors", "Differences"), rows, note)
+
+
+# Classes
+
+
+def _class_tables(labels: Labels) -> list[Table]:
     """Return the confusion matrix, the most confused pairs, and the scores of each class."""
-    names = [shortened(name, _LONGEST_NAME) for name in labels.names]
-    return [table for table in (_matrix(labels, names), _pairs(labels, names), _by_class(labels, names)) if table.rows]
-
-
-def _matrix(labels: Labels, names: list[str]) -> Table:
+    names = [shortened(name, _LONGEST_CLASS_NAME) for name in labels.names]
+    # The confusion matrix without the right answers, which are on its diagonal.
     mistakes = labels.confusion - np.diag(labels.confusion.diagonal())
-    shown = np.sort(np.argsort(-(mistakes.sum(axis=0) + mistakes.sum(axis=1)), kind="stable")[:_CLASSES_IN_THE_MATRIX])
-    counts, titles = labels.confusion[np.ix_(shown, shown)], [names[index] for index in shown]
+    tables = [
+        _confusion_matrix_table(labels, names, mistakes),
+        _confused_pairs_table(labels, names, mistakes),
+        _scores_by_class_table(labels, names),
+    ]
+    return drop_empty_tables(tables)
+
+
+def _confusion_matrix_table(labels: Labels, names: list[str], mistakes: Ints) -> Table:
+    """Return the confusion matrix. Of many classes, it shows those that take part in the most mistakes."""
+    mistakes_by_class = mistakes.sum(axis=0) + mistakes.sum(axis=1)
+    worst_first = np.argsort(-mistakes_by_class, kind="stable")
+    shown = np.sort(worst_first[:_MOST_MATRIX_CLASSES])
+    counts = labels.confusion[np.ix_(shown, shown)]
+    titles = [names[index] for index in shown]
+
     note = "Each row is a true class, and each column a predicted one. Right answers are in bold."
     if len(shown) < len(names):
-        counts, titles = np.column_stack([counts, labels.support[shown] - counts.sum(axis=1)]), [*titles, "All others"]
-        note += (
-            f" These are the {len(shown)} of {whole(len(names))} classes with the most mistakes; report.json has all."
-        )
+        taken_for_others = labels.support[shown] - counts.sum(axis=1)
+        counts = np.column_stack([counts, taken_for_others])
+        titles.append("All others")
+        note += f" These are the {len(shown)} of {whole(len(names))} classes with the most mistakes;"
+        note += " report.json has all."
+
     rows = []
-    for row, own in enumerate(counts.tolist()):
-        cells = [
-            Cell(whole(times), times, best=row == column, shade=times / (sum(own) or 1))
-            for column, times in enumerate(own)
-        ]
-        rows.append([Cell(titles[row]), *cells])
+    for true, row_counts in enumerate(counts.tolist()):
+        row_total = sum(row_counts) or 1
+        cells = [Cell(titles[true])]
+        for predicted, times in enumerate(row_counts):
+            cells.append(Cell(whole(times), times, best=predicted == true, shade=times / row_total))
+        rows.append(cells)
     return Table("Confusion matrix", headings("True class", *titles), rows, note, is_a_matrix=True)
 
 
-def _pairs(labels: Labels, names: list[str]) -> Table:
-    mistakes = labels.confusion - np.diag(labels.confusion.diagonal())
+def _confused_pairs_table(labels: Labels, names: list[str], mistakes: Ints) -> Table:
+    """Return the commonest mistakes. With two classes it has no rows, and the matrix shows both kinds of mistake."""
     rows = []
-    for place in np.argsort(-mistakes, axis=None, kind="stable")[:_MOST_PAIRS].tolist():
-        true, predicted = divmod(place, len(names))
-        if times := int(mistakes[true, predicted]):
-            share = times / int(labels.support[true])
-            rows.append([Cell(names[true]), Cell(names[predicted]), count_cell(times), Cell(percent(share), share)])
-    titles = headings("True class", "Taken for", "Times", "Share of the class")
-    return Table("Most confused pairs", titles, rows if len(names) > 2 else [])
+    if len(names) > 2:
+        # These are indices into the flattened matrix.
+        commonest_first = np.argsort(-mistakes, axis=None, kind="stable")
+        for index in commonest_first[:_MOST_CONFUSED_PAIRS].tolist():
+            true, predicted = divmod(index, len(names))
+            times = int(mistakes[true, predicted])
+            if times:
+                share = times / int(labels.support[true])
+                share_cell = Cell(percent(share), share)
+                rows.append([Cell(names[true]), Cell(names[predicted]), count_cell(times), share_cell])
+    columns = headings("True class", "Taken for", "Times", "Share of the class")
+    return Table("Most confused pairs", columns, rows)
 
 
-def _by_class(labels: Labels, names: list[str]) -> Table:
-    scores = [number_cells(column.tolist(), decimals=3) for column in labels.by_class()]
-    rows = by_rows([headings(*names), *scores, list(map(count_cell, labels.support.tolist()))])
+def _scores_by_class_table(labels: Labels, names: list[str]) -> Table:
+    precision, recall, f1 = labels.by_class()
+    columns = [
+        [Cell(name) for name in names],
+        number_cells(precision.tolist(), decimals=3),
+        number_cells(recall.tolist(), decimals=3),
+        number_cells(f1.tolist(), decimals=3),
+        [count_cell(examples) for examples in labels.support.tolist()],
+    ]
+    rows = by_rows(columns)
     titles = headings("Class", "Precision", "Recall", "F1", "Support")
     return Table("Scores by class", titles, rows, folded=len(rows) > FOLDED_FROM)
 
 
-def transcript_tables(scored: Scored, errors: Transcripts) -> list[Table]:
-    """Return the error rates under each rule, the spread of errors, the errors by length, and any quoted examples."""
-    rate, unit = ("CER", "Characters") if errors.is_unspaced else ("WER", "Words")
-    rules = [
-        [Cell("As saved"), _share(scored.scores["wer"][0]), _share(scored.scores["cer"][0])],
-        [Cell(capitalised(NORMALISATION)), _share(errors.normalised_wer), _share(errors.normalised_cer)],
-        [Cell("That, and ignoring spacing"), _share(errors.wer_ignoring_spaces), Cell()],
-    ]
-    bands = [
-        [Cell(band), count_cell(amount), _share(amount / scored.examples, amount / max(errors.bands))]
-        for band, amount in zip(BANDS, errors.bands, strict=False)
-    ]
-    highest = max((own for *_, own in errors.by_length), default=0) or 1
-    lengths = [
-        [Cell(" to ".join(map(whole, dict.fromkeys([low, high])))), count_cell(amount), _share(own, own / highest)]
-        for low, high, amount, own in errors.by_length
-    ]
-    swaps = [[Cell(said), Cell(heard), count_cell(times)] for (said, heard), times in errors.confusions]
-    worst = [
-        [count_cell(one.number), count_cell(one.errors), Cell(shortened(one.marked, _LONGEST_QUOTATION))]
-        for one in errors.worst
-    ]
-    marks = "Words in [-these-] marks are missing from the prediction, and those in {+these+} were put there."
-    tables = [
-        Table("Error rates", headings("Text", "WER", "CER"), rules),
-        Table("Errors by utterance", headings(rate, "Utterances", "Share"), bands, folded=True),
-        Table("Errors by length", headings(unit, "Utterances", rate), lengths if lengths[1:] else [], folded=True),
-        Table("Commonest word confusions", headings("Reference", "Prediction", "Times"), swaps),
-        Table("Worst examples", headings("Example", "Errors", "Differences"), worst, marks),
-    ]
-    return [table for table in tables if table.rows]
+# Groups of examples
 
 
-def _share(share: float, bar: float = 0) -> Cell:
-    return Cell(in_percent(100 * share), share, bar=bar)
+def _add_breakdown(section: _SectionBuilder, scored: Scored, column: str, family: Family) -> None:
+    """Add a table of the score for each value of a column, such as each speaker.
+
+    If at least two groups are large enough to rank, a sentence and a chart compare them.
+    """
+    groups = [group for group in scored.groups if group.by == column]
+    section.tables.append(_groups_table(groups, family))
+
+    ranked = [group for group in groups if group.is_ranked]
+    if len(ranked) > 1:
+        rate_name = "error rate" if scored.labels else SCORE_NAMES[family]
+        section.summary.append(_describe_hardest_group(ranked, rate_name))
+        chart = groups_chart(section.free_slug(f"by {column}"), ranked, rate_name)
+        section.add_bar_chart(chart, _groups_caption(groups, ranked))
+
+
+def _groups_table(groups: list[ExampleGroup], family: Family) -> Table:
+    rows = []
+    for group in groups[:MOST_LISTED]:
+        score, (low, high) = _group_score(group, family)
+        name = Cell(group.name, key="" if group.is_ranked else "too few to rank")
+        interval = Cell(f"{_percentage(low)} to {_percentage(high)}", low)
+        rows.append([name, count_cell(group.examples), _percentage_cell(score), interval])
+
+    column = groups[0].by
+    score_name = capitalised(SCORE_NAMES[family])
+    titles = headings(capitalised(column), "Examples", score_name, "95% interval")
+    note = cut_note(len(groups))
+    return Table(f"{score_name} for each {column}", titles, rows, note, folded=True)
+
+
+def _group_score(group: ExampleGroup, family: Family) -> tuple[float, Interval]:
+    """Return a group's score and its interval. A group stores its error rate, and accuracy is 1 minus that."""
+    if family == "accuracy":
+        low, high = group.interval
+        return 1 - group.error_rate, (1 - high, 1 - low)
+    return group.error_rate, group.interval
+
+
+def _describe_hardest_group(ranked: list[ExampleGroup], rate_name: str) -> str:
+    """Name the group with the most errors, and say whether its interval sets it apart from the easiest group."""
+    worst, best = ranked[0], ranked[-1]
+    worst_rate = _percentage(worst.error_rate)
+    best_rate = _percentage(best.error_rate)
+    if worst_rate == best_rate:
+        return f"No {worst.by} is harder than another."
+    intervals_overlap = worst.interval[0] <= best.interval[1]
+    if intervals_overlap:
+        return (
+            f"The {worst.by} with the highest {rate_name} is {worst.name} ({worst_rate}), but none is clearly harder."
+        )
+    return f"The hardest {worst.by} is {worst.name}, with {rate_name} {worst_rate} against {best_rate} for the easiest."
+
+
+def _groups_caption(groups: list[ExampleGroup], ranked: list[ExampleGroup]) -> str:
+    parts = ["Lines are 95% intervals, and brackets give the number of examples."]
+    if len(ranked) > MOST_BARS:
+        parts.append(f"These are the worst {MOST_BARS} of {whole(len(ranked))}.")
+    too_small = len(groups) - len(ranked)
+    if too_small:
+        parts.append(f"Left out {count(too_small, 'group')} with fewer than {FEWEST_RANKED} examples.")
+    return sentences(*parts)
