@@ -1,4 +1,7 @@
-"""Puts together the section of a model card, for someone who is choosing a model."""
+"""Puts together the section of a model card, for someone who is choosing a model.
+
+The section has a line on any faults, says which weights were saved, and shows their scores and the first figures.
+"""
 
 import math
 from collections.abc import Sequence
@@ -6,11 +9,12 @@ from dataclasses import dataclass
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.labels import in_words
+from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.result.score import Score
 from reportgen.config.schema import Card
 from reportgen.findings.diagnosis import Diagnosis
 from reportgen.report.figures import Figure
-from reportgen.report.run.headline import ending_in_words, judgement, on_flattery
+from reportgen.report.run.headline import ending_in_words, judgement, selection_bias_note
 from reportgen.report.run.report import Report
 from reportgen.report.run.results import listed_scores, weights_in_words
 from reportgen.report.table import Cell, Table, count_cell, headings, value_cells, without_empty_columns
@@ -18,13 +22,19 @@ from reportgen.run import VALUE_ROUNDING
 from reportgen.sources.formats.trainer_table import key_of, numbers_of
 from reportgen.wording import capitalised, sentences
 
+# The Trainer's own text rounds its results. The extra hundredth is a margin for float errors.
+_STATED_VALUE_TOLERANCE = 1.01 * VALUE_ROUNDING
+
 
 @dataclass(frozen=True)
 class CardSection:
+    """What the section of a model card says."""
+
     report: Report
     faults: str
     """What is wrong or unclear, in one line. It is empty for a sound run with no warning."""
     weights: str
+    """Sentences that say which weights the scores are of."""
     scores: Table
     figures: list[Figure]
     folder: str
@@ -35,60 +45,125 @@ class CardSection:
 def make_card_section(
     report: Report, facts: Facts, diagnosis: Diagnosis, settings: Card, folder: str, space_url: str | None, remarks: str
 ) -> CardSection:
-    """Return what the card's section says."""
-    # A figure shows scores, which would be taken for those of unknown weights.
-    figures = [] if facts.result.weights.kind == "unknown" else report.figures[: settings.figures]
-    ending = "" if facts.run.has_ended else f"{ending_in_words(facts.run)}."
-    weights = sentences(ending, weights_in_words(facts), remarks or on_flattery(facts))
-    shown = [score for score in listed_scores(facts) if score.metric.is_score and math.isfinite(score.value)]
-    # Each split lists its metrics in the same order, which starts with the headline.
-    splits, names = [one.metric.eval_set for one in shown], [one.metric.bare_name for one in shown]
-    shown.sort(key=lambda one: (splits.index(one.metric.eval_set), names.index(one.metric.bare_name)))
-    rows = [_row(score, facts) for score in shown]
-    scores = Table("Results", headings("Metric", "Split", "Examples", "Score", "Before training"), rows)
+    """Return what the card's section says. `remarks` comes from `card_remarks`."""
+    if facts.result.weights.kind == "unknown":
+        figures = []  # A figure shows scores, which would be taken for those of the unknown weights.
+    else:
+        figures = report.figures[: settings.figures]
+
+    ending = ""
+    if not facts.run.has_ended:
+        ending = f"{ending_in_words(facts.run)}."
+    weights = sentences(ending, weights_in_words(facts), remarks or selection_bias_note(facts))
+
     return CardSection(
-        report, _faults(facts, diagnosis), weights, without_empty_columns(scores), figures, folder, space_url
+        report=report,
+        faults=_describe_faults(facts, diagnosis),
+        weights=weights,
+        scores=_scores_table(facts),
+        figures=figures,
+        folder=folder,
+        space_url=space_url,
     )
 
 
-def _faults(facts: Facts, diagnosis: Diagnosis) -> str:
-    faults = [finding for finding in diagnosis.findings if finding.is_fault]
-    if diagnosis.assessment.overall == "sound" and not faults:
-        return ""
-    named = diagnosis.assessment.harm or (None if diagnosis.assessment.doubt else next(iter(faults), None))
-    others = [f"{fault.title}." for fault in faults if not named or fault.id != named.id]
-    return sentences(f"{judgement(diagnosis, facts.run)}.", *others)
-
-
-def _row(score: Score, facts: Facts) -> list[Cell]:
-    metric = score.metric
-    before = next((one.value for one in facts.support.before if one.metric.name == metric.name), None)
-    name = metric.label if metric.eval_set and not metric.eval_set.name and not metric.is_loss else None
-    split = metric.eval_set.name if metric.eval_set and metric.eval_set.name else "validation"
-    return [
-        Cell(name or capitalised(in_words(metric.bare_name) or metric.bare_name)),
-        Cell(split),
-        count_cell(score.data.examples),
-        *value_cells(metric, [score.value, before]),
-    ]
-
-
 def card_remarks(facts: Facts, stated: Sequence[tuple[str, str]]) -> str:
-    """Say why the results in the Trainer's own text higher up the card differ from ours, if they do."""
-    theirs = numbers_of((key_of(name), value) for name, value in stated)
-    shared = [
-        (score.metric, score.value, theirs[score.metric.name.lower()])
-        for score in facts.result.scores
-        if score.metric.name.lower() in theirs
-    ]
-    if all(_are_equal(own, other) for _, own, other in shared):
+    """Say why the results in the Trainer's own text higher up the card differ from ours, if they do.
+
+    `stated` has the name and the value of each of those results as the card writes them, such as `("Wer", "0.1234")`.
+    """
+    stated_by_key = numbers_of((key_of(name), value) for name, value in stated)
+    stated_values: list[tuple[Metric, float]] = []
+    differs = False
+    for score in facts.result.scores:
+        stated_value = stated_by_key.get(score.metric.name.lower())
+        if stated_value is None:
+            continue
+        stated_values.append((score.metric, stated_value))
+        if not _matches_stated(score.value, stated_value):
+            differs = True
+    if not differs:
         return ""
+
     opening = "The results higher up this card differ from these because they are"
-    for step in reversed(shared[0][0].series.steps.tolist()):
-        if all(_are_equal(metric.series.at(step), other) for metric, _, other in shared):
-            return f"{opening} of the weights at {facts.run.at(step)}."
+    step = _last_step_with_values(stated_values)
+    if step is not None:
+        return f"{opening} of the weights at {facts.run.at(step)}."
     return f"{opening} of an evaluation that this log does not have, perhaps of other data or weights."
 
 
-def _are_equal(logged: float | None, stated: float) -> bool:
-    return logged is not None and abs(logged - stated) <= 1.01 * VALUE_ROUNDING  # The margin is for float errors.
+def _last_step_with_values(stated_values: list[tuple[Metric, float]]) -> int | None:
+    """Return the last step at which every metric had its stated value, or None if there is no such step."""
+    first_metric, _ = stated_values[0]
+    steps: list[int] = first_metric.series.steps.tolist()
+    for step in reversed(steps):
+        if all(_matches_stated(metric.series.at(step), value) for metric, value in stated_values):
+            return step
+    return None
+
+
+def _matches_stated(logged: float | None, stated: float) -> bool:
+    return logged is not None and abs(logged - stated) <= _STATED_VALUE_TOLERANCE
+
+
+def _describe_faults(facts: Facts, diagnosis: Diagnosis) -> str:
+    """Return the judgement, followed by the title of each fault that the judgement does not name."""
+    assessment = diagnosis.assessment
+    faults = [finding for finding in diagnosis.findings if finding.is_fault]
+    if assessment.overall == "sound" and not faults:
+        return ""
+
+    if assessment.harm:
+        named_id = assessment.harm.id
+    elif faults and not assessment.doubt:
+        named_id = faults[0].id
+    else:
+        named_id = None
+    other_titles = [f"{fault.title}." for fault in faults if fault.id != named_id]
+    return sentences(f"{judgement(diagnosis, facts.run)}.", *other_titles)
+
+
+def _scores_table(facts: Facts) -> Table:
+    scores = []
+    for score in listed_scores(facts):
+        if score.metric.is_score and math.isfinite(score.value):
+            scores.append(score)
+
+    # Each split lists its metrics in the same order, which starts with the headline.
+    splits = [score.metric.eval_set for score in scores]
+    names = [score.metric.bare_name for score in scores]
+
+    def first_appearance(score: Score) -> tuple[int, int]:
+        return splits.index(score.metric.eval_set), names.index(score.metric.bare_name)
+
+    rows = [_score_row(score, facts) for score in sorted(scores, key=first_appearance)]
+    columns = headings("Metric", "Split", "Examples", "Score", "Before training")
+    return without_empty_columns(Table("Results", columns, rows))
+
+
+def _score_row(score: Score, facts: Facts) -> list[Cell]:
+    metric = score.metric
+    split = "validation"
+    if metric.eval_set and metric.eval_set.name:
+        split = metric.eval_set.name
+    return [
+        Cell(_name_without_split(metric)),
+        Cell(split),
+        count_cell(score.data.examples),
+        *value_cells(metric, [score.value, _value_before_training(metric, facts)]),
+    ]
+
+
+def _name_without_split(metric: Metric) -> str:
+    """Return a metric's name for a table in which the split has its own column: `Loss`, and not `Validation loss`."""
+    is_of_plain_validation = metric.eval_set is not None and not metric.eval_set.name
+    if is_of_plain_validation and not metric.is_loss and metric.label:
+        return metric.label
+    return capitalised(in_words(metric.bare_name) or metric.bare_name)
+
+
+def _value_before_training(metric: Metric, facts: Facts) -> float | None:
+    for score in facts.support.before:
+        if score.metric.name == metric.name:
+            return score.value
+    return None

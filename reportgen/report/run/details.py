@@ -1,4 +1,9 @@
-"""Lists the details of a run, and the series that are not drawn. A detail that is unknown gets no line."""
+"""Lists the details of a run, and the series that are not drawn. A detail that is unknown gets no line.
+
+The details are lines of a label and a text, under a few headings:
+
+    {"Training": [("Planned steps", "2,000"), ("Evaluated", "4 times, every 500 steps")], "Model": [...]}
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,7 +12,7 @@ import numpy as np
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.summary import BatchSize
+from reportgen.analysis.summary import Audit, BatchSize
 from reportgen.charts.chart import Chart
 from reportgen.report.figures import schedule_in_words
 from reportgen.run import Ints, Provenance, Run, SavedWeights, Setting
@@ -15,9 +20,12 @@ from reportgen.sources.formats.keys import is_timing
 from reportgen.wording import count, duration, file_size, listing, number, percent, rough, shortened, whole
 
 Detail = tuple[str, str]
+"""A label and its text."""
 Details = dict[str, list[Detail]]
+"""The lines under each heading."""
 
 _DEFAULT_SAVE_STEPS = 500  # The state has it even when nothing is saved by step.
+_LONGEST_SERIES_NAME = 60
 _MODEL_LABELS = {
     "base_model": "Base model",
     "architecture": "Architecture",
@@ -31,19 +39,20 @@ _MODEL_LABELS = {
 
 def details(facts: Facts) -> Details:
     """Return the lines about the training, the model and the hyperparameters, by their heading."""
-    setup = facts.run.setup
+    run = facts.run
+    model = {_MODEL_LABELS.get(name, name): value for name, value in run.setup.model.items()}
     groups = {
-        "Training": [*_plan(facts), *_work(facts)],
-        "Model": _settings({_MODEL_LABELS.get(name, name): value for name, value in setup.model.items()}),
-        "Saved weights": list(_saved_weights(facts.run.saved_weights)),
-        "Origin": _origin(setup.provenance) if setup.provenance else [],
-        "Hyperparameters": _settings(setup.hyperparameters),
+        "Training": [*_plan_lines(facts), *_summary_lines(facts)],
+        "Model": _setting_lines(model),
+        "Saved weights": list(_saved_weights_lines(run.saved_weights)),
+        "Origin": list(_origin_lines(run.setup.provenance)),
+        "Hyperparameters": _setting_lines(run.setup.hyperparameters),
     }
-    return {title: lines for title, lines in groups.items() if lines}
+    return {heading: lines for heading, lines in groups.items() if lines}
 
 
 def setting_in_words(value: Setting) -> str:
-    """Write the value of a setting."""
+    """Write the value of a setting, such as `true`, `5e-5` or `cosine`."""
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):
@@ -52,24 +61,32 @@ def setting_in_words(value: Setting) -> str:
 
 
 def not_drawn(facts: Facts, charts: Sequence[Chart]) -> str:
-    """Return a sentence that names the series which no figure shows, and says why."""
-    drawn = {curve.key for chart in charts for curve in chart.curves}
-    reasons: dict[str, list[str]] = defaultdict(list)
+    """Return a sentence that names the series which no figure shows, and says why.
+
+    For example: "Not drawn: num_tokens (bookkeeping); learning_rate = 0.001 (constant)."
+    """
+    drawn = set()
+    for chart in charts:
+        for curve in chart.curves:
+            drawn.add(curve.key)
+
+    names_by_reason: dict[str, list[str]] = defaultdict(list)
     for metric in facts.metrics.values():
         # Every evaluation logs its timings, and nobody misses them.
         is_routine = metric.role == "bookkeeping" and is_timing(metric.name)
         if metric.name not in drawn and not is_routine:
             reason, name = _why_not_drawn(metric)
-            reasons[reason].append(name)
-    if not reasons:
+            names_by_reason[reason].append(name)
+    if not names_by_reason:
         return ""
-    parts = [f"{listing(names)} ({reason})" for reason, names in reasons.items()]
+    parts = [f"{listing(names)} ({reason})" for reason, names in names_by_reason.items()]
     return f"Not drawn: {'; '.join(parts)}."
 
 
 def _why_not_drawn(metric: Metric) -> tuple[str, str]:
     """Return why a series is not drawn, and how to name it in that list."""
-    name, values = shortened(metric.name, 60), metric.finite.values
+    name = shortened(metric.name, _LONGEST_SERIES_NAME)
+    values = metric.finite.values
     if metric.role == "bookkeeping":
         return "bookkeeping", name
     if metric.per_class:
@@ -83,91 +100,67 @@ def _why_not_drawn(metric: Metric) -> tuple[str, str]:
     return "hidden by the config or past its limit of figures", name
 
 
-def _settings(settings: Mapping[str, Setting]) -> list[Detail]:
-    lines = {name: setting_in_words(value) for name, value in settings.items()}
-    if isinstance(warmup := settings.get("warmup_steps"), float) and warmup < 1:
-        lines["warmup_steps"] += f" ({percent(warmup)} of the steps)"
-    return list(lines.items())
+def _plan_lines(facts: Facts) -> Iterator[Detail]:
+    """Yield the lines on how the training was set up: its length, its intervals, its schedule and its batches."""
+    run = facts.run
+    header = run.header
+    epochs_trained = header.epoch
+    if not epochs_trained and run.epochs:
+        epochs_trained = float(run.epochs.values[-1])
 
-
-def _plan(facts: Facts) -> Iterator[Detail]:
-    run, header = facts.run, facts.run.header
-    epoch = header.epoch or (float(run.epochs.values[-1]) if run.epochs else None)
     if run.max_steps:
         yield "Planned steps", whole(run.max_steps)
-    if epoch:
-        yield "Epochs trained", rough(epoch)
+    if epochs_trained:
+        yield "Epochs trained", rough(epochs_trained)
     if header.planned_epochs:
-        yield "Planned epochs", _planned_epochs(header.planned_epochs, header.epoch)
+        yield "Planned epochs", _planned_epochs_in_words(header.planned_epochs, header.epoch)
+
     if facts.metrics.loss:
-        yield "Training loss logged", _interval(facts.metrics.loss.logged.steps, run)
+        yield "Training loss logged", _how_often(facts.metrics.loss.logged.steps, run)
     if facts.evaluations:
-        yield "Evaluated", _interval(np.unique(np.concatenate([one.series.steps for one in facts.evaluations])), run)
+        eval_steps = np.concatenate([metric.series.steps for metric in facts.evaluations])
+        yield "Evaluated", _how_often(np.unique(eval_steps), run)
     if header.save_steps and _saves_by_step(run):
         yield "Saved", f"every {count(header.save_steps, 'step')}"
     if run.resumes:
         yield "Resumed", f"from {run.at(*run.resumes)}"
     if header.patience:
         yield "Early stopping", f"patience of {count(header.patience, 'evaluation')}"
+
     if facts.schedule and facts.schedule.shape:
         yield "Learning rate", schedule_in_words(facts.schedule, facts)
     if facts.batch_size:
-        yield "Effective batch size", _batch_size(facts.batch_size)
+        yield "Effective batch size", _batch_size_in_words(facts.batch_size)
     if header.device_batch_size:
         yield "Batch size per process", whole(header.device_batch_size)
 
 
-def _work(facts: Facts) -> Iterator[Detail]:
-    audit, header, summary = facts.audit, facts.run.header, facts.run.summary
-    if facts.kind != "reinforcement" and audit.contradicted and audit.logged_mean is not None:
-        yield "Mean training loss", f"{number(audit.logged_mean)} (over the logged rows)"
-    elif facts.kind != "reinforcement" and audit.mean_loss is not None:
-        yield "Mean training loss", f"{number(audit.mean_loss)} (over the whole run)"
-    if audit.runtime:
-        yield "Run time", duration(audit.runtime)
-    if summary and summary.runtime and audit.resume_step is not None:
-        yield "Run time of the last launch only", duration(summary.runtime)
-    rates = [(audit.samples_per_second, "samples/s"), (audit.steps_per_second, "steps/s")]
-    if throughput := ", ".join(f"{rough(rate)} {unit}" for rate, unit in rates if rate):
-        if audit.throughput_corrected:
-            throughput += " (of the steps done; the log's figure counts those planned)"
-        yield "Throughput", throughput
-    if header.flops:
-        yield "Compute", f"{rough(header.flops)} FLOPs (the Trainer's estimate)"
-    if header.tokens:
-        yield "Input tokens", whole(header.tokens)
-    yield "Read from", ", ".join(facts.run.sources)
+def _planned_epochs_in_words(planned: float, reached: float | None) -> str:
+    """Write the planned epochs, which the Trainer rounds up to a whole number."""
+    if planned.is_integer() and abs(planned - (reached or 0)) > 0.01:
+        return f"{number(planned)} (rounded up)"
+    return number(planned)
 
 
-def _origin(provenance: Provenance) -> list[Detail]:
-    commit = provenance.commit and provenance.commit + (", with changes" if provenance.dirty else "")
-    lines = {
-        "Started from": provenance.parent,
-        "Commit": commit,
-        "Dataset": provenance.dataset,
-        "Training examples": provenance.train_examples and whole(provenance.train_examples),
-        "Evaluation examples": provenance.eval_examples and whole(provenance.eval_examples),
-        "Trainable parameters": provenance.trainable_parameters and whole(provenance.trainable_parameters),
-        **(provenance.versions or {}),
-    }
-    return [(label, text) for label, text in lines.items() if text]
+def _how_often(steps: Ints, run: Run) -> str:
+    """Say how often something was logged, and at which interval if most gaps are the same.
 
+    The state's intervals cannot tell, as they are there even when unused.
+    """
+    if len(steps) == 1:
+        return "once"
+    times = f"{whole(len(steps))} times"
+    gaps = np.diff(steps)
+    if not len(gaps):
+        return times
 
-def _saved_weights(saved: SavedWeights | None) -> Iterator[Detail]:
-    if saved is None:
-        return
-    yield "Files", saved.files[0] if len(saved.files) == 1 else count(len(saved.files), "shard")
-    yield "Size", file_size(saved.size)
-    if saved.parameters:
-        yield "Parameters", whole(saved.parameters)
-    if saved.dtype:
-        yield "Data type", saved.dtype
-    if saved.equals:
-        checkpoints = listing([f"checkpoint-{step}" for step in saved.equals])
-        yield (
-            "A cast of" if saved.is_cast else "Equal to",
-            f"{checkpoints}, compared by samples" if saved.is_sampled else checkpoints,
-        )
+    usual_gap = int(np.median(gaps))
+    is_regular = (gaps == usual_gap).mean() > 0.5
+    if not usual_gap or not is_regular:
+        return times
+    if usual_gap == 1:
+        return f"{times}, every {run.unit}"
+    return f"{times}, every {count(usual_gap, run.unit)}"
 
 
 def _saves_by_step(run: Run) -> bool:
@@ -176,25 +169,101 @@ def _saves_by_step(run: Run) -> bool:
     return run.header.save_steps != _DEFAULT_SAVE_STEPS
 
 
-def _planned_epochs(planned: float, reached: float | None) -> str:
-    """Write the planned epochs, which the Trainer rounds up to a whole number."""
-    if planned.is_integer() and abs(planned - (reached or 0)) > 0.01:
-        return f"{number(planned)} (rounded up)"
-    return number(planned)
+def _batch_size_in_words(batch: BatchSize) -> str:
+    text = whole(batch.size)
+    if not batch.exact:
+        text = f"about {text}"
+    if not batch.recorded:
+        text += " (derived from the throughput)"
+    return text
 
 
-def _batch_size(batch: BatchSize) -> str:
-    size = whole(batch.size) if batch.exact else f"about {whole(batch.size)}"
-    if batch.recorded:
-        return size
-    return f"{size} (derived from the throughput)"
+def _summary_lines(facts: Facts) -> Iterator[Detail]:
+    """Yield the lines on the training as a whole: its mean loss, its time and compute, and the logs that were read."""
+    audit = facts.audit
+    header = facts.run.header
+    summary = facts.run.summary
+
+    if facts.kind != "reinforcement":
+        if audit.contradicted and audit.logged_mean is not None:
+            yield "Mean training loss", f"{number(audit.logged_mean)} (over the logged rows)"
+        elif audit.mean_loss is not None:
+            yield "Mean training loss", f"{number(audit.mean_loss)} (over the whole run)"
+
+    if audit.runtime:
+        yield "Run time", duration(audit.runtime)
+    if summary and summary.runtime and audit.resume_step is not None:
+        yield "Run time of the last launch only", duration(summary.runtime)
+    throughput = _throughput_in_words(audit)
+    if throughput:
+        yield "Throughput", throughput
+    if header.flops:
+        yield "Compute", f"{rough(header.flops)} FLOPs (the Trainer's estimate)"
+    if header.tokens:
+        yield "Input tokens", whole(header.tokens)
+    yield "Read from", ", ".join(facts.run.sources)
 
 
-def _interval(steps: Ints, run: Run) -> str:
-    """Say how often something was logged. The state's intervals cannot tell, as they are there even when unused."""
-    gaps = np.diff(steps)
-    times = "once" if len(steps) == 1 else f"{whole(len(steps))} times"
-    usual = int(np.median(gaps)) if len(gaps) else 0
-    if usual and (gaps == usual).mean() > 0.5:
-        return f"{times}, every {run.unit if usual == 1 else count(usual, run.unit)}"
-    return times
+def _throughput_in_words(audit: Audit) -> str:
+    """Write the speed of training, or return an empty text if it is unknown."""
+    rates = []
+    if audit.samples_per_second:
+        rates.append(f"{rough(audit.samples_per_second)} samples/s")
+    if audit.steps_per_second:
+        rates.append(f"{rough(audit.steps_per_second)} steps/s")
+    text = ", ".join(rates)
+    if text and audit.throughput_corrected:
+        text += " (of the steps done; the log's figure counts those planned)"
+    return text
+
+
+def _setting_lines(settings: Mapping[str, Setting]) -> list[Detail]:
+    lines = []
+    for name, value in settings.items():
+        text = setting_in_words(value)
+        if name == "warmup_steps" and isinstance(value, float) and value < 1:
+            text += f" ({percent(value)} of the steps)"
+        lines.append((name, text))
+    return lines
+
+
+def _saved_weights_lines(saved: SavedWeights | None) -> Iterator[Detail]:
+    if saved is None:
+        return
+    if len(saved.files) == 1:
+        yield "Files", saved.files[0]
+    else:
+        yield "Files", count(len(saved.files), "shard")
+    yield "Size", file_size(saved.size)
+    if saved.parameters:
+        yield "Parameters", whole(saved.parameters)
+    if saved.dtype:
+        yield "Data type", saved.dtype
+    if saved.equals:
+        label = "A cast of" if saved.is_cast else "Equal to"
+        checkpoints = listing([f"checkpoint-{step}" for step in saved.equals])
+        if saved.is_sampled:
+            checkpoints += ", compared by samples"
+        yield label, checkpoints
+
+
+def _origin_lines(provenance: Provenance | None) -> Iterator[Detail]:
+    if provenance is None:
+        return
+    commit = provenance.commit
+    if commit and provenance.dirty:
+        commit += ", with changes"
+    texts = {"Started from": provenance.parent, "Commit": commit, "Dataset": provenance.dataset}
+
+    amounts = {
+        "Training examples": provenance.train_examples,
+        "Evaluation examples": provenance.eval_examples,
+        "Trainable parameters": provenance.trainable_parameters,
+    }
+    for label, amount in amounts.items():
+        texts[label] = whole(amount) if amount else None
+    texts.update(provenance.versions or {})
+
+    for label, text in texts.items():
+        if text:
+            yield label, text

@@ -1,4 +1,7 @@
-"""Puts together everything that one run's report says, in no particular format."""
+"""Puts together everything that one run's report says, in no particular format.
+
+The other modules of this package each make one part. `render/` then arranges the Report as HTML, Markdown and so on.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,26 +11,27 @@ from reportgen.charts.run_charts import run_charts
 from reportgen.config.schema import Config
 from reportgen.findings.check import Ending, Finding
 from reportgen.findings.diagnosis import Diagnosis
-from reportgen.report.figures import Figure, captioned
+from reportgen.report.figures import Figure, add_captions
 from reportgen.report.run.data import report_data
 from reportgen.report.run.details import Details, details, not_drawn
-from reportgen.report.run.headline import Headline, headline, on_flattery
+from reportgen.report.run.headline import Headline, headline, selection_bias_note
 from reportgen.report.run.logged import Logged, logged_values
 from reportgen.report.run.predictions import PredictionsSection, predictions_section
 from reportgen.report.run.results import (
-    curve_results,
-    final_results,
+    after_training_table,
+    evaluation_tables,
     history_table,
-    per_class,
-    rows_without_step,
+    per_class_table,
+    rows_without_step_table,
     score_table,
     selection_in_words,
     weights_in_words,
 )
-from reportgen.report.table import Cell, Table
+from reportgen.report.table import Cell, Table, drop_empty_tables, headings
 from reportgen.sources.source import Source
 from reportgen.wording import sentences
 
+# How each check can end, in the order in which the table of checks lists them.
 _ENDINGS: dict[Ending, str] = {
     "found": "Found",
     "passed": "Passed",
@@ -46,6 +50,7 @@ class Report:
     name: str
     title: str
     data: dict[str, Any]
+    """The contents of report.json."""
     headline: Headline
     findings: list[tuple[Finding, Figure | None]]
     """Each finding, with the figure that marks it."""
@@ -56,10 +61,13 @@ class Report:
     weights: str
     """Sentences that say which weights the result is of, and how the Trainer chose them."""
     results: list[Table]
+    """The tables of the evaluations during training."""
     other_results: list[Table]
+    """The tables of the values from after training, of the rows without a step, and of each class."""
     predictions: PredictionsSection | None
     figures: list[Figure]
     not_drawn: str
+    """A sentence that names the series which no figure shows."""
     history: Table | None
     details: Details
     logged: Logged
@@ -71,44 +79,70 @@ class Report:
 def make_report(facts: Facts, diagnosis: Diagnosis, config: Config, source: Source) -> Report:
     """Return the report of a run."""
     shows_figures = "figures" in config.sections
-    charts = run_charts(facts, diagnosis.findings, config) if shows_figures or "paper" in config.formats else []
-    figures = captioned(charts, facts)
-    marked = {event.id: figure for figure in reversed(figures) for event in figure.chart.events if shows_figures}
-    predictions = predictions_section(facts, figures)
+    charts = []
+    if shows_figures or "paper" in config.formats:
+        charts = run_charts(facts, diagnosis.findings, config)
+    curve_figures = add_captions(charts, facts)
+
+    figure_of_finding = {}
+    if shows_figures:
+        figure_of_finding = _first_figure_by_event(curve_figures)
+    findings = [(finding, figure_of_finding.get(finding.id)) for finding in diagnosis.findings]
+
+    predictions = predictions_section(facts, curve_figures)
+    figures = list(curve_figures)
+    if predictions and "predictions" in config.sections:
+        figures += predictions.figures
+
+    other_results = [after_training_table(facts), rows_without_step_table(facts), per_class_table(facts)]
     return Report(
         name=facts.run.name,
         title=source.options.title or facts.run.name,
         data=report_data(facts, diagnosis),
         headline=headline(facts, diagnosis),
-        findings=[(finding, marked.get(finding.id)) for finding in diagnosis.findings],
-        checks=checklist(diagnosis),
+        findings=findings,
+        checks=_checks_table(diagnosis),
         notices=facts.run.notices,
         notes=source.options.notes,
-        weights=_weights(facts),
-        results=curve_results(facts),
-        other_results=[
-            table for table in (final_results(facts), rows_without_step(facts), per_class(facts)) if table.rows
-        ],
+        weights=_describe_weights(facts),
+        results=evaluation_tables(facts),
+        other_results=drop_empty_tables(other_results),
         predictions=predictions,
-        figures=[*figures, *(predictions.figures if predictions and "predictions" in config.sections else ())],
+        figures=figures,
         not_drawn=not_drawn(facts, charts),
         history=history_table(facts),
         details=details(facts),
         logged=logged_values(facts),
-        paper_tables=[table for table in [score_table(facts)] if table.rows],
+        paper_tables=drop_empty_tables([score_table(facts)]),
         in_comparison=source.options.in_comparison,
     )
 
 
-def _weights(facts: Facts) -> str:
-    if not (facts.evaluations or facts.result.scores or facts.selection):
-        return ""
-    return sentences(selection_in_words(facts.selection), weights_in_words(facts), on_flattery(facts))
+def _first_figure_by_event(figures: list[Figure]) -> dict[str, Figure]:
+    """Return the first figure that marks each event, by the event's id. A finding's event has the finding's id."""
+    by_event: dict[str, Figure] = {}
+    for figure in figures:
+        for event in figure.chart.events:
+            by_event.setdefault(event.id, figure)
+    return by_event
 
 
-def checklist(diagnosis: Diagnosis) -> Table:
+def _checks_table(diagnosis: Diagnosis) -> Table:
     """Return a row for each check, with those that found something first."""
     order = list(_ENDINGS)
-    endings = sorted(diagnosis.endings.items(), key=lambda entry: order.index(entry[1]))
-    rows = [[Cell(check.title, key=check.id), Cell(_ENDINGS[ending])] for check, ending in endings]
-    return Table("What was checked", [Cell("Looking for"), Cell("Outcome")], rows, folded=True)
+    endings = diagnosis.endings
+    rows = []
+    for check in sorted(endings, key=lambda check: order.index(endings[check])):
+        outcome = _ENDINGS[endings[check]]
+        rows.append([Cell(check.title, key=check.id), Cell(outcome)])
+    return Table("What was checked", headings("Looking for", "Outcome"), rows, folded=True)
+
+
+def _describe_weights(facts: Facts) -> str:
+    if not (facts.evaluations or facts.result.scores or facts.selection):
+        return ""
+    return sentences(
+        selection_in_words(facts.selection),
+        weights_in_words(facts),
+        selection_bias_note(facts),
+    )

@@ -1,8 +1,12 @@
-"""Makes the tables of a run's results: the scores, the values from after training, each class, and the history."""
+"""Makes the tables of a run's results: the scores, the values from after training, each class, and the history.
+
+It also writes the sentences that say which weights the results are of.
+"""
 
 import math
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +27,7 @@ from reportgen.report.table import (
     by_rows,
     count_cell,
     cut_note,
+    drop_empty_tables,
     emphasised,
     headings,
     name_cell,
@@ -30,96 +35,82 @@ from reportgen.report.table import (
     value_cells,
     without_empty_columns,
 )
-from reportgen.run import Ints
+from reportgen.run import Ints, Point
 from reportgen.wording import capitalised, listing, number, sentences, whole
 
 _BETTER = {"min": "lower", "max": "higher", None: "–"}
-_MOST_SCORES = 30
+# Any other source of a final value is a file, which is shown by its name.
+_SOURCES_IN_WORDS = {"summary": "summary row", "after-summary": "evaluation after training"}
 
-_SOURCES = {"summary": "summary row", "after-summary": "evaluation after training"}
+_MOST_SCORES = 30  # In the table of a paper or a model card.
 _MOST_UNFOLDED_ROWS_WITHOUT_STEP = 3
-
-ByFamily = dict[str | None, Metric]
-
 _MOST_HISTORY_ROWS = 1000
-_MOST_NAMED_STEPS = 4
+_MOST_NAMED_STEPS = 4  # If the training loss was logged no more often than this, a note lists the steps.
+
+_ClassMetrics = dict[str | None, Metric]
+"""The metrics of one class by their family, such as `f1` and `recall`."""
 
 
-def curve_results(facts: Facts) -> list[Table]:
-    """Return a table of the scores, and one of the values that are neither better when higher nor when lower."""
-    judged = [metric for metric in facts.evaluations if metric.direction or metric.is_score]
-    others = [metric for metric in facts.evaluations if not (metric.direction or metric.is_score)]
-    undirected = "These have no best value; metrics.directions can give them one."
-    tables = [
-        _table("Evaluation", judged, facts, unit_note(judged), folded=len(judged) > 2 * FOLDED_FROM),
-        _table("Other values of the evaluations", others, facts, undirected, folded=bool(judged)),
-    ]
-    return [table for table in tables if table.rows]
+class _EvaluationRow(NamedTuple):
+    """The cells that a metric can have in a table of evaluations."""
+
+    name: Cell
+    better: Cell
+    """Says whether higher or lower is better."""
+    result: Cell
+    best: Cell
+    best_step: Cell
+    last: Cell
+    last_step: Cell
 
 
-def listed_scores(facts: Facts) -> list[Score]:
-    """Return the scores of the result alone, in the order of a table."""
-    listed = [one for one in facts.result.scores if one.step == _scored_at(facts)] or facts.result.leading
-    scores = {score.metric: score for score in listed}
-    return [scores[metric] for metric in facts.in_order(scores)[:_MOST_SCORES]]
-
-
-def score_table(facts: Facts) -> Table:
-    """Return a table of the result for a paper."""
-    rows = []
-    for score in listed_scores(facts):
-        metric, best = score.metric, score.better
-        values = value_cells(metric, [score.value, best.value if best else None])
-        if best is None or values[0].text == values[1].text:
-            rows.append([name_cell(metric), values[0], Cell(), Cell()])
-        else:
-            rows.append([name_cell(metric), *values, count_cell(best.step)])
-    columns = headings("Metric", result_heading(facts), "Best in the run", f"At {facts.run.unit}")
-    return without_empty_columns(Table("Results", columns, rows, support_in_words(facts)))
-
-
-def result_heading(facts: Facts) -> str:
-    """Return the heading of the column that holds the result."""
-    weights, step = facts.result.weights, _scored_at(facts)
-    return capitalised(weights.words.name) if step in (None, weights.step) else capitalised(facts.run.at(step))
-
-
-def _scored_at(facts: Facts) -> int | None:
-    """Return the step of the evaluation that the tables show as the result."""
-    return next((score.step for score in facts.result.scores), None)
+# Which weights the result is of
 
 
 def weights_in_words(facts: Facts) -> str:
     """Say which weights the result is of, and where their values come from."""
-    weights, scores, step = facts.result.weights, facts.result.scores, _scored_at(facts)
-    which = weights.words.sentence.format("" if weights.step is None else f" ({facts.run.at(weights.step)})")
+    weights = facts.result.weights
+    scores = facts.result.scores
+    step_in_brackets = ""
+    if weights.step is not None:
+        step_in_brackets = f" ({facts.run.at(weights.step)})"
+    which_weights = weights.words.sentence.format(step_in_brackets)
+
     if weights.kind in ("unknown", "unsaved"):
-        return which
+        return which_weights
     if not any(math.isfinite(score.value) for score in scores):
-        return f"{which} The log has no usable evaluation of them."
-    if not scores[0].is_evaluated:
-        lacking = "have only a test score" if facts.support.test else "were not evaluated"
-        return f"{which} They {lacking}: the values are from {facts.run.at(step)}."
-    if scores[0].metric.series.at(step or 0) is None:
-        return f"{which} Their values come from the evaluation after training."
-    return which
+        return f"{which_weights} The log has no usable evaluation of them."
+    first = scores[0]
+    if not first.is_evaluated:
+        lack = "have only a test score" if facts.support.test else "were not evaluated"
+        return f"{which_weights} They {lack}: the values are from {facts.run.at(first.step)}."
+    if first.metric.series.at(first.step or 0) is None:
+        return f"{which_weights} Their values come from the evaluation after training."
+    return which_weights
 
 
 def selection_in_words(selection: Selection | None) -> str:
     """Say which checkpoint the Trainer selected as best, and by which metric."""
     if selection is None:
         return ""
-    basis = _basis_of_selection(selection)
-    if selection.saved_step is not None and selection.saved_step == selection.step:
-        return f"The Trainer selected checkpoint-{selection.saved_step}{basis}."
-    where = "a checkpoint" if selection.step is None else f"step {whole(selection.step)}"
-    if selection.saved_step is None:
-        return f"The Trainer rated {where} best{basis}, but saved no checkpoint for it."
-    return f"The Trainer rated {where} best{basis}, but recorded checkpoint-{selection.saved_step} for it."
+    criterion = _selection_criterion(selection)
+    saved_step = selection.saved_step
+    if saved_step is not None and saved_step == selection.step:
+        return f"The Trainer selected checkpoint-{saved_step}{criterion}."
+
+    if selection.step is None:
+        rated = "a checkpoint"
+    else:
+        rated = f"step {whole(selection.step)}"
+    if saved_step is None:
+        return f"The Trainer rated {rated} best{criterion}, but saved no checkpoint for it."
+    return f"The Trainer rated {rated} best{criterion}, but recorded checkpoint-{saved_step} for it."
 
 
-def _basis_of_selection(selection: Selection) -> str:
-    metric, value = selection.metric, selection.value
+def _selection_criterion(selection: Selection) -> str:
+    """Return a phrase such as " by WER (1.56%)", with its leading space, or an empty text if nothing is known."""
+    metric = selection.metric
+    value = selection.value
     if metric and value is not None:
         return f" by {metric.phrase} ({metric.show(value)})"
     if metric:
@@ -129,104 +120,262 @@ def _basis_of_selection(selection: Selection) -> str:
     return ""
 
 
-def _table(title: str, metrics: Sequence[Metric], facts: Facts, note: str, *, folded: bool) -> Table:
-    """The best and the last values have a column only if some of them are not the result."""
-    step, rows, beside = _scored_at(facts), [], []
-    scores = {score.metric: score.value for score in facts.result.scores if score.step == step}
+# The scores of the result
+
+
+def listed_scores(facts: Facts) -> list[Score]:
+    """Return the scores of the result alone, in the order of a table."""
+    step = _result_step(facts)
+    scores_at_step = [score for score in facts.result.scores if score.step == step]
+    by_metric = {score.metric: score for score in scores_at_step or facts.result.leading}
+    metrics = facts.in_order(by_metric)[:_MOST_SCORES]
+    return [by_metric[metric] for metric in metrics]
+
+
+def score_table(facts: Facts) -> Table:
+    """Return a table of the result for a paper. A metric's best value is given only if it is visibly better."""
+    rows = []
+    for score in listed_scores(facts):
+        name = name_cell(score.metric)
+        best = score.better
+        result_cell, best_cell = value_cells(score.metric, [score.value, _value_of(best)])
+        if best is None or best_cell.text == result_cell.text:
+            rows.append([name, result_cell, Cell(), Cell()])
+        else:
+            rows.append([name, result_cell, best_cell, count_cell(best.step)])
+    columns = headings("Metric", _result_heading(facts), "Best in the run", f"At {facts.run.unit}")
+    return without_empty_columns(Table("Results", columns, rows, support_in_words(facts)))
+
+
+def _result_step(facts: Facts) -> int | None:
+    """Return the step of the evaluation that the tables show as the result."""
+    if not facts.result.scores:
+        return None
+    return facts.result.scores[0].step
+
+
+def _result_heading(facts: Facts) -> str:
+    """Return the heading of the result's column: `Saved weights`, or `Step 400` if the values are of other weights."""
+    weights = facts.result.weights
+    step = _result_step(facts)
+    if step is None or step == weights.step:
+        return capitalised(weights.words.name)
+    return capitalised(facts.run.at(step))
+
+
+def _value_of(point: Point | None) -> float | None:
+    return point.value if point else None
+
+
+# The evaluations during training
+
+
+def evaluation_tables(facts: Facts) -> list[Table]:
+    """Return a table of the scores, and one of the values that are neither better when higher nor when lower."""
+    scores = []
+    others = []
+    for metric in facts.evaluations:
+        if metric.direction or metric.is_score:
+            scores.append(metric)
+        else:
+            others.append(metric)
+
+    scores_table = _evaluation_table(
+        "Evaluation",
+        scores,
+        facts,
+        note=unit_note(scores),
+        folded=len(scores) > 2 * FOLDED_FROM,
+    )
+    others_table = _evaluation_table(
+        "Other values of the evaluations",
+        others,
+        facts,
+        note="These have no best value; metrics.directions can give them one.",
+        folded=bool(scores),
+    )
+    return drop_empty_tables([scores_table, others_table])
+
+
+def _evaluation_table(title: str, metrics: Sequence[Metric], facts: Facts, *, note: str, folded: bool) -> Table:
+    """Return a row for each metric. The best and the last values get columns only if some differ from the result."""
+    step = _result_step(facts)
+    result_values = {score.metric: score.value for score in facts.result.scores if score.step == step}
+    rows = []
     for metric in metrics[:MOST_LISTED]:
-        points = [metric.best, metric.series.point(-1)]
-        own = scores.get(metric, None if step is None else metric.series.at(step))
-        result, *others = value_cells(metric, [own, *(point.value if point else None for point in points)])
-        rows.append(
-            [name_cell(metric), Cell(_BETTER[metric.direction]), emphasised(result) if metric.direction else result]
-        )
-        beside.append(list(zip(others, points, strict=True)))
-    titles = ["Metric", "Better", result_heading(facts)]
-    for title_of_column, column in zip(("Best", "Last"), zip(*beside, strict=True), strict=False):
-        if any(point and cell.text != row[2].text for row, (cell, point) in zip(rows, column, strict=True)):
-            titles += [title_of_column, f"At {facts.run.unit}"]
-            for row, (cell, point) in zip(rows, column, strict=True):
-                row += [cell, count_cell(point.step if point else None)]
-    columns = headings(*titles)
-    return without_empty_columns(Table(title, columns, rows, sentences(note, cut_note(len(metrics))), folded))
+        result = result_values.get(metric)
+        if result is None and step is not None:
+            result = metric.series.at(step)
+        rows.append(_evaluation_row(metric, result))
+
+    shows_best = any(row.best != Cell() and row.best.text != row.result.text for row in rows)
+    shows_last = any(row.last.text != row.result.text for row in rows)
+    titles = ["Metric", "Better", _result_heading(facts)]
+    if shows_best:
+        titles += ["Best", f"At {facts.run.unit}"]
+    if shows_last:
+        titles += ["Last", f"At {facts.run.unit}"]
+
+    shown_rows = []
+    for row in rows:
+        cells = [row.name, row.better, row.result]
+        if shows_best:
+            cells += [row.best, row.best_step]
+        if shows_last:
+            cells += [row.last, row.last_step]
+        shown_rows.append(cells)
+
+    note = sentences(note, cut_note(len(metrics)))
+    return without_empty_columns(Table(title, headings(*titles), shown_rows, note, folded))
 
 
-def final_results(facts: Facts) -> Table:
-    """Return the table of the values that were recorded after training."""
-    entries = sorted(_distinct(facts), key=lambda entry: entry.metric.per_class)
-    rows = [
-        [name_cell(one.metric), *value_cells(one.metric, [one.value]), _source_cell(one, facts)]
-        for one in entries[:MOST_LISTED]
-    ]
-    note = sentences(unit_note([entry.metric for entry in entries]), cut_note(len(entries)))
-    return Table("After training", headings("Metric", "Value", "From"), rows, note, folded=len(rows) > FOLDED_FROM)
-
-
-def rows_without_step(facts: Facts) -> Table:
-    """Return the table of the rows that were logged without a step."""
-    finals = [final for final, _ in facts.final if final.source == "no-step"][:MOST_LISTED]
-    measures = {
-        metric.name: metric
-        for final, metrics in facts.final
-        for metric in metrics
-        if final.source == "no-step" and metric.deserves_a_curve
-    }
-    shown, left_out = list(measures.values())[:MOST_COLUMNS], list(measures.values())[MOST_COLUMNS:]
-    columns = [value_cells(metric, [final.values.get(metric.name) for final in finals]) for metric in shown]
-    rows = by_rows([number_cells([final.epoch for final in finals], decimals=2), *columns]) if shown else []
-    note = cut_note(sum(final.source == "no-step" for final in facts.run.final))
-    if left_out:
-        note = sentences(note, f"There is no room for {listing([metric.phrase for metric in left_out])}.")
-    folded = len(rows) > _MOST_UNFOLDED_ROWS_WITHOUT_STEP
-    return without_empty_columns(
-        Table("Rows logged without a step", [Cell("Epoch"), *map(name_cell, shown)], rows, note, folded)
+def _evaluation_row(metric: Metric, result: float | None) -> _EvaluationRow:
+    best = metric.best
+    last = metric.series.point(-1)  # Unlike `metric.last`, it may be NaN.
+    result_cell, best_cell, last_cell = value_cells(metric, [result, _value_of(best), last.value])
+    if metric.direction:
+        result_cell = emphasised(result_cell)
+    return _EvaluationRow(
+        name=name_cell(metric),
+        better=Cell(_BETTER[metric.direction]),
+        result=result_cell,
+        best=best_cell,
+        best_step=count_cell(best.step if best else None),
+        last=last_cell,
+        last_step=count_cell(last.step),
     )
 
 
-def _source_cell(closing: FinalValue, facts: Facts) -> Cell:
+# Values that belong to no step
+
+
+def after_training_table(facts: Facts) -> Table:
+    """Return the table of the values that were recorded after training. Those of single classes come last."""
+    finals = sorted(_distinct_final_values(facts), key=lambda final: final.metric.per_class)
     in_doubt = {(score.metric.name, score.value) for score in facts.result.set_aside}
-    key = "in doubt" if (closing.metric.name, closing.value) in in_doubt else ""
-    return Cell(_SOURCES.get(closing.source, closing.source), key=key)
+
+    rows = []
+    for final in finals[:MOST_LISTED]:
+        (value_cell,) = value_cells(final.metric, [final.value])
+        source = _SOURCES_IN_WORDS.get(final.source, final.source)
+        small_print = "in doubt" if (final.metric.name, final.value) in in_doubt else ""
+        rows.append([name_cell(final.metric), value_cell, Cell(source, key=small_print)])
+
+    note = sentences(unit_note([final.metric for final in finals]), cut_note(len(finals)))
+    columns = headings("Metric", "Value", "From")
+    return Table("After training", columns, rows, note, folded=len(rows) > FOLDED_FROM)
 
 
-def _distinct(facts: Facts) -> list[FinalValue]:
+def _distinct_final_values(facts: Facts) -> list[FinalValue]:
     """Return each final value once, however many files repeat it. The mean training loss is listed elsewhere."""
-    listed: dict[str, list[FinalValue]] = {}
-    for closing in final_values(facts.final):
-        if closing.metric.role in ("bookkeeping", "training-loss"):
+    by_name: dict[str, list[FinalValue]] = {}
+    for final in final_values(facts.final):
+        if final.metric.role in ("bookkeeping", "training-loss"):
             continue
-        namesakes = listed.setdefault(closing.metric.name, [])
-        if not any(math.isclose(other.value, closing.value, rel_tol=1e-6) for other in namesakes):
-            namesakes.append(closing)
-    return [closing for namesakes in listed.values() for closing in namesakes]
+        same_name = by_name.setdefault(final.metric.name, [])
+        is_repeat = any(math.isclose(other.value, final.value, rel_tol=1e-6) for other in same_name)
+        if not is_repeat:
+            same_name.append(final)
+
+    distinct = []
+    for same_name in by_name.values():
+        distinct.extend(same_name)
+    return distinct
 
 
-def per_class(facts: Facts) -> Table:
-    """Return a table with a row for each class."""
+def rows_without_step_table(facts: Facts) -> Table:
+    """Return the table of the rows that were logged without a step, with a column for each metric."""
+    logged_rows = []
+    metrics_by_name = {}
+    for final, final_metrics in facts.final:
+        if final.source != "no-step":
+            continue
+        logged_rows.append(final)
+        for metric in final_metrics:
+            if metric.deserves_a_curve:
+                metrics_by_name[metric.name] = metric
+    shown_rows = logged_rows[:MOST_LISTED]
+    metrics = list(metrics_by_name.values())
+    shown_metrics = metrics[:MOST_COLUMNS]
+
+    titles = [Cell("Epoch")]
+    columns = [number_cells([row.epoch for row in shown_rows], decimals=2)]
+    for metric in shown_metrics:
+        titles.append(name_cell(metric))
+        columns.append(value_cells(metric, [row.values.get(metric.name) for row in shown_rows]))
+    rows = by_rows(columns) if shown_metrics else []
+
+    all_rows = [final for final in facts.run.final if final.source == "no-step"]
+    note = sentences(cut_note(len(all_rows)), _left_out_columns_note(metrics[MOST_COLUMNS:]))
+    folded = len(rows) > _MOST_UNFOLDED_ROWS_WITHOUT_STEP
+    return without_empty_columns(Table("Rows logged without a step", titles, rows, note, folded))
+
+
+def _left_out_columns_note(left_out: Sequence[Metric]) -> str:
+    if not left_out:
+        return ""
+    phrases = [metric.phrase for metric in left_out]
+    return f"There is no room for {listing(phrases)}."
+
+
+# Each class
+
+
+def per_class_table(facts: Facts) -> Table:
+    """Return a table with a row for each class, and columns for each family of metrics, such as F1 and recall."""
     metrics = [metric for metric in facts.metrics.values() if metric.per_class]
-    classes: dict[object, ByFamily] = {}
+    classes: dict[object, _ClassMetrics] = {}
     for metric in metrics:
-        classes.setdefault((metric.eval_set, metric.variant), {})[metric.family] = metric
-    shown = list(classes.values())[:MOST_LISTED]
-    titles, columns = ["Class"], [[_class_name(next(iter(own.values()))) for own in shown]]
-    examples = {metric.family: metric for metric in sorted(metrics, key=lambda metric: metric.direction is None)}
-    for family, example in examples.items():
+        class_metrics = classes.setdefault((metric.eval_set, metric.variant), {})
+        class_metrics[metric.family] = metric
+    shown_classes = list(classes.values())[:MOST_LISTED]
+
+    # One metric of each family gives the direction and the unit. The families that have a direction come first.
+    directed_first = sorted(metrics, key=lambda metric: metric.direction is None)
+    example_by_family = {metric.family: metric for metric in directed_first}
+
+    titles = ["Class"]
+    columns = [[_class_name_cell(class_metrics) for class_metrics in shown_classes]]
+    for family, example in example_by_family.items():
         name = in_words(family or "") or str(family)
-        members = [own.get(family) for own in shown]
+        members = [class_metrics.get(family) for class_metrics in shown_classes]
         if example.direction:
             titles += [f"Best {name}", f"Last {name}"]
-            columns.append(value_cells(example, [one.best.value if one and one.best else None for one in members]))
+            columns.append(value_cells(example, [_best_value(metric) for metric in members]))
         else:
             titles.append(capitalised(name))
-        columns.append(value_cells(example, [one.series.values[-1] if one else None for one in members]))
-    note = sentences("Each class has its best at a step of its own, which report.json gives.", cut_note(len(classes)))
+        columns.append(value_cells(example, [_last_value(metric) for metric in members]))
+
+    note = sentences(
+        "Each class has its best at a step of its own, which report.json gives.",
+        cut_note(len(classes)),
+    )
     return Table("Per-class results", headings(*titles), by_rows(columns), note, folded=True)
 
 
-def _class_name(metric: Metric) -> Cell:
-    # The variant is in lower case, and the class's name may not be.
-    written = re.search(metric.variant.replace("_", r"[\W_]+"), metric.bare_name, re.IGNORECASE)
-    return Cell((written[0] if written else metric.variant) + set_suffix(metric.eval_set))
+def _class_name_cell(class_metrics: _ClassMetrics) -> Cell:
+    """Return a class's name as the log writes it: `B-PER` for `eval_f1_B-PER`, whose variant is `b_per`."""
+    metric = next(iter(class_metrics.values()))
+    pattern = metric.variant.replace("_", r"[\W_]+")
+    as_logged = re.search(pattern, metric.bare_name, re.IGNORECASE)
+    name = as_logged[0] if as_logged else metric.variant
+    return Cell(name + set_suffix(metric.eval_set))
+
+
+def _best_value(metric: Metric | None) -> float | None:
+    if metric is None:
+        return None
+    return _value_of(metric.best)
+
+
+def _last_value(metric: Metric | None) -> float | None:
+    if metric is None:
+        return None
+    value: float = metric.series.values[-1]
+    return value
+
+
+# The history
 
 
 def history_table(facts: Facts) -> Table | None:
@@ -235,49 +384,67 @@ def history_table(facts: Facts) -> Table | None:
     if not metrics:
         return None
     steps = np.unique(np.concatenate([metric.series.steps for metric in metrics]))
-    bests = {metric: metric.best.step for metric in metrics if metric.best and len(steps) > 1}
-    notes = ["The best value of each column is in bold."] if bests else []
+
+    best_steps = {}
+    if len(steps) > 1:
+        best_steps = {metric: metric.best.step for metric in metrics if metric.best}
+
+    notes = []
+    if best_steps:
+        notes.append("The best value of each column is in bold.")
     if len(steps) > _MOST_HISTORY_ROWS:
         notes.append(
             f"Of {whole(len(steps))} evaluations, the best ones and {whole(_MOST_HISTORY_ROWS)} others are shown."
         )
-        steps = np.union1d(
-            steps[evenly_spaced(len(steps), _MOST_HISTORY_ROWS)], np.array(list(bests.values()), dtype=np.int64)
-        )
-    if left_out := [metric.phrase for metric in facts.evaluations[MOST_COLUMNS:]]:
-        notes.append(f"There is no room for {listing(left_out)}.")
-    notes.append(_gaps_in_training_loss(facts, steps))
+        sample = steps[evenly_spaced(len(steps), _MOST_HISTORY_ROWS)]
+        steps = np.union1d(sample, np.array(list(best_steps.values()), dtype=np.int64))
+    notes.append(_left_out_columns_note(facts.evaluations[MOST_COLUMNS:]))
+    notes.append(_training_loss_gaps_note(facts, steps))
+
     if facts.metrics.loss:
         metrics = [facts.metrics.loss, *metrics]
-    epochs = facts.run.epochs
-    columns = [
-        [count_cell(step) for step in steps.tolist()],
-        number_cells([epochs.at(step) if epochs else None for step in steps.tolist()], decimals=2),
-        *(_column(metric, steps, bests.get(metric)) for metric in metrics),
-    ]
-    titles = [*headings(facts.run.unit.capitalize(), "Epoch"), *map(name_cell, metrics)]
+    titles = headings(facts.run.unit.capitalize(), "Epoch")
+    columns = [[count_cell(step) for step in steps.tolist()], _epoch_column(facts, steps)]
+    for metric in metrics:
+        titles.append(name_cell(metric))
+        columns.append(_history_column(metric, steps, best_steps.get(metric)))
+
     table = Table("Evaluation history", titles, by_rows(columns), sentences(*notes), folded=True)
     return without_empty_columns(table)
 
 
-def _column(metric: Metric, steps: Ints, best_step: int | None) -> list[Cell]:
+def _epoch_column(facts: Facts, steps: Ints) -> list[Cell]:
+    epochs = facts.run.epochs
+    if not epochs:
+        return [Cell()] * len(steps)
+    return number_cells([epochs.at(step) for step in steps.tolist()], decimals=2)
+
+
+def _history_column(metric: Metric, steps: Ints, best_step: int | None) -> list[Cell]:
+    """Return a metric's value at each step, with the best one in bold."""
     cells = value_cells(metric, [metric.series.at(step) for step in steps.tolist()])
-    return [emphasised(cell) if step == best_step else cell for step, cell in zip(steps, cells, strict=True)]
+    for index, step in enumerate(steps.tolist()):
+        if step == best_step:
+            cells[index] = emphasised(cells[index])
+    return cells
 
 
-def _gaps_in_training_loss(facts: Facts, steps: Ints) -> str:
+def _training_loss_gaps_note(facts: Facts, steps: Ints) -> str:
+    """Explain the empty cells in the column of the training loss, if it was not logged at all of these steps."""
     if facts.metrics.loss is None:
         return ""
-    logged = facts.metrics.loss.logged.steps
-    has_loss = np.isin(steps, logged)
+    loss_steps = facts.metrics.loss.logged.steps
+    has_loss = np.isin(steps, loss_steps)
     if has_loss.all():
         return ""
-    if len(logged) <= _MOST_NAMED_STEPS:
-        when = f"at {facts.run.at(*logged.tolist())}"
+
+    if len(loss_steps) <= _MOST_NAMED_STEPS:
+        when = f"at {facts.run.at(*loss_steps.tolist())}"
     elif has_loss.any():
         when = f"at some of these {facts.run.unit}s"
     else:
         when = f"between these {facts.run.unit}s"
-    if interval := facts.run.header.logging_steps:
-        when += f" (logging_steps is {whole(interval)})"
+    logging_steps = facts.run.header.logging_steps
+    if logging_steps:
+        when += f" (logging_steps is {whole(logging_steps)})"
     return f"Training loss was logged only {when}."
