@@ -28,7 +28,7 @@ __all__ = [
     "load",
 ]
 
-_HOMES = {
+_NAMES_BY_MODULE = {
     "api": ("build", "card", "diagnose", "diff", "load"),
     "callback.report_callback": ("ReportCallback",),
     "builds.outcome": ("BuildResult", "BuiltReport", "CardResult"),
@@ -38,7 +38,8 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     """Import on first use: numpy is slow to load, and transformers may not be there."""
-    for module, names in _HOMES.items():
+    for module_name, names in _NAMES_BY_MODULE.items():
         if name in names:
-            return getattr(import_module(f"reportgen.{module}"), name)
+            module = import_module(f"reportgen.{module_name}")
+            return getattr(module, name)
     raise AttributeError(f"module 'reportgen' has no attribute {name!r}")

@@ -7,19 +7,14 @@ import threading
 import traceback
 from types import FrameType
 
-_INTERRUPTED = 130  # As a shell reports Ctrl-C.
+_EXIT_INTERRUPTED = 130  # As a shell reports Ctrl-C.
 _SECONDS_TO_RETRY = 0.01
 
 
 def main() -> None:
     """Run the command line, whatever signals and streams it was started with."""
-    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
-        signal.signal(signal.SIGINT, _interrupt)
-    if hasattr(signal, "SIGCHLD"):  # If our parent ignores it, we could not learn how a process of ours ended.
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    for name in ("stdin", "stdout", "stderr"):
-        if getattr(sys, name) is None:  # It is closed, and the next file to be opened would take its place.
-            setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_RDWR), "r" if name == "stdin" else "w"))
+    _set_signal_handlers()
+    _reopen_closed_streams()
     # We multiply no large matrices, and idle threads of numpy's library would spin on the core that draws.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
@@ -27,19 +22,44 @@ def main() -> None:
 
         cli.main()
     except KeyboardInterrupt:
-        sys.exit(_INTERRUPTED)
+        sys.exit(_EXIT_INTERRUPTED)
+
+
+def _set_signal_handlers() -> None:
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, _interrupt)
+    # If our parent ignores SIGCHLD, we could not learn how a process of ours ended.
+    if hasattr(signal, "SIGCHLD"):
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+
+
+def _reopen_closed_streams() -> None:
+    """Connect each closed standard stream to the null device, or the next file to be opened would take its place."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            descriptor = os.open(os.devnull, os.O_RDWR)
+            setattr(sys, name, os.fdopen(descriptor, mode))
 
 
 def _interrupt(_: int, frame: FrameType | None) -> None:
     """Raise KeyboardInterrupt, except where a library would turn it into another error."""
     callers = [caller for caller, _ in traceback.walk_stack(frame)]
-    if any("importlib._bootstrap" in caller.f_code.co_filename for caller in callers):
-        os._exit(_INTERRUPTED)  # A library is half loaded.
-    if any(caller.f_globals.get("__name__", "").startswith("pydantic.") for caller in callers):
+    if any(map(_is_importing, callers)):
+        os._exit(_EXIT_INTERRUPTED)  # A library is half loaded.
+    if any(map(_is_in_pydantic, callers)):
         # Its compiled part would panic, so the signal is sent again shortly.
         threading.Timer(_SECONDS_TO_RETRY, signal.raise_signal, [signal.SIGINT]).start()
         return
     raise KeyboardInterrupt
+
+
+def _is_importing(frame: FrameType) -> bool:
+    return "importlib._bootstrap" in frame.f_code.co_filename
+
+
+def _is_in_pydantic(frame: FrameType) -> bool:
+    module_name: str = frame.f_globals.get("__name__", "")
+    return module_name.startswith("pydantic.")
 
 
 if __name__ == "__main__":

@@ -25,7 +25,8 @@ def load(source: Input) -> "Run":
     from reportgen.sources.assemble.reader import read_run
 
     defaults = load_settings({})
-    found = discover_one(RunEntry(path=os.fspath(source)), defaults)
+    entry = RunEntry(path=os.fspath(source))
+    found = discover_one(entry, defaults)
     run, _, _ = interpret(read_run(found), defaults.metrics)
     return run
 
@@ -35,7 +36,8 @@ def diagnose(source: Input, *, config: ConfigSource = None) -> dict[str, Any]:
     from reportgen.commands.diagnose import diagnose_run
 
     settings = load_settings(config)
-    return diagnose_run(requested_run(os.fspath(source), None, settings), settings).data
+    found = requested_run(os.fspath(source), None, settings)
+    return diagnose_run(found, settings).data
 
 
 def build(
@@ -59,14 +61,18 @@ def build(
     """
     if isinstance(inputs, str | os.PathLike):
         inputs = [inputs]
+    paths = [os.fspath(path) for path in inputs]
     if isinstance(formats, str):
         formats = formats.split(",")
-    typed = [os.fspath(one) for one in inputs]
-    wanted = None if formats is None else list(formats)
-    flags = {"output": output and Path(output), "formats": wanted, "comparison": {"baseline": baseline}}
-    settings = load_settings(config, flags, inputs=bool(typed))
+    elif formats is not None:
+        formats = list(formats)
+    if output:
+        output = Path(output)
+
+    flags = {"output": output, "formats": formats, "comparison": {"baseline": baseline}}
+    settings = load_settings(config, flags, inputs=bool(paths))
     options = Options(jobs=jobs, executor=executor, force=force, check=check, prune=prune)
-    result = build_all(typed, name, settings, options)
+    result = build_all(paths, name, settings, options)
     if result.errors and not result.reports and not result.stale:
         raise result.errors[0]
     return result
@@ -87,13 +93,18 @@ def diff(
     """
     from reportgen.commands.diff import diff_runs
 
-    if new is None:
+    if new is None:  # A single input is the new side.
         old, new = None, old
-    limits = [max_regression] if isinstance(max_regression, str) else list(max_regression or ())
-    typed = [None if side is None else os.fspath(side) for side in (old, new)]
+    if isinstance(max_regression, str):
+        limits = [max_regression]
+    else:
+        limits = list(max_regression or ())
+    old_path = None if old is None else os.fspath(old)
+    new_path = None if new is None else os.fspath(new)
     if config is None:
         config = config_of_a_gate()
-    return diff_runs(typed[0], typed[1], against, limits, load_settings(config)).data
+    settings = load_settings(config)
+    return diff_runs(old_path, new_path, against, limits, settings).data
 
 
 def card(
@@ -121,7 +132,6 @@ def card(
     """
     from reportgen.commands.card import CardOptions, update_card
 
-    target = {"task": task, "dataset": dataset, "dataset_config": dataset_config, "split": split}
     if isinstance(space, str):
         space_id = space_id or space
     options = CardOptions(
@@ -136,4 +146,7 @@ def card(
         force=force,
         check=check,
     )
-    return update_card(os.fspath(source), load_settings(config, {"card": target}), options)
+    path = os.fspath(source)
+    card_flags = {"task": task, "dataset": dataset, "dataset_config": dataset_config, "split": split}
+    settings = load_settings(config, {"card": card_flags})
+    return update_card(path, settings, options)

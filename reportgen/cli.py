@@ -1,4 +1,7 @@
-"""Defines the command line. Each command imports only what it needs, so that it starts quickly."""
+"""Defines the command line. Each command imports only what it needs, so that it starts quickly.
+
+Typer makes the flags from a command's parameters, and shows the command's docstring as its help.
+"""
 
 import atexit
 import gc
@@ -21,7 +24,11 @@ from reportgen.version import __version__
 if TYPE_CHECKING:
     from reportgen.findings.diagnosis import Diagnosis
 
-FLAGGED, BAD_INPUT = 1, 2
+_EXIT_FLAGGED = 1  # The command has worked, and found a faulty run, a failed gate or stale output.
+_EXIT_BAD_INPUT = 2
+
+# Imports and logs make objects by the million and few cycles, so the default of 700 wastes a tenth of the time.
+_GC_THRESHOLD = 200_000
 
 app = typer.Typer(
     help="Turn the Hugging Face Trainer's logs into HTML and Markdown reports. Start with: reportgen build path/to/run",
@@ -32,6 +39,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
+# The parameters that several commands have.
 InputsArgument = Annotated[
     list[str] | None,
     Argument(
@@ -51,32 +59,33 @@ Force = Annotated[
 
 
 class Level(StrEnum):
+    """The choices of `--fail-on`."""
+
     unclear = "unclear"
     warning = "warning"
     error = "error"
 
 
 class WeightsFlag(StrEnum):
+    """The choices of `--weights`."""
+
     best = "best"
     last = "last"
 
 
-def _finish(errors: Sequence[ReportgenError], *, flagged: bool) -> NoReturn:
-    for error in errors:
+def main() -> None:
+    """Run the command line, and turn a user's mistake into a message and exit code 2."""
+    gc.set_threshold(_GC_THRESHOLD)
+    atexit.register(gc.freeze)  # The collection at exit then skips all objects.
+    # A name may hold letters that the terminal's encoding lacks.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="reportgen")
+    except ReportgenError as error:
         terminal.complain(error)
-    if errors:
-        raise typer.Exit(BAD_INPUT)
-    raise typer.Exit(FLAGGED if flagged else 0)
-
-
-def _fails(diagnosis: "Diagnosis", level: Level) -> bool:
-    """Return whether `diagnose` exits 1 for a run."""
-    overall = diagnosis.assessment.overall
-    if overall == "faulty" or diagnosis.tally["error"]:
-        return True
-    if level == Level.warning:
-        return diagnosis.tally["warning"] > 0
-    return level == Level.unclear and overall == "unclear"
+        sys.exit(_EXIT_BAD_INPUT)
 
 
 def _print_version(wanted: bool) -> None:
@@ -85,8 +94,9 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
+# Typer takes the flags that come before a command from this function.
 @app.callback()
-def _options(
+def _global_options(
     _: Annotated[bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")] = False,
 ) -> None:
     pass
@@ -118,23 +128,33 @@ def build(
 
     if watch and check:
         raise ReportgenError("--watch builds and --check does not; choose one.")
+    inputs = inputs or []
     jobs = jobs or default_jobs()
-    with drawing_helper() if jobs > 1 and not (check or watch) else nullcontext() as helper:
+    wants_helper = jobs > 1 and not (check or watch)
+    helper_context = drawing_helper() if wants_helper else nullcontext()
+    with helper_context as helper:
+        # These are imported once the helper has started, so that it loads matplotlib at the same time.
         from reportgen.builds.options import Options, load_settings
         from reportgen.commands.build import build_all
 
-        wanted = None if formats is None else formats.lower().replace(",", " ").split()
-        flags = {"output": output, "formats": wanted, "comparison": {"baseline": baseline}}
+        format_names = None
+        if formats is not None:
+            format_names = formats.lower().replace(",", " ").split()
+        flags = {"output": output, "formats": format_names, "comparison": {"baseline": baseline}}
         settings = load_settings(config, flags, inputs=bool(inputs))
         options = Options(jobs=jobs, helper=helper, force=force, check=check, prune=prune)
+
         if watch:
             from reportgen.commands.watch import watch as keep_building
 
-            result = keep_building(inputs or [], name, settings, options, terminal.WatchLog(open_page=open_page).show)
+            log = terminal.WatchLog(open_page=open_page)
+            result = keep_building(inputs, name, settings, options, log.show)
             terminal.show_build(result)
             _finish(result.errors, flagged=False)
         with terminal.progress_bar() as on_progress:
-            result = build_all(inputs or [], name, settings, replace(options, on_progress=on_progress))
+            options = replace(options, on_progress=on_progress)
+            result = build_all(inputs, name, settings, options)
+
     if check:
         terminal.show_check(result.stale, "The output", complete=not result.errors)
     else:
@@ -159,14 +179,19 @@ def diagnose(
     from reportgen.commands.diagnose import diagnose_all
     from reportgen.render.formats import json_text
 
-    errors, reports, flagged = [], [], False
     # The terminal is private, so it gets an error's own words. The JSON is what a report would publish.
-    settings = load_settings(config, {} if as_json else {"quote_errors": True}, inputs=bool(inputs))
+    flags = {} if as_json else {"quote_errors": True}
+    settings = load_settings(config, flags, inputs=bool(inputs))
+
+    errors = []
+    reports = []
+    flagged = False
     for outcome in diagnose_all(inputs or [], settings):
         if isinstance(outcome, ReportgenError):
             errors.append(outcome)
             continue
-        flagged |= _fails(outcome.diagnosis, fail_on)
+        if _fails(outcome.diagnosis, fail_on):
+            flagged = True
         if as_json:
             reports.append(outcome.data)
         else:
@@ -200,12 +225,18 @@ def diff(
     from reportgen.config.loading import config_of_a_gate
     from reportgen.render.formats import diff_text, json_text
 
-    *old, new = inputs or [""]
-    if len(old) > 1:
-        raise ReportgenError(f"diff takes one or two inputs, not {len(old) + 1}; put a glob in quotes.")
+    inputs = inputs or []
+    if len(inputs) > 2:
+        raise ReportgenError(f"diff takes one or two inputs, not {len(inputs)}; put a glob in quotes.")
+    old = inputs[0] if len(inputs) == 2 else None
+    new = inputs[-1] if inputs else None
+
     settings = load_settings(config or config_of_a_gate())
-    report = diff_runs(old[0] if old else None, new, against, max_regression or [], settings)
-    terminal.write(json_text(report.data) if as_json else diff_text(report, settings))
+    report = diff_runs(old, new, against, max_regression or [], settings)
+    if as_json:
+        terminal.write(json_text(report.data))
+    else:
+        terminal.write(diff_text(report, settings))
     _finish((), flagged=not report.data["passed"])
 
 
@@ -262,16 +293,24 @@ def init() -> None:
     terminal.say(f"Wrote {USER_CONFIG}")
 
 
-def main() -> None:
-    """Run the command line, and turn a user's mistake into a message and exit code 2."""
-    # Imports and logs make objects by the million and few cycles, so the default of 700 wastes a tenth of the time.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")  # A name may hold letters that the terminal's encoding lacks.
-    try:
-        app(prog_name="reportgen")
-    except ReportgenError as error:
+def _fails(diagnosis: "Diagnosis", level: Level) -> bool:
+    """Return whether `diagnose` exits 1 for a run."""
+    overall = diagnosis.assessment.overall
+    if overall == "faulty" or diagnosis.tally["error"]:
+        return True
+    if level == Level.warning:
+        return diagnosis.tally["warning"] > 0
+    if level == Level.unclear:
+        return overall == "unclear"
+    return False
+
+
+def _finish(errors: Sequence[ReportgenError], *, flagged: bool) -> NoReturn:
+    """Print the errors, and end the command with its exit code. An error counts for more than `flagged`."""
+    for error in errors:
         terminal.complain(error)
-        sys.exit(BAD_INPUT)
+    if errors:
+        raise typer.Exit(_EXIT_BAD_INPUT)
+    if flagged:
+        raise typer.Exit(_EXIT_FLAGGED)
+    raise typer.Exit(0)
