@@ -7,6 +7,10 @@ from pathlib import Path
 
 from reportgen.errors import ReportgenError
 
+_FRAME_ATTRIBUTES = (
+    'title="Training report" sandbox="allow-scripts allow-downloads" style="width:100%;height:48rem;border:0"'
+)
+
 
 @dataclass(frozen=True)
 class BuiltReport:
@@ -40,18 +44,21 @@ class BuildResult:
     @property
     def page(self) -> Path | None:
         """Return the HTML page to open first."""
-        files = (*self.index, *(file for report in self.reports for file in report.files))
-        return next((file for file in files if file.suffix == ".html"), None)
+        files = list(self.index)
+        for report in self.reports:
+            files += report.files
+        for file in files:
+            if file.suffix == ".html":
+                return file
+        return None
 
     def _repr_html_(self) -> str | None:
+        """Return the HTML that a notebook shows for this result."""
         if self.page is None:
             return None
         # A frame keeps the page's style and script apart from the notebook's.
         page = html.escape(self.page.read_text(encoding="utf-8"))
-        frame = (
-            'title="Training report" sandbox="allow-scripts allow-downloads" style="width:100%;height:48rem;border:0"'
-        )
-        return f'<iframe {frame} srcdoc="{page}"></iframe>'
+        return f'<iframe {_FRAME_ATTRIBUTES} srcdoc="{page}"></iframe>'
 
 
 @dataclass(frozen=True)

@@ -20,5 +20,5 @@ def diagnose_all(inputs: Sequence[str], config: Config) -> Iterator[Examined | R
     """Yield an error for each input that was not found, and then each run as soon as it has been read."""
     sources, not_found = requested_runs(inputs, None, config)
     yield from not_found
-    for _, outcome in map_runs(diagnose_run, sources, config, None):
+    for _, outcome in map_runs(diagnose_run, sources, config, executor=None):
         yield outcome

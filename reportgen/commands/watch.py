@@ -1,4 +1,8 @@
-"""Builds again whenever a run's files change, for `build --watch`."""
+"""Builds again whenever a run's files change, for `build --watch`.
+
+Files are polled, because no event arrives from a network file system. A poll looks only at sizes and times. If one of
+those has changed, a build follows, and that decides by hashes which reports are stale.
+"""
 
 import signal
 import time
@@ -16,10 +20,10 @@ from reportgen.publish.live import make_live, make_plain
 from reportgen.sources.find.discovery import files_at, requested_runs
 from reportgen.sources.hub.client import is_on_the_hub
 
-# Files are polled, because no event arrives from a network file system.
+# The pause between two polls, in seconds.
 _SHORTEST_PAUSE = 1.0
 _SHORTEST_PAUSE_FOR_THE_HUB = 60.0
-_PAUSE_PER_SECOND_OF_LOOKING = 50  # So that looking takes 2% of a core, however many runs there are.
+_PAUSE_PER_SECOND_OF_POLLING = 50  # So that polling takes 2% of a core, however many runs there are.
 
 
 def watch(
@@ -27,8 +31,8 @@ def watch(
 ) -> BuildResult:
     """Build on every change until Ctrl-C or SIGTERM. Then leave the folder as a plain build would, and return that."""
     # A script's background job starts with SIGINT ignored, and the watch would outlive a Ctrl-C to that script.
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, signal.default_int_handler)
+    for stop_signal in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop_signal, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         _build_on_every_change(inputs, name, config, replace(options, watching=True), show)
     make_plain(config.output)
@@ -40,33 +44,52 @@ def _build_on_every_change(
 ) -> None:
     requested_runs(inputs, name, config)  # A mistake in the command ends it, because waiting cannot mend that.
     paths = inputs or [entry.path for entry in config.runs]
-    shortest = _SHORTEST_PAUSE_FOR_THE_HUB if any(is_on_the_hub(path) for path in paths) else _SHORTEST_PAUSE
-    built = None
-    written: list[Path] = []
+    shortest_pause = _SHORTEST_PAUSE
+    if any(is_on_the_hub(path) for path in paths):
+        shortest_pause = _SHORTEST_PAUSE_FOR_THE_HUB
+
+    stats_at_last_build = None
+    written_files: list[Path] = []
     while True:
         started = time.process_time()
-        seen = _stat_inputs(paths, config)
-        pause = max(shortest, _PAUSE_PER_SECOND_OF_LOOKING * (time.process_time() - started))
-        if seen != built or not all(file.exists() for file in written):
-            try:
-                result = build_all(inputs, name, config, options)
-                make_live(config.output)
-            except ReportgenError as error:  # Such as a full disk, which may pass.
-                result = BuildResult((), (error,))
+        stats = _stat_inputs(paths, config)
+        seconds_of_polling = time.process_time() - started
+
+        if stats != stats_at_last_build or not all(file.exists() for file in written_files):
+            result = _build_live_pages(inputs, name, config, options)
             show(result)
-            written = [*result.index, *(report.files[0] for report in result.reports if report.files)]
-            built, options = seen, replace(options, force=False)
-        time.sleep(pause)
+            stats_at_last_build = stats
+            written_files = _sample_written_files(result)
+            options = replace(options, force=False)  # It applies only to the first build.
+        time.sleep(max(shortest_pause, _PAUSE_PER_SECOND_OF_POLLING * seconds_of_polling))
+
+
+def _build_live_pages(inputs: Sequence[str], name: str | None, config: Config, options: Options) -> BuildResult:
+    try:
+        result = build_all(inputs, name, config, options)
+        make_live(config.output)
+    except ReportgenError as error:  # Such as a full disk, which may pass.
+        return BuildResult(reports=(), errors=(error,))
+    return result
+
+
+def _sample_written_files(result: BuildResult) -> list[Path]:
+    """Return the comparison's pages and one file of each report. That is enough to notice a deleted folder."""
+    files = list(result.index)
+    for report in result.reports:
+        if report.files:
+            files.append(report.files[0])
+    return files
 
 
 def _stat_inputs(paths: Sequence[str], config: Config) -> list[object]:
     """Return a cheap summary of the inputs, which changes whenever a build could give another result."""
-    seen: list[object] = []
+    stats: list[object] = []
     for typed in paths:
         try:
             for path in files_at(typed, config):
-                status = path.stat()
-                seen.append((path, status.st_size, status.st_mtime_ns))
+                stat = path.stat()
+                stats.append((path, stat.st_size, stat.st_mtime_ns))
         except (ReportgenError, OSError) as error:  # Such as a checkpoint that is just being rotated away.
-            seen.append(str(error))
-    return seen
+            stats.append(str(error))
+    return stats
