@@ -8,19 +8,25 @@ from typing import Any
 
 
 class ExitHook:
-    """Calls a function at exit or when the notebook's cell ends, unless it was cancelled."""
+    """Calls a function at exit or when the notebook's cell ends, unless it was cancelled.
+
+    The function is called only once, unless `after_every_cell` is set.
+    """
 
     def __init__(self, *, after_every_cell: bool = False) -> None:
         self._after_every_cell = after_every_cell
         self._function: Callable[[str], None] | None = None
-        self._stale_error: BaseException | None = None
+        self._earlier_error: BaseException | None = None
 
     def register(self, function: Callable[[str], None]) -> None:
         """Arrange the call. The function gets the traceback, which is empty if the script caught the error."""
         self.cancel()
-        self._function, self._stale_error = function, _uncaught()
+        self._function = function
+        # Python keeps the error of an earlier cell, which must not be taken for a new one.
+        self._earlier_error = _last_uncaught_error()
         atexit.register(self._run)
-        if shell := _notebook():
+        shell = _notebook_shell()
+        if shell:
             shell.events.register("post_run_cell", self._run)
 
     def cancel(self) -> None:
@@ -29,22 +35,30 @@ class ExitHook:
             return
         self._function = None
         atexit.unregister(self._run)
-        if shell := _notebook():
+        shell = _notebook_shell()
+        if shell:
             shell.events.unregister("post_run_cell", self._run)
 
     def _run(self, *_: object) -> None:
-        function, error = self._function, _uncaught()
+        function = self._function  # Cancelling clears the attribute.
+        error = _last_uncaught_error()
         if not self._after_every_cell:
             self.cancel()
-        if function:
-            is_new = error is not None and error is not self._stale_error
-            function("".join(traceback.format_exception(error)) if is_new else "")
+        if function is None:
+            return
+        if error is None or error is self._earlier_error:
+            function("")
+        else:
+            function("".join(traceback.format_exception(error)))
 
 
-def _uncaught() -> BaseException | None:
+def _last_uncaught_error() -> BaseException | None:
     return getattr(sys, "last_value", None)
 
 
-def _notebook() -> Any:
-    module = sys.modules.get("IPython")
-    return module.get_ipython() if module else None
+def _notebook_shell() -> Any:
+    """Return IPython's shell, or None in a plain script. IPython is never imported for this."""
+    ipython = sys.modules.get("IPython")
+    if ipython is None:
+        return None
+    return ipython.get_ipython()

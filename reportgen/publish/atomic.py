@@ -1,4 +1,8 @@
-"""Writes a file in such a way that nobody sees it half written."""
+"""Writes a file in such a way that nobody sees it half written.
+
+The contents go into a draft in the same folder, such as `.report.html.1f3a9c2e.reportgen-draft`. The draft is then
+renamed to the file, which is a single step for the system.
+"""
 
 import os
 import shutil
@@ -9,7 +13,7 @@ from pathlib import Path
 from reportgen.errors import ReportgenError
 
 _DRAFT_SUFFIX = ".reportgen-draft"
-_ATTEMPTS = 20  # Each other build that tidies the same folder can take a draft away once.
+_MAX_ATTEMPTS = 20  # Each other build that tidies the same folder can take a draft away once.
 
 
 def write_atomically(path: Path, contents: bytes, *, replacing: bytes | None = None) -> bool:
@@ -20,12 +24,33 @@ def write_atomically(path: Path, contents: bytes, *, replacing: bytes | None = N
     try:
         if path.is_file() and path.read_bytes() == contents:
             return True
-        for _ in range(_ATTEMPTS - 1):
-            with suppress(FileNotFoundError):
-                return _write(path, contents, replacing)
-        return _write(path, contents, replacing)
+        for _ in range(_MAX_ATTEMPTS - 1):
+            with suppress(FileNotFoundError):  # Another build has removed our draft.
+                return _write_through_draft(path, contents, replacing)
+        # The error of the last attempt is reported.
+        return _write_through_draft(path, contents, replacing)
     except OSError as error:
         raise unwritable(path, error) from None
+
+
+def _write_through_draft(path: Path, contents: bytes, replacing: bytes | None) -> bool:
+    unique_part = uuid.uuid4().hex[:8]
+    draft = path.with_name(f".{path.name}.{unique_part}{_DRAFT_SUFFIX}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with draft.open("xb") as file:
+            file.write(contents)
+            file.flush()
+            os.fsync(file.fileno())
+        if path.is_file():
+            shutil.copymode(path, draft)
+            # This is checked last, to leave as little time as possible for another edit.
+            if replacing is not None and path.read_bytes() != replacing:
+                return False
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    return True
 
 
 def remove_drafts(folder: Path) -> None:
@@ -37,24 +62,5 @@ def remove_drafts(folder: Path) -> None:
 
 def unwritable(path: Path, error: OSError) -> ReportgenError:
     """Return the error for a file that the system would not let us write."""
-    return ReportgenError(
-        f"{path}: cannot be written ({error.strerror}); check the folder's permissions and free space"
-    )
-
-
-def _write(path: Path, contents: bytes, replacing: bytes | None) -> bool:
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{_DRAFT_SUFFIX}")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with draft.open("xb") as file:
-            file.write(contents)
-            file.flush()
-            os.fsync(file.fileno())
-        if path.is_file():
-            shutil.copymode(path, draft)
-            if replacing is not None and path.read_bytes() != replacing:
-                return False
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-    return True
+    advice = "check the folder's permissions and free space"
+    return ReportgenError(f"{path}: cannot be written ({error.strerror}); {advice}")

@@ -1,4 +1,14 @@
-"""Defines .reportgen.json, which records what a folder was built from and which of its files are ours."""
+"""Defines .reportgen.json, which records what a folder was built from and which of its files are ours.
+
+    {
+      "schema": 1,
+      "fingerprint": "9c1e…",
+      "files": {"figures/loss.png": "db31…", "report.md": "c953…"},
+      "inputs": {"reportgen's version": "1.4.0", "trainer_state.json": "e3b0…"}
+    }
+
+A field that has its default value is left out. `builds/status.py` explains how a manifest shows that a report is stale.
+"""
 
 import hashlib
 import json
@@ -11,9 +21,10 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from reportgen.render.formats import INDEX_FILES, REPORT_FILES
 
 PAGES = REPORT_FILES | INDEX_FILES
+"""The main file of each format, as opposed to the figures."""
 
 _FIGURE_FILE = re.compile(r"paper/[a-z0-9-]+\.pdf|(index-)?figures/[a-z0-9-]+\.(png|svg|jpe?g|gif|webp)")
-_BINARY = (".png", ".pdf", ".jpg", ".jpeg", ".gif", ".webp")
+_BINARY_SUFFIXES = (".png", ".pdf", ".jpg", ".jpeg", ".gif", ".webp")
 
 
 class Manifest(BaseModel):
@@ -35,24 +46,34 @@ class Manifest(BaseModel):
 
     @field_validator("files", "pending")
     @classmethod
-    def _only_own_paths(cls, files: dict[str, str]) -> dict[str, str]:
+    def _drop_foreign_paths(cls, files: dict[str, str]) -> dict[str, str]:
         """Keep only paths that reportgen can write, so that a manifest from elsewhere cannot delete other files."""
-        return {name: digest for name, digest in files.items() if name in PAGES or _FIGURE_FILE.fullmatch(name)}
+        kept = {}
+        for name, digest in files.items():
+            if name in PAGES or _FIGURE_FILE.fullmatch(name):
+                kept[name] = digest
+        return kept
 
     def encoded(self) -> bytes:
         """Return the contents of the file."""
-        return (json.dumps({"schema": 1} | self.model_dump(exclude_defaults=True), indent=2) + "\n").encode()
+        fields = {"schema": 1} | self.model_dump(exclude_defaults=True)
+        return (json.dumps(fields, indent=2) + "\n").encode()
 
     def with_files(self, files: Mapping[str, bytes]) -> Self:
         """Return a copy that lists the hashes of these files."""
-        return self.model_copy(update={"files": {name: file_hash(name, files[name]) for name in sorted(files)}})
+        hashes = {name: file_hash(name, files[name]) for name in sorted(files)}
+        return self.model_copy(update={"files": hashes})
 
     def wrote(self, name: str, digest: str | None) -> bool:
-        """Whether a file with this hash is as reportgen left it."""
-        return digest is not None and digest in (self.files.get(name), self.pending.get(name))
+        """Return whether a file with this hash is as reportgen left it."""
+        if digest is None:
+            return False
+        return digest in (self.files.get(name), self.pending.get(name))
 
 
 class RunManifest(Manifest):
+    """The manifest of one run's report. It also caches what a later build needs without reading the run."""
+
     passed_over: dict[str, str] = {}
     """The hash of each file that was read but added nothing."""
     too_old: list[str] = []
@@ -62,9 +83,11 @@ class RunManifest(Manifest):
     arguments: dict[str, Any] = {}
     """The settings from training_args.bin, for a clone that lacks that file."""
     weights: dict[str, Any] = {}
+    """What the saved weights showed, for a clone that lacks them."""
     predictions: str = ""
-    """What the saved weights and the predictions showed, for a clone that lacks them. It has no private text."""
+    """What the predictions showed, for a clone that lacks them. It is packed as text, and has no private text."""
     headline: str = ""
+    """The verdict."""
     findings: dict[str, int] = {}
     """The number of findings of each severity. With `headline`, it gives a skipped run's line on the terminal."""
     digest: str = ""
@@ -72,6 +95,8 @@ class RunManifest(Manifest):
 
 
 class IndexManifest(Manifest):
+    """The manifest of an output folder, which holds the comparison. `builds/index.py` has a sample."""
+
     gone: list[str] = []
     """The runs that have left the comparison, and whose reports have not been pruned."""
     search: str = ""
@@ -81,6 +106,7 @@ class IndexManifest(Manifest):
     trouble: str = ""
     """What is wrong with the baseline, so that a build with nothing to do can repeat it."""
     is_a_mistake: bool = False
+    """Whether that trouble is a wrong name, which is an error. A broken baseline run gives only a notice."""
 
 
 AnyManifest = TypeVar("AnyManifest", bound=Manifest)
@@ -96,4 +122,6 @@ def parse_manifest(contents: bytes, kind: type[AnyManifest]) -> AnyManifest:
 
 def file_hash(name: str, contents: bytes) -> str:
     """Return a file's hash. Line ends do not count, because Git may change them."""
-    return hashlib.sha256(contents if name.endswith(_BINARY) else contents.replace(b"\r", b"")).hexdigest()
+    if not name.endswith(_BINARY_SUFFIXES):
+        contents = contents.replace(b"\r", b"")
+    return hashlib.sha256(contents).hexdigest()
