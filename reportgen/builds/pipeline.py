@@ -1,4 +1,8 @@
-"""Takes one run from its logs to the files of its report. Rendering writes nothing, so any worker can do it."""
+"""Takes one run from its logs to the files of its report.
+
+`examine` reads, analyses and checks a run. Its result can then be turned into report.json, the pages or a digest.
+Rendering writes nothing, so any worker can do it.
+"""
 
 from concurrent.futures import Executor
 from dataclasses import asdict, dataclass
@@ -10,7 +14,7 @@ import numpy as np
 
 from reportgen.analysis.comparison.digest import Digest, FindingTag, digest
 from reportgen.analysis.facts import Facts, analyse
-from reportgen.builds.status import arguments_to_cache, hash_of, run_settings, shared_settings
+from reportgen.builds.status import arguments_to_cache, hash_of, hash_run_settings, hash_shared_settings
 from reportgen.config.schema import Config
 from reportgen.findings.diagnosis import Diagnosis, diagnose
 from reportgen.publish.folder import write_folder
@@ -48,15 +52,20 @@ class Examined:
 
     @cached_property
     def manifest(self) -> RunManifest:
-        """Return the record of what the report is built from."""
-        run, predictions, read = self.facts.run, self.facts.predictions, self.facts.run.inputs
-        inputs = run_settings(self.source, shared_settings(self.config)) | dict(read.used)
+        """Return the record of what the report is built from, which `builds/status.py` later compares with.
+
+        The hashes of the report's own files are added when those are written.
+        """
+        run = self.facts.run
+        predictions = self.facts.predictions
+        settings = hash_run_settings(self.source, hash_shared_settings(self.config))
+        inputs = settings | dict(run.inputs.used)
         return RunManifest(
             fingerprint=hash_of(inputs),
             inputs=inputs,
-            passed_over=dict(read.passed_over),
-            too_old=list(read.too_old),
-            training=read.training,
+            passed_over=dict(run.inputs.passed_over),
+            too_old=list(run.inputs.too_old),
+            training=run.inputs.training,
             arguments=arguments_to_cache(run),
             weights=asdict(run.saved_weights) if run.saved_weights else {},
             predictions=predictions.packed() if predictions else "",
@@ -67,12 +76,13 @@ class Examined:
     @cached_property
     def digest(self) -> Digest:
         """Return what a comparison needs of the run."""
-        remarks = [FindingTag(finding.id, finding.severity) for finding in self.diagnosis.findings]
+        tags = [FindingTag(finding.id, finding.severity) for finding in self.diagnosis.findings]
         assessment = self.diagnosis.assessment
         answers: dict[str, str] = {"overall": assessment.overall}
-        answers |= {name: one.answer for name, one in assessment.answers.items()}
+        for question, answer in assessment.answers.items():
+            answers[question] = answer.answer
         with overflow_allowed():
-            return digest(self.facts, result_data(self.facts), remarks, answers)
+            return digest(self.facts, result_data(self.facts), tags, answers)
 
     def render(self, helper: Executor | None = None) -> Files:
         """Draw the figures and return the report's files."""
@@ -84,20 +94,23 @@ class Examined:
         write_folder(folder, self.render(), self.manifest, force=force)
 
 
-def examine(source: Source, config: Config) -> Examined:
-    """Read, analyse and check one run."""
-    run_config = config.model_copy(update={"predictions": source.options.predictions})
-    with overflow_allowed():
-        facts = analyse(read_run(source), run_config, source.options.weights, source.options.expect)
-        return Examined(source, config, facts, diagnose(facts, config.findings))
-
-
 class Rendered(NamedTuple):
     """What a worker sends back. It is much smaller than the run."""
 
     files: Files
     manifest: RunManifest
     notices: tuple[str, ...]
+
+
+def examine(source: Source, config: Config) -> Examined:
+    """Read, analyse and check one run."""
+    options = source.options
+    run_config = config.model_copy(update={"predictions": options.predictions})
+    with overflow_allowed():
+        run = read_run(source)
+        facts = analyse(run, run_config, options.weights, options.expect)
+        diagnosis = diagnose(facts, config.findings)
+    return Examined(source, config, facts, diagnosis)
 
 
 def render_run(source: Source, config: Config, helper: Executor | None = None) -> Rendered:

@@ -1,38 +1,55 @@
-"""Says whether a run's report is current. `status()` is the one way to ask.
+"""Says whether a run's report is current or stale. `status()` is the one way to ask.
 
-Each report's folder has a manifest, .reportgen.json, with a hash of everything that the report was built from and of
-each file that was written:
+Each report's folder has a manifest, .reportgen.json. It holds a hash of each input that the report was built from, and
+a hash of each file that the build wrote:
 
     {
       "schema": 1,
       "fingerprint": "9c1e…",
       "files": {"report.html": "41ab…", "report.json": "07d2…"},
-      "inputs": {"reportgen's version": "1.4.0", "the config": "5f30…", "trainer_state.json": "e3b0…"}
+      "inputs": {
+        "reportgen's version": "1.4.0",
+        "the config": "5f30…",
+        "the templates": "0ad3…",
+        "the run's own settings": "7c9a…",
+        "trainer_state.json": "e3b0…"
+      },
+      "passed_over": {"checkpoint-500/config.json": "a88f…"}
     }
 
-A report is stale if an input has another hash now, or if one of its files is missing or was edited. Paths and file
-times do not count, so a clone gets the same answer.
+A stale report is detected in three steps:
 
-A clone lacks what is left out of Git: the weights for their size, the predictions because they are private, and
-training_args.bin because it can hold a token. It has lost the times of its files too. The manifest caches what those
-showed, and `status()` gives that back to the run for as long as its log is the same.
+1. Hash the settings and the files that `inputs` lists, as they are today. An input that has another hash, or is gone,
+   makes the report stale. This step parses no log. See `_find_changed_inputs`.
+2. Look at the run's other files, which `inputs` does not list. Most are known to add nothing, such as a file in
+   `passed_over` that still has its hash. If any other file is there, read the run. The report is stale if the reader
+   uses other files than the last build did.
+3. Hash the report's own files. The report is stale if a file is missing or has another hash than in `files`. This step
+   is `find_stale_files` in `publish/folder.py`, which also gives each stale file its reason.
+
+A folder without a complete manifest is always stale. So is a folder in which a killed `--watch` left its script.
+
+Paths and file times do not count, so a clone gets the same answer. But a clone lacks what is left out of Git: the
+weights for their size, the predictions because they are private, and training_args.bin because it can hold a token. It
+has lost the times of its files too. The manifest caches what those files and times showed. Before the three steps,
+`status()` gives the cached facts back to the run, for as long as its log is the same. The absent files then count as
+unchanged.
 """
 
 import hashlib
 import json
 from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
 from reportgen.config.schema import Config
 from reportgen.errors import ReportgenError
-from reportgen.publish.folder import read_manifest, stale_files
-from reportgen.publish.hub import FOLDER
+from reportgen.publish.folder import find_stale_files, read_manifest
+from reportgen.publish.hub import REPORT_FOLDER
 from reportgen.publish.manifest import Manifest, RunManifest
 from reportgen.render.formats import report_formats
 from reportgen.render.template_files import template_files
@@ -46,48 +63,87 @@ from reportgen.version import __version__
 from reportgen.wording import listing
 
 if TYPE_CHECKING:
-    from reportgen.run import Run
-
-Hashes = dict[str, str]
+    from reportgen.run import Run, SavedWeights, Setup
 
 NOT_BUILT = "not built"
 """Stands for a run's fingerprint in a comparison, if the run has no current report."""
 
-_SETTINGS = ("reportgen's version", "the config", "the templates", "the run's own settings")
-_VERSION, _CONFIG, _TEMPLATES, _OWN = _SETTINGS
+# The inputs that are settings and not files. These names are stored in manifests and shown to the user.
+_VERSION = "reportgen's version"
+_CONFIG = "the config"
+_TEMPLATES = "the templates"
+_RUN_SETTINGS = "the run's own settings"
+_SETTING_NAMES = (_VERSION, _CONFIG, _TEMPLATES, _RUN_SETTINGS)
 
-_OF_THE_MODEL = ("model", "choices", "class_names", "stated_rates", "provenance")  # These come from other files.
+_KEYS_LEFT_OUT_OF_CONFIG_HASH = {
+    # These are paths. The contents of their files are hashed instead.
+    "templates",
+    "logo",
+    # `hash_run_settings` hashes the title, notes and options that each run gets from these.
+    "runs",
+    "title",
+    "notes",
+    # These say which files are written and where, or concern something other than a run's report.
+    "output",
+    "formats",
+    "comparison",
+    "card",
+    "diff",
+}
+
+_SETUP_FIELDS_FROM_OTHER_FILES = ("model", "choices", "class_names", "stated_rates", "provenance")
+"""The fields of a Setup that do not come from training_args.bin."""
+
+Hashes = dict[str, str]
+"""The hash of each input, by the input's name."""
 
 
 @dataclass(frozen=True)
 class ReportStatus:
-    """A run, and the report that its last build has left."""
+    """A run, and the report that its last build has left.
+
+    Each answer is worked out when it is first asked for, and then kept.
+    """
 
     source: Source
     """The run, with what that build has cached of it."""
     folder: Path
     manifest: RunManifest
     config: Config
-    shared_settings: Hashes
+    shared_hashes: Hashes
+    """The result of `hash_shared_settings`."""
     notices: tuple[str, ...]
     """A notice if the report was built with a file that is neither here nor cached."""
 
     @cached_property
+    def stale_files(self) -> dict[Path, str]:
+        """Return why each file of the report is out of date. If there is none, the report is current."""
+        is_watched = self.source.options.is_watched
+        changes = self.changed_inputs + describe_live_script(self.manifest, is_watched=is_watched)
+        expected_pages = list(report_formats(self.config))
+        return find_stale_files(self.folder, self.manifest, changes, expected_pages)
+
+    @cached_property
     def changed_inputs(self) -> list[str]:
         """Return which files and settings have changed since the last build, such as `config.json is new`."""
-        return _changed_inputs(self.source, run_settings(self.source, self.shared_settings), self.manifest)
+        settings = hash_run_settings(self.source, self.shared_hashes)
+        return _find_changed_inputs(self.source, settings, self.manifest)
 
     @cached_property
     def changed_files(self) -> list[str]:
-        """Return which of the run's files have changed, whatever has become of the settings."""
-        old_settings = {name: digest for name, digest in self.manifest.inputs.items() if name in _SETTINGS}
-        return _changed_inputs(self.source, old_settings, self.manifest)
+        """Return which of the run's files have changed. A change of the settings does not count."""
+        recorded = self.manifest.inputs
+        # The recorded settings are compared with themselves, so only a file can differ.
+        settings = {name: recorded[name] for name in recorded if name in _SETTING_NAMES}
+        return _find_changed_inputs(self.source, settings, self.manifest)
 
-    @cached_property
-    def stale_files(self) -> dict[Path, str]:
-        """Return why each file of the report is out of date. If there is none, the report is current."""
-        changes = self.changed_inputs + live_script_left(self.manifest, is_watched=self.source.options.is_watched)
-        return stale_files(self.folder, self.manifest, changes, list(report_formats(self.config)))
+
+class _AbsentInputs(NamedTuple):
+    """The names of the inputs that the last build read, and that a clone lacks."""
+
+    arguments: list[str]
+    predictions: list[str]
+    weights: list[str]
 
 
 def status(
@@ -96,190 +152,324 @@ def status(
     folder: Path | None = None,
     *,
     manifest: RunManifest | None = None,
-    shared: Hashes | None = None,
+    shared_hashes: Hashes | None = None,
 ) -> ReportStatus:
     """Return the status of the report in a folder, which by default is the run's own in the config's output.
 
-    A report on the Hub has no folder, so its `manifest` is given. A build of many runs passes the `shared` settings.
+    A report on the Hub has no folder, so its `manifest` is given. A build of many runs passes `shared_hashes`, so that
+    they are computed only once.
     """
-    in_output = config.output / folder_name(source.name)
-    folder = folder or in_output
-    in_card = source.files.place / FOLDER
-    manifests = {place: read_manifest(place, RunManifest) for place in {folder, in_output, in_card}}
+    folder_in_output = config.output / folder_name(source.name)
+    folder_beside_card = source.files.place / REPORT_FOLDER
+    folder = folder or folder_in_output
+
+    # Any report of this run may have recorded a decision about file times.
+    manifests = {}
+    for candidate in {folder, folder_in_output, folder_beside_card}:
+        manifests[candidate] = read_manifest(candidate, RunManifest)
     manifest = manifest or manifests[folder]
+
     source = _restore_file_dates(source, [manifest, *manifests.values()])
     source, notices = _restore_cached_inputs(source, manifest)
-    return ReportStatus(source, folder, manifest, config, shared or shared_settings(config), notices)
+    shared_hashes = shared_hashes or hash_shared_settings(config)
+    return ReportStatus(source, folder, manifest, config, shared_hashes, notices)
 
 
-def live_script_left(manifest: Manifest, *, is_watched: bool) -> list[str]:
+# Hashing the settings
+
+
+def hash_shared_settings(config: Config) -> Hashes:
+    """Return the version and the hashes of the config and templates, which are the same for all runs of a build."""
+    settings = config.model_dump(mode="json", exclude=_KEYS_LEFT_OUT_OF_CONFIG_HASH)
+    images = {name: hashlib.sha256(image).hexdigest() for name, image in config.images.items()}
+    templates = [(name, text) for name, _, text in template_files(config.templates)]
+    return {
+        _VERSION: __version__,
+        _CONFIG: hash_of(settings, images),
+        _TEMPLATES: hash_of(templates),
+    }
+
+
+def hash_run_settings(source: Source, shared_hashes: Hashes) -> Hashes:
+    """Return the shared hashes, and one more for the settings of this run."""
+    options = source.options
+    run_hash = hash_of(
+        source.name,
+        options.title,
+        options.notes,
+        repr(options.expect),
+        repr(options.setup),
+        repr(options.predictions),
+        options.weights,
+        options.error,
+        options.in_comparison,
+        source.files.notices,
+    )
+    return shared_hashes | {_RUN_SETTINGS: run_hash}
+
+
+def hash_of(*parts: object) -> str:
+    """Return one hash of all the parts, which must be values that JSON can hold."""
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+# Comparing the inputs with the manifest
+
+
+def _find_changed_inputs(source: Source, settings: Hashes, manifest: RunManifest) -> list[str]:
+    """Return what has changed since the last build, such as `config.json is new`.
+
+    The run is parsed only if it has a new file that may matter.
+    """
+    if manifest.fingerprint is None:
+        return []  # There is nothing to compare with. `find_stale_files` calls every file stale.
+
+    # Step 1: the inputs that the manifest lists.
+    paths = _paths_by_name(source)
+    file_hashes = _hash_listed_files(source, paths, manifest)
+    changes = describe_changes(manifest.inputs, settings | file_hashes)
+    if changes:
+        return changes
+
+    # Step 2: the files that it does not list. Only the reader knows whether it would use them.
+    if not _has_file_that_may_matter(source, paths, manifest):
+        return []
+    # The reader needs numpy, which a build with nothing to do can spare.
+    from reportgen.sources.assemble.reader import read_run
+
+    try:
+        used_files = dict(read_run(source).inputs.used)
+    except ReportgenError:
+        return ["the run cannot be read"]
+    return describe_changes(manifest.inputs, settings | used_files)
+
+
+def _paths_by_name(source: Source) -> dict[str, Path]:
+    """Return the run's files, under the names that a manifest uses for them."""
+    return {short_name(path): path for path in source.paths}
+
+
+def _hash_listed_files(source: Source, paths: Mapping[str, Path], manifest: RunManifest) -> Hashes:
+    """Return the current hash of the weights, and of each file that the manifest lists and the run still has."""
+    # The search for runs has already hashed the logs that it had to parse.
+    already_hashed: Hashes = {}
+    for parsed in source.files.parsed.values():
+        already_hashed.update(parsed.hashes)
+
+    hashes = {}
+    for name, path in paths.items():
+        if name in manifest.inputs:
+            hashes[name] = already_hashed.get(name) or hash_on_disk(path)
+
+    weights_hash = fingerprint_of_weights(source.files.weights_folder, source.files.listed_weights)
+    if weights_hash:
+        hashes[INPUT_NAME] = weights_hash
+
+    # A file that was restored from the cache keeps its recorded hash, and so counts as unchanged.
+    hashes.update(source.cached.hashes)
+    return hashes
+
+
+def _has_file_that_may_matter(source: Source, paths: Mapping[str, Path], manifest: RunManifest) -> bool:
+    """Return whether the run has a file that the last build did not use, and that could change the report."""
+    used_states = [path for path in source.files.states if short_name(path) in manifest.inputs]
+    for name, path in paths.items():
+        if name in manifest.inputs or _is_copy_in_earlier_checkpoint(path, used_states, manifest):
+            continue
+        # A file adds nothing if it added nothing last time, or is a model card with no part that a report uses.
+        if hash_on_disk(path) not in (manifest.passed_over.get(name), SAYS_NOTHING):
+            return True
+    return False
+
+
+def _is_copy_in_earlier_checkpoint(path: Path, used_states: list[Path], manifest: RunManifest) -> bool:
+    """Return whether a file only repeats an input, in an earlier checkpoint of the same training.
+
+    An example is checkpoint-500/config.json, if the report was built from config.json and a state at step 1,000.
+    """
+    has_name_of_input = any(name.rpartition("/")[2] == path.name for name in manifest.inputs)
+    if not has_name_of_input or not is_checkpoint(path.absolute().parent.name):
+        return False
+    checkpoint_state = path.with_name(STATE)
+    return any(is_earlier_copy(checkpoint_state, state) for state in used_states)
+
+
+def describe_changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    """Return a phrase for each input that has changed, is gone or is new, in that order."""
+    changed = []
+    gone = []
+    for name in old:
+        if name not in new:
+            gone.append(f"{name} is gone")
+        elif old[name] != new[name]:
+            changed.append(f"{name} changed")
+    added = [f"{name} is new" for name in new if name not in old]
+    return changed + gone + added
+
+
+def describe_live_script(manifest: Manifest, *, is_watched: bool) -> list[str]:
     """Return a reason to rebuild if a killed `--watch` left its script in the folder's pages."""
     if manifest.live and not is_watched:
         return ["--watch left it live"]
     return []
 
 
-def hash_of(*parts: object) -> str:
-    """Return one hash of all the parts."""
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+# Restoring what a clone has lost
 
 
-def shared_settings(config: Config) -> Hashes:
-    """Return the hashes of the version, config and templates. Titles and notes are hashed with each run instead."""
-    elsewhere = {"runs", "output", "templates", "logo", "title", "notes", "comparison", "card", "diff", "formats"}
-    settings = config.model_dump(mode="json", exclude=elsewhere)
-    return {
-        _VERSION: __version__,
-        _CONFIG: hash_of(settings, {name: hashlib.sha256(image).hexdigest() for name, image in config.images.items()}),
-        _TEMPLATES: hash_of([(name, text) for name, _, text in template_files(config.templates)]),
-    }
+def restore_dates_from_card(source: Source) -> Source:
+    """Give a run only the decisions about file times that the report in its own folder has recorded."""
+    manifest = read_manifest(source.files.place / REPORT_FOLDER, RunManifest)
+    return _restore_file_dates(source, [manifest])
 
 
-def run_settings(source: Source, shared: Hashes) -> Hashes:
-    """Return the shared hashes, and one more for the settings of this run."""
-    words = source.name, source.options.title, source.options.notes
-    own = hash_of(
-        *words,
-        repr(source.options.expect),
-        repr(source.options.setup),
-        repr(source.options.predictions),
-        source.options.weights,
-        source.options.error,
-        source.options.in_comparison,
-        source.files.notices,
-    )
-    return shared | {_OWN: own}
-
-
-def _changed_inputs(source: Source, settings: Hashes, manifest: RunManifest) -> list[str]:
-    """Return what has changed since the last build, such as `config.json is new`.
-
-    The run is parsed only if it has a new file that may matter.
-    """
-    if manifest.fingerprint is None:
-        return []
-    files = {short_name(path): path for path in source.paths}
-    known = {name: digest for parsed in source.files.parsed.values() for name, digest in parsed.hashes.items()}
-    recorded = {name: known.get(name) or hash_on_disk(path) for name, path in files.items() if name in manifest.inputs}
-    if weights := fingerprint_of_weights(source.files.weights_folder, source.files.listed_weights):
-        recorded[INPUT_NAME] = weights
-    recorded |= source.cached.hashes
-    changes = describe_changes(manifest.inputs, settings | recorded)
-    others = [path for name, path in files.items() if name not in manifest.inputs]
-    states = [path for path in source.files.states if short_name(path) in manifest.inputs]
-    if changes or all(_adds_nothing(path, states, manifest) for path in others):
-        return changes
-    from reportgen.sources.assemble.reader import (
-        read_run,  # It needs numpy, which a build with nothing to do can spare.
-    )
-
-    try:
-        return describe_changes(manifest.inputs, settings | dict(read_run(source).inputs.used))
-    except ReportgenError:
-        return ["the run cannot be read"]
-
-
-def describe_changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
-    """Return a phrase for each input that has changed, is gone or is new."""
-    changed = [f"{name} changed" for name in old if name in new and old[name] != new[name]]
-    return [
-        *changed,
-        *(f"{name} is gone" for name in old if name not in new),
-        *(f"{name} is new" for name in new if name not in old),
-    ]
-
-
-def _adds_nothing(path: Path, states: list[Path], manifest: RunManifest) -> bool:
-    """Return whether a file is known not to change the report. `states` has those that the report was built from."""
-    has_a_namesake = any(name.rpartition("/")[2] == path.name for name in manifest.inputs)
-    is_repeated = has_a_namesake and is_checkpoint(path.absolute().parent.name)
-    if is_repeated and any(is_earlier_copy(path.with_name(STATE), state) for state in states):
-        return True
-    return hash_on_disk(path) in (manifest.passed_over.get(short_name(path)), SAYS_NOTHING)
+def _restore_file_dates(source: Source, manifests: list[RunManifest]) -> Source:
+    """Tell a run which of its files earlier builds found to be older than its training, and which they accepted."""
+    too_old: set[str] = set()
+    accepted: set[tuple[str, str]] = set()
+    for manifest in manifests:
+        if manifest.too_old:
+            too_old.update(manifest.too_old)
+        else:
+            for digest in manifest.inputs.values():
+                accepted.add((manifest.training, digest))
+    return replace(source, cached=Cached(too_old=too_old, accepted=accepted))
 
 
 def arguments_to_cache(run: "Run") -> dict[str, Any]:
     """Return what the report took from training_args.bin. All of that is published in the report anyway."""
     if not any(name.endswith(ARGUMENTS) for name in run.inputs.used):
         return {}
-    return {key: value for key, value in asdict(run.setup).items() if key not in _OF_THE_MODEL}
+    setup = asdict(run.setup)
+    return {key: setup[key] for key in setup if key not in _SETUP_FIELDS_FROM_OTHER_FILES}
 
 
 def _restore_cached_inputs(source: Source, manifest: RunManifest) -> tuple[Source, tuple[str, ...]]:
     """Restore cached facts about files that are not in Git, and return a notice if some are lost."""
-    files = {short_name(path): path for path in source.paths}
-    arguments, predictions = _absent(source, manifest, files)
-    weights = _absent_weights(source, manifest)
-    if not (arguments or predictions or weights):
+    paths = _paths_by_name(source)
+    absent = _find_absent_inputs(source, paths, manifest)
+    if not (absent.arguments or absent.predictions or absent.weights):
         return source, ()
-    logs = [name for name, path in files.items() if name in manifest.inputs and not is_side_file(path.name)]
-    is_same_training = bool(logs) and all(hash_on_disk(files[name]) == manifest.inputs[name] for name in logs)
-    cached = source.cached
-    if is_same_training:
-        cached = _remembered(source, manifest, arguments, predictions, weights)
-    lost = listing([name for name in (*arguments, *predictions) if name not in cached.hashes])
+
+    # After another training, the cached facts would describe the wrong model.
+    if _has_same_logs(paths, manifest):
+        source = replace(source, cached=_read_cache(source, manifest, absent))
+
+    needed = absent.arguments + absent.predictions
+    lost = listing([name for name in needed if name not in source.cached.hashes])
+    if not lost:
+        return source, ()
     notice = f"The report was built with {lost}, which is not here. To keep what that added, build it where that is."
-    return replace(source, cached=cached), (notice,) if lost else ()
+    return source, (notice,)
 
 
-def restore_dates_from_card(source: Source) -> Source:
-    """Give a run only the decisions about file times that the report in its own folder has recorded."""
-    return _restore_file_dates(source, [read_manifest(source.files.place / FOLDER, RunManifest)])
+def _find_absent_inputs(source: Source, present: Collection[str], manifest: RunManifest) -> _AbsentInputs:
+    """Return the inputs of the last build that are absent. `present` has the names of the run's files."""
+    named_predictions = source.named_predictions
+
+    def is_arguments_file(name: str) -> bool:
+        return name.endswith(ARGUMENTS)
+
+    def is_predictions_file(name: str) -> bool:
+        if named_predictions and name == named_predictions.name:
+            return True
+        return is_predictions(name)
+
+    def absent_of_kind(is_of_kind: Callable[[str], bool]) -> list[str]:
+        """A kind of file is absent only if the run has no file of that kind at all."""
+        if any(map(is_of_kind, present)):
+            return []
+        return list(filter(is_of_kind, manifest.inputs))
+
+    return _AbsentInputs(
+        arguments=absent_of_kind(is_arguments_file),
+        predictions=absent_of_kind(is_predictions_file),
+        weights=[INPUT_NAME] if _are_weights_absent(source, manifest) else [],
+    )
 
 
-def _restore_file_dates(source: Source, manifests: list[RunManifest]) -> Source:
-    too_old = {decision for manifest in manifests for decision in manifest.too_old}
-    accepted: set[tuple[str, str]] = set()
-    for manifest in manifests:
-        if not manifest.too_old:
-            accepted.update((manifest.training, digest) for digest in manifest.inputs.values())
-    return replace(source, cached=Cached(too_old=too_old, accepted=accepted))
-
-
-def _absent(source: Source, manifest: RunManifest, files: Collection[str]) -> tuple[list[str], list[str]]:
-    """Return the files of arguments and of predictions that the last build read, unless any such file is here."""
-    named = source.named_predictions and source.named_predictions.name
-
-    def absent(is_of_the_kind: Callable[[str], bool]) -> list[str]:
-        return [] if any(map(is_of_the_kind, files)) else list(filter(is_of_the_kind, manifest.inputs))
-
-    return absent(lambda name: name.endswith(ARGUMENTS)), absent(lambda name: name == named or is_predictions(name))
-
-
-def _absent_weights(source: Source, manifest: RunManifest) -> list[str]:
-    """Return their name among the inputs if the weights are not here, or the checkpoints that told what they are."""
+def _are_weights_absent(source: Source, manifest: RunManifest) -> bool:
+    """Return whether the weights of the last build are absent, or a checkpoint that they were compared with."""
     folder = source.files.weights_folder
-    if INPUT_NAME not in manifest.inputs or folder is None or source.files.listed_weights is not None:
-        return []
+    is_on_the_hub = source.files.listed_weights is not None
+    if INPUT_NAME not in manifest.inputs or folder is None or is_on_the_hub:
+        return False
+
     files = weight_files(folder, None)
     if files is None or not files.are_at_hand:
-        return [INPUT_NAME]
-    steps = manifest.weights.get("usable_checkpoints")
-    lacks_one = isinstance(steps, list) and not all(weight_files(folder / f"checkpoint-{step}", None) for step in steps)
-    return [INPUT_NAME] if lacks_one and fingerprint_of_weights(folder, None) == manifest.inputs[INPUT_NAME] else []
+        return True
+
+    # The weights are here. If they are unchanged, the cache still tells how they compared with a deleted checkpoint.
+    compared_steps = manifest.weights.get("usable_checkpoints")
+    if not isinstance(compared_steps, list):
+        return False
+    if all(weight_files(folder / f"checkpoint-{step}", None) for step in compared_steps):
+        return False
+    return fingerprint_of_weights(folder, None) == manifest.inputs[INPUT_NAME]
 
 
-def _remembered(
-    source: Source, manifest: RunManifest, arguments: list[str], predictions: list[str], weights: list[str]
-) -> Cached:
-    from reportgen.analysis.predictions.scored import unpacked  # They need numpy, which loads slowly.
-    from reportgen.run import SavedWeights, Setup
+def _has_same_logs(paths: Mapping[str, Path], manifest: RunManifest) -> bool:
+    """Return whether the run still has some logs of the last build, and all of those are unchanged."""
+    has_log = False
+    for name, path in paths.items():
+        if name not in manifest.inputs or is_side_file(path.name):
+            continue
+        if hash_on_disk(path) != manifest.inputs[name]:
+            return False
+        has_log = True
+    return has_log
 
-    setup = saved = None
-    with suppress(ValidationError):
-        setup = TypeAdapter(Setup).validate_python(manifest.arguments) if arguments and manifest.arguments else None
-    with suppress(ValidationError):
-        saved = TypeAdapter(SavedWeights).validate_python(_migrated(manifest.weights)) if weights else None
+
+def _read_cache(source: Source, manifest: RunManifest, absent: _AbsentInputs) -> Cached:
+    """Return what the manifest knows of the absent inputs. A part that cannot be understood is left out."""
+    setup = None
+    if absent.arguments and manifest.arguments:
+        setup = _cached_setup(manifest)
+    weights = None
+    if absent.weights:
+        weights = _cached_weights(manifest)
+    predictions = ""
+    if absent.predictions:
+        predictions = _cached_predictions(manifest, source)
+
+    restored = []
+    if setup:
+        restored += absent.arguments
+    if weights:
+        restored += absent.weights
+    if predictions:
+        restored += absent.predictions
+    hashes = {name: manifest.inputs[name] for name in restored}
+    return replace(source.cached, hashes=hashes, setup=setup, weights=weights, predictions=predictions)
+
+
+def _cached_setup(manifest: RunManifest) -> "Setup | None":
+    from reportgen.run import Setup  # It needs numpy, which loads slowly.
+
+    try:
+        return TypeAdapter(Setup).validate_python(manifest.arguments)
+    except ValidationError:
+        return None
+
+
+def _cached_weights(manifest: RunManifest) -> "SavedWeights | None":
+    from reportgen.run import SavedWeights  # It needs numpy, which loads slowly.
+
+    fields = manifest.weights
+    if fields.get("defect") == "far-from-all":  # Release 1.3 stored this defect under another name.
+        fields = fields | {"defect": "not-the-checkpoint"}
+    try:
+        return TypeAdapter(SavedWeights).validate_python(fields)
+    except ValidationError:
+        return None
+
+
+def _cached_predictions(manifest: RunManifest, source: Source) -> str:
+    """Return the scored predictions as packed text, or an empty string if they cannot be used."""
+    from reportgen.analysis.predictions.scored import unpacked  # It needs numpy, which loads slowly.
+
+    scored = unpacked(manifest.predictions)
     # Other settings may ask for less to be published.
-    scored = unpacked(manifest.predictions) if predictions else None
-    packed = manifest.predictions if scored and scored.settings == source.options.predictions else ""
-    names = [*(arguments if setup else ()), *(weights if saved else ()), *(predictions if packed else ())]
-    hashes = {name: manifest.inputs[name] for name in names}
-    return replace(source.cached, hashes=hashes, setup=setup, weights=saved, predictions=packed)
-
-
-def _migrated(weights: dict[str, Any]) -> dict[str, Any]:
-    """Return what a manifest knows of the weights, with the defect that release 1.3 wrote under today's name."""
-    if weights.get("defect") == "far-from-all":
-        return weights | {"defect": "not-the-checkpoint"}
-    return weights
+    if scored and scored.settings == source.options.predictions:
+        return manifest.predictions
+    return ""

@@ -1,9 +1,11 @@
-"""Collects, while a training runs, what a reviewer needs to repeat it."""
+"""Collects, while a training runs, what a reviewer needs to repeat it.
+
+That is the commit, the dataset, the model that it started from, and the versions of the libraries.
+"""
 
 import platform
 import re
 import sys
-from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -14,56 +16,100 @@ from reportgen.sources.git import run_git
 from reportgen.sources.setup.settings import model_name
 
 _LIBRARIES = ("torch", "transformers", "accelerate", "datasets", "tokenizers", "peft", "trl", "deepspeed")
-_ON_THE_HUB = re.compile(r"hf://datasets/([\w.-]+(?:/[\w.-]+)?)@")
-_RELEASE = re.compile(r"\d[\w.]*")  # What follows a + may name a private build.
+
+# The start of the address of a dataset's file, as in hf://datasets/stanfordnlp/imdb@e6281661/train.parquet.
+_HUB_DATASET = re.compile(r"hf://datasets/([\w.-]+(?:/[\w.-]+)?)@")
+
+# The 2.4.0 of 2.4.0+cu121. What follows a + may name a private build.
+_RELEASE = re.compile(r"\d[\w.]*")
 
 
-def provenance_of(model: Any, train_dataloader: Any, eval_dataloader: Any) -> Provenance:
+def collect_provenance(model: Any, train_dataloader: Any, eval_dataloader: Any) -> Provenance:
     """Return what can be told of a training from within it."""
-    commit, is_dirty = _commit()
-    dataset = getattr(train_dataloader, "dataset", None)
-    versions = {name: _RELEASE.match(str(getattr(sys.modules.get(name), "__version__", ""))) for name in _LIBRARIES}
-    weights = model.parameters() if model is not None else ()
+    commit, is_dirty = _read_commit()
     return Provenance(
         commit=commit,
         dirty=is_dirty,
-        dataset=_name_on_the_hub(dataset),
-        train_examples=examples_in(train_dataloader),
-        eval_examples=examples_in(eval_dataloader),
-        # Under ZeRO-3 a tensor is empty, and has its real size as `ds_numel`.
-        trainable_parameters=sum(getattr(one, "ds_numel", one.numel()) for one in weights if one.requires_grad) or None,
-        parent=_parent(getattr(model, "name_or_path", None)),
-        versions={"python": platform.python_version()} | {name: found[0] for name, found in versions.items() if found},
+        dataset=_hub_name_of_dataset(getattr(train_dataloader, "dataset", None)),
+        train_examples=count_examples(train_dataloader),
+        eval_examples=count_examples(eval_dataloader),
+        trainable_parameters=_count_trainable_parameters(model),
+        parent=_parent_model_name(getattr(model, "name_or_path", None)),
+        versions=_library_versions(),
     )
 
 
-def examples_in(dataloader: Any) -> int | None:
-    with suppress(TypeError, AttributeError):  # A stream has no length.
+def count_examples(dataloader: Any) -> int | None:
+    """Return the size of a dataloader's dataset, or None if that is not known."""
+    try:
         return len(dataloader.dataset)
+    except (TypeError, AttributeError):  # A stream has no length.
+        return None
+
+
+def _read_commit() -> tuple[str | None, bool | None]:
+    """Return the commit of the training's code, and whether tracked files differ from it. None means not known."""
+    folder = _folder_of_code()
+    try:
+        commit = run_git(folder, "rev-parse", "--short=12", "HEAD")
+        if not commit:
+            return None, None
+        changes = run_git(folder, "--no-optional-locks", "status", "--porcelain", "--untracked-files=no")
+    except (ReportgenError, OSError):
+        return None, None
+    is_dirty = None if changes is None else bool(changes)
+    return commit.decode().strip(), is_dirty
+
+
+def _folder_of_code() -> Path:
+    """Return the script's folder. For a notebook or an installed program, return the working folder."""
+    script = getattr(sys.modules.get("__main__"), "__file__", None)
+    if script is None:
+        return Path()
+    is_installed = "site-packages" in script or Path(script).is_relative_to(sys.prefix)
+    if is_installed:
+        return Path()
+    return Path(script).parent
+
+
+def _hub_name_of_dataset(dataset: Any) -> str | None:
+    """A dataset from local files is called after their format or their folder, so only the Hub's name counts."""
+    info = getattr(dataset, "info", None)
+    addresses = getattr(info, "download_checksums", None) or ()
+    for address in addresses:
+        match = _HUB_DATASET.match(str(address))
+        if match:
+            return match[1]
     return None
 
 
-def _commit() -> tuple[str | None, bool | None]:
-    """Return the commit of the script's repository, or in a notebook that of the working folder."""
-    script = getattr(sys.modules.get("__main__"), "__file__", None)
-    is_installed = script is None or "site-packages" in script or Path(script).is_relative_to(sys.prefix)
-    folder = Path() if is_installed else Path(str(script)).parent
-    with suppress(ReportgenError, OSError):
-        if commit := run_git(folder, "rev-parse", "--short=12", "HEAD"):
-            changes = run_git(folder, "--no-optional-locks", "status", "--porcelain", "--untracked-files=no")
-            return commit.decode().strip(), None if changes is None else bool(changes)
-    return None, None
+def _count_trainable_parameters(model: Any) -> int | None:
+    if model is None:
+        return None
+    count = 0
+    for tensor in model.parameters():
+        if tensor.requires_grad:
+            # Under ZeRO-3 a tensor is empty, and has its real size as `ds_numel`.
+            count += getattr(tensor, "ds_numel", tensor.numel())
+    return count or None
 
 
-def _name_on_the_hub(dataset: Any) -> str | None:
-    """A dataset from local files is called after their format or their folder, so only the Hub's name counts."""
-    sources = getattr(getattr(dataset, "info", None), "download_checksums", None) or ()
-    return next((found[1] for source in sources if (found := _ON_THE_HUB.match(str(source)))), None)
+def _parent_model_name(name_or_path: object) -> str | None:
+    """Return a model's name. A checkpoint's says nothing without that of its run, as in `stage1/checkpoint-500`."""
+    path = PurePath(str(name_or_path))
+    if is_checkpoint(path.name):
+        run_name = model_name(str(path.parent))
+        if run_name:
+            return f"{run_name}/{path.name}"
+    return model_name(name_or_path)
 
 
-def _parent(source: object) -> str | None:
-    """Return a model's name. A checkpoint's says nothing without that of its run."""
-    path = PurePath(str(source))
-    if is_checkpoint(path.name) and (stage := model_name(str(path.parent))):
-        return f"{stage}/{path.name}"
-    return model_name(source)
+def _library_versions() -> dict[str, str]:
+    """Return the version of Python, and of each library that the script has imported."""
+    versions = {"python": platform.python_version()}
+    for name in _LIBRARIES:
+        version = getattr(sys.modules.get(name), "__version__", "")
+        release = _RELEASE.match(str(version))
+        if release:
+            versions[name] = release[0]
+    return versions

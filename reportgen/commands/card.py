@@ -1,11 +1,15 @@
-"""Puts a run's report into its model card, on disk or on the Hub."""
+"""Puts a run's report into its model card, on disk or on the Hub.
+
+The run is examined once, which gives an `_Update`. That is applied to the text of the card, and changes reportgen's
+section and the scores in the metadata. The full report goes into a folder beside the card.
+"""
 
 import difflib
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from reportgen.analysis.facts import scores_of_other_trainings, scores_of_other_weights
+from reportgen.analysis.facts import Facts, scores_of_other_trainings, scores_of_other_weights
 from reportgen.analysis.result.score import Score
 from reportgen.builds.outcome import CardResult
 from reportgen.builds.pipeline import Examined, examine
@@ -13,10 +17,10 @@ from reportgen.builds.status import ReportStatus, status
 from reportgen.config.schema import Config, Markdown
 from reportgen.errors import InputError, ReportgenError
 from reportgen.publish.atomic import write_atomically
-from reportgen.publish.card.model_index import with_result
-from reportgen.publish.card.place import model_folder, name_for_a_copy, read_card, report_folder
-from reportgen.publish.card.text import split_card
-from reportgen.publish.hub import FOLDER, Remote, has_other_weights, model_commit, read_remote, report_files_in
+from reportgen.publish.card.model_index import update_model_index
+from reportgen.publish.card.place import model_folder, old_section_file_name, read_card, report_folder
+from reportgen.publish.card.text import CardText, split_card
+from reportgen.publish.hub import REPORT_FOLDER, Remote, has_other_weights, make_model_commit, read_remote
 from reportgen.publish.space import Space, linked_space, read_space
 from reportgen.render.formats import card_section
 from reportgen.report.run.card import card_remarks, make_card_section
@@ -28,22 +32,30 @@ from reportgen.sources.source import Source, WeightsChoice
 from reportgen.sources.weights.files import weight_files
 from reportgen.wording import listing
 
-_ATTEMPTS = 5  # To get the card written between two saves of an editor.
+_MAX_ATTEMPTS = 5  # To get the card written between two saves of an editor.
 _OUTDATED_CARD = "does not have the run's current section and scores"
 
 
 @dataclass(frozen=True, kw_only=True)
 class CardOptions:
+    """The flags of `reportgen card`, except those that are settings of the config."""
+
     readme: Path | None
     name: str | None
     weights: WeightsChoice | None
     push: str | None
+    """The id of the repository whose card is updated, or None for the local card."""
     wants_space: bool
     space_id: str | None
     create_pr: bool
     dry_run: bool
     force: bool
     check: bool
+
+    @property
+    def skips_safeguards(self) -> bool:
+        """Return whether an edited section or broken weights may pass: the user insists, or nothing is written."""
+        return self.force or self.check or self.dry_run
 
 
 @dataclass(frozen=True)
@@ -57,149 +69,34 @@ class _Update:
     """The scores of other weights, which an earlier call may have written."""
     may_lose_edits: bool
 
-    def applied(self, before: bytes, where: str, folder: str, space_url: str | None = None) -> "_Applied":
-        """Return the card's new contents, and a result that describes the change."""
-        facts, card = self.examined.facts, split_card(before, where)
-        if card.is_edited and not self.may_lose_edits:
-            advice = "move your words out of it or to `notes` in the config, and then overwrite it with --force"
-            raise InputError(where, "has an edit inside reportgen's section", advice)
-        notices = list(self.notices)
-        if space_url is None and (space_url := linked_space(card.section)):
-            notices.append("The card links to a Space, which is left as it is; add --space to update it too.")
-        copies = {}
-        if card.unverified_words:
-            words = (card.unverified_words + card.newline).encode()
-            copy_name = name_for_a_copy(Path(where).name, words)
-            copies[copy_name] = words
-            notices.append(f"The old section may hold words of yours, so a copy is kept beside the card: {copy_name}")
-        remarks = card_remarks(facts, stated_results(card.body))
-        section = make_card_section(
-            self.examined.report, facts, self.examined.diagnosis, self.examined.config.card, folder, space_url, remarks
-        )
-        card = card.with_section(card_section(section, self.examined.config))
-        card, changes = with_result(card, facts, self.outdated, self.examined.config.card)
-        old, new = before.decode(), card.encoded().decode()
-        name = Path(where).name
-        diff = difflib.unified_diff(old.splitlines(), new.splitlines(), f"a/{name}", f"b/{name}", lineterm="")
-        return _Applied(card.encoded(), copies, CardResult(new, "\n".join(diff), None, None, (*notices, *changes)))
 
+class _UpdatedCard(NamedTuple):
+    """A card after an update, which has not been written yet."""
 
-class _Applied(NamedTuple):
-    card: bytes
-    copies: dict[str, bytes]
-    """The files to write beside the card, by name."""
+    contents: bytes
+    backups: dict[str, bytes]
+    """The files to write beside the card, by name. They keep the words of an old section."""
     result: CardResult
 
 
 def update_card(typed: str, config: Config, options: CardOptions) -> CardResult:
-    """Update the card and its report, or with `check` or `dry_run` only say what would change."""
+    """Update the card and its report, or with `check` or `dry_run` only say what would change.
+
+    `typed` is the run's path as the user gave it.
+    """
     _check_options(typed, options)
     # The section links to both pages, and neither GitHub nor the Hub is known to show an embedded image.
-    images = Markdown(images="svg" if config.markdown.images == "svg" else "png")
-    config = config.model_copy(update={"formats": ["html", "md", "json"], "markdown": images})
-    source = requested_run(typed, options.name or (options.push and options.push.split("/")[-1]), config)
+    markdown = Markdown(images="svg" if config.markdown.images == "svg" else "png")
+    config = config.model_copy(update={"formats": ["html", "md", "json"], "markdown": markdown})
+
+    source = requested_run(typed, _run_name(options), config)
     config = config.model_copy(update={"card": source.options.card or config.card})
     source = source.with_options(weights=options.weights or source.options.weights)
+
     if options.push is None:
         path = options.readme or model_folder(Path(typed), source) / CARD
-        return _on_disk(path, _update(status(source, config, path.parent / report_folder(path)), options), options)
-    remote = read_remote(options.push)
-    if any(map(is_weights, remote.names)):
-        source = replace(source, files=replace(source.files, weights_in_root=True))
-    space = read_space(options.space_id or options.push, remote, force=options.force) if options.wants_space else None
-    update = _update(status(source, config, manifest=remote.manifest), options)
-    _refuse_other_weights(remote, source, update.examined.facts.result.weights.step)
-    return _on_the_hub(remote, space, update, options)
-
-
-def _refuse_other_weights(remote: Remote, source: Source, step: int | None) -> None:
-    """Raise an InputError if the repository holds other weights than those that were scored."""
-    folder, listed = source.files.weights_folder, source.files.listed_weights
-    local = weight_files(folder, listed) or weight_files(folder and folder / f"checkpoint-{step}", listed)
-    if local and has_other_weights(remote, local):
-        cause = f"has other weights than {source.name}, so that run's scores are not published there"
-        raise InputError(remote.where, cause, "upload the run's weights first")
-
-
-def _update(before: ReportStatus, options: CardOptions) -> _Update:
-    source, config = before.source, before.config
-    examined = examine(source, config)
-    run, result = examined.facts.run, examined.facts.result
-    weights = result.weights
-    if options.weights == "best" and not weights.is_best:
-        raise ReportgenError(f"{source.name}: records no best checkpoint; leave out --weights best")
-    if options.weights and (saved := run.saved_weights) and saved.equals and weights.step not in saved.equals:
-        raise ReportgenError(
-            f"{source.name}: its saved weights equal checkpoint-{saved.equals[-1]}; leave out --weights"
-        )
-    if options.weights and run.saved_weights and weights.step in run.saved_weights.differs:
-        raise ReportgenError(
-            f"{source.name}: its saved weights differ from checkpoint-{weights.step}; leave out --weights"
-        )
-    if options.push and weights.defect and not (options.force or options.check or options.dry_run):
-        cause = "has saved weights that are broken, or are not those that were scored"
-        raise InputError(source.name, cause, "`reportgen diagnose` says how to repair them, and --force pushes anyway")
-    notices = [*run.notices, *before.notices]
-    is_settled = options.weights or any(not score.metric.is_of_a_test for score in result.publishable)
-    outdated = scores_of_other_weights(examined.facts, config) if is_settled else []
-    if weights.doubt and weights.doubt.id == "other-weights":
-        outdated += result.own_scores
-    outdated += scores_of_other_trainings(examined.facts, config)
-    return _Update(before, examined, tuple(notices), outdated, options.force or options.check or options.dry_run)
-
-
-def _on_disk(path: Path, update: _Update, options: CardOptions) -> CardResult:
-    folder = update.status.folder
-    result = replace(update.applied(read_card(path), str(path), folder.name).result, path=path)
-    if options.check:
-        stale = {str(path): _OUTDATED_CARD} if result.diff else {}
-        return replace(result, stale=stale | {str(file): reason for file, reason in update.status.stale_files.items()})
-    if options.dry_run:
-        return result
-    update.examined.write(folder, force=options.force)
-    # Drawing takes seconds, in which the author may have saved an edit. So the card is read again.
-    for _ in range(_ATTEMPTS):
-        before = read_card(path)
-        after, copies, result = update.applied(before, str(path), folder.name)
-        for name, words in copies.items():
-            write_atomically(path.with_name(name), words)
-        if write_atomically(path.resolve(), after, replacing=before):
-            return replace(result, path=path)
-    raise InputError(path, "keeps changing, so it was left as it is; run the command again")
-
-
-def _on_the_hub(remote: Remote, space: Space | None, update: _Update, options: CardOptions) -> CardResult:
-    card, copies, result = update.applied(
-        remote.card, f"{remote.repository}/{CARD}", FOLDER, space.url if space else None
-    )
-    if options.check:
-        return replace(result, stale=_stale_on_the_hub(remote, space, update, card))
-    files, manifest = update.examined.render(), update.examined.manifest
-    commit = model_commit(remote, card, files, manifest, force=options.force)
-    commit = commit and replace(commit, uploads={**commit.uploads, **copies})
-    sent = commit.in_words() if commit else []
-    if space:
-        page = space.commit(files["report.html"], manifest.fingerprint)
-        sent = [*space.in_words(page), *sent]
-        if not options.dry_run:
-            space.publish(page)  # First, so that the card cannot link to a Space that failed.
-        result = replace(result, space_url=space.url)
-    if commit and not options.dry_run:
-        result = replace(result, url=commit.push(create_pr=options.create_pr))
-    return replace(result, sent=tuple(sent))
-
-
-def _stale_on_the_hub(remote: Remote, space: Space | None, update: _Update, card: bytes) -> dict[str, str]:
-    stale = {}
-    if card != remote.card:
-        stale[f"{remote.where}/{CARD}"] = _OUTDATED_CARD
-    if not remote.manifest.files or not report_files_in(remote) >= remote.manifest.files.keys():
-        stale[f"{remote.where}/{FOLDER}"] = "is missing, or lacks a file"
-    elif changes := update.status.changed_inputs:
-        stale[f"{remote.where}/{FOLDER}"] = f"was built from other inputs: {listing(changes)}"
-    if space and not space.is_built_from(update.examined.manifest.fingerprint):
-        stale[space.remote.where] = "does not have the current page"
-    return stale
+        return _update_local_card(path, source, config, options)
+    return _update_hub_card(options.push, source, config, options)
 
 
 def _check_options(typed: str, options: CardOptions) -> None:
@@ -213,3 +110,242 @@ def _check_options(typed: str, options: CardOptions) -> None:
         raise ReportgenError(f"{typed}: has no local card; add --readme FILE or --push REPO_ID")
     if options.weights not in (None, "best", "last"):
         raise ReportgenError(f"weights is {options.weights!r}; choose best or last.")
+
+
+def _run_name(options: CardOptions) -> str | None:
+    """Return the name that the user gave, or else that of the repository without its owner."""
+    if options.name:
+        return options.name
+    if options.push is None:
+        return None
+    return options.push.split("/")[-1]
+
+
+# A card on disk
+
+
+def _update_local_card(path: Path, source: Source, config: Config, options: CardOptions) -> CardResult:
+    folder = path.parent / report_folder(path)
+    update = _prepare_update(status(source, config, folder), options)
+    # This also raises any error about the card before the report is written.
+    preview = _apply_update(update, read_card(path), str(path), folder.name)
+    result = replace(preview.result, path=path)
+
+    if options.check:
+        stale = {}
+        if result.diff:
+            stale[str(path)] = _OUTDATED_CARD
+        for file, reason in update.status.stale_files.items():
+            stale[str(file)] = reason
+        return replace(result, stale=stale)
+    if options.dry_run:
+        return result
+
+    update.examined.write(folder, force=options.force)
+    return _write_card(path, update, folder.name)
+
+
+def _write_card(path: Path, update: _Update, folder_name: str) -> CardResult:
+    # Drawing takes seconds, in which the author may have saved an edit. So the card is read again.
+    for _ in range(_MAX_ATTEMPTS):
+        old_contents = read_card(path)
+        updated = _apply_update(update, old_contents, str(path), folder_name)
+        for name, words in updated.backups.items():
+            write_atomically(path.with_name(name), words)
+        if write_atomically(path.resolve(), updated.contents, replacing=old_contents):
+            return replace(updated.result, path=path)
+    raise InputError(path, "keeps changing, so it was left as it is; run the command again")
+
+
+# A card on the Hub
+
+
+def _update_hub_card(repository: str, source: Source, config: Config, options: CardOptions) -> CardResult:
+    remote = read_remote(repository)
+    if any(map(is_weights, remote.names)):
+        source = replace(source, files=replace(source.files, weights_in_root=True))
+    space = None
+    if options.wants_space:
+        space = read_space(options.space_id or repository, remote, force=options.force)
+
+    update = _prepare_update(status(source, config, manifest=remote.manifest), options)
+    _refuse_other_weights(remote, source, update.examined.facts.result.weights.step)
+    space_url = space.url if space else None
+    updated = _apply_update(update, remote.card, f"{remote.repository}/{CARD}", REPORT_FOLDER, space_url)
+
+    if options.check:
+        stale = _find_stale_on_hub(remote, space, update, updated.contents)
+        return replace(updated.result, stale=stale)
+    return _push(remote, space, update.examined, updated, options)
+
+
+def _refuse_other_weights(remote: Remote, source: Source, step: int | None) -> None:
+    """Raise an InputError if the repository holds other weights than those that were scored at `step`."""
+    folder = source.files.weights_folder
+    if folder is None:
+        return
+    listed = source.files.listed_weights
+    local = weight_files(folder, listed) or weight_files(folder / f"checkpoint-{step}", listed)
+    if local and has_other_weights(remote, local):
+        cause = f"has other weights than {source.name}, so that run's scores are not published there"
+        raise InputError(remote.where, cause, "upload the run's weights first")
+
+
+def _find_stale_on_hub(remote: Remote, space: Space | None, update: _Update, new_card: bytes) -> dict[str, str]:
+    """Return why the card, the report or the Space is out of date, by its name on the Hub."""
+    stale = {}
+    if new_card != remote.card:
+        stale[f"{remote.where}/{CARD}"] = _OUTDATED_CARD
+
+    report = f"{remote.where}/{REPORT_FOLDER}"
+    listed_files = set(remote.manifest.files)
+    is_complete = bool(listed_files) and listed_files <= remote.report_files
+    if not is_complete:
+        stale[report] = "is missing, or lacks a file"
+    elif update.status.changed_inputs:
+        stale[report] = f"was built from other inputs: {listing(update.status.changed_inputs)}"
+
+    if space and not space.is_built_from(update.examined.manifest.fingerprint):
+        stale[space.remote.where] = "does not have the current page"
+    return stale
+
+
+def _push(
+    remote: Remote, space: Space | None, examined: Examined, updated: _UpdatedCard, options: CardOptions
+) -> CardResult:
+    """Send the page to the Space, and the card and report to the model. With `dry_run`, only list what would go."""
+    files = examined.render()
+    manifest = examined.manifest
+    commit = make_model_commit(remote, updated.contents, files, manifest, force=options.force)
+    result = updated.result
+    sent = []
+
+    if space:  # First, so that the card cannot link to a Space that failed.
+        space_commit = space.make_commit(files["report.html"], manifest.fingerprint)
+        sent += space.describe(space_commit)
+        if not options.dry_run:
+            space.publish(space_commit)
+        result = replace(result, space_url=space.url)
+
+    if commit:
+        commit = replace(commit, uploads={**commit.uploads, **updated.backups})
+        sent += commit.describe()
+        if not options.dry_run:
+            result = replace(result, url=commit.push(create_pr=options.create_pr))
+    return replace(result, sent=tuple(sent))
+
+
+# Working out the update
+
+
+def _prepare_update(report_status: ReportStatus, options: CardOptions) -> _Update:
+    """Examine the run. Raise an error if its weights are not those that the user means, or must not be pushed."""
+    source = report_status.source
+    config = report_status.config
+    examined = examine(source, config)
+    facts = examined.facts
+
+    if options.weights:
+        _check_chosen_weights(source.name, facts, options.weights)
+    if options.push and facts.result.weights.defect and not options.skips_safeguards:
+        cause = "has saved weights that are broken, or are not those that were scored"
+        advice = "`reportgen diagnose` says how to repair them, and --force pushes anyway"
+        raise InputError(source.name, cause, advice)
+
+    return _Update(
+        status=report_status,
+        examined=examined,
+        notices=(*facts.run.notices, *report_status.notices),
+        outdated=_outdated_scores(facts, config, options),
+        may_lose_edits=options.skips_safeguards,
+    )
+
+
+def _check_chosen_weights(name: str, facts: Facts, choice: WeightsChoice) -> None:
+    """Raise an error if the run's files contradict `--weights`."""
+    chosen = facts.result.weights
+    if choice == "best" and not chosen.is_best:
+        raise ReportgenError(f"{name}: records no best checkpoint; leave out --weights best")
+
+    saved = facts.run.saved_weights
+    if saved is None:
+        return
+    if saved.equals and chosen.step not in saved.equals:
+        raise ReportgenError(f"{name}: its saved weights equal checkpoint-{saved.equals[-1]}; leave out --weights")
+    if chosen.step in saved.differs:
+        raise ReportgenError(f"{name}: its saved weights differ from checkpoint-{chosen.step}; leave out --weights")
+
+
+def _outdated_scores(facts: Facts, config: Config, options: CardOptions) -> list[Score]:
+    """Return the scores that an earlier call may have written, and that are not those of the published weights."""
+    result = facts.result
+    outdated = []
+
+    # The scores of the run's other weights are wrong only once it is known which weights are meant.
+    has_validation_score = any(not score.metric.is_of_a_test for score in result.publishable)
+    if options.weights or has_validation_score:
+        outdated += scores_of_other_weights(facts, config)
+
+    doubt = result.weights.doubt
+    if doubt and doubt.id == "other-weights":  # The saved files do not hold the weights that were scored.
+        outdated += result.own_scores
+
+    outdated += scores_of_other_trainings(facts, config)
+    return outdated
+
+
+# Applying it to a card's text
+
+
+def _apply_update(
+    update: _Update, old_contents: bytes, where: str, folder_name: str, space_url: str | None = None
+) -> _UpdatedCard:
+    """Return the card's new contents, and a result that describes the change. This writes nothing.
+
+    `where` is the card's path for use in messages. `folder_name` is the report's folder, which the section links to.
+    """
+    card = split_card(old_contents, where)
+    card_name = Path(where).name
+    if card.is_edited and not update.may_lose_edits:
+        advice = "move your words out of it or to `notes` in the config, and then overwrite it with --force"
+        raise InputError(where, "has an edit inside reportgen's section", advice)
+
+    notices = list(update.notices)
+    if space_url is None:
+        space_url = linked_space(card.section)
+        if space_url:
+            notices.append("The card links to a Space, which is left as it is; add --space to update it too.")
+
+    backups = {}
+    if card.unverified_words:
+        words = (card.unverified_words + card.newline).encode()
+        backup_name = old_section_file_name(card_name, words)
+        backups[backup_name] = words
+        notices.append(f"The old section may hold words of yours, so a copy is kept beside the card: {backup_name}")
+
+    examined = update.examined
+    card = card.with_section(_render_section(examined, card, folder_name, space_url))
+    card, changes = update_model_index(card, examined.facts, update.outdated, examined.config.card)
+    notices += changes
+
+    contents = card.encoded()
+    text = contents.decode()
+    diff = _unified_diff(old_contents.decode(), text, card_name)
+    result = CardResult(text=text, diff=diff, path=None, url=None, notices=tuple(notices))
+    return _UpdatedCard(contents, backups, result)
+
+
+def _render_section(examined: Examined, card: CardText, folder_name: str, space_url: str | None) -> str:
+    """Return the Markdown of our section, with remarks on the results that the card states elsewhere."""
+    facts = examined.facts
+    config = examined.config
+    remarks = card_remarks(facts, stated_results(card.body))
+    section = make_card_section(
+        examined.report, facts, examined.diagnosis, config.card, folder_name, space_url, remarks
+    )
+    return card_section(section, config)
+
+
+def _unified_diff(old: str, new: str, name: str) -> str:
+    lines = difflib.unified_diff(old.splitlines(), new.splitlines(), f"a/{name}", f"b/{name}", lineterm="")
+    return "\n".join(lines)

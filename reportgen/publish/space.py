@@ -1,4 +1,10 @@
-"""Publishes the HTML page in a static Space. A model's repository would only offer it as a download."""
+"""Publishes the HTML page in a static Space. A model's repository would only offer it as a download.
+
+The Space holds index.html, a card of its own and a manifest. The manifest names the model, which shows that reportgen
+made the Space for that model:
+
+    {"schema": 1, "fingerprint": "9c1e…", "files": {"index.html": "41ab…"}, "inputs": {"model": "acme/whisper-ward"}}
+"""
 
 import re
 from dataclasses import dataclass
@@ -12,12 +18,15 @@ from reportgen.sources.file_names import CARD, MANIFEST
 from reportgen.sources.hub.client import NoSuchRepository, call_with_deadline
 
 _PAGE = "index.html"
-_LINK = re.compile(r"\]\((\S+/spaces/[\w.-]+/[\w.-]+)\)")
+_LINK_TO_SPACE = re.compile(r"\]\((\S+/spaces/[\w.-]+/[\w.-]+)\)")
 
 
 @dataclass(frozen=True)
 class Space:
+    """The Space that serves a model's page, which may still have to be created."""
+
     remote: Remote
+    """The Space's own repository."""
     model: Remote
     exists: bool
 
@@ -34,19 +43,24 @@ class Space:
 
     def is_built_from(self, fingerprint: str | None) -> bool:
         """Return whether the Space has our page for these inputs."""
-        return self.is_ours and _PAGE in self.remote.names and self.remote.manifest.fingerprint == fingerprint
+        if not self.is_ours or _PAGE not in self.remote.names:
+            return False
+        return self.remote.manifest.fingerprint == fingerprint
 
-    def commit(self, page: bytes, fingerprint: str | None) -> Commit | None:
+    def make_commit(self, page: bytes, fingerprint: str | None) -> Commit | None:
         """Return the commit that uploads the page, or None if the Space has it already."""
-        manifest = Manifest(fingerprint=fingerprint, inputs={"model": self.model.repository}).with_files({_PAGE: page})
+        manifest = Manifest(fingerprint=fingerprint, inputs={"model": self.model.repository})
+        manifest = manifest.with_files({_PAGE: page})
         if self.is_built_from(fingerprint) and manifest.files == self.remote.manifest.files:
             return None
         uploads = {_PAGE: page, MANIFEST: manifest.encoded()}
-        if not (self.is_ours and self.remote.card):  # Its owner may have given it another title or emoji.
-            uploads[CARD] = self._card()
+        # A card that we wrote before is kept, because its owner may have given it another title or emoji.
+        has_our_card = self.is_ours and bool(self.remote.card)
+        if not has_our_card:
+            uploads[CARD] = self._make_card()
         return Commit(self.remote, uploads)
 
-    def in_words(self, commit: Commit | None) -> list[str]:
+    def describe(self, commit: Commit | None) -> list[str]:
         """Return a line for each thing that `publish` would do."""
         lines = []
         if not self.exists:
@@ -55,25 +69,35 @@ class Space:
         elif self._is_too_public:
             lines.append(f"{self.remote.where}: make private, as the model is not open to everyone")
         if commit:
-            lines += commit.in_words()
-            lines += [f"  {line}" for line in commit.uploads.get(CARD, b"").decode().splitlines()]
+            lines += commit.describe()
+            card = commit.uploads.get(CARD, b"").decode()
+            lines += [f"  {line}" for line in card.splitlines()]
         return lines
 
     def publish(self, commit: Commit | None) -> None:
         """Create the Space or make it private if necessary, and send the commit."""
-        repository, where = self.remote.repository, self.remote.where
         if not self.exists:
-            # Without exist_ok: a Space that this token cannot see is somebody's too.
-            call_with_deadline(
-                where,
-                lambda hub: hub.create_repo(
-                    repository, repo_type="space", space_sdk="static", private=self._must_be_private
-                ),
-            )
+            self._create()
         elif self._is_too_public:
-            call_with_deadline(where, lambda hub: hub.update_repo_settings(repository, repo_type="space", private=True))
+            self._make_private()
         if commit:
             commit.push()
+
+    def _create(self) -> None:
+        name = self.remote.repository
+        private = self._must_be_private
+        # Without exist_ok: a Space that this token cannot see is somebody's too.
+        call_with_deadline(
+            self.remote.where,
+            lambda hub: hub.create_repo(name, repo_type="space", space_sdk="static", private=private),
+        )
+
+    def _make_private(self) -> None:
+        name = self.remote.repository
+        call_with_deadline(
+            self.remote.where,
+            lambda hub: hub.update_repo_settings(name, repo_type="space", private=True),
+        )
 
     @property
     def _must_be_private(self) -> bool:
@@ -84,7 +108,8 @@ class Space:
     def _is_too_public(self) -> bool:
         return self._must_be_private and not self.remote.private
 
-    def _card(self) -> bytes:
+    def _make_card(self) -> bytes:
+        """Return the Space's README.md, whose metadata tells the Hub which page to serve."""
         model = self.model.repository
         metadata = {
             "title": f"Training report of {model.split('/')[-1]}",
@@ -92,7 +117,8 @@ class Space:
             "app_file": _PAGE,
             "models": [model],
         }
-        return f"---\n{yaml.safe_dump(metadata, sort_keys=False)}---\n\nMade with reportgen.\n".encode()
+        front_matter = yaml.safe_dump(metadata, sort_keys=False)
+        return f"---\n{front_matter}---\n\nMade with reportgen.\n".encode()
 
 
 def read_space(repository: str, model: Remote, *, force: bool) -> Space:
@@ -110,5 +136,7 @@ def read_space(repository: str, model: Remote, *, force: bool) -> Space:
 
 def linked_space(section: str) -> str | None:
     """Return the Space's address that an earlier push put into a card's section, or None."""
-    link = _LINK.search(section)
-    return link[1] if link else None
+    link = _LINK_TO_SPACE.search(section)
+    if link is None:
+        return None
+    return link[1]

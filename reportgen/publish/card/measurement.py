@@ -1,4 +1,14 @@
-"""Decides whether a value in a card's `model-index` is the same measurement as one of the run's scores."""
+"""Decides whether a value in a card's `model-index` is the same measurement as one of the run's scores.
+
+In this package, a result is one item of the `results` of a `model-index`, and an entry is one of its `metrics`:
+
+    - task: {type: automatic-speech-recognition}
+      dataset: {name: acme/ward, type: acme/ward, config: en, split: test}
+      metrics:
+      - {name: Wer, type: wer, value: 0.18}
+
+A value is the same measurement if the result has our task, dataset, config and split, and the entry has our metric.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +21,10 @@ from reportgen.analysis.result.score import Score
 from reportgen.config import schema
 from reportgen.wording import listing, listing_with_verb, printable
 
+_DECIMALS = 12  # A converted value is rounded, so that 0.7125 gives 71.25 and no trail of digits.
+
 Entry = dict[str, Any]
+"""A result or one of its entries, as it was parsed from YAML."""
 
 
 class Unwritable(Exception):
@@ -49,141 +62,213 @@ class Measurement:
         """
         if entry.get("args") or entry.get("config"):  # The metric was computed with options of its own.
             return False
-        name, kind = words(str(entry.get("name") or entry.get("type"))), words(str(entry.get("type") or ""))
-        return name == words(self.name) and kind in words(self.type)
+        entry_name = words(str(entry.get("name") or entry.get("type")))
+        entry_type = words(str(entry.get("type") or ""))
+        # The entry's type may be a part of ours, as `rouge` is of `rouge1`.
+        return entry_name == words(self.name) and entry_type in words(self.type)
 
 
-def value_like(old: float, score: Score) -> float:
-    """Return the score as it was logged, or in percent if it replaces a value that can only be in percent."""
-    if score.metric.scale != "fraction":
-        return score.value
-    in_percent = _times(score.value, 100)
-    # An earlier call may have converted it to a value that is too low to show its unit.
-    if admits_only_percent(score.metric, old) or old == in_percent:
-        return in_percent
-    return score.value
+# Choosing the result
 
 
-def _times(value: float, factor: float) -> float:
-    """Multiply and round, so that 0.7125 gives 71.25 and no trail of digits."""
-    return round(value * factor, 12)
-
-
-def find_target(metadata: Mapping[str, Any], results: list[Entry], wanted: schema.Card, split: str | None) -> Target:
+def find_target(metadata: Mapping[str, Any], results: list[Entry], settings: schema.Card, split: str | None) -> Target:
     """Return where the scores of a split belong. A split of None stands for the validation set.
 
     The task and dataset come from the user, else from the one result that can be ours, else from the card's tags.
     """
-    ours = [index for index, result in enumerate(results) if _can_be_ours(result, wanted, split)]
-    if len(ours) > 1:
+    positions = []
+    for position, result in enumerate(results):
+        if _can_be_ours(result, settings, split):
+            positions.append(position)
+    if len(positions) > 1:
         raise Unwritable("the card has several results that could be meant; choose with --task and --dataset")
-    index = next(iter(ours), None)
-    # A result of this run on another split names the same task and dataset.
-    own = [results[place] for place in ours] or [one for one in results if _can_be_ours(one, wanted, None)]
-    task = wanted.task or _only([_part(one, "task", "type") for one in own]) or _only(metadata.get("pipeline_tag"))
-    dataset = wanted.dataset or _only([_part(one, "dataset", "type") for one in own]) or _only(metadata.get("datasets"))
+
+    if positions:
+        index = positions[0]
+        our_results = [results[index]]
+    else:
+        index = None
+        # A result of this run on another split names the same task and dataset.
+        our_results = [result for result in results if _can_be_ours(result, settings, None)]
+
+    task = settings.task or _infer_type("task", our_results, metadata.get("pipeline_tag"))
+    dataset = settings.dataset or _infer_type("dataset", our_results, metadata.get("datasets"))
     if task and dataset:
-        return Target(task, dataset, wanted.dataset_config, split, index)
-    if any(_part(result, "dataset", "type") for result in results) and index is None:
+        return Target(task, dataset, settings.dataset_config, split, index)
+
+    if index is None and any(_get_field(result, "dataset", "type") for result in results):
         raise Unwritable(
             "nothing shows that its results are this run's measurement; "
             "name that with --task, --dataset, --split and --dataset-config"
         )
-    missing = [name for name, value in (("task", task), ("dataset", dataset)) if not value]
+    missing = []
+    if not task:
+        missing.append("task")
+    if not dataset:
+        missing.append("dataset")
     flags = listing([f"--{name}" for name in missing])
     raise Unwritable(f"the {listing_with_verb(missing)} unknown; add {flags}")
 
 
-def measurements(scores: Sequence[Score], target: Target) -> list[Measurement]:
-    """Return the scores that belong in the target, under the names that the `model-index` uses."""
-    chosen = [score for score in _scores_for(target, scores) if not score.metric.lacks_its_scale]
-    if not chosen:
-        raise Unwritable("the unit of the scores is unknown; set metrics.units in the config")
-    several_sets = len({_eval_set(score) for score in chosen}) > 1
-    found = []
-    for score in chosen:
-        kind, set_name = printable(score.metric.bare_name), printable(_eval_set(score).name)
-        name = kind.replace("_", " ").title()  # As the Trainer writes it.
-        if several_sets and set_name:
-            name += f" ({set_name})"
-        found.append(Measurement(score, name, kind))
-    return found
+def _infer_type(part: str, our_results: list[Entry], tag: object) -> str | None:
+    """Return the `task` or the `dataset` that our one result names, or else the one that the card's tag names."""
+    stated_types = [_get_field(result, part, "type") for result in our_results]
+    return _single_string(stated_types) or _single_string(tag)
 
 
-def is_test(split: object) -> bool:
-    return isinstance(split, str) and eval_set_of(split).split == "test"
-
-
-def stated_score(entry: Entry, scores: Sequence[Score]) -> Score | None:
-    """Return the score that an entry gives with all its digits, as we write it."""
-    value = entry.get("value")
-    if isinstance(value, bool) or not isinstance(value, int | float) or "name" not in entry:
-        return None
-    namesakes = (score for score in scores if words(str(entry.get("type"))) == words(score.metric.bare_name))
-    for score in namesakes:
-        if value in (score.value, _times(score.value, 100), round(score.value / 100, 12)):
-            return score
+def _single_string(value: object) -> str | None:
+    """Return a value that is a string or a list of exactly one string, as that string. Otherwise return None."""
+    if isinstance(value, list) and len(value) == 1:
+        value = value[0]
+    if isinstance(value, str):
+        return value
     return None
+
+
+def _can_be_ours(result: Entry, settings: schema.Card, split: str | None) -> bool:
+    """Return whether a result may be this run's on a split. A task or dataset that one side lacks is no conflict."""
+    # A leaderboard's result has a source, and what the Hub has verified is not ours to change.
+    if result.get("source") or _is_verified(result):
+        return False
+    if settings.task and _get_field(result, "task", "type") not in (settings.task, None):
+        return False
+    if settings.dataset and _get_field(result, "dataset", "type") not in (settings.dataset, None):
+        return False
+
+    stated_config = _get_field(result, "dataset", "config") or "default"
+    if stated_config != (settings.dataset_config or "default"):
+        return False
+
+    stated_split = _get_field(result, "dataset", "split")
+    if split is None:  # Then the scores are those of a validation set.
+        return stated_split is None or eval_set_of(stated_split) == VALIDATION
+    return stated_split == split
+
+
+def may_be_corrected(result: Entry, settings: schema.Card) -> bool:
+    """Return whether we may have written a result's values: it has our form, or it is the one that we would update."""
+    splits = [settings.split] if settings.split else [None, "test"]
+    if any(_can_be_ours(result, settings, split) for split in splits):
+        return True
+    return has_our_form(result) and not _is_verified(result)
 
 
 def has_our_form(result: Entry) -> bool:
     """Return whether a result looks as we write one. The Trainer and people give the task a name."""
-    is_plain = result.keys() == {"task", "dataset", "metrics"} and not _part(result, "task", "name")
-    return is_plain and _part(result, "dataset", "name") == _part(result, "dataset", "type")
+    if result.keys() != {"task", "dataset", "metrics"}:
+        return False
+    if _get_field(result, "task", "name"):
+        return False
+    return _get_field(result, "dataset", "name") == _get_field(result, "dataset", "type")
 
 
-def may_be_corrected(result: Entry, wanted: schema.Card) -> bool:
-    """Return whether we may have written a result's values: it has our form, or it is the one that we would update."""
-    is_verified = any(one.get("verified") or one.get("verifyToken") for one in result.get("metrics") or [])
-    splits = [wanted.split] if wanted.split else [None, "test"]
-    return any(_can_be_ours(result, wanted, split) for split in splits) or (has_our_form(result) and not is_verified)
+def _is_verified(result: Entry) -> bool:
+    entries = result.get("metrics") or []
+    return any(entry.get("verified") or entry.get("verifyToken") for entry in entries)
 
 
-def of_the_split(scores: Sequence[Score], split: object) -> list[Score]:
-    """Return the test scores for a split that is called a test, and otherwise the validation scores."""
-    return [score for score in scores if score.metric.is_of_a_test == is_test(split)]
+def _get_field(result: Entry, part: str, key: str) -> str | None:
+    """Return a field of a result's `task` or `dataset` as text, or None if it is not given."""
+    fields = result.get(part) or {}
+    value = fields.get(key)
+    # The Trainer writes an unknown split as the word None, which YAML reads as text.
+    if value in (None, "None"):
+        return None
+    return str(value)
 
 
-def _scores_for(target: Target, scores: Sequence[Score]) -> list[Score]:
-    """Return the scores of the eval set that is named like the dataset, its config or the split, or else all."""
-    for name in filter(None, (target.config, target.dataset.split("/")[-1], target.split)):
-        named = []
-        for score in scores:
-            if words(name) in (words(_eval_set(score).name), words(_eval_set(score).qualifier)):
-                named.append(score)
-        if named:
-            return named
+# Choosing and naming the scores
+
+
+def make_measurements(scores: Sequence[Score], target: Target) -> list[Measurement]:
+    """Return the scores that belong in the target, under the names that the `model-index` uses."""
+    candidates = _scores_for_target(scores, target)
+    chosen = [score for score in candidates if not score.metric.lacks_its_scale]
+    if not chosen:
+        raise Unwritable("the unit of the scores is unknown; set metrics.units in the config")
+
+    has_several_sets = len({_eval_set(score) for score in chosen}) > 1
+    measurements = []
+    for score in chosen:
+        metric_type = printable(score.metric.bare_name)
+        name = metric_type.replace("_", " ").title()  # As the Trainer writes it.
+        set_name = printable(_eval_set(score).name)
+        if has_several_sets and set_name:
+            name += f" ({set_name})"
+        measurements.append(Measurement(score, name, metric_type))
+    return measurements
+
+
+def _scores_for_target(scores: Sequence[Score], target: Target) -> list[Score]:
+    """Return the scores of the eval set that is named like the config, the dataset or the split, or else all."""
+    dataset_name = target.dataset.split("/")[-1]
+    for name in (target.config, dataset_name, target.split):
+        if not name:
+            continue
+        matching = [score for score in scores if _is_called(_eval_set(score), name)]
+        if matching:
+            return matching
     return list(scores)
 
 
-def _can_be_ours(result: Entry, wanted: schema.Card, split: str | None) -> bool:
-    # A leaderboard's result has a source, and what the Hub has verified is not ours to change.
-    if result.get("source") or any(
-        one.get("verified") or one.get("verifyToken") for one in result.get("metrics") or []
-    ):
-        return False
-    for part, name in (("task", wanted.task), ("dataset", wanted.dataset)):
-        if name and _part(result, part, "type") not in (name, None):
-            return False
-    if (_part(result, "dataset", "config") or "default") != (wanted.dataset_config or "default"):
-        return False
-    stated = _part(result, "dataset", "split")
-    if split is None:  # Then the scores are those of a validation set.
-        return stated is None or eval_set_of(stated) == VALIDATION
-    return stated == split
+def _is_called(eval_set: EvalSet, name: str) -> bool:
+    return words(name) in (words(eval_set.name), words(eval_set.qualifier))
 
 
 def _eval_set(score: Score) -> EvalSet:
     return score.metric.eval_set or VALIDATION
 
 
-def _part(result: Entry, part: str, key: str) -> str | None:
-    value = (result.get(part) or {}).get(key)
-    # The Trainer writes an unknown split as the word None, which YAML reads as text.
-    return None if value in (None, "None") else str(value)
+def scores_of_split(scores: Sequence[Score], split: object) -> list[Score]:
+    """Return the test scores for a split that is called a test, and otherwise the validation scores."""
+    wants_test = is_test_split(split)
+    return [score for score in scores if score.metric.is_of_a_test == wants_test]
 
 
-def _only(candidates: object) -> str | None:
-    if isinstance(candidates, list) and len(candidates) == 1:
-        candidates = candidates[0]
-    return candidates if isinstance(candidates, str) else None
+def is_test_split(split: object) -> bool:
+    """Return whether a split is called a test. It may be any value that a card's YAML holds."""
+    return isinstance(split, str) and eval_set_of(split).split == "test"
+
+
+# Comparing values
+
+
+def find_stated_score(entry: Entry, scores: Sequence[Score]) -> Score | None:
+    """Return the score that an entry gives with all its digits, as we write it.
+
+    The entry may have the score as it was logged, or converted to or from percent.
+    """
+    value = entry.get("value")
+    if not is_plain_number(value) or "name" not in entry:
+        return None
+    entry_type = words(str(entry.get("type")))
+    for score in scores:
+        if entry_type != words(score.metric.bare_name):
+            continue
+        if value in (score.value, _to_percent(score.value), _to_fraction(score.value)):
+            return score
+    return None
+
+
+def value_to_write(old_value: float, score: Score) -> float:
+    """Return the score as it was logged, or in percent if it replaces a value that can only be in percent."""
+    if score.metric.scale != "fraction":
+        return score.value
+    in_percent = _to_percent(score.value)
+    # An earlier call may have converted it to a value that is too low to show its unit.
+    if admits_only_percent(score.metric, old_value) or old_value == in_percent:
+        return in_percent
+    return score.value
+
+
+def is_plain_number(value: object) -> bool:
+    """Return whether a value from YAML is a number. To Python, `true` is an int too."""
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _to_percent(fraction: float) -> float:
+    return round(fraction * 100, _DECIMALS)
+
+
+def _to_fraction(percent: float) -> float:
+    return round(percent / 100, _DECIMALS)

@@ -1,7 +1,25 @@
-"""Writes the run's scores into the `model-index` of a card's metadata."""
+"""Writes the run's scores into the `model-index` of a card's metadata.
+
+    model-index:
+    - name: whisper-ward
+      results:
+      - task:
+          type: automatic-speech-recognition
+        dataset:
+          name: acme/ward
+          type: acme/ward
+          split: test
+        metrics:
+        - name: Wer
+          type: wer
+          value: 0.18
+
+Only the first model in the list is changed. The changes are first planned as a list of edits, each a path and a value.
+The edits are then made in the text, so that the author's comments and layout stay as they are.
+"""
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -16,62 +34,65 @@ from reportgen.publish.card.measurement import (
     Measurement,
     Target,
     Unwritable,
+    find_stated_score,
     find_target,
     has_our_form,
-    is_test,
+    is_plain_number,
+    is_test_split,
+    make_measurements,
     may_be_corrected,
-    measurements,
-    of_the_split,
-    stated_score,
-    value_like,
+    scores_of_split,
+    value_to_write,
 )
 from reportgen.publish.card.text import CardText
-from reportgen.publish.card.yaml_edit import KeyPath, with_value, without_item
+from reportgen.publish.card.yaml_edit import KeyPath, remove_item, set_value
 
-_REMOVED = object()
+_RESULTS_PATH: KeyPath = ("model-index", 0, "results")
+
+_REMOVE = object()
+"""The value of an edit that removes an item from a list."""
 
 
 class _Edit(NamedTuple):
+    """One change to a card's metadata."""
+
     path: KeyPath
     value: object
 
 
-def _metadata(card: CardText) -> dict[str, Any]:
-    # The blank line makes a line number in an error count from the top of the file.
-    metadata = yaml_text.parse(f"\n{card.metadata}", f"{card.where} (metadata)")
-    if not isinstance(metadata, dict | None):
-        raise InputError(card.where, "has metadata that is not `key: value` lines; mend the part between the ---")
-    return metadata or {}
-
-
-def with_result(
+def update_model_index(
     card: CardText, facts: Facts, outdated: Sequence[Score], settings: schema.Card
 ) -> tuple[CardText, list[str]]:
     """Return the card with the scores in its metadata, and a line for each value that was changed or had to be left.
 
     `outdated` has the scores of the run's other weights, which an earlier call may have written.
     """
-    remarks: list[str] = []
+    remarks: list[str] = []  # The steps below add to it.
     splits = _splits_to_write(facts, settings)
+    has_several_splits = len(splits) > 1
     for split in splits:
-        metadata = _metadata(card)
-        results = _results(metadata, card.where)
+        metadata = _parse_metadata(card)
+        results = _read_results(metadata, card.where)
         try:
-            scores = _publishable(facts, split)
+            scores = _publishable_scores(facts, split)
             target = find_target(metadata, results, settings, split)
-            ours = measurements(scores, target)
-        except Unwritable as missing:
-            which = f"{split or 'validation'} " if len(splits) > 1 else ""
-            remarks.append(f"No {which}score is written into the model-index: {missing}.")
+            measurements = make_measurements(scores, target)
+        except Unwritable as reason:
+            subject = "score"
+            if has_several_splits:
+                subject = f"{split or 'validation'} score"
+            remarks.append(f"No {subject} is written into the model-index: {reason}.")
             continue
-        if split is None and len(splits) > 1:  # Beside a test result, a new result has to say which it is.
+        if split is None and has_several_splits:  # Beside a test result, a new result has to say which it is.
             target = replace(target, split="validation")
-        edits = list(_edits(metadata, results, target, facts.run.name, ours, remarks))
-        card = card.with_metadata(_edited(card, metadata, edits))
+        edits = _plan_result(metadata, results, target, facts.run.name, measurements, remarks)
+        card = _apply_edits(card, metadata, edits)
+
     if outdated:
-        metadata = _metadata(card)
-        edits = list(_corrections(_results(metadata, card.where), facts, outdated, settings, remarks))
-        card = card.with_metadata(_edited(card, metadata, edits))
+        metadata = _parse_metadata(card)
+        results = _read_results(metadata, card.where)
+        edits = _plan_corrections(results, facts, outdated, settings, remarks)
+        card = _apply_edits(card, metadata, edits)
     return card, remarks
 
 
@@ -80,154 +101,252 @@ def _splits_to_write(facts: Facts, settings: schema.Card) -> list[str | None]:
     if settings.split:
         return [settings.split]
     scores = facts.result.scores
-    if not of_the_split(scores, "test"):
+    if not scores_of_split(scores, "test"):
         return [None]
-    return [None, "test"] if of_the_split(scores, None) else ["test"]
+    if not scores_of_split(scores, None):
+        return ["test"]
+    return [None, "test"]
 
 
-def _publishable(facts: Facts, split: str | None) -> list[Score]:
-    """Return the scores that may be published for a split. Raise Unwritable if there are none."""
+def _publishable_scores(facts: Facts, split: str | None) -> list[Score]:
+    """Return the scores that may be published for a split. Raise Unwritable, with the reason, if there are none."""
     result = facts.result
-    if scores := of_the_split(result.publishable, split):
+    scores = scores_of_split(result.publishable, split)
+    if scores:
         return scores
-    in_doubt = of_the_split([*result.scores, *result.set_aside], split)
-    doubt = why_not_publishable(in_doubt[0]) if in_doubt else result.weights.doubt
+
+    doubtful_scores = scores_of_split([*result.scores, *result.set_aside], split)
+    if doubtful_scores:
+        doubt = why_not_publishable(doubtful_scores[0])
+    else:
+        doubt = result.weights.doubt
     if doubt:
         raise Unwritable(doubt.with_remedy())
-    if is_test(split):
+    if is_test_split(split):
         raise Unwritable(
             "these weights have no test scores; run trainer.predict() on the test set and save the metrics, "
             "or leave out --split to publish the validation scores"
         )
-    raise Unwritable(Doubt("not-evaluated", "these weights have no validation scores").with_remedy())
+    not_evaluated = Doubt("not-evaluated", "these weights have no validation scores")
+    raise Unwritable(not_evaluated.with_remedy())
 
 
-def _corrections(
-    results: list[Entry], facts: Facts, outdated: Sequence[Score], settings: schema.Card, remarks: list[str]
-) -> Iterator[_Edit]:
-    """Correct or remove each value that we wrote for other weights. The last goes first, so that indices hold."""
-    for index, result in reversed(list(enumerate(results))):
-        home: KeyPath = ["model-index", 0, "results", index]
-        entries = result.get("metrics") or []
-        split = (result.get("dataset") or {}).get("split")
-        own = of_the_split(facts.result.publishable, split)
-        edits = []
-        for place, entry in reversed(list(enumerate(entries))):
-            old = stated_score(entry, of_the_split(outdated, split))
-            if old is None or stated_score(entry, own) or not may_be_corrected(result, settings):
-                continue
-            new = next((score for score in own if score.metric.name == old.metric.name), None)
-            value = _REMOVED if new is None else value_like(entry["value"], new)
-            edits.append(_Edit([*home, "metrics", place, *["value"] * bool(new)], value))
-            change = f"-> {value}" if new else "is removed, because it was the score of other weights"
-            remarks.append(f"model-index: {entry['name']} {entry['value']} {change}")
-        is_emptied = bool(entries) and sum(edit.value is _REMOVED for edit in edits) == len(entries)
-        yield from [_Edit(home, _REMOVED)] if is_emptied and has_our_form(result) else edits
+# Reading the metadata
 
 
-def _edited(card: CardText, metadata: Mapping[str, Any], edits: list[_Edit]) -> str:
-    """Apply the edits. The text is parsed again after each, to make sure that it changed nothing else."""
-    text, expected = card.metadata, _unshared(metadata)
-    refusal = InputError(card.where, "has a model-index that cannot be edited in place; write it without YAML aliases")
-    for path, value in edits:
-        parent = _assign(expected, path, value)
-        try:
-            if value is _REMOVED:
-                text = without_item(text, path, parent, card.newline)
-            else:
-                text = with_value(text, path, value, card.newline)
-            if repr(yaml.safe_load(text)) != repr(expected):
-                raise refusal
-        except (yaml.YAMLError, AttributeError, ValueError):
-            raise refusal from None
-    return text
+def _parse_metadata(card: CardText) -> dict[str, Any]:
+    # The blank line makes a line number in an error count from the top of the file.
+    metadata = yaml_text.parse(f"\n{card.metadata}", f"{card.where} (metadata)")
+    if not isinstance(metadata, dict | None):
+        raise InputError(card.where, "has metadata that is not `key: value` lines; mend the part between the ---")
+    return metadata or {}
 
 
-def _results(metadata: Mapping[str, Any], where: str) -> list[dict[str, Any]]:
+def _read_results(metadata: Mapping[str, Any], where: str) -> list[Entry]:
+    """Return the results of the first model. Their shape is checked here, so that later steps can rely on it."""
     try:
-        first_model = (metadata.get("model-index") or [{}])[0]
-        results = list(first_model.get("results") or [])
+        models = metadata.get("model-index") or [{}]
+        results = list(models[0].get("results") or [])
         for result in results:
-            for part in (result.get("task") or {}, result.get("dataset") or {}, *(result.get("metrics") or [])):
-                part.keys()
+            task = result.get("task") or {}
+            dataset = result.get("dataset") or {}
+            entries = result.get("metrics") or []
+            for part in (task, dataset, *entries):
+                part.keys()  # Anything but a mapping raises an AttributeError.
     except (TypeError, KeyError, AttributeError):
-        raise InputError(
-            where, "has a model-index that is not a list of models with results; mend or remove it"
-        ) from None
+        cause = "has a model-index that is not a list of models with results; mend or remove it"
+        raise InputError(where, cause) from None
     return results
 
 
-def _edits(
+# Planning the edits that write the current scores
+
+
+def _plan_result(
     metadata: Mapping[str, Any],
     results: list[Entry],
     target: Target,
-    model: str,
-    ours: list[Measurement],
+    model_name: str,
+    measurements: list[Measurement],
     remarks: list[str],
-) -> Iterator[_Edit]:
-    result = _new_result(target, ours)
+) -> list[_Edit]:
+    """Return the edits that add the target's result, or bring the existing one up to date."""
+    new_result = _make_result(target, measurements)
     if not metadata.get("model-index"):
-        yield _Edit(["model-index"], [{"name": model, "results": [result]}])
-        return
+        return [_Edit(["model-index"], [{"name": model_name, "results": [new_result]}])]
+
+    edits = []
     if "name" not in metadata["model-index"][0]:
-        yield _Edit(["model-index", 0, "name"], model)
-    home: KeyPath = ["model-index", 0, "results"]
+        edits.append(_Edit(["model-index", 0, "name"], model_name))
+
     if not results:
-        yield _Edit(home, [result])
+        edits.append(_Edit(_RESULTS_PATH, [new_result]))
     elif target.index is None:
         remarks.append("model-index: no result is the same measurement, so this run's is added beside the others.")
-        yield _Edit([*home, len(results)], result)
+        edits.append(_Edit([*_RESULTS_PATH, len(results)], new_result))
     else:
-        own = results[target.index]
+        old_result = results[target.index]
+        result_path = [*_RESULTS_PATH, target.index]
         # The Trainer leaves out what it does not know, which the Hub then refuses.
-        yield from (_Edit([*home, target.index, part], result[part]) for part in result if not own.get(part))
-        if own.get("metrics"):
-            yield from _metric_edits([*home, target.index, "metrics"], list(own["metrics"]), ours, remarks)
+        for part, value in new_result.items():
+            if not old_result.get(part):
+                edits.append(_Edit([*result_path, part], value))
+        old_entries = old_result.get("metrics")
+        if old_entries:
+            edits += _plan_entries([*result_path, "metrics"], old_entries, measurements, remarks)
+    return edits
 
 
-def _new_result(target: Target, ours: list[Measurement]) -> Entry:
-    dataset = {"name": target.dataset, "type": target.dataset, "config": target.config, "split": target.split}
+def _make_result(target: Target, measurements: list[Measurement]) -> Entry:
+    dataset = {
+        "name": target.dataset,
+        "type": target.dataset,
+        "config": target.config,
+        "split": target.split,
+    }
     return {
         "task": {"type": target.task},
         "dataset": {key: value for key, value in dataset.items() if value},
-        "metrics": [measurement.entry() for measurement in ours],
+        "metrics": [measurement.entry() for measurement in measurements],
     }
 
 
-def _metric_edits(home: KeyPath, listed: list[Entry], ours: list[Measurement], remarks: list[str]) -> Iterator[_Edit]:
-    for measurement in ours:
-        places = [place for place, entry in enumerate(listed) if measurement.is_stated_by(entry)]
-        if not places:
-            yield _Edit([*home, len(listed)], measurement.entry())
-            listed.append(measurement.entry())
+def _plan_entries(
+    metrics_path: KeyPath, old_entries: list[Entry], measurements: list[Measurement], remarks: list[str]
+) -> list[_Edit]:
+    """Return the edits that add each measurement to a result's `metrics`, or update its value there."""
+    entries = list(old_entries)  # As they will be after the edits that are planned so far.
+    edits = []
+    for measurement in measurements:
+        name = measurement.name
+        matches = [index for index, entry in enumerate(entries) if measurement.is_stated_by(entry)]
+        if not matches:
+            edits.append(_Edit([*metrics_path, len(entries)], measurement.entry()))
+            entries.append(measurement.entry())
             continue
-        old = listed[places[0]].get("value") or 0
-        if len(places) > 1:
-            remarks.append(f"model-index: {measurement.name} is left as it is, because it is listed more than once.")
-        elif isinstance(old, bool) or not isinstance(old, int | float):
-            remarks.append(f"model-index: {measurement.name} is left as it is, because its value is no plain number.")
-        elif (new := value_like(old, measurement.score)) != listed[places[0]].get("value"):
-            remarks.append(f"model-index: {measurement.name} {old} -> {new}")
-            yield _Edit([*home, places[0], "value"], new)
+        if len(matches) > 1:
+            remarks.append(f"model-index: {name} is left as it is, because it is listed more than once.")
+            continue
+
+        index = matches[0]
+        stated_value = entries[index].get("value")
+        old_value = stated_value or 0  # An entry with an empty value is filled in.
+        if not is_plain_number(old_value):
+            remarks.append(f"model-index: {name} is left as it is, because its value is no plain number.")
+            continue
+        new_value = value_to_write(old_value, measurement.score)
+        if new_value != stated_value:
+            remarks.append(f"model-index: {name} {old_value} -> {new_value}")
+            edits.append(_Edit([*metrics_path, index, "value"], new_value))
+    return edits
 
 
-def _unshared(data: Any) -> Any:
+# Planning the edits that correct the scores of other weights
+
+
+def _plan_corrections(
+    results: list[Entry], facts: Facts, outdated: Sequence[Score], settings: schema.Card, remarks: list[str]
+) -> list[_Edit]:
+    """Return the edits that correct or remove each value that we wrote for other weights.
+
+    Lists are edited from their end, so that a removal does not change the index of a later edit.
+    """
+    edits = []
+    for index in reversed(range(len(results))):
+        result = results[index]
+        if not may_be_corrected(result, settings):
+            continue
+        result_path = [*_RESULTS_PATH, index]
+        corrections = _correct_entries(result_path, result, facts, outdated, remarks)
+
+        entries = result.get("metrics") or []
+        removals = [edit for edit in corrections if edit.value is _REMOVE]
+        is_emptied = bool(entries) and len(removals) == len(entries)
+        if is_emptied and has_our_form(result):
+            edits.append(_Edit(result_path, _REMOVE))
+        else:
+            edits += corrections
+    return edits
+
+
+def _correct_entries(
+    result_path: KeyPath, result: Entry, facts: Facts, outdated: Sequence[Score], remarks: list[str]
+) -> list[_Edit]:
+    """Return the edits for those entries of one result that state an outdated score, with the last entry first."""
+    dataset = result.get("dataset") or {}
+    split = dataset.get("split")
+    current_scores = scores_of_split(facts.result.publishable, split)
+    outdated_scores = scores_of_split(outdated, split)
+
+    entries = list(result.get("metrics") or [])
+    edits = []
+    for index in reversed(range(len(entries))):
+        entry = entries[index]
+        old_score = find_stated_score(entry, outdated_scores)
+        # Both sets of weights may have the same score, and then the entry is right.
+        if old_score is None or find_stated_score(entry, current_scores):
+            continue
+
+        entry_path = [*result_path, "metrics", index]
+        subject = f"model-index: {entry['name']} {entry['value']}"
+        replacements = [score for score in current_scores if score.metric.name == old_score.metric.name]
+        if replacements:
+            new_value = value_to_write(entry["value"], replacements[0])
+            edits.append(_Edit([*entry_path, "value"], new_value))
+            remarks.append(f"{subject} -> {new_value}")
+        else:
+            edits.append(_Edit(entry_path, _REMOVE))
+            remarks.append(f"{subject} is removed, because it was the score of other weights")
+    return edits
+
+
+# Making the edits
+
+
+def _apply_edits(card: CardText, metadata: Mapping[str, Any], edits: list[_Edit]) -> CardText:
+    """Return the card with the edits made in its metadata.
+
+    Each edit is made in the text and in a copy of the parsed data. The text is then parsed again and compared with
+    that copy, to make sure that the edit changed nothing else.
+    """
+    text = card.metadata
+    expected = _copy_without_aliases(metadata)
+    refusal = InputError(card.where, "has a model-index that cannot be edited in place; write it without YAML aliases")
+    for edit in edits:
+        parent = _apply_to_data(expected, edit)
+        try:
+            if edit.value is _REMOVE:
+                text = remove_item(text, edit.path, parent, card.newline)
+            else:
+                text = set_value(text, edit.path, edit.value, card.newline)
+            # Unlike ==, this also compares the order of the keys, and takes NaN as equal to itself.
+            is_as_expected = repr(yaml.safe_load(text)) == repr(expected)
+        except (yaml.YAMLError, AttributeError, ValueError):
+            raise refusal from None
+        if not is_as_expected:
+            raise refusal
+    return card.with_metadata(text)
+
+
+def _copy_without_aliases(data: Any) -> Any:
     """Return a copy in which an alias no longer shares its anchor's value, so that an edit of both is noticed."""
     if isinstance(data, dict):
-        return {key: _unshared(value) for key, value in data.items()}
+        return {key: _copy_without_aliases(value) for key, value in data.items()}
     if isinstance(data, list):
-        return [_unshared(item) for item in data]
+        return [_copy_without_aliases(item) for item in data]
     return data
 
 
-def _assign(data: Any, path: KeyPath, value: object) -> Any:
+def _apply_to_data(data: Any, edit: _Edit) -> Any:
     """Make an edit in parsed data, and return the list or mapping that it was made in."""
-    for part in path[:-1]:
-        data = data[part]
-    if value is _REMOVED:
-        del data[path[-1]]
-    elif isinstance(data, list) and path[-1] == len(data):
-        data.append(copy.deepcopy(value))
+    parent = data
+    for part in edit.path[:-1]:
+        parent = parent[part]
+    last_part = edit.path[-1]
+    if edit.value is _REMOVE:
+        del parent[last_part]
+    elif isinstance(parent, list) and last_part == len(parent):
+        parent.append(copy.deepcopy(edit.value))
     else:
-        data[path[-1]] = copy.deepcopy(value)
-    return data
+        parent[last_part] = copy.deepcopy(edit.value)
+    return parent
