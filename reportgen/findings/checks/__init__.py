@@ -10,5 +10,10 @@ from reportgen.findings.check import Check
 @cache
 def all_checks() -> dict[str, Check]:
     """Return every check, by its id."""
-    modules = [import_module(f"{__name__}.{module.name}") for module in iter_modules(__path__)]
-    return {value.id: value for module in modules for value in vars(module).values() if isinstance(value, Check)}
+    checks = {}
+    for module_info in iter_modules(__path__):
+        module = import_module(f"{__name__}.{module_info.name}")
+        for value in vars(module).values():
+            if isinstance(value, Check):
+                checks[value.id] = value
+    return checks

@@ -1,4 +1,4 @@
-"""Checks the result against the bounds in the `expect` section of the config."""
+"""Checks the result against the bounds in the `expect` section of the config, such as `eval_wer: {max: 0.1}`."""
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.result.score import why_not_publishable
@@ -11,33 +11,55 @@ from reportgen.wording import listing
 def _expectation(facts: Facts, _: Thresholds) -> Outcome:
     if not facts.expected:
         return "not-applicable"
-    misses = {name: miss for name, bounds in facts.expected.items() if (miss := _miss(facts, name, bounds))}
-    if not misses:
+    missed_names = []
+    reasons = []
+    for name, bounds in facts.expected.items():
+        reason = _describe_miss(facts, name, bounds)
+        if reason:
+            missed_names.append(name)
+            reasons.append(reason)
+    if not missed_names:
         return "passed"
-    first = facts.score_named(next(iter(misses)))
+
+    # A figure marks the first miss.
+    series = None
+    steps: tuple[int, ...] = ()
+    score = facts.score_named(missed_names[0])
+    if score:
+        series = score.metric.name
+        if score.step is not None:
+            steps = (score.step,)
     return Finding(
         severity="error",
-        title=f"It misses what the config expects of {listing(list(misses))}",
+        title=f"It misses what the config expects of {listing(missed_names)}",
         mark="misses its bar",
-        evidence=" ".join(misses.values()),
+        evidence=" ".join(reasons),
         advice="Bounds are in the unit that the metric was logged in.",
-        series=first.metric.name if first else None,
-        steps=(first.step,) if first and first.step is not None else (),
+        series=series,
+        steps=steps,
     )
 
 
-def _miss(facts: Facts, name: str, bounds: Bounds) -> str:
+def _describe_miss(facts: Facts, name: str, bounds: Bounds) -> str:
+    """Return why a score is not known to be within its bounds, or an empty text if it is."""
     score = facts.score_named(name)
-    if score is None and any(name in (metric.name, metric.usual_name) for metric in facts.metrics.values()):
-        return f"{name} has no value for the weights of {facts.run.at(facts.result.weights.step)}."
     if score is None:
+        for metric in facts.metrics.values():
+            if name in (metric.name, metric.usual_name):
+                weights_step = facts.run.at(facts.result.weights.step)
+                return f"{name} has no value for the weights of {weights_step}."
         return f"{name} was not logged."
-    for possible in score.possibilities():
-        if doubt := why_not_publishable(possible):
+
+    # If the run may have left either of two sets of weights, both have to meet the bounds.
+    for candidate in score.possibilities():
+        doubt = why_not_publishable(candidate)
+        if doubt:
             return f"{name} cannot be checked: {doubt.message}."
-        where = f" at {facts.run.at(possible.step)}" if score.otherwise else ""
-        if bounds.max is not None and possible.value > bounds.max:
-            return f"{name} is {possible.value:.6g}{where}, above its maximum of {bounds.max:g}."
-        if bounds.min is not None and possible.value < bounds.min:
-            return f"{name} is {possible.value:.6g}{where}, below its minimum of {bounds.min:g}."
+        statement = f"{name} is {candidate.value:.6g}"
+        if score.otherwise:
+            statement += f" at {facts.run.at(candidate.step)}"
+        if bounds.max is not None and candidate.value > bounds.max:
+            return f"{statement}, above its maximum of {bounds.max:g}."
+        if bounds.min is not None and candidate.value < bounds.min:
+            return f"{statement}, below its minimum of {bounds.min:g}."
     return ""

@@ -8,11 +8,10 @@ from reportgen.findings.check import Check, Finding, Outcome
 from reportgen.run import Defect, check_of
 from reportgen.wording import count
 
-_SAME_SCORE = 1e-3  # Within this share of the best, no choice is wrong.
+_SAME_SCORE_SHARE = 1e-3  # Within this share of the best, no choice is wrong.
 
-_BROKEN, _OTHER = "The saved weights are broken", "The saved weights are not those that were scored"
 _SAVE_AGAIN = "Free some space, and save or upload the model again."
-# What each defect shows, with a place for the file or tensor, and how to repair it.
+# For each defect: the evidence, with a place for the file or tensor, and then the advice.
 _DEFECTS: dict[Defect, tuple[str, str]] = {
     "missing-shard": ("The index names {}, which is gone.", _SAVE_AGAIN),
     "no-index": ("{} is a shard, but its index is missing or unreadable.", _SAVE_AGAIN),
@@ -46,39 +45,60 @@ _DEFECTS: dict[Defect, tuple[str, str]] = {
 
 @Check("wrong-best", "A wrong choice of the best checkpoint", incidental=True, question="kept")
 def _wrong_best(facts: Facts, settings: Thresholds) -> Outcome:
-    run, selection = facts.run, facts.selection
+    """Find a selection that went in the wrong direction, such as by the highest WER."""
+    selection = facts.selection
     if selection is None:
         return "not-applicable"
-    metric, step = selection.metric, selection.step
-    if metric is None or step is None or not metric.direction or (value := metric.finite.at(step)) is None:
+    metric = selection.metric
+    step = selection.step
+    if metric is None or step is None or not metric.direction:
         return "not-logged"
-    if run.setup.selected_highest == (metric.direction == "max"):
+    value = metric.finite.at(step)
+    if value is None:
+        return "not-logged"
+    higher_is_better = metric.direction == "max"
+    if facts.run.setup.selected_highest == higher_is_better:
         return "passed"
-    costs, own = metric.sign * rivals(run, metric, step).values, metric.sign * value
-    is_among_worst = (costs > own).sum() <= settings["worst_share"] * (len(costs) - 1)
-    if not len(costs) or not is_among_worst or own - costs.min() <= _SAME_SCORE * abs(own):
+
+    rival_costs = metric.sign * rivals(facts.run, metric, step).values
+    if not len(rival_costs):
         return "passed"
-    return _finding(facts, metric, step, value)
+    selected_cost = metric.sign * value
+    worse_rivals = (rival_costs > selected_cost).sum()
+    is_among_worst = worse_rivals <= settings["worst_share"] * (len(rival_costs) - 1)
+    is_near_best = selected_cost - rival_costs.min() <= _SAME_SCORE_SHARE * abs(selected_cost)
+    if is_near_best or not is_among_worst:
+        return "passed"
+    return _wrong_best_finding(facts, metric, step, value)
 
 
-def _finding(facts: Facts, metric: Metric, step: int, value: float) -> Finding:
-    evaluated = metric.finite.where(metric.finite.steps > 0)
-    costs = metric.sign * evaluated.values
-    best = evaluated.point(costs.argmin())
+def _wrong_best_finding(facts: Facts, metric: Metric, step: int, value: float) -> Finding:
+    run = facts.run
+    evaluations = metric.finite.where(metric.finite.steps > 0)
+    costs = metric.sign * evaluations.values
+    best = evaluations.point(costs.argmin())
     rank = "the worst" if metric.sign * value >= costs.max() else "among the worst"
     better = "lower" if metric.direction == "min" else "higher"
+    evidence = (
+        f"The Trainer selected {run.at(step)}, where {metric.phrase} is {metric.show(value)}, "
+        f"{rank} of {count(len(evaluations), 'evaluation')}; {better} is better, "
+        f"and the best is {metric.show(best.value)} at {run.at(best.step)}."
+    )
+
+    setting = f"greater_is_better={metric.direction == 'max'}"
     was_kept = facts.result.weights.is_best
-    reason = ", because load_best_model_at_end keeps the selected weights" if was_kept else ""
+    if was_kept:
+        title = "The wrong checkpoint was kept"
+        advice = f"Set {setting}, because load_best_model_at_end keeps the selected weights."
+    else:
+        title = "The Trainer selects the wrong checkpoint as best"
+        advice = f"Set {setting}."
     return Finding(
         severity="error",
-        title="The wrong checkpoint was kept" if was_kept else "The Trainer selects the wrong checkpoint as best",
+        title=title,
         mark="wrong checkpoint",
-        evidence=(
-            f"The Trainer selected {facts.run.at(step)}, where {metric.phrase} is {metric.show(value)}, {rank} of "
-            f"{count(len(evaluated), 'evaluation')}; {better} is better, and the best is {metric.show(best.value)} "
-            f"at {facts.run.at(best.step)}."
-        ),
-        advice=f"Set greater_is_better={metric.direction == 'max'}{reason}.",
+        evidence=evidence,
+        advice=advice,
         series=metric.name,
         steps=(step, best.step),
         spoils="all" if was_kept else "nothing",
@@ -88,30 +108,39 @@ def _finding(facts: Facts, metric: Metric, step: int, value: float) -> Finding:
 
 @Check("broken-weights", "Saved weights that cannot be used", incidental=True, question="kept")
 def _broken_weights(facts: Facts, _: Thresholds) -> Outcome:
-    return _outcome(facts, "broken-weights", _BROKEN)
+    return _report_defect(facts, "broken-weights", "The saved weights are broken")
 
 
 @Check("other-weights", "Saved weights that are not the scored ones", incidental=True, question="kept")
 def _other_weights(facts: Facts, _: Thresholds) -> Outcome:
     saved = facts.run.saved_weights
-    if saved and not (saved.equals or facts.result.weights.defect):
+    if saved and not saved.equals and not facts.result.weights.defect:
         return "inconclusive"
-    return _outcome(facts, "other-weights", _OTHER)
+    return _report_defect(facts, "other-weights", "The saved weights are not those that were scored")
 
 
-def _outcome(facts: Facts, check: str, title: str) -> Outcome:
-    saved, step, defect = facts.run.saved_weights, facts.result.weights.step, facts.result.weights.defect
+def _report_defect(facts: Facts, check_id: str, title: str) -> Outcome:
+    """Return a finding for the defect of the saved weights, if it is of the kind that this check reports."""
+    saved = facts.run.saved_weights
     if saved is None or not facts.run.has_ended:
         return "not-applicable"
-    if defect is None or check_of(defect) != check:
-        return "passed" if saved.dtype or saved.equals else "inconclusive"
-    evidence, advice = _DEFECTS[defect]
-    culprit = f"checkpoint-{step}" if defect == "not-the-checkpoint" else saved.culprit
-    instead = step if step in saved.usable_checkpoints else max(saved.usable_checkpoints, default=None)
+    weights = facts.result.weights
+    if weights.defect is None or check_of(weights.defect) != check_id:
+        if saved.dtype or saved.equals:
+            return "passed"
+        return "inconclusive"
+
+    evidence, advice = _DEFECTS[weights.defect]
+    culprit = saved.culprit
+    if weights.defect == "not-the-checkpoint":
+        culprit = f"checkpoint-{weights.step}"
+    usable_step = weights.step
+    if usable_step not in saved.usable_checkpoints:
+        usable_step = max(saved.usable_checkpoints, default=None)
     return Finding(
         severity="error",
         title=title,
         evidence=evidence.format(culprit),
-        way_back=f"Use checkpoint-{instead} instead." if instead else "",
+        way_back=f"Use checkpoint-{usable_step} instead." if usable_step else "",
         advice=advice,
     )

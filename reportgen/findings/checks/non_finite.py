@@ -1,11 +1,18 @@
-"""Checks for NaN and infinity in the losses, the gradient, the reward and the KL."""
+"""Checks for NaN and infinity in the losses, the gradient, the reward and the KL.
+
+The first of these cases that applies is reported:
+1. An error: the training loss or the gradient norm stays non-finite to the end.
+2. A warning: an eval loss stays non-finite to the end.
+3. A warning: a series of training is often non-finite.
+4. A note: a series was briefly non-finite.
+"""
 
 from collections import defaultdict
 
 import numpy as np
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.metrics.metric import Metric
+from reportgen.analysis.metrics.metric import Metric, MetricSet
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import Check, Finding, Outcome
 from reportgen.run import Ints, Run
@@ -13,91 +20,145 @@ from reportgen.wording import listing, listing_with_verb, whole
 
 # One bad batch can spoil one row of a loss. A second row in succession shows that the weights themselves are bad.
 _LASTING_ROWS_OF_A_LOSS = 2
-_OFTEN = 0.25  # Of the rows. fp16 skips far fewer steps than that in a healthy run.
+_OFTEN_SHARE = 0.25  # Of the rows. fp16 skips far fewer steps than that in a healthy run.
 
-Tails = dict[Metric, Ints]
+_Tails = dict[Metric, Ints]
 """For each series that ends non-finite, the steps from which it stays so."""
 
 
 @Check("non-finite", "NaN or infinity", question="stable")
 def _non_finite(facts: Facts, settings: Thresholds) -> Outcome:
     metrics = facts.metrics
-    # PPO logs only the terms of its loss.
-    loss = metrics.loss or next((one for one in metrics.values() if one.is_loss and not one.eval_set), None)
-    training = [metric for metric in (loss, metrics.grad_norm) if metric]
+    min_rows = settings["min_rows"]
+    loss = _find_training_loss(metrics)
+    loss_and_gradient = [metric for metric in (loss, metrics.grad_norm) if metric]
+    kl_and_reward = [metric for metric in (metrics.about("kl"), metrics.reward) if metric]
     eval_losses = metrics.in_role("eval-loss")
-    if not training and not eval_losses and not metrics.reward:
+    if not loss_and_gradient and not eval_losses and not metrics.reward:
         return "not-logged"
-    tails = {metric: tail for metric in (*training, *eval_losses) if len(tail := _bad_tail(metric))}
-    if broken := [metric for metric in training if metric in tails]:
-        # fp16 overflows now and then by design, so a short run of bad gradients needs a second witness.
-        rows_needed = _LASTING_ROWS_OF_A_LOSS if broken[0] is loss else settings["min_rows"]
+
+    tails = _find_tails(loss_and_gradient + eval_losses)
+    broken = [metric for metric in loss_and_gradient if metric in tails]
+    if broken:
+        # fp16 overflows now and then by design, so a few bad gradients count only if a second series is bad too.
+        rows_needed = _LASTING_ROWS_OF_A_LOSS if broken[0] is loss else min_rows
         if len(tails) > 1 or len(tails[broken[0]]) >= rows_needed:
-            return _training_broke(facts, min(broken, key=lambda metric: tails[metric][0]), tails)
+            first_broken = min(broken, key=lambda metric: tails[metric][0])
+            return _broken_training_finding(facts, first_broken, tails)
+
     for metric in eval_losses:
-        if len(tails.get(metric, ())) >= min(_LASTING_ROWS_OF_A_LOSS, len(metric.series)):
-            return _evaluation_broke(facts, metric, int(tails[metric][0]))
-    others = [metric for metric in (metrics.about("kl"), metrics.reward) if metric]
-    for metric in (*training, *others):
+        rows_needed = min(_LASTING_ROWS_OF_A_LOSS, len(metric.series))
+        if len(tails.get(metric, ())) >= rows_needed:
+            return _broken_evaluation_finding(facts, metric, onset=int(tails[metric][0]))
+
+    for metric in loss_and_gradient + kl_and_reward:
         bad_rows = len(metric.series) - len(metric.finite)
-        is_often = bad_rows >= max(_OFTEN * len(metric.series), settings["min_rows"])
-        if is_often or len(_bad_tail(metric)) >= settings["min_rows"]:
-            return _recurring(metric, bad_rows)
-    for metric in (*training, *eval_losses, *others):
+        is_often = bad_rows >= max(_OFTEN_SHARE * len(metric.series), min_rows)
+        if is_often or len(_non_finite_tail(metric)) >= min_rows:
+            return _often_non_finite_finding(metric)
+
+    for metric in loss_and_gradient + eval_losses + kl_and_reward:
         if len(metric.finite) < len(metric.series):
-            return _passing(facts.run, metric, at_the_end=metric in tails)
+            return _briefly_non_finite_finding(facts.run, metric, at_the_end=metric in tails)
     return "passed"
 
 
-def _bad_tail(metric: Metric) -> Ints:
-    good = np.flatnonzero(np.isfinite(metric.series.values))
-    return metric.series.steps[good.max(initial=-1) + 1 :]
+def _find_training_loss(metrics: MetricSet) -> Metric | None:
+    """Return the training loss, or else the first term of it. PPO logs only the terms of its loss."""
+    if metrics.loss:
+        return metrics.loss
+    for metric in metrics.values():
+        if metric.is_loss and not metric.eval_set:
+            return metric
+    return None
 
 
-def _training_broke(facts: Facts, first: Metric, tails: Tails) -> Finding:
-    onset, last_good = int(tails[first][0]), first.last
+def _find_tails(metrics: list[Metric]) -> _Tails:
+    tails = {}
+    for metric in metrics:
+        tail = _non_finite_tail(metric)
+        if len(tail):
+            tails[metric] = tail
+    return tails
+
+
+def _non_finite_tail(metric: Metric) -> Ints:
+    """Return the steps after the last finite value."""
+    finite_rows = np.flatnonzero(np.isfinite(metric.series.values))
+    last_finite_row = finite_rows.max(initial=-1)
+    return metric.series.steps[last_finite_row + 1 :]
+
+
+def _non_finite_steps(metric: Metric) -> tuple[int, ...]:
+    is_bad = ~np.isfinite(metric.series.values)
+    return tuple(metric.series.steps[is_bad].tolist())
+
+
+def _broken_training_finding(facts: Facts, first_broken: Metric, tails: _Tails) -> Finding:
     run = facts.run
-    place, when = "from its first logged row", f"at or before {run.at(onset)}"
+    onset = int(tails[first_broken][0])
+    last_good = first_broken.last
     if last_good:
-        place, when = f"at {run.at(onset)}", f"between {run.at(last_good.step, onset)}"
-    zeros = [step for step in facts.run.hidden_nan_steps if step >= onset]
-    plain = {metric: tail for metric, tail in tails.items() if not (zeros and metric is facts.metrics.loss)}
-    signs = _tails_in_words(plain, run)
-    if len(zeros) == 1:
-        signs.append(f"the zero loss at {run.at(zeros[0])} most likely hides NaN")
-    elif zeros:
-        signs.append(f"the {whole(len(zeros))} zero losses from {run.at(zeros[0])} most likely hide NaN")
-    verb = "broke" if plain else "appears to have broken"
+        place = f"at {run.at(onset)}"
+        when = f"between {run.at(last_good.step, onset)}"
+        way_back = _suggest_checkpoint(facts, onset)
+    else:
+        place = "from its first logged row"
+        when = f"at or before {run.at(onset)}"
+        way_back = ""
+
+    # The Trainer logs a NaN loss as 0.0. Such a NaN is only inferred, so it is worded with more care.
+    zero_steps = [step for step in run.hidden_nan_steps if step >= onset]
+    logged_tails = dict(tails)
+    if zero_steps and facts.metrics.loss:
+        logged_tails.pop(facts.metrics.loss, None)
+    signs = _describe_tails(logged_tails, run)
+    if zero_steps:
+        signs.append(_describe_zero_losses(zero_steps, run))
+    verb = "broke" if logged_tails else "appears to have broken"
     return Finding(
         severity="error",
         title=f"Training {verb} with NaN {place}",
         mark=f"NaN from {whole(onset)}",
         evidence=f"It happened {when}: {listing(signs)}.",
-        way_back=_way_back(facts, onset) if last_good else "",
+        way_back=way_back,
         advice="Try a lower learning rate or bf16.",
-        series=first.name,
+        series=first_broken.name,
         steps=(onset,),
         spoils="later",
     )
 
 
-def _tails_in_words(tails: Tails, run: Run) -> list[str]:
-    by_onset = defaultdict(list)
+def _describe_tails(tails: _Tails, run: Run) -> list[str]:
+    """Return one clause for each step at which some series become non-finite."""
+    names_by_onset = defaultdict(list)
     for metric, tail in tails.items():
-        by_onset[int(tail[0])].append(metric.phrase)
-    return [f"{listing_with_verb(names)} not finite from {run.at(step)} on" for step, names in by_onset.items()]
+        names_by_onset[int(tail[0])].append(metric.phrase)
+    clauses = []
+    for onset, names in names_by_onset.items():
+        clauses.append(f"{listing_with_verb(names)} not finite from {run.at(onset)} on")
+    return clauses
 
 
-def _way_back(facts: Facts, onset: int) -> str:
+def _describe_zero_losses(steps: list[int], run: Run) -> str:
+    if len(steps) == 1:
+        return f"the zero loss at {run.at(steps[0])} most likely hides NaN"
+    return f"the {whole(len(steps))} zero losses from {run.at(steps[0])} most likely hide NaN"
+
+
+def _suggest_checkpoint(facts: Facts, onset: int) -> str:
     """Name the last evaluation before the NaN at which the loss, if any was logged, was a number."""
     for metric in facts.eval_losses or facts.main:
-        if good := metric.finite.where((metric.finite.steps < onset) & (metric.finite.steps > 0)).last():
-            score = f"{metric.phrase} {metric.show(good.value)}"
-            return f"The last good evaluation is {facts.run.at(good.step)} ({score}): go back to it."
+        steps = metric.finite.steps
+        last_good = metric.finite.where((steps > 0) & (steps < onset)).last()
+        if last_good:
+            place = facts.run.at(last_good.step)
+            score = f"{metric.phrase} {metric.show(last_good.value)}"
+            return f"The last good evaluation is {place} ({score}): go back to it."
     return "Go back to a checkpoint from before that."
 
 
-def _evaluation_broke(facts: Facts, metric: Metric, onset: int) -> Finding:
+def _broken_evaluation_finding(facts: Facts, metric: Metric, onset: int) -> Finding:
     main = facts.result.main
     has_another_score = main is not None and main.metric.is_score and np.isfinite(main.value)
     return Finding(
@@ -113,24 +174,27 @@ def _evaluation_broke(facts: Facts, metric: Metric, onset: int) -> Finding:
     )
 
 
-def _recurring(metric: Metric, bad_rows: int) -> Finding:
-    steps = metric.series.steps[~np.isfinite(metric.series.values)]
+def _often_non_finite_finding(metric: Metric) -> Finding:
+    steps = _non_finite_steps(metric)
     return Finding(
         severity="warning",
         title=f"{metric.label} is often not a number",
         mark="not finite",
-        evidence=f"It is not finite in {whole(bad_rows)} of {whole(len(metric.series))} rows.",
+        evidence=f"It is not finite in {whole(len(steps))} of {whole(len(metric.series))} rows.",
         advice="Such steps teach the model nothing or harm it. Try bf16 or a lower learning rate.",
         series=metric.name,
-        steps=tuple(steps.tolist()),
+        steps=steps,
         spoils="later",
         explains_others=False,  # Training went on, so other faults have causes of their own.
     )
 
 
-def _passing(run: Run, metric: Metric, *, at_the_end: bool) -> Finding:
-    steps = metric.series.steps[~np.isfinite(metric.series.values)].tolist()
-    sequel = "the log ends too soon to tell whether it lasts" if at_the_end else "training went on"
+def _briefly_non_finite_finding(run: Run, metric: Metric, *, at_the_end: bool) -> Finding:
+    steps = _non_finite_steps(metric)
+    if at_the_end:
+        afterwards = "the log ends too soon to tell whether it lasts"
+    else:
+        afterwards = "training went on"
     advice = ""
     if metric.role == "gradient-norm":
         advice = "Under fp16 this is a skipped step, and harmless when rare."
@@ -138,8 +202,8 @@ def _passing(run: Run, metric: Metric, *, at_the_end: bool) -> Finding:
         severity="info",
         title=f"{metric.label} was briefly not finite",
         mark="not finite",
-        evidence=f"It is not finite at {run.at(*steps)}; {sequel}.",
+        evidence=f"It is not finite at {run.at(*steps)}; {afterwards}.",
         advice=advice,
         series=metric.name,
-        steps=tuple(steps),
+        steps=steps,
     )

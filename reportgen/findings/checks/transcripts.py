@@ -5,35 +5,47 @@ from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, Check, Finding, Outcome
 from reportgen.wording import percent, whole
 
-_FEW = 0.25  # Of the outputs. If more of them loop, the model itself has failed.
+_MAX_LOOPING_SHARE = 0.25  # Of the outputs. If more of them loop, the model itself has failed.
 
 
-@Check("unknown-references", "References that the vocabulary cannot spell", incidental=True, question="learned")
+@Check(
+    "unknown-references",
+    "References that the vocabulary cannot spell",
+    incidental=True,
+    question="learned",
+)
 def _unknown_references(facts: Facts, settings: Thresholds) -> Outcome:
-    if not (facts.predictions and (transcripts := facts.predictions.transcripts)):
+    predictions = facts.predictions
+    if predictions is None or predictions.transcripts is None:
         return "not-applicable"
-    if transcripts.share_unknown < settings["share"]:
+    share_unknown = predictions.transcripts.share_unknown
+    if share_unknown < settings["share"]:
         return "passed"
     return Finding(
         severity="error",
         title="The vocabulary does not fit the text",
-        evidence=f"{percent(transcripts.share_unknown)} of the references is <unk>, so the score means nothing.",
+        evidence=f"{percent(share_unknown)} of the references is <unk>, so the score means nothing.",
         advice="Check the tokenizer's language and alphabet, and the case of the text.",
     )
 
 
 @Check("decoding-loops", "Outputs that loop", explained_by=BREAKDOWNS, incidental=True)
 def _decoding_loops(facts: Facts, settings: Thresholds) -> Outcome:
-    if not (facts.predictions and (transcripts := facts.predictions.transcripts)):
+    """Find a few outputs that repeat themselves, and so cause a large share of all errors."""
+    predictions = facts.predictions
+    if predictions is None or predictions.transcripts is None:
         return "not-applicable"
-    examples, share = facts.predictions.examples, transcripts.share_of("loops")
-    if share < settings["share"] or transcripts.loops > _FEW * examples:
+    share_of_errors = predictions.transcripts.share_of("loops")
+    if share_of_errors < settings["share"]:
         return "passed"
-    amount = f"{whole(transcripts.loops)} of {whole(examples)}"
+    loops = predictions.transcripts.loops
+    if loops > _MAX_LOOPING_SHARE * predictions.examples:
+        return "passed"
+    amount = f"{whole(loops)} of {whole(predictions.examples)}"
     return Finding(
         severity="warning",
         title="Decoding loops make most of the errors",
-        evidence=f"Outputs that repeat themselves, {amount}, make {percent(share)} of the errors.",
+        evidence=f"Outputs that repeat themselves, {amount}, make {percent(share_of_errors)} of the errors.",
         advice="Mend the decoding: limit the length, or try no_repeat_ngram_size or a temperature fallback.",
         spoils="nothing",
     )
