@@ -1,4 +1,4 @@
-"""Defines a check, and the finding that it returns."""
+"""Defines a check, and the finding that it returns. docs/architecture.md has a complete example of a check."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -13,23 +13,48 @@ from reportgen.wording import sentences
 
 Severity = Literal["info", "warning", "error"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
+"""With the most serious first."""
+
+# For a check's `kinds`.
+ALL_KINDS: tuple[TrainingKind, ...] = get_args(TrainingKind)
+JUDGED_BY_LOSS: tuple[TrainingKind, ...] = ("supervised", "preference")
+
+# For a check's `explained_by`.
+BREAKDOWNS = ("non-finite", "divergence")
+"""The checks after whose fault nearly every curve looks wrong, for the same reason."""
+ANY_FAULT = ("*",)
+"""Stands for every earlier check."""
+
+Question = Literal["ended", "learned", "stable", "kept"]
+"""The four questions that the assessment answers."""
 
 Spoils = Literal["nothing", "perhaps-later", "later", "all"]
-"""Which weights a fault speaks against. The later ones are those from its first step on."""
+"""Which weights a fault is a reason to distrust.
 
-Silence = Literal["passed", "not-logged", "too-short", "inconclusive", "not-applicable", "switched-off"]
+- nothing: none of them.
+- perhaps-later: possibly those from the fault's first step on. This raises a doubt, but does not make them faulty.
+- later: those from the fault's first step on.
+- all: whichever weights the run left.
+"""
+
+NoFinding = Literal["passed", "not-logged", "too-short", "inconclusive", "not-applicable", "switched-off"]
 """Why a check has nothing to report."""
-Ending = Silence | Literal["found"]
+
+Ending = NoFinding | Literal["found"]
+"""How a check ended, as report.json records it."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
+    """What a check has found: what happened, the evidence, and what to do."""
+
     severity: Severity
     title: str
     """A short sentence without its full stop, which the verdict may quote."""
     evidence: str
     advice: str = ""
     series: str | None = None
+    """The logged name of the series that shows it."""
     steps: tuple[int, ...] = ()
     """The steps that the finding marks, beginning with the one where it starts."""
     mark: str = ""
@@ -41,6 +66,7 @@ class Finding:
     way_back: str = ""
     """Which checkpoint to use instead. It is dropped unless the weights that the run kept are the wrong ones."""
     explains_others: bool = True
+    """Whether this fault silences the checks that name its check in `explained_by`."""
     id: str = ""
     """The id of its check. It is filled in when the check is run."""
 
@@ -65,16 +91,15 @@ class Finding:
         return self.severity != "info"
 
 
-Outcome = Finding | Silence
+Outcome = Finding | NoFinding
+"""What a check's function returns."""
 
-
-Question = Literal["ended", "learned", "stable", "kept"]
-
-ALL_KINDS: tuple[TrainingKind, ...] = get_args(TrainingKind)
-JUDGED_BY_LOSS: tuple[TrainingKind, ...] = ("supervised", "preference")
-BREAKDOWNS = ("non-finite", "divergence")
-"""The checks after whose fault nearly every curve looks wrong, for the same reason."""
-ANY_FAULT = ("*",)
+CheckFunction = (
+    Callable[[Facts, Thresholds], Outcome]
+    | Callable[[Facts, Thresholds, Metric], Outcome]
+    | Callable[[Facts, Thresholds, Metric, Metric], Outcome]
+)
+"""Takes the facts, the check's settings from the config, and then one Metric for each of the check's `needs`."""
 
 
 class Need(NamedTuple):
@@ -86,14 +111,6 @@ class Need(NamedTuple):
     """If the series has fewer finite values than this, the check ends as "too-short"."""
 
 
-CheckFunction = (
-    Callable[[Facts, Thresholds], Outcome]
-    | Callable[[Facts, Thresholds, Metric], Outcome]
-    | Callable[[Facts, Thresholds, Metric, Metric], Outcome]
-)
-"""Takes the facts, the check's settings from the config, and then one Metric for each of the check's `needs`."""
-
-
 @dataclass(frozen=True)
 class Check:
     """Declares a check. Put it above the function that judges a run, as a decorator."""
@@ -102,7 +119,9 @@ class Check:
     title: str
     """What the check looks for, in plain words."""
     run: CheckFunction | None = None
+    """The decorated function."""
     kinds: tuple[TrainingKind, ...] = ALL_KINDS
+    """In other kinds of training, the check ends as "not-applicable"."""
     needs: tuple[Need, ...] = ()
     """The series that the function gets, in this order. It is called only if the log meets every need."""
     explained_by: tuple[str, ...] = ()

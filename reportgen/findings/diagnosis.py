@@ -1,4 +1,8 @@
-"""Runs all checks in order, so that each event is reported once."""
+"""Runs all checks in order, so that each event is reported once.
+
+A check names the earlier checks that it is `explained_by`. If one of those has found a fault, the check is skipped.
+After NaN, for example, a loss that stops falling is not reported as a second fault.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -6,28 +10,36 @@ from dataclasses import dataclass, replace
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric, MetricSet
 from reportgen.config.schema import Thresholds
-from reportgen.findings.assessment import Assessment, assess, touches_the_weights
+from reportgen.findings.assessment import Assessment, affects_weights, assess
 from reportgen.findings.check import ANY_FAULT, SEVERITIES, Check, Ending, Finding, Need, Outcome
 from reportgen.findings.checks import all_checks
+
+_TOO_LITTLE_DATA: tuple[Ending, ...] = ("not-logged", "too-short", "inconclusive")
 
 
 @dataclass(frozen=True)
 class Diagnosis:
     findings: tuple[Finding, ...]
-    """The findings, with the gravest first."""
+    """The findings, with the most serious first."""
     endings: Mapping[Check, Ending]
     assessment: Assessment
 
     @property
     def unchecked(self) -> list[Check]:
         """Return the checks that had too little data, apart from those that most runs have no use for."""
-        wanting = ("not-logged", "too-short", "inconclusive")
-        return [check for check, ending in self.endings.items() if ending in wanting and not check.incidental]
+        checks = []
+        for check, ending in self.endings.items():
+            if ending in _TOO_LITTLE_DATA and not check.incidental:
+                checks.append(check)
+        return checks
 
     @property
     def tally(self) -> dict[str, int]:
         """Return the number of findings of each severity."""
-        return {severity: sum(one.severity == severity for one in self.findings) for severity in SEVERITIES}
+        counts: dict[str, int] = dict.fromkeys(SEVERITIES, 0)
+        for finding in self.findings:
+            counts[finding.severity] += 1
+        return counts
 
 
 def diagnose(facts: Facts, settings: Mapping[str, Thresholds]) -> Diagnosis:
@@ -38,7 +50,7 @@ def diagnose(facts: Facts, settings: Mapping[str, Thresholds]) -> Diagnosis:
     muted: list[Finding] = []
     for check_id, thresholds in settings.items():
         check = all_checks()[check_id]
-        outcome = _outcome(check, facts, thresholds, reported, muted)
+        outcome = _run_check(check, facts, thresholds, reported, muted)
         if not thresholds["enabled"]:
             endings[check] = "switched-off"
             if isinstance(outcome, Finding):
@@ -48,41 +60,56 @@ def diagnose(facts: Facts, settings: Mapping[str, Thresholds]) -> Diagnosis:
             reported.append(outcome)
         else:
             endings[check] = outcome
-    findings = tuple(sorted(reported, key=_gravity))
-    assessment = assess(facts, findings, endings, settings["no-progress"]["gain"])
-    may_be_any = facts.result.weights.is_assumed
-    wrong = [one for one in findings if may_be_any or touches_the_weights(one, facts)]
-    if assessment.answers["kept"].answer == "yes":
-        wrong = []
-    return Diagnosis(tuple(one if one in wrong else replace(one, way_back="") for one in findings), endings, assessment)
+
+    reported.sort(key=_most_serious_first)
+    assessment = assess(facts, reported, endings, settings["no-progress"]["gain"])
+    findings = [_drop_needless_way_back(finding, facts, assessment) for finding in reported]
+    return Diagnosis(tuple(findings), endings, assessment)
 
 
-def _require_a_line_for_each_check(lines: list[str]) -> None:
+def _require_a_line_for_each_check(listed_ids: list[str]) -> None:
     """Stop a developer who has added a check and forgotten a step, instead of skipping the check in silence."""
-    for check_id in lines:
+    for check_id in listed_ids:
         if check_id not in all_checks():
             raise RuntimeError(f"config.yaml lists the check {check_id!r}, but findings/checks/ has no such record.")
     for check in all_checks().values():
-        if check.id not in lines:
+        if check.id not in listed_ids:
             raise RuntimeError(f"The check {check.id!r} would never run. Add a line under `findings` in config.yaml.")
-        for earlier in set(check.explained_by).difference(ANY_FAULT):
-            if earlier not in lines[: lines.index(check.id)]:
-                raise RuntimeError(f"The check {check.id!r} depends on {earlier!r}. List that first in config.yaml.")
+        listed_earlier = listed_ids[: listed_ids.index(check.id)]
+        for other_id in set(check.explained_by).difference(ANY_FAULT):
+            if other_id not in listed_earlier:
+                raise RuntimeError(f"The check {check.id!r} depends on {other_id!r}. List that first in config.yaml.")
 
 
-def _outcome(
-    check: Check, facts: Facts, thresholds: Thresholds, reported: list[Finding], muted: list[Finding]
+def _run_check(
+    check: Check,
+    facts: Facts,
+    thresholds: Thresholds,
+    reported: list[Finding],
+    muted: list[Finding],
 ) -> Outcome:
     """Run one check. `muted` has what the checks that are switched off would have reported."""
-    if facts.kind not in check.kinds or _faults(reported, check.explained_by):
+    if facts.kind not in check.kinds:
+        return "not-applicable"
+    if any(_explains(finding, check) for finding in reported):
         return "not-applicable"
     outcome = _call_if_needs_are_met(check, facts, thresholds)
     if not isinstance(outcome, Finding):
         return outcome
     # An event that the user chose not to hear of must not come back under another name. Another series' fault may.
-    if any(fault.series == outcome.series for fault in _faults(muted, check.explained_by)):
-        return "not-applicable"
+    for finding in muted:
+        if _explains(finding, check) and finding.series == outcome.series:
+            return "not-applicable"
     return replace(outcome, id=check.id)
+
+
+def _explains(finding: Finding, check: Check) -> bool:
+    """Return whether an earlier finding is a fault that accounts for whatever this check would find."""
+    if not finding.is_fault:
+        return False
+    if check.explained_by == ANY_FAULT:
+        return True
+    return finding.id in check.explained_by and finding.explains_others
 
 
 def _call_if_needs_are_met(check: Check, facts: Facts, thresholds: Thresholds) -> Outcome:
@@ -108,9 +135,15 @@ def _find_metric(need: Need, metrics: MetricSet) -> Metric | None:
     return None
 
 
-def _faults(findings: list[Finding], ids: tuple[str, ...]) -> list[Finding]:
-    return [one for one in findings if one.is_fault and (ids == ANY_FAULT or (one.id in ids and one.explains_others))]
-
-
-def _gravity(finding: Finding) -> tuple[int, bool]:
+def _most_serious_first(finding: Finding) -> tuple[int, bool]:
+    """Return a sort key. Within a severity, the findings that leave the weights unharmed come last."""
     return SEVERITIES.index(finding.severity), finding.spoils == "nothing"
+
+
+def _drop_needless_way_back(finding: Finding, facts: Facts, assessment: Assessment) -> Finding:
+    """Keep the advice to use another checkpoint only if the kept weights may be the wrong ones."""
+    are_right_weights = assessment.answers["kept"].answer == "yes"
+    may_be_affected = facts.result.weights.is_assumed or affects_weights(finding, facts)
+    if may_be_affected and not are_right_weights:
+        return finding
+    return replace(finding, way_back="")

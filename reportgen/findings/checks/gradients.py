@@ -1,4 +1,4 @@
-"""Checks for outsized gradients, and for the fp16 loss scale that backs off when they overflow."""
+"""Checks for very large gradients, and for the fp16 loss scale that backs off when they overflow."""
 
 import numpy as np
 
@@ -6,21 +6,15 @@ from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, Check, Finding, Need, Outcome
-from reportgen.findings.signals.course import has_barely_begun, progress_of
-from reportgen.findings.signals.excursions import Excursion, excursions
-from reportgen.wording import count, number, rough, times, whole
+from reportgen.findings.signals.course import has_barely_begun, progress_courses
+from reportgen.findings.signals.excursions import Excursion, find_excursions
+from reportgen.run import Series
+from reportgen.wording import count, number, rough, sentences, times, whole
 
 _MIN_ROWS = 20  # A norm varies more than a loss, so it takes more rows to know its usual level.
 _STARTING_SHARE = 0.05  # Large gradients are usual in this first share of a run.
-_NOISE_MULTIPLE = 5
-_WORTH_A_MENTION = 3  # Times its level: a norm that may have caused the back-off in its row.
-
-
-def _spikes(facts: Facts, ratio: float) -> list[Excursion]:
-    if facts.metrics.grad_norm is None or len(norms := facts.metrics.grad_norm.finite) < _MIN_ROWS:
-        return []
-    earliest = norms.steps[int(_STARTING_SHARE * len(norms))]
-    return [one for one in excursions(norms, ratio, _NOISE_MULTIPLE) if one.start >= earliest and one.before > 0]
+_SPIKE_NOISE_MULTIPLE = 5
+_BACK_OFF_SPIKE_RATIO = 3  # A norm of this many times its level may have caused the back-off in its row.
 
 
 @Check(
@@ -29,25 +23,36 @@ def _spikes(facts: Facts, ratio: float) -> list[Excursion]:
     needs=(Need("gradient-norm", min_rows=_MIN_ROWS),),
     explained_by=(*BREAKDOWNS, "loss-spike"),
 )
-def _grad_spike(facts: Facts, settings: Thresholds, norms: Metric) -> Outcome:
-    if not (spikes := _spikes(facts, settings["ratio"])):
+def _grad_spike(facts: Facts, settings: Thresholds, grad_norm: Metric) -> Outcome:
+    spikes = _find_spikes(grad_norm.finite, settings["ratio"])
+    if not spikes:
         return "passed"
     worst = max(spikes, key=lambda spike: spike.peak.value)
-    step, norm = worst.peak
-    evidence = f"It reached {rough(norm)} at {facts.run.at(step)}, {times(norm / worst.before)} its level before that"
+    peak = worst.peak
+    evidence = (
+        f"It reached {rough(peak.value)} at {facts.run.at(peak.step)}, "
+        f"{times(peak.value / worst.before)} its level before that"
+    )
     if len(spikes) > 1:
         evidence += f", the largest of {count(len(spikes), 'such spike')}"
     return Finding(
         severity="info",
         title="The gradient norm spiked",
-        mark=f"spike to {rough(norm)}",
-        focus=step,
+        mark=f"spike to {rough(peak.value)}",
+        focus=peak.step,
         is_peak=True,
         evidence=f"{evidence}.",
         advice="It is logged before clipping, so it matters only if the loss moved too.",
-        series=norms.name,
+        series=grad_norm.name,
         steps=tuple(spike.peak.step for spike in spikes),
     )
+
+
+def _find_spikes(norms: Series, ratio: float) -> list[Excursion]:
+    """Return the spikes that come after the start of the run, and rise from a level above 0."""
+    earliest_step = norms.steps[int(_STARTING_SHARE * len(norms))]
+    spikes = find_excursions(norms, ratio, _SPIKE_NOISE_MULTIPLE)
+    return [spike for spike in spikes if spike.start >= earliest_step and spike.before > 0]
 
 
 @Check(
@@ -58,21 +63,24 @@ def _grad_spike(facts: Facts, settings: Thresholds, norms: Metric) -> Outcome:
     incidental=True,
     question="stable",
 )
-def _huge_gradients(facts: Facts, settings: Thresholds, norms: Metric) -> Outcome:
-    progress = progress_of(facts)
-    if not progress or has_barely_begun(facts):
+def _huge_gradients(facts: Facts, settings: Thresholds, grad_norm: Metric) -> Outcome:
+    courses = progress_courses(facts)
+    if not courses or has_barely_begun(facts):
         return "too-short"
-    usual = float(np.median(norms.finite.values[len(norms.finite) // 2 :]))
-    if usual < settings["norm"] or any(one.has_gained(settings["gain"]) for one in progress):
+    norms = grad_norm.finite
+    usual_norm = float(np.median(norms.values[len(norms) // 2 :]))
+    if usual_norm < settings["norm"]:
+        return "passed"
+    if any(course.has_gained(settings["gain"]) for course in courses):
         return "passed"
     return Finding(
         severity="warning",
         title="The gradients are huge, and the run barely moves",
         mark="huge gradients",
-        evidence=f"The gradient norm is typically {rough(usual)} in the second half of the log. {progress[0]}.",
+        evidence=f"The gradient norm is typically {rough(usual_norm)} in the second half of the log. {courses[0]}.",
         advice="Clipping then shrinks each update to almost nothing. Look for an overflow or a bad input.",
-        series=norms.name,
-        steps=(int(norms.finite.steps[0]),),
+        series=grad_norm.name,
+        steps=(int(norms.steps[0]),),
     )
 
 
@@ -84,40 +92,53 @@ def _huge_gradients(facts: Facts, settings: Thresholds, norms: Metric) -> Outcom
     question="stable",
     incidental=True,
 )
-def _loss_scale(facts: Facts, settings: Thresholds, metric: Metric) -> Outcome:
-    scale = metric.finite
-    drops = scale.drops().tolist()
-    if not drops:
+def _loss_scale(facts: Facts, settings: Thresholds, loss_scale: Metric) -> Outcome:
+    scale = loss_scale.finite
+    drop_steps = scale.drops().tolist()
+    if not drop_steps:
         return "passed"
-    peak, last = scale.values.max(), scale.values[-1]
-    if last <= settings["collapsed_at"] and last < peak:
-        onset = int(scale.steps[np.flatnonzero(scale.values == peak)[-1] + 1])
-        return Finding(
-            severity="warning",
-            title="The fp16 loss scale collapsed",
-            mark="scale collapses",
-            evidence=(
-                f"It fell from {number(peak)} to {number(last)}, starting at {facts.run.at(onset)}: "
-                "gradients keep overflowing, and each overflow skips an update."
-            ),
-            advice="Try bf16 or a lower learning rate.",
-            series=scale.name,
-            steps=tuple(step for step in drops if step >= onset),
-        )
+    last = scale.values[-1]
+    if last <= settings["collapsed_at"] and last < scale.values.max():
+        return _collapsed_scale_finding(facts, scale, drop_steps)
+    evidence = f"It dropped at {facts.run.at(*drop_steps)} and ends at {number(last)}."
     return Finding(
         severity="info",
         title="The fp16 loss scale backed off",
         mark="scale halved",
-        evidence=f"It dropped at {facts.run.at(*drops)} and ends at {number(last)}.{_coincidence(facts, drops)}",
+        evidence=sentences(evidence, _describe_coinciding_spike(facts, drop_steps)),
         advice="Occasional back-offs are normal.",
         series=scale.name,
-        steps=tuple(drops),
+        steps=tuple(drop_steps),
     )
 
 
-def _coincidence(facts: Facts, drops: list[int]) -> str:
-    peaks = [spike.peak for spike in _spikes(facts, _WORTH_A_MENTION) if spike.peak.step in drops]
+def _collapsed_scale_finding(facts: Facts, scale: Series, drop_steps: list[int]) -> Finding:
+    peak = scale.values.max()
+    last_row_at_peak = np.flatnonzero(scale.values == peak)[-1]
+    onset = int(scale.steps[last_row_at_peak + 1])
+    return Finding(
+        severity="warning",
+        title="The fp16 loss scale collapsed",
+        mark="scale collapses",
+        evidence=(
+            f"It fell from {number(peak)} to {number(scale.values[-1])}, "
+            f"starting at {facts.run.at(onset)}: "
+            "gradients keep overflowing, and each overflow skips an update."
+        ),
+        advice="Try bf16 or a lower learning rate.",
+        series=scale.name,
+        steps=tuple(step for step in drop_steps if step >= onset),
+    )
+
+
+def _describe_coinciding_spike(facts: Facts, drop_steps: list[int]) -> str:
+    """Name the highest spike of the gradient norm that is at one of these steps, or return an empty text."""
+    grad_norm = facts.metrics.grad_norm
+    if grad_norm is None or len(grad_norm.finite) < _MIN_ROWS:
+        return ""
+    spikes = _find_spikes(grad_norm.finite, _BACK_OFF_SPIKE_RATIO)
+    peaks = [spike.peak for spike in spikes if spike.peak.step in drop_steps]
     if not peaks:
         return ""
     step, norm = max(peaks, key=lambda peak: peak.value)
-    return f" The back-off at {whole(step)} coincides with a gradient norm of {rough(norm)}."
+    return f"The back-off at {whole(step)} coincides with a gradient norm of {rough(norm)}."

@@ -6,56 +6,84 @@ import numpy as np
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.config.schema import Thresholds
+from reportgen.config.schema import Thresholds, TrainingKind
 from reportgen.findings.check import ANY_FAULT, BREAKDOWNS, JUDGED_BY_LOSS, Check, Finding, Outcome
-from reportgen.findings.signals.chance import loss_of_a_guess, signs_of_guessing
-from reportgen.findings.signals.course import MIN_EVALUATIONS, Course, course_of, has_barely_begun, progress_of
-from reportgen.findings.signals.curves import final_level, negligible_rise, noise_against, overall_change, stuck_stretch
+from reportgen.findings.signals.chance import find_chance_level_loss, find_guessing
+from reportgen.findings.signals.course import MIN_EVALUATIONS, Course, course_of, has_barely_begun, progress_courses
+from reportgen.findings.signals.curves import constant_tail, final_level, negligible_rise, noise_against, overall_change
 from reportgen.run import Series
 from reportgen.wording import count, percent, sentences, whole
 
+# For no-progress.
 _MIN_ZERO_ROWS = 5  # A warm-up, or a few steps that fp16 skipped, can explain fewer.
-_WORSE_THAN_UNTRAINED = 0.03
-_MOSTLY_TIED = 0.8  # Healthy runs on a hard task have a tie in half of their groups, and still learn from the rest.
-_EARLY_IN_THE_RUN = 0.1  # A first evaluation that comes later may come after all the learning.
+_WORSE_THAN_UNTRAINED_SHARE = 0.03  # Of the score at step 0.
+# Healthy runs on a hard task have tied rewards in half of their groups, and still learn from the rest.
+_MOSTLY_TIED_SHARE = 0.8
+_EARLY_SHARE_OF_RUN = 0.1  # A first evaluation that comes later may come after all the learning.
+_NO_LEARNING_ADVICE: dict[TrainingKind, str] = {
+    "supervised": "Check the learning rate, the labels and whether any weights are trainable.",
+    "preference": "Check that the chosen and rejected answers differ, and that the weights train.",
+    "reinforcement": "Check the learning rate, and read some completions to see whether the reward suits them.",
+}
 
-_LIVE_RATE = 0.1  # Of the peak. Under bf16, updates at the tail of a decay are too small to change a weight.
+# For stall.
+# Of the peak rate. Under bf16, updates at the tail of a decay are too small to change a weight.
+_EFFECTIVE_RATE_SHARE = 0.1
 _ROUNDED_DECIMALS = 4
-_REPEATS_IF_ROUNDED = 4  # Such values repeat by chance. Of whole floats, two are proof.
-_NOTHING_LEFT = 0.1  # Of a negligible rise. At such a loss, gradients underflow to 0 in a healthy run.
+_MIN_REPEATS_IF_ROUNDED = 4  # Rounded values repeat by chance.
+_MIN_REPEATS_IF_EXACT = 2  # At full precision, two equal values are proof.
+_CONVERGED_LOSS_SHARE = 0.1  # Of a negligible rise. At such a loss, gradients underflow to 0 in a healthy run.
 
+# For still-improving.
 _LATE_SHARE = 1 / 5  # Of the evaluations: the gain has to come from these.
 
 
 @Check(
-    "no-progress", "No learning", explained_by=(*BREAKDOWNS, "loss-scale", "schedule", "cut-off"), question="learned"
+    "no-progress",
+    "No learning",
+    explained_by=(*BREAKDOWNS, "loss-scale", "schedule", "cut-off"),
+    question="learned",
 )
 def _no_progress(facts: Facts, settings: Thresholds) -> Outcome:
-    gain, progress = settings["gain"], progress_of(facts)
-    until = facts.result.weights.step
-    if facts.support.main_before and facts.main[0].direction:
-        headline = course_of(facts.main[0], facts, until)
-        if len(headline.series) > 1 and headline.has_worsened(_WORSE_THAN_UNTRAINED):
-            return _worse_than_untrained(headline)
-    if loss_of_a_guess(facts):  # An accuracy is then chance, however it moves.
-        progress = [one for one in progress if one.metric.is_loss]
-    if any(one.has_gained(gain) for one in progress):
+    finding = _find_worse_than_untrained(facts)
+    if finding:
+        return finding
+
+    min_gain = settings["gain"]
+    courses = progress_courses(facts)
+    if find_chance_level_loss(facts):  # An accuracy is then chance, however it moves.
+        courses = [course for course in courses if course.metric.is_loss]
+    if any(course.has_gained(min_gain) for course in courses):
         return "passed"
-    if any(one.opens_with_a_gain and overall_change(one.series, 1).is_clear_gain for one in progress):
-        return "inconclusive"
-    if finding := _no_updates(facts):
-        return replace(finding, evidence=sentences(finding.evidence, *(f"{one}." for one in progress[:1])))
+    for course in courses:
+        # `has_gained` leaves out the first row, and all of the learning may lie in the fall from it.
+        if course.fell_from_first_row and overall_change(course.series, 1).is_clear_gain:
+            return "inconclusive"
+
+    finding = _find_no_updates(facts)
+    if finding:
+        if courses:
+            return replace(finding, evidence=f"{finding.evidence} {courses[0]}.")
+        return finding
+
     if facts.metrics.progress is None and not facts.scores:
         return "not-logged"
-    if has_barely_begun(facts) or not any(one.is_long_enough for one in progress):
+    if has_barely_begun(facts) or not any(course.is_long_enough for course in courses):
         return "too-short"
-    flat = [one for one in progress if one.is_flat(gain) and _can_convict(one, facts)]
-    if not flat or _was_better_on_the_way(facts, gain):
+    flat = [course for course in courses if _proves_no_learning(course, facts, min_gain)]
+    if not flat or _learned_before_getting_worse(facts, min_gain):
         return "inconclusive"
-    return _little_learned(facts, [one for one in progress if one in flat or not one.metric.eval_set])
+    quoted = [course for course in courses if course in flat or not course.metric.eval_set]
+    return _no_learning_finding(facts, quoted)
 
 
-def _worse_than_untrained(headline: Course) -> Finding:
+def _find_worse_than_untrained(facts: Facts) -> Finding | None:
+    """Return a finding if the headline of the kept weights is worse than at step 0."""
+    if not facts.support.main_before or not facts.main[0].direction:
+        return None
+    headline = course_of(facts.main[0], facts, until=facts.result.weights.step)
+    if len(headline.series) < 2 or not headline.has_worsened(_WORSE_THAN_UNTRAINED_SHARE):
+        return None
     return Finding(
         severity="warning",
         title=f"{headline.metric.label} is worse than before training",
@@ -67,75 +95,114 @@ def _worse_than_untrained(headline: Course) -> Finding:
     )
 
 
-def _can_convict(progress: Course, facts: Facts) -> bool:
-    """A flat evaluation counts only if it began early, or if the training loss is there to show earlier learning."""
-    if not progress.metric.eval_set:
+def _proves_no_learning(course: Course, facts: Facts, min_gain: float) -> bool:
+    """Return whether a series is flat, and cannot have missed the learning.
+
+    Of the evaluations, only a loss counts. It has to begin early, or the training loss has to be there to show
+    any earlier learning.
+    """
+    if not course.is_flat(min_gain):
+        return False
+    metric = course.metric
+    if not metric.eval_set:
         return True
-    began_early = progress.metric.finite.steps[0] <= _EARLY_IN_THE_RUN * (facts.run.max_steps or 0)
-    training = facts.metrics.loss
-    return progress.metric.is_loss and (began_early or (training is not None and len(training.finite) > 2))
+    if not metric.is_loss:
+        return False
+    began_early = metric.finite.steps[0] <= _EARLY_SHARE_OF_RUN * (facts.run.max_steps or 0)
+    training_loss = facts.metrics.loss
+    has_training_loss = training_loss is not None and len(training_loss.finite) > 2
+    return began_early or has_training_loss
 
 
-def _was_better_on_the_way(facts: Facts, gain: float) -> bool:
-    """Then it learned and got worse again, which other checks report."""
-    bests = [metric.best.step for metric in facts.eval_losses if metric.best]
-    return any(one.matters(gain) for step in bests[:1] for one in progress_of(facts, step) if one.metric.is_loss)
+def _learned_before_getting_worse(facts: Facts, min_gain: float) -> bool:
+    """Return whether a loss shows learning up to the best evaluation. Other checks report what came after it."""
+    best_steps = [metric.best.step for metric in facts.eval_losses if metric.best]
+    if not best_steps:
+        return False
+    for course in progress_courses(facts, until=best_steps[0]):
+        if course.metric.is_loss and course.shows_learning(min_gain):
+            return True
+    return False
 
 
-def _little_learned(facts: Facts, progress: list[Course]) -> Finding:
-    guess, metric = loss_of_a_guess(facts), progress[-1].metric
-    advice = {
-        "supervised": "Check the learning rate, the labels and whether any weights are trainable.",
-        "preference": "Check that the chosen and rejected answers differ, and that the weights train.",
-        "reinforcement": "Check the learning rate, and read some completions to see whether the reward suits them.",
-    }
+def _no_learning_finding(facts: Facts, courses: list[Course]) -> Finding:
+    """Quote the courses from last to first, so that a series of training comes before the evaluations."""
+    evidence = [f"{course}." for course in reversed(courses)]
+    guessing = find_chance_level_loss(facts)
+    if guessing:
+        evidence.append(guessing.evidence)
+    metric = courses[-1].metric
     return Finding(
         severity="warning",
         title="Little or nothing appears to have been learned",
         mark="no gain",
-        evidence=sentences(*(f"{one}." for one in reversed(progress)), guess.evidence if guess else ""),
-        advice=advice[facts.kind],
+        evidence=sentences(*evidence),
+        advice=_NO_LEARNING_ADVICE[facts.kind],
         series=metric.name,
         steps=(int(metric.finite.steps[0]),),
     )
 
 
-def _no_updates(facts: Facts) -> Finding | None:
+def _find_no_updates(facts: Facts) -> Finding | None:
     """Return a finding if some series shows that the weights had no reason to change, however short the log is."""
-    metrics = facts.metrics
-    if facts.kind != "reinforcement" and metrics.loss and not metrics.loss.series.values.any():
+    is_reinforcement = facts.kind == "reinforcement"
+    loss = facts.metrics.loss
+    if not is_reinforcement and loss and not loss.series.values.any():
         advice = "Every label may be masked or truncated away, so decode one batch. A loss of 0 can also hide NaN."
-        return _zero_throughout(metrics.loss, advice)
-    if _is_zero(metrics.learning_rate, 1) and metrics.learning_rate:
+        return _zero_series_finding(loss, advice)
+
+    learning_rate = facts.metrics.learning_rate
+    if learning_rate and _is_zero(learning_rate, share_of_rows=1):
         advice = "Likely causes are steps skipped after fp16 overflow (try bf16), or a schedule that gives 0."
-        return _zero_throughout(metrics.learning_rate, advice)
-    if facts.kind != "reinforcement":
-        if _is_zero(metrics.grad_norm, 1) and metrics.grad_norm:
-            advice = "Check that any parameter is trainable. A frozen adapter is a likely cause."
-            return _zero_throughout(metrics.grad_norm, advice)
-        return None
-    advice = "Read some completions. The task may be too hard or too easy, or the reward may not tell them apart."
-    for metric in (metrics.grad_norm, metrics.about("reward-spread")):
-        if _is_zero(metric, _MOSTLY_TIED) and metric:
-            return _zero_throughout(metric, advice)
-    tied = metrics.about("share-without-spread")
-    if tied and len(tied.finite) >= _MIN_ZERO_ROWS and (share := tied.finite.values.mean()) >= _MOSTLY_TIED:
-        return _unchanged(tied, f"For {percent(share)} of the prompts, all completions got the same reward.", advice)
+        return _zero_series_finding(learning_rate, advice)
+
+    if is_reinforcement:
+        return _find_tied_rewards(facts)
+
+    grad_norm = facts.metrics.grad_norm
+    if grad_norm and _is_zero(grad_norm, share_of_rows=1):
+        advice = "Check that any parameter is trainable. A frozen adapter is a likely cause."
+        return _zero_series_finding(grad_norm, advice)
     return None
 
 
-def _is_zero(metric: Metric | None, share: float) -> bool:
-    return bool(metric and len(metric.series) >= _MIN_ZERO_ROWS and (metric.series.values == 0).mean() >= share)
+def _find_tied_rewards(facts: Facts) -> Finding | None:
+    """Return a finding if the completions of most prompts got equal rewards, from which a policy cannot learn."""
+    advice = "Read some completions. The task may be too hard or too easy, or the reward may not tell them apart."
+    for metric in (facts.metrics.grad_norm, facts.metrics.about("reward-spread")):
+        if metric and _is_zero(metric, share_of_rows=_MOSTLY_TIED_SHARE):
+            return _zero_series_finding(metric, advice)
+
+    tied = facts.metrics.about("share-without-spread")
+    if tied is None or len(tied.finite) < _MIN_ZERO_ROWS:
+        return None
+    share = tied.finite.values.mean()
+    if share >= _MOSTLY_TIED_SHARE:
+        evidence = f"For {percent(share)} of the prompts, all completions got the same reward."
+        return _no_updates_finding(tied, evidence, advice)
+    return None
 
 
-def _zero_throughout(metric: Metric, advice: str) -> Finding:
-    zeros, rows = int((metric.series.values == 0).sum()), len(metric.series)
-    amount = "all" if zeros == rows else f"{whole(zeros)} of"
-    where = "its only row" if rows == 1 else f"{amount} {count(rows, 'row')}"
-    return _unchanged(metric, f"{metric.label} is 0 in {where}.", advice)
+def _is_zero(metric: Metric, share_of_rows: float) -> bool:
+    if len(metric.series) < _MIN_ZERO_ROWS:
+        return False
+    zero_share = (metric.series.values == 0).mean()
+    return bool(zero_share >= share_of_rows)
 
 
-def _unchanged(metric: Metric, evidence: str, advice: str) -> Finding:
+def _zero_series_finding(metric: Metric, advice: str) -> Finding:
+    rows = len(metric.series)
+    zero_rows = int((metric.series.values == 0).sum())
+    if rows == 1:
+        where = "its only row"
+    elif zero_rows == rows:
+        where = f"all {count(rows, 'row')}"
+    else:
+        where = f"{whole(zero_rows)} of {count(rows, 'row')}"
+    return _no_updates_finding(metric, f"{metric.label} is 0 in {where}.", advice)
+
+
+def _no_updates_finding(metric: Metric, evidence: str, advice: str) -> Finding:
     return Finding(
         severity="warning",
         title="Little or nothing appears to have been trained",
@@ -148,14 +215,18 @@ def _unchanged(metric: Metric, evidence: str, advice: str) -> Finding:
 
 
 @Check(
-    "at-chance", "Scores at chance", kinds=JUDGED_BY_LOSS, explained_by=(*BREAKDOWNS, "no-progress"), question="learned"
+    "at-chance",
+    "Scores at chance",
+    kinds=JUDGED_BY_LOSS,
+    explained_by=(*BREAKDOWNS, "no-progress"),
+    question="learned",
 )
 def _at_chance(facts: Facts, _: Thresholds) -> Outcome:
     if not facts.scores and facts.metrics.loss is None:
         return "not-logged"
     if has_barely_begun(facts):
         return "too-short"
-    guessing = signs_of_guessing(facts)
+    guessing = find_guessing(facts)
     if guessing is None:
         return "passed"
     return Finding(
@@ -177,76 +248,111 @@ def _at_chance(facts: Facts, _: Thresholds) -> Outcome:
     question="stable",
 )
 def _stall(facts: Facts, settings: Thresholds) -> Outcome:
-    norms = facts.metrics.grad_norm
-    if not facts.eval_losses and not norms:
+    """Find an eval loss that repeats exactly, or a gradient norm that falls to 0, until the end of the log."""
+    metrics = list(facts.eval_losses)
+    if facts.metrics.grad_norm:
+        metrics.append(facts.metrics.grad_norm)
+    if not metrics:
         return "not-logged"
-    for metric in (*facts.eval_losses, norms):
-        if metric is None or not metric.finite:
+    for metric in metrics:
+        if not metric.finite:
             continue
-        stuck = stuck_stretch(metric.finite)
-        value, onset = float(stuck.values[0]), int(stuck.steps[0])
-        if metric is norms:  # Some loggers give 0 throughout.
-            is_stuck = value == 0 and 1 < len(stuck) < len(metric.finite)
-        else:
-            is_stuck = len(stuck) >= (_REPEATS_IF_ROUNDED if round(value, _ROUNDED_DECIMALS) == value else 2)
-        if is_stuck and _matters(facts, stuck, settings["share"]):
-            return Finding(
-                severity="warning",
-                title=f"The model appears to have stopped changing by {facts.run.at(onset)}",
-                mark="stops changing",
-                evidence=f"{metric.label} is exactly {metric.show(value)} in its last {count(len(stuck), 'row')}.",
-                advice="The weights may have been frozen, fp16 may be skipping updates, or another copy was evaluated.",
-                series=metric.name,
-                steps=(onset,),
-                spoils="later",
-            )
+        tail = constant_tail(metric.finite)
+        if _is_stuck(metric, tail) and _is_serious_stall(facts, tail, settings["share"]):
+            return _stall_finding(facts, metric, tail)
     return "passed"
 
 
-def _matters(facts: Facts, stuck: Series, share: float) -> bool:
+def _is_stuck(metric: Metric, tail: Series) -> bool:
+    """Return whether the equal values at the end of a series show that the weights no longer change."""
+    value = float(tail.values[0])
+    if metric.role == "gradient-norm":
+        is_constant = len(tail) == len(metric.finite)  # Some loggers give 0 throughout.
+        return value == 0 and len(tail) > 1 and not is_constant
+    if round(value, _ROUNDED_DECIMALS) == value:
+        return len(tail) >= _MIN_REPEATS_IF_ROUNDED
+    return len(tail) >= _MIN_REPEATS_IF_EXACT
+
+
+def _is_serious_stall(facts: Facts, tail: Series, min_share: float) -> bool:
     """Return whether a stall is long, at a rate that should move the weights, and with something left to learn."""
-    onset, end = stuck.steps[0], stuck.steps[-1]
-    rates, loss = facts.metrics.learning_rate, facts.metrics.loss
-    if end - onset < share * end:
+    onset = tail.steps[0]
+    last_step = tail.steps[-1]
+    if last_step - onset < min_share * last_step:
         return False
-    if rates and (rate := rates.finite) and np.interp(onset, rate.steps, rate.values) <= _LIVE_RATE * rate.values.max():
-        return False
+
+    learning_rate = facts.metrics.learning_rate
+    if learning_rate and learning_rate.finite:
+        rates = learning_rate.finite
+        rate_at_onset = np.interp(onset, rates.steps, rates.values)
+        if rate_at_onset <= _EFFECTIVE_RATE_SHARE * rates.values.max():
+            return False
+
+    loss = facts.metrics.loss
     if loss and loss.finite:
-        return final_level(loss.finite) > negligible_rise(facts) * _NOTHING_LEFT
-    return bool(stuck.values[0])
+        return final_level(loss.finite) > negligible_rise(facts) * _CONVERGED_LOSS_SHARE
+    return bool(tail.values[0] != 0)
+
+
+def _stall_finding(facts: Facts, metric: Metric, tail: Series) -> Finding:
+    onset, value = tail.point(0)
+    rows = count(len(tail), "row")
+    return Finding(
+        severity="warning",
+        title=f"The model appears to have stopped changing by {facts.run.at(onset)}",
+        mark="stops changing",
+        evidence=f"{metric.label} is exactly {metric.show(value)} in its last {rows}.",
+        advice="The weights may have been frozen, fp16 may be skipping updates, or another copy was evaluated.",
+        series=metric.name,
+        steps=(onset,),
+        spoils="later",
+    )
 
 
 @Check("still-improving", "Room for more training", explained_by=ANY_FAULT, incidental=True)
 def _still_improving(facts: Facts, settings: Thresholds) -> Outcome:
-    watched = list(dict.fromkeys(one for one in (*facts.main, *facts.eval_losses) if one.direction))
-    if not watched:
+    candidates = dict.fromkeys([*facts.main, *facts.eval_losses])  # The headline may be an eval loss.
+    metrics = [metric for metric in candidates if metric.direction]
+    if not metrics:
         return "not-logged"
-    judged = [metric for metric in watched if len(metric.finite) >= MIN_EVALUATIONS]
-    if not judged:
+    metrics = [metric for metric in metrics if len(metric.finite) >= MIN_EVALUATIONS]
+    if not metrics:
         return "too-short"
     if any(_ends_perfect(metric) for metric in facts.main):
         return "passed"
-    outcomes = [_late_gain(facts, metric, settings["gain"]) for metric in judged]
-    findings = [outcome for outcome in outcomes if isinstance(outcome, Finding)]
-    if findings:
-        return findings[0]
-    return "inconclusive" if "inconclusive" in outcomes else "passed"
+
+    overall: Outcome = "passed"
+    for metric in metrics:
+        outcome = _check_late_gain(facts, metric, settings["gain"])
+        if isinstance(outcome, Finding):
+            return outcome
+        if outcome == "inconclusive":
+            overall = outcome
+    return overall
 
 
 def _ends_perfect(metric: Metric) -> bool:
-    perfect = metric.whole if metric.direction == "max" else 0
-    return bool(metric.measure and metric.last and metric.last.value == perfect)
+    if not metric.measure or metric.last is None:
+        return False
+    if metric.direction == "max":
+        return metric.last.value == metric.whole
+    return metric.last.value == 0
 
 
-def _late_gain(facts: Facts, metric: Metric, least_gain: float) -> Outcome:
+def _check_late_gain(facts: Facts, metric: Metric, min_gain: float) -> Outcome:
+    """Return a finding if the last evaluation clearly beats all that came before the late ones."""
     costs = metric.sign * metric.finite.values
-    before_late = len(costs) - 1 - max(1, int(len(costs) * _LATE_SHARE))
-    gain = costs[: before_late + 1].min() - costs[-1]
-    if gain <= least_gain * abs(costs[before_late]):
+    late_rows = max(1, int(len(costs) * _LATE_SHARE))
+    early_costs = costs[:-late_rows]
+    gain = early_costs.min() - costs[-1]
+    if gain <= min_gain * abs(early_costs[-1]):
         return "passed"
-    if gain <= noise_against(costs[len(costs) // 2 :], -1) or not course_of(metric, facts).change.is_clear_gain:
+    noise = noise_against(costs[len(costs) // 2 :], -1)
+    if gain <= noise or not course_of(metric, facts).change.is_clear_gain:
         return "inconclusive"
-    earlier, last = metric.finite.point(before_late), metric.finite.point(-1)
+
+    earlier = metric.finite.point(len(early_costs) - 1)
+    last = metric.finite.point(-1)
     return Finding(
         severity="info",
         title=f"{metric.label} was still improving at the end",

@@ -1,4 +1,8 @@
-"""Checks for an evaluation or a reward that ends clearly worse than it once was."""
+"""Checks for an evaluation or a reward that ends clearly worse than it once was.
+
+It is overfitting if every eval loss rose while the training loss fell or is far lower. Any other decline is a
+regression.
+"""
 
 from typing import NamedTuple
 
@@ -8,81 +12,40 @@ from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.smoothing import around
 from reportgen.config.schema import Thresholds
-from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check, Finding, Need, Outcome
+from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check, Finding, Need, Outcome, Spoils
 from reportgen.findings.signals.course import MIN_EVALUATIONS, course_of
-from reportgen.findings.signals.curves import onset_of, setback, trend
-from reportgen.findings.signals.shortfall import STRICTER, scale_of_a_decline, shortfall_of
+from reportgen.findings.signals.curves import decline_from_best, onset_of_decline, trend
+from reportgen.findings.signals.shortfall import LOSS_OR_REWARD_FACTOR, scale_of_a_decline, shortfall_of
 from reportgen.run import Series
 from reportgen.wording import listing, percent
 
-_LEAST_SCALE = 0.1  # Near a perfect score any wobble is large, so a rise is compared with this much of the start.
+# Near a perfect score any noise is large, so a decline is compared with at least this share of the start.
+_MIN_SCALE_SHARE_OF_START = 0.1
 _MIN_REWARD_ROWS = 50
-_GAP = 0.7  # Up to this share of the eval loss, the training loss is clearly the lower one.
-_MEMORISED = 0.3  # Below this share, it has been learned by heart.
-_LARGE_RISE = 6  # Times `rise`, so by default about a quarter.
+
+# The training loss, as a share of the eval loss.
+_FAR_LOWER_SHARE = 0.7  # Below this, the training loss is clearly the lower one.
+_MEMORISED_SHARE = 0.3  # Below this, the training set has been memorised.
+
+_LARGE_RISE_FACTOR = 6  # Times `rise`, so by default about a quarter.
 _FEW_EVALUATIONS = 10
 
 
 class _Decline(NamedTuple):
+    """An evaluation that ends worse than its best."""
+
     metric: Metric
     onset: int
+    """The step after which it got worse."""
 
     @property
     def share(self) -> float:
-        """Return how much worse it ends than its best."""
-        best, last = self.metric.best, self.metric.last
-        return abs(last.value / best.value - 1) if best and last and best.value else 0
-
-
-def _decline(metric: Metric, facts: Facts, rise: float, noise_multiple: float) -> _Decline | None:
-    """Return how an evaluation got worse, if that is beyond its noise and large enough to matter."""
-    series, best, last = metric.finite, metric.best, metric.last
-    if not (best and last) or (change := setback(series, metric.sign, noise_multiple)) is None:
-        return None
-    start = abs(float(np.median(series.values[:MIN_EVALUATIONS])))
-    scale = scale_of_a_decline(metric, change.before, facts)
-    worse_by = min(-change.gain, metric.sign * (last.value - change.before))
-    if (
-        worse_by <= rise * max(min(scale, abs(change.before)), _LEAST_SCALE * start)
-        or metric.sign * (last.value - best.value) <= rise * scale
-    ):
-        return None
-    return _Decline(metric, onset_of(series, metric.sign, change))
-
-
-def _beside_a_memorised_loss(metric: Metric, training: Series, facts: Facts, rise: float) -> _Decline | None:
-    """Among few evaluations a turn looks like noise. A large one is none, once the training set is known by heart."""
-    best, last = metric.finite.point(metric.finite.values.argmin()), metric.finite.point(-1)
-    least = rise * max(_LARGE_RISE * best.value, scale_of_a_decline(metric, best.value, facts), metric.finite.values[0])
-    is_memorised = around(training, last.step).mean() < _MEMORISED * last.value
-    is_short = len(metric.finite) <= _FEW_EVALUATIONS
-    return _Decline(metric, best.step) if is_memorised and is_short and last.value - best.value > least else None
-
-
-def _finding(facts: Facts, title: str, mark: str, decline: _Decline, further: str) -> Finding:
-    """Only the headline decides whether a decline speaks against the weights. Otherwise it is a remark."""
-    shortfall, main = shortfall_of(facts), facts.result.main
-    is_clear = shortfall is not None and shortfall.is_clear and shortfall.best.step < (shortfall.score.step or 0)
-    extent = f", {percent(decline.share)} worse than its best" if decline.share else ""
-    advice = ""
-    if main and main.metric.is_score and main.metric is not decline.metric and main.metric in facts.main:
-        advice = f"Judge the weights by {main.metric.phrase}. {course_of(main.metric, facts)}."
-    return Finding(
-        severity="warning",
-        title=f"{title} after {facts.run.at(decline.onset)}",
-        mark=mark,
-        evidence=f"{course_of(decline.metric, facts)}{extent}{further}.",
-        advice=advice,
-        way_back=_way_back(facts, shortfall.best.step) if shortfall and is_clear else "",
-        series=decline.metric.name,
-        steps=(decline.onset,),
-        spoils="all" if is_clear else "nothing",
-        explains_others=is_clear or not (shortfall and shortfall.is_clear and shortfall.is_noise_known),
-    )
-
-
-def _way_back(facts: Facts, step: int) -> str:
-    return f"Prefer the checkpoint nearest {facts.run.at(step)}." if step else "The untrained model was better."
+        """Return how much worse it ends, as a share of its best."""
+        best = self.metric.best
+        last = self.metric.last
+        if best is None or last is None or best.value == 0:
+            return 0
+        return abs(last.value / best.value - 1)
 
 
 @Check(
@@ -93,95 +56,261 @@ def _way_back(facts: Facts, step: int) -> str:
     explained_by=(*BREAKDOWNS, "no-progress", "at-chance", "decoding-loops"),
     question="kept",
 )
-def _overfitting(facts: Facts, settings: Thresholds, loss: Metric) -> Outcome:
+def _overfitting(facts: Facts, settings: Thresholds, training_loss: Metric) -> Outcome:
     if not facts.eval_losses:
         return "not-logged"
-    training = loss.finite
-    losses = [metric for metric in facts.eval_losses if len(metric.finite) > 1]
-    if not losses or len(training) <= 1:
+    eval_losses = [metric for metric in facts.eval_losses if len(metric.finite) > 1]
+    if not eval_losses or len(training_loss.finite) <= 1:
         return "too-short"
-    declines: list[_Decline] = []
-    for metric in losses:
-        decline = _decline(metric, facts, settings["rise"], settings["noise_multiple"])
-        declines += filter(None, [decline or _beside_a_memorised_loss(metric, training, facts, settings["rise"])])
-    if len(declines) < len(losses):  # One set that gets worse while another improves is a regression.
-        return "passed" if any(len(metric.finite) >= MIN_EVALUATIONS for metric in losses) else "too-short"
+
+    declines = []
+    for metric in eval_losses:
+        decline = _find_decline(metric, facts, settings["rise"], settings["noise_multiple"])
+        if decline is None:
+            decline = _find_rise_after_memorising(metric, training_loss.finite, facts, settings["rise"])
+        if decline is not None:
+            declines.append(decline)
+    if len(declines) < len(eval_losses):  # One set that gets worse while another improves is a regression.
+        if any(len(metric.finite) >= MIN_EVALUATIONS for metric in eval_losses):
+            return "passed"
+        return "too-short"
+
     worst = max(declines, key=lambda decline: decline.share)
-    best, last = worst.metric.finite.point(worst.metric.finite.values.argmin()), worst.metric.finite.point(-1)
-    since = training.where(training.steps >= best.step)
-    course = course_of(loss, facts)
-    if course.turn and course.end.value > around(training, best.step).mean():  # Then both got worse.
+    contrast = _contrast_with_training(facts, worst.metric.finite, training_loss)
+    if contrast is None:
         return "passed"
-    has_fallen = len(since) > 1 and trend(since, 1).is_clear_gain
-    if not has_fallen and around(training, last.step).mean() >= _GAP * last.value:
-        return "passed"
-    meanwhile = ", while training loss kept falling" if has_fallen else ", while training loss was far lower"
-    return _finding(facts, "The model appears to overfit", "overfits from here", worst, meanwhile)
+    return _decline_finding(
+        facts,
+        worst,
+        title="The model appears to overfit",
+        mark="overfits from here",
+        more_evidence=f", while {contrast}",
+    )
+
+
+def _find_rise_after_memorising(metric: Metric, training: Series, facts: Facts, rise: float) -> _Decline | None:
+    """Find a large rise in an eval loss that has few evaluations.
+
+    Among so few, any rise looks like noise. A large one is real once the training set has been memorised.
+    """
+    series = metric.finite
+    if len(series) > _FEW_EVALUATIONS:
+        return None
+    best = series.point(series.values.argmin())
+    last = series.point(-1)
+    scale = max(
+        _LARGE_RISE_FACTOR * best.value,
+        scale_of_a_decline(metric, best.value, facts),
+        series.values[0],
+    )
+    is_memorised = around(training, last.step).mean() < _MEMORISED_SHARE * last.value
+    if is_memorised and last.value - best.value > rise * scale:
+        return _Decline(metric, best.step)
+    return None
+
+
+def _contrast_with_training(facts: Facts, eval_loss: Series, training_loss: Metric) -> str | None:
+    """Say what the training loss did while an eval loss rose, or return None if that does not suggest overfitting."""
+    training = training_loss.finite
+    best = eval_loss.point(eval_loss.values.argmin())
+    last = eval_loss.point(-1)
+
+    course = course_of(training_loss, facts)
+    if course.decline and course.end.value > around(training, best.step).mean():  # Then both got worse.
+        return None
+    since_best = training.where(training.steps >= best.step)
+    if len(since_best) > 1 and trend(since_best, 1).is_clear_gain:
+        return "training loss kept falling"
+    if around(training, last.step).mean() >= _FAR_LOWER_SHARE * last.value:
+        return None
+    return "training loss was far lower"
 
 
 @Check(
     "metric-regression",
     "A score below its best",
-    explained_by=(*BREAKDOWNS, "no-progress", "at-chance", "decoding-loops", "kl-jump", "overfitting", "wrong-best"),
+    explained_by=(
+        *BREAKDOWNS,
+        "no-progress",
+        "at-chance",
+        "decoding-loops",
+        "kl-jump",
+        "overfitting",
+        "wrong-best",
+    ),
     question="kept",
 )
 def _metric_regression(facts: Facts, settings: Thresholds) -> Outcome:
     reward = facts.metrics.reward if facts.kind == "reinforcement" else None
-    has_rewards = reward is not None and len(reward.finite) >= _MIN_REWARD_ROWS
-    if reward and has_rewards and (collapse := _reward_collapse(reward, facts, settings)):
-        return collapse
-    judged = [metric for metric in _telling(facts) if len(metric.finite) >= MIN_EVALUATIONS]
-    if not judged and not has_rewards:
-        return "too-short" if facts.scores or reward else "not-logged"
-    declines: list[_Decline] = []
-    for metric in judged:
-        rise = settings["rise"] * (STRICTER if metric.role == "eval-loss" else 1)
-        declines += filter(None, [_decline(metric, facts, rise, settings["noise_multiple"])])
-    finding = None
-    if declines:
-        worst, *others = sorted(declines, key=lambda decline: (decline.metric not in facts.main, -decline.share))
-        same = f". The same goes for {listing([other.metric.phrase for other in others])}" if others else ""
-        finding = _finding(facts, f"{worst.metric.label} got worse", "worse from here", worst, same)
+    was_reward_checked = False
+    if reward and len(reward.finite) >= _MIN_REWARD_ROWS:
+        was_reward_checked = True
+        collapse = _find_reward_collapse(reward, facts, settings)
+        if collapse:
+            return collapse
+
+    metrics = [metric for metric in _metrics_to_check(facts) if len(metric.finite) >= MIN_EVALUATIONS]
+    if not metrics and not was_reward_checked:
+        if facts.scores or reward:
+            return "too-short"
+        return "not-logged"
+
+    # A better checkpoint speaks against the weights, so it counts before a decline that does not.
+    regression = _find_regression(metrics, facts, settings)
+    if regression and regression.spoils == "all":
+        return regression
+    return _find_better_checkpoint(facts, settings) or regression or "passed"
+
+
+def _find_reward_collapse(reward: Metric, facts: Facts, settings: Thresholds) -> Finding | None:
+    decline = decline_from_best(reward.finite, reward.sign, settings["noise_multiple"])
+    if decline is None or -decline.share <= LOSS_OR_REWARD_FACTOR * settings["rise"]:
+        return None
+    onset = onset_of_decline(reward.finite, reward.sign, decline)
+    return Finding(
+        severity="warning",
+        title=f"The reward fell after {facts.run.at(onset)}",
+        mark="falls from here",
+        evidence=f"{course_of(reward, facts)}.",
+        way_back=_suggest_checkpoint(facts, decline.step_before),
+        series=reward.name,
+        steps=(onset,),
+        spoils="later",
+    )
+
+
+def _metrics_to_check(facts: Facts) -> list[Metric]:
+    """Return the headline, and then the other scores whose decline would be a fault."""
+    scores = facts.scores
+    if facts.kind == "preference":  # It gives up token accuracy and the like on purpose.
+        scores = [score for score in scores if score.is_loss or score.topic not in (None, "token-accuracy")]
+    if any(score.measure == "f1" for score in scores):  # Precision and recall trade off against each other.
+        scores = [score for score in scores if score.measure != "precision-or-recall"]
+    # A variant, such as the F1 of one class, is left out if the plain score was logged too.
+    plain_families = {score.family for score in scores if not score.variant and not score.is_loss}
+    scores = [score for score in scores if not score.variant or score.family not in plain_families]
+
+    headline = [metric for metric in facts.main if metric.direction]
+    return list(dict.fromkeys(headline + scores))
+
+
+def _find_regression(metrics: list[Metric], facts: Facts, settings: Thresholds) -> Finding | None:
+    """Return one finding for all metrics that declined. It leads with the headline, or else the largest decline."""
+    declines = []
+    for metric in metrics:
+        rise = settings["rise"]
+        if metric.role == "eval-loss":
+            rise *= LOSS_OR_REWARD_FACTOR
+        decline = _find_decline(metric, facts, rise, settings["noise_multiple"])
+        if decline is not None:
+            declines.append(decline)
+    if not declines:
+        return None
+
+    declines.sort(key=lambda decline: (decline.metric not in facts.main, -decline.share))
+    worst, *others = declines
+    more_evidence = ""
+    if others:
+        names = listing([other.metric.phrase for other in others])
+        more_evidence = f". The same goes for {names}"
+    return _decline_finding(
+        facts,
+        worst,
+        title=f"{worst.metric.label} got worse",
+        mark="worse from here",
+        more_evidence=more_evidence,
+    )
+
+
+def _find_better_checkpoint(facts: Facts, settings: Thresholds) -> Finding | None:
     shortfall = shortfall_of(facts)
-    if not (shortfall and shortfall.is_noise_known and shortfall.exceeds(settings["rise"], settings["noise_multiple"])):
-        return finding or "passed"
-    if finding and finding.spoils == "all":
-        return finding
+    if shortfall is None or not shortfall.is_noise_known:
+        return None
+    if not shortfall.exceeds(settings["rise"], settings["noise_multiple"]):
+        return None
     return Finding(
         severity="warning",
         title=f"Another checkpoint has a clearly better {shortfall.score.metric.phrase}",
         mark="better here",
-        evidence=f"{shortfall.in_words(facts.run)}.",
-        way_back=_way_back(facts, shortfall.best.step),
+        evidence=f"{shortfall.describe(facts.run)}.",
+        way_back=_suggest_checkpoint(facts, shortfall.best.step),
         series=shortfall.score.metric.name,
         steps=(shortfall.best.step,),
     )
 
 
-def _telling(facts: Facts) -> list[Metric]:
-    """Leave out precision and recall beside an F1, because they trade off, and a part beside its whole."""
-    metrics = facts.scores
-    if facts.kind == "preference":  # It gives up token accuracy and the like on purpose.
-        metrics = [one for one in metrics if one.topic not in (None, "token-accuracy") or one.is_loss]
-    if any(metric.measure == "f1" for metric in metrics):
-        metrics = [metric for metric in metrics if metric.measure != "precision-or-recall"]
-    wholes = {metric.family for metric in metrics if not metric.variant and not metric.is_loss}
-    metrics = [metric for metric in metrics if not metric.variant or metric.family not in wholes]
-    return list(dict.fromkeys([*(metric for metric in facts.main if metric.direction), *metrics]))
+# Steps that both checks take.
 
 
-def _reward_collapse(metric: Metric, facts: Facts, settings: Thresholds) -> Finding | None:
-    change = setback(metric.finite, metric.sign, settings["noise_multiple"])
-    if change is None or -change.share <= STRICTER * settings["rise"]:
+def _find_decline(metric: Metric, facts: Facts, rise: float, noise_multiple: float) -> _Decline | None:
+    """Return how an evaluation got worse, if that is beyond its noise and large enough to matter."""
+    series = metric.finite
+    best = metric.best
+    last = metric.last
+    if best is None or last is None:
         return None
-    onset = onset_of(metric.finite, metric.sign, change)
+    change = decline_from_best(series, metric.sign, noise_multiple)
+    if change is None:
+        return None
+    scale = scale_of_a_decline(metric, change.before, facts)
+
+    # The last stretch and the last evaluation both have to be worse than the best stretch.
+    worse_than_best_stretch = min(-change.gain, metric.sign * (last.value - change.before))
+    start = abs(float(np.median(series.values[:MIN_EVALUATIONS])))
+    stretch_scale = min(scale, abs(change.before))
+    stretch_scale = max(stretch_scale, _MIN_SCALE_SHARE_OF_START * start)
+    if worse_than_best_stretch <= rise * stretch_scale:
+        return None
+
+    worse_than_best_evaluation = metric.sign * (last.value - best.value)
+    if worse_than_best_evaluation <= rise * scale:
+        return None
+    return _Decline(metric, onset_of_decline(series, metric.sign, change))
+
+
+def _decline_finding(facts: Facts, decline: _Decline, *, title: str, mark: str, more_evidence: str) -> Finding:
+    """Report a decline. It speaks against the weights only if their headline is clearly worse than an earlier one."""
+    evidence = str(course_of(decline.metric, facts))
+    if decline.share:
+        evidence += f", {percent(decline.share)} worse than its best"
+
+    spoils: Spoils = "nothing"
+    way_back = ""
+    explains_others = True
+    shortfall = shortfall_of(facts)
+    if shortfall and shortfall.is_clear:
+        if shortfall.best.step < (shortfall.score.step or 0):
+            spoils = "all"
+            way_back = _suggest_checkpoint(facts, shortfall.best.step)
+        elif shortfall.is_noise_known:
+            # A later checkpoint is better, and metric-regression has to stay free to report that.
+            explains_others = False
+
     return Finding(
         severity="warning",
-        title=f"The reward fell after {facts.run.at(onset)}",
-        mark="falls from here",
-        evidence=f"{course_of(metric, facts)}.",
-        way_back=_way_back(facts, change.step_before),
-        series=metric.name,
-        steps=(onset,),
-        spoils="later",
+        title=f"{title} after {facts.run.at(decline.onset)}",
+        mark=mark,
+        evidence=f"{evidence}{more_evidence}.",
+        advice=_refer_to_headline(facts, decline.metric),
+        way_back=way_back,
+        series=decline.metric.name,
+        steps=(decline.onset,),
+        spoils=spoils,
+        explains_others=explains_others,
     )
+
+
+def _refer_to_headline(facts: Facts, declined: Metric) -> str:
+    """Return the advice to judge by the headline, if that is an evaluation other than the one that declined."""
+    if facts.result.main is None:
+        return ""
+    headline = facts.result.main.metric
+    if headline is declined or not headline.is_score or headline not in facts.main:
+        return ""
+    return f"Judge the weights by {headline.phrase}. {course_of(headline, facts)}."
+
+
+def _suggest_checkpoint(facts: Facts, step: int) -> str:
+    if step == 0:
+        return "The untrained model was better."
+    return f"Prefer the checkpoint nearest {facts.run.at(step)}."

@@ -1,4 +1,8 @@
-"""Checks for a learning-rate schedule that was made for a run of another length."""
+"""Checks for a learning-rate schedule that was made for a run of another length.
+
+A schedule that is too short reaches 0 before the end. One that is too long never leaves its warm-up. One whose state
+was lost in a resume starts again.
+"""
 
 import numpy as np
 
@@ -6,72 +10,82 @@ from reportgen.analysis.facts import Facts
 from reportgen.analysis.schedule import MIN_ROWS_OF_A_SHAPE, ended_in_warm_up, recorded_warmup
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, Check, Finding, Outcome, Spoils
-from reportgen.findings.signals.course import progress_of
-from reportgen.findings.signals.curves import stuck_stretch
+from reportgen.findings.signals.course import progress_courses
+from reportgen.findings.signals.curves import constant_tail
 from reportgen.run import Series
 from reportgen.wording import percent, rough, whole
 
-_REAL_GAIN = 0.03
+_MIN_GAIN_OF_LEARNING = 0.03  # As a share. With this gain, the model has learned in spite of its schedule.
 
 
+# It declares no need, because the training arguments alone can show that a run ended in its warm-up.
 @Check("schedule", "A schedule that does not fit the run", explained_by=BREAKDOWNS, question="learned")
 def _schedule(facts: Facts, settings: Thresholds) -> Outcome:
-    run, metric = facts.run, facts.metrics.learning_rate
-    rates = metric.finite if metric else None
-    end = max(run.global_step or 0, int(rates.steps[-1]) if rates else 0)
-    if rates and rates.values.any() and not rates.values[-1]:
-        onset = int(stuck_stretch(rates).steps[0])
-        if onset < rates.steps[-1] and end - onset >= settings["share"] * end:
-            return Finding(
-                severity="warning",
-                title=f"The learning rate is 0 from {run.at(onset)} of {whole(end)}",
-                mark=f"0 from {whole(onset)}",
-                evidence=f"Those {run.unit}s, {percent(1 - onset / end)} of the run, changed nothing.",
-                advice="The scheduler may be sized for fewer steps: check the epochs and the gradient accumulation.",
-                series=rates.name,
-                steps=(onset,),
-                spoils=_spoils(facts),
-            )
-    if ended_in_warm_up(run, facts.schedule, rates):
-        return _inside_the_warm_up(facts, rates, end)
+    learning_rate = facts.metrics.learning_rate
+    rates = learning_rate.finite if learning_rate else None
+    last_step = facts.run.global_step or 0
+    if rates:
+        last_step = max(last_step, int(rates.steps[-1]))
+        finding = _find_early_zero(facts, rates, last_step, settings["share"])
+        if finding:
+            return finding
+    if ended_in_warm_up(facts.run, facts.schedule, rates):
+        return _warm_up_finding(facts, rates, last_step)
     if not rates:
         return "not-logged"
-    if restart := _one_restart(facts, rates):
+
+    restart_step = _find_unplanned_restart(facts, rates)
+    if restart_step:
         return Finding(
             severity="info",
-            title=f"The learning rate starts again at {run.at(restart)}",
+            title=f"The learning rate starts again at {facts.run.at(restart_step)}",
             mark="starts again",
             evidence="It had begun to decay, and rises once more.",
             advice="Unless that was planned, a resume has lost the scheduler's state.",
             series=rates.name,
-            steps=(restart,),
+            steps=(restart_step,),
         )
-    return "passed" if len(rates) >= MIN_ROWS_OF_A_SHAPE else "too-short"
+    if len(rates) < MIN_ROWS_OF_A_SHAPE:
+        return "too-short"
+    return "passed"
 
 
-def _spoils(facts: Facts) -> Spoils:
-    """A schedule that wastes steps is a remark on a model that has learned all the same."""
-    return "nothing" if any(course.has_gained(_REAL_GAIN) for course in progress_of(facts)) else "all"
+def _find_early_zero(facts: Facts, rates: Series, last_step: int, min_share: float) -> Finding | None:
+    """Return a finding if the rate fell to 0 and stayed there for this share of the run."""
+    fell_to_zero = rates.values.any() and rates.values[-1] == 0
+    if not fell_to_zero:
+        return None
+    onset = int(constant_tail(rates).steps[0])
+    is_only_last_row = onset >= rates.steps[-1]
+    if is_only_last_row or last_step - onset < min_share * last_step:
+        return None
+    run = facts.run
+    return Finding(
+        severity="warning",
+        title=f"The learning rate is 0 from {run.at(onset)} of {whole(last_step)}",
+        mark=f"0 from {whole(onset)}",
+        evidence=f"Those {run.unit}s, {percent(1 - onset / last_step)} of the run, changed nothing.",
+        advice="The scheduler may be sized for fewer steps: check the epochs and the gradient accumulation.",
+        series=rates.name,
+        steps=(onset,),
+        spoils=_spoiled_weights(facts),
+    )
 
 
-def _one_restart(facts: Facts, rates: Series) -> int | None:
-    """Return the step at which a decaying rate climbs again, unless it does so often enough to be meant."""
-    is_cyclic = facts.schedule is not None and facts.schedule.shape == "cyclic"
-    moves = rates.where(np.diff(rates.values, prepend=np.nan) != 0)
-    rises = np.diff(moves.values) > 0
-    turns = np.flatnonzero(rises[1:] & ~rises[:-1]) + 2
-    is_planned = "restart" in str(facts.run.setup.hyperparameters.get("lr_scheduler_type"))
-    return int(moves.steps[turns[0]]) if is_cyclic and len(turns) == 1 and not is_planned else None
-
-
-def _inside_the_warm_up(facts: Facts, rates: Series | None, end: int) -> Finding:
-    title, advice = "The run never left its warm-up", "Shorten the warm-up, or give it as a share of the steps."
-    if facts.run.status == "early-stopped":
+def _warm_up_finding(facts: Facts, rates: Series | None, last_step: int) -> Finding:
+    run = facts.run
+    if run.status == "early-stopped":
         title = "Training stopped early, inside the warm-up"
         advice = "Shorten the warm-up, or raise early stopping's patience so that it outlasts it."
-    evidence = f"It ended at step {whole(end)} of a warm-up of {whole(recorded_warmup(facts.run) or 0)}."
+    else:
+        title = "The run never left its warm-up"
+        advice = "Shorten the warm-up, or give it as a share of the steps."
     if rates:
-        evidence = f"At {facts.run.at(end)} the learning rate was still rising, at {rough(rates.values[-1])}."
+        last_rate = rough(rates.values[-1])
+        evidence = f"At {run.at(last_step)} the learning rate was still rising, at {last_rate}."
+    else:
+        warmup_steps = recorded_warmup(run) or 0
+        evidence = f"It ended at step {whole(last_step)} of a warm-up of {whole(warmup_steps)}."
     return Finding(
         severity="warning",
         title=title,
@@ -79,6 +93,31 @@ def _inside_the_warm_up(facts: Facts, rates: Series | None, end: int) -> Finding
         evidence=evidence,
         advice=advice,
         series=rates.name if rates else None,
-        steps=(end,),
-        spoils=_spoils(facts),
+        steps=(last_step,),
+        spoils=_spoiled_weights(facts),
     )
+
+
+def _spoiled_weights(facts: Facts) -> Spoils:
+    """A schedule that wastes steps does not count against a model that has learned all the same."""
+    if any(course.has_gained(_MIN_GAIN_OF_LEARNING) for course in progress_courses(facts)):
+        return "nothing"
+    return "all"
+
+
+def _find_unplanned_restart(facts: Facts, rates: Series) -> int | None:
+    """Return the step at which a decaying rate climbs again. Several restarts are taken to be planned."""
+    if facts.schedule is None or facts.schedule.shape != "cyclic":
+        return None
+    scheduler = str(facts.run.setup.hyperparameters.get("lr_scheduler_type"))
+    if "restart" in scheduler:
+        return None
+
+    # Without the rows that repeat a rate, each move is a rise or a fall.
+    distinct = rates.where(np.diff(rates.values, prepend=np.nan) != 0)
+    is_rise = np.diff(distinct.values) > 0
+    # A fall from row i and then a rise end in row i + 2.
+    restart_rows = np.flatnonzero(~is_rise[:-1] & is_rise[1:]) + 2
+    if len(restart_rows) != 1:
+        return None
+    return int(distinct.steps[restart_rows[0]])

@@ -1,4 +1,10 @@
-"""Finds where a curve leaps out of its range, how far it goes, and whether it comes back."""
+"""Finds where a curve jumps out of its range, how far it goes, and whether it comes back.
+
+In 1.0, 1.1, 1.0, 6.0, 4.0, 1.1 there is a jump to 6.0. It starts an excursion of two rows, which comes back.
+
+The search has three steps. `_find_rises` finds the rows that are far above the level before them. `_find_jumps` keeps
+those that are also beyond the noise. `find_excursions` follows each jump until the curve is back.
+"""
 
 import math
 from collections.abc import Iterator
@@ -9,21 +15,26 @@ from typing import NamedTuple
 import numpy as np
 
 from reportgen.analysis.smoothing import preceding_quantile
-from reportgen.findings.signals.curves import block_means, local_noise, running_means, unseen_noise
+from reportgen.findings.signals.curves import assumed_noise, block_means, local_noise, running_means
 from reportgen.run import Floats, Ints, Point, Series
 
-MIN_ROWS = 5  # With fewer, a leap cannot be told from the level around it.
+MIN_ROWS = 5  # With fewer, a jump cannot be told from the level around it.
 
-_LEVEL_ROWS = range(3, 15 + 1)  # Enough to pass over a spike, and few enough to follow a steep fall.
-_LEVEL_SHARE = 1 / 8
-_COARSER = 4  # A leap that is lost in the noise of single rows may show in the means of 4, 16 or more.
-_FEWEST_BLOCKS = 12
-_SMALLEST = 1e-4  # Of a curve's size. The Trainer rounds smaller losses to 0.
-_MOST = 1000  # This only bounds the time that a pathological log takes.
+# The level before a row is the median of a window of earlier rows.
+_LEVEL_WINDOW_SHARE = 1 / 8  # Of the rows.
+_MIN_LEVEL_WINDOW = 3  # Enough to pass over a spike.
+_MAX_LEVEL_WINDOW = 15  # Few enough to follow a steep fall.
+
+_BLOCK_GROWTH = 4  # A jump that is lost in the noise of single rows may show in the means of 4, 16 or more.
+_MIN_BLOCKS = 12
+_SMALLEST_SHARE = 1e-4  # Of a curve's size. The Trainer rounds smaller losses to 0.
+_MAX_JUMPS = 1000  # This only bounds the time that a pathological log takes.
 
 
 @dataclass(frozen=True)
 class Excursion:
+    """Consecutive rows in which a curve is above its range."""
+
     start: int
     """The step of the first row that is out of the range."""
     rows: int
@@ -35,76 +46,138 @@ class Excursion:
     came_back: bool
 
 
-class _Leap(NamedTuple):
+class _Jump(NamedTuple):
     row: int
-    size: int
+    block_size: int
     """The number of rows in whose mean it shows."""
     before: float
-    least: float
+    min_rise: float
     """The smallest rise that counts there."""
 
 
 class _Rises(NamedTuple):
-    """The means of `size` rows that rose far enough to be a leap, whatever the noise."""
+    """The blocks of one size whose mean rose far enough to be a jump, whatever the noise.
 
-    size: int
+    Each array has one entry for each such block.
+    """
+
+    block_size: int
     blocks: Ints
+    """Their places among all blocks of this size."""
     before: Floats
     means: Floats
-    least: Floats
-    rise: Floats
-    noise: Floats
-    """This and `rise` are on a logarithmic scale."""
+    min_rise: Floats
+    log_rise: Floats
+    log_noise: Floats
 
 
-def excursions(series: Series, ratio: float, noise_multiple: float, least_rise: float = 0) -> list[Excursion]:
-    """Return, in order, each stretch in which a finite series leaps above the level just before it.
+def find_excursions(series: Series, ratio: float, noise_multiple: float, min_rise: float = 0) -> list[Excursion]:
+    """Return, in order, each stretch in which a finite series jumps above the level just before it.
 
-    A leap counts if it reaches `ratio` times that level, `least_rise` above it, and `noise_multiple` times the noise.
-    It has come back once the series is within half of the smallest leap that would count.
+    A jump counts if it reaches `ratio` times that level, `min_rise` above it, and `noise_multiple` times the noise.
+    It has come back once the series is within half of the smallest jump that would count.
     """
     if len(series) < MIN_ROWS:
         return []
-    found: list[Excursion] = []
-    end = 0
-    for row, size, before, least in sorted(_leaps(series, ratio, noise_multiple, least_rise)):
-        if row < end or len(found) >= _MOST:
+    excursions: list[Excursion] = []
+    next_free_row = 0
+    for jump in sorted(_find_jumps(series, ratio, noise_multiple, min_rise)):
+        if len(excursions) >= _MAX_JUMPS:
+            break
+        if jump.row < next_free_row:
             continue
-        is_back = running_means(series.values[row:], min(size, len(series) - row)) < before + least / 2
-        came_back = bool(is_back.any())
-        rows = max(int(is_back.argmax()), 1) if came_back else len(series) - row
-        # A lasting leap sets a new level, from which the series can leap again.
-        end = row + (rows if came_back else size * _LEVEL_ROWS[-1])
-        own = series.where(np.arange(row, row + rows))
-        peak, level = own.point(own.values.argmax()), float(np.median(own.values))
-        found.append(Excursion(int(own.steps[0]), len(own), before, level, peak, came_back))
-    return found
+        excursion = _follow_jump(series, jump)
+        excursions.append(excursion)
+        if excursion.came_back:
+            next_free_row = jump.row + excursion.rows
+        else:  # A lasting jump sets a new level, from which the series can jump again.
+            next_free_row = jump.row + jump.block_size * _MAX_LEVEL_WINDOW
+    return excursions
 
 
-def _leaps(series: Series, ratio: float, noise_multiple: float, least_rise: float) -> Iterator[_Leap]:
+def _follow_jump(series: Series, jump: _Jump) -> Excursion:
+    """Return the rows from a jump until the series is back, or else until its end."""
+    rows_left = len(series) - jump.row
+    means = running_means(series.values[jump.row :], min(jump.block_size, rows_left))
+    is_back = means < jump.before + jump.min_rise / 2
+    came_back = bool(is_back.any())
+    if came_back:
+        rows = max(int(is_back.argmax()), 1)
+    else:
+        rows = rows_left
+    stretch = series.where(np.arange(jump.row, jump.row + rows))
+    return Excursion(
+        start=int(stretch.steps[0]),
+        rows=rows,
+        before=jump.before,
+        level=float(np.median(stretch.values)),
+        peak=stretch.point(stretch.values.argmax()),
+        came_back=came_back,
+    )
+
+
+def _find_jumps(series: Series, ratio: float, noise_multiple: float, min_rise: float) -> Iterator[_Jump]:
+    """Yield each rise that is beyond the noise. It is placed at the first row of its block that is halfway up."""
     values = series.values
-    for size, blocks, before, means, least, rise, noise in _rises(series, ratio, least_rise):
-        for index in np.flatnonzero(rise > noise_multiple * noise)[:_MOST].tolist():
-            first = len(values) % size + int(blocks[index]) * size
-            is_up = values[first : first + size] >= (before[index] + means[index]) / 2
-            yield _Leap(first + int(is_up.argmax()), size, float(before[index]), float(least[index]))
+    for rises in _find_rises(series, ratio, min_rise):
+        size = rises.block_size
+        rows_left_out = len(values) % size  # By `block_means`.
+        beyond_noise = np.flatnonzero(rises.log_rise > noise_multiple * rises.log_noise)
+        for index in beyond_noise[:_MAX_JUMPS].tolist():
+            first_row = rows_left_out + int(rises.blocks[index]) * size
+            halfway = (rises.before[index] + rises.means[index]) / 2
+            is_up = values[first_row : first_row + size] >= halfway
+            yield _Jump(
+                row=first_row + int(is_up.argmax()),
+                block_size=size,
+                before=float(rises.before[index]),
+                min_rise=float(rises.min_rise[index]),
+            )
 
 
 @lru_cache(maxsize=2)  # Several checks ask about the loss, and on a long log this is most of their time.
-def _rises(series: Series, ratio: float, least_rise: float) -> list[_Rises]:
-    """Look at single rows, and then at ever longer means. Noise grows with a curve's size, so it is a ratio here."""
-    values, size, found = series.values, 1, []
-    smallest = _SMALLEST * (float(np.abs(values[:MIN_ROWS]).max()) or 1)
-    noise = np.zeros(len(values))
-    while size == 1 or len(values) // size >= _FEWEST_BLOCKS:
-        means = block_means(values, size)
-        window = min(max(int(len(means) * _LEVEL_SHARE), _LEVEL_ROWS[0]), _LEVEL_ROWS[-1])
-        before = preceding_quantile(means, window | 1)
-        least = np.maximum((ratio - 1) * np.abs(before), least_rise)
-        logs = np.arcsinh(means / smallest)
-        noise = np.maximum(noise, np.maximum(local_noise(logs), unseen_noise(series)))
-        blocks = np.flatnonzero(means - before > least)
-        rise = logs[blocks] - np.arcsinh(before[blocks] / smallest)
-        found.append(_Rises(size, blocks, before[blocks], means[blocks], least[blocks], rise, noise[blocks]))
-        size, noise = size * _COARSER, block_means(noise, _COARSER) / math.sqrt(_COARSER)
-    return found
+def _find_rises(series: Series, ratio: float, min_rise: float) -> list[_Rises]:
+    """Look for rises in single rows, and then in the means of ever larger blocks.
+
+    Noise grows with a curve's size, so rises and noise are compared on a logarithmic scale. The scale is arcsinh,
+    which is like a logarithm for large values and is also defined for 0 and below.
+    """
+    values = series.values
+    starting_size = float(np.abs(values[:MIN_ROWS]).max()) or 1
+    log_unit = _SMALLEST_SHARE * starting_size
+
+    all_rises = []
+    block_size = 1
+    log_noise = np.zeros(len(values))
+    while block_size == 1 or len(values) // block_size >= _MIN_BLOCKS:
+        means = block_means(values, block_size)
+        before = _preceding_level(means)
+        min_rises = np.maximum((ratio - 1) * np.abs(before), min_rise)
+        log_means = np.arcsinh(means / log_unit)
+        measured_noise = np.maximum(local_noise(log_means), assumed_noise(series))
+        log_noise = np.maximum(log_noise, measured_noise)
+
+        blocks = np.flatnonzero(means - before > min_rises)
+        rises = _Rises(
+            block_size=block_size,
+            blocks=blocks,
+            before=before[blocks],
+            means=means[blocks],
+            min_rise=min_rises[blocks],
+            log_rise=log_means[blocks] - np.arcsinh(before[blocks] / log_unit),
+            log_noise=log_noise[blocks],
+        )
+        all_rises.append(rises)
+
+        # The next, larger blocks have at least the noise that averaging these blocks leaves.
+        block_size *= _BLOCK_GROWTH
+        log_noise = block_means(log_noise, _BLOCK_GROWTH) / math.sqrt(_BLOCK_GROWTH)
+    return all_rises
+
+
+def _preceding_level(values: Floats) -> Floats:
+    """Return, for each value, the median of the few values before it."""
+    window = int(len(values) * _LEVEL_WINDOW_SHARE)
+    window = min(max(window, _MIN_LEVEL_WINDOW), _MAX_LEVEL_WINDOW)
+    odd_window = window | 1
+    return preceding_quantile(values, odd_window)
