@@ -1,4 +1,16 @@
-"""Reads TensorBoard event files."""
+"""Reads TensorBoard event files.
+
+A file is a sequence of records, and each record holds one `Event` message of protobuf:
+
+    length (8 bytes) | checksum of the length (4) | the message | checksum of the message (4)
+
+The Trainer writes an event for each logged value, and its epoch ends a row. So these three events become the row
+`{"loss": 0.69, "learning_rate": 5e-05, "epoch": 0.5, "step": 10}`:
+
+    step 10    train/loss             0.69
+    step 10    train/learning_rate    5e-05
+    step 10    train/epoch            0.5
+"""
 
 import math
 import re
@@ -7,7 +19,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import google_crc32c
 import numpy as np
@@ -28,65 +40,159 @@ _HEADER = struct.Struct("<QI")  # The length, and its checksum.
 _CHECKSUM = struct.Struct("<I")
 _MASK_DELTA = 0xA282EAD8
 _NOT_ZERO = re.compile(rb"[^\0]")
+# The first byte of a length of 8 bytes whose upper 5 are zero.
 _PLAUSIBLE_LENGTH = re.compile(rb"[^\0](?=[\0-\xff]{2}\0{5})")
 
-_Field = descriptor_pb2.FieldDescriptorProto
-# From tensorboard's event.proto, summary.proto and tensor.proto: name, number, type, and whether it is repeated.
-_MESSAGES: dict[str, list[tuple[str, int, Any, bool]]] = {
+_ARGUMENTS_TAG = b"args/text_summary"
+_MODEL_CONFIG_TAG = b"model_config/text_summary"
+_EPOCH_TAG = b"train/epoch"
+_KERAS_COPY_SUFFIX = b"_vs_iterations"  # Keras repeats each validation score under such a tag, by iteration.
+_ROW_MARKER = b"train/loss\x15"  # The tag, and the start of its value.
+
+_TOKEN_COUNT_KEY = "num_input_tokens_seen"
+_TOKEN_TIMING_KEYS = ("train_runtime", "train_tokens_per_second")
+
+_STRUCT_FORMAT_BY_DTYPE = {1: "<f", 2: "<d", 3: "<i", 9: "<q"}  # The numbers are TensorFlow's.
+_EPOCH_TOLERANCE = 1e-4  # As a share. Epochs are float32 here.
+
+_Descriptor = descriptor_pb2.FieldDescriptorProto
+
+
+class _ProtoField(NamedTuple):
+    name: str
+    number: int
+    type: Any
+    """One of protobuf's scalar types, or the name of another message."""
+    is_repeated: bool = False
+
+
+# The fields that we read, from tensorboard's event.proto, summary.proto and tensor.proto.
+_MESSAGES = {
     "Tensor": [
-        ("dtype", 1, _Field.TYPE_INT32, False),
-        ("tensor_content", 4, _Field.TYPE_BYTES, False),
-        ("float_val", 5, _Field.TYPE_FLOAT, True),
-        ("double_val", 6, _Field.TYPE_DOUBLE, True),
-        ("int_val", 7, _Field.TYPE_INT32, True),
-        ("string_val", 8, _Field.TYPE_BYTES, True),
-        ("int64_val", 10, _Field.TYPE_INT64, True),
+        _ProtoField("dtype", 1, _Descriptor.TYPE_INT32),
+        _ProtoField("tensor_content", 4, _Descriptor.TYPE_BYTES),
+        _ProtoField("float_val", 5, _Descriptor.TYPE_FLOAT, is_repeated=True),
+        _ProtoField("double_val", 6, _Descriptor.TYPE_DOUBLE, is_repeated=True),
+        _ProtoField("int_val", 7, _Descriptor.TYPE_INT32, is_repeated=True),
+        _ProtoField("string_val", 8, _Descriptor.TYPE_BYTES, is_repeated=True),
+        _ProtoField("int64_val", 10, _Descriptor.TYPE_INT64, is_repeated=True),
     ],
     "Value": [
-        ("tag", 1, _Field.TYPE_BYTES, False),
-        ("simple_value", 2, _Field.TYPE_FLOAT, False),
-        ("tensor", 8, "Tensor", False),
+        _ProtoField("tag", 1, _Descriptor.TYPE_BYTES),
+        _ProtoField("simple_value", 2, _Descriptor.TYPE_FLOAT),
+        _ProtoField("tensor", 8, "Tensor"),
     ],
-    "Summary": [("value", 1, "Value", True)],
+    "Summary": [_ProtoField("value", 1, "Value", is_repeated=True)],
     "Event": [
-        ("wall_time", 1, _Field.TYPE_DOUBLE, False),
-        ("step", 2, _Field.TYPE_INT64, False),
-        ("summary", 5, "Summary", False),
+        _ProtoField("wall_time", 1, _Descriptor.TYPE_DOUBLE),
+        _ProtoField("step", 2, _Descriptor.TYPE_INT64),
+        _ProtoField("summary", 5, "Summary"),
     ],
 }
 
-_ARGUMENTS, _MODEL = b"args/text_summary", b"model_config/text_summary"
-_EPOCH = b"train/epoch"
-_KERAS_COPY = b"_vs_iterations"  # Keras repeats each validation score under such a tag, by iteration.
-_PACKED_SCALARS = {1: "<f", 2: "<d", 3: "<i", 9: "<q"}  # By TensorFlow's dtype.
-_TOKENS = "num_input_tokens_seen"
-_WITH_TOKENS = ("train_runtime", "train_tokens_per_second")
-_ONCE_IN_A_ROW = b"train/loss\x15"  # The tag, and the start of its value.
-_SAME_EPOCH = 1e-4  # As a share. Epochs are float32 here.
 
+class _EventReader:
+    """Joins the values of single events into rows."""
 
-def records(data: bytes) -> Iterator[bytes | None]:
-    """Yield each record, or None for a damaged stretch. A half-written last record is normal and is skipped."""
-    position = 0
-    while position + _HEADER.size <= len(data):
-        length, checksum = _HEADER.unpack_from(data, position)
-        if checksum != _checksum_of_length(length):
-            if _NOT_ZERO.search(data, position):  # A crash can leave zero bytes at the end, which is no damage.
-                yield None
-            position = _next_header(data, position + 1)
-            continue
-        start = position + _HEADER.size
-        position = start + length + _CHECKSUM.size
-        if position > len(data):
+    def __init__(self, is_validation: bool) -> None:
+        self.rows = Rows()
+        self.json_texts: dict[bytes, dict[str, Any]] = {}
+        """The training arguments and the model's config, by their tag."""
+        self.is_the_trainers = False
+        """Whether the Trainer wrote the file. Other tools may log each tag on a counter of its own."""
+
+        # Of the first training row, or of the first since the steps went back.
+        self.first_step: int | None = None
+        self.first_time = 0.0
+        # Of the last training row.
+        self.last_step = -1
+        self.last_time = 0.0
+        self.last_epoch: float | None = None
+
+        self._key_prefix = "validation/" if is_validation else ""
+        self._row: Row = {}
+        self._row_step = 0
+        self._row_time = 0.0
+
+    def add_event(self, event: Any) -> None:
+        """Add the scalars and the texts of one event."""
+        for value in event.summary.value:
+            tag = value.tag
+            if tag in (_ARGUMENTS_TAG, _EPOCH_TAG):
+                self.is_the_trainers = True
+            if tag.endswith(_KERAS_COPY_SUFFIX):
+                continue
+
+            if value.HasField("simple_value"):
+                self._add_scalar(event, tag, value.simple_value)
+            elif tag in (_ARGUMENTS_TAG, _MODEL_CONFIG_TAG):
+                self.json_texts[tag] = _parse_json_object(b"".join(value.tensor.string_val))
+            else:
+                number = _scalar_in_tensor(value.tensor)
+                if number is not None:
+                    self._add_scalar(event, tag, number)
+
+    def end_row(self) -> None:
+        """Finish the current row."""
+        row = self._row
+        self._row = {}
+        if not row:
             return
-        record = data[start : start + length]
-        yield record if _CHECKSUM.unpack_from(data, start + length)[0] == masked_checksum(record) else None
+        if is_training_row(row):
+            if self.first_step is None or self._row_step < self.last_step:
+                self.first_step = self._row_step
+                self.first_time = self._row_time
+            self.last_step = self._row_step
+            self.last_time = self._row_time
+            self.last_epoch = row.get("epoch")
+        self.rows.add(row | {"step": self._row_step})
+
+    def _add_scalar(self, event: Any, tag: bytes, value: float) -> None:
+        key = self._key_prefix + _key_of_tag(tag)
+        row = self._row
+        is_row_complete = "epoch" in row and not _may_follow_epoch(key, row)
+        if event.step != self._row_step or key in row or is_row_complete:
+            self.end_row()
+            self._row_step = event.step
+            self._row_time = event.wall_time
+        if key not in STEP_KEYS:
+            self._row[key] = value
+            check_series_count(len(self._row))
+
+
+def read_events(path: Path, file_reader: HashingReader) -> list[Launch]:
+    """Return an event file as one Launch, or no Launch if it has neither rows nor training arguments."""
+    refuse_too_many_rows(path, _ROW_MARKER)
+    reader = _EventReader(is_validation=path.parent.name == KERAS_FOLDERS[1])
+    parse_event = event_class().FromString
+    damaged_count = 0
+    for record in _split_records(file_reader.read(path, MAX_STATE_BYTES)):
+        if record is None:
+            damaged_count += 1
+            continue
+        try:
+            reader.add_event(parse_event(record))
+        except DecodeError:
+            damaged_count += 1
+    reader.end_row()
+
+    arguments = reader.json_texts.get(_ARGUMENTS_TAG, {})
+    if not reader.rows.count and not arguments:
+        return []
+    launch = _make_launch(reader, arguments)
+    if damaged_count:
+        notice = f"{short_name(path)} is damaged in {count(damaged_count, 'place')}, so values may be missing."
+        launch = replace(launch, notices=(notice,))
+    if not reader.is_the_trainers:
+        launch = _mark_as_from_other_tool(launch)
+    return [launch]
 
 
 def masked_checksum(data: bytes) -> int:
-    """Return the checksum that an event file stores for these bytes."""
+    """Return the checksum that an event file stores for these bytes: CRC-32C, rotated and with a constant added."""
     checksum: int = google_crc32c.value(data)
-    return ((checksum >> 15 | checksum << 17) + _MASK_DELTA) & 0xFFFFFFFF
+    rotated = checksum >> 15 | checksum << 17
+    return (rotated + _MASK_DELTA) & 0xFFFFFFFF
 
 
 @cache
@@ -95,16 +201,46 @@ def event_class() -> Any:
     file = descriptor_pb2.FileDescriptorProto(name="reportgen_event.proto")
     for message_name, fields in _MESSAGES.items():
         message = file.message_type.add(name=message_name)
-        for name, number, kind, repeated in fields:
-            field = message.field.add(name=name, number=number)
-            field.label = _Field.LABEL_REPEATED if repeated else _Field.LABEL_OPTIONAL
-            if isinstance(kind, str):
-                field.type, field.type_name = _Field.TYPE_MESSAGE, f".{kind}"
+        for field in fields:
+            descriptor = message.field.add(name=field.name, number=field.number)
+            if field.is_repeated:
+                descriptor.label = _Descriptor.LABEL_REPEATED
             else:
-                field.type = kind
+                descriptor.label = _Descriptor.LABEL_OPTIONAL
+            if isinstance(field.type, str):
+                descriptor.type = _Descriptor.TYPE_MESSAGE
+                descriptor.type_name = f".{field.type}"
+            else:
+                descriptor.type = field.type
+
     pool = descriptor_pool.DescriptorPool()  # Its own, so that it cannot clash with tensorboard's.
     pool.Add(file)
     return message_factory.GetMessageClass(pool.FindMessageTypeByName("Event"))
+
+
+def _split_records(data: bytes) -> Iterator[bytes | None]:
+    """Yield each record, or None for a damaged stretch. A half-written last record is normal and is skipped."""
+    position = 0
+    while position + _HEADER.size <= len(data):
+        length, length_checksum = _HEADER.unpack_from(data, position)
+        if length_checksum != _checksum_of_length(length):
+            # A crash can leave zero bytes at the end, which is no damage.
+            if _NOT_ZERO.search(data, position):
+                yield None
+            position = _find_next_header(data, position + 1)
+            continue
+
+        start = position + _HEADER.size
+        end = start + length
+        position = end + _CHECKSUM.size
+        if position > len(data):
+            return
+        record = data[start:end]
+        (record_checksum,) = _CHECKSUM.unpack_from(data, end)
+        if record_checksum == masked_checksum(record):
+            yield record
+        else:
+            yield None
 
 
 @lru_cache(maxsize=1024)
@@ -112,7 +248,8 @@ def _checksum_of_length(length: int) -> int:
     return masked_checksum(length.to_bytes(8, "little"))
 
 
-def _next_header(data: bytes, start: int) -> int:
+def _find_next_header(data: bytes, start: int) -> int:
+    """Return the position of the next length whose checksum is right, or the end of the data."""
     for match in _PLAUSIBLE_LENGTH.finditer(data, start, len(data) - _CHECKSUM.size):
         length, checksum = _HEADER.unpack_from(data, match.start())
         if checksum == _checksum_of_length(length):
@@ -120,169 +257,117 @@ def _next_header(data: bytes, start: int) -> int:
     return len(data)
 
 
-class _EventReader:
-    def __init__(self, is_validation: bool) -> None:
-        self.is_the_trainers = False
-        """Whether the Trainer wrote the file. Other tools may log each tag on a counter of its own."""
-        self._set = "validation/" if is_validation else ""
-        self.rows = Rows()
-        self.first: tuple[int, float] | None = None
-        self.last: tuple[int, float] = (-1, 0)
-        """The step and wall time of the last training row. `first` has those of the first."""
-        self.epoch: float | None = None
-        """The epoch of the last training row."""
-        self.texts: dict[bytes, dict[str, Any]] = {}
-        self._row: Row = {}
-        self._step, self._time = 0, 0.0
-
-    def take(self, event: Any) -> None:
-        """Add the scalars and the texts of one event."""
-        for value in event.summary.value:
-            if value.tag in (_ARGUMENTS, _EPOCH):
-                self.is_the_trainers = True
-            if value.tag.endswith(_KERAS_COPY):
-                continue
-            if value.HasField("simple_value"):
-                self._add(event, self._set + _key(value.tag), value.simple_value)
-            elif value.tag in (_ARGUMENTS, _MODEL):
-                self.texts[value.tag] = _json_object(b"".join(value.tensor.string_val))
-            elif (number := _scalar(value.tensor)) is not None:
-                self._add(event, self._set + _key(value.tag), number)
-
-    def end_row(self) -> None:
-        """Finish the current row."""
-        row, self._row = self._row, {}
-        if not row:
-            return
-        if is_training_row(row):
-            if self.first is None or self._step < self.last[0]:
-                self.first = self._step, self._time
-            self.last, self.epoch = (self._step, self._time), row.get("epoch")
-        self.rows.add(row | {"step": self._step})
-
-    def _add(self, event: Any, key: str, value: float) -> None:
-        row = self._row
-        if event.step != self._step or key in row or ("epoch" in row and not _trails_the_epoch(key, row)):
-            self.end_row()
-            self._step, self._time = event.step, event.wall_time
-        if key not in STEP_KEYS:
-            self._row[key] = value
-            check_series_count(len(self._row))
-
-
-def read_events(path: Path, file_reader: HashingReader) -> list[Launch]:
-    """Return what an event file holds."""
-    refuse_too_many_rows(path, _ONCE_IN_A_ROW)
-    reader, damaged, parse = _EventReader(path.parent.name == KERAS_FOLDERS[1]), 0, event_class().FromString
-    for record in records(file_reader.read(path, MAX_STATE_BYTES)):
-        try:
-            if record is None:
-                damaged += 1
-            else:
-                reader.take(parse(record))
-        except DecodeError:
-            damaged += 1
-    reader.end_row()
-    notices = (
-        (f"{short_name(path)} is damaged in {count(damaged, 'place')}, so values may be missing.",) if damaged else ()
-    )
-    arguments = reader.texts.get(_ARGUMENTS, {})
-    if not (reader.rows.count or arguments):
-        return []
-    launch = replace(_launch(reader, arguments, reader.texts.get(_MODEL, {})), notices=notices)
-    return [launch if reader.is_the_trainers else _of_another_tool(launch)]
-
-
-def _of_another_tool(launch: Launch) -> Launch:
-    """Other tools write no summary, and Keras counts its `epoch_` tags in epochs."""
-    keys = {key.removeprefix("validation/") for block in launch.blocks for key in block.keys} - {"step"}
-    unit: PositionUnit = "epoch" if all(key.startswith("epoch_") for key in keys) else "step"
-    return replace(launch, end_sign="never-recorded", may_restart=False, is_the_trainers=False, unit=unit)
-
-
-def _launch(reader: _EventReader, arguments: dict[str, Any], model: dict[str, Any]) -> Launch:
-    planned = as_step(arguments.get("max_steps")) or _planned_steps(
-        reader, as_positive(arguments.get("num_train_epochs"))
-    )
-    fields = {"max_steps": planned, "logging_steps": arguments.get("logging_steps")}
-    if not as_step(arguments.get("max_steps")):
-        fields["num_train_epochs"] = arguments.get("num_train_epochs")
-    if arguments.get("save_strategy") == "steps":
-        fields["save_steps"] = arguments.get("save_steps")
-    blocks = [
-        replace(block, columns={key: _without_noise(column) for key, column in block.columns.items()})
-        for block in reader.rows.blocks()
-    ]
-    # The text does not tell how many processes there were, and with this rank the batch size stays unknown.
-    setup = make_setup(arguments | {"local_rank": 0}, model, {}) if arguments else None
-    return Launch(
-        fields,
-        blocks,
-        reader.rows.count,
-        setup=setup,
-        seconds_left=_seconds_left(reader, planned),
-        end_sign="missing",
-        may_restart=True,
-    )
-
-
-def _planned_steps(reader: _EventReader, epochs: float | None) -> int | None:
-    """Return the planned steps that follow from the epochs, if an epoch is a whole number of steps."""
-    if not epochs or not as_positive(reader.epoch) or reader.epoch is None:
-        return None
-    steps_per_epoch = reader.last[0] / reader.epoch
-    if not as_step(steps_per_epoch * epochs) or not math.isclose(
-        steps_per_epoch, round(steps_per_epoch), rel_tol=_SAME_EPOCH
-    ):
-        return None
-    return math.ceil(epochs * round(steps_per_epoch))
-
-
-def _seconds_left(reader: _EventReader, planned: int | None) -> float | None:
-    if reader.first is None or planned is None or reader.last[0] <= reader.first[0]:
-        return None
-    (first_step, started), (step, now) = reader.first, reader.last
-    return as_positive((now - started) / (step - first_step) * (planned - step))
-
-
 @lru_cache(maxsize=20_000)
-def _key(tag: bytes) -> str:
-    """Return the key that the Trainer logged, given the tag that it made of it."""
-    folder, slash, rest = tag.decode(errors="replace").partition("/")
-    if slash and folder == "train":
-        return rest
-    if slash and folder in ("eval", "test"):
-        return f"{folder}_{rest}"
-    return folder + slash + rest
+def _key_of_tag(tag: bytes) -> str:
+    """Return the key that the Trainer logged: `loss` for `train/loss`, and `eval_f1` for `eval/f1`."""
+    text = tag.decode(errors="replace")
+    if text.startswith("train/"):
+        return text.removeprefix("train/")
+    if text.startswith(("eval/", "test/")):
+        return text.replace("/", "_", 1)
+    return text
 
 
-def _trails_the_epoch(key: str, row: Row) -> bool:
+def _may_follow_epoch(key: str, row: Row) -> bool:
     """Return whether a key belongs to a row after its epoch. Only the Trainer's counts of tokens do."""
-    if key in _WITH_TOKENS:  # After an evaluation, train_runtime begins the summary.
-        return is_training_row(row) and next(reversed(row)) in (_TOKENS, *_WITH_TOKENS)
-    return key == _TOKENS
+    if key in _TOKEN_TIMING_KEYS:
+        last_key = next(reversed(row))
+        # After an evaluation, train_runtime begins the summary.
+        return is_training_row(row) and last_key in (_TOKEN_COUNT_KEY, *_TOKEN_TIMING_KEYS)
+    return key == _TOKEN_COUNT_KEY
 
 
-def _scalar(tensor: Any) -> float | None:
+def _scalar_in_tensor(tensor: Any) -> float | None:
+    """Return the number in a tensor that holds exactly one, whether it is in a list or packed as bytes."""
+    # Two of each list are enough to show that there is more than one.
     listed = [*tensor.float_val[:2], *tensor.double_val[:2], *tensor.int_val[:2], *tensor.int64_val[:2]]
     if len(listed) == 1:
         return float(listed[0])
-    layout = _PACKED_SCALARS.get(tensor.dtype)
-    if layout and len(tensor.tensor_content) == struct.calcsize(layout):
-        return float(struct.unpack(layout, tensor.tensor_content)[0])
+    struct_format = _STRUCT_FORMAT_BY_DTYPE.get(tensor.dtype)
+    if struct_format and len(tensor.tensor_content) == struct.calcsize(struct_format):
+        return float(struct.unpack(struct_format, tensor.tensor_content)[0])
     return None
 
 
-def _without_noise(column: Floats) -> Floats:
-    """Give each float32 its shortest decimal: 0.0018, and not 0.0017999999690800905."""
-    with np.errstate(all="ignore"):
-        narrow = column.astype(np.float32)
-        return np.where(narrow == column, narrow.astype(str).astype(np.float64), column)
-
-
-def _json_object(text: bytes) -> dict[str, Any]:
+def _parse_json_object(text: bytes) -> dict[str, Any]:
+    """Return the object in a JSON text, or an empty dict if the text is anything else."""
     try:
         parsed = from_json(text)
     except ValueError:
         return {}
     return parsed if isinstance(parsed, dict) else {}
+
+
+def _make_launch(reader: _EventReader, arguments: dict[str, Any]) -> Launch:
+    """Return the rows as a launch of the Trainer, with the state's fields taken from the training arguments."""
+    max_steps = as_step(arguments.get("max_steps"))
+    planned_epochs = arguments.get("num_train_epochs")
+    planned_steps = max_steps or _steps_in_epochs(as_positive(planned_epochs), reader)
+
+    fields = {"max_steps": planned_steps, "logging_steps": arguments.get("logging_steps")}
+    if not max_steps:
+        fields["num_train_epochs"] = planned_epochs
+    if arguments.get("save_strategy") == "steps":
+        fields["save_steps"] = arguments.get("save_steps")
+
+    blocks = []
+    for block in reader.rows.blocks():
+        columns = {key: _round_float32(column) for key, column in block.columns.items()}
+        blocks.append(replace(block, columns=columns))
+
+    setup = None
+    if arguments:
+        model_config = reader.json_texts.get(_MODEL_CONFIG_TAG, {})
+        # The text does not tell how many processes there were, and with this rank the batch size stays unknown.
+        setup = make_setup(arguments | {"local_rank": 0}, model_config, {})
+
+    return Launch(
+        fields,
+        blocks,
+        reader.rows.count,
+        setup=setup,
+        seconds_left=_estimate_seconds_left(reader, planned_steps),
+        end_sign="missing",
+        may_restart=True,
+    )
+
+
+def _steps_in_epochs(epochs: float | None, reader: _EventReader) -> int | None:
+    """Return the number of steps in so many epochs, if the last row shows that an epoch is a whole number of steps."""
+    last_epoch = as_positive(reader.last_epoch)
+    if not epochs or not last_epoch:
+        return None
+    steps_per_epoch = reader.last_step / last_epoch
+    if not as_step(steps_per_epoch * epochs):
+        return None
+    whole_steps_per_epoch = round(steps_per_epoch)
+    if not math.isclose(steps_per_epoch, whole_steps_per_epoch, rel_tol=_EPOCH_TOLERANCE):
+        return None
+    return math.ceil(epochs * whole_steps_per_epoch)
+
+
+def _estimate_seconds_left(reader: _EventReader, planned_steps: int | None) -> float | None:
+    """Return the time that the remaining steps take at the mean speed so far."""
+    if reader.first_step is None or planned_steps is None or reader.last_step <= reader.first_step:
+        return None
+    seconds_per_step = (reader.last_time - reader.first_time) / (reader.last_step - reader.first_step)
+    return as_positive(seconds_per_step * (planned_steps - reader.last_step))
+
+
+def _round_float32(column: Floats) -> Floats:
+    """Give each float32 its shortest decimal: 0.0018, and not 0.0017999999690800905."""
+    with np.errstate(all="ignore"):
+        as_float32 = column.astype(np.float32)
+        shortest = as_float32.astype(str).astype(np.float64)
+        return np.where(as_float32 == column, shortest, column)
+
+
+def _mark_as_from_other_tool(launch: Launch) -> Launch:
+    """Drop what holds only for the Trainer. Other tools write no summary, and Keras counts `epoch_` tags in epochs."""
+    keys = set()
+    for block in launch.blocks:
+        for key in block.keys:
+            keys.add(key.removeprefix("validation/"))
+    keys.discard("step")
+    unit: PositionUnit = "epoch" if all(key.startswith("epoch_") for key in keys) else "step"
+    return replace(launch, end_sign="never-recorded", may_restart=False, is_the_trainers=False, unit=unit)

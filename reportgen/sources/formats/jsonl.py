@@ -1,4 +1,11 @@
-"""Reads JSON lines: LLaMA-Factory's trainer_log.jsonl, ms-swift's logging.jsonl, and plain rows with a step."""
+"""Reads JSON lines: LLaMA-Factory's trainer_log.jsonl, ms-swift's logging.jsonl, and plain rows with a step.
+
+The three state their position in different ways:
+
+    {"current_steps": 5, "total_steps": 100, "loss": 1.9, "lr": 5e-05, "remaining_time": "0:01:35"}
+    {"global_step/max_steps": "5/100", "loss": 1.9, "learning_rate": 5e-05, "remaining_time": "1m 35s"}
+    {"step": 5, "loss": 1.9}
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -14,86 +21,107 @@ from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.values import as_seconds, as_step, numbers_in
 from reportgen.wording import count
 
+# The Trainer's key for each key that LLaMA-Factory renames.
 _LLAMA_FACTORY_NAMES = {"lr": "learning_rate", "accuracy": "rewards/accuracies"}
+# These keys tell how far training is, and are no series.
 _PROGRESS_KEYS = {*STEP_KEYS, *STEP_OF_TOTAL_KEYS, "current_steps", "total_steps", "percentage"}
 _CLOSING_FIELDS = ("best_metric", "best_model_checkpoint")
-_LONGEST_ROW = 2**24
+_MAX_LINE_BYTES = 2**24
 
 
 @dataclass
 class _JsonlLaunch:
+    """What has been read of one launch so far."""
+
     rows: Rows = field(default_factory=Rows)
     fields: dict[str, Any] = field(default_factory=dict)
     seconds_left: float | None = None
 
-
-def read_jsonl(path: Path, file_reader: HashingReader) -> list[Launch]:
-    """Return the launches in a file of JSON lines. Another plan shows that a new one has begun."""
-    refuse_too_many_rows(path, b"\n{")
-    launches, unreadable, last_was_unreadable = [_JsonlLaunch()], 0, False
-    for line in _lines(path, file_reader):
-        try:
-            row = from_json(line)
-        except ValueError:
-            row = None
-        last_was_unreadable = not isinstance(row, dict)
-        if isinstance(row, dict):
-            _add(row, launches)
-        else:
-            unreadable += 1
-    unreadable -= last_was_unreadable  # That one may just be half written.
-    notices = (f"{path.name} has {count(unreadable, 'line')} that could not be read.",) if unreadable else ()
-    return [
-        Launch(
-            one.fields,
-            one.rows.blocks(),
-            one.rows.count,
+    def finish(self, notices: tuple[str, ...]) -> Launch:
+        return Launch(
+            self.fields,
+            self.rows.blocks(),
+            self.rows.count,
             notices=notices,
-            seconds_left=one.seconds_left,
-            is_the_trainers=bool(one.fields.get("max_steps")),
+            seconds_left=self.seconds_left,
+            is_the_trainers=bool(self.fields.get("max_steps")),
             may_restart=True,
         )
-        for one in launches
-        if one.rows.count
-    ]
 
 
-def _lines(path: Path, file_reader: HashingReader) -> Iterator[bytes]:
-    rest = b""
+def read_jsonl(path: Path, file_reader: HashingReader) -> list[Launch]:
+    """Return the launches in a file of JSON lines. A new one begins where the planned number of steps changes."""
+    refuse_too_many_rows(path, b"\n{")
+    launches = [_JsonlLaunch()]
+    unreadable_count = 0
+    last_was_unreadable = False
+    for line in _read_lines(path, file_reader):
+        try:
+            logged = from_json(line)
+        except ValueError:
+            logged = None
+        if isinstance(logged, dict):
+            _add_line(logged, launches)
+            last_was_unreadable = False
+        else:
+            unreadable_count += 1
+            last_was_unreadable = True
+    if last_was_unreadable:  # It may just be half written.
+        unreadable_count -= 1
+
+    notices: tuple[str, ...] = ()
+    if unreadable_count:
+        notices = (f"{path.name} has {count(unreadable_count, 'line')} that could not be read.",)
+    return [launch.finish(notices) for launch in launches if launch.rows.count]
+
+
+def _read_lines(path: Path, file_reader: HashingReader) -> Iterator[bytes]:
+    """Yield each line that is not blank."""
+    unfinished_line = b""
     for chunk in file_reader.stream_text(path, MAX_STATE_BYTES):
-        *lines, rest = (rest + chunk).split(b"\n")
+        *lines, unfinished_line = (unfinished_line + chunk).split(b"\n")
         yield from filter(bytes.strip, lines)
-        if len(rest) > _LONGEST_ROW:
-            rest = b"?"
-    if rest.strip():
-        yield rest
+        if len(unfinished_line) > _MAX_LINE_BYTES:
+            # Free the memory, and let the line count as unreadable: no JSON starts like this.
+            unfinished_line = b"?"
+    if unfinished_line.strip():
+        yield unfinished_line
 
 
-def _add(logged: Row, launches: list[_JsonlLaunch]) -> None:
+def _add_line(logged: Row, launches: list[_JsonlLaunch]) -> None:
+    """Add a parsed line to the last launch, or to a new one if it states another plan."""
+    launch = launches[-1]
     if "log_history" in logged:  # ms-swift's closing line, which repeats all rows.
-        launches[-1].fields |= {key: logged.get(key) for key in _CLOSING_FIELDS}
+        for key in _CLOSING_FIELDS:
+            launch.fields[key] = logged.get(key)
         return
-    step, planned = _position(logged)
+
+    step, planned_steps = _read_position(logged)
     # Only numbers are taken: text may hold paths or host names.
-    row = numbers_in({key: value for key, value in logged.items() if key not in _PROGRESS_KEYS}, set())
+    values = {key: value for key, value in logged.items() if key not in _PROGRESS_KEYS}
+    row = numbers_in(values, set())
     if "current_steps" in logged:
         row = {_LLAMA_FACTORY_NAMES.get(key, key): value for key, value in row.items()}
     if step is None:
         if row:
-            launches[-1].rows.add(row)
+            launch.rows.add(row)
         return
-    if planned and launches[-1].fields.get("max_steps") not in (None, planned):
-        launches.append(_JsonlLaunch())
-    launch = launches[-1]
+
+    if planned_steps and launch.fields.get("max_steps") not in (None, planned_steps):
+        launch = _JsonlLaunch()
+        launches.append(launch)
     launch.rows.add(row | {"step": step})
-    launch.fields["max_steps"] = planned or launch.fields.get("max_steps")
+    launch.fields["max_steps"] = planned_steps or launch.fields.get("max_steps")
     launch.seconds_left = as_seconds(logged.get("remaining_time"))
 
 
-def _position(row: Row) -> tuple[int | None, int | None]:
-    """Return a row's step and the planned number of steps."""
-    step, planned = stated_position(row)
-    if planned is not None:
-        return step, planned
-    key = next((key for key in ("current_steps", *STEP_KEYS) if key in row), None)
-    return as_step(row[key]) if key else step, as_step(row.get("total_steps"))
+def _read_position(logged: Row) -> tuple[int | None, int | None]:
+    """Return a line's step and the planned number of steps."""
+    step, planned_steps = stated_position(logged)
+    if planned_steps is not None:
+        return step, planned_steps
+    for key in ("current_steps", *STEP_KEYS):
+        if key in logged:
+            step = as_step(logged[key])
+            break
+    return step, as_step(logged.get("total_steps"))

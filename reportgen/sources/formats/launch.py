@@ -1,4 +1,11 @@
-"""Defines Launch, which every reader returns: rows under the state's key names, and the state's other fields."""
+"""Defines Launch, which every reader returns: rows under the state's key names, and the state's other fields.
+
+A long log has millions of rows, so they are not kept as dicts. Rows with the same keys form a Block of columns:
+
+    position 0  {"loss": 2.1, "step": 10}         Block: positions [0, 2], steps [10, 20], loss [2.1, 1.7]
+    position 1  {"eval_loss": 2.0, "step": 10}    Block: positions [1],    steps [10],     eval_loss [2.0]
+    position 2  {"loss": 1.7, "step": 20}
+"""
 
 import itertools
 import struct
@@ -21,8 +28,9 @@ STEP_KEYS = ("step", "global_step", "train/global_step")
 
 Row = dict[str, Any]
 
-_SHORTEST_ROW = 4  # Bytes.
-_STRETCH = 20_000
+_SHORTEST_ROW_BYTES = 4
+_ROWS_PER_BATCH = 20_000
+_COUNTING_CHUNK_BYTES = 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,78 +45,26 @@ class Block:
     columns: dict[str, Floats]
     """The columns that hold nothing but numbers."""
     others: dict[str, list[Any]]
+    """The remaining columns, with their values as they were logged."""
 
     def between(self, start: int, end: int) -> "Block":
         """Return the rows from one position up to another. Their positions then count from the first."""
         keep = (self.positions >= start) & (self.positions < end)
         columns = {key: column[keep] for key, column in self.columns.items()}
-        others = {key: list(itertools.compress(values, keep)) for key, values in self.others.items()}
+        others = {}
+        for key, values in self.others.items():
+            others[key] = list(itertools.compress(values, keep))
         return Block(self.keys, self.positions[keep] - start, self.steps[keep], columns, others)
 
     def row(self, index: int) -> Row:
         """Return one of the rows as a dict."""
-        return {
-            key: float(self.columns[key][index]) if key in self.columns else self.others[key][index]
-            for key in self.keys
-        }
-
-
-def blocks_of(rows: Sequence[Any], offset: int) -> list[Block]:
-    """Convert a stretch of a log that starts at position `offset`. An item that is not a dict is left out."""
-    if not set(map(type, rows)) <= {dict}:
-        rows = [row if isinstance(row, dict) else {} for row in rows]
-    if block := _uniform_block(rows, offset):
-        return [block]
-    numbers: dict[tuple[str, ...], int] = defaultdict(itertools.count().__next__)
-    kinds = np.fromiter(map(numbers.__getitem__, map(tuple, rows)), np.int64, len(rows))
-    check_series_count(len(set().union(*numbers)))
-    groups = np.split(np.argsort(kinds, kind="stable"), np.bincount(kinds).cumsum())
-    return [_block(rows, keys, groups[number], offset) for keys, number in numbers.items() if keys]
-
-
-def _uniform_block(rows: Sequence[Row], offset: int) -> Block | None:
-    """Return one block if all rows have the same keys. Most stretches of a long log do, and need no sorting."""
-    if not rows or not rows[0] or len(set(map(len, rows))) > 1:
-        return None
-    check_series_count(len(rows[0]))
-    try:
-        return _block(rows, tuple(rows[0]), np.arange(len(rows)), offset)
-    except KeyError:
-        return None
-
-
-def _block(rows: Sequence[Row], keys: tuple[str, ...], positions: Ints, offset: int) -> Block:
-    alike = list(rows) if len(positions) == len(rows) else list(map(rows.__getitem__, positions.tolist()))
-    numeric = [key for key in keys if type(alike[0][key]) in (int, float)]
-    if not (columns := _columns(alike, numeric)):
-        for key in numeric:
-            columns |= _columns(alike, [key])
-    steps = _steps(alike, keys, columns)
-    whole_steps = np.where((steps >= 0) & (steps < MAX_COUNT), steps, -1).astype(np.int64)
-    others = {key: [row[key] for row in alike] for key in keys if key not in columns}
-    return Block(keys, positions + offset, whole_steps, columns, others)
-
-
-def _steps(rows: list[Row], keys: tuple[str, ...], columns: dict[str, Floats]) -> Floats:
-    """Return the step of each row, with NaN for a row that has none."""
-    key = next((key for key in STEP_KEYS if key in keys), "step")
-    if key in columns:
-        return columns[key]
-    return np.array([as_number(row.get(key)) for row in rows], dtype=np.float64)
-
-
-def _columns(rows: list[Row], keys: list[str]) -> dict[str, Floats]:
-    """Return a column for each key, or nothing if any of their values is not a number."""
-    if not keys:
-        return {}
-    values: Iterable[Any] = map(itemgetter(*keys), rows)
-    if len(keys) > 1:  # Only then does itemgetter give tuples.
-        values = itertools.chain.from_iterable(values)
-    try:
-        numbers = struct.pack(f"{len(rows) * len(keys)}d", *values)  # Several times as fast as numpy or array.
-    except (struct.error, OverflowError):
-        return {}
-    return dict(zip(keys, np.frombuffer(numbers).reshape(-1, len(keys)).T, strict=True))
+        row: Row = {}
+        for key in self.keys:
+            if key in self.columns:
+                row[key] = float(self.columns[key][index])
+            else:
+                row[key] = self.others[key][index]
+        return row
 
 
 @dataclass(frozen=True)
@@ -120,6 +76,7 @@ class Launch:
     blocks: list[Block]
     row_count: int
     cut_off: bool = False
+    """Whether the file ends too early, so that only its complete rows were read."""
     notices: tuple[str, ...] = ()
     setup: Setup | None = None
     crash: Crash | None = None
@@ -129,6 +86,7 @@ class Launch:
     finals: tuple[Final, ...] = ()
     """Values from after training that the log has apart from its rows."""
     seconds_left: float | None = None
+    """An estimate of the time that training still needed where the log ends."""
     last_save: int | None = None
     """The step of the last checkpoint that the log says was saved."""
     end_sign: EndSign = "never-recorded"
@@ -162,53 +120,166 @@ class Launch:
 
     def rows_between(self, start: int, end: int) -> "Launch":
         """Return the launch with only the rows from one position up to another."""
-        blocks = [block.between(start, end) for block in self.blocks]
-        return replace(self, blocks=[block for block in blocks if len(block.positions)], row_count=end - start)
+        blocks = []
+        for block in self.blocks:
+            part = block.between(start, end)
+            if len(part.positions):
+                blocks.append(part)
+        return replace(self, blocks=blocks, row_count=end - start)
 
     def rows_at(self, positions: Ints) -> dict[int, Row]:
         """Return the rows at these positions as dicts, by position and in order."""
-        wanted = np.zeros(self.row_count, dtype=bool)
-        wanted[positions[positions < self.row_count]] = True
-        rows = {
-            int(block.positions[index]): block.row(index)
-            for block in self.blocks
-            for index in np.flatnonzero(wanted[block.positions]).tolist()
-        }
+        is_wanted = np.zeros(self.row_count, dtype=bool)
+        is_wanted[positions[positions < self.row_count]] = True
+
+        rows = {}
+        for block in self.blocks:
+            for index in np.flatnonzero(is_wanted[block.positions]).tolist():
+                rows[int(block.positions[index])] = block.row(index)
         return dict(sorted(rows.items()))
 
 
 class Rows:
-    """Collects a reader's rows and converts them a stretch at a time, so that few are ever held as dicts."""
+    """Collects a reader's rows and converts them in batches, so that few are ever held as dicts."""
 
     def __init__(self) -> None:
         self.count = 0
         self._blocks: list[Block] = []
-        self._waiting: list[Row] = []
+        self._batch: list[Row] = []
 
     def add(self, row: Row) -> None:
         """Add a row. Raise TooManyRows past the limit."""
-        self._waiting.append(row)
+        self._batch.append(row)
         self.count += 1
         if self.count > MAX_ROWS:
             raise TooManyRows
-        if len(self._waiting) == _STRETCH:
-            self.blocks()
+        if len(self._batch) == _ROWS_PER_BATCH:
+            self._convert_batch()
 
     def blocks(self) -> list[Block]:
         """Return all rows so far as blocks."""
-        if self._waiting:
-            self._blocks += blocks_of(self._waiting, self.count - len(self._waiting))
-            self._waiting = []
+        if self._batch:
+            self._convert_batch()
         return self._blocks
 
+    def _convert_batch(self) -> None:
+        self._blocks += blocks_of(self._batch, self.count - len(self._batch))
+        self._batch = []
 
-def refuse_too_many_rows(path: Path, sign_of_a_row: bytes) -> None:
-    """Raise TooManyRows before any parsing if a large file has too many. Counting them takes a second a gigabyte."""
-    with suppress(OSError), path.open("rb") as file:  # The reader reports a file that cannot be read.
-        if not MAX_ROWS * _SHORTEST_ROW < path.stat().st_size <= MAX_STATE_BYTES:
+
+def refuse_too_many_rows(path: Path, row_marker: bytes) -> None:
+    """Raise TooManyRows before any parsing if a large file has too many. Counting them takes a second a gigabyte.
+
+    `row_marker` is text that the format has once in a row, such as the line break in a CSV file.
+    """
+    # The reader itself reports a file that cannot be read, or that is over the limit of size.
+    with suppress(OSError), path.open("rb") as file:
+        size = path.stat().st_size
+        if size <= MAX_ROWS * _SHORTEST_ROW_BYTES or size > MAX_STATE_BYTES:
             return
-        rows = 0
-        while chunk := file.read(2**22):
-            rows += chunk.count(sign_of_a_row)
-            if rows > MAX_ROWS:
+        row_count = 0
+        while chunk := file.read(_COUNTING_CHUNK_BYTES):
+            row_count += chunk.count(row_marker)
+            if row_count > MAX_ROWS:
                 raise TooManyRows
+
+
+def blocks_of(rows: Sequence[Any], offset: int) -> list[Block]:
+    """Convert a part of a log that starts at position `offset`. An item that is not a dict is left out."""
+    # Here and in the steps below, `map` keeps the work for each row in C.
+    row_types = set(map(type, rows))
+    if not row_types <= {dict}:
+        rows = [row if isinstance(row, dict) else {} for row in rows]
+
+    uniform_block = _make_uniform_block(rows, offset)
+    if uniform_block is not None:
+        return [uniform_block]
+
+    blocks = []
+    for keys, positions in _group_by_keys(rows).items():
+        if keys:
+            blocks.append(_make_block(rows, keys, positions, offset))
+    return blocks
+
+
+def _make_uniform_block(rows: Sequence[Row], offset: int) -> Block | None:
+    """Return one block if all rows have the same keys. Most parts of a long log do, and need no sorting."""
+    if not rows or not rows[0]:
+        return None
+    row_lengths = set(map(len, rows))
+    if len(row_lengths) > 1:
+        return None
+
+    check_series_count(len(rows[0]))
+    try:
+        return _make_block(rows, tuple(rows[0]), np.arange(len(rows)), offset)
+    except KeyError:  # A row has as many keys as the first, but other ones.
+        return None
+
+
+def _group_by_keys(rows: Sequence[Row]) -> dict[tuple[str, ...], Ints]:
+    """Return each tuple of keys, in the order of first use, with the positions of the rows that have it."""
+    # A tuple gets the next free number when it is first looked up.
+    group_numbers: dict[tuple[str, ...], int] = defaultdict(itertools.count().__next__)
+    keys_of_rows = map(tuple, rows)
+    group_of_row = np.fromiter(map(group_numbers.__getitem__, keys_of_rows), np.int64, len(rows))
+
+    all_keys: set[str] = set().union(*group_numbers)
+    check_series_count(len(all_keys))
+
+    sorted_by_group = np.argsort(group_of_row, kind="stable")
+    group_ends = np.bincount(group_of_row).cumsum()
+    groups = np.split(sorted_by_group, group_ends)
+    return {keys: groups[number] for keys, number in group_numbers.items()}
+
+
+def _make_block(rows: Sequence[Row], keys: tuple[str, ...], positions: Ints, offset: int) -> Block:
+    """Convert the rows at these positions, which all have these keys."""
+    if len(positions) == len(rows):
+        selected = list(rows)
+    else:
+        selected = list(map(rows.__getitem__, positions.tolist()))
+
+    numeric_keys = [key for key in keys if type(selected[0][key]) in (int, float)]
+    columns = _pack_columns(selected, numeric_keys)
+    if not columns:
+        # A later row has something else under one of those keys, so try each key by itself.
+        for key in numeric_keys:
+            columns |= _pack_columns(selected, [key])
+
+    steps = _read_steps(selected, keys, columns)
+    whole_steps = np.where((steps >= 0) & (steps < MAX_COUNT), steps, -1).astype(np.int64)
+
+    others = {}
+    for key in keys:
+        if key not in columns:
+            others[key] = [row[key] for row in selected]
+    return Block(keys, positions + offset, whole_steps, columns, others)
+
+
+def _pack_columns(rows: list[Row], keys: list[str]) -> dict[str, Floats]:
+    """Return a column for each key, or nothing if any of their values is not a number."""
+    if not keys:
+        return {}
+    values: Iterable[Any] = map(itemgetter(*keys), rows)
+    if len(keys) > 1:  # Only then does itemgetter give tuples.
+        values = itertools.chain.from_iterable(values)
+    try:
+        # This is several times as fast as numpy or array.
+        packed = struct.pack(f"{len(rows) * len(keys)}d", *values)
+    except (struct.error, OverflowError):
+        return {}
+    matrix = np.frombuffer(packed).reshape(-1, len(keys))
+    return dict(zip(keys, matrix.T, strict=True))
+
+
+def _read_steps(rows: list[Row], keys: tuple[str, ...], columns: dict[str, Floats]) -> Floats:
+    """Return the step of each row, with NaN for a row that has none."""
+    step_key = "step"
+    for key in STEP_KEYS:
+        if key in keys:
+            step_key = key
+            break
+    if step_key in columns:
+        return columns[step_key]
+    return np.array([as_number(row.get(step_key)) for row in rows], dtype=np.float64)

@@ -1,8 +1,20 @@
-"""Reads a trainer_state.json, or raises an error that says what is wrong with it."""
+"""Reads a trainer_state.json, or raises an error that says what is wrong with it.
+
+    {
+      "global_step": 20,
+      "log_history": [
+        {"epoch": 0.5, "loss": 2.1, "step": 10},
+        {"epoch": 1.0, "eval_loss": 1.8, "step": 20}
+      ],
+      "max_steps": 20
+    }
+
+A file that holds only the list of rows is read too.
+"""
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
@@ -12,95 +24,136 @@ from reportgen.sources.formats.launch import Block, Launch, blocks_of
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.text import text_of
 
-# A web file viewer's table, copied as text, puts each line in a cell.
-_TABLE_CELL = re.compile(r"^\| ?| ?\| \|[ \t\r]*$", re.MULTILINE)
+# A web file viewer's table, copied as text, puts each line in a cell: `| "max_steps": 20 | |`.
+_CELL_BORDERS = re.compile(r"^\| ?| ?\| \|[ \t\r]*$", re.MULTILINE)
 _LOG_START = re.compile(rb'"log_history"\s*:\s*\[')
 _BETWEEN_ROWS = re.compile(rb"(?<=\})\s*,\s*(?=\{)")
-_STRETCH = 2**19
-_NO_STATE = "name the trainer_state.json in the Trainer's output or checkpoint folder"
+_STRETCH = 2**19  # The least number of bytes of a long log that are parsed at a time.
+_POSITION_KEYS = ("step", "global_step", "epoch")
+_NO_STATE_ADVICE = "name the trainer_state.json in the Trainer's output or checkpoint folder"
+
+
+class _LeadingRows(NamedTuple):
+    """The first rows of a long log, which are converted before the rest of the file is parsed."""
+
+    blocks: list[Block]
+    row_count: int
+    rest_of_file: bytes
+    """The file with these rows cut out of its log."""
 
 
 def read_state(path: Path, file_reader: HashingReader) -> list[Launch]:
     """Return the state as one Launch. Of a file that is cut off, the complete rows are kept."""
-    blocks, taken, rest = _take_leading_rows(file_reader.read(path, MAX_STATE_BYTES))
-    text = text_of(rest, path)
+    leading = _take_leading_rows(file_reader.read(path, MAX_STATE_BYTES))
+    text = text_of(leading.rest_of_file, path)
     if re.match(r"\s*\|", text):
-        text = _TABLE_CELL.sub("", text)
+        text = _CELL_BORDERS.sub("", text)
+
     # The parser ends the process when memory runs out. Asking for that memory first gives a MemoryError instead.
     bytes(3 * len(text))
+    cut_off = False
     try:
-        document, cut_off = from_json(text, cache_strings="keys"), False
+        document = from_json(text, cache_strings="keys")
     except ValueError as error:
-        document, cut_off = _salvaged(text, str(error), path), True
-    fields = {"log_history": document} if _is_history(document) else document
-    rows = fields.pop("log_history", None) if isinstance(fields, dict) else None
+        document = _salvage(text, str(error), path)
+        cut_off = True
+
+    if _is_bare_history(document):
+        document = {"log_history": document}
+    rows = None
+    if isinstance(document, dict):
+        rows = document.pop("log_history", None)
+
     if isinstance(rows, list):
-        return [Launch(fields, blocks + blocks_of(rows, taken), taken + len(rows), cut_off)]
+        blocks = leading.blocks + blocks_of(rows, leading.row_count)
+        return [Launch(document, blocks, leading.row_count + len(rows), cut_off)]
     if cut_off:
         raise InputError(path, "is cut off before its log begins", "an earlier checkpoint's copy may be whole")
-    raise InputError(path, "is JSON with no log_history list", _NO_STATE)
+    raise InputError(path, "is JSON with no log_history list", _NO_STATE_ADVICE)
 
 
-def _take_leading_rows(data: bytes) -> tuple[list[Block], int, bytes]:
-    """Convert a long log a stretch at a time, which halves the memory. Return the blocks, their rows and the rest.
+def _take_leading_rows(data: bytes) -> _LeadingRows:
+    """Convert a long log a stretch at a time, which halves the memory.
 
     A stretch that was cut within a row or a string does not parse, and is then left to the rest. So is all of a
     file that is not in UTF-8.
     """
-    blocks: list[Block] = []
     opening = _LOG_START.search(data)
-    start = end = opening.end() if opening else len(data)
-    taken = 0
-    while gap := _BETWEEN_ROWS.search(data, end + _STRETCH, end + 2 * _STRETCH):
+    log_start = opening.end() if opening else len(data)
+
+    blocks: list[Block] = []
+    row_count = 0
+    position = log_start
+    while separator := _BETWEEN_ROWS.search(data, position + _STRETCH, position + 2 * _STRETCH):
         try:
-            rows = from_json(b"[%b]" % data[end : gap.start()], cache_strings="keys")
+            rows = from_json(b"[%b]" % data[position : separator.start()], cache_strings="keys")
         except ValueError:
             break
-        blocks += blocks_of(rows, taken)
-        taken, end = taken + len(rows), gap.end()
+        blocks += blocks_of(rows, row_count)
+        row_count += len(rows)
+        position = separator.end()
+
     # The line breaks stay, so that an error further on names the right line.
-    return blocks, taken, data[:start] + b"\n" * data.count(b"\n", start, end) + data[end:]
+    line_breaks = b"\n" * data.count(b"\n", log_start, position)
+    return _LeadingRows(blocks, row_count, data[:log_start] + line_breaks + data[position:])
 
 
-def _is_history(document: object) -> bool:
-    return isinstance(document, list) and any(
-        isinstance(row, dict) and not row.keys().isdisjoint(("step", "global_step", "epoch")) for row in document
-    )
+def _is_bare_history(document: object) -> bool:
+    """Return whether a document is a log_history without the state around it."""
+    if not isinstance(document, list):
+        return False
+    return any(isinstance(row, dict) and not row.keys().isdisjoint(_POSITION_KEYS) for row in document)
 
 
-def _salvaged(text: str, problem: str, path: Path) -> Any:
+def _salvage(text: str, parse_error: str, path: Path) -> Any:
     """Return the complete part of a file that was cut off. Raise an InputError for any other fault."""
     # A crash can leave the unwritten part of a file as zero bytes.
     text = text.rstrip("\0\ufffd \t\r\n")
     try:
         from_json(text)
     except ValueError as error:
-        problem = str(error)
-    if not (text and problem.startswith("EOF")):
-        raise InputError(path, *_cause(text[:200].lstrip(), problem))
+        parse_error = str(error)
+    if not text or not parse_error.startswith("EOF"):
+        problem, advice = _explain_invalid_json(text[:200].lstrip(), parse_error)
+        raise InputError(path, problem, advice)
+
     try:
         document = from_json(text, allow_partial=True)
     except ValueError:
         return None
-    # The last value may be half written: step 27 for step 270.
-    if isinstance(document, dict) and list(document)[-1:] != ["log_history"]:
-        return dict(list(document.items())[:-1])
-    rows, closing = document, "]"
+    return _drop_unfinished_value(document, text)
+
+
+def _drop_unfinished_value(document: Any, text: str) -> Any:
+    """Return the parsed part of a cut-off text without the field or the row in which the text ends.
+
+    That value may be half written: step 27 for step 270.
+    """
     if isinstance(document, dict):
-        rows, closing = document["log_history"], "]}"
+        ends_in_log = list(document)[-1:] == ["log_history"]
+        if not ends_in_log:
+            return dict(list(document.items())[:-1])
+        rows = document["log_history"]
+        closing_brackets = "]}"
+    else:
+        rows = document
+        closing_brackets = "]"
+
+    last_row_end = text.rfind("}") + 1
     try:
-        return from_json(text[: text.rfind("}") + 1] + closing)
+        return from_json(text[:last_row_end] + closing_brackets)
     except ValueError:  # The last brace closes something inside the unfinished row.
         if isinstance(rows, list):
             del rows[-1:]
         return document
 
 
-def _cause(start: str, problem: str) -> tuple[str, str]:
-    if not start:
+def _explain_invalid_json(beginning: str, parse_error: str) -> tuple[str, str]:
+    """Return the problem and the advice for a file that begins with this text and does not parse."""
+    if not beginning:
         return "is empty", "if training is still writing it, try again, or name an earlier checkpoint"
-    if start.startswith("<"):
+    if beginning.startswith("<"):
         return "is a saved web page, not the file itself", "download it with the page's Raw or Download link"
-    if "recursion limit" in problem:
-        return "is nested more than 200 levels deep, which is the limit", _NO_STATE
-    return f"is not valid JSON ({problem})", _NO_STATE
+    if "recursion limit" in parse_error:
+        return "is nested more than 200 levels deep, which is the limit", _NO_STATE_ADVICE
+    return f"is not valid JSON ({parse_error})", _NO_STATE_ADVICE
