@@ -1,12 +1,16 @@
-"""Converts the cells of a table into columns of numbers, a stretch of rows at a time."""
+"""Converts the cells of a table into columns of numbers, a stretch of rows at a time.
+
+There are two ways through a file. A long table of plain numbers between commas takes a fast path. The general path
+starts where that one gives up, and also reads numbers such as `1.234,5`, `93%` and `tensor(0.5)`.
+"""
 
 import re
 import struct
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import count, islice, zip_longest
+from itertools import chain, count, islice, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -17,15 +21,23 @@ from reportgen.sources.formats.delimited import rows_in
 from reportgen.sources.formats.table.layout import Layout
 from reportgen.sources.values import MAX_ROWS, TooManyRows, as_number
 
-_CELLS_AT_A_TIME = 20_000
-_MISSING = {"", "na", "n/a", "#n/a", "none", "null", "-", "no log"}
-_WRAPPED = re.compile(r"(?:tensor\(|\[)([^,()\[\]]{1,40})[])]|tensor\(([^,()]{1,40}), .*\)")
-_GROUPED = re.compile(r"-?[1-9]\d{0,2}(?:[,.' ]\d{3})+")
-_COMMA_DECIMAL = re.compile(r"-?[\d.]+,\d+(?:[Ee][+-]?\d+)?%?")
-_SPACES = re.compile(r"[' ]")
+_STRETCH = 2**18  # The least number of bytes that the fast path converts at a time.
+_CELLS_AT_A_TIME = 20_000  # On the general path.
 
-_STRETCH = 2**18  # Bytes.
-_COMMA, _RETURN, _NEWLINE, _SPACE = b",\r\n "
+_COMMA = ord(",")
+_RETURN = ord("\r")
+_NEWLINE = ord("\n")
+_SPACE = ord(" ")
+
+_MISSING_VALUES = {"", "na", "n/a", "#n/a", "none", "null", "-", "no log"}
+_WRAPPED_NUMBER = re.compile(
+    r"(?:tensor\(|\[)([^,()\[\]]{1,40})[])]"  # tensor(0.5) or [0.5]
+    r"|tensor\(([^,()]{1,40}), .*\)"  # tensor(0.5, device='cuda:0')
+)
+_GROUPED_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(?:[,.' ]\d{3})+")  # 1,250 or 1.250 or 1'250 or 1 250
+_OTHER_GROUP_SEPARATORS = re.compile(r"[' ]")
+_DECIMAL_COMMA = re.compile(r"-?[\d.]+,\d+(?:[Ee][+-]?\d+)?%?")
+_MINUS_SIGN = "\u2212"
 
 
 class ParsedColumn(NamedTuple):
@@ -47,115 +59,218 @@ class ParsedColumn(NamedTuple):
 
 @dataclass
 class Cells:
+    """The contents of a table. A column is known by its index."""
+
     row_count: int = 0
     columns: dict[int, ParsedColumn] = field(default_factory=dict)
     """The numbers of each column. In a column of names, each number is an index into `names`."""
     names: dict[int, list[str]] = field(default_factory=dict)
-    with_text: set[int] = field(default_factory=set)
+    """For the columns that name the series or the run, the different names in the order of first use."""
+    text_columns: set[int] = field(default_factory=set)
     """The columns that had text where a number was expected."""
-    with_percent: dict[int, list[int]] = field(default_factory=lambda: defaultdict(list))
-    """For each column, the rows whose cell ends in a percent sign."""
-    too_long: int = 0
+    percent_rows: dict[int, list[int]] = field(default_factory=lambda: defaultdict(list))
+    """For each column, the rows whose cell has a percent sign."""
+    overlong_row_count: int = 0
     """The number of rows that have more cells than the header."""
+
+
+class _PlainStretch(NamedTuple):
+    """Lines of plain numbers, as two matrices with a row for each line."""
+
+    numbers: Floats
+    is_filled: Flags
+    end: int
+    """The position in the file at which the next line begins."""
+
+
+class _CellReader:
+    """Collects the columns of one table, with a piece of each column for each stretch of rows."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._cells = Cells()
+        self._delimiter = layout.delimiter
+        self._width = len(layout.titles)
+        self._pieces: dict[int, list[ParsedColumn]] = defaultdict(list)
+        self._has_decimal_commas: bool | None = None  # The first rows on the general path decide it.
+
+        numeric_columns = (layout.step, layout.epoch, *layout.series)
+        self._numeric_columns = {index for index in numeric_columns if index is not None}
+        self._name_numbers: dict[int, dict[str, int]] = {}
+        for index in (layout.name, layout.run):
+            if index is not None:
+                # A name gets the next free number when it is first looked up.
+                self._name_numbers[index] = defaultdict(count().__next__)
+
+    def read_plain_rows(self, data: bytes, start: int) -> int:
+        """Take the fast path for as long as it applies, and return the position of the first line that is left."""
+        if self._delimiter != "," or self._name_numbers:
+            return start
+        while stretch := _parse_plain_stretch(data, start, self._width):
+            for index in self._numeric_columns:
+                filled_rows = np.flatnonzero(stretch.is_filled[:, index])
+                self._add_piece(index, filled_rows, stretch.numbers[filled_rows, index])
+            self._cells.row_count += len(stretch.numbers)
+            start = stretch.end
+        return start
+
+    def read_any_rows(self, data: bytes) -> None:
+        """Take the general path through all these lines. Raise TooManyRows past the limit."""
+        all_rows = rows_in(data, self._delimiter)
+        rows_at_a_time = 1 + _CELLS_AT_A_TIME // self._width
+        while stretch := list(islice(all_rows, rows_at_a_time)):
+            rows = self._drop_blank_and_overlong(stretch)
+            if self._has_decimal_commas is None and rows:
+                self._has_decimal_commas = _detect_decimal_commas(rows, self._delimiter)
+
+            columns = zip_longest(*rows, fillvalue="")
+            for index, texts in enumerate(islice(columns, self._width)):
+                if index in self._name_numbers:
+                    self._add_names(index, texts)
+                elif index in self._numeric_columns:
+                    self._add_numbers(index, texts)
+
+            self._cells.row_count += len(rows)
+            if self._cells.row_count > MAX_ROWS:
+                raise TooManyRows
+
+    def finish(self) -> Cells:
+        """Join the pieces of each column, and return the table."""
+        for index in sorted(self._pieces):
+            rows, values = zip(*self._pieces.pop(index), strict=True)
+            self._cells.columns[index] = ParsedColumn(np.concatenate(rows), np.concatenate(values))
+        for index, numbers_by_name in self._name_numbers.items():
+            self._cells.names[index] = list(numbers_by_name)
+        return self._cells
+
+    def _drop_blank_and_overlong(self, stretch: list[list[str]]) -> list[list[str]]:
+        """Return the rows that have some text, and none to the right of the header's last title."""
+        width = self._width
+        rows = list(filter(any, stretch))
+        if max(map(len, rows), default=0) <= width:
+            return rows
+        fitting_rows = [row for row in rows if not any(row[width:])]
+        self._cells.overlong_row_count += len(rows) - len(fitting_rows)
+        return fitting_rows
+
+    def _add_names(self, index: int, texts: Sequence[str]) -> None:
+        names = map(str.strip, texts)
+        numbers = map(self._name_numbers[index].__getitem__, names)
+        self._add_piece(index, np.arange(len(texts)), np.fromiter(numbers, np.float64, len(texts)))
+
+    def _add_numbers(self, index: int, texts: Sequence[str]) -> None:
+        column, has_text = _parse_column(texts, decimal_comma=bool(self._has_decimal_commas))
+        self._add_piece(index, column.rows, column.values)
+        if has_text:
+            self._cells.text_columns.add(index)
+        if "%" in "".join(texts):
+            numbered_texts = enumerate(texts, self._cells.row_count)
+            self._cells.percent_rows[index] += [row for row, text in numbered_texts if "%" in text]
+
+    def _add_piece(self, index: int, rows_in_stretch: Ints, values: Floats) -> None:
+        self._pieces[index].append(ParsedColumn(self._cells.row_count + rows_in_stretch, values))
 
 
 def read_cells(data: bytes, layout: Layout) -> Cells:
     """Return the numbers in a table that is encoded as UTF-8."""
-    named = {index: defaultdict[str, int](count().__next__) for index in (layout.name, layout.run) if index is not None}
-    numeric = {index for index in (layout.step, layout.epoch, *layout.series) if index is not None}
-    cells, width, decimal_comma = Cells(), len(layout.titles), None
-    pieces: dict[int, list[ParsedColumn]] = defaultdict(list)
-    start = layout.start
-    while layout.delimiter == "," and not named and (plain := plain_numbers(data, start, width)):
-        numbers, is_filled, start = plain
-        for index in numeric:
-            filled = np.flatnonzero(is_filled[:, index])
-            pieces[index].append(ParsedColumn(cells.row_count + filled, numbers[filled, index]))
-        cells.row_count += len(numbers)
-    lines = rows_in(data[start:], layout.delimiter)
-    while stretch := list(islice(lines, 1 + _CELLS_AT_A_TIME // width)):
-        rows = list(filter(any, stretch))
-        if max(map(len, rows), default=0) > width:
-            cells.too_long += sum(any(row[width:]) for row in rows)
-            rows = [row for row in rows if not any(row[width:])]
-        columns = list(islice(zip_longest(*rows, fillvalue=""), width))
-        if decimal_comma is None and rows:
-            decimal_comma = _has_decimal_commas((cell.strip() for row in rows for cell in row), layout.delimiter)
-        for index, texts in enumerate(columns):
-            if index in named:
-                own = np.fromiter(map(named[index].__getitem__, map(str.strip, texts)), np.float64, len(texts))
-                pieces[index].append(ParsedColumn(cells.row_count + np.arange(len(texts)), own))
-            elif index in numeric:
-                column, has_text = _numbers(texts, decimal_comma=bool(decimal_comma))
-                pieces[index].append(ParsedColumn(cells.row_count + column.rows, column.values))
-                cells.with_text |= {index} if has_text else set()
-                if "%" in "".join(texts):
-                    cells.with_percent[index] += [cells.row_count + row for row, one in enumerate(texts) if "%" in one]
-        cells.row_count += len(rows)
-        if cells.row_count > MAX_ROWS:
-            raise TooManyRows
-    for index in sorted(pieces):
-        cells.columns[index] = ParsedColumn(*map(np.concatenate, zip(*pieces.pop(index), strict=True)))
-    cells.names = {index: list(names) for index, names in named.items()}
-    return cells
+    reader = _CellReader(layout)
+    position = reader.read_plain_rows(data, layout.start)
+    reader.read_any_rows(data[position:])
+    return reader.finish()
 
 
-def _has_decimal_commas(cells: Iterable[str], delimiter: str) -> bool:
-    """A cell such as 0,25 proves it. One such as 1,250 counts only between semicolons, as Excel writes them then."""
-    with_comma = list(filter(_COMMA_DECIMAL.fullmatch, cells))
-    return any(delimiter == ";" or not _GROUPED.fullmatch(cell) for cell in with_comma)
+def _parse_plain_stretch(data: bytes, start: int, width: int) -> _PlainStretch | None:
+    """Return the next stretch, or None unless each of its lines has `width` cells that are plain numbers or empty.
 
-
-def _numbers(texts: Sequence[str], *, decimal_comma: bool) -> tuple[ParsedColumn, bool]:
-    """Return the numbers among some cells, and whether any other cell held text."""
-    if not decimal_comma:
-        try:
-            values = np.fromiter(map(float, filter(None, texts)), np.float64)
-        except ValueError:
-            pass
-        else:
-            is_full = len(values) == len(texts)
-            return ParsedColumn(
-                np.arange(len(texts)) if is_full else np.flatnonzero(list(map(bool, texts))), values
-            ), False
-    filled = {row: text for row, text in enumerate(map(str.strip, texts)) if text.lower() not in _MISSING}
-    numbers = {row: value for row, text in filled.items() if (value := _typed(text, decimal_comma)) is not None}
-    return ParsedColumn(np.fromiter(numbers, np.int64), np.fromiter(numbers.values(), np.float64)), len(numbers) < len(
-        filled
-    )
-
-
-def _typed(text: str, decimal_comma: bool) -> float | None:
-    """Return a number as a spreadsheet or a script writes it, such as 1.234,5 or 93% or tensor(0.5)."""
-    text = unicodedata.normalize("NFKC", text.strip('"'))  # It turns wide digits and narrow spaces into plain ones.
-    if wrapped := _WRAPPED.fullmatch(text):
-        text = wrapped[1] or wrapped[2]
-    decimal, grouping = (",", ".") if decimal_comma else (".", ",")
-    integer, point, fraction = text.removesuffix("%").replace("\u2212", "-").partition(decimal)
-    if _GROUPED.fullmatch(integer):
-        integer = _SPACES.sub("", integer.replace(grouping, ""))
-    return as_number(f"{integer}.{fraction}" if point else integer)
-
-
-def plain_numbers(data: bytes, start: int, width: int) -> tuple[Floats, Flags, int] | None:
-    """Return the next stretch as a matrix, which cells of it are filled, and its end. Return None if it is not plain.
-
-    The stretch is rewritten as one JSON list, because that parser is the fastest for numbers that we have.
+    The stretch is rewritten as one JSON list, because that parser is the fastest for numbers that we have. For
+    example, the lines `10,,0.5` and `20,0.7,` become `[10, 0.5,20,0.7, 0]`.
     """
     end = data.find(b"\n", start + _STRETCH) + 1
-    if not end:  # The last stretch, which is all of a short file, is left to the general reader.
+    if not end:  # The last stretch, which is all of a short file, is left to the general path.
         return None
     stretch = data[start:end]
-    text = np.frombuffer(stretch.replace(b"nan", b"NaN") if b"n" in stretch else stretch, np.uint8).copy()
-    ends = np.flatnonzero((text == _COMMA) | (text == _NEWLINE))
-    if not np.array_equal(text[ends] == _NEWLINE, np.arange(1, len(ends) + 1) % width == 0):
+    if b"n" in stretch:
+        stretch = stretch.replace(b"nan", b"NaN")
+    characters = np.frombuffer(stretch, np.uint8).copy()
+
+    cell_ends = np.flatnonzero((characters == _COMMA) | (characters == _NEWLINE))
+    ends_a_line = characters[cell_ends] == _NEWLINE
+    should_end_a_line = np.arange(1, len(cell_ends) + 1) % width == 0
+    if not np.array_equal(ends_a_line, should_end_a_line):
         return None
-    is_filled = np.diff(ends, prepend=-1) > 1 + (text[ends - 1] == _RETURN)
-    text[ends] = np.where(is_filled, _COMMA, _SPACE)
-    numbers = np.zeros(len(ends))
+
+    cell_lengths = np.diff(cell_ends, prepend=-1) - 1
+    ends_in_return = characters[cell_ends - 1] == _RETURN
+    is_filled = cell_lengths > ends_in_return  # A cell that holds only the \r of a line end is empty.
+    characters[cell_ends] = np.where(is_filled, _COMMA, _SPACE)
+
+    numbers = np.zeros(len(cell_ends))
     try:
-        listed = from_json(b"[%b0]" % text.tobytes())  # The 0 follows the last comma.
-        numbers[is_filled] = np.frombuffer(struct.pack(f"{len(listed)}d", *listed))[:-1]
+        listed = from_json(b"[%b0]" % characters.tobytes())  # The 0 follows the last comma.
+        packed = struct.pack(f"{len(listed)}d", *listed)
+        numbers[is_filled] = np.frombuffer(packed)[:-1]
     except (ValueError, OverflowError, struct.error):
         return None
-    return numbers.reshape(-1, width), is_filled.reshape(-1, width), end
+    return _PlainStretch(numbers.reshape(-1, width), is_filled.reshape(-1, width), end)
+
+
+def _detect_decimal_commas(rows: list[list[str]], delimiter: str) -> bool:
+    """Return whether the numbers in these rows have a comma for the decimal point.
+
+    A cell such as 0,25 proves it. One such as 1,250 counts only between semicolons, as Excel writes them then.
+    """
+    cells = map(str.strip, chain.from_iterable(rows))
+    for cell in filter(_DECIMAL_COMMA.fullmatch, cells):
+        if delimiter == ";" or not _GROUPED_THOUSANDS.fullmatch(cell):
+            return True
+    return False
+
+
+def _parse_column(texts: Sequence[str], *, decimal_comma: bool) -> tuple[ParsedColumn, bool]:
+    """Return the numbers among some cells, and whether any other cell held text."""
+    if not decimal_comma:
+        column = _parse_floats(texts)
+        if column is not None:
+            return column, False
+
+    rows = []
+    values = []
+    has_text = False
+    for row, text in enumerate(map(str.strip, texts)):
+        if text.lower() in _MISSING_VALUES:
+            continue
+        value = _parse_formatted_number(text, decimal_comma)
+        if value is None:
+            has_text = True
+        else:
+            rows.append(row)
+            values.append(value)
+    return ParsedColumn(np.array(rows, np.int64), np.array(values, np.float64)), has_text
+
+
+def _parse_floats(texts: Sequence[str]) -> ParsedColumn | None:
+    """Convert cells without a loop in Python. Return None if one is neither empty nor accepted by `float`."""
+    try:
+        values = np.fromiter(map(float, filter(None, texts)), np.float64)
+    except ValueError:
+        return None
+    if len(values) == len(texts):
+        return ParsedColumn(np.arange(len(texts)), values)
+    is_filled = list(map(bool, texts))
+    return ParsedColumn(np.flatnonzero(is_filled), values)
+
+
+def _parse_formatted_number(text: str, decimal_comma: bool) -> float | None:
+    """Return a number as a spreadsheet or a script writes it, such as 1.234,5 or 93% or tensor(0.5)."""
+    # This turns wide digits and narrow spaces into plain ones.
+    text = unicodedata.normalize("NFKC", text.strip('"'))
+    if wrapped := _WRAPPED_NUMBER.fullmatch(text):
+        text = wrapped[1] or wrapped[2]
+    text = text.removesuffix("%").replace(_MINUS_SIGN, "-")
+
+    decimal_mark, group_mark = (",", ".") if decimal_comma else (".", ",")
+    integer, has_fraction, fraction = text.partition(decimal_mark)
+    if _GROUPED_THOUSANDS.fullmatch(integer):
+        integer = _OTHER_GROUP_SEPARATORS.sub("", integer.replace(group_mark, ""))
+    if has_fraction:
+        return as_number(f"{integer}.{fraction}")
+    return as_number(integer)

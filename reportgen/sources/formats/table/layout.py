@@ -1,4 +1,13 @@
-"""Finds a table's header, and works out from its titles what each column is."""
+"""Finds a table's header, and works out from its titles what each column is.
+
+A wide table has a column for each series, and a long table has a row for each value:
+
+    step,loss,val_loss        step,metric,value
+    10,0.69,0.71              10,loss,0.69
+                              10,val_loss,0.71
+
+Either may have a column that names the run. W&B's charts name the run in each title instead: `<run> - loss`.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -12,26 +21,33 @@ from reportgen.sources.public_names import EXPORTED
 from reportgen.sources.values import as_number
 
 # In each list, the first title that a table has counts. They are compared in lower case, with _ for a space.
-_STEPS = (
-    "train/global_step", "trainer/global_step", "global_step", "step", "steps", "current_steps", "iteration",
-    "iterations", "iter", "train_step", "training_step", "total_steps", "batch",
+_CERTAIN_STEP_TITLES = ("train/global_step", "trainer/global_step", "global_step", "step")  # These are never a series.
+_STEP_TITLES = (
+    *_CERTAIN_STEP_TITLES, "steps", "current_steps", "iteration", "iterations", "iter", "train_step", "training_step",
+    "total_steps", "batch",
 )  # fmt: skip
-_EPOCHS = ("epoch", "train/epoch", "epoch/epoch", "epochs", "epoch_number")
-_CALLS = "_step"  # W&B counts the calls to log(), which is a last resort.
-_NAMES = ("metric", "key", "tag", "metric_name", "variable", "name")
-_VALUES = ("value", "metric_value")
-_RUNS = ("run", "run_name", "run_id", "run_uuid", "experiment", "model", "model_name", "fold")
-# Times, row numbers, and the range that W&B exports beside each curve.
-_NO_SERIES = re.compile(r"(?i)|unnamed: \d+|index|wall.?time|timestamp|(?:.* - )?_\w+|.*__(?:min|max)")
-_OF_A_LOG = re.compile(r"(?i)loss|reward|acc|^(?:e?val|valid|test)|\b(?:f1|wer|cer|bleu|map)|pearson|spearman|@\d")
-_OF_A_DATASET = re.compile(
+_EPOCH_TITLES = ("epoch", "train/epoch", "epoch/epoch", "epochs", "epoch_number")
+_COUNTER_TITLES = ("_step", "row")  # A last resort. W&B's `_step` counts the calls to log().
+_NAME_TITLES = ("metric", "key", "tag", "metric_name", "variable", "name")
+_VALUE_TITLES = ("value", "metric_value")
+_RUN_TITLES = ("run", "run_name", "run_id", "run_uuid", "experiment", "model", "model_name", "fold")
+
+_NOT_A_SERIES = re.compile(
+    r"(?i)"  # An empty title.
+    r"|unnamed: \d+|index"  # Row numbers.
+    r"|wall.?time|timestamp"
+    r"|(?:.* - )?_\w+"  # W&B's own columns, such as _runtime.
+    r"|.*__(?:min|max)"  # The range that W&B exports beside each curve.
+)
+_METRIC_TITLE = re.compile(r"(?i)loss|reward|acc|^(?:e?val|valid|test)|\b(?:f1|wer|cer|bleu|map)|pearson|spearman|@\d")
+_DATASET_TITLE = re.compile(
     r"(?i)(?:text|prompt|completion|sentence|question|label|target|reference|pred\w*|y_\w+)s?\d?"
 )
 
 
 @dataclass(frozen=True)
 class Layout:
-    """What the columns of a table are, by their index."""
+    """What the columns of a table are, by their index. An index is None if the table has no such column."""
 
     start: int
     """The position in the file at which the rows begin."""
@@ -40,8 +56,9 @@ class Layout:
     step: int | None
     epoch: int | None
     name: int | None
-    """In a long table, the column that names each row's series. `value` has its number."""
+    """In a long table, the column that names each row's series."""
     value: int | None
+    """In a long table, or in the export of a single series, the column that has the numbers."""
     run: int | None
 
     @cached_property
@@ -49,72 +66,108 @@ class Layout:
         """Return the columns that may hold the numbers of a series."""
         if self.value is not None:
             return [self.value]
-        taken = (self.step, self.epoch, self.run)
-        return [
-            index
-            for index, title in enumerate(self.titles)
-            if index not in taken and not _NO_SERIES.fullmatch(title) and _plain(title) not in _STEPS[:4]
-        ]
+        indices = []
+        for index, title in enumerate(self.titles):
+            if index in (self.step, self.epoch, self.run):
+                continue
+            if _NOT_A_SERIES.fullmatch(title) or _normalise(title) in _CERTAIN_STEP_TITLES:
+                continue
+            indices.append(index)
+        return indices
 
     @cached_property
     def has_a_column_for_each_run(self) -> bool:
         """Return whether the titles are those of W&B's charts: `<run> - <key>`."""
-        return bool(self.series) and all(" - " in self.titles[index] for index in self.series)
+        if not self.series:
+            return False
+        return all(" - " in self.titles[index] for index in self.series)
 
     @property
-    def is_placed(self) -> bool:
-        """Return whether the table has a column for the step or the epoch."""
+    def has_step_or_epoch(self) -> bool:
         return self.step is not None or self.epoch is not None
 
     @property
     def is_a_log(self) -> bool:
         """Return whether the table looks like a training's log, and not like a dataset or predictions."""
-        if not self.is_placed or any(map(_OF_A_DATASET.fullmatch, self.titles)):
+        if not self.has_step_or_epoch or any(map(_DATASET_TITLE.fullmatch, self.titles)):
             return False
         if self.value is not None:
-            return self.name is not None or "wall_time" in map(_plain, self.titles)
-        return any(_OF_A_LOG.search(self.titles[index]) for index in self.series)
+            is_tensorboard_export = "wall_time" in map(_normalise, self.titles)
+            return self.name is not None or is_tensorboard_export
+        return any(_METRIC_TITLE.search(self.titles[index]) for index in self.series)
 
 
 def layout_of(head: bytes, columns: Columns | None = None) -> Layout | None:
-    """Return the layout of the table that begins with this UTF-8 text, or None if it has no header."""
-    layouts = []
+    """Return the layout of the table that begins with this UTF-8 text, or None if it has no header.
+
+    The header is the first line that has a step or an epoch. Failing that, it is the first that has titles at all.
+    """
+    fallback = None
     for header in possible_headers(head):
-        if sum(map(bool, header.titles)) > 1 and all(as_number(title) is None for title in header.titles[:2]):
-            layouts.append(_layout(header, columns or Columns()))
-            if layouts[-1].is_placed:
-                return layouts[-1]
-    return next(iter(layouts), None)
+        if not _may_be_titles(header.titles):
+            continue
+        layout = _assign_columns(header, columns or Columns())
+        if layout.has_step_or_epoch:
+            return layout
+        if fallback is None:
+            fallback = layout
+    return fallback
 
 
 def exported_names(path: Path) -> tuple[str, str]:
-    """Return the run and the series of a file with one series. TensorBoard states them only in the file's name."""
+    """Return the run and the series of a file with one series. TensorBoard states them only in the file's name.
+
+    For example, `run-base-tag-loss.csv` gives `base` and `loss`.
+    """
     found = EXPORTED.fullmatch(path.stem)
     if found is None:
         return "", path.stem
-    # Keras logs its two sets as two runs.
+
+    # Keras logs its two sets as two runs, such as `base_train` and `base_validation`. They are one run here.
     run, is_validation = re.subn(r"[_.-]?validation$", "", found["run"])
-    return re.sub(r"[_.-]?train$", "", run).strip("."), "validation/" * is_validation + found["tag"]
+    run = re.sub(r"[_.-]?train$", "", run).strip(".")
+    if is_validation:
+        return run, "validation/" + found["tag"]
+    return run, found["tag"]
 
 
-def _layout(header: TableHeader, columns: Columns) -> Layout:
-    plain = list(map(_plain, header.titles))
-    epoch = _first(plain, [columns.epoch] if columns.epoch else _EPOCHS)
-    step = _first(plain, [columns.step] if columns.step else _STEPS)
+def _may_be_titles(cells: list[str]) -> bool:
+    """Return whether a line has two filled cells or more, and no number in its first two."""
+    filled_cells = list(filter(None, cells))
+    return len(filled_cells) > 1 and all(as_number(cell) is None for cell in cells[:2])
+
+
+def _assign_columns(header: TableHeader, columns: Columns) -> Layout:
+    """Decide what each column is. A step or an epoch that the config names replaces the usual titles."""
+    titles = [_normalise(title) for title in header.titles]
+    epoch = _find_column(titles, [columns.epoch] if columns.epoch else _EPOCH_TITLES)
+    step = _find_column(titles, [columns.step] if columns.step else _STEP_TITLES)
     if step is None and epoch is None:
-        step = _first(plain, [_CALLS, "row"])
-    value = _first(plain, _VALUES)
-    name = None if value is None else _first(plain, _NAMES)
-    wide = Layout(header.end, header.delimiter, header.titles, step, epoch, None, None, _first(plain, _RUNS))
+        step = _find_column(titles, _COUNTER_TITLES)
+    run = _find_column(titles, _RUN_TITLES)
+    wide = Layout(header.end, header.delimiter, header.titles, step, epoch, name=None, value=None, run=run)
+
+    value = _find_column(titles, _VALUE_TITLES)
+    if value is None:
+        return wide
+    name = _find_column(titles, _NAME_TITLES)
+
     # Beside other series, a column called `value` is just one more.
-    others = [header.titles[index] for index in wide.series if index not in (name, value)]
-    is_wide = any(map(_OF_A_LOG.search, others)) or (name is None and others and not columns.value)
-    return wide if is_wide else replace(wide, name=name, value=value)
+    other_titles = [header.titles[index] for index in wide.series if index not in (name, value)]
+    if any(map(_METRIC_TITLE.search, other_titles)):
+        return wide
+    if other_titles and name is None and not columns.value:
+        return wide
+    return replace(wide, name=name, value=value)
 
 
-def _first(titles: Sequence[str], wanted: Iterable[str]) -> int | None:
-    return next((titles.index(name) for name in map(_plain, wanted) if name in titles), None)
+def _find_column(titles: Sequence[str], candidates: Iterable[str]) -> int | None:
+    """Return the index of the first of the candidates that is among these normalised titles."""
+    for candidate in map(_normalise, candidates):
+        if candidate in titles:
+            return titles.index(candidate)
+    return None
 
 
-def _plain(title: str) -> str:
+def _normalise(title: str) -> str:
     return title.lower().replace(" ", "_")

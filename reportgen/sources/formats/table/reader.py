@@ -1,4 +1,8 @@
-"""Reads a table of numbers into the rows of each run in it."""
+"""Reads a table of numbers into the rows of each run in it.
+
+`layout.py` decides what each column is, `cells.py` converts the text to numbers, and `rows.py` turns the numbers into
+the rows of a log. This module takes those steps in order, and says what they left out.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -9,30 +13,30 @@ import numpy as np
 
 from reportgen.config.schema import Columns
 from reportgen.errors import InputError
-from reportgen.run import Ints
+from reportgen.run import Floats, Ints
 from reportgen.sources.file_names import MAX_STATE_BYTES, short_name
 from reportgen.sources.formats.keys import eval_prefixes
 from reportgen.sources.formats.launch import Launch, refuse_too_many_rows
 from reportgen.sources.formats.table.cells import Cells, ParsedColumn, read_cells
 from reportgen.sources.formats.table.layout import Layout, exported_names, layout_of
 from reportgen.sources.formats.table.rows import (
-    Named,
-    blocks_from,
-    by_value,
+    SeriesByName,
+    choose_positions,
+    drop_copies,
+    drop_fillers,
+    find_half_written_line,
+    group_indices,
     is_sorted_otherwise,
-    positions_of,
-    torn_line,
-    without_copies,
-    without_fillers,
+    make_blocks,
 )
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.public_names import public_key
 from reportgen.sources.values import check_series_count
 from reportgen.wording import count, listing, shortened
 
-MAX_RUNS = 1000
+_MAX_RUNS = 1000
 _HOW_TO_NAME = "say which is which with columns.step or columns.epoch in the config"
-_NOTHING = ParsedColumn(np.zeros(0, dtype=np.int64), np.zeros(0))
+_EMPTY_COLUMN = ParsedColumn(np.zeros(0, dtype=np.int64), np.zeros(0))
 
 
 def read_table(path: Path, file_reader: HashingReader, columns: Columns | None) -> list[Launch]:
@@ -43,125 +47,234 @@ def read_table(path: Path, file_reader: HashingReader, columns: Columns | None) 
     if layout is None:
         raise InputError(path, "has no header with two columns or more", "a log needs a step or an epoch, and a series")
     check_series_count(len(layout.titles))
-    titles = f"its columns are {listing([shortened(title, 40) for title in layout.titles if title], most=12)}"
-    if not layout.is_placed:
-        raise InputError(path, "has no step or epoch column", _HOW_TO_NAME, quoted=titles)
-    torn = torn_line(data, layout)
-    cells = read_cells(data[:torn], layout)
-    runs, in_percent = _series_by_run(cells, layout, (columns and columns.value) or exported_names(path)[1])
-    if not runs:
-        raise InputError(path, "has no series of numbers", _HOW_TO_NAME, quoted=titles)
-    if len(runs) > MAX_RUNS:
-        raise InputError(path, f"holds more than {MAX_RUNS:,} runs, which is the limit")
-    notices = tuple(_notices_on_the_file(path, cells, layout, is_torn=torn is not None))
-    launches = {run: _launch(path, series, cells, layout) for run, series in runs.items()}
-    return [
-        replace(one, part=run, in_percent=in_percent[run], notices=(*one.notices, *notices))
-        for run, one in launches.items()
-    ]
+    if not layout.has_step_or_epoch:
+        raise InputError(path, "has no step or epoch column", _HOW_TO_NAME, quoted=_describe_titles(layout))
+
+    half_written_at = find_half_written_line(data, layout)
+    cells = read_cells(data[:half_written_at], layout)
+
+    if columns and columns.value:
+        value_name = columns.value
+    else:
+        _, value_name = exported_names(path)
+    series_by_run, percent_names_by_run = _collect_series(cells, layout, value_name)
+    if not series_by_run:
+        raise InputError(path, "has no series of numbers", _HOW_TO_NAME, quoted=_describe_titles(layout))
+    if len(series_by_run) > _MAX_RUNS:
+        raise InputError(path, f"holds more than {_MAX_RUNS:,} runs, which is the limit")
+
+    file_notices = _file_notices(path, cells, layout, is_half_written=half_written_at is not None)
+    launches = []
+    for run, series in series_by_run.items():
+        launch = _make_launch(path, series, cells, layout)
+        notices = (*launch.notices, *file_notices)
+        launches.append(replace(launch, part=run, in_percent=percent_names_by_run[run], notices=notices))
+    return launches
 
 
-def _series_by_run(
-    cells: Cells, layout: Layout, lone_name: str
+def _describe_titles(layout: Layout) -> str:
+    titles = [shortened(title, 40) for title in layout.titles if title]
+    return f"its columns are {listing(titles, most=12)}"
+
+
+def _collect_series(
+    cells: Cells, layout: Layout, value_name: str
 ) -> tuple[dict[str, dict[str, ParsedColumn]], dict[str, set[str]]]:
-    """Return each run's series, and the names of those with percent signs, whichever layout the table has."""
-    in_percent = defaultdict(set)
-    runs: dict[str, dict[str, ParsedColumn]] = defaultdict(dict)
+    """Return each run's series, and the names of those with percent signs, whichever layout the table has.
+
+    `value_name` names the numbers in a `value` column, unless another column does. A run without a name is "".
+    """
+    series_by_run: dict[str, dict[str, ParsedColumn]] = defaultdict(dict)
+    percent_names_by_run = defaultdict(set)
+    for index, title in _unique_titles(layout).items():
+        default_run = ""
+        default_name = title
+        if layout.has_a_column_for_each_run:
+            default_run, _, default_name = title.removeprefix("Group: ").rpartition(" - ")
+        elif layout.value is not None:
+            default_name = value_name
+
+        whole_column = cells.columns.get(index, _EMPTY_COLUMN)
+        percent_rows = cells.percent_rows.get(index)
+        for run, run_column in _split_by_names(whole_column, layout.run, cells, default_run):
+            for name, column in _split_by_names(run_column, layout.name, cells, default_name):
+                series_by_run[run][name] = column
+                if percent_rows and np.isin(column.rows, percent_rows).any():
+                    percent_names_by_run[run].add(name)
+    return series_by_run, percent_names_by_run
+
+
+def _unique_titles(layout: Layout) -> dict[int, str]:
+    """Return the title of each column of a series, by its index. A second `loss` becomes `loss (2)`."""
+    titles = {}
     uses: Counter[str] = Counter()
     for index in layout.series:
-        run, name = "", layout.titles[index]
-        uses[name] += 1
-        if uses[name] > 1:
-            name = f"{name} ({uses[name]})"
-        if layout.has_a_column_for_each_run:
-            run, _, name = name.removeprefix("Group: ").rpartition(" - ")
-        elif layout.value is not None:
-            name = lone_name
-        for own_run, of_the_run in _split(cells.columns.get(index, _NOTHING), layout.run, cells, run):
-            for own_name, column in _split(of_the_run, layout.name, cells, name):
-                runs[own_run][own_name] = column
-                if index in cells.with_percent and np.isin(column.rows, cells.with_percent[index]).any():
-                    in_percent[own_run].add(own_name)
-    return runs, in_percent
+        title = layout.titles[index]
+        uses[title] += 1
+        if uses[title] > 1:
+            title = f"{title} ({uses[title]})"
+        titles[index] = title
+    return titles
 
 
-def _split(column: ParsedColumn, by: int | None, cells: Cells, otherwise: str) -> Iterator[tuple[str, ParsedColumn]]:
+def _split_by_names(
+    column: ParsedColumn, names_index: int | None, cells: Cells, default_name: str
+) -> Iterator[tuple[str, ParsedColumn]]:
     """Yield the part of a column for each name in another column, or all of it if there is no such column."""
     if not len(column.rows):
         return
-    if by is None or by not in cells.columns:
-        yield otherwise, column
+    if names_index is None or names_index not in cells.columns:
+        yield default_name, column
         return
-    check_series_count(len(cells.names[by]))
-    numbers = cells.columns[by].at(column.rows)
-    for number, indices in by_value(numbers):
-        yield cells.names[by][number] or otherwise, column.where(indices)
+
+    names = cells.names[names_index]
+    check_series_count(len(names))
+    name_numbers = cells.columns[names_index].at(column.rows)
+    for number, indices in group_indices(name_numbers):
+        yield names[number] or default_name, column.where(indices)
 
 
-def _launch(path: Path, series: Named, cells: Cells, layout: Layout) -> Launch:
-    rows = np.arange(cells.row_count)  # The last row may hold no series, and still tell how far the run got.
+def _make_launch(path: Path, series: SeriesByName, cells: Cells, layout: Layout) -> Launch:
+    """Return the series of one run as a launch."""
     if layout.run is not None or layout.has_a_column_for_each_run:
-        rows = np.unique(np.concatenate([column.rows for column in series.values()]))
-        series = {name: ParsedColumn(np.searchsorted(rows, one.rows), one.values) for name, one in series.items()}
-    steps, epochs = (
-        cells.columns.get(-1 if index is None else index, _NOTHING).at(rows) for index in (layout.step, layout.epoch)
-    )
-    cell_count = sum(len(column.rows) for column in series.values())
-    series = without_fillers(series, len(rows)) or series
-    fillers = cell_count - sum(len(column.rows) for column in series.values())
-    evaluated = eval_prefixes(series.keys())
-    training = [column.rows for name, column in series.items() if name not in evaluated and "loss" in name.lower()]
-    pace = max(training or [column.rows for column in series.values()], key=len)
-    positions, unit = positions_of(steps, epochs, pace)
-    if unit == "epoch":
+        rows, series = _select_rows_of_run(series)
+    else:
+        # The last row may hold no series, and still tell how far the run got.
+        rows = np.arange(cells.row_count)
+    steps = _values_at(rows, layout.step, cells)
+    epochs = _values_at(rows, layout.epoch, cells)
+
+    value_count = _count_values(series)
+    series = drop_fillers(series, len(rows)) or series
+    filler_count = value_count - _count_values(series)
+
+    # The main series is the longest training loss, or else the longest of all.
+    training_losses = _training_losses(series)
+    candidates = training_losses or list(series.values())
+    main_rows = max((column.rows for column in candidates), key=len)
+    positions, unit = choose_positions(steps, epochs, main_rows)
+    if unit == "epoch":  # The epochs are the positions then, and no series.
         epochs = np.full(len(rows), np.nan)
-    notices = tuple(_notices(path, series, layout, positions, unit))
-    if fillers:
-        notices += (f"Left out {count(fillers, 'cell')} of {short_name(path)} in which 0 or NaN means not measured.",)
+
+    notices = _position_notices(path, series, layout, positions, unit)
+    if filler_count:
+        notices.append(
+            f"Left out {count(filler_count, 'cell')} of {short_name(path)} in which 0 or NaN means not measured."
+        )
+
     # A long table may be sorted by its names, so the order of its rows shows nothing.
-    is_sorted = layout.name is not None or is_sorted_otherwise(positions[pace])
-    logged = series
-    series = {name: without_copies(column, positions, is_sorted=is_sorted) for name, column in logged.items()}
-    if copies := max(len(logged[name].rows) - len(column.rows) for name, column in series.items()):
-        notices += (f"Left out {count(copies, 'row')} of {short_name(path)} that only repeated the one before.",)
-    placed = {name: one.where(positions[one.rows] >= 0) for name, one in series.items()}
-    furthest = max(positions[one.rows].max() for one in series.values())
-    blocks = blocks_from(placed, epochs, positions, sort=is_sorted)
+    is_sorted = layout.name is not None or is_sorted_otherwise(positions[main_rows])
+    series, copy_count = _drop_repeated_rows(series, positions, is_sorted=is_sorted)
+    if copy_count:
+        notices.append(f"Left out {count(copy_count, 'row')} of {short_name(path)} that only repeated the one before.")
+
+    last_measured = max(positions[column.rows].max() for column in series.values())
+    global_step = int(positions[-1]) if positions[-1] > last_measured else None
+
+    placed_series = {}
+    for name, column in series.items():
+        placed_series[name] = column.where(positions[column.rows] >= 0)
+    blocks = make_blocks(placed_series, epochs, positions, sort=is_sorted)
     return Launch(
-        {"global_step": int(positions[-1]) if positions[-1] > furthest else None},
+        {"global_step": global_step},
         blocks,
         sum(len(block.positions) for block in blocks),
-        notices=notices,
+        notices=tuple(notices),
         may_restart=True,
         is_the_trainers=False,
         unit=unit,
-        only_scores="eval" in path.stem.lower() and not training and layout.value is None,
+        only_scores="eval" in path.stem.lower() and not training_losses and layout.value is None,
     )
 
 
-def _notices(path: Path, series: Named, layout: Layout, positions: Ints, unit: str) -> Iterator[str]:
+def _select_rows_of_run(series: SeriesByName) -> tuple[Ints, SeriesByName]:
+    """Return the rows of the table in which a run has a value, and its series with their rows counted among those."""
+    rows = np.unique(np.concatenate([column.rows for column in series.values()]))
+    renumbered = {}
+    for name, column in series.items():
+        renumbered[name] = ParsedColumn(np.searchsorted(rows, column.rows), column.values)
+    return rows, renumbered
+
+
+def _values_at(rows: Ints, index: int | None, cells: Cells) -> Floats:
+    """Return what a column has in these rows, with NaN where it is empty or does not exist."""
+    if index is None or index not in cells.columns:
+        return np.full(len(rows), np.nan)
+    return cells.columns[index].at(rows)
+
+
+def _count_values(series: SeriesByName) -> int:
+    return sum(len(column.rows) for column in series.values())
+
+
+def _training_losses(series: SeriesByName) -> list[ParsedColumn]:
+    prefixes = eval_prefixes(series.keys())
+    losses = []
+    for name, column in series.items():
+        if name not in prefixes and "loss" in name.lower():
+            losses.append(column)
+    return losses
+
+
+def _drop_repeated_rows(series: SeriesByName, positions: Ints, *, is_sorted: bool) -> tuple[SeriesByName, int]:
+    """Return the series without their copies, and the most values that any one series has lost."""
+    kept = {}
+    copy_count = 0
+    for name, column in series.items():
+        kept[name] = drop_copies(column, positions, is_sorted=is_sorted)
+        copy_count = max(copy_count, len(column.rows) - len(kept[name].rows))
+    return kept, copy_count
+
+
+def _position_notices(path: Path, series: SeriesByName, layout: Layout, positions: Ints, unit: str) -> list[str]:
+    """Say if the positions are not real steps, and how many rows have none."""
+    notices = []
+    is_wandb_counter = (
+        layout.has_a_column_for_each_run and layout.step is not None and layout.titles[layout.step] == "Step"
+    )
     if unit == "row":
-        yield f"{short_name(path)} has no step or epoch that differs in every row, so its rows are counted."
-    elif layout.has_a_column_for_each_run and layout.step is not None and layout.titles[layout.step] == "Step":
-        yield "The steps are W&B's own count of logging calls. To get the Trainer's, chart by train/global_step."
-    unplaced = np.concatenate([one.rows[positions[one.rows] < 0] for one in series.values()])
-    if rows := len(np.unique(unplaced)):
-        yield f"Left out {count(rows, 'row')} of {short_name(path)} with no {unit}."
+        notices.append(f"{short_name(path)} has no step or epoch that differs in every row, so its rows are counted.")
+    elif is_wandb_counter:
+        notices.append(
+            "The steps are W&B's own count of logging calls. To get the Trainer's, chart by train/global_step."
+        )
+
+    unplaced_rows = [column.rows[positions[column.rows] < 0] for column in series.values()]
+    unplaced_count = len(np.unique(np.concatenate(unplaced_rows)))
+    if unplaced_count:
+        notices.append(f"Left out {count(unplaced_count, 'row')} of {short_name(path)} with no {unit}.")
+    return notices
 
 
-def _notices_on_the_file(path: Path, cells: Cells, layout: Layout, *, is_torn: bool) -> Iterator[str]:
-    if is_torn:
-        yield f"Left out the last line of {short_name(path)}, which has no line break and seems to be half written."
-    if repeated := [
-        title for title, uses in Counter(layout.titles[index] for index in layout.series).items() if uses > 1
-    ]:
-        titles = listing([shortened(public_key(title), 60) for title in repeated])
-        yield f"Several columns are called {titles}. The first keeps that name, and the others get a number."
-    if cells.too_long:
-        yield f"Left out {count(cells.too_long, 'row')} of {short_name(path)} with more cells than the header."
-    if names := [
-        shortened(public_key(layout.titles[index].rpartition(" - ")[2]), 60)
-        for index in layout.series
-        if index in cells.with_text
-    ]:
-        yield f"Text and lists are left out: {listing(names)}."
+def _file_notices(path: Path, cells: Cells, layout: Layout, *, is_half_written: bool) -> list[str]:
+    """Return the notices that apply to every run in the file."""
+    notices = []
+    if is_half_written:
+        notices.append(
+            f"Left out the last line of {short_name(path)}, which has no line break and seems to be half written."
+        )
+
+    title_uses = Counter(layout.titles[index] for index in layout.series)
+    repeated_titles = [_public_title(title) for title, uses in title_uses.items() if uses > 1]
+    if repeated_titles:
+        notices.append(
+            f"Several columns are called {listing(repeated_titles)}. "
+            "The first keeps that name, and the others get a number."
+        )
+
+    if cells.overlong_row_count:
+        rows = count(cells.overlong_row_count, "row")
+        notices.append(f"Left out {rows} of {short_name(path)} with more cells than the header.")
+
+    text_titles = []
+    for index in layout.series:
+        if index in cells.text_columns:
+            _run, _, key = layout.titles[index].rpartition(" - ")
+            text_titles.append(_public_title(key))
+    if text_titles:
+        notices.append(f"Text and lists are left out: {listing(text_titles)}.")
+    return notices
+
+
+def _public_title(title: str) -> str:
+    return shortened(public_key(title), 60)
