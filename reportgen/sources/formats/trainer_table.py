@@ -1,7 +1,12 @@
 """Reads the table that the Trainer shows in a notebook and writes into a model card.
 
-Rows from before the resume come from a saved state, whose keys are sorted by name. Later rows have the loss first. The
-Trainer takes the titles from the first row and writes every row in its own order, so later values are misplaced.
+    | Training Loss | Epoch | Step | Accuracy | Validation Loss |
+    | 0.6100        | 1.0   | 100  | 0.8100   | 0.4500          |
+    | 0.4200        | 2.0   | 200  | 0.3900   | 0.8400          |    <- The first line after a resume.
+
+In a card, a resume can put scores under the wrong titles, as in this second line. Rows from before the resume come
+from a saved state, whose keys are sorted by name. Later rows have the loss first. The Trainer takes the titles from
+the first row and writes every row in its own order.
 """
 
 import math
@@ -20,7 +25,7 @@ from reportgen.wording import count, number, whole
 Scores = dict[str, float]
 TRAINING_COLUMNS = ("loss", "epoch", "step")
 
-_COLUMNS = {
+_KEYS_BY_TITLE = {
     "Training Loss": "loss",
     "Epoch": "epoch",
     "Step": "step",
@@ -30,20 +35,59 @@ _COLUMNS = {
     "Input Tokens Seen": "num_input_tokens_seen",
 }
 
-_NOTICE = "The numbers are from the model card's table, which has at most 4 decimals and only the evaluated steps."
+_PRECISION_NOTICE = (
+    "The numbers are from the model card's table, which has at most 4 decimals and only the evaluated steps."
+)
+_AMBIGUITY_NOTICE = "The card's table is ambiguous: after a resume, its columns may change places."
+
+
+def read_card_table(path: Path, file_reader: HashingReader) -> list[Launch]:
+    """Return the table as one Launch, or no Launch if it has no rows."""
+    relevant = file_reader.read(path, MAX_SIDE_BYTES).decode()
+    header, *body = results_table(relevant) or [[]]
+    keys = [key_of(title) for title in header]
+    score_keys = [key for key in keys if key not in TRAINING_COLUMNS]
+    stated = _read_stated_scores(relevant, score_keys)
+
+    table = [numbers_of(zip(keys, cells, strict=False)) for cells in body]
+    table, notices = _repair_columns(table, score_keys, stated)
+    rows = split_lines_into_rows(table)
+    if not rows:
+        return []
+
+    finals: tuple[Final, ...] = ()
+    if "eval_loss" in stated:
+        finals = (Final(CARD, stated, eval_prefixes(stated)),)
+        if not any("step" in line and _matches_stated(line, stated) for line in table):
+            notices.append(
+                f"The card states a loss of {number(stated['eval_loss'])}, which no row of its table has. "
+                "It may come from later weights or from another data set."
+            )
+    return [Launch({}, blocks_of(rows, 0), len(rows), notices=(_PRECISION_NOTICE, *notices), finals=finals)]
 
 
 def key_of(title: str, prefix: str = "eval_") -> str:
-    """Return the logged key that a column's title stands for. The title has lost the key's prefix and case."""
-    return _COLUMNS.get(title) or prefix + title.lower().replace(" / ", "/").replace(" ", "_").removeprefix("eval_")
+    """Return the logged key that a column's title stands for, such as `eval_f1_macro` for `F1 Macro`.
+
+    The title has lost the key's prefix and case.
+    """
+    if title in _KEYS_BY_TITLE:
+        return _KEYS_BY_TITLE[title]
+    name = title.lower().replace(" / ", "/").replace(" ", "_")
+    return prefix + name.removeprefix("eval_")
 
 
 def numbers_of(cells: Iterable[tuple[str, str]]) -> Scores:
     """Return the cells that hold a number, by their key."""
-    return {key: value for key, cell in cells if (value := as_number(cell)) is not None}
+    numbers = {}
+    for key, cell in cells:
+        value = as_number(cell)
+        if value is not None:
+            numbers[key] = value
+    return numbers
 
 
-def rows_of(table: list[Scores]) -> list[Row]:
+def split_lines_into_rows(table: list[Scores]) -> list[Row]:
     """Split each line of a table of evaluations into a training row and an evaluation."""
     rows: list[Row] = []
     previous_loss = None
@@ -51,74 +95,114 @@ def rows_of(table: list[Scores]) -> list[Row]:
         loss = line.get("loss")
         # The column repeats the latest logged loss until there is a new one.
         if loss is not None and (loss != previous_loss or loss == 0):
-            rows.append({key: line[key] for key in TRAINING_COLUMNS if key in line})
+            rows.append(_training_part(line))
         previous_loss = loss
         rows.append({key: value for key, value in line.items() if key != "loss"})
     return rows
 
 
-def read_card_table(path: Path, file_reader: HashingReader) -> list[Launch]:
-    """Return the table as one Launch, or no Launch if it has no rows."""
-    relevant = file_reader.read(path, MAX_SIDE_BYTES).decode()
-    header, *lines = results_table(relevant) or [[]]
-    keys = list(map(key_of, header))
-    stated = numbers_of((key_of(name), value) for name, value in stated_results(relevant))
-    stated = {key: value for key, value in stated.items() if key in keys and key not in TRAINING_COLUMNS}
-    table, notices = with_columns_repaired(
-        [numbers_of(zip(keys, cells, strict=False)) for cells in lines], keys, stated
-    )
-    if not (rows := rows_of(table)):
-        return []
-    finals = (Final(CARD, stated, eval_prefixes(stated)),) if "eval_loss" in stated else ()
-    if finals and not any("step" in row and repeats(row, stated) for row in table):
-        notices.append(
-            f"The card states a loss of {number(stated['eval_loss'])}, which no row of its table has. "
-            "It may come from later weights or from another data set."
-        )
-    return [Launch({}, blocks_of(rows, 0), len(rows), notices=(_NOTICE, *notices), finals=finals)]
+def _training_part(line: Scores) -> Scores:
+    return {key: line[key] for key in TRAINING_COLUMNS if key in line}
 
 
-def repeats(row: Scores, stated: Scores) -> bool:
-    """Return whether a row has the results that the card states. The loss decides if there is one."""
-    keys = {"eval_loss"} & stated.keys() or stated.keys()
-    return bool(keys) and all(row.get(key) == stated[key] for key in keys)
+def _read_stated_scores(relevant: str, score_keys: list[str]) -> Scores:
+    """Return the scores that the card states above its table and that the table has too, in the stated order."""
+    cells = [(key_of(name), value) for name, value in stated_results(relevant)]
+    return {key: value for key, value in numbers_of(cells).items() if key in score_keys}
 
 
-def with_columns_repaired(table: list[Scores], keys: list[str], stated: Scores) -> tuple[list[Scores], list[str]]:
-    """Return the table with each score under its own title, and notices. Scores that stay in doubt are left out."""
-    titles = [key for key in keys if key not in TRAINING_COLUMNS]
-    if "eval_loss" not in titles[1:] or list(stated) == titles or len(table) < 2:
+def _matches_stated(line: Scores, stated: Scores) -> bool:
+    """Return whether a line has the results that the card states. The loss decides if there is one."""
+    if "eval_loss" in stated:
+        return line.get("eval_loss") == stated["eval_loss"]
+    return bool(stated) and all(line.get(key) == value for key, value in stated.items())
+
+
+def _repair_columns(table: list[Scores], score_keys: list[str], stated: Scores) -> tuple[list[Scores], list[str]]:
+    """Return the table with each score under its own title, and notices. Scores that stay in doubt are left out.
+
+    The "switch" is the index of the first line whose columns have changed places. It is the length of the table if
+    none has.
+    """
+    # With the loss first, or in the order of the stated results, the titles fit the later lines too.
+    if "eval_loss" not in score_keys[1:] or list(stated) == score_keys or len(table) < 2:
         return table, []
-    is_order_stated = sorted(stated) == sorted(titles)
-    order = list(stated) if is_order_stated else sorted(titles, key=lambda key: key != "eval_loss")
-    renamed = dict(zip(titles, order, strict=True))
-    moved = [{renamed.get(key, key): value for key, value in row.items()} for row in table]
-    # How much smoother the curves become if the columns change places at each row. The last entry is for no change.
-    gains = {
-        row: _jump(table[row - 1], table[row], titles) - _jump(table[row - 1], moved[row], titles)
-        for row in range(1, len(table))
-    } | {len(table): 0.0}
-    as_titled = min((index for index, row in enumerate(table) if repeats(row, stated)), default=len(table))
-    as_moved = max((index for index, row in enumerate(moved) if repeats(row, stated)), default=-1)
-    proven = [row for row in gains if is_order_stated and (as_titled < row or row <= as_moved)]
-    turn = max(proven or gains, key=gains.__getitem__)
-    if turn == len(table):
-        return table, [] if proven else [
-            "The card's table is ambiguous: after a resume, its columns may change places."
-        ]
-    where = f"From step {whole(int(table[turn].get('step', 0)))} on, the card's table"
-    if proven:
+
+    is_order_stated = sorted(stated) == sorted(score_keys)
+    if is_order_stated:
+        later_order = list(stated)
+    else:
+        later_order = sorted(score_keys, key=lambda key: key != "eval_loss")  # The loss comes first.
+    reordered = _rename_columns(table, dict(zip(score_keys, later_order, strict=True)))
+
+    gains = _smoothness_gains(table, reordered, score_keys)
+    proven_switches = []
+    if is_order_stated:
+        proven_switches = _switches_that_fit_stated(table, reordered, stated)
+    switch = max(proven_switches or gains, key=lambda index: gains[index])
+
+    if switch == len(table):
+        if proven_switches:
+            return table, []
+        return table, [_AMBIGUITY_NOTICE]
+
+    where = f"From step {whole(int(table[switch].get('step', 0)))} on, the card's table"
+    if proven_switches:
         notice = f"{where} has its scores under the wrong titles, as after a resume. Its stated results give the order."
-        return table[:turn] + moved[turn:], [notice]
-    without_scores = [{key: row[key] for key in TRAINING_COLUMNS if key in row} for row in table[turn:]]
+        return table[:switch] + reordered[switch:], [notice]
+
+    unscored_lines = [_training_part(line) for line in table[switch:]]
     notice = (
         f"{where} is ambiguous: its columns seem to change places, as after a resume. "
-        f"Left out the scores of {count(len(without_scores), 'row')}."
+        f"Left out the scores of {count(len(unscored_lines), 'row')}."
     )
-    return table[:turn] + without_scores, [notice]
+    return table[:switch] + unscored_lines, [notice]
 
 
-def _jump(before: Scores, after: Scores, keys: list[str]) -> float:
-    """Return the sum of the relative changes between two rows."""
-    pairs = [(before[key], after[key]) for key in keys if key in before and key in after]
-    return sum(abs(old - new) / (abs(old) + abs(new)) for old, new in pairs if old != new and math.isfinite(old - new))
+def _rename_columns(table: list[Scores], new_keys: dict[str, str]) -> list[Scores]:
+    renamed = []
+    for line in table:
+        renamed.append({new_keys.get(key, key): value for key, value in line.items()})
+    return renamed
+
+
+def _smoothness_gains(table: list[Scores], reordered: list[Scores], keys: list[str]) -> dict[int, float]:
+    """Return for each possible switch how much smoother the curves become if the columns change places there."""
+    gains = {}
+    for index in range(1, len(table)):
+        change_as_titled = _relative_change(table[index - 1], table[index], keys)
+        change_if_reordered = _relative_change(table[index - 1], reordered[index], keys)
+        gains[index] = change_as_titled - change_if_reordered
+    gains[len(table)] = 0.0  # No switch.
+    return gains
+
+
+def _relative_change(before: Scores, after: Scores, keys: list[str]) -> float:
+    """Return the sum of the relative changes between two lines."""
+    changes = []
+    for key in keys:
+        if key in before and key in after:
+            old, new = before[key], after[key]
+            if old != new and math.isfinite(old - new):
+                changes.append(abs(old - new) / (abs(old) + abs(new)))
+    return sum(changes)
+
+
+def _switches_that_fit_stated(table: list[Scores], reordered: list[Scores], stated: Scores) -> list[int]:
+    """Return each switch with which some line of the table has the stated results.
+
+    That is a line before the switch as it is titled, or a line from the switch on after reordering.
+    """
+    first_match_as_titled = len(table)
+    last_match_if_reordered = -1
+    for index in range(len(table)):
+        if _matches_stated(table[index], stated):
+            first_match_as_titled = min(first_match_as_titled, index)
+        if _matches_stated(reordered[index], stated):
+            last_match_if_reordered = index
+
+    switches = []
+    for switch in range(1, len(table) + 1):
+        if first_match_as_titled < switch or switch <= last_match_if_reordered:
+            switches.append(switch)
+    return switches

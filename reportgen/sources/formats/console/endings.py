@@ -1,6 +1,15 @@
 """Explains how a launch ended, from what its log holds after the last sign of progress.
 
-Any error there is reported, whether we know it or not. A known cause only adds advice.
+Any error there is reported, whether we know it or not. A known cause only adds advice. A launch on several GPUs
+may end like this:
+
+    [rank0]: Traceback (most recent call last):
+    [rank0]:   File "train.py", line 80, in <module>
+    [rank0]: torch.OutOfMemoryError: CUDA out of memory.                   The error that we report.
+    Traceback (most recent call last):
+      File "torchrun", line 8, in <module>
+    torch.distributed.elastic.multiprocessing.errors.ChildFailedError:    A wrapper, which names no cause.
+      exitcode  : 1 (pid: 4242)                                            How the process exited.
 """
 
 import re
@@ -11,32 +20,56 @@ from typing import NamedTuple
 from reportgen.run import Crash
 from reportgen.wording import printable, shortened
 
+_MAX_LINE_LENGTH = 4000
+_MAX_PREFIXES = 20
+_MAX_CONTINUATION_LINES = 5  # Of an exception's message.
+_MAX_QUOTATION_LENGTH = 600
+_LAST_LINES = 10  # An error with no traceback counts only this near the end, because programs also log and go on.
+_OUTLIVED_AFTER = timedelta(hours=1)  # The peers of a dead process wait for half an hour before they give up.
+
+# What is taken off a line before it is read.
 _COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 _BAR = re.compile(r"^.{0,400}?\d+/\d+ \[[\d:]+<[^\]]{0,200}\]")
-_BEFORE_A_FRAME = re.compile(r'^(.{1,120}?)(?:  File "|╭─)')
+_PREFIX_OF_FRAME = re.compile(r'^(.{1,120}?)(?:  File "|╭─)')
 _RANK = re.compile(r"^(?:\[(?:rank|default)\d+\]: ?| *\d+: )+")
-_HEADER = "Traceback (most recent call last)"
+
+# The parts of a traceback.
+_TRACEBACK_HEADER = "Traceback (most recent call last)"
 _NOT_FATAL = re.compile(r"Exception ignored|--- Logging error ---|Exception in thread")
 _CHAINED = re.compile(r"During handling of the above exception|The above exception was the direct cause")
-_EXCEPTION = re.compile(r"((?:\w+\.)*)(\w+)(?::(?: +(.*))?|\s*)")
-_NAMED_LIKE_AN_ERROR = re.compile(r"(?:[Ee]rror|Exception|Interrupt|Exit)$")
+_EXCEPTION = re.compile(r"((?:\w+\.)*)(\w+)(?::(?: +(.*))?|\s*)")  # The module, the name and the message.
+_ERROR_SUFFIX = re.compile(r"(?:[Ee]rror|Exception|Interrupt|Exit)$")
 _CLASS_NAME = re.compile(r"_*[A-Z][a-z]\w*")
-_WRAPPERS = (
+_ERROR_TYPE = re.compile(r"((?:\w+\.)+error|_*[A-Z][A-Za-z0-9]*[a-z][A-Za-z0-9]*)(?::|\.|$)")
+_CUT_OFF = "The log ends inside a traceback"
+
+# These only report that another process or thread has failed.
+_WRAPPER_NAMES = (
     "ChildFailedError",
     "CalledProcessError",
     "ProcessRaisedException",
     "ProcessExitedException",
     "SignalException",
 )
-_RETHROWN = re.compile(r"Caught \w+ in (DataLoader worker|replica|pin memory)")
-_LONGEST_LINE = 4000
-_MOST_PREFIXES = 20
+_WRAPPER_MESSAGE = re.compile(r"Caught \w+ in (DataLoader worker|replica|pin memory)")
 
+_TIME_STAMP = re.compile(r"\[?(20\d\d-\d\d-\d\d[ T]\d\d:\d\d:\d\d)")
 _INTERRUPTED = re.compile(
     r"KeyboardInterrupt|received SIGINT|\(SIGINT\)|\*\*\* (JOB|STEP) .* CANCELLED AT \S+ \*\*\*|^\^C"
 )
+_OOM_KILL = re.compile(r"oom[-_]kill")
+# A line that reports an error, with or without a traceback.
+_ERROR_LINE = re.compile(
+    r"^(?:[\w.]*(?:Error|Exception)|(?:Fatal |fatal )?[Ee]rror|(?:srun|slurmstepd)\S*: error): "
+    r"|^[^A-Za-z]{0,40}(?:ERROR|FATAL|CRITICAL)\b"  # A logger's level, perhaps after a time.
+    r"|^\[[\dT:.-]+\] error: "
+    r"|^ *what\(\): "  # C++
+    r"|panicked at"  # Rust
+    r"|Watchdog caught"  # NCCL
+)
+
 # The numbers are those of Linux, where these logs are written, and not those of the machine that reads them.
-_SIGNALS = {
+_SIGNAL_NAMES = {
     1: "SIGHUP",
     2: "SIGINT",
     4: "SIGILL",
@@ -46,37 +79,35 @@ _SIGNALS = {
     11: "SIGSEGV",
     15: "SIGTERM",
 }
-_SHELLS_WORDS = {
-    "Hangup": 1, "Illegal instruction": 4, "Aborted": 6, "Bus error": 7, "Killed": 9, "Segmentation fault": 11,
+_SIGNAL_BY_SHELL_WORDS = {
+    "Hangup": 1,
+    "Illegal instruction": 4,
+    "Aborted": 6,
+    "Bus error": 7,
+    "Killed": 9,
+    "Segmentation fault": 11,
     "Terminated": 15,
-}  # fmt: skip
-_BY_A_SHELL = re.compile(
+}
+# Such as `job.sh: line 7: 4242 Killed  python train.py`.
+_SHELL_REPORT = re.compile(
     r"(?:^|line \d+: +\d+ |task \d+(?:-\d+)?: |^\[\d+\]\+? +(?:\d+ )?|Fatal Python error: )"
-    rf"({'|'.join(_SHELLS_WORDS)})(?:$| +\(core dumped\)| {{2}})"
+    rf"({'|'.join(_SIGNAL_BY_SHELL_WORDS)})(?:$| +\(core dumped\)| {{2}})"
 )
-_BY_A_LAUNCHER = re.compile(
+# One of the three groups matches: an exit code, a signal's number or a signal's name.
+_LAUNCHER_REPORT = re.compile(
     r"(?:exitcode\s*: |exits with return code = |non-zero exit status |with exit code )(-?\d{1,3})\b"
-    r"|(?:Signals\.SIG\w+: |got signal: )(\d\d?)\b|terminated with signal (SIG[A-Z]{2,6})\b"
+    r"|(?:Signals\.SIG\w+: |got signal: )(\d\d?)\b"
+    r"|terminated with signal (SIG[A-Z]{2,6})\b"
 )
-_KILLED_BY_A_SIGNAL = 128  # A shell reports signal N as exit code 128 + N.
-_ERROR_LINE = re.compile(
-    r"^(?:[\w.]*(?:Error|Exception)|(?:Fatal |fatal )?[Ee]rror|(?:srun|slurmstepd)\S*: error): |"
-    r"^[^A-Za-z]{0,40}(?:ERROR|FATAL|CRITICAL)\b|^\[[\dT:.-]+\] error: |^ *what\(\): |panicked at|Watchdog caught"
-)
-_TYPE = re.compile(r"((?:\w+\.)+error|_*[A-Z][A-Za-z0-9]*[a-z][A-Za-z0-9]*)(?::|\.|$)")
-_TIME_STAMP = re.compile(r"\[?(20\d\d-\d\d-\d\d[ T]\d\d:\d\d:\d\d)")
-_OUTLIVED = timedelta(hours=1)  # The peers of a dead process wait for half an hour before they give up.
-_CUT_OFF = "The log ends inside a traceback"
-_LONGEST_QUOTATION = 600
-_LAST_LINES = 10  # An error with no traceback counts only this near the end, because programs also log and go on.
+_SIGNAL_EXIT_OFFSET = 128  # A shell reports signal N as exit code 128 + N.
 
 
-class Cause(NamedTuple):
-    sign: str
+class _Cause(NamedTuple):
+    pattern: str
     """A regular expression that is searched for in the error's messages."""
     event: str
     advice: str
-    frame: str = ""
+    frame_pattern: str = ""
     """A regular expression that the traceback has to match as well."""
 
 
@@ -85,86 +116,91 @@ _OUT_OF_GPU_MEMORY = (
 )
 _OUT_OF_HOST_MEMORY = r"oom[-_]kill|Out Of Memory|MemoryError|[Cc]an(no|.)t allocate memory|bad_alloc|TERM_MEMLIMIT"
 _IN_EVALUATION = r"in (evaluation_loop|prediction_step|prediction_loop|evaluate|predict)\b"
-_SMALLER_EVALUATION = (
+_EVALUATION_ADVICE = (
     "Lower per_device_eval_batch_size, set eval_accumulation_steps, or shrink the logits with "
     "preprocess_logits_for_metrics."
 )
 
-BY_THE_SCHEDULER = (
-    Cause(
+_SCHEDULER_CAUSES = (
+    _Cause(
         r"DUE TO TIME LIMIT|TERM_RUNLIMIT|PBS: job killed: walltime",
         "the job reached its time limit",
         "Ask for more time, or save often and resume in a new job.",
     ),
-    Cause(
-        r"DUE TO (PREEMPTION|NODE FAILURE|JOB REQUEUE)", "the scheduler took the job's node away", "Submit it again."
+    _Cause(
+        r"DUE TO (PREEMPTION|NODE FAILURE|JOB REQUEUE)",
+        "the scheduler took the job's node away",
+        "Submit it again.",
     ),
 )
 # The first that matches counts. For example, a process that runs out of memory makes its peers time out.
-CAUSES = (
-    *BY_THE_SCHEDULER,
-    Cause(_OUT_OF_GPU_MEMORY, "the GPU ran out of memory in an evaluation", _SMALLER_EVALUATION, _IN_EVALUATION),
-    Cause(
+_CAUSES = (
+    *_SCHEDULER_CAUSES,
+    _Cause(_OUT_OF_GPU_MEMORY, "the GPU ran out of memory in an evaluation", _EVALUATION_ADVICE, _IN_EVALUATION),
+    _Cause(
         _OUT_OF_GPU_MEMORY,
         "the GPU ran out of memory",
         "Try a smaller batch with more gradient accumulation, gradient checkpointing, or shorter sequences.",
     ),
-    Cause(
+    _Cause(
         r"</torch_\d|/dev/shm|[Ss]hared memory( \(shm\)| limit|\.)|insufficient shared memory|allocate shared memory",
         "shared memory was full",
         "Make /dev/shm larger (in Docker, with --shm-size), or use fewer data loader workers.",
     ),
-    Cause(_OUT_OF_HOST_MEMORY, "the host ran out of memory in an evaluation", _SMALLER_EVALUATION, _IN_EVALUATION),
-    Cause(
+    _Cause(_OUT_OF_HOST_MEMORY, "the host ran out of memory in an evaluation", _EVALUATION_ADVICE, _IN_EVALUATION),
+    _Cause(
         _OUT_OF_HOST_MEMORY,
         "the host ran out of memory",
         "Ask for more memory, use fewer data loader workers, or set eval_accumulation_steps.",
     ),
-    Cause(
+    _Cause(
         r"No space left on device|Disk quota exceeded|PytorchStreamWriter failed writing",
         "the disk was full",
         "Free some space and set save_total_limit. The newest checkpoint may be cut off.",
     ),
-    Cause(
+    _Cause(
         r"device-side assert",
         "a device-side assert failed",
         "A label or token id out of range is the usual cause. Run that batch on the CPU to see which.",
     ),
-    Cause(
+    _Cause(
         r"loss scale already at minimum|Minimum loss scale reached",
         "the fp16 loss scale reached its minimum",
         "Try bf16 or a lower learning rate.",
     ),
-    Cause(
+    _Cause(
         r"Watchdog caught collective operation timeout|NCCL.{0,200}(timeout|timed out)",
         "an NCCL operation timed out",
         "One process likely hung or died, so look at the other ranks' logs. Raise ddp_timeout if it was only slow.",
     ),
 )
-BY_A_SIGNAL = (
-    Cause(
+_SIGNAL_CAUSES = (
+    _Cause(
         r"SIGKILL|killed by signal: Killed",
         "the process was killed",
         "A host that ran out of memory is the likely cause, so look at the system's log.",
     ),
-    Cause(
+    _Cause(
         r"SIGHUP",
         "the terminal was closed",
         "Start it under tmux, screen or setsid. nohup does not protect the workers of torchrun.",
     ),
-    Cause(r"SIGTERM", "the process was terminated", "A scheduler, a shutdown or another user asked it to stop."),
-    Cause(
+    _Cause(r"SIGTERM", "the process was terminated", "A scheduler, a shutdown or another user asked it to stop."),
+    _Cause(
         r"SIGSEGV|killed by signal: Segmentation fault",
         "the process had a segmentation fault",
         "A native library crashed. Set PYTHONFAULTHANDLER=1 to see where.",
     ),
 )
-UNKNOWN = Cause("", "training raised an error", "The log has the full text, and `reportgen diagnose` quotes it.")
+_UNKNOWN_CAUSE = _Cause(
+    "", "training raised an error", "The log has the full text, and `reportgen diagnose` quotes it."
+)
 
 
-class Raised(NamedTuple):
-    line: int
-    """The index of its line."""
+class _Raised(NamedTuple):
+    """An exception at the end of a traceback."""
+
+    line_index: int
     text: str
     is_wrapper: bool
     """Whether it only reports that another process or thread has failed."""
@@ -172,55 +208,16 @@ class Raised(NamedTuple):
     """Whether it was raised while the one before it was being handled."""
 
 
-def plain_lines(text: str) -> list[str]:
-    """Return the lines that have text, without colours, progress bars and the prefixes of launchers."""
-    lines = [_BAR.sub("", line[:_LONGEST_LINE]).rstrip() for line in re.split(r"[\r\n]+", _COLOUR.sub("", text))]
-    # Whatever stands before a frame stands before every line of that process, with other numbers.
-    found = (match[1] for line in lines if (match := _BEFORE_A_FRAME.match(line)) and match[1].strip())
-    shapes = list(dict.fromkeys(re.sub(r"\d+", r"\\d+", re.escape(prefix)) for prefix in found))[:_MOST_PREFIXES]
-    prefixes = re.compile("^(?:" + "|".join(sorted(shapes, key=len, reverse=True)) + ")")
-    lines = [_RANK.sub("", prefixes.sub("", line)) for line in lines]
-    return [line for line in lines if line.strip()]
+class _Tracebacks(NamedTuple):
+    fatal: list[_Raised]
+    ignored_lines: set[int]
+    """The indices of the lines that state an exception which Python ignored."""
+    is_cut_off: bool
+    """Whether the text ends inside the traceback of a fatal exception."""
 
-
-def exceptions_in(lines: list[str]) -> tuple[list[Raised], set[int], bool]:
-    """Return the fatal exceptions, the lines of those that Python ignored, and whether a traceback is cut off."""
-    raised: list[Raised] = []
-    ignored: set[int] = set()
-    is_open = is_ignored = is_chained = False
-    for index, line in enumerate(lines):
-        before = lines[index - 1] if index else ""
-        if _HEADER in line or (not is_open and line.startswith('  File "') and not is_ignored):
-            is_chained = bool(_CHAINED.search(before))
-            is_open, is_ignored = True, bool(_NOT_FATAL.search(before)) or (is_ignored and is_chained)
-        elif is_open and (exception := _exception_at(lines, index)):
-            is_open = False
-            if is_ignored:
-                ignored.add(index)
-                continue
-            is_wrapper = exception.startswith(_WRAPPERS) or bool(_RETHROWN.search(exception))
-            raised.append(Raised(index, exception, is_wrapper, is_chained))
-    return raised, ignored, is_open and not is_ignored
-
-
-def _exception_at(lines: list[str], index: int) -> str | None:
-    """Return the exception that a line states, with the indented lines that continue it."""
-    found = _EXCEPTION.fullmatch(lines[index])
-    if found is None:
-        return None
-    module, name, message = found.groups()
-    follows_a_frame = lines[index - 1].startswith((" ", "╰"))
-    if not (_NAMED_LIKE_AN_ERROR.search(name) or (follows_a_frame and (module or _CLASS_NAME.fullmatch(name)))):
-        return None
-    parts = [message or ""]
-    for line in lines[index + 1 : index + 6]:
-        starts_below = not "".join(parts) and lines[index].endswith(":")
-        if _HEADER in line or 'File "' in line or not (line[0].isspace() or starts_below):
-            break
-        parts.append(line.strip())
-    if name[0].islower():  # `error` alone would say nothing.
-        name = module + name
-    return f"{name}: {' '.join(parts).strip()}".removesuffix(": ")
+    def unwrapped(self) -> list[_Raised]:
+        """Return the fatal exceptions that are no wrappers."""
+        return [raised for raised in self.fatal if not raised.is_wrapper]
 
 
 def crash_in(text: str, earlier: str = "") -> Crash | None:
@@ -229,95 +226,251 @@ def crash_in(text: str, earlier: str = "") -> Crash | None:
     `earlier` has the alarming passages of the last few steps before that. They count if they are from the scheduler,
     or if the text itself only says that some process has failed.
     """
-    lines = _since_outlived_errors(plain_lines(text))
-    raised, ignored, is_cut_off = exceptions_in(lines)
-    lines = ["" if index in ignored else line for index, line in enumerate(lines)]
-    for line in (*plain_lines(earlier), *lines):
-        if cause := _cause(BY_THE_SCHEDULER, line, ""):
+    earlier_lines = _clean_lines(earlier)
+    lines = _drop_outlived_errors(_clean_lines(text))
+    tracebacks = _parse_tracebacks(lines)
+    for index in tracebacks.ignored_lines:
+        lines[index] = ""
+
+    for line in earlier_lines + lines:
+        if cause := _find_cause(_SCHEDULER_CAUSES, line, ""):
             return Crash(cause.event, cause.advice)
-    own = [one for one in raised if not one.is_wrapper]
-    death = _death(lines)
-    before_the_error = [*plain_lines(earlier), *lines[: own[0].line + 1 if own else None], death]
-    messages = "\n".join([*(line for line in lines if not line.startswith(("    ", "│"))), *(one.text for one in own)])
-    if any(map(_INTERRUPTED.search, before_the_error)) and not re.search(r"oom[-_]kill", messages):
+
+    exceptions = tracebacks.unwrapped()
+    exit_report = _describe_exit(lines)
+    messages = _join_messages(lines, exceptions)
+
+    # An interruption counts only if it came no later than the first exception.
+    lines_up_to_error = lines
+    if exceptions:
+        lines_up_to_error = lines[: exceptions[0].line_index + 1]
+    is_interrupted = any(map(_INTERRUPTED.search, [*earlier_lines, *lines_up_to_error, exit_report]))
+    if is_interrupted and not _OOM_KILL.search(messages):
         return Crash("training was interrupted", is_interruption=True)
-    if not own and (death or raised):
-        own = [one for one in exceptions_in(plain_lines(earlier))[0] if not one.is_wrapper][-1:]
-    detail = _root_cause(own) or _error_line(lines, has_died=bool(death)) or death or _root_cause(raised)
-    if not detail and is_cut_off:
-        detail = _CUT_OFF
+
+    if not exceptions and (exit_report or tracebacks.fatal):
+        exceptions = _parse_tracebacks(earlier_lines).unwrapped()[-1:]
+    # The most exact description comes first.
+    detail = (
+        _describe_exceptions(exceptions)
+        or _find_error_line(lines, has_exited=bool(exit_report))
+        or exit_report
+        or _describe_exceptions(tracebacks.fatal)
+    )
     if not detail:
-        return None
+        if not tracebacks.is_cut_off:
+            return None
+        detail = _CUT_OFF
+
     # A launcher kills the other workers once one has raised an error, so that signal is no cause.
-    signal = _cause(BY_A_SIGNAL, detail if own else death, text)
-    cause = _cause(CAUSES, f"{detail}\n{messages}", text) or signal or UNKNOWN
-    if detail in (death, _CUT_OFF):  # These words are our own.
-        return Crash(cause.event, cause.advice, detail)
-    named = _TYPE.match(detail)
-    kind = f"The error is of the type {named[1]}" if named else death
-    return Crash(cause.event, cause.advice, kind, printable(shortened(" ".join(detail.split()), _LONGEST_QUOTATION)))
+    signal_text = detail if exceptions else exit_report
+    cause = (
+        _find_cause(_CAUSES, f"{detail}\n{messages}", text)
+        or _find_cause(_SIGNAL_CAUSES, signal_text, text)
+        or _UNKNOWN_CAUSE
+    )
+    return _make_crash(cause, detail, exit_report)
 
 
-def _since_outlived_errors(lines: list[str]) -> list[str]:
+def _clean_lines(text: str) -> list[str]:
+    """Return the lines that have text, without colours, progress bars and the prefixes of launchers."""
+    raw_lines = re.split(r"[\r\n]+", _COLOUR.sub("", text))
+    lines = [_BAR.sub("", line[:_MAX_LINE_LENGTH]).rstrip() for line in raw_lines]
+    prefix = _learn_prefixes(lines)
+    lines = [_RANK.sub("", prefix.sub("", line)) for line in lines]
+    return [line for line in lines if line.strip()]
+
+
+def _learn_prefixes(lines: list[str]) -> re.Pattern[str]:
+    """Return a pattern for the prefixes that launchers have put on these lines.
+
+    Whatever stands before a frame stands before every line of that process, with other numbers. For example,
+    `(worker pid=17)   File "train.py"` shows that `(worker pid=18) ` is a prefix too.
+    """
+    patterns: list[str] = []
+    for line in lines:
+        found = _PREFIX_OF_FRAME.match(line)
+        if not found or not found[1].strip():
+            continue
+        pattern = re.sub(r"\d+", r"\\d+", re.escape(found[1]))
+        if pattern not in patterns and len(patterns) < _MAX_PREFIXES:
+            patterns.append(pattern)
+    longest_first = sorted(patterns, key=len, reverse=True)
+    return re.compile("^(?:" + "|".join(longest_first) + ")")
+
+
+def _drop_outlived_errors(lines: list[str]) -> list[str]:
     """Drop a traceback, and all before it, if the program wrote ordinary lines long afterwards."""
-    raised_at = latest = None
+    latest_time = None
+    traceback_time = None
     start = 0
     for index, line in enumerate(lines):
         if stamp := _TIME_STAMP.match(line):
             with suppress(ValueError):
-                latest = datetime.fromisoformat(stamp[1])
+                latest_time = datetime.fromisoformat(stamp[1])
+
         if "Traceback (most" in line:
-            raised_at = latest
-        elif raised_at and latest and latest - raised_at > _OUTLIVED and not _ERROR_LINE.search(line):
-            start, raised_at = index, None
+            traceback_time = latest_time
+        elif traceback_time and latest_time:
+            is_long_after = latest_time - traceback_time > _OUTLIVED_AFTER
+            if is_long_after and not _ERROR_LINE.search(line):
+                start = index
+                traceback_time = None
     return lines[start:]
 
 
-def _cause(causes: tuple[Cause, ...], messages: str, text: str) -> Cause | None:
-    return next((one for one in causes if re.search(one.sign, messages) and re.search(one.frame, text)), None)
+def _parse_tracebacks(lines: list[str]) -> _Tracebacks:
+    """Find the exception that ends each traceback. The line above a traceback tells whether it was fatal."""
+    fatal: list[_Raised] = []
+    ignored_lines: set[int] = set()
+    # These three describe the latest traceback.
+    is_open = False
+    is_ignored = False
+    is_chained = False
+
+    for index, line in enumerate(lines):
+        # A frame opens a traceback too, if the header is missing.
+        is_first_frame = not is_open and not is_ignored and line.startswith('  File "')
+        if _TRACEBACK_HEADER in line or is_first_frame:
+            line_above = lines[index - 1] if index else ""
+            is_open = True
+            is_chained = bool(_CHAINED.search(line_above))
+            continues_ignored = is_ignored and is_chained
+            is_ignored = continues_ignored or bool(_NOT_FATAL.search(line_above))
+            continue
+        if not is_open:
+            continue
+
+        exception = _exception_at(lines, index)
+        if not exception:
+            continue
+        is_open = False
+        if is_ignored:
+            ignored_lines.add(index)
+        else:
+            is_wrapper = exception.startswith(_WRAPPER_NAMES) or bool(_WRAPPER_MESSAGE.search(exception))
+            fatal.append(_Raised(index, exception, is_wrapper, is_chained))
+    return _Tracebacks(fatal, ignored_lines, is_cut_off=is_open and not is_ignored)
 
 
-def _root_cause(raised: list[Raised]) -> str:
+def _exception_at(lines: list[str], index: int) -> str | None:
+    """Return the exception that a line states, with the indented lines that continue it."""
+    found = _EXCEPTION.fullmatch(lines[index])
+    if found is None:
+        return None
+    module, name, message = found.groups()
+
+    # An exception with an unusual name, such as `StopIteration`, is known by its place right below a frame.
+    follows_frame = lines[index - 1].startswith((" ", "╰"))
+    may_be_class = bool(module or _CLASS_NAME.fullmatch(name))
+    if not _ERROR_SUFFIX.search(name) and not (follows_frame and may_be_class):
+        return None
+
+    parts = [message] if message else []
+    for line in lines[index + 1 : index + 1 + _MAX_CONTINUATION_LINES]:
+        if _TRACEBACK_HEADER in line or 'File "' in line:
+            break
+        is_start_of_message = not parts and lines[index].endswith(":")
+        if not line[0].isspace() and not is_start_of_message:
+            break
+        parts.append(line.strip())
+
+    if name[0].islower():  # `error` alone would say nothing.
+        name = module + name
+    full_message = " ".join(parts).strip()
+    return f"{name}: {full_message}".removesuffix(": ")
+
+
+def _describe_exit(lines: list[str]) -> str:
+    """Say how a shell or a launcher saw the process die, or return "" if none did."""
+    for line in lines:
+        if found := _SHELL_REPORT.search(line):
+            return _describe_signal(_SIGNAL_BY_SHELL_WORDS[found[1]])
+
+        found = _LAUNCHER_REPORT.search(line)
+        if found is None:
+            continue
+        exit_code, signal_number, signal_name = found.groups()
+        if signal_name:
+            return f"The process was ended by a signal ({signal_name})"
+        if signal_number:
+            return _describe_exit_code(-int(signal_number))
+        if exit_code != "0":
+            return _describe_exit_code(int(exit_code))
+    return ""
+
+
+def _describe_exit_code(code: int) -> str:
+    if code < 0:  # Python reports signal N as -N.
+        return _describe_signal(-code)
+    if code - _SIGNAL_EXIT_OFFSET in _SIGNAL_NAMES:
+        return _describe_signal(code - _SIGNAL_EXIT_OFFSET)
+    return f"A process exited with code {code}"
+
+
+def _describe_signal(number: int) -> str:
+    description = f"The process was ended by signal {number}"
+    if number in _SIGNAL_NAMES:
+        description += f" ({_SIGNAL_NAMES[number]})"
+    return description
+
+
+def _join_messages(lines: list[str], exceptions: list[_Raised]) -> str:
+    """Return the text in which causes are looked for. It leaves out the source code that tracebacks quote."""
+    messages = [line for line in lines if not line.startswith(("    ", "│"))]
+    messages += [raised.text for raised in exceptions]
+    return "\n".join(messages)
+
+
+def _describe_exceptions(exceptions: list[_Raised]) -> str:
     """Return the first exception, and the one that it led to if that was raised while it was handled."""
-    if not raised:
+    if not exceptions:
         return ""
-    last = raised[0]
-    for later in raised[1:]:
+    first = exceptions[0]
+    last_of_chain = first
+    for later in exceptions[1:]:
         if not later.is_chained:
             break
-        last = later
-    if last.text == raised[0].text:
-        return last.text
-    return f"{raised[0].text.rstrip('.')}. That led to {last.text}"
+        last_of_chain = later
+    if last_of_chain.text == first.text:
+        return first.text
+    return f"{first.text.rstrip('.')}. That led to {last_of_chain.text}"
 
 
-def _error_line(lines: list[str], *, has_died: bool) -> str:
-    """Return the first line near the end that reports an error, other than a launcher's report of an exit code."""
-    if any("exits successfully" in line for line in lines[-_LAST_LINES:]):
+def _find_error_line(lines: list[str], *, has_exited: bool) -> str:
+    """Return the first line that reports an error, other than a launcher's report of an exit code.
+
+    Only the last lines count, unless the process is known to have exited with a failure.
+    """
+    last_lines = lines[-_LAST_LINES:]
+    if any("exits successfully" in line for line in last_lines):
         return ""
-    for line in lines if has_died else lines[-_LAST_LINES:]:
-        is_about_the_exit = _BY_A_LAUNCHER.search(line) or _BY_A_SHELL.search(line) or "ChildFailedError" in line
-        if _ERROR_LINE.search(line) and not is_about_the_exit:
+    candidates = lines if has_exited else last_lines
+    for line in candidates:
+        if _ERROR_LINE.search(line) and not _is_about_exit(line):
             return line.strip()
     return ""
 
 
-def _death(lines: list[str]) -> str:
-    """Say how a shell or a launcher saw the process die, or return "" if none did."""
-    for line in lines:
-        if found := _BY_A_SHELL.search(line):
-            return _by_signal(_SHELLS_WORDS[found[1]])
-        if not (found := _BY_A_LAUNCHER.search(line)) or found[1] == "0":
-            continue
-        if found[3]:
-            return f"The process was ended by a signal ({found[3]})"
-        code = int(found[1]) if found[1] else -int(found[2])
-        if code < 0 or code - _KILLED_BY_A_SIGNAL in _SIGNALS:
-            return _by_signal(-code if code < 0 else code - _KILLED_BY_A_SIGNAL)
-        return f"A process exited with code {code}"
-    return ""
+def _is_about_exit(line: str) -> bool:
+    return bool(_LAUNCHER_REPORT.search(line) or _SHELL_REPORT.search(line) or "ChildFailedError" in line)
 
 
-def _by_signal(number: int) -> str:
-    name = f" ({_SIGNALS[number]})" if number in _SIGNALS else ""
-    return f"The process was ended by signal {number}{name}"
+def _find_cause(causes: tuple[_Cause, ...], messages: str, traceback: str) -> _Cause | None:
+    for cause in causes:
+        if re.search(cause.pattern, messages) and re.search(cause.frame_pattern, traceback):
+            return cause
+    return None
+
+
+def _make_crash(cause: _Cause, detail: str, exit_report: str) -> Crash:
+    """Return the crash. The log's own words can hold anything, so only the error's type leaves the quotation."""
+    if detail in (exit_report, _CUT_OFF):  # These words are our own.
+        return Crash(cause.event, cause.advice, detail)
+
+    kind = exit_report
+    if error_type := _ERROR_TYPE.match(detail):
+        kind = f"The error is of the type {error_type[1]}"
+    on_one_line = " ".join(detail.split())
+    quotation = printable(shortened(on_one_line, _MAX_QUOTATION_LENGTH))
+    return Crash(cause.event, cause.advice, kind, quotation)
