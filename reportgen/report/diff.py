@@ -1,27 +1,40 @@
-"""Puts together what a diff says, in no particular format."""
+"""Puts together what a diff says, in no particular format.
+
+It opens with an answer about the run that matters most, such as:
+
+    The gate fails: asr is worse, with WER 25.00% against 18.00% (validation, 200 examples). WER is 39% worse, and the
+    limit is 2%.
+
+The other failures follow, then the tables and remarks of each changed run, and last the names of the other runs.
+"""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from reportgen.analysis.diff.changes import RunChange, ScoreChange
-from reportgen.analysis.diff.gate import Failure, RegressionLimit, failures
+from reportgen.analysis.diff.gate import Failure, RegressionLimit, find_failures
 from reportgen.analysis.diff.stored import StoredFinding
 from reportgen.analysis.metrics.labels import in_words
 from reportgen.report.paired import paired_in_words
 from reportgen.report.run.details import setting_in_words
 from reportgen.report.table import Cell, Table, headings, name_cell, without_empty_columns
+from reportgen.run import Setting
 from reportgen.sources.assemble.eval_size import overlap
 from reportgen.wording import count, listing, number, percent, sentences, severity_in_words
 
-SCHEMA = 1
+_SCHEMA = 1  # The version of the format that `--json` prints.
 _MOST_SCORES = 30
 _MOST_NAMES = 20
+_OUTCOMES_IN_ORDER = ("worse", "better", "not comparable", "as good", "added", "removed", "unchanged")
 
 
 @dataclass(frozen=True)
 class ChangedRun:
+    """The part of the page about one run that has changed."""
+
     name: str
     tables: list[Table]
     remarks: list[str]
@@ -29,6 +42,8 @@ class ChangedRun:
 
 @dataclass(frozen=True)
 class DiffReport:
+    """Everything that a diff shows."""
+
     data: dict[str, Any]
     """What `--json` prints."""
     answer: str
@@ -41,214 +56,335 @@ class DiffReport:
 
 def make_diff(runs: Sequence[RunChange], limits: Sequence[RegressionLimit]) -> DiffReport:
     """Return the diff of these runs."""
-    failed = {run.name: failures(run, limits, runs) for run in runs}
-    passed = not any(failed.values())
-    changed = [run for run in runs if run.change == "changed" and not run.is_unread]
-    others = {
-        "Added": [_with_score(run) for run in runs if run.change == "added"],
-        "Removed": [run.name for run in runs if run.change == "removed"],
-        "Unchanged": [run.name for run in runs if run.change == "same"],
-    }
-    gate = "" if passed and not limits else f"The gate {'passes' if passed else 'fails'}: "
-    leading = _leading_run(runs, failed)
-    reason = min(failed[leading.name], key=lambda failure: failure.score is None, default=None)
+    failures = {run.name: find_failures(run, limits, runs) for run in runs}
+    passed = not any(failures.values())
+    leading = _leading_run(runs, failures)
+    # A missed limit is preferred to other reasons.
+    stated_failure = min(failures[leading.name], key=lambda failure: failure.score is None, default=None)
+
+    answer = _answer(leading, stated_failure, runs)
+    if not passed:
+        answer = f"The gate fails: {answer}"
+    elif limits:
+        answer = f"The gate passes: {answer}"
+
+    other_failures = []
+    for name, run_failures in failures.items():
+        for failure in run_failures:
+            if failure is not stated_failure:
+                other_failures.append((name, failure.sentence))
+
+    changed = []
+    for run in runs:
+        if run.change == "changed" and not run.is_unread:
+            remarks = _remarks(run, is_leading=run is leading)
+            changed.append(ChangedRun(run.name, _tables(run), remarks))
+
+    runs_data = [_run_data(run, failures[run.name]) for run in runs]
     return DiffReport(
-        data={"schema": SCHEMA, "passed": passed, "runs": [_data(run, failed[run.name]) for run in runs]},
-        answer=gate + _answer(leading, reason, runs),
-        failures=[(name, failure.sentence) for name, own in failed.items() for failure in own if failure is not reason],
-        changed=[ChangedRun(run.name, _tables(run), _remarks(run, is_leading=run is leading)) for run in changed],
-        others=[f"{what}: {listing(names, _MOST_NAMES)}." for what, names in others.items() if names],
+        data={"schema": _SCHEMA, "passed": passed, "runs": runs_data},
+        answer=answer,
+        failures=other_failures,
+        changed=changed,
+        others=_list_other_runs(runs),
     )
 
 
-def _leading_run(runs: Sequence[RunChange], failed: dict[str, list[Failure]]) -> RunChange:
-    """Return the run that matters most: one that fails, or else the one that has fared worst."""
-    telling = [run for run in runs if failed[run.name]] or [run for run in runs if run.change == "changed"] or runs
-    return max(telling, key=lambda run: _relative_loss(run.headline))
+def _leading_run(runs: Sequence[RunChange], failures: dict[str, list[Failure]]) -> RunChange:
+    """Return the run that has fared worst. Failing runs go first, and then changed runs."""
+    failing = [run for run in runs if failures[run.name]]
+    changed = [run for run in runs if run.change == "changed"]
+    candidates = failing or changed or runs
+    return max(candidates, key=_relative_regression)
 
 
-def _answer(run: RunChange, reason: Failure | None, runs: Sequence[RunChange]) -> str:
-    """Give a run's headline, any other score that fails, and the reason."""
-    headline, failing = run.headline, reason.score if reason else None
-    if run.is_unread:
-        parts = [f"{run.name} cannot be compared."]
-    elif headline and run.old and run.new:
-        parts = [_disagreement(run), f"{run.name} {_compared(headline)}."]
-    elif run.change in ("same", "changed"):
-        parts = [f"{run.name} has no score."]
-    else:
-        parts = [f"{run.name} was {run.change}."]
-    if failing and failing is not headline:
-        parts.append(f"It {_compared(failing)}.")
-    if reason:
-        parts.append(reason.sentence)
+def _relative_regression(run: RunChange) -> float:
+    """Return by what share of its old value the headline got worse. If that is unknown, the run sorts last."""
+    score = run.headline
+    if score is None or score.regression is None:
+        return -math.inf
+    return score.regression / abs(score.old or 1)
+
+
+def _list_other_runs(runs: Sequence[RunChange]) -> list[str]:
+    added = [_name_and_score(run) for run in runs if run.change == "added"]
+    removed = [run.name for run in runs if run.change == "removed"]
+    unchanged = [run.name for run in runs if run.change == "same"]
+    lists = []
+    for title, names in (("Added", added), ("Removed", removed), ("Unchanged", unchanged)):
+        if names:
+            lists.append(f"{title}: {listing(names, _MOST_NAMES)}.")
+    return lists
+
+
+def _name_and_score(run: RunChange) -> str:
+    score = run.headline
+    if score is None or score.new is None:
+        return run.name
+    value = score.metric.show(score.new)
+    return f"{run.name} with {_measure_in_words(score)} {value}{_data_in_brackets(score)}"
+
+
+# The answer, and the phrases that it is made of.
+
+
+def _answer(run: RunChange, failure: Failure | None, all_runs: Sequence[RunChange]) -> str:
+    """Give a run's headline, any other score that fails, and the reason. A count of all runs' outcomes follows."""
+    parts = [_headline_in_words(run)]
+    if failure:
+        if failure.score and failure.score is not run.headline:
+            parts.append(f"It {_comparison_in_words(failure.score)}.")
+        parts.append(failure.sentence)
     if run.change == "changed" and not run.is_unread:
-        parts.append(_on_the_pairs(run))
-    if len(runs) > 1:
-        outcomes = list(map(_outcome_of_a_run, runs))
-        order = ("worse", "better", "not comparable", "as good", "added", "removed", "unchanged")
-        tally = [f"{outcomes.count(outcome)} {outcome}" for outcome in order if outcome in outcomes]
-        parts.append(f"Of {count(len(runs), 'run')}, {listing(tally, len(order))}.")
+        parts.append(_paired_result(run))
+    if len(all_runs) > 1:
+        parts.append(_count_outcomes(all_runs))
     return sentences(*parts)
 
 
-def _outcome_of_a_run(run: RunChange) -> str:
-    if run.change != "changed":
-        return "unchanged" if run.change == "same" else run.change
-    return "not comparable" if run.is_unread else _outcome(run.headline)
+def _headline_in_words(run: RunChange) -> str:
+    if run.is_unread:
+        return f"{run.name} cannot be compared."
+    if run.old is None or run.new is None:
+        return f"{run.name} was {run.change}."
+    if run.headline is None:
+        return f"{run.name} has no score."
+    return sentences(_disagreement(run), f"{run.name} {_comparison_in_words(run.headline)}.")
 
 
 def _disagreement(run: RunChange) -> str:
-    """Say so if the headline metric got better on one split and worse on another."""
+    """Say so if the headline metric got better on one split and worse on another, or in the saved predictions.
+
+    The text may end in "But", because the sentence about the headline follows it.
+    """
     headline = run.headline
     if headline is None or headline.better is None:
         return ""
+    opposite = not headline.better
     for score in run.scores.values():
         is_on_another_split = score.latest.data.split not in (headline.latest.data.split, "training")
         is_the_same_metric = score.metric.bare_name == headline.metric.bare_name
-        if is_on_another_split and is_the_same_metric and score.better not in (None, headline.better):
-            return f"The splits disagree. {run.name} {_compared(score)}. But"
-    if run.paired and run.paired_score is None and run.paired.better not in (None, headline.better):
+        if is_on_another_split and is_the_same_metric and score.better == opposite:
+            return f"The splits disagree. {run.name} {_comparison_in_words(score)}. But"
+    if run.paired and run.paired_score is None and run.paired.better == opposite:
         return "The logged score and the saved predictions disagree."
     return ""
 
 
-def _on_the_pairs(run: RunChange) -> str:
+def _paired_result(run: RunChange) -> str:
+    """Say what the change did to the same examples, or why that is not known."""
     if run.paired:
-        return paired_in_words(run.paired, run.paired_score.latest.data if run.paired_score else None)
-    return f"There is no paired result, because {run.unpaired}." if run.unpaired else ""
+        data = run.paired_score.latest.data if run.paired_score else None
+        return paired_in_words(run.paired, data)
+    if run.unpaired:
+        return f"There is no paired result, because {run.unpaired}."
+    return ""
 
 
-def _relative_loss(score: ScoreChange | None) -> float:
-    return score.loss / abs(score.old or 1) if score and score.loss is not None else -math.inf
+def _count_outcomes(runs: Sequence[RunChange]) -> str:
+    """Say how many runs had each outcome, as in "Of 3 runs, 1 worse and 2 unchanged"."""
+    amounts = Counter(_run_outcome(run) for run in runs)
+    tally = [f"{amounts[outcome]} {outcome}" for outcome in _OUTCOMES_IN_ORDER if amounts[outcome]]
+    return f"Of {count(len(runs), 'run')}, {listing(tally, len(_OUTCOMES_IN_ORDER))}."
 
 
-def _compared(score: ScoreChange) -> str:
-    old, new = (_value(score, value).text for value in (score.old, score.new))
-    values = f"{_measure(score)} {new} against {old}{_where(score)}"
-    if _outcome(score) == "not comparable":
+def _run_outcome(run: RunChange) -> str:
+    if run.change == "same":
+        return "unchanged"
+    if run.change in ("added", "removed"):
+        return run.change
+    if run.is_unread or run.headline is None:
+        return "not comparable"
+    return _score_outcome(run.headline)
+
+
+def _score_outcome(score: ScoreChange) -> str:
+    is_disproved = any(doubt.is_disproof for doubt in score.latest.doubts)
+    if score.regression is None or is_disproved:
+        return "not comparable"
+    if score.better is None:
+        return "as good"
+    return "better" if score.better else "worse"
+
+
+def _comparison_in_words(score: ScoreChange) -> str:
+    """Return what follows a run's name, such as "is worse, with WER 25.00% against 18.00% (validation)"."""
+    old = _value_cell(score, score.old).text
+    new = _value_cell(score, score.new).text
+    values = f"{_measure_in_words(score)} {new} against {old}{_data_in_brackets(score)}"
+    outcome = _score_outcome(score)
+    if outcome == "not comparable":
         return f"has {values}"
-    sure = {True: ", which is within the 95% intervals", False: ", which is beyond the 95% intervals", None: ""}
-    return f"is {_outcome(score)}, with {values}{sure[score.intervals_overlap]}"
+    if score.intervals_overlap is None:
+        return f"is {outcome}, with {values}"
+    where = "within" if score.intervals_overlap else "beyond"
+    return f"is {outcome}, with {values}, which is {where} the 95% intervals"
 
 
-def _measure(score: ScoreChange) -> str:
-    """Return a metric's name without its eval set, which `_where` gives."""
+def _measure_in_words(score: ScoreChange) -> str:
+    """Return a metric's name without its eval set, which `_data_in_brackets` gives."""
     metric = score.metric
-    if metric.eval_set is None or (not metric.eval_set.name and not metric.is_loss):
-        return metric.phrase
-    return in_words(metric.bare_name) or metric.bare_name
+    phrase_names_the_set = metric.eval_set is not None and (metric.eval_set.name or metric.is_loss)
+    if phrase_names_the_set:
+        return in_words(metric.bare_name) or metric.bare_name
+    return metric.phrase
 
 
-def _where(score: ScoreChange) -> str:
-    """Return the split and the size in brackets. Where the sizes differ, the obstacle gives both."""
-    return f" ({_data_in_words(score)})" if score.metric.eval_set else ""
+def _data_in_brackets(score: ScoreChange) -> str:
+    if score.metric.eval_set is None:
+        return ""
+    return f" ({_data_in_words(score)})"
 
 
 def _data_in_words(score: ScoreChange) -> str:
+    """Return the split and the size. If the sizes differ they are left out, because the obstacle gives both."""
     data = score.latest.data
-    if score.before and score.before.data.size and data.size and not overlap(score.before.data.size, data.size):
-        return str(replace(data, size=None))
+    old_size = score.before.data.size if score.before else None
+    if old_size and data.size and not overlap(old_size, data.size):
+        data = replace(data, size=None)
     return str(data)
 
 
-def _outcome(score: ScoreChange | None) -> str:
-    if score is None or score.loss is None or any(doubt.is_disproof for doubt in score.latest.doubts):
-        return "not comparable"
-    return {True: "better", False: "worse", None: "as good"}[score.better]
+# The tables and remarks of a changed run.
 
 
 def _tables(run: RunChange) -> list[Table]:
-    rows = [
-        [
+    tables = []
+    if run.scores:
+        tables.append(_scores_table(list(run.scores.values())))
+    if run.settings:
+        tables.append(_settings_table(run))
+    return tables
+
+
+def _scores_table(scores: list[ScoreChange]) -> Table:
+    rows = []
+    for score in scores[:_MOST_SCORES]:
+        cells = [
             name_cell(score.metric),
             Cell(_data_in_words(score)),
-            _value(score, score.old),
-            _value(score, score.new),
-            *_change(score),
+            _value_cell(score, score.old),
+            _value_cell(score, score.new),
+            _change_cell(score),
+            _outcome_cell(score),
         ]
-        for score in list(run.scores.values())[:_MOST_SCORES]
-    ]
-    reasons = dict.fromkeys(score.obstacle.message for score in run.scores.values() if score.obstacle)
-    cut = f"These are the first {_MOST_SCORES} scores; --json has all." if len(run.scores) > _MOST_SCORES else ""
-    note = sentences(*(f"A score is not comparable where {reason}." for reason in reasons), cut)
-    settings = [
-        [Cell(name), *(Cell() if value is None else Cell(setting_in_words(value)) for value in pair)]
-        for name, pair in run.settings.items()
-    ]
-    tables = [
-        without_empty_columns(
-            Table("Scores", headings("Score", "Data", "Old", "New", "Change", "Outcome"), rows, note)
-        ),
-        Table("Settings", headings("Setting", "Old", "New"), settings),
-    ]
-    return [table for table in tables if table.rows]
+        rows.append(cells)
+
+    obstacles = dict.fromkeys(score.obstacle.message for score in scores if score.obstacle)
+    notes = [f"A score is not comparable where {obstacle}." for obstacle in obstacles]
+    if len(scores) > _MOST_SCORES:
+        notes.append(f"These are the first {_MOST_SCORES} scores; --json has all.")
+    columns = headings("Score", "Data", "Old", "New", "Change", "Outcome")
+    return without_empty_columns(Table("Scores", columns, rows, sentences(*notes)))
 
 
-def _value(score: ScoreChange, value: float | None) -> Cell:
+def _value_cell(score: ScoreChange, value: float | None) -> Cell:
     if value is None:
         return Cell()
-    # Values that cannot be compared may be in different units, so they are shown as logged.
-    return Cell(number(value) if score.obstacle else score.metric.show(value), value)
+    if score.obstacle:  # The two values may be in different units, so they are shown as logged.
+        return Cell(number(value), value)
+    return Cell(score.metric.show(value), value)
 
 
-def _change(score: ScoreChange) -> list[Cell]:
-    """Return the cells of a score's change and of its outcome."""
+def _change_cell(score: ScoreChange) -> Cell:
+    """Return a cell such as "+7 points (39%)"."""
     if score.old is None or score.new is None or score.obstacle:
-        return [Cell(), Cell("not comparable") if score.obstacle else Cell()]
+        return Cell()
     if score.is_same:
-        return [Cell("0", 0), Cell("same")]
-    change, metric = score.new - score.old, score.metric
+        return Cell("0", 0)
+    change = score.new - score.old
     sign = "+" if change > 0 else "−"
-    text = sign + metric.show_change(change)
-    if score.old:
+    text = sign + score.metric.show_change(change)
+    if score.old != 0:
         text += f" ({percent(abs(change / score.old))})"
-    sure = {True: ", within the intervals", False: ", beyond the intervals", None: ""}[score.intervals_overlap]
-    outcome = Cell(_outcome(score) + sure, best=score.better is False) if metric.direction else Cell()
-    return [Cell(text, change), outcome]
+    return Cell(text, change)
+
+
+def _outcome_cell(score: ScoreChange) -> Cell:
+    """Return a cell such as "better, within the intervals". It is in bold if the score got worse."""
+    if score.obstacle:
+        return Cell("not comparable")
+    if score.old is None or score.new is None:
+        return Cell()
+    if score.is_same:
+        return Cell("same")
+    if score.metric.direction is None:
+        return Cell()
+    text = _score_outcome(score)
+    if score.intervals_overlap is not None:
+        where = "within" if score.intervals_overlap else "beyond"
+        text += f", {where} the intervals"
+    return Cell(text, best=score.better is False)
+
+
+def _settings_table(run: RunChange) -> Table:
+    rows = []
+    for name, (old, new) in run.settings.items():
+        rows.append([Cell(name), _setting_cell(old), _setting_cell(new)])
+    return Table("Settings", headings("Setting", "Old", "New"), rows)
+
+
+def _setting_cell(value: Setting | None) -> Cell:
+    if value is None:
+        return Cell()
+    return Cell(setting_in_words(value))
 
 
 def _remarks(run: RunChange, *, is_leading: bool) -> list[str]:
     remarks = []
-    if not is_leading:  # Else the answer has these.
+    if run.old and run.new and run.old.report.status != run.new.report.status:
+        remarks.append(f"The status was {run.old.report.status}, and is now {run.new.report.status}.")
+    if not is_leading:  # For the leading run, the answer has these.
         if _disagreement(run):
             remarks.append("The splits disagree on whether it is better.")
-        remarks += filter(None, [_on_the_pairs(run)])
-    remarks += [f"New {_finding(finding)}" for finding in run.new_findings]
-    remarks += [f"Gone {_finding(finding)}" for finding in run.gone_findings]
-    if run.old and run.new and run.old.report.status != run.new.report.status:
-        remarks.insert(0, f"The status was {run.old.report.status}, and is now {run.new.report.status}.")
+        if paired_result := _paired_result(run):
+            remarks.append(paired_result)
+    for finding in run.new_findings:
+        remarks.append(f"New {_finding_in_words(finding)}")
+    for finding in run.gone_findings:
+        remarks.append(f"Gone {_finding_in_words(finding)}")
     return remarks
 
 
-def _finding(finding: StoredFinding) -> str:
-    return f"{severity_in_words(finding.severity)}: {(finding.title or finding.message).rstrip('.')} ({finding.id})."
+def _finding_in_words(finding: StoredFinding) -> str:
+    title = finding.title or finding.message
+    return f"{severity_in_words(finding.severity)}: {title.rstrip('.')} ({finding.id})."
 
 
-def _with_score(run: RunChange) -> str:
-    score = run.headline
-    if score is None or score.new is None:
-        return run.name
-    return f"{run.name} with {_measure(score)} {score.metric.show(score.new)}{_where(score)}"
+# What `--json` prints, which docs/repositories.md describes.
 
 
-def _data(run: RunChange, failed: list[Failure]) -> dict[str, Any]:
-    pair = run.paired
+def _run_data(run: RunChange, failures: list[Failure]) -> dict[str, Any]:
+    paired = None
+    if run.paired:
+        paired = {
+            "p": run.paired.p,
+            "interval": list(run.paired.interval),
+            "fixed": run.paired.fixed,
+            "broken": run.paired.broken,
+        }
     return {
         "name": run.name,
         "change": run.change,
-        "main": run.headline and run.headline.metric.name,
+        "main": run.headline.metric.name if run.headline else None,
         "comparable": run.is_comparable,
         "scores": {score.metric.name: _score_data(score) for score in run.scores.values()},
         "settings": {name: {"old": old, "new": new} for name, (old, new) in run.settings.items()},
-        "paired": pair and {"p": pair.p, "interval": list(pair.interval), "fixed": pair.fixed, "broken": pair.broken},
+        "paired": paired,
         "new_findings": [finding.id for finding in run.new_findings],
         "gone_findings": [finding.id for finding in run.gone_findings],
-        "failures": [failure.sentence for failure in failed],
+        "failures": [failure.sentence for failure in failures],
     }
 
 
 def _score_data(score: ScoreChange) -> dict[str, object]:
-    data: dict[str, object] = {"old": score.old, "new": score.new, "better": score.better}
-    data |= {"split": score.latest.data.split, "examples": score.latest.data.examples}
-    return data if score.intervals_overlap is None else data | {"within_intervals": score.intervals_overlap}
+    data: dict[str, object] = {
+        "old": score.old,
+        "new": score.new,
+        "better": score.better,
+        "split": score.latest.data.split,
+        "examples": score.latest.data.examples,
+    }
+    if score.intervals_overlap is not None:
+        data["within_intervals"] = score.intervals_overlap
+    return data

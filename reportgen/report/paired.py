@@ -5,20 +5,31 @@ from reportgen.analysis.result.score import EvalData
 from reportgen.wording import number, rough, whole
 
 SCORE_NAMES: dict[Family, str] = {"wer": "WER", "cer": "CER", "accuracy": "accuracy"}
-_SMALLEST_P = 0.001
-
-
-def p_in_words(pair: Paired) -> str:
-    return f"p < {_SMALLEST_P}" if pair.p < _SMALLEST_P else f"p = {number(pair.p, 2)}"
+_SMALLEST_P_SHOWN = 0.001
 
 
 def paired_in_words(pair: Paired, data: EvalData | None) -> str:
     """Say what a change did to the same examples, and whether it is significant. `data` has their split."""
-    change, low, high = (f"{'+' * (value > 0)}{rough(100 * value)}" for value in (pair.change, *pair.interval))
     split = f"{data.split} {data.name}".strip() if data else "predicted"
+    low, high = pair.interval
     significance = "is statistically significant" if pair.is_significant else "may be random"
     return (
-        f"On the same {whole(pair.examples)} {split} examples, it fixed {whole(pair.fixed)} and broke "
-        f"{whole(pair.broken)}. That changes {SCORE_NAMES[pair.score]} by {change} points "
-        f"(95% interval {low} to {high}), which {significance} ({p_in_words(pair)})."
+        f"On the same {whole(pair.examples)} {split} examples, "
+        f"it fixed {whole(pair.fixed)} and broke {whole(pair.broken)}. "
+        f"That changes {SCORE_NAMES[pair.score]} by {_signed_points(pair.change)} points "
+        f"(95% interval {_signed_points(low)} to {_signed_points(high)}), "
+        f"which {significance} ({p_in_words(pair)})."
     )
+
+
+def p_in_words(pair: Paired) -> str:
+    """Write the p-value, as in "p = 0.004" or "p < 0.001"."""
+    if pair.p < _SMALLEST_P_SHOWN:
+        return f"p < {_SMALLEST_P_SHOWN}"
+    return f"p = {number(pair.p, 2)}"
+
+
+def _signed_points(change: float) -> str:
+    """Write a change of a fraction in percentage points, so that 0.012 becomes "+1.2"."""
+    plus = "+" if change > 0 else ""
+    return plus + rough(100 * change)

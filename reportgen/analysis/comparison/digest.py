@@ -1,8 +1,13 @@
-"""Cuts a run down to the few kilobytes that a comparison needs."""
+"""Cuts a run down to the few kilobytes that a comparison needs.
+
+A digest holds the run's settings, its result, and about 60 points of each main series. It is stored in the report's
+.reportgen.json, so that a comparison of many runs has to read only the logs that have changed. The names of the fields
+below are therefore a stored format.
+"""
 
 import math
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -31,9 +36,10 @@ from reportgen.run import Floats, PositionUnit, Run, Series, Setting, Status
 from reportgen.sources.setup.settings import kind_of_model, model_of
 from reportgen.wording import printable
 
-_POINTS = 60
-_MOST_EVALUATIONS = 24
-_LARGEST = 1e100  # So that sums cannot overflow.
+_POINTS_PER_TRACK = 60
+_MOST_EVAL_METRICS = 24
+_LARGEST_VALUE = 1e100  # So that sums cannot overflow.
+_MEDIAN_WINDOWS_PER_SERIES = 40  # The window of the rolling median is about a fortieth of the series.
 
 
 class _Stored(BaseModel):
@@ -54,11 +60,12 @@ class Track(_Stored):
     role: Role
     direction: Direction | None
     scale: Scale | None
-    """How the run logged it."""
+    """How the run logged the series."""
     is_scale_known: bool
     in_percent: bool
     is_loss: bool
     is_evaluated: bool
+    """Whether the series was measured on an eval set, and not during the training steps."""
     is_smoothed: bool = False
     steps: list[int]
     values: list[float]
@@ -70,53 +77,74 @@ class Track(_Stored):
     @cached_property
     def metric(self) -> Metric:
         """Return the track as a Metric, which can find its best value and write its numbers."""
-        series = Series(
-            self.wording.title, np.array(self.steps, dtype=np.int64), np.array(self.values, dtype=np.float64)
+        steps = np.array(self.steps, dtype=np.int64)
+        values = np.array(self.values, dtype=np.float64)
+        series = Series(self.wording.title, steps, values)
+        return Metric(
+            logged=series,
+            series=series,
+            role=self.role,
+            eval_set=VALIDATION if self.is_evaluated else None,
+            wording=self.wording,
+            direction=self.direction,
+            scale="percent" if self.in_percent else self.scale,  # The values are already converted.
+            in_percent=self.in_percent,
         )
-        eval_set = VALIDATION if self.is_evaluated else None
-        metric = Metric(series, series, self.role, eval_set, self.wording, direction=self.direction)
-        return replace(metric, scale="percent" if self.in_percent else self.scale, in_percent=self.in_percent)
 
     @property
     def factor(self) -> int:
         """Return the factor by which the logged values were multiplied."""
-        return 100 if self.in_percent and self.scale == "fraction" else 1
+        if self.in_percent and self.scale == "fraction":
+            return 100
+        return 1
 
     def shown_in_percent(self) -> "Track":
-        """Return the track of a share in percent, so that it can stand beside those of other scales."""
+        """Return the track of a share in percent, so that it can stand beside tracks of the other scale."""
         if self.in_percent or self.scale is None:
             return self
         factor = 100 if self.scale == "fraction" else 1
-        values, score = [value * factor for value in self.values], self.score and self.score * factor
-        return Track.model_validate(self.model_dump() | {"in_percent": True, "values": values, "score": score})
+        # `model_copy` would also copy the cached `metric`, which has the old values.
+        fields = self.model_dump()
+        fields["in_percent"] = True
+        fields["values"] = [value * factor for value in self.values]
+        if self.score is not None:
+            fields["score"] = self.score * factor
+        return Track.model_validate(fields)
 
 
 class Digest(_Stored):
+    """What a comparison knows of one run."""
+
     name: str
     status: Status
     global_step: int | None
     max_steps: int | None
     steps_per_epoch: float | None
     batch_size: int | None
+    """The effective batch size, if it is known exactly."""
     unit: PositionUnit
     result: dict[str, Any]
     """The run's result as report.json has it."""
     main: str | None
+    """The headline metric."""
     main_test: str | None
     """The headline metric on a test set."""
     tracks: dict[str, Track]
-    """The series, by their usual names. `main` is such a name too."""
+    """The series, by their usual names. `main` and `main_test` are such names too."""
     scored: int
     """A checksum of the names of all eval metrics, those of single classes included. It is 0 if there are none."""
     eval_sizes: dict[str, tuple[float, float]]
+    """The smallest and the largest possible number of examples in each eval set, by the set's name."""
     settings: dict[str, Setting]
     model: dict[str, Setting]
+    """The facts that tell one kind of model from another, such as the architecture."""
     fingerprint: str
-    """That of the saved weights, if they were at hand."""
+    """The fingerprint of the saved weights, or "" if they were not at hand."""
     per_example: PerExample | None
     predicted: EvalData | None
     """The data of the logged score that the predictions reproduce."""
     remarks: list[FindingTag]
+    """The findings, with the gravest first."""
     assessment: dict[str, str]
     """The `overall` judgement, and the answer to each question."""
 
@@ -125,8 +153,9 @@ class Digest(_Stored):
         """Return the headline's 95% interval, in the unit shown."""
         if not (self.main and self.result["interval"]):
             return None
-        low, high = (end * self.tracks[self.main].factor for end in self.result["interval"])
-        return low, high
+        low, high = self.result["interval"]
+        factor = self.tracks[self.main].factor
+        return low * factor, high * factor
 
     @property
     def has_error(self) -> bool:
@@ -136,13 +165,13 @@ class Digest(_Stored):
     @cached_property
     def scores(self) -> dict[str, Score]:
         """Return each track's score in the unit that was logged. It is NaN if the result has none."""
+        model = ScoredModel(self.model, self.fingerprint)
         scores = {}
         for name, track in self.tracks.items():
             metric = replace(track.metric, scale=track.scale, is_scale_known=track.is_scale_known)
             if track.is_loss:
                 metric = replace(metric, family="loss")
             value = math.nan if track.score is None else track.score / track.factor
-            model = ScoredModel(self.model, self.fingerprint)
             scores[name] = Score(metric, value, None, data=track.data, doubts=track.doubts, model=model)
         return scores
 
@@ -161,69 +190,144 @@ def unpacked(text: str) -> Digest | None:
 
 def digest(facts: Facts, result: dict[str, Any], remarks: Sequence[FindingTag], assessment: dict[str, str]) -> Digest:
     """Return the digest of a run."""
-    run, metrics = facts.run, facts.metrics
+    run = facts.run
     scores = {score.metric: score for score in (*facts.result.leading, *facts.result.scores)}
-    # Where a score exists only after training, it stands at the last step.
-    closing = {
-        metric: replace(metric, series=replace(metric.series, steps=np.array([run.global_step or 0])))
-        for metric in scores
-        if metric.name not in metrics
-    }
-    progress = metrics.reward if facts.kind == "reinforcement" else metrics.loss
-    evaluations = [*facts.scores, *closing]
-    leading = [score.metric for score in facts.result.leading]
-    tested = [facts.support.main_test.metric] if facts.support.main_test else []
-    kept = dict.fromkeys(
-        [*leading, *tested, *evaluations[:_MOST_EVALUATIONS], progress, metrics.grad_norm, metrics.learning_rate]
-    )
-    # Scores from after training count only if there are no others, because often only the winner is tested.
-    scored = [one.usual_name for one in metrics.values() if one.eval_set and one.direction]
-    scored = sorted(set(scored or (one.usual_name for one in closing if one.direction)))
-    epoch = run.epochs.point(-1) if run.epochs else None
-    steps_per_epoch = epoch.step / epoch.value if epoch and 0 < epoch.value < _LARGEST else None
+    # These were logged only after training, so they have no curve.
+    final_only = [metric for metric in scores if metric.name not in facts.metrics]
+
+    main = main_test = predicted = None
+    if facts.result.leading:
+        main = _track_name(facts.result.leading[0].metric)
+    if facts.support.main_test:
+        main_test = _track_name(facts.support.main_test.metric)
+    if facts.match:
+        predicted = _printable_data(facts.match.metric, facts.match, run)
+
     return Digest(
         name=run.name,
         status=run.status,
         global_step=run.global_step,
         max_steps=run.max_steps,
-        steps_per_epoch=1 if run.unit == "epoch" else steps_per_epoch,
-        batch_size=facts.batch_size.size if facts.batch_size and facts.batch_size.exact else None,
+        steps_per_epoch=_steps_per_epoch(run),
+        batch_size=_exact_batch_size(facts),
         unit=run.unit,
         result=result,
-        main=printable(leading[0].usual_name) if leading else None,
-        main_test=printable(tested[0].usual_name) if tested else None,
-        tracks={printable(one.usual_name): _track(closing.get(one, one), scores.get(one), run) for one in kept if one},
-        scored=zlib.crc32(ascii(scored).encode()) if scored else 0,
-        eval_sizes={
-            printable(one.eval_set.name): run.eval_sizes[prefix]
-            for one in facts.scores or closing
-            if one.eval_set and (prefix := one.series.prefix or "") in run.eval_sizes
-        },
+        main=main,
+        main_test=main_test,
+        tracks=_make_tracks(facts, scores, final_only),
+        scored=_checksum_of_eval_metrics(facts.metrics.values(), final_only),
+        eval_sizes=_eval_sizes(facts.scores or final_only, run),
         settings=_settings(facts),
         model=kind_of_model(run.setup.model),
         fingerprint=run.saved_weights.fingerprint if run.saved_weights else "",
-        predicted=_data(facts.match.metric, facts.match, run) if facts.match else None,
+        predicted=predicted,
         per_example=facts.predictions.per_example if facts.predictions else None,
         remarks=list(remarks),
         assessment=assessment,
     )
 
 
-def _data(metric: Metric, score: Score | None, run: Run) -> EvalData:
-    data = data_of(metric, run, score.data.size if score else None)
-    return replace(data, name=printable(data.name), dataset=data.dataset and printable(data.dataset))
+def _steps_per_epoch(run: Run) -> float | None:
+    if run.unit == "epoch":
+        return 1
+    if not run.epochs:
+        return None
+    last = run.epochs.point(-1)
+    if 0 < last.value < _LARGEST_VALUE:
+        return last.step / last.value
+    return None
 
 
-def _track(metric: Metric, score: Score | None, run: Run) -> Track:
-    series = replace(metric.finite, values=np.clip(metric.finite.values * metric.factor, -_LARGEST, _LARGEST))
+def _exact_batch_size(facts: Facts) -> int | None:
+    if facts.batch_size and facts.batch_size.exact:
+        return facts.batch_size.size
+    return None
+
+
+def _checksum_of_eval_metrics(curves: Iterable[Metric], final_only: Sequence[Metric]) -> int:
+    """Return a number that is equal for runs which logged the same eval metrics, or 0 for a run that logged none."""
+    names = {metric.usual_name for metric in curves if metric.eval_set and metric.direction}
+    # Scores from after training count only if there are no others, because often only the winner is tested.
+    if not names:
+        names = {metric.usual_name for metric in final_only if metric.direction}
+    if not names:
+        return 0
+    return zlib.crc32(ascii(sorted(names)).encode())
+
+
+def _eval_sizes(metrics: Sequence[Metric], run: Run) -> dict[str, tuple[float, float]]:
+    sizes = {}
+    for metric in metrics:
+        prefix = metric.series.prefix or ""
+        if metric.eval_set and prefix in run.eval_sizes:
+            sizes[printable(metric.eval_set.name)] = run.eval_sizes[prefix]
+    return sizes
+
+
+def _settings(facts: Facts) -> dict[str, Setting]:
+    setup = facts.run.setup
+    settings = {**model_of(setup.model), **setup.hyperparameters}
+    if setup.hyperparameters:
+        return settings
+    # Without the training arguments, the log itself shows these two.
+    batch_size = _exact_batch_size(facts)
+    if batch_size is not None:
+        settings["effective batch"] = batch_size
+    if facts.schedule and facts.schedule.shape:
+        settings["peak learning rate"] = float(f"{facts.schedule.peak:.2g}")
+    return settings
+
+
+def _make_tracks(facts: Facts, scores: Mapping[Metric, Score], final_only: Sequence[Metric]) -> dict[str, Track]:
+    run = facts.run
+    tracks = {}
+    for metric in _metrics_to_keep(facts, final_only):
+        score = scores.get(metric)
+        if metric in final_only:  # Its one value is put at the last step.
+            last_step = np.array([run.global_step or 0])
+            metric = replace(metric, series=replace(metric.series, steps=last_step))
+        tracks[_track_name(metric)] = _make_track(metric, score, run)
+    return tracks
+
+
+def _metrics_to_keep(facts: Facts, final_only: Sequence[Metric]) -> list[Metric]:
+    """Return the headline metric and its test score, then other evaluations, then the main series of training."""
+    kept = [score.metric for score in facts.result.leading]
+    if facts.support.main_test:
+        kept.append(facts.support.main_test.metric)
+    evaluations = [*facts.scores, *final_only]
+    kept += evaluations[:_MOST_EVAL_METRICS]
+
+    metrics = facts.metrics
+    progress = metrics.reward if facts.kind == "reinforcement" else metrics.loss
+    for metric in (progress, metrics.grad_norm, metrics.learning_rate):
+        if metric:
+            kept.append(metric)
+    return list(dict.fromkeys(kept))
+
+
+def _track_name(metric: Metric) -> str:
+    return printable(metric.usual_name)
+
+
+def _make_track(metric: Metric, score: Score | None, run: Run) -> Track:
+    shown_values = np.clip(metric.finite.values * metric.factor, -_LARGEST_VALUE, _LARGEST_VALUE)
+    series = replace(metric.finite, values=shown_values)
     is_smoothed = metric.role != "learning-rate" and not metric.eval_set and len(series) >= MIN_SMOOTHED
     if is_smoothed:
-        series = replace(series, values=_trend(series, metric.role)).where(evenly_spaced(len(series), _POINTS))
+        series = replace(series, values=_smooth(series, metric.role))
+        series = series.where(evenly_spaced(len(series), _POINTS_PER_TRACK))
+        values = [float(f"{value:.5g}") for value in series.values.tolist()]
     else:
-        series = series.where(thinned(series.values, _POINTS // 2))  # Which keeps the best and the last.
-    value = None
+        # This keeps the lowest and the highest value of each bucket, so the best and the last value stay.
+        buckets = _POINTS_PER_TRACK // 2
+        series = series.where(thinned(series.values, buckets))
+        values = series.values.tolist()
+
+    shown_score = None
     if score and math.isfinite(score.value):
-        value = min(max(score.value * metric.factor, -_LARGEST), _LARGEST)
+        shown_score = min(max(score.value * metric.factor, -_LARGEST_VALUE), _LARGEST_VALUE)
+
     return Track(
         wording=Label(*map(printable, metric.wording)),
         role=metric.role,
@@ -235,28 +339,28 @@ def _track(metric: Metric, score: Score | None, run: Run) -> Track:
         is_evaluated=metric.eval_set is not None,
         is_smoothed=is_smoothed,
         steps=series.steps.tolist(),
-        values=[float(f"{value:.5g}") if is_smoothed else value for value in series.values.tolist()],
-        score=value,
-        data=_data(metric, score, run),
+        values=values,
+        score=shown_score,
+        data=_printable_data(metric, score, run),
         doubts=score.doubts if score else (),
     )
 
 
-def _trend(series: Series, role: Role) -> Floats:
+def _smooth(series: Series, role: Role) -> Floats:
     """Smooth a series. A median ignores the spikes of a loss, but would hide the progress of a reward of 0 or 1."""
     if role == "reward":
         return moving_average(series.values, smoothing_weight(series.values))
-    return rolling_quantile(series.values, len(series) // 40 | 1)
+    window = len(series) // _MEDIAN_WINDOWS_PER_SERIES
+    if window % 2 == 0:  # An odd window has a middle row.
+        window += 1
+    return rolling_quantile(series.values, window)
 
 
-def _settings(facts: Facts) -> dict[str, Setting]:
-    run = facts.run
-    settings = {**model_of(run.setup.model), **run.setup.hyperparameters}
-    if run.setup.hyperparameters:
-        return settings
-    # Without the arguments, the log itself shows these two.
-    if facts.batch_size and facts.batch_size.exact:
-        settings["effective batch"] = facts.batch_size.size
-    if facts.schedule and facts.schedule.shape:
-        settings["peak learning rate"] = float(f"{facts.schedule.peak:.2g}")
-    return settings
+def _printable_data(metric: Metric, score: Score | None, run: Run) -> EvalData:
+    """Return the data that a metric was measured on, with names that are safe to show."""
+    size = score.data.size if score else None
+    data = data_of(metric, run, size)
+    data = replace(data, name=printable(data.name))
+    if data.dataset:
+        data = replace(data, dataset=printable(data.dataset))
+    return data

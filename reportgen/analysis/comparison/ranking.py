@@ -1,24 +1,41 @@
-"""Sorts runs into sections by task, ranks the groups within each, and finds the baseline and the settings tried."""
+"""Sorts runs into sections by task, ranks the groups within each, and finds the baseline and the settings tried.
+
+A comparison has three levels. Only the groups of one section are ranked against each other.
+
+    Section: the runs of one task
+        Group "learning_rate=0.003": rank 1, by the mean of its runs
+            lr0.003-seed1
+            lr0.003-seed2
+        Group "learning_rate=0.01": rank 2
+            lr0.01-seed1
+"""
 
 import math
 import re
 import statistics
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import NamedTuple
 
 from reportgen.analysis.comparison.digest import Digest, Track
-from reportgen.analysis.comparison.seeds import by_hand, by_seeds, differing_settings, name_without_seed, shared_setting
-from reportgen.analysis.comparison.tasks import by_task, main_of
+from reportgen.analysis.comparison.seeds import (
+    differing_settings,
+    group_by_patterns,
+    group_by_seeds,
+    name_without_seed,
+    shared_setting,
+)
+from reportgen.analysis.comparison.tasks import commonest_headline, group_by_task
 from reportgen.analysis.result.score import EvalData, why_not_publishable
 from reportgen.config.schema import Comparison
 from reportgen.run import UNFINISHED, Setting
 from reportgen.sources.assemble.eval_size import overlap
 from reportgen.wording import natural_order
 
-_VALUES_OF_A_RANGE = 3  # Of two values, the better is always at an edge.
+_FEWEST_VALUES_OF_A_RANGE = 3  # Of two values, the better is always at an edge.
+_DECIMALS_OF_A_TIE = 12  # Means that differ only by floating-point error share a rank.
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +45,9 @@ class Group:
     name: str
     runs: list[Digest]
     scores: dict[str, float]
-    """The score of each run that enters the mean, by its name."""
+    """The score of each run that enters the mean, by the run's name."""
     rank: int | None = None
+    """The place in its section, from 1. It is None if the group has no score, or is the section's only group."""
 
     @property
     def mean(self) -> float | None:
@@ -39,16 +57,22 @@ class Group:
 
     @property
     def deviation(self) -> float | None:
-        """Return the sample standard deviation of the scores, or None for a single one."""
+        """Return the sample standard deviation of the scores, or None if there are fewer than two."""
         if len(self.scores) > 1:
             return statistics.stdev(self.scores.values())
         return None
 
     @property
     def short_name(self) -> str:
-        """Return the name for a table, in which one that is made of settings would only repeat other columns."""
+        """Return the name for a table.
+
+        A name that is made of settings, such as `learning_rate=0.01`, would only repeat other columns. It is replaced
+        by the name that the runs share, if there is one.
+        """
         stems = {name_without_seed(run.name) for run in self.runs}
-        return stems.pop() if "=" in self.name and len(stems) == 1 else self.name
+        if "=" in self.name and len(stems) == 1:
+            return stems.pop()
+        return self.name
 
     @property
     def has_failed(self) -> bool:
@@ -61,135 +85,63 @@ class Group:
         return [run for run in self.runs if run.name in self.scores]
 
 
+class SectionBaseline(NamedTuple):
+    """The run or group that the other rows of a section are compared with."""
+
+    name: str
+    score: float
+
+
 @dataclass(frozen=True, eq=False)
 class Section:
     """Runs that can be ranked against each other, or a single run that is like no other."""
 
     main: str | None
+    """The headline metric, by which the groups are ranked."""
     groups: list[Group]
     """The groups, with the best first."""
     differing: list[str]
+    """The names of the settings that differ between the runs."""
     by_best: bool
-    baseline: tuple[str, float] | None = None
+    """Whether a run is ranked by its best evaluation, and not by its result."""
+    baseline: SectionBaseline | None = None
 
     @property
     def runs(self) -> list[Digest]:
-        return [run for group in self.groups for run in group.runs]
-
-    @property
-    def example(self) -> Track | None:
-        """Return one run's track of the headline metric, which gives its label, direction and unit."""
-        return next((run.tracks[self.main] for run in self.runs if self.main in run.tracks), None)
-
-    def data_of(self, name: str | None) -> EvalData | None:
-        """Return the data that a series was evaluated on. It has a size only if that is the same for all runs."""
-        known = [run.tracks[name].data for run in self.runs if name in run.tracks and run.tracks[name].is_evaluated]
-        sized = sorted((data for data in known if data.size), key=lambda data: data.examples is None)
-        if not sized:
-            return next(iter(known), None)
-        if all(data.size and sized[0].size and overlap(data.size, sized[0].size) for data in sized):
-            return sized[0]
-        return replace(sized[0], size=None, examples=None)
+        runs = []
+        for group in self.groups:
+            runs += group.runs
+        return runs
 
     @property
     def has_seeds(self) -> bool:
         """Return whether any group has more than one run."""
         return any(len(group.runs) > 1 for group in self.groups)
 
+    @property
+    def example(self) -> Track | None:
+        """Return one run's track of the headline metric, which gives its label, direction and unit."""
+        tracks = self.tracks_of(self.main)
+        return tracks[0] if tracks else None
 
-def sections_of(runs: Sequence[Digest], settings: Comparison) -> list[Section]:
-    """Return the sections, with the largest first. The order of `runs` does not matter."""
-    runs = sorted(runs, key=lambda run: natural_order(run.name))
-    return _with_unique_names([_section(task, settings) for task in by_task(runs, all_comparable=settings.comparable)])
+    def tracks_of(self, name: str | None) -> list[Track]:
+        """Return the track of a series from each run that has it."""
+        return [run.tracks[name] for run in self.runs if name in run.tracks]
 
-
-def score_of(run: Digest, name: str | None, *, by_best: bool) -> float | None:
-    """Return a run's score for a series: that of its result, or with `by_best` its best evaluation.
-
-    A score that is only unconfirmed is ranked, and marked in the table. One that the files disprove is not.
-    """
-    track = run.tracks.get(name or "")
-    if track is None:
-        return None
-    if by_best and track.is_evaluated:
-        return track.metric.best.value if track.metric.best else None
-    doubt = why_not_publishable(run.scores[name or ""])
-    if doubt and doubt.is_disproof:
-        return None
-    return track.score
-
-
-def _section(runs: list[Digest], settings: Comparison) -> Section:
-    runs = _on_one_scale(runs)
-    main, by_best = main_of(runs), settings.rank_by == "best"
-    differing = differing_settings(runs)
-    groups = [
-        Group(name, members, _scores(members, main, by_best)) for name, members in _members(runs, differing, settings)
-    ]
-    section = Section(main, groups, differing, by_best)
-    sign = section.example.metric.sign if section.example else 1
-
-    def cost(group: Group) -> float:
-        if group.mean is None:
-            return math.inf
-        return round(sign * group.mean, 12)
-
-    ordered = sorted(groups, key=cost)
-    costs = [cost(group) for group in ordered]
-    if len(groups) > 1:
-        ordered = [
-            replace(one, rank=costs.index(own) + 1 if one.scores else None)
-            for one, own in zip(ordered, costs, strict=True)
-        ]
-    return replace(section, groups=ordered)
-
-
-def _on_one_scale(runs: list[Digest]) -> list[Digest]:
-    """Show a share in percent if some runs logged it as a fraction and others in percent."""
-    forms = {(name, track.scale, track.in_percent) for run in runs for name, track in run.tracks.items() if track.scale}
-    mixed = [name for name, kinds in Counter(name for name, _, _ in forms).items() if kinds > 1]
-    converted = ({name: run.tracks[name].shown_in_percent() for name in mixed if name in run.tracks} for run in runs)
-    return [run.model_copy(update={"tracks": run.tracks | own}) for run, own in zip(runs, converted, strict=True)]
-
-
-def _members(runs: list[Digest], differing: list[str], settings: Comparison) -> list[tuple[str, list[Digest]]]:
-    if isinstance(settings.groups, dict):
-        return list(by_hand(runs, settings.groups).items())
-    groups = by_seeds(runs) if settings.groups == "auto" else []
-    if all(len(members) == 1 for members in groups):
-        return [(run.name, [run]) for run in runs]
-    by_settings = [_named_by_settings(members, differing) for members in groups]
-    uses = Counter(by_settings)
-    return [
-        (name if name and uses[name] == 1 else name_without_seed(members[0].name), members)
-        for name, members in zip(by_settings, groups, strict=True)
-    ]
-
-
-def _named_by_settings(runs: list[Digest], differing: list[str]) -> str:
-    if not any("seed" in run.settings for run in runs):
-        return ""
-    values: dict[str, Setting | None] = {name: shared_setting(runs, name) for name in differing}
-    return ", ".join(f"{name}={value}" for name, value in values.items() if value is not None)
-
-
-def _scores(runs: list[Digest], main: str | None, by_best: bool) -> dict[str, float]:
-    """Return the scores that enter a group's mean. An unfinished run counts only if no run of the group has ended."""
-    scores = {run.name: score for run in runs if (score := score_of(run, main, by_best=by_best)) is not None}
-    ended = {run.name for run in runs if run.status not in UNFINISHED}
-    return {name: score for name, score in scores.items() if name in ended} or scores
-
-
-def _with_unique_names(sections: list[Section]) -> list[Section]:
-    uses: Counter[str] = Counter()
-
-    def unique(group: Group) -> Group:
-        uses[group.name] += 1
-        if uses[group.name] == 1:
-            return group
-        return replace(group, name=f"{group.name} ({uses[group.name]})")
-
-    return [replace(section, groups=list(map(unique, section.groups))) for section in sections]
+    def data_of(self, name: str | None) -> EvalData | None:
+        """Return the data that a series was evaluated on. It has a size only if that is the same for all runs."""
+        known = [track.data for track in self.tracks_of(name) if track.is_evaluated]
+        if not known:
+            return None
+        sized = [data for data in known if data.size]
+        if not sized:
+            return known[0]
+        # An exact number of examples says more than a range.
+        chosen = min(sized, key=lambda data: data.examples is None)
+        for data in sized:
+            if data.size and chosen.size and not overlap(data.size, chosen.size):
+                return replace(chosen, size=None, examples=None)
+        return chosen
 
 
 class Trouble(NamedTuple):
@@ -200,85 +152,300 @@ class Trouble(NamedTuple):
     """Whether the name is wrong, as opposed to the run being broken."""
 
 
-def with_baseline(
+class _BaselineCandidate(NamedTuple):
+    section: Section
+    name: str
+    score: float | None
+
+
+def rank_runs(runs: Sequence[Digest], settings: Comparison) -> list[Section]:
+    """Return the sections, with the largest first. The order of `runs` does not matter."""
+    runs = sorted(runs, key=lambda run: natural_order(run.name))
+    tasks = group_by_task(runs, all_comparable=settings.comparable)
+    sections = [_make_section(task, settings) for task in tasks]
+    return _make_group_names_unique(sections)
+
+
+def score_of(run: Digest, name: str | None, *, by_best: bool) -> float | None:
+    """Return a run's score for a series: that of its result, or with `by_best` its best evaluation.
+
+    A score that is only unconfirmed is ranked, and marked in the table. A score that the files disprove is not.
+    """
+    name = name or ""
+    track = run.tracks.get(name)
+    if track is None:
+        return None
+    if by_best and track.is_evaluated:
+        best = track.metric.best
+        return best.value if best else None
+    doubt = why_not_publishable(run.scores[name])
+    if doubt and doubt.is_disproof:
+        return None
+    return track.score
+
+
+def scores_of(runs: Iterable[Digest], name: str | None, *, by_best: bool) -> list[float]:
+    """Return the `score_of` each run that has one."""
+    scores = [score_of(run, name, by_best=by_best) for run in runs]
+    return [score for score in scores if score is not None]
+
+
+def _make_section(runs: list[Digest], settings: Comparison) -> Section:
+    runs = _unify_scales(runs)
+    main = commonest_headline(runs)
+    by_best = settings.rank_by == "best"
+    differing = differing_settings(runs)
+
+    groups = []
+    for name, members in _form_groups(runs, differing, settings):
+        groups.append(Group(name, members, _counted_scores(members, main, by_best)))
+
+    section = Section(main, groups, differing, by_best)
+    sign = section.example.metric.sign if section.example else 1
+    return replace(section, groups=_rank_groups(groups, sign))
+
+
+def _unify_scales(runs: list[Digest]) -> list[Digest]:
+    """Show a share in percent if some runs logged it as a fraction and others in percent."""
+    forms = defaultdict(set)
+    for run in runs:
+        for name, track in run.tracks.items():
+            if track.scale:
+                forms[name].add((track.scale, track.in_percent))
+
+    unified = []
+    for run in runs:
+        tracks = dict(run.tracks)
+        for name, track in run.tracks.items():
+            if len(forms[name]) > 1:
+                tracks[name] = track.shown_in_percent()
+        unified.append(run.model_copy(update={"tracks": tracks}))
+    return unified
+
+
+def _form_groups(runs: list[Digest], differing: list[str], settings: Comparison) -> list[tuple[str, list[Digest]]]:
+    """Return the name and the runs of each group."""
+    if isinstance(settings.groups, dict):
+        return list(group_by_patterns(runs, settings.groups).items())
+    if settings.groups == "auto":
+        groups = group_by_seeds(runs)
+        if any(len(members) > 1 for members in groups):
+            return _name_groups(groups, differing)
+    return [(run.name, [run]) for run in runs]
+
+
+def _name_groups(groups: list[list[Digest]], differing: list[str]) -> list[tuple[str, list[Digest]]]:
+    """Name each group after its settings. If those are unknown or not unique, name it after its first run."""
+    names = [_name_from_settings(members, differing) for members in groups]
+    uses = Counter(names)
+    named = []
+    for name, members in zip(names, groups, strict=True):
+        if not name or uses[name] > 1:
+            name = name_without_seed(members[0].name)
+        named.append((name, members))
+    return named
+
+
+def _name_from_settings(runs: list[Digest], differing: list[str]) -> str:
+    """Return a name such as `learning_rate=0.01, lora_rank=8`, or "" if the training arguments are unknown."""
+    if not any("seed" in run.settings for run in runs):
+        return ""
+    parts = []
+    for name in differing:
+        value = shared_setting(runs, name)
+        if value is not None:
+            parts.append(f"{name}={value}")
+    return ", ".join(parts)
+
+
+def _counted_scores(runs: list[Digest], main: str | None, by_best: bool) -> dict[str, float]:
+    """Return the scores that enter a group's mean. An unfinished run counts only if no ended run has a score."""
+    all_scores = {}
+    ended_scores = {}
+    for run in runs:
+        score = score_of(run, main, by_best=by_best)
+        if score is None:
+            continue
+        all_scores[run.name] = score
+        if run.status not in UNFINISHED:
+            ended_scores[run.name] = score
+    return ended_scores or all_scores
+
+
+def _rank_groups(groups: list[Group], sign: int) -> list[Group]:
+    """Sort the groups with the best first, and give them ranks. Equal means share a rank, as in 1, 1, 3."""
+
+    def cost(group: Group) -> float:
+        if group.mean is None:
+            return math.inf
+        return round(sign * group.mean, _DECIMALS_OF_A_TIE)
+
+    if len(groups) == 1:
+        return groups
+    best_first = sorted(groups, key=cost)
+    costs = [cost(group) for group in best_first]
+    ranked = []
+    for group, group_cost in zip(best_first, costs, strict=True):
+        rank = costs.index(group_cost) + 1 if group.scores else None
+        ranked.append(replace(group, rank=rank))
+    return ranked
+
+
+def _make_group_names_unique(sections: list[Section]) -> list[Section]:
+    """Number the groups whose name was used before, in any section, as in `small (2)`."""
+    uses: Counter[str] = Counter()
+    renamed = []
+    for section in sections:
+        groups = []
+        for group in section.groups:
+            uses[group.name] += 1
+            if uses[group.name] > 1:
+                group = replace(group, name=f"{group.name} ({uses[group.name]})")
+            groups.append(group)
+        renamed.append(replace(section, groups=groups))
+    return renamed
+
+
+def mark_baseline(
     sections: list[Section], wanted: str, unread: Collection[str]
 ) -> tuple[list[Section], Trouble | None]:
-    """Mark the baseline in its section. The user may name a group, a run or a run's path."""
-    known: dict[str, tuple[Section, str, float | None]] = {}
-    for section in sections:
-        known |= {group.short_name: (section, group.name, group.mean) for group in reversed(section.groups)}
-        known |= {
-            run.name: (section, run.name, score_of(run, section.main, by_best=section.by_best)) for run in section.runs
-        }
-        known |= {group.name: (section, group.name, group.mean) for group in section.groups}
+    """Mark the baseline in its section. If that is not possible, return the sections as they are, and the reason.
+
+    The user may name a group, a run or a run's path. `unread` has the names of the runs that could not be read.
+    """
+    candidates = _baseline_candidates(sections)
     last_part = re.split(r"[\\/]", wanted.rstrip("\\/"))[-1]
-    spellings = (wanted, last_part, last_part.rpartition(".")[0])
-    found = next((known[name] for name in spellings if name in known), None)
-    if found is None and (not known or any(name in unread for name in spellings)):
-        return sections, Trouble(f"The baseline {last_part!r} could not be read, so no difference is shown.", False)
-    if found is None:
-        close = get_close_matches(wanted, known, n=1) or list(known)[:1]
-        return sections, Trouble(
-            f"The baseline {last_part!r} is no run or group of this build; name one such as {close[0]!r}.", True
-        )
-    home, name, score = found
-    if score is None:
-        return sections, Trouble(
-            f"The baseline {name!r} has no result to compare with, so no difference is shown.", False
-        )
-    return [replace(section, baseline=(name, score)) if section is home else section for section in sections], None
+    without_suffix = last_part.rpartition(".")[0]
+    spellings = (wanted, last_part, without_suffix)
+    matches = [candidates[name] for name in spellings if name in candidates]
+
+    if not matches:
+        if not candidates or any(name in unread for name in spellings):
+            sentence = f"The baseline {last_part!r} could not be read, so no difference is shown."
+            return sections, Trouble(sentence, is_a_mistake=False)
+        suggestions = get_close_matches(wanted, candidates, n=1) or list(candidates)
+        sentence = f"The baseline {last_part!r} is no run or group of this build; name one such as {suggestions[0]!r}."
+        return sections, Trouble(sentence, is_a_mistake=True)
+
+    match = matches[0]
+    if match.score is None:
+        sentence = f"The baseline {match.name!r} has no result to compare with, so no difference is shown."
+        return sections, Trouble(sentence, is_a_mistake=False)
+
+    marked = list(sections)
+    baseline = SectionBaseline(match.name, match.score)
+    marked[sections.index(match.section)] = replace(match.section, baseline=baseline)
+    return marked, None
+
+
+def _baseline_candidates(sections: list[Section]) -> dict[str, _BaselineCandidate]:
+    """Return what each name that the user may give stands for.
+
+    A later entry replaces an earlier one. So within a section, a group's name wins over a run's name, and a run's name
+    wins over a group's short name. A short name that several groups share stands for the best of them.
+    """
+    candidates = {}
+    for section in sections:
+        for group in reversed(section.groups):
+            candidates[group.short_name] = _BaselineCandidate(section, group.name, group.mean)
+        for run in section.runs:
+            score = score_of(run, section.main, by_best=section.by_best)
+            candidates[run.name] = _BaselineCandidate(section, run.name, score)
+        for group in section.groups:
+            candidates[group.name] = _BaselineCandidate(section, group.name, group.mean)
+    return candidates
 
 
 def placed(section: Section) -> Section:
-    """Return the section without the groups whose settings are unknown, as those of a run that died early are."""
+    """Return the section without the groups whose settings are unknown, as those of a run that died early are.
 
-    def known(group: Group) -> int:
-        return sum(shared_setting(group.runs, name) is not None for name in section.differing)
+    A group for which only some settings are known stays if it has a score and has not failed.
+    """
+    known_counts = [_count_known_settings(group, section.differing) for group in section.groups]
+    most_known = max(known_counts)
+    kept = []
+    for group, known in zip(section.groups, known_counts, strict=True):
+        has_succeeded = bool(group.scores) and not group.has_failed
+        if known == most_known or (known > 0 and has_succeeded):
+            kept.append(group)
+    return replace(section, groups=kept)
 
-    most = max(map(known, section.groups))
-    groups = [one for one in section.groups if known(one) == most or (one.scores and not one.has_failed and known(one))]
-    return replace(section, groups=groups)
+
+def _count_known_settings(group: Group, names: Sequence[str]) -> int:
+    values = [shared_setting(group.runs, name) for name in names]
+    return len(values) - values.count(None)
 
 
 def settings_tried(section: Section) -> dict[str, list[Setting]]:
-    """Return each group's value of every setting that was varied, with the one that has the most values first.
+    """Return each group's value of every setting that was varied, and is known for all groups.
 
-    A setting that only follows another, as lora_alpha follows the rank, is left out.
+    The setting with the most values comes first, and in a tie the learning rate does. A setting that only follows
+    another, as lora_alpha follows the rank, is left out.
     """
     tried: dict[str, list[Setting]] = {}
     for name in section.differing:
-        values = [value for group in section.groups if (value := shared_setting(group.runs, name)) is not None]
-        if (
-            len(values) == len(section.groups)
-            and len(set(values)) > 1
-            and not any(_follows(values, other) for other in tried.values())
-        ):
+        values = _value_of_each_group(section.groups, name)
+        if values is None or len(set(values)) < 2:
+            continue
+        if not any(_follows(values, earlier) for earlier in tried.values()):
             tried[name] = values
-    return dict(sorted(tried.items(), key=lambda one: (-len(set(one[1])), "learning" not in one[0])))
+
+    def precedence(name: str) -> tuple[int, bool]:
+        return -len(set(tried[name])), "learning" not in name
+
+    return {name: tried[name] for name in sorted(tried, key=precedence)}
+
+
+def _value_of_each_group(groups: Sequence[Group], name: str) -> list[Setting] | None:
+    """Return each group's value of a setting, or None if any group has no single value."""
+    values = []
+    for group in groups:
+        value = shared_setting(group.runs, name)
+        if value is None:
+            return None
+        values.append(value)
+    return values
+
+
+def _follows(values: list[Setting], other_values: list[Setting]) -> bool:
+    """Return whether two settings always change together, as in [16, 16, 32] and [8, 8, 16]."""
+    combinations = len(set(zip(values, other_values, strict=True)))
+    if combinations < len(values):
+        return combinations == len(set(values)) == len(set(other_values))
+
+    # In a random search all values differ, so only a fixed ratio shows a link.
+    numbers = as_numbers(values)
+    other_numbers = as_numbers(other_values)
+    if not numbers or not other_numbers or 0 in other_numbers:
+        return False
+    ratios = {number / other for number, other in zip(numbers, other_numbers, strict=True)}
+    return len(ratios) == 1
 
 
 def as_numbers(values: Sequence[Setting]) -> list[float] | None:
     """Return the values of a setting as numbers, or None if any is a word or a switch."""
-    numbers = [float(value) for value in values if isinstance(value, int | float) and not isinstance(value, bool)]
-    return numbers if len(numbers) == len(values) else None
+    numbers = []
+    for value in values:
+        if isinstance(value, bool) or not isinstance(value, int | float):
+            return None
+        numbers.append(float(value))
+    return numbers
 
 
 def best_at_an_edge(section: Section) -> dict[str, str]:
     """Return "lowest" or "highest" for each setting whose best value is an end of the range that was tried."""
-    edges, section = {}, placed(section)
+    section = placed(section)
+    edges = {}
     for name, values in settings_tried(section).items():
-        if (numbers := as_numbers(values)) and len(set(numbers)) >= _VALUES_OF_A_RANGE:
-            best = {number for number, group in zip(numbers, section.groups, strict=True) if group.rank == 1}
-            if best == {max(numbers)}:
-                edges[name] = "highest"
-            elif best == {min(numbers)} and min(numbers) > 0:  # Nothing lies below a weight decay of 0.
-                edges[name] = "lowest"
+        numbers = as_numbers(values)
+        if not numbers or len(set(numbers)) < _FEWEST_VALUES_OF_A_RANGE:
+            continue
+        best = set()
+        for number, group in zip(numbers, section.groups, strict=True):
+            if group.rank == 1:
+                best.add(number)
+        if best == {max(numbers)}:
+            edges[name] = "highest"
+        elif best == {min(numbers)} and min(numbers) > 0:  # Nothing lies below a weight decay of 0.
+            edges[name] = "lowest"
     return edges
-
-
-def _follows(values: list[Setting], other: list[Setting]) -> bool:
-    pairs = len(set(zip(values, other, strict=True)))
-    if pairs == len(values):  # In a random search all values differ, so only a fixed ratio shows a link.
-        own, theirs = as_numbers(values) or [], as_numbers(other) or []
-        return bool(own and theirs and all(theirs)) and len({a / b for a, b in zip(own, theirs, strict=True)}) == 1
-    return pairs == len(set(values)) == len(set(other))

@@ -1,4 +1,8 @@
-"""Finds the runs that repeat one setting with different seeds."""
+"""Finds the runs that repeat one setting with different seeds.
+
+If the training arguments were saved, the runs' settings show that. Otherwise their names have to show it, as those of
+`lr0.01-seed1` and `lr0.01-seed2` do. A setting that is unknown for a run does not count as a difference.
+"""
 
 import re
 from collections import defaultdict
@@ -11,93 +15,146 @@ from reportgen.sources.setup.settings import OF_THE_MODEL, SHOWN_WHEN_SET
 from reportgen.wording import natural_order
 
 _SEED_IN_A_NAME = re.compile(r"[-_. ]*(?<![a-z])seed[-_=]?\d+", re.IGNORECASE)
-_NO_SETTINGS = ("seed", "transformers_version")
+_MAY_DIFFER_IN_A_GROUP = ("seed", "transformers_version")
+
+
+def group_by_seeds(runs: Sequence[Digest]) -> list[list[Digest]]:
+    """Group the runs that differ only in their seed."""
+    runs_by_key = defaultdict(list)
+    for run in runs:
+        key = seed_key(run) or (run.name,)
+        runs_by_key[key].append(run)
+
+    groups = []
+    for members in runs_by_key.values():
+        if _have_distinct_seeds(members):
+            groups.append(members)
+        else:  # Two runs with the same seed differ in something that was not recorded.
+            groups += _group_by_name(members)
+
+    groups = _merge_incomplete_groups(groups)
+    for group in groups:
+        group.sort(key=lambda run: natural_order(run.name))
+    return groups
+
+
+def _have_distinct_seeds(runs: Sequence[Digest]) -> bool:
+    """Return whether no two runs have the same seed. If a run's seed is unknown, its name stands for it."""
+    seeds = {run.settings.get("seed", run.name) for run in runs}
+    return len(seeds) == len(runs)
+
+
+def _group_by_name(runs: Sequence[Digest]) -> list[list[Digest]]:
+    runs_by_name = defaultdict(list)
+    for run in runs:
+        runs_by_name[name_without_seed(run.name)].append(run)
+    return list(runs_by_name.values())
+
+
+def _merge_incomplete_groups(groups: list[list[Digest]]) -> list[list[Digest]]:
+    """Move the runs that lack some of their files, and so some settings, into the one group that they fit."""
+    groups = [list(group) for group in groups]
+    most_settings_first = sorted(groups, key=lambda group: len(group[0].settings), reverse=True)
+    for group in most_settings_first:
+        fitting = [other for other in groups if _may_join(group, other)]
+        if len(fitting) == 1 and _have_distinct_seeds([*fitting[0], *group]):
+            fitting[0].extend(group)
+            group.clear()
+    return [group for group in groups if group]
+
+
+def _may_join(group: list[Digest], other: list[Digest]) -> bool:
+    """Return whether a group may be a part of another, of which more is known. Its first run stands for a group."""
+    if not other or other is group:
+        return False
+    settings = group[0].settings
+    other_settings = other[0].settings
+    has_fewer_settings = len(settings) < len(other_settings)
+    has_vaguer_model = "model_type" in settings and "architecture" in other_settings
+    return (has_fewer_settings or has_vaguer_model) and differ_only_in_seed(group[0], other[0])
+
+
+def group_by_patterns(runs: Sequence[Digest], patterns: Mapping[str, Sequence[str]]) -> dict[str, list[Digest]]:
+    """Group the runs by the user's patterns, such as `{"small": ["small-*"]}`.
+
+    A run joins the first group that it matches. A run that matches none is a group of its own.
+    """
+    groups = defaultdict(list)
+    for run in runs:
+        groups[_matching_group(run.name, patterns)].append(run)
+    return groups
+
+
+def _matching_group(run_name: str, patterns: Mapping[str, Sequence[str]]) -> str:
+    for group_name, globs in patterns.items():
+        for glob in globs:
+            # As a glob, a name such as `run[1]` does not match itself.
+            if run_name == glob or fnmatchcase(run_name, glob):
+                return group_name
+    return run_name
 
 
 def seed_key(run: Digest) -> Hashable | None:
     """Return a key that is equal for runs which differ only in their seed, or None if nothing shows that."""
     if "seed" in run.settings:
-        return tuple(sorted((name, value) for name, value in run.settings.items() if name not in _NO_SETTINGS))
+        names = sorted(run.settings.keys() - _MAY_DIFFER_IN_A_GROUP)
+        return tuple((name, run.settings[name]) for name in names)
     stem = name_without_seed(run.name)
-    return stem if stem != run.name else None
+    if stem == run.name:
+        return None
+    return stem
 
 
 def name_without_seed(name: str) -> str:
     """Return a run's name without a part such as `seed2`."""
     if not _SEED_IN_A_NAME.search(name):
         return name
-    return _SEED_IN_A_NAME.sub("", name).strip("-_. ") or "all seeds"
+    stem = _SEED_IN_A_NAME.sub("", name).strip("-_. ")
+    return stem or "all seeds"
 
 
-def by_seeds(runs: Sequence[Digest]) -> list[list[Digest]]:
-    """Group the runs that differ only in their seed."""
-    alike = defaultdict(list)
-    for run in runs:
-        alike[seed_key(run) or (run.name,)].append(run)
-    groups = [group for members in alike.values() for group in _with_distinct_seeds(members)]
-    # A run that lacks some of its files joins the one group that it fits.
-    for group in sorted(groups, key=lambda members: len(members[0].settings), reverse=True):
-        homes = [other for other in groups if other and other is not group and _knows_less(group[0], other[0])]
-        homes = [other for other in homes if are_seeds_of_one_setting(group[0], other[0])]
-        if len(homes) == 1 and _has_distinct_seeds([*homes[0], *group]):
-            homes[0] += group
-            group.clear()
-    return [sorted(group, key=lambda run: natural_order(run.name)) for group in groups if group]
-
-
-def are_seeds_of_one_setting(run: Digest, other: Digest) -> bool:
-    """Return whether two runs differ only in their seed. Where a setting is unknown, their names have to tell."""
-    if seed_key(run) is not None and seed_key(run) == seed_key(other):
+def differ_only_in_seed(run: Digest, other: Digest) -> bool:
+    """Return whether two runs differ only in their seed. Where a setting is unknown, their names have to show it."""
+    key = seed_key(run)
+    if key is not None and key == seed_key(other):
         return True
-    lacking = run.settings.keys() ^ other.settings.keys()
-    lacks_only_the_model = "seed" in run.settings and lacking <= set(OF_THE_MODEL)
-    are_namesakes = name_without_seed(run.name) == name_without_seed(other.name)
-    return (are_namesakes or lacks_only_the_model) and set(differing_settings([run, other])) <= set(_NO_SETTINGS)
 
-
-def _knows_less(run: Digest, other: Digest) -> bool:
-    return len(run.settings) < len(other.settings) or (
-        "model_type" in run.settings and "architecture" in other.settings
-    )
-
-
-def by_hand(runs: Sequence[Digest], patterns: Mapping[str, Sequence[str]]) -> dict[str, list[Digest]]:
-    """Group the runs by the user's patterns. A run that matches none is a group of its own."""
-    groups = defaultdict(list)
-    for run in runs:
-        named = (
-            name for name, own in patterns.items() if run.name in own or any(fnmatchcase(run.name, one) for one in own)
-        )
-        groups[next(named, run.name)].append(run)
-    return groups
+    have_same_name = name_without_seed(run.name) == name_without_seed(other.name)
+    # The names do not matter if the training arguments are known, and only facts about the model are missing.
+    known_for_only_one = run.settings.keys() ^ other.settings.keys()
+    lack_only_the_model = "seed" in run.settings and known_for_only_one.issubset(OF_THE_MODEL)
+    if not have_same_name and not lack_only_the_model:
+        return False
+    differing = set(differing_settings([run, other]))
+    return differing.issubset(_MAY_DIFFER_IN_A_GROUP)
 
 
 def differing_settings(runs: Sequence[Digest]) -> list[str]:
     """Return the names of the settings, other than the seed, that differ between these runs."""
-    names = dict.fromkeys(name for run in runs for name in run.settings if name != "seed")
-    return [name for name in names if len({run.settings.get(name) for run in runs if _tells(run, name)}) > 1]
+    all_settings: dict[str, Setting] = {}
+    for run in runs:
+        all_settings |= run.settings
+    all_settings.pop("seed", None)
+    return [name for name in all_settings if len(_known_values(runs, name)) > 1]
 
 
 def shared_setting(runs: Sequence[Digest], name: str) -> Setting | None:
-    """Return the value of a setting if all runs that tell it have the same one, and otherwise None."""
-    values = {run.settings.get(name) for run in runs if _tells(run, name)}
-    return values.pop() if len(values) == 1 else None
+    """Return the value of a setting if it is the same in all runs for which it is known, and otherwise None."""
+    values = _known_values(runs, name)
+    if len(values) == 1:
+        return values.pop()
+    return None
 
 
-def _tells(run: Digest, name: str) -> bool:
-    """Return whether a run's value of a setting is known. A switch such as fp16 is recorded only when it is on."""
-    return name in run.settings or ("seed" in run.settings and name in SHOWN_WHEN_SET)
+def _known_values(runs: Sequence[Digest], name: str) -> set[Setting | None]:
+    """Return the values that a setting is known to have in these runs. None means that it was switched off.
 
-
-def _with_distinct_seeds(runs: list[Digest]) -> list[list[Digest]]:
-    """Split runs by name if two have the same seed, because they then differ in something that was not recorded."""
-    if _has_distinct_seeds(runs):
-        return [runs]
-    by_name = defaultdict(list)
+    A switch such as fp16 is recorded only when it is on. A recorded seed shows that the training arguments were read.
+    """
+    values: set[Setting | None] = set()
     for run in runs:
-        by_name[name_without_seed(run.name)].append(run)
-    return list(by_name.values())
-
-
-def _has_distinct_seeds(runs: Sequence[Digest]) -> bool:
-    return len({run.settings.get("seed", run.name) for run in runs}) == len(runs)
+        if name in run.settings:
+            values.add(run.settings[name])
+        elif "seed" in run.settings and name in SHOWN_WHEN_SET:
+            values.add(None)
+    return values

@@ -1,131 +1,212 @@
-"""Decides which runs can be ranked against each other. A log names no dataset, so this rests on other evidence."""
+"""Decides which runs can be ranked against each other.
+
+A log names no dataset, so this rests on other evidence: the eval metrics that were logged, the sizes of the eval sets,
+the model, and the length of an epoch. A run's *plan* is its model, its planned number of steps and its steps per epoch.
+
+A task is a list of runs. A new run is held against the task's first run, unless a function says otherwise.
+"""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
 
 from reportgen.analysis.comparison.digest import Digest, Track
-from reportgen.analysis.comparison.seeds import are_seeds_of_one_setting, seed_key
+from reportgen.analysis.comparison.seeds import differ_only_in_seed, seed_key
 from reportgen.analysis.result.score import why_not_comparable
 from reportgen.run import UNFINISHED
 
 _SAME_START = 1.5  # Models with the same kind of loss start within this factor of each other.
-_ROUND_SIZE = 50
-_MOST_DOUBLINGS = 4
-_SAME_EPOCH = 0.02  # Before 4.40 an epoch has only 2 decimals.
+_ROUND_SIZE = 50  # Many eval sets are cut to a multiple of this, so such a size is no evidence by itself.
+_MOST_DOUBLINGS = 4  # Unknown batch sizes are taken to differ by a factor of 1, 2, 4, 8 or 16.
+_SAME_EPOCH = 0.02  # As a share. Before transformers 4.40, a logged epoch has only 2 decimals.
 
 
-def by_task(runs: Sequence[Digest], *, all_comparable: bool) -> list[list[Digest]]:
-    """Group the runs by task, largest group first.
+def group_by_task(runs: Sequence[Digest], *, all_comparable: bool) -> list[list[Digest]]:
+    """Group the runs by task, with the largest group first.
 
-    A run that died before any evaluation joins those that it resembles.
+    A run that died before any evaluation joins the runs that it resembles. `all_comparable` is the user's word that
+    runs with the same headline metric are of one task.
     """
     tasks: list[list[Digest]] = []
-    for run in sorted(runs, key=lambda run: not run.scored):
-        home = next((task for task in tasks if _belongs(run, task, all_comparable)), None)
-        if home is None:
-            tasks.append([run])
+    evaluated_first = sorted(runs, key=lambda run: not run.scored)
+    for run in evaluated_first:
+        for task in tasks:
+            belongs = _fits_by_headline(run, task[0]) if all_comparable else _fits_by_evidence(run, task)
+            if belongs:
+                task.append(run)
+                break
         else:
-            home.append(run)
+            tasks.append([run])
     return sorted(tasks, key=len, reverse=True)
 
 
-def main_of(runs: Sequence[Digest]) -> str | None:
-    """Return the headline metric that most of these runs have."""
-    evaluated = [run.main for run in runs if run.main and run.tracks[run.main].is_evaluated]
-    names = Counter(evaluated or [run.main for run in runs if run.main])
-    return names.most_common(1)[0][0] if names else None
+def commonest_headline(runs: Sequence[Digest]) -> str | None:
+    """Return the headline metric that most of these runs have. An eval metric goes before a series of training."""
+    evaluated: Counter[str] = Counter()
+    of_training: Counter[str] = Counter()
+    for run in runs:
+        if not run.main:
+            continue
+        if run.tracks[run.main].is_evaluated:
+            evaluated[run.main] += 1
+        else:
+            of_training[run.main] += 1
+    headlines = evaluated or of_training
+    if not headlines:
+        return None
+    name, _ = headlines.most_common(1)[0]
+    return name
 
 
-def _belongs(run: Digest, task: Sequence[Digest], all_comparable: bool) -> bool:
-    first = task[0]
-    if not all_comparable and not all(_can_be_compared(run, other, first.main) for other in task):
-        return False
+def _fits_by_headline(run: Digest, first: Digest) -> bool:
+    """Return whether a run belongs to a task, given that the user has declared all runs comparable."""
     if first.scored and not run.scored:
-        died_early = run.status in UNFINISHED
-        is_sibling = any(are_seeds_of_one_setting(run, other) for other in task)
-        return all_comparable or is_sibling or (died_early and any(_may_have_the_plan_of(run, one) for one in task))
-    if all_comparable:
-        shares_a_headline = first.main in run.tracks or run.main in first.tracks or run.main is None
-        return shares_a_headline and _can_share_a_scale(run, first)
-    if not first.scored:
-        return run.main == first.main and run.main is not None and _same_training(run, first)
-    if run.scored != first.scored or not _same_sizes(run, first) or not _same_measure(run, first):
-        return False
-    # Many eval sets are cut to a round size, so such a size is no evidence by itself.
-    has_a_telling_size = any(low % _ROUND_SIZE or high % _ROUND_SIZE for low, high in run.eval_sizes.values())
-    has_one_model = bool(run.model.keys() & first.model.keys()) and _models_agree(run, first)
-    return has_a_telling_size or has_one_model or _same_training_set(run, first)
-
-
-def _can_be_compared(run: Digest, other: Digest, main: str | None) -> bool:
-    """Return False if the headline scores of two runs are known to say nothing about which is better."""
-    if (
-        main not in run.tracks
-        or main not in other.tracks
-        or not (run.tracks[main].values and other.tracks[main].values)
-    ):
         return True
-    return why_not_comparable(other.scores[main], run.scores[main]) is None
+    shares_a_headline = first.main in run.tracks or run.main in first.tracks or run.main is None
+    return shares_a_headline and _can_share_a_scale(run, first)
 
 
-def _same_training_set(run: Digest, other: Digest) -> bool:
-    """Return whether two runs' epochs may be of one dataset. Another batch size changes the steps of an epoch."""
-    if run.steps_per_epoch is None or other.steps_per_epoch is None:
-        return run.steps_per_epoch == other.steps_per_epoch or _same_plan(run, other)
-    short, long = sorted([run.steps_per_epoch, other.steps_per_epoch])
-    if short <= 0:
-        return False
-    factors = {2.0 ** min(round(math.log2(long) - math.log2(short)), _MOST_DOUBLINGS)}
-    if run.batch_size and other.batch_size:
-        factors = {1, max(run.batch_size, other.batch_size) / min(run.batch_size, other.batch_size)}
-    # The last batch of an epoch may be a short one.
-    return any(math.isclose(short * factor, long, rel_tol=_SAME_EPOCH, abs_tol=factor - 1) for factor in factors)
-
-
-def _same_sizes(run: Digest, other: Digest) -> bool:
-    if run.eval_sizes.keys() != other.eval_sizes.keys():
-        return False
-    ranges = ((own, other.eval_sizes[name]) for name, own in run.eval_sizes.items())
-    return all(own[0] <= theirs[1] and theirs[0] <= own[1] for own, theirs in ranges)
-
-
-def _same_measure(run: Digest, other: Digest) -> bool:
-    own, theirs = run.tracks.get(other.main or ""), other.tracks.get(other.main or "")
-    if not (own and theirs and own.values and theirs.values and own.is_evaluated):  # One was NaN throughout.
-        return _models_agree(run, other)
-    if own.is_loss:  # A loss also depends on the model's vocabulary and objective.
-        return bool(run.model.keys() & other.model.keys()) or _same_plan(run, other) or _start_alike(own, theirs)
-    return True
-
-
-def _can_share_a_scale(run: Digest, other: Digest) -> bool:
+def _can_share_a_scale(run: Digest, first: Digest) -> bool:
     """Return False if the scale of only one run's headline is known, so that neither can be converted."""
-    tracks = [one.tracks[other.main] for one in (run, other) if other.main in one.tracks]
-    return len({track.scale is None for track in tracks if track.values}) < 2
+    tracks = _headline_tracks(first.main, run, first)
+    if tracks is None:
+        return True
+    track, first_track = tracks
+    return (track.scale is None) == (first_track.scale is None)
+
+
+def _fits_by_evidence(run: Digest, task: Sequence[Digest]) -> bool:
+    """Return whether the logs show that a run belongs to a task."""
+    first = task[0]
+    if any(_are_known_to_be_incomparable(run, other, first.main) for other in task):
+        return False
+    if not first.scored:
+        has_same_headline = run.main is not None and run.main == first.main
+        return has_same_headline and _same_training(run, first)
+    if not run.scored:
+        return _fits_without_evaluation(run, task)
+
+    if run.scored != first.scored:
+        return False
+    if not _same_eval_sizes(run, first) or not _same_measure(run, first):
+        return False
+    has_same_model = _both_record_a_model(run, first) and _models_agree(run, first)
+    return _has_an_unusual_eval_size(run) or has_same_model or _same_training_set(run, first)
+
+
+def _fits_without_evaluation(run: Digest, task: Sequence[Digest]) -> bool:
+    """Return whether a run with no evaluation is another seed of any run of a task, or died with such a run's plan."""
+    if any(differ_only_in_seed(run, other) for other in task):
+        return True
+    if run.status not in UNFINISHED:
+        return False
+    if run.max_steps is None:
+        return any(_models_agree(run, other) for other in task)
+    return any(_same_plan(run, other) for other in task)
+
+
+def _headline_tracks(main: str | None, run: Digest, other: Digest) -> tuple[Track, Track] | None:
+    """Return both runs' tracks of a headline metric, or None if one is missing or was NaN throughout."""
+    if main not in run.tracks or main not in other.tracks:
+        return None
+    track = run.tracks[main]
+    other_track = other.tracks[main]
+    if not track.values or not other_track.values:
+        return None
+    return track, other_track
+
+
+def _are_known_to_be_incomparable(run: Digest, other: Digest, main: str | None) -> bool:
+    """Return whether the headline scores of two runs are known to say nothing about which is better."""
+    if main is None or _headline_tracks(main, run, other) is None:
+        return False
+    return why_not_comparable(other.scores[main], run.scores[main]) is not None
 
 
 def _same_training(run: Digest, other: Digest) -> bool:
     """Return whether two runs without evaluations appear to have the same data, model and plan."""
-    knows_the_data = run.steps_per_epoch is not None or bool(run.model) or seed_key(run) is not None
-    return knows_the_data and _same_plan(run, other)
+    # An equal number of steps is no evidence by itself.
+    has_more_evidence = run.steps_per_epoch is not None or bool(run.model) or seed_key(run) is not None
+    return has_more_evidence and _same_plan(run, other)
 
 
-def _models_agree(run: Digest, other: Digest) -> bool:
-    return all(other.model.get(name, value) == value for name, value in run.model.items())
+def _same_eval_sizes(run: Digest, other: Digest) -> bool:
+    """Return whether two runs know the sizes of the same eval sets, and each set may have one size in both."""
+    if run.eval_sizes.keys() != other.eval_sizes.keys():
+        return False
+    for name, (low, high) in run.eval_sizes.items():
+        other_low, other_high = other.eval_sizes[name]
+        if low > other_high or other_low > high:
+            return False
+    return True
 
 
-def _may_have_the_plan_of(run: Digest, other: Digest) -> bool:
-    return _same_plan(run, other) or (run.max_steps is None and _models_agree(run, other))
+def _has_an_unusual_eval_size(run: Digest) -> bool:
+    """Return whether an eval set's size, such as 872, is unlikely to be shared with another dataset by chance."""
+    return any(low % _ROUND_SIZE or high % _ROUND_SIZE for low, high in run.eval_sizes.values())
+
+
+def _same_measure(run: Digest, first: Digest) -> bool:
+    """Return whether the first run's headline metric appears to measure the same thing in both runs."""
+    tracks = _headline_tracks(first.main or "", run, first)
+    if tracks is None:
+        return _models_agree(run, first)
+    track, first_track = tracks
+    if not track.is_evaluated:
+        return _models_agree(run, first)
+    if not track.is_loss:
+        return True
+    # A loss also depends on the model's vocabulary and objective. If the recorded models differed,
+    # `_are_known_to_be_incomparable` would have parted the runs already.
+    if _both_record_a_model(run, first) or _same_plan(run, first):
+        return True
+    starts = (track.values[0], first_track.values[0])
+    return max(starts) <= _SAME_START * min(starts)
+
+
+def _same_training_set(run: Digest, other: Digest) -> bool:
+    """Return whether two runs' epochs may be of one dataset.
+
+    Another batch size changes the steps of an epoch: 100 steps of 32 examples are 200 steps of 16.
+    """
+    if run.steps_per_epoch is None and other.steps_per_epoch is None:
+        return True
+    if run.steps_per_epoch is None or other.steps_per_epoch is None:
+        return _same_plan(run, other)
+    fewer_steps, more_steps = sorted([run.steps_per_epoch, other.steps_per_epoch])
+    if fewer_steps <= 0:
+        return False
+
+    doublings = round(math.log2(more_steps) - math.log2(fewer_steps))
+    if run.batch_size and other.batch_size:
+        smaller_batch, larger_batch = sorted([run.batch_size, other.batch_size])
+        factors = [1, larger_batch / smaller_batch]
+    else:
+        factors = [2.0 ** min(doublings, _MOST_DOUBLINGS)]
+    for factor in factors:
+        # The last batch of an epoch may be a short one, which saves up to `factor - 1` of the smaller steps.
+        if math.isclose(fewer_steps * factor, more_steps, rel_tol=_SAME_EPOCH, abs_tol=factor - 1):
+            return True
+    return False
 
 
 def _same_plan(run: Digest, other: Digest) -> bool:
-    if not _models_agree(run, other) or run.max_steps != other.max_steps or run.max_steps is None:
+    """Return whether two runs planned the same number of steps, and nothing else in their plans is known to differ."""
+    if run.max_steps is None or run.max_steps != other.max_steps:
+        return False
+    if not _models_agree(run, other):
         return False
     if run.steps_per_epoch is None or other.steps_per_epoch is None:
         return True
     return math.isclose(run.steps_per_epoch, other.steps_per_epoch, rel_tol=_SAME_EPOCH)
 
 
-def _start_alike(own: Track, theirs: Track) -> bool:
-    return max(own.values[0], theirs.values[0]) <= _SAME_START * min(own.values[0], theirs.values[0])
+def _both_record_a_model(run: Digest, other: Digest) -> bool:
+    """Return whether some fact about the model, such as its architecture, is known for both runs."""
+    return bool(run.model.keys() & other.model.keys())
+
+
+def _models_agree(run: Digest, other: Digest) -> bool:
+    """Return whether the facts about the model that are known for both runs are equal. There may be none."""
+    known_for_both = run.model.keys() & other.model.keys()
+    return all(run.model[name] == other.model[name] for name in known_for_both)

@@ -1,4 +1,8 @@
-"""Breaks a score down by a column of the predictions, such as the speaker."""
+"""Breaks a score down by a column of the predictions, such as the speaker.
+
+The functions take `names`, `errors` and `lengths`, which have one item for each example: the name of its group, its
+number of errors, and its length. A transcript's length is in words or characters, and a label's length is 1.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,13 +13,17 @@ from reportgen.analysis.intervals import Interval, bootstrap, by_formula
 from reportgen.run import Ints
 
 FEWEST_RANKED = 10  # Examples. One bad clip can make a smaller group the worst.
-_GROUPS_TO_RESAMPLE = 10  # With fewer, the interval would itself be mostly luck.
+_FEWEST_GROUPS_TO_RESAMPLE = 10  # With fewer, the interval would itself be mostly luck.
 
 
 @dataclass(frozen=True)
 class ExampleGroup:
+    """The examples that have one value in a column, such as all clips of one speaker."""
+
     by: str
+    """The name of the column."""
     name: str
+    """The value in that column."""
     examples: int
     error_rate: float
     interval: Interval
@@ -25,31 +33,30 @@ class ExampleGroup:
         return self.examples >= FEWEST_RANKED
 
 
-def groups_of(by: str, names: Sequence[str], errors: Ints, lengths: Ints) -> list[ExampleGroup]:
+def score_groups(column: str, names: Sequence[str], errors: Ints, lengths: Ints) -> list[ExampleGroup]:
     """Return the groups with the worst first. Those that are too small to rank come last."""
-    groups = [
-        ExampleGroup(
-            by,
-            name,
-            len(own),
-            float(errors[own].sum() / max(lengths[own].sum(), 1)),
-            by_formula(errors[own], lengths[own]),
-        )
-        for name, own in _members(names).items()
-    ]
+    groups = []
+    for name, rows in _rows_by_group(names).items():
+        group_errors = errors[rows]
+        group_lengths = lengths[rows]
+        error_rate = float(group_errors.sum() / max(group_lengths.sum(), 1))
+        interval = by_formula(group_errors, group_lengths)
+        groups.append(ExampleGroup(column, name, len(rows), error_rate, interval))
     return sorted(groups, key=lambda group: (not group.is_ranked, -group.error_rate, group.name))
 
 
 def interval_over_groups(names: Sequence[str], errors: Ints, lengths: Ints) -> Interval | None:
-    """Return the interval from resampling whole groups, or None if there are too few."""
-    members = _members(names).values()
-    if len(members) < _GROUPS_TO_RESAMPLE:
+    """Return the error rate's interval from resampling whole groups, or None if there are too few groups."""
+    groups = _rows_by_group(names).values()
+    if len(groups) < _FEWEST_GROUPS_TO_RESAMPLE:
         return None
-    return bootstrap(*(np.array([counts[own].sum() for own in members]) for counts in (errors, lengths)))
+    group_errors = np.array([errors[rows].sum() for rows in groups])
+    group_lengths = np.array([lengths[rows].sum() for rows in groups])
+    return bootstrap(group_errors, group_lengths)
 
 
-def _members(names: Sequence[str]) -> dict[str, list[int]]:
-    members: dict[str, list[int]] = {}
-    for index, name in enumerate(names):
-        members.setdefault(name, []).append(index)
-    return members
+def _rows_by_group(names: Sequence[str]) -> dict[str, list[int]]:
+    rows: dict[str, list[int]] = {}
+    for row, name in enumerate(names):
+        rows.setdefault(name, []).append(row)
+    return rows

@@ -1,4 +1,9 @@
-"""Compares predicted classes with the true ones."""
+"""Compares predicted classes with the true ones.
+
+A file may write one class in several ways. With `id2label = {"0": "negative", "1": "positive"}`, each of `1`, `1.0`,
+`LABEL_1`, `true` and `positive` is the same class. `unify_class_names` gives every class one name, and `score_labels`
+then counts the confusion matrix. Both take `id2label` as `class_names`.
+"""
 
 import re
 from collections import Counter
@@ -11,17 +16,23 @@ import numpy as np
 from reportgen.run import Floats, Ints
 from reportgen.wording import natural_order
 
-MAX_CLASSES = 1000
+_MOST_CLASSES = 1000
+_NO_CLASS = "(no class)"  # Stands for every prediction that is not a known class.
+
 _WHOLE_NUMBER = re.compile(r"(-?\d{1,9})(?:\.0*)?")
-_SMALL_NUMBER = re.compile(r"-?\d{1,3}")
-_NO_CLASS = "(no class)"
-_WORDS_OF_A_NAME = 4
-_EXAMPLES_OF_A_CLASS = 5  # On average. Answers that are repeated less often are text from the dataset.
-_SHARE_OF_KNOWN_ANSWERS = 0.8
+_SMALL_NUMBER = re.compile(r"-?\d{1,3}")  # A larger number may be that of an account.
+_NUMBER_OF_A_BOOLEAN = {"false": "0", "true": "1"}
+
+# References that are neither numbers nor in `id2label` count as classes only within these three limits.
+_MOST_WORDS_IN_A_NAME = 4
+_FEWEST_EXAMPLES_PER_CLASS = 5  # On average. Answers that are repeated less often are text from the dataset.
+_LEAST_SHARE_OF_KNOWN_ANSWERS = 0.8  # The share of the predictions that are equal to some reference.
 
 
 @dataclass(frozen=True)
 class Labels:
+    """A confusion matrix, with the names of its classes."""
+
     names: list[str]
     counts: list[list[int]]
     """A row for each true class, with a column for each predicted one."""
@@ -37,79 +48,156 @@ class Labels:
         return support
 
     def by_class(self) -> tuple[Floats, Floats, Floats]:
-        """Return each class's precision, recall and F1. A share of nothing counts as 0, as in scikit-learn."""
-        right, predicted = self.confusion.diagonal(), self.confusion.sum(axis=0)
-        return (
-            right / np.maximum(predicted, 1),
-            right / np.maximum(self.support, 1),
-            2 * right / np.maximum(predicted + self.support, 1),
-        )
+        """Return each class's precision, recall and F1. A division by zero gives 0, as in scikit-learn."""
+        correct = self.confusion.diagonal()
+        predicted = self.confusion.sum(axis=0)
+        precision = correct / np.maximum(predicted, 1)
+        recall = correct / np.maximum(self.support, 1)
+        f1 = 2 * correct / np.maximum(predicted + self.support, 1)
+        return precision, recall, f1
+
+
+def are_classes(texts: Sequence[str], class_names: Mapping[str, str]) -> bool:
+    """Return whether each text is the number of a class, or its name in `id2label`."""
+    return all(_class_number(text) or text in class_names.values() for text in set(texts))
+
+
+def unify_class_names(
+    references: Sequence[str], predictions: Sequence[str], class_names: Mapping[str, str]
+) -> tuple[Sequence[str], Sequence[str]]:
+    """Return the references and the predictions, with each class under one name.
+
+    The names may be numbers too. With `id2label = {"0": "1", ..., "4": "5"}` for 1 to 5 stars, a `3` may be a class's
+    name or its number. A column that has a `5` must hold names. The other column is then read as names too, if it can
+    be. In all other cases a number is replaced by the name of its class.
+    """
+    references_are_names = _must_be_names(references, class_names)
+    predictions_are_names = _must_be_names(predictions, class_names)
+    if references_are_names or predictions_are_names:
+        names = set(class_names.values())
+        if names.issuperset(references) and names.issuperset(predictions):
+            return references, predictions
+
+    if not references_are_names:
+        references = _replace_numbers(references, class_names)
+    if not predictions_are_names:
+        predictions = _replace_numbers(predictions, class_names)
+    return references, predictions
+
+
+def _must_be_names(column: Sequence[str], class_names: Mapping[str, str]) -> bool:
+    """Return whether a column can be read as the names in `id2label`, but not as its numbers."""
+    texts = set(column)
+    may_be_names = texts <= set(class_names.values())
+    may_be_numbers = set(map(_class_number, texts)) <= class_names.keys()
+    return may_be_names and not may_be_numbers
+
+
+def _replace_numbers(column: Sequence[str], class_names: Mapping[str, str]) -> list[str]:
+    """Replace each class number by its name. A number that has no name is written in its plain form."""
+    replacements = {}
+    for text in set(column):
+        if number := _class_number(text):
+            replacements[text] = class_names.get(number, number)
+    return [replacements.get(text, text) for text in column]
+
+
+def _class_number(text: str) -> str | None:
+    """Return the number of a class, however it is written: `1`, `1.0`, `LABEL_1` and `true` all give "1"."""
+    if found := _WHOLE_NUMBER.fullmatch(text.removeprefix("LABEL_")):
+        return found[1]
+    return _NUMBER_OF_A_BOOLEAN.get(text.lower())
 
 
 def score_labels(
     references: Sequence[str], predictions: Sequence[str], class_names: Mapping[str, str], *, may_quote: bool
 ) -> Labels | None:
-    """Return the confusion of the classes, or None if the references are not classes. See `by_name` first."""
-    true, declared = set(references), set(class_names.values())
-    are_certain = all(name in declared or _WHOLE_NUMBER.fullmatch(name) for name in true)
-    if len(true) > MAX_CLASSES or not (are_certain or _look_like_classes(true, predictions)):
+    """Return the confusion matrix, or None if the texts are not classes. Call `unify_class_names` first.
+
+    Unless `may_quote` is set, a class whose name may be private is called "Class 1", "Class 2" and so on.
+    """
+    declared = set(class_names.values())
+    classes = _find_classes(references, predictions, declared)
+    if classes is None:
         return None
+    names = _sort_classes(classes, class_names)
+    if not classes.issuperset(predictions):
+        names.append(_NO_CLASS)
+    confusion = _count_confusions(references, predictions, names)
+    if may_quote:
+        return Labels(names, confusion.tolist())
+    return _hide_private_names(names, confusion, declared)
+
+
+def _find_classes(references: Sequence[str], predictions: Sequence[str], declared: set[str]) -> set[str] | None:
+    """Return the classes that get a row in the matrix, or None if the texts are not classes."""
+
+    def is_certainly_a_class(text: str) -> bool:
+        return text in declared or _WHOLE_NUMBER.fullmatch(text) is not None
+
+    true_classes = set(references)
+    if len(true_classes) > _MOST_CLASSES:
+        return None
+    are_certain = all(map(is_certainly_a_class, true_classes))
+    if not are_certain and not _look_like_classes(true_classes, predictions):
+        return None
+
     # Any other output is generated text, which is private.
-    known = true | {name for name in set(predictions) if name in declared or _WHOLE_NUMBER.fullmatch(name)}
-    if 2 * sum(name in known for name in predictions) < len(predictions):  # A regression, or other names for them.
+    classes = true_classes | set(filter(is_certainly_a_class, set(predictions)))
+    recognised = sum(text in classes for text in predictions)
+    if 2 * recognised < len(predictions):  # This is a regression, or the predictions use other names for the classes.
         return None
-    known = known if len(known) <= MAX_CLASSES else true
-    numbers = {name: natural_order(number) for number, name in class_names.items()}
-    names = sorted(known, key=lambda name: numbers.get(name) or natural_order(name))
-    names += [_NO_CLASS] * (not known.issuperset(predictions))
+    if len(classes) > _MOST_CLASSES:
+        return true_classes
+    return classes
+
+
+def _look_like_classes(true_classes: set[str], predictions: Sequence[str]) -> bool:
+    """Return whether the references are a few short answers, which most of the predictions use too."""
+    are_few = len(true_classes) * _FEWEST_EXAMPLES_PER_CLASS <= len(predictions)
+    are_short = all(0 < len(name.split()) <= _MOST_WORDS_IN_A_NAME for name in true_classes)
+    known_answers = sum(text in true_classes for text in predictions)
+    are_predicted = known_answers >= _LEAST_SHARE_OF_KNOWN_ANSWERS * len(predictions)
+    return are_few and are_short and are_predicted
+
+
+def _sort_classes(classes: set[str], class_names: Mapping[str, str]) -> list[str]:
+    """Sort the classes by their number in `id2label`. A class that is not in there is sorted by its name."""
+    numbers = {name: number for number, name in class_names.items()}
+
+    def place(name: str) -> list[str]:
+        return natural_order(numbers.get(name, name))
+
+    return sorted(classes, key=place)
+
+
+def _count_confusions(references: Sequence[str], predictions: Sequence[str], names: list[str]) -> Ints:
+    """Count each pair of a true and a predicted class. A prediction that is no class counts in the last column."""
     places = {name: place for place, name in enumerate(names)}
     confusion = np.zeros((len(names), len(names)), dtype=np.int64)
-    for (reference, prediction), times in Counter(zip(references, predictions, strict=True)).items():
+    pairs = Counter(zip(references, predictions, strict=True))
+    for (reference, prediction), times in pairs.items():
         confusion[places[reference], places.get(prediction, -1)] += times
-    return Labels(names, confusion.tolist()) if may_quote else _without_private_names(names, confusion, declared)
+    return confusion
 
 
-def _without_private_names(names: list[str], confusion: Ints, declared: set[str]) -> Labels:
-    """Number the classes whose names may be a person's or an account's. The commonest is first, so no order shows."""
-    is_public = [name in declared or name == _NO_CLASS or bool(_SMALL_NUMBER.fullmatch(name)) for name in names]
+def _hide_private_names(names: list[str], confusion: Ints, declared: set[str]) -> Labels:
+    """Number the classes whose names may be a person's or an account's.
+
+    These classes are also sorted with the commonest first, so that their order says nothing about their names. The
+    other classes stay in their places.
+    """
+    private_places = [place for place, name in enumerate(names) if not _is_public(name, declared)]
     support = confusion.sum(axis=1)
-    private = sorted((place for place, public in enumerate(is_public) if not public), key=lambda place: -support[place])
-    numbered = {place: f"Class {number}" for number, place in enumerate(private, 1)}
-    in_turn = iter(private)
-    order = [place if public else next(in_turn) for place, public in enumerate(is_public)]
-    return Labels([numbered.get(place, names[place]) for place in order], confusion[np.ix_(order, order)].tolist())
+    commonest_first = sorted(private_places, key=lambda place: -support[place])
+
+    shown_names = list(names)
+    order = list(range(len(names)))
+    for index, place in enumerate(private_places):
+        shown_names[place] = f"Class {index + 1}"
+        order[place] = commonest_first[index]
+    return Labels(shown_names, confusion[np.ix_(order, order)].tolist())
 
 
-def are_classes(texts: Sequence[str], class_names: Mapping[str, str]) -> bool:
-    """Return whether each text is the number of a class, or its name in `id2label`."""
-    return all(_number(text) or text in class_names.values() for text in set(texts))
-
-
-def _number(text: str) -> str | None:
-    """Return the number of a class, however it is written."""
-    found = _WHOLE_NUMBER.fullmatch(text.removeprefix("LABEL_"))
-    return found[1] if found else {"false": "0", "true": "1"}.get(text.lower())
-
-
-def by_name(references: Sequence[str], predictions: Sequence[str], names: Mapping[str, str]) -> list[list[str]]:
-    """Return both columns with each class under one name. The names may be numbers too, such as 1 to 5 stars."""
-    distinct = [set(references), set(predictions)]
-    may_be_names = [texts <= set(names.values()) for texts in distinct]
-    may_be_numbers = [set(map(_number, texts)) <= names.keys() for texts in distinct]
-    has_only_names = all(may_be_names) and not all(may_be_numbers)
-    columns = []
-    for column, texts, may_be_name, may_be_number in zip(
-        (references, predictions), distinct, may_be_names, may_be_numbers, strict=True
-    ):
-        named = {text: names.get(number, number) for text in texts if (number := _number(text))}
-        if has_only_names or (may_be_name and not may_be_number):
-            named = {}
-        columns.append([named.get(text, text) for text in column])
-    return columns
-
-
-def _look_like_classes(true: set[str], predictions: Sequence[str]) -> bool:
-    are_few = len(true) * _EXAMPLES_OF_A_CLASS <= len(predictions)
-    are_short = all(0 < len(name.split()) <= _WORDS_OF_A_NAME for name in true)
-    known_answers = sum(text in true for text in predictions)
-    return are_few and are_short and known_answers >= _SHARE_OF_KNOWN_ANSWERS * len(predictions)
+def _is_public(name: str, declared: set[str]) -> bool:
+    return name in declared or name == _NO_CLASS or _SMALL_NUMBER.fullmatch(name) is not None

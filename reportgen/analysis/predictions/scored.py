@@ -1,4 +1,8 @@
-"""Defines what is known of a run's predictions. It can be stored, so it has private text only on request."""
+"""Defines `Scored`, which holds everything that is known of a run's predictions.
+
+It is stored with the report as packed JSON, so that a clone without the predictions can build the report again. For
+that reason it holds text of the dataset only if the user has asked for examples.
+"""
 
 from dataclasses import dataclass, field
 from functools import cache
@@ -15,10 +19,15 @@ from reportgen.config.schema import Predictions
 from reportgen.run import Ints
 
 ErrorCause = Literal["wrong-text", "case-and-punctuation", "spacing", "loops", "empty"]
+
 BANDS = {
-    "None": 0, "Over 0 to 10%": 0.1, "Over 10 to 25%": 0.25, "Over 25 to 50%": 0.5, "Over 50 to 100%": 1,
+    "None": 0,
+    "Over 0 to 10%": 0.1,
+    "Over 10 to 25%": 0.25,
+    "Over 25 to 50%": 0.5,
+    "Over 50 to 100%": 1,
     "Over 100%": float("inf"),
-}  # fmt: skip
+}
 """The upper end of each band of an utterance's error rate."""
 
 
@@ -30,10 +39,13 @@ class Counts(NamedTuple):
 
     @property
     def rate(self) -> float:
+        """Return the sum of the errors, divided by the sum of the lengths."""
         return float(self.errors.sum() / max(self.lengths.sum(), 1))
 
 
 class Quoted(NamedTuple):
+    """An example that the report quotes, with its errors marked."""
+
     number: int
     """The example's place in the file, from 1."""
     errors: int
@@ -43,38 +55,48 @@ class Quoted(NamedTuple):
 
 @dataclass(frozen=True)
 class Transcripts:
+    """What the errors of a speech model's transcripts are made of."""
+
     words: int
+    """The number of words in the references. The next three fields count words too."""
     substitutions: int
     deletions: int
     insertions: int
     normalised_wer: float
     normalised_cer: float
     wer_ignoring_spaces: float
+    """The normalised WER if "note book" for "notebook" is no error."""
     loops: int
+    """The number of predictions that run on and repeat themselves."""
     parts: dict[ErrorCause, float]
     """What each cause adds to the leading error rate."""
     is_unspaced: bool
     """Whether the script has no spaces, so that CER leads."""
     share_unknown: float
-    """The share of the references that is the vocabulary's token for the unknown."""
+    """The share of the references that is a token such as `<unk>`, which stands for text outside the vocabulary."""
     bands: list[int]
+    """The number of utterances in each of the `BANDS`."""
     by_length: list[tuple[int, int, int, float]]
-    """The shortest and longest length of some utterances, their number and their error rate."""
+    """For each group of utterances of similar length: its shortest and longest length, its size and its error rate."""
     worst: list[Quoted]
     confusions: list[tuple[tuple[str, str], int]]
     """The commonest substitutions, with their counts. This and `worst` are empty unless the user asked for examples."""
 
     def share_of(self, part: ErrorCause) -> float:
         """Return a cause's share of all errors."""
-        return self.parts[part] / (sum(self.parts.values()) or 1)
+        total = sum(self.parts.values())
+        return self.parts[part] / (total or 1)
 
 
 @dataclass(frozen=True)
 class Scored:
+    """The scores of one file of predictions. At most one of `transcripts`, `labels` and `answers` is set."""
+
     file: str
     settings: Predictions
     examples: int
     empty: int
+    """The number of predictions that are an empty text."""
     lengths: dict[str, tuple[int, float, int]]
     """The fewest, median and most words of the predictions and of the references."""
     scores: dict[Family, tuple[float, Interval]] = field(default_factory=dict)
@@ -95,9 +117,12 @@ class Scored:
     def kind(self) -> Literal["transcripts", "labels", "texts"]:
         if self.transcripts:
             return "transcripts"
-        return "labels" if self.labels or self.answers else "texts"
+        if self.labels or self.answers:
+            return "labels"
+        return "texts"
 
     def packed(self) -> str:
+        """Return all fields as compressed text, which `unpacked` reads."""
         return pack(_adapter().dump_json(self))
 
 
@@ -111,4 +136,5 @@ def unpacked(text: str) -> Scored | None:
 
 @cache
 def _adapter() -> TypeAdapter[Scored]:
+    """Return pydantic's converter to and from JSON. It is built on first use, and only once."""
     return TypeAdapter(Scored)

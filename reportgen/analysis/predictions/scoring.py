@@ -1,9 +1,11 @@
-"""Decides what kind of predictions a run saved, scores them, and finds the logged score that they reproduce."""
+"""Decides what kind of predictions a run saved, scores them, and finds the logged score that they reproduce.
 
-import math
+There are three kinds. Transcripts get a WER and a CER, labels get an accuracy, and other texts get no score.
+"""
+
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from operator import ne
 
@@ -12,9 +14,9 @@ import numpy as np
 from reportgen.analysis.intervals import Interval, bootstrap, wilson
 from reportgen.analysis.metrics.eval_sets import eval_set_of
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.predictions.groups import groups_of, interval_over_groups
-from reportgen.analysis.predictions.labels import are_classes, by_name, score_labels
-from reportgen.analysis.predictions.paired import Family, per_example
+from reportgen.analysis.predictions.groups import ExampleGroup, interval_over_groups, score_groups
+from reportgen.analysis.predictions.labels import are_classes, score_labels, unify_class_names
+from reportgen.analysis.predictions.paired import Family, pack_examples
 from reportgen.analysis.predictions.scored import Counts, Scored, unpacked
 from reportgen.analysis.result.result import Result
 from reportgen.analysis.result.score import Score
@@ -30,106 +32,211 @@ def score_predictions(run: Run, logged: Sequence[Metric], settings: Predictions)
     """Return the scores of the run's saved predictions, or None. `logged` has its curves and its final values."""
     saved = run.predictions
     if saved is None:
-        return unpacked(run.remembered_predictions) if run.remembered_predictions else None
-    texts = {"predictions": saved.predictions, "references": saved.references}
-    lengths = {name: _lengths(own) for name, own in texts.items() if own}
-    empty = saved.predictions.count("")
-    scored = Scored(saved.file, settings, len(saved.predictions), empty, lengths, notices=saved.notices)
+        if run.remembered_predictions:
+            return unpacked(run.remembered_predictions)
+        return None
+
+    scored = _describe_file(saved, settings)
+    class_names = run.setup.class_names
     if not saved.references or not any(saved.references):
-        if are_classes(saved.predictions, run.setup.class_names):
-            return replace(scored, answers=tuple(sorted(Counter(saved.predictions).values(), reverse=True)))
-        return scored
+        return _count_answers(scored, saved, class_names)
     if _are_transcripts(saved, run, logged):
-        return _as_transcripts(scored, saved, saved.references)
-    if not run.setup.class_names and any(metric.measure in _MEASURES_OF_TEXT for metric in logged):
+        return _score_as_transcripts(scored, saved, saved.references)
+    generates_text = any(metric.measure in _MEASURES_OF_TEXT for metric in logged)
+    if generates_text and not class_names:
         return scored
-    references, predictions = by_name(saved.references, saved.predictions, run.setup.class_names)
-    labels = score_labels(references, predictions, run.setup.class_names, may_quote=settings.examples > 0)
-    if labels is None:
-        return scored
-    wrong = Counts(np.fromiter(map(ne, references, predictions), np.int64), np.ones(len(references), dtype=np.int64))
-    accuracy = float(labels.confusion.trace() / scored.examples)
-    scored = replace(scored, labels=labels, scores={"accuracy": (accuracy, wilson(accuracy, scored.examples))})
-    return _with_examples(scored, saved, references, wrong)
+    return _score_as_labels(scored, saved, saved.references, class_names)
 
 
-def _as_transcripts(scored: Scored, saved: SavedPredictions, references: Sequence[str]) -> Scored:
-    from reportgen.analysis.predictions.transcripts import LONGEST_TEXT, score_transcripts  # It loads slowly.
-
-    if max(map(len, (*references, *saved.predictions))) > LONGEST_TEXT:
-        return replace(
-            scored, remark=f"The file has a text of more than {LONGEST_TEXT:,} characters, which is the limit."
-        )
-    transcripts, by_word, by_character = score_transcripts(references, saved.predictions, scored.settings.examples)
-    counts: list[tuple[Family, Counts]] = [("wer", by_word), ("cer", by_character)]
-    if transcripts.is_unspaced:
-        counts.reverse()
-    scores = {family: (own.rate, bootstrap(*own)) for family, own in counts}
-    return _with_examples(replace(scored, transcripts=transcripts, scores=scores), saved, references, counts[0][1])
-
-
-def _with_examples(scored: Scored, saved: SavedPredictions, references: Sequence[str], counts: Counts) -> Scored:
-    """Add the groups, and what a paired comparison needs. `counts` is of the leading score."""
-    family, (score, (low, high)) = next(iter(scored.scores.items()))
-    resampled_by = None
-    for by, names in saved.groups.items():
-        interval = interval_over_groups(names, *counts)
-        if interval and interval[1] - interval[0] > high - low:
-            resampled_by, (low, high) = by, (1 - interval[1], 1 - interval[0]) if scored.labels else interval
-    return replace(
-        scored,
-        scores=scored.scores | {family: (score, (low, high))},
-        groups=tuple(group for by, names in saved.groups.items() for group in groups_of(by, names, *counts)),
-        resampled_by=resampled_by,
-        per_example=per_example(family, references, *counts),
+def _describe_file(saved: SavedPredictions, settings: Predictions) -> Scored:
+    """Return what can be said of any kind of predictions: their number and their lengths."""
+    lengths = {}
+    if saved.predictions:
+        lengths["predictions"] = _word_counts(saved.predictions)
+    if saved.references:
+        lengths["references"] = _word_counts(saved.references)
+    return Scored(
+        file=saved.file,
+        settings=settings,
+        examples=len(saved.predictions),
+        empty=saved.predictions.count(""),
+        lengths=lengths,
+        notices=saved.notices,
     )
 
 
-def notices_on(scored: Scored | None, run: Run) -> list[str]:
-    """Return the file's notices, and one if its number of examples fits no set although the test set's is known."""
-    if scored is None:
-        return []
-    sizes = run.eval_sizes
-    tests = [low for prefix, (low, high) in sizes.items() if eval_set_of(prefix).split == "test" and low == high]
-    if not tests or any(low <= scored.examples <= high for low, high in sizes.values()):
-        return list(scored.notices)
-    mismatch = f"{scored.file} has {count(scored.examples, 'example')}, but the test set has {whole(tests[0])}."
-    return [*scored.notices, mismatch]
-
-
-def _are_transcripts(saved: SavedPredictions, run: Run, logged: Sequence[Metric]) -> bool:
-    if any(metric.measure == "transcript-error" for metric in logged) or saved.are_transcripts:
-        return True
-    is_translation = any(metric.measure == "overlap" for metric in logged)
-    return not is_translation and bool(_SPEECH_MODEL.search(str(run.setup.model.get("architecture"))))
-
-
-def _lengths(texts: Sequence[str]) -> tuple[int, float, int]:
+def _word_counts(texts: Sequence[str]) -> tuple[int, float, int]:
+    """Return the fewest, the median and the most words in a text."""
     words = np.fromiter(map(len, map(str.split, texts)), np.int64)
     return int(words.min()), float(np.median(words)), int(words.max())
 
 
-def _family(metric: Metric) -> str:
-    return "accuracy" if metric.measure == "accuracy" else metric.family or ""
+def _count_answers(scored: Scored, saved: SavedPredictions, class_names: Mapping[str, str]) -> Scored:
+    """Add how often each class was predicted, if the predictions are classes. This needs no references."""
+    if not are_classes(saved.predictions, class_names):
+        return scored
+    commonest_first = sorted(Counter(saved.predictions).values(), reverse=True)
+    return replace(scored, answers=tuple(commonest_first))
+
+
+def _are_transcripts(saved: SavedPredictions, run: Run, logged: Sequence[Metric]) -> bool:
+    """Return whether the logged metrics, the file itself or the model show that the task is speech recognition."""
+    measures = {metric.measure for metric in logged}
+    if "transcript-error" in measures or saved.are_transcripts:
+        return True
+    if "overlap" in measures:  # A speech model with such a score translates.
+        return False
+    architecture = str(run.setup.model.get("architecture"))
+    return _SPEECH_MODEL.search(architecture) is not None
+
+
+def _score_as_transcripts(scored: Scored, saved: SavedPredictions, references: Sequence[str]) -> Scored:
+    from reportgen.analysis.predictions.transcripts import LONGEST_TEXT, score_transcripts  # It loads slowly.
+
+    longest = max(map(len, (*references, *saved.predictions)))
+    if longest > LONGEST_TEXT:
+        remark = f"The file has a text of more than {LONGEST_TEXT:,} characters, which is the limit."
+        return replace(scored, remark=remark)
+
+    most_quoted = scored.settings.examples
+    transcripts, by_word, by_character = score_transcripts(references, saved.predictions, most_quoted)
+    wer = (by_word.rate, bootstrap(by_word.errors, by_word.lengths))
+    cer = (by_character.rate, bootstrap(by_character.errors, by_character.lengths))
+    scores: dict[Family, tuple[float, Interval]]
+    if transcripts.is_unspaced:
+        scores = {"cer": cer, "wer": wer}
+        leading_counts = by_character
+    else:
+        scores = {"wer": wer, "cer": cer}
+        leading_counts = by_word
+    scored = replace(scored, transcripts=transcripts, scores=scores)
+    return _add_breakdown(scored, saved, references, leading_counts)
+
+
+def _score_as_labels(
+    scored: Scored, saved: SavedPredictions, references: Sequence[str], class_names: Mapping[str, str]
+) -> Scored:
+    """Add the confusion matrix and the accuracy, if the texts are classes."""
+    references, predictions = unify_class_names(references, saved.predictions, class_names)
+    may_quote = scored.settings.examples > 0
+    labels = score_labels(references, predictions, class_names, may_quote=may_quote)
+    if labels is None:
+        return scored
+
+    accuracy = float(labels.confusion.trace() / scored.examples)
+    interval = wilson(accuracy, scored.examples)
+    scored = replace(scored, labels=labels, scores={"accuracy": (accuracy, interval)})
+
+    # Each example has a length of 1, and one error if its class is wrong.
+    errors = np.fromiter(map(ne, references, predictions), np.int64)
+    lengths = np.ones(len(references), dtype=np.int64)
+    return _add_breakdown(scored, saved, references, Counts(errors, lengths))
+
+
+def _add_breakdown(scored: Scored, saved: SavedPredictions, references: Sequence[str], counts: Counts) -> Scored:
+    """Add the scores of the groups, and what a paired comparison needs. `counts` is of the leading score.
+
+    If resampling the whole groups of a column gives the leading score a wider interval, the widest one is kept.
+    """
+    family = next(iter(scored.scores))
+    score, (low, high) = scored.scores[family]
+    resampled_by = None
+    groups: list[ExampleGroup] = []
+    for column, names in saved.groups.items():
+        groups += score_groups(column, names, counts.errors, counts.lengths)
+        interval = interval_over_groups(names, counts.errors, counts.lengths)
+        if interval is None:
+            continue
+        lowest_rate, highest_rate = interval
+        if highest_rate - lowest_rate > high - low:
+            resampled_by = column
+            if scored.labels:  # The score is an accuracy, and the interval is that of the error rate.
+                low, high = 1 - highest_rate, 1 - lowest_rate
+            else:
+                low, high = lowest_rate, highest_rate
+    return replace(
+        scored,
+        scores=scored.scores | {family: (score, (low, high))},
+        groups=tuple(groups),
+        resampled_by=resampled_by,
+        per_example=pack_examples(family, references, counts.errors, counts.lengths),
+    )
+
+
+def notices_on(scored: Scored | None, run: Run) -> list[str]:
+    """Return the notices about the file of predictions.
+
+    A notice is added if the test set's size is known exactly, and the file's number of examples fits no eval set.
+    """
+    if scored is None:
+        return []
+    test_sizes = []
+    fits_a_set = False
+    for prefix, (low, high) in run.eval_sizes.items():
+        if eval_set_of(prefix).split == "test" and low == high:
+            test_sizes.append(low)
+        if low <= scored.examples <= high:
+            fits_a_set = True
+
+    notices = list(scored.notices)
+    if test_sizes and not fits_a_set:
+        examples = count(scored.examples, "example")
+        notices.append(f"{scored.file} has {examples}, but the test set has {whole(test_sizes[0])}.")
+    return notices
 
 
 def matched_score(scored: Scored, run: Run, result: Result, logged: Sequence[Metric]) -> Score | None:
-    """Return the score that the predictions reproduce: the weights', or an evaluation's last. A test goes first."""
-    in_doubt = {(score.metric.name, score.value) for score in result.set_aside}
-    last = [Score(one, one.last.value, one.last.step) for one in logged if one.eval_set and one.last]
-    last = [score for score in last if (score.metric.name, score.value) not in in_doubt]
-    candidates = [*sorted([*result.scores, *last], key=lambda one: not one.metric.is_of_a_test), *result.set_aside]
+    """Return the logged score that the predictions reproduce, or None.
+
+    It has to be the same metric, with the same value apart from rounding, on a set that may have as many examples.
+    """
+    candidates = _candidate_scores(result, logged)
     for family, (computed, _) in scored.scores.items():
         for score in candidates:
-            low, high = score.data.size or run.eval_sizes.get(score.metric.series.prefix or "", (0, math.inf))
+            if _family_of(score.metric) != family:
+                continue
             is_equal = abs(score.value / score.metric.whole - computed) <= VALUE_ROUNDING
-            if _family(score.metric) == family and low <= scored.examples <= high and is_equal:
+            if is_equal and _may_have_size(score, scored.examples, run):
                 return score
     return None
 
 
+def _candidate_scores(result: Result, logged: Sequence[Metric]) -> list[Score]:
+    """Return the scores of the result and the last value of each evaluation.
+
+    Test scores come first, and the scores that were set aside come last.
+    """
+    set_aside = {(score.metric.name, score.value) for score in result.set_aside}
+    candidates = list(result.scores)
+    for metric in logged:
+        last = metric.last if metric.eval_set else None
+        if last and (metric.name, last.value) not in set_aside:
+            candidates.append(Score(metric, last.value, last.step))
+    candidates.sort(key=lambda score: not score.metric.is_of_a_test)
+    return [*candidates, *result.set_aside]
+
+
+def _may_have_size(score: Score, examples: int, run: Run) -> bool:
+    """Return whether a score's eval set may have this many examples. A set of unknown size may have any number."""
+    size = score.data.size or run.eval_sizes.get(score.metric.series.prefix or "")
+    if size is None:
+        return True
+    low, high = size
+    return low <= examples <= high
+
+
 def interval_of_a_match(match: Score, scored: Scored) -> Interval | None:
-    """Return the interval of the logged score that the predictions reproduce, in its own unit."""
-    low, high = next(interval for family, (_, interval) in scored.scores.items() if family == _family(match.metric))
-    # If every utterance has the same error rate, resampling them shows no spread and proves nothing.
-    return (low * match.metric.whole, high * match.metric.whole) if low < high else None
+    """Return the interval of the logged score that the predictions reproduce, in the unit that was logged."""
+    matched_family = _family_of(match.metric)
+    for family, (_, (low, high)) in scored.scores.items():
+        # If every utterance has the same error rate, resampling them shows no spread and proves nothing.
+        if family == matched_family and low < high:
+            return low * match.metric.whole, high * match.metric.whole
+    return None
+
+
+def _family_of(metric: Metric) -> str:
+    """Return the key that a logged metric would have in `Scored.scores`."""
+    if metric.measure == "accuracy":
+        return "accuracy"
+    return metric.family or ""

@@ -1,4 +1,12 @@
-"""Tells the errors of writing or of decoding in a transcript from the words that were misheard."""
+"""Tells the errors of writing or of decoding in a transcript from the words that were misheard.
+
+    Reference       Prediction                     Cause
+    Hello, Ann.     hello ann                      case and punctuation
+    my notebook     my note book                   spacing
+    thank you       thank you you you you you you  a loop
+
+Most of these functions run once for each example, so they leave the work to the methods of `str` where they can.
+"""
 
 import re
 import unicodedata
@@ -11,68 +19,100 @@ _UNKNOWN_TOKEN = re.compile(r"(?i)[<\[]unk[>\]]|⁇")
 # Thai and Lao, Tibetan, Burmese, Khmer, kana, and Chinese characters.
 _UNSPACED_SCRIPT = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _LONGEST_MEAN_WORD = 8  # Characters. In such a script, a longer "word" is a whole phrase.
-_SAMPLED_TEXTS = 1000
-_FEWEST_REPEATS = 4
-_CHARACTERS_OF_A_REPEAT = 4
+_MOST_SAMPLED_TEXTS = 1000
+
+# A loop is found by n-grams that occur more than once. N-grams of characters also find a loop that has no spaces.
+_WORDS_IN_AN_NGRAM = 2
+_CHARACTERS_IN_AN_NGRAM = 4
+_FEWEST_REPEATED_WORD_NGRAMS = 4
+_FEWEST_REPEATED_CHARACTER_NGRAMS = 12
 
 
-class _Punctuation(dict[int, int | None]):
-    """A table for str.translate that drops punctuation. Combining marks stay, because many scripts spell with them."""
+class _PunctuationTable(dict[int, int | None]):
+    """A table for `str.translate` that drops punctuation. It looks up each character when it first meets it.
+
+    Combining marks stay, because many scripts spell with them.
+    """
 
     def __missing__(self, code: int) -> int | None:
-        self[code] = None if unicodedata.category(chr(code)).startswith("P") else code
+        is_punctuation = unicodedata.category(chr(code)).startswith("P")
+        self[code] = None if is_punctuation else code
         return self[code]
 
 
-_PUNCTUATION = _Punctuation()
+_DROP_PUNCTUATION = _PunctuationTable()
 
 
-def normalised(text: str) -> str:
-    return " ".join(text.lower().translate(_PUNCTUATION).split())
+def normalise(text: str) -> str:
+    """Return the text in lower case, with no punctuation and with single spaces."""
+    return " ".join(text.lower().translate(_DROP_PUNCTUATION).split())
 
 
-def respaced(heard: list[str], said: list[str]) -> list[str]:
-    """Return a prediction with a word split, or several joined, wherever the reference has it that way."""
-    if parts := _compounds(heard, said):
-        heard = [part for word in heard for part in parts.get(word, [word])]
-    for word, pieces in _compounds(said, heard).items():
-        heard = f" {'  '.join(heard)} ".replace(f" {'  '.join(pieces)} ", f" {word} ").split()
-    return heard
+def match_spacing(predicted: list[str], reference: list[str]) -> list[str]:
+    """Return the predicted words, split or joined wherever the reference writes the same letters that way.
+
+    For example, `["note", "book"]` becomes `["notebook"]` if the reference has "notebook".
+    """
+    if to_split := _find_compounds(predicted, reference):
+        split_words = []
+        for word in predicted:
+            split_words += to_split.get(word, [word])
+        predicted = split_words
+
+    for compound, pieces in _find_compounds(reference, predicted).items():
+        text = _pad_words(predicted).replace(_pad_words(pieces), f" {compound} ")
+        predicted = text.split()
+    return predicted
 
 
-def _compounds(words: list[str], others: list[str]) -> dict[str, list[str]]:
-    """Return each word that the other text has as several words in a row, with those."""
-    joined, found = "".join(others), {}
-    candidates = [word for word in dict.fromkeys(words) if joined.count(word) > others.count(word)]
-    boundaries = {end: index for index, end in enumerate(accumulate(map(len, others), initial=0))} if candidates else {}
+def _pad_words(words: list[str]) -> str:
+    """Give each word a space of its own on both sides, so that `str.replace` finds whole words, even adjacent ones."""
+    return f" {'  '.join(words)} "
+
+
+def _find_compounds(words: list[str], other_words: list[str]) -> dict[str, list[str]]:
+    """Return each word that the other text writes as several words in a row, with those pieces."""
+    letters = "".join(other_words)
+    # A compound occurs in the other text's letters more often than it does as a whole word.
+    candidates = [word for word in dict.fromkeys(words) if letters.count(word) > other_words.count(word)]
+    if not candidates:
+        return {}
+
+    # Where each word starts in `letters`, and where the last one ends.
+    offsets = accumulate(map(len, other_words), initial=0)
+    index_at = {offset: index for index, offset in enumerate(offsets)}
+    compounds = {}
     for word in candidates:
-        for start, index in boundaries.items():
-            if boundaries.get(start + len(word), 0) > index + 1 and joined.startswith(word, start):
-                found[word] = others[index : boundaries[start + len(word)]]
+        for offset, first in index_at.items():
+            end = index_at.get(offset + len(word), 0)
+            spans_several_words = end > first + 1
+            if spans_several_words and letters.startswith(word, offset):
+                compounds[word] = other_words[first:end]
                 break
-    return found
+    return compounds
 
 
-def loops(prediction: str, reference: str) -> bool:
-    """Return whether a prediction runs on, and most of what it adds is repetition."""
-    by_word = [text.split() for text in (prediction, reference)]
-    for (own, theirs), size in ((by_word, 2), ((prediction, reference), _CHARACTERS_OF_A_REPEAT)):
-        excess = len(own) - len(theirs)
-        if excess >= _FEWEST_REPEATS * (size - 1) and 2 * excess >= len(theirs):
-            repeats = _repeats(own, size) - _repeats(theirs, size)
-            if repeats >= max(_FEWEST_REPEATS * (size - 1), excess / 2):
-                return True
-    return False
+def is_looping(prediction: str, reference: str) -> bool:
+    """Return whether a prediction runs on, and most of what it adds is repetition, of words or of characters."""
+    if _adds_repeats(prediction.split(), reference.split(), _WORDS_IN_AN_NGRAM, _FEWEST_REPEATED_WORD_NGRAMS):
+        return True
+    return _adds_repeats(prediction, reference, _CHARACTERS_IN_AN_NGRAM, _FEWEST_REPEATED_CHARACTER_NGRAMS)
 
 
-def _repeats(tokens: Sequence[str], size: int) -> int:
-    """Return how many runs of this many tokens have occurred before."""
-    runs = list(zip(*(tokens[start:] for start in range(size)), strict=False))
-    return len(runs) - len(set(runs))
+def _adds_repeats(prediction: Sequence[str], reference: Sequence[str], ngram_size: int, fewest_repeats: int) -> bool:
+    """Return whether a prediction is longer by half or more, and repeats make up at least half of what it adds."""
+    added = len(prediction) - len(reference)
+    if added < fewest_repeats or 2 * added < len(reference):
+        return False
+    added_repeats = _count_repeats(prediction, ngram_size) - _count_repeats(reference, ngram_size)
+    return added_repeats >= max(fewest_repeats, added / 2)
 
 
-def _sample(texts: Sequence[str]) -> Sequence[str]:
-    return texts[:: 1 + len(texts) // _SAMPLED_TEXTS]
+def _count_repeats(tokens: Sequence[str], ngram_size: int) -> int:
+    """Return how many of the n-grams have occurred before."""
+    shifted = [tokens[start:] for start in range(ngram_size)]
+    ngrams = list(zip(*shifted, strict=False))
+    return len(ngrams) - len(set(ngrams))
 
 
 def are_unspaced(references: Sequence[str]) -> bool:
@@ -80,13 +120,26 @@ def are_unspaced(references: Sequence[str]) -> bool:
     sample = _sample(references)
     words = " ".join(sample).split()
     letters = sum(map(len, words))
-    is_the_script = 2 * len(_UNSPACED_SCRIPT.findall("".join(words))) > letters
-    return is_the_script and (len(words) < 2 * len(sample) or letters > _LONGEST_MEAN_WORD * len(words))
+    unspaced_letters = len(_UNSPACED_SCRIPT.findall("".join(words)))
+    if 2 * unspaced_letters <= letters:
+        return False
+    has_few_words = len(words) < 2 * len(sample)
+    has_long_words = letters > _LONGEST_MEAN_WORD * len(words)
+    return has_few_words or has_long_words
 
 
 def share_unknown(references: Sequence[str]) -> float:
-    """Return the share of the text that the vocabulary lacked, by words or else by characters."""
+    """Return the share of the text that the vocabulary lacked. It is by words or by characters, whichever is larger."""
+    # Each token such as `<unk>` becomes one character.
     text = _UNKNOWN_TOKEN.sub("\0", " ".join(_sample(references)))
     words = text.split()
-    by_words = sum(not word.strip("\0") for word in words) / max(len(words), 1)
-    return max(by_words, text.count("\0") / max(sum(map(len, words)), 1))
+    unknown_words = sum(not word.strip("\0") for word in words)
+    characters = sum(map(len, words))
+    share_of_words = unknown_words / max(len(words), 1)
+    share_of_characters = text.count("\0") / max(characters, 1)
+    return max(share_of_words, share_of_characters)
+
+
+def _sample(texts: Sequence[str]) -> Sequence[str]:
+    stride = 1 + len(texts) // _MOST_SAMPLED_TEXTS
+    return texts[::stride]

@@ -1,114 +1,223 @@
-"""Counts the errors of transcripts against their references. The raw text is compared as jiwer does."""
+"""Counts the errors of transcripts against their references.
+
+Each example is compared three times: as it was saved, which is how jiwer compares it; after normalising case and
+punctuation; and after matching the spacing too. The errors that go away at a stage are put down to that stage.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from reportgen.analysis.predictions.scored import BANDS, Counts, ErrorCause, Quoted, Transcripts
-from reportgen.analysis.predictions.speech_text import are_unspaced, loops, normalised, respaced, share_unknown
+from reportgen.analysis.predictions.speech_text import (
+    are_unspaced,
+    is_looping,
+    match_spacing,
+    normalise,
+    share_unknown,
+)
 from reportgen.run import Flags, Ints
 
 LONGEST_TEXT = 20_000  # Characters. Aligning takes time by the square of the length.
 _MOST_CONFUSIONS = 10
 _GROUPS_BY_LENGTH = 5
 
+_Distances = tuple[int, int, int, int]
+"""One example's word errors, words, character errors and characters. It is a plain tuple, which is quickest to make."""
+
+
+class _ErrorTally(NamedTuple):
+    """The errors of all examples, at each stage."""
+
+    words: Counts
+    characters: Counts
+    normalised_words: Counts
+    normalised_characters: Counts
+    respaced_words: Counts
+    is_loop: Flags
+    edits: Counter[str]
+    """The number of raw word errors of each kind: `replace`, `delete` and `insert`."""
+    confusions: Counter[tuple[str, str]]
+    """How often a word of the references was replaced by another word."""
+
 
 def score_transcripts(
-    references: Sequence[str], predictions: Sequence[str], quoted: int
+    references: Sequence[str], predictions: Sequence[str], most_quoted: int
 ) -> tuple[Transcripts, Counts, Counts]:
-    """Return what the errors are made of, with so many of the worst examples, and the counts by word and by letter."""
-    kinds: Counter[str] = Counter()
-    swapped: Counter[tuple[str, str]] = Counter()
-    rows = []
-    for reference, prediction in zip(references, predictions, strict=True):
-        said, heard = reference.split(), prediction.split()
-        edits = Levenshtein.editops(said, heard).as_list() if said != heard else []
-        for kind, own, theirs, *_ in edits:
-            kinds[kind] += 1
-            if quoted and kind == "replace":
-                swapped[said[own], heard[theirs]] += 1
-        raw = len(edits), len(said), Levenshtein.distance(reference, prediction), len(reference)
-        rows.append((*raw, *_after_normalising(reference, prediction, raw)))
-    errors, words, character_errors, characters, *rest = np.array(rows, dtype=np.int64).T
-    plain_errors, plain_words, plain_character_errors, plain_characters, unspaced_errors, is_loop = rest
+    """Return what the errors are made of, and the raw counts by word and by character.
+
+    If `most_quoted` is 0, the result holds no text of the dataset.
+    """
+    tally = _tally_errors(references, predictions, may_quote=bool(most_quoted))
     is_unspaced = are_unspaced(references)
-    leading = Counts(character_errors, characters) if is_unspaced else Counts(errors, words)
-    stages = [plain_character_errors] * 2 if is_unspaced else [plain_errors, unspaced_errors]
+    if is_unspaced:  # CER leads, and no error is put down to spacing.
+        raw = tally.characters
+        normalised = respaced = tally.normalised_characters
+    else:
+        raw = tally.words
+        normalised = tally.normalised_words
+        respaced = tally.respaced_words
     is_empty = np.array([not text for text in predictions])
-    worst = [index for index in np.argsort(-leading.errors, kind="stable")[:quoted].tolist() if leading.errors[index]]
+
     transcripts = Transcripts(
-        words=int(words.sum()),
-        substitutions=kinds["replace"],
-        deletions=kinds["delete"],
-        insertions=kinds["insert"],
-        normalised_wer=Counts(plain_errors, plain_words).rate,
-        normalised_cer=Counts(plain_character_errors, plain_characters).rate,
-        wer_ignoring_spaces=Counts(unspaced_errors, plain_words).rate,
-        loops=int(is_loop.sum()),
-        parts=_parts(leading, stages, is_loop > 0, is_empty),
+        words=int(tally.words.lengths.sum()),
+        substitutions=tally.edits["replace"],
+        deletions=tally.edits["delete"],
+        insertions=tally.edits["insert"],
+        normalised_wer=tally.normalised_words.rate,
+        normalised_cer=tally.normalised_characters.rate,
+        wer_ignoring_spaces=tally.respaced_words.rate,
+        loops=int(tally.is_loop.sum()),
+        parts=_split_by_cause(raw, normalised, respaced, tally.is_loop, is_empty),
         is_unspaced=is_unspaced,
         share_unknown=share_unknown(references),
-        bands=np.bincount(
-            np.searchsorted(list(BANDS.values()), leading.errors / np.maximum(leading.lengths, 1)), minlength=len(BANDS)
-        ).tolist(),
-        by_length=_by_length(leading),
-        worst=[Quoted(at + 1, int(leading.errors[at]), _marked(references[at], predictions[at])) for at in worst],
-        confusions=swapped.most_common(_MOST_CONFUSIONS),
+        bands=_count_by_band(raw),
+        by_length=_group_by_length(raw),
+        worst=_quote_worst(references, predictions, raw, most_quoted),
+        confusions=tally.confusions.most_common(_MOST_CONFUSIONS),
     )
-    return transcripts, Counts(errors, words), Counts(character_errors, characters)
+    return transcripts, tally.words, tally.characters
 
 
-def _after_normalising(reference: str, prediction: str, raw: tuple[int, int, int, int]) -> tuple[int, ...]:
-    """Return the four raw counts again, the word errors that are left when spacing is ignored, and if it loops."""
-    own = normalised(reference)
-    theirs = own if prediction == reference else normalised(prediction)
-    said, heard = own.split(), theirs.split()
-    if own != reference or theirs != prediction:
-        raw = Levenshtein.distance(said, heard), len(said), Levenshtein.distance(own, theirs), len(own)
-    if not raw[0]:
-        return *raw, 0, False
-    # Each compound makes two errors or more.
-    spaced = respaced(heard, said) if raw[0] > 1 else heard
-    return *raw, min(raw[0], Levenshtein.distance(said, spaced)) if spaced != heard else raw[0], loops(theirs, own)
+def _tally_errors(references: Sequence[str], predictions: Sequence[str], *, may_quote: bool) -> _ErrorTally:
+    """Align each prediction with its reference. Equal texts skip the alignment of words."""
+    edits: Counter[str] = Counter()
+    confusions: Counter[tuple[str, str]] = Counter()
+    rows = []
+    for reference, prediction in zip(references, predictions, strict=True):
+        reference_words = reference.split()
+        predicted_words = prediction.split()
+        word_errors = 0
+        if reference_words != predicted_words:
+            operations = Levenshtein.editops(reference_words, predicted_words).as_list()
+            word_errors = len(operations)
+            for kind, reference_index, predicted_index, *_ in operations:
+                edits[kind] += 1
+                if may_quote and kind == "replace":
+                    confusions[reference_words[reference_index], predicted_words[predicted_index]] += 1
+        character_errors = Levenshtein.distance(reference, prediction)
+        raw = (word_errors, len(reference_words), character_errors, len(reference))
+        normalised, respaced_errors, is_loop = _compare_normalised(reference, prediction, raw)
+        rows.append((*raw, *normalised, respaced_errors, is_loop))
+
+    columns = np.array(rows, dtype=np.int64).T
+    normalised_words = Counts(errors=columns[4], lengths=columns[5])
+    return _ErrorTally(
+        words=Counts(errors=columns[0], lengths=columns[1]),
+        characters=Counts(errors=columns[2], lengths=columns[3]),
+        normalised_words=normalised_words,
+        normalised_characters=Counts(errors=columns[6], lengths=columns[7]),
+        respaced_words=Counts(errors=columns[8], lengths=normalised_words.lengths),
+        is_loop=columns[9] > 0,
+        edits=edits,
+        confusions=confusions,
+    )
 
 
-def _parts(raw: Counts, stages: list[Ints], is_loop: Flags, is_empty: Flags) -> dict[ErrorCause, float]:
-    """Split the rate of errors by their cause. `stages` has those left after normalising, and after respacing."""
-    plain = np.minimum(stages[0], raw.errors)
-    unspaced, is_ordinary = np.minimum(stages[1], plain), ~is_loop & ~is_empty
-    errors: dict[ErrorCause, Ints] = {
-        "wrong-text": unspaced[is_ordinary],
-        "case-and-punctuation": (raw.errors - plain)[is_ordinary],
-        "spacing": (plain - unspaced)[is_ordinary],
-        "loops": raw.errors[is_loop],
-        "empty": raw.errors[is_empty],
-    }
-    return {part: Counts(own, raw.lengths).rate for part, own in errors.items()}
+def _compare_normalised(raw_reference: str, raw_prediction: str, raw: _Distances) -> tuple[_Distances, int, bool]:
+    """Compare one example after normalising it.
 
-
-def _by_length(counts: Counts) -> list[tuple[int, int, int, float]]:
-    """Group the utterances by their length, so that each group has about as many."""
-    errors, lengths = counts
-    edges = np.quantile(lengths, np.linspace(0, 1, _GROUPS_BY_LENGTH + 1)[1:], method="higher")
-    groups = ((lengths > low) & (lengths <= high) for low, high in pairwise([0, *np.unique(edges[edges > 0])]))
-    return [
-        (int(lengths[own].min()), int(lengths[own].max()), int(own.sum()), Counts(errors[own], lengths[own]).rate)
-        for own in groups
-    ]
-
-
-def _marked(reference: str, prediction: str) -> str:
-    said, heard, parts = reference.split(), prediction.split(), []
-    for block in Levenshtein.opcodes(said, heard):
-        own, theirs = (
-            " ".join(said[block.src_start : block.src_end]),
-            " ".join(heard[block.dest_start : block.dest_end]),
+    Return its distances, the word errors that are left when spacing is ignored too, and whether the prediction loops.
+    """
+    reference = normalise(raw_reference)
+    prediction = reference if raw_prediction == raw_reference else normalise(raw_prediction)
+    reference_words = reference.split()
+    predicted_words = prediction.split()
+    if reference == raw_reference and prediction == raw_prediction:
+        distances = raw
+    else:
+        distances = (
+            Levenshtein.distance(reference_words, predicted_words),
+            len(reference_words),
+            Levenshtein.distance(reference, prediction),
+            len(reference),
         )
+
+    word_errors = distances[0]
+    if word_errors == 0:
+        return distances, 0, False
+    if word_errors > 1:  # Each compound makes two errors or more.
+        respaced_words = match_spacing(predicted_words, reference_words)
+        if respaced_words != predicted_words:
+            word_errors = min(word_errors, Levenshtein.distance(reference_words, respaced_words))
+    return distances, word_errors, is_looping(prediction, reference)
+
+
+def _split_by_cause(
+    raw: Counts, normalised: Counts, respaced: Counts, is_loop: Flags, is_empty: Flags
+) -> dict[ErrorCause, float]:
+    """Return what each cause adds to the raw error rate. All errors of a loop or an empty output count as such."""
+    # A stage can only take errors away from an example, so that no cause gets a negative share.
+    after_normalising = np.minimum(normalised.errors, raw.errors)
+    after_respacing = np.minimum(respaced.errors, after_normalising)
+    is_ordinary = ~is_loop & ~is_empty
+
+    def rate_of(errors: Ints) -> float:
+        return Counts(errors, raw.lengths).rate
+
+    return {
+        "wrong-text": rate_of(after_respacing[is_ordinary]),
+        "case-and-punctuation": rate_of((raw.errors - after_normalising)[is_ordinary]),
+        "spacing": rate_of((after_normalising - after_respacing)[is_ordinary]),
+        "loops": rate_of(raw.errors[is_loop]),
+        "empty": rate_of(raw.errors[is_empty]),
+    }
+
+
+def _count_by_band(counts: Counts) -> list[int]:
+    """Return how many utterances have an error rate in each of the `BANDS`."""
+    rates = counts.errors / np.maximum(counts.lengths, 1)
+    bands = np.searchsorted(list(BANDS.values()), rates)
+    amounts: list[int] = np.bincount(bands, minlength=len(BANDS)).tolist()
+    return amounts
+
+
+def _group_by_length(counts: Counts) -> list[tuple[int, int, int, float]]:
+    """Group the utterances by their length, so that each group has about as many. Empty references are left out."""
+    errors, lengths = counts
+    quantiles = np.linspace(0, 1, _GROUPS_BY_LENGTH + 1)[1:]
+    upper_ends = np.quantile(lengths, quantiles, method="higher")
+    upper_ends = np.unique(upper_ends[upper_ends > 0])
+
+    groups = []
+    for low, high in pairwise([0, *upper_ends]):
+        is_member = (lengths > low) & (lengths <= high)
+        members = Counts(errors[is_member], lengths[is_member])
+        shortest = int(members.lengths.min())
+        longest = int(members.lengths.max())
+        groups.append((shortest, longest, len(members.lengths), members.rate))
+    return groups
+
+
+def _quote_worst(references: Sequence[str], predictions: Sequence[str], counts: Counts, most: int) -> list[Quoted]:
+    """Return the examples with the most errors. An example without an error is never quoted."""
+    worst_first = np.argsort(-counts.errors, kind="stable")
+    quoted = []
+    for index in worst_first[:most].tolist():
+        errors = int(counts.errors[index])
+        if errors:
+            marked = _mark_errors(references[index], predictions[index])
+            quoted.append(Quoted(index + 1, errors, marked))
+    return quoted
+
+
+def _mark_errors(reference: str, prediction: str) -> str:
+    """Return the reference with its errors marked, as in `the [-cat-] {+hat+} sat`."""
+    reference_words = reference.split()
+    predicted_words = prediction.split()
+    parts = []
+    for block in Levenshtein.opcodes(reference_words, predicted_words):
+        expected = " ".join(reference_words[block.src_start : block.src_end])
+        predicted = " ".join(predicted_words[block.dest_start : block.dest_end])
         if block.tag == "equal":
-            parts.append(own)
-        else:
-            parts += [own and f"[-{own}-]", theirs and f"{{+{theirs}+}}"]
-    return " ".join(filter(None, parts))
+            parts.append(expected)
+            continue
+        if expected:
+            parts.append(f"[-{expected}-]")
+        if predicted:
+            parts.append(f"{{+{predicted}+}}")
+    return " ".join(parts)

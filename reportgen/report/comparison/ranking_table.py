@@ -1,15 +1,27 @@
-"""Makes the tables of a comparison."""
+"""Makes the tables of a comparison: the ranking, a shorter form of it for a paper, and the list of unranked runs.
 
-from collections.abc import Sequence
+In the ranking, a group of several runs has a row of its own above the rows of its members:
+
+    Setting or run   Rank   learning_rate   WER              Runs   Status
+    lr0.003          1      0.003           12.00% ± 1.41    2
+      lr0.003-seed1                         11.00%                  Finished
+      lr0.003-seed2                         13.00%                  Finished
+    lr0.01-seed1     2      0.01            20.00%                  Finished
+
+The ranking and the paper's table are made column by column, because the numbers of a column are written in one style.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean, stdev
+from typing import NamedTuple
 from urllib.parse import quote
 
-from reportgen.analysis.comparison.digest import Digest
-from reportgen.analysis.comparison.ranking import Group, Section, score_of
+from reportgen.analysis.comparison.digest import Digest, Track
+from reportgen.analysis.comparison.ranking import Group, Section, SectionBaseline, score_of, scores_of
 from reportgen.analysis.comparison.seeds import shared_setting
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.predictions.paired import paired
+from reportgen.analysis.predictions.paired import compare_paired
 from reportgen.analysis.result.score import why_not_publishable
 from reportgen.charts.chart import css_colour
 from reportgen.charts.comparison_charts import Colours
@@ -30,20 +42,23 @@ from reportgen.report.table import (
     value_style,
     without_empty_columns,
 )
+from reportgen.run import Setting
 from reportgen.sources.find.naming import folder_name
 from reportgen.wording import count, needs_an_exponent, tally_in_words, uncapitalised, whole, with_exponent
 
 _MOST_OTHER_METRICS = 3
+_DECIMALS_OF_A_TIE = 12  # A difference that is only floating-point error is neither better nor worse.
 
 
 @dataclass(frozen=True)
 class _RankingRow:
     group: Group
     run: Digest | None
-    """The run, or None for the line of a group of several runs."""
+    """The run, or None for the row of a group of several runs."""
 
     @property
     def is_member(self) -> bool:
+        """Return whether this is the row of a run beneath the row of its group."""
         return self.run is not None and len(self.group.runs) > 1
 
     @property
@@ -54,241 +69,377 @@ class _RankingRow:
 
     @property
     def runs(self) -> list[Digest]:
-        return [self.run] if self.run else self.group.counted
+        """Return the runs whose scores the row shows."""
+        if self.run:
+            return [self.run]
+        return self.group.counted
+
+
+class _RankingColumn(NamedTuple):
+    heading: Cell
+    cells: list[Cell]
 
 
 def ranking_table(section: Section, colours: Colours) -> Table:
-    """Return a table with a line for each group, and the group's runs beneath it."""
-    lines = [line for group in section.groups for line in _lines(group)]
-    columns: list[tuple[Cell, list[Cell]]] = [
-        (Cell("Setting or run" if section.has_seeds else "Run"), [_name(line, colours) for line in lines]),
-        (Cell("Rank"), [_rank(line) for line in lines]),
-        *((Cell(name), _settings(name, lines)) for name in section.differing),
-        *_score_columns(section, lines),
-        (Cell("Runs"), [Cell() if line.run else _tally_of_runs(line.group) for line in lines]),
-        (Cell("Status"), [_status(line) for line in lines]),
-        (Cell("Steps"), [count_cell(line.run.global_step if line.run else None) for line in lines]),
-        (Cell("Assessment"), [_assessment(line.run) if line.run else Cell() for line in lines]),
-        (Cell("Findings"), [_findings(line.run) if line.run else Cell() for line in lines]),
+    """Return a table with a row for each group, and the group's runs beneath it."""
+    rows = []
+    for group in section.groups:
+        rows += _rows_of(group)
+
+    def column(title: str, make_cell: Callable[[_RankingRow], Cell]) -> _RankingColumn:
+        return _RankingColumn(Cell(title), [make_cell(row) for row in rows])
+
+    name_title = "Setting or run" if section.has_seeds else "Run"
+    columns = [
+        column(name_title, lambda row: _name_cell(row, colours)),
+        column("Rank", _rank_cell),
+        *_setting_columns(section, rows),
+        *_score_columns(section, rows),
+        column("Runs", _run_count_cell),
+        column("Status", _status_cell),
+        column("Steps", _steps_cell),
+        column("Assessment", _assessment_cell),
+        column("Findings", _findings_cell),
     ]
-    titles, cells = zip(*columns, strict=True)
-    table = without_empty_columns(Table("Runs", list(titles), by_rows(cells), subjects=list(map(_subject, lines))))
-    if not section.has_seeds:
-        return table
-    # Half of the columns are a group's and half a run's, so a dash in each of the others would be noise.
-    return replace(table, rows=[[Cell("") if cell == Cell() else cell for cell in row] for row in table.rows])
+    table = _join_columns("Runs", columns)
+    table = replace(table, subjects=[_subject_of(row) for row in rows])
+    if section.has_seeds:
+        # Half of the columns are a group's and half a run's, so a dash in each of the others would be noise.
+        table = replace(table, rows=[_remove_dashes(cells) for cells in table.rows])
+    return table
+
+
+def paper_table(section: Section) -> Table:
+    """Return a table for a paper, with a row for each group and the best score in bold."""
+    rows = [_rows_of(group)[0] for group in section.groups]
+    columns = _setting_columns(section, rows)
+    if _count_distinct_rows(columns) < len(rows):  # The settings do not tell all groups apart.
+        names = [Cell(row.group.name) for row in rows]
+        columns.insert(0, _RankingColumn(Cell("Run"), names))
+
+    for name, metric in _metrics_to_show(section).items():
+        cells = _mean_cells(metric, _scores_by_row(rows, name, by_best=section.by_best))
+        for index, row in enumerate(rows):
+            if name == section.main and row.group.rank == 1:
+                cells[index] = replace(cells[index], best=True)
+        columns.append(_RankingColumn(Cell(metric.label), cells))
+
+    note = ""
+    if section.has_seeds:
+        run_counts = [count_cell(len(row.group.scores)) for row in rows]
+        columns.append(_RankingColumn(Cell("Runs"), run_counts))
+        note = "Mean and sample standard deviation over the runs of each setting."
+    return replace(_join_columns("Results", columns), note=note)
 
 
 def unranked_table(sections: Sequence[Section]) -> Table:
-    """Return the table of the runs that are like no other. Each line names its own metric."""
-    rows, subjects = [], []
+    """Return the table of the runs that are like no other. Each row names its own metric."""
+    rows = []
+    subjects = []
     for section in sections:
-        line, track = _RankingRow(section.groups[0], section.runs[0]), section.example
         run = section.runs[0]
-        scores = [Cell(track.wording.title) if track else Cell()]
-        scores += [_score_with_its_data(run, name) for name in (section.main, run.main_test)]
-        rows.append(
-            [_name(line, {}), *scores, _status(line), count_cell(run.global_step), _assessment(run), _findings(run)]
-        )
-        subjects.append(_subject(line))
+        row = _RankingRow(section.groups[0], run)
+        headline = section.example
+        cells = [
+            _name_cell(row, colours={}),
+            Cell(headline.wording.title) if headline else Cell(),
+            _unranked_score_cell(run, section.main),
+            _unranked_score_cell(run, run.main_test),
+            _status_cell(row),
+            _steps_cell(row),
+            _assessment_cell(row),
+            _findings_cell(row),
+        ]
+        rows.append(cells)
+        subjects.append(_subject_of(row))
     columns = headings("Run", "Main metric", "Result", "Test", "Status", "Steps", "Assessment", "Findings")
     return without_empty_columns(Table("Runs", columns, rows, subjects=subjects))
 
 
-def _score_with_its_data(run: Digest, name: str | None) -> Cell:
-    score = score_of(run, name, by_best=False)
-    if name is None or score is None:
-        return Cell()
-    track = run.tracks[name]
-    cell = _with_its_doubt(Cell(track.metric.show(score), score), run, name)
-    return replace(cell, key=", ".join(filter(None, [str(track.data) if track.is_evaluated else "", cell.key])))
+def _rows_of(group: Group) -> list[_RankingRow]:
+    rows = [_RankingRow(group, run) for run in group.runs]
+    if len(rows) > 1:
+        rows.insert(0, _RankingRow(group, None))
+    return rows
 
 
-def paper_table(section: Section) -> Table:
-    """Return a table for a paper, with a line for each group and the best score in bold."""
-    lines = [_lines(group)[0] for group in section.groups]
-    columns = [(Cell(name), _settings(name, lines)) for name in section.differing]
-    if len({tuple(cell.text for cell in row) for row in by_rows([cells for _, cells in columns])}) < len(lines):
-        columns.insert(0, (Cell("Run"), [Cell(line.group.name) for line in lines]))
-    for name, metric in _metrics(section).items():
-        cells = _means(metric, [_scores(line, name, by_best=section.by_best) for line in lines])
-        is_main = name == section.main
-        columns.append(
-            (
-                Cell(metric.label),
-                [replace(one, best=is_main and line.group.rank == 1) for one, line in zip(cells, lines, strict=True)],
-            )
-        )
-    if section.has_seeds:
-        columns.append((Cell("Runs"), [count_cell(len(line.group.scores)) for line in lines]))
-    titles, cells_by_column = zip(*columns, strict=True)
-    note = "Mean and sample standard deviation over the runs of each setting." if section.has_seeds else ""
-    return without_empty_columns(Table("Results", list(titles), by_rows(cells_by_column), note))
+def _join_columns(title: str, columns: Sequence[_RankingColumn]) -> Table:
+    """Return a table of the columns that are not empty."""
+    titles = [column.heading for column in columns]
+    rows = by_rows([column.cells for column in columns])
+    return without_empty_columns(Table(title, titles, rows))
 
 
-def _lines(group: Group) -> list[_RankingRow]:
-    members = [_RankingRow(group, run) for run in group.runs]
-    if len(members) > 1:
-        return [_RankingRow(group, None), *members]
-    return members
+def _count_distinct_rows(columns: Sequence[_RankingColumn]) -> int:
+    texts = set()
+    for cells in by_rows([column.cells for column in columns]):
+        texts.add(tuple(cell.text for cell in cells))
+    return len(texts)
 
 
-def _metrics(section: Section) -> dict[str, Metric]:
-    """Return the headline metric, followed by its test score and a few others."""
-    tracks = {name: track for run in section.runs for name, track in run.tracks.items() if track.score is not None}
-    if section.main and section.example:
-        tracks = {section.main: section.example} | tracks
-    evaluated = [name for name, track in tracks.items() if name == section.main or track.is_evaluated]
-    tested = [name for name in evaluated if name in {run.main_test for run in section.runs}]
-    shown = dict.fromkeys([*evaluated[:1], *tested, *evaluated[1 : 1 + _MOST_OTHER_METRICS]])
-    return {name: tracks[name].metric for name in shown}
+def _remove_dashes(cells: list[Cell]) -> list[Cell]:
+    return [Cell("") if cell == Cell() else cell for cell in cells]
 
 
-def _score_columns(section: Section, lines: list[_RankingRow]) -> list[tuple[Cell, list[Cell]]]:
-    columns = []
-    for name, metric in _metrics(section).items():
-        title, other_title = metric.label, "Best evaluation"
-        if section.by_best:
-            title, other_title = f"Best {metric.phrase}", "Result"
-        scores = [_scores(line, name, by_best=section.by_best) for line in lines]
-        cells = [
-            _with_its_doubt(cell, line.run, name) for cell, line in zip(_means(metric, scores), lines, strict=True)
-        ]
-        columns.append((Cell(title, key=str(section.data_of(name) or "")), cells))
-        if name != section.main:
-            continue
-        if section.baseline:
-            columns.append(
-                (Cell("Difference", key=f"from {section.baseline[0]}"), _differences(section, metric, lines, scores))
-            )
-            predicted = next((run.predicted for run in section.runs if run.predicted), "")
-            columns.append(
-                (Cell("On the same examples", key=str(predicted)), _paired_with_the_baseline(section, lines))
-            )
-        other = [_scores(line, name, by_best=not section.by_best) for line in lines]
-        if other != scores:
-            columns.append((Cell(other_title), _means(metric, other)))
-    return columns
+def _subject_of(row: _RankingRow) -> RunRow:
+    """Return what a row stands for, by which the page filters it."""
+    if row.run is None:
+        return RunRow(row.group.name, "group")
+    tags = []
+    for remark in row.run.remarks:
+        tags += [remark.severity, remark.id]
+    return RunRow(
+        group=row.group.name,
+        kind="member" if row.is_member else "run",
+        name=row.run.name,
+        status=row.run.status,
+        findings=" ".join(dict.fromkeys(tags)),
+    )
 
 
-def _with_its_doubt(cell: Cell, run: Digest | None, name: str) -> Cell:
-    """Mark a run's score if it is not known to be that of the saved weights."""
-    if run is None or cell.value is None or name not in run.scores or why_not_publishable(run.scores[name]) is None:
-        return cell
-    return replace(cell, key="unconfirmed")
+# The columns of settings.
 
 
-def _scores(line: _RankingRow, name: str, *, by_best: bool) -> list[float]:
-    return [score for run in line.runs if (score := score_of(run, name, by_best=by_best)) is not None]
+def _setting_columns(section: Section, rows: list[_RankingRow]) -> list[_RankingColumn]:
+    return [_RankingColumn(Cell(name), _setting_cells(name, rows)) for name in section.differing]
 
 
-def _means(metric: Metric, scores: list[list[float]]) -> list[Cell]:
-    cells = value_cells(metric, [fmean(own) if own else None for own in scores])
-    style = value_style(metric, [fmean(own) for own in scores if own])
-    for index, own in enumerate(scores):
-        if len(own) > 1:
-            cells[index] = replace(cells[index], text=f"{cells[index].text} ± {style(stdev(own))}")
+def _setting_cells(name: str, rows: list[_RankingRow]) -> list[Cell]:
+    cells = []
+    for row in rows:
+        value = _setting_to_show(name, row)
+        if value is None:
+            cells.append(Cell())
+        elif isinstance(value, str | bool):
+            cells.append(Cell(setting_in_words(value)))
+        else:
+            cells.append(Cell(setting_in_words(value), value))
+
+    # If one number needs an exponent, all get one, so that the column has one notation.
+    if any(needs_an_exponent(cell.value) for cell in cells if cell.value):
+        for index, cell in enumerate(cells):
+            if cell.value:
+                cells[index] = replace(cell, text=with_exponent(cell.value))
     return cells
 
 
-def _differences(section: Section, metric: Metric, lines: list[_RankingRow], scores: list[list[float]]) -> list[Cell]:
-    name, base = section.baseline or ("", 0)
-    differences = [round(fmean(own) - base, 12) if own else None for own in scores]
+def _setting_to_show(name: str, row: _RankingRow) -> Setting | None:
+    """Return a row's value of a setting. A member shows its own value only if its group has no common one."""
+    common = shared_setting(row.group.runs, name)
+    if not row.is_member:
+        return common
+    if common is None:
+        return shared_setting(row.runs, name)
+    return None
+
+
+# The columns of scores.
+
+
+def _metrics_to_show(section: Section) -> dict[str, Metric]:
+    """Return the headline metric, followed by its test score and a few other eval metrics."""
+    tracks: dict[str, Track] = {}
+    if section.main and section.example:  # It comes first, and is shown even if no run has a score.
+        tracks[section.main] = section.example
+    for run in section.runs:
+        for name, track in run.tracks.items():
+            if track.score is not None:
+                tracks[name] = track
+
+    candidates = [name for name, track in tracks.items() if name == section.main or track.is_evaluated]
+    test_names = {run.main_test for run in section.runs}
+    tested = [name for name in candidates if name in test_names]
+    names = [*candidates[:1], *tested, *candidates[1 : 1 + _MOST_OTHER_METRICS]]
+    return {name: tracks[name].metric for name in names}
+
+
+def _score_columns(section: Section, rows: list[_RankingRow]) -> list[_RankingColumn]:
+    columns = []
+    for name, metric in _metrics_to_show(section).items():
+        title = f"Best {metric.phrase}" if section.by_best else metric.label
+        heading = Cell(title, key=str(section.data_of(name) or ""))
+        scores = _scores_by_row(rows, name, by_best=section.by_best)
+        cells = _mean_cells(metric, scores)
+        for index, row in enumerate(rows):
+            if row.run:
+                cells[index] = _mark_if_unconfirmed(cells[index], row.run, name)
+        columns.append(_RankingColumn(heading, cells))
+        if name != section.main:
+            continue
+
+        if section.baseline:
+            columns.append(_difference_column(section.baseline, metric, rows, scores))
+            columns.append(_paired_column(section.baseline, section, rows))
+        # Of the result and the best evaluation, the one that does not rank the runs is shown only if it differs.
+        other_scores = _scores_by_row(rows, name, by_best=not section.by_best)
+        if other_scores != scores:
+            other_title = "Result" if section.by_best else "Best evaluation"
+            columns.append(_RankingColumn(Cell(other_title), _mean_cells(metric, other_scores)))
+    return columns
+
+
+def _scores_by_row(rows: list[_RankingRow], name: str, *, by_best: bool) -> list[list[float]]:
+    return [scores_of(row.runs, name, by_best=by_best) for row in rows]
+
+
+def _mean_cells(metric: Metric, scores_by_row: list[list[float]]) -> list[Cell]:
+    """Return each row's mean score, with the standard deviation if the row has several scores."""
+    means = [fmean(scores) if scores else None for scores in scores_by_row]
+    cells = value_cells(metric, means)
+    style = value_style(metric, [mean for mean in means if mean is not None])
+    for index, scores in enumerate(scores_by_row):
+        if len(scores) > 1:
+            text = f"{cells[index].text} ± {style(stdev(scores))}"
+            cells[index] = replace(cells[index], text=text)
+    return cells
+
+
+def _mark_if_unconfirmed(cell: Cell, run: Digest, name: str) -> Cell:
+    """Mark a run's score if it is not known to be that of the saved weights."""
+    if cell.value is None or name not in run.scores:
+        return cell
+    if why_not_publishable(run.scores[name]):
+        return replace(cell, key="unconfirmed")
+    return cell
+
+
+def _difference_column(
+    baseline: SectionBaseline, metric: Metric, rows: list[_RankingRow], scores_by_row: list[list[float]]
+) -> _RankingColumn:
+    """Return each row's difference from the baseline, marked as better or worse."""
+    differences: list[float | None] = []
+    for scores in scores_by_row:
+        if scores:
+            differences.append(round(fmean(scores) - baseline.score, _DECIMALS_OF_A_TIE))
+        else:
+            differences.append(None)
+    decimals = 2 if metric.in_percent else 4
+
     cells = []
-    for line, cell in zip(lines, number_cells(differences, 2 if metric.in_percent else 4), strict=True):
-        if name == line.name:
+    for row, cell in zip(rows, number_cells(differences, decimals), strict=True):
+        if row.name == baseline.name:
             cell = Cell("baseline", 0)
         elif cell.value:
             verdict = "better" if metric.sign * cell.value < 0 else "worse"
             plus = "+" if cell.value > 0 else ""
             cell = replace(cell, text=f"{plus}{cell.text} {verdict}", tone=verdict)
         cells.append(cell)
-    return cells
+    return _RankingColumn(Cell("Difference", key=f"from {baseline.name}"), cells)
 
 
-def _paired_with_the_baseline(section: Section, lines: list[_RankingRow]) -> list[Cell]:
-    base = next((run for run in section.runs if section.baseline and run.name == section.baseline[0]), None)
+def _paired_column(baseline: SectionBaseline, section: Section, rows: list[_RankingRow]) -> _RankingColumn:
+    """Return each run's paired test against the baseline. The column is empty unless the baseline names a run."""
+    baseline_runs = [run for run in section.runs if run.name == baseline.name]
     cells = []
-    for line in lines:
-        pair = paired(base.per_example, line.run.per_example) if base and line.run and line.run is not base else None
-        cells.append(
-            Cell(p_in_words(pair), pair.p, key=f"{pair.fixed} fixed, {pair.broken} broken") if pair else Cell()
-        )
-    return cells
-
-
-def _name(line: _RankingRow, colours: Colours) -> Cell:
-    colour = css_colour(colours[line.group.name]) if line.group.name in colours and not line.is_member else None
-    if line.run is None:
-        return Cell(line.group.short_name, colour=colour, best=True)
-    return Cell(line.run.name, link=f"{quote(folder_name(line.run.name))}/report", colour=colour)
-
-
-def _rank(line: _RankingRow) -> Cell:
-    if line.is_member or line.group.rank is None:
-        return Cell()
-    return Cell(whole(line.group.rank), line.group.rank, best=line.group.rank == 1)
-
-
-def _settings(name: str, lines: list[_RankingRow]) -> list[Cell]:
-    """Return the cells of a setting. A run shows its own value only if its group has no common one."""
-    cells = []
-    for line in lines:
-        value = shared_setting(line.group.runs, name)
-        if line.is_member:
-            value = shared_setting(line.runs, name) if value is None else None
-        if value is None:
-            cells.append(Cell())
+    for row in rows:
+        if baseline_runs and row.run:
+            cells.append(_paired_cell(baseline_runs[0], row.run))
         else:
-            cells.append(Cell(setting_in_words(value), None if isinstance(value, str | bool) else value))
-    if any(needs_an_exponent(cell.value) for cell in cells if cell.value):  # One notation for the column.
-        return [replace(cell, text=with_exponent(cell.value)) if cell.value else cell for cell in cells]
-    return cells
+            cells.append(Cell())
+    predicted = [run.predicted for run in section.runs if run.predicted]
+    data = str(predicted[0]) if predicted else ""
+    return _RankingColumn(Cell("On the same examples", key=data), cells)
 
 
-def _tally_of_runs(group: Group) -> Cell:
-    counted, total = len(group.scores), len(group.runs)
-    return Cell(whole(total) if counted == total else f"{whole(counted)} of {whole(total)}", counted)
-
-
-def _status(line: _RankingRow) -> Cell:
-    if line.run is None:
+def _paired_cell(baseline: Digest, run: Digest) -> Cell:
+    if run is baseline:
         return Cell()
-    text = STATUS_WORDS[line.run.status]
-    if line.is_member and line.run.name not in line.group.scores:
+    pair = compare_paired(baseline.per_example, run.per_example)
+    if pair is None:
+        return Cell()
+    return Cell(p_in_words(pair), pair.p, key=f"{pair.fixed} fixed, {pair.broken} broken")
+
+
+def _unranked_score_cell(run: Digest, name: str | None) -> Cell:
+    """Return a score with its data in small print, because each unranked run has other data."""
+    score = score_of(run, name, by_best=False)
+    if name is None or score is None:
+        return Cell()
+    track = run.tracks[name]
+    cell = _mark_if_unconfirmed(Cell(track.metric.show(score), score), run, name)
+    small_print = []
+    if track.is_evaluated:
+        small_print.append(str(track.data))
+    if cell.key:
+        small_print.append(cell.key)
+    return replace(cell, key=", ".join(small_print))
+
+
+# The cells that describe a run or a group. A cell that does not apply to its row is empty.
+
+
+def _name_cell(row: _RankingRow, colours: Colours) -> Cell:
+    colour = None
+    if row.group.name in colours and not row.is_member:
+        colour = css_colour(colours[row.group.name])
+    if row.run is None:
+        return Cell(row.group.short_name, colour=colour, best=True)
+    folder = quote(folder_name(row.run.name))
+    return Cell(row.run.name, link=f"{folder}/report", colour=colour)
+
+
+def _rank_cell(row: _RankingRow) -> Cell:
+    rank = row.group.rank
+    if row.is_member or rank is None:
+        return Cell()
+    return Cell(whole(rank), rank, best=rank == 1)
+
+
+def _run_count_cell(row: _RankingRow) -> Cell:
+    """Return how many runs enter a group's mean, as in "3" or "2 of 3"."""
+    if row.run:
+        return Cell()
+    counted = len(row.group.scores)
+    total = len(row.group.runs)
+    if counted == total:
+        return Cell(whole(total), counted)
+    return Cell(f"{whole(counted)} of {whole(total)}", counted)
+
+
+def _status_cell(row: _RankingRow) -> Cell:
+    if row.run is None:
+        return Cell()
+    text = STATUS_WORDS[row.run.status]
+    if row.is_member and row.run.name not in row.group.scores:
         text += ", not in the mean"
-    return Cell(text, tone="error" if line.run.status == "crashed" else "")
+    return Cell(text, tone="error" if row.run.status == "crashed" else "")
 
 
-def _assessment(run: Digest) -> Cell:
-    answers = dict(run.assessment)
-    overall = answers.pop("overall")
-    reservations = [f"{question}:\N{NO-BREAK SPACE}{answer}" for question, answer in answers.items() if answer != "yes"]
-    return Cell(overall.capitalize(), key=", ".join(reservations))
+def _steps_cell(row: _RankingRow) -> Cell:
+    if row.run is None:
+        return Cell()
+    return count_cell(row.run.global_step)
 
 
-def _findings(run: Digest) -> Cell:
+def _assessment_cell(row: _RankingRow) -> Cell:
+    """Return the overall judgement, with each answer other than "yes" in small print."""
+    if row.run is None:
+        return Cell()
+    assessment = row.run.assessment
+    reservations = []
+    for question, answer in assessment.items():
+        if question != "overall" and answer != "yes":
+            reservations.append(f"{question}:\N{NO-BREAK SPACE}{answer}")
+    return Cell(assessment["overall"].capitalize(), key=", ".join(reservations))
+
+
+def _findings_cell(row: _RankingRow) -> Cell:
     """Return a cell that names the gravest fault, and that sorts by errors, then warnings, then notes."""
-    tally: dict[str, int] = {
-        severity: sum(remark.severity == severity for remark in run.remarks) for severity in SEVERITIES
-    }
-    weight = sum(amount * 100**place for place, amount in enumerate(reversed(tally.values())))
-    faults = [remark for remark in run.remarks if remark.severity != "info"]
+    if row.run is None:
+        return Cell()
+    severities = [remark.severity for remark in row.run.remarks]
+    tally: dict[str, int] = {severity: severities.count(severity) for severity in SEVERITIES}
+    # Each severity takes two digits, so 1 error, 2 warnings and 3 notes give 10203.
+    sort_value = 0
+    for amount in tally.values():
+        sort_value = 100 * sort_value + amount
+
+    faults = [remark for remark in row.run.remarks if remark.severity != "info"]
     if not faults:
-        return Cell(tally_in_words(tally), weight, numeric=False)
-    more = f" (and {count(len(faults) - 1, 'more fault')})" if len(faults) > 1 else ""
-    return Cell(
-        f"{faults[0].severity.capitalize()}: {uncapitalised(all_checks()[faults[0].id].title)}{more}",
-        weight,
-        tone=faults[0].severity,
-        numeric=False,
-    )
-
-
-def _subject(line: _RankingRow) -> RunRow:
-    if line.run is None:
-        return RunRow(line.group.name, "group")
-    tags = dict.fromkeys(tag for remark in line.run.remarks for tag in (remark.severity, remark.id))
-    return RunRow(
-        line.group.name, "member" if line.is_member else "run", line.run.name, line.run.status, " ".join(tags)
-    )
+        return Cell(tally_in_words(tally), sort_value, numeric=False)
+    gravest = faults[0]
+    title = uncapitalised(all_checks()[gravest.id].title)
+    text = f"{gravest.severity.capitalize()}: {title}"
+    if len(faults) > 1:
+        text += f" (and {count(len(faults) - 1, 'more fault')})"
+    return Cell(text, sort_value, tone=gravest.severity, numeric=False)
