@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from reportgen.builds.options import Options, load_settings
 from reportgen.builds.outcome import BuildResult, CardResult
 from reportgen.commands.build import build_all
-from reportgen.config.loading import ConfigSource, config_of_a_gate
+from reportgen.config.loading import ConfigSource, find_gate_config
 from reportgen.config.schema import RunEntry
 from reportgen.sources.find.discovery import discover_one, requested_run
 
@@ -102,7 +102,7 @@ def diff(
     old_path = None if old is None else os.fspath(old)
     new_path = None if new is None else os.fspath(new)
     if config is None:
-        config = config_of_a_gate()
+        config = find_gate_config()
     settings = load_settings(config)
     return diff_runs(old_path, new_path, against, limits, settings).data
 

@@ -222,7 +222,7 @@ def diff(
     """Say whether the new runs are better or worse than the old ones."""
     from reportgen.builds.options import load_settings
     from reportgen.commands.diff import diff_runs
-    from reportgen.config.loading import config_of_a_gate
+    from reportgen.config.loading import find_gate_config
     from reportgen.render.formats import diff_text, json_text
 
     inputs = inputs or []
@@ -231,7 +231,7 @@ def diff(
     old = inputs[0] if len(inputs) == 2 else None
     new = inputs[-1] if inputs else None
 
-    settings = load_settings(config or config_of_a_gate())
+    settings = load_settings(config or find_gate_config())
     report = diff_runs(old, new, against, max_regression or [], settings)
     if as_json:
         terminal.write(json_text(report.data))

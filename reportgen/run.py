@@ -269,7 +269,7 @@ class SavedWeights:
     """A hash that is equal for equal weights."""
 
 
-def check_of(defect: Defect) -> str:
+def check_id_of_defect(defect: Defect) -> str:
     """Return the id of the check that reports a defect."""
     if defect in ("mixed", "earlier-training", "not-the-checkpoint"):
         return "other-weights"

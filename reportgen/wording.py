@@ -40,7 +40,7 @@ def number(value: float, digits: int = 4) -> str:
     if value == 0:
         return "0"
     if needs_an_exponent(value):
-        return with_exponent(value, digits)
+        return in_exponent_form(value, digits)
     # From here on, all significant digits are before the point. The `g` format would write 12345 as 1.234e+04.
     if abs(value) >= 10 ** (digits - 1) - 0.5:
         return whole(value)
@@ -52,7 +52,7 @@ def needs_an_exponent(value: float) -> bool:
     return not _SMALLEST_PLAIN <= abs(value) < _LARGEST_PLAIN
 
 
-def with_exponent(value: float, digits: int = 6) -> str:
+def in_exponent_form(value: float, digits: int = 6) -> str:
     """Write a number in the form 1.5e-4."""
     mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
     return f"{float(mantissa):.{digits}g}e{int(exponent)}"

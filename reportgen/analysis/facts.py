@@ -26,9 +26,9 @@ from reportgen.analysis.metrics.describe import (
 from reportgen.analysis.metrics.eval_sets import VALIDATION
 from reportgen.analysis.metrics.hidden_nan import restore_hidden_nans
 from reportgen.analysis.metrics.metric import Metric, MetricSet
-from reportgen.analysis.metrics.scales import Evidence, assign_scales, unknown_scale_notices
+from reportgen.analysis.metrics.scales import KnownFractions, assign_scales, unknown_scale_notices
 from reportgen.analysis.predictions.scored import Scored
-from reportgen.analysis.predictions.scoring import matched_score, notices_on, score_predictions
+from reportgen.analysis.predictions.scoring import find_reproduced_score, prediction_notices, score_predictions
 from reportgen.analysis.result.after_training import (
     AfterTraining,
     DescribedFinals,
@@ -46,7 +46,7 @@ from reportgen.analysis.result.weights import Weights, WeightsEvidence, find_wei
 from reportgen.analysis.schedule import Schedule, find_schedule
 from reportgen.analysis.summary import Audit, BatchSize, audit_summary, effective_batch_size
 from reportgen.config.schema import Bounds, Config, Metrics, TrainingKind
-from reportgen.run import UNFINISHED, Run, Series, check_of
+from reportgen.run import UNFINISHED, Run, Series, check_id_of_defect
 from reportgen.sources.source import WeightsChoice
 from reportgen.sources.values import MAX_COUNT
 from reportgen.wording import capitalised, listing, shortened
@@ -268,7 +268,7 @@ def _describe_run(run: Run, config: Config) -> _DescribedRun:
     all_metrics = _all_metrics(metrics, finals)
     notices = [
         *unknown_scale_notices(all_metrics),
-        *notices_on(predictions, run),
+        *prediction_notices(predictions, run),
         *_missing_headline_notices(all_metrics, config.metrics),
     ]
     return _DescribedRun(_add_notices(run, notices), kind, metrics, finals, predictions)
@@ -290,7 +290,7 @@ def _assign_all_scales(
     if predictions:
         for family, (fraction, _interval) in predictions.scores.items():
             computed[family] = fraction
-    evidence = Evidence(computed, run.setup.stated_rates)
+    evidence = KnownFractions(computed, run.setup.stated_rates)
 
     metrics = _all_metrics(curves, finals)
     scaled = dict(zip(metrics, assign_scales(metrics, settings, evidence), strict=True))
@@ -343,7 +343,7 @@ def _gather_weights_evidence(
 
 def _ignore_disabled_defect(weights: Weights, config: Config) -> Weights:
     """Return the weights without their defect, if the user has switched off the check that reports it."""
-    if weights.defect and not config.findings[check_of(weights.defect)]["enabled"]:
+    if weights.defect and not config.findings[check_id_of_defect(weights.defect)]["enabled"]:
         return replace(weights, defect=None)
     return weights
 
@@ -395,7 +395,7 @@ def _match_predictions(
     """Find the logged score that the predictions reproduce. Drop them if that score may be of earlier weights."""
     if predictions is None:
         return _MatchedPredictions(run, predictions=None, match=None)
-    match = matched_score(predictions, run, result, all_metrics)
+    match = find_reproduced_score(predictions, run, result, all_metrics)
     if match and any(doubt.id in _DOUBTS_ABOUT_AGE for doubt in match.doubts):
         notice = f"{predictions.file} was not used: it reproduces {match.metric.name}, which is in doubt."
         return _MatchedPredictions(_add_notices(run, [notice]), predictions=None, match=None)

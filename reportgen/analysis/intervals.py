@@ -19,7 +19,7 @@ _RESAMPLES = 2000
 _BATCHES = 20
 
 
-def bootstrap(errors: Ints, lengths: Ints) -> Interval:
+def bootstrap_interval(errors: Ints, lengths: Ints) -> Interval:
     """Return an interval for a rate of errors by resampling the examples.
 
     Examples with the same two counts are drawn as one group, so many examples take no longer than few.
@@ -41,7 +41,7 @@ def bootstrap(errors: Ints, lengths: Ints) -> Interval:
     return low, high
 
 
-def by_formula(errors: Ints, lengths: Ints) -> Interval:
+def clustered_wilson_interval(errors: Ints, lengths: Ints) -> Interval:
     """Return Wilson's interval for a rate of errors, widened by how much the errors cluster in examples.
 
     This is quick, and it suits a small number of examples.

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from reportgen.analysis.smoothing import thinned
+from reportgen.analysis.smoothing import thinned_indices
 from reportgen.run import Floats, Run, Series
 
 Shape = Literal["constant", "linear", "cosine", "warmup-stable-decay", "cyclic", "other"]
@@ -232,7 +232,7 @@ def _estimate_schedule(logged: Series, max_steps: int | None) -> Schedule:
     if len(rates) - first_decay_row < MIN_ROWS_OF_A_SHAPE:
         return Schedule(None, peak, warmup)
 
-    rows = first_decay_row + thinned(rates[first_decay_row:], _FITTED_BUCKETS)
+    rows = first_decay_row + thinned_indices(rates[first_decay_row:], _FITTED_BUCKETS)
     lag = max(ramp.origin, 0) if ramp else 0
     decay = _Decay(steps[rows] - lag, rates[rows], planned_steps=max(max_steps or 0, steps[-1]))
     if warmup is None:

@@ -70,7 +70,7 @@ def moving_average(values: Floats, weight: float) -> Floats:
     return sums
 
 
-def thinned(values: Floats, buckets: int) -> Ints:
+def thinned_indices(values: Floats, buckets: int) -> Ints:
     """Return the indices to draw: both ends, and the lowest and highest finite value of each bucket."""
     total = len(values)
     if total <= 2 * buckets:
@@ -137,7 +137,7 @@ def noise(values: Floats) -> float:
     return _MAD_TO_SIGMA * median_difference / math.sqrt(6)
 
 
-def around(series: Series, step: int) -> Floats:
+def values_around(series: Series, step: int) -> Floats:
     """Return the few values of a finite series around a step. A short series gives one interpolated value."""
     reach = len(series) // 30
     if not reach:

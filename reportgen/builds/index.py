@@ -35,13 +35,13 @@ from reportgen.publish.atomic import write_atomically
 from reportgen.publish.folder import clear_folder, find_stale_files, read_manifest, write_folder
 from reportgen.publish.manifest import IndexManifest, RunManifest
 from reportgen.render.formats import INDEX_FILES, REPORT_FILES, index_files, index_formats
-from reportgen.sources.file_names import MANIFEST, short_name
+from reportgen.sources.file_names import MANIFEST, name_within_run
 from reportgen.sources.find.naming import folder_name
 from reportgen.sources.source import Source
 from reportgen.wording import listing
 
 if TYPE_CHECKING:
-    from reportgen.analysis.comparison.ranking import Trouble
+    from reportgen.analysis.comparison.ranking import BaselineProblem
 
 _SETTINGS_INPUT = "the comparison's settings or its list of unread runs"
 """The name of the comparison's one input that is not a run."""
@@ -210,10 +210,10 @@ class IndexUpdate:
                 unread.append((job.source.name, "its report could not be written"))
         return sorted(unread)
 
-    def _render(self) -> "tuple[dict[str, bytes], Trouble | None]":
+    def _render(self) -> "tuple[dict[str, bytes], BaselineProblem | None]":
         """Return the comparison's files, and what is wrong with its baseline, if anything."""
         # These need numpy, which a build with nothing to do can spare.
-        from reportgen.analysis.comparison.digest import unpacked
+        from reportgen.analysis.comparison.digest import unpack_digest
         from reportgen.builds.pipeline import examine, overflow_allowed
         from reportgen.report.comparison.index import make_index
 
@@ -221,7 +221,7 @@ class IndexUpdate:
         for job in self.jobs:
             if job.error:
                 continue
-            digest = unpacked(job.manifest.digest)
+            digest = unpack_digest(job.manifest.digest)
             if digest is None:  # The stored one is damaged or from another release, so the run is read again.
                 digest = examine(job.source, self.config).digest
             digests.append(digest)
@@ -230,7 +230,7 @@ class IndexUpdate:
             index = make_index(digests, self._unread_runs(), self.config)
             return index_files(index, self.config, self.options.helper), index.trouble
 
-    def _make_manifest(self, inputs: Hashes, trouble: "Trouble | None") -> IndexManifest:
+    def _make_manifest(self, inputs: Hashes, trouble: "BaselineProblem | None") -> IndexManifest:
         return IndexManifest(
             fingerprint=hash_of(inputs),
             inputs=inputs,
@@ -252,7 +252,7 @@ def _index_pages(manifest: IndexManifest) -> list[str]:
 def _public_name(typed_path: str) -> str:
     """Return the last part of a path, without the host's name that the name of an event file holds."""
     file_name = PureWindowsPath(typed_path).name  # This class splits at both / and \.
-    return Path(short_name(Path(file_name))).name
+    return Path(name_within_run(Path(file_name))).name
 
 
 def is_part_of_sweep(source: Source, output: Path) -> bool:

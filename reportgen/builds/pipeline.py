@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reportgen.analysis.comparison.digest import Digest, FindingTag, digest
+from reportgen.analysis.comparison.digest import Digest, FindingTag, make_digest
 from reportgen.analysis.facts import Facts, analyse
 from reportgen.builds.status import arguments_to_cache, hash_of, hash_run_settings, hash_shared_settings
 from reportgen.config.schema import Config
@@ -82,7 +82,7 @@ class Examined:
         for question, answer in assessment.answers.items():
             answers[question] = answer.answer
         with overflow_allowed():
-            return digest(self.facts, result_data(self.facts), tags, answers)
+            return make_digest(self.facts, result_data(self.facts), tags, answers)
 
     def render(self, helper: Executor | None = None) -> Files:
         """Draw the figures and return the report's files."""

@@ -53,10 +53,10 @@ from reportgen.publish.hub import REPORT_FOLDER
 from reportgen.publish.manifest import Manifest, RunManifest
 from reportgen.render.formats import report_formats
 from reportgen.render.template_files import template_files
-from reportgen.sources.file_names import ARGUMENTS, STATE, is_checkpoint, is_predictions, is_side_file, short_name
+from reportgen.sources.file_names import ARGUMENTS, STATE, is_checkpoint, is_predictions, is_side_file, name_within_run
 from reportgen.sources.find.naming import folder_name
 from reportgen.sources.formats.kinds import is_earlier_copy
-from reportgen.sources.hashing_reader import SAYS_NOTHING, hash_on_disk
+from reportgen.sources.hashing_reader import NO_RELEVANT_CONTENT, hash_on_disk
 from reportgen.sources.source import Cached, Source
 from reportgen.sources.weights.files import INPUT_NAME, fingerprint_of_weights, weight_files
 from reportgen.version import __version__
@@ -246,7 +246,7 @@ def _find_changed_inputs(source: Source, settings: Hashes, manifest: RunManifest
 
 def _paths_by_name(source: Source) -> dict[str, Path]:
     """Return the run's files, under the names that a manifest uses for them."""
-    return {short_name(path): path for path in source.paths}
+    return {name_within_run(path): path for path in source.paths}
 
 
 def _hash_listed_files(source: Source, paths: Mapping[str, Path], manifest: RunManifest) -> Hashes:
@@ -272,12 +272,12 @@ def _hash_listed_files(source: Source, paths: Mapping[str, Path], manifest: RunM
 
 def _has_file_that_may_matter(source: Source, paths: Mapping[str, Path], manifest: RunManifest) -> bool:
     """Return whether the run has a file that the last build did not use, and that could change the report."""
-    used_states = [path for path in source.files.states if short_name(path) in manifest.inputs]
+    used_states = [path for path in source.files.states if name_within_run(path) in manifest.inputs]
     for name, path in paths.items():
         if name in manifest.inputs or _is_copy_in_earlier_checkpoint(path, used_states, manifest):
             continue
         # A file adds nothing if it added nothing last time, or is a model card with no part that a report uses.
-        if hash_on_disk(path) not in (manifest.passed_over.get(name), SAYS_NOTHING):
+        if hash_on_disk(path) not in (manifest.passed_over.get(name), NO_RELEVANT_CONTENT):
             return True
     return False
 
@@ -466,9 +466,9 @@ def _cached_weights(manifest: RunManifest) -> "SavedWeights | None":
 
 def _cached_predictions(manifest: RunManifest, source: Source) -> str:
     """Return the scored predictions as packed text, or an empty string if they cannot be used."""
-    from reportgen.analysis.predictions.scored import unpacked  # It needs numpy, which loads slowly.
+    from reportgen.analysis.predictions.scored import unpack_scored  # It needs numpy, which loads slowly.
 
-    scored = unpacked(manifest.predictions)
+    scored = unpack_scored(manifest.predictions)
     # Other settings may ask for less to be published.
     if scored and scored.settings == source.options.predictions:
         return manifest.predictions

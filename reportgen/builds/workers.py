@@ -15,7 +15,7 @@ from concurrent.futures import BrokenExecutor, Executor, as_completed
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
-from reportgen.charts.pictures import get_ready_to_draw
+from reportgen.charts.pictures import preload_drawing
 from reportgen.errors import InputError, ReportgenError
 
 if TYPE_CHECKING:
@@ -108,7 +108,7 @@ def drawing_helper() -> Iterator[Executor | None]:
         try:
             helper = stack.enter_context(process_pool(1, start_method))
             with _block_sigint():
-                helper.submit(get_ready_to_draw)
+                helper.submit(preload_drawing)
         except (OSError, NotImplementedError):
             yield None
             return

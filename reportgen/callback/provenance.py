@@ -13,7 +13,7 @@ from reportgen.errors import ReportgenError
 from reportgen.run import Provenance
 from reportgen.sources.file_names import is_checkpoint
 from reportgen.sources.git import run_git
-from reportgen.sources.setup.settings import model_name
+from reportgen.sources.setup.settings import public_model_name
 
 _LIBRARIES = ("torch", "transformers", "accelerate", "datasets", "tokenizers", "peft", "trl", "deepspeed")
 
@@ -98,10 +98,10 @@ def _parent_model_name(name_or_path: object) -> str | None:
     """Return a model's name. A checkpoint's says nothing without that of its run, as in `stage1/checkpoint-500`."""
     path = PurePath(str(name_or_path))
     if is_checkpoint(path.name):
-        run_name = model_name(str(path.parent))
+        run_name = public_model_name(str(path.parent))
         if run_name:
             return f"{run_name}/{path.name}"
-    return model_name(name_or_path)
+    return public_model_name(name_or_path)
 
 
 def _library_versions() -> dict[str, str]:

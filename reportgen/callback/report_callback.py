@@ -43,7 +43,7 @@ from reportgen.sources.file_names import MANIFEST, RECORD, STATE
 from reportgen.sources.find.discovery import apply_config_defaults, requested_run
 from reportgen.sources.find.folders import checkpoint_steps
 from reportgen.sources.setup.pickled import attributes
-from reportgen.sources.setup.record import encoded_record
+from reportgen.sources.setup.record import encode_record
 from reportgen.sources.setup.settings import make_setup
 from reportgen.sources.source import RunFiles, RunOptions, Source
 from reportgen.sources.values import as_finite
@@ -195,7 +195,7 @@ class ReportCallback(transformers.TrainerCallback):  # type: ignore[misc]
             if "loss" in row:
                 first_loss = as_finite(row["loss"])
                 break
-        write_atomically(folder / RECORD, encoded_record(self._setup, first_loss))
+        write_atomically(folder / RECORD, encode_record(self._setup, first_loss))
 
 
 @contextmanager

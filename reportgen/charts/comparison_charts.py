@@ -13,7 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from reportgen.analysis.comparison.digest import Digest, Track
-from reportgen.analysis.comparison.ranking import Group, Section, as_numbers, placed, settings_tried
+from reportgen.analysis.comparison.ranking import (
+    Group,
+    Section,
+    as_numbers,
+    drop_groups_with_unknown_settings,
+    settings_tried,
+)
 from reportgen.analysis.comparison.seeds import shared_setting
 from reportgen.analysis.smoothing import evenly_spaced
 from reportgen.charts.axes import make_room_for_labels, position_axis, setting_axis, value_axis
@@ -95,7 +101,7 @@ def shared_series(section: Section) -> list[str]:
     return sorted(names, key=priority)
 
 
-def overlay(name: str, section: Section, colours: Colours, settings: schema.Comparison) -> Chart | None:
+def series_chart(name: str, section: Section, colours: Colours, settings: schema.Comparison) -> Chart | None:
     """Return a chart of one series with a curve for each group. The caller gives it a slug."""
     unit = _choose_x_unit(section.runs, settings)
     curves = []
@@ -216,10 +222,10 @@ def _suffix(track: Track) -> str:
 # The result against the settings
 
 
-def against_settings(section: Section, colours: Colours) -> list[Chart]:
+def setting_charts(section: Section, colours: Colours) -> list[Chart]:
     """Return one chart with a line for each value if two settings form a grid, and otherwise a chart for each."""
     all_groups = section.groups
-    section = placed(section)  # Drops the groups whose settings are unknown.
+    section = drop_groups_with_unknown_settings(section)  # Drops the groups whose settings are unknown.
     unplaced = [group for group in all_groups if group not in section.groups]
     has_unplaced_failures = any(group.has_failed or not group.scores for group in unplaced)
 

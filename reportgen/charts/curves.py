@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.smoothing import MIN_SMOOTHED, evenly_spaced, moving_average, smoothing_weight, thinned
+from reportgen.analysis.smoothing import MIN_SMOOTHED, evenly_spaced, moving_average, smoothing_weight, thinned_indices
 from reportgen.charts.chart import Axis, Colour, Curve, Note, Style
 from reportgen.config.schema import FigureSettings
 from reportgen.run import Floats, Ints
@@ -41,7 +41,7 @@ def make_curve(
         if weight:
             trend = _trend(steps[is_finite], heights, weight, axis, buckets)
 
-    kept = thinned(values, buckets)
+    kept = thinned_indices(values, buckets)
     suffix = "%" if metric.in_percent else ""
     notes = edge_notes(steps, values, axis, suffix) + _drop_or_best_notes(metric, figure)
     return Curve(
@@ -97,7 +97,7 @@ def _heights_on_axis(values: Floats, axis: Axis) -> Floats:
 def _trend(steps: Floats, heights: Floats, weight: float, axis: Axis, buckets: int) -> tuple[Floats, Floats]:
     """Return the steps and the values of the thinned moving average. `heights` come from `_heights_on_axis`."""
     average = moving_average(heights, weight)
-    kept = thinned(average, buckets // 2)
+    kept = thinned_indices(average, buckets // 2)
     if axis.scale == "linear":
         return steps[kept], average[kept]
     return steps[kept], np.exp(average[kept])

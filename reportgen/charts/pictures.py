@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _OBJECTS_PER_FIGURE = 20_000
 
 
-def get_ready_to_draw() -> None:
+def preload_drawing() -> None:
     """Load all that drawing needs, in a helper process that lives for one build."""
     gc.disable()  # Collecting would cost a tenth of the imports' time.
     _import_matplotlib()

@@ -23,7 +23,7 @@ from reportgen.publish.card.text import CardText, split_card
 from reportgen.publish.hub import REPORT_FOLDER, Remote, has_other_weights, make_model_commit, read_remote
 from reportgen.publish.space import Space, linked_space, read_space
 from reportgen.render.formats import card_section
-from reportgen.report.run.card import card_remarks, make_card_section
+from reportgen.report.run.card import explain_differing_results, make_card_section
 from reportgen.sources.file_names import CARD, is_weights
 from reportgen.sources.find.discovery import requested_run
 from reportgen.sources.formats.card_file import stated_results
@@ -339,7 +339,7 @@ def _render_section(examined: Examined, card: CardText, folder_name: str, space_
     """Return the Markdown of our section, with remarks on the results that the card states elsewhere."""
     facts = examined.facts
     config = examined.config
-    remarks = card_remarks(facts, stated_results(card.body))
+    remarks = explain_differing_results(facts, stated_results(card.body))
     section = make_card_section(
         examined.report, facts, examined.diagnosis, config.card, folder_name, space_url, remarks
     )

@@ -19,9 +19,9 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from reportgen.analysis.diff.changes import UNREADABLE, run_change
+from reportgen.analysis.diff.changes import UNREADABLE, compare_run
 from reportgen.analysis.diff.gate import parse_limit
-from reportgen.analysis.diff.stored import StoredReport, side_of
+from reportgen.analysis.diff.stored import StoredReport, read_side
 from reportgen.analysis.result.score import Doubt
 from reportgen.builds.pipeline import examine
 from reportgen.builds.status import NOT_BUILT, ReportStatus, hash_shared_settings, status
@@ -31,13 +31,13 @@ from reportgen.errors import InputError, ReportgenError, unreadable
 from reportgen.publish.manifest import IndexManifest, parse_manifest
 from reportgen.report.diff import DiffReport, make_diff
 from reportgen.sources.assemble.reader import read_run
-from reportgen.sources.file_names import MANIFEST, is_checkpoint, short_name
+from reportgen.sources.file_names import MANIFEST, is_checkpoint, name_within_run
 from reportgen.sources.find.discovery import discover, requested_runs
 from reportgen.sources.find.naming import folder_name
 from reportgen.sources.formats.kinds import head_of, kind_of_file
 from reportgen.sources.git import REPORT, Repository
 from reportgen.sources.source import Source
-from reportgen.sources.text import text_of
+from reportgen.sources.text import decode_text
 from reportgen.wording import listing, natural_order
 
 _LEVELS_SEARCHED = 3  # As in experiments/speech/run, from the folder that holds the reports.
@@ -105,11 +105,11 @@ def diff_runs(
     if after.files:
         doubts = _find_doubts(Path(new), before, after, repository, config)
 
-    old_sides = {name: side_of(report, config.metrics) for name, report in before.reports.items()}
-    new_sides = {name: side_of(report, config.metrics) for name, report in after.reports.items()}
+    old_sides = {name: read_side(report, config.metrics) for name, report in before.reports.items()}
+    new_sides = {name: read_side(report, config.metrics) for name, report in after.reports.items()}
     changes = []
     for name in sorted({*old_sides, *new_sides}, key=natural_order):
-        changes.append(run_change(name, old_sides.get(name), new_sides.get(name), doubts.get(name)))
+        changes.append(compare_run(name, old_sides.get(name), new_sides.get(name), doubts.get(name)))
     return make_diff(changes, parsed_limits)
 
 
@@ -200,7 +200,7 @@ def _parse_reports(files: _StoredFiles, place: Path) -> _ReportsByName:
         if path.name == MANIFEST:
             continue
         try:
-            text = text_of(contents, "report.json")
+            text = decode_text(contents, "report.json")
             data = json.loads(text, parse_constant=lambda _: None)  # NaN and Infinity become None.
             report = StoredReport.model_validate(data)
         except (ValueError, ValidationError, RecursionError):
@@ -322,7 +322,7 @@ def _find_unreadable_log(statuses: Sequence[ReportStatus]) -> Doubt | None:
     for run_status in statuses:
         source = run_status.source
         # A file that only has the run's name, such as its config, is none of the report's inputs and does not count.
-        if not any(short_name(path) in run_status.manifest.inputs for path in source.paths):
+        if not any(name_within_run(path) in run_status.manifest.inputs for path in source.paths):
             continue
         try:
             read_run(source)

@@ -94,7 +94,7 @@ def load_config(
     return config
 
 
-def config_of_a_gate() -> Path | None:
+def find_gate_config() -> Path | None:
     """Return ./config.yaml if a bare `build` would read it and it is ours. A gate must not miss the limits in it."""
     if USER_CONFIG.is_file() or not _FALLBACK_CONFIG.is_file():
         return None

@@ -20,7 +20,7 @@ from reportgen.analysis.diff.stored import StoredFinding
 from reportgen.analysis.metrics.labels import in_words
 from reportgen.report.paired import paired_in_words
 from reportgen.report.run.details import setting_in_words
-from reportgen.report.table import Cell, Table, headings, name_cell, without_empty_columns
+from reportgen.report.table import Cell, Table, drop_empty_columns, headings, name_cell
 from reportgen.run import Setting
 from reportgen.sources.assemble.eval_size import overlap
 from reportgen.wording import count, listing, number, percent, sentences, severity_in_words
@@ -275,7 +275,7 @@ def _scores_table(scores: list[ScoreChange]) -> Table:
     if len(scores) > _MOST_SCORES:
         notes.append(f"These are the first {_MOST_SCORES} scores; --json has all.")
     columns = headings("Score", "Data", "Old", "New", "Change", "Outcome")
-    return without_empty_columns(Table("Scores", columns, rows, sentences(*notes)))
+    return drop_empty_columns(Table("Scores", columns, rows, sentences(*notes)))
 
 
 def _value_cell(score: ScoreChange, value: float | None) -> Cell:

@@ -12,7 +12,7 @@ from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.result.after_training import MOST_LISTED
 from reportgen.wording import column_style, whole
 
-FOLDED_FROM = 16  # A table with more rows than this starts folded.
+MOST_UNFOLDED_ROWS = 16  # A table with more rows than this starts folded.
 MOST_COLUMNS = 24  # For a table that has a column for each metric.
 _DECIMALS_OF_A_PERCENTAGE = 2
 
@@ -141,19 +141,19 @@ def emphasised(cell: Cell) -> Cell:
     return replace(cell, best=True)
 
 
-def by_rows(columns: Sequence[Sequence[Cell]]) -> list[list[Cell]]:
+def columns_to_rows(columns: Sequence[Sequence[Cell]]) -> list[list[Cell]]:
     """Turn columns into rows."""
     return [list(row) for row in zip(*columns, strict=True)]
 
 
-def cut_note(rows: int) -> str:
+def row_limit_note(rows: int) -> str:
     """Return a sentence for a table that has more rows than are shown, and otherwise an empty text."""
     if rows <= MOST_LISTED:
         return ""
     return f"The first {MOST_LISTED} of {whole(rows)} are shown; report.json has all."
 
 
-def without_empty_columns(table: Table) -> Table:
+def drop_empty_columns(table: Table) -> Table:
     """Drop the columns in which every cell is empty."""
     empty = Cell()
     kept = []

@@ -122,7 +122,7 @@ def strip_host(folder_name: str) -> str:
     return folder_name
 
 
-def short_name(path: Path) -> str:
+def name_within_run(path: Path) -> str:
     """Return a file's path within its run's folder, without any host name.
 
     Notices and hashes refer to a file by this name, so it must be safe to publish. For example:

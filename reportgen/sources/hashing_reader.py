@@ -12,22 +12,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from reportgen.errors import InputError, unreadable
-from reportgen.sources.file_names import CARD, MAX_SIDE_BYTES, MAX_STATE_BYTES, is_text, short_name
+from reportgen.sources.file_names import CARD, MAX_SIDE_BYTES, MAX_STATE_BYTES, is_text, name_within_run
 from reportgen.sources.formats.card_file import relevant_part
-from reportgen.sources.text import LFS_POINTER, decode_chunks, text_of
+from reportgen.sources.text import LFS_POINTER, decode_chunks, decode_text
 
 if TYPE_CHECKING:  # It needs numpy, which a build with nothing to do can spare.
     from reportgen.sources.formats.launch import Launch
 
 UNREADABLE = "unreadable"
 """Stands in for the hash of a file that could not be read."""
-SAYS_NOTHING = "says nothing"
+NO_RELEVANT_CONTENT = "says nothing"
 """Stands in for the hash of a model card that has nothing for a report to use."""
 
 _CHUNK_BYTES = 4 * 1024**2
 
 
-class Parsed(NamedTuple):
+class ParsedLog(NamedTuple):
     """A log that has been read."""
 
     launches: "list[Launch]"
@@ -39,7 +39,7 @@ class Parsed(NamedTuple):
 class HashingReader:
     """Reads the files of one run. Each method that reads raises an InputError if the file cannot be used."""
 
-    parsed: dict[Path, Parsed] = field(default_factory=dict)
+    parsed: dict[Path, ParsedLog] = field(default_factory=dict)
     """The logs that have been parsed, so that none is parsed twice."""
     used: set[str] = field(default_factory=set)
     """The files that the report depends on, by their names within the run."""
@@ -59,7 +59,7 @@ class HashingReader:
         Of a model card, only the part that a report uses is returned and hashed, so that an edit to its prose does not
         make the report stale.
         """
-        name = short_name(path)
+        name = name_within_run(path)
         self.hashes[name] = UNREADABLE  # This stays if an error is raised.
         _check_size(path, max_bytes)
         try:
@@ -69,7 +69,7 @@ class HashingReader:
         _reject_lfs_pointer(path, contents)
 
         if path.name == CARD:
-            contents = relevant_part(text_of(contents, path)).encode()
+            contents = relevant_part(decode_text(contents, path)).encode()
             if not contents:  # Adding a card that a report cannot use must not make it stale.
                 del self.hashes[name]
                 return contents
@@ -84,7 +84,7 @@ class HashingReader:
 
     def stream(self, path: Path, max_bytes: int) -> Iterator[bytes]:
         """Yield a file in pieces, so that it never has to be in memory whole."""
-        name = short_name(path)
+        name = name_within_run(path)
         self.hashes[name] = UNREADABLE  # This stays unless the file is read to its end.
         _check_size(path, max_bytes)
         digest = hashlib.sha256()
@@ -109,7 +109,7 @@ class HashingReader:
 
     def use(self, *paths: Path) -> None:
         """Mark these files as inputs of the report."""
-        self.used.update(map(short_name, paths))
+        self.used.update(map(name_within_run, paths))
 
     def _record_hash(self, contents: bytes, path: Path) -> None:
         digest = hashlib.sha256()
@@ -117,7 +117,7 @@ class HashingReader:
             chunk = contents[start : start + _CHUNK_BYTES]
             digest.update(_normalise_line_ends(chunk, path))
         # Not through `hashes`: that waits for the thread in which this method may be running.
-        self._hashes[short_name(path)] = digest.hexdigest()
+        self._hashes[name_within_run(path)] = digest.hexdigest()
 
 
 def hash_on_disk(path: Path) -> str:
@@ -131,7 +131,7 @@ def hash_on_disk(path: Path) -> str:
                 pass
     except InputError:
         return UNREADABLE
-    return file_reader.hashes.get(short_name(path), SAYS_NOTHING)
+    return file_reader.hashes.get(name_within_run(path), NO_RELEVANT_CONTENT)
 
 
 def _check_size(path: Path, max_bytes: int) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from reportgen.config.schema import Bounds, Card, Columns, Predictions
 from reportgen.sources.file_names import error_stream_of
-from reportgen.sources.hashing_reader import Parsed
+from reportgen.sources.hashing_reader import ParsedLog
 from reportgen.sources.weights.files import WeightsListing
 
 if TYPE_CHECKING:  # It needs numpy, which a build with nothing to do can spare.
@@ -39,7 +39,7 @@ class RunFiles:
     """The steps of the checkpoint folders without a state. The Trainer writes it last, so they may lack anything."""
     shared_logs: Mapping[Path, int] = field(default_factory=dict)
     """For each log that also holds the trainings of other runs, the position of this run's training in it."""
-    parsed: Mapping[Path, Parsed] = field(default_factory=dict)
+    parsed: Mapping[Path, ParsedLog] = field(default_factory=dict)
     """The logs that had to be read to find the runs. Of a file with several runs, only this run's part is here."""
     part: str | None = None
     """The run's name within a file that holds several, such as a notebook."""

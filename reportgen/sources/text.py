@@ -10,7 +10,7 @@ LFS_POINTER = "version https://git-lfs"
 """The start of the placeholder that Git LFS keeps in place of a large file."""
 
 
-def text_of(contents: bytes, where: object, *, is_strict: bool = True) -> str:
+def decode_text(contents: bytes, where: object, *, is_strict: bool = True) -> str:
     """Return the text of a whole file. The rules are those of `decode_chunks`."""
     return "".join(decode_chunks([contents], where, is_strict=is_strict))
 

@@ -23,15 +23,15 @@ _SECONDS_PER_UNIT = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 
 
 class TooManySeries(Exception):
-    """A log has more than MAX_SERIES keys. `limits_explained` words this for the user."""
+    """A log has more than MAX_SERIES keys. `explain_exceeded_limits` words this for the user."""
 
 
 class TooManyRows(Exception):
-    """A log has too many rows to read. `limits_explained` words this for the user."""
+    """A log has too many rows to read. `explain_exceeded_limits` words this for the user."""
 
 
 @contextmanager
-def limits_explained(path: Path) -> Iterator[None]:
+def explain_exceeded_limits(path: Path) -> Iterator[None]:
     """Turn a log that exceeds a limit into an InputError that names the file and the limit."""
     try:
         yield

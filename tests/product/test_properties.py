@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import reportgen
-from reportgen.analysis.smoothing import thinned
+from reportgen.analysis.smoothing import thinned_indices
 
 KEYS = ["loss", "eval_loss", "eval_wer", "eval_f1", "grad_norm", "learning_rate", "reward", "fp16_scale", "epoch"]
 SUMMARY_KEYS = ["train_loss", "train_runtime", "train_steps_per_second", "train_samples_per_second"]
@@ -79,7 +79,7 @@ def test_any_logs_give_pages(logs):
 @given(st.lists(st.floats(), min_size=1, max_size=200), st.integers(1, 30))
 def test_thinning_keeps_the_ends_and_the_extremes(listed, buckets):
     values = np.array(listed)
-    kept = thinned(values, buckets)
+    kept = thinned_indices(values, buckets)
     assert (kept[0], kept[-1]) == (0, len(values) - 1)
     assert len(kept) <= 2 * buckets + 2
     assert (np.diff(kept) > 0).all()

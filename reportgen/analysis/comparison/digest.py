@@ -21,7 +21,7 @@ from reportgen.analysis.metrics.labels import Label
 from reportgen.analysis.metrics.metric import Direction, Metric, Scale
 from reportgen.analysis.packing import pack, unpack
 from reportgen.analysis.predictions.paired import PerExample
-from reportgen.analysis.result.eval_data import data_of
+from reportgen.analysis.result.eval_data import find_eval_data
 from reportgen.analysis.result.score import Doubt, EvalData, Score, ScoredModel
 from reportgen.analysis.smoothing import (
     MIN_SMOOTHED,
@@ -29,11 +29,11 @@ from reportgen.analysis.smoothing import (
     moving_average,
     rolling_quantile,
     smoothing_weight,
-    thinned,
+    thinned_indices,
 )
 from reportgen.config.schema import Role
 from reportgen.run import Floats, PositionUnit, Run, Series, Setting, Status
-from reportgen.sources.setup.settings import kind_of_model, model_of
+from reportgen.sources.setup.settings import comparable_model_facts, identifying_model_facts
 from reportgen.wording import printable
 
 _POINTS_PER_TRACK = 60
@@ -180,7 +180,7 @@ class Digest(_Stored):
         return pack(self.model_dump_json().encode())
 
 
-def unpacked(text: str) -> Digest | None:
+def unpack_digest(text: str) -> Digest | None:
     """Return the digest in a packed text, or None if that is damaged or from another release."""
     try:
         return Digest.model_validate_json(unpack(text))
@@ -188,7 +188,9 @@ def unpacked(text: str) -> Digest | None:
         return None
 
 
-def digest(facts: Facts, result: dict[str, Any], remarks: Sequence[FindingTag], assessment: dict[str, str]) -> Digest:
+def make_digest(
+    facts: Facts, result: dict[str, Any], remarks: Sequence[FindingTag], assessment: dict[str, str]
+) -> Digest:
     """Return the digest of a run."""
     run = facts.run
     scores = {score.metric: score for score in (*facts.result.leading, *facts.result.scores)}
@@ -218,7 +220,7 @@ def digest(facts: Facts, result: dict[str, Any], remarks: Sequence[FindingTag], 
         scored=_checksum_of_eval_metrics(facts.metrics.values(), final_only),
         eval_sizes=_eval_sizes(facts.scores or final_only, run),
         settings=_settings(facts),
-        model=kind_of_model(run.setup.model),
+        model=identifying_model_facts(run.setup.model),
         fingerprint=run.saved_weights.fingerprint if run.saved_weights else "",
         predicted=predicted,
         per_example=facts.predictions.per_example if facts.predictions else None,
@@ -266,7 +268,7 @@ def _eval_sizes(metrics: Sequence[Metric], run: Run) -> dict[str, tuple[float, f
 
 def _settings(facts: Facts) -> dict[str, Setting]:
     setup = facts.run.setup
-    settings = {**model_of(setup.model), **setup.hyperparameters}
+    settings = {**comparable_model_facts(setup.model), **setup.hyperparameters}
     if setup.hyperparameters:
         return settings
     # Without the training arguments, the log itself shows these two.
@@ -321,7 +323,7 @@ def _make_track(metric: Metric, score: Score | None, run: Run) -> Track:
     else:
         # This keeps the lowest and the highest value of each bucket, so the best and the last value stay.
         buckets = _POINTS_PER_TRACK // 2
-        series = series.where(thinned(series.values, buckets))
+        series = series.where(thinned_indices(series.values, buckets))
         values = series.values.tolist()
 
     shown_score = None
@@ -359,7 +361,7 @@ def _smooth(series: Series, role: Role) -> Floats:
 def _printable_data(metric: Metric, score: Score | None, run: Run) -> EvalData:
     """Return the data that a metric was measured on, with names that are safe to show."""
     size = score.data.size if score else None
-    data = data_of(metric, run, size)
+    data = find_eval_data(metric, run, size)
     data = replace(data, name=printable(data.name))
     if data.dataset:
         data = replace(data, dataset=printable(data.dataset))

@@ -144,7 +144,7 @@ class Section:
         return chosen
 
 
-class Trouble(NamedTuple):
+class BaselineProblem(NamedTuple):
     """Why the comparison has no baseline."""
 
     sentence: str
@@ -308,7 +308,7 @@ def _make_group_names_unique(sections: list[Section]) -> list[Section]:
 
 def mark_baseline(
     sections: list[Section], wanted: str, unread: Collection[str]
-) -> tuple[list[Section], Trouble | None]:
+) -> tuple[list[Section], BaselineProblem | None]:
     """Mark the baseline in its section. If that is not possible, return the sections as they are, and the reason.
 
     The user may name a group, a run or a run's path. `unread` has the names of the runs that could not be read.
@@ -322,15 +322,15 @@ def mark_baseline(
     if not matches:
         if not candidates or any(name in unread for name in spellings):
             sentence = f"The baseline {last_part!r} could not be read, so no difference is shown."
-            return sections, Trouble(sentence, is_a_mistake=False)
+            return sections, BaselineProblem(sentence, is_a_mistake=False)
         suggestions = get_close_matches(wanted, candidates, n=1) or list(candidates)
         sentence = f"The baseline {last_part!r} is no run or group of this build; name one such as {suggestions[0]!r}."
-        return sections, Trouble(sentence, is_a_mistake=True)
+        return sections, BaselineProblem(sentence, is_a_mistake=True)
 
     match = matches[0]
     if match.score is None:
         sentence = f"The baseline {match.name!r} has no result to compare with, so no difference is shown."
-        return sections, Trouble(sentence, is_a_mistake=False)
+        return sections, BaselineProblem(sentence, is_a_mistake=False)
 
     marked = list(sections)
     baseline = SectionBaseline(match.name, match.score)
@@ -356,7 +356,7 @@ def _baseline_candidates(sections: list[Section]) -> dict[str, _BaselineCandidat
     return candidates
 
 
-def placed(section: Section) -> Section:
+def drop_groups_with_unknown_settings(section: Section) -> Section:
     """Return the section without the groups whose settings are unknown, as those of a run that died early are.
 
     A group for which only some settings are known stays if it has a score and has not failed.
@@ -434,7 +434,7 @@ def as_numbers(values: Sequence[Setting]) -> list[float] | None:
 
 def best_at_an_edge(section: Section) -> dict[str, str]:
     """Return "lowest" or "highest" for each setting whose best value is an end of the range that was tried."""
-    section = placed(section)
+    section = drop_groups_with_unknown_settings(section)
     edges = {}
     for name, values in settings_tried(section).items():
         numbers = as_numbers(values)

@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 
 from reportgen.analysis.comparison.digest import Digest
 from reportgen.run import Setting
-from reportgen.sources.setup.settings import OF_THE_MODEL, SHOWN_WHEN_SET
+from reportgen.sources.setup.settings import IDENTIFYING_FACTS, SHOWN_WHEN_SET
 from reportgen.wording import natural_order
 
 _SEED_IN_A_NAME = re.compile(r"[-_. ]*(?<![a-z])seed[-_=]?\d+", re.IGNORECASE)
@@ -122,7 +122,7 @@ def differ_only_in_seed(run: Digest, other: Digest) -> bool:
     have_same_name = name_without_seed(run.name) == name_without_seed(other.name)
     # The names do not matter if the training arguments are known, and only facts about the model are missing.
     known_for_only_one = run.settings.keys() ^ other.settings.keys()
-    lack_only_the_model = "seed" in run.settings and known_for_only_one.issubset(OF_THE_MODEL)
+    lack_only_the_model = "seed" in run.settings and known_for_only_one.issubset(IDENTIFYING_FACTS)
     if not have_same_name and not lack_only_the_model:
         return False
     differing = set(differing_settings([run, other]))

@@ -11,7 +11,7 @@ from reportgen.analysis.predictions.paired import Paired, compare_paired, why_no
 from reportgen.analysis.result.score import Doubt, Score, why_not_comparable
 from reportgen.run import Setting
 from reportgen.sources.assemble.eval_size import overlap
-from reportgen.sources.setup.settings import OF_THE_MODEL, model_of
+from reportgen.sources.setup.settings import IDENTIFYING_FACTS, comparable_model_facts
 
 UNREADABLE = "unreadable-log"
 """The id of the doubt about a report whose run could not be read."""
@@ -163,7 +163,7 @@ class RunChange:
         return headline.old is not None and headline.new is not None
 
 
-def run_change(name: str, old: Side | None, new: Side | None, doubt: Doubt | None) -> RunChange:
+def compare_run(name: str, old: Side | None, new: Side | None, doubt: Doubt | None) -> RunChange:
     """Return the changes of a run. A side is None if the run does not exist in that version."""
     main = _choose_headline(old, new)
     scores = _compare_scores(old, new, main)
@@ -252,13 +252,13 @@ def _weights_may_differ(old: StoredReport, new: StoredReport) -> bool:
 
 
 def _changed_settings(old: StoredReport, new: StoredReport) -> _ChangedSettings:
-    changed = _changed_values(model_of(old.model), model_of(new.model))
+    changed = _changed_values(comparable_model_facts(old.model), comparable_model_facts(new.model))
     changed |= _changed_values(old.hyperparameters, new.hyperparameters)
     if old.provenance and new.provenance:
         changed |= _changed_values(old.provenance.flattened(), new.provenance.flattened())
 
     # A run does not differ by a fact about its model that only one side knows.
-    for name in OF_THE_MODEL:
+    for name in IDENTIFYING_FACTS:
         if name in changed and None in changed[name]:
             del changed[name]
     return changed

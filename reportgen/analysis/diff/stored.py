@@ -9,7 +9,7 @@ The models below mirror a part of that file, which docs/report-json.md describes
       "findings": []
     }
 
-Older releases wrote fewer fields. `side_of` works out what is missing from the fields that are there, so that later
+Older releases wrote fewer fields. `read_side` works out what is missing from the fields that are there, so that later
 code does not have to know which release wrote a report.
 """
 
@@ -23,16 +23,16 @@ from pydantic import BaseModel, Field
 from reportgen.analysis.intervals import Interval
 from reportgen.analysis.metrics.describe import describe
 from reportgen.analysis.metrics.metric import Direction, Metric, Scale
-from reportgen.analysis.metrics.scales import Evidence, assign_scales, is_for_percent
+from reportgen.analysis.metrics.scales import KnownFractions, assign_scales, is_shown_in_percent
 from reportgen.analysis.predictions.paired import PerExample
-from reportgen.analysis.result.eval_data import named_data
+from reportgen.analysis.result.eval_data import eval_data_from_name
 from reportgen.analysis.result.result import main_metrics
 from reportgen.analysis.result.score import Basis, Doubt, EvalData, Score, ScoredModel
 from reportgen.config.schema import Metrics
 from reportgen.run import Provenance, Series, Setting
-from reportgen.sources.assemble.eval_size import size_from
+from reportgen.sources.assemble.eval_size import size_from_speed
 from reportgen.sources.formats.keys import eval_prefixes
-from reportgen.sources.setup.settings import kind_of_model
+from reportgen.sources.setup.settings import identifying_model_facts
 from reportgen.wording import uncapitalised
 
 
@@ -151,7 +151,7 @@ class Side:
     intervals: dict[str, Interval]
 
 
-def side_of(report: StoredReport, settings: Metrics) -> Side:
+def read_side(report: StoredReport, settings: Metrics) -> Side:
     """Return the scores of a stored report, with their meaning."""
     values = report.result.values if report.result else _infer_result_values(report)
     last_values = _last_values(report)
@@ -195,7 +195,7 @@ def _describe_scores(
         known = _known_values(report, name, value)
         all_series.append(Series(name, np.arange(len(known)), np.array(known), prefixes.get(name)))
     described = list(describe(all_series, settings).values())
-    described = assign_scales(described, settings, Evidence())
+    described = assign_scales(described, settings, KnownFractions())
 
     # A score with no curve, such as `test_wer`, follows the same metric on another set, such as `eval_wer`.
     curves_by_bare_name = {}
@@ -230,7 +230,7 @@ def _adopt_direction_and_unit(metric: Metric, curve: _StoredSeries, settings: Me
         direction=curve.direction,
         scale=scale,
         is_scale_known=was_known_to_the_report or is_known_here,
-        in_percent=is_for_percent(metric, scale, settings),
+        in_percent=is_shown_in_percent(metric, scale, settings),
     )
 
 
@@ -249,7 +249,7 @@ def _make_score(metric: Metric, data: EvalData, result: _StoredResult, report: S
         value = math.nan
 
     fingerprint = report.saved_weights.fingerprint if report.saved_weights else None
-    model = ScoredModel(kind_of_model(report.model), fingerprint or "")
+    model = ScoredModel(identifying_model_facts(report.model), fingerprint or "")
     score = Score(metric, value, result.step, data=data, model=model)
 
     doubts = _doubts_about(metric, result)
@@ -370,10 +370,10 @@ def _infer_eval_data(metric: Metric, result: _StoredResult, last_values: dict[st
     """Return a score's data. Unless the result states its size, that follows from the evaluation's speed and time."""
     if metric.eval_set is None:
         return EvalData()
-    data = named_data(metric.eval_set)
+    data = eval_data_from_name(metric.eval_set)
     if metric.name == result.main and result.examples:
         return replace(data, size=(result.examples, result.examples), examples=result.examples)
     prefix = metric.series.prefix
     speed = last_values.get(f"{prefix}_samples_per_second")
     runtime = last_values.get(f"{prefix}_runtime")
-    return replace(data, size=size_from(speed, runtime))
+    return replace(data, size=size_from_speed(speed, runtime))

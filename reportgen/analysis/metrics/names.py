@@ -17,7 +17,7 @@ from typing import Literal, NamedTuple
 
 from reportgen.config.schema import Role
 from reportgen.run import Series
-from reportgen.sources.formats.keys import bare
+from reportgen.sources.formats.keys import strip_train_prefix
 
 Measure = Literal[
     "transcript-error", "error-rate", "accuracy", "f1", "precision-or-recall", "overlap", "ranking", "auc",
@@ -107,7 +107,7 @@ class Match(NamedTuple):
 
 def bare_name(series: Series) -> str:
     """Return a series' name without its eval set or a tracker's `train/`."""
-    return bare(series.metric)
+    return strip_train_prefix(series.metric)
 
 
 def words(name: str) -> str:

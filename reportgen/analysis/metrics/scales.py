@@ -62,7 +62,7 @@ _LOSS_OF_A_FAILED_MODEL = 4
 
 
 @dataclass(frozen=True)
-class Evidence:
+class KnownFractions:
     """Scores that are known to be fractions, from outside the log. Both are listed by family, such as `wer`."""
 
     computed: Mapping[str, float] = field(default_factory=dict)
@@ -71,7 +71,7 @@ class Evidence:
     """The scores that the model card gives with a percent sign."""
 
 
-def assign_scales(metrics: Sequence[Metric], settings: Metrics, evidence: Evidence) -> list[Metric]:
+def assign_scales(metrics: Sequence[Metric], settings: Metrics, evidence: KnownFractions) -> list[Metric]:
     """Give each share its scale, or leave that None if the evidence does not decide."""
     loss = _lowest_loss_per_token(metrics)
     shares = [metric for metric in metrics if metric.measure or _unit_setting(metric, settings)]
@@ -81,14 +81,14 @@ def assign_scales(metrics: Sequence[Metric], settings: Metrics, evidence: Eviden
     return [scaled.get(metric, metric) for metric in metrics]
 
 
-def admits_only_percent(metric: Metric, value: float) -> bool:
+def is_too_large_for_a_fraction(metric: Metric, value: float) -> bool:
     """Return whether a value of a share is too large to be a fraction."""
     if metric.measure in ("transcript-error", "error-rate"):
         return value > _HIGHEST_FRACTION
     return metric.measure is not None and value > 1
 
 
-def is_for_percent(metric: Metric, scale: Scale | None, settings: Metrics) -> bool:
+def is_shown_in_percent(metric: Metric, scale: Scale | None, settings: Metrics) -> bool:
     """Return whether a metric with this scale is shown in percent."""
     return bool(scale and _unit_setting(metric, settings))
 
@@ -173,7 +173,7 @@ def _best_positive_value(same_name: Sequence[Metric]) -> float:
 
 
 def _scale_group(
-    group: list[Metric], settings: Metrics, evidence: Evidence, loss: float | None
+    group: list[Metric], settings: Metrics, evidence: KnownFractions, loss: float | None
 ) -> dict[Metric, Metric]:
     """Map each metric of a group to a copy with its scale. A metric with a stated scale keeps that one."""
     stated_scales: dict[Metric, Scale] = {}
@@ -192,12 +192,12 @@ def _scale_group(
     scaled = {}
     for metric in group:
         scale = stated_scales.get(metric, group_scale)
-        is_proven = metric.best is not None and admits_only_percent(metric, metric.best.value)
+        is_proven = metric.best is not None and is_too_large_for_a_fraction(metric, metric.best.value)
         scaled[metric] = replace(
             metric,
             scale=scale,
             is_scale_known=known_scale is not None or is_proven,
-            in_percent=is_for_percent(metric, scale, settings),
+            in_percent=is_shown_in_percent(metric, scale, settings),
         )
     return scaled
 
@@ -225,7 +225,7 @@ def _has_percent_sign(metric: Metric) -> bool:
     return _PERCENT_AS_A_UNIT.search(name) is not None
 
 
-def _scale_from_known_score(group: list[Metric], evidence: Evidence) -> Scale | None:
+def _scale_from_known_score(group: list[Metric], evidence: KnownFractions) -> Scale | None:
     """Return the scale on which the log agrees with a score from outside the log, or None."""
     for family, fraction in evidence.computed.items():
         scale = _only_fitting_scale(group, family, fraction, _MAX_COMPUTED_FACTOR)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reportgen.analysis.intervals import Interval, bootstrap, by_formula
+from reportgen.analysis.intervals import Interval, bootstrap_interval, clustered_wilson_interval
 from reportgen.run import Ints
 
 FEWEST_RANKED = 10  # Examples. One bad clip can make a smaller group the worst.
@@ -40,7 +40,7 @@ def score_groups(column: str, names: Sequence[str], errors: Ints, lengths: Ints)
         group_errors = errors[rows]
         group_lengths = lengths[rows]
         error_rate = float(group_errors.sum() / max(group_lengths.sum(), 1))
-        interval = by_formula(group_errors, group_lengths)
+        interval = clustered_wilson_interval(group_errors, group_lengths)
         groups.append(ExampleGroup(column, name, len(rows), error_rate, interval))
     return sorted(groups, key=lambda group: (not group.is_ranked, -group.error_rate, group.name))
 
@@ -52,7 +52,7 @@ def interval_over_groups(names: Sequence[str], errors: Ints, lengths: Ints) -> I
         return None
     group_errors = np.array([errors[rows].sum() for rows in groups])
     group_lengths = np.array([lengths[rows].sum() for rows in groups])
-    return bootstrap(group_errors, group_lengths)
+    return bootstrap_interval(group_errors, group_lengths)
 
 
 def _rows_by_group(names: Sequence[str]) -> dict[str, list[int]]:

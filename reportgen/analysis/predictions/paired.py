@@ -12,7 +12,7 @@ from typing import Literal
 
 import numpy as np
 
-from reportgen.analysis.intervals import Interval, bootstrap
+from reportgen.analysis.intervals import Interval, bootstrap_interval
 from reportgen.analysis.packing import pack, unpack
 from reportgen.run import Ints
 
@@ -106,7 +106,7 @@ def compare_paired(old: PerExample | None, new: PerExample | None) -> Paired | N
     return Paired(
         score=new.score,
         change=float(changes.sum() / lengths.sum()),
-        interval=bootstrap(changes, lengths),
+        interval=bootstrap_interval(changes, lengths),
         p=p_value,
         fixed=fixed,
         broken=broken,

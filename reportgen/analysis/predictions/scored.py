@@ -122,11 +122,11 @@ class Scored:
         return "texts"
 
     def packed(self) -> str:
-        """Return all fields as compressed text, which `unpacked` reads."""
+        """Return all fields as compressed text, which `unpack_scored` reads."""
         return pack(_adapter().dump_json(self))
 
 
-def unpacked(text: str) -> Scored | None:
+def unpack_scored(text: str) -> Scored | None:
     """Return what a packed text holds, or None if that is damaged or from another release."""
     try:
         return _adapter().validate_json(unpack(text))

@@ -11,13 +11,13 @@ from operator import ne
 
 import numpy as np
 
-from reportgen.analysis.intervals import Interval, bootstrap, wilson
+from reportgen.analysis.intervals import Interval, bootstrap_interval, wilson
 from reportgen.analysis.metrics.eval_sets import eval_set_of
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.predictions.groups import ExampleGroup, interval_over_groups, score_groups
 from reportgen.analysis.predictions.labels import are_classes, score_labels, unify_class_names
 from reportgen.analysis.predictions.paired import Family, pack_examples
-from reportgen.analysis.predictions.scored import Counts, Scored, unpacked
+from reportgen.analysis.predictions.scored import Counts, Scored, unpack_scored
 from reportgen.analysis.result.result import Result
 from reportgen.analysis.result.score import Score
 from reportgen.config.schema import Predictions
@@ -33,7 +33,7 @@ def score_predictions(run: Run, logged: Sequence[Metric], settings: Predictions)
     saved = run.predictions
     if saved is None:
         if run.remembered_predictions:
-            return unpacked(run.remembered_predictions)
+            return unpack_scored(run.remembered_predictions)
         return None
 
     scored = _describe_file(saved, settings)
@@ -100,8 +100,8 @@ def _score_as_transcripts(scored: Scored, saved: SavedPredictions, references: S
 
     most_quoted = scored.settings.examples
     transcripts, by_word, by_character = score_transcripts(references, saved.predictions, most_quoted)
-    wer = (by_word.rate, bootstrap(by_word.errors, by_word.lengths))
-    cer = (by_character.rate, bootstrap(by_character.errors, by_character.lengths))
+    wer = (by_word.rate, bootstrap_interval(by_word.errors, by_word.lengths))
+    cer = (by_character.rate, bootstrap_interval(by_character.errors, by_character.lengths))
     scores: dict[Family, tuple[float, Interval]]
     if transcripts.is_unspaced:
         scores = {"cer": cer, "wer": wer}
@@ -163,7 +163,7 @@ def _add_breakdown(scored: Scored, saved: SavedPredictions, references: Sequence
     )
 
 
-def notices_on(scored: Scored | None, run: Run) -> list[str]:
+def prediction_notices(scored: Scored | None, run: Run) -> list[str]:
     """Return the notices about the file of predictions.
 
     A notice is added if the test set's size is known exactly, and the file's number of examples fits no eval set.
@@ -185,7 +185,7 @@ def notices_on(scored: Scored | None, run: Run) -> list[str]:
     return notices
 
 
-def matched_score(scored: Scored, run: Run, result: Result, logged: Sequence[Metric]) -> Score | None:
+def find_reproduced_score(scored: Scored, run: Run, result: Result, logged: Sequence[Metric]) -> Score | None:
     """Return the logged score that the predictions reproduce, or None.
 
     It has to be the same metric, with the same value apart from rounding, on a set that may have as many examples.

@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 from reportgen.analysis.metrics.describe import describe_final
 from reportgen.analysis.metrics.metric import Metric, MetricSet
-from reportgen.analysis.result.eval_data import data_of, size_at
+from reportgen.analysis.result.eval_data import eval_size_at, find_eval_data
 from reportgen.analysis.result.score import Doubt, EvalData, Score
 from reportgen.config.schema import Metrics
 from reportgen.run import ALL_RESULTS, Final, Run
-from reportgen.sources.assemble.eval_size import Size, overlap, size_from
+from reportgen.sources.assemble.eval_size import Size, overlap, size_from_speed
 from reportgen.sources.file_names import RESULTS_SUFFIX
 
 # A log whose rows all lack a step may have a million sets of final values, which no page could show.
@@ -51,7 +51,7 @@ class FinalValue(NamedTuple):
         prefix = self.metric.series.prefix
         speed = self.final.values.get(f"{prefix}_samples_per_second")
         runtime = self.final.values.get(f"{prefix}_runtime")
-        return size_from(speed, runtime)
+        return size_from_speed(speed, runtime)
 
     @property
     def value(self) -> float:
@@ -129,7 +129,7 @@ def split_by_trust(
                     trusted_names.add(metric.name)
                     after.trusted.append(final_value)
             elif (metric.name, final_value.value) not in seen:
-                data = data_of(metric, run, final_value.size)
+                data = find_eval_data(metric, run, final_value.size)
                 after.set_aside.append(Score(metric, final_value.value, None, data=data, doubts=(doubt,)))
             seen.add((metric.name, final_value.value))
     return after
@@ -159,7 +159,7 @@ def _find_doubt(
 
     curve_data = _data_during_training(first.metric, run, curves)
     if curve_data and _sizes_differ(first.size, curve_data.size):
-        data = data_of(first.metric, run, first.size)
+        data = find_eval_data(first.metric, run, first.size)
         sizes = f"it has {data.size_in_words}, and the {curve_data.split} set has {curve_data.size_in_words}"
         return Doubt("other-set", f"{where} is of another set: {sizes}", source)
 
@@ -181,7 +181,7 @@ def _data_during_training(metric: Metric, run: Run, curves: MetricSet) -> EvalDa
     if curve is None:
         return None
     last_step = int(curve.series.steps[-1])
-    return data_of(curve, run, size_at(curve, run, last_step))
+    return find_eval_data(curve, run, eval_size_at(curve, run, last_step))
 
 
 def _first_curve_of_prefix(prefix: str | None, curves: MetricSet) -> Metric | None:
@@ -236,7 +236,7 @@ def _repeats_logged_row(test: _Evaluation, set_curves: _CurvesOfSet, run: Run) -
     for step, logged_value in zip(steps, curve.series.values.tolist(), strict=True):
         if not math.isclose(logged_value, test_value, rel_tol=_SAME_VALUE):
             continue
-        if _is_same_evaluation(test, _row_at(set_curves, step), size_at(curve, run, step)):
+        if _is_same_evaluation(test, _row_at(set_curves, step), eval_size_at(curve, run, step)):
             return True
     return False
 

@@ -12,13 +12,13 @@ from reportgen.analysis.metrics.eval_sets import EvalSet
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.result.score import EvalData
 from reportgen.run import Run
-from reportgen.sources.assemble.eval_size import Size, overlap, size_from
+from reportgen.sources.assemble.eval_size import Size, overlap, size_from_speed
 
 _EXACT_MATCH = re.compile(r"exact|_em\b")
 _UNNAMED_CLASS = re.compile(r"(?:LABEL_)?\d+")
 
 
-def data_of(metric: Metric, run: Run, own_size: Size | None) -> EvalData:
+def find_eval_data(metric: Metric, run: Run, own_size: Size | None) -> EvalData:
     """Return the data behind a score.
 
     `own_size` is the size that the score's own evaluation shows. It is used if the run knows no size for the set,
@@ -38,7 +38,7 @@ def data_of(metric: Metric, run: Run, own_size: Size | None) -> EvalData:
 
     provenance = run.setup.provenance
     return replace(
-        named_data(metric.eval_set),
+        eval_data_from_name(metric.eval_set),
         size=size,
         examples=examples,
         dataset=provenance.dataset if provenance else None,
@@ -47,21 +47,21 @@ def data_of(metric: Metric, run: Run, own_size: Size | None) -> EvalData:
     )
 
 
-def named_data(eval_set: EvalSet) -> EvalData:
+def eval_data_from_name(eval_set: EvalSet) -> EvalData:
     """Return what the name of an eval set says about its data."""
     if eval_set.split == "held-out":
         return EvalData("validation", eval_set.qualifier)
     return EvalData(eval_set.split, eval_set.qualifier)
 
 
-def size_at(metric: Metric, run: Run, step: int) -> Size | None:
+def eval_size_at(metric: Metric, run: Run, step: int) -> Size | None:
     """Return the size of the set that was evaluated at a step, if the log has that evaluation's speed."""
     prefix = metric.series.prefix
     speeds = run.series.get(f"{prefix}_samples_per_second")
     runtimes = run.series.get(f"{prefix}_runtime")
     if speeds is None or runtimes is None:
         return None
-    return size_from(speeds.at(step), runtimes.at(step))
+    return size_from_speed(speeds.at(step), runtimes.at(step))
 
 
 def _recorded_size(metric: Metric, run: Run) -> Size | None:

@@ -16,12 +16,12 @@ from reportgen.analysis.metrics.eval_sets import SPLITS
 from reportgen.analysis.metrics.metric import Metric, MetricSet
 from reportgen.analysis.metrics.names import best_match
 from reportgen.analysis.result.after_training import AfterTraining, FinalValue
-from reportgen.analysis.result.eval_data import data_of, size_at
+from reportgen.analysis.result.eval_data import eval_size_at, find_eval_data
 from reportgen.analysis.result.score import Doubt, Score, ScoredModel, why_not_publishable
 from reportgen.analysis.result.weights import Weights
 from reportgen.config.schema import Metrics, TrainingKind
 from reportgen.run import Run
-from reportgen.sources.setup.settings import kind_of_model
+from reportgen.sources.setup.settings import identifying_model_facts
 
 # A noisy series is reported as the mean of its last tenth. With fewer rows than this, a tenth is a single row.
 _MIN_ROWS_FOR_A_MEAN = 20
@@ -84,7 +84,7 @@ class Scorer:
 
     def after_training(self, metric: Metric, final_value: FinalValue) -> Score:
         """Return a score from after training."""
-        data = data_of(metric, self.run, final_value.size)
+        data = find_eval_data(metric, self.run, final_value.size)
         score = Score(metric, final_value.value, self.weights.step, data=data)
         if self.weights.other_step is None:
             return self._attribute_to_weights(score)
@@ -102,7 +102,7 @@ class Scorer:
 
     def _score_evaluation(self, metric: Metric, value: float, step: int, weights_step: int | None) -> Score:
         """Return the score of the evaluation at `step`. It is in doubt if the weights are from another step."""
-        data = data_of(metric, self.run, size_at(metric, self.run, step))
+        data = find_eval_data(metric, self.run, eval_size_at(metric, self.run, step))
         score = Score(metric, value, step, data=data)
         if step == weights_step:
             return score
@@ -118,7 +118,7 @@ class Scorer:
 
         saved = self.run.saved_weights
         fingerprint = saved.fingerprint if saved else ""
-        model = ScoredModel(kind_of_model(self.run.setup.model), fingerprint)
+        model = ScoredModel(identifying_model_facts(self.run.setup.model), fingerprint)
         return replace(score, basis=basis, doubts=doubts, model=model, otherwise=otherwise)
 
 

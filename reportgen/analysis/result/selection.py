@@ -91,7 +91,7 @@ def steps_repeated(metrics: MetricSet, afterwards: Sequence[FinalValue]) -> set[
     return set()
 
 
-def rivals(run: Run, metric: Metric, selected: int) -> Series:
+def competing_evaluations(run: Run, metric: Metric, selected: int) -> Series:
     """Return the evaluations that certainly competed for best. One at step 0 never does."""
     steps = metric.finite.steps
     interval = _competing_interval(run, metric, selected)

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.result.score import Basis, Doubt
 from reportgen.analysis.result.selection import Selection
-from reportgen.run import UNFINISHED, Defect, Run, SavedWeights, check_of
+from reportgen.run import UNFINISHED, Defect, Run, SavedWeights, check_id_of_defect
 from reportgen.sources.source import WeightsChoice
 
 WeightsKind = Literal["best", "final", "latest", "checkpoint", "earlier", "unsaved", "unknown"]
@@ -96,7 +96,7 @@ class Weights:
     def doubt(self) -> Doubt | None:
         """Return why no score of this step is known to be that of the saved weights, or None."""
         if self.defect:
-            check = check_of(self.defect)
+            check = check_id_of_defect(self.defect)
             if check == "broken-weights":
                 return Doubt(check, "the saved weights are broken")
             return Doubt(check, "the saved weights are not the ones that were scored")

@@ -2,10 +2,10 @@
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.result.selection import rivals
+from reportgen.analysis.result.selection import competing_evaluations
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import Check, Finding, Outcome
-from reportgen.run import Defect, check_of
+from reportgen.run import Defect, check_id_of_defect
 from reportgen.wording import count
 
 _SAME_SCORE_SHARE = 1e-3  # Within this share of the best, no choice is wrong.
@@ -60,7 +60,7 @@ def _wrong_best(facts: Facts, settings: Thresholds) -> Outcome:
     if facts.run.setup.selected_highest == higher_is_better:
         return "passed"
 
-    rival_costs = metric.sign * rivals(facts.run, metric, step).values
+    rival_costs = metric.sign * competing_evaluations(facts.run, metric, step).values
     if not len(rival_costs):
         return "passed"
     selected_cost = metric.sign * value
@@ -125,7 +125,7 @@ def _report_defect(facts: Facts, check_id: str, title: str) -> Outcome:
     if saved is None or not facts.run.has_ended:
         return "not-applicable"
     weights = facts.result.weights
-    if weights.defect is None or check_of(weights.defect) != check_id:
+    if weights.defect is None or check_id_of_defect(weights.defect) != check_id:
         if saved.dtype or saved.equals:
             return "passed"
         return "inconclusive"

@@ -10,7 +10,7 @@ import numpy as np
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.smoothing import around
+from reportgen.analysis.smoothing import values_around
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check, Finding, Need, Outcome, Spoils
 from reportgen.findings.signals.course import MIN_EVALUATIONS, course_of
@@ -103,7 +103,7 @@ def _find_rise_after_memorising(metric: Metric, training: Series, facts: Facts, 
         scale_of_a_decline(metric, best.value, facts),
         series.values[0],
     )
-    is_memorised = around(training, last.step).mean() < _MEMORISED_SHARE * last.value
+    is_memorised = values_around(training, last.step).mean() < _MEMORISED_SHARE * last.value
     if is_memorised and last.value - best.value > rise * scale:
         return _Decline(metric, best.step)
     return None
@@ -116,12 +116,12 @@ def _contrast_with_training(facts: Facts, eval_loss: Series, training_loss: Metr
     last = eval_loss.point(-1)
 
     course = course_of(training_loss, facts)
-    if course.decline and course.end.value > around(training, best.step).mean():  # Then both got worse.
+    if course.decline and course.end.value > values_around(training, best.step).mean():  # Then both got worse.
         return None
     since_best = training.where(training.steps >= best.step)
     if len(since_best) > 1 and trend(since_best, 1).is_clear_gain:
         return "training loss kept falling"
-    if around(training, last.step).mean() >= _FAR_LOWER_SHARE * last.value:
+    if values_around(training, last.step).mean() >= _FAR_LOWER_SHARE * last.value:
         return None
     return "training loss was far lower"
 

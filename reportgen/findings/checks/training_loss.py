@@ -11,7 +11,7 @@ import numpy as np
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.smoothing import around, evenly_spaced
+from reportgen.analysis.smoothing import evenly_spaced, values_around
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check, Finding, Need, Outcome, Spoils
 from reportgen.findings.signals.chance import find_chance_level_loss
@@ -532,5 +532,5 @@ def _ratios_to_eval_loss(loss: Series, eval_loss: Series) -> list[float]:
     ratios = []
     for row in evenly_spaced(len(comparable), _MAX_EVALUATIONS):
         step, value = comparable.point(row)
-        ratios.append(float(np.median(around(loss, step))) / value)
+        ratios.append(float(np.median(values_around(loss, step))) / value)
     return ratios

@@ -16,7 +16,7 @@ from typing import Any
 
 from reportgen.analysis.metrics.eval_sets import VALIDATION, EvalSet, eval_set_of
 from reportgen.analysis.metrics.names import words
-from reportgen.analysis.metrics.scales import admits_only_percent
+from reportgen.analysis.metrics.scales import is_too_large_for_a_fraction
 from reportgen.analysis.result.score import Score
 from reportgen.config import schema
 from reportgen.wording import listing, listing_with_verb, printable
@@ -256,7 +256,7 @@ def value_to_write(old_value: float, score: Score) -> float:
         return score.value
     in_percent = _to_percent(score.value)
     # An earlier call may have converted it to a value that is too low to show its unit.
-    if admits_only_percent(score.metric, old_value) or old_value == in_percent:
+    if is_too_large_for_a_fraction(score.metric, old_value) or old_value == in_percent:
         return in_percent
     return score.value
 

@@ -19,8 +19,8 @@ import zlib
 from dataclasses import dataclass, replace
 
 from reportgen.errors import InputError
-from reportgen.sources.formats.card_file import END, START, real_markers
-from reportgen.sources.text import text_of
+from reportgen.sources.formats.card_file import END, START, find_section_markers
+from reportgen.sources.text import decode_text
 
 _BYTE_ORDER_MARK = "\ufeff"
 _OPENING = re.compile(r"\ufeff?\s*?---[ \t]*\r?\n")
@@ -102,7 +102,7 @@ class CardText:
 
     def _find_section(self) -> slice | None:
         """Return the part of the body that our section and its markers take, or None if there is no section."""
-        markers = real_markers(self.body)
+        markers = find_section_markers(self.body)
         if not markers:
             return None
         if [marker[0] for marker in markers] != [START, END]:
@@ -147,7 +147,7 @@ def split_card(contents: bytes, where: str) -> CardText:
 
 def _decode_exactly(contents: bytes, where: str) -> str:
     """Return the text that gives exactly these bytes in UTF-8, or raise an InputError if there is none."""
-    text = text_of(contents, where)
+    text = decode_text(contents, where)
     if contents.startswith(codecs.BOM_UTF8):  # Decoding has dropped it.
         text = _BYTE_ORDER_MARK + text
     if text.encode() != contents:

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 from reportgen.analysis.comparison.digest import Digest
 from reportgen.analysis.comparison.ranking import (
+    BaselineProblem,
     Group,
     Section,
-    Trouble,
     best_at_an_edge,
     mark_baseline,
     rank_runs,
@@ -24,7 +24,7 @@ from reportgen.analysis.comparison.seeds import name_without_seed
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.predictions.paired import compare_paired
 from reportgen.charts.chart import Chart
-from reportgen.charts.comparison_charts import Colours, against_settings, group_colours, overlay, shared_series
+from reportgen.charts.comparison_charts import Colours, group_colours, series_chart, setting_charts, shared_series
 from reportgen.charts.run_charts import unique_slug
 from reportgen.config.schema import Comparison, Config
 from reportgen.findings.checks import all_checks
@@ -69,7 +69,7 @@ class Index:
     """The contents of index.json."""
     title: str
     summary: str
-    trouble: Trouble | None
+    trouble: BaselineProblem | None
     parts: list[IndexSection]
     failures: Sequence[tuple[str, str]]
     """The name of each run that could not be read, and the reason."""
@@ -233,7 +233,7 @@ def _section_charts(section: Section, colours: Colours, settings: Comparison, mo
 
     charts = []
     explained = set()
-    for chart in against_settings(section, colours)[:most]:
+    for chart in setting_charts(section, colours)[:most]:
         is_grid = any(curve.style == "markers" for curve in chart.curves)
         if is_grid:
             caption = _grid_caption(chart, section)
@@ -245,14 +245,14 @@ def _section_charts(section: Section, colours: Colours, settings: Comparison, mo
     for name in shared_series(section):
         if len(charts) >= most:
             break
-        series_chart = overlay(name, section, colours, settings)
-        if series_chart is None:
+        shared_chart = series_chart(name, section, colours, settings)
+        if shared_chart is None:
             continue
-        notes = [*_series_notes(series_chart, section, name), grey_note]
+        notes = [*_series_notes(shared_chart, section, name), grey_note]
         new_notes = [note for note in notes if note not in explained]
         explained.update(notes)
-        caption = sentences(*new_notes, legend_note(series_chart))
-        charts.append(_CaptionedChart(name, series_chart, caption))
+        caption = sentences(*new_notes, legend_note(shared_chart))
+        charts.append(_CaptionedChart(name, shared_chart, caption))
     return charts
 
 

@@ -34,17 +34,17 @@ from reportgen.report.table import (
     Cell,
     RunRow,
     Table,
-    by_rows,
+    columns_to_rows,
     count_cell,
+    drop_empty_columns,
     headings,
     number_cells,
     value_cells,
     value_style,
-    without_empty_columns,
 )
 from reportgen.run import Setting
 from reportgen.sources.find.naming import folder_name
-from reportgen.wording import count, needs_an_exponent, tally_in_words, uncapitalised, whole, with_exponent
+from reportgen.wording import count, in_exponent_form, needs_an_exponent, tally_in_words, uncapitalised, whole
 
 _MOST_OTHER_METRICS = 3
 _DECIMALS_OF_A_TIE = 12  # A difference that is only floating-point error is neither better nor worse.
@@ -153,7 +153,7 @@ def unranked_table(sections: Sequence[Section]) -> Table:
         rows.append(cells)
         subjects.append(_subject_of(row))
     columns = headings("Run", "Main metric", "Result", "Test", "Status", "Steps", "Assessment", "Findings")
-    return without_empty_columns(Table("Runs", columns, rows, subjects=subjects))
+    return drop_empty_columns(Table("Runs", columns, rows, subjects=subjects))
 
 
 def _rows_of(group: Group) -> list[_RankingRow]:
@@ -166,13 +166,13 @@ def _rows_of(group: Group) -> list[_RankingRow]:
 def _join_columns(title: str, columns: Sequence[_RankingColumn]) -> Table:
     """Return a table of the columns that are not empty."""
     titles = [column.heading for column in columns]
-    rows = by_rows([column.cells for column in columns])
-    return without_empty_columns(Table(title, titles, rows))
+    rows = columns_to_rows([column.cells for column in columns])
+    return drop_empty_columns(Table(title, titles, rows))
 
 
 def _count_distinct_rows(columns: Sequence[_RankingColumn]) -> int:
     texts = set()
-    for cells in by_rows([column.cells for column in columns]):
+    for cells in columns_to_rows([column.cells for column in columns]):
         texts.add(tuple(cell.text for cell in cells))
     return len(texts)
 
@@ -219,7 +219,7 @@ def _setting_cells(name: str, rows: list[_RankingRow]) -> list[Cell]:
     if any(needs_an_exponent(cell.value) for cell in cells if cell.value):
         for index, cell in enumerate(cells):
             if cell.value:
-                cells[index] = replace(cell, text=with_exponent(cell.value))
+                cells[index] = replace(cell, text=in_exponent_form(cell.value))
     return cells
 
 

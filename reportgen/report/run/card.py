@@ -17,9 +17,9 @@ from reportgen.report.figures import Figure
 from reportgen.report.run.headline import ending_in_words, judgement, selection_bias_note
 from reportgen.report.run.report import Report
 from reportgen.report.run.results import listed_scores, weights_in_words
-from reportgen.report.table import Cell, Table, count_cell, headings, value_cells, without_empty_columns
+from reportgen.report.table import Cell, Table, count_cell, drop_empty_columns, headings, value_cells
 from reportgen.run import VALUE_ROUNDING
-from reportgen.sources.formats.trainer_table import key_of, numbers_of
+from reportgen.sources.formats.trainer_table import key_for_title, parse_numeric_cells
 from reportgen.wording import capitalised, sentences
 
 # The Trainer's own text rounds its results. The extra hundredth is a margin for float errors.
@@ -45,7 +45,7 @@ class CardSection:
 def make_card_section(
     report: Report, facts: Facts, diagnosis: Diagnosis, settings: Card, folder: str, space_url: str | None, remarks: str
 ) -> CardSection:
-    """Return what the card's section says. `remarks` comes from `card_remarks`."""
+    """Return what the card's section says. `remarks` comes from `explain_differing_results`."""
     if facts.result.weights.kind == "unknown":
         figures = []  # A figure shows scores, which would be taken for those of the unknown weights.
     else:
@@ -67,12 +67,12 @@ def make_card_section(
     )
 
 
-def card_remarks(facts: Facts, stated: Sequence[tuple[str, str]]) -> str:
+def explain_differing_results(facts: Facts, stated: Sequence[tuple[str, str]]) -> str:
     """Say why the results in the Trainer's own text higher up the card differ from ours, if they do.
 
     `stated` has the name and the value of each of those results as the card writes them, such as `("Wer", "0.1234")`.
     """
-    stated_by_key = numbers_of((key_of(name), value) for name, value in stated)
+    stated_by_key = parse_numeric_cells((key_for_title(name), value) for name, value in stated)
     stated_values: list[tuple[Metric, float]] = []
     differs = False
     for score in facts.result.scores:
@@ -138,7 +138,7 @@ def _scores_table(facts: Facts) -> Table:
 
     rows = [_score_row(score, facts) for score in sorted(scores, key=first_appearance)]
     columns = headings("Metric", "Split", "Examples", "Score", "Before training")
-    return without_empty_columns(Table("Results", columns, rows))
+    return drop_empty_columns(Table("Results", columns, rows))
 
 
 def _score_row(score: Score, facts: Facts) -> list[Cell]:

@@ -26,15 +26,15 @@ from reportgen.charts.run_charts import CAUSES_IN_WORDS, MOST_BARS, causes_chart
 from reportgen.report.figures import Figure
 from reportgen.report.paired import SCORE_NAMES
 from reportgen.report.table import (
-    FOLDED_FROM,
+    MOST_UNFOLDED_ROWS,
     Cell,
     Table,
-    by_rows,
+    columns_to_rows,
     count_cell,
-    cut_note,
     drop_empty_tables,
     headings,
     number_cells,
+    row_limit_note,
 )
 from reportgen.run import Ints
 from reportgen.wording import capitalised, count, in_percent, listing, number, percent, sentences, shortened, whole
@@ -380,9 +380,9 @@ def _scores_by_class_table(labels: Labels, names: list[str]) -> Table:
         number_cells(f1.tolist(), decimals=3),
         [count_cell(examples) for examples in labels.support.tolist()],
     ]
-    rows = by_rows(columns)
+    rows = columns_to_rows(columns)
     titles = headings("Class", "Precision", "Recall", "F1", "Support")
-    return Table("Scores by class", titles, rows, folded=len(rows) > FOLDED_FROM)
+    return Table("Scores by class", titles, rows, folded=len(rows) > MOST_UNFOLDED_ROWS)
 
 
 # Groups of examples
@@ -415,7 +415,7 @@ def _groups_table(groups: list[ExampleGroup], family: Family) -> Table:
     column = groups[0].by
     score_name = capitalised(SCORE_NAMES[family])
     titles = headings(capitalised(column), "Examples", score_name, "95% interval")
-    note = cut_note(len(groups))
+    note = row_limit_note(len(groups))
     return Table(f"{score_name} for each {column}", titles, rows, note, folded=True)
 
 

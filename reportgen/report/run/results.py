@@ -20,20 +20,20 @@ from reportgen.analysis.smoothing import evenly_spaced
 from reportgen.report.figures import unit_note
 from reportgen.report.run.headline import support_in_words
 from reportgen.report.table import (
-    FOLDED_FROM,
     MOST_COLUMNS,
+    MOST_UNFOLDED_ROWS,
     Cell,
     Table,
-    by_rows,
+    columns_to_rows,
     count_cell,
-    cut_note,
+    drop_empty_columns,
     drop_empty_tables,
     emphasised,
     headings,
     name_cell,
     number_cells,
+    row_limit_note,
     value_cells,
-    without_empty_columns,
 )
 from reportgen.run import Ints, Point
 from reportgen.wording import capitalised, listing, number, sentences, whole
@@ -144,7 +144,7 @@ def score_table(facts: Facts) -> Table:
         else:
             rows.append([name, result_cell, best_cell, count_cell(best.step)])
     columns = headings("Metric", _result_heading(facts), "Best in the run", f"At {facts.run.unit}")
-    return without_empty_columns(Table("Results", columns, rows, support_in_words(facts)))
+    return drop_empty_columns(Table("Results", columns, rows, support_in_words(facts)))
 
 
 def _result_step(facts: Facts) -> int | None:
@@ -185,7 +185,7 @@ def evaluation_tables(facts: Facts) -> list[Table]:
         scores,
         facts,
         note=unit_note(scores),
-        folded=len(scores) > 2 * FOLDED_FROM,
+        folded=len(scores) > 2 * MOST_UNFOLDED_ROWS,
     )
     others_table = _evaluation_table(
         "Other values of the evaluations",
@@ -225,8 +225,8 @@ def _evaluation_table(title: str, metrics: Sequence[Metric], facts: Facts, *, no
             cells += [row.last, row.last_step]
         shown_rows.append(cells)
 
-    note = sentences(note, cut_note(len(metrics)))
-    return without_empty_columns(Table(title, headings(*titles), shown_rows, note, folded))
+    note = sentences(note, row_limit_note(len(metrics)))
+    return drop_empty_columns(Table(title, headings(*titles), shown_rows, note, folded))
 
 
 def _evaluation_row(metric: Metric, result: float | None) -> _EvaluationRow:
@@ -261,9 +261,9 @@ def after_training_table(facts: Facts) -> Table:
         small_print = "in doubt" if (final.metric.name, final.value) in in_doubt else ""
         rows.append([name_cell(final.metric), value_cell, Cell(source, key=small_print)])
 
-    note = sentences(unit_note([final.metric for final in finals]), cut_note(len(finals)))
+    note = sentences(unit_note([final.metric for final in finals]), row_limit_note(len(finals)))
     columns = headings("Metric", "Value", "From")
-    return Table("After training", columns, rows, note, folded=len(rows) > FOLDED_FROM)
+    return Table("After training", columns, rows, note, folded=len(rows) > MOST_UNFOLDED_ROWS)
 
 
 def _distinct_final_values(facts: Facts) -> list[FinalValue]:
@@ -303,12 +303,12 @@ def rows_without_step_table(facts: Facts) -> Table:
     for metric in shown_metrics:
         titles.append(name_cell(metric))
         columns.append(value_cells(metric, [row.values.get(metric.name) for row in shown_rows]))
-    rows = by_rows(columns) if shown_metrics else []
+    rows = columns_to_rows(columns) if shown_metrics else []
 
     all_rows = [final for final in facts.run.final if final.source == "no-step"]
-    note = sentences(cut_note(len(all_rows)), _left_out_columns_note(metrics[MOST_COLUMNS:]))
+    note = sentences(row_limit_note(len(all_rows)), _left_out_columns_note(metrics[MOST_COLUMNS:]))
     folded = len(rows) > _MOST_UNFOLDED_ROWS_WITHOUT_STEP
-    return without_empty_columns(Table("Rows logged without a step", titles, rows, note, folded))
+    return drop_empty_columns(Table("Rows logged without a step", titles, rows, note, folded))
 
 
 def _left_out_columns_note(left_out: Sequence[Metric]) -> str:
@@ -348,9 +348,9 @@ def per_class_table(facts: Facts) -> Table:
 
     note = sentences(
         "Each class has its best at a step of its own, which report.json gives.",
-        cut_note(len(classes)),
+        row_limit_note(len(classes)),
     )
-    return Table("Per-class results", headings(*titles), by_rows(columns), note, folded=True)
+    return Table("Per-class results", headings(*titles), columns_to_rows(columns), note, folded=True)
 
 
 def _class_name_cell(class_metrics: _ClassMetrics) -> Cell:
@@ -409,8 +409,8 @@ def history_table(facts: Facts) -> Table | None:
         titles.append(name_cell(metric))
         columns.append(_history_column(metric, steps, best_steps.get(metric)))
 
-    table = Table("Evaluation history", titles, by_rows(columns), sentences(*notes), folded=True)
-    return without_empty_columns(table)
+    table = Table("Evaluation history", titles, columns_to_rows(columns), sentences(*notes), folded=True)
+    return drop_empty_columns(table)
 
 
 def _epoch_column(facts: Facts, steps: Ints) -> list[Cell]:

@@ -49,7 +49,7 @@ def eval_sizes(run: Run) -> dict[str, Size]:
     return sizes
 
 
-def size_from(rate: object, runtime: object) -> Size | None:
+def size_from_speed(rate: object, runtime: object) -> Size | None:
     """Return the sizes that a speed and a run time allow, given how they were rounded."""
     speed = as_positive(rate)
     seconds = as_positive(runtime)
@@ -94,7 +94,7 @@ def _size_from_evaluations(speeds: list[float], runtimes: list[float]) -> Size |
     """
     sizes = []
     for speed, runtime in zip(speeds, runtimes, strict=False):
-        if size := size_from(speed, runtime):
+        if size := size_from_speed(speed, runtime):
             sizes.append(size)
     if not sizes:
         return None

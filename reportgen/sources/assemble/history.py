@@ -24,8 +24,8 @@ import numpy as np
 from reportgen.run import Damage, Final, Flags, Floats, Ints, Run, Series, Setup, Summary
 from reportgen.sources.assemble.header import counts_epochs, read_header, was_told_to_stop
 from reportgen.sources.assemble.placement import Placement, insert_score_before_training, place_rows
-from reportgen.sources.file_names import short_name
-from reportgen.sources.formats.keys import EPOCH_KEYS, bare, eval_prefixes, has_the_trainers_keys
+from reportgen.sources.file_names import name_within_run
+from reportgen.sources.formats.keys import EPOCH_KEYS, eval_prefixes, has_the_trainers_keys, strip_train_prefix
 from reportgen.sources.formats.launch import STEP_KEYS, Block, Launch
 from reportgen.sources.public_names import public_key
 from reportgen.sources.values import as_finite, as_positive, as_step, check_series_count, numbers_in
@@ -68,10 +68,10 @@ def run_from_launch(launch: Launch, path: Path, name: str) -> Run:
     if placement.counts_rows:  # A count of rows says nothing of how much of the plan was done.
         max_steps = None
 
-    file_name = short_name(path)
+    file_name = name_within_run(path)
     sources = [file_name]
     if launch.error_stream:
-        sources.append(short_name(launch.error_stream))
+        sources.append(name_within_run(launch.error_stream))
 
     damage = None
     if launch.cut_off:
@@ -136,7 +136,7 @@ def _unusable_row_notices(launch: Launch) -> Iterator[str]:
 
     losses_without_step = 0
     for block in launch.blocks:
-        if "loss" in map(bare, block.keys):
+        if "loss" in map(strip_train_prefix, block.keys):
             losses_without_step += int((block.steps < 0).sum())
     if losses_without_step:
         yield f"The loss curve lacks {count(losses_without_step, 'row')} with no step."
@@ -244,7 +244,7 @@ def _join_pieces(name: str, pieces: list[_SeriesPiece], steps: Ints) -> Series:
 def _is_disordered(series: Series) -> bool:
     """Return whether steps fall, or a loss or score repeats one. Other keys, such as running totals, may repeat."""
     gaps = np.diff(series.steps)
-    is_loss_or_score = bare(series.name) == "loss" or series.prefix is not None
+    is_loss_or_score = strip_train_prefix(series.name) == "loss" or series.prefix is not None
     if is_loss_or_score:
         return bool((gaps <= 0).any())
     return bool((gaps < 0).any())
@@ -291,7 +291,7 @@ def _closing_summary(finals: list[Final]) -> Summary | None:
     """Return the row that the Trainer logs when training ends, or None if the launch has none."""
     for final in finals:
         if final.source == "summary":
-            values = {bare(key): value for key, value in final.values.items()}
+            values = {strip_train_prefix(key): value for key, value in final.values.items()}
             return Summary(
                 mean_loss=as_finite(values.get("train_loss")),
                 runtime=as_positive(values.get("train_runtime")),

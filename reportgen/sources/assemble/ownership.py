@@ -29,7 +29,7 @@ from reportgen.sources.file_names import (
     STATE,
     checkpoint_step,
     is_checkpoint,
-    short_name,
+    name_within_run,
 )
 from reportgen.sources.hashing_reader import hash_on_disk
 from reportgen.sources.setup.side_files import SideFiles
@@ -205,7 +205,7 @@ class Ownership:
         return True
 
     def _note_left_out(self, path: Path, objection: str) -> None:
-        self.side_files.notices.append(f"{short_name(path)} was not used: {objection}.")
+        self.side_files.notices.append(f"{name_within_run(path)} was not used: {objection}.")
 
     # What the time of a file shows
 

@@ -20,7 +20,7 @@ import numpy as np
 from reportgen.run import Ints
 from reportgen.sources.assemble.header import read_header
 from reportgen.sources.formats.keys import EPOCH_KEYS, eval_prefixes, is_summary
-from reportgen.sources.formats.launch import STEP_KEYS, Block, Launch, blocks_of
+from reportgen.sources.formats.launch import STEP_KEYS, Block, Launch, rows_to_blocks
 from reportgen.sources.values import as_step
 from reportgen.wording import count, whole
 
@@ -91,7 +91,7 @@ def insert_score_before_training(launch: Launch) -> Launch:
     if is_resumed:
         return launch
 
-    first_row = blocks_of([launch.before | {"step": 0}], 0)
+    first_row = rows_to_blocks([launch.before | {"step": 0}], 0)
     shifted = [replace(block, positions=block.positions + 1) for block in launch.blocks]
     return replace(launch, blocks=first_row + shifted, row_count=launch.row_count + 1)
 

@@ -20,7 +20,7 @@ from reportgen.sources.assemble.trainings import (
     read_logs,
     unused_files,
 )
-from reportgen.sources.file_names import STATE, checkpoint_step, is_checkpoint, short_name
+from reportgen.sources.file_names import STATE, checkpoint_step, is_checkpoint, name_within_run
 from reportgen.sources.formats.kinds import is_earlier_copy
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.public_names import private_part, public_key
@@ -117,7 +117,7 @@ def _join_logs(
         *_half_saved_notices(run, source),
     ]
 
-    main_log = next(path for path in source.paths if short_name(path) == run.sources[0])
+    main_log = next(path for path in source.paths if name_within_run(path) == run.sources[0])
     if state is None or main_log != state.training.path:
         return _JoinedLogs(run, main_log, None, notices)
 

@@ -24,12 +24,12 @@ from reportgen.sources.assemble.history import run_from_launch
 from reportgen.sources.assemble.merge import logs_agree
 from reportgen.sources.assemble.ownership import FileTimes
 from reportgen.sources.assemble.placement import place_rows
-from reportgen.sources.file_names import checkpoint_step, is_checkpoint, short_name
+from reportgen.sources.file_names import checkpoint_step, is_checkpoint, name_within_run
 from reportgen.sources.formats.kinds import LOG_KINDS, is_earlier_copy
 from reportgen.sources.formats.launch import Launch
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.source import Source
-from reportgen.sources.values import limits_explained
+from reportgen.sources.values import explain_exceeded_limits
 from reportgen.wording import listing
 
 # Two trainings differ in nearly every row, if only in an evaluation's run time, so a sample tells them apart.
@@ -106,7 +106,7 @@ def read_states(source: Source, file_reader: HashingReader) -> States:
 
         is_behind = _is_behind(path, states.trainings)
         try:
-            with limits_explained(path):
+            with explain_exceeded_limits(path):
                 (launch,) = LOG_KINDS["state"].read(path, file_reader)
                 run = run_from_launch(launch, path, source.name)
                 _add_state(Training(path, launch, run, [path]), states.trainings)
@@ -251,18 +251,18 @@ def _save_interval(training: Training) -> int | None:
 
 
 def _problem_notices(chosen: Training, problems: dict[Path, str]) -> list[str]:
-    used = short_name(chosen.path)
+    used = name_within_run(chosen.path)
     notices = []
     for path, problem in problems.items():
         if path != chosen.path:
-            notices.append(f"{used} was used, because {short_name(path)} {problem}.")
+            notices.append(f"{used} was used, because {name_within_run(path)} {problem}.")
     return notices
 
 
 def _other_trainings_notice(chosen: Training, others: list[Training], is_a_guess: bool) -> str:
-    used = short_name(chosen.path)
+    used = name_within_run(chosen.path)
     # This gives the folder for a checkpoint, and the file's name for a state in the root.
-    places = [short_name(other.path).partition("/")[0] for other in others]
+    places = [name_within_run(other.path).partition("/")[0] for other in others]
     notice = f"{used} was used. Another launch left {listing(places)} here, of another training."
     if is_a_guess:
         notice += " Nothing shows which is newer, so name a checkpoint to choose."

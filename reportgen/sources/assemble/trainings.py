@@ -28,12 +28,12 @@ from reportgen.sources.assemble.merge import (
     same_training,
 )
 from reportgen.sources.assemble.placement import split_at_restarts
-from reportgen.sources.file_names import short_name
+from reportgen.sources.file_names import name_within_run
 from reportgen.sources.formats.keys import is_training_row
 from reportgen.sources.formats.kinds import LOG_KINDS
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.source import Source
-from reportgen.sources.values import limits_explained
+from reportgen.sources.values import explain_exceeded_limits
 from reportgen.wording import listing
 
 
@@ -60,7 +60,7 @@ class Logs:
 def trainings_in(kind: str, path: Path, source: Source, file_reader: HashingReader) -> list[Run]:
     """Return a Run for each training in one file, with the latest last. Raise an InputError if it is unreadable."""
     launches = []
-    with limits_explained(path):
+    with explain_exceeded_limits(path):
         for log in LOG_KINDS[kind].read(path, file_reader, source.options.columns):
             for launch in split_at_restarts(log):
                 launches.append(run_from_launch(launch, path, source.name))
@@ -152,7 +152,7 @@ def _read_kind(kind: str, source: Source, file_reader: HashingReader, logs: Logs
         if path in source.files.shared_logs:
             trainings = _select_training(trainings, source.files.shared_logs[path])
 
-        logs.by_file[short_name(path)] = trainings
+        logs.by_file[name_within_run(path)] = trainings
         logs.without_steps += [training for training in trainings if not training.has_true_steps]
         if with_steps := [training for training in trainings if training.has_true_steps]:
             trainings_by_file.append(with_steps)
@@ -348,7 +348,7 @@ def unused_files(run: Run, other_files: Sequence[str], logs: Logs) -> dict[str, 
 
     The files of other trainings are not listed, nor are those that only repeat what the run has.
     """
-    reasons = {short_name(Path(error.where)): error.cause for error in logs.errors}
+    reasons = {name_within_run(Path(error.where)): error.cause for error in logs.errors}
     for name, trainings in logs.by_file.items():
         if name in run.sources or name in other_files:
             continue

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from reportgen.config.schema import Columns
 from reportgen.errors import InputError, NoTraining
-from reportgen.sources.file_names import MANIFEST, short_name
+from reportgen.sources.file_names import MANIFEST, name_within_run
 from reportgen.sources.find.folders import Finder, absolute, subfolders
 from reportgen.sources.formats.kinds import LOG_KINDS, head_of, kind_of_file
 from reportgen.sources.formats.table.layout import Layout, exported_names, layout_of
@@ -93,7 +93,7 @@ def _keep_as_one_run(run: RunFiles, copies: list[RunFiles]) -> RunFiles:
 
     names = []
     for copy in copies:
-        names += [short_name(path) for _, path in copy.logs]
+        names += [name_within_run(path) for _, path in copy.logs]
     notice = f"These logs were not read; name one to get its report: {listing(names)}."
     return replace(run, notices=(*run.notices, notice))
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from reportgen.config.schema import Config, Predictions, RunEntry
 from reportgen.errors import InputError, ReportgenError, unreadable
-from reportgen.sources.file_names import STATE, error_stream_of, is_events, short_name
+from reportgen.sources.file_names import STATE, error_stream_of, is_events, name_within_run
 from reportgen.sources.find.copies import add_tables_and_notebooks, split_into_runs
 from reportgen.sources.find.folders import Finder, FoundLog, absolute, drop_cards
 from reportgen.sources.find.naming import make_names_unique
@@ -202,7 +202,7 @@ def _stand_in_for_others(chosen: Source, others: list[Source], entry: RunEntry) 
     names = []
     for other in others:
         name_of_part = public_run_name(other.files.part or "")
-        names.append(name_of_part or short_name(other.files.paths[0]))
+        names.append(name_of_part or name_within_run(other.files.paths[0]))
     notice = f"Other trainings are left out: {listing(names)}. `reportgen build` reports each of them."
 
     name = chosen.name
@@ -345,7 +345,7 @@ def _group_by_training(found: list[RunFiles]) -> list[RunFiles]:
     if not runs:  # Reading these gives the error that names the cause.
         return found
     for path, reason in unused.items():
-        _add_notice_to_nearest(runs, path, f"{short_name(path)} was not used: it {reason}.")
+        _add_notice_to_nearest(runs, path, f"{name_within_run(path)} was not used: it {reason}.")
     return runs
 
 

@@ -31,8 +31,8 @@ from reportgen.sources.file_names import (
     is_events,
     is_side_file,
     is_weights,
+    name_within_run,
     newest_checkpoints,
-    short_name,
 )
 from reportgen.sources.formats.kinds import (
     LOG_KINDS,
@@ -91,7 +91,7 @@ class Finder:
             weights_folder = folder
         else:
             place = absolute(path)
-            name = Path(short_name(path)).stem
+            name = Path(name_within_run(path)).stem
             weights_folder = None
             # With several logs here, we cannot tell which one the side files belong to.
             if side_files and _has_sibling_of_kind(path, kind):

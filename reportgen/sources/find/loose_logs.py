@@ -20,10 +20,10 @@ from reportgen.run import Run
 from reportgen.sources.assemble.merge import first_step, fit_as_a_resume, same_training
 from reportgen.sources.assemble.reader import read_run
 from reportgen.sources.assemble.trainings import trainings_in
-from reportgen.sources.file_names import short_name
+from reportgen.sources.file_names import name_within_run
 from reportgen.sources.find.folders import FoundLog, absolute, oldest_first
 from reportgen.sources.formats.kinds import has_generic_name
-from reportgen.sources.hashing_reader import HashingReader, Parsed
+from reportgen.sources.hashing_reader import HashingReader, ParsedLog
 from reportgen.sources.source import RunFiles, Source
 
 _FIT_OF_THE_SAME_TRAINING = 2  # It beats every resume, whose fit is at most 1.
@@ -55,7 +55,7 @@ def assign_loose_logs(
 
     `settled` has the runs whose files are known. Each item of `loose` has the loose logs of one folder.
     """
-    parsed: dict[Path, Parsed] = {}  # All readers share this, so that no log is parsed twice.
+    parsed: dict[Path, ParsedLog] = {}  # All readers share this, so that no log is parsed twice.
     unused: dict[Path, str] = {}
     runs = [_RunWithLogs(files, _read_settled_run(files, parsed)) for files in settled]
 
@@ -69,7 +69,7 @@ def assign_loose_logs(
     return [_complete_files(run, parsed) for run in runs], unused
 
 
-def _read_settled_run(files: RunFiles, parsed: dict[Path, Parsed]) -> list[Run]:
+def _read_settled_run(files: RunFiles, parsed: dict[Path, ParsedLog]) -> list[Run]:
     try:
         return [read_run(Source(files.name, files), HashingReader(parsed))]
     except InputError:  # The build reports it.
@@ -78,7 +78,7 @@ def _read_settled_run(files: RunFiles, parsed: dict[Path, Parsed]) -> list[Run]:
 
 def _read_loose_logs(
     folder: RunFiles,
-    parsed: dict[Path, Parsed],
+    parsed: dict[Path, ParsedLog],
     unused: dict[Path, str],
 ) -> dict[FoundLog, list[Run]]:
     """Return the trainings in each log of a folder. A log that cannot be read is added to `unused`."""
@@ -155,14 +155,14 @@ def _has_runs_beneath(folder: RunFiles, runs: list[_RunWithLogs]) -> bool:
     return any(run.files.place.is_relative_to(folder.place) for run in runs)
 
 
-def _complete_files(run: _RunWithLogs, parsed: dict[Path, Parsed]) -> RunFiles:
+def _complete_files(run: _RunWithLogs, parsed: dict[Path, ParsedLog]) -> RunFiles:
     """Return the run's files together with the logs that it was given, and with what has been parsed of them."""
     files = run.files
-    taken_names = {short_name(path) for path in files.paths}
+    taken_names = {name_within_run(path) for path in files.paths}
     added = []
     for kind, path in dict.fromkeys(run.logs):
         # A report tells its files apart by name. A namesake is a second copy of the same output.
-        if short_name(path) not in taken_names:
+        if name_within_run(path) not in taken_names:
             added.append((kind, path))
     if added:
         logs = oldest_first([*files.logs, *added])

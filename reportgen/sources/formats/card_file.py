@@ -109,7 +109,7 @@ def stated_results(card: str) -> list[tuple[str, str]]:
     return results
 
 
-def real_markers(body: str) -> list[re.Match[str]]:
+def find_section_markers(body: str) -> list[re.Match[str]]:
     """Return the markers that CommonMark reads as comments, outside any list, block quote or code."""
     markers = list(_MARKER.finditer(body))
     if not markers:
@@ -142,7 +142,7 @@ def _input_text(card: str) -> str:
 
 def _remove_our_section(card: str) -> str:
     """Return a card's own text. A section that is never closed reaches to the end."""
-    markers = real_markers(card)
+    markers = find_section_markers(card)
     if not markers or markers[0].group() != START:
         return card
 

@@ -28,7 +28,7 @@ from google.protobuf.message import DecodeError
 from pydantic_core import from_json
 
 from reportgen.run import Floats, PositionUnit
-from reportgen.sources.file_names import KERAS_FOLDERS, MAX_STATE_BYTES, short_name
+from reportgen.sources.file_names import KERAS_FOLDERS, MAX_STATE_BYTES, name_within_run
 from reportgen.sources.formats.keys import is_training_row
 from reportgen.sources.formats.launch import STEP_KEYS, Launch, Row, Rows, refuse_too_many_rows
 from reportgen.sources.hashing_reader import HashingReader
@@ -181,7 +181,7 @@ def read_events(path: Path, file_reader: HashingReader) -> list[Launch]:
         return []
     launch = _make_launch(reader, arguments)
     if damaged_count:
-        notice = f"{short_name(path)} is damaged in {count(damaged_count, 'place')}, so values may be missing."
+        notice = f"{name_within_run(path)} is damaged in {count(damaged_count, 'place')}, so values may be missing."
         launch = replace(launch, notices=(notice,))
     if not reader.is_the_trainers:
         launch = _mark_as_from_other_tool(launch)

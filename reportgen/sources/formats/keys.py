@@ -34,7 +34,7 @@ _SET_IN_OTHER_TOOLS = re.compile(
 )
 
 
-def bare(key: str) -> str:
+def strip_train_prefix(key: str) -> str:
     """Return a key without the `train/` that trackers put in front of everything but evaluations."""
     return key.removeprefix("train/")
 
@@ -55,7 +55,7 @@ def is_summary(keys: Collection[str], *, only_one: bool) -> bool:
     `train_loss` alone is no proof. Scripts log a `train_loss` of their own too, and a callback may evaluate the
     training set under that prefix. Such a row comes more than once, or has scores such as `train_accuracy`.
     """
-    names = set(map(bare, keys))
+    names = set(map(strip_train_prefix, keys))
     if _has_training_loss(keys):
         return False
     if "total_flos" in names:
@@ -69,7 +69,7 @@ def is_summary(keys: Collection[str], *, only_one: bool) -> bool:
 
 def has_the_trainers_keys(keys: Collection[str]) -> bool:
     """Return whether a log in a form that any tool can write has keys that only the Trainer gives."""
-    names = {bare(key).replace("/", "_") for key in keys}
+    names = {strip_train_prefix(key).replace("/", "_") for key in keys}
     if {"loss", "grad_norm", "learning_rate"} <= names:
         return True
     return any(name.endswith("_runtime") for name in names)
@@ -90,7 +90,7 @@ def eval_prefixes(keys: Collection[str], *, may_be_summary: bool = True) -> dict
     If the row cannot be the summary, `train_*` keys with a throughput are an evaluation of the training set.
     """
     has_training_loss = _has_training_loss(keys)
-    is_ppo_row = any(bare(key).startswith("objective/") for key in keys)
+    is_ppo_row = any(strip_train_prefix(key).startswith("objective/") for key in keys)
 
     known_prefixes = {*_USUAL_PREFIXES, *_named_set_prefixes(keys)}
     if not may_be_summary and "train_samples_per_second" in keys and not has_training_loss:
@@ -124,7 +124,7 @@ def _named_set_prefixes(keys: Collection[str]) -> Collection[str]:
         for suffix in _TIMING_SUFFIXES:
             if key.endswith(suffix):
                 prefix = key.removesuffix(suffix)
-                if bare(prefix) not in ("train", ""):
+                if strip_train_prefix(prefix) not in ("train", ""):
                     timed_prefixes.add(prefix)
     if timed_prefixes and not _has_training_loss(keys):
         return timed_prefixes

@@ -14,12 +14,12 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from reportgen.errors import InputError
-from reportgen.sources.file_names import CARD, MAX_SIDE_BYTES, STATE, error_stream_of, is_side_file, short_name
+from reportgen.sources.file_names import CARD, MAX_SIDE_BYTES, STATE, error_stream_of, is_side_file, name_within_run
 from reportgen.sources.formats.card_file import relevant_part, results_table
 from reportgen.sources.formats.table.layout import layout_of
-from reportgen.sources.hashing_reader import HashingReader, Parsed
-from reportgen.sources.text import LFS_POINTER, text_of
-from reportgen.sources.values import limits_explained
+from reportgen.sources.hashing_reader import HashingReader, ParsedLog
+from reportgen.sources.text import LFS_POINTER, decode_text
+from reportgen.sources.values import explain_exceeded_limits
 
 if TYPE_CHECKING:
     from reportgen.config.schema import Columns
@@ -99,9 +99,9 @@ class LogKind:
         file_reader.hashes.update(parsed.hashes)
         return parsed.launches
 
-    def _parse(self, path: Path, file_reader: "HashingReader", columns: "Columns | None") -> Parsed:
+    def _parse(self, path: Path, file_reader: "HashingReader", columns: "Columns | None") -> ParsedLog:
         reader = resolve_name(f"{__package__}.{self.reader}")
-        with limits_explained(path):
+        with explain_exceeded_limits(path):
             if self.takes_columns:
                 launches = reader(path, file_reader, columns)
             else:
@@ -112,10 +112,10 @@ class LogKind:
             files.append(error_stream)
         hashes = {}
         for file in files:
-            name = short_name(file)
+            name = name_within_run(file)
             if name in file_reader.hashes:
                 hashes[name] = file_reader.hashes[name]
-        return Parsed(launches, hashes)
+        return ParsedLog(launches, hashes)
 
 
 def _is_state(path: Path) -> bool:
@@ -162,7 +162,7 @@ def _has_results_table(path: Path) -> bool:
     """Return whether a model card has the Trainer's "Training results" table."""
     if path.stat().st_size > MAX_SIDE_BYTES:
         return False
-    card = text_of(path.read_bytes(), path, is_strict=False)
+    card = decode_text(path.read_bytes(), path, is_strict=False)
     return bool(results_table(relevant_part(card)))
 
 
@@ -344,7 +344,7 @@ def _read_samples(path: Path, sample_count: int) -> str:
             start = last_start * number // (sample_count - 1)
             file.seek(start - start % 4)  # A character of UTF-16 or UTF-32 begins there too.
             data += file.read(_HEAD_BYTES)
-    return text_of(data, path, is_strict=False)
+    return decode_text(data, path, is_strict=False)
 
 
 @lru_cache(maxsize=10_000)  # --watch asks about the same files again and again.

@@ -163,7 +163,7 @@ class Rows:
         return self._blocks
 
     def _convert_batch(self) -> None:
-        self._blocks += blocks_of(self._batch, self.count - len(self._batch))
+        self._blocks += rows_to_blocks(self._batch, self.count - len(self._batch))
         self._batch = []
 
 
@@ -184,7 +184,7 @@ def refuse_too_many_rows(path: Path, row_marker: bytes) -> None:
                 raise TooManyRows
 
 
-def blocks_of(rows: Sequence[Any], offset: int) -> list[Block]:
+def rows_to_blocks(rows: Sequence[Any], offset: int) -> list[Block]:
     """Convert a part of a log that starts at position `offset`. An item that is not a dict is left out."""
     # Here and in the steps below, `map` keeps the work for each row in C.
     row_types = set(map(type, rows))

@@ -20,9 +20,9 @@ from pydantic_core import from_json
 
 from reportgen.errors import InputError
 from reportgen.sources.file_names import MAX_STATE_BYTES
-from reportgen.sources.formats.launch import Block, Launch, blocks_of
+from reportgen.sources.formats.launch import Block, Launch, rows_to_blocks
 from reportgen.sources.hashing_reader import HashingReader
-from reportgen.sources.text import text_of
+from reportgen.sources.text import decode_text
 
 # A web file viewer's table, copied as text, puts each line in a cell: `| "max_steps": 20 | |`.
 _CELL_BORDERS = re.compile(r"^\| ?| ?\| \|[ \t\r]*$", re.MULTILINE)
@@ -45,7 +45,7 @@ class _LeadingRows(NamedTuple):
 def read_state(path: Path, file_reader: HashingReader) -> list[Launch]:
     """Return the state as one Launch. Of a file that is cut off, the complete rows are kept."""
     leading = _take_leading_rows(file_reader.read(path, MAX_STATE_BYTES))
-    text = text_of(leading.rest_of_file, path)
+    text = decode_text(leading.rest_of_file, path)
     if re.match(r"\s*\|", text):
         text = _CELL_BORDERS.sub("", text)
 
@@ -65,7 +65,7 @@ def read_state(path: Path, file_reader: HashingReader) -> list[Launch]:
         rows = document.pop("log_history", None)
 
     if isinstance(rows, list):
-        blocks = leading.blocks + blocks_of(rows, leading.row_count)
+        blocks = leading.blocks + rows_to_blocks(rows, leading.row_count)
         return [Launch(document, blocks, leading.row_count + len(rows), cut_off)]
     if cut_off:
         raise InputError(path, "is cut off before its log begins", "an earlier checkpoint's copy may be whole")
@@ -89,7 +89,7 @@ def _take_leading_rows(data: bytes) -> _LeadingRows:
             rows = from_json(b"[%b]" % data[position : separator.start()], cache_strings="keys")
         except ValueError:
             break
-        blocks += blocks_of(rows, row_count)
+        blocks += rows_to_blocks(rows, row_count)
         row_count += len(rows)
         position = separator.end()
 

@@ -17,7 +17,7 @@ from reportgen.run import Final
 from reportgen.sources.file_names import CARD, MAX_SIDE_BYTES
 from reportgen.sources.formats.card_file import results_table, stated_results
 from reportgen.sources.formats.keys import eval_prefixes
-from reportgen.sources.formats.launch import Launch, Row, blocks_of
+from reportgen.sources.formats.launch import Launch, Row, rows_to_blocks
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.values import as_number
 from reportgen.wording import count, number, whole
@@ -45,11 +45,11 @@ def read_card_table(path: Path, file_reader: HashingReader) -> list[Launch]:
     """Return the table as one Launch, or no Launch if it has no rows."""
     relevant = file_reader.read(path, MAX_SIDE_BYTES).decode()
     header, *body = results_table(relevant) or [[]]
-    keys = [key_of(title) for title in header]
+    keys = [key_for_title(title) for title in header]
     score_keys = [key for key in keys if key not in TRAINING_COLUMNS]
     stated = _read_stated_scores(relevant, score_keys)
 
-    table = [numbers_of(zip(keys, cells, strict=False)) for cells in body]
+    table = [parse_numeric_cells(zip(keys, cells, strict=False)) for cells in body]
     table, notices = _repair_columns(table, score_keys, stated)
     rows = split_lines_into_rows(table)
     if not rows:
@@ -63,10 +63,10 @@ def read_card_table(path: Path, file_reader: HashingReader) -> list[Launch]:
                 f"The card states a loss of {number(stated['eval_loss'])}, which no row of its table has. "
                 "It may come from later weights or from another data set."
             )
-    return [Launch({}, blocks_of(rows, 0), len(rows), notices=(_PRECISION_NOTICE, *notices), finals=finals)]
+    return [Launch({}, rows_to_blocks(rows, 0), len(rows), notices=(_PRECISION_NOTICE, *notices), finals=finals)]
 
 
-def key_of(title: str, prefix: str = "eval_") -> str:
+def key_for_title(title: str, prefix: str = "eval_") -> str:
     """Return the logged key that a column's title stands for, such as `eval_f1_macro` for `F1 Macro`.
 
     The title has lost the key's prefix and case.
@@ -77,7 +77,7 @@ def key_of(title: str, prefix: str = "eval_") -> str:
     return prefix + name.removeprefix("eval_")
 
 
-def numbers_of(cells: Iterable[tuple[str, str]]) -> Scores:
+def parse_numeric_cells(cells: Iterable[tuple[str, str]]) -> Scores:
     """Return the cells that hold a number, by their key."""
     numbers = {}
     for key, cell in cells:
@@ -107,8 +107,8 @@ def _training_part(line: Scores) -> Scores:
 
 def _read_stated_scores(relevant: str, score_keys: list[str]) -> Scores:
     """Return the scores that the card states above its table and that the table has too, in the stated order."""
-    cells = [(key_of(name), value) for name, value in stated_results(relevant)]
-    return {key: value for key, value in numbers_of(cells).items() if key in score_keys}
+    cells = [(key_for_title(name), value) for name, value in stated_results(relevant)]
+    return {key: value for key, value in parse_numeric_cells(cells).items() if key in score_keys}
 
 
 def _matches_stated(line: Scores, stated: Scores) -> bool:

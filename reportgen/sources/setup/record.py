@@ -20,7 +20,7 @@ from pydantic import TypeAdapter
 from reportgen.run import Provenance, Setup
 
 
-def encoded_record(setup: Setup, first_loss: float | None) -> bytes:
+def encode_record(setup: Setup, first_loss: float | None) -> bytes:
     """Return the file's contents. The first loss tells it from the record of another training in the same folder."""
     record = asdict(setup.provenance or Provenance())
     record["first_loss"] = first_loss
@@ -28,7 +28,7 @@ def encoded_record(setup: Setup, first_loss: float | None) -> bytes:
     return (json.dumps(record, indent=2) + "\n").encode()
 
 
-def setup_in(record: dict[str, Any]) -> Setup:
+def decode_setup(record: dict[str, Any]) -> Setup:
     """Return the setup in a record, with its provenance. Raise a ValueError if a field has the wrong type."""
     provenance = TypeAdapter(Provenance).validate_python(record)
     setup = TypeAdapter(Setup).validate_python(record.get("setup", {}))

@@ -31,7 +31,7 @@ SHOWN_WHEN_SET = (
 )  # fmt: skip
 """The arguments that are left out when they are 0 or False."""
 
-OF_THE_MODEL = ("base_model", "architecture", "model_type")
+IDENTIFYING_FACTS = ("base_model", "architecture", "model_type")
 """The facts that tell one model from another. A run that lacks one of them does not differ by it."""
 
 # The keys of adapter_config.json, and the names under which they are shown.
@@ -73,7 +73,7 @@ def make_setup(arguments: Mapping[str, Any], model: Mapping[str, Any], adapter: 
     )
 
 
-def model_of(model: Mapping[str, Setting]) -> dict[str, Setting]:
+def comparable_model_facts(model: Mapping[str, Setting]) -> dict[str, Setting]:
     """Return a model's facts in the form in which two models can be compared.
 
     Where config.json has no `architectures`, the fact `architecture` holds the model's type, which is in lower case.
@@ -88,12 +88,12 @@ def model_of(model: Mapping[str, Setting]) -> dict[str, Setting]:
     return facts
 
 
-def kind_of_model(model: Mapping[str, Setting]) -> dict[str, Setting]:
+def identifying_model_facts(model: Mapping[str, Setting]) -> dict[str, Setting]:
     """Return only the facts that tell one model from another."""
-    return {name: value for name, value in model_of(model).items() if name in OF_THE_MODEL}
+    return {name: value for name, value in comparable_model_facts(model).items() if name in IDENTIFYING_FACTS}
 
 
-def model_name(name: object) -> str | None:
+def public_model_name(name: object) -> str | None:
     """Return the name of a model that is safe to publish, or None.
 
     openai/whisper-tiny                                 ->  openai/whisper-tiny
@@ -146,10 +146,10 @@ def _process_count(arguments: Mapping[str, Any]) -> int | None:
 
 def _model_facts(model: Mapping[str, Any], adapter: Mapping[str, Any]) -> dict[str, Setting]:
     """Return what is known about the model and its adapter, in the order in which it is shown."""
-    base_of_adapter = model_name(adapter.get("base_model_name_or_path"))
+    base_of_adapter = public_model_name(adapter.get("base_model_name_or_path"))
     architecture = _as_setting(model.get("architectures"))
     facts: dict[str, Setting | None] = {
-        "base_model": base_of_adapter or model_name(model.get("_name_or_path")),
+        "base_model": base_of_adapter or public_model_name(model.get("_name_or_path")),
         "architecture": architecture or _as_setting(model.get("model_type")),
     }
     for key, name in _ADAPTER_KEYS.items():

@@ -20,9 +20,9 @@ from reportgen.sources.formats.card_file import base_model_in, rates_in, stated_
 from reportgen.sources.formats.keys import eval_prefixes
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.setup.pickled import read_arguments
-from reportgen.sources.setup.record import setup_in
+from reportgen.sources.setup.record import decode_setup
 from reportgen.sources.setup.settings import make_setup
-from reportgen.sources.text import text_of
+from reportgen.sources.text import decode_text
 from reportgen.sources.values import MAX_SERIES, TooManySeries, as_finite, numbers_in
 
 
@@ -76,7 +76,7 @@ class SideFiles:
         if not record:
             return Setup(), None
         try:
-            setup = setup_in(record)
+            setup = decode_setup(record)
         except ValueError:
             self._note_unused(path, "is not as the callback writes it")
             return Setup(), None
@@ -111,7 +111,7 @@ class SideFiles:
             data = self.file_reader.read(path, MAX_SIDE_BYTES)
             if path.name == ARGUMENTS:
                 return read_arguments(data, path)
-            contents = from_json(text_of(data, path))
+            contents = from_json(decode_text(data, path))
         except InputError as error:
             self._note_unused(path, error.reason)
             return {}

@@ -19,7 +19,15 @@ from numpy.typing import NDArray
 
 from reportgen.run import Defect
 from reportgen.sources.weights.files import WeightFiles
-from reportgen.sources.weights.tensors import Member, Tensor, Unloadable, floats_in, members_of, samples_of, tensors_in
+from reportgen.sources.weights.tensors import (
+    Member,
+    Tensor,
+    Unloadable,
+    decode_floats,
+    read_members,
+    read_samples,
+    read_tensors,
+)
 
 _DTYPE_NAMES = {
     "F64": "float64",
@@ -88,7 +96,7 @@ class Model:
 
     def sampled_values(self, name: str) -> NDArray[np.float32]:
         """Return the values in a tensor's sample. The array is empty if they are not floats."""
-        return floats_in(self.samples[name], self.tensors[name].dtype)
+        return decode_floats(self.samples[name], self.tensors[name].dtype)
 
     def fingerprint(self) -> str:
         """Return a hash of what was read of each tensor.
@@ -134,7 +142,7 @@ def inspect_model(files: WeightFiles) -> Model:
     if first_file.path.suffix == ".bin":
         return model
     if files.are_at_hand:
-        model.samples = samples_of(model.tensors)
+        model.samples = read_samples(model.tensors)
     model.defect, model.culprit = _find_defect(model)
     return model
 
@@ -144,10 +152,10 @@ def _read_listings(files: WeightFiles) -> Model:
     model = Model(files)
     for file in files.files:
         if file.path.suffix == ".bin":
-            for name, member in members_of(file).items():
+            for name, member in read_members(file).items():
                 model.members[f"{file.path.name}/{name}"] = member
         else:
-            model.tensors.update(tensors_in(file))
+            model.tensors.update(read_tensors(file))
     return model
 
 

@@ -93,7 +93,7 @@ class Member(NamedTuple):
 # The header of a safetensors file
 
 
-def tensors_in(file: WeightFile) -> dict[str, Tensor]:
+def read_tensors(file: WeightFile) -> dict[str, Tensor]:
     """Return a file's tensors by name. Raise Unloadable, or an InputError if its header is past our limit."""
     try:
         if file.header is None:
@@ -146,7 +146,7 @@ def _check_with_safetensors(file: WeightFile) -> None:
 # Samples of its data
 
 
-def samples_of(tensors: Mapping[str, Tensor]) -> dict[str, bytes]:
+def read_samples(tensors: Mapping[str, Tensor]) -> dict[str, bytes]:
     """Return the bytes of some elements of each tensor. A small tensor is read whole.
 
     The choice of elements does not depend on the dtype or the shard, so the samples of two saves can be compared.
@@ -211,7 +211,7 @@ def _read_sample(opened: BinaryIO, tensor: Tensor, max_elements: int) -> bytes:
     return b"".join(pieces)
 
 
-def floats_in(sample: bytes, dtype: str) -> NDArray[np.float32]:
+def decode_floats(sample: bytes, dtype: str) -> NDArray[np.float32]:
     """Return the values of a sample. The array is empty if the dtype is not a float that we can read."""
     if dtype not in _NUMPY_DTYPES:
         return np.zeros(0, dtype=np.float32)
@@ -227,7 +227,7 @@ def floats_in(sample: bytes, dtype: str) -> NDArray[np.float32]:
 # The listing of a .bin file
 
 
-def members_of(file: WeightFile) -> dict[str, Member]:
+def read_members(file: WeightFile) -> dict[str, Member]:
     """Return the entries `data.pkl` and `data/*` by name. Raise Unloadable if the archive is damaged or has none."""
     with file.path.open("rb") as opened:
         signature = opened.read(4)

@@ -17,9 +17,15 @@ from reportgen.sources.formats.console.launches import ConsoleLaunch, launches_i
 from reportgen.sources.formats.console.reader import convert_launches
 from reportgen.sources.formats.console.scan import ProgressBar
 from reportgen.sources.formats.keys import eval_prefixes
-from reportgen.sources.formats.launch import Launch, Row, blocks_of
+from reportgen.sources.formats.launch import Launch, Row, rows_to_blocks
 from reportgen.sources.formats.notebook.outputs import NotebookCell, Progress, TrainOutput, Widget, cells_in, scores_in
-from reportgen.sources.formats.trainer_table import TRAINING_COLUMNS, Scores, key_of, numbers_of, split_lines_into_rows
+from reportgen.sources.formats.trainer_table import (
+    TRAINING_COLUMNS,
+    Scores,
+    key_for_title,
+    parse_numeric_cells,
+    split_lines_into_rows,
+)
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.values import as_positive, check_series_count
 
@@ -202,7 +208,7 @@ def _launch_from_table(widget: Widget, progress: Progress, train_output: TrainOu
 
     return Launch(
         {"global_step": last_step, "max_steps": progress.total, "num_train_epochs": progress.planned_epochs},
-        blocks_of(rows, 0),
+        rows_to_blocks(rows, 0),
         len(rows),
         notices=tuple(notices),
         seconds_left=progress.seconds_left,
@@ -220,8 +226,8 @@ def _has_evaluations(widget: Widget) -> bool:
 def _parse_lines(widget: Widget, prefix: str) -> list[Scores]:
     """Return the numbers in each line of the table, by their key. `prefix` is put before the key of each metric."""
     check_series_count(len(widget.titles))
-    keys = [key_of(title, prefix) for title in widget.titles]
-    return [numbers_of(zip(keys, cells, strict=False)) for cells in widget.lines]
+    keys = [key_for_title(title, prefix) for title in widget.titles]
+    return [parse_numeric_cells(zip(keys, cells, strict=False)) for cells in widget.lines]
 
 
 def _last_step(progress: Progress, train_output: TrainOutput | None) -> int:

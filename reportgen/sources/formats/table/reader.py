@@ -14,7 +14,7 @@ import numpy as np
 from reportgen.config.schema import Columns
 from reportgen.errors import InputError
 from reportgen.run import Floats, Ints
-from reportgen.sources.file_names import MAX_STATE_BYTES, short_name
+from reportgen.sources.file_names import MAX_STATE_BYTES, name_within_run
 from reportgen.sources.formats.keys import eval_prefixes
 from reportgen.sources.formats.launch import Launch, refuse_too_many_rows
 from reportgen.sources.formats.table.cells import Cells, ParsedColumn, read_cells
@@ -159,14 +159,16 @@ def _make_launch(path: Path, series: SeriesByName, cells: Cells, layout: Layout)
     notices = _position_notices(path, series, layout, positions, unit)
     if filler_count:
         notices.append(
-            f"Left out {count(filler_count, 'cell')} of {short_name(path)} in which 0 or NaN means not measured."
+            f"Left out {count(filler_count, 'cell')} of {name_within_run(path)} in which 0 or NaN means not measured."
         )
 
     # A long table may be sorted by its names, so the order of its rows shows nothing.
     is_sorted = layout.name is not None or is_sorted_otherwise(positions[main_rows])
     series, copy_count = _drop_repeated_rows(series, positions, is_sorted=is_sorted)
     if copy_count:
-        notices.append(f"Left out {count(copy_count, 'row')} of {short_name(path)} that only repeated the one before.")
+        notices.append(
+            f"Left out {count(copy_count, 'row')} of {name_within_run(path)} that only repeated the one before."
+        )
 
     last_measured = max(positions[column.rows].max() for column in series.values())
     global_step = int(positions[-1]) if positions[-1] > last_measured else None
@@ -233,7 +235,9 @@ def _position_notices(path: Path, series: SeriesByName, layout: Layout, position
         layout.has_a_column_for_each_run and layout.step is not None and layout.titles[layout.step] == "Step"
     )
     if unit == "row":
-        notices.append(f"{short_name(path)} has no step or epoch that differs in every row, so its rows are counted.")
+        notices.append(
+            f"{name_within_run(path)} has no step or epoch that differs in every row, so its rows are counted."
+        )
     elif is_wandb_counter:
         notices.append(
             "The steps are W&B's own count of logging calls. To get the Trainer's, chart by train/global_step."
@@ -242,7 +246,7 @@ def _position_notices(path: Path, series: SeriesByName, layout: Layout, position
     unplaced_rows = [column.rows[positions[column.rows] < 0] for column in series.values()]
     unplaced_count = len(np.unique(np.concatenate(unplaced_rows)))
     if unplaced_count:
-        notices.append(f"Left out {count(unplaced_count, 'row')} of {short_name(path)} with no {unit}.")
+        notices.append(f"Left out {count(unplaced_count, 'row')} of {name_within_run(path)} with no {unit}.")
     return notices
 
 
@@ -251,7 +255,7 @@ def _file_notices(path: Path, cells: Cells, layout: Layout, *, is_half_written: 
     notices = []
     if is_half_written:
         notices.append(
-            f"Left out the last line of {short_name(path)}, which has no line break and seems to be half written."
+            f"Left out the last line of {name_within_run(path)}, which has no line break and seems to be half written."
         )
 
     title_uses = Counter(layout.titles[index] for index in layout.series)
@@ -264,7 +268,7 @@ def _file_notices(path: Path, cells: Cells, layout: Layout, *, is_half_written: 
 
     if cells.overlong_row_count:
         rows = count(cells.overlong_row_count, "row")
-        notices.append(f"Left out {rows} of {short_name(path)} with more cells than the header.")
+        notices.append(f"Left out {rows} of {name_within_run(path)} with more cells than the header.")
 
     text_titles = []
     for index in layout.series:
