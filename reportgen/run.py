@@ -327,7 +327,7 @@ class Run:
     """The logs that were read, by their path in the run's folder."""
     has_final_state: bool = False
     """Whether a state reaches the end of the log. No other kind of log records a best checkpoint."""
-    is_the_trainers: bool = True
+    is_trainer_log: bool = True
     """False for the log of another tool, such as Lightning or Keras."""
     has_every_loss: bool = True
     """False if the log left out rows of the training loss, so that their mean is unknown."""
@@ -409,4 +409,4 @@ class Run:
 
     def hint(self, setting: str) -> str:
         """Return the Trainer's way to follow a piece of advice, in brackets. Another trainer's log gets none."""
-        return f" ({setting})" if self.is_the_trainers else ""
+        return f" ({setting})" if self.is_trainer_log else ""

@@ -396,7 +396,7 @@ def _are_weights_absent(source: Source, manifest: RunManifest) -> bool:
         return False
 
     files = weight_files(folder, None)
-    if files is None or not files.are_at_hand:
+    if files is None or not files.are_on_disk:
         return True
 
     # The weights are here. If they are unchanged, the cache still tells how they compared with a deleted checkpoint.

@@ -164,7 +164,7 @@ class Chart:
             events.extend(panel.events)
         return events
 
-    def title_of(self, panel: Panel) -> list[str]:
+    def axis_title_lines(self, panel: Panel) -> list[str]:
         """Return the lines of a panel's axis title, each short enough for the panel's height."""
         panel_count = min(len(self.panels), len(_TITLE_WIDTHS))
         width = _TITLE_WIDTHS[panel_count - 1]

@@ -230,7 +230,7 @@ def setting_charts(section: Section, colours: Colours) -> list[Chart]:
     has_unplaced_failures = any(group.has_failed or not group.scores for group in unplaced)
 
     tried = settings_tried(section)
-    track = section.example
+    track = section.headline_track
     if track is None or not any(group.scores for group in section.groups):
         return []
 

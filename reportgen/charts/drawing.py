@@ -179,7 +179,7 @@ def _left_margin(chart: Chart, medium: Medium) -> float:
 
     extra_title_lines = 0
     for panel in chart.panels:
-        extra_title_lines = max(extra_title_lines, len(chart.title_of(panel)) - 1)
+        extra_title_lines = max(extra_title_lines, len(chart.axis_title_lines(panel)) - 1)
     margin = medium.scaled(0.3 + _DIGIT_WIDTH * _longest_y_tick(chart))
     return margin + medium.scaled(_AXIS_TITLE_LINE_HEIGHT) * extra_title_lines
 
@@ -266,7 +266,7 @@ def _draw_axes(axes: Axes, panel: Panel, chart: Chart, medium: Medium) -> None:
     _set_ticks(axes.xaxis, x_ticks)
     _set_ticks(axes.yaxis, _y_ticks(panel, chart))
     axes.xaxis.set_label_text(x_title)
-    axes.yaxis.set_label_text("\n".join(chart.title_of(panel)))
+    axes.yaxis.set_label_text("\n".join(chart.axis_title_lines(panel)))
     axes.set(xlim=(chart.x.low, chart.x.high), ylim=(panel.y.low, panel.y.high))
     _place_axis_titles(axes, chart, medium)
 

@@ -282,7 +282,7 @@ def _outdated_scores(facts: Facts, config: Config, options: CardOptions) -> list
     outdated = []
 
     # The scores of the run's other weights are wrong only once it is known which weights are meant.
-    has_validation_score = any(not score.metric.is_of_a_test for score in result.publishable)
+    has_validation_score = any(not score.metric.is_on_test_set for score in result.publishable)
     if options.weights or has_validation_score:
         outdated += scores_of_other_weights(facts, config)
 

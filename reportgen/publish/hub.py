@@ -144,7 +144,7 @@ def has_other_weights(remote: Remote, local: WeightFiles) -> bool:
         return False
     for file in local.files:
         remote_hash = remote.weights.get(file.path.name, "")
-        if not file.has_the_hash(remote_hash):
+        if not file.matches_hash(remote_hash):
             return True
     return False
 

@@ -208,7 +208,7 @@ def figure_data(chart: Chart, picture: Picture, *, from_log: bool) -> dict[str, 
         panel_data = {
             "area": _encode_numbers(np.array(area), _LAYOUT_DIGITS),
             "y": _encode_axis(panel.y),
-            "title": chart.title_of(panel),
+            "title": chart.axis_title_lines(panel),
             "curves": curves,
             "events": _encode_events(panel),
         }

@@ -119,7 +119,7 @@ class Section:
         return any(len(group.runs) > 1 for group in self.groups)
 
     @property
-    def example(self) -> Track | None:
+    def headline_track(self) -> Track | None:
         """Return one run's track of the headline metric, which gives its label, direction and unit."""
         tracks = self.tracks_of(self.main)
         return tracks[0] if tracks else None
@@ -201,7 +201,7 @@ def _make_section(runs: list[Digest], settings: Comparison) -> Section:
         groups.append(Group(name, members, _counted_scores(members, main, by_best)))
 
     section = Section(main, groups, differing, by_best)
-    sign = section.example.metric.sign if section.example else 1
+    sign = section.headline_track.metric.sign if section.headline_track else 1
     return replace(section, groups=_rank_groups(groups, sign))
 
 

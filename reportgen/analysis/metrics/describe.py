@@ -73,7 +73,7 @@ def mark_validation_scores(run: Run, metrics: MetricSet) -> Run:
     In another tool's log with `train_loss` and `accuracy`, the accuracy is taken to be from validation, because it
     would otherwise be called `train_accuracy`. If there is nothing to mark, the same Run object is returned.
     """
-    if run.is_the_trainers:
+    if run.is_trainer_log:
         return run
     losses = [metric for metric in metrics.values() if metric.is_loss and not metric.eval_set]
     if not losses or not all("train" in loss.name.lower() for loss in losses):

@@ -122,7 +122,7 @@ class Metric:
         return self.direction is not None or self.chosen is not None
 
     @property
-    def is_of_a_test(self) -> bool:
+    def is_on_test_set(self) -> bool:
         return self.eval_set is not None and self.eval_set.split == "test"
 
     @cached_property

@@ -212,7 +212,7 @@ def _candidate_scores(result: Result, logged: Sequence[Metric]) -> list[Score]:
         last = metric.last if metric.eval_set else None
         if last and (metric.name, last.value) not in set_aside:
             candidates.append(Score(metric, last.value, last.step))
-    candidates.sort(key=lambda score: not score.metric.is_of_a_test)
+    candidates.sort(key=lambda score: not score.metric.is_on_test_set)
     return [*candidates, *result.set_aside]
 
 

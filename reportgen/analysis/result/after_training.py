@@ -163,7 +163,7 @@ def _find_doubt(
         sizes = f"it has {data.size_in_words}, and the {curve_data.split} set has {curve_data.size_in_words}"
         return Doubt("other-set", f"{where} is of another set: {sizes}", source)
 
-    if first.metric.is_of_a_test and _repeats_validation(evaluation, evaluations, run, curves):
+    if first.metric.is_on_test_set and _repeats_validation(evaluation, evaluations, run, curves):
         message = f"the test scores in {where} repeat the validation scores, so they are of the validation set"
         return Doubt("validation-set", message, source)
 
@@ -202,7 +202,7 @@ def _validation_sets(curves: MetricSet) -> list[_CurvesOfSet]:
     """Return the curves of the scores of each validation set."""
     by_set: dict[object, _CurvesOfSet] = defaultdict(dict)
     for curve in curves.values():
-        if curve.is_score and not curve.is_of_a_test:
+        if curve.is_score and not curve.is_on_test_set:
             by_set[curve.eval_set][curve.bare_name] = curve
     return list(by_set.values())
 
@@ -210,7 +210,7 @@ def _validation_sets(curves: MetricSet) -> list[_CurvesOfSet]:
 def _repeats_validation(test: _Evaluation, evaluations: list[_Evaluation], run: Run, curves: MetricSet) -> bool:
     """Return whether the test scores are those of a validation, either after training or during it."""
     for other in evaluations:
-        if other[0].metric.is_of_a_test:
+        if other[0].metric.is_on_test_set:
             continue
         # An `eval` that is in doubt does not count. A test set that was also evaluated as `eval` is still a
         # test set, if the curve is of a set of another size.

@@ -229,7 +229,7 @@ def _result_from_evaluations(
         return Result(weights, unusable, unusable)
 
     # The test scores of the weights themselves are kept. All other scores are from the earlier step.
-    test_scores = {score.metric: score for score in scores if score.metric.is_of_a_test}
+    test_scores = {score.metric: score for score in scores if score.metric.is_on_test_set}
     other_curves = [metric for metric in curves if metric not in test_scores]
     earlier_scores = _scores_at(other_curves, earlier_step, scorer)
     leading = _leading_scores(earlier_scores, pick_main)
@@ -271,7 +271,7 @@ def _leading_scores(scores: Sequence[Score], pick_main: PickMain) -> list[Score]
 
 def _can_lead(metric: Metric, main_curve: Metric) -> bool:
     """Return False for a test set that would take the place of a validation set, unless the user has asked for it."""
-    replaces_validation = metric.is_of_a_test and not main_curve.is_of_a_test
+    replaces_validation = metric.is_on_test_set and not main_curve.is_on_test_set
     return not replaces_validation or metric.chosen is not None
 
 

@@ -47,7 +47,7 @@ def find_support(
         return Support()
 
     before = _scores_before_training(run, metrics)
-    test_scores = {score.metric: score for score in result.publishable if score.metric.is_of_a_test}
+    test_scores = {score.metric: score for score in result.publishable if score.metric.is_on_test_set}
     chose_the_weights = False
     if result.weights.is_best and selection and selection.metric:
         chose_the_weights = selection.metric.eval_set == main.metric.eval_set
@@ -135,7 +135,7 @@ def _score_with_name(scores: Sequence[Score], name: str) -> Score | None:
 
 def _leading_test_score(main: Score, test_scores: dict[Metric, Score], pick_main: PickMain) -> Score | None:
     """Return the test score to show beside the headline, or None."""
-    if main.metric.is_of_a_test:
+    if main.metric.is_on_test_set:
         return None
     candidates = [metric for metric in test_scores if metric.bare_name == main.metric.bare_name]
     if not candidates:

@@ -515,7 +515,7 @@ def _scaled_loss(facts: Facts, settings: Thresholds, training_loss: Metric) -> O
         extent = f"{lowest} to {highest} times"
     causes = "Augmentation or extra terms in the loss can cause that."
     accumulation_steps = facts.run.setup.hyperparameters.get("gradient_accumulation_steps")
-    if facts.run.is_the_trainers and accumulation_steps != 1:
+    if facts.run.is_trainer_log and accumulation_steps != 1:
         causes += " From transformers 4.46, some models also multiply it by the gradient accumulation steps."
     return Finding(
         severity="info",

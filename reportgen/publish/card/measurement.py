@@ -222,7 +222,7 @@ def _eval_set(score: Score) -> EvalSet:
 def scores_of_split(scores: Sequence[Score], split: object) -> list[Score]:
     """Return the test scores for a split that is called a test, and otherwise the validation scores."""
     wants_test = is_test_split(split)
-    return [score for score in scores if score.metric.is_of_a_test == wants_test]
+    return [score for score in scores if score.metric.is_on_test_set == wants_test]
 
 
 def is_test_split(split: object) -> bool:

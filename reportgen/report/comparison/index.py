@@ -184,7 +184,7 @@ def _ranked_parts(sections: Sequence[Section], settings: Comparison) -> list[Ind
             slugs.append(chart.slug)
             figures.append(Figure(len(slugs), chart, caption, f"{chart.title}, for {runs}."))
 
-        measure = section.example.wording.phrase if section.example else "no metric"
+        measure = section.headline_track.wording.phrase if section.headline_track else "no metric"
         title = f"{runs} ranked by {measure}"
         parts.append(IndexSection(title, _opening(section), ranking_table(section, colours), figures))
     return parts
@@ -289,10 +289,10 @@ def _series_notes(chart: Chart, section: Section, name: str) -> list[str]:
 def _opening(section: Section) -> str:
     """Say which setting is best and how sure that is."""
     ranked = [group for group in section.groups if group.scores]
-    if not ranked or section.example is None:
+    if not ranked or section.headline_track is None:
         return "None of these runs has a result."
 
-    parts = [_split_disagreement(section, ranked), _name_the_best(section, ranked, section.example.metric)]
+    parts = [_split_disagreement(section, ranked), _name_the_best(section, ranked, section.headline_track.metric)]
     for name, end in best_at_an_edge(section).items():
         parts.append(f"The best {name} is the {end} that was tried, so a better one may lie beyond it.")
     parts += _notes_on_counting(section)
@@ -432,7 +432,7 @@ def _index_data(sections: Sequence[Section]) -> dict[str, Any]:
 
 def _group_data(section: Section, group: Group) -> dict[str, Any]:
     """Return a group's entry. Its numbers are in the unit that the section's first run logged."""
-    factor = section.example.factor if section.example else 1
+    factor = section.headline_track.factor if section.headline_track else 1
 
     def as_logged(shown: float | None) -> float | None:
         return None if shown is None else shown / factor

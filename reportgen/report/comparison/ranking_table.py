@@ -139,7 +139,7 @@ def unranked_table(sections: Sequence[Section]) -> Table:
     for section in sections:
         run = section.runs[0]
         row = _RankingRow(section.groups[0], run)
-        headline = section.example
+        headline = section.headline_track
         cells = [
             _name_cell(row, colours={}),
             Cell(headline.wording.title) if headline else Cell(),
@@ -239,8 +239,8 @@ def _setting_to_show(name: str, row: _RankingRow) -> Setting | None:
 def _metrics_to_show(section: Section) -> dict[str, Metric]:
     """Return the headline metric, followed by its test score and a few other eval metrics."""
     tracks: dict[str, Track] = {}
-    if section.main and section.example:  # It comes first, and is shown even if no run has a score.
-        tracks[section.main] = section.example
+    if section.main and section.headline_track:  # It comes first, and is shown even if no run has a score.
+        tracks[section.main] = section.headline_track
     for run in section.runs:
         for name, track in run.tracks.items():
             if track.score is not None:

@@ -83,7 +83,7 @@ def run_from_launch(launch: Launch, path: Path, name: str) -> Run:
         max_steps=max_steps,
         series=series,
         sources=tuple(sources),
-        is_the_trainers=launch.is_the_trainers or has_the_trainers_keys(series),
+        is_trainer_log=launch.is_trainer_log or has_the_trainers_keys(series),
         has_every_loss=launch.has_every_loss,
         unit=launch.unit,
         has_true_steps=launch.has_true_steps,

@@ -310,7 +310,7 @@ class Ownership:
                 return False
             return not self._objection_to_arguments(recorded_setup)
         if path.name == CARD:
-            return self._repeats_an_eval_loss(self.side_files.loss_in_the_card(path))
+            return self._repeats_an_eval_loss(self.side_files.card_eval_loss(path))
         return False
 
     def _run_time_matches(self, results: Final) -> bool | None:

@@ -333,7 +333,7 @@ def _evaluations_after_training(launch: Launch, steps: Ints, trained_to: int) ->
     """
     if steps.max() > trained_to + 1:
         return []
-    may_count_from_zero = not launch.is_the_trainers and launch.unit == "step"
+    may_count_from_zero = not launch.is_trainer_log and launch.unit == "step"
     closing_rows = np.flatnonzero(steps >= trained_to)[-_MOST_CLOSING_ROWS:]
 
     seen_keys: set[str] = set()

@@ -98,7 +98,7 @@ class _EventReader:
         self.rows = Rows()
         self.json_texts: dict[bytes, dict[str, Any]] = {}
         """The training arguments and the model's config, by their tag."""
-        self.is_the_trainers = False
+        self.is_trainer_log = False
         """Whether the Trainer wrote the file. Other tools may log each tag on a counter of its own."""
 
         # Of the first training row, or of the first since the steps went back.
@@ -119,7 +119,7 @@ class _EventReader:
         for value in event.summary.value:
             tag = value.tag
             if tag in (_ARGUMENTS_TAG, _EPOCH_TAG):
-                self.is_the_trainers = True
+                self.is_trainer_log = True
             if tag.endswith(_KERAS_COPY_SUFFIX):
                 continue
 
@@ -183,7 +183,7 @@ def read_events(path: Path, file_reader: HashingReader) -> list[Launch]:
     if damaged_count:
         notice = f"{name_within_run(path)} is damaged in {count(damaged_count, 'place')}, so values may be missing."
         launch = replace(launch, notices=(notice,))
-    if not reader.is_the_trainers:
+    if not reader.is_trainer_log:
         launch = _mark_as_from_other_tool(launch)
     return [launch]
 
@@ -370,4 +370,4 @@ def _mark_as_from_other_tool(launch: Launch) -> Launch:
             keys.add(key.removeprefix("validation/"))
     keys.discard("step")
     unit: PositionUnit = "epoch" if all(key.startswith("epoch_") for key in keys) else "step"
-    return replace(launch, end_sign="never-recorded", may_restart=False, is_the_trainers=False, unit=unit)
+    return replace(launch, end_sign="never-recorded", may_restart=False, is_trainer_log=False, unit=unit)

@@ -44,7 +44,7 @@ class _JsonlLaunch:
             self.rows.count,
             notices=notices,
             seconds_left=self.seconds_left,
-            is_the_trainers=bool(self.fields.get("max_steps")),
+            is_trainer_log=bool(self.fields.get("max_steps")),
             may_restart=True,
         )
 

@@ -96,7 +96,7 @@ class Launch:
     """Whether later launches append to such a log without a mark."""
     has_two_writers: bool = False
     """Whether two processes wrote the rows in turn, so that a step which goes back is no resume."""
-    is_the_trainers: bool = True
+    is_trainer_log: bool = True
     """False if any tool may have written it."""
     has_every_loss: bool = True
     """False for a table that shows the training loss only beside evaluations."""

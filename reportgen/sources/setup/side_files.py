@@ -82,7 +82,7 @@ class SideFiles:
             return Setup(), None
         return setup, as_finite(record.get("first_loss"))
 
-    def loss_in_the_card(self, path: Path) -> float | None:
+    def card_eval_loss(self, path: Path) -> float | None:
         """Return the eval loss that the Trainer's own text in a card states."""
         results = dict(stated_results(self._read_card(path)))
         return as_finite(results.get("Loss"))

@@ -61,7 +61,7 @@ class WeightFile:
         """Return whether its fingerprint leaves bytes out."""
         return self.sha256 is None and self.size > 2 * _END_BYTES
 
-    def has_the_hash(self, digest: str) -> bool:
+    def matches_hash(self, digest: str) -> bool:
         """Return whether the whole file has a hash of the Hub's listing, which is SHA-256 or Git's SHA-1."""
         if self.sha256 or not digest:
             return self.sha256 == digest
@@ -111,7 +111,7 @@ class WeightFiles:
     """Whether the files are shards that no index lists."""
 
     @property
-    def are_at_hand(self) -> bool:
+    def are_on_disk(self) -> bool:
         """Return whether the contents of all files are on disk."""
         return not any(file.sha256 for file in self.files)
 

@@ -141,7 +141,7 @@ def inspect_model(files: WeightFiles) -> Model:
         return Model(files, defect=error.defect, culprit=error.file.path.name)
     if first_file.path.suffix == ".bin":
         return model
-    if files.are_at_hand:
+    if files.are_on_disk:
         model.samples = read_samples(model.tensors)
     model.defect, model.culprit = _find_defect(model)
     return model

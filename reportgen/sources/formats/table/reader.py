@@ -183,7 +183,7 @@ def _make_launch(path: Path, series: SeriesByName, cells: Cells, layout: Layout)
         sum(len(block.positions) for block in blocks),
         notices=tuple(notices),
         may_restart=True,
-        is_the_trainers=False,
+        is_trainer_log=False,
         unit=unit,
         only_scores="eval" in path.stem.lower() and not training_losses and layout.value is None,
     )
