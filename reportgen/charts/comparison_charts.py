@@ -13,14 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from reportgen.analysis.comparison.digest import Digest, Track
-from reportgen.analysis.comparison.ranking import (
-    Group,
-    Section,
-    as_numbers,
-    drop_groups_with_unknown_settings,
-    settings_tried,
-)
+from reportgen.analysis.comparison.ranking import Group, Section
 from reportgen.analysis.comparison.seeds import shared_setting
+from reportgen.analysis.comparison.settings_tried import as_numbers, drop_groups_with_unknown_settings, settings_tried
 from reportgen.analysis.smoothing import evenly_spaced
 from reportgen.charts.axes import make_room_for_labels, position_axis, setting_axis, value_axis
 from reportgen.charts.chart import SERIES, Axis, Chart, Colour, Curve, Note, Panel, Style

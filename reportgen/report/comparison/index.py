@@ -11,16 +11,9 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from reportgen.analysis.comparison.digest import Digest
-from reportgen.analysis.comparison.ranking import (
-    BaselineProblem,
-    Group,
-    Section,
-    best_at_an_edge,
-    mark_baseline,
-    rank_runs,
-    scores_of,
-)
+from reportgen.analysis.comparison.ranking import BaselineProblem, Group, Section, mark_baseline, rank_runs, scores_of
 from reportgen.analysis.comparison.seeds import name_without_seed
+from reportgen.analysis.comparison.settings_tried import best_at_an_edge
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.predictions.paired import compare_paired
 from reportgen.charts.chart import Chart

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from reportgen.errors import InputError, unreadable
-from reportgen.run import UNFINISHED, Final, Inputs, Run, Series, Setup
+from reportgen.run import UNFINISHED, Inputs, Run, Setup
 from reportgen.sources.assemble.eval_size import eval_sizes
 from reportgen.sources.assemble.merge import merge_setups
 from reportgen.sources.assemble.ownership import FileTimes, Ownership, hash_of_training
+from reportgen.sources.assemble.public_keys import remove_private_text
 from reportgen.sources.assemble.state_choice import ChosenState, States, choose_state, read_states
 from reportgen.sources.assemble.trainings import (
     latest_training,
@@ -23,12 +24,10 @@ from reportgen.sources.assemble.trainings import (
 from reportgen.sources.file_names import STATE, checkpoint_step, is_checkpoint, name_within_run
 from reportgen.sources.formats.kinds import is_earlier_copy
 from reportgen.sources.hashing_reader import HashingReader
-from reportgen.sources.public_names import private_part, public_key
 from reportgen.sources.setup.predictions import saved_predictions
 from reportgen.sources.setup.side_files import SideFiles
 from reportgen.sources.source import Source
 from reportgen.sources.weights.files import INPUT_NAME, weight_files
-from reportgen.wording import listing
 
 _DEFECTS_OF_AN_UNFINISHED_SAVE = ("cut-off", "missing-shard", "no-index")
 
@@ -65,7 +64,7 @@ def read_run(source: Source, file_reader: HashingReader | None = None) -> Run:
     run = _add_callback_error(run, source)
     run = _record_last_save(run, source, state)
     run = replace(run, notices=tuple(dict.fromkeys([*notices, *side_files.notices])))
-    run = _remove_private_text(run)
+    run = remove_private_text(run)
     run = _add_saved_weights(run, source, state, file_reader)
 
     # A file that is missing from a clone stays an input, under the hash that the last build recorded.
@@ -374,91 +373,6 @@ def _has_unexplained_weights(run: Run, source: Source, state: ChosenState | None
     if run.status in UNFINISHED and run.sources != (STATE,):
         return True
     return state is not None and state.is_a_guess
-
-
-# Private text in keys
-
-
-class _KeyCleaner:
-    """Removes paths and addresses from the keys of one run.
-
-    If the keys have several private parts, each is replaced by a number, so that different keys stay different:
-    `eval_/home/ann/dev_loss` and `eval_/home/bob/dev_loss` become `eval_1-dev_loss` and `eval_2-dev_loss`.
-    """
-
-    def __init__(self, prefix_by_key: dict[str, str | None]) -> None:
-        # The head is the part of a key that is cleaned. If the path is the name of an eval set, it ends where the
-        # prefix does, although the name of the metric may have a slash too.
-        self._head_by_key = {}
-        for key, prefix in prefix_by_key.items():
-            if prefix and private_part(f"{prefix}_"):
-                self._head_by_key[key] = f"{prefix}_"
-            else:
-                self._head_by_key[key] = key
-
-        private_parts = set(map(private_part, self._head_by_key.values())) - {""}
-        self._replacements = {}
-        if len(private_parts) > 1:
-            for number, part in enumerate(sorted(private_parts), start=1):
-                self._replacements[part] = f"{number}-"
-
-    def clean_key(self, key: str) -> str:
-        head = self._head_by_key.get(key, key)
-        replacement = self._replacements.get(private_part(head), "")
-        return public_key(head, replacement) + key[len(head) :]
-
-    def clean_prefix(self, prefix: str) -> str:
-        return self.clean_key(f"{prefix}_").removesuffix("_")
-
-    def clean_series(self, series: Series) -> Series:
-        prefix = series.prefix
-        if prefix:
-            prefix = self.clean_prefix(prefix)
-        return replace(series, name=self.clean_key(series.name), prefix=prefix)
-
-    def clean_final(self, final: Final) -> Final:
-        values = {self.clean_key(key): value for key, value in final.values.items()}
-        prefixes = {}
-        for key, prefix in final.prefixes.items():
-            prefixes[self.clean_key(key)] = self.clean_prefix(prefix)
-        return replace(final, values=values, prefixes=prefixes)
-
-    def clean_setup(self, setup: Setup) -> Setup:
-        """Rename the metric that selects the best checkpoint, so that it still matches its series."""
-        hyperparameters = dict(setup.hyperparameters)
-        metric = setup.selection_metric
-        if metric and self.clean_key(metric) != metric:
-            metric = self.clean_key(metric)
-            hyperparameters["metric_for_best_model"] = metric
-        return replace(setup, hyperparameters=hyperparameters, selection_metric=metric)
-
-
-def _remove_private_text(run: Run) -> Run:
-    """Return the run with every key as it may be published, and with a notice if any key has changed."""
-    prefix_by_key = {name: series.prefix for name, series in run.series.items()}
-    for final in (*run.final, *run.foreign_results):
-        for key in final.values:
-            prefix_by_key[key] = final.prefixes.get(key)
-    cleaner = _KeyCleaner(prefix_by_key)
-
-    changed_keys = []
-    for key in prefix_by_key:
-        cleaned = cleaner.clean_key(key)
-        if cleaned != key:
-            changed_keys.append(cleaned)
-    notices = run.notices
-    if changed_keys:
-        notices += (f"A path or an address was removed from {listing(changed_keys, 3)}.",)
-
-    cleaned_series = map(cleaner.clean_series, run.series.values())
-    return replace(
-        run,
-        notices=notices,
-        series={series.name: series for series in cleaned_series},
-        final=tuple(map(cleaner.clean_final, run.final)),
-        foreign_results=tuple(map(cleaner.clean_final, run.foreign_results)),
-        setup=cleaner.clean_setup(run.setup),
-    )
 
 
 # The record of what was read
