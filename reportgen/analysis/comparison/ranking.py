@@ -1,4 +1,4 @@
-"""Sorts runs into sections by task, ranks the groups within each, and finds the baseline and the settings tried.
+"""Sorts runs into sections by task, ranks the groups within each, and marks the baseline.
 
 A comparison has three levels. Only the groups of one section are ranked against each other.
 

@@ -1,7 +1,7 @@
 """Reads all files of a Source into one Run. The docstring of this package explains the steps, with an example.
 
 Once the logs are joined, this module adds what lies beside them: the setup, results, predictions, checkpoints and
-weights. It then removes private text from the keys, and records which files the run was read from.
+weights. It then has private text removed from the keys, and records which files the run was read from.
 """
 
 from dataclasses import replace
