@@ -1,11 +1,16 @@
 """Starts the command line, as `reportgen` or as `python -m reportgen`."""
 
 import os
+import re
 import signal
 import sys
 import threading
 import traceback
+from contextlib import AbstractContextManager, nullcontext
 from types import FrameType
+
+from reportgen.charts.pictures import Helper, drawing_helper
+from reportgen.processes import default_jobs
 
 _EXIT_INTERRUPTED = 130  # As a shell reports Ctrl-C.
 _SECONDS_TO_RETRY = 0.01
@@ -18,11 +23,27 @@ def main() -> None:
     # We multiply no large matrices, and idle threads of numpy's library would spin on the core that draws.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
-        from reportgen import cli
+        with _start_helper(sys.argv[1:]) as helper:
+            from reportgen import cli  # It loads while the helper loads matplotlib.
 
-        cli.main()
+            cli.main(helper)
     except KeyboardInterrupt:
         sys.exit(_EXIT_INTERRUPTED)
+
+
+def _start_helper(arguments: list[str]) -> AbstractContextManager[Helper | None]:
+    """Start the helper that draws, if the command is a single build that may use several processes.
+
+    Loading the real parser of the arguments takes a tenth of a build, and the helper should not wait for that. This
+    is only a guess at them: the output is the same with or without the helper.
+    """
+    if arguments[:1] != ["build"] or not {"--check", "--watch"}.isdisjoint(arguments):
+        return nullcontext()
+    jobs_flags = re.findall(r" (?:-j|--jobs)[ =]?(\d{1,9})\b", " ".join(arguments))
+    jobs = int(jobs_flags[-1]) if jobs_flags else default_jobs()
+    if jobs < 2:
+        return nullcontext()
+    return drawing_helper(jobs)
 
 
 def _set_signal_handlers() -> None:

@@ -8,7 +8,6 @@ import gc
 import io
 import sys
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
@@ -17,8 +16,10 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 import typer
 from typer import Argument, Option
 
+from reportgen.charts.pictures import Helper
 from reportgen.commands import terminal
 from reportgen.errors import ReportgenError
+from reportgen.processes import default_jobs
 from reportgen.version import __version__
 
 if TYPE_CHECKING:
@@ -73,7 +74,7 @@ class WeightsFlag(StrEnum):
     last = "last"
 
 
-def main() -> None:
+def main(helper: Helper | None = None) -> None:
     """Run the command line, and turn a user's mistake into a message and exit code 2."""
     gc.set_threshold(_GC_THRESHOLD)
     atexit.register(gc.freeze)  # The collection at exit then skips all objects.
@@ -82,7 +83,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="reportgen")
+        app(prog_name="reportgen", obj=helper)
     except ReportgenError as error:
         terminal.complain(error)
         sys.exit(_EXIT_BAD_INPUT)
@@ -104,6 +105,7 @@ def _global_options(
 
 @app.command()
 def build(
+    context: typer.Context,
     inputs: InputsArgument = None,
     config: ConfigFile = None,
     output: Annotated[Path | None, Option("--output", "-o", metavar="DIR", help="Default: ./output.")] = None,
@@ -124,36 +126,29 @@ def build(
     open_page: Annotated[bool, Option("--open", help="Open the page in a browser.")] = False,
 ) -> None:
     """Write a report for each run, and compare several."""
-    from reportgen.builds.workers import default_jobs, drawing_helper
+    from reportgen.builds.options import Options, load_settings
+    from reportgen.commands.build import build_all
 
     if watch and check:
         raise ReportgenError("--watch builds and --check does not; choose one.")
     inputs = inputs or []
-    jobs = jobs or default_jobs()
-    wants_helper = jobs > 1 and not (check or watch)
-    helper_context = drawing_helper() if wants_helper else nullcontext()
-    with helper_context as helper:
-        # These are imported once the helper has started, so that it loads matplotlib at the same time.
-        from reportgen.builds.options import Options, load_settings
-        from reportgen.commands.build import build_all
+    format_names = None
+    if formats is not None:
+        format_names = formats.lower().replace(",", " ").split()
+    flags = {"output": output, "formats": format_names, "comparison": {"baseline": baseline}}
+    settings = load_settings(config, flags, inputs=bool(inputs))
+    options = Options(jobs=jobs or default_jobs(), helper=context.obj, force=force, check=check, prune=prune)
 
-        format_names = None
-        if formats is not None:
-            format_names = formats.lower().replace(",", " ").split()
-        flags = {"output": output, "formats": format_names, "comparison": {"baseline": baseline}}
-        settings = load_settings(config, flags, inputs=bool(inputs))
-        options = Options(jobs=jobs, helper=helper, force=force, check=check, prune=prune)
+    if watch:
+        from reportgen.commands.watch import watch as keep_building
 
-        if watch:
-            from reportgen.commands.watch import watch as keep_building
-
-            log = terminal.WatchLog(open_page=open_page)
-            result = keep_building(inputs, name, settings, options, log.show)
-            terminal.show_build(result)
-            _finish(result.errors, flagged=False)
-        with terminal.progress_bar() as on_progress:
-            options = replace(options, on_progress=on_progress)
-            result = build_all(inputs, name, settings, options)
+        log = terminal.WatchLog(open_page=open_page)
+        result = keep_building(inputs, name, settings, options, log.show)
+        terminal.show_build(result)
+        _finish(result.errors, flagged=False)
+    with terminal.progress_bar() as on_progress:
+        options = replace(options, on_progress=on_progress)
+        result = build_all(inputs, name, settings, options)
 
     if check:
         terminal.show_check(result.stale, "The output", complete=not result.errors)

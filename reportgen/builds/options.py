@@ -5,6 +5,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
 
+from reportgen.charts.pictures import Helper
 from reportgen.config.loading import ConfigSource, default_settings, load_config
 from reportgen.config.schema import Config
 from reportgen.render.formats import FORMATS
@@ -19,7 +20,7 @@ class Options:
     """The largest number of processes that render runs at the same time."""
     executor: Executor | None = None
     """The caller's own executor, which renders the runs in place of those processes."""
-    helper: Executor | None = None
+    helper: Helper | None = None
     """Draws the figures of what is rendered in this process."""
     force: bool = False
     """Whether to write even what is up to date, and over edits and files that are not ours."""

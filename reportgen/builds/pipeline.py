@@ -4,7 +4,6 @@
 Rendering writes nothing, so any worker can do it.
 """
 
-from concurrent.futures import Executor
 from dataclasses import asdict, dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,6 +14,7 @@ import numpy as np
 from reportgen.analysis.comparison.digest import Digest, FindingTag, make_digest
 from reportgen.analysis.facts import Facts, analyse
 from reportgen.builds.status import arguments_to_cache, hash_of, hash_run_settings, hash_shared_settings
+from reportgen.charts.pictures import Helper
 from reportgen.config.schema import Config
 from reportgen.findings.diagnosis import Diagnosis, diagnose
 from reportgen.publish.folder import write_folder
@@ -84,7 +84,7 @@ class Examined:
         with overflow_allowed():
             return make_digest(self.facts, result_data(self.facts), tags, answers)
 
-    def render(self, helper: Executor | None = None) -> Files:
+    def render(self, helper: Helper | None = None) -> Files:
         """Draw the figures and return the report's files."""
         with overflow_allowed():
             return report_files(self.report, self.config, helper)
@@ -113,7 +113,7 @@ def examine(source: Source, config: Config) -> Examined:
     return Examined(source, config, facts, diagnosis)
 
 
-def render_run(source: Source, config: Config, helper: Executor | None = None) -> Rendered:
+def render_run(source: Source, config: Config, helper: Helper | None = None) -> Rendered:
     """Read one run of a build, and return its report's files and a manifest that has what a comparison needs."""
     examined = examine(source, config)
     files = examined.render(helper)

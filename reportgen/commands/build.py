@@ -23,9 +23,10 @@ from reportgen.builds.index import (
 from reportgen.builds.options import Options
 from reportgen.builds.outcome import BuildResult, BuiltReport
 from reportgen.builds.status import hash_shared_settings, status
-from reportgen.builds.workers import map_runs, process_pool
+from reportgen.builds.workers import map_runs
 from reportgen.config.schema import Config
 from reportgen.errors import InputError, ReportgenError
+from reportgen.processes import process_pool
 from reportgen.publish.folder import write_folder
 from reportgen.publish.live import remove_beacon
 from reportgen.sources.find.discovery import requested_runs

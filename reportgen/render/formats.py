@@ -11,10 +11,10 @@ Jinja and matplotlib are slow to import, so only a format that needs them loads 
 
 import json
 from collections.abc import Callable
-from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
+from reportgen.charts.pictures import Helper, start_drawing
 from reportgen.config.images import data_address
 from reportgen.config.schema import Config
 
@@ -100,7 +100,7 @@ def index_formats(config: Config) -> dict[str, Format]:
     return formats
 
 
-def report_files(report: "Report", config: Config, helper: Executor | None = None) -> Files:
+def report_files(report: "Report", config: Config, helper: Helper | None = None) -> Files:
     """Return all files of a run's report. `helper` is the process that draws the figures, if there is one."""
     formats = report_formats(config)
     files = _render_files(report, formats, config, helper, for_run=True)
@@ -111,7 +111,7 @@ def report_files(report: "Report", config: Config, helper: Executor | None = Non
     return files
 
 
-def index_files(index: "Index", config: Config, helper: Executor | None = None) -> Files:
+def index_files(index: "Index", config: Config, helper: Helper | None = None) -> Files:
     """Return all files of a comparison."""
     return _render_files(index, index_formats(config), config, helper, for_run=False)
 
@@ -173,7 +173,7 @@ def _logo_path(suffix: str, *, for_run: bool) -> str:
 
 
 def _render_files(
-    subject: "Report | Index", formats: dict[str, Format], config: Config, helper: Executor | None, *, for_run: bool
+    subject: "Report | Index", formats: dict[str, Format], config: Config, helper: Helper | None, *, for_run: bool
 ) -> Files:
     """Return the file of each format, and the images and PDFs that go with them."""
     figures: list[Drawn] = []
@@ -193,10 +193,9 @@ def _figure_forms(formats: dict[str, Format]) -> set[_FigureForm]:
 
 
 def _draw_figures(
-    subject: "Report | Index", formats: dict[str, Format], config: Config, helper: Executor | None, *, for_run: bool
+    subject: "Report | Index", formats: dict[str, Format], config: Config, helper: Helper | None, *, for_run: bool
 ) -> "tuple[list[Drawn], Files]":
     """Return the figures as the templates need them, and the files of those figures."""
-    from reportgen.charts.pictures import start_drawing
     from reportgen.render.pages import forms_to_draw, place_figures
 
     charts = [figure.chart for figure in subject.figures]

@@ -41,7 +41,7 @@ def test_the_helper_draws_the_same_bytes(plain):
 @pytest.mark.parametrize(
     "failure",
     [
-        "import functools, reportgen.builds.workers as p; p.preload_drawing = functools.partial(os._exit, 1)",
+        "import functools, reportgen.charts.pictures as p; p._preload_drawing = functools.partial(os._exit, 1)",
         "import multiprocessing.process as p; p.BaseProcess.start = lambda process: os.close(-1)",
     ],
     ids=["it dies", "it cannot start"],
