@@ -18,6 +18,7 @@ from markupsafe import Markup
 
 from reportgen.errors import ReportgenError
 from reportgen.render.template_files import TemplateFile, template_files
+from reportgen.report.table import Cell
 from reportgen.version import __version__
 from reportgen.wording import printable, severity_in_words
 
@@ -46,6 +47,15 @@ _BREAK_POINT = re.compile(r"(?<=[_/@])|(?<=[a-z]\.)(?=[a-z])")
 _MAX_UNBROKEN_LENGTH = 16  # Characters.
 # A `//` or `/** */` comment in JavaScript that has its lines to itself.
 _COMMENT_LINES = re.compile(r"^ *(//.*|/\*\*(?:[^*]|\*(?!/))*\*/)\n", re.MULTILINE)
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    """Jinja's sandbox, with a short cut for the cells of a table. Checking those is half the time of a long table."""
+
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        if type(obj) is Cell:  # It is frozen, and holds only text and numbers.
+            return not attr.startswith("_")
+        return super().is_safe_attribute(obj, attr, value)
 
 
 def render(name: str, user_folder: Path | None, **context: Any) -> str:
@@ -106,7 +116,7 @@ def _environment(files: tuple[TemplateFile, ...], *, html: bool) -> ImmutableSan
     """Return Jinja's environment, which keeps the compiled templates. An edit to any file gives a new one."""
     # A loader returns the text, the path, and a function that says whether the text is still current, or None.
     sources = {file.name: (file.text, file.path, None) for file in files}
-    environment = ImmutableSandboxedEnvironment(
+    environment = _Sandbox(
         loader=FunctionLoader(sources.get),
         # Markdown has it on as well, so that what a macro returns counts as escaped already.
         autoescape=True,
