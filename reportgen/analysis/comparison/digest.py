@@ -163,6 +163,15 @@ class Digest(_Stored):
         return any(remark.severity == "error" for remark in self.remarks)
 
     @cached_property
+    def conditions(self) -> str:
+        """Return a key that is equal for runs whose scores have the same model, data, direction and unit."""
+        of_tracks = [
+            (name, track.data, track.direction, track.scale, track.is_scale_known, bool(track.values))
+            for name, track in self.tracks.items()
+        ]
+        return repr((self.model, of_tracks))
+
+    @cached_property
     def scores(self) -> dict[str, Score]:
         """Return each track's score in the unit that was logged. It is NaN if the result has none."""
         model = ScoredModel(self.model, self.fingerprint)

@@ -78,7 +78,7 @@ def _can_share_a_scale(run: Digest, first: Digest) -> bool:
 def _fits_by_evidence(run: Digest, task: Sequence[Digest]) -> bool:
     """Return whether the logs show that a run belongs to a task."""
     first = task[0]
-    if any(_are_known_to_be_incomparable(run, other, first.main) for other in task):
+    if any(_are_known_to_be_incomparable(run, other, first.main) for other in _worth_comparing(run, task)):
         return False
     if not first.scored:
         has_same_headline = run.main is not None and run.main == first.main
@@ -92,6 +92,16 @@ def _fits_by_evidence(run: Digest, task: Sequence[Digest]) -> bool:
         return False
     has_same_model = _both_record_a_model(run, first) and _models_agree(run, first)
     return _has_an_unusual_eval_size(run) or has_same_model or _same_training_set(run, first)
+
+
+def _worth_comparing(run: Digest, task: Sequence[Digest]) -> list[Digest]:
+    """Return one run of a task for each set of conditions, and all that have this run's weights.
+
+    The others would give the same answer, and a task may have a thousand.
+    """
+    by_conditions = {other.conditions: other for other in task}
+    with_equal_weights = [other for other in task if run.fingerprint and other.fingerprint == run.fingerprint]
+    return [*by_conditions.values(), *with_equal_weights]
 
 
 def _fits_without_evaluation(run: Digest, task: Sequence[Digest]) -> bool:
