@@ -1,7 +1,7 @@
 """Says whether a run's report is current or stale. `status()` is the one way to ask.
 
 Each report's folder has a manifest, .reportgen.json. It holds a hash of each input that the report was built from, and
-a hash of each file that the build wrote:
+a hash of each file that the build wrote. Large weights are hashed by samples, which can miss a small change.
 
     {
       "schema": 1,

@@ -7,10 +7,12 @@ in several files, and an earlier training may have left files too. `reader.read_
 2. Among the logs of one kind, a resume is joined to the launch that it continues (`trainings`, `merge.join_resume`).
    That leaves a Run for each training. A resumed launch's state repeats the earlier rows, so states are not joined:
    one of them is chosen (`state_choice`).
-3. The latest training of the most exact kind of log becomes the base (`trainings.latest_training`).
+3. The latest training of the most exact kind of log becomes the base (`trainings.latest_training`). That is usually
+   the state, unless another log shows that a newer training followed it.
 4. A log of another kind is merged into the base if both have the same values at the same steps (`merge.logs_agree`,
    `merge.merge_logs`). It adds the rows that the base lacks, and the ending if it goes further. If the values differ,
-   the log belongs to another training, and is left out with a notice.
+   the log belongs to another training, and is left out with a notice. A log that adds nothing is not listed among the
+   run's sources, so a finished run with a whole state usually has only that one.
 5. The side files are added, unless their contents or their times show that another training left them (`ownership`).
 
 For example, a training logs every 10 steps, is killed at step 250, resumes from step 200, and crashes at step 480:

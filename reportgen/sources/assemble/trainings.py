@@ -1,10 +1,9 @@
 """Sorts the launches in a run's logs into trainings, and joins the logs of the latest into one Run.
 
-Runs are joined at three levels. At each level, `merge` tells whether two of them belong together:
+This is steps 2 to 4 in the docstring of this package. `merge` tells whether two runs belong together.
 
-1. `trainings_in` joins the launches within one file.
-2. `read_logs` joins the files of one kind, such as all event files. That leaves a list of trainings for each kind.
-3. `latest_training` picks one training, and merges into it what the other kinds of log show of it.
+- Step 2: `trainings_in` joins the launches within one file, and `read_logs` the files of one kind.
+- Steps 3 and 4: `latest_training` picks one training, and merges into it what the other kinds of log show of it.
 
 In every list of trainings, the latest comes last. A Run equals only itself, so `in` and `index` go by identity.
 """
