@@ -179,3 +179,9 @@ def test_a_long_table_of_plain_numbers_reads_as_any_other(odd_line, monkeypatch)
     ]
     table = "step,loss,val_loss,lr\n" + "".join(lines[:30]) + odd_line + "".join(lines[30:])
     assert repr(points(save("a.csv", table))) == repr(points(save("b.tsv", table.replace(",", "\t"))))
+
+
+@pytest.mark.parametrize("ending", [b"\n\r", b"\n\r\r", b"\n ", b"\n,"])
+def test_a_last_line_without_a_value_is_no_row(ending):
+    Path("metrics.csv").write_bytes(b"step,loss\n1,0.5\n2,0.4" + ending)
+    assert reportgen.load("metrics.csv").series["loss"].values.tolist() == [0.5, 0.4]

@@ -35,6 +35,8 @@ def find_half_written_line(data: bytes, layout: Layout) -> int | None:
     if not layout.start < line_start < len(data):
         return None
     last_row = next(rows_in(data[line_start:], layout.delimiter))
+    if not last_row:  # A stray carriage return.
+        return None
     tail_start = data.find(b"\n", max(layout.start - 1, line_start - _TAIL_BYTES)) + 1
 
     column = len(last_row) - 1
