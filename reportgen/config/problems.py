@@ -186,6 +186,9 @@ def _known_keys(section_path: _KeyPath, defaults: Mapping[str, Any]) -> list[str
     if _parent_key(section_path) == "expect":
         return list(Bounds.model_fields)
     if section_path[:1] == ("runs",):
+        within_the_run = section_path[2:]  # A run's own `card` has the keys of the `card` at the top.
+        if within_the_run:
+            return _known_keys(within_the_run, defaults)
         return list(RunEntry.model_fields)
     if section_path[:1] == ("figures",):
         return list(FigureSettings.model_fields)

@@ -122,3 +122,9 @@ def test_init_writes_the_defaults_commented_and_never_overwrites(cli):
 def test_diagnose_uses_the_name_that_the_config_gives():
     write_state([])
     assert reportgen.diagnose("run", config={"runs": [{"path": "run", "name": "mine"}]})["name"] == "mine"
+
+
+@pytest.mark.parametrize(("section", "typed", "meant"), [("card", "tsk", "task"), ("predictions", "fil", "file")])
+def test_a_mistake_in_a_runs_own_section_gets_that_sections_key(section, typed, meant):
+    with pytest.raises(reportgen.ReportgenError, match=rf"mean \W?{meant}\b"):
+        reportgen.build(config={"runs": [{"path": "a", section: {typed: "x"}}]})
