@@ -258,3 +258,11 @@ def test_the_index_has_the_test_score_and_holds_a_lead_against_the_intervals():
     assert "Accuracy (test)" in text
     assert "0.7125" in text
     assert "within their 95% intervals" in text
+
+
+def test_a_baseline_that_is_alone_in_its_group_is_marked():
+    run("a-seed1", 0.5, 1e-4, 1)
+    run("a-seed2", 0.6, 1e-4, 2)
+    run("b-seed1", 0.7, 2e-4, 1)
+    reportgen.build("runs", formats="md", baseline="b-seed1")
+    assert "| baseline |" in Path("output/index.md").read_text(encoding="utf-8")

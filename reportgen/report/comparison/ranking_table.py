@@ -317,7 +317,8 @@ def _difference_column(
 
     cells = []
     for row, cell in zip(rows, number_cells(differences, decimals), strict=True):
-        if row.name == baseline.name:
+        # A run that is alone in its group has one row, under the name of the group.
+        if row.name == baseline.name or (row.run and row.run.name == baseline.name):
             cell = Cell("baseline", 0)
         elif cell.value:
             verdict = "better" if metric.sign * cell.value < 0 else "worse"
