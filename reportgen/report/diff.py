@@ -336,7 +336,7 @@ def _remarks(run: RunChange, *, is_leading: bool) -> list[str]:
         remarks.append(f"The status was {run.old.report.status}, and is now {run.new.report.status}.")
     if not is_leading:  # For the leading run, the answer has these.
         if _disagreement(run):
-            remarks.append("The splits disagree on whether it is better.")
+            remarks.append("Its scores disagree on whether it is better.")
         if paired_result := _paired_result(run):
             remarks.append(paired_result)
     for finding in run.new_findings:
