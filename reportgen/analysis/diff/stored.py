@@ -243,7 +243,7 @@ def _stored_eval_set(metric: Metric, result: _StoredResult) -> EvalData | None:
 
 def _make_score(metric: Metric, data: EvalData, result: _StoredResult, report: StoredReport) -> Score:
     value = result.values[metric.name]
-    if metric.name == result.main and result.recent_mean:  # Up to 1.2.0, `values` had the last row.
+    if metric.name == result.main and result.recent_mean is not None:  # Up to 1.2.0, `values` had the last row.
         value = result.recent_mean
     if value is None:
         value = math.nan
