@@ -348,7 +348,7 @@ def _own_checkpoints(
     folders = {path.parent for path in files} - _folders_of_other_trainings(state)
 
     checkpoints = {}
-    for folder in folders:
+    for folder in sorted(folders, reverse=True):  # `checkpoint-100` then replaces a leftover `tmp-checkpoint-100`.
         if folder.parent != root:
             continue
         state_path = folder / STATE
