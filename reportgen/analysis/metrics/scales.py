@@ -270,6 +270,10 @@ def _scale_from_values(group: list[Metric], loss: float | None) -> Scale | None:
         same_name = [metric for metric in group if known_words(metric.bare_name) == name]
         return _scale_of_error_rate(values, _best_positive_value(same_name), loss)
 
+    # Insertions can lift these above 1 too, so a TER that falls from 1.2 to 0.6 may be a fraction.
+    may_exceed_one = first.measure == "error-rate" and first.family != "eer"
+    if may_exceed_one and values.min() < 1 < values.max() <= _HIGHEST_FRACTION:
+        return None
     if values.max() > 1:
         return "percent"
     if first.family not in _ON_EITHER_SCALE or not values.any():
