@@ -347,7 +347,7 @@ def _find_exploded_policy_loss(run: Run, loss: Series) -> Finding | None:
         focus=peak.step,
         is_peak=True,
         evidence=(
-            f"It is beyond ±{whole(_EXPLODED_POLICY_LOSS)} in {count(len(huge), 'row')}, "
+            f"It is beyond ±{whole(limit)} in {count(len(huge), 'row')}, "
             f"and reached {number(peak.value)} at {run.at(peak.step)}."
         ),
         advice="In reinforcement learning this is often the KL term, so see whether the reward suffered.",
