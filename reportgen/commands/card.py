@@ -264,16 +264,13 @@ def _prepare_update(report_status: ReportStatus, options: CardOptions) -> _Updat
 def _check_chosen_weights(name: str, facts: Facts, choice: WeightsChoice) -> None:
     """Raise an error if the run's files contradict `--weights`."""
     chosen = facts.result.weights
+    saved = facts.run.saved_weights
+    if saved and saved.equals and chosen.step not in saved.equals:
+        raise ReportgenError(f"{name}: its saved weights equal checkpoint-{saved.equals[-1]}; leave out --weights")
+    if saved and chosen.step in saved.differs:
+        raise ReportgenError(f"{name}: its saved weights differ from checkpoint-{chosen.step}; leave out --weights")
     if choice == "best" and not chosen.is_best:
         raise ReportgenError(f"{name}: records no best checkpoint; leave out --weights best")
-
-    saved = facts.run.saved_weights
-    if saved is None:
-        return
-    if saved.equals and chosen.step not in saved.equals:
-        raise ReportgenError(f"{name}: its saved weights equal checkpoint-{saved.equals[-1]}; leave out --weights")
-    if chosen.step in saved.differs:
-        raise ReportgenError(f"{name}: its saved weights differ from checkpoint-{chosen.step}; leave out --weights")
 
 
 def _outdated_scores(facts: Facts, config: Config, options: CardOptions) -> list[Score]:

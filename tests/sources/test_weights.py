@@ -272,3 +272,14 @@ def test_damage_anywhere_gives_a_report(place, junk, length):
     whole = safetensors(model(0))
     damaged = (whole[:place] + junk + whole[place + len(junk) :])[:length]
     assert trained(damaged, {300: whole}, encode=bytes)["status"] == "finished"
+
+
+@pytest.mark.parametrize(("loads_best", "step"), [(True, 100), (False, 300)])
+@pytest.mark.parametrize("flag", ["best", "last"])
+def test_no_flag_publishes_the_scores_of_a_stale_root(cli, loads_best, step, flag):
+    Path("run").mkdir()
+    write_arguments(load_best_model_at_end=loads_best)
+    trained(model(0.02, seed=1), {step: model(0.01)})
+    done = cli("card", "run", "--weights", flag, "--task", "t", "--dataset", "d")
+    assert done.code == 2
+    assert f"differ from checkpoint-{step}" in done.err

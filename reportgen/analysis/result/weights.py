@@ -131,6 +131,11 @@ def find_weights(run: Run, evidence: WeightsEvidence, requested: WeightsChoice |
     weights = _choose_weights(run, evidence, requested)
     if run.saved_weights is None:
         return weights
+    if requested:
+        # Naming other weights does not mend a root that differs from the checkpoint which it should equal.
+        left = find_weights(run, evidence, None)
+        if left.defect == "not-the-checkpoint":
+            return left
     return _check_against_files(weights, run.saved_weights, run)
 
 
