@@ -10,9 +10,11 @@ give a series `loss` with the steps [10, 20], and a series `eval_loss` with the 
 The other classes in this module are the parts of a Run.
 """
 
+import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -228,6 +230,17 @@ class Setup:
     stated_rates: Sequence[tuple[str, float]] = ()
     """The error rates that the model card gives with a percent sign, as `wer` or `cer` and a fraction."""
     provenance: Provenance | None = None
+
+    @cached_property
+    def class_names_hash(self) -> str | None:
+        """Return a hash that ignores the order and the case of the names, or None if all are defaults like `LABEL_0`.
+
+        Every score asks for it, and an image classifier may have 20,000 classes.
+        """
+        if all(re.fullmatch(r"(?:LABEL_)?\d+", name) for name in self.class_names.values()):
+            return None
+        names = sorted(name.lower() for name in self.class_names.values())
+        return hashlib.sha256(ascii(names).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)

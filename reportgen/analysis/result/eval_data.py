@@ -4,7 +4,6 @@ The Trainer does not log the size of an eval set. It follows from the speed and 
 are rounded, so a size is a range.
 """
 
-import hashlib
 import re
 from dataclasses import replace
 
@@ -15,7 +14,6 @@ from reportgen.run import Run
 from reportgen.sources.assemble.eval_size import Size, overlap, size_from_speed
 
 _EXACT_MATCH = re.compile(r"exact|_em\b")
-_UNNAMED_CLASS = re.compile(r"(?:LABEL_)?\d+")
 
 
 def find_eval_data(metric: Metric, run: Run, own_size: Size | None) -> EvalData:
@@ -43,7 +41,7 @@ def find_eval_data(metric: Metric, run: Run, own_size: Size | None) -> EvalData:
         examples=examples,
         dataset=provenance.dataset if provenance else None,
         classes=_number_of_classes(run),
-        class_names=_hash_of_class_names(run),
+        class_names=run.setup.class_names_hash,
     )
 
 
@@ -93,19 +91,6 @@ def _number_of_classes(run: Run) -> int | None:
     if str(setup.model.get("architecture")).endswith("Classification"):
         return len(setup.class_names) or setup.choices
     # Any model's config may list the two default classes, so unnamed classes count only for a classifier.
-    if _has_named_classes(run):
+    if setup.class_names_hash:
         return len(setup.class_names)
     return None
-
-
-def _has_named_classes(run: Run) -> bool:
-    """Return whether any class has a real name, and not a default such as `LABEL_0`."""
-    return not all(map(_UNNAMED_CLASS.fullmatch, run.setup.class_names.values()))
-
-
-def _hash_of_class_names(run: Run) -> str | None:
-    """Return a hash that ignores the order and the case of the names, or None if the classes have no real names."""
-    if not _has_named_classes(run):
-        return None
-    names = sorted(name.lower() for name in run.setup.class_names.values())
-    return hashlib.sha256(ascii(names).encode()).hexdigest()[:16]
