@@ -181,21 +181,21 @@ def analyse(
     run, kind, metrics, finals, predictions = _describe_run(run, config)
 
     final_scores = scores_after_training(finals)
-    trusted = split_by_trust(final_scores, run, metrics).trusted
-    selection = find_selection(run, metrics, trusted)
+    after = split_by_trust(final_scores, run, metrics)
+    selection = find_selection(run, metrics, after.trusted)
     pick_main = _make_headline_picker(kind, selection, predictions, config.metrics)
     main = pick_main(metrics.values())
 
-    evidence = _gather_weights_evidence(metrics, main, selection, trusted)
+    evidence = _gather_weights_evidence(metrics, main, selection, after.trusted)
     weights = find_weights(run, evidence, requested_weights)
     weights = _ignore_disabled_defect(weights, config)
 
     audit = _audit(run, metrics, config)
-    if _were_in_memory_after_training(weights, run, evidence):
-        # The final scores are sorted again, because the rule about a resume needs the step of the weights.
-        after = split_by_trust(final_scores, run, metrics, _last_resume(run, audit, weights))
-    else:
+    if not _were_in_memory_after_training(weights, run, evidence):
         after = AfterTraining()
+    elif resume := _last_resume(run, audit, weights):
+        # The final scores are sorted again, because the rule about a resume needs the step of the weights.
+        after = split_by_trust(final_scores, run, metrics, resume)
     result = find_result(Scorer(run, weights), metrics, after, pick_main)
     run = _add_notices(run, _set_aside_notices(result))
 

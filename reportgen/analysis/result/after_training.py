@@ -212,12 +212,12 @@ def _repeats_validation(test: _Evaluation, evaluations: list[_Evaluation], run: 
     for other in evaluations:
         if other[0].metric.is_on_test_set:
             continue
+        row = {value.metric.bare_name: value.value for value in other}
+        if not _is_same_evaluation(test, row, other[0].size):
+            continue
         # An `eval` that is in doubt does not count. A test set that was also evaluated as `eval` is still a
         # test set, if the curve is of a set of another size.
-        if _find_doubt(other, [], run, curves, None):
-            continue
-        row = {value.metric.bare_name: value.value for value in other}
-        if _is_same_evaluation(test, row, other[0].size):
+        if _find_doubt(other, [], run, curves, None) is None:
             return True
 
     return any(_repeats_logged_row(test, set_curves, run) for set_curves in _validation_sets(curves))
