@@ -10,7 +10,7 @@ _SMALLEST_P_SHOWN = 0.001
 
 def paired_in_words(pair: Paired, data: EvalData | None) -> str:
     """Say what a change did to the same examples, and whether it is significant. `data` has their split."""
-    split = f"{data.split} {data.name}".strip() if data else "predicted"
+    split = data.set_name if data else "predicted"
     low, high = pair.interval
     significance = "is statistically significant" if pair.is_significant else "may be random"
     return (

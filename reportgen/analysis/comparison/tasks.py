@@ -12,8 +12,9 @@ from collections.abc import Sequence
 
 from reportgen.analysis.comparison.digest import Digest, Track
 from reportgen.analysis.comparison.seeds import differ_only_in_seed, seed_key
-from reportgen.analysis.result.score import why_not_comparable
+from reportgen.analysis.result.score import ScoredModel, why_not_comparable
 from reportgen.run import UNFINISHED
+from reportgen.sources.assemble.eval_size import overlap
 
 _SAME_START = 1.5  # Models with the same kind of loss start within this factor of each other.
 _ROUND_SIZE = 50  # Many eval sets are cut to a multiple of this, so such a size is no evidence by itself.
@@ -144,11 +145,7 @@ def _same_eval_sizes(run: Digest, other: Digest) -> bool:
     """Return whether two runs know the sizes of the same eval sets, and each set may have one size in both."""
     if run.eval_sizes.keys() != other.eval_sizes.keys():
         return False
-    for name, (low, high) in run.eval_sizes.items():
-        other_low, other_high = other.eval_sizes[name]
-        if low > other_high or other_low > high:
-            return False
-    return True
+    return all(overlap(size, other.eval_sizes[name]) for name, size in run.eval_sizes.items())
 
 
 def _has_an_unusual_eval_size(run: Digest) -> bool:
@@ -218,5 +215,4 @@ def _both_record_a_model(run: Digest, other: Digest) -> bool:
 
 def _models_agree(run: Digest, other: Digest) -> bool:
     """Return whether the facts about the model that are known for both runs are equal. There may be none."""
-    known_for_both = run.model.keys() & other.model.keys()
-    return all(run.model[name] == other.model[name] for name in known_for_both)
+    return not ScoredModel(run.model).is_another_kind_than(ScoredModel(other.model))

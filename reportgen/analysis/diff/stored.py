@@ -27,10 +27,10 @@ from reportgen.analysis.metrics.scales import KnownFractions, assign_scales, is_
 from reportgen.analysis.predictions.paired import PerExample
 from reportgen.analysis.result.eval_data import eval_data_from_name
 from reportgen.analysis.result.result import main_metrics
-from reportgen.analysis.result.score import Basis, Doubt, EvalData, Score, ScoredModel
+from reportgen.analysis.result.score import DISPROOFS, Basis, Doubt, EvalData, Score, ScoredModel
 from reportgen.config.schema import Metrics
 from reportgen.run import Provenance, Series, Setting
-from reportgen.sources.assemble.eval_size import size_from_speed
+from reportgen.sources.assemble.eval_size import size_in_row
 from reportgen.sources.formats.keys import eval_prefixes
 from reportgen.sources.setup.settings import identifying_model_facts
 from reportgen.wording import uncapitalised
@@ -335,7 +335,7 @@ def _infer_doubts(result: _StoredResult, report: StoredReport) -> _StoredResult:
     names = list(result.values)
     doubts = []
     for finding in report.findings:
-        if finding.id in ("broken-weights", "other-weights"):
+        if finding.id in DISPROOFS:
             message = uncapitalised(finding.title)
             doubts.append(_StoredDoubt(id=finding.id, series=names, message=message))
 
@@ -373,7 +373,4 @@ def _infer_eval_data(metric: Metric, result: _StoredResult, last_values: dict[st
     data = eval_data_from_name(metric.eval_set)
     if metric.name == result.main and result.examples:
         return replace(data, size=(result.examples, result.examples), examples=result.examples)
-    prefix = metric.series.prefix
-    speed = last_values.get(f"{prefix}_samples_per_second")
-    runtime = last_values.get(f"{prefix}_runtime")
-    return replace(data, size=size_from_speed(speed, runtime))
+    return replace(data, size=size_in_row(last_values, metric.series.prefix))

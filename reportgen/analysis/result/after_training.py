@@ -18,7 +18,7 @@ from reportgen.analysis.result.eval_data import eval_size_at, find_eval_data
 from reportgen.analysis.result.score import Doubt, EvalData, Score
 from reportgen.config.schema import Metrics
 from reportgen.run import ALL_RESULTS, Final, Run
-from reportgen.sources.assemble.eval_size import Size, overlap, size_from_speed
+from reportgen.sources.assemble.eval_size import Size, overlap, size_in_row
 from reportgen.sources.file_names import RESULTS_SUFFIX
 
 # A log whose rows all lack a step may have a million sets of final values, which no page could show.
@@ -48,10 +48,7 @@ class FinalValue(NamedTuple):
     @property
     def size(self) -> Size | None:
         """Return the size of the set, as this evaluation's own speed shows it."""
-        prefix = self.metric.series.prefix
-        speed = self.final.values.get(f"{prefix}_samples_per_second")
-        runtime = self.final.values.get(f"{prefix}_runtime")
-        return size_from_speed(speed, runtime)
+        return size_in_row(self.final.values, self.metric.series.prefix)
 
     @property
     def value(self) -> float:

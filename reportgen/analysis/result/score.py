@@ -27,6 +27,9 @@ Basis = Literal["recorded", "matched", "configured", "unconfirmed"]
 _SAME_SCORE = 2e-3
 
 # What the author can do about a doubt, by its id.
+DISPROOFS = ("broken-weights", "other-weights")
+"""The ids of the doubts, and of the findings, which show that a score is not that of the saved weights."""
+
 _REMEDIES = {
     "assumed-weights": "say which they are with --weights best or last, or keep training_args.bin beside the log",
     "unknown-weights": "if they are the last checkpoint's, add --weights last, and if the best one's, --weights best",
@@ -52,7 +55,7 @@ class Doubt:
     @property
     def is_disproof(self) -> bool:
         """Return whether the files show that the score is not that of the saved weights."""
-        return self.id in ("broken-weights", "other-weights")
+        return self.id in DISPROOFS
 
     def with_remedy(self) -> str:
         """Return the message, followed by what the author can do about it."""
@@ -79,10 +82,14 @@ class EvalData:
 
     def __str__(self) -> str:
         """Write the split and the size, such as "test clean, 400 examples"."""
-        set_name = f"{self.split} {self.name}".strip()
         if self.size:
-            return f"{set_name}, {self.size_in_words}"
-        return set_name
+            return f"{self.set_name}, {self.size_in_words}"
+        return self.set_name
+
+    @property
+    def set_name(self) -> str:
+        """Return the split with the name of the set, such as "test clean"."""
+        return f"{self.split} {self.name}".strip()
 
     @property
     def size_in_words(self) -> str:

@@ -8,6 +8,7 @@ Both are rounded, so a size is a range.
 """
 
 import math
+from collections.abc import Mapping
 
 from reportgen.run import RATE_ROUNDING, VALUE_ROUNDING, Run
 from reportgen.sources.values import as_positive, as_step
@@ -67,6 +68,11 @@ def size_from_speed(rate: object, runtime: object) -> Size | None:
     smallest = min(math.ceil(size - tolerance), round(size))
     largest = max(math.floor(size + tolerance), round(size))
     return smallest, largest
+
+
+def size_in_row(row: Mapping[str, object], prefix: str | None) -> Size | None:
+    """Return the size of the eval set with this prefix, as the values of one evaluation show it."""
+    return size_from_speed(row.get(f"{prefix}_samples_per_second"), row.get(f"{prefix}_runtime"))
 
 
 def overlap(first: Size, second: Size) -> Size | None:
