@@ -27,7 +27,7 @@ from reportgen.analysis.metrics.scales import KnownFractions, assign_scales, is_
 from reportgen.analysis.predictions.paired import PerExample
 from reportgen.analysis.result.eval_data import eval_data_from_name
 from reportgen.analysis.result.result import main_metrics
-from reportgen.analysis.result.score import DISPROOFS, Basis, Doubt, EvalData, Score, ScoredModel
+from reportgen.analysis.result.score import DISPROOFS, Doubt, EvalData, Score, ScoredModel
 from reportgen.config.schema import Metrics
 from reportgen.run import Provenance, Series, Setting
 from reportgen.sources.assemble.eval_size import size_in_row
@@ -79,7 +79,6 @@ class _StoredResult(BaseModel):
     step: int | None = None
     scored_at: int | None = None
     """The step of the evaluation that gave the values. `step` is that of the weights."""
-    basis: Basis = "configured"
     doubts: list[_StoredDoubt] | None = None
     sets: list[_StoredEvalSet] = []
     otherwise: dict[str, float | None] | None = None
@@ -253,12 +252,7 @@ def _make_score(metric: Metric, data: EvalData, result: _StoredResult, report: S
     score = Score(metric, value, result.step, data=data, model=model)
 
     doubts = _doubts_about(metric, result)
-    basis = result.basis
-    if doubts:
-        basis = "unconfirmed"
-    elif basis == "unconfirmed":  # No doubt of the result is about this score.
-        basis = "configured"
-    return replace(score, basis=basis, doubts=doubts, otherwise=_score_of_other_weights(score, result))
+    return replace(score, doubts=doubts, otherwise=_score_of_other_weights(score, result))
 
 
 def _doubts_about(metric: Metric, result: _StoredResult) -> tuple[Doubt, ...]:
