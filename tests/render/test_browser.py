@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from pages import LOG, ODD, build_site, wide_rows
-from support import LOGS, falling, history, missing, until, watching, write_state
+from support import EXAMPLES, LOGS, falling, history, missing, until, watching, write_state
 
 import reportgen
 from reportgen.analysis.smoothing import moving_average
@@ -557,3 +557,13 @@ def test_an_svg_logo_is_shown_and_runs_no_script_even_when_opened_by_itself(brow
         page.goto(file.resolve().as_uri())
     assert logged == ["ran"]  # That is the user's own file.
     page.close()
+
+
+def test_on_a_phone_the_scores_of_unrelated_runs_are_in_view(visit, tmp_path):
+    reportgen.build(EXAMPLES, tmp_path / "examples", formats="html", config={"sections": ["results"]})
+    page = visit(str(tmp_path / "examples/index.html"), width=390)
+    boxes = [cell.bounding_box() for cell in page.locator(".ranking tbody td:nth-child(3)").all()]
+    frame = page.locator(".scroll").first.bounding_box()
+    padding = 8
+    assert boxes
+    assert max(box["x"] + box["width"] - padding for box in boxes) <= frame["x"] + frame["width"]
