@@ -107,3 +107,11 @@ def test_sizes_that_waver_are_of_one_set_whose_size_is_not_exact():
     save("eval", eval_loss=1, **speed("eval", 249))
     result = reportgen.diagnose("run")["result"]
     assert (result["examples"], result["sets"][0]["size"], result["doubts"]) == (None, [248, 252], [])
+
+
+@pytest.mark.parametrize(
+    ("logged", "name"), [("covost2-en-de", "covost2-en-de"), ("dev_en-de", "en-de"), ("a_dev", "a")]
+)
+def test_a_sets_name_keeps_its_spelling(logged, name):
+    write_state(history(**{f"eval_{logged}_loss": [1], f"eval_{logged}_runtime": [1]}))
+    assert reportgen.diagnose("run")["result"]["sets"][0]["name"] == name

@@ -36,8 +36,10 @@ class EvalSet:
     @property
     def qualifier(self) -> str:
         """Return the name without the words for its split, so that `test_clean` and `dev_clean` both give `clean`."""
-        name_words = re.split(r"[_-]", self.name)
-        return "_".join(word for word in name_words if word.lower() not in _SPLIT_WORDS)
+        # Each word keeps the separator before it, so that `covost2-en-de` is spelled as it was logged.
+        parts = re.findall(r"[_-]?[^_-]+", self.name)
+        kept = [part for part in parts if part.lstrip("_-").lower() not in _SPLIT_WORDS]
+        return "".join(kept).lstrip("_-")
 
     @property
     def order(self) -> tuple[int, str]:
