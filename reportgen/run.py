@@ -27,6 +27,7 @@ Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
 Status = Literal["finished", "early-stopped", "incomplete", "crashed", "unknown"]
+ENDED: tuple[Status, ...] = ("finished", "early-stopped")
 UNFINISHED: tuple[Status, ...] = ("incomplete", "crashed")
 
 EndSign = Literal["never-recorded", "missing", "pending", "seen"]
@@ -328,6 +329,34 @@ class Inputs:
     """A hash of the training that those decisions were made for."""
 
 
+def status_of(
+    step: int | None,
+    max_steps: int | None,
+    summary: Summary | None,
+    end_sign: EndSign,
+    crash: Crash | None,
+) -> Status:
+    """Return how a training ended, given the step that it reached and what its log shows of the end."""
+    shows_normal_end = summary is not None or end_sign == "seen"
+    if not shows_normal_end:
+        if crash:
+            return "incomplete" if crash.is_interruption else "crashed"
+        if end_sign == "pending":
+            return "incomplete"
+
+    if step is not None and max_steps is not None:
+        if step >= max_steps:
+            return "finished"
+        return "early-stopped" if shows_normal_end else "incomplete"
+
+    # The steps cannot be compared with a plan, so only the end of the log can decide.
+    if shows_normal_end:
+        return "finished"
+    if end_sign == "missing":
+        return "incomplete"
+    return "unknown"
+
+
 @dataclass(frozen=True, eq=False)
 class Run:
     """One training run. `name`, `status`, `global_step`, `max_steps` and `series` are the public part."""
@@ -382,29 +411,12 @@ class Run:
     @property
     def status(self) -> Status:
         """Return how the run ended."""
-        shows_normal_end = self.summary is not None or self.end_sign == "seen"
-        if not shows_normal_end:
-            if self.crash:
-                return "incomplete" if self.crash.is_interruption else "crashed"
-            if self.end_sign == "pending":
-                return "incomplete"
-
-        if self.global_step is not None and self.max_steps is not None:
-            if self.global_step >= self.max_steps:
-                return "finished"
-            return "early-stopped" if shows_normal_end else "incomplete"
-
-        # The steps cannot be compared with a plan, so only the end of the log can decide.
-        if shows_normal_end:
-            return "finished"
-        if self.end_sign == "missing":
-            return "incomplete"
-        return "unknown"
+        return status_of(self.global_step, self.max_steps, self.summary, self.end_sign, self.crash)
 
     @property
     def has_ended(self) -> bool:
         """Return whether training ended normally, either as planned or by early stopping."""
-        return self.status in ("finished", "early-stopped")
+        return self.status in ENDED
 
     def at(self, *steps: int | None) -> str:
         """Write places in the log by what it counts, such as "step 500" or "epochs 2 and 5"."""

@@ -38,10 +38,10 @@ from reportgen.publish.atomic import write_atomically
 from reportgen.publish.folder import clear_folder
 from reportgen.publish.hub import REPORT_FOLDER
 from reportgen.run import Setup
-from reportgen.sources.assemble.header import checkpoint_folder
 from reportgen.sources.file_names import MANIFEST, RECORD, STATE
 from reportgen.sources.find.discovery import apply_config_defaults, requested_run
 from reportgen.sources.find.folders import checkpoint_steps
+from reportgen.sources.formats.state_fields import checkpoint_folder
 from reportgen.sources.setup.pickled import attributes
 from reportgen.sources.setup.record import encode_record
 from reportgen.sources.setup.settings import make_setup

@@ -21,14 +21,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reportgen.run import Damage, Final, Flags, Floats, Ints, Run, Series, Setup, Summary
-from reportgen.sources.assemble.header import counts_epochs, read_header, was_told_to_stop
+from reportgen.run import Damage, Final, Flags, Floats, Header, Ints, Run, Series, Setup, Summary
 from reportgen.sources.assemble.placement import Placement, insert_score_before_training, place_rows
 from reportgen.sources.file_names import name_within_run
 from reportgen.sources.formats.keys import EPOCH_KEYS, eval_prefixes, has_the_trainers_keys, strip_train_prefix
 from reportgen.sources.formats.launch import STEP_KEYS, Block, Launch
 from reportgen.sources.public_names import public_key
-from reportgen.sources.values import as_finite, as_positive, as_step, check_series_count, numbers_in
+from reportgen.sources.values import as_finite, as_positive, check_series_count, numbers_in
 from reportgen.wording import count, listing, shortened
 
 _POSITION_KEYS = (*STEP_KEYS, *EPOCH_KEYS)
@@ -60,21 +59,21 @@ def run_from_launch(launch: Launch, path: Path, name: str) -> Run:
     placement = history.placement
     series = _label_series(history.series, launch)
 
-    global_step = as_step(launch.fields.get("global_step"))
+    global_step = launch.ending.step
     if global_step is None or placement.steps_inferred:
         global_step = placement.last_step
 
-    max_steps = as_step(launch.fields.get("max_steps")) or None
+    max_steps = launch.plan.max_steps
     if placement.counts_rows:  # A count of rows says nothing of how much of the plan was done.
         max_steps = None
 
     file_name = name_within_run(path)
     sources = [file_name]
-    if launch.error_stream:
-        sources.append(name_within_run(launch.error_stream))
+    if launch.origin.error_stream:
+        sources.append(name_within_run(launch.origin.error_stream))
 
     damage = None
-    if launch.cut_off:
+    if launch.ending.is_cut_off:
         damage = Damage(file_name, launch.row_count, placement.last_step)
 
     return Run(
@@ -83,21 +82,37 @@ def run_from_launch(launch: Launch, path: Path, name: str) -> Run:
         max_steps=max_steps,
         series=series,
         sources=tuple(sources),
-        is_trainer_log=launch.is_trainer_log or has_the_trainers_keys(series),
-        has_every_loss=launch.has_every_loss,
-        unit=launch.unit,
-        has_true_steps=launch.has_true_steps,
-        epochs=history.epochs if counts_epochs(launch.fields) else None,
-        header=read_header(launch.fields),
+        is_trainer_log=launch.origin.is_trainer_log or has_the_trainers_keys(series),
+        has_every_loss=launch.origin.has_every_loss,
+        unit=launch.origin.unit,
+        has_true_steps=launch.origin.has_true_steps,
+        epochs=history.epochs if launch.plan.counts_epochs else None,
+        header=_header(launch),
         summary=_closing_summary(history.finals),
         final=(*history.finals, *launch.finals),
         setup=launch.setup or Setup(),
-        end_sign="seen" if was_told_to_stop(launch.fields) else launch.end_sign,
+        end_sign=launch.ending.sign,
         damage=damage,
-        crash=launch.crash,
-        last_save=launch.last_save,
-        seconds_left=launch.seconds_left,
+        crash=launch.ending.crash,
+        last_save=launch.ending.last_save,
+        seconds_left=launch.ending.seconds_left,
         notices=(*launch.notices, *history.notices),
+    )
+
+
+def _header(launch: Launch) -> Header:
+    plan = launch.plan
+    ending = launch.ending
+    return Header(
+        epoch=ending.epoch if plan.counts_epochs else None,
+        planned_epochs=plan.epochs if plan.counts_epochs else None,
+        logging_steps=plan.logging_steps,
+        save_steps=plan.save_steps,
+        device_batch_size=plan.device_batch_size,
+        flops=ending.flops,
+        tokens=ending.tokens,
+        patience=plan.patience,
+        best=ending.best,
     )
 
 
@@ -259,7 +274,7 @@ def _sort_by_step(series: Series) -> Series:
 
 def _disorder_notice(launch: Launch, logged: dict[str, Series], kept: dict[str, Series]) -> str:
     """Say why the series had to be sorted, and how many rows that has cost."""
-    if launch.has_two_writers:
+    if launch.origin.has_two_writers:
         cause = "Two processes wrote to this log in turn."
     else:
         cause = "Some rows were out of order or repeated a step."
@@ -281,9 +296,9 @@ def _label_series(series_by_name: dict[str, Series], launch: Launch) -> dict[str
     labelled = {}
     for name, series in series_by_name.items():
         prefix = series.prefix
-        if launch.only_scores and not prefix:
+        if launch.origin.only_scores and not prefix:
             prefix = "eval"
-        labelled[name] = replace(series, prefix=prefix, has_percent_signs=name in launch.in_percent)
+        labelled[name] = replace(series, prefix=prefix, has_percent_signs=name in launch.origin.in_percent)
     return labelled
 
 

@@ -18,16 +18,13 @@ from itertools import pairwise
 import numpy as np
 
 from reportgen.run import Ints
-from reportgen.sources.assemble.header import read_header
 from reportgen.sources.formats.keys import EPOCH_KEYS, eval_prefixes, is_summary
-from reportgen.sources.formats.launch import STEP_KEYS, Block, Launch, rows_to_blocks
-from reportgen.sources.values import as_step
+from reportgen.sources.formats.launch import STEP_KEYS, Block, Ending, Launch, rows_to_blocks
 from reportgen.wording import count, whole
 
 _NOWHERE = -1  # The step of a row that lies on no curve.
 _MOST_CLOSING_ROWS = 200  # So many rows at the end are searched for evaluations that followed training.
 _MOST_RESTARTS = 100  # A step that goes back more often counts something else.
-_PLAN_FIELDS = ("max_steps", "num_train_epochs", "logging_steps", "save_steps")
 
 
 @dataclass
@@ -49,9 +46,9 @@ class Placement:
 def split_at_restarts(log: Launch) -> list[Launch]:
     """Return the launches in what a reader took for one. A new launch begins where the step goes back.
 
-    The last launch gets all of the state's fields, and the earlier ones only the plan.
+    The ending is that of the last launch.
     """
-    if not log.may_restart:
+    if not log.origin.may_restart:
         return [log]
     training_rows = _training_row_positions(log)
     steps = log.steps[training_rows]
@@ -61,7 +58,7 @@ def split_at_restarts(log: Launch) -> list[Launch]:
         interleaved = _first_interleaved_row(steps, restarts[0])
         if interleaved is not None:
             # The last restart before that row is where the second process began. From there on, nothing is split.
-            log = replace(log, has_two_writers=True)
+            log = replace(log, origin=replace(log.origin, has_two_writers=True))
             restarts = restarts[restarts < interleaved][:-1]
     if not 0 < len(restarts) <= _MOST_RESTARTS:
         return [log]
@@ -70,10 +67,9 @@ def split_at_restarts(log: Launch) -> list[Launch]:
     for restart in restarts:
         starts.append(_launch_start(log.steps, training_rows, restart))
 
-    plan = {name: log.fields.get(name) for name in _PLAN_FIELDS}
     launches = []
     for start, end in pairwise(starts):
-        launches.append(replace(log.rows_between(start, end), fields=plan, seconds_left=None))
+        launches.append(replace(log.rows_between(start, end), ending=Ending(sign=log.ending.sign)))
     launches.append(log.rows_between(starts[-1], log.row_count))
     return launches
 
@@ -103,8 +99,8 @@ def place_rows(launch: Launch) -> Placement:
 
     if len(training_rows) > 1 and launch.steps.max() == 0:
         _infer_steps(placement, launch, training_rows)
-    elif not launch.has_two_writers:
-        _leave_out_abandoned(placement, training_rows, as_step(launch.fields.get("global_step")))
+    elif not launch.origin.has_two_writers:
+        _leave_out_abandoned(placement, training_rows, launch.ending.step)
 
     if (placement.steps >= 0).any():
         placement.last_step = int(placement.steps.max())
@@ -266,9 +262,9 @@ def _infer_steps(placement: Placement, launch: Launch, training_rows: Ints) -> N
 
 def _steps_from_epochs(launch: Launch, training_rows: Ints) -> Ints | None:
     """Return steps that follow from the epochs, or None unless the plan is known and the epochs all differ."""
-    planned_steps = as_step(launch.fields.get("max_steps"))
-    planned_epochs = read_header(launch.fields).planned_epochs
-    if not planned_steps or not planned_epochs:
+    planned_steps = launch.plan.max_steps
+    planned_epochs = launch.plan.epochs
+    if not planned_steps or not planned_epochs or not launch.plan.counts_epochs:
         return None
 
     share_done = np.zeros(launch.row_count)
@@ -316,7 +312,7 @@ def _set_finals_apart(placement: Placement, launch: Launch) -> None:
         from_closing_on = closing + np.flatnonzero(steps[closing:] >= steps[closing])
         mark(from_closing_on.tolist(), "after-summary")
         mark([closing], "summary")
-    elif trained_to and not launch.has_two_writers:
+    elif trained_to and not launch.origin.has_two_writers:
         evaluations = _evaluations_after_training(launch, steps, trained_to)
         if evaluations:
             mark(evaluations, "after-summary")
@@ -333,7 +329,7 @@ def _evaluations_after_training(launch: Launch, steps: Ints, trained_to: int) ->
     """
     if steps.max() > trained_to + 1:
         return []
-    may_count_from_zero = not launch.is_trainer_log and launch.unit == "step"
+    may_count_from_zero = not launch.origin.is_trainer_log and launch.origin.unit == "step"
     closing_rows = np.flatnonzero(steps >= trained_to)[-_MOST_CLOSING_ROWS:]
 
     seen_keys: set[str] = set()

@@ -110,7 +110,7 @@ def read_states(source: Source, file_reader: HashingReader) -> States:
                 (launch,) = LOG_KINDS["state"].read(path, file_reader)
                 run = run_from_launch(launch, path, source.name)
                 _add_state(Training(path, launch, run, [path]), states.trainings)
-            problem = "is cut off" if launch.cut_off else None
+            problem = "is cut off" if launch.ending.is_cut_off else None
         except InputError as error:
             states.errors.append(error)
             problem = error.cause

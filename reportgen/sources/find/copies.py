@@ -71,7 +71,7 @@ def split_into_runs(files: RunFiles, columns: Columns | None) -> list[RunFiles]:
     if len(launches) < 2:
         return [replace(files, parsed=file_reader.parsed)]
 
-    launch_by_part = {launch.part or "": launch for launch in launches}
+    launch_by_part = {launch.origin.part or "": launch for launch in launches}
     runs = []
     for part, launch in launch_by_part.items():
         name = public_run_name(part) or files.name

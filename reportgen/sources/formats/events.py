@@ -12,7 +12,6 @@ The Trainer writes an event for each logged value, and its epoch ends a row. So 
     step 10    train/epoch            0.5
 """
 
-import math
 import re
 import struct
 from collections.abc import Iterator
@@ -30,10 +29,10 @@ from pydantic_core import from_json
 from reportgen.run import Floats, PositionUnit
 from reportgen.sources.file_names import KERAS_FOLDERS, MAX_STATE_BYTES, name_within_run
 from reportgen.sources.formats.keys import is_training_row
-from reportgen.sources.formats.launch import STEP_KEYS, Launch, Row, Rows, refuse_too_many_rows
+from reportgen.sources.formats.launch import STEP_KEYS, Ending, Launch, Origin, Row, Rows, refuse_too_many_rows
+from reportgen.sources.formats.logged_arguments import output_dir_in, plan_from_arguments, setup_from_arguments
 from reportgen.sources.hashing_reader import HashingReader
-from reportgen.sources.setup.settings import make_setup
-from reportgen.sources.values import as_positive, as_step, check_series_count
+from reportgen.sources.values import as_positive, check_series_count
 from reportgen.wording import count
 
 _HEADER = struct.Struct("<QI")  # The length, and its checksum.
@@ -53,7 +52,6 @@ _TOKEN_COUNT_KEY = "num_input_tokens_seen"
 _TOKEN_TIMING_KEYS = ("train_runtime", "train_tokens_per_second")
 
 _STRUCT_FORMAT_BY_DTYPE = {1: "<f", 2: "<d", 3: "<i", 9: "<q"}  # The numbers are TensorFlow's.
-_EPOCH_TOLERANCE = 1e-4  # As a share. Epochs are float32 here.
 
 _Descriptor = descriptor_pb2.FieldDescriptorProto
 
@@ -299,16 +297,8 @@ def _parse_json_object(text: bytes) -> dict[str, Any]:
 
 
 def _make_launch(reader: _EventReader, arguments: dict[str, Any]) -> Launch:
-    """Return the rows as a launch of the Trainer, with the state's fields taken from the training arguments."""
-    max_steps = as_step(arguments.get("max_steps"))
-    planned_epochs = arguments.get("num_train_epochs")
-    planned_steps = max_steps or _steps_in_epochs(as_positive(planned_epochs), reader)
-
-    fields = {"max_steps": planned_steps, "logging_steps": arguments.get("logging_steps")}
-    if not max_steps:
-        fields["num_train_epochs"] = planned_epochs
-    if arguments.get("save_strategy") == "steps":
-        fields["save_steps"] = arguments.get("save_steps")
+    """Return the rows as a launch of the Trainer, with the plan of its training arguments."""
+    plan = plan_from_arguments(arguments, reader.last_step, reader.last_epoch)
 
     blocks = []
     for block in reader.rows.blocks():
@@ -317,33 +307,11 @@ def _make_launch(reader: _EventReader, arguments: dict[str, Any]) -> Launch:
 
     setup = None
     if arguments:
-        model_config = reader.json_texts.get(_MODEL_CONFIG_TAG, {})
-        # The text does not tell how many processes there were, and with this rank the batch size stays unknown.
-        setup = make_setup(arguments | {"local_rank": 0}, model_config, {})
+        setup = setup_from_arguments(arguments, reader.json_texts.get(_MODEL_CONFIG_TAG, {}))
 
-    return Launch(
-        fields,
-        blocks,
-        reader.rows.count,
-        setup=setup,
-        seconds_left=_estimate_seconds_left(reader, planned_steps),
-        end_sign="missing",
-        may_restart=True,
-    )
-
-
-def _steps_in_epochs(epochs: float | None, reader: _EventReader) -> int | None:
-    """Return the number of steps in so many epochs, if the last row shows that an epoch is a whole number of steps."""
-    last_epoch = as_positive(reader.last_epoch)
-    if not epochs or not last_epoch:
-        return None
-    steps_per_epoch = reader.last_step / last_epoch
-    if not as_step(steps_per_epoch * epochs):
-        return None
-    whole_steps_per_epoch = round(steps_per_epoch)
-    if not math.isclose(steps_per_epoch, whole_steps_per_epoch, rel_tol=_EPOCH_TOLERANCE):
-        return None
-    return math.ceil(epochs * whole_steps_per_epoch)
+    ending = Ending(sign="missing", seconds_left=_estimate_seconds_left(reader, plan.max_steps))
+    origin = Origin(may_restart=True, output_dir=output_dir_in(arguments))
+    return Launch(blocks, reader.rows.count, plan, ending, origin, setup)
 
 
 def _estimate_seconds_left(reader: _EventReader, planned_steps: int | None) -> float | None:
@@ -370,4 +338,5 @@ def _mark_as_from_other_tool(launch: Launch) -> Launch:
             keys.add(key.removeprefix("validation/"))
     keys.discard("step")
     unit: PositionUnit = "epoch" if all(key.startswith("epoch_") for key in keys) else "step"
-    return replace(launch, end_sign="never-recorded", may_restart=False, is_trainer_log=False, unit=unit)
+    ending = replace(launch.ending, sign="never-recorded")
+    return replace(launch, ending=ending, origin=Origin(unit=unit, is_trainer_log=False))

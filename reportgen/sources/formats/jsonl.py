@@ -10,13 +10,14 @@ The three state their position in different ways:
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from pydantic_core import from_json
 
+from reportgen.run import RecordedBest
 from reportgen.sources.file_names import MAX_STATE_BYTES
 from reportgen.sources.formats.keys import STEP_OF_TOTAL_KEYS, stated_position
-from reportgen.sources.formats.launch import STEP_KEYS, Launch, Row, Rows, refuse_too_many_rows
+from reportgen.sources.formats.launch import STEP_KEYS, Ending, Launch, Origin, Plan, Row, Rows, refuse_too_many_rows
+from reportgen.sources.formats.state_fields import recorded_best
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.values import as_seconds, as_step, numbers_in
 from reportgen.wording import count
@@ -25,7 +26,6 @@ from reportgen.wording import count
 _LLAMA_FACTORY_NAMES = {"lr": "learning_rate", "accuracy": "rewards/accuracies"}
 # These keys tell how far training is, and are no series.
 _PROGRESS_KEYS = {*STEP_KEYS, *STEP_OF_TOTAL_KEYS, "current_steps", "total_steps", "percentage"}
-_CLOSING_FIELDS = ("best_metric", "best_model_checkpoint")
 _MAX_LINE_BYTES = 2**24
 
 
@@ -34,18 +34,18 @@ class _JsonlLaunch:
     """What has been read of one launch so far."""
 
     rows: Rows = field(default_factory=Rows)
-    fields: dict[str, Any] = field(default_factory=dict)
+    max_steps: int | None = None
+    best: RecordedBest | None = None
     seconds_left: float | None = None
 
     def finish(self, notices: tuple[str, ...]) -> Launch:
         return Launch(
-            self.fields,
             self.rows.blocks(),
             self.rows.count,
+            Plan(max_steps=self.max_steps),
+            Ending(best=self.best, seconds_left=self.seconds_left),
+            Origin(is_trainer_log=bool(self.max_steps), may_restart=True),
             notices=notices,
-            seconds_left=self.seconds_left,
-            is_trainer_log=bool(self.fields.get("max_steps")),
-            may_restart=True,
         )
 
 
@@ -92,8 +92,7 @@ def _add_line(logged: Row, launches: list[_JsonlLaunch]) -> None:
     """Add a parsed line to the last launch, or to a new one if it states another plan."""
     launch = launches[-1]
     if "log_history" in logged:  # ms-swift's closing line, which repeats all rows.
-        for key in _CLOSING_FIELDS:
-            launch.fields[key] = logged.get(key)
+        launch.best = recorded_best(logged)
         return
 
     step, planned_steps = _read_position(logged)
@@ -107,11 +106,11 @@ def _add_line(logged: Row, launches: list[_JsonlLaunch]) -> None:
             launch.rows.add(row)
         return
 
-    if planned_steps and launch.fields.get("max_steps") not in (None, planned_steps):
+    if planned_steps and launch.max_steps not in (None, planned_steps):
         launch = _JsonlLaunch()
         launches.append(launch)
     launch.rows.add(row | {"step": step})
-    launch.fields["max_steps"] = planned_steps or launch.fields.get("max_steps")
+    launch.max_steps = planned_steps or launch.max_steps
     launch.seconds_left = as_seconds(logged.get("remaining_time"))
 
 

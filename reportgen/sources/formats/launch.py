@@ -1,4 +1,4 @@
-"""Defines Launch, which every reader returns: rows under the state's key names, and the state's other fields.
+"""Defines Launch, which every reader returns: rows under the state's key names, a plan, an ending and an origin.
 
 A long log has millions of rows, so they are not kept as dicts. Rows with the same keys form a Block of columns:
 
@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from reportgen.run import Crash, EndSign, Final, Floats, Ints, PositionUnit, Setup
+from reportgen.run import Crash, EndSign, Final, Floats, Ints, PositionUnit, RecordedBest, Setup
 from reportgen.sources.file_names import MAX_STATE_BYTES
 from reportgen.sources.values import MAX_COUNT, MAX_ROWS, TooManyRows, as_number, check_series_count
 
@@ -68,47 +68,87 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Launch:
-    """What one start of a script logged. Where its steps go back, assemble/ may find several launches in it."""
+class Plan:
+    """What a launch set out to do. A field is None if the log does not show it."""
 
-    fields: dict[str, Any]
-    """The state's fields, such as `global_step` and `max_steps`, as far as the log shows them."""
-    blocks: list[Block]
-    row_count: int
-    cut_off: bool = False
-    """Whether the file ends too early, so that only its complete rows were read."""
-    notices: tuple[str, ...] = ()
-    setup: Setup | None = None
+    max_steps: int | None = None
+    epochs: float | None = None
+    logging_steps: int | None = None
+    save_steps: int | None = None
+    device_batch_size: int | None = None
+    patience: int | None = None
+    """That of early stopping, in evaluations."""
+
+    @property
+    def counts_epochs(self) -> bool:
+        """Return whether `epoch` counts real passes. For data of no known length, the plan is 2^63-1 epochs."""
+        return self.epochs is None or self.epochs < MAX_COUNT
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How far a launch got, and what the log shows of its end. A field is None if the log does not show it."""
+
+    step: int | None = None
+    """The step that was reached. Without it, the step of the last row counts."""
+    sign: EndSign = "never-recorded"
     crash: Crash | None = None
     """The error that ends the log."""
-    before: Row | None = None
-    """Values from before the first step that the log has apart from its rows."""
-    finals: tuple[Final, ...] = ()
-    """Values from after training that the log has apart from its rows."""
+    is_cut_off: bool = False
+    """Whether the file ends too early, so that only its complete rows were read."""
     seconds_left: float | None = None
     """An estimate of the time that training still needed where the log ends."""
     last_save: int | None = None
     """The step of the last checkpoint that the log says was saved."""
-    end_sign: EndSign = "never-recorded"
+    best: RecordedBest | None = None
+    # The totals up to `step`.
+    epoch: float | None = None
+    flops: float | None = None
+    tokens: int | None = None
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What sort of log a launch was read from, which limits what its rows can show."""
+
+    unit: PositionUnit = "step"
     has_true_steps: bool = True
     """False if the rows could only be counted, so that the log cannot be lined up with another."""
-    may_restart: bool = False
-    """Whether later launches append to such a log without a mark."""
-    has_two_writers: bool = False
-    """Whether two processes wrote the rows in turn, so that a step which goes back is no resume."""
     is_trainer_log: bool = True
     """False if any tool may have written it."""
     has_every_loss: bool = True
     """False for a table that shows the training loss only beside evaluations."""
-    unit: PositionUnit = "step"
-    part: str | None = None
-    """In a file that holds several runs, the name of the one that this log belongs to."""
+    may_restart: bool = False
+    """Whether later launches append to such a log without a mark."""
+    has_two_writers: bool = False
+    """Whether two processes wrote the rows in turn, so that a step which goes back is no resume."""
     only_scores: bool = False
     """Whether every series is an evaluation, although its name does not say so."""
     in_percent: Collection[str] = ()
     """The keys whose values have a percent sign."""
+    part: str | None = None
+    """In a file that holds several runs, the name of the one that this log belongs to."""
     error_stream: Path | None = None
     """The second file that the log was read from, if any."""
+    output_dir: str | None = None
+    """The output folder, as the training arguments in the log give it. It is private."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What one start of a script logged. Where its steps go back, assemble/ may find several launches in it."""
+
+    blocks: list[Block]
+    row_count: int
+    plan: Plan = Plan()
+    ending: Ending = Ending()
+    origin: Origin = Origin()
+    setup: Setup | None = None
+    before: Row | None = None
+    """Values from before the first step that the log has apart from its rows."""
+    finals: tuple[Final, ...] = ()
+    """Values from after training that the log has apart from its rows."""
+    notices: tuple[str, ...] = ()
 
     @cached_property
     def steps(self) -> Ints:

@@ -21,6 +21,7 @@ from pydantic_core import from_json
 from reportgen.errors import InputError
 from reportgen.sources.file_names import MAX_STATE_BYTES
 from reportgen.sources.formats.launch import Block, Launch, rows_to_blocks
+from reportgen.sources.formats.state_fields import read_ending, read_plan
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.text import decode_text
 
@@ -66,7 +67,8 @@ def read_state(path: Path, file_reader: HashingReader) -> list[Launch]:
 
     if isinstance(rows, list):
         blocks = leading.blocks + rows_to_blocks(rows, leading.row_count)
-        return [Launch(document, blocks, leading.row_count + len(rows), cut_off)]
+        ending = read_ending(document, is_cut_off=cut_off)
+        return [Launch(blocks, leading.row_count + len(rows), read_plan(document), ending)]
     if cut_off:
         raise InputError(path, "is cut off before its log begins", "an earlier checkpoint's copy may be whole")
     raise InputError(path, "is JSON with no log_history list", _NO_STATE_ADVICE)

@@ -63,7 +63,7 @@ def read_card_table(path: Path, file_reader: HashingReader) -> list[Launch]:
                 f"The card states a loss of {number(stated['eval_loss'])}, which no row of its table has. "
                 "It may come from later weights or from another data set."
             )
-    return [Launch({}, rows_to_blocks(rows, 0), len(rows), notices=(_PRECISION_NOTICE, *notices), finals=finals)]
+    return [Launch(rows_to_blocks(rows, 0), len(rows), notices=(_PRECISION_NOTICE, *notices), finals=finals)]
 
 
 def key_for_title(title: str, prefix: str = "eval_") -> str:

@@ -24,7 +24,7 @@ from reportgen.sources.formats.console.steps import (
     steps_from_epochs,
 )
 from reportgen.sources.formats.keys import EPOCH_KEYS, eval_prefixes, is_summary
-from reportgen.sources.formats.launch import Launch, refuse_too_many_rows
+from reportgen.sources.formats.launch import Ending, Launch, Origin, Plan, refuse_too_many_rows
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.values import as_positive, as_seconds
 from reportgen.wording import count, whole
@@ -53,7 +53,7 @@ def convert_launches(printed: list[ConsoleLaunch], file_name: str, error_stream:
         elif output.rows.count:
             launches.append(launch)
             last_training = output
-        elif launch.crash or output.has_banner or output.tail.alarms:
+        elif launch.ending.crash or output.has_banner or output.tail.alarms:
             launches.append(launch)
             last_training = None
     return launches
@@ -90,19 +90,22 @@ def _convert_launch(output: ConsoleLaunch, file_name: str, error_stream: Path | 
         seconds_left = as_seconds(output.furthest_bar.time_left)
 
     blocks = [replace(block, steps=steps[block.positions]) for block in output.rows.blocks()]
-    return Launch(
-        fields={"global_step": global_step, "max_steps": max_steps},
-        blocks=blocks,
-        row_count=output.rows.count,
-        notices=_notices(output, file_name, basis),
+    ending = Ending(
+        step=global_step,
+        sign="missing",
         crash=crash,
-        before=output.before,
-        last_save=max(saved_steps, default=None),
-        finals=tuple(finals),
         seconds_left=seconds_left,
-        end_sign="missing",
-        has_true_steps=has_true_steps,
-        error_stream=error_stream,
+        last_save=max(saved_steps, default=None),
+    )
+    return Launch(
+        blocks,
+        output.rows.count,
+        Plan(max_steps=max_steps or None),
+        ending,
+        Origin(has_true_steps=has_true_steps, error_stream=error_stream),
+        before=output.before,
+        finals=tuple(finals),
+        notices=_notices(output, file_name, basis),
     )
 
 
@@ -192,17 +195,19 @@ def _add_epilogue(launch: Launch, epilogue: Launch) -> Launch:
     """Return a launch with the scores and the error of its epilogue. An error of its own counts first."""
     rows = epilogue.rows_at(np.arange(epilogue.row_count))
     evaluations = [_as_final(row) for row in rows.values()]
+    error_stream = launch.origin.error_stream or epilogue.origin.error_stream
     launch = replace(
         launch,
         finals=(*launch.finals, *evaluations, *epilogue.finals),
-        error_stream=launch.error_stream or epilogue.error_stream,
+        origin=replace(launch.origin, error_stream=error_stream),
     )
-    if epilogue.crash is None:
+    ending = launch.ending
+    later_crash = epilogue.ending.crash
+    if later_crash is None:
         return launch
-    if launch.crash is None or launch.crash.is_interruption:
-        crash = replace(epilogue.crash, step=launch.fields["global_step"])
-        return replace(launch, crash=crash)
-    notice = f"A later launch ended before its first step: {epilogue.crash.event}."
+    if ending.crash is None or ending.crash.is_interruption:
+        return replace(launch, ending=replace(ending, crash=replace(later_crash, step=ending.step)))
+    notice = f"A later launch ended before its first step: {later_crash.event}."
     return replace(launch, notices=(*launch.notices, notice))
 
 

@@ -17,7 +17,7 @@ from reportgen.sources.formats.console.launches import ConsoleLaunch, launches_i
 from reportgen.sources.formats.console.reader import convert_launches
 from reportgen.sources.formats.console.scan import ProgressBar
 from reportgen.sources.formats.keys import eval_prefixes
-from reportgen.sources.formats.launch import Launch, Row, rows_to_blocks
+from reportgen.sources.formats.launch import Ending, Launch, Origin, Plan, Row, rows_to_blocks
 from reportgen.sources.formats.notebook.outputs import NotebookCell, Progress, TrainOutput, Widget, cells_in, scores_in
 from reportgen.sources.formats.trainer_table import (
     TRAINING_COLUMNS,
@@ -27,7 +27,7 @@ from reportgen.sources.formats.trainer_table import (
     split_lines_into_rows,
 )
 from reportgen.sources.hashing_reader import HashingReader
-from reportgen.sources.values import as_positive, check_series_count
+from reportgen.sources.values import as_positive, as_step, check_series_count
 
 _TRUNCATED = "Streaming output truncated"  # Colab keeps only the tail of a long stream.
 # A printed copy of log_history, which is not another training.
@@ -76,7 +76,8 @@ def read_notebook(path: Path, file_reader: HashingReader) -> list[Launch]:
 
     numbered = []
     for number, key in enumerate(sorted(trainings), 1):
-        numbered.append(replace(trainings[key], part=f"{path.stem}-{number}"))
+        launch = trainings[key]
+        numbered.append(replace(launch, origin=replace(launch.origin, part=f"{path.stem}-{number}")))
     return numbered
 
 
@@ -119,10 +120,10 @@ def _read_trainings(cell: NotebookCell, printed: list[ConsoleLaunch], file_name:
         launches = [_launch_from_table(empty_table, progress, cell.train_output)]
 
     if launches and cell.crash:
-        last = launches[-1]
-        crash = replace(cell.crash, step=last.fields["global_step"])
-        end_sign = "missing" if cell.died_in_training else last.end_sign
-        launches[-1] = replace(last, crash=crash, end_sign=end_sign)
+        ending = launches[-1].ending
+        crash = replace(cell.crash, step=ending.step)
+        sign = "missing" if cell.died_in_training else ending.sign
+        launches[-1] = replace(launches[-1], ending=replace(ending, crash=crash, sign=sign))
     return launches
 
 
@@ -163,7 +164,7 @@ def _prefer_printed_rows(
     if table.row_count > output.rows.count + 1:  # They are only a callback's selection.
         return table
 
-    last_step = table.fields["global_step"]
+    last_step = _last_step(progress, train_output)
     output.total = progress.total
     output.furthest_bar = ProgressBar(last_step, None)
     output.evidence.steps_per_epoch = _estimate_steps_per_epoch(progress, train_output)
@@ -180,9 +181,10 @@ def _prefer_printed_rows(
             output.evidence.stated.append(next(remaining_steps) if is_training else last_step)
 
     (launch,) = convert_launches([output], file_name)
-    if not launch.has_true_steps:
+    if not launch.origin.has_true_steps:
         return table
-    return replace(launch, end_sign="seen" if train_output else table.end_sign)
+    sign = "seen" if train_output else table.ending.sign
+    return replace(launch, ending=replace(launch.ending, sign=sign))
 
 
 def _launch_from_table(widget: Widget, progress: Progress, train_output: TrainOutput | None) -> Launch:
@@ -207,13 +209,12 @@ def _launch_from_table(widget: Widget, progress: Progress, train_output: TrainOu
         notices.append("The table has only whole epochs, so its steps are inferred from the progress bar.")
 
     return Launch(
-        {"global_step": last_step, "max_steps": progress.total, "num_train_epochs": progress.planned_epochs},
         rows_to_blocks(rows, 0),
         len(rows),
+        Plan(max_steps=as_step(progress.total) or None, epochs=as_positive(progress.planned_epochs)),
+        Ending(as_step(last_step), "seen" if progress.is_done else "pending", seconds_left=progress.seconds_left),
+        Origin(has_every_loss=not has_evaluations),
         notices=tuple(notices),
-        seconds_left=progress.seconds_left,
-        end_sign="seen" if progress.is_done else "pending",
-        has_every_loss=not has_evaluations,
     )
 
 

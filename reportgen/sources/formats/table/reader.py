@@ -16,7 +16,7 @@ from reportgen.errors import InputError
 from reportgen.run import Floats, Ints
 from reportgen.sources.file_names import MAX_STATE_BYTES, name_within_run
 from reportgen.sources.formats.keys import eval_prefixes
-from reportgen.sources.formats.launch import Launch, refuse_too_many_rows
+from reportgen.sources.formats.launch import Ending, Launch, Origin, refuse_too_many_rows
 from reportgen.sources.formats.table.cells import Cells, ParsedColumn, read_cells
 from reportgen.sources.formats.table.layout import Layout, exported_names, layout_of
 from reportgen.sources.formats.table.rows import (
@@ -68,7 +68,8 @@ def read_table(path: Path, file_reader: HashingReader, columns: Columns | None) 
     for run, series in series_by_run.items():
         launch = _make_launch(path, series, cells, layout)
         notices = (*launch.notices, *file_notices)
-        launches.append(replace(launch, part=run, in_percent=percent_names_by_run[run], notices=notices))
+        origin = replace(launch.origin, part=run, in_percent=percent_names_by_run[run])
+        launches.append(replace(launch, origin=origin, notices=notices))
     return launches
 
 
@@ -177,15 +178,13 @@ def _make_launch(path: Path, series: SeriesByName, cells: Cells, layout: Layout)
     for name, column in series.items():
         placed_series[name] = column.where(positions[column.rows] >= 0)
     blocks = make_blocks(placed_series, epochs, positions, sort=is_sorted)
+    only_scores = "eval" in path.stem.lower() and not training_losses and layout.value is None
     return Launch(
-        {"global_step": global_step},
         blocks,
         sum(len(block.positions) for block in blocks),
+        ending=Ending(step=global_step),
+        origin=Origin(unit=unit, is_trainer_log=False, may_restart=True, only_scores=only_scores),
         notices=tuple(notices),
-        may_restart=True,
-        is_trainer_log=False,
-        unit=unit,
-        only_scores="eval" in path.stem.lower() and not training_losses and layout.value is None,
     )
 
 

@@ -1,4 +1,4 @@
-"""Reads the fields of the state that lie outside log_history. Other kinds of log supply a few under the same names.
+"""Reads the fields of the state that lie outside log_history, which give the plan and the ending of a launch.
 
 In a trainer_state.json they look like this:
 
@@ -16,43 +16,39 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from reportgen.run import Header, RecordedBest
+from reportgen.run import RecordedBest
 from reportgen.sources.file_names import checkpoint_step
-from reportgen.sources.values import MAX_COUNT, as_finite, as_positive, as_step
+from reportgen.sources.formats.launch import Ending, Plan
+from reportgen.sources.values import as_finite, as_positive, as_step
 
 
-def read_header(fields: Mapping[str, Any]) -> Header:
-    """Return the state's fields, with None for each that is missing or unusable."""
-    epoch = None
-    planned_epochs = None
-    if counts_epochs(fields):
-        epoch = as_positive(fields.get("epoch"))
-        planned_epochs = as_positive(fields.get("num_train_epochs"))
+def read_plan(fields: Mapping[str, Any]) -> Plan:
+    """Return the plan that a state records, with None for each field that is missing or unusable."""
     patience = _callback_argument(fields, "EarlyStoppingCallback", "early_stopping_patience")
-
     # For most counts, 0 is only a placeholder.
-    return Header(
-        epoch=epoch,
-        planned_epochs=planned_epochs,
+    return Plan(
+        max_steps=as_step(fields.get("max_steps")) or None,
+        epochs=as_positive(fields.get("num_train_epochs")),
         logging_steps=as_step(fields.get("logging_steps")) or None,
         save_steps=as_step(fields.get("save_steps")) or None,
         device_batch_size=as_step(fields.get("train_batch_size")) or None,
-        flops=as_positive(fields.get("total_flos")),
-        tokens=as_step(fields.get("num_input_tokens_seen")) or None,
         patience=as_step(patience),
-        best=_recorded_best(fields),
     )
 
 
-def counts_epochs(fields: Mapping[str, Any]) -> bool:
-    """Return whether `epoch` counts real passes. For data of no known length, the plan is 2^63-1 epochs."""
-    planned_epochs = as_finite(fields.get("num_train_epochs"))
-    return planned_epochs is None or planned_epochs < MAX_COUNT
-
-
-def was_told_to_stop(fields: Mapping[str, Any]) -> bool:
-    """Return whether the state was saved after a callback, or the last step, had ended training."""
-    return _callback_argument(fields, "TrainerControl", "should_training_stop") in (True, "true")
+def read_ending(fields: Mapping[str, Any], *, is_cut_off: bool) -> Ending:
+    """Return how far training had got when the state was saved."""
+    # This is set once a callback, or the last step, has ended training.
+    was_told_to_stop = _callback_argument(fields, "TrainerControl", "should_training_stop") in (True, "true")
+    return Ending(
+        step=as_step(fields.get("global_step")),
+        sign="seen" if was_told_to_stop else "never-recorded",
+        is_cut_off=is_cut_off,
+        best=recorded_best(fields),
+        epoch=as_positive(fields.get("epoch")),
+        flops=as_positive(fields.get("total_flos")),
+        tokens=as_step(fields.get("num_input_tokens_seen")) or None,
+    )
 
 
 def checkpoint_folder(path: str) -> str:
@@ -60,7 +56,7 @@ def checkpoint_folder(path: str) -> str:
     return re.split(r"[\\/]", path.rstrip("\\/"))[-1]
 
 
-def _recorded_best(fields: Mapping[str, Any]) -> RecordedBest | None:
+def recorded_best(fields: Mapping[str, Any]) -> RecordedBest | None:
     """Return what the state says about the best checkpoint, or None if it has neither its score nor its folder."""
     path = fields.get("best_model_checkpoint")
     step_of_folder = None
