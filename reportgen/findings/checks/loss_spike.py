@@ -1,0 +1,121 @@
+"""Checks for a training loss that jumps and comes back, or that explodes where no jump can show."""
+
+import numpy as np
+
+from reportgen.analysis.facts import Facts
+from reportgen.analysis.metrics.metric import Metric
+from reportgen.config.schema import Thresholds
+from reportgen.findings.check import BREAKDOWNS, Check, Finding, Need, Outcome, Spoils
+from reportgen.findings.signals.excursions import MIN_ROWS, Excursion
+from reportgen.findings.signals.loss_jumps import find_unexplained_jumps, is_lasting
+from reportgen.findings.signals.shortfall import shortfall_of
+from reportgen.run import Run, Series
+from reportgen.wording import about, count, number, rough, whole
+
+_EXPLODED_START_RATIO = 100  # Times the usual loss. No model starts that far above where it ends, and falls so fast.
+_FIRST_DROP_RATIO = 10  # Of the first row to the second.
+_EXPLODED_POLICY_LOSS = 1000  # A policy's loss is usually below 1.
+
+
+@Check(
+    "loss-spike",
+    "Spikes in the loss",
+    needs=(Need("training-loss", min_rows=MIN_ROWS),),
+    explained_by=BREAKDOWNS,
+    question="stable",
+)
+def _loss_spike(facts: Facts, settings: Thresholds, training_loss: Metric) -> Outcome:
+    loss = training_loss.finite
+    if facts.kind == "reinforcement":
+        return _find_exploded_policy_loss(facts.run, loss) or "passed"
+    jumps = find_unexplained_jumps(facts, loss, settings)
+    spikes = [jump for jump in jumps if not is_lasting(jump)]
+    if not spikes:
+        return _find_exploded_start(loss, settings["rise"]) or "passed"
+
+    worst = max(spikes, key=lambda spike: spike.peak.value - spike.before)
+    if spikes[-1].came_back:
+        afterwards = "recovered"
+    else:
+        afterwards = "the log ends too soon to show a recovery"
+    steps = tuple(spike.start for spike in spikes)
+    return Finding(
+        severity="warning",
+        title=f"Training loss spiked at {facts.run.at(*steps)}",
+        mark=f"spike to {rough(worst.peak.value)}",
+        focus=worst.peak.step,
+        is_peak=True,
+        evidence=(
+            f"It reached {number(worst.peak.value)} at {facts.run.at(worst.peak.step)}, "
+            f"from {about(worst.before)}, and {afterwards}."
+        ),
+        advice="Look at the data and the learning rate there, and avoid a checkpoint saved just after.",
+        series=loss.name,
+        steps=steps,
+        spoils=_spoiled_by_spikes(facts, loss, spikes),
+    )
+
+
+def _spoiled_by_spikes(facts: Facts, loss: Series, spikes: list[Excursion]) -> Spoils:
+    """A spike speaks only against weights that were saved during it, unless an evaluation clears them."""
+    weights_step = facts.result.weights.step or 0
+    if not any(_is_during(spike, loss, weights_step) for spike in spikes):
+        return "nothing"
+    if not facts.result.own_scores:
+        return "perhaps-later"
+    shortfall = shortfall_of(facts)
+    if shortfall and shortfall.is_clear:
+        return "later"
+    return "nothing"
+
+
+def _is_during(spike: Excursion, loss: Series, step: int) -> bool:
+    """Return whether the last row up to a step belongs to a spike."""
+    row = int(np.searchsorted(loss.steps, step, side="right")) - 1
+    first_row = int(np.searchsorted(loss.steps, spike.start))
+    return first_row <= row < first_row + spike.rows
+
+
+def _find_exploded_start(loss: Series, min_rise: float) -> Finding | None:
+    """The first row is a mean of several steps, so it can hide a jump that has no calm row before it."""
+    first = float(loss.values[0])
+    usual = float(np.median(loss.values))
+    min_ratio = max(_EXPLODED_START_RATIO, 1 + min_rise)
+    if first < min_ratio * max(usual, 1):
+        return None
+    if first < _FIRST_DROP_RATIO * loss.values[1]:
+        return None
+    return Finding(
+        severity="warning",
+        title="Training loss appears to have exploded in the first steps",
+        mark=f"starts at {rough(first)}",
+        evidence=f"Its first row is {number(first)}, against {about(usual)} later.",
+        advice="Unless the targets are on a large scale, add a warm-up or lower the learning rate.",
+        series=loss.name,
+        steps=(int(loss.steps[0]),),
+        spoils="nothing",
+    )
+
+
+def _find_exploded_policy_loss(run: Run, loss: Series) -> Finding | None:
+    """A policy's loss is no measure of progress, but a reader who sees it reach 1e15 needs an explanation."""
+    sizes = np.abs(loss.values)
+    limit = _EXPLODED_POLICY_LOSS * max(np.median(sizes), 1)
+    huge = loss.where(sizes > limit)
+    if not huge:
+        return None
+    peak = loss.point(sizes.argmax())
+    return Finding(
+        severity="info",
+        title="The policy's loss exploded",
+        mark=f"reaches {rough(peak.value)}",
+        focus=peak.step,
+        is_peak=True,
+        evidence=(
+            f"It is beyond ±{whole(limit)} in {count(len(huge), 'row')}, "
+            f"and reached {number(peak.value)} at {run.at(peak.step)}."
+        ),
+        advice="In reinforcement learning this is often the KL term, so see whether the reward suffered.",
+        series=loss.name,
+        steps=tuple(huge.steps.tolist()),
+    )
