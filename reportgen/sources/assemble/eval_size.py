@@ -8,9 +8,9 @@ Both are rounded, so a size is a range.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from reportgen.run import RATE_ROUNDING, VALUE_ROUNDING, Run
+from reportgen.run import RATE_ROUNDING, VALUE_ROUNDING, Final, Series
 from reportgen.sources.values import as_positive, as_step
 
 PRINTED_ROUNDING = 0.0005  # As a share. Console output has 4 significant digits.
@@ -22,9 +22,9 @@ Size = tuple[float, float]
 """The smallest and the largest possible number of examples."""
 
 
-def eval_sizes(run: Run) -> dict[str, Size]:
+def eval_sizes(series: Mapping[str, Series], finals: Sequence[Final]) -> dict[str, Size]:
     """Return the size of each eval set, by its prefix."""
-    logged = _logged_values(run)
+    logged = _logged_values(series, finals)
     sizes: dict[str, Size] = {}
 
     for key, speeds in logged.items():
@@ -82,13 +82,13 @@ def overlap(first: Size, second: Size) -> Size | None:
     return (low, high) if low <= high else None
 
 
-def _logged_values(run: Run) -> dict[str, list[float]]:
+def _logged_values(all_series: Mapping[str, Series], finals: Sequence[Final]) -> dict[str, list[float]]:
     """Return the first values of each series, and the final value of each key that has no series."""
     logged = {}
-    for final in run.final:
+    for final in finals:
         for key, value in final.values.items():
             logged[key] = [value]
-    for name, series in run.series.items():
+    for name, series in all_series.items():
         logged[name] = series.values[:_EVALUATIONS_USED].tolist()
     return logged
 

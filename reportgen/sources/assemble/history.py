@@ -1,6 +1,6 @@
-"""Makes a Run of one launch: a series for each key, and the values that lie on no curve.
+"""Makes a Training of one launch: a series for each key, and the values that lie on no curve.
 
-A log has a row for each logging call, and a Run has a series for each key:
+A log has a row for each logging call, and a Training has a series for each key:
 
     {"step": 10, "loss": 2.1}              loss:       2.1 at step 10, and 1.7 at step 20
     {"step": 20, "loss": 1.7}
@@ -21,12 +21,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reportgen.run import Damage, Final, Flags, Floats, Header, Ints, Run, Series, Setup, Summary
+from reportgen.run import Damage, Final, Flags, Floats, Ints, Series, Setup, Summary
 from reportgen.sources.assemble.placement import Placement, insert_score_before_training, place_rows
 from reportgen.sources.file_names import name_within_run
 from reportgen.sources.formats.keys import EPOCH_KEYS, eval_prefixes, has_the_trainers_keys, strip_train_prefix
 from reportgen.sources.formats.launch import STEP_KEYS, Block, Launch
 from reportgen.sources.public_names import public_key
+from reportgen.sources.training import Training
 from reportgen.sources.values import as_finite, as_positive, check_series_count, numbers_in
 from reportgen.wording import count, listing, shortened
 
@@ -52,67 +53,46 @@ class _SeriesPiece(NamedTuple):
     prefix: str | None
 
 
-def run_from_launch(launch: Launch, path: Path, name: str) -> Run:
-    """Return the run that this launch describes by itself. `path` is the log that it was read from."""
+def training_from_launch(launch: Launch, path: Path) -> Training:
+    """Return the training that this launch describes by itself. `path` is the log that it was read from."""
     launch = insert_score_before_training(launch)
     history = _read_history(launch)
     placement = history.placement
     series = _label_series(history.series, launch)
 
-    global_step = launch.ending.step
-    if global_step is None or placement.steps_inferred:
-        global_step = placement.last_step
+    ending = launch.ending
+    if ending.step is None or placement.steps_inferred:
+        ending = replace(ending, step=placement.last_step)
 
-    max_steps = launch.plan.max_steps
+    plan = launch.plan
     if placement.counts_rows:  # A count of rows says nothing of how much of the plan was done.
-        max_steps = None
+        plan = replace(plan, max_steps=None)
+
+    origin = launch.origin
+    if has_the_trainers_keys(series):
+        origin = replace(origin, is_trainer_log=True)
 
     file_name = name_within_run(path)
     sources = [file_name]
-    if launch.origin.error_stream:
-        sources.append(name_within_run(launch.origin.error_stream))
+    if origin.error_stream:
+        sources.append(name_within_run(origin.error_stream))
 
     damage = None
-    if launch.ending.is_cut_off:
+    if ending.is_cut_off:
         damage = Damage(file_name, launch.row_count, placement.last_step)
 
-    return Run(
-        name=name,
-        global_step=global_step,
-        max_steps=max_steps,
+    return Training(
         series=series,
-        sources=tuple(sources),
-        is_trainer_log=launch.origin.is_trainer_log or has_the_trainers_keys(series),
-        has_every_loss=launch.origin.has_every_loss,
-        unit=launch.origin.unit,
-        has_true_steps=launch.origin.has_true_steps,
-        epochs=history.epochs if launch.plan.counts_epochs else None,
-        header=_header(launch),
+        epochs=history.epochs,
+        plan=plan,
+        ending=ending,
+        origin=origin,
         summary=_closing_summary(history.finals),
-        final=(*history.finals, *launch.finals),
+        finals=(*history.finals, *launch.finals),
         setup=launch.setup or Setup(),
-        end_sign=launch.ending.sign,
-        damage=damage,
-        crash=launch.ending.crash,
-        last_save=launch.ending.last_save,
-        seconds_left=launch.ending.seconds_left,
+        sources=tuple(sources),
         notices=(*launch.notices, *history.notices),
-    )
-
-
-def _header(launch: Launch) -> Header:
-    plan = launch.plan
-    ending = launch.ending
-    return Header(
-        epoch=ending.epoch if plan.counts_epochs else None,
-        planned_epochs=plan.epochs if plan.counts_epochs else None,
-        logging_steps=plan.logging_steps,
-        save_steps=plan.save_steps,
-        device_batch_size=plan.device_batch_size,
-        flops=ending.flops,
-        tokens=ending.tokens,
-        patience=plan.patience,
-        best=ending.best,
+        damage=damage,
     )
 
 

@@ -1,4 +1,4 @@
-"""Tells whether two logs belong to one training, and joins them into one Run.
+"""Tells whether two logs belong to one training, and joins them.
 
 No log carries an id of its training, so the logged values have to decide. Two logs can be related in two ways.
 
@@ -15,15 +15,17 @@ Or the later one may be a resume of the earlier one. `resumed_from` finds the ch
     later           30 40 50      It began one logging interval before its first row, so at step 20.
     joined    10 20 from `earlier`, and 30 40 50 from `later`
 
-Every log here is already a Run. `trainings` decides which pairs to compare.
+`trainings` decides which pairs to compare.
 """
 
 from dataclasses import fields, replace
 
 import numpy as np
 
-from reportgen.run import Crash, Final, Header, Ints, Run, Series, Setup
+from reportgen.run import Crash, Final, Ints, Series, Setup
 from reportgen.sources.formats.keys import is_timing
+from reportgen.sources.formats.launch import Plan
+from reportgen.sources.training import Training
 from reportgen.wording import count, whole
 
 # Console output has 4 significant digits or 4 decimals.
@@ -38,8 +40,8 @@ _SETTINGS_KEPT_BY_A_RESUME = ("seed", "per_device_train_batch_size")
 # Do two logs record the same training?
 
 
-def logs_agree(first: Run, second: Run) -> bool | None:
-    """Return whether two runs logged the same values at the steps that they share, or None if they share none.
+def logs_agree(first: Training, second: Training) -> bool | None:
+    """Return whether two logs have the same values at the steps that they share, or None if they share none.
 
     False shows that they are different trainings. None shows nothing: one may be the resume of the other.
     """
@@ -58,12 +60,12 @@ def logs_agree(first: Run, second: Run) -> bool | None:
     return min(shares) >= _MIN_SHARE_THAT_AGREES
 
 
-def same_training(first: Run, second: Run) -> bool:
+def same_training(first: Training, second: Training) -> bool:
     """Return whether two logs show the same training.
 
     If either only counts its rows, their steps cannot be lined up, so their losses are compared in order.
     """
-    if first.has_true_steps and second.has_true_steps:
+    if first.origin.has_true_steps and second.origin.has_true_steps:
         return bool(logs_agree(first, second)) and plans_agree(first, second)
 
     if "loss" not in first.series or "loss" not in second.series:
@@ -80,11 +82,11 @@ def same_training(first: Run, second: Run) -> bool:
     )
 
 
-def plans_agree(first: Run, second: Run) -> bool:
-    """Return whether two runs may have planned the same number of steps."""
-    if first.max_steps is None or second.max_steps is None:
+def plans_agree(first: Training, second: Training) -> bool:
+    """Return whether two logs may have planned the same number of steps."""
+    if first.plan.max_steps is None or second.plan.max_steps is None:
         return True
-    return first.max_steps == second.max_steps
+    return first.plan.max_steps == second.plan.max_steps
 
 
 def _share_that_agrees(name: str, first: Series, second: Series) -> float | None:
@@ -109,7 +111,7 @@ def _share_that_agrees(name: str, first: Series, second: Series) -> float | None
 # Does one log resume the other?
 
 
-def resumed_from(earlier: Run, later: Run) -> int | None:
+def resumed_from(earlier: Training, later: Training) -> int | None:
     """Return the step of the checkpoint from which `later` continued `earlier`, or None if it did not.
 
     This asks for little evidence, and suits logs that are known to follow one another. For others, `fit_as_a_resume`
@@ -119,21 +121,21 @@ def resumed_from(earlier: Run, later: Run) -> int | None:
     if not len(steps):
         # It logged nothing, but its progress bar may show that it began far in.
         last_logged = int(_training_steps(earlier).max(initial=0))
-        if last_logged and _reached_step(later) >= last_logged:
-            return earlier.global_step
+        if last_logged and later.step >= last_logged:
+            return earlier.ending.step
         return None
 
     interval = _logging_interval(earlier, later)
     checkpoint = int(steps[0]) - interval
     began_afresh = checkpoint <= 0
     # The earlier launch may have saved up to one interval after its last row.
-    was_never_reached = checkpoint > _reached_step(earlier) + interval
+    was_never_reached = checkpoint > earlier.step + interval
     if began_afresh or was_never_reached or _settings_differ(earlier, later):
         return None
     return checkpoint
 
 
-def fit_as_a_resume(earlier: Run, later: Run) -> float:
+def fit_as_a_resume(earlier: Training, later: Training) -> float:
     """Return 0 unless `later` may be the resume of `earlier`, and else up to 1, by how well it continues the loss.
 
     In a sweep, a resume can fit the steps and the plan of several trainings. The loss then tells them apart.
@@ -154,22 +156,22 @@ def fit_as_a_resume(earlier: Run, later: Run) -> float:
     return 1 / (1 + gap)
 
 
-def first_step(run: Run) -> int:
+def first_step(training: Training) -> int:
     """Return the step of the first training row, or 0 if there is none."""
-    steps = _training_steps(run)
+    steps = _training_steps(training)
     return int(steps[0]) if len(steps) else 0
 
 
-def _surely_resumed_from(earlier: Run, later: Run) -> int | None:
+def _surely_resumed_from(earlier: Training, later: Training) -> int | None:
     """Do what `resumed_from` does, for two logs that need not have followed one another. That takes more evidence."""
-    if not (earlier.has_true_steps and later.has_true_steps):
+    if not (earlier.origin.has_true_steps and later.origin.has_true_steps):
         return None
     checkpoint = resumed_from(earlier, later)
     if checkpoint is None or not 0 < first_step(earlier) <= checkpoint:
         return None
 
     if earlier.has_ended:  # It can only have been trained further, from its last step.
-        return checkpoint if checkpoint == earlier.global_step else None
+        return checkpoint if checkpoint == earlier.ending.step else None
 
     # Where the steps overlap, the losses may differ, but the learning rate follows the same schedule.
     if not plans_agree(earlier, later):
@@ -179,43 +181,39 @@ def _surely_resumed_from(earlier: Run, later: Run) -> int | None:
     return checkpoint
 
 
-def _only_learning_rate(run: Run) -> Run:
+def _only_learning_rate(training: Training) -> Training:
     series = {}
-    if "learning_rate" in run.series:
-        series["learning_rate"] = run.series["learning_rate"]
-    return replace(run, series=series)
+    if "learning_rate" in training.series:
+        series["learning_rate"] = training.series["learning_rate"]
+    return replace(training, series=series)
 
 
-def _logging_interval(earlier: Run, later: Run) -> int:
+def _logging_interval(earlier: Training, later: Training) -> int:
     """Return the number of steps between two training rows of `later`, which must have at least one."""
-    for run in (later, earlier):
-        steps = _training_steps(run)
+    for training in (later, earlier):
+        steps = _training_steps(training)
         if len(steps) > 1:
             return int(np.median(np.diff(steps)))
-    return later.header.logging_steps or first_step(later)
+    return later.plan.logging_steps or first_step(later)
 
 
-def _settings_differ(earlier: Run, later: Run) -> bool:
-    """Return whether both runs state all the settings that a resume keeps, and any of those differs."""
+def _settings_differ(earlier: Training, later: Training) -> bool:
+    """Return whether both logs state all the settings that a resume keeps, and any of those differs."""
     before = [earlier.setup.hyperparameters.get(name) for name in _SETTINGS_KEPT_BY_A_RESUME]
     after = [later.setup.hyperparameters.get(name) for name in _SETTINGS_KEPT_BY_A_RESUME]
     return None not in before and None not in after and before != after
 
 
-def _training_steps(run: Run) -> Ints:
+def _training_steps(training: Training) -> Ints:
     """Return the steps of the series that training logged most often."""
-    training = [series.steps for series in run.series.values() if not series.prefix]
-    return max(training, key=len, default=np.zeros(0, dtype=np.int64))
-
-
-def _reached_step(run: Run) -> int:
-    return run.global_step or 0
+    candidates = [series.steps for series in training.series.values() if not series.prefix]
+    return max(candidates, key=len, default=np.zeros(0, dtype=np.int64))
 
 
 # Joining two logs
 
 
-def join_resume(earlier: Run, later: Run, checkpoint: int) -> Run:
+def join_resume(earlier: Training, later: Training, checkpoint: int) -> Training:
     """Join a launch and its resume, which gives the ending.
 
     What the earlier launch logged past the checkpoint was abandoned, and is left out.
@@ -229,8 +227,8 @@ def join_resume(earlier: Run, later: Run, checkpoint: int) -> Run:
         )
 
     crashes = list(earlier.earlier_crashes)
-    if earlier.crash:
-        crashes.append(earlier.crash)
+    if earlier.ending.crash:
+        crashes.append(earlier.ending.crash)
     crashes += later.earlier_crashes
 
     return replace(
@@ -242,32 +240,32 @@ def join_resume(earlier: Run, later: Run, checkpoint: int) -> Run:
     )
 
 
-def merge_logs(exact: Run, other: Run) -> Run:
+def merge_logs(exact: Training, other: Training) -> Training:
     """Join two logs of one training.
 
     Values in `exact` take priority, and the log that goes further gives the ending. If `other` adds nothing, the result
     is `exact` itself, so that the report does not depend on the file of `other`.
     """
-    run = _fill_gaps(exact, other)
+    training = _fill_gaps(exact, other)
 
     goes_further = _goes_further(other, exact)
     adds_crash = _adds_crash(other, exact)
     if goes_further or (adds_crash and not exact.summary):
-        run = _take_ending(run, other)
+        training = _take_ending(training, other)
     elif adds_crash:  # Training had finished, and the script failed afterwards.
-        run = replace(run, crash=other.crash)
-    run = replace(run, earlier_crashes=_earlier_crashes(run, other))
+        training = replace(training, ending=replace(training.ending, crash=other.ending.crash))
+    training = replace(training, earlier_crashes=_earlier_crashes(training, other))
 
     # Only the console may have the scores of a last evaluate() or predict().
     if other.summary and not goes_further:
-        run = replace(run, final=(*run.final, *_new_scores_after_training(run, other)))
+        training = replace(training, finals=(*training.finals, *_new_scores_after_training(training, other)))
 
-    adds_rows = _value_count(run) > _value_count(exact)
+    adds_rows = _value_count(training) > _value_count(exact)
     adds_facts = (
-        len(run.final) > len(exact.final)
-        or run.setup != exact.setup
-        or run.max_steps != exact.max_steps
-        or run.earlier_crashes != exact.earlier_crashes
+        len(training.finals) > len(exact.finals)
+        or training.setup != exact.setup
+        or training.plan.max_steps != exact.plan.max_steps
+        or training.earlier_crashes != exact.earlier_crashes
     )
     if not (adds_rows or adds_facts or goes_further or adds_crash):
         return exact
@@ -276,14 +274,14 @@ def merge_logs(exact: Run, other: Run) -> Run:
     if adds_rows:
         notices += other.notices
     return replace(
-        run,
+        training,
         sources=_unique(*exact.sources, *other.sources),
         notices=_unique(*notices),
         resumes=exact.resumes or other.resumes,
     )
 
 
-def add_later_evaluation(run: Run, evaluation: Run) -> Run:
+def add_later_evaluation(training: Training, evaluation: Training) -> Training:
     """Add the scores of an evaluate() after training, which writes an event file of its own."""
     values = {}
     prefixes = {}
@@ -292,9 +290,9 @@ def add_later_evaluation(run: Run, evaluation: Run) -> Run:
             values[name] = float(series.values[-1])
             prefixes[name] = series.prefix
     return replace(
-        run,
-        final=(*run.final, Final("after-summary", values, prefixes)),
-        sources=_unique(*run.sources, *evaluation.sources),
+        training,
+        finals=(*training.finals, Final("after-summary", values, prefixes)),
+        sources=_unique(*training.sources, *evaluation.sources),
     )
 
 
@@ -311,8 +309,8 @@ def merge_setups(first: Setup, second: Setup) -> Setup:
     )
 
 
-def _fill_gaps(preferred: Run, fallback: Run, up_to_step: int | None = None) -> Run:
-    """Return `preferred`, with the rows, header fields and settings that it lacks taken from `fallback`.
+def _fill_gaps(preferred: Training, fallback: Training, up_to_step: int | None = None) -> Training:
+    """Return `preferred`, with the rows, the plan and the settings that it lacks taken from `fallback`.
 
     With `up_to_step`, the rows of `fallback` after that step are not used.
     """
@@ -322,18 +320,21 @@ def _fill_gaps(preferred: Run, fallback: Run, up_to_step: int | None = None) -> 
         if extended:
             series[name] = extended
 
-    header = {}
-    for field in fields(Header):
-        preferred_value = getattr(preferred.header, field.name)
-        header[field.name] = preferred_value or getattr(fallback.header, field.name)
+    plan = {}
+    for field in fields(Plan):
+        plan[field.name] = getattr(preferred.plan, field.name) or getattr(fallback.plan, field.name)
 
+    ending = replace(
+        preferred.ending,
+        last_save=preferred.ending.last_save or fallback.ending.last_save,
+        best=preferred.ending.best or fallback.ending.best,
+    )
     return replace(
         preferred,
         series=series,
         epochs=_extend_series(preferred.epochs, fallback.epochs, up_to_step),
-        max_steps=preferred.max_steps or fallback.max_steps,
-        last_save=preferred.last_save or fallback.last_save,
-        header=Header(**header),
+        plan=Plan(**plan),
+        ending=ending,
         setup=merge_setups(preferred.setup, fallback.setup),
     )
 
@@ -360,63 +361,58 @@ def _extend_series(
     )
 
 
-def _goes_further(other: Run, exact: Run) -> bool:
+def _goes_further(other: Training, exact: Training) -> bool:
     """Return whether `other` reaches a later step than `exact`, or is the only one with the closing summary."""
-    if _reached_step(other) > _reached_step(exact):
+    if other.step > exact.step:
         return True
     return other.summary is not None and exact.summary is None
 
 
-def _adds_crash(other: Run, exact: Run) -> bool:
+def _adds_crash(other: Training, exact: Training) -> bool:
     """Return whether `other` shows an error that ended the training, and `exact` does not."""
-    if not other.crash or exact.crash or _reached_step(other) < _reached_step(exact):
+    if not other.ending.crash or exact.ending.crash or other.step < exact.step:
         return False
     # If `exact` has the summary, a crash counts only if it came after that same summary. Else a later launch has got
     # past it.
     return exact.summary is None or other.summary is not None
 
 
-def _take_ending(run: Run, other: Run) -> Run:
-    """Replace everything that describes how a run ended by what `other` says."""
-    kept_finals = [final for final in run.final if final.source in ("no-step", "earlier-summary")]
-    return replace(
-        run,
-        # These totals were counted up to the step at which the run seemed to end.
-        header=replace(run.header, epoch=None, flops=None, tokens=None),
-        damage=None,
-        final=(*kept_finals, *other.final),
-        summary=other.summary,
-        end_sign=other.end_sign,
-        global_step=other.global_step,
-        crash=other.crash,
-        seconds_left=other.seconds_left or run.seconds_left,
+def _take_ending(training: Training, other: Training) -> Training:
+    """Replace everything that describes how a training ended by what `other` says."""
+    kept_finals = [final for final in training.finals if final.source in ("no-step", "earlier-summary")]
+    ending = replace(
+        other.ending,
+        best=training.ending.best,
+        last_save=training.ending.last_save,
+        seconds_left=other.ending.seconds_left or training.ending.seconds_left,
     )
+    return replace(training, ending=ending, damage=None, summary=other.summary, finals=(*kept_finals, *other.finals))
 
 
-def _earlier_crashes(run: Run, other: Run) -> tuple[Crash, ...]:
+def _earlier_crashes(training: Training, other: Training) -> tuple[Crash, ...]:
     """Return the errors that the training has got past, as either log shows them."""
-    if crashes := run.earlier_crashes or other.earlier_crashes:
+    if crashes := training.earlier_crashes or other.earlier_crashes:
         return crashes
-    if other.crash and not run.crash and _reached_step(other) < _reached_step(run):
-        return (other.crash,)
+    if other.ending.crash and not training.ending.crash and other.step < training.step:
+        return (other.ending.crash,)
     return ()
 
 
-def _new_scores_after_training(run: Run, other: Run) -> list[Final]:
-    """Return the rows after the summary of `other` that have a key which the run's final values lack."""
+def _new_scores_after_training(training: Training, other: Training) -> list[Final]:
+    """Return the rows after the summary of `other` that have a key which the training's final values lack."""
     known_keys: set[str] = set()
-    for final in run.final:
+    for final in training.finals:
         known_keys.update(final.values)
 
     scores = []
-    for final in other.final:
+    for final in other.finals:
         if final.source == "after-summary" and not known_keys.issuperset(final.values):
             scores.append(final)
     return scores
 
 
-def _value_count(run: Run) -> int:
-    return sum(map(len, run.series.values()))
+def _value_count(training: Training) -> int:
+    return sum(map(len, training.series.values()))
 
 
 def _unique(*texts: str) -> tuple[str, ...]:

@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reportgen.run import ALL_RESULTS, VALUE_ROUNDING, Final, Run, Series, Setup
+from reportgen.run import ALL_RESULTS, VALUE_ROUNDING, Final, Series, Setup
 from reportgen.sources.assemble.eval_size import PRINTED_ROUNDING, eval_sizes, overlap
 from reportgen.sources.assemble.merge import merge_setups
 from reportgen.sources.file_names import (
@@ -33,6 +33,7 @@ from reportgen.sources.file_names import (
 )
 from reportgen.sources.hashing_reader import hash_on_disk
 from reportgen.sources.setup.side_files import SideFiles
+from reportgen.sources.training import Training
 from reportgen.wording import number
 
 # Copying a folder spreads its times a little, and with large checkpoints by more. Those take long to train, so the
@@ -76,7 +77,7 @@ class FileTimes:
     def is_older_than(
         self,
         path: Path,
-        run: Run,
+        training: Training,
         log: Path,
         find_references: Callable[[], list[_ReferenceFile]] = list,
     ) -> bool:
@@ -89,7 +90,7 @@ class FileTimes:
             age = _seconds_between(path, log)
         except OSError:
             return False
-        margin = _margin_seconds(run, progress=1)
+        margin = _margin_seconds(training, progress=1)
         if age < -margin:  # The file was saved again long after the log, so no earlier decision holds.
             return False
         looks_old = age > margin
@@ -100,10 +101,10 @@ class FileTimes:
         decision = _short_hash(f"{file_hash} {hash_on_disk(log)}")
         if decision in self.remembered:
             is_older = True
-        elif not looks_old or (hash_of_training(run), file_hash) in self.accepted:
+        elif not looks_old or (hash_of_training(training), file_hash) in self.accepted:
             is_older = False
         else:
-            is_older = all(_predates(path, reference, run) for reference in find_references())
+            is_older = all(_predates(path, reference, training) for reference in find_references())
 
         if is_older:
             self.decisions.append(decision)
@@ -117,7 +118,7 @@ class Ownership:
     An *objection* is the reason not to use a file, worded for that notice. It is "" if there is none.
     """
 
-    run: Run
+    training: Training
     log: Path
     side_files: SideFiles
     times: FileTimes
@@ -210,12 +211,12 @@ class Ownership:
     # What the time of a file shows
 
     def _is_too_old(self, path: Path) -> bool:
-        return self.times.is_older_than(path, self.run, self.log, self._reference_files)
+        return self.times.is_older_than(path, self.training, self.log, self._reference_files)
 
     def _reference_files(self) -> list[_ReferenceFile]:
         """Return the training's states, and the files in the root whose contents tie them to the log."""
         references = []
-        last_step = self.run.global_step or 1
+        last_step = self.training.ending.step or 1
         for path in self.states:
             step = checkpoint_step(path.parent.name) or last_step
             references.append(_ReferenceFile(path, progress=step / last_step))
@@ -235,11 +236,11 @@ class Ownership:
         arguments = setup.hyperparameters
 
         steps = arguments.get("max_steps")
-        if steps and self.run.max_steps and steps != self.run.max_steps:
+        if steps and self.training.plan.max_steps and steps != self.training.plan.max_steps:
             return "it plans another number of steps than the log"
 
         epochs = arguments.get("num_train_epochs")
-        planned = self.run.header.planned_epochs
+        planned = self.training.plan.epochs if self.training.plan.counts_epochs else None
         if isinstance(epochs, int | float) and planned and math.ceil(epochs) != math.ceil(planned):
             return "it plans another number of epochs than the log"
 
@@ -250,9 +251,9 @@ class Ownership:
 
     def _contradicts_learning_rate(self, rate: float) -> bool:
         """Return whether the logged schedule cannot have had this rate as its peak."""
-        if "learning_rate" not in self.run.series:
+        if "learning_rate" not in self.training.series:
             return False
-        logged = self.run.series["learning_rate"].finite().values
+        logged = self.training.series["learning_rate"].finite().values
         if not len(logged):
             return False
 
@@ -260,14 +261,14 @@ class Ownership:
         if highest > _HIGHEST_PEAK_RATE * rate:
             return True
         # A low rate shows nothing unless the log has passed the peak of its schedule.
-        has_whole_schedule = self.run.has_ended and len(logged) >= _ROWS_THAT_SHOW_A_PEAK
+        has_whole_schedule = self.training.has_ended and len(logged) >= _ROWS_THAT_SHOW_A_PEAK
         has_peaked = has_whole_schedule and logged[-1] < highest
         return bool(has_peaked and highest < _LOWEST_PEAK_RATE * rate)
 
     def _objection_to_results(self, results: Final) -> str:
-        last_epoch = self.run.header.epoch
-        if not last_epoch and self.run.epochs:
-            last_epoch = float(self.run.epochs.values[-1])
+        last_epoch = self.training.ending.epoch
+        if not last_epoch and self.training.epochs:
+            last_epoch = float(self.training.epochs.values[-1])
         if results.epoch and last_epoch and abs(results.epoch - last_epoch) > _EPOCH_ROUNDING:
             written_at = number(results.epoch)
             return f"it was written at epoch {written_at}, and the log ends at {number(last_epoch)}"
@@ -284,17 +285,17 @@ class Ownership:
         The log must have it if it has evaluated its last weights on the same data.
         """
         loss = results.values.get("eval_loss", math.nan)
-        curve = self.run.series.get("eval_loss")
+        curve = self.training.series.get("eval_loss")
         if curve is None or not math.isfinite(loss):
             return False
         if self._has_eval_loss(curve, loss, tolerance=_SAME_LOSS_TOLERANCE):
             return False
 
-        size_in_log = eval_sizes(self.run).get("eval")
-        size_in_results = eval_sizes(replace(self.run, series={}, final=(results,))).get("eval")
+        size_in_log = eval_sizes(self.training.series, self.training.finals).get("eval")
+        size_in_results = eval_sizes({}, [results]).get("eval")
         if size_in_log and size_in_results and not overlap(size_in_log, size_in_results):
             return False
-        return bool(curve.steps[-1] == self.run.global_step)
+        return bool(curve.steps[-1] == self.training.ending.step)
 
     # Contents that tie a file to the log
 
@@ -316,15 +317,15 @@ class Ownership:
     def _run_time_matches(self, results: Final) -> bool | None:
         """Return whether results have the log's run time, or None if either lacks one."""
         stated = results.values.get("train_runtime")
-        logged = _run_time(self.run)
+        logged = _run_time(self.training)
         if not stated or not logged:
             return None
         return math.isclose(stated, logged, rel_tol=PRINTED_ROUNDING, abs_tol=VALUE_ROUNDING)
 
     def _first_loss_matches(self, first_loss: float | None) -> bool | None:
         """Return whether a record's first loss is the log's, or None if either lacks one or training was resumed."""
-        losses = self.run.series.get("loss")
-        if not first_loss or not losses or self.run.resumes:
+        losses = self.training.series.get("loss")
+        if not first_loss or not losses or self.training.resumes:
             return None
         logged = losses.values[0]
         if self.log.name == STATE:  # Only other kinds of log round the value.
@@ -336,7 +337,7 @@ class Ownership:
 
         A similar training has similar losses, so this allows for rounding and nothing more.
         """
-        curve = self.run.series.get("eval_loss")
+        curve = self.training.series.get("eval_loss")
         if curve is None or not loss:
             return False
         rounding = 0 if self.log.name == STATE else PRINTED_ROUNDING
@@ -345,23 +346,23 @@ class Ownership:
     def _has_eval_loss(self, curve: Series, loss: float, tolerance: float) -> bool:
         """Return whether the curve or a final value has this eval loss, within a relative tolerance."""
         logged = list(curve.values)
-        for final in self.run.final:
+        for final in self.training.finals:
             logged.append(final.values.get("eval_loss", math.nan))
         return bool(np.isclose(logged, loss, rtol=tolerance, atol=VALUE_ROUNDING).any())
 
 
-def hash_of_training(run: Run) -> str:
+def hash_of_training(training: Training) -> str:
     """Return a hash that tells one training from another, and stays the same if its log is edited or reformatted.
 
     It covers the last step, the run time and the last three values of each loss. In a log with neither a loss nor a run
     time, all series stand in for the losses.
     """
-    runtime = _run_time(run)
-    names = [name for name in sorted(run.series) if name.endswith("loss")]
+    runtime = _run_time(training)
+    names = [name for name in sorted(training.series) if name.endswith("loss")]
     if not names and runtime is None:
-        names = sorted(run.series)
-    last_values = [run.series[name].values[-3:].tolist() for name in names]
-    return _short_hash(repr((run.global_step, runtime, last_values)))
+        names = sorted(training.series)
+    last_values = [training.series[name].values[-3:].tolist() for name in names]
+    return _short_hash(repr((training.ending.step, runtime, last_values)))
 
 
 def _drop_stale_values(kept: list[Final], left_out: list[Final]) -> list[Final]:
@@ -393,17 +394,17 @@ def _first_named(file_name: str, files: Sequence[Path]) -> Path | None:
     return None
 
 
-def _predates(path: Path, reference: _ReferenceFile, run: Run) -> bool:
+def _predates(path: Path, reference: _ReferenceFile, training: Training) -> bool:
     """Return whether a file is older than the start of the training, as far as one reference shows it."""
     try:
-        return _seconds_between(path, reference.path) > _margin_seconds(run, reference.progress)
+        return _seconds_between(path, reference.path) > _margin_seconds(training, reference.progress)
     except OSError:
         return True
 
 
-def _margin_seconds(run: Run, progress: float) -> float:
+def _margin_seconds(training: Training, progress: float) -> float:
     """Return how much older than a reference a file of the same training can be, given the reference's progress."""
-    runtime = _run_time(run)
+    runtime = _run_time(training)
     if not runtime:
         return _MARGIN_SECONDS_WITHOUT_A_RUN_TIME
     return _MARGIN_SECONDS + runtime * progress
@@ -416,8 +417,8 @@ def _seconds_between(earlier: Path, later: Path) -> float:
     return later.stat().st_mtime - earlier.stat().st_mtime
 
 
-def _run_time(run: Run) -> float | None:
-    return run.summary.runtime if run.summary else None
+def _run_time(training: Training) -> float | None:
+    return training.summary.runtime if training.summary else None
 
 
 def _short_hash(text: str) -> str:

@@ -1,8 +1,10 @@
 """Takes paths and addresses out of a run's keys. A script that names its eval sets after their files logs them."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
-from reportgen.run import Final, Run, Series, Setup
+from reportgen.run import Final, Series, Setup
 from reportgen.sources.public_names import private_part, public_key
 from reportgen.wording import listing
 
@@ -61,10 +63,26 @@ class _KeyCleaner:
         return replace(setup, hyperparameters=hyperparameters, selection_metric=metric)
 
 
-def remove_private_text(run: Run) -> Run:
-    """Return the run with every key as it may be published, and with a notice if any key has changed."""
-    prefix_by_key = {name: series.prefix for name, series in run.series.items()}
-    for final in (*run.final, *run.foreign_results):
+class PublicKeys(NamedTuple):
+    """Everything of a run that has keys, under the keys that may be published."""
+
+    series: dict[str, Series]
+    finals: tuple[Final, ...]
+    foreign_results: tuple[Final, ...]
+    setup: Setup
+    notices: list[str]
+    """It has a notice if any key has changed."""
+
+
+def remove_private_text(
+    all_series: Mapping[str, Series],
+    finals: Sequence[Final],
+    foreign_results: Sequence[Final],
+    setup: Setup,
+) -> PublicKeys:
+    """Return these parts of a run with every key as it may be published."""
+    prefix_by_key = {name: series.prefix for name, series in all_series.items()}
+    for final in (*finals, *foreign_results):
         for key in final.values:
             prefix_by_key[key] = final.prefixes.get(key)
     cleaner = _KeyCleaner(prefix_by_key)
@@ -74,16 +92,15 @@ def remove_private_text(run: Run) -> Run:
         cleaned = cleaner.clean_key(key)
         if cleaned != key:
             changed_keys.append(cleaned)
-    notices = run.notices
+    notices = []
     if changed_keys:
-        notices += (f"A path or an address was removed from {listing(changed_keys, 3)}.",)
+        notices.append(f"A path or an address was removed from {listing(changed_keys, 3)}.")
 
-    cleaned_series = map(cleaner.clean_series, run.series.values())
-    return replace(
-        run,
-        notices=notices,
+    cleaned_series = map(cleaner.clean_series, all_series.values())
+    return PublicKeys(
         series={series.name: series for series in cleaned_series},
-        final=tuple(map(cleaner.clean_final, run.final)),
-        foreign_results=tuple(map(cleaner.clean_final, run.foreign_results)),
-        setup=cleaner.clean_setup(run.setup),
+        finals=tuple(map(cleaner.clean_final, finals)),
+        foreign_results=tuple(map(cleaner.clean_final, foreign_results)),
+        setup=cleaner.clean_setup(setup),
+        notices=notices,
     )

@@ -19,8 +19,8 @@ from typing import NamedTuple
 import numpy as np
 
 from reportgen.errors import InputError
-from reportgen.run import Ints, Run
-from reportgen.sources.assemble.history import run_from_launch
+from reportgen.run import Ints
+from reportgen.sources.assemble.history import training_from_launch
 from reportgen.sources.assemble.merge import logs_agree
 from reportgen.sources.assemble.ownership import FileTimes
 from reportgen.sources.assemble.placement import place_rows
@@ -29,6 +29,7 @@ from reportgen.sources.formats.kinds import LOG_KINDS, is_earlier_copy
 from reportgen.sources.formats.launch import Launch
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.source import Source
+from reportgen.sources.training import Training
 from reportgen.sources.values import explain_exceeded_limits
 from reportgen.wording import listing
 
@@ -44,25 +45,25 @@ class _Reach(NamedTuple):
 
 
 @dataclass(eq=False)
-class Training:
-    """The states that one training left. `path`, `launch` and `run` are those of the one that reaches furthest."""
+class TrainingStates:
+    """The states that one training left. `path`, `launch` and `training` are those of the one that reaches furthest."""
 
     path: Path
     launch: Launch
-    run: Run
+    training: Training
     paths: list[Path]
     """All of its states, in the order in which they were found."""
 
     @property
     def reach(self) -> _Reach:
-        if self.run.damage:
-            return _Reach(self.run.damage.reached or 0, is_whole=False)
-        return _Reach(self.run.global_step or 0, is_whole=True)
+        if self.training.damage:
+            return _Reach(self.training.damage.reached or 0, is_whole=False)
+        return _Reach(self.training.step, is_whole=True)
 
     @property
     def is_finished_root(self) -> bool:
         """Return whether the state lies outside the checkpoints, and shows that training ended normally."""
-        return not is_checkpoint(self.path.parent.name) and self.run.has_ended
+        return not is_checkpoint(self.path.parent.name) and self.training.has_ended
 
     @property
     def checkpoint_steps(self) -> list[int]:
@@ -77,7 +78,7 @@ class Training:
 class States:
     """All states of a run, grouped by training."""
 
-    trainings: list[Training] = field(default_factory=list)
+    trainings: list[TrainingStates] = field(default_factory=list)
     errors: list[InputError] = field(default_factory=list)
     problems: dict[Path, str] = field(default_factory=dict)
     """What is wrong with each state that might have reached further than the others."""
@@ -86,8 +87,8 @@ class States:
 class ChosenState(NamedTuple):
     """The training whose state describes the run."""
 
-    training: Training
-    others: list[Training]
+    states: TrainingStates
+    others: list[TrainingStates]
     is_a_guess: bool
     """Whether nothing shows that it is newer than the others."""
     notices: list[str]
@@ -100,16 +101,16 @@ def read_states(source: Source, file_reader: HashingReader) -> States:
     """Sort a run's states into trainings. One that only repeats the beginning of another is not parsed."""
     states = States()
     for path in source.files.states:
-        if training := _training_that_repeats(path, states.trainings):
-            training.paths.append(path)
+        if group := _training_that_repeats(path, states.trainings):
+            group.paths.append(path)
             continue
 
         is_behind = _is_behind(path, states.trainings)
         try:
             with explain_exceeded_limits(path):
                 (launch,) = LOG_KINDS["state"].read(path, file_reader)
-                run = run_from_launch(launch, path, source.name)
-                _add_state(Training(path, launch, run, [path]), states.trainings)
+                training = training_from_launch(launch, path)
+                _add_state(TrainingStates(path, launch, training, [path]), states.trainings)
             problem = "is cut off" if launch.ending.is_cut_off else None
         except InputError as error:
             states.errors.append(error)
@@ -119,41 +120,41 @@ def read_states(source: Source, file_reader: HashingReader) -> States:
     return states
 
 
-def _training_that_repeats(path: Path, trainings: list[Training]) -> Training | None:
+def _training_that_repeats(path: Path, trainings: list[TrainingStates]) -> TrainingStates | None:
     """Return the training that has this state's rows, if a quick look at the bytes can show that."""
-    for training in trainings:
-        if is_earlier_copy(path, training.paths[-1]):
-            return training
+    for group in trainings:
+        if is_earlier_copy(path, group.paths[-1]):
+            return group
     return None
 
 
-def _is_behind(path: Path, trainings: list[Training]) -> bool:
+def _is_behind(path: Path, trainings: list[TrainingStates]) -> bool:
     """Return whether the name of a state's checkpoint shows that it cannot reach further than those already read."""
     step = checkpoint_step(path.parent.name)
     if step is None:
         return False
     best_case = _Reach(step, is_whole=True)
-    return any(best_case <= training.reach for training in trainings)
+    return any(best_case <= group.reach for group in trainings)
 
 
-def _add_state(state: Training, trainings: list[Training]) -> None:
+def _add_state(state: TrainingStates, trainings: list[TrainingStates]) -> None:
     """Add a single state to the training that it belongs to, or else append it as a new training."""
-    for training in trainings:
-        if state.reach <= training.reach:
-            earlier, later = state, training
+    for group in trainings:
+        if state.reach <= group.reach:
+            earlier, later = state, group
         else:
-            earlier, later = training, state
+            earlier, later = group, state
 
         if _continues(later, earlier) or _is_cut_down(later, earlier):
-            training.path = later.path
-            training.launch = later.launch
-            training.run = later.run
-            training.paths.append(state.path)
+            group.path = later.path
+            group.launch = later.launch
+            group.training = later.training
+            group.paths.append(state.path)
             return
     trainings.append(state)
 
 
-def _continues(later: Training, earlier: Training) -> bool:
+def _continues(later: TrainingStates, earlier: TrainingStates) -> bool:
     """Return whether `later` repeats the rows of `earlier` in their places, as the state of a resumed launch does."""
     on_curve = np.flatnonzero(place_rows(earlier.launch).steps >= 0)
     if not len(on_curve):
@@ -169,37 +170,37 @@ def _rows_as_text(launch: Launch, positions: Ints) -> str:
     return repr([sorted(row.items()) for row in rows])
 
 
-def _is_cut_down(later: Training, earlier: Training) -> bool:
+def _is_cut_down(later: TrainingStates, earlier: TrainingStates) -> bool:
     """Return whether two states seem to be of one training, from whose log rows were removed.
 
     Such states have the same logging interval and no step in common, so they contradict each other nowhere.
     """
-    if later.run.header.logging_steps != earlier.run.header.logging_steps:
+    if later.training.plan.logging_steps != earlier.training.plan.logging_steps:
         return False
-    return not earlier.is_finished_root and logs_agree(later.run, earlier.run) is None
+    return not earlier.is_finished_root and logs_agree(later.training, earlier.training) is None
 
 
 # Choosing a training
 
 
-def choose_state(states: States, latest_logs: Sequence[Run], times: FileTimes) -> ChosenState:
+def choose_state(states: States, latest_logs: Sequence[Training], times: FileTimes) -> ChosenState:
     """Return the newest training. `latest_logs` has the latest training in each other kind of log.
 
     The first choice is a training that agrees with one of those logs, then a finished one in the root, and then the one
     that reaches furthest. Evidence that another training is newer overrules that choice.
     """
 
-    def agrees_with_a_log(training: Training) -> bool:
-        return any(logs_agree(training.run, log) for log in latest_logs)
+    def agrees_with_a_log(group: TrainingStates) -> bool:
+        return any(logs_agree(group.training, log) for log in latest_logs)
 
-    def precedence(training: Training) -> tuple[bool, bool, _Reach]:
-        return agrees_with_a_log(training), training.is_finished_root, training.reach
+    def precedence(group: TrainingStates) -> tuple[bool, bool, _Reach]:
+        return agrees_with_a_log(group), group.is_finished_root, group.reach
 
     chosen, *rivals = sorted(states.trainings, key=precedence, reverse=True)
     for rival in rivals:
         if _is_newer(rival, chosen, times):
             chosen = rival
-    others = [training for training in states.trainings if training is not chosen]
+    others = [group for group in states.trainings if group is not chosen]
 
     if not others or agrees_with_a_log(chosen) or chosen.is_finished_root:
         is_a_guess = False
@@ -212,37 +213,37 @@ def choose_state(states: States, latest_logs: Sequence[Run], times: FileTimes) -
     return ChosenState(chosen, others, is_a_guess, notices)
 
 
-def _is_newer(training: Training, other: Training, times: FileTimes) -> bool:
+def _is_newer(group: TrainingStates, other: TrainingStates, times: FileTimes) -> bool:
     """Return whether a training is known to be newer than another, by their checkpoints or else by their file times."""
-    seems_newer = _would_have_replaced(other, training)
-    seems_older = _would_have_replaced(training, other)
+    seems_newer = _would_have_replaced(other, group)
+    seems_older = _would_have_replaced(group, other)
     if seems_newer != seems_older:
         return seems_newer
-    return times.is_older_than(other.path, training.run, training.path)
+    return times.is_older_than(other.path, group.training, group.path)
 
 
-def _would_have_replaced(training: Training, other: Training) -> bool:
+def _would_have_replaced(group: TrainingStates, other: TrainingStates) -> bool:
     """Return whether a training saved at the step of a checkpoint of the other, which must then have come later."""
-    interval = _save_interval(training)
+    interval = _save_interval(group)
     if interval is None:
         return False
-    last_step = training.reach.step
+    last_step = group.reach.step
     return any(step < last_step and step % interval == 0 for step in other.checkpoint_steps)
 
 
-def _save_interval(training: Training) -> int | None:
+def _save_interval(group: TrainingStates) -> int | None:
     """Return the number of steps between a training's saves, or None if no known interval fits its checkpoints."""
     # A checkpoint at the last step need not follow the interval.
-    regular_steps = [step for step in training.checkpoint_steps if step != training.run.max_steps]
+    regular_steps = [step for step in group.checkpoint_steps if step != group.training.plan.max_steps]
     if not regular_steps:
-        regular_steps = training.checkpoint_steps
+        regular_steps = group.checkpoint_steps
 
     # Before 4.32 the state has no save_steps. We then assume that both trainings had the same interval, and 1 fits any.
-    header = training.run.header
-    candidates = [header.save_steps or 1]
+    training = group.training
+    candidates = [training.plan.save_steps or 1]
     # The state has a save_steps even if it saved by epoch, so the length of an epoch is tried too.
-    if header.epoch:
-        candidates.append(round(training.reach.step / header.epoch))
+    if training.ending.epoch and training.plan.counts_epochs:
+        candidates.append(round(group.reach.step / training.ending.epoch))
 
     for interval in candidates:
         if interval and regular_steps and all(step % interval == 0 for step in regular_steps):
@@ -250,7 +251,7 @@ def _save_interval(training: Training) -> int | None:
     return None
 
 
-def _problem_notices(chosen: Training, problems: dict[Path, str]) -> list[str]:
+def _problem_notices(chosen: TrainingStates, problems: dict[Path, str]) -> list[str]:
     used = name_within_run(chosen.path)
     notices = []
     for path, problem in problems.items():
@@ -259,7 +260,7 @@ def _problem_notices(chosen: Training, problems: dict[Path, str]) -> list[str]:
     return notices
 
 
-def _other_trainings_notice(chosen: Training, others: list[Training], is_a_guess: bool) -> str:
+def _other_trainings_notice(chosen: TrainingStates, others: list[TrainingStates], is_a_guess: bool) -> str:
     used = name_within_run(chosen.path)
     # This gives the folder for a checkpoint, and the file's name for a state in the root.
     places = [name_within_run(other.path).partition("/")[0] for other in others]

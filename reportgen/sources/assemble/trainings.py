@@ -1,11 +1,11 @@
-"""Sorts the launches in a run's logs into trainings, and joins the logs of the latest into one Run.
+"""Sorts the launches in a run's logs into trainings, and joins the logs of the latest.
 
-This is steps 2 to 4 in the docstring of this package. `merge` tells whether two runs belong together.
+This is steps 2 to 4 in the docstring of this package. `merge` tells whether two logs belong together.
 
-- Step 2: `trainings_in` joins the launches within one file, and `read_logs` the files of one kind.
+- Step 2: `join` joins the launches within one file, and `read_logs` the files of one kind.
 - Steps 3 and 4: `latest_training` picks one training, and merges into it what the other kinds of log show of it.
 
-In every list of trainings, the latest comes last. A Run equals only itself, so `in` and `index` go by identity.
+In every list of trainings, the latest comes last.
 """
 
 from collections.abc import Mapping, Sequence
@@ -13,8 +13,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from reportgen.errors import InputError
-from reportgen.run import Crash, Run
-from reportgen.sources.assemble.history import run_from_launch
+from reportgen.run import Crash
+from reportgen.sources.assemble.history import training_from_launch
 from reportgen.sources.assemble.merge import (
     add_later_evaluation,
     first_step,
@@ -30,8 +30,10 @@ from reportgen.sources.assemble.placement import split_at_restarts
 from reportgen.sources.file_names import name_within_run
 from reportgen.sources.formats.keys import is_training_row
 from reportgen.sources.formats.kinds import LOG_KINDS
+from reportgen.sources.formats.launch import Launch
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.source import Source
+from reportgen.sources.training import Training
 from reportgen.sources.values import explain_exceeded_limits
 from reportgen.wording import listing
 
@@ -40,48 +42,49 @@ from reportgen.wording import listing
 class Logs:
     """The contents of the logs other than the state."""
 
-    by_kind: dict[str, list[Run]] = field(default_factory=dict)
-    """For each kind of log, a Run for each training. The most exact kind comes first."""
-    without_steps: list[Run] = field(default_factory=list)
+    by_kind: dict[str, list[Training]] = field(default_factory=dict)
+    """The trainings in each kind of log. The most exact kind comes first."""
+    without_steps: list[Training] = field(default_factory=list)
     """The trainings whose steps only count their rows. They cannot be lined up, and are not in `by_kind`."""
-    by_file: dict[str, list[Run]] = field(default_factory=dict)
+    by_file: dict[str, list[Training]] = field(default_factory=dict)
     """The trainings of each file that could be read, by its name within the run."""
     errors: list[InputError] = field(default_factory=list)
 
     @property
-    def latest_of_each_kind(self) -> list[Run]:
+    def latest_of_each_kind(self) -> list[Training]:
         return [trainings[-1] for trainings in self.by_kind.values()]
 
 
 # Level 1: the launches in one file
 
 
-def trainings_in(kind: str, path: Path, source: Source, file_reader: HashingReader) -> list[Run]:
-    """Return a Run for each training in one file, with the latest last. Raise an InputError if it is unreadable."""
-    launches = []
-    with explain_exceeded_limits(path):
-        for log in LOG_KINDS[kind].read(path, file_reader, source.options.columns):
-            for launch in split_at_restarts(log):
-                launches.append(run_from_launch(launch, path, source.name))
+def trainings_in(kind: str, path: Path, source: Source, file_reader: HashingReader) -> list[Training]:
+    """Return the trainings in one file, with the latest last. Raise an InputError if it is unreadable."""
+    return join(LOG_KINDS[kind].read(path, file_reader, source.options.columns), path)
 
-    trainings: list[Run] = []
-    for launch_run in launches:
-        _add_launch(trainings, launch_run)
+
+def join(launches: Sequence[Launch], path: Path) -> list[Training]:
+    """Return the trainings that the launches in one file make up, with the latest last."""
+    trainings: list[Training] = []
+    with explain_exceeded_limits(path):
+        for logged in launches:
+            for launch in split_at_restarts(logged):
+                _add_launch(trainings, training_from_launch(launch, path))
     return trainings
 
 
-def _add_launch(trainings: list[Run], launch: Run) -> None:
+def _add_launch(trainings: list[Training], launch: Training) -> None:
     """Join a launch to the training that it continues, or else append it as a new training."""
-    if not trainings or not launch.has_true_steps or not trainings[-1].has_true_steps:
+    if not trainings or not launch.origin.has_true_steps or not trainings[-1].origin.has_true_steps:
         trainings.append(launch)
         return
     previous = trainings[-1]
 
     if _only_evaluates(launch):
-        if previous.summary and launch.global_step == previous.global_step:
+        if previous.summary and launch.ending.step == previous.ending.step:
             trainings[-1] = add_later_evaluation(previous, launch)
             return
-        if not launch.global_step:
+        if not launch.ending.step:
             file_name = launch.sources[0]
             notice = f"Left out the scores in {file_name} of an evaluate() that followed no training."
             trainings[-1] = replace(previous, notices=(*previous.notices, notice))
@@ -95,21 +98,21 @@ def _add_launch(trainings: list[Run], launch: Run) -> None:
         return
 
     # The launch started from scratch. With neither a row nor an error, it has nothing to report.
-    if launch.series or launch.crash:
-        got_further = (launch.global_step or 0) > (previous.global_step or 0)
-        if got_further and previous.crash:
-            launch = replace(launch, earlier_crashes=(*previous.earlier_crashes, previous.crash))
+    if launch.series or launch.ending.crash:
+        got_further = launch.step > previous.step
+        if got_further and previous.ending.crash:
+            launch = replace(launch, earlier_crashes=(*previous.earlier_crashes, previous.ending.crash))
         trainings.append(launch)
 
 
-def _only_evaluates(launch: Run) -> bool:
+def _only_evaluates(launch: Training) -> bool:
     """Return whether a launch has scores and no sign of training."""
-    if launch.crash or launch.summary or is_training_row(launch.series):
+    if launch.ending.crash or launch.summary or is_training_row(launch.series):
         return False
     return any(series.prefix for series in launch.series.values())
 
 
-def _likeliest_origin(later: Run, trainings: list[Run]) -> Run | None:
+def _likeliest_origin(later: Training, trainings: list[Training]) -> Training | None:
     """Return the training whose curve a launch continues best, or None if it surely resumes none of them.
 
     Of several that fit equally well, the latest is returned.
@@ -152,37 +155,37 @@ def _read_kind(kind: str, source: Source, file_reader: HashingReader, logs: Logs
             trainings = _select_training(trainings, source.files.shared_logs[path])
 
         logs.by_file[name_within_run(path)] = trainings
-        logs.without_steps += [training for training in trainings if not training.has_true_steps]
-        if with_steps := [training for training in trainings if training.has_true_steps]:
+        logs.without_steps += [training for training in trainings if not training.origin.has_true_steps]
+        if with_steps := [training for training in trainings if training.origin.has_true_steps]:
             trainings_by_file.append(with_steps)
 
     if trainings_by_file:
         logs.by_kind[kind] = _join_resumes_in_any_order(_join_files(trainings_by_file))
 
 
-def _select_training(trainings: list[Run], position: int) -> list[Run]:
+def _select_training(trainings: list[Training], position: int) -> list[Training]:
     """Return only one of a file's trainings, without the errors that ended those of other runs."""
     if position >= len(trainings):
         return []
     foreign_crashes: list[Crash | None] = []
     for earlier in trainings[:position]:
-        foreign_crashes += [earlier.crash, *earlier.earlier_crashes]
+        foreign_crashes += [earlier.ending.crash, *earlier.earlier_crashes]
 
     training = trainings[position]
     own_crashes = [crash for crash in training.earlier_crashes if crash not in foreign_crashes]
     return [replace(training, earlier_crashes=tuple(own_crashes))]
 
 
-def _join_files(trainings_by_file: list[list[Run]]) -> list[Run]:
+def _join_files(trainings_by_file: list[list[Training]]) -> list[Training]:
     """Return the trainings of several files, given oldest first.
 
     Only the first training in a file is compared with the earlier files here.
     """
-    trainings: list[Run] = []
+    trainings: list[Training] = []
     for first, *rest in trainings_by_file:
         if not trainings:
             trainings.append(first)
-        elif _only_evaluates(first) and not first.global_step and first.status != "unknown":
+        elif _only_evaluates(first) and not first.ending.step and first.status != "unknown":
             pass  # An evaluate() without training has an event file of its own, which is named as unused.
         elif _repeats(first, trainings[-1]) or _complements(first, trainings[-1]):
             trainings[-1] = merge_logs(trainings[-1], first)
@@ -192,16 +195,16 @@ def _join_files(trainings_by_file: list[list[Run]]) -> list[Run]:
     return trainings
 
 
-def _repeats(launch: Run, training: Run) -> bool:
+def _repeats(launch: Training, training: Training) -> bool:
     """Return whether a launch is a second copy of a training's output, or of its beginning."""
-    if (launch.global_step or 0) > (training.global_step or 0):
+    if launch.step > training.step:
         return False
-    if launch.has_true_steps != training.has_true_steps:
+    if launch.origin.has_true_steps != training.origin.has_true_steps:
         return False
     return first_step(launch) == first_step(training) and same_training(training, launch)
 
 
-def _complements(launch: Run, training: Run) -> bool:
+def _complements(launch: Training, training: Training) -> bool:
     """Return whether two files hold different series of one training, as Keras and TensorBoard's exports do."""
     if launch.status != "unknown" or training.status != "unknown":
         return False
@@ -210,7 +213,7 @@ def _complements(launch: Run, training: Run) -> bool:
     return launch.series.keys().isdisjoint(training.series)
 
 
-def _join_resumes_in_any_order(trainings: list[Run]) -> list[Run]:
+def _join_resumes_in_any_order(trainings: list[Training]) -> list[Training]:
     """Join each remaining resume to the training that it continues, wherever in the list that is.
 
     The names of files need not show their order: resume.log comes before train.log.
@@ -232,40 +235,40 @@ def _join_resumes_in_any_order(trainings: list[Run]) -> list[Run]:
 # Level 3: all kinds of log
 
 
-def latest_training(state: Run | None, logs: Logs) -> tuple[Run | None, list[str]]:
+def latest_training(state: Training | None, logs: Logs) -> tuple[Training | None, list[str]]:
     """Return the latest training, and the names of the files that hold other trainings.
 
-    The state may be among those files. The run is None if no log holds a training.
+    The state may be among those files. The training is None if no log holds a training.
     """
     trainings_by_kind = list(logs.by_kind.values())
     if state:
         trainings_by_kind.insert(0, [state])
 
     if trainings_by_kind:
-        run = _choose_base(trainings_by_kind)
+        chosen = _choose_base(trainings_by_kind)
     elif logs.without_steps:
-        run = logs.without_steps[-1]
+        chosen = logs.without_steps[-1]
     else:
         return None, []
 
     for log in logs.latest_of_each_kind:
-        run = _merge_if_same_training(run, log)
-    others = _other_trainings(run, trainings_by_kind, logs.without_steps)
+        chosen = _merge_if_same_training(chosen, log)
+    others = _other_trainings(chosen, trainings_by_kind, logs.without_steps)
 
-    # A log that cannot be lined up with the run adds no rows, but it may still show why the run ended.
-    unmatched = [log for log in logs.latest_of_each_kind if logs_agree(run, log) is None]
+    # A log that cannot be lined up with the chosen one adds no rows, but it may still show why training ended.
+    unmatched = [log for log in logs.latest_of_each_kind if logs_agree(chosen, log) is None]
     unmatched += logs.without_steps[-1:]
     for log in unmatched:
-        if log not in others and plans_agree(run, log):
-            run = _take_crash(run, log)
+        if log not in others and plans_agree(chosen, log):
+            chosen = _take_crash(chosen, log)
 
     other_files: list[str] = []
     for training in others:
         other_files += training.sources
-    return run, list(dict.fromkeys(other_files))
+    return chosen, list(dict.fromkeys(other_files))
 
 
-def _choose_base(trainings_by_kind: list[list[Run]]) -> Run:
+def _choose_base(trainings_by_kind: list[list[Training]]) -> Training:
     """Return the latest training of the most exact kind, unless another kind of log shows one after it."""
     for trainings in trainings_by_kind:
         if not _is_superseded(trainings[-1], trainings_by_kind):
@@ -273,93 +276,89 @@ def _choose_base(trainings_by_kind: list[list[Run]]) -> Run:
     return trainings_by_kind[0][-1]
 
 
-def _is_superseded(run: Run, trainings_by_kind: list[list[Run]]) -> bool:
+def _is_superseded(chosen: Training, trainings_by_kind: list[list[Training]]) -> bool:
     """Return whether some kind of log has this training, and a different one after it.
 
     For example, a second training died before it saved a state. Only the event files then show both.
     """
     for *earlier, latest in trainings_by_kind:
-        if logs_agree(run, latest) is not False:
+        if logs_agree(chosen, latest) is not False:
             continue
-        if any(logs_agree(run, training) for training in earlier):
+        if any(logs_agree(chosen, training) for training in earlier):
             return True
     return False
 
 
-def _merge_if_same_training(run: Run, log: Run) -> Run:
-    """Merge a log into the run if it belongs to the same training. Otherwise, return the run as it is."""
-    if log is run:
-        return run
-    agrees = logs_agree(run, log)
+def _merge_if_same_training(chosen: Training, log: Training) -> Training:
+    """Merge a log into the chosen training if it belongs to the same training. Otherwise, change nothing."""
+    if log is chosen:
+        return chosen
+    agrees = logs_agree(chosen, log)
     if agrees is True:
-        return merge_logs(run, log)
+        return merge_logs(chosen, log)
     if agrees is False:
-        return run
+        return chosen
 
     # They share no step. Either may have no rows at all, as when a kill came before the first flush.
-    either_is_empty = not run.series or not log.series
-    if either_is_empty and not run.summary and plans_agree(run, log):
-        return merge_logs(run, log)
+    either_is_empty = not chosen.series or not log.series
+    if either_is_empty and not chosen.summary and plans_agree(chosen, log):
+        return merge_logs(chosen, log)
 
-    # Or the log begins where the run ends.
-    checkpoint = resumed_from(run, log)
+    # Or the log begins where the chosen one ends.
+    checkpoint = resumed_from(chosen, log)
     if checkpoint is not None:
-        return replace(merge_logs(run, log), resumes=(*run.resumes, checkpoint))
-    return run
+        return replace(merge_logs(chosen, log), resumes=(*chosen.resumes, checkpoint))
+    return chosen
 
 
 def _other_trainings(
-    run: Run,
-    trainings_by_kind: list[list[Run]],
-    without_steps: list[Run],
-) -> list[Run]:
+    chosen: Training,
+    trainings_by_kind: list[list[Training]],
+    without_steps: list[Training],
+) -> list[Training]:
     """Return the trainings whose values contradict the run's."""
     others = []
     for trainings in trainings_by_kind:
         for training in trainings:
-            if logs_agree(run, training) is False:
+            if logs_agree(chosen, training) is False:
                 others.append(training)
     for training in without_steps:
-        if training is not run and "loss" in training.series and not same_training(run, training):
+        if training is not chosen and "loss" in training.series and not same_training(chosen, training):
             others.append(training)
     return others
 
 
-def _take_crash(run: Run, log: Run) -> Run:
+def _take_crash(chosen: Training, log: Training) -> Training:
     """Take the error from a log that cannot be lined up with the run's steps."""
-    if not log.crash or run.crash:
-        return run
-    if run.summary and not log.summary:  # A later launch has got past the error.
-        return run
-    return replace(
-        run,
-        crash=replace(log.crash, step=run.global_step),
-        end_sign="missing",
-        sources=(*run.sources, *log.sources),
-    )
+    if not log.ending.crash or chosen.ending.crash:
+        return chosen
+    if chosen.summary and not log.summary:  # A later launch has got past the error.
+        return chosen
+    ending = replace(chosen.ending, crash=replace(log.ending.crash, step=chosen.ending.step), sign="missing")
+    return replace(chosen, ending=ending, sources=(*chosen.sources, *log.sources))
 
 
 # What was left out
 
 
-def unused_files(run: Run, other_files: Sequence[str], logs: Logs) -> dict[str, str]:
+def unused_files(chosen: Training, other_files: Sequence[str], logs: Logs) -> dict[str, str]:
     """Return why each file was not used, by its name within the run.
 
     The files of other trainings are not listed, nor are those that only repeat what the run has.
     """
     reasons = {name_within_run(Path(error.where)): error.cause for error in logs.errors}
     for name, trainings in logs.by_file.items():
-        if name in run.sources or name in other_files:
+        if name in chosen.sources or name in other_files:
             continue
-        if any(logs_agree(run, training) or same_training(run, training) for training in trainings):
+        if any(logs_agree(chosen, training) or same_training(chosen, training) for training in trainings):
             continue
 
         if any(training.series for training in trainings):
             reason = "has no row in common with this training"
         else:
             reason = "holds no rows of a training"
-        if trainings and trainings[-1].crash:
-            reason += f", and it ends in an error ({trainings[-1].crash.event})"
+        if trainings and trainings[-1].ending.crash:
+            reason += f", and it ends in an error ({trainings[-1].ending.crash.event})"
         reasons[name] = reason
     return reasons
 

@@ -16,15 +16,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from reportgen.errors import InputError
-from reportgen.run import Run
 from reportgen.sources.assemble.merge import first_step, fit_as_a_resume, same_training
-from reportgen.sources.assemble.reader import read_run
+from reportgen.sources.assemble.reader import read_training
 from reportgen.sources.assemble.trainings import trainings_in
 from reportgen.sources.file_names import name_within_run
 from reportgen.sources.find.folders import FoundLog, absolute, oldest_first
 from reportgen.sources.formats.kinds import has_generic_name
 from reportgen.sources.hashing_reader import HashingReader, ParsedLog
 from reportgen.sources.source import RunFiles, Source
+from reportgen.sources.training import Training
 
 _FIT_OF_THE_SAME_TRAINING = 2  # It beats every resume, whose fit is at most 1.
 
@@ -34,13 +34,13 @@ class _RunWithLogs:
     """A run, and the loose logs that have been found to belong to it."""
 
     files: RunFiles
-    launches: list[Run]
+    launches: list[Training]
     """What the run's logs hold so far. Further logs are compared with these."""
     logs: list[FoundLog] = field(default_factory=list)
     shared_logs: dict[Path, int] = field(default_factory=dict)
     """As in `RunFiles.shared_logs`."""
 
-    def fit(self, training: Run) -> float:
+    def fit(self, training: Training) -> float:
         """Return 2 if the training repeats one of the run's launches, up to 1 if it resumes one, and otherwise 0."""
         if any(same_training(launch, training) for launch in self.launches):
             return _FIT_OF_THE_SAME_TRAINING
@@ -69,9 +69,9 @@ def assign_loose_logs(
     return [_complete_files(run, parsed) for run in runs], unused
 
 
-def _read_settled_run(files: RunFiles, parsed: dict[Path, ParsedLog]) -> list[Run]:
+def _read_settled_run(files: RunFiles, parsed: dict[Path, ParsedLog]) -> list[Training]:
     try:
-        return [read_run(Source(files.name, files), HashingReader(parsed))]
+        return [read_training(Source(files.name, files), HashingReader(parsed))]
     except InputError:  # The build reports it.
         return []
 
@@ -80,7 +80,7 @@ def _read_loose_logs(
     folder: RunFiles,
     parsed: dict[Path, ParsedLog],
     unused: dict[Path, str],
-) -> dict[FoundLog, list[Run]]:
+) -> dict[FoundLog, list[Training]]:
     """Return the trainings in each log of a folder. A log that cannot be read is added to `unused`."""
     source = Source(folder.name, folder)
     trainings_by_log = {}
@@ -94,7 +94,7 @@ def _read_loose_logs(
 
 def _assign_logs(
     folder: RunFiles,
-    trainings_by_log: dict[FoundLog, list[Run]],
+    trainings_by_log: dict[FoundLog, list[Training]],
     known_runs: list[_RunWithLogs],
     unused: dict[Path, str],
 ) -> list[_RunWithLogs]:
@@ -111,7 +111,7 @@ def _assign_logs(
     for log in sorted(trainings_by_log, key=earliest_step):
         kind, path = log
         trainings = trainings_by_log[log]
-        if not any(training.series or training.crash for training in trainings):
+        if not any(training.series or training.ending.crash for training in trainings):
             unused[path] = "holds no rows of a training"
             continue
 
@@ -133,7 +133,7 @@ def _assign_logs(
     return sorted(new_runs, key=position_of_newest_log)
 
 
-def _best_fit(training: Run, runs: list[_RunWithLogs]) -> _RunWithLogs | None:
+def _best_fit(training: Training, runs: list[_RunWithLogs]) -> _RunWithLogs | None:
     """Return the run that a training fits best, or None if it fits none. Of equal fits, the last one wins."""
     if not runs:
         return None

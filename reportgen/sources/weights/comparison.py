@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reportgen.errors import InputError
-from reportgen.run import Run, SavedWeights
+from reportgen.run import SavedWeights
+from reportgen.sources.training import Training
 from reportgen.sources.weights.files import WeightFile, WeightFiles, WeightsListing, weight_files
 from reportgen.sources.weights.model import Model, inspect_model
 from reportgen.wording import printable, shortened
@@ -31,14 +32,18 @@ _LEAST_ALIKE_FIRST: tuple[_Relation, ...] = ("different", "unknown", "cast", "eq
 
 
 def saved_weights(
-    files: WeightFiles, run: Run, own: Mapping[int, Path], foreign: Collection[Path], listing: WeightsListing | None
+    files: WeightFiles,
+    training: Training,
+    own: Mapping[int, Path],
+    foreign: Collection[Path],
+    listing: WeightsListing | None,
 ) -> SavedWeights:
     """Describe the weights in the root, which are `files`, and say which checkpoints they equal.
 
     `own` has the folder of each of the run's checkpoints by step, and `foreign` the folders of other trainings.
     """
     root = inspect_model(files)
-    checkpoints = _inspect_checkpoints(run, own, listing)
+    checkpoints = _inspect_checkpoints(training, own, listing)
     usable_steps = tuple(step for step, checkpoint in checkpoints.items() if not checkpoint.defect)
 
     equal_steps = []
@@ -53,7 +58,7 @@ def saved_weights(
         elif relation == "different" and step in usable_steps:
             different_steps.append(step)
     # A schedule-free optimiser evaluates and finally saves averaged weights, which its checkpoints may not hold.
-    if str(run.setup.hyperparameters.get("optim")).startswith("schedule_free"):
+    if str(training.setup.hyperparameters.get("optim")).startswith("schedule_free"):
         different_steps = []
     matching_steps = equal_steps or cast_steps
 
@@ -64,7 +69,7 @@ def saved_weights(
         elif _is_mix_of_two(root, [checkpoints[step] for step in different_steps]):
             defect = "mixed"
     # Until training has ended, the root may be half written, or still that of the training before.
-    if not run.has_ended:
+    if not training.has_ended:
         defect = None
 
     return SavedWeights(
@@ -83,9 +88,11 @@ def saved_weights(
     )
 
 
-def _inspect_checkpoints(run: Run, folders: Mapping[int, Path], listing: WeightsListing | None) -> dict[int, Model]:
+def _inspect_checkpoints(
+    training: Training, folders: Mapping[int, Path], listing: WeightsListing | None
+) -> dict[int, Model]:
     """Return the weights of the best and the newest checkpoints, in the order of their steps."""
-    best_step = run.header.best.checkpoint_step if run.header.best else None
+    best_step = training.ending.best.checkpoint_step if training.ending.best else None
     oldest_to_best = sorted(folders, key=lambda step: (step == best_step, step))
     checkpoints = {}
     for step in sorted(oldest_to_best[-_MAX_CHECKPOINTS:]):

@@ -1,0 +1,83 @@
+"""Makes the Run out of a training and what the files beside its logs add. No other code makes a Run."""
+
+from dataclasses import dataclass
+
+from reportgen.run import Final, Header, Inputs, Run, SavedPredictions, SavedWeights, Setup
+from reportgen.sources.assemble.eval_size import eval_sizes
+from reportgen.sources.assemble.public_keys import remove_private_text
+from reportgen.sources.training import Training
+
+
+@dataclass(frozen=True)
+class SideFacts:
+    """What the files beside a training's logs show. `Run` explains the fields that it has too."""
+
+    setup: Setup
+    results: tuple[Final, ...]
+    foreign_results: tuple[Final, ...]
+    predictions: SavedPredictions | None
+    remembered_predictions: str
+    saved_weights: SavedWeights | None
+    has_unexplained_weights: bool
+    has_final_state: bool
+    last_save: int | None
+    notices: tuple[str, ...]
+    inputs: Inputs
+
+
+def make_run(name: str, training: Training, side: SideFacts) -> Run:
+    """Return the run, with only such keys as may be published."""
+    finals = (*training.finals, *side.results)
+    public = remove_private_text(training.series, finals, side.foreign_results, side.setup)
+    notices = dict.fromkeys([*training.notices, *side.notices, *public.notices])
+
+    origin = training.origin
+    ending = training.ending
+    return Run(
+        name=name,
+        global_step=ending.step,
+        max_steps=training.plan.max_steps,
+        series=public.series,
+        sources=training.sources,
+        has_final_state=side.has_final_state,
+        is_trainer_log=origin.is_trainer_log,
+        has_every_loss=origin.has_every_loss,
+        unit=origin.unit,
+        has_true_steps=origin.has_true_steps,
+        epochs=training.epochs if training.plan.counts_epochs else None,
+        header=_header(training),
+        summary=training.summary,
+        final=public.finals,
+        foreign_results=public.foreign_results,
+        eval_sizes=eval_sizes(public.series, public.finals),
+        setup=public.setup,
+        predictions=side.predictions,
+        remembered_predictions=side.remembered_predictions,
+        saved_weights=side.saved_weights,
+        end_sign=ending.sign,
+        damage=training.damage,
+        crash=ending.crash,
+        earlier_crashes=training.earlier_crashes,
+        resumes=training.resumes,
+        seconds_left=ending.seconds_left,
+        last_save=side.last_save,
+        has_unexplained_weights=side.has_unexplained_weights,
+        notices=tuple(notices),
+        inputs=side.inputs,
+    )
+
+
+def _header(training: Training) -> Header:
+    plan = training.plan
+    ending = training.ending
+    return Header(
+        epoch=ending.epoch if plan.counts_epochs else None,
+        planned_epochs=plan.epochs if plan.counts_epochs else None,
+        logging_steps=plan.logging_steps,
+        save_steps=plan.save_steps,
+        device_batch_size=plan.device_batch_size,
+        flops=ending.flops,
+        tokens=ending.tokens,
+        patience=plan.patience,
+        best=ending.best,
+    )
