@@ -19,6 +19,7 @@ from reportgen.findings.signals.curves import (
 )
 from reportgen.findings.signals.excursions import MIN_ROWS
 from reportgen.findings.signals.loss_jumps import LASTING_ROWS, find_unexplained_jumps, is_lasting
+from reportgen.findings.signals.resumes import advice_at_resume, resume_before
 from reportgen.findings.signals.shortfall import shortfall_of
 from reportgen.run import Run, Series
 from reportgen.wording import about, sentences
@@ -117,7 +118,9 @@ def _find_diverged_eval_loss(facts: Facts, loss: Series, settings: Thresholds) -
     last_good_row = np.flatnonzero(series.values <= highest_good)[-1]
     step = int(series.steps[last_good_row + 1])
     evidence = f"{course_of(eval_loss, facts)}, and training loss did not fall."
-    return _divergence_finding(facts.run, series, step, evidence, _DIVERGENCE_ADVICE)
+    resume = resume_before(facts, series, step)
+    advice = advice_at_resume(resume) if resume else _DIVERGENCE_ADVICE
+    return _divergence_finding(facts.run, series, step, evidence, advice)
 
 
 def _evaluated_since(facts: Facts, step: int) -> list[Metric]:
@@ -172,28 +175,24 @@ def _rise_finding(
     if guessing:
         confirmations.append(guessing.evidence)
 
-    advice = _DIVERGENCE_ADVICE
-    save_step = _save_just_before(run, loss, rise.step)
-    if save_step:
-        advice = (
-            f"It starts right after the save at {run.at(save_step)}, "
-            "as when a resume loses the weights. "
-            "If the run was resumed there, check that they were loaded."
-        )
-
     evidence = sentences(description, *confirmations)
-    finding = _divergence_finding(run, loss, rise.step, evidence, advice)
+    finding = _divergence_finding(run, loss, rise.step, evidence, _advice_without_resume(run, loss, rise.step))
+    if not confirmations:
+        finding = replace(finding, title=f"Training loss rose for good near {run.at(rise.step)}")
+    resume = resume_before(facts, loss, rise.step)
+    if resume:
+        finding = replace(
+            finding,
+            title=f"Training loss rose after the resume from {resume.place}",
+            mark="rose at the resume",
+            advice=advice_at_resume(resume),
+        )
     if confirmations:
         return finding
     # Harder data looks the same, but does not undo all that was learned.
     starting_level = float(np.median(loss.values[:LASTING_ROWS]))
     is_learning_undone = course.end.value > starting_level or not course.change.is_clear_gain
-    return replace(
-        finding,
-        severity="warning",
-        title=f"Training loss rose for good near {run.at(rise.step)}",
-        spoils="later" if is_learning_undone else "perhaps-later",
-    )
+    return replace(finding, severity="warning", spoils="later" if is_learning_undone else "perhaps-later")
 
 
 def _divergence_finding(run: Run, series: Series, step: int, evidence: str, advice: str) -> Finding:
@@ -210,12 +209,23 @@ def _divergence_finding(run: Run, series: Series, step: int, evidence: str, advi
     )
 
 
+def _advice_without_resume(run: Run, loss: Series, step: int) -> str:
+    """A state does not mark a resume, so a rise right after a save may be one."""
+    save_step = _save_just_before(run, loss, step)
+    if not save_step:
+        return _DIVERGENCE_ADVICE
+    return (
+        f"It starts right after the save at {run.at(save_step)}, as when a resume loses the weights. "
+        "If the run was resumed there, check that they were loaded."
+    )
+
+
 def _save_just_before(run: Run, loss: Series, step: int) -> int | None:
     """Return the step of the last save before this step, unless another row of the loss lies between the two."""
     save_steps = run.header.save_steps
     # The state has a save_steps even when nothing is saved by it.
     strategy = run.setup.hyperparameters.get("save_strategy", "steps")
-    if not save_steps or strategy != "steps":
+    if not save_steps or strategy != "steps" or run.unit != "step":
         return None
     last_save = (step - 1) // save_steps * save_steps
     previous_row_step = loss.steps[loss.steps < step].max(initial=1)

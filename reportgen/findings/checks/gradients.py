@@ -9,7 +9,7 @@ from reportgen.findings.check import BREAKDOWNS, Check, Finding, Need, Outcome
 from reportgen.findings.signals.course import has_barely_begun, progress_courses
 from reportgen.findings.signals.excursions import Excursion, find_excursions
 from reportgen.run import Series
-from reportgen.wording import count, number, rough, sentences, times, whole
+from reportgen.wording import count, number, rough, sentences, times
 
 _MIN_ROWS = 20  # A norm varies more than a loss, so it takes more rows to know its usual level.
 _STARTING_SHARE = 0.05  # Large gradients are usual in this first share of a run.
@@ -141,4 +141,4 @@ def _describe_coinciding_spike(facts: Facts, drop_steps: list[int]) -> str:
     if not peaks:
         return ""
     step, norm = max(peaks, key=lambda peak: peak.value)
-    return f"The back-off at {whole(step)} coincides with a gradient norm of {rough(norm)}."
+    return f"The back-off at {facts.run.at(step)} coincides with a gradient norm of {rough(norm)}."

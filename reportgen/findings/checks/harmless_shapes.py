@@ -29,7 +29,7 @@ _MAX_EVALUATIONS = 200
 
 @Check(
     "epoch-steps",
-    "Steps in the loss at epoch boundaries",
+    "Drops in the loss at epoch boundaries",
     kinds=JUDGED_BY_LOSS,
     needs=(Need("training-loss"),),
     explained_by=(*BREAKDOWNS, "no-progress"),
@@ -79,9 +79,9 @@ def _epoch_steps_finding(run: Run, loss: Series, drops: dict[int, Change]) -> Fi
         places.append(f"{whole(step)} (about {rough(drop.before)} to {rough(drop.after)})")
     return Finding(
         severity="info",
-        title="Training loss steps down at epoch boundaries",
+        title="Training loss drops at epoch boundaries",
         mark="new epoch",
-        evidence=f"It drops after {plural(run.unit, len(drops))} {listing(places)}.",
+        evidence=f"It falls after {plural(run.unit, len(drops))} {listing(places)}.",
         advice="This is usual when examples are seen again, so judge the run by its evaluation.",
         series=loss.name,
         steps=tuple(drops),

@@ -8,6 +8,7 @@ from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, Check, Finding, Need, Outcome, Spoils
 from reportgen.findings.signals.excursions import MIN_ROWS, Excursion
 from reportgen.findings.signals.loss_jumps import find_unexplained_jumps, is_lasting
+from reportgen.findings.signals.resumes import advice_at_resume, resume_before
 from reportgen.findings.signals.shortfall import shortfall_of
 from reportgen.run import Run, Series
 from reportgen.wording import about, count, number, rough, whole
@@ -49,11 +50,22 @@ def _loss_spike(facts: Facts, settings: Thresholds, training_loss: Metric) -> Ou
             f"It reached {number(worst.peak.value)} at {facts.run.at(worst.peak.step)}, "
             f"from {about(worst.before)}, and {afterwards}."
         ),
-        advice="Look at the data and the learning rate there, and avoid a checkpoint saved just after.",
+        advice=_spike_advice(facts, loss, spikes),
         series=loss.name,
         steps=steps,
         spoils=_spoiled_by_spikes(facts, loss, spikes),
     )
+
+
+def _spike_advice(facts: Facts, loss: Series, spikes: list[Excursion]) -> str:
+    """A spike at a resume points at the loading of the checkpoint, and any other at the data or the rate."""
+    resumes = [resume_before(facts, loss, spike.start) for spike in spikes]
+    first_resume = next((resume for resume in resumes if resume), None)
+    if first_resume is None:
+        return "Look at the data and the learning rate there, and avoid a checkpoint saved just after."
+    if all(resumes):
+        return advice_at_resume(first_resume)
+    return f"{advice_at_resume(first_resume)} Where no resume came before a spike, look at the data and the rate."
 
 
 def _spoiled_by_spikes(facts: Facts, loss: Series, spikes: list[Excursion]) -> Spoils:
@@ -87,7 +99,7 @@ def _find_exploded_start(loss: Series, min_rise: float) -> Finding | None:
         return None
     return Finding(
         severity="warning",
-        title="Training loss appears to have exploded in the first steps",
+        title="Training loss appears to have exploded at the start",
         mark=f"starts at {rough(first)}",
         evidence=f"Its first row is {number(first)}, against {about(usual)} later.",
         advice="Unless the targets are on a large scale, add a warm-up or lower the learning rate.",

@@ -15,6 +15,8 @@ from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric, MetricSet
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import Check, Finding, Outcome
+from reportgen.findings.signals.curves import trend
+from reportgen.findings.signals.resumes import advice_at_resume, resume_before
 from reportgen.run import Ints, Run
 from reportgen.wording import listing, listing_with_verb, whole
 
@@ -43,8 +45,7 @@ def _non_finite(facts: Facts, settings: Thresholds) -> Outcome:
         # fp16 overflows now and then by design, so a few bad gradients count only if a second series is bad too.
         rows_needed = _LASTING_ROWS_OF_A_LOSS if broken[0] is loss else min_rows
         if len(tails) > 1 or len(tails[broken[0]]) >= rows_needed:
-            first_broken = min(broken, key=lambda metric: tails[metric][0])
-            return _broken_training_finding(facts, first_broken, tails)
+            return _broken_training_finding(facts, _find_first_sign(facts, broken, tails), tails)
 
     for metric in eval_losses:
         rows_needed = min(_LASTING_ROWS_OF_A_LOSS, len(metric.series))
@@ -94,18 +95,44 @@ def _non_finite_steps(metric: Metric) -> tuple[int, ...]:
     return tuple(metric.series.steps[is_bad].tolist())
 
 
-def _broken_training_finding(facts: Facts, first_broken: Metric, tails: _Tails) -> Finding:
+def _find_first_sign(facts: Facts, broken: list[Metric], tails: _Tails) -> Metric:
+    """Return the series that broke first. An evaluation can show a NaN that the training loss still hides."""
+    first_sign = min(broken, key=lambda metric: tails[metric][0])
+    for metric in facts.metrics.in_role("eval-loss"):
+        is_earlier = metric in tails and tails[metric][0] < tails[first_sign][0]
+        if is_earlier and not _has_a_cause_of_its_own(facts, int(tails[metric][0])):
+            first_sign = metric
+    return first_sign
+
+
+def _has_a_cause_of_its_own(facts: Facts, onset: int) -> bool:
+    """An eval loss is no sign of bad weights if it was NaN before training, or if evaluations improved after that."""
+    if onset == 0:
+        return True
+    for metric in [*facts.eval_losses, *facts.main]:
+        since = metric.finite.where(metric.finite.steps >= onset)
+        if len(since) < 2:
+            continue
+        best_row = int((metric.sign * since.values).argmin())
+        if best_row and trend(since.where(np.arange(best_row + 1)), metric.sign).is_clear_gain:
+            return True
+    return False
+
+
+def _broken_training_finding(facts: Facts, first_sign: Metric, tails: _Tails) -> Finding:
     run = facts.run
-    onset = int(tails[first_broken][0])
-    last_good = first_broken.last
+    onset = int(tails[first_sign][0])
+    last_good = first_sign.last
     if last_good:
         place = f"at {run.at(onset)}"
         when = f"between {run.at(last_good.step, onset)}"
-        way_back = _suggest_checkpoint(facts, onset)
     else:
-        place = "from its first logged row"
+        place = f"by {run.at(onset)}" if first_sign.eval_set else "from its first logged row"
         when = f"at or before {run.at(onset)}"
-        way_back = ""
+    resume = resume_before(facts, first_sign.series, onset)
+    advice = "Try a lower learning rate or bf16."
+    if resume and not first_sign.eval_set:  # Evaluations are too far apart to tie a NaN to a resume.
+        advice = advice_at_resume(resume)
 
     # The Trainer logs a NaN loss as 0.0. Such a NaN is only inferred, so it is worded with more care.
     zero_steps = [step for step in run.hidden_nan_steps if step >= onset]
@@ -119,11 +146,11 @@ def _broken_training_finding(facts: Facts, first_broken: Metric, tails: _Tails) 
     return Finding(
         severity="error",
         title=f"Training {verb} with NaN {place}",
-        mark=f"NaN from {whole(onset)}",
+        mark=f"NaN from {run.at(onset)}",
         evidence=f"It happened {when}: {listing(signs)}.",
-        way_back=way_back,
-        advice="Try a lower learning rate or bf16.",
-        series=first_broken.name,
+        way_back=_suggest_checkpoint(facts, onset, last_good.step if last_good else 0),
+        advice=advice,
+        series=first_sign.name,
         steps=(onset,),
         spoils="later",
     )
@@ -146,16 +173,24 @@ def _describe_zero_losses(steps: list[int], run: Run) -> str:
     return f"the {whole(len(steps))} zero losses from {run.at(steps[0])} most likely hide NaN"
 
 
-def _suggest_checkpoint(facts: Facts, onset: int) -> str:
-    """Name the last evaluation before the NaN at which the loss, if any was logged, was a number."""
-    for metric in facts.eval_losses or facts.main:
+def _suggest_checkpoint(facts: Facts, onset: int, last_good_step: int) -> str:
+    """Name a checkpoint only if an evaluation from before the NaN shows that it is good."""
+    for metric in [*facts.eval_losses, *facts.main]:
+        # A finite loss proves that the weights were finite. A score such as an accuracy is a number either way.
+        latest_step = onset - 1 if metric.is_loss else last_good_step
         steps = metric.finite.steps
-        last_good = metric.finite.where((steps > 0) & (steps < onset)).last()
-        if last_good:
-            place = facts.run.at(last_good.step)
-            score = f"{metric.phrase} {metric.show(last_good.value)}"
-            return f"The last good evaluation is {place} ({score}): go back to it."
-    return "Go back to a checkpoint from before that."
+        good = metric.finite.where((steps > 0) & (steps <= latest_step))
+        if not good:
+            continue
+        last = good.point(-1)
+        best = good.point((metric.sign * good.values).argmin())
+        text = f"The last good evaluation is {facts.run.at(last.step)} ({metric.phrase} {metric.show(last.value)})"
+        if best.value == last.value:
+            return f"{text}: go back to it."
+        return f"{text}, and the best is {facts.run.at(best.step)} ({metric.show(best.value)}): go back to the best."
+    if facts.evaluations:
+        return "No evaluation shows a good checkpoint."
+    return ""
 
 
 def _broken_evaluation_finding(facts: Facts, metric: Metric, onset: int) -> Finding:
@@ -164,7 +199,7 @@ def _broken_evaluation_finding(facts: Facts, metric: Metric, onset: int) -> Find
     return Finding(
         severity="warning",
         title=f"{metric.label} is not a number",
-        mark=f"NaN from {whole(onset)}",
+        mark=f"NaN from {facts.run.at(onset)}",
         evidence=f"It is not finite from {facts.run.at(onset)} to the end, though training shows no such trouble.",
         advice="Look for an fp16 overflow, or for evaluation examples whose labels are all masked or truncated.",
         series=metric.name,
@@ -181,7 +216,7 @@ def _often_non_finite_finding(metric: Metric) -> Finding:
         title=f"{metric.label} is often not a number",
         mark="not finite",
         evidence=f"It is not finite in {whole(len(steps))} of {whole(len(metric.series))} rows.",
-        advice="Such steps teach the model nothing or harm it. Try bf16 or a lower learning rate.",
+        advice="Such updates teach the model nothing or harm it. Try bf16 or a lower learning rate.",
         series=metric.name,
         steps=steps,
         spoils="later",
@@ -197,7 +232,7 @@ def _briefly_non_finite_finding(run: Run, metric: Metric, *, at_the_end: bool) -
         afterwards = "training went on"
     advice = ""
     if metric.role == "gradient-norm":
-        advice = "Under fp16 this is a skipped step, and harmless when rare."
+        advice = "Under fp16 this is a skipped update, and harmless when rare."
     return Finding(
         severity="info",
         title=f"{metric.label} was briefly not finite",

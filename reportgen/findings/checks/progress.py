@@ -153,7 +153,7 @@ def _find_no_updates(facts: Facts) -> Finding | None:
 
     learning_rate = facts.metrics.learning_rate
     if learning_rate and _is_zero(learning_rate, share_of_rows=1):
-        advice = "Likely causes are steps skipped after fp16 overflow (try bf16), or a schedule that gives 0."
+        advice = "Likely causes are updates skipped after fp16 overflow (try bf16), or a schedule that gives 0."
         return _zero_series_finding(learning_rate, advice)
 
     if is_reinforcement:

@@ -1,7 +1,7 @@
 """Checks for a learning-rate schedule that was made for a run of another length.
 
 A schedule that is too short reaches 0 before the end. One that is too long never leaves its warm-up. One whose state
-was lost in a resume starts again.
+was lost in a resume starts again. A resume with another batch size or plan moves the epoch or the rate.
 """
 
 import numpy as np
@@ -12,8 +12,9 @@ from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, Check, Finding, Outcome, Spoils
 from reportgen.findings.signals.course import progress_courses
 from reportgen.findings.signals.curves import constant_tail
-from reportgen.run import Series
-from reportgen.wording import percent, rough, whole
+from reportgen.findings.signals.resumes import EpochBreak, epoch_breaks
+from reportgen.run import Run, Series
+from reportgen.wording import number, percent, rough, whole
 
 _MIN_GAIN_OF_LEARNING = 0.03  # As a share. With this gain, the model has learned in spite of its schedule.
 
@@ -31,20 +32,15 @@ def _schedule(facts: Facts, settings: Thresholds) -> Outcome:
             return finding
     if ended_in_warm_up(facts.run, facts.schedule, rates):
         return _warm_up_finding(facts, rates, last_step)
+    breaks = epoch_breaks(facts)
+    if breaks:
+        return _epoch_break_finding(facts.run, rates, breaks)
     if not rates:
         return "not-logged"
 
     restart_step = _find_unplanned_restart(facts, rates)
     if restart_step:
-        return Finding(
-            severity="info",
-            title=f"The learning rate starts again at {facts.run.at(restart_step)}",
-            mark="starts again",
-            evidence="It had begun to decay, and rises once more.",
-            advice="Unless that was planned, a resume has lost the scheduler's state.",
-            series=rates.name,
-            steps=(restart_step,),
-        )
+        return _restart_finding(facts.run, rates, restart_step)
     if len(rates) < MIN_ROWS_OF_A_SHAPE:
         return "too-short"
     return "passed"
@@ -63,9 +59,9 @@ def _find_early_zero(facts: Facts, rates: Series, last_step: int, min_share: flo
     return Finding(
         severity="warning",
         title=f"The learning rate is 0 from {run.at(onset)} of {whole(last_step)}",
-        mark=f"0 from {whole(onset)}",
+        mark=f"0 from {run.at(onset)}",
         evidence=f"Those {run.unit}s, {percent(1 - onset / last_step)} of the run, changed nothing.",
-        advice="The scheduler may be sized for fewer steps: check the epochs and the gradient accumulation.",
+        advice="The scheduler may be sized for a shorter run: check the epochs and the gradient accumulation.",
         series=rates.name,
         steps=(onset,),
         spoils=_spoiled_weights(facts),
@@ -79,7 +75,7 @@ def _warm_up_finding(facts: Facts, rates: Series | None, last_step: int) -> Find
         advice = "Shorten the warm-up, or raise early stopping's patience so that it outlasts it."
     else:
         title = "The run never left its warm-up"
-        advice = "Shorten the warm-up, or give it as a share of the steps."
+        advice = "Shorten the warm-up, or give it as a share of the run."
     if rates:
         last_rate = rough(rates.values[-1])
         evidence = f"At {run.at(last_step)} the learning rate was still rising, at {last_rate}."
@@ -96,6 +92,62 @@ def _warm_up_finding(facts: Facts, rates: Series | None, last_step: int) -> Find
         steps=(last_step,),
         spoils=_spoiled_weights(facts),
     )
+
+
+def _epoch_break_finding(run: Run, rates: Series | None, breaks: list[EpochBreak]) -> Finding:
+    """Report the first break. It also explains a jump of the rate, because the schedule follows the planned steps."""
+    first = breaks[0]
+    movement = "falls back" if first.after < first.before else "jumps"
+    evidence = f"It goes from {number(first.before)} to {number(first.after)}."
+    advice = "The run was probably resumed with another batch size, number of devices or dataset"
+    if first.steps_per_epoch:
+        old_length, new_length = first.steps_per_epoch
+        evidence += f" An epoch had about {rough(old_length)} steps before, and about {rough(new_length)} after."
+        advice += ". That can also change the planned steps, and with them the learning rate."
+    else:
+        advice += ", or its data started again."
+    if len(breaks) > 1:
+        evidence += f" It breaks again at {run.at(*[later.step for later in breaks[1:]])}."
+    return Finding(
+        severity="info",
+        title=f"The epoch {movement} at {run.at(first.step)}",
+        mark=f"epoch {movement}",
+        evidence=evidence,
+        advice=advice,
+        series=rates.name if rates else None,
+        steps=tuple(found.step for found in breaks),
+    )
+
+
+def _restart_finding(run: Run, rates: Series, step: int) -> Finding:
+    if _repeats_its_start(rates, step):
+        movement = "starts again"
+        evidence = "It had begun to decay, and rises once more."
+        advice = "Unless that was planned, a resume has lost the scheduler's state."
+    else:
+        movement = "jumps up"
+        evidence = "It had begun to decay, and goes on from a higher rate, but not from its peak."
+        advice = "A resume with more planned steps or epochs does this, because the schedule is stretched to fit them."
+    return Finding(
+        severity="info",
+        title=f"The learning rate {movement} at {run.at(step)}",
+        mark=movement,
+        evidence=evidence,
+        advice=advice,
+        series=rates.name,
+        steps=(step,),
+    )
+
+
+def _repeats_its_start(rates: Series, step: int) -> bool:
+    """Return whether the rate warms up again from this step on, or is back at the start of its decay."""
+    earlier = rates.values[rates.steps < step]
+    later = rates.values[rates.steps >= step]
+    if later.argmax() > 0:
+        return True
+    # The rows of the second decay may lie up to one row further into it.
+    row_after_peak = min(int(earlier.argmax()) + 1, len(earlier) - 1)
+    return bool(later[0] >= earlier[row_after_peak])
 
 
 def _spoiled_weights(facts: Facts) -> Spoils:

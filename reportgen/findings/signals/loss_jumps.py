@@ -12,6 +12,7 @@ from reportgen.findings.signals.curves import (
     starting_loss,
 )
 from reportgen.findings.signals.excursions import MIN_ROWS, Excursion, find_excursions
+from reportgen.findings.signals.resumes import resume_before
 from reportgen.run import Series
 
 LASTING_ROWS = 3  # A loss that is up for fewer rows at the end of the log may still come back.
@@ -39,7 +40,7 @@ def find_unexplained_jumps(facts: Facts, loss: Series, settings: Thresholds) -> 
             continue
         if _is_a_hard_batch(jump, loss, facts, min_rise, are_jumps_common):
             continue
-        if _follows_a_restart(facts, jump.start):
+        if _follows_a_restart(facts, jump.start) and not _starts_over_at_a_resume(jump, loss, facts):
             continue
         unexplained.append(jump)
     return unexplained
@@ -87,3 +88,9 @@ def _follows_a_restart(facts: Facts, step: int) -> bool:
     has_risen_again = _RESTART_RATIO * lowest < current
     is_within_earlier_range = current < _RESTART_RATIO * earlier_peak
     return bool(had_decayed and has_risen_again and is_within_earlier_range)
+
+
+def _starts_over_at_a_resume(jump: Excursion, loss: Series, facts: Facts) -> bool:
+    """A resume that loses the weights may lose the scheduler too. The loss is then nearer to its start than before."""
+    halfway = (jump.before + starting_loss(facts)) / 2
+    return jump.peak.value > halfway and resume_before(facts, loss, jump.start) is not None
