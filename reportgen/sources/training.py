@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from reportgen.run import ENDED, Crash, Damage, Final, Series, Setup, Status, Summary, status_of
-from reportgen.sources.formats.launch import Ending, Origin, Plan
+from reportgen.sources.formats.launch import Ending, Launch, Origin, Plan
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +24,8 @@ class Training:
     summary: Summary | None
     finals: tuple[Final, ...]
     setup: Setup
+    launches: tuple[Launch, ...]
+    """Those that it was joined from. Another record of the same steps adds none."""
     sources: tuple[str, ...]
     """The logs that were read, by their path in the run's folder."""
     notices: tuple[str, ...]

@@ -55,6 +55,7 @@ class _SeriesPiece(NamedTuple):
 
 def training_from_launch(launch: Launch, path: Path) -> Training:
     """Return the training that this launch describes by itself. `path` is the log that it was read from."""
+    as_read = launch
     launch = insert_score_before_training(launch)
     history = _read_history(launch)
     placement = history.placement
@@ -90,6 +91,7 @@ def training_from_launch(launch: Launch, path: Path) -> Training:
         summary=_closing_summary(history.finals),
         finals=(*history.finals, *launch.finals),
         setup=launch.setup or Setup(),
+        launches=(as_read,),
         sources=tuple(sources),
         notices=(*launch.notices, *history.notices),
         damage=damage,

@@ -233,6 +233,7 @@ def join_resume(earlier: Training, later: Training, checkpoint: int) -> Training
 
     return replace(
         _fill_gaps(later, earlier, up_to_step=checkpoint),
+        launches=(*earlier.launches, *later.launches),
         sources=_unique(*earlier.sources, *later.sources),
         notices=_unique(*notices),
         earlier_crashes=tuple(crashes),
@@ -292,6 +293,7 @@ def add_later_evaluation(training: Training, evaluation: Training) -> Training:
     return replace(
         training,
         finals=(*training.finals, Final("after-summary", values, prefixes)),
+        launches=(*training.launches, *evaluation.launches),
         sources=_unique(*training.sources, *evaluation.sources),
     )
 
