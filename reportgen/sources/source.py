@@ -55,6 +55,10 @@ class RunFiles:
     """The folder whose weights are checked."""
     listed_weights: WeightsListing | None = None
     """For a run on the Hub, the files of its weights and of its checkpoints'."""
+    unused: Mapping[Path, str] = field(default_factory=dict)
+    """The files in or beside the run that look relevant and that no run has, each with the reason if one is known."""
+    listed_files: Mapping[Path, bool] | None = None
+    """For a run on the Hub, the files that are not empty, and whether each was downloaded."""
 
     @property
     def paths(self) -> tuple[Path, ...]:
