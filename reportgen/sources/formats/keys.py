@@ -18,6 +18,9 @@ EPOCH_KEYS = ("epoch", "train/epoch")
 STEP_OF_TOTAL_KEYS = ("global_step/max_steps", "iteration")
 SUMMARY_KEYS = {"train_loss", "train_runtime", "train_samples_per_second", "train_steps_per_second"}
 
+TRACKER_PREFIXES = ("train/", "eval/", "test/")
+"""The Trainer gives every key one of these before it hands the key to a tracker."""
+
 _TRAINING_KEYS = ("loss", "train/loss", "learning_rate", "lr", "reward", "embedding_loss")
 _USUAL_PREFIXES = ("eval", "test", "predict", "validation", "valid", "val", "dev")
 _USUAL_SET_NAMES = ("train", "test", "validation", "val", "dev")
@@ -37,6 +40,13 @@ _SET_IN_OTHER_TOOLS = re.compile(
 def strip_train_prefix(key: str) -> str:
     """Return a key without the `train/` that trackers put in front of everything but evaluations."""
     return key.removeprefix("train/")
+
+
+def key_as_logged(tracker_key: str) -> str:
+    """Return the key that the Trainer logged: `loss` for a tracker's `train/loss`, and `eval_f1` for `eval/f1`."""
+    if tracker_key.startswith(("eval/", "test/")):
+        return tracker_key.replace("/", "_", 1)
+    return strip_train_prefix(tracker_key)
 
 
 def is_timing(key: str) -> bool:

@@ -36,10 +36,12 @@ def plan_from_arguments(arguments: Mapping[str, Any], last_step: int, last_epoch
     )
 
 
-def setup_from_arguments(arguments: Mapping[str, Any], model_config: Mapping[str, Any]) -> Setup:
+def setup_from_arguments(
+    arguments: Mapping[str, Any], model_config: Mapping[str, Any], adapter_config: Mapping[str, Any] | None = None
+) -> Setup:
     """Return the settings that are safe to publish."""
     # The arguments do not tell how many processes there were, and with this rank the batch size stays unknown.
-    return make_setup({**arguments, "local_rank": 0}, dict(model_config), {})
+    return make_setup({**arguments, "local_rank": 0}, model_config, adapter_config or {})
 
 
 def output_dir_in(arguments: Mapping[str, Any]) -> str | None:
