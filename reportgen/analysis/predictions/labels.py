@@ -16,7 +16,7 @@ import numpy as np
 from reportgen.run import Floats, Ints
 from reportgen.wording import natural_order
 
-_MOST_CLASSES = 1000
+MOST_CLASSES = 1000  # A report stores the whole confusion matrix.
 _NO_CLASS = "(no class)"  # Stands for every prediction that is not a known class.
 
 _WHOLE_NUMBER = re.compile(r"(-?\d{1,9})(?:\.0*)?")
@@ -27,6 +27,10 @@ _NUMBER_OF_A_BOOLEAN = {"false": "0", "true": "1"}
 _MOST_WORDS_IN_A_NAME = 4
 _FEWEST_EXAMPLES_PER_CLASS = 5  # On average. Answers that are repeated less often are text from the dataset.
 _LEAST_SHARE_OF_KNOWN_ANSWERS = 0.8  # The share of the predictions that are equal to some reference.
+
+
+class TooManyClassesError(Exception):
+    """The references have more than `MOST_CLASSES` classes."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,7 @@ class Labels:
 
 def are_classes(texts: Sequence[str], class_names: Mapping[str, str]) -> bool:
     """Return whether each text is the number of a class, or its name in `id2label`."""
-    return all(_class_number(text) or text in class_names.values() for text in set(texts))
+    return all(class_number(text) or text in class_names.values() for text in set(texts))
 
 
 def unify_class_names(
@@ -78,6 +82,8 @@ def unify_class_names(
         if names.issuperset(references) and names.issuperset(predictions):
             return references, predictions
 
+    if _has_negative_class(references, class_names):  # In {-1, 0, 1}, the 0 is not the model's first output.
+        class_names = {}
     if not references_are_names:
         references = _replace_numbers(references, class_names)
     if not predictions_are_names:
@@ -85,11 +91,17 @@ def unify_class_names(
     return references, predictions
 
 
+def _has_negative_class(references: Sequence[str], class_names: Mapping[str, str]) -> bool:
+    """Return whether a reference is a negative number that `id2label` does not have."""
+    numbers = set(map(class_number, set(references))) - class_names.keys() - set(class_names.values())
+    return any(number.startswith("-") for number in numbers if number)
+
+
 def _must_be_names(column: Sequence[str], class_names: Mapping[str, str]) -> bool:
     """Return whether a column can be read as the names in `id2label`, but not as its numbers."""
     texts = set(column)
     may_be_names = texts <= set(class_names.values())
-    may_be_numbers = set(map(_class_number, texts)) <= class_names.keys()
+    may_be_numbers = set(map(class_number, texts)) <= class_names.keys()
     return may_be_names and not may_be_numbers
 
 
@@ -97,12 +109,12 @@ def _replace_numbers(column: Sequence[str], class_names: Mapping[str, str]) -> l
     """Replace each class number by its name. A number that has no name is written in its plain form."""
     replacements = {}
     for text in set(column):
-        if number := _class_number(text):
+        if number := class_number(text):
             replacements[text] = class_names.get(number, number)
     return [replacements.get(text, text) for text in column]
 
 
-def _class_number(text: str) -> str | None:
+def class_number(text: str) -> str | None:
     """Return the number of a class, however it is written: `1`, `1.0`, `LABEL_1` and `true` all give "1"."""
     if found := _WHOLE_NUMBER.fullmatch(text.removeprefix("LABEL_")):
         return found[1]
@@ -115,6 +127,7 @@ def score_labels(
     """Return the confusion matrix, or None if the texts are not classes. Call `unify_class_names` first.
 
     Unless `may_quote` is set, a class whose name may be private is called "Class 1", "Class 2" and so on.
+    Raise a TooManyClassesError if the matrix would be too large.
     """
     declared = set(class_names.values())
     classes = _find_classes(references, predictions, declared)
@@ -136,8 +149,6 @@ def _find_classes(references: Sequence[str], predictions: Sequence[str], declare
         return text in declared or _WHOLE_NUMBER.fullmatch(text) is not None
 
     true_classes = set(references)
-    if len(true_classes) > _MOST_CLASSES:
-        return None
     are_certain = all(map(is_certainly_a_class, true_classes))
     if not are_certain and not _look_like_classes(true_classes, predictions):
         return None
@@ -147,7 +158,9 @@ def _find_classes(references: Sequence[str], predictions: Sequence[str], declare
     recognised = sum(text in classes for text in predictions)
     if 2 * recognised < len(predictions):  # This is a regression, or the predictions use other names for the classes.
         return None
-    if len(classes) > _MOST_CLASSES:
+    if len(true_classes) > MOST_CLASSES:
+        raise TooManyClassesError
+    if len(classes) > MOST_CLASSES:
         return true_classes
     return classes
 

@@ -18,6 +18,7 @@ from reportgen.analysis.predictions.paired import Family, PerExample
 from reportgen.config.schema import Predictions
 from reportgen.run import Ints
 
+Kind = Literal["transcripts", "labels", "numbers", "texts"]
 ErrorCause = Literal["wrong-text", "case-and-punctuation", "spacing", "loops", "empty"]
 
 BANDS = {
@@ -95,6 +96,7 @@ class Scored:
     file: str
     settings: Predictions
     examples: int
+    """The number of examples, without those that are `unlabelled`."""
     empty: int
     """The number of predictions that are an empty text."""
     lengths: dict[str, tuple[int, float, int]]
@@ -112,14 +114,23 @@ class Scored:
     remark: str = ""
     """Why the predictions have no score, if they were expected to."""
     notices: tuple[str, ...] = ()
+    unlabelled: int = 0
+    """The number of examples that the score leaves out, because they have no label."""
+    unscored_kind: Kind = "texts"
+    """What the predictions are, if they have no score."""
 
     @property
-    def kind(self) -> Literal["transcripts", "labels", "texts"]:
+    def possible_set_sizes(self) -> tuple[int, int]:
+        """Return the sizes that the eval set may have. The examples without a label may be padding, or part of it."""
+        return self.examples, self.examples + self.unlabelled
+
+    @property
+    def kind(self) -> Kind:
         if self.transcripts:
             return "transcripts"
         if self.labels or self.answers:
             return "labels"
-        return "texts"
+        return self.unscored_kind
 
     def packed(self) -> str:
         """Return all fields as compressed text, which `unpack_scored` reads."""

@@ -1,12 +1,13 @@
 """Decides what kind of predictions a run saved, scores them, and finds the logged score that they reproduce.
 
-There are three kinds. Transcripts get a WER and a CER, labels get an accuracy, and other texts get no score.
+Transcripts get a WER and a CER, and labels get an accuracy. Other numbers and other texts get no score.
 """
 
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from operator import ne
 
 import numpy as np
@@ -15,9 +16,16 @@ from reportgen.analysis.intervals import Interval, bootstrap_interval, wilson
 from reportgen.analysis.metrics.eval_sets import eval_set_of
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.predictions.groups import ExampleGroup, interval_over_groups, score_groups
-from reportgen.analysis.predictions.labels import are_classes, score_labels, unify_class_names
+from reportgen.analysis.predictions.labels import (
+    MOST_CLASSES,
+    TooManyClassesError,
+    are_classes,
+    score_labels,
+    unify_class_names,
+)
 from reportgen.analysis.predictions.paired import Family, pack_examples
-from reportgen.analysis.predictions.scored import Counts, Scored, unpack_scored
+from reportgen.analysis.predictions.scored import Counts, Kind, Scored, unpack_scored
+from reportgen.analysis.predictions.unlabelled import marks_of_no_label
 from reportgen.analysis.result.result import Result
 from reportgen.analysis.result.score import Score
 from reportgen.config.schema import Predictions
@@ -26,6 +34,8 @@ from reportgen.wording import count, whole
 
 _SPEECH_MODEL = re.compile(r"ForCTC|^Whisper.*Generation|Speech2Text|SpeechEncoderDecoder|ForSpeechToText|^Moonshine")
 _MEASURES_OF_TEXT = ("transcript-error", "overlap")
+# Such as 4.7, 4,7, -1e-05 or nan.
+_NUMBER = re.compile(r"[-+]?(?:(?:\d+(?:[.,]\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)", re.IGNORECASE)
 
 
 def score_predictions(run: Run, logged: Sequence[Metric], settings: Predictions) -> Scored | None:
@@ -36,6 +46,15 @@ def score_predictions(run: Run, logged: Sequence[Metric], settings: Predictions)
             return unpack_scored(run.remembered_predictions)
         return None
 
+    scored = _score_by_kind(saved, run, logged, settings)
+    if scored.kind == "texts" and not scored.remark and _are_numbers(saved.predictions):
+        reason = "its predictions are numbers, as of a regression, and not classes or transcripts"
+        return _without_score(scored, "numbers", reason)
+    return scored
+
+
+def _score_by_kind(saved: SavedPredictions, run: Run, logged: Sequence[Metric], settings: Predictions) -> Scored:
+    """Return the scores of transcripts or labels. Anything else is only described."""
     scored = _describe_file(saved, settings)
     class_names = run.setup.class_names
     if not saved.references or not any(saved.references):
@@ -45,7 +64,41 @@ def score_predictions(run: Run, logged: Sequence[Metric], settings: Predictions)
     generates_text = any(metric.measure in _MEASURES_OF_TEXT for metric in logged)
     if generates_text and not class_names:
         return scored
-    return _score_as_labels(scored, saved, saved.references, class_names)
+
+    marks = marks_of_no_label(saved.references, saved.predictions, class_names, partial(_is_logged_accuracy, logged))
+    rows = [row for row, reference in enumerate(saved.references) if reference not in marks]
+    if not rows:
+        notice = f"{saved.file} gets no score: none of its examples has a label."
+        return _count_answers(_add_notice(scored, notice), saved, class_names)
+    try:
+        return _score_labelled_rows(saved, rows, class_names, settings) or scored
+    except TooManyClassesError:
+        return _without_score(scored, "labels", f"it has more than {MOST_CLASSES:,} classes, which is the limit")
+
+
+def _are_numbers(predictions: Sequence[str]) -> bool:
+    """Return whether all predictions are numbers, apart from any that are blank."""
+    return any(predictions) and all(_NUMBER.fullmatch(text) for text in predictions if text)
+
+
+def _without_score(scored: Scored, kind: Kind, reason: str) -> Scored:
+    """Say why predictions that are not texts get no score, in their section and in a notice."""
+    scored = replace(scored, unscored_kind=kind, remark=f"The file gets no score: {reason}.")
+    return _add_notice(scored, f"{scored.file} gets no score: {reason}.")
+
+
+def _add_notice(scored: Scored, notice: str) -> Scored:
+    return replace(scored, notices=(*scored.notices, notice))
+
+
+def _is_logged_accuracy(logged: Sequence[Metric], accuracy: float) -> bool:
+    """Return whether an evaluation logged this accuracy, as a fraction or in percent."""
+    for metric in logged:
+        if metric.measure == "accuracy" and metric.eval_set:
+            for scale in (1, 100):
+                if np.any(np.abs(metric.finite.values / scale - accuracy) <= VALUE_ROUNDING):
+                    return True
+    return False
 
 
 def _describe_file(saved: SavedPredictions, settings: Predictions) -> Scored:
@@ -113,16 +166,40 @@ def _score_as_transcripts(scored: Scored, saved: SavedPredictions, references: S
     return _add_breakdown(scored, saved, references, leading_counts)
 
 
-def _score_as_labels(
-    scored: Scored, saved: SavedPredictions, references: Sequence[str], class_names: Mapping[str, str]
-) -> Scored:
-    """Add the confusion matrix and the accuracy, if the texts are classes."""
-    references, predictions = unify_class_names(references, saved.predictions, class_names)
-    may_quote = scored.settings.examples > 0
-    labels = score_labels(references, predictions, class_names, may_quote=may_quote)
-    if labels is None:
-        return scored
+def _score_labelled_rows(
+    saved: SavedPredictions, rows: list[int], class_names: Mapping[str, str], settings: Predictions
+) -> Scored | None:
+    """Return the scores of these rows, with a notice about the others, or None if the texts are not classes."""
+    unlabelled = len(saved.predictions) - len(rows)
+    if not unlabelled:
+        return _score_as_labels(saved, class_names, settings)
+    scored = _score_as_labels(_select_rows(saved, rows), class_names, settings)
+    if scored is None:
+        return None
+    notice = f"{saved.file} has {count(unlabelled, 'example')} without a label, which the scores leave out."
+    return _add_notice(replace(scored, unlabelled=unlabelled), notice)
 
+
+def _select_rows(saved: SavedPredictions, rows: list[int]) -> SavedPredictions:
+    def select(column: Sequence[str]) -> list[str]:
+        return [column[row] for row in rows]
+
+    return replace(
+        saved,
+        predictions=select(saved.predictions),
+        references=saved.references and select(saved.references),
+        groups={title: select(names) for title, names in saved.groups.items()},
+    )
+
+
+def _score_as_labels(saved: SavedPredictions, class_names: Mapping[str, str], settings: Predictions) -> Scored | None:
+    """Return the confusion matrix and the accuracy, or None if the texts are not classes."""
+    references, predictions = unify_class_names(saved.references or (), saved.predictions, class_names)
+    labels = score_labels(references, predictions, class_names, may_quote=settings.examples > 0)
+    if labels is None:
+        return None
+
+    scored = _describe_file(saved, settings)
     accuracy = float(labels.confusion.trace() / scored.examples)
     interval = wilson(accuracy, scored.examples)
     scored = replace(scored, labels=labels, scores={"accuracy": (accuracy, interval)})
@@ -175,12 +252,12 @@ def prediction_notices(scored: Scored | None, run: Run) -> list[str]:
     for prefix, (low, high) in run.eval_sizes.items():
         if eval_set_of(prefix).split == "test" and low == high:
             test_sizes.append(low)
-        if low <= scored.examples <= high:
+        if any(low <= size <= high for size in scored.possible_set_sizes):
             fits_a_set = True
 
     notices = list(scored.notices)
     if test_sizes and not fits_a_set:
-        examples = count(scored.examples, "example")
+        examples = count(scored.examples + scored.unlabelled, "example")
         notices.append(f"{scored.file} has {examples}, but the test set has {whole(test_sizes[0])}.")
     return notices
 
@@ -196,7 +273,7 @@ def find_reproduced_score(scored: Scored, run: Run, result: Result, logged: Sequ
             if _family_of(score.metric) != family:
                 continue
             is_equal = abs(score.value / score.metric.whole - computed) <= VALUE_ROUNDING
-            if is_equal and _may_have_size(score, scored.examples, run):
+            if is_equal and any(_may_have_size(score, size, run) for size in scored.possible_set_sizes):
                 return score
     return None
 

@@ -132,6 +132,7 @@ def predictions_data(scored: Scored, match: Score | None) -> dict[str, Any]:
     elif scored.labels:
         _, interval = scored.scores["accuracy"]
         data["interval"] = list(interval)
+        data["unlabelled"] = scored.unlabelled
         data["labels"] = scored.labels.names
         data["confusion"] = scored.labels.counts
 
@@ -163,7 +164,7 @@ def _describe_unscored(scored: Scored) -> str:
     elif scored.answers:
         share = percent(scored.answers[0] / scored.examples)
         parts.append(f"The commonest of {len(scored.answers)} classes has {share}.")
-    else:
+    elif scored.kind == "texts":
         for texts, (fewest, median, most) in scored.lengths.items():
             words = f"{whole(fewest)} to {count(most, 'word')}"
             parts.append(f"The {texts} have {words}, with a median of {number(median)}.")
@@ -180,7 +181,8 @@ def _describe_unscored(scored: Scored) -> str:
 
 def _score_sentence(scored: Scored, family: Family) -> str:
     score, (low, high) = scored.scores[family]
-    text = f"{scored.file} has {count(scored.examples, 'example')}"
+    noun = "labelled example" if scored.unlabelled else "example"
+    text = f"{scored.file} has {count(scored.examples, noun)}"
     text += f", with {SCORE_NAMES[family]} {_percentage(score)}"
     if low < high:
         interval = f"95% interval {_percentage(low)} to {_percentage(high)}"
