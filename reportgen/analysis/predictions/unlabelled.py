@@ -55,7 +55,8 @@ def _is_minus_one_a_class(
     if _MINUS_ONE in class_names or _MINUS_ONE in class_names.values():
         return True
     other_classes = set(true) - {_MINUS_ONE}
-    if class_names and len(other_classes) >= len(class_names):  # The model has no output left for it.
+    outputs = len(class_names)
+    if 1 < outputs <= len(other_classes):  # The model has no output left for it. A single output may serve two classes.
         return False
     if _MINUS_ONE in predicted:
         return True
