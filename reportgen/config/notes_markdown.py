@@ -11,6 +11,7 @@ import nh3
 from markdown import Markdown
 from markdown.preprocessors import Preprocessor
 from markdown.util import HTML_PLACEHOLDER_RE
+from markdown_it import MarkdownIt
 
 _EXTENSIONS: dict[str, dict[str, object]] = {
     "tables": {},
@@ -25,6 +26,11 @@ _EXTENSIONS: dict[str, dict[str, object]] = {
 _LAYOUT_PRIORITY = 22
 _BLOCK_TAGS = nh3.ALLOWED_TAGS | {"script", "style", "tfoot"}
 _INDENT = " " * 4  # One level of nesting, as Python-Markdown needs it.
+
+_FRAGILE_WHITE_SPACE = re.compile(r"\t| $")
+_STAND_INS = "\ufdd0\ufdd1"  # Unicode keeps these noncharacters for a program's own use.
+_HIDE_WHITE_SPACE = str.maketrans("\t ", _STAND_INS)
+_RESTORE_WHITE_SPACE = str.maketrans(_STAND_INS, "\t ")
 
 # The start of a list item, such as `- ` or `12. `. A horizontal rule, such as `* * *`, is none.
 _LIST_ITEM = re.compile(r" *(?!(?:[-*] *){3,}$)(?P<marker>[-+*]|\d{1,9}[.)]) +")
@@ -46,7 +52,23 @@ def notes_to_html(text: str) -> str:
     # A tag that the page does not keep, such as <output>, is a model's token and starts no block of HTML.
     converter.block_level_elements = [tag for tag in converter.block_level_elements if tag in _BLOCK_TAGS]
     converter.preprocessors.register(_StrictLayout(converter), "strict_layout", _LAYOUT_PRIORITY)
-    return converter.convert(text)
+    return converter.convert(_protect_code(text)).translate(_RESTORE_WHITE_SPACE)
+
+
+def _protect_code(text: str) -> str:
+    """Put stand-ins for the tabs and the trailing spaces in blocks of code, which Python-Markdown would change."""
+    lines = re.split(r"\r\n?|\n", text)
+    for token in MarkdownIt("commonmark").parse(text):
+        is_pre = token.type == "html_block" and token.content.lstrip().lower().startswith("<pre")
+        if not token.map or not (is_pre or token.type in ("fence", "code_block")):
+            continue
+        first_line = token.map[0] + 1 if token.type == "fence" else token.map[0]
+        for number, code in enumerate(token.content.split("\n"), first_line):
+            # What comes before the code is an indent, or the marker of a quote or a list.
+            if code and lines[number].endswith(code):
+                protected = _FRAGILE_WHITE_SPACE.sub(lambda found: found[0].translate(_HIDE_WHITE_SPACE), code)
+                lines[number] = lines[number].removesuffix(code) + protected
+    return "\n".join(lines)
 
 
 class _StrictLayout(Preprocessor):

@@ -11,12 +11,14 @@ contents, and the HTML is then sanitised:
 import hashlib
 import html
 import re
-from collections.abc import Mapping
+import string
+from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 from urllib.parse import quote
 
 import nh3
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 from markupsafe import Markup
 
 from reportgen.config.images import IMAGE_TAG, data_address, image_address
@@ -36,8 +38,9 @@ _HTML_TAGS = (nh3.ALLOWED_TAGS | _ACTIVE_TAGS) - {"s"}
 _TAG = re.compile(r"</?(?P<name>[A-Za-z][\w-]*)[^<>]*>")
 _ALT_TEXT = re.compile(r"""\salt=(["'])(?P<text>.*?)\1""", re.IGNORECASE | re.DOTALL)
 _START_OF_HTML = re.compile(r"<[\w/!?]")
-# Two spaces at the end of a line break it, but every page has such spaces removed before it is written.
-_BREAK_BY_SPACES = re.compile(r"\S  +\n.")
+# Every page loses the white space at the ends of its lines before it is written, and Markdown its runs of blank lines.
+_TRAILING_SPACE = re.compile(r"[ \t\f\v](?=\n)")
+_BREAK_BEFORE_A_BLANK_LINE = re.compile(r"\n(?=\n)")
 
 
 def notes_as_html(text: str, images: Mapping[str, bytes]) -> Markup:
@@ -48,22 +51,37 @@ def notes_as_html(text: str, images: Mapping[str, bytes]) -> Markup:
         if path in page:  # `images` also has those of other runs' notes.
             embedded = data_address(_suffix(address), contents)
             page = page.replace(f'src="{path}"', f'src="{embedded}"')
-    return Markup(page)
+    return Markup(_encode(_TRAILING_SPACE, page))
 
 
 def notes_as_markdown(text: str, images: Mapping[str, bytes], folder: str = "") -> Markup:
     """Return the notes as they were typed. `folder` leads from the page to the report's files.
 
-    If they hold HTML or an unsafe link, leave a block open, or break a line with spaces, return safe HTML instead.
+    If they hold HTML or an unsafe link, leave a block open, or need spaces at the end of a line, return safe HTML.
     """
     unsafe_html = _convert(text, images)
     safe_html = _sanitise(unsafe_html)
     has_unsafe_link = safe_html.count(" href=") != unsafe_html.count(" href=")
 
-    markdown = _relink_images(text, images, folder)
-    if not has_unsafe_link and _can_stay_markdown(markdown):
-        return Markup(markdown.strip())
-    return Markup(safe_html.strip().replace('src="figures/', f'src="{folder}figures/'))
+    markdown = _trim_lines(_relink_images(text, images, folder))
+    if not has_unsafe_link and _can_stay_markdown(markdown, typed=text):
+        # A line with a space is no blank line to `render`, which would merge it with the next. The space goes later.
+        return Markup("\n".join(line or " " for line in markdown.split("\n")))
+
+    page = safe_html.strip().replace(f'src="{_IMAGE_PREFIX}', f'src="{folder}{_IMAGE_PREFIX}')
+    # A blank line would also end the block of HTML, and what follows would be read as Markdown.
+    return Markup(_encode(_BREAK_BEFORE_A_BLANK_LINE, _encode(_TRAILING_SPACE, page)))
+
+
+def _encode(characters: re.Pattern[str], page: str) -> str:
+    """Write the matching characters as references such as `&#32;`, which no tidying removes."""
+    return characters.sub(lambda found: f"&#{ord(found[0])};", page)
+
+
+def _trim_lines(markdown: str) -> str:
+    """Remove the white space at the ends of lines, and blank lines at both ends. The first line keeps its indent."""
+    lines = [line.rstrip(string.whitespace) for line in markdown.split("\n")]
+    return "\n".join(lines).strip("\n")
 
 
 def image_files(text: str, images: Mapping[str, bytes]) -> dict[str, bytes]:
@@ -98,13 +116,27 @@ def _relink_images(markdown: str, images: Mapping[str, bytes], folder: str) -> s
     return markdown
 
 
-def _can_stay_markdown(markdown: str) -> bool:
-    if _START_OF_HTML.search(markdown) or _BREAK_BY_SPACES.search(markdown):
+def _can_stay_markdown(markdown: str, typed: str) -> bool:
+    """Return whether the Markdown for the page still says what was typed. GitHub and the Hub follow CommonMark."""
+    if _START_OF_HTML.search(markdown):
         return False
-    # An open block, such as a fence of code, would swallow the rest of the page. GitHub and the Hub follow CommonMark,
-    # so we test whether its parser still sees a heading that comes after the notes.
-    tokens = MarkdownIt("commonmark").parse(f"{markdown}\n\n# The next section")
-    return tokens[-1].type == "heading_close"
+    # An open block, such as a fence of code, would swallow the rest of the page, so a heading has to survive after it.
+    next_section = "\n\n# The next section"
+    parser = MarkdownIt("commonmark")
+    tokens = parser.parse(markdown + next_section)
+    if tokens[-1].type != "heading_close":
+        return False
+    return _code_and_line_breaks(tokens) == _code_and_line_breaks(parser.parse(typed + next_section))
+
+
+def _code_and_line_breaks(tokens: Sequence[Token]) -> list[str]:
+    """Return the parts of parsed Markdown in which every character counts."""
+    parts = []
+    for token in tokens:
+        if token.type in ("fence", "code_block", "code_inline", "hardbreak"):
+            parts.append(token.content)
+        parts += _code_and_line_breaks(token.children or [])
+    return parts
 
 
 def _convert(text: str, images: Mapping[str, bytes]) -> str:
