@@ -156,3 +156,47 @@ def test_a_worst_group_within_the_noise_is_named_and_not_called_the_hardest():
     page = markdown_of(EXAMPLES / "whisper-ward", {"predictions": {"by": ["voice"]}})
     assert "All errors come from misheard text." in page
     assert "highest WER is en-us+whisper (3.05%), but none is clearly harder." in page
+
+
+WHITE_SPACE = [chr(code) for code in range(0x3001) if chr(code).isspace()]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_every_kind_of_white_space_is_counted_as_jiwer_counts_it(seed):
+    jiwer = pytest.importorskip("jiwer")
+    choose = random.Random(seed)
+    gaps = [" "] * 20 + ["\t"] * 5 + [space for space in WHITE_SPACE if space != "\xa0"] + ["\u200b"]
+
+    def text():
+        words = choose.choices(["a", "bé", "see"], k=choose.choice([1, 4, 9, 120]))
+        return "".join("".join(choose.choices(gaps, k=choose.choice([1, 1, 2]))) + word for word in words) + "\n"
+
+    said, heard = ([text() for _ in range(40)] for _ in range(2))
+    theirs = jiwer.process_words(said, heard)
+    ours = scored(said, heard)["predictions"]
+    assert (ours["wer"], ours["cer"]) == pytest.approx((theirs.wer, jiwer.cer(said, heard)))
+    assert (ours["substitutions"], ours["deletions"]) == (theirs.substitutions, theirs.deletions)
+
+
+def test_a_tab_for_a_space_is_an_error_of_spacing():
+    found = scored(["a b c d"], ["a\tb c d"])["predictions"]
+    assert (found["wer"], found["normalised"]["wer"], found["normalised"]["wer_ignoring_spaces"]) == (0.5, 0.5, 0)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_long_transcript_that_differs_only_in_spacing_has_no_other_error(seed):
+    choose = random.Random(seed)
+    words = [f"w{number}x" for number in choose.sample(range(5000), 600)]
+    said = " ".join(words)
+    heard = "".join(choose.choice([word, f"w {word[1:]} ", *[f"{word} "] * 8]) for word in words)
+    joined_only = "".join(word + choose.choice(["", " ", " "]) for word in words)
+    assert scored([said], [joined_only])["predictions"]["normalised"]["wer_ignoring_spaces"] == 0
+    found = scored([said], [heard])["predictions"]
+    assert found["normalised"]["wer_ignoring_spaces"] < found["wer"] / 4
+
+
+def test_a_long_transcript_may_have_both_spellings_of_a_compound():
+    filler = " ".join(f"w{number}" for number in range(30))
+    said = f"log in to it {filler} go into it {filler} my notebook"
+    found = scored([said], [said.replace("notebook", "note book")])["predictions"]
+    assert found["normalised"]["wer_ignoring_spaces"] == 0

@@ -11,10 +11,10 @@ Most of these functions run once for each example, so they leave the work to the
 import re
 import unicodedata
 from collections.abc import Sequence
-from itertools import accumulate
 
 NORMALISATION = "lower case, no punctuation"
 
+_RUN_OF_WHITE_SPACE = re.compile(r"\s\s+")
 _UNKNOWN_TOKEN = re.compile(r"(?i)[<\[]unk[>\]]|⁇")
 # Thai and Lao, Tibetan, Burmese, Khmer, kana, and Chinese characters.
 _UNSPACED_SCRIPT = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
@@ -43,53 +43,20 @@ class _PunctuationTable(dict[int, int | None]):
 _DROP_PUNCTUATION = _PunctuationTable()
 
 
+def split_words(text: str) -> list[str]:
+    """Return the words as jiwer counts them.
+
+    A space parts two words, and so does any run of white space. A single tab or line break does not.
+    """
+    if text.isprintable():  # It has no white space but spaces.
+        return text.split()
+    words = _RUN_OF_WHITE_SPACE.sub(" ", text).strip().split(" ")
+    return [word for word in words if word]
+
+
 def normalise(text: str) -> str:
     """Return the text in lower case, with no punctuation and with single spaces."""
-    return " ".join(text.lower().translate(_DROP_PUNCTUATION).split())
-
-
-def match_spacing(predicted: list[str], reference: list[str]) -> list[str]:
-    """Return the predicted words, split or joined wherever the reference writes the same letters that way.
-
-    For example, `["note", "book"]` becomes `["notebook"]` if the reference has "notebook".
-    """
-    if to_split := _find_compounds(predicted, reference):
-        split_words = []
-        for word in predicted:
-            split_words += to_split.get(word, [word])
-        predicted = split_words
-
-    for compound, pieces in _find_compounds(reference, predicted).items():
-        text = _pad_words(predicted).replace(_pad_words(pieces), f" {compound} ")
-        predicted = text.split()
-    return predicted
-
-
-def _pad_words(words: list[str]) -> str:
-    """Give each word a space of its own on both sides, so that `str.replace` finds whole words, even adjacent ones."""
-    return f" {'  '.join(words)} "
-
-
-def _find_compounds(words: list[str], other_words: list[str]) -> dict[str, list[str]]:
-    """Return each word that the other text writes as several words in a row, with those pieces."""
-    letters = "".join(other_words)
-    # A compound occurs in the other text's letters more often than it does as a whole word.
-    candidates = [word for word in dict.fromkeys(words) if letters.count(word) > other_words.count(word)]
-    if not candidates:
-        return {}
-
-    # Where each word starts in `letters`, and where the last one ends.
-    offsets = accumulate(map(len, other_words), initial=0)
-    index_at = {offset: index for index, offset in enumerate(offsets)}
-    compounds = {}
-    for word in candidates:
-        for offset, first in index_at.items():
-            end = index_at.get(offset + len(word), 0)
-            spans_several_words = end > first + 1
-            if spans_several_words and letters.startswith(word, offset):
-                compounds[word] = other_words[first:end]
-                break
-    return compounds
+    return " ".join(split_words(text.lower().translate(_DROP_PUNCTUATION)))
 
 
 def is_looping(prediction: str, reference: str) -> bool:

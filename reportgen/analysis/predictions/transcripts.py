@@ -13,16 +13,18 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from reportgen.analysis.predictions.scored import BANDS, Counts, ErrorCause, Quoted, Transcripts
+from reportgen.analysis.predictions.spacing import errors_ignoring_spaces
 from reportgen.analysis.predictions.speech_text import (
     are_unspaced,
     is_looping,
-    match_spacing,
     normalise,
     share_unknown,
+    split_words,
 )
 from reportgen.run import Flags, Ints
 
 LONGEST_TEXT = 20_000  # Characters. Aligning takes time by the square of the length.
+_CHARACTER_ERRORS_PER_WORD_ERROR = 8  # Seldom exceeded. It only affects speed.
 _MOST_CONFUSIONS = 10
 _GROUPS_BY_LENGTH = 5
 
@@ -89,8 +91,8 @@ def _tally_errors(references: Sequence[str], predictions: Sequence[str], *, may_
     confusions: Counter[tuple[str, str]] = Counter()
     rows = []
     for reference, prediction in zip(references, predictions, strict=True):
-        reference_words = reference.split()
-        predicted_words = prediction.split()
+        reference_words = split_words(reference)
+        predicted_words = split_words(prediction)
         word_errors = 0
         if reference_words != predicted_words:
             operations = Levenshtein.editops(reference_words, predicted_words).as_list()
@@ -99,7 +101,7 @@ def _tally_errors(references: Sequence[str], predictions: Sequence[str], *, may_
                 edits[kind] += 1
                 if may_quote and kind == "replace":
                     confusions[reference_words[reference_index], predicted_words[predicted_index]] += 1
-        character_errors = Levenshtein.distance(reference, prediction)
+        character_errors = _character_errors(reference, prediction, word_errors)
         raw = (word_errors, len(reference_words), character_errors, len(reference))
         normalised, respaced_errors, is_loop = _compare_normalised(reference, prediction, raw)
         rows.append((*raw, *normalised, respaced_errors, is_loop))
@@ -125,26 +127,27 @@ def _compare_normalised(raw_reference: str, raw_prediction: str, raw: _Distances
     """
     reference = normalise(raw_reference)
     prediction = reference if raw_prediction == raw_reference else normalise(raw_prediction)
-    reference_words = reference.split()
-    predicted_words = prediction.split()
     if reference == raw_reference and prediction == raw_prediction:
         distances = raw
     else:
-        distances = (
-            Levenshtein.distance(reference_words, predicted_words),
-            len(reference_words),
-            Levenshtein.distance(reference, prediction),
-            len(reference),
-        )
+        reference_words = split_words(reference)
+        word_errors = Levenshtein.distance(reference_words, split_words(prediction))
+        character_errors = _character_errors(reference, prediction, word_errors)
+        distances = (word_errors, len(reference_words), character_errors, len(reference))
 
     word_errors = distances[0]
     if word_errors == 0:
         return distances, 0, False
-    if word_errors > 1:  # Each compound makes two errors or more.
-        respaced_words = match_spacing(predicted_words, reference_words)
-        if respaced_words != predicted_words:
-            word_errors = min(word_errors, Levenshtein.distance(reference_words, respaced_words))
+    # Here a single tab parts words too, because a tab for a space is a matter of spacing.
+    has_only_spaces = reference.isprintable() and prediction.isprintable()
+    if word_errors > 1 or not has_only_spaces:  # Each compound makes two errors or more.
+        word_errors = min(word_errors, errors_ignoring_spaces(reference.split(), prediction.split()))
     return distances, word_errors, is_looping(prediction, reference)
+
+
+def _character_errors(reference: str, prediction: str, word_errors: int) -> int:
+    """Return the edit distance. The hint changes no result, but spares most of the work on long, similar texts."""
+    return Levenshtein.distance(reference, prediction, score_hint=_CHARACTER_ERRORS_PER_WORD_ERROR * word_errors)
 
 
 def _split_by_cause(
@@ -207,8 +210,8 @@ def _quote_worst(references: Sequence[str], predictions: Sequence[str], counts: 
 
 def _mark_errors(reference: str, prediction: str) -> str:
     """Return the reference with its errors marked, as in `the [-cat-] {+hat+} sat`."""
-    reference_words = reference.split()
-    predicted_words = prediction.split()
+    reference_words = split_words(reference)
+    predicted_words = split_words(prediction)
     parts = []
     for block in Levenshtein.opcodes(reference_words, predicted_words):
         expected = " ".join(reference_words[block.src_start : block.src_end])
