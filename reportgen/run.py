@@ -36,6 +36,10 @@ It is pending if the log shows that training was still going on, even after its 
 
 PositionUnit = Literal["step", "epoch", "row"]
 
+ErrorStage = Literal["training", "outside-training", "after-save"]
+"""Where an error was raised. Training includes the final save. An error outside training may be that of another
+script, and it is `after-save` only if the log shows that the model had been saved."""
+
 Defect = Literal[
     # The files of the weights are broken.
     "missing-shard",
@@ -300,9 +304,16 @@ class Damage:
     """The step of the last complete row."""
 
 
+class PrintedProgress(NamedTuple):
+    """The step that a launch reached, and the number of steps that it had planned."""
+
+    step: int
+    max_steps: int | None
+
+
 @dataclass(frozen=True)
 class Crash:
-    """Describes the error or the interruption that ended a launch."""
+    """Describes the error, the interruption or the lack of data that ended a launch."""
 
     event: str
     """What happened, such as "the disk was full"."""
@@ -314,6 +325,14 @@ class Crash:
     step: int | None = None
     is_interruption: bool = False
     """Whether the user stopped it."""
+    is_out_of_data: bool = False
+    """Whether the Trainer stopped short of its plan, and with no error, because its data had run out."""
+    stage: ErrorStage = "training"
+
+    @property
+    def is_failure_of_training(self) -> bool:
+        """Return whether it kept the Trainer from finishing its steps or from saving its model."""
+        return self.stage == "training" and not self.is_interruption and not self.is_out_of_data
 
 
 @dataclass(frozen=True)
@@ -377,6 +396,8 @@ class Run:
     """What the "steps" of its series count. A log without steps is placed by its epochs, or else by its rows."""
     has_true_steps: bool = True
     """False if the steps only count the rows, so that the run cannot be lined up with another log."""
+    printed_progress: PrintedProgress | None = None
+    """If the unit is not the step, how far the progress bar got. The rows cannot be placed on that scale."""
     epochs: Series | None = None
     header: Header = Header()
     summary: Summary | None = None
@@ -411,7 +432,8 @@ class Run:
     @property
     def status(self) -> Status:
         """Return how the run ended."""
-        return status_of(self.global_step, self.max_steps, self.summary, self.end_sign, self.crash)
+        step, max_steps = self.printed_progress or (self.global_step, self.max_steps)
+        return status_of(step, max_steps, self.summary, self.end_sign, self.crash)
 
     @property
     def has_ended(self) -> bool:
@@ -427,9 +449,14 @@ class Run:
     @property
     def progress(self) -> str:
         """Write how far the run got, such as "step 500 of 2,000"."""
-        reached = self.at(self.global_step)
-        if self.max_steps:
-            return f"{reached} of {whole(self.max_steps)}"
+        if self.printed_progress:
+            step, max_steps = self.printed_progress
+            reached = f"step {whole(step)}"
+        else:
+            max_steps = self.max_steps
+            reached = self.at(self.global_step)
+        if max_steps:
+            return f"{reached} of {whole(max_steps)}"
         return reached
 
     def hint(self, setting: str) -> str:
