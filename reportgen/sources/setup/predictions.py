@@ -26,6 +26,7 @@ from reportgen.sources.file_names import MAX_PREDICTIONS_BYTES, is_checkpoint, i
 from reportgen.sources.formats.delimited import TableHeader, possible_headers, rows_in
 from reportgen.sources.setup.side_files import SideFiles
 from reportgen.sources.source import Source
+from reportgen.sources.text import TableText, decode_table
 from reportgen.wording import count, listing
 
 _READABLE_SUFFIXES = (".json", ".jsonl", ".csv", ".tsv", ".txt")
@@ -82,19 +83,22 @@ def saved_predictions(source: Source, side_files: SideFiles, is_own: Callable[[P
     candidates = _candidate_files(source)
     for position, path in enumerate(candidates):
         try:
-            data = _read_file(path, side_files, settings)
+            text = _read_file(path, side_files, settings)
             if not is_own(path):
                 continue
-            table = _parse_table(data, path, settings)
+            table = _parse_table(text.utf_8, path, settings)
             saved = _pick_columns(table, path, settings)
         except InputError as error:
             side_files.notices.append(f"{path.name} was not used: it {error.reason}.")
             continue
+
+        notices = list(saved.notices)
+        if text.was_windows_1252:
+            notices.append(f"{path.name} was read as Windows-1252. If it is in another encoding, save it as UTF-8.")
         other_names = [other.name for other in candidates[position + 1 :] if _is_readable(other)]
         if other_names:
-            notice = f"To see {listing(other_names)} in place of {path.name}, set predictions.file."
-            return replace(saved, notices=(*saved.notices, notice))
-        return saved
+            notices.append(f"To see {listing(other_names)} in place of {path.name}, set predictions.file.")
+        return replace(saved, notices=tuple(notices))
     return None
 
 
@@ -118,14 +122,14 @@ def _is_readable(path: Path) -> bool:
     return path.suffix.lower() in _READABLE_SUFFIXES
 
 
-def _read_file(path: Path, side_files: SideFiles, settings: Predictions) -> bytes:
-    """Return the file's text in UTF-8. A file that the config names is read whatever its suffix."""
+def _read_file(path: Path, side_files: SideFiles, settings: Predictions) -> TableText:
+    """Return the file's text. A file that the config names is read whatever its suffix."""
     if not path.exists():
         raise InputError(path, "does not exist in the run's folder")
     if not _is_readable(path) and not settings.file:
         raise InputError(path, "is in a format that is not read", "save it as JSON or CSV")
     side_files.file_reader.use(path)
-    return b"".join(side_files.file_reader.stream_text(path, MAX_PREDICTIONS_BYTES))
+    return decode_table(b"".join(side_files.file_reader.stream(path, MAX_PREDICTIONS_BYTES)), path)
 
 
 # Parsing it into columns

@@ -31,6 +31,7 @@ from reportgen.sources.formats.table.rows import (
 )
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.public_names import public_key
+from reportgen.sources.text import decode_table
 from reportgen.sources.values import check_series_count
 from reportgen.wording import count, listing, shortened
 
@@ -42,7 +43,7 @@ _EMPTY_COLUMN = ParsedColumn(np.zeros(0, dtype=np.int64), np.zeros(0))
 def read_table(path: Path, file_reader: HashingReader, columns: Columns | None) -> list[Launch]:
     """Return a Launch for each run in a CSV or TSV file. Raise an InputError if it is no log."""
     refuse_too_many_rows(path, b"\n")
-    data = b"".join(file_reader.stream_text(path, MAX_STATE_BYTES))
+    data = decode_table(b"".join(file_reader.stream(path, MAX_STATE_BYTES)), path).utf_8
     layout = layout_of(data, columns)
     if layout is None:
         raise InputError(path, "has no header with two columns or more", "a log needs a step or an epoch, and a series")
