@@ -97,8 +97,8 @@ def _add_launch(trainings: list[Training], launch: Training) -> None:
         trainings.append(join_resume(origin, launch, checkpoint))
         return
 
-    # The launch started from scratch. With neither a row nor an error, it has nothing to report.
-    if launch.series or launch.ending.crash:
+    # The launch started from scratch. With no row, summary or error, it has nothing to report.
+    if launch.series or launch.summary or launch.ending.crash:
         got_further = launch.step > previous.step
         if got_further and previous.ending.crash:
             launch = replace(launch, earlier_crashes=(*previous.earlier_crashes, previous.ending.crash))

@@ -267,7 +267,9 @@ def _key_of_tag(tag: bytes) -> str:
 
 
 def _may_follow_epoch(key: str, row: Row) -> bool:
-    """Return whether a key belongs to a row after its epoch. Only the Trainer's counts of tokens do."""
+    """Return whether a key belongs to a row after its epoch. Only the Trainer's counts of tokens and FLOPs do."""
+    if key == "total_flos":
+        return "train_runtime" in row
     if key in _TOKEN_TIMING_KEYS:
         last_key = next(reversed(row))
         # After an evaluation, train_runtime begins the summary.
