@@ -17,7 +17,7 @@ def test_the_branch_that_a_resume_abandoned_is_left_out(global_step):
     report = diagnosed(FIRST + RESUMED, global_step=global_step)
     assert [report["series"][name]["points"] for name in ("loss", "eval_loss")] == [40, 4]
     assert (report["global_step"], faults(report)) == (400, [])
-    assert "from step 210. The abandoned branch (33 rows) is left out" in report["notices"][0]
+    assert "resumed from step 200. Left out 30 rows" in report["notices"][0]
 
 
 def test_an_evaluation_of_the_checkpoint_keeps_that_steps_loss():

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from reportgen.run import Final, Header, Inputs, Run, SavedPredictions, SavedWeights, Setup
 from reportgen.sources.assemble.eval_size import eval_sizes
 from reportgen.sources.assemble.public_keys import remove_private_text
+from reportgen.sources.assemble.restarts import resume_steps
 from reportgen.sources.training import Training
 
 
@@ -58,7 +59,7 @@ def make_run(name: str, training: Training, side: SideFacts) -> Run:
         damage=training.damage,
         crash=ending.crash,
         earlier_crashes=training.earlier_crashes,
-        resumes=training.resumes,
+        resumes=resume_steps(training),
         seconds_left=ending.seconds_left,
         last_save=side.last_save,
         has_unexplained_weights=side.has_unexplained_weights,

@@ -1,30 +1,23 @@
-"""Decides where each row of a log belongs: in which launch, at which step, or on a branch that was abandoned.
+"""Decides where each row of one launch belongs: at which step, or on no curve.
 
 A row's *position* is its index in the log, and its *step* is the training step that it belongs to. Usually the step is
 the logged one. The exceptions are these:
 
-    10 20 30 40 30 40 50    Training went back to step 20. The first rows at 30 and 40 were abandoned.
      0  0  0  0  0  0  0    A custom loop never advanced the step, so the steps are inferred.
     10 20 30 summary 30     The summary and the evaluation after it are final values, and lie on no curve.
-
-`split_at_restarts` comes first, for a log to which several launches may have appended. `place_rows` then works on one
-launch. Both follow the training rows, and pass over the evaluations between them.
 """
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 
 import numpy as np
 
 from reportgen.run import Ints
 from reportgen.sources.formats.keys import EPOCH_KEYS, eval_prefixes, is_summary
-from reportgen.sources.formats.launch import STEP_KEYS, Block, Ending, Launch, rows_to_blocks
-from reportgen.wording import count, whole
+from reportgen.sources.formats.launch import STEP_KEYS, Block, Launch, rows_to_blocks
 
 _NOWHERE = -1  # The step of a row that lies on no curve.
 _MOST_CLOSING_ROWS = 200  # So many rows at the end are searched for evaluations that followed training.
-_MOST_RESTARTS = 100  # A step that goes back more often counts something else.
 
 
 @dataclass
@@ -43,37 +36,6 @@ class Placement:
     notices: list[str] = field(default_factory=list)
 
 
-def split_at_restarts(log: Launch) -> list[Launch]:
-    """Return the launches in what a reader took for one. A new launch begins where the step goes back.
-
-    The ending is that of the last launch.
-    """
-    if not log.origin.may_restart:
-        return [log]
-    training_rows = _training_row_positions(log)
-    steps = log.steps[training_rows]
-    restarts = _where_step_goes_back(steps)
-
-    if len(restarts):
-        interleaved = _first_interleaved_row(steps, restarts[0])
-        if interleaved is not None:
-            # The last restart before that row is where the second process began. From there on, nothing is split.
-            log = replace(log, origin=replace(log.origin, has_two_writers=True))
-            restarts = restarts[restarts < interleaved][:-1]
-    if not 0 < len(restarts) <= _MOST_RESTARTS:
-        return [log]
-
-    starts = [0]
-    for restart in restarts:
-        starts.append(_launch_start(log.steps, training_rows, restart))
-
-    launches = []
-    for start, end in pairwise(starts):
-        launches.append(replace(log.rows_between(start, end), ending=Ending(sign=log.ending.sign)))
-    launches.append(log.rows_between(starts[-1], log.row_count))
-    return launches
-
-
 def insert_score_before_training(launch: Launch) -> Launch:
     """Return the launch with a first row, at step 0, for what was measured before `train()`.
 
@@ -81,7 +43,7 @@ def insert_score_before_training(launch: Launch) -> Launch:
     """
     if not launch.before or (launch.steps == 0).any():
         return launch
-    steps = launch.steps[_training_row_positions(launch)]
+    steps = launch.steps[training_row_positions(launch)]
     # A fresh launch logs its first row within one logging interval.
     is_resumed = len(steps) > 1 and steps[0] > steps[1] - steps[0]
     if is_resumed:
@@ -95,12 +57,10 @@ def insert_score_before_training(launch: Launch) -> Launch:
 def place_rows(launch: Launch) -> Placement:
     """Return where each row of the log belongs."""
     placement = Placement(launch.steps.copy())
-    training_rows = _training_row_positions(launch)
+    training_rows = training_row_positions(launch)
 
     if len(training_rows) > 1 and launch.steps.max() == 0:
         _infer_steps(placement, launch, training_rows)
-    elif not launch.origin.has_two_writers:
-        _leave_out_abandoned(placement, training_rows, launch.ending.step)
 
     if (placement.steps >= 0).any():
         placement.last_step = int(placement.steps.max())
@@ -111,7 +71,7 @@ def place_rows(launch: Launch) -> Placement:
 # Kinds of row
 
 
-def _training_row_positions(launch: Launch) -> Ints:
+def training_row_positions(launch: Launch) -> Ints:
     """Return the positions of the rows that have a step and the most frequent key of training.
 
     In a log that has nothing but evaluations, those stand in for the training rows.
@@ -153,93 +113,6 @@ def _summary_blocks(launch: Launch) -> list[Block]:
 
 def _is_evaluation(block: Block) -> bool:
     return bool(eval_prefixes(block.keys, may_be_summary=False))
-
-
-# A step that goes back
-
-
-def _where_step_goes_back(steps: Ints) -> Ints:
-    """Return the index of each step that is lower than the one before it."""
-    return np.flatnonzero(np.diff(steps) < 0) + 1
-
-
-def _launch_start(steps: Ints, training_rows: Ints, restart: int) -> int:
-    """Return the position at which a new launch begins. `restart` is the index of its first row in `training_rows`.
-
-    The launch may begin with an evaluation before that row. The earlier launch may end with one, but at a higher step.
-    """
-    first_candidate = int(training_rows[restart - 1]) + 1
-    first_training_row = int(training_rows[restart])
-    candidates = steps[first_candidate : first_training_row + 1]
-    is_of_new_launch = (candidates >= 0) & (candidates <= steps[first_training_row])
-    return first_candidate + int(np.argmax(is_of_new_launch))
-
-
-def _first_interleaved_row(steps: Ints, first_restart: int) -> int | None:
-    """Return the index at which the step jumps to where an earlier launch had left off, or None if it never does.
-
-    Such a jump shows that the earlier launch is still writing. In `10 20 30 10 20 40 30 50`, it is the jump to 40.
-    """
-    gaps = np.diff(steps)
-    previous_gaps = np.append(0, gaps[:-1])
-    usual_gap = gaps[: first_restart - 1].max(initial=0)
-    is_jump = gaps > np.maximum(usual_gap, previous_gaps)
-
-    furthest_so_far = np.maximum.accumulate(steps)[:-1]
-    continues_furthest = (steps[1:] > furthest_so_far) & (steps[1:] <= furthest_so_far + usual_gap)
-
-    jumps = np.flatnonzero(is_jump & continues_furthest)
-    if not len(jumps):
-        return None
-    return int(jumps[0]) + 1
-
-
-def _leave_out_abandoned(
-    placement: Placement,
-    training_rows: Ints,
-    global_step: int | None,
-) -> None:
-    """Where training went back to an earlier checkpoint, leave out the rows that it had logged past that.
-
-    If the step goes back anywhere for another reason, the rows are only out of order, and none is left out.
-    """
-    steps = placement.steps.copy()
-    restarts = _where_step_goes_back(steps[training_rows]).tolist()
-    if not restarts:
-        return
-
-    for restart, end in pairwise([*restarts, len(training_rows)]):
-        earlier = steps[training_rows[:restart]]
-        later = steps[training_rows[restart:end]]
-        if not _is_resume(earlier[earlier >= 0], later, global_step):
-            return
-
-        first_new_step = int(later[0])
-        start = _launch_start(steps, training_rows, restart)
-        if steps[start] == first_new_step:
-            is_abandoned = steps[:start] >= first_new_step
-        else:
-            # The launch began by evaluating the checkpoint. The earlier rows at the checkpoint's step stay.
-            is_abandoned = steps[:start] > steps[start]
-        steps[:start][is_abandoned] = _NOWHERE
-
-    rows = count(int((steps != placement.steps).sum()), "row")
-    placement.notices.append(
-        "Training went back to an earlier checkpoint, "
-        f"and logged again from step {whole(first_new_step)}. "
-        f"The abandoned branch ({rows}) is left out."
-    )
-    placement.steps = steps
-
-
-def _is_resume(earlier: Ints, later: Ints, global_step: int | None) -> bool:
-    """Return whether `later` continues from a checkpoint of `earlier`, and is not merely out of order."""
-    # The state itself says that training is behind the furthest row.
-    if global_step is not None and later[-1] <= global_step < earlier[-1]:
-        return True
-    # A resumed launch passes through the same steps again. One repeated row may just be a stray.
-    passed_again = earlier[(earlier >= later[0]) & (earlier <= later[-1])]
-    return len(passed_again) > 1 and bool(np.isin(passed_again, later).all())
 
 
 # A step that never advances

@@ -105,14 +105,14 @@ def _join_logs(
     logs = read_logs(source, file_reader, has_state=bool(states.trainings))
 
     state = None
-    training_of_state = None
+    in_the_state = []
     if states.trainings:
         state = choose_state(states, logs.latest_of_each_kind, times)
-        training_of_state = _add_setup_to_state(source, state, side_files, times)
+        in_the_state = [*state.states.earlier, _add_setup_to_state(source, state, side_files, times)]
     else:
         logs.errors = states.errors[:1] + logs.errors
 
-    training, other_files = latest_training(training_of_state, logs)
+    training, other_files = latest_training(in_the_state, logs)
     if training is None:
         if logs.errors:
             raise logs.errors[0]

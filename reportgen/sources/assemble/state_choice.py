@@ -20,10 +20,10 @@ import numpy as np
 
 from reportgen.errors import InputError
 from reportgen.run import Ints
-from reportgen.sources.assemble.history import training_from_launch
 from reportgen.sources.assemble.merge import logs_agree
 from reportgen.sources.assemble.ownership import FileTimes
 from reportgen.sources.assemble.placement import place_rows
+from reportgen.sources.assemble.trainings import join
 from reportgen.sources.file_names import checkpoint_step, is_checkpoint, name_within_run
 from reportgen.sources.formats.kinds import LOG_KINDS, is_earlier_copy
 from reportgen.sources.formats.launch import Launch
@@ -46,11 +46,13 @@ class _Reach(NamedTuple):
 
 @dataclass(eq=False)
 class TrainingStates:
-    """The states that one training left. `path`, `launch` and `training` are those of the one that reaches furthest."""
+    """The states that one training left. All fields but `paths` are of the one that reaches furthest."""
 
     path: Path
     launch: Launch
     training: Training
+    earlier: list[Training]
+    """The trainings whose rows come before it in the same file, as they may in a log that was pieced together."""
     paths: list[Path]
     """All of its states, in the order in which they were found."""
 
@@ -109,8 +111,8 @@ def read_states(source: Source, file_reader: HashingReader) -> States:
         try:
             with explain_exceeded_limits(path):
                 (launch,) = LOG_KINDS["state"].read(path, file_reader)
-                training = training_from_launch(launch, path)
-                _add_state(TrainingStates(path, launch, training, [path]), states.trainings)
+                *earlier, training = join([launch], path)
+                _add_state(TrainingStates(path, launch, training, earlier, [path]), states.trainings)
             problem = "is cut off" if launch.ending.is_cut_off else None
         except InputError as error:
             states.errors.append(error)
@@ -149,6 +151,7 @@ def _add_state(state: TrainingStates, trainings: list[TrainingStates]) -> None:
             group.path = later.path
             group.launch = later.launch
             group.training = later.training
+            group.earlier = later.earlier
             group.paths.append(state.path)
             return
     trainings.append(state)

@@ -26,7 +26,7 @@ from reportgen.sources.assemble.merge import (
     resumed_from,
     same_training,
 )
-from reportgen.sources.assemble.placement import split_at_restarts
+from reportgen.sources.assemble.restarts import split_at_restarts
 from reportgen.sources.file_names import name_within_run
 from reportgen.sources.formats.keys import is_training_row
 from reportgen.sources.formats.kinds import LOG_KINDS
@@ -235,14 +235,15 @@ def _join_resumes_in_any_order(trainings: list[Training]) -> list[Training]:
 # Level 3: all kinds of log
 
 
-def latest_training(state: Training | None, logs: Logs) -> tuple[Training | None, list[str]]:
+def latest_training(in_the_state: list[Training], logs: Logs) -> tuple[Training | None, list[str]]:
     """Return the latest training, and the names of the files that hold other trainings.
 
-    The state may be among those files. The training is None if no log holds a training.
+    `in_the_state` has the trainings of the chosen state, which may be among those files. The training is None if no log
+    holds one.
     """
     trainings_by_kind = list(logs.by_kind.values())
-    if state:
-        trainings_by_kind.insert(0, [state])
+    if in_the_state:
+        trainings_by_kind.insert(0, in_the_state)
 
     if trainings_by_kind:
         chosen = _choose_base(trainings_by_kind)
