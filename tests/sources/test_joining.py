@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from other_logs import console_of, events_of, save
+from other_logs import console_of, events_of, save, scalar
 from support import falling, history, write_state
 
 import reportgen
@@ -142,3 +142,12 @@ def test_an_epoch_that_falls_while_the_steps_go_on_shows_a_resume(name):
     rows = [row | {"epoch": row["step"] / (100 if row["step"] <= 240 else 200)} for row in rows]
     text = json.dumps(rows) if name.endswith(".json") else "".join(json.dumps(row) + "\n" for row in rows)
     assert reportgen.load(save(Path("run", name), text)).resumes == (240,)
+
+
+def test_a_summary_in_an_event_file_is_whole_wherever_its_epoch_stands():
+    tags = ["epoch", "learning_rate", "loss", "train_runtime", "train_loss", "epoch", "total_flos"]
+    run = reportgen.load(
+        save("events.out.tfevents.1", b"".join(scalar(10, f"train/{tag}", simple_value=2) for tag in tags))
+    )
+    assert (run.status, list(run.series)) == ("finished", ["learning_rate", "loss"])
+    assert (run.summary.runtime, run.summary.mean_loss) == (2, 2)

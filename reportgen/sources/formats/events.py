@@ -149,7 +149,9 @@ class _EventReader:
         key = self._key_prefix + _key_of_tag(tag)
         row = self._row
         is_row_complete = "epoch" in row and not _may_follow_epoch(key, row)
-        if event.step != self._row_step or key in row or is_row_complete:
+        # A training row has a run time only if tokens are counted.
+        begins_summary = key == "train_runtime" and is_training_row(row) and _TOKEN_COUNT_KEY not in row
+        if event.step != self._row_step or key in row or is_row_complete or begins_summary:
             self.end_row()
             self._row_step = event.step
             self._row_time = event.wall_time
