@@ -6,9 +6,9 @@ runs:
     notes: A fine-tune of openai/whisper-tiny on commands for a hospital ward. The speech is synthetic.
     predictions: {by: [voice]}
 
-# The kinds of log that are read: trainer_state.json, TensorBoard's event files, JSON lines,
+# The kinds of log that are read: trainer_state.json, TensorBoard's event files, W&B's own log, JSON lines,
 # console output, CSV and TSV, a notebook's saved outputs, and the "Training results" table of a model card.
-sources: [state, events, jsonl, console, csv, notebook, card]
+sources: [state, events, wandb, jsonl, console, csv, notebook, card]
 
 # For a CSV whose titles are not the usual ones: the column of the step, that of the epoch, and the name of the
 # series in a file that only calls it Value.

@@ -63,7 +63,7 @@ def is_events(file_name: str) -> bool:
 
 def is_text(path: Path) -> bool:
     """Return whether one of a run's logs or side files counts as text."""
-    return path.name != ARGUMENTS and not is_events(path.name)
+    return path.name != ARGUMENTS and path.suffix != ".wandb" and not is_events(path.name)
 
 
 def is_weights(file_name: str) -> bool:
@@ -138,6 +138,8 @@ def name_within_run(path: Path) -> str:
 
     if launch := LAUNCH_FOLDER.match(parent):
         return f"runs/{launch[0]}/{name}"
+    if path.suffix == ".wandb" and folders[-2:-1] == ("wandb",):  # A resume may have the same id, and so the same name.
+        return f"wandb/{parent}/{name}"
     if folders[0] == "wandb" and parent == "files":
         return "/".join([*folders, name])
 

@@ -163,9 +163,8 @@ def test_the_error_lists_the_columns_and_the_setting_that_names_them():
         reportgen.load(save("log.csv", "step,note\n1,a\n"))
 
 
-@pytest.mark.parametrize("named", ["wandb/run-1/run-1.wandb", "wandb/run-1", "mlruns/0"])
+@pytest.mark.parametrize("named", ["mlruns/0"])
 def test_a_trackers_own_store_gets_advice(named):
-    save("wandb/run-1/run-1.wandb", b":W&B")
     save("mlruns/0/meta.yaml", "name: a")
     with pytest.raises(reportgen.ReportgenError, match="export a CSV"):
         reportgen.load(named)

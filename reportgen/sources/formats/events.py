@@ -18,19 +18,19 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import google_crc32c
 import numpy as np
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 from pydantic_core import from_json
 
 from reportgen.run import Floats, PositionUnit
 from reportgen.sources.file_names import KERAS_FOLDERS, MAX_STATE_BYTES, name_within_run
-from reportgen.sources.formats.keys import is_training_row
+from reportgen.sources.formats.keys import is_training_row, key_as_logged
 from reportgen.sources.formats.launch import STEP_KEYS, Ending, Launch, Origin, Row, Rows, refuse_too_many_rows
 from reportgen.sources.formats.logged_arguments import output_dir_in, plan_from_arguments, setup_from_arguments
+from reportgen.sources.formats.protobuf_schema import Descriptor, ProtoField, message_class
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.values import as_positive, check_series_count
 from reportgen.wording import count
@@ -53,38 +53,27 @@ _TOKEN_TIMING_KEYS = ("train_runtime", "train_tokens_per_second")
 
 _STRUCT_FORMAT_BY_DTYPE = {1: "<f", 2: "<d", 3: "<i", 9: "<q"}  # The numbers are TensorFlow's.
 
-_Descriptor = descriptor_pb2.FieldDescriptorProto
-
-
-class _ProtoField(NamedTuple):
-    name: str
-    number: int
-    type: Any
-    """One of protobuf's scalar types, or the name of another message."""
-    is_repeated: bool = False
-
-
 # The fields that we read, from tensorboard's event.proto, summary.proto and tensor.proto.
 _MESSAGES = {
     "Tensor": [
-        _ProtoField("dtype", 1, _Descriptor.TYPE_INT32),
-        _ProtoField("tensor_content", 4, _Descriptor.TYPE_BYTES),
-        _ProtoField("float_val", 5, _Descriptor.TYPE_FLOAT, is_repeated=True),
-        _ProtoField("double_val", 6, _Descriptor.TYPE_DOUBLE, is_repeated=True),
-        _ProtoField("int_val", 7, _Descriptor.TYPE_INT32, is_repeated=True),
-        _ProtoField("string_val", 8, _Descriptor.TYPE_BYTES, is_repeated=True),
-        _ProtoField("int64_val", 10, _Descriptor.TYPE_INT64, is_repeated=True),
+        ProtoField("dtype", 1, Descriptor.TYPE_INT32),
+        ProtoField("tensor_content", 4, Descriptor.TYPE_BYTES),
+        ProtoField("float_val", 5, Descriptor.TYPE_FLOAT, is_repeated=True),
+        ProtoField("double_val", 6, Descriptor.TYPE_DOUBLE, is_repeated=True),
+        ProtoField("int_val", 7, Descriptor.TYPE_INT32, is_repeated=True),
+        ProtoField("string_val", 8, Descriptor.TYPE_BYTES, is_repeated=True),
+        ProtoField("int64_val", 10, Descriptor.TYPE_INT64, is_repeated=True),
     ],
     "Value": [
-        _ProtoField("tag", 1, _Descriptor.TYPE_BYTES),
-        _ProtoField("simple_value", 2, _Descriptor.TYPE_FLOAT),
-        _ProtoField("tensor", 8, "Tensor"),
+        ProtoField("tag", 1, Descriptor.TYPE_BYTES),
+        ProtoField("simple_value", 2, Descriptor.TYPE_FLOAT),
+        ProtoField("tensor", 8, "Tensor"),
     ],
-    "Summary": [_ProtoField("value", 1, "Value", is_repeated=True)],
+    "Summary": [ProtoField("value", 1, "Value", is_repeated=True)],
     "Event": [
-        _ProtoField("wall_time", 1, _Descriptor.TYPE_DOUBLE),
-        _ProtoField("step", 2, _Descriptor.TYPE_INT64),
-        _ProtoField("summary", 5, "Summary"),
+        ProtoField("wall_time", 1, Descriptor.TYPE_DOUBLE),
+        ProtoField("step", 2, Descriptor.TYPE_INT64),
+        ProtoField("summary", 5, "Summary"),
     ],
 }
 
@@ -198,24 +187,7 @@ def masked_checksum(data: bytes) -> int:
 @cache
 def event_class() -> Any:
     """Return the protobuf class that parses one record."""
-    file = descriptor_pb2.FileDescriptorProto(name="reportgen_event.proto")
-    for message_name, fields in _MESSAGES.items():
-        message = file.message_type.add(name=message_name)
-        for field in fields:
-            descriptor = message.field.add(name=field.name, number=field.number)
-            if field.is_repeated:
-                descriptor.label = _Descriptor.LABEL_REPEATED
-            else:
-                descriptor.label = _Descriptor.LABEL_OPTIONAL
-            if isinstance(field.type, str):
-                descriptor.type = _Descriptor.TYPE_MESSAGE
-                descriptor.type_name = f".{field.type}"
-            else:
-                descriptor.type = field.type
-
-    pool = descriptor_pool.DescriptorPool()  # Its own, so that it cannot clash with tensorboard's.
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Event"))
+    return message_class("Event", _MESSAGES)
 
 
 def _split_records(data: bytes) -> Iterator[bytes | None]:
@@ -259,13 +231,7 @@ def _find_next_header(data: bytes, start: int) -> int:
 
 @lru_cache(maxsize=20_000)
 def _key_of_tag(tag: bytes) -> str:
-    """Return the key that the Trainer logged: `loss` for `train/loss`, and `eval_f1` for `eval/f1`."""
-    text = tag.decode(errors="replace")
-    if text.startswith("train/"):
-        return text.removeprefix("train/")
-    if text.startswith(("eval/", "test/")):
-        return text.replace("/", "_", 1)
-    return text
+    return key_as_logged(tag.decode(errors="replace"))
 
 
 def _may_follow_epoch(key: str, row: Row) -> bool:

@@ -183,6 +183,15 @@ _RECORDS = (
         reader="events:read_events",
         generic_names=("*",),
     ),
+    # Its values are no less exact than an event file's, but it lies outside the output folder, and a kill loses more.
+    LogKind(
+        name="wandb",
+        on_disk=("*.wandb",),
+        on_the_hub=("run-*.wandb",),
+        recognises=Path.is_file,
+        reader="wandb_file:read_wandb",
+        generic_names=("run-*.wandb",),
+    ),
     LogKind(
         name="jsonl",
         on_disk=("*.jsonl",),
@@ -358,9 +367,7 @@ def _kind_by_contents(path: Path, size: int, modified: int) -> str | None:
 
 
 def _is_tracker_storage(path: Path) -> bool:
-    """Return whether a file is named like one in which W&B or MLflow stores a run."""
-    if path.suffix == ".wandb":
-        return True
+    """Return whether a file is named like one in which MLflow stores a run."""
     return path.name in ("mlflow.db", "meta.yaml") or path.parent.name == "metrics"
 
 
