@@ -121,7 +121,7 @@ def find_schedule(run: Run, learning_rate: Series) -> Schedule | None:
     logged = learning_rate.finite()
     if not logged:
         return None
-    schedule = _estimate_schedule(logged, run.max_steps)
+    schedule = _estimate_schedule(logged, run)
 
     peak = run.setup.hyperparameters.get("learning_rate")
     warmup = recorded_warmup(run)
@@ -133,7 +133,7 @@ def find_schedule(run: Run, learning_rate: Series) -> Schedule | None:
 
 
 def recorded_warmup(run: Run) -> int | None:
-    """Return the steps of the warm-up according to the training arguments.
+    """Return the steps of the warm-up according to the training arguments, or None if they do not fit the log.
 
     `warmup_steps` takes priority over `warmup_ratio`. A value below 1 is a share of the planned steps.
     """
@@ -141,7 +141,7 @@ def recorded_warmup(run: Run) -> int | None:
     if settings.get("lr_scheduler_type") in ("constant", "reduce_lr_on_plateau"):
         return 0  # These schedulers ignore both arguments.
     length = settings.get("warmup_steps") or settings.get("warmup_ratio") or 0
-    if isinstance(length, str):
+    if isinstance(length, str) or (length and run.unit != "step"):
         return None
     if length >= 1 or length == 0:
         return int(length)
@@ -200,7 +200,7 @@ def _agrees_with_arguments(logged: Series, peak: float, warmup: int, max_steps: 
     return bool(shares[0] >= lowest_first_share and shares.argmax() == 0)
 
 
-def _estimate_schedule(logged: Series, max_steps: int | None) -> Schedule:
+def _estimate_schedule(logged: Series, run: Run) -> Schedule:
     """Estimate the schedule from finite rates alone."""
     steps = logged.steps.astype(np.float64)
     rates = logged.values
@@ -209,7 +209,7 @@ def _estimate_schedule(logged: Series, max_steps: int | None) -> Schedule:
         return Schedule(None, peak, None)
 
     # If the log does not start at the first step, a warm-up may have ended before the first row.
-    warmup = 0 if steps[0] <= 1 else None
+    warmup = 0 if run.unit == "step" and steps[0] <= 1 else None
     if peak <= 0 or np.ptp(rates) <= _SAME_RATE * peak:
         return Schedule("constant", peak, warmup)
 
@@ -234,7 +234,7 @@ def _estimate_schedule(logged: Series, max_steps: int | None) -> Schedule:
 
     rows = first_decay_row + thinned_indices(rates[first_decay_row:], _FITTED_BUCKETS)
     lag = max(ramp.origin, 0) if ramp else 0
-    decay = _Decay(steps[rows] - lag, rates[rows], planned_steps=max(max_steps or 0, steps[-1]))
+    decay = _Decay(steps[rows] - lag, rates[rows], planned_steps=max(run.max_steps or 0, steps[-1]))
     if warmup is None:
         fit = decay.best_fit(np.linspace(0, steps[peak_row], _STARTS_TRIED).tolist())
     else:

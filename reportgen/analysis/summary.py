@@ -52,6 +52,8 @@ def audit_summary(run: Run, loss: Series | None, tolerance: float) -> Audit:
     steps = run.global_step
     if summary is None or not steps:
         return Audit()
+    if run.unit != "step":  # The summary counts steps, so such a log cannot check its mean loss or its speeds.
+        return Audit(runtime=summary.runtime)
 
     # A throughput that counts too few steps is that of a resumed launch.
     counted_steps = _counted_steps(run, summary)
@@ -104,7 +106,7 @@ def _counted_steps(run: Run, summary: Summary) -> int | None:
     """
     runtime = summary.runtime
     speed = summary.steps_per_second
-    if not runtime or not speed:
+    if not runtime or not speed or run.unit != "step":
         return None
     estimate = runtime * speed
     # Both factors were rounded before they were logged.

@@ -8,7 +8,7 @@ import zlib
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,14 @@ from reportgen.wording import natural_order, number
 Colours = Mapping[str, Colour]
 """The colour of each group, by its name. A group that is missing is grey."""
 
-_X_LABELS = {"steps": "step", "epochs": "epoch", "progress": "share of the plan (%)"}
+_XUnit = schema.ComparisonAxis | Literal["rows", "log"]
+_X_LABELS: dict[_XUnit, str] = {
+    "steps": "step",
+    "epochs": "epoch",
+    "rows": "row",
+    "progress": "share of the plan (%)",
+    "log": "share of the log (%)",
+}
 _MAX_LENGTH_RATIO = 20  # Runs whose lengths differ by a larger factor are drawn by their progress, not by step.
 _POINTS_OF_A_MEAN = 60  # The mean of several runs is drawn at no more steps than this.
 _MOST_MARKERS = 30  # A curve with more points is drawn as a plain line.
@@ -119,16 +126,22 @@ def series_chart(name: str, section: Section, colours: Colours, settings: schema
     grey_points = max(_FEWEST_GREY_POINTS, _GREY_POINTS // len(curves))
     curves = [_finish_curve(curve, y, _suffix(track), grey_points) for curve in curves]
     end = max(float(curve.x.max()) for curve in curves)
-    x = position_axis(_X_LABELS[unit], end, whole=unit == "steps")
+    x = position_axis(_X_LABELS[unit], end, whole=unit in ("steps", "rows"))
     panel = Panel(y, dash_overlapping(curves, y))
     return Chart("", track.wording.title, x, (panel,))
 
 
-def _choose_x_unit(runs: Sequence[Digest], settings: schema.Comparison) -> schema.ComparisonAxis:
-    if settings.axis != "auto":
+def _choose_x_unit(runs: Sequence[Digest], settings: schema.Comparison) -> _XUnit:
+    """Return the unit of the horizontal axis. Epochs and rows are never drawn as if they were steps."""
+    if settings.axis in ("epochs", "progress"):
         return settings.axis
-    if any(run.unit == "epoch" for run in runs) and all(run.steps_per_epoch for run in runs):
-        return "epochs"
+    units = {run.unit for run in runs}
+    if units != {"step"}:
+        if all(run.steps_per_epoch for run in runs):
+            return "epochs"
+        return "rows" if units == {"row"} else "log"
+    if settings.axis == "steps":
+        return "steps"
     lengths = [run.max_steps or run.global_step or 1 for run in runs]
     are_far_apart = max(lengths) > _MAX_LENGTH_RATIO * min(lengths)
     if are_far_apart and all(run.max_steps for run in runs):
@@ -136,7 +149,7 @@ def _choose_x_unit(runs: Sequence[Digest], settings: schema.Comparison) -> schem
     return "steps"
 
 
-def _group_curve(name: str, group: Group, colour: Colour, unit: schema.ComparisonAxis) -> Curve | None:
+def _group_curve(name: str, group: Group, colour: Colour, unit: _XUnit) -> Curve | None:
     """Return a group's curve, or None if it has nothing to draw.
 
     For several runs it is their mean and deviation, over the steps that all of them reach.
@@ -165,7 +178,7 @@ def _group_curve(name: str, group: Group, colour: Colour, unit: schema.Compariso
     return Curve(group.name, group.name, colour, shared_x, mean, band=band)
 
 
-def _run_line(name: str, run: Digest, unit: schema.ComparisonAxis) -> tuple[Floats, Floats] | None:
+def _run_line(name: str, run: Digest, unit: _XUnit) -> tuple[Floats, Floats] | None:
     """Return the x and y of a run's series, or None if the run lacks the series or cannot be placed in this unit."""
     track = run.tracks.get(name)
     steps_per_unit = _steps_per_unit(run, unit)
@@ -175,9 +188,11 @@ def _run_line(name: str, run: Digest, unit: schema.ComparisonAxis) -> tuple[Floa
     return x, np.array(track.values)
 
 
-def _steps_per_unit(run: Digest, unit: schema.ComparisonAxis) -> float | None:
-    if unit == "steps":
+def _steps_per_unit(run: Digest, unit: _XUnit) -> float | None:
+    if unit in ("steps", "rows"):
         return 1
+    if unit == "log":
+        return (run.global_step or 0) / 100
     if unit == "epochs":
         return run.steps_per_epoch
     if run.max_steps:

@@ -15,7 +15,7 @@ function addControls(explorer) {
   const isLog = element("input", { type: "checkbox" });
   isLog.onchange = () => explorer.change({ isLog: isLog.checked });
   if (explorer.curves.some((curve) => curve.drawn.some((value) => value > 0))) row.append(element("label", {}, isLog, "Log"));
-  const units = { [stepUnit]: stepUnit === "row" ? "Rows" : "Steps", ...(rulers.has("epoch") && { epoch: "Epochs" }), ...(rulers.has("tokens") && { tokens: "Tokens" }) };
+  const units = { [stepUnit]: { row: "Rows", epoch: "Epochs" }[stepUnit] ?? "Steps", ...(rulers.has("epoch") && { epoch: "Epochs" }), ...(rulers.has("tokens") && { tokens: "Tokens" }) };
   const unit = choice("Horizontal axis", units, (chosen) => explorer.changeAll({ unit: chosen }));
   if (rulers.size) row.append(unit);
   const hint = element("span", {}, HINT);

@@ -178,7 +178,7 @@ def _same_training_set(run: Digest, other: Digest) -> bool:
     """
     if run.steps_per_epoch is None and other.steps_per_epoch is None:
         return True
-    if run.steps_per_epoch is None or other.steps_per_epoch is None:
+    if run.steps_per_epoch is None or other.steps_per_epoch is None or run.unit != other.unit:
         return _same_plan(run, other)
     fewer_steps, more_steps = sorted([run.steps_per_epoch, other.steps_per_epoch])
     if fewer_steps <= 0:
@@ -199,7 +199,7 @@ def _same_training_set(run: Digest, other: Digest) -> bool:
 
 def _same_plan(run: Digest, other: Digest) -> bool:
     """Return whether two runs planned the same number of steps, and nothing else in their plans is known to differ."""
-    if run.max_steps is None or run.max_steps != other.max_steps:
+    if run.max_steps is None or run.max_steps != other.max_steps or run.unit != other.unit:
         return False
     if not _models_agree(run, other):
         return False

@@ -42,7 +42,7 @@ from reportgen.report.table import (
     value_cells,
     value_style,
 )
-from reportgen.run import Setting
+from reportgen.run import PositionUnit, Setting
 from reportgen.sources.find.naming import folder_name
 from reportgen.wording import count, in_exponent_form, needs_an_exponent, tally_in_words, uncapitalised, whole
 
@@ -89,6 +89,7 @@ def ranking_table(section: Section, colours: Colours) -> Table:
     def column(title: str, make_cell: Callable[[_RankingRow], Cell]) -> _RankingColumn:
         return _RankingColumn(Cell(title), [make_cell(row) for row in rows])
 
+    units = {run.unit for run in section.runs}
     name_title = "Setting or run" if section.has_seeds else "Run"
     columns = [
         column(name_title, lambda row: _name_cell(row, colours)),
@@ -97,7 +98,7 @@ def ranking_table(section: Section, colours: Colours) -> Table:
         *_score_columns(section, rows),
         column("Runs", _run_count_cell),
         column("Status", _status_cell),
-        column("Steps", _steps_cell),
+        column(_length_title(units), lambda row: _length_cell(row, units)),
         column("Assessment", _assessment_cell),
         column("Findings", _findings_cell),
     ]
@@ -136,6 +137,7 @@ def unranked_table(sections: Sequence[Section]) -> Table:
     """Return the table of the runs that are like no other. Each row names its own metric."""
     rows = []
     subjects = []
+    units = {section.runs[0].unit for section in sections}
     for section in sections:
         run = section.runs[0]
         row = _RankingRow(section.groups[0], run)
@@ -146,13 +148,13 @@ def unranked_table(sections: Sequence[Section]) -> Table:
             _unranked_score_cell(run, section.main),
             _unranked_score_cell(run, run.main_test),
             _status_cell(row),
-            _steps_cell(row),
+            _length_cell(row, units),
             _assessment_cell(row),
             _findings_cell(row),
         ]
         rows.append(cells)
         subjects.append(_subject_of(row))
-    columns = headings("Run", "Main metric", "Result", "Test", "Status", "Steps", "Assessment", "Findings")
+    columns = headings("Run", "Main metric", "Result", "Test", "Status", _length_title(units), "Assessment", "Findings")
     return drop_empty_columns(Table("Runs", columns, rows, subjects=subjects))
 
 
@@ -406,10 +408,22 @@ def _status_cell(row: _RankingRow) -> Cell:
     return Cell(text, tone="error" if row.run.status == "crashed" else "")
 
 
-def _steps_cell(row: _RankingRow) -> Cell:
-    if row.run is None:
+def _length_title(units: set[PositionUnit]) -> str:
+    """Return the heading for the lengths of runs that are counted in these units."""
+    if len(units) != 1:
+        return "Length"
+    (unit,) = units
+    return f"{unit.capitalize()}s"
+
+
+def _length_cell(row: _RankingRow, units: set[PositionUnit]) -> Cell:
+    """Return how far a run got. If the table's runs have several units, the cell names its own."""
+    if row.run is None or row.run.global_step is None:
         return Cell()
-    return count_cell(row.run.global_step)
+    cell = count_cell(row.run.global_step)
+    if len(units) == 1:
+        return cell
+    return replace(cell, text=count(row.run.global_step, row.run.unit))
 
 
 def _assessment_cell(row: _RankingRow) -> Cell:

@@ -109,10 +109,10 @@ def _plan_lines(facts: Facts) -> Iterator[Detail]:
         epochs_trained = float(run.epochs.values[-1])
 
     if run.max_steps:
-        yield "Planned steps", whole(run.max_steps)
+        yield f"Planned {run.unit}s", whole(run.max_steps)
     if epochs_trained:
         yield "Epochs trained", rough(epochs_trained)
-    if header.planned_epochs:
+    if header.planned_epochs and not (run.max_steps and run.unit == "epoch"):
         yield "Planned epochs", _planned_epochs_in_words(header.planned_epochs, header.epoch)
 
     if facts.metrics.loss:
@@ -120,7 +120,7 @@ def _plan_lines(facts: Facts) -> Iterator[Detail]:
     if facts.evaluations:
         eval_steps = np.concatenate([metric.series.steps for metric in facts.evaluations])
         yield "Evaluated", _how_often(np.unique(eval_steps), run)
-    if header.save_steps and _saves_by_step(run):
+    if header.save_steps and run.unit == "step" and _saves_by_step(run):
         yield "Saved", f"every {count(header.save_steps, 'step')}"
     if run.resumes:
         yield "Resumed", f"from {run.at(*run.resumes)}"
