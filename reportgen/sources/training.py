@@ -43,7 +43,8 @@ class Training:
     @property
     def status(self) -> Status:
         ending = self.ending
-        return status_of(ending.step, self.plan.max_steps, self.summary, ending.sign, ending.crash)
+        step, max_steps = ending.printed_progress or (ending.step, self.plan.max_steps)
+        return status_of(step, max_steps, self.summary, ending.sign, ending.crash)
 
     @property
     def has_ended(self) -> bool:

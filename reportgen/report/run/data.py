@@ -42,6 +42,7 @@ def report_data(facts: Facts, diagnosis: Diagnosis) -> dict[str, Any]:
     """Return the contents of report.json."""
     run = facts.run
     batch = facts.batch_size
+    global_step, max_steps = run.printed_progress or (run.global_step, run.max_steps)
     return {
         "schema": SCHEMA,
         "name": run.name,
@@ -53,8 +54,8 @@ def report_data(facts: Facts, diagnosis: Diagnosis) -> dict[str, Any]:
         "kind": facts.kind,
         "sources": list(run.sources),
         "status": run.status,
-        "global_step": run.global_step,
-        "max_steps": run.max_steps,
+        "global_step": global_step,
+        "max_steps": max_steps,
         "step_unit": run.unit,
         "effective_batch_size": batch and batch.size,
         "effective_batch_size_exact": batch and batch.exact,

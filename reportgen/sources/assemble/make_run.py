@@ -55,6 +55,7 @@ def make_run(name: str, training: Training, side: SideFacts) -> Run:
         predictions=side.predictions,
         remembered_predictions=side.remembered_predictions,
         saved_weights=side.saved_weights,
+        printed_progress=ending.printed_progress,
         end_sign=ending.sign,
         damage=training.damage,
         crash=ending.crash,

@@ -20,7 +20,7 @@ _DEFECTS_OF_AN_UNFINISHED_SAVE = ("cut-off", "missing-shard", "no-index")
 
 def last_save(training: Training, source: Source, state: ChosenState | None) -> int | None:
     """Return the step of the last checkpoint if an unfinished log goes on past it, or 0 if nothing was saved."""
-    if training.status not in UNFINISHED:
+    if training.status not in UNFINISHED or training.origin.unit != "step":
         return None
 
     # The state that the callback writes after an error was never saved with weights.
@@ -134,7 +134,7 @@ def _own_checkpoints(
             is_unread = listed is None and state_path not in source.files.states
             if is_unread and not is_earlier_copy(state_path, state.states.path):
                 continue
-        if step and step <= training.step:
+        if step and step <= training.step and training.origin.unit == "step":
             checkpoints[step] = folder
     return checkpoints
 

@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from reportgen.run import Crash, EndSign, Final, Floats, Ints, PositionUnit, RecordedBest, Setup
+from reportgen.run import Crash, EndSign, Final, Floats, Ints, PositionUnit, PrintedProgress, RecordedBest, Setup
 from reportgen.sources.file_names import MAX_STATE_BYTES
 from reportgen.sources.values import MAX_COUNT, MAX_ROWS, TooManyRows, as_number, check_series_count
 
@@ -100,6 +100,8 @@ class Ending:
     """An estimate of the time that training still needed where the log ends."""
     last_save: int | None = None
     """The step of the last checkpoint that the log says was saved."""
+    printed_progress: PrintedProgress | None = None
+    """If the unit is not the step, how far the progress bar got."""
     best: RecordedBest | None = None
     # The totals up to `step`.
     epoch: float | None = None
