@@ -1,18 +1,21 @@
-"""Print the table of docs/performance.md. Every ratio is against baseline.py.
+"""Print the table of docs/performance.md. Every ratio is against baseline.py, except that of `recordings`.
 
-Usage: python -m benchmarks.speed [typical] [long] [readers] [predictions] [weights] [sweep]. The default is all.
+Usage: python -m benchmarks.speed [typical] [long] [readers] [predictions] [recordings] [weights] [sweep].
+The default is all.
 """
 
 import json
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 
-from benchmarks.speed.generate import planted
+from benchmarks.speed.generate import WORDS_OF_RECORDINGS, planted
 from benchmarks.speed.measure import Cost, Work, compare, measure, print_header
 
 _ROOT = Path(__file__).parents[2]
@@ -100,6 +103,28 @@ def predictions() -> list[str]:
     return []
 
 
+def recordings() -> list[str]:
+    """The same number of words in long transcripts, against short ones."""
+    short, long = (generated("recordings", words, f"recordings-{words}") for words in (15, 3000))
+    words = f"{WORDS_OF_RECORDINGS:,} words"
+    works: dict[str, Work] = {f"`diagnose` of {words} in transcripts of 3,000": partial(reportgen, "diagnose", long)}
+    compare(f"{words} in transcripts of 15", partial(reportgen, "diagnose", short), works, 7)
+    ratio = statistics.median(_scoring_seconds(long) / _scoring_seconds(short) for _ in range(7))
+    return [f"Scoring alone takes {ratio:.1f} times as long for the long transcripts as for the short ones."]
+
+
+def _scoring_seconds(run: Path) -> float:
+    """Return the CPU time of scoring a run's transcripts, without the start of Python or the rest of a report."""
+    from reportgen.analysis.predictions.transcripts import score_transcripts
+
+    saved = json.loads((run / "predictions.json").read_bytes())
+    references = [example["reference"] for example in saved]
+    predicted = [example["prediction"] for example in saved]
+    start = time.process_time()
+    score_transcripts(references, predicted, most_quoted=0)
+    return time.process_time() - start
+
+
 def weights() -> list[str]:
     runs = {size: generated("weights", size, f"weights-{size}") for size in (0, 14)}
     works: dict[str, Work] = {
@@ -136,7 +161,7 @@ def _kilobytes(file: Path) -> str:
 
 
 def main(names: list[str]) -> None:
-    parts = {part.__name__: part for part in (typical, long, readers, predictions, weights, sweep)}
+    parts = {part.__name__: part for part in (typical, long, readers, predictions, recordings, weights, sweep)}
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     build(_EXAMPLE)  # These two warm the bytecode caches.
     baseline(_EXAMPLE)

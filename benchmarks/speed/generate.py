@@ -14,6 +14,7 @@ import numpy as np
 
 from reportgen.sources.formats.events import event_class, masked_checksum
 
+WORDS_OF_RECORDINGS = 60_000
 _EVALUATIONS = 20
 _SCALARS_PER_ROW = 4
 _STEPS_PER_PRINTED_ROW = 100
@@ -71,12 +72,22 @@ def write_runs(runs: int, path: Path) -> None:
 
 
 def write_transcripts(utterances: int, folder: Path) -> None:
-    """A run with saved predictions of 5 to 25 words each, in which one word in ten is wrong."""
+    """A run with saved predictions of 5 to 25 words each."""
+    random = np.random.default_rng(0)
+    _write_speech_run(random.integers(5, 26, utterances).tolist(), folder, random)
+
+
+def write_recordings(words_each: int, folder: Path) -> None:
+    """A run with saved predictions of this length, which have the same number of words in all at any length."""
+    _write_speech_run([words_each] * (WORDS_OF_RECORDINGS // words_each), folder, np.random.default_rng(0))
+
+
+def _write_speech_run(lengths: list[int], folder: Path, random: np.random.Generator) -> None:
+    """One word in ten is wrong."""
     folder.mkdir()
     write_state(200, folder / "trainer_state.json")
-    random = np.random.default_rng(0)
     saved = []
-    for length in random.integers(5, 26, utterances).tolist():
+    for length in lengths:
         said = random.integers(5000, size=length)
         heard = np.where(random.random(length) < 0.1, said + 1, said)
         reference, prediction = (" ".join(f"w{word}" for word in words.tolist()) for words in (said, heard))
@@ -151,6 +162,7 @@ if __name__ == "__main__":
         "table": write_table,
         "runs": write_runs,
         "transcripts": write_transcripts,
+        "recordings": write_recordings,
         "weights": write_weights,
         "sweep": write_sweep,
         "events": write_events,
