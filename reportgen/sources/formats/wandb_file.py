@@ -34,6 +34,7 @@ from reportgen.wording import count, listing, shortened
 
 _ROW_MARKER = b"\x05_step"  # The key, after its length.
 _TRAINER_STEP = "train/global_step"
+_TRAINER_EPOCH = "train/epoch"
 _CALL_COUNTER = "_step"
 # Where a script without the Trainer may state its step. The second is Lightning's.
 _STEP_KEYS = ("global_step", "trainer/global_step", "step", "iteration", "iter")
@@ -133,22 +134,26 @@ class _RecordReader:
             section.console.clear()  # The script has got past any error so far.
 
     def _add_trainer_row(self, logged: dict[str, Any]) -> None:
-        """Add what the Trainer logged. W&B gives the script's own values the Trainer's last step, which may be old."""
+        """Add what the Trainer logged, and note the keys of what the script logged by itself."""
         section = self.sections[-1]
         step = as_step(logged.pop(_TRAINER_STEP, None))
-        own_keys = [key for key in logged if not key.startswith((*TRACKER_PREFIXES, "_"))]
-        for key in own_keys:
-            if not _is_media(logged.pop(key)):
+        # W&B fills in the last step that it saw, which is out of date while training goes on. The Trainer's own rows
+        # have an epoch by then.
+        is_training = section.last_step > 0 and not section.has_summary
+        may_be_filled_in = is_training and step == section.last_step and _TRAINER_EPOCH not in logged
+        has_true_step = step is not None and not may_be_filled_in
+
+        from_trainer = {}
+        for key, value in logged.items():
+            if has_true_step and key.startswith(TRACKER_PREFIXES):
+                from_trainer[key] = value
+            elif not key.startswith("_") and not _is_media(value):
                 section.own_keys.add(key)
         check_series_count(len(section.own_keys))
 
-        row = _as_row(logged) | self._take_summary(logged)
-        if not row:
+        row = _as_row(from_trainer) | self._take_summary(logged)
+        if step is None or not row:
             return
-        if step is None:
-            section.rows.add(row)
-            return
-
         if self._has_repeated_config and step < section.last_step:
             section = _Section(section.config)
             self.sections.append(section)
@@ -165,7 +170,7 @@ class _RecordReader:
         """Return the values that the Trainer sent to the summary in place of this row."""
         summary = self._summary
         self._summary = {}
-        return summary if "train/epoch" in logged else {}
+        return summary if _TRAINER_EPOCH in logged else {}
 
 
 def read_wandb(path: Path, file_reader: HashingReader) -> list[Launch]:
@@ -249,10 +254,7 @@ def _trainer_launch(section: _Section, script_config: dict[str, Any], path: Path
     notices = []
     if section.own_keys:
         names = [shortened(public_key(key), _LONGEST_KEY_IN_A_NOTICE) for key in sorted(section.own_keys)]
-        notices.append(
-            f"Left out what the script logged to {name_within_run(path)} outside the Trainer, "
-            f"because its steps are not recorded: {listing(names)}."
-        )
+        notices.append(f"Left out what was logged to {name_within_run(path)} outside the Trainer: {listing(names)}.")
     return Launch(
         blocks=section.rows.blocks(),
         row_count=section.rows.count,
