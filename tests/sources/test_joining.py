@@ -11,6 +11,8 @@ from other_logs import console_of, events_of, save, scalar
 from support import falling, history, write_state
 
 import reportgen
+from reportgen.sources.formats.launch import rows_to_blocks
+from reportgen.sources.formats.logged_arguments import plan_from_arguments
 
 
 def test_a_summary_counts_although_no_row_came_before_it():
@@ -151,3 +153,9 @@ def test_a_summary_in_an_event_file_is_whole_wherever_its_epoch_stands():
     )
     assert (run.status, list(run.series)) == ("finished", ["learning_rate", "loss"])
     assert (run.summary.runtime, run.summary.mean_loss) == (2, 2)
+
+
+@pytest.mark.parametrize(("decimals", "planned"), [(9, 3 * 7500), (2, None)], ids=["exact", "rounded"])
+def test_a_plan_in_epochs_gets_steps_only_if_the_rows_show_the_length_of_an_epoch(decimals, planned):
+    rows = [{"loss": 1.0, "step": step, "epoch": round(step / 7500, decimals)} for step in (500, 1000)]
+    assert plan_from_arguments({"num_train_epochs": 3}, rows_to_blocks(rows, 0)).max_steps == planned

@@ -94,7 +94,6 @@ class _EventReader:
         # Of the last training row.
         self.last_step = -1
         self.last_time = 0.0
-        self.last_epoch: float | None = None
 
         self._key_prefix = "validation/" if is_validation else ""
         self._row: Row = {}
@@ -131,7 +130,6 @@ class _EventReader:
                 self.first_time = self._row_time
             self.last_step = self._row_step
             self.last_time = self._row_time
-            self.last_epoch = row.get("epoch")
         self.rows.add(row | {"step": self._row_step})
 
     def _add_scalar(self, event: Any, tag: bytes, value: float) -> None:
@@ -268,7 +266,7 @@ def _parse_json_object(text: bytes) -> dict[str, Any]:
 
 def _make_launch(reader: _EventReader, arguments: dict[str, Any]) -> Launch:
     """Return the rows as a launch of the Trainer, with the plan of its training arguments."""
-    plan = plan_from_arguments(arguments, reader.last_step, reader.last_epoch)
+    plan = plan_from_arguments(arguments, reader.rows.blocks())
 
     blocks = []
     for block in reader.rows.blocks():

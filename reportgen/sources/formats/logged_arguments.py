@@ -6,24 +6,30 @@ They are `TrainingArguments.to_dict()`, as JSON:
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from reportgen.run import Setup
-from reportgen.sources.formats.launch import Plan
+from reportgen.sources.formats.keys import is_training_row
+from reportgen.sources.formats.launch import Block, Plan
 from reportgen.sources.setup.settings import make_setup
 from reportgen.sources.values import as_positive, as_step
 
-_EPOCH_TOLERANCE = 1e-4  # As a share. An event file has its epochs as float32.
+_FLOAT32_ERROR = 1e-6  # As a share. An event file has its epochs as float32.
+_OLD_EPOCH_DECIMALS = 2  # Before 4.40, the Trainer rounded the epoch to so many.
 
 
-def plan_from_arguments(arguments: Mapping[str, Any], last_step: int, last_epoch: float | None) -> Plan:
-    """Return the plan. The step and the epoch of the last training row show how many steps its epochs take."""
+def plan_from_arguments(arguments: Mapping[str, Any], blocks: Sequence[Block]) -> Plan:
+    """Return the plan. If the arguments give it in epochs, the rows may show how many steps those take."""
     max_steps = as_step(arguments.get("max_steps"))
     planned_epochs = None
     if not max_steps:  # max_steps overrides num_train_epochs.
         planned_epochs = as_positive(arguments.get("num_train_epochs"))
-        max_steps = _steps_in_epochs(planned_epochs, last_step, last_epoch)
+        steps_per_epoch = _steps_per_epoch(blocks)
+        if planned_epochs and steps_per_epoch and as_step(planned_epochs * steps_per_epoch):
+            max_steps = math.ceil(planned_epochs * steps_per_epoch)
 
     save_steps = None
     if arguments.get("save_strategy") == "steps":
@@ -50,15 +56,19 @@ def output_dir_in(arguments: Mapping[str, Any]) -> str | None:
     return output_dir if isinstance(output_dir, str) else None
 
 
-def _steps_in_epochs(epochs: float | None, last_step: int, last_epoch: float | None) -> int | None:
-    """Return the number of steps in so many epochs, if the last row shows that an epoch is a whole number of steps."""
-    last_epoch = as_positive(last_epoch)
-    if not epochs or not last_epoch:
+def _steps_per_epoch(blocks: Sequence[Block]) -> int | None:
+    """Return the length of an epoch, if exactly one whole number fits the step and the epoch of every training row."""
+    training_blocks = [block for block in blocks if "epoch" in block.columns and is_training_row(block.keys)]
+    if not training_blocks:
         return None
-    steps_per_epoch = last_step / last_epoch
-    if not as_step(steps_per_epoch * epochs):
-        return None
-    whole_steps_per_epoch = round(steps_per_epoch)
-    if not math.isclose(steps_per_epoch, whole_steps_per_epoch, rel_tol=_EPOCH_TOLERANCE):
-        return None
-    return math.ceil(epochs * whole_steps_per_epoch)
+    steps = np.concatenate([block.steps for block in training_blocks])
+    epochs = np.concatenate([block.columns["epoch"] for block in training_blocks])
+
+    with np.errstate(all="ignore"):
+        error = epochs * _FLOAT32_ERROR
+        if (np.abs(epochs - epochs.round(_OLD_EPOCH_DECIMALS)) <= error).all():
+            error = error + 0.5 * 10.0**-_OLD_EPOCH_DECIMALS
+        is_usable = (steps > 0) & (epochs > error)
+        shortest = np.ceil(steps / (epochs + error))[is_usable].max(initial=1)
+        longest = np.floor(steps / (epochs - error))[is_usable].min(initial=math.inf)
+    return as_step(shortest) if shortest == longest else None

@@ -45,7 +45,6 @@ _FIRST_ARGUMENT = "output_dir"
 
 _KEPT_CONSOLE_BYTES = 2**17  # The end of the output, with room for the tracebacks of several processes.
 _EXIT_CODE_OF_CTRL_C = 255  # W&B's own choice.
-_OLD_EPOCH_DECIMALS = 2  # Before 2024, the Trainer rounded the epoch to so many.
 _LONGEST_KEY_IN_A_NOTICE = 60
 
 
@@ -60,8 +59,6 @@ class _Section:
     exit_code: int | None = None
     last_step: int = 0
     has_summary: bool = False
-    exact_epoch: tuple[int, float | None] = (0, None)
-    """The step and the epoch of the last training row whose epoch cannot have been rounded."""
     own_keys: set[str] = field(default_factory=set)
     """The keys that the script logged to W&B by itself, beside the Trainer."""
 
@@ -162,9 +159,6 @@ class _RecordReader:
         section.rows.add(row | {"step": step})
         section.last_step = step
         section.has_summary = "total_flos" in row or (section.has_summary and not is_training_row(row))
-        epoch = row.get("epoch")
-        if isinstance(epoch, float) and epoch != round(epoch, _OLD_EPOCH_DECIMALS):
-            section.exact_epoch = (step, epoch)
 
     def _take_summary(self, logged: dict[str, Any]) -> Row:
         """Return the values that the Trainer sent to the summary in place of this row."""
@@ -235,7 +229,7 @@ def _keys_in(blocks: list[Block]) -> set[str]:
 def _trainer_launch(section: _Section, script_config: dict[str, Any], path: Path) -> Launch:
     # A setting that a sweep has chosen is missing from what the Trainer adds.
     arguments = script_config | _training_arguments(section.config)
-    plan = plan_from_arguments(arguments, *section.exact_epoch)
+    plan = plan_from_arguments(arguments, section.rows.blocks())
     ending = Ending(sign="missing")
 
     has_ended_well = section.has_summary and section.exit_code == 0
