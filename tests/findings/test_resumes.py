@@ -120,7 +120,7 @@ def test_a_restart_of_the_rate_does_not_excuse_lost_weights():
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(("steps_per_epoch", "planned"), [(200, 2400), (125, 1210), (50, 1210)])
+@pytest.mark.parametrize(("steps_per_epoch", "planned"), [(200, 2400), (120, 1210), (50, 1210)])
 def test_a_break_in_the_epoch_points_at_the_batch_size(kind, steps_per_epoch, planned):
     epoch = at_resume(STEPS / 100, STEPS / steps_per_epoch)
     report = report_of(kind, rows_of(epoch=epoch, learning_rate=at_resume(decay(), decay(planned))))

@@ -101,7 +101,8 @@ def _epoch_break_finding(run: Run, rates: Series | None, breaks: list[EpochBreak
     evidence = f"It goes from {number(first.before)} to {number(first.after)}."
     advice = "The run was probably resumed with another batch size, number of devices or dataset"
     if first.steps_per_epoch:
-        old_length, new_length = first.steps_per_epoch
+        # Two digits, because the logged epochs may be rounded.
+        old_length, new_length = [float(f"{length:.2g}") for length in first.steps_per_epoch]
         evidence += f" An epoch had about {rough(old_length)} steps before, and about {rough(new_length)} after."
         advice += ". That can also change the planned steps, and with them the learning rate."
     else:
