@@ -185,6 +185,7 @@ def _rise_finding(
             finding,
             title=f"Training loss rose after the resume from {resume.place}",
             mark="rose at the resume",
+            way_back=f"Use the checkpoint of {resume.place}.",
             advice=advice_at_resume(resume),
         )
     if confirmations:
