@@ -44,6 +44,7 @@ HPARAMS_FOLDER = re.compile(r"\d{10}\.\d+")
 _CHECKPOINT = re.compile(r"(?:tmp-)?checkpoint-(\d+)|last-checkpoint")
 # An event file is called `events.out.tfevents.<time>.<host>.<process>.<count>`. The groups lie around the host.
 _HOST_IN_EVENTS = re.compile(r"(events\.out\.tfevents\.\d*).*?((?:\.\d+){2})?(?:\.v2)?$", re.DOTALL)
+_PBS_OUTPUT = re.compile(r"\.o(\d+)")  # PBS and Grid Engine write `job.o4711` and `job.e4711`.
 _PREDICTIONS = re.compile(
     r"(?i)(?!.*nbest)"
     # Such as `predictions.csv`, `test_preds.npy` or `hyps-dev.txt`.
@@ -106,12 +107,16 @@ def newest_checkpoints(folder_names: Iterable[str]) -> list[str]:
 
 def error_stream_of(log: Path) -> Path | None:
     """Return the file that has a log's errors, such as `job.err` beside `job.out` or `job.log`. The two are one log."""
-    if log.suffix not in (".out", ".log", ".txt"):
-        return None
-    stderr_name = log.name.replace("stdout", "stderr")
-    for error_stream in (log.with_suffix(".err"), log.with_name(stderr_name)):
-        if error_stream != log and error_stream.is_file():
-            return error_stream
+    names = []
+    if log.suffix in (".out", ".log", ".txt"):
+        names.append(f"{log.stem}.err")
+    if job := _PBS_OUTPUT.fullmatch(log.suffix):
+        names.append(f"{log.stem}.e{job[1]}")
+    if "stdout" in log.name:
+        names.append(log.name.replace("stdout", "stderr"))
+    for name in names:
+        if log.with_name(name).is_file():
+            return log.with_name(name)
     return None
 
 
@@ -134,7 +139,7 @@ def name_within_run(path: Path) -> str:
     """
     folders = path.absolute().parent.parts[-3:]
     parent = folders[-1]
-    name = _public_file_name(path.name)
+    name = public_file_name(path.name)
 
     if launch := LAUNCH_FOLDER.match(parent):
         return f"runs/{launch[0]}/{name}"
@@ -151,7 +156,7 @@ def name_within_run(path: Path) -> str:
     return name
 
 
-def _public_file_name(file_name: str) -> str:
+def public_file_name(file_name: str) -> str:
     """Remove the host from the name of an event file, and the run's path from that of a TensorBoard export."""
     if is_events(file_name):
         return _HOST_IN_EVENTS.sub(r"\1\2", file_name)

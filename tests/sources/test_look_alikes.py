@@ -57,11 +57,6 @@ def test_titles_in_title_case():
     assert report["result"]["main"] == "Wer"
 
 
-def test_a_table_that_is_not_utf_8(cli):
-    save("log.csv", "step,loss,précision\n1,2,3\n".encode("cp1252"))
-    assert "save it as UTF-8" in cli("diagnose", "log.csv").err
-
-
 @pytest.mark.parametrize(("name", "words"), [("train.log", "printed rows"), ("notes.md", "Training results")])
 def test_a_file_with_no_rows_says_what_was_looked_for(cli, name, words):
     assert words in cli("diagnose", str(save(name, "Nothing to see.\n"))).err

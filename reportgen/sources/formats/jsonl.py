@@ -14,7 +14,7 @@ from pathlib import Path
 from pydantic_core import from_json
 
 from reportgen.run import RecordedBest
-from reportgen.sources.file_names import MAX_STATE_BYTES
+from reportgen.sources.file_names import MAX_STATE_BYTES, name_within_run
 from reportgen.sources.formats.keys import STEP_OF_TOTAL_KEYS, stated_position
 from reportgen.sources.formats.launch import STEP_KEYS, Ending, Launch, Origin, Plan, Row, Rows, refuse_too_many_rows
 from reportgen.sources.formats.state_fields import recorded_best
@@ -66,13 +66,15 @@ def read_jsonl(path: Path, file_reader: HashingReader) -> list[Launch]:
         else:
             unreadable_count += 1
             last_was_unreadable = True
-    if last_was_unreadable:  # It may just be half written.
-        unreadable_count -= 1
 
-    notices: tuple[str, ...] = ()
+    name = name_within_run(path)
+    notices = []
+    if last_was_unreadable:
+        unreadable_count -= 1
+        notices.append(f"Left out the last line of {name}, which seems to be half written.")
     if unreadable_count:
-        notices = (f"{path.name} has {count(unreadable_count, 'line')} that could not be read.",)
-    return [launch.finish(notices) for launch in launches if launch.rows.count]
+        notices.append(f"{name} has {count(unreadable_count, 'line')} that could not be read.")
+    return [launch.finish(tuple(notices)) for launch in launches if launch.rows.count]
 
 
 def _read_lines(path: Path, file_reader: HashingReader) -> Iterator[bytes]:

@@ -1,7 +1,8 @@
 """Lists the kinds of log. One record says how to find a kind, on disk and on the Hub, and how to read it.
 
 A local file is of a kind if its name matches one of the kind's globs, and a quick look inside confirms it. The first
-such kind counts. For example, `log.txt` may be a state, console output or a table, and is tried in that order.
+such kind counts. For example, `log.txt` may be a state, console output or a table, and is tried in that order. A file
+that the user names may be of any kind, whatever it is called.
 """
 
 import re
@@ -48,6 +49,11 @@ _CONSOLE_SIGN = re.compile(
 _NOTEBOOK_SIGNS = (b", Epoch ", b"{'loss': ", b"TrainOutput(global_step=")
 _JSON_STEP = re.compile(r'"(?:step|global_step|current_steps|global_step/max_steps|iteration)"\s*:\s*"?\d')
 _JSON_SCORE = re.compile(r'"(?:[\w/]*loss|eval[_/][^"]+|reward)"\s*:\s*"?(?:-?\d|NaN)')
+_LIST_OF_OBJECTS = re.compile(r"\s*\[\s*\{")
+_NOTEBOOK_START = re.compile(r'\s*\{\s*"(?:cells|nbformat|nbformat_minor)"\s*:')
+_EVENTS_VERSION = b"brain.Event:"  # The first record of an event file states this, within its first bytes.
+_SIGNATURE_BYTES = 64
+_WANDB_START = b":W&B"
 # Everything up to the brace that closes the last row of a state's log.
 _UP_TO_LAST_ROW = re.compile(rb".*\}(?=\s*\]\s*[,}])", re.DOTALL)
 
@@ -56,13 +62,10 @@ _KIND_BY_SUFFIX = {".csv": "csv", ".tsv": "csv", ".ipynb": "notebook", ".json": 
 # or what the error says that we looked for.
 _LOOKED_FOR_IN_TEXT = "printed rows such as {'loss': 0.5, 'epoch': 1.0}, and for a table by step"
 _LOOKED_FOR_BY_SUFFIX = {
-    ".md": f'the Trainer\'s "Training results" table, in a file called {CARD}',
+    ".md": 'the Trainer\'s "Training results" table',
     ".jsonl": "lines of JSON with a step and a loss or score",
-    ".log": _LOOKED_FOR_IN_TEXT,
-    ".out": _LOOKED_FOR_IN_TEXT,
-    ".err": _LOOKED_FOR_IN_TEXT,
-    ".txt": _LOOKED_FOR_IN_TEXT,
 }
+_CONSOLE_SUFFIXES = (".log", ".out", ".err")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +82,8 @@ class LogKind:
     """Looks into a file with such a name, and returns whether it is a log of this kind."""
     reader: str
     """The function that reads it, as `module:function`. Readers load slowly, so it is imported on first use."""
+    has_signature: Callable[[Path], bool] | None = None
+    """Whether a file of any name begins as only this kind does. Set it if `recognises` relies on the name."""
     generic_names: tuple[str, ...] = ()
     """Globs for names that say nothing about the run, which is then named after its folder."""
     last_resort: bool = False
@@ -122,12 +127,45 @@ def _is_state(path: Path) -> bool:
     """Return whether a file has the name of the Trainer's state, or begins like one."""
     if path.name == STATE:
         return True
-    return path.name not in _NOT_LOGS and '"log_history"' in head_of(path)
+    if path.name in _NOT_LOGS:
+        return False
+    # ms-swift's JSON lines end in one that repeats all rows under this key.
+    before_the_log, key, _ = head_of(path).partition('"log_history"')
+    return bool(key) and not _has_json_row(before_the_log.rpartition("\n")[0])
+
+
+def _is_bare_history(head: str) -> bool:
+    """Return whether a text begins like a log_history without the state around it."""
+    return _LIST_OF_OBJECTS.match(head) is not None and _has_step_and_score(head)
+
+
+def _begins_like_events(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(_SIGNATURE_BYTES)
+    return b"\0" in start and _EVENTS_VERSION in start
+
+
+def _begins_like_wandb(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_WANDB_START)) == _WANDB_START
+
+
+def _begins_like_notebook(path: Path) -> bool:
+    return _NOTEBOOK_START.match(head_of(path)) is not None
 
 
 def _is_json_lines(path: Path) -> bool:
     """Return whether one of the file's first lines has both a step and a loss or score."""
-    return any(_has_step_and_score(line) for line in head_of(path).splitlines())
+    head = head_of(path)
+    return _has_json_row(head) and not _is_bare_history(head)
+
+
+def _has_json_row(text: str) -> bool:
+    for line in text.splitlines():
+        is_a_whole_state = '"log_history"' in line
+        if line.lstrip().startswith("{") and _has_step_and_score(line) and not is_a_whole_state:
+            return True
+    return False
 
 
 def _is_console_output(path: Path) -> bool:
@@ -181,6 +219,7 @@ _RECORDS = (
         on_the_hub=("events.out.tfevents.*",),
         recognises=Path.is_file,
         reader="events:read_events",
+        has_signature=_begins_like_events,
         generic_names=("*",),
     ),
     # Its values are no less exact than an event file's, but it lies outside the output folder, and a kill loses more.
@@ -190,6 +229,7 @@ _RECORDS = (
         on_the_hub=("run-*.wandb",),
         recognises=Path.is_file,
         reader="wandb_file:read_wandb",
+        has_signature=_begins_like_wandb,
         generic_names=("run-*.wandb",),
     ),
     LogKind(
@@ -224,6 +264,7 @@ _RECORDS = (
         on_the_hub=("*.ipynb",),
         recognises=_has_training_output,
         reader="notebook.reader:read_notebook",
+        has_signature=_begins_like_notebook,
         is_a_copy=True,
     ),
     LogKind(
@@ -251,27 +292,47 @@ def kind_of_file(path: Path) -> str | None:
         return None
 
 
+def kind_under_any_name(path: Path) -> str | None:
+    """Return the kind of log that a local file is, even if that kind usually has another name, or None."""
+    try:
+        if not path.is_file():
+            return None
+        for kind in _RECORDS:
+            if kind.has_signature and kind.has_signature(path):
+                return kind.name
+        usual_kind = kind_of_file(path)
+        if usual_kind and not LOG_KINDS[usual_kind].has_signature:
+            return usual_kind
+        if _is_bare_history(head_of(path)):
+            return "state"
+        for kind in _RECORDS:
+            if not kind.has_signature and kind.recognises(path):
+                return kind.name
+    except OSError:
+        return None
+    return usual_kind
+
+
 def kind_of_named_file(path: Path) -> str:
     """Return the kind to read a file as if the user names it. If it is no log, that reader's error says why."""
-    if kind := kind_of_file(path):
+    if kind := kind_under_any_name(path):
         return kind
     if _is_tracker_storage(path):
         raise InputError(path, "is in a tracker's own format, which is not read", EXPORT_ADVICE)
 
     suffix = path.suffix.lower()
-    head = head_of(path).lstrip(_BLANK) if path.is_file() else ""
     if suffix in _KIND_BY_SUFFIX:
         return _KIND_BY_SUFFIX[suffix]
-    if head and _is_log_table(path):
-        return "csv"
 
-    # The reader of states explains an empty file, a Git LFS pointer, broken JSON and a saved web page.
-    may_be_state = suffix == ".txt" and head.startswith(("{", "[{", "|", "<"))
-    if not head or head.startswith(LFS_POINTER) or may_be_state:
+    # The reader of states explains an empty file, a Git LFS pointer, binary data, broken JSON and a saved web page.
+    head = head_of(path).lstrip(_BLANK) if path.is_file() else ""
+    if not head or head.startswith(LFS_POINTER):
         return "state"
-    if suffix in _LOOKED_FOR_BY_SUFFIX:
-        raise InputError(path, "has no rows of a training", f"we looked for {_LOOKED_FOR_BY_SUFFIX[suffix]}")
-    return "state"
+    has_suffix_of_other_kind = suffix in _LOOKED_FOR_BY_SUFFIX or suffix in _CONSOLE_SUFFIXES
+    if not has_suffix_of_other_kind and (head.startswith(("{", "[{", "[\n", "|", "<")) or "\0" in head):
+        return "state"
+    looked_for = _LOOKED_FOR_BY_SUFFIX.get(suffix, _LOOKED_FOR_IN_TEXT)
+    raise InputError(path, "has no rows of a training", f"we looked for {looked_for}")
 
 
 def kind_on_the_hub(file_name: str) -> str | None:
@@ -306,9 +367,8 @@ def may_be_a_lost_log(path: Path, suffixes: Collection[str] = (".json",)) -> boo
         return True
     if suffix != ".json" or '"log_history"' in head:
         return False
-    is_bare_history = head.lstrip().startswith("[") and _has_step_and_score(head)
     is_blank = not head.strip(_BLANK)
-    return is_bare_history or is_blank or '"best_model_checkpoint"' in head
+    return _is_bare_history(head) or is_blank or '"best_model_checkpoint"' in head
 
 
 def is_earlier_copy(earlier: Path, later: Path) -> bool:
@@ -340,6 +400,11 @@ def is_earlier_copy(earlier: Path, later: Path) -> bool:
 def head_of(path: Path) -> str:
     """Return the beginning of a text file."""
     return _read_samples(path, 1)
+
+
+def head_and_tail_of(path: Path) -> str:
+    """Return the beginning and the end of a text file."""
+    return _read_samples(path, 2)
 
 
 def _read_samples(path: Path, sample_count: int) -> str:
