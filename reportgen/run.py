@@ -63,6 +63,8 @@ Setting = str | int | float | bool
 RATE_ROUNDING = 0.0005
 # The same for 4 decimals. The Trainer rounds run times to those, and before transformers 5.0 also losses.
 VALUE_ROUNDING = 0.00005
+# A state has this `save_steps` unless the user has set another, even if it saves by epoch or never.
+DEFAULT_SAVE_STEPS = 500
 # Keys from earlier launches survive in this file, so any other source counts before it.
 ALL_RESULTS = "all_results.json"
 

@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
+from other_logs import console_of
 from support import history, tree, write_arguments, write_state
 
 import reportgen
@@ -92,7 +93,7 @@ def test_without_evidence_the_report_says_so_and_gives_the_weights_no_score():
     save(2, [350], every=500)
     Path("run/model.safetensors").touch()
     report = reportgen.diagnose("run")
-    assert "Nothing shows which is newer" in report["notices"][0]
+    assert "is a guess" in report["notices"][0]
     assert report["result"]["values"] == {}
 
 
@@ -216,3 +217,38 @@ def test_arguments_that_contradict_the_log_give_way_to_those_of_a_checkpoint(arg
     write_state(rows[:2], "run/checkpoint-10/trainer_state.json")
     write_arguments("run/checkpoint-10", seed=2)
     assert reportgen.diagnose("run")["hyperparameters"] == {"seed": 2}
+
+
+def test_a_checkpoint_at_the_last_step_shows_no_save_strategy():
+    """Saving by epoch would have replaced checkpoint-100, but nothing shows that the long training did."""
+    for training, step in enumerate([600, 100], 1):
+        rows = history(every=50, loss=[training] * (step // 50))
+        write_state(rows, f"run/checkpoint-{step}/trainer_state.json", save_steps=500, epoch=step / 100)
+    run = reportgen.load("run")
+    assert (run.global_step, "is a guess" in run.notices[0]) == (600, True)
+
+
+def test_earlier_checkpoints_show_that_a_training_saved_by_epoch():
+    for training, step, end in [(1, 500, 600), (1, 400, 600), (2, 100, 100)]:
+        rows = history(every=50, loss=[training] * (step // 50))
+        write_state(rows, f"run/checkpoint-{step}/trainer_state.json", save_steps=500, epoch=step / 100, max_steps=end)
+    run = reportgen.load("run")
+    assert (run.global_step, "is a guess" in run.notices[0]) == (100, False)
+
+
+def test_a_finished_state_in_the_root_need_not_be_the_newer_one():
+    train()
+    save(2, [200], end=1000)
+    run = reportgen.load("run")
+    assert (run.global_step, "is a guess" in run.notices[0]) == (30, True)
+
+
+@pytest.mark.parametrize(("names", "is_a_guess"), [(["job-8", "job-9"], False), (["bert", "roberta"], True)])
+def test_the_names_of_two_logs_may_show_their_order(names, is_a_guess):
+    Path("run").mkdir()
+    write_arguments()
+    for loss, name in enumerate(names, 1):
+        Path("run", f"{name}.log").write_text(console_of(history(loss=[loss] * 5), 50))
+    run = reportgen.load("run")
+    assert run.sources == (f"{names[1]}.log",)
+    assert any("is a guess" in notice for notice in run.notices) == is_a_guess

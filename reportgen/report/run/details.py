@@ -15,7 +15,7 @@ from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.summary import Audit, BatchSize
 from reportgen.charts.chart import Chart
 from reportgen.report.figures import schedule_in_words
-from reportgen.run import Ints, Provenance, Run, SavedWeights, Setting
+from reportgen.run import DEFAULT_SAVE_STEPS, Ints, Provenance, Run, SavedWeights, Setting
 from reportgen.sources.formats.keys import is_timing
 from reportgen.wording import count, duration, file_size, listing, number, percent, rough, shortened, whole
 
@@ -24,7 +24,6 @@ Detail = tuple[str, str]
 Details = dict[str, list[Detail]]
 """The lines under each heading."""
 
-_DEFAULT_SAVE_STEPS = 500  # The state has it even when nothing is saved by step.
 _LONGEST_SERIES_NAME = 60
 _MODEL_LABELS = {
     "base_model": "Base model",
@@ -166,7 +165,7 @@ def _how_often(steps: Ints, run: Run) -> str:
 def _saves_by_step(run: Run) -> bool:
     if "save_strategy" in run.setup.hyperparameters:
         return run.setup.hyperparameters["save_strategy"] == "steps"
-    return run.header.save_steps != _DEFAULT_SAVE_STEPS
+    return run.header.save_steps != DEFAULT_SAVE_STEPS
 
 
 def _batch_size_in_words(batch: BatchSize) -> str:

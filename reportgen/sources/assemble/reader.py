@@ -112,16 +112,17 @@ def _join_logs(
     else:
         logs.errors = states.errors[:1] + logs.errors
 
-    training, other_files = latest_training(in_the_state, logs)
-    if training is None:
+    latest = latest_training(in_the_state, logs)
+    if latest is None:
         if logs.errors:
             raise logs.errors[0]
         raise InputError(source.files.place, "has logs, but none holds a row of the Trainer's")
+    training, other_files, _ = latest
 
     # A file that a notice names is an input too, because the notice is part of the report.
     unused = unused_files(training, other_files, logs)
     file_reader.used.update(training.sources, other_files, unused.keys() & file_reader.hashes.keys())
-    notices = left_out_notices(other_files, unused)
+    notices = left_out_notices(latest, unused)
 
     main_log = next(path for path in source.paths if name_within_run(path) == training.sources[0])
     if state is None or main_log != state.states.path:

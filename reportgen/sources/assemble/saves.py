@@ -146,4 +146,5 @@ def has_unexplained_weights(training: Training, source: Source, state: ChosenSta
     # The Trainer skips a push while another runs, and may have saved its final model since.
     if training.status in UNFINISHED and training.sources != (STATE,):
         return True
-    return state is not None and state.is_a_guess
+    # A script that saves its state in the root saves its weights with it.
+    return state is not None and state.is_a_guess and not state.states.is_finished_root

@@ -11,6 +11,7 @@ So `read_states` first groups the states by training, and `choose_state` then pi
 the second: the first passed steps 100 and 200, and would have replaced both checkpoints if it had come later.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,18 +20,18 @@ from typing import NamedTuple
 import numpy as np
 
 from reportgen.errors import InputError
-from reportgen.run import Ints
+from reportgen.run import DEFAULT_SAVE_STEPS, Ints
 from reportgen.sources.assemble.merge import logs_agree
 from reportgen.sources.assemble.ownership import FileTimes
 from reportgen.sources.assemble.placement import place_rows
-from reportgen.sources.assemble.trainings import join
+from reportgen.sources.assemble.trainings import GUESS_NOTICE, join
 from reportgen.sources.file_names import checkpoint_step, is_checkpoint, name_within_run
 from reportgen.sources.formats.kinds import LOG_KINDS, is_earlier_copy
 from reportgen.sources.formats.launch import Launch
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.source import Source
 from reportgen.sources.training import Training
-from reportgen.sources.values import explain_exceeded_limits
+from reportgen.sources.values import as_step, explain_exceeded_limits
 from reportgen.wording import listing
 
 # Two trainings differ in nearly every row, if only in an evaluation's run time, so a sample tells them apart.
@@ -205,10 +206,7 @@ def choose_state(states: States, latest_logs: Sequence[Training], times: FileTim
             chosen = rival
     others = [group for group in states.trainings if group is not chosen]
 
-    if not others or agrees_with_a_log(chosen) or chosen.is_finished_root:
-        is_a_guess = False
-    else:
-        is_a_guess = not all(_is_newer(chosen, other, times) for other in others)
+    is_a_guess = not agrees_with_a_log(chosen) and not all(_is_newer(chosen, other, times) for other in others)
 
     notices = _problem_notices(chosen, states.problems)
     if others:
@@ -235,23 +233,24 @@ def _would_have_replaced(group: TrainingStates, other: TrainingStates) -> bool:
 
 
 def _save_interval(group: TrainingStates) -> int | None:
-    """Return the number of steps between a training's saves, or None if no known interval fits its checkpoints."""
-    # A checkpoint at the last step need not follow the interval.
-    regular_steps = [step for step in group.checkpoint_steps if step != group.training.plan.max_steps]
-    if not regular_steps:
-        regular_steps = group.checkpoint_steps
-
-    # Before 4.32 the state has no save_steps. We then assume that both trainings had the same interval, and 1 fits any.
+    """Return a number of steps at whose every multiple a training is known to have saved, or None."""
     training = group.training
-    candidates = [training.plan.save_steps or 1]
-    # The state has a save_steps even if it saved by epoch, so the length of an epoch is tried too.
-    if training.ending.epoch and training.plan.counts_epochs:
-        candidates.append(round(group.reach.step / training.ending.epoch))
+    save_steps = training.plan.save_steps
+    # The Trainer saves at the last step whatever its interval is, so that checkpoint shows nothing.
+    regular_steps = [step for step in group.checkpoint_steps if step != training.plan.max_steps]
+    if not regular_steps:
+        # A state has a save_steps under every strategy, so only a value that the user has set shows anything.
+        return None if save_steps == DEFAULT_SAVE_STEPS else save_steps
 
-    for interval in candidates:
-        if interval and regular_steps and all(step % interval == 0 for step in regular_steps):
-            return interval
-    return None
+    # The true interval divides every checkpoint's step. It is save_steps, or the length of an epoch.
+    common_interval = math.gcd(*regular_steps)
+    candidates = [save_steps]
+    if training.ending.epoch and training.plan.counts_epochs:
+        candidates.append(as_step(round(group.reach.step / training.ending.epoch, 0)))
+    fitting = [interval for interval in candidates if interval and common_interval % interval == 0]
+    if not save_steps or not fitting:
+        return common_interval
+    return math.lcm(*fitting)
 
 
 def _problem_notices(chosen: TrainingStates, problems: dict[Path, str]) -> list[str]:
@@ -267,7 +266,7 @@ def _other_trainings_notice(chosen: TrainingStates, others: list[TrainingStates]
     used = name_within_run(chosen.path)
     # This gives the folder for a checkpoint, and the file's name for a state in the root.
     places = [name_within_run(other.path).partition("/")[0] for other in others]
-    notice = f"{used} was used. Another launch left {listing(places)} here, of another training."
+    notice = f"{used} was used. Another training left {listing(places)} here."
     if is_a_guess:
-        notice += " Nothing shows which is newer, so name a checkpoint to choose."
+        notice += f" {GUESS_NOTICE} Name a checkpoint to choose."
     return notice.strip()

@@ -8,9 +8,11 @@ This is steps 2 to 4 in the docstring of this package. `merge` tells whether two
 In every list of trainings, the latest comes last.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from reportgen.errors import InputError
 from reportgen.run import Crash
@@ -37,6 +39,8 @@ from reportgen.sources.training import Training
 from reportgen.sources.values import explain_exceeded_limits
 from reportgen.wording import listing
 
+GUESS_NOTICE = "The logs do not show which is newer, so this choice is a guess."
+
 
 @dataclass
 class Logs:
@@ -53,6 +57,16 @@ class Logs:
     @property
     def latest_of_each_kind(self) -> list[Training]:
         return [trainings[-1] for trainings in self.by_kind.values()]
+
+
+class Latest(NamedTuple):
+    """The training that a run reports."""
+
+    training: Training
+    other_files: list[str]
+    """The names of the files that hold other trainings."""
+    is_a_guess: bool
+    """Whether nothing shows that it is newer than those."""
 
 
 # Level 1: the launches in one file
@@ -235,12 +249,8 @@ def _join_resumes_in_any_order(trainings: list[Training]) -> list[Training]:
 # Level 3: all kinds of log
 
 
-def latest_training(in_the_state: list[Training], logs: Logs) -> tuple[Training | None, list[str]]:
-    """Return the latest training, and the names of the files that hold other trainings.
-
-    `in_the_state` has the trainings of the chosen state, which may be among those files. The training is None if no log
-    holds one.
-    """
+def latest_training(in_the_state: list[Training], logs: Logs) -> Latest | None:
+    """Return the latest training, or None if no log holds one. `in_the_state` has those of the chosen state."""
     trainings_by_kind = list(logs.by_kind.values())
     if in_the_state:
         trainings_by_kind.insert(0, in_the_state)
@@ -250,7 +260,7 @@ def latest_training(in_the_state: list[Training], logs: Logs) -> tuple[Training 
     elif logs.without_steps:
         chosen = logs.without_steps[-1]
     else:
-        return None, []
+        return None
 
     for log in logs.latest_of_each_kind:
         chosen = _merge_if_same_training(chosen, log)
@@ -266,7 +276,35 @@ def latest_training(in_the_state: list[Training], logs: Logs) -> tuple[Training 
     other_files: list[str] = []
     for training in others:
         other_files += training.sources
-    return chosen, list(dict.fromkeys(other_files))
+    is_a_guess = not all(_is_in_known_order(chosen, other, logs) for other in others)
+    return Latest(chosen, list(dict.fromkeys(other_files)), is_a_guess)
+
+
+def _is_in_known_order(chosen: Training, other: Training, logs: Logs) -> bool:
+    """Return whether the logs show which of two trainings came first.
+
+    They do if the two lie in one file, or in files whose names are numbered, as those of jobs and event files are.
+    """
+    own_files = list(chosen.sources)
+    for name, trainings in logs.by_file.items():
+        if any(logs_agree(chosen, training) for training in trainings):
+            own_files.append(name)
+    if not set(map(_numbering_of, own_files)).isdisjoint(map(_numbering_of, other.sources)):
+        return True
+
+    # The other training may be in two kinds of log, of which only one shows the order.
+    for *earlier, latest in logs.by_kind.values():
+        if other not in earlier and logs_agree(chosen, latest) and any(logs_agree(other, log) for log in earlier):
+            return True
+    return False
+
+
+def _numbering_of(name: str) -> str:
+    """Return what the files of one numbered sequence have in common, such as `slurm-#.out`."""
+    file_name = PurePosixPath(name).name
+    if file_name.endswith(".wandb"):  # The time is in the name of its folder.
+        return ".wandb"
+    return re.sub(r"\d+", "#", file_name)
 
 
 def _choose_base(trainings_by_kind: list[list[Training]]) -> Training:
@@ -364,11 +402,13 @@ def unused_files(chosen: Training, other_files: Sequence[str], logs: Logs) -> di
     return reasons
 
 
-def left_out_notices(other_files: Sequence[str], unused: Mapping[str, str]) -> list[str]:
+def left_out_notices(latest: Latest, unused: Mapping[str, str]) -> list[str]:
     """Return a notice for each log that was not used, and one for the files of other trainings."""
     notices = [f"{name} was not used: it {reason}." for name, reason in unused.items()]
-    if other_files:
-        notices.append(
-            f"The folder holds more than one training. Another, which is left out, is in {listing(other_files)}."
-        )
+    if latest.other_files:
+        others = listing(latest.other_files)
+        notice = f"The folder holds more than one training. Another, which is left out, is in {others}."
+        if latest.is_a_guess:
+            notice += f" {GUESS_NOTICE}"
+        notices.append(notice)
     return notices
