@@ -65,7 +65,7 @@ def test_the_rows_are_exactly_the_trainers(version, name):
     assert [row for row in rows if "test_loss" not in row] == true_rows(project)
 
 
-@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("version", [*VERSIONS, "2024"])
 def test_a_finished_run(version):
     run = loaded_alone(f"{version}/finished")
     assert (run.status, run.global_step, run.max_steps, run.crash) == ("finished", 40, 40, None)
@@ -78,8 +78,17 @@ def test_a_finished_run(version):
     assert run.notices == ()
 
 
-def test_the_scores_of_predict_follow_the_training():
-    run = loaded_alone("current/finished")
+def test_a_summary_that_is_written_at_the_exit_is_the_last_trainers():
+    (path,) = real_files("2024/twice")
+    first, second = launches_of(path)
+    assert rows_of(second) == true_rows("2024/twice")[first.row_count :]
+    assert "train_loss" not in rows_of(first)[-1]
+    assert first.ending.sign == "seen"
+
+
+@pytest.mark.parametrize("version", ["current", "2024"])
+def test_the_scores_of_predict_follow_the_training(version):
+    run = loaded_alone(f"{version}/finished")
     assert [final.source for final in run.final if "test_loss" in final.values] == ["after-summary"]
 
 
@@ -152,6 +161,24 @@ def test_what_the_script_logs_beside_the_trainer_is_left_out_with_a_notice():
     assert notice.endswith("eval/wer, examples and loss.")
 
 
+def test_predict_needs_no_step_after_training():
+    run = loaded(arguments(), *TRAINING, SUMMARY, items("history", {"test/f1": 0.5}))
+    assert (run.final[-1].source, run.final[-1].values, run.notices) == ("after-summary", {"test_f1": 0.5}, ())
+
+
+def test_a_summary_without_its_values_still_ends_the_training():
+    evaluation = trainer_row({"step": 100, "eval_loss": 0.5})
+    run = loaded(arguments(max_steps=200), *TRAINING, trainer_row({"step": 100}), evaluation)
+    assert (run.status, list(run.series)) == ("early-stopped", ["loss"])
+    assert [(final.source, final.values) for final in run.final] == [("after-summary", {"eval_loss": 0.5})]
+
+
+def test_rows_that_keep_lacking_their_values_are_no_summary():
+    """The Trainer sends a script's own `train_loss` to the summary too."""
+    records = [record for row in ROWS for record in (trainer_row(row), trainer_row({"step": row["step"]}))]
+    assert loaded(arguments(max_steps=200), *records).status == "incomplete"
+
+
 def test_a_copy_of_the_summary_is_no_second_summary():
     copy = items("summary", {"train_loss": 1.0, "total_flos": 1e9})
     run = loaded(arguments(), *TRAINING, SUMMARY, copy, trainer_row({"step": 100, "eval_loss": 0.5}))
@@ -204,6 +231,14 @@ ERROR = printed(console_of(ROWS, 200) + bar(104, 200) + traceback_of("OSError: N
 def test_the_exit_code_and_the_console_give_the_ending(ending, status, step):
     run = loaded(arguments(max_steps=200), *TRAINING, *ending)
     assert (run.status, run.global_step) == (status, step)
+
+
+def test_the_end_of_a_long_console_output_is_enough():
+    rows = history(loss=falling(3000))
+    error = bar(30_004, 40_000) + traceback_of("OSError: No space left on device")
+    output = [printed(line) for line in (console_of(rows, 40_000) + error).splitlines(keepends=True)]
+    run = loaded(arguments(), *map(trainer_row, rows), *output, exited(1))
+    assert (run.global_step, run.max_steps, run.crash.event) == (30_004, 40_000, "the disk was full")
 
 
 def test_an_error_belongs_to_the_trainer_that_raised_it():
@@ -276,6 +311,7 @@ def test_a_record_may_span_several_blocks():
         (MAGIC + b"\x09", "version 9"),
         (MAGIC + b"\0" + b"?" * 10**5, "is damaged"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        (wandb_file([part for seed in range(1001) for part in (arguments(seed=seed), SUMMARY)]), "1,000 trainings"),
         (wandb_file([b""] * 10**4), "which is the limit"),
         (wandb_file([arguments(), items("history", dict.fromkeys(map(str, range(10_001)), 1))]), "10,000 different"),
     ],
@@ -328,7 +364,7 @@ keys = st.sampled_from(KEYS) | st.tuples(st.sampled_from(KEYS), st.sampled_from(
 any_record = st.one_of(
     st.builds(items, st.sampled_from(["history", "summary", "config"]), st.dictionaries(keys, values, max_size=5)),
     st.builds(lambda given: arguments(**given), st.dictionaries(st.sampled_from(SETTINGS), values, max_size=3)),
-    st.sampled_from([*TRAINING[::4], SUMMARY, ERROR, exited(0), exited(-9)]),
+    st.sampled_from([*TRAINING[::4], trainer_row({"step": 100}), SUMMARY, ERROR, exited(0), exited(-9)]),
     st.binary(max_size=12),
 )
 

@@ -1,10 +1,12 @@
 """Makes the projects in this folder with the real Trainer and the real W&B, which stays offline.
 
     python make.py current      with wandb 0.32.0 and transformers 5.27.1
+    python make.py 2024         with wandb 0.17.9, transformers 4.46.3 and accelerate 1.0.1
     python make.py 2023         with wandb 0.15.12, transformers 4.35.2 and accelerate 0.24.1
 
-Each project has `wandb/` beside the output folder, and `truth.rows`: the rows as the Trainer had them, a line of JSON
-each. Whatever a real run would have to keep private has the word "private" in it.
+The names of projects may follow. Each project has `wandb/` beside the output folder, and `truth.rows`: the rows as the
+Trainer had them, a line of JSON each. Whatever a real run would have to keep private
+has the word "private" in it.
 """
 
 import os
