@@ -344,6 +344,8 @@ class Inputs:
     used: Mapping[str, str] = field(default_factory=dict)
     passed_over: Mapping[str, str] = field(default_factory=dict)
     """The files that were read but added nothing to the report."""
+    unused: Mapping[str, str] = field(default_factory=dict)
+    """The name of each file that a notice calls unused, by its key. See `sources/unused/notices.py`."""
     too_old: Sequence[str] = ()
     """The decisions that a file is older than the training. They rest on file times, which a clone does not keep."""
     training: str = ""

@@ -64,6 +64,7 @@ class Examined:
             fingerprint=hash_of(inputs),
             inputs=inputs,
             passed_over=dict(run.inputs.passed_over),
+            unused=sorted(run.inputs.unused),
             too_old=list(run.inputs.too_old),
             training=run.inputs.training,
             arguments=arguments_to_cache(run),

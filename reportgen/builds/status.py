@@ -23,7 +23,8 @@ A stale report is detected in three steps:
    makes the report stale. This step parses no log. See `_find_changed_inputs`.
 2. Look at the run's other files, which `inputs` does not list. Most are known to add nothing, such as a file in
    `passed_over` that still has its hash. If any other file is there, read the run. The report is stale if the reader
-   uses other files than the last build did.
+   uses other files than the last build did, or names a file as unused that the last build did not name. An unused file
+   that is gone does not count, because a clone lacks the logs that Git ignores.
 3. Hash the report's own files. The report is stale if a file is missing or has another hash than in `files`. This step
    is `find_stale_files` in `publish/folder.py`, which also gives each stale file its reason.
 
@@ -58,9 +59,10 @@ from reportgen.sources.find.naming import folder_name
 from reportgen.sources.formats.kinds import is_earlier_copy
 from reportgen.sources.hashing_reader import NO_RELEVANT_CONTENT, hash_on_disk
 from reportgen.sources.source import Cached, Source
+from reportgen.sources.unused.notices import key_of, unclaimed_files
 from reportgen.sources.weights.files import INPUT_NAME, fingerprint_of_weights, weight_files
 from reportgen.version import __version__
-from reportgen.wording import listing
+from reportgen.wording import listing, listing_with_verb
 
 if TYPE_CHECKING:
     from reportgen.run import Run, SavedWeights, Setup
@@ -232,16 +234,21 @@ def _find_changed_inputs(source: Source, settings: Hashes, manifest: RunManifest
         return changes
 
     # Step 2: the files that it does not list. Only the reader knows whether it would use them.
-    if not _has_file_that_may_matter(source, paths, manifest):
+    if not _has_file_that_may_matter(source, paths, manifest) and not _has_new_unclaimed_file(source, manifest):
         return []
     # The reader needs numpy, which a build with nothing to do can spare.
     from reportgen.sources.assemble.reader import read_run
 
     try:
-        used_files = dict(read_run(source).inputs.used)
+        inputs = read_run(source).inputs
     except ReportgenError:
         return ["the run cannot be read"]
-    return describe_changes(manifest.inputs, settings | used_files)
+    known_keys = set(manifest.unused)
+    newly_unused = [name for key, name in inputs.unused.items() if key not in known_keys]
+    changes = describe_changes(manifest.inputs, settings | dict(inputs.used))
+    if newly_unused:
+        changes.append(f"{listing_with_verb(newly_unused)} new")
+    return changes
 
 
 def _paths_by_name(source: Source) -> dict[str, Path]:
@@ -278,6 +285,18 @@ def _has_file_that_may_matter(source: Source, paths: Mapping[str, Path], manifes
             continue
         # A file adds nothing if it added nothing last time, or is a model card with no part that a report uses.
         if hash_on_disk(path) not in (manifest.passed_over.get(name), NO_RELEVANT_CONTENT):
+            return True
+    return False
+
+
+def _has_new_unclaimed_file(source: Source, manifest: RunManifest) -> bool:
+    """Return whether a file that no run has is neither named in the report nor known to be a mere copy."""
+    known_keys = set(manifest.unused)
+    for path, reason in unclaimed_files(source).items():
+        key = key_of(source, path, reason)
+        if key in known_keys:
+            continue
+        if key not in manifest.passed_over or hash_on_disk(path) != manifest.passed_over[key]:
             return True
     return False
 

@@ -76,6 +76,8 @@ class RunManifest(Manifest):
 
     passed_over: dict[str, str] = {}
     """The hash of each file that was read but added nothing."""
+    unused: list[str] = []
+    """The key of each file that a notice names as unused. A clone may lack these files."""
     too_old: list[str] = []
     """The decisions that a file is older than the training, for a clone in which all files are new."""
     training: str = ""

@@ -92,7 +92,7 @@ def test_a_function_that_takes_one_run_takes_the_latest_and_names_the_others():
     save("pile/b.log", "03/01/2026 10:00:00 start\n" + finished(training(2)))
     report = reportgen.diagnose("pile")
     assert (report["name"], report["global_step"]) == ("pile", 100)
-    assert "b.log" in report["notices"][0]
+    assert any("b.log" in notice for notice in report["notices"])
     assert reportgen.load("pile").global_step == 100
     assert reportgen.card("pile").path == Path("pile/README.md")
 
@@ -140,7 +140,7 @@ def test_a_file_without_rows_costs_only_a_notice():
     save("sweep/b/runs/Mar12_14-16-03_secret/events.out.tfevents.2.secret", b"")
     (report,) = built("sweep").values()
     assert report["notices"] == [
-        "runs/Mar12_14-16-03/events.out.tfevents.2 was not used: it holds no rows of a training."
+        "b/runs/Mar12_14-16-03/events.out.tfevents.2 was not used: it holds no rows of a training."
     ]
 
 

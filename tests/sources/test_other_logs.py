@@ -147,7 +147,8 @@ def test_json_lines(line):
     save("run/log.jsonl", "".join(json.dumps(line(step) | {"loss": loss}) + "\n" for step, loss in launches) + '{"lo')
     assert points("run") == {"loss": {10: 3, 20: 2, 30: 1}, "learning_rate": dict.fromkeys([10, 20, 30], 0.1)}
     assert reportgen.diagnose("run")["notices"] == [
-        "Training was resumed from step 10. Left out 2 rows logged past it before."
+        "Left out the last line of log.jsonl, which seems to be half written.",
+        "Training was resumed from step 10. Left out 2 rows logged past it before.",
     ]
 
 

@@ -22,6 +22,8 @@ class SideFacts:
     has_unexplained_weights: bool
     has_final_state: bool
     last_save: int | None
+    search_notices: tuple[str, ...]
+    """Those about how the run was found, which come first."""
     notices: tuple[str, ...]
     inputs: Inputs
 
@@ -30,7 +32,7 @@ def make_run(name: str, training: Training, side: SideFacts) -> Run:
     """Return the run, with only such keys as may be published."""
     finals = (*training.finals, *side.results)
     public = remove_private_text(training.series, finals, side.foreign_results, side.setup)
-    notices = dict.fromkeys([*training.notices, *side.notices, *public.notices])
+    notices = dict.fromkeys([*side.search_notices, *training.notices, *side.notices, *public.notices])
 
     origin = training.origin
     ending = training.ending

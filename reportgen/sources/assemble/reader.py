@@ -5,6 +5,7 @@ weights. It also records which files the run was read from.
 """
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +18,8 @@ from reportgen.sources.assemble.saves import half_saved_notices, has_unexplained
 from reportgen.sources.assemble.state_choice import ChosenState, States, choose_state, read_states
 from reportgen.sources.assemble.trainings import (
     latest_training,
-    left_out_notices,
+    only_repeats,
+    other_trainings_notices,
     read_logs,
     unused_files,
 )
@@ -28,6 +30,7 @@ from reportgen.sources.setup.predictions import saved_predictions
 from reportgen.sources.setup.side_files import SideFiles
 from reportgen.sources.source import Source
 from reportgen.sources.training import Training
+from reportgen.sources.unused.notices import UnusedFiles, account_for_files
 
 
 class _JoinedLogs(NamedTuple):
@@ -39,7 +42,9 @@ class _JoinedLogs(NamedTuple):
     state: ChosenState | None
     """The run's state. It is None if there is none, or if the states are of an older training than another log."""
     notices: list[str]
-    """Those about the logs that were left out."""
+    """Those about the other trainings, and about the choice of a state."""
+    unused: dict[str, str]
+    """Why each of the other logs was of no use, by its name within the run."""
 
 
 def read_run(source: Source, file_reader: HashingReader | None = None) -> Run:
@@ -49,7 +54,7 @@ def read_run(source: Source, file_reader: HashingReader | None = None) -> Run:
     side_files = SideFiles(file_reader)
 
     states = read_states(source, file_reader)
-    logged, main_log, state, log_notices = _join_logs(source, states, side_files, times)
+    logged, main_log, state, log_notices, reasons = _join_logs(source, states, side_files, times)
 
     ownership = Ownership(logged, main_log, side_files, times, source.files.side_files)
     setup = logged.setup
@@ -68,6 +73,7 @@ def read_run(source: Source, file_reader: HashingReader | None = None) -> Run:
     training = replace(logged, setup=setup, ending=_final_ending(logged, source, state))
     saved_weights = read_saved_weights(training, source, state, side_files)
 
+    unused = account_for_files(source, file_reader, reasons, partial(only_repeats, logged, source))
     side = SideFacts(
         setup=setup,
         results=tuple(results),
@@ -78,8 +84,14 @@ def read_run(source: Source, file_reader: HashingReader | None = None) -> Run:
         has_unexplained_weights=has_unexplained_weights(training, source, state),
         has_final_state=_state_reaches_the_end(training, state),
         last_save=last_save(training, source, state),
-        notices=(*source.files.notices, *log_notices, *half_saved_notices(logged, source), *side_files.notices),
-        inputs=_list_inputs(source, file_reader, times, logged),
+        search_notices=source.files.notices,
+        notices=(
+            *log_notices,
+            *half_saved_notices(logged, source),
+            *side_files.notices,
+            *unused.notices,
+        ),
+        inputs=_list_inputs(source, file_reader, times, logged, unused),
     )
     return make_run(source.name, training, side)
 
@@ -119,18 +131,18 @@ def _join_logs(
         raise InputError(source.files.place, "has logs, but none holds a row of the Trainer's")
     training, other_files, _ = latest
 
-    # A file that a notice names is an input too, because the notice is part of the report.
+    # The files of other trainings are inputs too, because they took part in the choice of this one.
+    file_reader.used.update(training.sources, other_files)
+    notices = other_trainings_notices(latest)
     unused = unused_files(training, other_files, logs)
-    file_reader.used.update(training.sources, other_files, unused.keys() & file_reader.hashes.keys())
-    notices = left_out_notices(latest, unused)
 
     main_log = next(path for path in source.paths if name_within_run(path) == training.sources[0])
     if state is None or main_log != state.states.path:
-        return _JoinedLogs(training, main_log, None, notices)
+        return _JoinedLogs(training, main_log, None, notices, unused)
 
     file_reader.use(*[other.path for other in state.others])
     file_reader.use(*states.problems)
-    return _JoinedLogs(training, main_log, state, notices + state.notices)
+    return _JoinedLogs(training, main_log, state, notices + state.notices, unused)
 
 
 def _state_reaches_the_end(training: Training, state: ChosenState | None) -> bool:
@@ -221,7 +233,9 @@ def _final_ending(training: Training, source: Source, state: ChosenState | None)
 # The record of what was read
 
 
-def _list_inputs(source: Source, file_reader: HashingReader, times: FileTimes, training: Training) -> Inputs:
+def _list_inputs(
+    source: Source, file_reader: HashingReader, times: FileTimes, training: Training, unused: UnusedFiles
+) -> Inputs:
     """Return what a later build needs to see whether the files have changed."""
     # A file that is missing from a clone stays an input, under the hash that the last build recorded.
     file_reader.hashes.update(source.cached.hashes)
@@ -231,7 +245,8 @@ def _list_inputs(source: Source, file_reader: HashingReader, times: FileTimes, t
     passed_over = hashes.keys() - file_reader.used
     return Inputs(
         used={name: hashes[name] for name in sorted(file_reader.used)},
-        passed_over={name: hashes[name] for name in sorted(passed_over)},
+        passed_over={name: hashes[name] for name in sorted(passed_over)} | unused.copies,
+        unused=unused.named,
         too_old=sorted(set(times.decisions)),
         training=hash_of_training(training),
     )

@@ -9,7 +9,7 @@ In every list of trainings, the latest comes last.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -402,13 +402,23 @@ def unused_files(chosen: Training, other_files: Sequence[str], logs: Logs) -> di
     return reasons
 
 
-def left_out_notices(latest: Latest, unused: Mapping[str, str]) -> list[str]:
-    """Return a notice for each log that was not used, and one for the files of other trainings."""
-    notices = [f"{name} was not used: it {reason}." for name, reason in unused.items()]
-    if latest.other_files:
-        others = listing(latest.other_files)
-        notice = f"The folder holds more than one training. Another, which is left out, is in {others}."
-        if latest.is_a_guess:
-            notice += f" {GUESS_NOTICE}"
-        notices.append(notice)
-    return notices
+def only_repeats(chosen: Training, source: Source, kind: str, path: Path) -> bool:
+    """Return whether a log that is none of the run's shows its training, with no further step and no further error."""
+    # The run's own reader tells files apart by name, and this file may have the name of one of them.
+    for training in trainings_in(kind, path, source, HashingReader()):
+        if logs_agree(chosen, training) or same_training(chosen, training):
+            goes_further = training.origin.has_true_steps and training.step > chosen.step
+            adds_an_error = training.ending.crash is not None and chosen.ending.crash is None
+            return not goes_further and not adds_an_error
+    return False
+
+
+def other_trainings_notices(latest: Latest) -> list[str]:
+    if not latest.other_files:
+        return []
+    notice = (
+        f"The folder holds more than one training. Another, which is left out, is in {listing(latest.other_files)}."
+    )
+    if latest.is_a_guess:
+        notice += f" {GUESS_NOTICE}"
+    return [notice]

@@ -10,14 +10,13 @@ from pathlib import Path
 
 from reportgen.config.schema import Columns
 from reportgen.errors import InputError, NoTraining
-from reportgen.sources.file_names import MANIFEST, name_within_run
+from reportgen.sources.file_names import MANIFEST
 from reportgen.sources.find.folders import Finder, absolute, subfolders
 from reportgen.sources.formats.kinds import LOG_KINDS, head_of, kind_of_file
 from reportgen.sources.formats.table.layout import Layout, exported_names, layout_of
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.public_names import public_run_name
 from reportgen.sources.source import RunFiles
-from reportgen.wording import listing
 
 # A subfolder with one of these files is our own output, or installed packages.
 _SIGNS_NOT_TO_SEARCH = (MANIFEST, "pyvenv.cfg")
@@ -85,17 +84,12 @@ def _has_only_a_card(run: RunFiles) -> bool:
 
 
 def _keep_as_one_run(run: RunFiles, copies: list[RunFiles]) -> RunFiles:
-    """Let a single copy replace the card that it lies beside. Otherwise, name the copies in a notice."""
+    """Let a single copy replace the card that it lies beside. Any other copy stays unused."""
     if _has_only_a_card(run) and len(copies) == 1:
         copy = copies[0]
         if len(split_into_runs(copy, None)) == 1 and run.place == _folder_of(copy):
             return replace(run, logs=copy.logs, parsed=copy.parsed)
-
-    names = []
-    for copy in copies:
-        names += [name_within_run(path) for _, path in copy.logs]
-    notice = f"These logs were not read; name one to get its report: {listing(names)}."
-    return replace(run, notices=(*run.notices, notice))
+    return run
 
 
 def _folder_of(copy: RunFiles) -> Path:

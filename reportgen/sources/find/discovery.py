@@ -20,6 +20,7 @@ from reportgen.sources.formats.kinds import EXPORT_ADVICE, LOG_KINDS, kind_of_fi
 from reportgen.sources.hub.client import is_on_the_hub
 from reportgen.sources.public_names import LAUNCH_FOLDER, public_run_name
 from reportgen.sources.source import RunFiles, RunOptions, Source
+from reportgen.sources.unused.search import add_unused_files
 from reportgen.sources.weights.files import weight_files
 from reportgen.wording import listing
 
@@ -218,10 +219,11 @@ def _stand_in_for_others(chosen: Source, others: list[Source], entry: RunEntry) 
 
 def _runs_of_entry(entry: RunEntry, config: Config) -> list[RunFiles]:
     found = _find_runs(entry.path, config, entry.predictions)
+    grouped, unused_logs = _group_by_training(found)
     runs = []
-    for files in _group_by_training(found):
+    for files in grouped:
         runs += split_into_runs(files, config.columns)
-    return runs
+    return add_unused_files(runs, entry.path, config.sources, unused_logs)
 
 
 def _find_runs(typed: str, config: Config, predictions: Predictions | None = None) -> list[RunFiles]:
@@ -259,13 +261,15 @@ def _runs_on_the_hub(address: str, kinds: Collection[str], predictions: str | No
     """Download the logs and side files of a model, and search them like any folder. Its weights are only listed."""
     from reportgen.sources.hub.download import download
 
-    folder, name, listed_weights = download(address, kinds, predictions)
+    folder, name, listed_weights, listed_files = download(address, kinds, predictions)
+    if folder.is_file():
+        return [replace(Finder(kinds).file_run(folder), listed_files=listed_files)]
     folders_with_weights = {path.parent for path in listed_weights}
 
     runs = []
     for run in _runs_in_folder(folder, kinds):
         has_weights = run.place in folders_with_weights
-        run = replace(run, weights_in_root=has_weights, listed_weights=listed_weights)
+        run = replace(run, weights_in_root=has_weights, listed_weights=listed_weights, listed_files=listed_files)
         # The run that the address points at is named after the address, and not after its folder in the cache.
         if folder.is_relative_to(run.place):
             run = replace(run, name=name)
@@ -317,8 +321,11 @@ def _unclaimed_logs(matches: list[Path], runs: list[RunFiles], kinds: Collection
 # Grouping loose logs
 
 
-def _group_by_training(found: list[RunFiles]) -> list[RunFiles]:
-    """Return one RunFiles for each training. Logs are only read if their places leave that open."""
+def _group_by_training(found: list[RunFiles]) -> tuple[list[RunFiles], dict[Path, str]]:
+    """Return one RunFiles for each training, and the reason for each log that belongs to none.
+
+    Logs are only read if their places leave that open.
+    """
     runs = []
     unused = {}
     for run in found:
@@ -343,10 +350,8 @@ def _group_by_training(found: list[RunFiles]) -> list[RunFiles]:
         unused.update(unassigned)
 
     if not runs:  # Reading these gives the error that names the cause.
-        return found
-    for path, reason in unused.items():
-        _add_notice_to_nearest(runs, path, f"{name_within_run(path)} was not used: it {reason}.")
-    return runs
+        return found, {}
+    return runs, unused
 
 
 def _has_only_empty_events(run: RunFiles) -> bool:
@@ -376,10 +381,3 @@ def _may_need_regrouping(run: RunFiles, runs: list[RunFiles]) -> bool:
     if len(run.logs) > 1:
         return True
     return any(other is not run and other.place.is_relative_to(run.place) for other in runs)
-
-
-def _add_notice_to_nearest(runs: list[RunFiles], path: Path, notice: str) -> None:
-    """Add a notice to the run whose place has the most in common with a file's path. Of equals, the first gets it."""
-    shared_lengths = [len(os.path.commonpath([run.place, path.absolute()])) for run in runs]
-    nearest = shared_lengths.index(max(shared_lengths))
-    runs[nearest] = replace(runs[nearest], notices=(*runs[nearest].notices, notice))

@@ -42,11 +42,14 @@ _FileSizes = dict[PurePosixPath, int]
 class Download(NamedTuple):
     """The local copy of what an address names."""
 
-    folder: Path
+    path: Path
+    """A folder, or a log whose name does not show its kind."""
     name: str
     """The name for a run that lies directly in the folder."""
     weights: dict[Path, WeightFile]
     """The files of weights, which are not downloaded, by the paths that they would have."""
+    files: dict[Path, bool]
+    """Whether each file that is not empty was downloaded, by the path that it has or would have."""
 
 
 class _RepositoryFiles(NamedTuple):
@@ -68,14 +71,20 @@ def download(address: str, kinds: Collection[str], predictions: str | None) -> D
     if subfolder.name == STATE or _kind_of_other_log(subfolder):  # The address names a log, and not a folder.
         subfolder = subfolder.parent
     listing = _list_repository(repository, revision, address)
-    wanted = _select_files(_sizes_within(subfolder, listing), address, kinds, predictions)
+    sizes = _sizes_within(subfolder, listing)
+    if subfolder in sizes:  # It names a log with an unusual name, which is then read by its contents.
+        wanted = _select_named_file(subfolder, sizes[subfolder], address)
+    else:
+        wanted = _select_files(sizes, address, kinds, predictions)
     local_paths = [_fetch_file(repository, str(path), listing, address) for path in wanted]
 
     # The snapshot is the folder in the cache that stands for the top of the repository.
     depth = len(wanted[0].parts)
     snapshot = local_paths[0].parents[depth - 1]
     weights = _list_weights(repository, listing, wanted, snapshot)
-    return Download(snapshot / subfolder, _run_name(repository, subfolder), weights)
+    downloaded = set(wanted)
+    files = {snapshot / path: path in downloaded for path in sizes if sizes[path]}
+    return Download(snapshot / subfolder, _run_name(repository, subfolder), weights, files)
 
 
 def _run_name(repository: str, subfolder: PurePosixPath) -> str:
@@ -170,6 +179,14 @@ def _sizes_within(subfolder: PurePosixPath, listing: _RepositoryFiles) -> _FileS
         if path.is_relative_to(subfolder) and ".." not in path.parts:
             sizes[path] = size
     return sizes
+
+
+def _select_named_file(path: PurePosixPath, size: int, address: str) -> list[PurePosixPath]:
+    if is_weights(path.name):
+        raise InputError(address, "holds weights, and no log; name its folder")
+    if size > MAX_STATE_BYTES:
+        raise InputError(address, f"is larger than the limit of {MAX_STATE_BYTES // 1024**2} MiB")
+    return [path]
 
 
 def _select_files(

@@ -27,7 +27,7 @@ from reportgen.sources.formats.delimited import TableHeader, possible_headers, r
 from reportgen.sources.setup.side_files import SideFiles
 from reportgen.sources.source import Source
 from reportgen.sources.text import TableText, decode_table
-from reportgen.wording import count, listing
+from reportgen.wording import count
 
 _READABLE_SUFFIXES = (".json", ".jsonl", ".csv", ".tsv", ".txt")
 _MARKDOWN_FENCE = "```"  # It ends a table that was copied from Markdown.
@@ -81,7 +81,7 @@ def saved_predictions(source: Source, side_files: SideFiles, is_own: Callable[[P
     """
     settings = source.options.predictions
     candidates = _candidate_files(source)
-    for position, path in enumerate(candidates):
+    for path in candidates:
         try:
             text = _read_file(path, side_files, settings)
             if not is_own(path):
@@ -95,9 +95,6 @@ def saved_predictions(source: Source, side_files: SideFiles, is_own: Callable[[P
         notices = list(saved.notices)
         if text.was_windows_1252:
             notices.append(f"{path.name} was read as Windows-1252. If it is in another encoding, save it as UTF-8.")
-        other_names = [other.name for other in candidates[position + 1 :] if _is_readable(other)]
-        if other_names:
-            notices.append(f"To see {listing(other_names)} in place of {path.name}, set predictions.file.")
         return replace(saved, notices=tuple(notices))
     return None
 
