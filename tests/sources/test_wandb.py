@@ -307,7 +307,7 @@ def test_a_record_may_span_several_blocks():
     [
         (b"", "has no rows"),
         (MAGIC + b"\0", "has no rows"),
-        (b"step,loss\n1,2\n", "is not a log of W&B's"),
+        (b"\x89PNG", "is not a log of W&B's"),
         (MAGIC + b"\x09", "version 9"),
         (MAGIC + b"\0" + b"?" * 10**5, "is damaged"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),

@@ -47,6 +47,7 @@ class Section:
     closing_rows: list[Row] = field(default_factory=list)
     """The rows from the one that may be the closing summary without its values. They are not yet in `rows`."""
     possible_summary_count: int = 0
+    """The number of such rows so far. A script that logs its own `train_loss` leaves many, and the Trainer one."""
 
     def add_row(self, row: Row) -> None:
         """Add a row of the Trainer's."""
