@@ -96,7 +96,7 @@ def test_trainings_with_the_same_total_in_one_cell_are_separate_runs():
     path = notebook([DONE, other])
     assert [one["name"] for one in reports(path)] == ["train-1", "train-2"]
     assert reportgen.load(path).name == "train-2"
-    assert "train-1" in reportgen.diagnose(path)["notices"][0]
+    assert any("train-1" in notice for notice in reportgen.diagnose(path)["notices"])
 
 
 def test_a_loss_that_is_carried_forward_is_no_new_value():
@@ -109,7 +109,7 @@ def test_a_loss_that_is_carried_forward_is_no_new_value():
     ("epochs", "steps"), [([1, 2, 3], [10, 20, 30]), ([0, 1, 2], [10, 20, 30]), ([0, 1, 2, 3], [0, 10, 20, 30])]
 )
 def test_epochs_that_were_rounded_down(epochs, steps):
-    lines = [(epoch, "No log", 1) for epoch in epochs]
+    lines = [(epoch, 2 if step else "No log", 1) for epoch, step in zip(epochs, steps, strict=True)]
     shown = widget(f"30/30 00:09, Epoch {epochs[-1]}/3", ("Epoch", *EVALUATED[1:]), lines)
     assert reportgen.load(notebook([shown])).series["eval_loss"].steps.tolist() == steps
 

@@ -17,7 +17,7 @@ import numpy as np
 from reportgen.analysis.metrics.metric import Direction, Metric, MetricSet
 from reportgen.analysis.result.after_training import FinalValue
 from reportgen.run import UNFINISHED, RecordedBest, Run, Series
-from reportgen.sources.file_names import STATE
+from reportgen.sources.file_names import CARD, STATE
 
 # The recorded value is searched for exactly first, and then as if either side had been rounded to 4 decimals.
 _RECORDED_VALUE_TOLERANCES = (0, 1e-7, 5.1e-5)
@@ -56,7 +56,13 @@ def find_selection(run: Run, metrics: MetricSet, afterwards: Sequence[FinalValue
         return _selection_from_state(run, metrics, run.header.best)
     if STATE in run.sources:  # A state would have recorded a selection.
         return None
-    return _selection_from_arguments(run, metrics) or _selection_from_evaluation(run, metrics, afterwards)
+
+    selection = _selection_from_arguments(run, metrics)
+    # The arguments say what should have been loaded, and an evaluation after training shows what was.
+    repeated_steps = steps_repeated(metrics, afterwards)
+    if selection and (not repeated_steps or selection.step in repeated_steps):
+        return selection
+    return _selection_from_evaluation(run, metrics, afterwards)
 
 
 def promote_selecting_metric(run: Run, metrics: MetricSet) -> MetricSet:
@@ -75,7 +81,7 @@ def promote_selecting_metric(run: Run, metrics: MetricSet) -> MetricSet:
 
 def steps_repeated(metrics: MetricSet, afterwards: Sequence[FinalValue]) -> set[int]:
     """Return the steps whose scores an evaluation after training repeats. That shows which weights were loaded."""
-    on_curves = [score for score in afterwards if score.metric.name in metrics]
+    on_curves = [score for score in afterwards if score.metric.name in metrics and _follows_training(score, metrics)]
     if not on_curves:
         return set()
 
@@ -89,6 +95,17 @@ def steps_repeated(metrics: MetricSet, afterwards: Sequence[FinalValue]) -> set[
         if common_steps:
             return common_steps
     return set()
+
+
+def _follows_training(score: FinalValue, metrics: MetricSet) -> bool:
+    """Return whether a final value is known to be from after training.
+
+    A card states the last evaluation that was logged. If that is the last row of its table, there may be no later one.
+    """
+    if score.source != CARD:
+        return True
+    stated = score.final.values
+    return any(metrics[name].series.values[-1] != value for name, value in stated.items() if name in metrics)
 
 
 def competing_evaluations(run: Run, metric: Metric, selected: int) -> Series:
@@ -166,21 +183,32 @@ def _selection_from_arguments(run: Run, metrics: MetricSet) -> Selection | None:
     setup = run.setup
     if not setup.loads_best or not run.has_ended:
         return None
-    metric = metrics.get(setup.selection_metric or "eval_loss")
-    if metric is None or metric.eval_set is None:
+    metric = _selecting_metric(metrics, setup.selection_metric or "eval_loss")
+    if metric is None:
         return None
 
     save_interval = 1
     if setup.hyperparameters.get("save_strategy") == "steps":
         save_interval = run.header.save_steps or 1
-    steps = metric.finite.steps
-    is_save_step = (steps % save_interval == 0) | (steps == run.global_step)
-    saved = metric.finite.where((steps > 0) & is_save_step)
+    if save_interval > 1 and run.unit != "step":
+        return None
+    evaluated = metric.finite.where(metric.finite.steps > 0)
+    saved = evaluated.where((evaluated.steps % save_interval == 0) | (evaluated.steps == run.global_step))
 
-    best = saved.highest() if setup.selected_highest else saved.lowest()
+    pick_best = Series.highest if setup.selected_highest else Series.lowest
+    best = pick_best(saved)
     if best is None:
         return None
+    # From transformers 4.47, a checkpoint also has to beat the evaluations before it that were not saved.
+    if pick_best(evaluated.where(evaluated.steps <= best.step)) != best:
+        return None
     return Selection(metric, best.step, best.value, checkpoint_step=best.step, saved_step=best.step)
+
+
+def _selecting_metric(metrics: MetricSet, name: str) -> Metric | None:
+    """Return the evaluation of this name. The titles of the Trainer's tables have lost the case of their keys."""
+    metric = metrics.get(name) or metrics.get(name.lower())
+    return metric if metric and metric.eval_set else None
 
 
 def _selection_from_evaluation(run: Run, metrics: MetricSet, afterwards: Sequence[FinalValue]) -> Selection | None:
@@ -221,7 +249,7 @@ def _competing_interval(run: Run, metric: Metric, selected: int) -> int:
         return 1
 
     save_steps = run.header.save_steps
-    if save_steps:
+    if save_steps and run.unit == "step":
         if selected % save_steps == 0:
             return save_steps
         # The selected step is off the interval. So saves went by epoch, or every evaluation competed.

@@ -15,10 +15,11 @@ from pathlib import Path
 
 from reportgen.run import Final
 from reportgen.sources.file_names import CARD, MAX_SIDE_BYTES
-from reportgen.sources.formats.card_file import results_table, stated_results
+from reportgen.sources.formats.card_file import relevant_part, results_table, stated_results
 from reportgen.sources.formats.keys import eval_prefixes
 from reportgen.sources.formats.launch import Launch, Row, rows_to_blocks
 from reportgen.sources.hashing_reader import HashingReader
+from reportgen.sources.text import decode_text
 from reportgen.sources.values import as_number
 from reportgen.wording import count, number, whole
 
@@ -43,7 +44,7 @@ _AMBIGUITY_NOTICE = "The card's table is ambiguous: after a resume, its columns 
 
 def read_card_table(path: Path, file_reader: HashingReader) -> list[Launch]:
     """Return the table as one Launch, or no Launch if it has no rows."""
-    relevant = file_reader.read(path, MAX_SIDE_BYTES).decode()
+    relevant = relevant_part(decode_text(file_reader.read(path, MAX_SIDE_BYTES), path))
     header, *body = results_table(relevant) or [[]]
     keys = [key_for_title(title) for title in header]
     score_keys = [key for key in keys if key not in TRAINING_COLUMNS]

@@ -1,1 +1,1 @@
-"""Reads the trainings in the saved outputs of a notebook. Nothing is executed, and no cell's source is looked at."""
+"""Reads the trainings in the saved outputs of a notebook, and their arguments in its source. Nothing is executed."""

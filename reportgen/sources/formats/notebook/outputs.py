@@ -34,7 +34,7 @@ _MAX_RESULT_LENGTH = 2**16  # Characters.
 
 # [2245/2745 9:08:47 < 2:02:20, 0.07 it/s, Epoch 2.45/3] while it runs, and [500/500 01:23, Epoch 3/3] at the end.
 _LABEL = re.compile(
-    r"\[ *\d+/\d+ [^\]<]{0,40}"  # The count and the time so far.
+    r"\[ *(?P<count>\d{1,15})/\d+ [^\]<]{0,40}"  # The count and the time so far.
     r"(?:< *(?P<left>[\d:]*)[^\]]{0,40}?)?"  # The time left and the speed.
     r", Epoch (?P<epoch>[\d.]+)/(?P<epochs>\d+)\]"
 )
@@ -57,6 +57,8 @@ class Progress:
     """The epoch that was reached. At the end, it is rounded down."""
     planned_epochs: int | None
     seconds_left: float | None
+    labelled_count: int = 0
+    """The count that goes with the epoch. The label may lag behind the bar."""
 
     @property
     def step(self) -> int:
@@ -74,6 +76,16 @@ class Widget:
     """None for the table of an evaluate(), which has no bar of training."""
     titles: list[str]
     lines: list[list[str]]
+
+    @property
+    def is_by_epoch(self) -> bool:
+        return self.titles[:1] == ["Epoch"]
+
+    @property
+    def has_evaluations(self) -> bool:
+        """Return whether each line is an evaluation. Unsloth's columns of training have titles in lower case."""
+        further_titles = self.titles[2:]  # After the step or epoch, and the training loss.
+        return any(title[:1].isupper() for title in further_titles)
 
     def is_snapshot_of(self, other: "Widget") -> bool:
         """Return whether this shows the same training as the other, at the same moment or an earlier one."""
@@ -102,8 +114,11 @@ class TrainOutput:
 
 @dataclass
 class NotebookCell:
-    """The outputs of a cell. One that trains several times is cut into parts, each from one training on."""
+    """A cell of code with its outputs. One that trains several times is cut into parts, each from one training on."""
 
+    number: int
+    """The place of the cell in the notebook."""
+    source: str
     execution_count: int | None
     """It tells the order in which the cells were run."""
     widgets: list[Widget] = field(default_factory=list)
@@ -158,8 +173,10 @@ def cells_in(path: Path, file_reader: HashingReader) -> Iterator[NotebookCell]:
     except ValueError as error:
         raise InputError(path, f"is not a whole notebook ({error})", "save or download it again") from None
 
-    for saved_cell in _get_dicts(notebook, "cells"):
-        cell = NotebookCell(as_step(saved_cell.get("execution_count")))
+    for number, saved_cell in enumerate(_get_dicts(notebook, "cells")):
+        if saved_cell.get("cell_type") in ("markdown", "raw"):
+            continue
+        cell = NotebookCell(number, _get_text(saved_cell, "source"), as_step(saved_cell.get("execution_count")))
         for output in _get_dicts(saved_cell, "outputs"):
             widget = _parse_widget(_get_text(output.get("data"), "text/html"))
             if widget is None:
@@ -167,7 +184,7 @@ def cells_in(path: Path, file_reader: HashingReader) -> Iterator[NotebookCell]:
                 continue
             if widget.progress and _starts_new_part(widget, cell):
                 yield cell
-                cell = NotebookCell(cell.execution_count)
+                cell = NotebookCell(number, cell.source, cell.execution_count)
             cell.widgets.append(widget)
         yield cell
 
@@ -233,7 +250,7 @@ def _parse_progress(bar: dict[str, str | None], label: str, last_step: str) -> P
     is_at_evaluation = last_step == str(count) or is_at_end_of_epoch
 
     is_done = has_whole_epoch and (is_full or is_at_evaluation)
-    return Progress(count, total, is_done, epoch, planned_epochs, as_seconds(found["left"]))
+    return Progress(count, total, is_done, epoch, planned_epochs, as_seconds(found["left"]), int(found["count"]))
 
 
 def _starts_new_part(widget: Widget, cell: NotebookCell) -> bool:

@@ -5,8 +5,8 @@ are preferred. The scores of an `evaluate()` belong to the training that ran bef
 yet, they are the starting point of the next training.
 """
 
-import math
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -17,28 +17,22 @@ from reportgen.sources.formats.console.launches import ConsoleLaunch, launches_i
 from reportgen.sources.formats.console.reader import convert_launches
 from reportgen.sources.formats.console.scan import ProgressBar
 from reportgen.sources.formats.keys import eval_prefixes
-from reportgen.sources.formats.launch import Ending, Launch, Origin, Plan, Row, rows_to_blocks
+from reportgen.sources.formats.launch import Launch
+from reportgen.sources.formats.notebook.epoch_steps import epoch_lengths
 from reportgen.sources.formats.notebook.outputs import NotebookCell, Progress, TrainOutput, Widget, cells_in, scores_in
+from reportgen.sources.formats.notebook.settings import add_arguments, calls_of_trainings, train_calls_by_cell
+from reportgen.sources.formats.notebook.table import launch_from_table, parse_lines, reached_step
 from reportgen.sources.formats.trainer_table import (
     TRAINING_COLUMNS,
     Scores,
-    key_for_title,
-    parse_numeric_cells,
-    split_lines_into_rows,
 )
 from reportgen.sources.hashing_reader import HashingReader
-from reportgen.sources.values import as_positive, as_step, check_series_count
 
 _TRUNCATED = "Streaming output truncated"  # Colab keeps only the tail of a long stream.
 # A printed copy of log_history, which is not another training.
 _PRINTED_HISTORY = re.compile(r"^(?:\[\{'|\{'.*'step': ).*", re.MULTILINE)
-_EPOCH_LENGTH_TOLERANCE = 0.02  # As a share.
 
 _UNTRAINED_NOTICE = "Left out an evaluate() by a Trainer that had not trained, because it may be of any weights."
-_TABLE_NOTICE = (
-    "The numbers are from a notebook's table, which holds no learning rate, gradient norm, arguments or best "
-    "checkpoint{}. To keep those, call trainer.save_state() or add reportgen's callback."
-)
 
 
 def read_notebook(path: Path, file_reader: HashingReader) -> list[Launch]:
@@ -49,7 +43,8 @@ def read_notebook(path: Path, file_reader: HashingReader) -> list[Launch]:
     untrained_scores: Scores | None = None
 
     cells = list(cells_in(path, file_reader))
-    for cell_index in _execution_order(cells):
+    order = _execution_order(cells)
+    for cell_index in order:
         cell = cells[cell_index]
         printed_text = _PRINTED_HISTORY.sub("", "".join(cell.printed))
         printed = launches_in([printed_text.encode(errors="replace")])
@@ -75,20 +70,42 @@ def read_notebook(path: Path, file_reader: HashingReader) -> list[Launch]:
         trainings[latest_key] = replace(latest, notices=(*latest.notices, _UNTRAINED_NOTICE))
 
     numbered = []
-    for number, key in enumerate(sorted(trainings), 1):
-        launch = trainings[key]
+    for number, launch in enumerate(_add_arguments(trainings, cells, order), 1):
         numbered.append(replace(launch, origin=replace(launch.origin, part=f"{path.stem}-{number}")))
     return numbered
 
 
 def _execution_order(cells: list[NotebookCell]) -> list[int]:
-    """Return the indices of the cells in the order in which they were run, or from the top if that is unknown."""
+    """Return the indices of the cells that ran, in that order. If it is unknown, return all from the top."""
     indices = list(range(len(cells)))
     for cell in cells:
-        has_output = cell.widgets or cell.printed
+        has_output = cell.widgets or cell.printed or cell.train_output
         if has_output and cell.execution_count is None:
             return indices
-    return sorted(indices, key=lambda index: cells[index].execution_count or 0)
+    counts = {cell.number: cell.execution_count for cell in cells if cell.execution_count is not None}
+    if not counts or len(set(counts.values())) < len(counts):  # The counts begin again when the kernel restarts.
+        return indices
+    counted = [index for index in indices if cells[index].number in counts]
+    return sorted(counted, key=lambda index: counts[cells[index].number])
+
+
+def _add_arguments(
+    trainings: dict[tuple[int, int], Launch], cells: list[NotebookCell], order: list[int]
+) -> list[Launch]:
+    """Return the trainings from the top, each with the arguments that the source shows."""
+    calls_by_cell = train_calls_by_cell(cells, order)
+    keys_by_cell = defaultdict(list)
+    for key in sorted(trainings):
+        keys_by_cell[cells[key[0]].number].append(key)
+
+    launches = []
+    for number, keys in keys_by_cell.items():
+        calls = calls_of_trainings(calls_by_cell.get(number, []), len(keys))
+        for (cell_index, index), call in zip(keys, calls, strict=True):
+            shown = _furthest_widget(cells[cell_index])
+            widget = shown[0] if shown and index == 0 else None
+            launches.append(add_arguments(trainings[cell_index, index], call, widget))
+    return launches
 
 
 def _add_final_scores(launch: Launch, scores: Scores) -> Launch:
@@ -104,7 +121,7 @@ def _read_trainings(cell: NotebookCell, printed: list[ConsoleLaunch], file_name:
     launches = []
     if shown := _furthest_widget(cell):
         widget, progress = shown
-        launch = _launch_from_table(widget, progress, cell.train_output)
+        launch = launch_from_table(widget, progress, cell.train_output)
         if len(printed_trainings) == 1 and _TRUNCATED not in "".join(cell.printed):
             output = printed_trainings[0]
             launch = _prefer_printed_rows(output, launch, widget, progress, cell.train_output, file_name)
@@ -112,12 +129,14 @@ def _read_trainings(cell: NotebookCell, printed: list[ConsoleLaunch], file_name:
     elif printed_trainings or has_banner_and_bar:
         _complete_from_cell(printed[-1], cell)
         launches = convert_launches(printed, file_name)
-    elif cell.train_output or cell.died_in_training:
-        empty_table = Widget(None, [], [])
-        progress = Progress(
-            count=0, total=cell.tqdm_total, is_done=False, epoch=0, planned_epochs=None, seconds_left=None
-        )
-        launches = [_launch_from_table(empty_table, progress, cell.train_output)]
+    elif cell.train_output:
+        launches = [_launch_without_rows(cell.tqdm_total, cell.train_output)]
+
+    # An error inside train() is not that of a training which has ended. The next one died before it showed anything.
+    if cell.died_in_training and not launches:
+        launches = [_launch_without_rows(cell.tqdm_total, None)]
+    elif cell.died_in_training and _has_ended(cell, printed_trainings):
+        launches.append(_launch_without_rows(None, None))
 
     if launches and cell.crash:
         ending = launches[-1].ending
@@ -125,6 +144,21 @@ def _read_trainings(cell: NotebookCell, printed: list[ConsoleLaunch], file_name:
         sign = "missing" if cell.died_in_training else ending.sign
         launches[-1] = replace(launches[-1], ending=replace(ending, crash=crash, sign=sign))
     return launches
+
+
+def _launch_without_rows(total: int | None, train_output: TrainOutput | None) -> Launch:
+    progress = Progress(count=0, total=total, is_done=False, epoch=0, planned_epochs=None, seconds_left=None)
+    return launch_from_table(Widget(None, [], []), progress, train_output)
+
+
+def _has_ended(cell: NotebookCell, printed_trainings: list[ConsoleLaunch]) -> bool:
+    """Return whether the last training that a cell shows has come to its end."""
+    if cell.train_output:
+        return True
+    if shown := _furthest_widget(cell):
+        _, progress = shown
+        return progress.is_done
+    return bool(printed_trainings and printed_trainings[-1].summary)
 
 
 def _furthest_widget(cell: NotebookCell) -> tuple[Widget, Progress] | None:
@@ -164,16 +198,16 @@ def _prefer_printed_rows(
     if table.row_count > output.rows.count + 1:  # They are only a callback's selection.
         return table
 
-    last_step = _last_step(progress, train_output)
+    last_step = reached_step(progress, train_output)
     output.total = progress.total
     output.furthest_bar = ProgressBar(last_step, None)
-    output.evidence.steps_per_epoch = _estimate_steps_per_epoch(progress, train_output)
+    output.evidence.steps_per_epoch = next(iter(epoch_lengths(progress, train_output)), None)
 
     table_steps = []
-    for line in _parse_lines(widget, ""):
+    for line in parse_lines(widget, ""):
         if 0 <= line.get("step", -1) <= last_step:
             table_steps.append(int(line["step"]))
-    if not _has_evaluations(widget) and len(table_steps) == output.training_row_count:
+    if not widget.has_evaluations and len(table_steps) == output.training_row_count:
         # The table has a line for each training row. Any other row, such as the summary, is at the last step.
         remaining_steps = iter(table_steps)
         output.evidence.stated = []
@@ -185,105 +219,6 @@ def _prefer_printed_rows(
         return table
     sign = "seen" if train_output else table.ending.sign
     return replace(launch, ending=replace(launch.ending, sign=sign))
-
-
-def _launch_from_table(widget: Widget, progress: Progress, train_output: TrainOutput | None) -> Launch:
-    has_evaluations = _has_evaluations(widget)
-    is_by_epoch = widget.titles[:1] == ["Epoch"]
-    last_step = _last_step(progress, train_output)
-
-    lines = _parse_lines(widget, "eval_" if has_evaluations else "")
-    if is_by_epoch:
-        lines = [line for line in lines if 0 <= line.get("epoch", -1) < math.inf]
-        lines = _add_steps_to_epochs(lines, progress, train_output)
-    rows: list[Row] = list(lines)
-    if has_evaluations:
-        rows = split_lines_into_rows(lines)
-    if train_output:
-        # `total_flos` marks the row as the summary.
-        rows.append({"total_flos": 0.0} | train_output.summary | {"step": last_step})
-
-    lost_losses = ", and only the latest training loss at each evaluation" if has_evaluations else ""
-    notices = [_TABLE_NOTICE.format(lost_losses)]
-    if is_by_epoch and widget.lines:
-        notices.append("The table has only whole epochs, so its steps are inferred from the progress bar.")
-
-    return Launch(
-        rows_to_blocks(rows, 0),
-        len(rows),
-        Plan(max_steps=as_step(progress.total) or None, epochs=as_positive(progress.planned_epochs)),
-        Ending(as_step(last_step), "seen" if progress.is_done else "pending", seconds_left=progress.seconds_left),
-        Origin(has_every_loss=not has_evaluations),
-        notices=tuple(notices),
-    )
-
-
-def _has_evaluations(widget: Widget) -> bool:
-    """Return whether each line is an evaluation. Unsloth's further columns of training have titles in lower case."""
-    further_titles = widget.titles[2:]  # After the step or epoch, and the training loss.
-    return any(title[:1].isupper() for title in further_titles)
-
-
-def _parse_lines(widget: Widget, prefix: str) -> list[Scores]:
-    """Return the numbers in each line of the table, by their key. `prefix` is put before the key of each metric."""
-    check_series_count(len(widget.titles))
-    keys = [key_for_title(title, prefix) for title in widget.titles]
-    return [parse_numeric_cells(zip(keys, cells, strict=False)) for cells in widget.lines]
-
-
-def _last_step(progress: Progress, train_output: TrainOutput | None) -> int:
-    return train_output.step if train_output else progress.step
-
-
-def _add_steps_to_epochs(lines: list[Scores], progress: Progress, train_output: TrainOutput | None) -> list[Scores]:
-    """Give steps to a table by epoch. Its epochs are rounded down, so an epoch that ends at 0.89 shows as 0."""
-    steps_per_epoch = _estimate_steps_per_epoch(progress, train_output)
-    if not lines or not steps_per_epoch:
-        return lines
-    last_step = _last_step(progress, train_output)
-
-    # Each line is at least one epoch after the line before.
-    epoch = -1.0 if _begins_untrained(lines, progress) else 0.0
-    steps = []
-    for line in lines:
-        epoch = max(line["epoch"], epoch + 1)
-        steps.append(round(min(epoch * steps_per_epoch, last_step)))
-    if train_output or progress.is_done:  # Training by epoch always ends with an evaluation.
-        steps[-1] = last_step
-
-    placed_lines = []
-    for line, step in zip(lines, steps, strict=True):
-        placed_lines.append(line | {"step": step, "epoch": step / steps_per_epoch})
-    return placed_lines
-
-
-def _estimate_steps_per_epoch(progress: Progress, train_output: TrainOutput | None) -> float | None:
-    """Return the length of an epoch: from the result of train(), else from a running bar, else from the plan."""
-    if train_output:
-        last_epoch = as_positive(train_output.summary.get("epoch"))
-        if last_epoch:
-            return train_output.step / last_epoch
-
-    if not progress.is_done and progress.epoch >= 1:  # Its two decimals are then precise enough.
-        measured = progress.step / progress.epoch
-        planned = (progress.total or 0) / (progress.planned_epochs or 1)
-        if math.isclose(planned, measured, rel_tol=_EPOCH_LENGTH_TOLERANCE):
-            return planned
-        return measured
-
-    if progress.total and progress.planned_epochs:
-        return progress.total / progress.planned_epochs
-    return None
-
-
-def _begins_untrained(lines: list[Scores], progress: Progress) -> bool:
-    """Return whether a first line of epoch 0 is that of eval_on_start: then there is one line more than epochs."""
-    if progress.step == progress.total:
-        epochs_done = progress.planned_epochs or 0
-    else:
-        epochs_done = math.floor(progress.epoch)
-    first_line = lines[0]
-    return first_line["epoch"] == 0 and "loss" not in first_line and len(lines) > epochs_done
 
 
 def _read_evaluations(
@@ -304,7 +239,7 @@ def _read_evaluations(
     table_lines = []
     for widget in cell.widgets:
         if not widget.progress:
-            table_lines += _parse_lines(widget, "eval_")
+            table_lines += parse_lines(widget, "eval_")
     is_table_before_training = any(map(_is_before_training, table_lines))
 
     for row in score_dicts or table_lines:
