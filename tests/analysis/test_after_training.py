@@ -91,15 +91,18 @@ def test_the_test_set_that_is_shown_is_named_and_goes_with_the_headlines():
     assert "Test F1 (noisy) is 0.49." in reportgen.diagnose("run")["verdict"]
 
 
-@pytest.mark.parametrize(("losses", "is_assumed"), [([0.9, 0.5, 0.7], True), ([0.9, 0.7, 0.5], False)])
-def test_console_output_does_not_show_whether_the_best_checkpoint_was_loaded(losses, is_assumed):
+@pytest.mark.parametrize(("losses", "other_loss"), [([0.9, 0.5, 0.7], 0.5), ([0.9, 0.7, 0.5], 0.5)])
+def test_console_output_does_not_show_whether_the_best_checkpoint_was_loaded(losses, other_loss):
     lines = []
     for epoch, loss in enumerate(losses, 1):
         lines += [{"loss": 2 / epoch, "epoch": epoch}, {"eval_loss": loss, "eval_runtime": 1, "epoch": epoch}]
     lines.append({"train_runtime": 9, "train_loss": 1.2, "epoch": 3})
     Path("train.log").write_text("".join(f"{line}\n" for line in lines))
-    result = reportgen.diagnose("train.log")["result"]
-    assert (result["assumed"], result["basis"] == "unconfirmed") == (is_assumed, is_assumed)
+    report = reportgen.diagnose("train.log")
+    result = report["result"]
+    assert (result["assumed"], result["basis"], result["otherwise"]) == (True, "unconfirmed", {"eval_loss": other_loss})
+    assert "the last evaluation" in report["verdict"]
+    assert "weights" not in report["verdict"].partition(". ")[0]
 
 
 def test_sizes_that_waver_are_of_one_set_whose_size_is_not_exact():

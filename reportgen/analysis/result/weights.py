@@ -15,12 +15,13 @@ from reportgen.analysis.result.selection import Selection
 from reportgen.run import UNFINISHED, Defect, Run, SavedWeights, check_id_of_defect
 from reportgen.sources.source import WeightsChoice
 
-WeightsKind = Literal["best", "final", "latest", "checkpoint", "earlier", "unsaved", "unknown"]
+WeightsKind = Literal["best", "final", "latest", "unstated", "checkpoint", "earlier", "unsaved", "unknown"]
 """Which weights they are.
 
 - best: those of the checkpoint that the Trainer selected.
 - final: those of the last step, in a run that has ended.
 - latest: those of the last step, in a run that is not known to have ended.
+- unstated: the log does not show which weights were left. The scores are those at its end.
 - checkpoint: those of the last checkpoint, in a log that goes on past it.
 - earlier: those of a checkpoint that is neither the best nor the last.
 - unsaved: those of the last step, in a run that saved nothing.
@@ -41,10 +42,11 @@ _WORDS: dict[WeightsKind, Words] = {
     "best": Words("saved weights", "The weights are those of the checkpoint that the Trainer selected as best{}."),
     "final": Words("final weights", "The weights are the last ones{}."),
     "latest": Words("latest weights", "The weights are the last ones{}."),
+    "unstated": Words("last evaluation", "The log does not show which weights were saved."),
     "checkpoint": Words("saved weights", "The weights are those of the last checkpoint{}."),
     "earlier": Words("saved weights", "The weights are those of an earlier checkpoint{}."),
     "unsaved": Words("unsaved weights", "No checkpoint was found, so these scores belong to no saved weights."),
-    "unknown": Words("weights beside the log", "No file says which step the weights beside the log are from."),
+    "unknown": Words("weights beside the log", "No file says when the weights beside the log were saved."),
 }
 _ASSUMED_BEST = Words(
     "weights presumably kept",
@@ -76,7 +78,7 @@ class Weights:
         """Return what a report calls these weights."""
         if self.defect and self.step is not None:
             return _DEFECTIVE
-        if self.is_assumed:
+        if self.is_assumed and self.kind != "unstated":
             return _ASSUMED_BEST if self.is_best else _ASSUMED_LAST
         return _WORDS[self.kind]
 
@@ -104,6 +106,8 @@ class Weights:
             return Doubt("unknown-weights", "the weights beside the log may be newer or older than it")
         if self.kind == "unsaved":
             return Doubt("unsaved-weights", "no checkpoint was found, so no score belongs to saved weights")
+        if self.is_assumed and self.kind == "unstated":
+            return Doubt("assumed-weights", "the log does not show which weights were saved")
         if self.is_assumed:
             which = "the best checkpoint's" if self.is_best else "the last ones"
             return Doubt("assumed-weights", f"the saved weights are only assumed to be {which}")
@@ -128,6 +132,7 @@ class WeightsEvidence:
 
 def find_weights(run: Run, evidence: WeightsEvidence, requested: WeightsChoice | None) -> Weights:
     """Return the weights that the user has requested, or else those that the run left."""
+    run = _without_checkpoints_of_other_units(run)
     weights = _choose_weights(run, evidence, requested)
     if run.saved_weights is None:
         return weights
@@ -137,6 +142,16 @@ def find_weights(run: Run, evidence: WeightsEvidence, requested: WeightsChoice |
         if left.defect == "not-the-checkpoint":
             return left
     return _check_against_files(weights, run.saved_weights, run)
+
+
+def _without_checkpoints_of_other_units(run: Run) -> Run:
+    """Checkpoints are numbered by their step, so they cannot be placed in a log that counts epochs or rows."""
+    if run.unit == "step":
+        return run
+    saved = run.saved_weights
+    if saved:
+        saved = replace(saved, equals=(), differs=())
+    return replace(run, saved_weights=saved, last_save=None)
 
 
 def _choose_weights(run: Run, evidence: WeightsEvidence, requested: WeightsChoice | None) -> Weights:
@@ -152,15 +167,19 @@ def _choose_weights(run: Run, evidence: WeightsEvidence, requested: WeightsChoic
         return _choose_among_equal_checkpoints(run, run.saved_weights.equals, best_step, last)
     if run.has_unexplained_weights:
         return Weights(None, "unknown")
-    if run.status in UNFINISHED:
-        return last
-    if best_step is not None:
+    if run.status not in UNFINISHED and best_step is not None:
         return _choose_best_or_last(run, evidence, best_step, last)
+    if last.kind in ("checkpoint", "unsaved") and run.status in UNFINISHED:
+        return last
+    if _shows_that_the_last_were_left(run, evidence):
+        return last
 
-    possible_best_step = _unrecorded_best_step(run, evidence)
-    if possible_best_step is not None:
-        return replace(last, is_assumed=True, other_step=possible_best_step)
-    return last
+    if last.kind in ("final", "latest"):
+        last = replace(last, kind="unstated")
+    if run.status in UNFINISHED:  # The Trainer loads a best checkpoint only when training ends.
+        return last
+    other_step = _possible_best_step(run, evidence)
+    return replace(last, is_assumed=other_step is not None, other_step=other_step)
 
 
 def _last_weights(run: Run) -> Weights:
@@ -202,17 +221,29 @@ def _choose_best_or_last(run: Run, evidence: WeightsEvidence, best_step: int, la
     return replace(best, is_assumed=True, other_step=last.step)
 
 
-def _unrecorded_best_step(run: Run, evidence: WeightsEvidence) -> int | None:
-    """Return the step of an earlier, better evaluation, if the kind of log would not show that it was loaded."""
-    if run.has_final_state or run.setup.loads_best is False:
+def _shows_that_the_last_were_left(run: Run, evidence: WeightsEvidence) -> bool:
+    """Return whether something shows that no earlier checkpoint was loaded. A state would have recorded one."""
+    if run.has_final_state:
+        return True
+    if run.has_ended and run.setup.loads_best is False:
+        return True
+    return run.global_step in evidence.repeated_steps  # The last weights were still in memory after training.
+
+
+def _possible_best_step(run: Run, evidence: WeightsEvidence) -> int | None:
+    """Return the step that the Trainer would most likely have loaded, or None if no earlier one could compete."""
+    if run.setup.loads_best is False:
         return None
-    if run.global_step in evidence.repeated_steps:  # The last weights were still in memory after training.
-        return None
+    has_competitors = False
     for metric in evidence.likely_selecting_metrics:
+        steps = metric.series.steps
         best = metric.best
-        if best and 0 < best.step < metric.series.steps[-1]:
+        if best and 0 < best.step < steps[-1]:
             return best.step
-    return None
+        if ((steps > 0) & (steps < (run.global_step or 0))).any():
+            has_competitors = True
+    # The last evaluation is the best. But it may have been another metric, or the wrong direction, that selected.
+    return run.global_step if has_competitors else None
 
 
 def _check_against_files(weights: Weights, saved: SavedWeights, run: Run) -> Weights:

@@ -162,6 +162,9 @@ def _result_clause(facts: Facts) -> str:
     if not main.metric.is_score:
         return _training_value_clause(facts, main)
 
+    if weights.kind == "unstated" and not weights.defect:
+        return _last_evaluation_clause(facts, main)
+
     step = facts.run.at(main.step)
     score = f"{main.metric.phrase} {main}"
     if weights.kind == "unsaved":
@@ -175,6 +178,20 @@ def _result_clause(facts: Facts) -> str:
         return f": {the_weights} {lack}; {step} scored {score}{better}"
     better = _better_step_clause(facts, main, "but")
     return f": {the_weights} score {score}{better}"
+
+
+def _last_evaluation_clause(facts: Facts, main: Score) -> str:
+    """Return the result clause for a log that does not show which weights were left."""
+    metric = main.metric
+    better = _better_step_clause(facts, main, "but")
+    is_on_curve = metric.name in facts.metrics and metric.series.at(main.step or 0) is not None
+    if not is_on_curve and not math.isfinite(main.value):
+        return f": there is no usable {metric.phrase} at {facts.run.at(main.step)}{better}"
+
+    evaluation = f"the last evaluation ({facts.run.at(main.step)})" if is_on_curve else "the evaluation after training"
+    if not math.isfinite(main.value):
+        return f": {evaluation} has no usable {metric.phrase}{better}"
+    return f": {evaluation} scored {metric.phrase} {main}{better}"
 
 
 def _training_value_clause(facts: Facts, main: Score) -> str:

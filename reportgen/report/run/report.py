@@ -142,7 +142,7 @@ def _describe_weights(facts: Facts) -> str:
     if not (facts.evaluations or facts.result.scores or facts.selection):
         return ""
     return sentences(
-        selection_in_words(facts.selection),
+        selection_in_words(facts.selection, facts.run),
         weights_in_words(facts),
         selection_bias_note(facts),
     )

@@ -35,7 +35,7 @@ from reportgen.report.table import (
     row_limit_note,
     value_cells,
 )
-from reportgen.run import Ints, Point
+from reportgen.run import Ints, Point, Run
 from reportgen.wording import capitalised, listing, number, sentences, whole
 
 _BETTER = {"min": "lower", "max": "higher", None: "–"}
@@ -78,6 +78,8 @@ def weights_in_words(facts: Facts) -> str:
 
     if weights.kind in ("unknown", "unsaved"):
         return which_weights
+    if weights.kind == "unstated" and not weights.defect:
+        return sentences(which_weights, _origin_of_values(facts))
     if not any(math.isfinite(score.value) for score in scores):
         return f"{which_weights} The log has no usable evaluation of them."
     first = scores[0]
@@ -89,12 +91,25 @@ def weights_in_words(facts: Facts) -> str:
     return which_weights
 
 
-def selection_in_words(selection: Selection | None) -> str:
+def _origin_of_values(facts: Facts) -> str:
+    """Say which evaluation the values are from, without naming any weights."""
+    finite_scores = [score for score in facts.result.scores if math.isfinite(score.value)]
+    if not finite_scores:
+        return ""
+    first = finite_scores[0]
+    if first.metric.name not in facts.metrics or first.metric.series.at(first.step or 0) is None:
+        return "The values are from the evaluation after training."
+    return f"The values are from the last evaluation ({facts.run.at(first.step)})."
+
+
+def selection_in_words(selection: Selection | None, run: Run) -> str:
     """Say which checkpoint the Trainer selected as best, and by which metric."""
     if selection is None:
         return ""
     criterion = _selection_criterion(selection)
     saved_step = selection.saved_step
+    if run.unit != "step" and selection.step is not None:  # A checkpoint is named after its step, which the log lacks.
+        return f"The Trainer selected the checkpoint of {run.at(selection.step)}{criterion}."
     if saved_step is not None and saved_step == selection.step:
         return f"The Trainer selected checkpoint-{saved_step}{criterion}."
 
@@ -347,7 +362,7 @@ def per_class_table(facts: Facts) -> Table:
         columns.append(value_cells(example, [_last_value(metric) for metric in members]))
 
     note = sentences(
-        "Each class has its best at a step of its own, which report.json gives.",
+        f"Each class has its best at its own {facts.run.unit}, which report.json gives.",
         row_limit_note(len(classes)),
     )
     return Table("Per-class results", headings(*titles), columns_to_rows(columns), note, folded=True)
@@ -445,6 +460,6 @@ def _training_loss_gaps_note(facts: Facts, steps: Ints) -> str:
     else:
         when = f"between these {facts.run.unit}s"
     logging_steps = facts.run.header.logging_steps
-    if logging_steps:
+    if logging_steps and facts.run.unit == "step":
         when += f" (logging_steps is {whole(logging_steps)})"
     return f"Training loss was logged only {when}."
