@@ -1,6 +1,7 @@
 """Every file in or beside a run that looks like a log, an error stream, predictions or results is used or named."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -239,6 +240,23 @@ def test_a_copy_makes_the_report_stale_only_once_it_adds_something():
     assert not is_stale("project")
     save("project/out/nohup", console_of(ROWS, 200) + ERROR)
     assert is_stale("project")
+
+
+def test_odd_files_cost_nothing():
+    os.mkfifo("project/out/pipe.err")
+    Path("project/out/gone.err").symlink_to("nowhere")
+    Path("project/out/loop").symlink_to("..")
+    save(os.fsdecode(b"project/out/caf\xe9\n<b>.err"), b"\xff\xfe\xfd")
+    (notice,) = notices("project")["out"]
+    assert notice.startswith("caf\ufffd <b>.err")
+    assert not is_stale("project")
+
+
+def test_an_empty_state_on_the_hub_gets_its_error(hub):
+    hub.model.files = {"trainer_state.json": b""}
+    done = run_command("diagnose", "hf://owner/model", env=hub_environment(hub.url))
+    assert done.returncode == 2
+    assert "is empty" in done.stderr
 
 
 def test_a_notice_does_not_depend_on_the_other_inputs():

@@ -228,6 +228,8 @@ def _is_foreign_folder(name: str) -> bool:
 
 def _search_listing(listed: Mapping[Path, bool], taken: set[Path], kinds: Collection[str]) -> Iterator[Path]:
     """Yield the files of a repository. One that was not downloaded is judged by its name."""
+    if not listed:
+        return
     root = Path(os.path.commonpath([path.parent for path in listed]))
     folders_of_reports = {path.parent for path in listed if path.name == MANIFEST}
     for path, is_downloaded in listed.items():
