@@ -47,6 +47,8 @@ class RunFiles:
     """The folder of the logs, if they are loose: it is no output folder of the Trainer's, and may hold several runs."""
     notices: tuple[str, ...] = ()
     """The notices of the search, such as one about a log nearby that was not used."""
+    is_one_file: bool = False
+    """Whether the user has named a single log other than a state. Each training in it is then a run."""
     is_one_checkpoint: bool = False
     """Whether the user has named a single checkpoint, whose weights are then the ones that are meant."""
     weights_in_root: bool = False

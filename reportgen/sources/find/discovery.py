@@ -12,23 +12,22 @@ from pathlib import Path
 
 from reportgen.config.schema import Config, Predictions, RunEntry
 from reportgen.errors import InputError, ReportgenError, unreadable
-from reportgen.sources.file_names import STATE, error_stream_of, is_events, name_within_run
-from reportgen.sources.find.copies import add_tables_and_notebooks, split_into_runs
+from reportgen.sources.file_names import STATE, error_stream_of, name_within_run
+from reportgen.sources.find import wandb_above
+from reportgen.sources.find.copies import add_tables_and_notebooks
 from reportgen.sources.find.folders import Finder, FoundLog, absolute, drop_cards
+from reportgen.sources.find.grouping import group_by_training
 from reportgen.sources.find.naming import make_names_unique
 from reportgen.sources.formats.kinds import EXPORT_ADVICE, LOG_KINDS, kind_of_file, may_be_a_lost_log
 from reportgen.sources.hub.client import is_on_the_hub
-from reportgen.sources.public_names import LAUNCH_FOLDER, public_run_name
+from reportgen.sources.public_names import public_run_name
 from reportgen.sources.source import RunFiles, RunOptions, Source
 from reportgen.sources.unused.search import add_unused_files
 from reportgen.sources.weights.files import weight_files
 from reportgen.wording import listing
 
-# Globs for the files that W&B and MLflow keep in their own formats.
-_TRACKER_FILES = ("*.wandb", "*/*.wandb", "meta.yaml", "*/meta.yaml", "mlflow.db")
-
-# An event file begins with a record of its version, and one row takes more than the rest of this size.
-_EMPTY_EVENTS_BYTES = 128
+# Globs for the files that MLflow keeps in its own format.
+_TRACKER_FILES = ("meta.yaml", "*/meta.yaml", "mlflow.db")
 
 
 def requested_runs(
@@ -72,7 +71,7 @@ def apply_config_defaults(source: Source, config: Config, *, alone: bool) -> Sou
 
 def discover(entries: Sequence[RunEntry], config: Config) -> tuple[list[Source], list[InputError]]:
     """Return each run once, under a name of its own, and an error for each entry that gave none."""
-    sources: dict[tuple[Path, str | None], Source] = {}
+    sources: dict[tuple[Path, str | None, Path | None], Source] = {}
     failures = []
     for entry in entries:
         try:
@@ -86,7 +85,7 @@ def discover(entries: Sequence[RunEntry], config: Config) -> tuple[list[Source],
 
         for files in runs:
             # A run is known by its first file. If several entries find it, the last one that has options labels it.
-            identity = (absolute(files.paths[0]), files.part)
+            identity = (absolute(files.paths[0]), files.part, files.place if files.part else None)
             if identity not in sources or _has_options(entry):
                 sources[identity] = _make_source(files, entry, config, alone=len(runs) == 1)
     return make_names_unique(list(sources.values())), failures
@@ -219,10 +218,9 @@ def _stand_in_for_others(chosen: Source, others: list[Source], entry: RunEntry) 
 
 def _runs_of_entry(entry: RunEntry, config: Config) -> list[RunFiles]:
     found = _find_runs(entry.path, config, entry.predictions)
-    grouped, unused_logs = _group_by_training(found)
-    runs = []
-    for files in grouped:
-        runs += split_into_runs(files, config.columns)
+    runs, unused_logs = group_by_training(found, config.columns)
+    if Path(entry.path).is_dir():
+        runs = wandb_above.add_by_values(Path(entry.path), runs, config.sources)
     return add_unused_files(runs, entry.path, config.sources, unused_logs)
 
 
@@ -234,7 +232,7 @@ def _find_runs(typed: str, config: Config, predictions: Predictions | None = Non
         predictions = predictions or config.predictions
         runs = _runs_on_the_hub(typed, kinds, predictions.file)
     elif path.is_dir():
-        runs = _runs_in_folder(path, kinds)
+        runs = wandb_above.add_by_output_dir(path, _runs_in_folder(path, kinds), kinds)
     elif path.exists():
         runs = [Finder(kinds).file_run(path)]
     else:
@@ -282,7 +280,7 @@ def _runs_among_matches(matches: list[Path], kinds: Collection[str]) -> list[Run
     runs = []
     for match in matches:
         if match.is_dir():
-            runs += _runs_in_folder(match, kinds)
+            runs += wandb_above.add_by_output_dir(match, _runs_in_folder(match, kinds), kinds)
 
     states = []
     logs: list[FoundLog] = []
@@ -316,68 +314,3 @@ def _unclaimed_logs(matches: list[Path], runs: list[RunFiles], kinds: Collection
         if error_stream := error_stream_of(log):
             claimed.add(absolute(error_stream))
     return [log for log in logs if absolute(log) not in claimed]
-
-
-# Grouping loose logs
-
-
-def _group_by_training(found: list[RunFiles]) -> tuple[list[RunFiles], dict[Path, str]]:
-    """Return one RunFiles for each training, and the reason for each log that belongs to none.
-
-    Logs are only read if their places leave that open.
-    """
-    runs = []
-    unused = {}
-    for run in found:
-        if _has_only_empty_events(run):
-            for _, path in run.logs:
-                unused[path] = "holds no rows of a training"
-        else:
-            runs.append(run)
-
-    settled = []
-    loose = []
-    for run in runs:
-        if _may_need_regrouping(run, runs):
-            loose.append(run)
-        else:
-            settled.append(run)
-    if loose:
-        # It needs numpy, which loads slowly.
-        from reportgen.sources.find.loose_logs import assign_loose_logs
-
-        runs, unassigned = assign_loose_logs(settled, loose)
-        unused.update(unassigned)
-
-    if not runs:  # Reading these gives the error that names the cause.
-        return found, {}
-    return runs, unused
-
-
-def _has_only_empty_events(run: RunFiles) -> bool:
-    if run.states:
-        return False
-    return all(_is_empty_event_file(path) for _, path in run.logs)
-
-
-def _is_empty_event_file(path: Path) -> bool:
-    return is_events(path.name) and path.stat().st_size <= _EMPTY_EVENTS_BYTES
-
-
-def _may_need_regrouping(run: RunFiles, runs: list[RunFiles]) -> bool:
-    """Return whether a folder's logs may be those of several trainings, or of another of the runs."""
-    if run.states:
-        return False
-    kind, _ = run.logs[0]
-    if LOG_KINDS[kind].is_a_copy:
-        return False
-
-    # A trial of a search has its events inside a launch's folder, apart from its state.
-    if LAUNCH_FOLDER.match(run.place.parent.name):
-        return any(other.states for other in runs)
-
-    if run.loose_in is None:
-        return False
-    if len(run.logs) > 1:
-        return True
-    return any(other is not run and other.place.is_relative_to(run.place) for other in runs)

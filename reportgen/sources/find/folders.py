@@ -20,6 +20,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from reportgen.sources.file_names import (
+    ARGUMENTS,
     CARD,
     HPARAMS_FOLDER,
     KERAS_FOLDERS,
@@ -34,6 +35,7 @@ from reportgen.sources.file_names import (
     name_within_run,
     newest_checkpoints,
 )
+from reportgen.sources.find import output_dirs, wandb_folders
 from reportgen.sources.formats.kinds import (
     LOG_KINDS,
     has_generic_name,
@@ -84,7 +86,12 @@ class Finder:
         folder = path.parent
         side_files = self._side_files(folder)
 
-        if has_generic_name(path, kind):
+        if launch := wandb_folders.launch_of(path):
+            place = absolute(path)
+            name = _name_of_wandb_run(launch)
+            weights_folder = None
+            side_files = ()
+        elif has_generic_name(path, kind):
             # A file such as trainer_state.json stands for its folder.
             place = _run_folder(folder)
             name = place.name
@@ -116,7 +123,30 @@ class Finder:
             saved_steps=saved_steps,
             half_saved_steps=half_saved_steps,
             weights_folder=weights_folder,
+            is_one_file=True,
         )
+
+    def run_without_logs(self, folder: Path) -> RunFiles | None:
+        """Return the run of an output folder whose logs lie elsewhere, or None if the Trainer left nothing in it."""
+        if not self.has_files_of_the_trainer(folder):
+            return None
+        return self._folder_run(folder, checkpoints=[], states=[], logs=[])
+
+    def has_files_of_the_trainer(self, folder: Path) -> bool:
+        """Return whether a folder has settings, results or checkpoints. Any project can have a README.md."""
+        if any(path.name != CARD for path in self._side_files(folder)):
+            return True
+        return any(is_checkpoint(child.name) for child in subfolders(folder))
+
+    def wandb_logs(self, launches: list[Path]) -> list[FoundLog]:
+        """Return the logs in the folders of W&B's launches, oldest first."""
+        logs = []
+        for launch in launches:
+            for path in wandb_folders.files_of(launch):
+                kind = kind_of_file(path)
+                if kind and kind != "state" and kind in self.kinds:
+                    logs.append((kind, path))
+        return oldest_first(drop_cards(logs))
 
     def log_runs(self, logs: list[FoundLog], *, has_other_runs: bool) -> list[RunFiles]:
         """Return the runs of the logs that a glob matched.
@@ -143,6 +173,9 @@ class Finder:
             return []
         self._visited.add(folder.resolve())
 
+        if launch := wandb_folders.launch_at(absolute(folder)):
+            return self._wandb_runs(folder, [launch])
+
         children = subfolders(folder)
         with_state = [child.name for child in children if (child / STATE).exists()]
         checkpoints = [folder / name for name in newest_checkpoints(with_state)]
@@ -153,9 +186,11 @@ class Finder:
 
         # A subfolder such as `runs/` is no run of its own if this folder has taken all of its logs.
         claimed = {absolute(path) for _, path in logs}
-        runs_beneath = []
+        runs_beneath = self._wandb_runs(folder, wandb_folders.launches_in(folder))
         for child in children:
-            if is_checkpoint(child.name) or (logs and child.name == "wandb"):
+            if is_checkpoint(child.name) or wandb_folders.is_launch(child):
+                continue
+            if logs and child.name == wandb_folders.WANDB:
                 continue
             for run in self._runs_in_tree(child):
                 if run.states or not claimed.issuperset(absolute(path) for _, path in run.logs):
@@ -166,6 +201,15 @@ class Finder:
         if not states and not logs:
             return runs_beneath
         return [self._folder_run(folder, checkpoints, states, logs), *runs_beneath]
+
+    def _wandb_runs(self, folder: Path, launches: list[Path]) -> list[RunFiles]:
+        """Return the logs of W&B's launches as loose ones, for a folder that is W&B's own."""
+        logs = self.wandb_logs(launches)
+        if not logs:
+            return []
+        place = absolute(folder)
+        name = _name_of_wandb_run(launches[-1])
+        return [RunFiles(name, place, states=(), logs=tuple(logs), loose_in=place)]
 
     def _folder_run(
         self,
@@ -198,12 +242,12 @@ class Finder:
 
     def _is_output_folder(self, folder: Path, logs: list[FoundLog]) -> bool:
         """Return whether the Trainer wrote to this folder. However often it did, such a folder is one run."""
-        # Any project can have a README.md or a train.log, so those show nothing.
-        if any(path.name != CARD for path in self._side_files(folder)):
+        # A project can have a config.json too, so W&B's word that training wrote elsewhere counts for more.
+        if _wandb_wrote_elsewhere(folder, logs) and not (folder / ARGUMENTS).exists():
+            return any(is_checkpoint(child.name) for child in subfolders(folder))
+        if self.has_files_of_the_trainer(folder):
             return True
-        if any(is_checkpoint(child.name) for child in subfolders(folder)):
-            return True
-        return any(kind != "console" and has_generic_name(path, kind) for kind, path in logs)
+        return any(_is_written_to_output_folder(kind, path) for kind, path in logs)
 
     def _states(self, folders: list[Path]) -> list[Path]:
         if "state" not in self.kinds:
@@ -226,6 +270,7 @@ class Finder:
         # A file such as job.err is read as a part of job.out.
         error_streams = {error_stream_of(path) for _, path in logs}
         logs = [(kind, path) for kind, path in logs if path not in error_streams]
+        logs += self.wandb_logs(wandb_folders.launches_in(folder / wandb_folders.WANDB))
         if has_state:
             logs = drop_cards(logs)
         return oldest_first(logs)
@@ -292,11 +337,15 @@ def _order_by_name(log: FoundLog) -> list[str]:
     # An event file's name begins with its time. Its folder's name begins with the month, which would sort wrongly.
     if is_events(path.name):
         return natural_order(path.name)
+    if launch := wandb_folders.launch_of(path):  # The folder's name may begin with `offline`.
+        return natural_order(" ".join([wandb_folders.WANDB, *wandb_folders.start_time(launch), path.name]))
     return natural_order(path.as_posix())
 
 
 def _first_date(path: Path) -> tuple[str, ...]:
     """Return a date from the beginning of a log as its year, month, day and time. Return () if there is none."""
+    if launch := wandb_folders.launch_of(path):
+        return wandb_folders.start_time(launch)
     try:
         head = head_of(path)
     except OSError:
@@ -305,6 +354,31 @@ def _first_date(path: Path) -> tuple[str, ...]:
         if date := pattern.search(head):
             return date.group("year", "month", "day", "time")
     return ()
+
+
+def _name_of_wandb_run(launch: Path) -> str:
+    """Return the name of the launch's output folder, or else that of W&B's folder for it."""
+    return output_dirs.name_of(wandb_folders.output_dir_of_launch(launch)) or launch.resolve().name
+
+
+def _wandb_wrote_elsewhere(folder: Path, logs: list[FoundLog]) -> bool:
+    """Return whether one of W&B's launches had another output folder than this one."""
+    for _, path in logs:
+        if launch := wandb_folders.launch_of(path):
+            name = output_dirs.name_of(wandb_folders.output_dir_of_launch(launch))
+            if name and name != absolute(folder).name:
+                return True
+    return False
+
+
+def _is_written_to_output_folder(kind: str, path: Path) -> bool:
+    """Return whether a log is of a sort that lies in an output folder. Any project can have a train.log."""
+    if kind == "console" or wandb_folders.launch_of(path):
+        return False
+    # Event files that lie directly in a folder such as `logs` were sent there by `logging_dir`.
+    if kind == "events" and absolute(path).parent.name in LOG_FOLDERS:
+        return False
+    return has_generic_name(path, kind)
 
 
 def _suffixes_of_logs(top: Path, renamed_states: list[Path], runs: list[RunFiles]) -> set[str]:
@@ -340,7 +414,7 @@ def _log_folders(folder: Path, *, has_state: bool) -> list[Path]:
     for candidate in folders:
         if _holds_keras_logs(candidate):
             keras_folders += [candidate / name for name in KERAS_FOLDERS]
-    return [*folders, *keras_folders, *folder.glob("wandb/*run-*/files")]
+    return [*folders, *keras_folders]
 
 
 def _run_folder(folder: Path) -> Path:
