@@ -86,6 +86,7 @@ def known_step(report):
         (f"def make(best=False, **more):\n  return SFTConfig(load_best_model_at_end=best, **more)\n"
          f"args = make(True, {SCHEDULE})", BY_LOSS),
         (f"%%capture\n!pip i a \\\n  b\n%env X=1\nx = !ls\nTrainer?\nargs = SFTConfig({LOADS_BEST})", BY_LOSS),
+        (f"args = SFTConfig(\n  {LOADS_BEST},  # 100% sure!\n  seed=7\n  % 2,\n)\n!nvidia-smi", BY_LOSS),
         (f"with tracker() as run:\n  args = SFTConfig({LOADS_BEST}, fp16=has_gpu())", BY_LOSS),
         ("args = SFTConfig(save_steps=0.25, load_best_model_at_end=True)", BY_LOSS),
         # Unknown or ambiguous.
@@ -184,6 +185,17 @@ def test_functions_that_call_each_other_without_end_are_given_up():
     functions = "".join(f"def f{index}():\n  f{index + 1}()\n  f{index + 1}()\n" for index in range(40))
     path = notebook(f"{functions}f0()\nargs = SFTConfig({LOADS_BEST})", TRAIN)
     assert known_step(reportgen.diagnose(path)) is None
+
+
+@pytest.mark.parametrize("value", ["1e999", "0x" + "f" * 999, "-3", "0", "True", "None", "'x'", "2j", "{}", "[1]"])
+def test_an_argument_may_have_any_value(value):
+    names = (
+        "max_steps", "num_train_epochs", "eval_steps", "save_steps", "eval_strategy", "save_strategy", "learning_rate",
+        "metric_for_best_model", "greater_is_better", "load_best_model_at_end", "gradient_accumulation_steps",
+    )  # fmt: skip
+    for name in names:
+        source = f"args = SFTConfig(**{{**dict({LOADS_BEST}), '{name}': {value}}})"
+        assert reportgen.diagnose(notebook(source, TRAIN))["status"] == "finished"
 
 
 def test_any_python_can_be_traced():

@@ -18,7 +18,7 @@ _CELL_MAGIC = re.compile(r"\s*%%(\w+).*")
 _MAGICS_THAT_RUN_THE_CELL = ("time", "capture", "wandb", "prun", "memit")
 _TIMED_STATEMENT = re.compile(r"^([ \t]*)%time +", re.MULTILINE)
 # A backslash continues a command on the next line.
-_COMMAND = r"[!%](?!=)(?:.*\\\n)*.*"
+_COMMAND = r"(?:!(?!=)|%(?=[a-z%]))(?:.*\\\n)*.*"
 _ASSIGNED_COMMAND = re.compile(rf"^([ \t]*\w+ *= *){_COMMAND}", re.MULTILINE)
 _COMMAND_OR_HELP = re.compile(rf"^([ \t]*)(?:{_COMMAND}|\?.*|[\w.]+\?+$|(?:pip|cd|ls) [^=\n].*)", re.MULTILINE)
 

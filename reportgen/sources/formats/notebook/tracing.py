@@ -12,7 +12,7 @@ after it.
 import ast
 import re
 from collections import ChainMap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from reportgen.sources.formats.notebook.arguments import UNKNOWN, Arguments, Fields, construct_arguments, is_literal
@@ -161,20 +161,18 @@ class Tracer:
     def _forget_changed(self, code: Iterable[ast.AST]) -> None:
         """Forget the names and fields that some code may change."""
         changed_names = []
-        for tree in code:
-            for node in ast.walk(tree):
-                self._count_node()
-                match node:
-                    case ast.Name(id=name, ctx=ast.Store() | ast.Del()) | ast.FunctionDef(name=name):
-                        changed_names.append(name)
-                    case ast.ClassDef(name=name):
-                        changed_names.append(name)
-                    case ast.Global(names=names):
-                        self._names.maps[-1].update(dict.fromkeys(names, UNKNOWN))
-                    case ast.Attribute(ctx=ast.Store() | ast.Del()) | ast.Subscript(ctx=ast.Store() | ast.Del()):
-                        self._assign(node, UNKNOWN)
-                    case ast.Call():
-                        self._forget_mutated(node)
+        for node in self._walk(code):
+            match node:
+                case ast.Name(id=name, ctx=ast.Store() | ast.Del()) | ast.FunctionDef(name=name):
+                    changed_names.append(name)
+                case ast.ClassDef(name=name):
+                    changed_names.append(name)
+                case ast.Global(names=names):
+                    self._names.maps[-1].update(dict.fromkeys(names, UNKNOWN))
+                case ast.Attribute(ctx=ast.Store() | ast.Del()) | ast.Subscript(ctx=ast.Store() | ast.Del()):
+                    self._assign(node, UNKNOWN)
+                case ast.Call():
+                    self._forget_mutated(node)
         self._names.update(dict.fromkeys(changed_names, UNKNOWN))
 
     def _forget_mutated(self, call: ast.Call) -> None:
@@ -327,7 +325,7 @@ class Tracer:
         if is_global:
             notebook_names[definition.name] = _Function(definition)
 
-        return_count = sum(isinstance(node, ast.Return) for node in ast.walk(definition))
+        return_count = sum(isinstance(node, ast.Return) for node in self._walk([definition]))
         return returned if return_count == 1 else UNKNOWN
 
     def _bind_parameters(
@@ -352,6 +350,12 @@ class Tracer:
         if signature.kwarg:
             names[signature.kwarg.arg] = other_keywords
         return names
+
+    def _walk(self, code: Iterable[ast.AST]) -> Iterator[ast.AST]:
+        for tree in code:
+            for node in ast.walk(tree):
+                self._count_node()
+                yield node
 
     def _count_node(self) -> None:
         self._node_count += 1
