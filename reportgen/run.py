@@ -175,6 +175,8 @@ class RecordedBest:
     value: float | None
     step: int | None
     checkpoint_step: int | None
+    was_loaded: bool = False
+    """Whether the log says that the Trainer loaded this checkpoint when training ended."""
 
 
 @dataclass(frozen=True)

@@ -18,10 +18,12 @@ from reportgen.findings.signals.chance import is_near_its_worst, shows_skill
 from reportgen.findings.signals.course import Course, course_of, progress_courses
 from reportgen.findings.signals.curves import negligible_rise
 from reportgen.findings.signals.shortfall import Shortfall, shortfall_of
-from reportgen.wording import count, listing, sentences, uncapitalised
+from reportgen.run import Run
+from reportgen.wording import capitalised, count, listing, sentences, uncapitalised
 
 _CLEARLY_WORSE_SHARE = 0.1  # Of the value at the start.
 _EARLY_SHARE_OF_RUN = 0.05  # A headline that was evaluated by then has seen the learning, if there was any.
+_NEARLY_WHOLE_PLAN = 0.95  # With gradient accumulation, some versions of the Trainer end a few steps short.
 
 Overall = Literal["sound", "faulty", "unclear"]
 
@@ -72,7 +74,7 @@ def assess(
 
     crash = facts.run.crash
     overall: Overall
-    if harm or (crash and not crash.is_interruption):
+    if harm or (crash and crash.is_failure_of_training):
         overall = "faulty"
     elif has_learned and not doubt:
         overall = "sound"
@@ -125,17 +127,17 @@ def _first_about(question: Question, findings: Sequence[Finding]) -> Finding | N
 def _answer_ended(facts: Facts, findings: Sequence[Finding]) -> Answer:
     run = facts.run
     reached = run.progress
-    if run.crash and not (run.crash.is_interruption and run.has_ended):
+    if run.crash and run.crash.stage == "training" and not (run.crash.is_interruption and run.has_ended):
         crash = _first_about("ended", findings)
         if crash:
             return Answer("no", f"{crash.title}.")
-        return Answer("no", f"The log ends in an error at {reached}.")
+        return Answer("no", f"{capitalised(run.crash.event)} at {reached}.")
     if run.status == "finished" and run.max_steps is None:
-        return Answer("yes", f"It ended without an error at {reached}.")
+        return Answer("yes", f"Training ended normally at {reached}.")
     if run.status == "finished":
         return Answer("yes", f"It ran all {count(run.global_step or 0, run.unit)}.")
     if run.status == "early-stopped":
-        return Answer("yes", f"It was stopped early, without an error, at {reached}.")
+        return _ended_short_of_plan(run)
     if run.damage:
         last_step = run.at(run.damage.reached)
         return Answer("unclear", f"The file is cut off after {last_step}; copy it again.")
@@ -143,6 +145,16 @@ def _answer_ended(facts: Facts, findings: Sequence[Finding]) -> Answer:
         return Answer("unclear", f"The log stops at {reached}, and records neither a plan nor an end.")
     hint = run.hint("trainer.save_state() would")
     return Answer("unclear", f"The log stops at {reached}, and records no end{hint}.")
+
+
+def _ended_short_of_plan(run: Run) -> Answer:
+    """Answer for a run that ended with no error before its last step. A stream that runs out ends the same way."""
+    if run.header.patience is not None:
+        return Answer("yes", f"It was stopped early, without an error, at {run.progress}.")
+    step, max_steps = run.printed_progress or (run.global_step, run.max_steps)
+    if (step or 0) >= _NEARLY_WHOLE_PLAN * (max_steps or 0):
+        return Answer("yes", f"Training ended normally at {run.progress}.")
+    return Answer("unclear", f"Training ended without an error at {run.progress}, and the log does not show why.")
 
 
 # Did it learn?
@@ -348,6 +360,10 @@ def _find_doubt(facts: Facts, faults: _Faults) -> str:
     for fault in faults.all:
         if affects_weights(fault, facts):
             return f"{fault.title}, and no evaluation shows whether that harmed the weights"
+
+    crash = facts.run.crash
+    if crash and crash.stage == "outside-training" and not crash.is_interruption and not facts.run.saved_weights:
+        return "The job failed outside training, and the log does not show that the model was saved"
 
     weights = facts.result.weights
     damage = facts.run.damage

@@ -151,7 +151,7 @@ def test_a_resume_that_stdout_does_not_show_has_its_steps_from_the_epoch():
     log = LOGS / "resumed" / "train.log"
     run = reportgen.load(in_two_files(log.read_bytes().decode()))
     assert run.series["loss"].steps.tolist() == reportgen.load(log).series["loss"].steps.tolist()
-    assert "inferred from the epoch" in run.notices[0]
+    assert "follow from the epochs" in run.notices[0]
 
 
 def test_a_schedulers_message_in_a_file_of_its_own_counts_once_it_is_there(cli):

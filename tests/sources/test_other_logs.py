@@ -110,8 +110,8 @@ def test_console_output_as_people_keep_it(text):
 
 def test_inferred_and_counted_steps_are_said_to_be():
     text = console_of(ROWS, 200, bars=False)
-    assert "inferred from the epoch" in reportgen.diagnose(save("a.log", BANNER + text))["notices"][0]
-    assert "only count its rows" in reportgen.diagnose(save("b.log", text))["notices"][0]
+    assert "follow from the epochs" in reportgen.diagnose(save("a.log", BANNER + text))["notices"][0]
+    assert "the report counts rows" in reportgen.diagnose(save("b.log", text))["notices"][0]
 
 
 def test_printed_values_are_never_evaluated():

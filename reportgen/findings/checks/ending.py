@@ -6,7 +6,7 @@ from reportgen.analysis.facts import Facts
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import Check, Finding, Outcome, Severity
 from reportgen.run import Crash, Run, Summary
-from reportgen.wording import capitalised, count, duration, listing, number, whole
+from reportgen.wording import capitalised, count, duration, listing, number, sentences, whole
 
 
 @Check("crash", "An error that ended the run", incidental=True, question="ended")
@@ -15,29 +15,66 @@ def _crash(facts: Facts, _: Thresholds) -> Outcome:
     if run.crash:
         return _crash_finding(run, run.crash)
     if run.earlier_crashes:
-        return _earlier_crashes_finding(run.earlier_crashes)
+        return _earlier_crashes_finding(run)
     if run.has_ended:
         return "not-applicable"
     return "not-logged"
 
 
 def _crash_finding(run: Run, crash: Crash) -> Finding:
-    evidence = _describe_last_save(run)
+    steps = () if crash.step is None else (crash.step,)
+    if crash.is_out_of_data:
+        return Finding(
+            severity="warning",
+            title=f"{capitalised(crash.event)} at {run.progress}",
+            mark="out of data",
+            evidence="The Trainer found no more examples, and stopped before the end of its plan.",
+            advice=crash.advice,
+            steps=steps,
+            spoils="nothing",
+        )
+
     error_text = crash.quotation.rstrip(".") or crash.kind
-    if error_text:
-        evidence = f"{error_text}. {evidence}"
+    error_sentence = f"{error_text}." if error_text else ""
+    if crash.stage != "training":
+        return _outside_training_finding(crash, error_sentence)
+
+    place = f"step {whole(run.printed_progress.step)}" if run.printed_progress else None
     return Finding(
         severity="info" if crash.is_interruption else "error",
-        title=capitalised(_describe_crash(crash)),
+        title=capitalised(_describe_crash(run, crash, place)),
         mark="interrupted" if crash.is_interruption else "crashed",
-        evidence=evidence,
+        evidence=sentences(error_sentence, _describe_last_save(run)),
         advice=crash.advice,
-        steps=() if crash.step is None else (crash.step,),
+        steps=steps,
     )
 
 
-def _earlier_crashes_finding(crashes: tuple[Crash, ...]) -> Finding:
-    events = listing([_describe_crash(crash) for crash in crashes])
+def _outside_training_finding(crash: Crash, error_sentence: str) -> Finding:
+    """Report an error that may be another script's. It marks no step, and does not speak against the weights."""
+    severity: Severity
+    if crash.stage == "after-save":
+        severity = "warning"
+        title = "The job failed after the model was saved"
+        consequence = "Training had ended, and the log shows the save before the error."
+    else:
+        severity = "error"
+        title = "The job failed outside training"
+        consequence = "Training itself ended normally. Check that the final model was saved."
+    if crash.is_interruption:
+        severity = "info"
+        title = "The job was interrupted after training"
+    return Finding(
+        severity=severity,
+        title=title,
+        evidence=sentences(error_sentence or f"{capitalised(crash.event)}.", consequence),
+        spoils="nothing",
+    )
+
+
+def _earlier_crashes_finding(run: Run) -> Finding:
+    crashes = run.earlier_crashes
+    events = listing([_describe_crash(run, crash) for crash in crashes])
     return Finding(
         severity="info",
         title="An earlier launch ended before its time",
@@ -47,15 +84,20 @@ def _earlier_crashes_finding(crashes: tuple[Crash, ...]) -> Finding:
     )
 
 
-def _describe_crash(crash: Crash) -> str:
-    if crash.step:
-        return f"{crash.event} after step {whole(crash.step)}"
-    return f"{crash.event} before the first step"
+def _describe_crash(run: Run, crash: Crash, place: str | None = None) -> str:
+    """Say what happened and when. `place` replaces the crash's own position."""
+    if crash.stage != "training":
+        return f"the job failed after training had ended at {run.at(crash.step)}"
+    if place or crash.step:
+        return f"{crash.event} after {place or run.at(crash.step)}"
+    return f"{crash.event} before the first {run.unit}"
 
 
 def _describe_last_save(run: Run) -> str:
     if run.has_ended:
         return "Training itself had ended, but the final save may be missing."
+    if run.unit != "step":  # Checkpoints are named by their step.
+        return "Resume from the latest checkpoint, if one was saved."
     last_save = run.last_save
     if last_save is None:  # The log does not go on past its last checkpoint.
         last_save = run.global_step
@@ -74,9 +116,9 @@ def _damaged_log(facts: Facts, _: Thresholds) -> Outcome:
     steps: tuple[int, ...] = ()
     if damage.reached is not None:
         steps = (damage.reached,)
-        evidence += f", to step {whole(damage.reached)}"
+        evidence += f", to {run.at(damage.reached)}"
         if run.global_step and run.global_step > damage.reached:
-            evidence += f", although its header says step {whole(run.global_step)}"
+            evidence += f", although its header says {run.at(run.global_step)}"
     if run.max_steps is None:
         evidence += ", and the planned length is lost"
     return Finding(

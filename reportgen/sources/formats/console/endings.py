@@ -17,7 +17,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from reportgen.run import Crash
+from reportgen.run import Crash, ErrorStage
 from reportgen.wording import printable, shortened
 
 _MAX_LINE_LENGTH = 4000
@@ -100,6 +100,20 @@ _LAUNCHER_REPORT = re.compile(
     r"|terminated with signal (SIG[A-Z]{2,6})\b"
 )
 _SIGNAL_EXIT_OFFSET = 128  # A shell reports signal N as exit code 128 + N.
+
+# What the Trainer, or a script in its own words, prints once a model is on disk.
+_MODEL_WAS_SAVED = re.compile(
+    r"\b(?:model|weights|adapters?)(?: has been| was| is| successfully)* saved\b"
+    r"|\bsaved (?:\w+ ){0,3}(?:model|weights|adapters?)\b",
+    re.IGNORECASE,
+)
+_FRAME_OF_FINAL_SAVE = re.compile(r"\bin (?:save_model|save_state|_save|_save_checkpoint|on_train_end)\b")
+
+OUT_OF_DATA = Crash(
+    "the training data ran out",
+    "A stream that cannot be read again is the usual cause. Lower max_steps, or make the dataset repeat.",
+    is_out_of_data=True,
+)
 
 
 class _Cause(NamedTuple):
@@ -270,6 +284,26 @@ def crash_in(text: str, earlier: str = "") -> Crash | None:
         or _UNKNOWN_CAUSE
     )
     return _make_crash(cause, detail, exit_report)
+
+
+def stage_after_summary(text: str) -> ErrorStage:
+    """Return where the error was raised in the text that follows a training's summary.
+
+    A job may run several scripts, and nothing marks where one ends. So the error counts against the training only if
+    it passes through the Trainer's final save, or if the process was killed before any sign of that save.
+    """
+    lines = _clean_lines(text)
+    exceptions = _parse_tracebacks(lines).unwrapped()
+    was_saved = False
+    for line in lines:
+        if _TRACEBACK_HEADER in line or _ERROR_LINE.search(line) or _is_about_exit(line):
+            break
+        was_saved = was_saved or bool(_MODEL_WAS_SAVED.search(line))
+
+    is_in_final_save = bool(_FRAME_OF_FINAL_SAVE.search(text))
+    if was_saved:
+        return "outside-training" if is_in_final_save else "after-save"
+    return "training" if is_in_final_save or not exceptions else "outside-training"
 
 
 def _clean_lines(text: str) -> list[str]:

@@ -14,14 +14,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from reportgen.run import Crash
+from reportgen.run import Crash, ErrorStage, RecordedBest
 from reportgen.sources.formats.console import scan
-from reportgen.sources.formats.console.endings import crash_in
+from reportgen.sources.formats.console.endings import crash_in, stage_after_summary
 from reportgen.sources.formats.console.scan import Place, metrics_at, row_at
 from reportgen.sources.formats.console.steps import StepEvidence
 from reportgen.sources.formats.keys import STEP_OF_TOTAL_KEYS, is_summary, is_timing, is_training_row, stated_position
 from reportgen.sources.formats.launch import Row, Rows
-from reportgen.sources.values import as_positive, as_step, numbers_in
+from reportgen.sources.values import as_finite, as_positive, as_step, numbers_in
 
 # Of a long ending, only the start and the end are kept.
 _KEPT_START_BYTES = 2**16
@@ -45,8 +45,13 @@ _CURSOR_UP = b"\x1b[A"
 # A traceback that starts at the top of the script is of an error that nothing has caught.
 _UNCAUGHT_TRACEBACK = re.compile(rb"call last\):\s+File [^\n]*in (?:<module>|_run_module_as_main)")
 _FRAME_WITHIN_TRAINING = re.compile(rb"in (?:_inner_training_loop|training_step|_worker_loop|_bootstrap_inner)\b")
-_BANNER_LINE = re.compile(rb"(Num Epochs|Total optimization steps|Num update steps per epoch) = ([\d,]{1,20})")
+_BANNER_LINE = re.compile(
+    rb"(Num examples|Num Epochs|Total train batch size|Total optimization steps|Num update steps per epoch)"
+    rb"(?: \([^)\n]{0,80}\))? = ([\d,]{1,30})"
+)
+_OUT_OF_DATA = re.compile(rb"[^\n]{0,80}? at step (\d{1,12})!(?:[^\n]{0,100}? num_steps \((\d{1,12})\))?")
 _SAVED_STEP = re.compile(rb"[^\r\n]{1,500}?checkpoint-(\d{1,12})\b")
+_LOADED_BEST = re.compile(rb"[^\r\n]{1,500}?checkpoint-(\d{1,12}) \(score: ([^)\s]{1,40})\)")
 # DeepSpeed names the scale that overflowed and the next one, and Apex only the next.
 _LOSS_SCALES = re.compile(rb" loss scale(?:(?::| from) (\d[\d.]{0,20})(?:, reducing)?)? to (\d[\d.]{0,20}\d|\d)")
 
@@ -109,8 +114,7 @@ class Tail:
 
     def since_training(self) -> "Tail":
         """Return the last lines of stderr beside a training that ended, without the errors that it has outlived."""
-        _, _, last_traceback = self.text.rpartition(b"Traceback (most")
-        if _FRAME_WITHIN_TRAINING.search(last_traceback):
+        if self.ends_within_training:
             return Tail()
         last_lines = self.text.splitlines()[-_LAST_LINES:]
         return Tail(b"\n".join(last_lines))
@@ -131,6 +135,16 @@ class Tail:
         earlier = b"\n".join(earlier_texts).decode(errors="replace")
         return crash_in(ending, earlier)
 
+    def stage_after_summary(self) -> ErrorStage:
+        """Return where the error in this text was raised, given that training had logged its summary before."""
+        return stage_after_summary(self.text.decode(errors="replace"))
+
+    @property
+    def ends_within_training(self) -> bool:
+        """Return whether the last traceback passes through the Trainer's loop."""
+        _, _, last_traceback = self.text.rpartition(b"Traceback (most")
+        return bool(_FRAME_WITHIN_TRAINING.search(last_traceback))
+
 
 @dataclass(eq=False)
 class ConsoleLaunch:
@@ -146,6 +160,10 @@ class ConsoleLaunch:
 
     total: int | None = None
     """The planned number of steps, which is the total of the training's bar."""
+    epoch_length_by_plan: tuple[float, float] | None = None
+    """The fewest and the most steps in an epoch that agree with the banner."""
+    out_of_data_at: int | None = None
+    """The step at which the Trainer said that its data had run out."""
     furthest_bar: scan.ProgressBar | None = None
     """The last drawing of the training's bar at its highest step."""
     redrawn_steps: set[int] = field(default_factory=set)
@@ -157,6 +175,8 @@ class ConsoleLaunch:
     last_training_epoch: float = 0
     recent_rows: OrderedDict[tuple[object, ...], None] = field(default_factory=OrderedDict)
     """The signatures of the latest rows, oldest first."""
+    first_row: tuple[object, ...] = ()
+    """The signature of the first training row."""
     copied_row_count: int = 0
     """The number of rows that repeated another process's."""
     unreadable_row_count: int = 0
@@ -168,6 +188,8 @@ class ConsoleLaunch:
     """The values of each block that log_metrics() printed."""
     saved_steps: list[int] = field(default_factory=list)
     """The steps of the last two checkpoints that it began to save."""
+    loaded_best: RecordedBest | None = None
+    """The checkpoint that the Trainer said it was loading when training ended."""
     loss_scale: float | None = None
     """The scale after the last overflow since the last row."""
 
@@ -212,8 +234,12 @@ class _LaunchFinder:
             self.launches[-1].metric_blocks.append(metrics_at(place))
         elif place.kind == scan.SAVE:
             self._handle_save(place)
+        elif place.kind == scan.LOADED_BEST:
+            self._handle_loaded_best(place)
         elif place.kind == scan.OVERFLOW:
             self._handle_overflow(place)
+        elif place.kind == scan.OUT_OF_DATA:
+            self._handle_out_of_data(place)
         elif place.kind == scan.ALARM:
             self._read_up_to(place)
             launch = self.launches[-1]
@@ -258,11 +284,18 @@ class _LaunchFinder:
         launch.has_banner = True
         launch.total = stated.get(b"Total optimization steps")
         launch.evidence.steps_per_epoch = stated.get(b"Num update steps per epoch")
+        launch.epoch_length_by_plan = _epoch_length_by_plan(stated)
 
-        epochs = stated.get(b"Num Epochs")
-        # The number of epochs is rounded up where max_steps sets the length.
-        if not launch.evidence.steps_per_epoch and launch.total and epochs and launch.total % epochs == 0:
-            launch.evidence.steps_per_epoch = launch.total / epochs
+    def _handle_out_of_data(self, place: Place) -> None:
+        found = _OUT_OF_DATA.match(place.buffer, place.position)
+        if found is None:
+            return
+        launch = self.launches[-1]
+        if launch.summary:  # Without bars or a banner, nothing else has shown that this is a new launch.
+            launch = self._start_launch(place)
+        launch.out_of_data_at = int(found[1])
+        if found[2] and not launch.total:
+            launch.total = int(found[2])
 
     def _handle_new_bar(self, place: Place) -> None:
         """Decide whether a bar at step 0 is of an evaluation, of this launch's training, or of a new launch."""
@@ -314,6 +347,12 @@ class _LaunchFinder:
         if found:
             launch = self.launches[-1]
             launch.saved_steps = [*launch.saved_steps[-1:], int(found[1])]
+
+    def _handle_loaded_best(self, place: Place) -> None:
+        found = _LOADED_BEST.match(place.buffer, place.position)
+        if found:
+            score = as_finite(found[2].decode(errors="replace"))
+            self.launches[-1].loaded_best = RecordedBest(score, None, int(found[1]), was_loaded=True)
 
     def _handle_overflow(self, place: Place) -> None:
         found = _LOSS_SCALES.match(place.buffer, place.position)
@@ -369,7 +408,7 @@ class _LaunchFinder:
             launch.tail.clear()
 
         launch.rows.add(row)
-        launch.evidence.add(row.get("epoch", math.nan), is_training, step, step_before, step_after)
+        launch.evidence.add(row, is_training, step, step_before, step_after)
 
     def _choose_launch(self, row: Row, step: int | None, is_training: bool, place: Place) -> ConsoleLaunch:
         """Return the launch that a row belongs to: usually the last one, but perhaps a new one or the one before."""
@@ -381,6 +420,23 @@ class _LaunchFinder:
             # The summary waited in the buffer while an evaluation after training drew its bar.
             return self.launches[-2]
         return launch
+
+
+def _epoch_length_by_plan(banner: dict[bytes, int | None]) -> tuple[float, float] | None:
+    """Return the fewest and the most steps that an epoch may have, by the numbers in a banner."""
+    total = banner.get(b"Total optimization steps")
+    epochs = banner.get(b"Num Epochs")
+    if not total or not epochs:
+        return None
+    # The number of epochs is rounded up where max_steps sets the length.
+    fewest = total / epochs
+    most = total / (epochs - 1) if epochs > 1 else math.inf
+
+    examples = banner.get(b"Num examples")
+    batch_size = banner.get(b"Total train batch size")
+    if examples and batch_size:  # Whether a last, short batch makes a step depends on the version and the arguments.
+        return max(fewest, examples // batch_size), min(most, math.ceil(examples / batch_size))
+    return fewest, most
 
 
 def _is_drawn_in_place(place: Place) -> bool:
@@ -395,15 +451,26 @@ def _is_drawn_in_place(place: Place) -> bool:
 def _check_for_copy(launch: ConsoleLaunch, row: Row, is_training: bool) -> bool:
     """Return whether a row is another process's copy, and remember it if not. Copies may differ in their timings."""
     signature = tuple((key, repr(value)) for key, value in row.items() if not is_timing(key))
-    # Two training rows can be equal. The second is real if the bar was redrawn at more steps than there are rows.
-    is_expected = is_training and len(launch.redrawn_steps) > launch.training_row_count
-    if signature in launch.recent_rows and not is_expected:
+    if signature in launch.recent_rows and not _may_repeat(launch, row, signature, is_training):
         return True
 
+    if is_training and not launch.first_row:
+        launch.first_row = signature
     launch.recent_rows[signature] = None
     if len(launch.recent_rows) > _MAX_RECENT_ROWS:
         launch.recent_rows.popitem(last=False)
     return False
+
+
+def _may_repeat(launch: ConsoleLaunch, row: Row, signature: tuple[object, ...], is_training: bool) -> bool:
+    """Return whether a row that equals a recent one is of a later step. The epoch is rounded, and a loss can stick."""
+    if is_training and len(launch.redrawn_steps) > launch.training_row_count:
+        return True
+    # A second process prints every row again, beginning with the first.
+    has_second_process = launch.copied_row_count > 0 or signature == launch.first_row
+    if has_second_process or row.get("epoch", math.nan) < launch.last_training_epoch:
+        return False
+    return is_training or launch.evidence.is_training[-1:] == [True]
 
 
 def _goes_back(launch: ConsoleLaunch, row: Row, step: int | None) -> bool:

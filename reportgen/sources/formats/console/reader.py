@@ -1,35 +1,38 @@
 """Reads console output into launches, from one file or from a pair for stdout and stderr.
 
 `scan.py` finds the places that matter, and `launches.py` collects them into a ConsoleLaunch for each start of the
-script. This module turns those into Launches, with steps from `steps.py` and a crash from `endings.py`.
+script. This module turns those into Launches, with positions from `steps.py` and `deduction.py`, and a crash
+from `endings.py`.
 
 In a pair such as `job.out` and `job.err`, stdout usually has the rows, and stderr has the bars and the errors.
 """
 
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from reportgen.run import RATE_ROUNDING, Final, Ints
+from reportgen.run import Crash, Final, Ints, PositionUnit, PrintedProgress
 from reportgen.sources.file_names import MAX_STATE_BYTES, error_stream_of
+from reportgen.sources.formats.console.deduction import deduce_steps, final_step_of
+from reportgen.sources.formats.console.endings import OUT_OF_DATA
 from reportgen.sources.formats.console.launches import ConsoleLaunch, Tail, launches_in
-from reportgen.sources.formats.console.steps import (
-    has_coarse_epochs,
-    separate_training_rows,
-    stated_steps,
-    steps_ahead_of_bars,
-    steps_between_bars,
-    steps_from_bars,
-    steps_from_epochs,
-)
+from reportgen.sources.formats.console.steps import positions_without_steps, stated_steps, steps_from_bars
 from reportgen.sources.formats.keys import EPOCH_KEYS, eval_prefixes, is_summary
-from reportgen.sources.formats.launch import Ending, Launch, Origin, Plan, refuse_too_many_rows
+from reportgen.sources.formats.launch import Block, Ending, Launch, Origin, Plan, refuse_too_many_rows
 from reportgen.sources.hashing_reader import HashingReader
-from reportgen.sources.values import as_positive, as_seconds
+from reportgen.sources.values import as_seconds
 from reportgen.wording import count, whole
 
-_ROWS_ARE_COUNTED = "it tells no steps, so the steps here only count its rows"
+
+class _Positions(NamedTuple):
+    """The position of each row of a launch."""
+
+    values: Ints
+    unit: PositionUnit
+    basis: str
+    """The words that say what the positions rest on."""
 
 
 def read_console(path: Path, file_reader: HashingReader) -> list[Launch]:
@@ -49,7 +52,7 @@ def convert_launches(printed: list[ConsoleLaunch], file_name: str, error_stream:
     for output in printed:
         launch = _convert_launch(output, file_name, error_stream if output.has_two_streams else None)
         if last_training and _is_epilogue(output, last_training):
-            launches[-1] = _add_epilogue(launches[-1], launch)
+            launches[-1] = _add_epilogue(launches[-1], launch, last_training)
         elif output.rows.count:
             launches.append(launch)
             last_training = output
@@ -64,20 +67,12 @@ def _scan_file(path: Path, file_reader: HashingReader) -> list[ConsoleLaunch]:
 
 
 def _convert_launch(output: ConsoleLaunch, file_name: str, error_stream: Path | None) -> Launch:
-    steps, basis = _infer_steps(output)
-    has_true_steps = basis != _ROWS_ARE_COUNTED or not output.rows.count
-    global_step = int(steps.max(initial=0))
-    max_steps = None
-    if has_true_steps:
-        global_step = max(global_step, output.reached_step)  # The bar goes on past the last row.
-        max_steps = output.total
-
-    saved_steps = output.saved_steps
-    crash = output.tail.find_crash(output.reached_step)
-    if crash:
-        crash = replace(crash, step=global_step)
-        # The error may have come in the middle of a save.
-        saved_steps = [step for step in saved_steps if step < global_step]
+    positions = _find_positions(output)
+    blocks = []
+    for block in output.rows.blocks():
+        if positions.unit == "epoch":  # The position says it already.
+            block = _without_epoch(block)
+        blocks.append(replace(block, steps=positions.values[block.positions]))
 
     finals = []
     for metrics in output.metric_blocks:
@@ -85,78 +80,92 @@ def _convert_launch(output: ConsoleLaunch, file_name: str, error_stream: Path | 
         if metrics and not is_summary(metrics, only_one=True):
             finals.append(_as_final(metrics))
 
-    seconds_left = None
-    if output.furthest_bar:
-        seconds_left = as_seconds(output.furthest_bar.time_left)
-
-    blocks = [replace(block, steps=steps[block.positions]) for block in output.rows.blocks()]
-    ending = Ending(
-        step=global_step,
-        sign="missing",
-        crash=crash,
-        seconds_left=seconds_left,
-        last_save=max(saved_steps, default=None),
-    )
+    has_steps = positions.unit == "step"
     return Launch(
         blocks,
         output.rows.count,
-        Plan(max_steps=max_steps or None),
-        ending,
-        Origin(has_true_steps=has_true_steps, error_stream=error_stream),
+        Plan(max_steps=(output.total or None) if has_steps else None),
+        _read_ending(output, positions),
+        Origin(unit=positions.unit, has_true_steps=has_steps, error_stream=error_stream),
         before=output.before,
         finals=tuple(finals),
-        notices=_notices(output, file_name, basis),
+        notices=_notices(output, file_name, positions.basis),
     )
 
 
-def _infer_steps(output: ConsoleLaunch) -> tuple[Ints, str]:
-    """Return the step of each row from the best evidence that there is, and the words that say which that was."""
+def _find_positions(output: ConsoleLaunch) -> _Positions:
+    """Return the step of each row if that is certain, and otherwise its epoch or its number."""
     evidence = output.evidence
+    if not output.rows.count:
+        return _Positions(np.zeros(0, dtype=np.int64), "step", "")
+
     steps = stated_steps(evidence)
     if steps is not None:
-        return steps, "their steps are those that the rows state"
+        return _Positions(steps, "step", "their steps are those that the rows state")
 
     steps = steps_from_bars(evidence)
     if steps is not None:
-        return steps, "their steps are those of its progress bar"
+        return _Positions(steps, "step", "their steps are those of its progress bar")
 
-    _estimate_epoch_length_from_summary(output)
-    if has_coarse_epochs(evidence):
-        steps = steps_ahead_of_bars(evidence)
-        if steps is not None:
-            return steps, "their steps are estimated from its progress bar"
-
-    steps = steps_from_epochs(evidence)
+    steps = deduce_steps(output)
     if steps is not None:
-        last_step = output.total
-        if output.summary and output.reached_step:
-            last_step = output.reached_step
-        return separate_training_rows(steps, evidence, last_step), "their steps are inferred from the epoch"
+        return _Positions(steps, "step", "their steps follow from the epochs and the progress that it shows")
 
-    steps = steps_between_bars(evidence, output.reached_step)
-    if steps is not None:
-        steps = separate_training_rows(steps, evidence, output.reached_step)
-        return steps, "their steps are estimated from its few bars"
-
-    return np.cumsum(evidence.is_training, dtype=np.int64), _ROWS_ARE_COUNTED
+    positions, unit = positions_without_steps(evidence)
+    return _Positions(positions, unit, f"it does not show their steps, so the report counts {unit}s")
 
 
-def _estimate_epoch_length_from_summary(output: ConsoleLaunch) -> None:
-    """Set the steps per epoch if they are unknown. The steps are those of the bar, or the run time times the speed."""
-    evidence = output.evidence
-    if not output.summary or evidence.steps_per_epoch:
-        return
-    last_epoch = as_positive(output.summary.get("epoch"))
-    if not last_epoch:
-        return
+def _without_epoch(block: Block) -> Block:
+    return replace(
+        block,
+        keys=tuple(key for key in block.keys if key != "epoch"),
+        columns={key: column for key, column in block.columns.items() if key != "epoch"},
+    )
 
-    steps_per_second = as_positive(output.summary.get("train_steps_per_second"))
-    if output.reached_step:
-        evidence.steps_per_epoch = output.reached_step / last_epoch
-    elif steps_per_second:
-        step_count = output.summary.get("train_runtime", 0) * steps_per_second
-        evidence.steps_per_epoch = as_positive(step_count / last_epoch)
-        evidence.epoch_error = RATE_ROUNDING / steps_per_second
+
+def _read_ending(output: ConsoleLaunch, positions: _Positions) -> Ending:
+    """Return how far a launch got, and why it went no further."""
+    last_position = int(positions.values.max(initial=0))
+    printed_step = final_step_of(output) or output.out_of_data_at or output.reached_step
+    printed_progress = None
+    if positions.unit == "step":
+        last_position = max(last_position, printed_step)  # The bar goes on past the last row.
+    elif printed_step:
+        printed_progress = PrintedProgress(printed_step, output.total)
+
+    saved_steps = output.saved_steps if positions.unit == "step" else []
+    crash = _find_crash(output)
+    if crash:
+        crash = replace(crash, step=last_position)
+    if crash and not crash.is_out_of_data:  # The error may have come in the middle of a save.
+        saved_steps = [step for step in saved_steps if step < last_position]
+
+    return Ending(
+        step=last_position,
+        printed_progress=printed_progress,
+        sign="missing",
+        crash=crash,
+        seconds_left=as_seconds(output.furthest_bar.time_left) if output.furthest_bar else None,
+        last_save=max(saved_steps, default=None),
+        best=output.loaded_best,
+    )
+
+
+def _find_crash(output: ConsoleLaunch) -> Crash | None:
+    """Return the error that ends a launch's output, or else the lack of data that stopped it."""
+    crash = output.tail.find_crash(output.reached_step)
+    if crash is None or (crash.is_interruption and output.summary):
+        return crash if output.out_of_data_at is None else OUT_OF_DATA
+    if not output.summary:
+        return crash
+
+    stage = output.tail.stage_after_summary()
+    # With no bar to line two streams up, the error may be that of an earlier launch.
+    if stage == "training" and output.has_two_streams and not output.furthest_bar:
+        stage = "outside-training"
+    if stage != "training" and output.out_of_data_at is not None:
+        return replace(OUT_OF_DATA, advice=f"{OUT_OF_DATA.advice} The log also has an error outside training.")
+    return replace(crash, stage=stage)
 
 
 def _notices(output: ConsoleLaunch, file_name: str, basis: str) -> tuple[str, ...]:
@@ -180,10 +189,11 @@ def _as_final(row: dict[str, float]) -> Final:
 
 def _is_epilogue(output: ConsoleLaunch, training: ConsoleLaunch) -> bool:
     """Return whether this is only an evaluation after a training, or a relaunch that failed before its first step."""
-    if output.training_row_count or output.summary:
+    if output.training_row_count or output.summary or output.out_of_data_at is not None:
         return False
     if training.summary:
-        return not output.has_banner
+        is_next_training = output.reached_step > 0 and output.tail.ends_within_training
+        return not (output.has_banner or is_next_training)
     if output.rows.count:
         return False
     has_training_bar = output.has_banner or output.total == training.total
@@ -191,7 +201,7 @@ def _is_epilogue(output: ConsoleLaunch, training: ConsoleLaunch) -> bool:
     return not has_trained
 
 
-def _add_epilogue(launch: Launch, epilogue: Launch) -> Launch:
+def _add_epilogue(launch: Launch, epilogue: Launch, training: ConsoleLaunch) -> Launch:
     """Return a launch with the scores and the error of its epilogue. An error of its own counts first."""
     rows = epilogue.rows_at(np.arange(epilogue.row_count))
     evaluations = [_as_final(row) for row in rows.values()]
@@ -205,6 +215,9 @@ def _add_epilogue(launch: Launch, epilogue: Launch) -> Launch:
     later_crash = epilogue.ending.crash
     if later_crash is None:
         return launch
+    if training.summary:  # Something else has begun since, so the error is not of the training or of its last save.
+        was_saved = training.tail.stage_after_summary() == "after-save"
+        later_crash = replace(later_crash, stage="after-save" if was_saved else "outside-training")
     if ending.crash is None or ending.crash.is_interruption:
         return replace(launch, ending=replace(ending, crash=replace(later_crash, step=ending.step)))
     notice = f"A later launch ended before its first step: {later_crash.event}."
@@ -243,15 +256,25 @@ def _merge_whole_bar(stdout: ConsoleLaunch, stderr: ConsoleLaunch) -> ConsoleLau
 
 def _merge_end_of_bar(stdout: ConsoleLaunch, stderr: ConsoleLaunch) -> ConsoleLaunch:
     """Return a launch of stdout with the plan, the last step and the ending that stderr shows."""
-    steps_per_epoch = stdout.evidence.steps_per_epoch or stderr.evidence.steps_per_epoch
     return replace(
-        stdout,
-        evidence=replace(stdout.evidence, steps_per_epoch=steps_per_epoch),
+        _merge_messages(stdout, stderr),
         total=stderr.total,
         furthest_bar=stderr.furthest_bar,
         tail=_merge_tails(stdout.tail, stderr.tail),
         saved_steps=stdout.saved_steps or stderr.saved_steps,
         has_two_streams=True,
+    )
+
+
+def _merge_messages(stdout: ConsoleLaunch, stderr: ConsoleLaunch) -> ConsoleLaunch:
+    """Return a launch of stdout with what the Trainer's logger has written to stderr."""
+    steps_per_epoch = stdout.evidence.steps_per_epoch or stderr.evidence.steps_per_epoch
+    return replace(
+        stdout,
+        evidence=replace(stdout.evidence, steps_per_epoch=steps_per_epoch),
+        epoch_length_by_plan=stdout.epoch_length_by_plan or stderr.epoch_length_by_plan,
+        out_of_data_at=stdout.out_of_data_at or stderr.out_of_data_at,
+        loaded_best=stdout.loaded_best or stderr.loaded_best,
     )
 
 
@@ -263,8 +286,10 @@ def _merge_banner_and_error(launch: ConsoleLaunch, stderr: list[ConsoleLaunch]) 
     banners = [output for output in stderr if output.has_banner]
     if banners and launch.total is None:
         banner = banners[-1]
-        evidence = replace(launch.evidence, steps_per_epoch=banner.evidence.steps_per_epoch)
-        launch = replace(launch, evidence=evidence, total=banner.total, has_two_streams=True)
+        launch = replace(_merge_messages(launch, banner), total=banner.total, has_two_streams=True)
+    if stderr[-1].out_of_data_at is not None or stderr[-1].loaded_best:
+        launch = replace(_merge_messages(launch, stderr[-1]), has_two_streams=True)
+        launch.total = launch.total or stderr[-1].total
 
     stderr_tail = stderr[-1].tail
     if launch.summary:  # Once training has ended, only the very end of stderr is known to come after it.

@@ -25,7 +25,7 @@ CONTEXT_BYTES = 2**16
 """The number of bytes on either side of a place that are in its buffer."""
 
 # The kinds of place. An alarm is a traceback or a message from the scheduler.
-ROW, CLEARED, NEW_BAR, BANNER, ALARM, METRICS, SAVE, OVERFLOW, END_OF_BUFFER = range(9)
+ROW, CLEARED, NEW_BAR, BANNER, ALARM, METRICS, SAVE, OVERFLOW, OUT_OF_DATA, LOADED_BEST, END_OF_BUFFER = range(11)
 _KIND_BY_LITERAL = {
     b"{'": ROW,
     b"\r          ": CLEARED,  # tqdm blanks its line before it prints a row.
@@ -33,7 +33,9 @@ _KIND_BY_LITERAL = {
     b"* Running training *": BANNER,
     b" metrics *****": METRICS,
     b"Saving model checkpoint to ": SAVE,
+    b"Loading best model from ": LOADED_BEST,
     b" loss scale": OVERFLOW,
+    b" a single sample in your epoch_iterator": OUT_OF_DATA,
     # A bar can go on for some steps after these two, although the launch is over.
     b"Traceback (most recent": ALARM,
     b" CANCELLED AT ": ALARM,

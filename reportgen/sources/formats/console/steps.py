@@ -1,13 +1,11 @@
-"""Works out the step of each row in console output, which usually prints none.
+"""Gives each row of console output its position, where the log prints its step or where only counting is left.
 
-Each public function here uses one kind of evidence, and returns None if that evidence is missing or does not fit.
-`reader.py` tries them in this order:
+The Trainer prints no step in a row. `reader.py` tries these in order, and never estimates a step:
 
 1. `stated_steps`: the rows have a key such as `'global_step/max_steps': '5/200'`.
 2. `steps_from_bars`: the progress bar beside each row shows its step.
-3. `steps_ahead_of_bars`: the bar before each row lags a little behind it.
-4. `steps_from_epochs`: the row's epoch, times the length of an epoch.
-5. `steps_between_bars`: the log has kept only a few bars.
+3. `deduction.deduce_steps`: only one set of steps agrees with all that was printed.
+4. `positions_without_steps`: the rows are placed by their epochs, or counted.
 
 An "interval" is the number of steps from one training row to the next, which is the Trainer's `logging_steps`.
 """
@@ -17,28 +15,27 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from reportgen.run import Flags, Floats, Ints
+from reportgen.run import Flags, Floats, Ints, PositionUnit
+from reportgen.sources.formats.launch import Row
+from reportgen.sources.values import MAX_COUNT
 
 _EPOCH_ROUNDING = 0.005  # transformers 4 prints an epoch with 2 decimals.
 _RELATIVE_EPOCH_ROUNDING = 5e-4  # transformers 5 prints it with 4 significant digits.
-_UNEVEN_EPOCH_SHARE = 0.01  # With gradient accumulation, an epoch's last step may be a short one.
-_MAX_EPOCHS = 1e6
-_MAX_STEPS_PER_EPOCH = 1e9
-
-_MIN_ROWS_FOR_INTERVAL = 5  # So many training rows show their interval.
-_MAX_LAG_IN_INTERVALS = 3
-_MAX_STEPS_TO_CHECK = 4  # More regular rows than this need no proof from their epochs.
+_UNEVEN_EPOCH_STEPS = 1  # With gradient accumulation, an epoch's last step may be a short one.
+_MAX_STEPS_TO_CHECK = 4  # More regular rows than this need no proof from their epochs, which a stream could not give.
 
 
 @dataclass
 class StepEvidence:
     """What a launch's output tells about where its rows belong.
 
-    The first five lists have an entry for each row. In the three that hold steps, -1 stands for none.
+    The first six lists have an entry for each row. In the three that hold steps, -1 stands for none.
     """
 
     epochs: list[float] = field(default_factory=list)
     is_training: list[bool] = field(default_factory=list)
+    other_keys: list[tuple[str, ...]] = field(default_factory=list)
+    """The keys of a row that is no training row, which tell one eval set from another."""
     stated: list[int] = field(default_factory=list)
     """The step that the row itself states."""
     bars_before: list[int] = field(default_factory=list)
@@ -49,20 +46,60 @@ class StepEvidence:
     """The step of each redrawn bar. The bar is redrawn when a row is logged, even if the row is printed later."""
     bars_are_late: bool = False
     """Whether the first rows came before any bar. Usually it is the rows that wait in a buffer."""
+    last_learning_rates: list[float] = field(default_factory=list)
+    """Those of the last two training rows."""
     steps_per_epoch: float | None = None
-    epoch_error: float = 0
-    """The share by which `steps_per_epoch` may be wrong."""
 
-    def add(self, epoch: float, is_training: bool, stated: int | None, before: int | None, after: int | None) -> None:
+    def add(self, row: Row, is_training: bool, stated: int | None, before: int | None, after: int | None) -> None:
         """Record the evidence of the next row."""
-        self.epochs.append(epoch)
+        self.epochs.append(row.get("epoch", math.nan))
         self.is_training.append(is_training)
+        self.other_keys.append(() if is_training else tuple(row))
         self.stated.append(-1 if stated is None else stated)
         self.bars_before.append(-1 if before is None else before)
         self.bars_after.append(-1 if after is None else after)
+        if is_training and "learning_rate" in row:
+            self.last_learning_rates = [*self.last_learning_rates[-1:], row["learning_rate"]]
 
     def training_mask(self) -> Flags:
         return np.array(self.is_training, dtype=bool)
+
+    def epoch_bounds(self) -> "EpochBounds":
+        """Return the range in which the true epoch of each row lies, given how it was rounded."""
+        epochs = np.array(self.epochs, dtype=np.float64)
+        is_known = (epochs >= 0) & (epochs < MAX_COUNT)
+        epochs = np.where(is_known, epochs, 0)
+        have_two_decimals = (epochs.round(2) == epochs).all()
+        errors = np.maximum(_EPOCH_ROUNDING if have_two_decimals else 0.0, _RELATIVE_EPOCH_ROUNDING * epochs)
+        return EpochBounds(np.maximum(epochs - errors, 0), np.where(is_known, epochs + errors, math.inf))
+
+
+@dataclass(frozen=True)
+class EpochBounds:
+    """The lowest and the highest epoch that each of some rows may have."""
+
+    lowest: Floats
+    highest: Floats
+
+    def where(self, keep: Flags | Ints) -> "EpochBounds":
+        return EpochBounds(self.lowest[keep], self.highest[keep])
+
+    def epoch_length(self, fewest_steps: Ints | Floats, most_steps: Ints | Floats) -> tuple[float, float]:
+        """Return the range of steps per epoch that puts each row between two steps. It may be empty."""
+        with np.errstate(all="ignore"):
+            shortest = np.nanmax((fewest_steps - _UNEVEN_EPOCH_STEPS) / self.highest, initial=0)
+            longest = np.nanmin((most_steps + _UNEVEN_EPOCH_STEPS) / self.lowest, initial=math.inf)
+        return float(shortest), float(longest)
+
+    def steps(self, shortest_epoch: float, longest_epoch: float) -> tuple[Floats, Floats]:
+        """Return the lowest and the highest step of each row, given the range of steps per epoch."""
+        with np.errstate(all="ignore"):
+            most_steps = np.nan_to_num(self.highest * longest_epoch, nan=0, posinf=math.inf)
+            return self.lowest * shortest_epoch - _UNEVEN_EPOCH_STEPS, most_steps + _UNEVEN_EPOCH_STEPS
+
+    def are_in_proportion_to(self, steps: Ints) -> bool:
+        shortest, longest = self.epoch_length(steps, steps)
+        return shortest <= longest
 
 
 def stated_steps(evidence: StepEvidence) -> Ints | None:
@@ -75,208 +112,87 @@ def stated_steps(evidence: StepEvidence) -> Ints | None:
 
 
 def steps_from_bars(evidence: StepEvidence) -> Ints | None:
-    """Return the steps that the progress bar shows beside the rows, or None unless they are all plausible."""
-    is_training = evidence.training_mask()
-    epochs = np.array(evidence.epochs)
-    row_count = len(epochs)
-    for candidate in (evidence.redrawn_at[:row_count], evidence.bars_after, evidence.bars_before):
-        steps = np.array(candidate, dtype=np.int64)
-        is_complete = len(steps) == row_count and (steps >= 0).all()
-        if not is_complete or (np.diff(steps) < 0).any():
-            continue
-        if _are_one_interval_apart(steps[is_training]) and _agree_with_epochs(steps, epochs):
-            return steps
-    return None
+    """Return the steps that the progress bar shows beside the rows, or None unless it is clear which bar is whose."""
+    redrawn = np.array(evidence.redrawn_at[: len(evidence.epochs)], dtype=np.int64)
+    if _can_be_steps(redrawn, evidence):
+        follows_each_row = evidence.redrawn_at == evidence.bars_after
+        if follows_each_row or _are_regular(redrawn, evidence):
+            return redrawn
+
+    # Without redraws, a bar may be beside a row by accident. At a single step, nothing would show that.
+    candidates = []
+    for bars in (evidence.bars_before, evidence.bars_after):
+        steps = np.array(bars, dtype=np.int64)
+        if len(set(bars)) > 1 and _can_be_steps(steps, evidence) and _are_regular(steps, evidence):
+            candidates.append(steps)
+
+    # If a log has bars only beside its rows, those before the rows and those after them are both regular.
+    if len(candidates) == 2 and evidence.bars_before != evidence.bars_after:
+        starting_afresh = [steps for steps in candidates if _starts_afresh(steps[evidence.training_mask()])]
+        in_proportion = [steps for steps in candidates if evidence.epoch_bounds().are_in_proportion_to(steps)]
+        candidates = starting_afresh or in_proportion
+        if len(candidates) > 1:
+            return None
+    return candidates[0] if candidates else None
 
 
-def _are_one_interval_apart(steps: Ints) -> bool:
-    """Return whether steps are evenly spaced. The Trainer may add a row at the first step and at the last."""
-    if (np.diff(steps) <= 0).any():
+def _can_be_steps(steps: Ints, evidence: StepEvidence) -> bool:
+    """Return whether each row has a step, each training row one of its own, and rows at one step have one epoch."""
+    if len(steps) != len(evidence.epochs) or (steps < 0).any():
         return False
-    steps = steps[steps > 1]
-    if len(steps) < 2:
-        return True
-    if len(steps) == 2:
-        interval = steps[1] - steps[0]
-        return bool(steps[0] % interval == 0)
-    intervals = np.diff(steps[:-1])
-    return bool(intervals.min() == intervals.max())
+    gaps = np.diff(steps)
+    training_gaps = np.diff(steps[evidence.training_mask()], prepend=0)
+    with np.errstate(all="ignore"):
+        epoch_rises = np.diff(evidence.epochs) > 0
+    return not ((gaps < 0).any() or (training_gaps <= 0).any() or epoch_rises[gaps == 0].any())
 
 
-def _agree_with_epochs(steps: Ints, epochs: Floats) -> bool:
-    """Return whether rows at one step have one epoch, and the steps are in proportion to the epochs."""
-    stays_at_step = np.diff(steps) == 0
-    if (np.diff(epochs)[stays_at_step] > 0).any():
+def _are_regular(steps: Ints, evidence: StepEvidence) -> bool:
+    """Return whether the training rows are at consecutive multiples of an interval, as the Trainer logs them."""
+    if len(np.unique(steps)) <= _MAX_STEPS_TO_CHECK and not evidence.epoch_bounds().are_in_proportion_to(steps):
         return False
-    if len(np.unique(steps)) > _MAX_STEPS_TO_CHECK:
+
+    # The Trainer may add a row at the first step, and one at the last, which the summary then shares.
+    regular = steps[evidence.training_mask() & (steps > 1)]
+    if len(regular) > 2 and regular[-1] == steps[-1] and not evidence.is_training[-1]:
+        regular = regular[:-1]
+    if len(regular) < 2:
         return True
-    has_last_epoch = len(epochs) > 0 and epochs[-1] > 0
-    if not has_last_epoch:
-        return True
-
-    steps_per_epoch = steps[-1] / epochs[-1]
-    tolerances = 1 + 2 * _rounding_errors(epochs) * steps_per_epoch + _UNEVEN_EPOCH_SHARE * steps
-    return bool((np.abs(epochs * steps_per_epoch - steps) <= tolerances).all())
+    interval = regular[1] - regular[0]
+    return bool(regular[0] % interval == 0 and (np.diff(regular) == interval).all())
 
 
-def has_coarse_epochs(evidence: StepEvidence) -> bool:
-    """Return whether the epoch is rounded so much that rows of training share one."""
-    training_epochs = np.array(evidence.epochs)[evidence.training_mask()]
-    return bool((np.diff(training_epochs) == 0).any())
+def _starts_afresh(training_steps: Ints) -> bool:
+    """Return whether the first row is within the first interval, which that of a resumed launch is not."""
+    return len(training_steps) > 1 and bool(training_steps[0] <= training_steps[1] - training_steps[0])
 
 
-def steps_ahead_of_bars(evidence: StepEvidence) -> Ints | None:
-    """Place the rows one interval apart, if the bar before each lags only a little behind that.
+def positions_without_steps(evidence: StepEvidence) -> tuple[Ints, PositionUnit]:
+    """Return the rows' epochs if those are whole and tell all rows apart, and otherwise the rows' numbers."""
+    numbers = number_rows(evidence)
+    epochs = np.array(evidence.epochs, dtype=np.float64)
+    if ((epochs >= 0) & (epochs < MAX_COUNT)).all() and (epochs % 1 == 0).all():
+        moves_on = np.diff(numbers, prepend=0) > 0
+        gaps = np.diff(epochs, prepend=0)
+        if (gaps >= 0).all() and (gaps[moves_on] > 0).all():
+            return epochs.astype(np.int64), "epoch"
+    return numbers, "row"
 
-    For example, bars at 8, 19, 27, 38 and 49 give the steps 10, 20, 30, 40 and 50.
+
+def number_rows(evidence: StepEvidence) -> Ints:
+    """Count the training rows. An evaluation shares the number before it, unless that would merge two evaluations.
+
+    The number 0 is kept for an evaluation before training.
     """
-    is_training = evidence.training_mask()
-    bars = np.array(evidence.bars_before, dtype=np.int64)[is_training]
-    if len(bars) < _MIN_ROWS_FOR_INTERVAL or bars.min() < 0:
-        return None
-
-    indices = np.arange(len(bars))
-    slope = float(np.polyfit(indices, bars, 1)[0])
-    interval = max(_roundest_number(slope, abs(slope) / len(bars)), 1)
-
-    # The first row is at the lowest multiple of the interval that puts no row before its bar.
-    lowest_first_step = (bars - interval * indices).max()
-    first_step = interval * max(math.ceil(lowest_first_step / interval), 1)
-    lags = first_step + interval * indices - bars
-    if np.median(lags) > interval or lags.max() > _MAX_LAG_IN_INTERVALS * interval:
-        return None
-
-    # Any other row gets the step of the training row before it.
-    latest_training_row = np.cumsum(is_training) - 1
-    steps: Ints = np.maximum(first_step + interval * latest_training_row, 0)
-    return steps
-
-
-def steps_from_epochs(evidence: StepEvidence) -> Ints | None:
-    """Return the steps that follow from the rows' epochs, or None if the length of an epoch is unknown."""
-    is_training = evidence.training_mask()
-    epochs = np.array(evidence.epochs)
-    if not np.isfinite(epochs).all():
-        return None
-    if not 0 < epochs.max(initial=0) < _MAX_EPOCHS or epochs.min() < 0:
-        return None
-
-    steps_per_epoch = evidence.steps_per_epoch
-    relative_error = evidence.epoch_error
-    if not steps_per_epoch:
-        steps_per_epoch = _steps_per_epoch_from_bars(evidence, epochs)
-        relative_error = _UNEVEN_EPOCH_SHARE
-    if not steps_per_epoch or not 0 < steps_per_epoch < _MAX_STEPS_PER_EPOCH:
-        return None
-
-    estimates = epochs * steps_per_epoch
-    tolerances = 0.5 + _rounding_errors(epochs) * steps_per_epoch
-    tolerances += relative_error * estimates
-    rounded = map(_roundest_number, estimates.tolist(), tolerances.tolist())
-    steps = np.array(list(rounded), dtype=np.int64)
-    if is_training.sum() > 1:
-        regular_steps = _fit_interval(estimates[is_training], tolerances[is_training])
-        if regular_steps is not None:
-            steps[is_training] = regular_steps
-
-    # An evaluation in the same epoch as the row before it most likely belongs to that step.
-    repeats_epoch = np.diff(epochs) == 0
-    for index in np.flatnonzero(~is_training[1:] & repeats_epoch) + 1:
-        steps[index] = steps[index - 1]
-    return np.maximum.accumulate(steps)
-
-
-def _steps_per_epoch_from_bars(evidence: StepEvidence, epochs: Floats) -> float | None:
-    """Estimate the length of an epoch from the bar that is least ahead of its row, or least behind it."""
-    bars = np.array(evidence.bars_before, dtype=np.float64)
-    is_usable = (bars > 0) & (epochs >= epochs.max() / 2)
-    if not is_usable.any():
-        return None
-    estimates = bars[is_usable] / epochs[is_usable]
-    if evidence.bars_are_late:
-        return float(estimates.max())
-    return float(estimates.min())
-
-
-def _fit_interval(estimates: Floats, tolerances: Floats) -> Ints | None:
-    """Place the training rows one interval apart, or return None if that moves one too far from its estimate.
-
-    Together the rows fix that interval far better than any one epoch does.
-    """
-    # The Trainer may add a row at step 1, which is not on the interval.
-    has_row_at_step_one = len(estimates) > 2 and estimates[0] < (estimates[2] - estimates[1]) / 2
-    regular = estimates[1:] if has_row_at_step_one else estimates
-
-    gap_count = len(regular) - 1
-    mean_gap = (regular[-1] - regular[0]) / gap_count
-    interval = max(_roundest_number(mean_gap, 2 * tolerances[-1] / gap_count), 1)
-    first_multiple = max(round(regular[0] / interval), 1)
-    steps = interval * (first_multiple + np.arange(len(regular)))
-    if has_row_at_step_one:
-        steps = np.append(1, steps)
-
-    if (np.abs(steps - estimates) <= 2 * tolerances).all():
-        return steps
-    return None
-
-
-def steps_between_bars(evidence: StepEvidence, reached_step: int) -> Ints | None:
-    """Spread the rows evenly between the few bars that a log has kept, as W&B's copy of the console does."""
-    training_rows_so_far = np.cumsum(evidence.is_training, dtype=np.int64)
-    if not len(training_rows_so_far):
-        return None
-    training_row_count = training_rows_so_far[-1]
-    if not 0 < training_row_count <= reached_step:
-        return None
-
-    furthest_bars = np.maximum.accumulate(np.maximum(evidence.bars_before, 0))
-    follows_new_bar = np.diff(furthest_bars, prepend=0) > 0
-    anchors = np.flatnonzero(follows_new_bar & (training_rows_so_far < training_row_count))
-
-    # A new bar gives the step of the row before it. The start and the end of the log are known too.
-    known_rows = [0, *(training_rows_so_far[anchors] - 1), training_row_count]
-    known_steps = [0, *furthest_bars[anchors], reached_step]
-    steps: Floats = np.interp(training_rows_so_far, known_rows, known_steps)
-    return steps.round().astype(np.int64)
-
-
-def separate_training_rows(steps: Ints, evidence: StepEvidence, last_step: int | None) -> Ints:
-    """Move inferred steps apart so that no training row replaces another, and none lies past the last step.
-
-    For example, the steps 0, 0, 5, 5 become 1, 2, 5, 6.
-    """
-    is_training = evidence.training_mask()
-    # The nth training row is at step n or later. If its lead over that never shrinks, each row has its own step.
-    earliest_steps = np.arange(1, is_training.sum() + 1)
-    leads = np.maximum.accumulate(np.maximum(steps[is_training] - earliest_steps, 0))
-    if last_step and last_step >= len(earliest_steps):
-        steps = np.minimum(steps, last_step)
-        leads = np.minimum(leads, last_step - len(earliest_steps))
-    steps = steps.copy()
-    steps[is_training] = leads + earliest_steps
-
-    # Any other row has to stay between the training rows around it.
-    upper_bounds = np.where(is_training, steps, steps.max(initial=0))
-    next_training_steps = np.minimum.accumulate(upper_bounds[::-1])[::-1]
-    return np.maximum.accumulate(np.minimum(steps, next_training_steps))
-
-
-def _rounding_errors(epochs: Floats) -> Floats:
-    """Return how far each printed epoch may be from the true one."""
-    errors = _RELATIVE_EPOCH_ROUNDING * epochs
-    have_two_decimals = (epochs.round(2) == epochs).all()
-    return np.maximum(_EPOCH_ROUNDING if have_two_decimals else 0.0, errors)
-
-
-def _roundest_number(estimate: float, tolerance: float) -> int:
-    """Return the roundest number within the tolerance, because people log at round numbers.
-
-    For example, 487 gives 500 with a tolerance of 20, and 490 with a tolerance of 5.
-    """
-    highest_power = int(math.log10(max(estimate, 1)))
-    for power in range(highest_power, -1, -1):
-        for unit in (5 * 10**power, 10**power):
-            nearest_multiple = round(estimate / unit) * unit
-            if nearest_multiple and abs(nearest_multiple - estimate) <= tolerance:
-                return int(nearest_multiple)
-    return round(estimate)
+    takes_a_number = evidence.training_mask()
+    keys_at_this_number: set[tuple[str, ...]] = set()
+    for index in np.flatnonzero(~takes_a_number).tolist():
+        if index and evidence.is_training[index - 1]:
+            keys_at_this_number = set()
+        keys = evidence.other_keys[index]
+        has_trained_unlogged = index == 0 and evidence.epochs[0] > 0
+        if keys in keys_at_this_number or has_trained_unlogged:
+            takes_a_number[index] = True
+            keys_at_this_number = set()
+        keys_at_this_number.add(keys)
+    return np.cumsum(takes_a_number, dtype=np.int64)
