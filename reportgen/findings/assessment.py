@@ -97,9 +97,16 @@ def _classify_faults(facts: Facts, findings: Sequence[Finding]) -> _Faults:
     faults = [finding for finding in findings if finding.is_fault]
     harmful = []
     for fault in faults:
-        if affects_weights(fault, facts) and fault.spoils != "perhaps-later":
+        if affects_weights(fault, facts) and fault.spoils != "perhaps-later" and not _may_be_undone(fault, facts):
             harmful.append(fault)
     return _Faults(faults, harmful, _find_presumably_avoided_error(facts, faults))
+
+
+def _may_be_undone(fault: Finding, facts: Facts) -> bool:
+    """Return whether the fault is one that loading the best checkpoint mends, in a log that would not show that."""
+    weights = facts.result.weights
+    is_about_the_checkpoint = all_checks()[fault.id].question == "kept" and not weights.defect
+    return is_about_the_checkpoint and weights.kind == "unstated" and weights.is_assumed
 
 
 def _find_presumably_avoided_error(facts: Facts, faults: Sequence[Finding]) -> Finding | None:
@@ -300,6 +307,9 @@ def _answer_kept(facts: Facts, faults: _Faults, learned: Answer) -> Answer:
     shortfall = shortfall_of(facts)
     fault = _first_about("kept", faults.harmful)
     can_be_outscored = bool(faults.harmful) and not weights.defect
+    if weights.kind == "unstated" and facts.scores and fault is None:
+        comparison = f"{shortfall.describe(run)}." if shortfall else ""
+        return Answer("unclear", sentences(weights.words.sentence, comparison))
     if can_be_outscored and shortfall and (shortfall.is_clear or fault):
         return Answer("no", f"{shortfall.describe(run)}.")
     if fault:
@@ -358,6 +368,8 @@ def _find_doubt(facts: Facts, faults: _Faults) -> str:
     if avoided:
         return f"{avoided.title}, and no file confirms that the weights from before that were kept"
     for fault in faults.all:
+        if affects_weights(fault, facts) and _may_be_undone(fault, facts):
+            return f"{fault.title}, and the log does not show which weights were saved"
         if affects_weights(fault, facts):
             return f"{fault.title}, and no evaluation shows whether that harmed the weights"
 
