@@ -119,7 +119,7 @@ def outputs_of(log, cli):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("kind", ["table by epoch", "table by row"])
+@pytest.mark.parametrize("kind", ["table by epoch", "table by row", "console"])
 def test_no_output_gives_steps_to_a_run_without_them(kind, shape, cli):
     log = write_log(kind, shape)
     report = reportgen.diagnose(log)
