@@ -60,3 +60,21 @@ def test_no_page_names_weights_that_the_log_does_not_show(write):
     assert b"the last evaluation (step 30)" in text
     for claim in (b"final weights", b"last weights", b"latest weights", b"the saved weights", b"the weights are"):
         assert claim not in text
+
+
+@pytest.mark.parametrize(("score", "weights", "step"), [(18.85728, "best", 2), (55.5, "last", 3)])
+def test_a_loaded_checkpoint_is_placed_by_its_score_in_a_log_without_steps(score, weights, step):
+    lines = []
+    for epoch, wer in enumerate(["31.02", "18.86", "25.5"], 1):
+        lines.append({"loss": str(2 / epoch), "epoch": str(epoch)})
+        lines.append({"eval_wer": wer, "eval_runtime": "1", "epoch": str(epoch)})
+    lines.append(f"Loading best model from out/checkpoint-700 (score: {score}).")
+    lines.append({"train_runtime": "9", "train_loss": "1.2", "epoch": "3"})
+    Path("train.log").write_text("".join(f"{line}\n" for line in lines))
+    result = reportgen.diagnose("train.log")["result"]
+    assert (result["weights"], result["step"], result["assumed"]) == (weights, step, weights == "last")
+
+
+def test_a_decline_is_no_fault_of_weights_that_are_not_known():
+    assessment = reportgen.diagnose(table())["assessment"]
+    assert (assessment["overall"], assessment["kept"]["answer"]) == ("unclear", "unclear")

@@ -243,3 +243,8 @@ def test_an_error_in_the_next_train_is_not_that_of_the_training_before():
     error = {"output_type": "error", "ename": "RuntimeError", "evalue": "bad shape", "traceback": frames}
     first, second = reports(notebook("", outputs=[by_step(), error]))
     assert (first["status"], "crash" in faults(first), second["status"]) == ("finished", False, "crashed")
+
+
+def test_a_printed_line_shows_which_checkpoint_was_loaded():
+    line = {"output_type": "stream", "text": "Loading best model from /home/me/out/checkpoint-300 (score: 0.21).\n"}
+    assert known_step(reportgen.diagnose(notebook("", outputs=[by_step(), line]))) == BY_LOWEST_WER

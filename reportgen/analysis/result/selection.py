@@ -21,11 +21,12 @@ from reportgen.sources.file_names import CARD, STATE
 
 # The recorded value is searched for exactly first, and then as if either side had been rounded to 4 decimals.
 _RECORDED_VALUE_TOLERANCES = (0, 1e-7, 5.1e-5)
+_PRINTED_PRECISION = 5.1e-4  # As a share. transformers 5 prints its rows with 4 significant digits.
 # How near two evaluations of the same weights are, as a share and as an amount. These are tried in turn.
 _REPEAT_TOLERANCES = (
     (1e-5, 0),  # They differ by the order of their float32 sums.
     (0, 5.1e-5),  # One was rounded to 4 decimals.
-    (5.1e-4, 0),  # One was rounded to 4 significant digits.
+    (_PRINTED_PRECISION, 0),
 )
 
 
@@ -115,7 +116,7 @@ def competing_evaluations(run: Run, metric: Metric, selected: int) -> Series:
     return metric.finite.where((steps > 0) & (steps % interval == 0))
 
 
-def _selection_from_state(run: Run, metrics: MetricSet, best: RecordedBest) -> Selection:
+def _selection_from_state(run: Run, metrics: MetricSet, best: RecordedBest) -> Selection | None:
     """Return the recorded selection, together with the series that has its value."""
     evaluated = [metric for metric in metrics.values() if metric.eval_set]
     wanted_name = run.setup.selection_metric
@@ -124,7 +125,11 @@ def _selection_from_state(run: Run, metrics: MetricSet, best: RecordedBest) -> S
     # Start from what the arguments and the state say. A match of the value is more exact.
     metric = named[0] if named else None
     step = best.checkpoint_step if best.step is None else best.step
-    match = _likeliest_match(best.value, named or evaluated, expected_step=step)
+    match = _likeliest_match(best, named or evaluated, expected_step=step)
+    if run.unit != "step":  # The number of the checkpoint is a step, so only the value can place it.
+        if match is None:
+            return None
+        return Selection(match.metric, match.step, best.value, checkpoint_step=match.step, saved_step=match.step)
     if match:
         metric = match.metric
         if best.step is None:
@@ -132,11 +137,15 @@ def _selection_from_state(run: Run, metrics: MetricSet, best: RecordedBest) -> S
     return Selection(metric, step, best.value, best.checkpoint_step, _saved_step(run, best))
 
 
-def _likeliest_match(value: float | None, metrics: list[Metric], expected_step: int | None) -> _ValueMatch | None:
+def _likeliest_match(best: RecordedBest, metrics: list[Metric], expected_step: int | None) -> _ValueMatch | None:
     """Return the evaluation that the recorded value is most likely from, or None if none has that value."""
+    value = best.value
     if value is None:
         return None
-    for tolerance in _RECORDED_VALUE_TOLERANCES:
+    tolerances = list(_RECORDED_VALUE_TOLERANCES)
+    if best.was_loaded:  # Such a log is printed, and its rows have fewer digits than this value.
+        tolerances.append(_PRINTED_PRECISION * abs(value))
+    for tolerance in tolerances:
         matches = []
         for metric in metrics:
             has_value = np.abs(metric.finite.values - value) <= tolerance

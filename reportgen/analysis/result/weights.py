@@ -211,6 +211,8 @@ def _choose_among_equal_checkpoints(
 def _choose_best_or_last(run: Run, evidence: WeightsEvidence, best_step: int, last: Weights) -> Weights:
     """Return the weights of a run that has a best checkpoint, by whether the Trainer loaded it at the end."""
     best = Weights(best_step, "best")
+    if run.header.best and run.header.best.was_loaded:
+        return best
     if run.setup.loads_best is not None:
         return best if run.setup.loads_best else last
     if evidence.repeated_steps:

@@ -125,7 +125,8 @@ def _read_trainings(cell: NotebookCell, printed: list[ConsoleLaunch], file_name:
         if len(printed_trainings) == 1 and _TRUNCATED not in "".join(cell.printed):
             output = printed_trainings[0]
             launch = _prefer_printed_rows(output, launch, widget, progress, cell.train_output, file_name)
-        launches = [launch]
+        loaded_best = next((output.loaded_best for output in printed if output.loaded_best), None)
+        launches = [replace(launch, ending=replace(launch.ending, best=loaded_best))]
     elif printed_trainings or has_banner_and_bar:
         _complete_from_cell(printed[-1], cell)
         launches = convert_launches(printed, file_name)
