@@ -37,8 +37,6 @@ class RunFiles:
     """The steps of the run's checkpoint folders that have a state."""
     half_saved_steps: tuple[int, ...] = ()
     """The steps of the checkpoint folders without a state. The Trainer writes it last, so they may lack anything."""
-    shared_logs: Mapping[Path, int] = field(default_factory=dict)
-    """For each log that also holds the trainings of other runs, the position of this run's training in it."""
     parsed: Mapping[Path, ParsedLog] = field(default_factory=dict)
     """The logs that had to be read to find the runs. Of a file with several runs, only this run's part is here."""
     part: str | None = None

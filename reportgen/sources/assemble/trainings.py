@@ -15,7 +15,6 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from reportgen.errors import InputError
-from reportgen.run import Crash
 from reportgen.sources.assemble.history import training_from_launch
 from reportgen.sources.assemble.merge import (
     add_later_evaluation,
@@ -165,8 +164,6 @@ def _read_kind(kind: str, source: Source, file_reader: HashingReader, logs: Logs
         except InputError as error:
             logs.errors.append(error)
             continue
-        if path in source.files.shared_logs:
-            trainings = _select_training(trainings, source.files.shared_logs[path])
 
         logs.by_file[name_within_run(path)] = trainings
         logs.without_steps += [training for training in trainings if not training.origin.has_true_steps]
@@ -175,19 +172,6 @@ def _read_kind(kind: str, source: Source, file_reader: HashingReader, logs: Logs
 
     if trainings_by_file:
         logs.by_kind[kind] = _join_resumes_in_any_order(_join_files(trainings_by_file))
-
-
-def _select_training(trainings: list[Training], position: int) -> list[Training]:
-    """Return only one of a file's trainings, without the errors that ended those of other runs."""
-    if position >= len(trainings):
-        return []
-    foreign_crashes: list[Crash | None] = []
-    for earlier in trainings[:position]:
-        foreign_crashes += [earlier.ending.crash, *earlier.earlier_crashes]
-
-    training = trainings[position]
-    own_crashes = [crash for crash in training.earlier_crashes if crash not in foreign_crashes]
-    return [replace(training, earlier_crashes=tuple(own_crashes))]
 
 
 def _join_files(trainings_by_file: list[list[Training]]) -> list[Training]:
