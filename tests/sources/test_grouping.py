@@ -185,3 +185,12 @@ def test_a_check_parses_no_log_that_holds_one_training(ending):
     subprocess.run(
         [sys.executable, "-c", f"import reportgen, sys; {check}; assert 'numpy' not in sys.modules"], check=True
     )
+
+
+def test_of_two_logs_with_one_name_the_later_gives_the_ending(runs_at):
+    rows = rows_of(1)
+    write_state(rows[:5], "project/results/checkpoint-50/trainer_state.json", max_steps=100)
+    save("project/jobs/1/train.log", console_of(rows[:6], 100))
+    save("project/jobs/2/train.log", console_of(rows[5:8], 100, start=50) + "\n" + traceback_of("MemoryError"))
+    (report,) = runs_at("project").values()
+    assert (report["status"], report["global_step"]) == ("crashed", 80)

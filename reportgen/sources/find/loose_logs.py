@@ -101,7 +101,8 @@ def _give_folder(folder: RunFiles, new_runs: list[Group], known_runs: list[Group
     has_runs_beneath = any(_place_of(run).is_relative_to(folder.place) for run in others)
     if not earlier_runs and not has_runs_beneath:
         name = folder.name
-        if any(wandb_folders.launch_of(member.path) for member in latest.members):
+        # Logs that are spread over several folders, or that W&B keeps, do not lie where training wrote.
+        if any(member.folder is not folder or wandb_folders.launch_of(member.path) for member in latest.members):
             name = output_dirs.name_of(latest.output_dir) or name
         latest.files = replace(folder, name=name, logs=())
     return new_runs
@@ -167,8 +168,8 @@ def _complete_files(run: Group, found: list[LooseTraining], parsed: dict[Path, P
     assert files is not None
     taken_names = {name_within_run(path) for path in files.paths}
     added: list[FoundLog] = []
-    for kind, path in dict.fromkeys((member.kind, member.path) for member in run.members):
-        # A report tells its files apart by name, so a namesake is left out.
+    for kind, path in dict.fromkeys((member.kind, member.path) for member in reversed(run.members)):
+        # A report tells its files apart by name. Of namesakes, the latest has the ending.
         if name_within_run(path) not in taken_names:
             taken_names.add(name_within_run(path))
             added.append((kind, path))

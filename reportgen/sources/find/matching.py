@@ -10,12 +10,16 @@ from pathlib import Path
 import numpy as np
 
 from reportgen.sources.assemble.merge import first_step, fit_as_a_resume, logs_agree, plans_agree, same_training
+from reportgen.sources.file_names import name_within_run
 from reportgen.sources.find.loose_trainings import LooseTraining
 from reportgen.sources.source import RunFiles
 from reportgen.sources.training import Training
 
 _FIT_OF_THE_SAME_TRAINING = 4  # It beats every resume, whose fit is at most 1, even one in its output folder.
 _FIT_OF_THE_OUTPUT_FOLDER = 1
+
+_FIRST_ROWS = 2
+_MORE_THAN_ROUNDING = 0.002  # Console output has 4 significant digits or 4 decimals.
 
 
 @dataclass(eq=False)
@@ -89,10 +93,14 @@ def _fit(member: LooseTraining, run: Group) -> float:
     """Return how well a training fits a run, or 0 if it does not belong there."""
     training = member.training
     known = run.trainings
-    if any(has_same_values(other, training) for other in known):
+    related = [other for other in known if not _begins_otherwise(other, training)]
+    if any(has_same_values(other, training) for other in related):
         fit: float = _FIT_OF_THE_SAME_TRAINING
     else:
-        fit = max((fit_as_a_resume(other, training) for other in known), default=0)
+        fit = max((fit_as_a_resume(other, training) for other in related), default=0)
+        # A run cannot have two files of one name, and only a state would make up for the rows of the other.
+        if fit and run.own_training is None and _has_namesake(member, run):
+            return 0
 
     if member.output_folder:
         shares_output_folder = member.output_folder == run.output_folder
@@ -101,6 +109,23 @@ def _fit(member: LooseTraining, run: Group) -> float:
     if shares_output_folder and (fit or not any(_contradicts(other, training) for other in known)):
         fit += _FIT_OF_THE_OUTPUT_FOLDER
     return fit
+
+
+def _begins_otherwise(first: Training, second: Training) -> bool:
+    """Return whether two logs begin at the same steps with other losses. That spares most comparisons in a sweep."""
+    if "loss" not in first.series or "loss" not in second.series:
+        return False
+    first_loss = first.series["loss"]
+    second_loss = second.series["loss"]
+    if first_loss.steps[:_FIRST_ROWS].tolist() != second_loss.steps[:_FIRST_ROWS].tolist():
+        return False
+    pairs = zip(first_loss.values[:_FIRST_ROWS].tolist(), second_loss.values[:_FIRST_ROWS].tolist(), strict=True)
+    return all(abs(one - other) > _MORE_THAN_ROUNDING * max(abs(one), 1) for one, other in pairs)
+
+
+def _has_namesake(member: LooseTraining, run: Group) -> bool:
+    name = name_within_run(member.path)
+    return any(other.path != member.path and name_within_run(other.path) == name for other in run.members)
 
 
 def has_same_values(first: Training, second: Training) -> bool:
