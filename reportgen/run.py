@@ -362,7 +362,7 @@ def status_of(
     crash: Crash | None,
 ) -> Status:
     """Return how a training ended, given the step that it reached and what its log shows of the end."""
-    shows_normal_end = summary is not None or end_sign == "seen"
+    shows_normal_end = summary is not None or end_sign == "seen" or bool(crash and crash.is_out_of_data)
     if not shows_normal_end:
         if crash:
             return "incomplete" if crash.is_interruption else "crashed"

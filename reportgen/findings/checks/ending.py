@@ -67,7 +67,7 @@ def _outside_training_finding(crash: Crash, error_sentence: str) -> Finding:
     return Finding(
         severity=severity,
         title=title,
-        evidence=sentences(error_sentence or f"{capitalised(crash.event)}.", consequence),
+        evidence=sentences(f"{capitalised(crash.event)}.", error_sentence, consequence),
         spoils="nothing",
     )
 
@@ -87,7 +87,7 @@ def _earlier_crashes_finding(run: Run) -> Finding:
 def _describe_crash(run: Run, crash: Crash, place: str | None = None) -> str:
     """Say what happened and when. `place` replaces the crash's own position."""
     if crash.stage != "training":
-        return f"the job failed after training had ended at {run.at(crash.step)}"
+        return f"{crash.event} after training had ended at {run.at(crash.step)}"
     if place or crash.step:
         return f"{crash.event} after {place or run.at(crash.step)}"
     return f"{crash.event} before the first {run.unit}"

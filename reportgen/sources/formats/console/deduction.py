@@ -21,7 +21,7 @@ import numpy as np
 
 from reportgen.run import RATE_ROUNDING, Floats, Ints
 from reportgen.sources.formats.console.launches import ConsoleLaunch
-from reportgen.sources.formats.console.steps import EpochBounds, StepEvidence
+from reportgen.sources.formats.console.steps import EpochBounds, StepEvidence, starts_afresh
 from reportgen.sources.formats.keys import is_summary
 from reportgen.sources.values import MAX_COUNT, as_positive
 
@@ -59,7 +59,10 @@ class _Limits:
             return False  # There would be another row.
         if self.nearby_bars is not None:
             lags = (steps - self.nearby_bars) / interval
-            if not -0.5 < np.median(lags) < 1 or np.abs(lags).max() > _MAX_LAG_IN_INTERVALS:
+            # At the start of a training, bars that are a whole interval behind would mean a resume from that far.
+            is_at_start = self.nearby_bars[0] <= interval
+            usual_lag_limit = 1 if is_at_start else _MAX_LAG_IN_INTERVALS
+            if not -0.5 < np.median(lags) < usual_lag_limit or np.abs(lags).max() > _MAX_LAG_IN_INTERVALS:
                 return False
         shortest, longest = _overlap(self.epoch_length, self.epochs.epoch_length(steps, steps))
         return shortest <= longest
@@ -209,7 +212,9 @@ def _has_completed_its_plan(output: ConsoleLaunch) -> bool:
     if last >= previous:
         return False
     intervals_left = round(last / (previous - last), 2)
-    return intervals_left < 1 or (intervals_left == 1 and not ends_with_evaluation)
+    if not ends_with_evaluation:
+        return intervals_left <= 1
+    return intervals_left < 1 and (last_epoch.is_integer() or last == 0)
 
 
 def _nearby_bars(evidence: StepEvidence) -> Ints | None:
@@ -298,6 +303,7 @@ def _add_other_rows(steps: Ints, limits: _Limits, evidence: StepEvidence) -> Int
     is_training = evidence.training_mask()
     rows_by_keys: dict[tuple[str, ...], list[int]] = {}
     first_training_row = int(is_training.argmax()) if is_training.any() else len(is_training)
+    untrained_sets = set()
     has_ended = False
     closing_rows = []
     for index in np.flatnonzero(~is_training).tolist():
@@ -308,7 +314,9 @@ def _add_other_rows(steps: Ints, limits: _Limits, evidence: StepEvidence) -> Int
             continue
         is_untrained = index < first_training_row and evidence.epochs[index] == 0 and keys not in rows_by_keys
         rows_of_set = rows_by_keys.setdefault(keys, [])
-        if not is_untrained:
+        if is_untrained:
+            untrained_sets.add(keys)
+        else:
             rows_of_set.append(index)
 
     # Each other row lies between the training rows around it.
@@ -318,30 +326,44 @@ def _add_other_rows(steps: Ints, limits: _Limits, evidence: StepEvidence) -> Int
     lowest = np.maximum(lowest, step_before)
     highest = np.minimum.reduce([highest, limits.highest, step_after - 1])
 
-    for indices in filter(None, rows_by_keys.values()):
+    epochs = np.array(evidence.epochs)
+    epoch_before = epochs[np.maximum.accumulate(np.where(is_training, np.arange(len(steps)), 0))]
+    shared_steps = np.where(epochs == epoch_before, step_before, 0)
+    for keys, indices in rows_by_keys.items():
+        if not indices:
+            continue
         rows = np.array(indices)
         of_this_set = replace(
             limits, epochs=limits.epochs.where(rows), lowest=lowest[rows], highest=highest[rows], may_be_resumed=True
         )
-        evaluation_steps = _evaluation_steps(of_this_set, np.array(evidence.epochs)[rows], step_before[rows])
+        evaluation_steps = _evaluation_steps(of_this_set, epochs[rows], shared_steps[rows])
         if evaluation_steps is None:
             return None
+        if keys in untrained_sets and len(rows) > 1 and not starts_afresh(evaluation_steps):
+            return None  # The row of epoch 0.0 may be the first regular evaluation.
         steps[rows] = evaluation_steps
 
     steps[closing_rows] = limits.final_step or steps.max(initial=0)
     return steps if (np.diff(steps) >= 0).all() else None
 
 
-def _evaluation_steps(limits: _Limits, epochs: Floats, step_before: Ints) -> Ints | None:
-    """Return the steps of one eval set's rows, which the Trainer evaluates by epoch or at an interval of its own."""
+def _evaluation_steps(limits: _Limits, epochs: Floats, shared_steps: Ints) -> Ints | None:
+    """Return the steps of one eval set's rows, which the Trainer evaluates by epoch or at an interval of its own.
+
+    `shared_steps` has the step of the training row before each, if that has the same epoch. If those steps are regular,
+    they are taken even where the rounding of the epoch leaves room for an interval that is a little longer.
+    """
     final_step = limits.final_step
     limits = replace(limits, final_step=None)
     # transformers 5 also evaluates a last step that is off the interval.
     may_end_off_interval = final_step is not None and limits.lowest[-1] <= final_step <= limits.highest[-1]
 
-    usual = [step_before]
+    usual = [shared_steps]
     shortest_epoch, longest_epoch = math.ceil(limits.epoch_length[0]), limits.epoch_length[1]
-    if shortest_epoch <= longest_epoch < shortest_epoch + 1 and (epochs[:-1] % 1 == 0).all():
+    may_be_by_epoch = (epochs[:-1] % 1 == 0).all() and (len(epochs) > 1 or epochs[0] % 1 == 0) and epochs[0] > 0
+    if may_be_by_epoch and shortest_epoch <= longest_epoch:
+        if longest_epoch >= shortest_epoch + 1:
+            return None
         usual.append(np.nan_to_num(epochs * shortest_epoch).clip(0, MAX_COUNT).round().astype(np.int64))
 
     fitting = {}

@@ -14,6 +14,7 @@ may end like this:
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -107,6 +108,7 @@ _MODEL_WAS_SAVED = re.compile(
     r"|\bsaved (?:\w+ ){0,3}(?:model|weights|adapters?)\b",
     re.IGNORECASE,
 )
+_DENIAL = re.compile(r"\b(?:no|not|never|cannot|failed)\b", re.IGNORECASE)
 _FRAME_OF_FINAL_SAVE = re.compile(r"\bin (?:save_model|save_state|_save|_save_checkpoint|on_train_end)\b")
 
 OUT_OF_DATA = Crash(
@@ -298,12 +300,19 @@ def stage_after_summary(text: str) -> ErrorStage:
     for line in lines:
         if _TRACEBACK_HEADER in line or _ERROR_LINE.search(line) or _is_about_exit(line):
             break
-        was_saved = was_saved or bool(_MODEL_WAS_SAVED.search(line))
+        was_saved = was_saved or bool(_MODEL_WAS_SAVED.search(line) and not _DENIAL.search(line))
 
     is_in_final_save = bool(_FRAME_OF_FINAL_SAVE.search(text))
     if was_saved:
         return "outside-training" if is_in_final_save else "after-save"
     return "training" if is_in_final_save or not exceptions else "outside-training"
+
+
+def raised_at(crash: Crash, stage: ErrorStage) -> Crash:
+    """Return the crash with its stage. Outside training, an error of no known cause is not put down to training."""
+    if stage != "training" and crash.event == _UNKNOWN_CAUSE.event:
+        crash = replace(crash, event="a script raised an error")
+    return replace(crash, stage=stage)
 
 
 def _clean_lines(text: str) -> list[str]:

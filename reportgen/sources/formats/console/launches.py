@@ -201,7 +201,8 @@ class ConsoleLaunch:
     @property
     def has_begun(self) -> bool:
         """Return whether it has printed so much that a new bar or banner must be another launch's."""
-        return bool(self.training_row_count or self.redrawn_steps or self.tail.alarms or self.summary)
+        has_ended = self.tail.alarms or self.summary or self.out_of_data_at is not None
+        return bool(self.training_row_count or self.redrawn_steps or has_ended)
 
 
 def launches_in(chunks: Iterable[bytes]) -> list[ConsoleLaunch]:
@@ -316,6 +317,8 @@ class _LaunchFinder:
         self._read_up_to(place)
         is_first_bar = not is_over and launch.furthest_bar is None and not launch.redrawn_steps
         has_same_total = launch.total == total
+        if is_first_bar and launch.total is None and 0 < launch.training_row_count <= total:
+            has_same_total = True  # With no banner, this is the first that the launch says of its plan.
         if is_first_bar and has_same_total and launch.training_row_count > 0:
             launch.evidence.bars_are_late = True
 
@@ -426,8 +429,10 @@ def _epoch_length_by_plan(banner: dict[bytes, int | None]) -> tuple[float, float
     """Return the fewest and the most steps that an epoch may have, by the numbers in a banner."""
     total = banner.get(b"Total optimization steps")
     epochs = banner.get(b"Num Epochs")
-    if not total or not epochs:
+    if not total or b"Num Epochs" not in banner:
         return None
+    if not epochs:  # A stream plans 2^63-1 epochs. During its first pass, the epoch is the share of the plan.
+        return total, total
     # The number of epochs is rounded up where max_steps sets the length.
     fewest = total / epochs
     most = total / (epochs - 1) if epochs > 1 else math.inf

@@ -16,9 +16,14 @@ import numpy as np
 from reportgen.run import Crash, Final, Ints, PositionUnit, PrintedProgress
 from reportgen.sources.file_names import MAX_STATE_BYTES, error_stream_of
 from reportgen.sources.formats.console.deduction import deduce_steps, final_step_of
-from reportgen.sources.formats.console.endings import OUT_OF_DATA
+from reportgen.sources.formats.console.endings import OUT_OF_DATA, raised_at
 from reportgen.sources.formats.console.launches import ConsoleLaunch, Tail, launches_in
-from reportgen.sources.formats.console.steps import positions_without_steps, stated_steps, steps_from_bars
+from reportgen.sources.formats.console.steps import (
+    continues_epochs,
+    positions_without_steps,
+    stated_steps,
+    steps_from_bars,
+)
 from reportgen.sources.formats.keys import EPOCH_KEYS, eval_prefixes, is_summary
 from reportgen.sources.formats.launch import Block, Ending, Launch, Origin, Plan, refuse_too_many_rows
 from reportgen.sources.hashing_reader import HashingReader
@@ -53,6 +58,9 @@ def convert_launches(printed: list[ConsoleLaunch], file_name: str, error_stream:
         launch = _convert_launch(output, file_name, error_stream if output.has_two_streams else None)
         if last_training and _is_epilogue(output, last_training):
             launches[-1] = _add_epilogue(launches[-1], launch, last_training)
+        elif last_training and _resumes_counted_rows(output, launch, last_training, launches[-1]):
+            launches[-1] = _append_counted_rows(launches[-1], launch)
+            last_training = output
         elif output.rows.count:
             launches.append(launch)
             last_training = output
@@ -165,7 +173,7 @@ def _find_crash(output: ConsoleLaunch) -> Crash | None:
         stage = "outside-training"
     if stage != "training" and output.out_of_data_at is not None:
         return replace(OUT_OF_DATA, advice=f"{OUT_OF_DATA.advice} The log also has an error outside training.")
-    return replace(crash, stage=stage)
+    return raised_at(crash, stage)
 
 
 def _notices(output: ConsoleLaunch, file_name: str, basis: str) -> tuple[str, ...]:
@@ -217,11 +225,45 @@ def _add_epilogue(launch: Launch, epilogue: Launch, training: ConsoleLaunch) -> 
         return launch
     if training.summary:  # Something else has begun since, so the error is not of the training or of its last save.
         was_saved = training.tail.stage_after_summary() == "after-save"
-        later_crash = replace(later_crash, stage="after-save" if was_saved else "outside-training")
+        later_crash = raised_at(later_crash, "after-save" if was_saved else "outside-training")
     if ending.crash is None or ending.crash.is_interruption:
         return replace(launch, ending=replace(ending, crash=replace(later_crash, step=ending.step)))
     notice = f"A later launch ended before its first step: {later_crash.event}."
     return replace(launch, notices=(*launch.notices, notice))
+
+
+def _resumes_counted_rows(
+    output: ConsoleLaunch, launch: Launch, earlier_output: ConsoleLaunch, earlier: Launch
+) -> bool:
+    """Return whether a launch resumes the one before, where neither has the steps by which assemble/ would tell."""
+    if launch.origin.unit != "row" or earlier.origin.unit != "row" or earlier_output.summary:
+        return False
+    return continues_epochs(earlier_output.evidence, output.evidence)
+
+
+def _append_counted_rows(earlier: Launch, later: Launch) -> Launch:
+    """Return one launch with the rows of both in the order of the log. Without steps, none is known to be abandoned."""
+    offset = earlier.ending.step or 0
+    blocks = list(earlier.blocks)
+    for block in later.blocks:
+        # An evaluation of the checkpoint must not take the number of the earlier launch's last row.
+        steps = block.steps + offset + int(later.steps[0] == 0)
+        blocks.append(replace(block, positions=block.positions + earlier.row_count, steps=steps))
+    last_row = max(int(block.steps.max()) for block in blocks)
+
+    crash = later.ending.crash
+    ending = replace(later.ending, step=last_row, crash=replace(crash, step=last_row) if crash else None)
+    notice = f"Training was resumed after row {whole(offset)}, and the rows of both launches are shown in order."
+    if earlier.ending.crash:
+        notice += f" Before that, {earlier.ending.crash.event}."
+    return replace(
+        later,
+        blocks=blocks,
+        row_count=earlier.row_count + later.row_count,
+        ending=ending,
+        before=earlier.before,
+        notices=tuple(dict.fromkeys([*earlier.notices, *later.notices, notice])),
+    )
 
 
 def _merge_streams(stdout: list[ConsoleLaunch], stderr: list[ConsoleLaunch]) -> list[ConsoleLaunch]:

@@ -107,6 +107,8 @@ def _find_places_between(buffer: bytes, start: int, end: int) -> Iterator[Place]
     # Searching for each literal by itself is many times as fast as one pattern for all.
     found = []
     for literal, kind in _KIND_BY_LITERAL.items():
+        if not all(byte in buffer for byte in literal):  # One byte is found, or ruled out, faster still.
+            continue
         search_end = end + len(literal) - 1  # A literal only has to begin before the end.
         position = buffer.find(literal, start, search_end)
         while position >= 0:

@@ -128,7 +128,7 @@ def steps_from_bars(evidence: StepEvidence) -> Ints | None:
 
     # If a log has bars only beside its rows, those before the rows and those after them are both regular.
     if len(candidates) == 2 and evidence.bars_before != evidence.bars_after:
-        starting_afresh = [steps for steps in candidates if _starts_afresh(steps[evidence.training_mask()])]
+        starting_afresh = [steps for steps in candidates if starts_afresh(steps[evidence.training_mask()])]
         in_proportion = [steps for steps in candidates if evidence.epoch_bounds().are_in_proportion_to(steps)]
         candidates = starting_afresh or in_proportion
         if len(candidates) > 1:
@@ -162,7 +162,7 @@ def _are_regular(steps: Ints, evidence: StepEvidence) -> bool:
     return bool(regular[0] % interval == 0 and (np.diff(regular) == interval).all())
 
 
-def _starts_afresh(training_steps: Ints) -> bool:
+def starts_afresh(training_steps: Ints) -> bool:
     """Return whether the first row is within the first interval, which that of a resumed launch is not."""
     return len(training_steps) > 1 and bool(training_steps[0] <= training_steps[1] - training_steps[0])
 
@@ -177,6 +177,18 @@ def positions_without_steps(evidence: StepEvidence) -> tuple[Ints, PositionUnit]
         if (gaps >= 0).all() and (gaps[moves_on] > 0).all():
             return epochs.astype(np.int64), "epoch"
     return numbers, "row"
+
+
+def continues_epochs(earlier: StepEvidence, later: StepEvidence) -> bool:
+    """Return whether a launch begins at an epoch that the one before had reached. A new training begins near 0."""
+    earlier_epochs = np.array(earlier.epochs)[earlier.training_mask()]
+    epochs = np.array(later.epochs)[later.training_mask()]
+    if len(epochs) < 2 or not len(earlier_epochs):
+        return False
+    first_epoch, last_epoch = float(epochs[0]), float(epochs[-1])
+    # Two intervals allow for the rounding of the epoch, and for a last row that is off the interval.
+    margin = 2 * ((last_epoch - first_epoch) / (len(epochs) - 1) + _EPOCH_ROUNDING)
+    return margin < first_epoch <= float(earlier_epochs[-1]) + margin
 
 
 def number_rows(evidence: StepEvidence) -> Ints:
