@@ -326,7 +326,7 @@ def _add_other_rows(steps: Ints, limits: _Limits, evidence: StepEvidence) -> Int
     lowest = np.maximum(lowest, step_before)
     highest = np.minimum.reduce([highest, limits.highest, step_after - 1])
 
-    epochs = np.array(evidence.epochs)
+    epochs = np.array(evidence.epochs).clip(0, MAX_COUNT)
     epoch_before = epochs[np.maximum.accumulate(np.where(is_training, np.arange(len(steps)), 0))]
     shared_steps = np.where(epochs == epoch_before, step_before, 0)
     for keys, indices in rows_by_keys.items():

@@ -178,7 +178,8 @@ def _find_crash(output: ConsoleLaunch) -> Crash | None:
 
 def _notices(output: ConsoleLaunch, file_name: str, basis: str) -> tuple[str, ...]:
     notices = []
-    if output.rows.count:
+    has_only_a_summary = output.rows.count == 1 and output.summary
+    if output.rows.count and not has_only_a_summary:
         notices.append(f"Values from {file_name} are rounded as they were printed, and {basis}.")
     if output.copied_row_count:
         copies = count(output.copied_row_count, "row")

@@ -138,6 +138,8 @@ def new_bar_at(place: Place) -> tuple[int, bool] | None:
 def largest_total_before(place: Place) -> int | None:
     """Return the total of the longest bar just before a place, for a log that lacks the start of its bars."""
     start = max(place.position - _NEARBY_BYTES, 0)
+    if place.buffer.find(b"%", start, place.position) < 0:  # A log with no bars asks for each of its rows.
+        return None
     totals = _ANY_BAR.findall(place.buffer, start, place.position)
     return max(map(int, totals), default=None)
 
