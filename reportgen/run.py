@@ -400,8 +400,6 @@ class Run:
     """False if the log left out rows of the training loss, so that their mean is unknown."""
     unit: PositionUnit = "step"
     """What the "steps" of its series count. A log without steps is placed by its epochs, or else by its rows."""
-    has_true_steps: bool = True
-    """False if the steps only count the rows, so that the run cannot be lined up with another log."""
     printed_progress: PrintedProgress | None = None
     """If the unit is not the step, how far the progress bar got. The rows cannot be placed on that scale."""
     epochs: Series | None = None

@@ -159,3 +159,9 @@ def test_a_summary_in_an_event_file_is_whole_wherever_its_epoch_stands():
 def test_a_plan_in_epochs_gets_steps_only_if_the_rows_show_the_length_of_an_epoch(decimals, planned):
     rows = [{"loss": 1.0, "step": step, "epoch": round(step / 7500, decimals)} for step in (500, 1000)]
     assert plan_from_arguments({"num_train_epochs": 3}, rows_to_blocks(rows, 0)).max_steps == planned
+
+
+def test_the_epochs_of_a_table_are_not_lined_up_with_the_steps_of_a_state():
+    write_state(history(every=1, loss=[3, 2, 1]))
+    save("run/log.csv", "epoch,loss\n" + "".join(f"{epoch},{4 - epoch}\n" for epoch in range(1, 6)))
+    assert reportgen.load("run").global_step == 3

@@ -46,7 +46,6 @@ def make_run(name: str, training: Training, side: SideFacts) -> Run:
         is_trainer_log=origin.is_trainer_log,
         has_every_loss=origin.has_every_loss,
         unit=origin.unit,
-        has_true_steps=origin.has_true_steps,
         epochs=training.epochs if training.plan.counts_epochs else None,
         header=_header(training),
         summary=training.summary,

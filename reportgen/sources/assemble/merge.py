@@ -47,6 +47,8 @@ def logs_agree(first: Training, second: Training) -> bool | None:
     """
     if first.series is second.series:
         return True
+    if first.origin.unit != second.origin.unit:  # Epoch 5 is not step 5.
+        return None
 
     shares = []
     for name in first.series.keys() & second.series.keys():
@@ -65,7 +67,7 @@ def same_training(first: Training, second: Training) -> bool:
 
     If either only counts its rows, their steps cannot be lined up, so their losses are compared in order.
     """
-    if first.origin.has_true_steps and second.origin.has_true_steps:
+    if first.origin.can_be_lined_up and second.origin.can_be_lined_up:
         return bool(logs_agree(first, second)) and plans_agree(first, second)
 
     if "loss" not in first.series or "loss" not in second.series:
@@ -117,6 +119,8 @@ def resumed_from(earlier: Training, later: Training) -> int | None:
     This asks for little evidence, and suits logs that are known to follow one another. For others, `fit_as_a_resume`
     asks for more.
     """
+    if earlier.origin.unit != later.origin.unit:
+        return None
     steps = _training_steps(later)
     if not len(steps):
         # It logged nothing, but its progress bar may show that it began far in.
@@ -164,7 +168,7 @@ def first_step(training: Training) -> int:
 
 def _surely_resumed_from(earlier: Training, later: Training) -> int | None:
     """Do what `resumed_from` does, for two logs that need not have followed one another. That takes more evidence."""
-    if not (earlier.origin.has_true_steps and later.origin.has_true_steps):
+    if not (earlier.origin.can_be_lined_up and later.origin.can_be_lined_up):
         return None
     checkpoint = resumed_from(earlier, later)
     if checkpoint is None or not 0 < first_step(earlier) <= checkpoint:

@@ -60,6 +60,9 @@ def read_run(source: Source, file_reader: HashingReader | None = None) -> Run:
     setup = logged.setup
     if state:
         ownership.states = state.states.paths
+    elif main_log.suffix == ".ipynb":
+        # A notebook shows only the arguments that were typed, and its cells may have been edited since they ran.
+        setup = merge_setups(_read_setup(source, None, ownership), setup)
     else:
         # What a log says of its own launch takes priority over files that another training may have left.
         setup = merge_setups(setup, _read_setup(source, None, ownership))

@@ -88,7 +88,7 @@ def join(launches: Sequence[Launch], path: Path) -> list[Training]:
 
 def _add_launch(trainings: list[Training], launch: Training) -> None:
     """Join a launch to the training that it continues, or else append it as a new training."""
-    if not trainings or not launch.origin.has_true_steps or not trainings[-1].origin.has_true_steps:
+    if not trainings or not launch.origin.can_be_lined_up or not trainings[-1].origin.can_be_lined_up:
         trainings.append(launch)
         return
     previous = trainings[-1]
@@ -166,8 +166,8 @@ def _read_kind(kind: str, source: Source, file_reader: HashingReader, logs: Logs
             continue
 
         logs.by_file[name_within_run(path)] = trainings
-        logs.without_steps += [training for training in trainings if not training.origin.has_true_steps]
-        if with_steps := [training for training in trainings if training.origin.has_true_steps]:
+        logs.without_steps += [training for training in trainings if not training.origin.can_be_lined_up]
+        if with_steps := [training for training in trainings if training.origin.can_be_lined_up]:
             trainings_by_file.append(with_steps)
 
     if trainings_by_file:
@@ -197,7 +197,7 @@ def _repeats(launch: Training, training: Training) -> bool:
     """Return whether a launch is a second copy of a training's output, or of its beginning."""
     if launch.step > training.step:
         return False
-    if launch.origin.has_true_steps != training.origin.has_true_steps:
+    if launch.origin.can_be_lined_up != training.origin.can_be_lined_up:
         return False
     return first_step(launch) == first_step(training) and same_training(training, launch)
 
@@ -391,7 +391,7 @@ def only_repeats(chosen: Training, source: Source, kind: str, path: Path) -> boo
     # The run's own reader tells files apart by name, and this file may have the name of one of them.
     for training in trainings_in(kind, path, source, HashingReader()):
         if logs_agree(chosen, training) or same_training(chosen, training):
-            goes_further = training.origin.has_true_steps and training.step > chosen.step
+            goes_further = training.origin.can_be_lined_up and training.step > chosen.step
             adds_an_error = training.ending.crash is not None and chosen.ending.crash is None
             return not goes_further and not adds_an_error
     return False

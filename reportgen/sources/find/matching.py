@@ -132,7 +132,7 @@ def has_same_values(first: Training, second: Training) -> bool:
     """Return whether two logs agree, and in more than a sweep's runs share: the schedule and the untrained scores."""
     if not same_training(first, second):
         return False
-    if not (first.origin.has_true_steps and second.origin.has_true_steps):
+    if not (first.origin.can_be_lined_up and second.origin.can_be_lined_up):
         return True
     for name in first.series.keys() & second.series.keys():
         series = first.series[name]
@@ -146,7 +146,7 @@ def has_same_values(first: Training, second: Training) -> bool:
 def _contradicts(first: Training, second: Training) -> bool:
     if not plans_agree(first, second):
         return True
-    if first.origin.has_true_steps and second.origin.has_true_steps:
+    if first.origin.can_be_lined_up and second.origin.can_be_lined_up:
         both_ended = first.summary is not None and second.summary is not None
         return logs_agree(first, second) is False or (both_ended and first.step != second.step)
     return "loss" in first.series and "loss" in second.series

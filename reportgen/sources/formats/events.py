@@ -278,7 +278,7 @@ def _make_launch(reader: _EventReader, arguments: dict[str, Any]) -> Launch:
         setup = setup_from_arguments(arguments, reader.json_texts.get(_MODEL_CONFIG_TAG, {}))
 
     ending = Ending(sign="missing", seconds_left=_estimate_seconds_left(reader, plan.max_steps))
-    origin = Origin(may_restart=True, output_dir=output_dir_in(arguments))
+    origin = Origin(output_dir=output_dir_in(arguments))
     return Launch(blocks, reader.rows.count, plan, ending, origin, setup)
 
 

@@ -44,7 +44,7 @@ class _JsonlLaunch:
             self.rows.count,
             Plan(max_steps=self.max_steps),
             Ending(best=self.best, seconds_left=self.seconds_left),
-            Origin(is_trainer_log=bool(self.max_steps), may_restart=True),
+            Origin(is_trainer_log=bool(self.max_steps)),
             notices=notices,
         )
 

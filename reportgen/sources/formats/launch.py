@@ -114,14 +114,12 @@ class Origin:
     """What sort of log a launch was read from, which limits what its rows can show."""
 
     unit: PositionUnit = "step"
-    has_true_steps: bool = True
-    """False if the rows could only be counted, so that the log cannot be lined up with another."""
+    can_be_lined_up: bool = True
+    """False if its rows are only counted, or its epochs are rounded. No row then has a place in another log."""
     is_trainer_log: bool = True
     """False if any tool may have written it."""
     has_every_loss: bool = True
     """False for a table that shows the training loss only beside evaluations."""
-    may_restart: bool = False
-    """Whether later launches append to such a log without a mark."""
     has_two_writers: bool = False
     """Whether two processes wrote the rows in turn, so that a step which goes back is no resume."""
     only_scores: bool = False

@@ -96,7 +96,7 @@ def _trainer_launch(section: Section, script_config: dict[str, Any], path: Path)
         row_count=section.rows.count,
         plan=plan,
         ending=replace(ending, crash=crash),
-        origin=Origin(may_restart=True, output_dir=output_dir_in(arguments)),
+        origin=Origin(output_dir=output_dir_in(arguments)),
         setup=_trainer_setup(arguments, section.config),
         notices=tuple(notices),
     )
@@ -154,7 +154,7 @@ def _other_launch(section: Section, config: dict[str, Any], path: Path) -> Launc
     first_position = 0
     if step_key is None:
         step_key = CALL_COUNTER
-        origin = replace(origin, unit="row", has_true_steps=False)
+        origin = replace(origin, unit="row", can_be_lined_up=False)
         notices.append(f"{name_within_run(path)} has no step in every row, so W&B's logging calls are counted.")
         first_position = 1
 

@@ -94,7 +94,7 @@ def _convert_launch(output: ConsoleLaunch, file_name: str, error_stream: Path | 
         output.rows.count,
         Plan(max_steps=(output.total or None) if has_steps else None),
         _read_ending(output, positions),
-        Origin(unit=positions.unit, has_true_steps=has_steps, error_stream=error_stream),
+        Origin(unit=positions.unit, can_be_lined_up=has_steps, error_stream=error_stream),
         before=output.before,
         finals=tuple(finals),
         notices=_notices(output, file_name, positions.basis),

@@ -216,7 +216,7 @@ def _prefer_printed_rows(
             output.evidence.stated.append(next(remaining_steps) if is_training else last_step)
 
     (launch,) = convert_launches([output], file_name)
-    if not launch.origin.has_true_steps:
+    if launch.origin.unit != "step":
         return table
     sign = "seen" if train_output else table.ending.sign
     return replace(launch, ending=replace(launch.ending, sign=sign))

@@ -106,7 +106,7 @@ def _shows_the_selection(call: TrainCall, save_steps: int | None, launch: Launch
 def _interval_in_steps(interval: object, launch: Launch) -> int | None:
     """Return an interval such as save_steps as a number of steps. One below 1 is a share of the planned steps."""
     value = as_positive(interval)
-    if value is None or launch.origin.unit != "step" or not launch.origin.has_true_steps:
+    if value is None or launch.origin.unit != "step":
         return None
     if value >= 1:
         return as_step(value)

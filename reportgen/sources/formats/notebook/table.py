@@ -50,7 +50,7 @@ def launch_from_table(widget: Widget, progress: Progress, train_output: TrainOut
         len(rows),
         Plan(max_steps=as_step(placed.planned) or None, epochs=as_positive(progress.planned_epochs)),
         Ending(as_step(placed.reached), "seen" if progress.is_done else "pending", seconds_left=progress.seconds_left),
-        Origin(unit=placed.unit, has_true_steps=placed.unit == "step", has_every_loss=not widget.has_evaluations),
+        Origin(unit=placed.unit, can_be_lined_up=placed.unit == "step", has_every_loss=not widget.has_evaluations),
         notices=(_TABLE_NOTICE.format(lost_losses), *placed.notices),
     )
 

@@ -184,7 +184,7 @@ def _make_launch(path: Path, series: SeriesByName, cells: Cells, layout: Layout)
         blocks,
         sum(len(block.positions) for block in blocks),
         ending=Ending(step=global_step),
-        origin=Origin(unit=unit, is_trainer_log=False, may_restart=True, only_scores=only_scores),
+        origin=Origin(unit=unit, can_be_lined_up=unit != "row", is_trainer_log=False, only_scores=only_scores),
         notices=tuple(notices),
     )
 
