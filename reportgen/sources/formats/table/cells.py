@@ -4,13 +4,11 @@ There are two ways through a file. A long table of plain numbers between commas 
 starts where that one gives up, and also reads numbers such as `1.234,5`, `93%` and `tensor(0.5)`.
 """
 
-import re
 import struct
-import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import chain, count, islice, zip_longest
+from itertools import count, islice, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +17,8 @@ from pydantic_core import from_json
 from reportgen.run import Flags, Floats, Ints
 from reportgen.sources.formats.delimited import rows_in
 from reportgen.sources.formats.table.layout import Layout
-from reportgen.sources.values import MAX_ROWS, TooManyRows, as_number
+from reportgen.sources.formats.table.numbers import DecimalMark, parse_number
+from reportgen.sources.values import MAX_ROWS, TooManyRows
 
 _STRETCH = 2**18  # The least number of bytes that the fast path converts at a time.
 _CELLS_AT_A_TIME = 20_000  # On the general path.
@@ -30,14 +29,6 @@ _NEWLINE = ord("\n")
 _SPACE = ord(" ")
 
 _MISSING_VALUES = {"", "na", "n/a", "#n/a", "none", "null", "-", "no log"}
-_WRAPPED_NUMBER = re.compile(
-    r"(?:tensor\(|\[)([^,()\[\]]{1,40})[])]"  # tensor(0.5) or [0.5]
-    r"|tensor\(([^,()]{1,40}), .*\)"  # tensor(0.5, device='cuda:0')
-)
-_GROUPED_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(?:[,.' ]\d{3})+")  # 1,250 or 1.250 or 1'250 or 1 250
-_OTHER_GROUP_SEPARATORS = re.compile(r"[' ]")
-_DECIMAL_COMMA = re.compile(r"-?[\d.]+,\d+(?:[Ee][+-]?\d+)?%?")
-_MINUS_SIGN = "\u2212"
 
 
 class ParsedColumn(NamedTuple):
@@ -86,15 +77,13 @@ class _PlainStretch(NamedTuple):
 class _CellReader:
     """Collects the columns of one table, with a piece of each column for each stretch of rows."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, decimal_mark: DecimalMark) -> None:
         self._cells = Cells()
         self._delimiter = layout.delimiter
         self._width = len(layout.titles)
         self._pieces: dict[int, list[ParsedColumn]] = defaultdict(list)
-        self._has_decimal_commas: bool | None = None  # The first rows on the general path decide it.
-
-        numeric_columns = (layout.step, layout.epoch, *layout.series)
-        self._numeric_columns = {index for index in numeric_columns if index is not None}
+        self._decimal_mark = decimal_mark
+        self._numeric_columns = layout.numeric_columns
         self._name_numbers: dict[int, dict[str, int]] = {}
         for index in (layout.name, layout.run):
             if index is not None:
@@ -103,7 +92,7 @@ class _CellReader:
 
     def read_plain_rows(self, data: bytes, start: int) -> int:
         """Take the fast path for as long as it applies, and return the position of the first line that is left."""
-        if self._delimiter != "," or self._name_numbers:
+        if self._delimiter != "," or self._decimal_mark != "." or self._name_numbers:
             return start
         while stretch := _parse_plain_stretch(data, start, self._width):
             for index in self._numeric_columns:
@@ -115,13 +104,10 @@ class _CellReader:
 
     def read_any_rows(self, data: bytes) -> None:
         """Take the general path through all these lines. Raise TooManyRows past the limit."""
-        all_rows = rows_in(data, self._delimiter)
+        all_rows = rows_in(data, self._delimiter, self._width)
         rows_at_a_time = 1 + _CELLS_AT_A_TIME // self._width
         while stretch := list(islice(all_rows, rows_at_a_time)):
             rows = self._drop_blank_and_overlong(stretch)
-            if self._has_decimal_commas is None and rows:
-                self._has_decimal_commas = _detect_decimal_commas(rows, self._delimiter)
-
             columns = zip_longest(*rows, fillvalue="")
             for index, texts in enumerate(islice(columns, self._width)):
                 if index in self._name_numbers:
@@ -158,7 +144,7 @@ class _CellReader:
         self._add_piece(index, np.arange(len(texts)), np.fromiter(numbers, np.float64, len(texts)))
 
     def _add_numbers(self, index: int, texts: Sequence[str]) -> None:
-        column, has_text = _parse_column(texts, decimal_comma=bool(self._has_decimal_commas))
+        column, has_text = _parse_column(texts, self._decimal_mark)
         self._add_piece(index, column.rows, column.values)
         if has_text:
             self._cells.text_columns.add(index)
@@ -170,9 +156,9 @@ class _CellReader:
         self._pieces[index].append(ParsedColumn(self._cells.row_count + rows_in_stretch, values))
 
 
-def read_cells(data: bytes, layout: Layout) -> Cells:
+def read_cells(data: bytes, layout: Layout, decimal_mark: DecimalMark) -> Cells:
     """Return the numbers in a table that is encoded as UTF-8."""
-    reader = _CellReader(layout)
+    reader = _CellReader(layout, decimal_mark)
     position = reader.read_plain_rows(data, layout.start)
     reader.read_any_rows(data[position:])
     return reader.finish()
@@ -213,21 +199,9 @@ def _parse_plain_stretch(data: bytes, start: int, width: int) -> _PlainStretch |
     return _PlainStretch(numbers.reshape(-1, width), is_filled.reshape(-1, width), end)
 
 
-def _detect_decimal_commas(rows: list[list[str]], delimiter: str) -> bool:
-    """Return whether the numbers in these rows have a comma for the decimal point.
-
-    A cell such as 0,25 proves it. One such as 1,250 counts only between semicolons, as Excel writes them then.
-    """
-    cells = map(str.strip, chain.from_iterable(rows))
-    for cell in filter(_DECIMAL_COMMA.fullmatch, cells):
-        if delimiter == ";" or not _GROUPED_THOUSANDS.fullmatch(cell):
-            return True
-    return False
-
-
-def _parse_column(texts: Sequence[str], *, decimal_comma: bool) -> tuple[ParsedColumn, bool]:
+def _parse_column(texts: Sequence[str], decimal_mark: DecimalMark) -> tuple[ParsedColumn, bool]:
     """Return the numbers among some cells, and whether any other cell held text."""
-    if not decimal_comma:
+    if decimal_mark == ".":
         column = _parse_floats(texts)
         if column is not None:
             return column, False
@@ -238,7 +212,7 @@ def _parse_column(texts: Sequence[str], *, decimal_comma: bool) -> tuple[ParsedC
     for row, text in enumerate(map(str.strip, texts)):
         if text.lower() in _MISSING_VALUES:
             continue
-        value = _parse_formatted_number(text, decimal_comma)
+        value = parse_number(text, decimal_mark)
         if value is None:
             has_text = True
         else:
@@ -257,20 +231,3 @@ def _parse_floats(texts: Sequence[str]) -> ParsedColumn | None:
         return ParsedColumn(np.arange(len(texts)), values)
     is_filled = list(map(bool, texts))
     return ParsedColumn(np.flatnonzero(is_filled), values)
-
-
-def _parse_formatted_number(text: str, decimal_comma: bool) -> float | None:
-    """Return a number as a spreadsheet or a script writes it, such as 1.234,5 or 93% or tensor(0.5)."""
-    # This turns wide digits and narrow spaces into plain ones.
-    text = unicodedata.normalize("NFKC", text.strip('"'))
-    if wrapped := _WRAPPED_NUMBER.fullmatch(text):
-        text = wrapped[1] or wrapped[2]
-    text = text.removesuffix("%").replace(_MINUS_SIGN, "-")
-
-    decimal_mark, group_mark = (",", ".") if decimal_comma else (".", ",")
-    integer, has_fraction, fraction = text.partition(decimal_mark)
-    if _GROUPED_THOUSANDS.fullmatch(integer):
-        integer = _OTHER_GROUP_SEPARATORS.sub("", integer.replace(group_mark, ""))
-    if has_fraction:
-        return as_number(f"{integer}.{fraction}")
-    return as_number(integer)

@@ -24,10 +24,12 @@ from reportgen.sources.values import as_number
 _CERTAIN_STEP_TITLES = ("train/global_step", "trainer/global_step", "global_step", "step")  # These are never a series.
 _STEP_TITLES = (
     *_CERTAIN_STEP_TITLES, "steps", "current_steps", "iteration", "iterations", "iter", "train_step", "training_step",
-    "total_steps", "batch",
+    "total_steps",
 )  # fmt: skip
 _EPOCH_TITLES = ("epoch", "train/epoch", "epoch/epoch", "epochs", "epoch_number")
-_COUNTER_TITLES = ("_step", "row")  # A last resort. W&B's `_step` counts the calls to log().
+# These order the rows, but are not the optimizer's steps: W&B's `_step` counts the calls to log(), and a step may take
+# several batches.
+_COUNTER_TITLES = ("batch", "_step", "row")
 _NAME_TITLES = ("metric", "key", "tag", "metric_name", "variable", "name")
 _VALUE_TITLES = ("value", "metric_value")
 _RUN_TITLES = ("run", "run_name", "run_id", "run_uuid", "experiment", "model", "model_name", "fold")
@@ -35,6 +37,7 @@ _RUN_TITLES = ("run", "run_name", "run_id", "run_uuid", "experiment", "model", "
 _NOT_A_SERIES = re.compile(
     r"(?i)"  # An empty title.
     r"|unnamed: \d+|index"  # Row numbers.
+    r"|batch"  # Beside an epoch, it counts within that.
     r"|wall.?time|timestamp"
     r"|(?:.* - )?_\w+"  # W&B's own columns, such as _runtime.
     r"|.*__(?:min|max)"  # The range that W&B exports beside each curve.
@@ -60,6 +63,8 @@ class Layout:
     value: int | None
     """In a long table, or in the export of a single series, the column that has the numbers."""
     run: int | None
+    has_counter: bool = False
+    """Whether the column `step` counts something other than the steps of training."""
 
     @cached_property
     def series(self) -> list[int]:
@@ -74,6 +79,11 @@ class Layout:
                 continue
             indices.append(index)
         return indices
+
+    @cached_property
+    def numeric_columns(self) -> set[int]:
+        """Return the columns whose cells are read as numbers."""
+        return {index for index in (self.step, self.epoch, *self.series) if index is not None}
 
     @cached_property
     def has_a_column_for_each_run(self) -> bool:
@@ -142,10 +152,15 @@ def _assign_columns(header: TableHeader, columns: Columns) -> Layout:
     titles = [_normalise(title) for title in header.titles]
     epoch = _find_column(titles, [columns.epoch] if columns.epoch else _EPOCH_TITLES)
     step = _find_column(titles, [columns.step] if columns.step else _STEP_TITLES)
+    has_counter = False
     if step is None and epoch is None:
         step = _find_column(titles, _COUNTER_TITLES)
+        has_counter = step is not None
     run = _find_column(titles, _RUN_TITLES)
     wide = Layout(header.end, header.delimiter, header.titles, step, epoch, name=None, value=None, run=run)
+    is_wandb_counter = wide.has_a_column_for_each_run and step is not None and header.titles[step] == "Step"
+    if has_counter or (is_wandb_counter and not columns.step):
+        wide = replace(wide, has_counter=True)
 
     value = _find_column(titles, _VALUE_TITLES)
     if value is None:

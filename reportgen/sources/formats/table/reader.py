@@ -1,7 +1,8 @@
 """Reads a table of numbers into the rows of each run in it.
 
-`layout.py` decides what each column is, `cells.py` converts the text to numbers, and `rows.py` turns the numbers into
-the rows of a log. This module takes those steps in order, and says what they left out.
+`layout.py` decides what each column is, `numbers.py` what the decimal mark is, `cells.py` converts the text to numbers,
+and `rows.py` turns the numbers into the rows of a log. This module takes those steps in order, and says what they left
+out.
 """
 
 from collections import Counter, defaultdict
@@ -13,12 +14,14 @@ import numpy as np
 
 from reportgen.config.schema import Columns
 from reportgen.errors import InputError
-from reportgen.run import Floats, Ints
+from reportgen.run import Floats, Ints, PositionUnit
 from reportgen.sources.file_names import MAX_STATE_BYTES, name_within_run
+from reportgen.sources.formats.delimited import find_row_of_totals
 from reportgen.sources.formats.keys import eval_prefixes
 from reportgen.sources.formats.launch import Ending, Launch, Origin, refuse_too_many_rows
 from reportgen.sources.formats.table.cells import Cells, ParsedColumn, read_cells
 from reportgen.sources.formats.table.layout import Layout, exported_names, layout_of
+from reportgen.sources.formats.table.numbers import decimal_mark_of
 from reportgen.sources.formats.table.rows import (
     SeriesByName,
     choose_positions,
@@ -51,8 +54,8 @@ def read_table(path: Path, file_reader: HashingReader, columns: Columns | None) 
     if not layout.has_step_or_epoch:
         raise InputError(path, "has no step or epoch column", _HOW_TO_NAME, quoted=_describe_titles(layout))
 
-    half_written_at = find_half_written_line(data, layout)
-    cells = read_cells(data[:half_written_at], layout)
+    data, ending_notices = _drop_false_last_row(path, data, layout)
+    cells = read_cells(data, layout, decimal_mark_of(path, data, layout))
 
     if columns and columns.value:
         value_name = columns.value
@@ -64,7 +67,7 @@ def read_table(path: Path, file_reader: HashingReader, columns: Columns | None) 
     if len(series_by_run) > _MAX_RUNS:
         raise InputError(path, f"holds more than {_MAX_RUNS:,} runs, which is the limit")
 
-    file_notices = _file_notices(path, cells, layout, is_half_written=half_written_at is not None)
+    file_notices = ending_notices + _file_notices(path, cells, layout)
     launches = []
     for run, series in series_by_run.items():
         launch = _make_launch(path, series, cells, layout)
@@ -72,6 +75,16 @@ def read_table(path: Path, file_reader: HashingReader, columns: Columns | None) 
         origin = replace(launch.origin, part=run, in_percent=percent_names_by_run[run])
         launches.append(replace(launch, origin=origin, notices=notices))
     return launches
+
+
+def _drop_false_last_row(path: Path, data: bytes, layout: Layout) -> tuple[bytes, list[str]]:
+    """Return the table without a last line that is no row of the log, and the notice for that."""
+    left_out = f"Left out the last line of {name_within_run(path)}"
+    if line_start := find_row_of_totals(data, layout.start, layout.delimiter):
+        return data[:line_start], [f"{left_out}, which has totals or averages."]
+    if line_start := find_half_written_line(data, layout):
+        return data[:line_start], [f"{left_out}, which has no line break and seems to be half written."]
+    return data, []
 
 
 def _describe_titles(layout: Layout) -> str:
@@ -154,11 +167,13 @@ def _make_launch(path: Path, series: SeriesByName, cells: Cells, layout: Layout)
     training_losses = _training_losses(series)
     candidates = training_losses or list(series.values())
     main_rows = max((column.rows for column in candidates), key=len)
-    positions, unit = choose_positions(steps, epochs, main_rows)
+    positions, unit = choose_positions(steps, epochs, series, main_rows, is_long=layout.name is not None)
+    notices = _position_notices(path, series, layout, positions, unit)
     if unit == "epoch":  # The epochs are the positions then, and no series.
         epochs = np.full(len(rows), np.nan)
+    elif unit == "step":
+        unit = _unit_of_step_column(layout, series)
 
-    notices = _position_notices(path, series, layout, positions, unit)
     if filler_count:
         notices.append(
             f"Left out {count(filler_count, 'cell')} of {name_within_run(path)} in which 0 or NaN means not measured."
@@ -187,6 +202,17 @@ def _make_launch(path: Path, series: SeriesByName, cells: Cells, layout: Layout)
         origin=Origin(unit=unit, can_be_lined_up=unit != "row", is_trainer_log=False, only_scores=only_scores),
         notices=tuple(notices),
     )
+
+
+def _unit_of_step_column(layout: Layout, series: SeriesByName) -> PositionUnit:
+    """Return what the column that orders the rows counts."""
+    if layout.has_counter:
+        return "row"
+    # TensorBoard calls every axis Step, but Keras logs its `epoch_` tags by epoch.
+    is_keras_export = layout.value is not None and layout.name is None
+    if is_keras_export and all(name.removeprefix("validation/").startswith("epoch_") for name in series):
+        return "epoch"
+    return "step"
 
 
 def _select_rows_of_run(series: SeriesByName) -> tuple[Ints, SeriesByName]:
@@ -231,16 +257,18 @@ def _drop_repeated_rows(series: SeriesByName, positions: Ints, *, is_sorted: boo
 def _position_notices(path: Path, series: SeriesByName, layout: Layout, positions: Ints, unit: str) -> list[str]:
     """Say if the positions are not real steps, and how many rows have none."""
     notices = []
-    is_wandb_counter = (
-        layout.has_a_column_for_each_run and layout.step is not None and layout.titles[layout.step] == "Step"
-    )
     if unit == "row":
         notices.append(
             f"{name_within_run(path)} has no step or epoch that differs in every row, so its rows are counted."
         )
-    elif is_wandb_counter:
+    elif layout.has_counter and layout.has_a_column_for_each_run:
         notices.append(
-            "The steps are W&B's own count of logging calls. To get the Trainer's, chart by train/global_step."
+            "W&B's Step counts logging calls, so rows are counted. For the Trainer's steps, chart by train/global_step."
+        )
+    elif layout.has_counter and layout.step is not None:
+        notices.append(
+            f"{name_within_run(path)} has no steps, so its rows are numbered by {layout.titles[layout.step]}. "
+            "If that is the step, set columns.step."
         )
 
     unplaced_rows = [column.rows[positions[column.rows] < 0] for column in series.values()]
@@ -250,14 +278,9 @@ def _position_notices(path: Path, series: SeriesByName, layout: Layout, position
     return notices
 
 
-def _file_notices(path: Path, cells: Cells, layout: Layout, *, is_half_written: bool) -> list[str]:
+def _file_notices(path: Path, cells: Cells, layout: Layout) -> list[str]:
     """Return the notices that apply to every run in the file."""
     notices = []
-    if is_half_written:
-        notices.append(
-            f"Left out the last line of {name_within_run(path)}, which has no line break and seems to be half written."
-        )
-
     title_uses = Counter(layout.titles[index] for index in layout.series)
     repeated_titles = [_public_title(title) for title, uses in title_uses.items() if uses > 1]
     if repeated_titles:

@@ -28,6 +28,9 @@ _DECIMALS = re.compile(r"-?\d+\.(\d+)")
 # A share of the rows. A real NaN or 0 that passes is far rarer, and a gap is usually more common.
 _MIN_FILLER_SHARE = 1 / 3
 
+# A "step" that is the same in so many rows and never changes is a setting, such as the total of steps.
+_MIN_ROWS_OF_CONSTANT = 3
+
 
 def find_half_written_line(data: bytes, layout: Layout) -> int | None:
     """Return where the last line begins if it was still being written, as its last cell is a number cut short."""
@@ -156,24 +159,34 @@ def _has_many_gaps(is_gap: Flags) -> bool:
     return bool(is_gap[:last_value].mean() >= _MIN_FILLER_SHARE)
 
 
-def choose_positions(steps: Floats, epochs: Floats, main_rows: Ints) -> tuple[Ints, PositionUnit]:
+def choose_positions(
+    steps: Floats, epochs: Floats, series: SeriesByName, main_rows: Ints, *, is_long: bool
+) -> tuple[Ints, PositionUnit]:
     """Return each row's position, or -1 if it has none, and its unit.
 
-    The unit is the first of step, epoch and row that can place `main_rows`, the rows of the main series.
+    The unit is the first of step, epoch and row that can place `main_rows`, the rows of the main series. `is_long`
+    says that the table has a row for each value, and so may list one series after the other.
     """
     with np.errstate(invalid="ignore"):
         if _are_steps_usable(steps[main_rows], epochs[main_rows]):
             return _as_positions(steps), "step"
-        if _are_epochs_usable(epochs[main_rows]):
+        if _are_epochs_usable(epochs[main_rows]) and not _has_shared_position(series, _as_positions(epochs)):
             return _as_positions(epochs), "epoch"
-    main_rows_so_far = np.searchsorted(main_rows, np.arange(len(steps)), side="right")
-    return main_rows_so_far, "row"
+
+    order = np.arange(len(steps))
+    if is_long and np.isfinite(epochs).all():
+        order = np.lexsort((np.nan_to_num(steps), epochs))
+    return _count_rows(series, main_rows, order), "row"
 
 
 def _are_steps_usable(steps: Floats, epochs: Floats) -> bool:
-    """Return whether there are steps, none is negative, and they do not start again with a new epoch."""
+    """Return whether the steps are whole numbers from 0 up that change, and do not start again with a new epoch."""
+    known = steps[~np.isnan(steps)]
+    if not len(known) or (known < 0).any() or (known % 1 > 0).any():
+        return False
+    is_constant = len(known) >= _MIN_ROWS_OF_CONSTANT and (known == known[0]).all()
     restarts_with_epoch = (np.diff(steps) <= 0) & (np.diff(epochs) > 0)
-    return bool((steps >= 0).any() and not (steps < 0).any() and not restarts_with_epoch.any())
+    return not is_constant and not restarts_with_epoch.any()
 
 
 def _are_epochs_usable(epochs: Floats) -> bool:
@@ -183,6 +196,28 @@ def _are_epochs_usable(epochs: Floats) -> bool:
         return False
     change_count = np.count_nonzero(np.diff(known))
     return bool(2 * change_count >= len(known) - 1)
+
+
+def _has_shared_position(series: SeriesByName, positions: Ints) -> bool:
+    """Return whether a series has two different values in a row at one position, of which one would be lost."""
+    for rows, values in series.values():
+        is_shared = (np.diff(positions[rows]) == 0) & (positions[rows[1:]] >= 0)
+        if (is_shared & (values[1:] != values[:-1])).any():
+            return True
+    return False
+
+
+def _count_rows(series: SeriesByName, main_rows: Ints, order: Ints) -> Ints:
+    """Return a count for each row, taking the rows in this order.
+
+    A row without the main series shares the count of the row before it, unless a series would lose a value that way.
+    """
+    is_main = np.isin(order, main_rows)
+    counts = np.zeros(len(order), dtype=np.int64)
+    counts[order] = np.cumsum(is_main)
+    if any(len(np.unique(counts[rows])) < len(rows) for rows, _ in series.values()):
+        counts[order] = np.arange(1, len(order) + 1)
+    return counts
 
 
 def _as_positions(numbers: Floats) -> Ints:
