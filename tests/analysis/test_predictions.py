@@ -124,7 +124,7 @@ def test_examples_are_quoted_on_request_and_stay_text():
         ("predictions.json", '[{"zebra', "not valid JSON"),
         ("predictions.json", "", "is empty"),
         ("predictions.csv", "zebra,quartz\na,b\n", "predictions.prediction"),
-        ("predictions.json", {"predictions": [[1]], "labels": [[1]]}, "has a list"),
+        ("predictions.json", {"predictions": [[1, 2]], "labels": [[1, 2]]}, "has a list"),
         ("predictions.json", {"predictions": [1], "labels": [1, 2]}, "1 prediction for 2 references"),
     ],
 )

@@ -1,77 +1,40 @@
 """Finds and reads the predictions in a run's folder. No message here may quote the file, which is private.
 
-A file is first read into columns, and then the titles say which column is which. These layouts are understood:
-
-    {"references": [0, 1], "predictions": [0, 0]}    JSON with a list for each column
-    [{"label": 0, "prediction": 0}, ...]             JSON records: in a list, under a key, or one to a line
-    {"clip-1": "lights on", ...}                     JSON with a prediction or a record for each id
-    ["lights on", ...]                               JSON with predictions only
-    reference,prediction                             a table with a header, separated by commas, semicolons or tabs
-    lights on                                        a .txt file with one prediction to a line
+`prediction_columns.py` reads a file into columns, and `prediction_titles.py` says which column is which.
 """
 
+import math
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from pydantic_core import from_json
-
 from reportgen.config.schema import Predictions
 from reportgen.errors import InputError
 from reportgen.run import SavedPredictions
 from reportgen.sources.file_names import MAX_PREDICTIONS_BYTES, is_checkpoint, is_predictions
-from reportgen.sources.formats.delimited import TableHeader, possible_headers, rows_in
+from reportgen.sources.setup.prediction_columns import ColumnsByTitle, parse_table
+from reportgen.sources.setup.prediction_titles import (
+    GROUP_TITLES,
+    SPEECH_TITLES,
+    find_prediction_titles,
+    find_reference_titles,
+    matching_titles,
+    normalise_title,
+)
 from reportgen.sources.setup.side_files import SideFiles
 from reportgen.sources.source import Source
 from reportgen.sources.text import TableText, decode_table
 from reportgen.wording import count
 
 _READABLE_SUFFIXES = (".json", ".jsonl", ".csv", ".tsv", ".txt")
-_MARKDOWN_FENCE = "```"  # It ends a table that was copied from Markdown.
 
 _MAX_EXAMPLES = 1_000_000
 _MAX_TEXT_LENGTH = 1_000_000  # Characters.
-_MAX_VALUES = 5_000_000  # Each takes up to 100 bytes in memory.
-_MAX_COLUMNS = 100  # Further columns are ignored.
 _MAX_GROUPS = 10_000
 _MAX_GROUP_NAME_LENGTH = 200  # Characters. A longer name is cut.
-
-# The known titles of columns, in tiers. A tier counts only if the file has no title of an earlier tier, because a
-# `target` or a `hypothesis` may also be an input of the task. Titles are compared after `_normalise_title`.
-_REFERENCE_TITLES = (
-    (
-        "reference", "ref", "y_true", "true_label", "actual_label", "actual", "true", "gold",
-        "ground_truth", "y_test",
-    ),
-    ("manual_transcript", "transcript", "transcription"),
-    ("label", "label_id"),
-    ("target",),
-    ("norm_target",),
-)  # fmt: skip
-_PREDICTION_TITLES = (
-    (
-        "prediction", "pred", "predict", "pred_text", "y_pred", "predicted_label", "pred_label",
-        "predicted",
-    ),
-    ("generated", "test_prediction"),
-    ("hypothesis", "hypotheses", "hyp"),
-    ("base_prediction",),
-    ("norm_pred",),
-)  # fmt: skip
-# Beside NeMo's `pred_text` this column is the reference, and beside a `manual_transcript` it is the prediction.
-_TEXT_TITLE = "text"
-# The titles that mark a file as one of speech recognition.
-_SPEECH_TITLES = ("pred_text", "norm_pred", "manual_transcript", "transcript")
-# The titles for which a notice suggests a breakdown of the score.
-_GROUP_TITLES = (
-    "speaker", "speaker_id", "client_id", "voice", "accent", "dialect", "gender", "age",
-    "language", "locale", "domain", "source", "group",
-)  # fmt: skip
-
-_ColumnsByTitle = Mapping[str, Sequence[Any]]
 
 
 def saved_predictions(source: Source, side_files: SideFiles, is_own: Callable[[Path], bool]) -> SavedPredictions | None:
@@ -86,13 +49,13 @@ def saved_predictions(source: Source, side_files: SideFiles, is_own: Callable[[P
             text = _read_file(path, side_files, settings)
             if not is_own(path):
                 continue
-            table = _parse_table(text.utf_8, path, settings)
+            table, notices = parse_table(text.utf_8, path, settings)
             saved = _pick_columns(table, path, settings)
         except InputError as error:
             side_files.notices.append(f"{path.name} was not used: it {error.reason}.")
             continue
 
-        notices = list(saved.notices)
+        notices += saved.notices
         if text.was_windows_1252:
             notices.append(f"{path.name} was read as Windows-1252. If it is in another encoding, save it as UTF-8.")
         return replace(saved, notices=tuple(notices))
@@ -129,124 +92,24 @@ def _read_file(path: Path, side_files: SideFiles, settings: Predictions) -> Tabl
     return decode_table(b"".join(side_files.file_reader.stream(path, MAX_PREDICTIONS_BYTES)), path)
 
 
-# Parsing it into columns
-
-
-def _parse_table(data: bytes, path: Path, settings: Predictions) -> _ColumnsByTitle:
-    """Return the columns of a JSON, CSV or text file in UTF-8. A file without titles has only `prediction`."""
-    suffix = path.suffix.lower()
-    is_json = suffix in (".json", ".jsonl") or data.startswith(b'{"')
-
-    # The separators give an estimate of the number of values, before any of them takes up memory.
-    separators = b",[{" if is_json else b",;\t\n\r"
-    if sum(map(data.count, separators)) > _MAX_VALUES:
-        raise _too_many_values(path)
-
-    if is_json:
-        try:
-            return _parse_json(data, settings)
-        except ValueError:
-            raise InputError(path, "is not valid JSON") from None
-    # The classification examples of transformers write a table with the header `index<tab>prediction` as .txt.
-    if suffix == ".txt" and not data.startswith(b"index\t"):
-        return {"prediction": [line.decode() for line in data.splitlines()]}
-    return _parse_csv(data, path, settings)
-
-
-def _too_many_values(path: Path) -> InputError:
-    return InputError(path, f"has more than {_MAX_VALUES:,} values, which is the limit")
-
-
-def _parse_json(data: bytes, settings: Predictions) -> _ColumnsByTitle:
-    """Return the columns of JSON or JSON lines. Raise a ValueError if the data is neither."""
-    try:
-        parsed = from_json(data)
-    except ValueError:
-        parsed = [from_json(line) for line in data.splitlines() if line.strip()]
-    if isinstance(parsed, dict):
-        return _columns_of_object(parsed, settings)
-    if isinstance(parsed, list):
-        return _columns_of_examples(parsed)
-    return {"prediction": []}
-
-
-def _columns_of_object(parsed: dict[str, Any], settings: Predictions) -> _ColumnsByTitle:
-    """Return the columns of a file that is a single JSON object."""
-    lists = {key: value for key, value in parsed.items() if isinstance(value, list)}
-    for items in lists.values():
-        if items and isinstance(items[0], dict):  # Records under a key, as in {"results": [{...}, {...}]}.
-            return _columns_of_examples(items)
-    if lists:
-        return lists
-    if _prediction_titles(parsed.keys(), settings):  # The object is the only record.
-        return _columns_of_examples([parsed])
-    return _columns_of_examples(list(parsed.values()))  # The keys are the ids of the examples.
-
-
-def _columns_of_examples(examples: list[Any]) -> _ColumnsByTitle:
-    """Return a column for each key of the first record. Examples that are not all records are the predictions."""
-    if not examples or not all(isinstance(example, dict) for example in examples):
-        return {"prediction": examples}
-    max_columns = min(_MAX_COLUMNS, _MAX_VALUES // len(examples))
-    columns = {}
-    for key in list(examples[0])[:max_columns]:
-        columns[key] = [record.get(key) for record in examples]
-    return columns
-
-
-def _parse_csv(data: bytes, path: Path, settings: Predictions) -> _ColumnsByTitle:
-    """Return the columns below the header, or no columns if no line names a column of predictions."""
-    header = _find_header(data, settings)
-    if header is None:
-        return {}
-    titles = header.titles[:_MAX_COLUMNS]
-    columns: list[list[str]] = [[] for _ in titles]
-    row_number = 0
-    for row in rows_in(data[header.end :], header.delimiter):
-        if not any(row) or row == [_MARKDOWN_FENCE]:
-            continue
-        row_number += 1
-        if any(row[len(header.titles) :]):
-            advice = "put quotation marks around each text"
-            raise InputError(path, f"has more cells in row {row_number:,} than in its header", advice)
-        if row_number * len(titles) > _MAX_VALUES:
-            raise _too_many_values(path)
-        for index, column in enumerate(columns):
-            column.append(row[index] if index < len(row) else "")
-
-    table = {}
-    for index, title in enumerate(titles):
-        # A repeated title gets a trailing space. Both columns are then kept, and `_read_alternatives` compares them.
-        earlier_uses = titles[:index].count(title)
-        table[title + " " * earlier_uses] = columns[index]
-    return table
-
-
-def _find_header(data: bytes, settings: Predictions) -> TableHeader | None:
-    for header in possible_headers(data):
-        if _prediction_titles(header.titles, settings):
-            return header
-    return None
-
-
 # Telling the columns apart
 
 
-def _pick_columns(table: _ColumnsByTitle, path: Path, settings: Predictions) -> SavedPredictions:
+def _pick_columns(table: ColumnsByTitle, path: Path, settings: Predictions) -> SavedPredictions:
     """Return the predictions, references and groups in a table. Raise an InputError if they are missing or unclear."""
-    prediction_titles = _prediction_titles(table, settings)
+    prediction_titles = find_prediction_titles(table, settings)
     if not prediction_titles:
         advice = "name it with predictions.prediction"
         raise InputError(path, f"has no column of predictions that we know; {advice}")
     prediction_columns = _read_alternatives(table, prediction_titles, path, "prediction")
 
-    reference_titles = _reference_titles(table, prediction_titles, settings)
+    reference_titles = find_reference_titles(table, prediction_titles, settings)
     if settings.reference and not reference_titles:
         raise InputError(path, "lacks the column that predictions.reference names")
     reference_columns = _read_alternatives(table, reference_titles, path, "reference")
 
     used_titles = prediction_titles + reference_titles
-    are_transcripts = any(_normalise_title(title) in _SPEECH_TITLES for title in used_titles)
+    are_transcripts = any(normalise_title(title) in SPEECH_TITLES for title in used_titles)
     if not reference_columns:
         notices = _missing_reference_notices(table, path)
         return SavedPredictions(path.name, prediction_columns[0], None, are_transcripts, {}, notices)
@@ -265,7 +128,7 @@ def _count_shared_values(pair: tuple[list[str], list[str]]) -> int:
     return len(set(predictions).intersection(references))
 
 
-def _missing_reference_notices(table: _ColumnsByTitle, path: Path) -> tuple[str, ...]:
+def _missing_reference_notices(table: ColumnsByTitle, path: Path) -> tuple[str, ...]:
     """Return a notice if the table has a column that may hold references under a title that we do not know."""
     explained_columns = 2 if "index" in table else 1  # The predictions, and perhaps the numbers of the rows.
     if len(table) <= explained_columns:
@@ -274,54 +137,10 @@ def _missing_reference_notices(table: _ColumnsByTitle, path: Path) -> tuple[str,
     return (f"{path.name} has no column of references that we know; {advice}.",)
 
 
-def _prediction_titles(titles: Collection[str], settings: Predictions) -> list[str]:
-    """Return the titles of the columns that may hold the predictions."""
-    if settings.prediction:
-        return _matching_titles(titles, [settings.prediction])
-    normalised_titles = set(map(_normalise_title, titles))
-    if "premise" in normalised_titles:  # In natural language inference, the hypothesis is an input.
-        hypothesis = _normalise_title("hypothesis")
-        titles = [title for title in titles if _normalise_title(title) != hypothesis]
-    tiers: list[Sequence[str]] = list(_PREDICTION_TITLES)
-    if "manual_transcript" in normalised_titles:
-        tiers.append([_TEXT_TITLE])
-    return _titles_of_first_tier(titles, tiers)
-
-
-def _reference_titles(titles: Collection[str], prediction_titles: list[str], settings: Predictions) -> list[str]:
-    """Return the titles of the columns that may hold the references."""
-    if settings.reference:
-        return _matching_titles(titles, [settings.reference])
-    tiers: list[Sequence[str]] = list(_REFERENCE_TITLES)
-    if "pred_text" in map(_normalise_title, prediction_titles):
-        tiers.append([_TEXT_TITLE])
-    return _titles_of_first_tier(titles, tiers)
-
-
-def _titles_of_first_tier(titles: Collection[str], tiers: Iterable[Sequence[str]]) -> list[str]:
-    """Return the titles that match the first tier that has any match."""
-    for tier in tiers:
-        matches = _matching_titles(titles, tier)
-        if matches:
-            return matches
-    return []
-
-
-def _matching_titles(titles: Iterable[str], wanted: Iterable[str]) -> list[str]:
-    """Return the titles that are among the wanted ones, as the file spells and orders them."""
-    normalised_wanted = set(map(_normalise_title, wanted))
-    return [title for title in titles if _normalise_title(title) in normalised_wanted]
-
-
-def _normalise_title(title: str) -> str:
-    """Return a title in lower case, with `_` for a space and without a plural s: `True Labels` gives `true_label`."""
-    return title.strip().lower().replace(" ", "_").removesuffix("s")
-
-
 # Reading their values
 
 
-def _read_alternatives(table: _ColumnsByTitle, titles: list[str], path: Path, setting: str) -> list[list[str]]:
+def _read_alternatives(table: ColumnsByTitle, titles: list[str], path: Path, setting: str) -> list[list[str]]:
     """Return the texts of each of these columns. Raise an InputError unless the columns all say the same.
 
     `setting` is the key under `predictions` in the config with which the user can choose among them.
@@ -349,12 +168,25 @@ def _read_texts(values: Sequence[Any], path: Path) -> list[str]:
         raise InputError(path, "is empty")
     if len(values) > _MAX_EXAMPLES:
         raise InputError(path, f"has more than {_MAX_EXAMPLES:,} examples, which is the limit")
+    if all(map(_is_list_of_one, values)):  # A regression's output has the shape (n, 1).
+        values = [value[0] for value in values]
     if any(isinstance(value, list | dict) for value in values):
         raise InputError(path, "has a list for an example, where one label or text is needed")
-    texts = ["" if value is None else _normalise_text(str(value)) for value in values]
+    texts = [_normalise_text(_as_text(value)) for value in values]
     if max(map(len, texts)) > _MAX_TEXT_LENGTH:
         raise InputError(path, f"has a text of more than {_MAX_TEXT_LENGTH:,} characters, which is the limit")
     return texts
+
+
+def _is_list_of_one(value: object) -> bool:
+    return isinstance(value, list) and len(value) == 1
+
+
+def _as_text(value: object) -> str:
+    """Return a value as text. Null, and the NaN that pandas has for a missing value, give an empty text."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    return str(value)
 
 
 def _normalise_text(text: str) -> str:
@@ -368,7 +200,7 @@ def _normalise_text(text: str) -> str:
 
 
 def _read_groups(
-    table: _ColumnsByTitle, settings: Predictions, path: Path, example_count: int
+    table: ColumnsByTitle, settings: Predictions, path: Path, example_count: int
 ) -> tuple[dict[str, list[str]], tuple[str, ...]]:
     """Return the columns to break the score down by, and notices.
 
@@ -379,9 +211,9 @@ def _read_groups(
     groups = {}
     notices = []
     for wanted in settings.by:
-        titles = _matching_titles(table, [wanted])
+        titles = matching_titles(table, [wanted])
         values = table[titles[0]] if titles else ()
-        names = ["" if value is None else str(value).strip()[:_MAX_GROUP_NAME_LENGTH] for value in values]
+        names = [_as_text(value).strip()[:_MAX_GROUP_NAME_LENGTH] for value in values]
         if len(names) == example_count and len(set(names)) <= _MAX_GROUPS:
             groups[wanted] = [name or "(none)" for name in names]
         else:
@@ -390,10 +222,10 @@ def _read_groups(
     return groups, tuple(notices)
 
 
-def _suggest_groups(table: _ColumnsByTitle) -> tuple[str, ...]:
+def _suggest_groups(table: ColumnsByTitle) -> tuple[str, ...]:
     """Return a notice if the table has a column that people often break a score down by."""
-    titles = _matching_titles(table, _GROUP_TITLES)
+    titles = matching_titles(table, GROUP_TITLES)
     if not titles:
         return ()
-    title = _normalise_title(titles[0])
+    title = normalise_title(titles[0])
     return (f"To see the score for each {title}, set predictions.by: [{title}].",)
