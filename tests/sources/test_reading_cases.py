@@ -8,7 +8,7 @@ from support import LOGS, faults
 
 CASES = {
     name: case | {"folder": folder}
-    for folder in (LOGS.parent / name for name in ("reading", "misread", "weights"))
+    for folder in (LOGS.parent / name for name in ("reading", "misread", "misread2", "weights"))
     for name, case in json.loads((folder / "expected.json").read_bytes()).items()
 }
 
