@@ -117,9 +117,9 @@ def test_logs_from_public_repositories():
         100,
         [*range(5, 51, 5)],
     )
-    assert (wandb.status, wandb.global_step, wandb.max_steps) == ("crashed", 1000, 2170)
-    assert wandb.series["loss"].steps.tolist() == [100, 200]
-    assert wandb.series["eval_loss"].steps.tolist() == [1000]
+    # This log has lost most of its rows, and its bars are out of order. Only the last bar is certain.
+    assert (wandb.status, wandb.unit, wandb.printed_progress) == ("crashed", "row", (1000, 2170))
+    assert wandb.series["loss"].values.tolist() == [0.606, 0.1209]
 
 
 @pytest.mark.parametrize("run", ["dpo", "grpo", "sft-lora"])

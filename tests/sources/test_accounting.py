@@ -71,7 +71,7 @@ def test_rows_that_share_a_rounded_epoch_are_all_kept(seed):
     ]
     report = reportgen.diagnose(save("run/train.log", banner + "\n".join(map(str, printed))))
     assert report["series"]["loss"]["points"] == rows
-    assert report["global_step"] <= report["max_steps"]
+    assert report["global_step"] == rows
 
 
 @pytest.mark.parametrize("typed", ["logs", "logs/*.out"])

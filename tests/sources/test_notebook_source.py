@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from other_logs import save
-from support import faults, tree
+from support import faults, tree, write_arguments
 
 import reportgen
 from reportgen.sources.formats.notebook.tracing import Tracer
@@ -248,3 +248,12 @@ def test_an_error_in_the_next_train_is_not_that_of_the_training_before():
 def test_a_printed_line_shows_which_checkpoint_was_loaded():
     line = {"output_type": "stream", "text": "Loading best model from /home/me/out/checkpoint-300 (score: 0.21).\n"}
     assert known_step(reportgen.diagnose(notebook("", outputs=[by_step(), line]))) == BY_LOWEST_WER
+
+
+def test_saved_arguments_count_before_those_in_a_cell():
+    Path("run").mkdir()
+    notebook("args = TrainingArguments(seed=1)\ntrainer = Trainer(args=args)\ntrainer.train()").rename(
+        "run/train.ipynb"
+    )
+    write_arguments(seed=2)
+    assert reportgen.load("run").setup.hyperparameters["seed"] == 2
