@@ -3,9 +3,10 @@
 A folder rarely holds a single clean log. A training may have been killed and resumed, each launch may have been logged
 in several files, and an earlier training may have left files too. `reader.read_run` sorts this out in five steps:
 
-1. Each launch in each log becomes a Run of its own (`history`, with `placement` and `header`).
+1. Each log is split where its steps go back (`restarts`), and each launch becomes a Training of its own (`history`,
+   with `placement`).
 2. Among the logs of one kind, a resume is joined to the launch that it continues (`trainings`, `merge.join_resume`).
-   That leaves a Run for each training. A resumed launch's state repeats the earlier rows, so states are not joined:
+   A resumed launch's state repeats the earlier rows, so states are not joined:
    one of them is chosen (`state_choice`).
 3. The latest training of the most exact kind of log becomes the base (`trainings.latest_training`). That is usually
    the state, unless another log shows that a newer training followed it.
@@ -13,7 +14,8 @@ in several files, and an earlier training may have left files too. `reader.read_
    `merge.merge_logs`). It adds the rows that the base lacks, and the ending if it goes further. If the values differ,
    the log belongs to another training, and is left out with a notice. A log that adds nothing is not listed among the
    run's sources, so a finished run with a whole state usually has only that one.
-5. The side files are added, unless their contents or their times show that another training left them (`ownership`).
+5. The side files are read, unless their contents or their times show that another training left them (`ownership`).
+   `make_run` then makes the Run out of the training and what those files show.
 
 For example, a training logs every 10 steps, is killed at step 250, resumes from step 200, and crashes at step 480:
 
