@@ -204,3 +204,14 @@ def test_broken_json_is_refused_with_its_line(text):
 def test_the_output_of_a_regression_has_a_list_of_one_for_each_example():
     saved = {"labels": [4.0, 3.5], "predictions": [[4.1], [3.3]]}
     assert pairs_in(json.dumps(saved), "predictions.json") == [("4.0", "4.1"), ("3.5", "3.3")]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"), [("今天天气很好", "gbk"), ("今天天氣很好", "big5"), ("как дела", "cp1251")]
+)
+def test_predictions_in_another_windows_encoding_get_no_score(text, encoding):
+    write_state(history(loss=[2, 1]))
+    save("run/predictions.csv", f"reference,prediction\n{text},{text[1:]}\n".encode(encoding))
+    report = reportgen.diagnose("run")
+    assert report["predictions"] is None
+    assert "save it as UTF-8" in report["notices"][0]

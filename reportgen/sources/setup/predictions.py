@@ -33,6 +33,8 @@ _READABLE_SUFFIXES = (".json", ".jsonl", ".csv", ".tsv", ".txt")
 
 _MAX_EXAMPLES = 1_000_000
 _MAX_TEXT_LENGTH = 1_000_000  # Characters.
+# Western languages stay below 20%. Chinese or Russian that is misread as Windows-1252 is nearly all accents.
+_MAX_SHARE_OF_ACCENTS = 0.6
 _MAX_GROUPS = 10_000
 _MAX_GROUP_NAME_LENGTH = 200  # Characters. A longer name is cut.
 
@@ -51,6 +53,8 @@ def saved_predictions(source: Source, side_files: SideFiles, is_own: Callable[[P
                 continue
             table, notices = parse_table(text.utf_8, path, settings)
             saved = _pick_columns(table, path, settings)
+            if text.was_windows_1252:
+                _refuse_other_scripts(saved.predictions, path)
         except InputError as error:
             side_files.notices.append(f"{path.name} was not used: it {error.reason}.")
             continue
@@ -60,6 +64,14 @@ def saved_predictions(source: Source, side_files: SideFiles, is_own: Callable[[P
             notices.append(f"{path.name} was read as Windows-1252. If it is in another encoding, save it as UTF-8.")
         return replace(saved, notices=tuple(notices))
     return None
+
+
+def _refuse_other_scripts(predictions: Sequence[str], path: Path) -> None:
+    """Raise an InputError if these cannot be texts in a language of Windows-1252. Their CER would be wrong."""
+    characters = "".join(predictions).replace(" ", "")
+    accents = len(characters) - len(characters.encode("ascii", errors="ignore"))
+    if accents > _MAX_SHARE_OF_ACCENTS * len(characters):
+        raise InputError(path, "is neither UTF-8 nor Windows-1252 text", "save it as UTF-8")
 
 
 # Finding the file
