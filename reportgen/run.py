@@ -195,6 +195,27 @@ class Header:
 
 
 @dataclass(frozen=True)
+class RecordedEvaluation:
+    """One `evaluate()` or `predict()` on one dataset, as the callback saw it."""
+
+    prefix: str
+    """The start of its keys, such as `eval`, `eval_<set>` or `test`."""
+    step: int
+    """The Trainer's step at the time. After training, the weights may be those of an earlier checkpoint."""
+    when: Literal["before", "during", "after"]
+    """Its time, relative to the training."""
+    metrics: Mapping[str, float]
+    """By their logged keys, such as `test_wer`."""
+    examples: int | None = None
+    data: str | None = None
+    """A fingerprint of the dataset, or None if it has none."""
+    weights: str | None = None
+    """A stamp of the weights that were evaluated, or None if they could not be read."""
+    predictions: str | None = None
+    """The file with its predictions, by its path in the run's folder."""
+
+
+@dataclass(frozen=True)
 class Provenance:
     """What a reviewer needs to repeat a training. It names no path, host or user."""
 
@@ -208,12 +229,16 @@ class Provenance:
     parent: str | None = None
     """The model or the earlier stage that it started from."""
     versions: Mapping[str, str] | None = None
+    starting_weights: str | None = None
+    """A stamp of the weights at the start of the training's first launch."""
+    evaluations: tuple[RecordedEvaluation, ...] = ()
+    """In the order in which they were made."""
 
     def flattened(self) -> dict[str, Setting]:
-        """Return what is known, with each library's version as an entry of its own."""
+        """Return what a reader can compare, with each library's version as an entry of its own."""
         known: dict[str, Setting] = {}
         for name, value in vars(self).items():
-            if name != "versions" and value is not None:
+            if name not in ("versions", "starting_weights", "evaluations") and value is not None:
                 known[name] = value
         known.update(self.versions or {})
         return known
