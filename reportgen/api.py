@@ -1,17 +1,19 @@
 """The Python API. Each function imports what it needs when called, so that `import reportgen` is quick."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Union
 
 from reportgen.builds.options import Options, load_settings
 from reportgen.builds.outcome import BuildResult, CardResult
 from reportgen.commands.build import build_all
 from reportgen.config.loading import ConfigSource, find_gate_config
-from reportgen.config.schema import RunEntry
-from reportgen.sources.find.discovery import discover_one, requested_run
+from reportgen.config.schema import Config, RunEntry
+from reportgen.errors import ReportgenError
+from reportgen.sources.find.discovery import apply_config_defaults, discover_one, requested_run
+from reportgen.sources.source import Source
 
 if TYPE_CHECKING:
     from reportgen.run import Run
@@ -19,29 +21,46 @@ if TYPE_CHECKING:
 Input = str | os.PathLike[str]
 
 
-def load(source: Input) -> "Run":
-    """Read one run: a state file or another log, a run or checkpoint folder, or `hf://owner/model`."""
+class _TrainerState(Protocol):
+    log_history: list[dict[str, Any]]
+
+
+class _Trainer(Protocol):
+    @property
+    def state(self) -> _TrainerState: ...
+
+
+RunInput = Union[Input, _Trainer, _TrainerState, list[dict[str, Any]], "Run"]
+
+
+def load(source: RunInput) -> "Run":
+    """Read one run: a log, a run or checkpoint folder, `hf://owner/model`, a Trainer, its state or its log_history."""
     from reportgen.analysis.facts import interpret
     from reportgen.sources.assemble.reader import read_run
 
     defaults = load_settings({})
-    entry = RunEntry(path=os.fspath(source))
-    found = discover_one(entry, defaults)
+    found = _resolve(source, defaults)
+    if isinstance(found, str):
+        found = discover_one(RunEntry(path=found), defaults)
     run, _, _ = interpret(read_run(found), defaults.metrics)
     return run
 
 
-def diagnose(source: Input, *, config: ConfigSource = None) -> dict[str, Any]:
+def diagnose(source: RunInput, *, config: ConfigSource = None) -> dict[str, Any]:
     """Return what one run's report.json would hold, and write nothing."""
     from reportgen.commands.diagnose import diagnose_run
 
     settings = load_settings(config)
-    found = requested_run(os.fspath(source), None, settings)
+    found = _resolve(source, settings)
+    if isinstance(found, str):
+        found = requested_run(found, None, settings)
+    else:
+        found = apply_config_defaults(found, settings, alone=True)
     return diagnose_run(found, settings).data
 
 
 def build(
-    inputs: Input | Iterable[Input] = (),
+    inputs: RunInput | Iterable[RunInput] = (),
     output: Input | None = None,
     *,
     config: ConfigSource = None,
@@ -56,12 +75,11 @@ def build(
 ) -> BuildResult:
     """Write a report for each run, and a comparison if there are several.
 
-    `config` is a file or a mapping of settings. With no `inputs`, its `runs` are built. A run that
-    fails is listed in the result's `errors`; if every run fails, the first error is raised.
+    An input is anything that `load` takes, or a Run. `config` is a file or a mapping of settings. With no `inputs`,
+    its `runs` are built. A run that fails is listed in the result's `errors`. If every run fails, the first error is
+    raised.
     """
-    if isinstance(inputs, str | os.PathLike):
-        inputs = [inputs]
-    paths = [os.fspath(path) for path in inputs]
+    given = _split_inputs(inputs)
     if isinstance(formats, str):
         formats = formats.split(",")
     elif formats is not None:
@@ -70,9 +88,9 @@ def build(
         output = Path(output)
 
     flags = {"output": output, "formats": formats, "comparison": {"baseline": baseline}}
-    settings = load_settings(config, flags, inputs=bool(paths))
+    settings = load_settings(config, flags, inputs=bool(given))
     options = Options(jobs=jobs, executor=executor, force=force, check=check, prune=prune)
-    result = build_all(paths, name, settings, options)
+    result = build_all([_resolve(run, settings) for run in given], name, settings, options)
     if result.errors and not result.reports and not result.stale:
         raise result.errors[0]
     return result
@@ -99,8 +117,8 @@ def diff(
         limits = [max_regression]
     else:
         limits = list(max_regression or ())
-    old_path = None if old is None else os.fspath(old)
-    new_path = None if new is None else os.fspath(new)
+    old_path = None if old is None else _path(old)
+    new_path = None if new is None else _path(new)
     if config is None:
         config = find_gate_config()
     settings = load_settings(config)
@@ -146,7 +164,32 @@ def card(
         force=force,
         check=check,
     )
-    path = os.fspath(source)
+    path = _path(source)
     card_flags = {"task": task, "dataset": dataset, "dataset_config": dataset_config, "split": split}
     settings = load_settings(config, {"card": card_flags})
     return update_card(path, settings, options)
+
+
+def _split_inputs(inputs: object) -> list[object]:
+    """Return each run that `build` is given. A list of dicts is the log_history of one."""
+    if isinstance(inputs, str | bytes | Mapping) or not isinstance(inputs, Iterable):
+        return [inputs]
+    items = list(inputs)
+    if items and isinstance(items[0], dict):
+        return [items]
+    return items
+
+
+def _resolve(given: object, config: Config) -> str | Source:
+    """Return a path as text, and for any other object the Source that stands for it."""
+    if isinstance(given, str | os.PathLike):
+        return _path(given)
+    from reportgen.sources.in_memory import resolve_object
+
+    return resolve_object(given, config)
+
+
+def _path(given: object) -> str:
+    if not isinstance(given, str | os.PathLike):
+        raise ReportgenError(f"Expected a path, not {type(given).__name__}.")
+    return os.fsdecode(given)

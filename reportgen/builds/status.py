@@ -206,6 +206,7 @@ def hash_run_settings(source: Source, shared_hashes: Hashes) -> Hashes:
         options.error,
         options.in_comparison,
         source.files.notices,
+        source.given and source.given.hash,
     )
     return shared_hashes | {_RUN_SETTINGS: run_hash}
 

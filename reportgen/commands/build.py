@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from reportgen.builds.pipeline import Rendered
 
 
-def build_all(inputs: Sequence[str], name: str | None, config: Config, options: Options) -> BuildResult:
+def build_all(inputs: Sequence[str | Source], name: str | None, config: Config, options: Options) -> BuildResult:
     """Build the reports of the inputs, or with `options.check` only find out which are stale."""
     sources, not_found = requested_runs(inputs, name, config)
     is_sweep = len(sources) + len(not_found) > 1
@@ -59,7 +59,8 @@ def build_all(inputs: Sequence[str], name: str | None, config: Config, options: 
     if not jobs:  # Most likely a mistyped path, which must not cost the folder its index.
         return result
 
-    search_hash = hash_search_location(inputs, jobs, config.output)
+    typed = [path for path in inputs if isinstance(path, str)]
+    search_hash = hash_search_location(typed, jobs, config.output)
     orphans = find_orphans(jobs, retrained, search_hash, config.output)
     # An input that matched nothing may be mistyped, or on a disk or a Hub that is out of reach. Its run may still
     # exist, so the orphans are then only recorded, and neither mentioned nor removed.

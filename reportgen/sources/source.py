@@ -14,7 +14,7 @@ from reportgen.sources.hashing_reader import ParsedLog
 from reportgen.sources.weights.files import WeightsListing
 
 if TYPE_CHECKING:  # It needs numpy, which a build with nothing to do can spare.
-    from reportgen.run import SavedWeights, Setup
+    from reportgen.run import Run, SavedWeights, Setup
 
 WeightsChoice = Literal["best", "last"]
 
@@ -115,6 +115,14 @@ class Cached:
 
 
 @dataclass(frozen=True)
+class GivenRun:
+    """A run that the Python API was given as an object, so that there is nothing to read."""
+
+    run: "Run"
+    hash: str
+
+
+@dataclass(frozen=True)
 class Source:
     """A run that has been found, and not yet read."""
 
@@ -123,6 +131,7 @@ class Source:
     files: RunFiles
     options: RunOptions = field(default_factory=RunOptions)
     cached: Cached = field(default_factory=Cached)
+    given: GivenRun | None = None
 
     @property
     def paths(self) -> tuple[Path, ...]:

@@ -34,7 +34,8 @@ def restore_hidden_nans(run: Run, metrics: MetricSet, kind: TrainingKind) -> tup
 
     is_hidden = _find_hidden_nans(run, loss.logged, metrics, kind)
     restored = replace(loss.logged, values=np.where(is_hidden, np.nan, loss.logged.values))
-    hidden_steps = tuple(restored.steps[is_hidden].tolist())
+    # A run from `load` has been through this before.
+    hidden_steps = tuple(sorted({*run.hidden_nan_steps, *restored.steps[is_hidden].tolist()}))
     run = replace(run, series={**run.series, loss.name: restored}, hidden_nan_steps=hidden_steps)
 
     is_partly_nan = _find_partly_nan_rows(restored, is_hidden, metrics)

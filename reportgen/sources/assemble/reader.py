@@ -49,6 +49,8 @@ class _JoinedLogs(NamedTuple):
 
 def read_run(source: Source, file_reader: HashingReader | None = None) -> Run:
     """Return the run that the files describe. Raise an InputError if none of them is a usable log."""
+    if source.given:
+        return replace(source.given.run, name=source.name)
     file_reader = file_reader or HashingReader(dict(source.files.parsed))
     times = FileTimes(source.cached.too_old, source.cached.accepted)
     side_files = SideFiles(file_reader)

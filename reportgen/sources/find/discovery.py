@@ -31,16 +31,20 @@ _TRACKER_FILES = ("meta.yaml", "*/meta.yaml", "mlflow.db")
 
 
 def requested_runs(
-    inputs: Sequence[str],
+    inputs: Sequence[str | Source],
     name: str | None,
     config: Config,
 ) -> tuple[list[Source], list[InputError]]:
     """Return the runs of the inputs, or else of the config, and an error for each input that gave none."""
-    entries = _entries_for(inputs, config) or config.runs
-    if not entries:
+    if not inputs and not config.runs:
         raise ReportgenError("Name a run folder or a trainer_state.json, or list `runs:` in reportgen.yaml.")
 
+    typed = [path for path in inputs if isinstance(path, str)]
+    entries = _entries_for(typed, config) if inputs else config.runs
     sources, failures = discover([_override_name(entry, name) for entry in entries], config)
+    if in_memory := [source for source in inputs if isinstance(source, Source)]:
+        sources += [replace(source, name=name or source.name) for source in in_memory]
+        sources = make_names_unique([source.with_options(named_by_user=True) for source in sources])
     if name and len(sources) > 1:
         advice = "name them under `runs:` in the config"
         raise ReportgenError(f"--name needs one run, not {len(sources)}; {advice}.")
