@@ -314,6 +314,10 @@ class SavedWeights:
     """The steps of the checkpoints that have the same tensors with other values."""
     fingerprint: str = ""
     """A hash that is equal for equal weights."""
+    has_stamps: tuple[str, ...] = ()
+    """The stamps in the callback's record that these weights have."""
+    lacks_stamps: tuple[str, ...] = ()
+    """The stamps in the record that they provably lack. The files cannot tell for a stamp in neither field."""
 
 
 def check_id_of_defect(defect: Defect) -> str:
