@@ -9,6 +9,7 @@ The Trainer's output folder looks like this:
     model.safetensors             The weights.
     checkpoint-500/               A state, side files and weights, as they were at step 500.
     runs/Jan05_12-30-00_host/     The folder of one launch, with its event files.
+    _predictions/test.jsonl       The predictions that the callback saved, a file for each eval set.
 """
 
 import re
@@ -23,6 +24,7 @@ MODEL_CONFIG = "config.json"
 ADAPTER_CONFIG = "adapter_config.json"
 CARD = "README.md"
 RECORD = "training_record.json"
+PREDICTIONS_FOLDER = "_predictions"  # The Trainer does not push what begins with `_`.
 RESULTS_SUFFIX = "_results.json"
 _SETUP_FILES = (ARGUMENTS, MODEL_CONFIG, ADAPTER_CONFIG, CARD, RECORD)
 
@@ -74,6 +76,19 @@ def is_weights(file_name: str) -> bool:
 def is_predictions(file_name: str) -> bool:
     """Return whether a file has one of the usual names of saved predictions."""
     return _PREDICTIONS.fullmatch(file_name) is not None and not file_name.endswith(RESULTS_SUFFIX)
+
+
+def is_recorded_predictions(name: str) -> bool:
+    """Return whether a file is one of the callback's predictions, given its name within the run."""
+    return name.startswith(f"{PREDICTIONS_FOLDER}/")
+
+
+def recorded_predictions_in(run_folder: Path) -> list[Path]:
+    """Return the files of predictions that the callback saved. A link may lead out of the run, and is left out."""
+    folder = run_folder / PREDICTIONS_FOLDER
+    if folder.is_symlink():
+        return []
+    return sorted(path for path in folder.glob("*.jsonl") if path.is_file() and not path.is_symlink())
 
 
 def is_side_file(file_name: str) -> bool:
@@ -151,7 +166,7 @@ def name_within_run(path: Path) -> str:
     is_keras_log = is_events(path.name) and parent in KERAS_FOLDERS
     # If a folder such as `logs` holds a state or a side file, it is the output folder itself.
     is_in_log_folder = parent in LOG_FOLDERS and not is_side_file(name) and name != STATE
-    if is_keras_log or is_in_log_folder or is_checkpoint(parent):
+    if is_keras_log or is_in_log_folder or is_checkpoint(parent) or parent == PREDICTIONS_FOLDER:
         return f"{parent}/{name}"
     return name
 

@@ -25,6 +25,7 @@ from reportgen.sources.file_names import (
     HPARAMS_FOLDER,
     KERAS_FOLDERS,
     LOG_FOLDERS,
+    PREDICTIONS_FOLDER,
     STATE,
     checkpoint_step,
     error_stream_of,
@@ -294,7 +295,7 @@ def subfolders(folder: Path) -> list[Path]:
         return []
     children = []
     for path in folder.iterdir():
-        if path.name.startswith(".") or HPARAMS_FOLDER.fullmatch(path.name):
+        if path.name.startswith(".") or path.name == PREDICTIONS_FOLDER or HPARAMS_FOLDER.fullmatch(path.name):
             continue
         if path.is_dir() and os.access(path, os.R_OK):
             children.append(path)

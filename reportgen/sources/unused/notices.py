@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from reportgen.errors import InputError, NoTraining
-from reportgen.sources.file_names import is_checkpoint, is_predictions, name_within_run
+from reportgen.sources.file_names import is_checkpoint, is_predictions, is_recorded_predictions, name_within_run
 from reportgen.sources.formats.kinds import kind_under_any_name
 from reportgen.sources.hashing_reader import HashingReader, hash_on_disk
 from reportgen.sources.source import Source
@@ -97,7 +97,7 @@ def _own_unused_files(source: Source, file_reader: HashingReader, reasons: Mappi
         absolute_path = Path(os.path.abspath(path))  # noqa: PTH100 - links are not followed
         if name in reasons:
             unused[absolute_path] = reasons[name]
-        elif name in file_reader.hashes or name in file_reader.used:
+        elif name in file_reader.hashes or name in file_reader.used or is_recorded_predictions(name):
             continue
         elif is_predictions(path.name) and not is_checkpoint(path.parent.name):
             unused[absolute_path] = _OTHER_PREDICTIONS

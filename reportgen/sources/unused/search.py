@@ -14,7 +14,14 @@ from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
-from reportgen.sources.file_names import HPARAMS_FOLDER, MANIFEST, STATE, error_stream_of, is_checkpoint
+from reportgen.sources.file_names import (
+    HPARAMS_FOLDER,
+    MANIFEST,
+    PREDICTIONS_FOLDER,
+    STATE,
+    error_stream_of,
+    is_checkpoint,
+)
 from reportgen.sources.formats.kinds import kind_of_file
 from reportgen.sources.source import RunFiles
 from reportgen.sources.unused import signs
@@ -220,6 +227,8 @@ def _sort_entries(entries: list[os.DirEntry[str]]) -> tuple[list[Path], list[Pat
 
 
 def _is_foreign_folder(name: str) -> bool:
+    if name == PREDICTIONS_FOLDER:  # The callback saves a file for each eval set, and a report needs only one.
+        return True
     return name.startswith(".") or name in _FOREIGN_FOLDERS or HPARAMS_FOLDER.fullmatch(name) is not None
 
 
