@@ -289,6 +289,8 @@ class SavedPredictions:
     groups: Mapping[str, Sequence[str]]
     """The columns that the user wants the score broken down by."""
     notices: tuple[str, ...]
+    times_scored: Sequence[int] = ()
+    """How often the logged score counted each example, if that was more than once for any."""
 
 
 @dataclass(frozen=True)
@@ -443,6 +445,8 @@ class Run:
     predictions: SavedPredictions | None = None
     remembered_predictions: str = ""
     """What an earlier build made of predictions that are not here, packed as text."""
+    recorded_predictions: tuple[SavedPredictions, ...] = ()
+    """The callback's files. The analysis chooses between them and `predictions`, which is the user's own file."""
     saved_weights: SavedWeights | None = None
     hidden_nan_steps: tuple[int, ...] = ()
     """The steps at which a logged loss of 0.0 was read as NaN."""

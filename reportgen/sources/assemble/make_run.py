@@ -26,6 +26,7 @@ class SideFacts:
     """Those about how the run was found, which come first."""
     notices: tuple[str, ...]
     inputs: Inputs
+    recorded_predictions: tuple[SavedPredictions, ...] = ()
 
 
 def make_run(name: str, training: Training, side: SideFacts) -> Run:
@@ -55,6 +56,7 @@ def make_run(name: str, training: Training, side: SideFacts) -> Run:
         setup=public.setup,
         predictions=side.predictions,
         remembered_predictions=side.remembered_predictions,
+        recorded_predictions=side.recorded_predictions,
         saved_weights=side.saved_weights,
         printed_progress=ending.printed_progress,
         end_sign=ending.sign,
