@@ -12,11 +12,11 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from reportgen.errors import InputError
 from reportgen.run import SavedWeights
 from reportgen.sources.training import Training
-from reportgen.sources.weights.files import WeightFile, WeightFiles, WeightsListing, weight_files
-from reportgen.sources.weights.model import Model, inspect_model
+from reportgen.sources.weights.files import WeightFile, WeightFiles, WeightsListing
+from reportgen.sources.weights.model import Model, inspect_folder, inspect_model
+from reportgen.sources.weights.stamp_check import sort_stamps
 from reportgen.wording import printable, shortened
 
 _MAX_CHECKPOINTS = 8  # Each costs as much time and memory as the root.
@@ -57,9 +57,11 @@ def saved_weights(
             cast_steps.append(step)
         elif relation == "different" and step in usable_steps:
             different_steps.append(step)
+    has_stamps, lacks_stamps = sort_stamps(root, _recorded_stamps(training))
     # A schedule-free optimiser evaluates and finally saves averaged weights, which its checkpoints may not hold.
     if str(training.setup.hyperparameters.get("optim")).startswith("schedule_free"):
         different_steps = []
+        lacks_stamps = ()
     matching_steps = equal_steps or cast_steps
 
     defect = root.defect
@@ -85,7 +87,17 @@ def saved_weights(
         is_cast=bool(cast_steps) and not equal_steps,
         differs=tuple(different_steps),
         fingerprint=root.fingerprint(),
+        has_stamps=has_stamps,
+        lacks_stamps=lacks_stamps,
     )
+
+
+def _recorded_stamps(training: Training) -> list[str]:
+    provenance = training.setup.provenance
+    if provenance is None:
+        return []
+    stamps = [provenance.starting_weights, *(evaluation.weights for evaluation in provenance.evaluations)]
+    return [stamp for stamp in stamps if stamp]
 
 
 def _inspect_checkpoints(
@@ -96,27 +108,16 @@ def _inspect_checkpoints(
     oldest_to_best = sorted(folders, key=lambda step: (step == best_step, step))
     checkpoints = {}
     for step in sorted(oldest_to_best[-_MAX_CHECKPOINTS:]):
-        model = _inspect_folder(folders[step], listing)
+        model = inspect_folder(folders[step], listing)
         if model is not None:
             checkpoints[step] = model
     return checkpoints
 
 
-def _inspect_folder(folder: Path, listing: WeightsListing | None) -> Model | None:
-    """Return the weights in a folder, or None if it has none that can be read."""
-    try:
-        files = weight_files(folder, listing)
-        if files is None:
-            return None
-        return inspect_model(files)
-    except (InputError, OSError):  # The Trainer may be deleting this checkpoint at the moment.
-        return None
-
-
 def _matches_any_folder(root: Model, folders: Collection[Path], listing: WeightsListing | None) -> bool:
     """Return whether the root has the weights in one of these folders, or a cast of them."""
     for folder in sorted(folders)[-_MAX_CHECKPOINTS:]:
-        model = _inspect_folder(folder, listing)
+        model = inspect_folder(folder, listing)
         if model is not None and _compare_models(root, model) in ("equal", "cast"):
             return True
     return False

@@ -13,12 +13,14 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from reportgen.errors import InputError
 from reportgen.run import Defect
-from reportgen.sources.weights.files import WeightFiles
+from reportgen.sources.weights.files import WeightFiles, WeightsListing, weight_files
 from reportgen.sources.weights.tensors import (
     Member,
     Tensor,
@@ -145,6 +147,17 @@ def inspect_model(files: WeightFiles) -> Model:
         model.samples = read_samples(model.tensors)
     model.defect, model.culprit = _find_defect(model)
     return model
+
+
+def inspect_folder(folder: Path, listing: WeightsListing | None) -> Model | None:
+    """Return the weights in a folder, or None if it has none that can be read."""
+    try:
+        files = weight_files(folder, listing)
+        if files is None:
+            return None
+        return inspect_model(files)
+    except (InputError, OSError):  # The Trainer may be deleting this checkpoint at the moment.
+        return None
 
 
 def _read_listings(files: WeightFiles) -> Model:

@@ -44,6 +44,7 @@ _PIECES_PER_TENSOR = 4
 
 # How numpy reads each kind of float. It has no bfloat16, which is the upper half of a float32.
 _NUMPY_DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2"}
+FLOAT_DTYPES = frozenset(_NUMPY_DTYPES)
 
 _HeaderNumber = Annotated[int, Field(ge=0, lt=MAX_COUNT)]
 
