@@ -55,6 +55,7 @@ Defect = Literal[
     "mixed",
     "earlier-training",
     "not-the-checkpoint",
+    "not-the-evaluated",
 ]
 
 Setting = str | int | float | bool
@@ -145,17 +146,40 @@ class Series:
 
 
 @dataclass(frozen=True)
+class RecordedEvaluation:
+    """One `evaluate()` or `predict()` on one dataset, as the callback saw it."""
+
+    prefix: str
+    """The start of its keys, such as `eval`, `eval_<set>` or `test`."""
+    step: int
+    """The Trainer's step at the time. After training, the weights may be those of an earlier checkpoint."""
+    when: Literal["before", "during", "after"]
+    """Its time, relative to the training."""
+    metrics: Mapping[str, float]
+    """By their logged keys, such as `test_wer`."""
+    examples: int | None = None
+    data: str | None = None
+    """A fingerprint of the dataset, or None if it has none."""
+    weights: str | None = None
+    """A stamp of the weights that were evaluated, or None if they could not be read."""
+    predictions: str | None = None
+    """The file with its predictions, by its path in the run's folder."""
+
+
+@dataclass(frozen=True)
 class Final:
     """Values that belong to no step of a curve, such as those of an evaluation after training."""
 
     source: str
-    """`summary`, `after-summary`, `no-step`, `earlier-summary`, or the name of a results file."""
+    """`summary`, `after-summary`, `no-step`, `earlier-summary`, or the name of a results file or of the record."""
     values: Mapping[str, float]
     prefixes: Mapping[str, str]
     """The prefix of each key that belongs to an evaluation, such as `test` for `test_wer`."""
     epoch: float | None = None
     is_older_than_training: bool = False
     """Whether the time of its file is before the training. The contents of the file cannot show this."""
+    recorded: Mapping[str, RecordedEvaluation] = field(default_factory=dict)
+    """The callback's record of each evaluation among the values, by its prefix."""
 
 
 @dataclass(frozen=True)
@@ -192,27 +216,6 @@ class Header:
     tokens: int | None = None
     patience: int | None = None
     best: RecordedBest | None = None
-
-
-@dataclass(frozen=True)
-class RecordedEvaluation:
-    """One `evaluate()` or `predict()` on one dataset, as the callback saw it."""
-
-    prefix: str
-    """The start of its keys, such as `eval`, `eval_<set>` or `test`."""
-    step: int
-    """The Trainer's step at the time. After training, the weights may be those of an earlier checkpoint."""
-    when: Literal["before", "during", "after"]
-    """Its time, relative to the training."""
-    metrics: Mapping[str, float]
-    """By their logged keys, such as `test_wer`."""
-    examples: int | None = None
-    data: str | None = None
-    """A fingerprint of the dataset, or None if it has none."""
-    weights: str | None = None
-    """A stamp of the weights that were evaluated, or None if they could not be read."""
-    predictions: str | None = None
-    """The file with its predictions, by its path in the run's folder."""
 
 
 @dataclass(frozen=True)
@@ -324,7 +327,7 @@ class SavedWeights:
 
 def check_id_of_defect(defect: Defect) -> str:
     """Return the id of the check that reports a defect."""
-    if defect in ("mixed", "earlier-training", "not-the-checkpoint"):
+    if defect in ("mixed", "earlier-training", "not-the-checkpoint", "not-the-evaluated"):
         return "other-weights"
     return "broken-weights"
 
@@ -439,6 +442,8 @@ class Run:
     final: tuple[Final, ...] = ()
     foreign_results: tuple[Final, ...] = ()
     """The results files that were left out, because they seem to be those of another training."""
+    recorded_rows: Mapping[tuple[str, int], RecordedEvaluation] = field(default_factory=dict)
+    """The callback's record of each evaluation on the curves, by its prefix and step."""
     eval_sizes: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     """The smallest and the largest possible number of examples in each eval set, by its prefix."""
     setup: Setup = Setup()
@@ -476,6 +481,13 @@ class Run:
     def has_ended(self) -> bool:
         """Return whether training ended normally, either as planned or by early stopping."""
         return self.status in ENDED
+
+    def recorded(self, when: Literal["before", "during", "after"]) -> list[RecordedEvaluation]:
+        """Return the evaluations that the callback recorded at this time, in the order in which they were made."""
+        if when == "during":  # The record may also have those of a launch that a resume has replaced.
+            return list(self.recorded_rows.values())
+        provenance = self.setup.provenance or Provenance()
+        return [evaluation for evaluation in provenance.evaluations if evaluation.when == when]
 
     def at(self, *steps: int | None) -> str:
         """Write places in the log by what it counts, such as "step 500" or "epochs 2 and 5"."""

@@ -27,6 +27,7 @@ from reportgen.analysis.metrics.eval_sets import VALIDATION
 from reportgen.analysis.metrics.hidden_nan import restore_hidden_nans
 from reportgen.analysis.metrics.metric import Metric, MetricSet
 from reportgen.analysis.metrics.scales import KnownFractions, assign_scales, unknown_scale_notices
+from reportgen.analysis.metrics.ties import drop_tied_accuracies
 from reportgen.analysis.predictions.scored import Scored
 from reportgen.analysis.predictions.scoring import find_reproduced_score, prediction_notices, score_predictions
 from reportgen.analysis.result.after_training import (
@@ -41,18 +42,26 @@ from reportgen.analysis.result.after_training import (
 from reportgen.analysis.result.result import PickMain, Result, Scorer, find_result, main_metrics
 from reportgen.analysis.result.score import Score
 from reportgen.analysis.result.selection import Selection, find_selection, promote_selecting_metric, steps_repeated
+from reportgen.analysis.result.stamps import Relation, find_stamps, unevaluated_weights_notices
 from reportgen.analysis.result.support import Support, find_support
 from reportgen.analysis.result.weights import Weights, WeightsEvidence, find_weights
 from reportgen.analysis.schedule import Schedule, find_schedule
 from reportgen.analysis.summary import Audit, BatchSize, audit_summary, effective_batch_size
 from reportgen.config.schema import Bounds, Config, Metrics, TrainingKind
-from reportgen.run import UNFINISHED, Run, Series, check_id_of_defect
+from reportgen.run import UNFINISHED, Provenance, RecordedEvaluation, Run, Series, check_id_of_defect
+from reportgen.sources.assemble.recorded import evaluations_of_starting_weights, final_of
 from reportgen.sources.source import WeightsChoice
 from reportgen.sources.values import MAX_COUNT
 from reportgen.wording import capitalised, listing, shortened
 
 # A score with one of these doubts may be of earlier weights, and so may the predictions that reproduce it.
-_DOUBTS_ABOUT_AGE = ("older-than-training", "before-resume")
+_DOUBTS_ABOUT_AGE = (
+    "older-than-training",
+    "before-resume",
+    "before-training",
+    "other-evaluated-weights",
+    "not-recorded",
+)
 # A notice shortens a name from the config to this many characters.
 _LONGEST_NAME_IN_A_NOTICE = 60
 
@@ -153,6 +162,8 @@ class _DescribedRun(NamedTuple):
     kind: TrainingKind
     metrics: MetricSet
     finals: DescribedFinals
+    at_start: DescribedFinals
+    """The recorded evaluations of the weights from which the training began."""
     predictions: Scored | None
 
 
@@ -178,7 +189,7 @@ def analyse(
     if run.crash and not config.quote_errors:
         run = replace(run, crash=replace(run.crash, quotation=""))
 
-    run, kind, metrics, finals, predictions = _describe_run(run, config)
+    run, kind, metrics, finals, at_start, predictions = _describe_run(run, config)
 
     final_scores = scores_after_training(finals)
     after = split_by_trust(final_scores, run, metrics)
@@ -186,18 +197,15 @@ def analyse(
     pick_main = _make_headline_picker(kind, selection, predictions, config.metrics)
     main = pick_main(metrics.values())
 
-    evidence = _gather_weights_evidence(metrics, main, selection, after.trusted)
+    evidence = _gather_weights_evidence(run, metrics, main, selection, after.trusted)
     weights = find_weights(run, evidence, requested_weights)
     weights = _ignore_disabled_defect(weights, config)
 
     audit = _audit(run, metrics, config)
-    if not _were_in_memory_after_training(weights, run, evidence):
-        after = AfterTraining()
-    elif resume := _last_resume(run, audit, weights):
-        # The final scores are sorted again, because the rule about a resume needs the step of the weights.
-        after = split_by_trust(final_scores, run, metrics, resume)
+    # The final scores are sorted again, because the rules about stamps and resumes need the step of the weights.
+    after = _scores_of_weights_after_training(final_scores, weights, run, metrics, evidence, audit)
     result = find_result(Scorer(run, weights), metrics, after, pick_main)
-    run = _add_notices(run, _set_aside_notices(result))
+    run = _add_notices(run, [*unevaluated_weights_notices(run, evidence.stamps), *_set_aside_notices(result)])
 
     run, predictions, match = _match_predictions(run, predictions, result, _all_metrics(metrics, finals))
 
@@ -208,7 +216,7 @@ def analyse(
         metrics=metrics,
         main=main,
         result=result,
-        support=find_support(run, result, metrics, selection, pick_main),
+        support=find_support(run, result, metrics, at_start, selection, pick_main),
         predictions=predictions,
         match=match,
         final=finals,
@@ -235,6 +243,8 @@ def interpret(run: Run, settings: Metrics) -> tuple[Run, MetricSet, TrainingKind
     if kind == "reinforcement":
         metrics = clear_loss_directions(metrics)
     run, metrics = restore_hidden_nans(run, metrics, kind)
+    if kind == "preference":
+        metrics = drop_tied_accuracies(metrics)
     return run, metrics, kind
 
 
@@ -263,7 +273,10 @@ def _describe_run(run: Run, config: Config) -> _DescribedRun:
 
     # The predictions are scored first, because their scores are evidence for the scales.
     predictions = score_predictions(run, _all_metrics(metrics, finals), config.predictions)
-    metrics, finals = _assign_all_scales(run, metrics, finals, predictions, config.metrics)
+    starting_evaluations = evaluations_of_starting_weights(run.setup.provenance or Provenance())
+    at_start = describe_finals([final_of(evaluation) for evaluation in starting_evaluations], metrics, config.metrics)
+    metrics, scaled = _assign_all_scales(run, metrics, finals + at_start, predictions, config.metrics)
+    finals, at_start = scaled[: len(finals)], scaled[len(finals) :]
 
     all_metrics = _all_metrics(metrics, finals)
     notices = [
@@ -271,7 +284,7 @@ def _describe_run(run: Run, config: Config) -> _DescribedRun:
         *prediction_notices(predictions, run),
         *_missing_headline_notices(all_metrics, config.metrics),
     ]
-    return _DescribedRun(_add_notices(run, notices), kind, metrics, finals, predictions)
+    return _DescribedRun(_add_notices(run, notices), kind, metrics, finals, at_start, predictions)
 
 
 def _all_metrics(curves: MetricSet, finals: DescribedFinals) -> list[Metric]:
@@ -331,12 +344,14 @@ def _make_headline_picker(
 
 
 def _gather_weights_evidence(
-    metrics: MetricSet, main: list[Metric], selection: Selection | None, trusted: list[FinalValue]
+    run: Run, metrics: MetricSet, main: list[Metric], selection: Selection | None, trusted: list[FinalValue]
 ) -> WeightsEvidence:
     eval_losses = [metric for metric in metrics.in_role("eval-loss") if metric.is_score]
+    stamps = find_stamps(run)
     return WeightsEvidence(
         selection=selection,
-        repeated_steps=steps_repeated(metrics, trusted),
+        stamps=stamps,
+        repeated_steps=stamps.steps_in_memory(run.global_step) or steps_repeated(metrics, trusted),
         likely_selecting_metrics=[*eval_losses, *main],
     )
 
@@ -356,13 +371,28 @@ def _audit(run: Run, metrics: MetricSet, config: Config) -> Audit:
     return audit_summary(run, None, tolerance)
 
 
+def _scores_of_weights_after_training(
+    values: list[FinalValue], weights: Weights, run: Run, curves: MetricSet, evidence: WeightsEvidence, audit: Audit
+) -> AfterTraining:
+    """Sort the scores from after training by whether they can be trusted as those of these weights."""
+
+    def relate_weights(evaluation: RecordedEvaluation) -> Relation:
+        return evidence.stamps.relation(evaluation, weights.step, are_saved=weights.is_recorded)
+
+    if not _were_in_memory_after_training(weights, run, evidence):
+        # Only a stamp can still show whose scores they are.
+        values = [value for value in values if value.recorded and relate_weights(value.recorded) != "unknown"]
+    return split_by_trust(values, run, curves, _last_resume(run, audit, weights), relate_weights)
+
+
 def _were_in_memory_after_training(weights: Weights, run: Run, evidence: WeightsEvidence) -> bool:
     """Return whether an evaluation after training measured these weights, and not others."""
     if run.status in UNFINISHED:
         return False
     # The log says what was in memory. The saved files are asked only if the log leaves that open.
     run_without_files = replace(run, saved_weights=None)
-    in_memory = find_weights(run_without_files, evidence, requested=None)
+    evidence_without_files = replace(evidence, stamps=find_stamps(run_without_files))
+    in_memory = find_weights(run_without_files, evidence_without_files, requested=None)
     if in_memory.is_assumed:
         in_memory = find_weights(run, evidence, requested=None)
     return weights.step == in_memory.step

@@ -21,7 +21,7 @@ from reportgen.analysis.metrics.labels import Label
 from reportgen.analysis.metrics.metric import Direction, Metric, Scale
 from reportgen.analysis.packing import pack, unpack
 from reportgen.analysis.predictions.paired import PerExample
-from reportgen.analysis.result.eval_data import find_eval_data
+from reportgen.analysis.result.eval_data import eval_data_at
 from reportgen.analysis.result.score import Doubt, EvalData, Score, ScoredModel
 from reportgen.analysis.smoothing import (
     MIN_SMOOTHED,
@@ -369,8 +369,10 @@ def _smooth(series: Series, role: Role) -> Floats:
 
 def _printable_data(metric: Metric, score: Score | None, run: Run) -> EvalData:
     """Return the data that a metric was measured on, with names that are safe to show."""
-    size = score.data.size if score else None
-    data = find_eval_data(metric, run, size)
+    if score and score.data.split != "training":
+        data = score.data
+    else:
+        data = eval_data_at(metric, run, int(metric.series.steps[-1]))
     data = replace(data, name=printable(data.name))
     if data.dataset:
         data = replace(data, dataset=printable(data.dataset))

@@ -1,7 +1,8 @@
 """Decides which runs can be ranked against each other.
 
-A log names no dataset, so this rests on other evidence: the eval metrics that were logged, the sizes of the eval sets,
-the model, and the length of an epoch. A run's *plan* is its model, its planned number of steps and its steps per epoch.
+The fingerprints that the callback records of the eval sets decide this. A log alone names no dataset, so without them
+it rests on other evidence: the eval metrics that were logged, the sizes of the eval sets, the model, and the length of
+an epoch. A run's *plan* is its model, its planned number of steps and its steps per epoch.
 
 A task is a list of runs. A new run is held against the task's first run, unless a function says otherwise.
 """
@@ -12,7 +13,7 @@ from collections.abc import Sequence
 
 from reportgen.analysis.comparison.digest import Digest, Track
 from reportgen.analysis.comparison.seeds import differ_only_in_seed, seed_key
-from reportgen.analysis.result.score import ScoredModel, why_not_comparable
+from reportgen.analysis.result.score import ScoredModel, is_same_data, why_not_comparable
 from reportgen.run import UNFINISHED
 from reportgen.sources.assemble.eval_size import overlap
 
@@ -79,8 +80,11 @@ def _can_share_a_scale(run: Digest, first: Digest) -> bool:
 def _fits_by_evidence(run: Digest, task: Sequence[Digest]) -> bool:
     """Return whether the logs show that a run belongs to a task."""
     first = task[0]
-    if any(_are_known_to_be_incomparable(run, other, first.main) for other in _worth_comparing(run, task)):
+    others = _worth_comparing(run, task)
+    if any(_are_known_to_be_incomparable(run, other, first.main) for other in others):
         return False
+    if any(_have_the_same_eval_data(run, other, first.main) for other in others):
+        return _same_measure(run, first)
     if not first.scored:
         has_same_headline = run.main is not None and run.main == first.main
         return has_same_headline and _same_training(run, first)
@@ -132,6 +136,12 @@ def _are_known_to_be_incomparable(run: Digest, other: Digest, main: str | None) 
     if main is None or _headline_tracks(main, run, other) is None:
         return False
     return why_not_comparable(other.scores[main], run.scores[main]) is not None
+
+
+def _have_the_same_eval_data(run: Digest, other: Digest, main: str | None) -> bool:
+    """Return whether the fingerprints prove that two runs measured a headline metric on the same data."""
+    tracks = _headline_tracks(main, run, other)
+    return tracks is not None and is_same_data(tracks[0].data, tracks[1].data)
 
 
 def _same_training(run: Digest, other: Digest) -> bool:

@@ -18,7 +18,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
 
 from reportgen.analysis.intervals import Interval
 from reportgen.analysis.metrics.describe import describe
@@ -137,6 +137,14 @@ class StoredReport(BaseModel):
     model: dict[str, Setting] = {}
     hyperparameters: dict[str, Setting] = {}
     provenance: Provenance | None = None
+
+    @field_validator("provenance", mode="before")
+    @classmethod
+    def _drop_evaluations(cls, provenance: object) -> object:
+        """A report has only a part of each recorded evaluation. A diff finds the fingerprints in `result.sets`."""
+        if isinstance(provenance, dict):
+            return {name: value for name, value in provenance.items() if name != "evaluations"}
+        return provenance
 
 
 @dataclass(frozen=True)

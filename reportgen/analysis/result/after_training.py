@@ -2,24 +2,33 @@
 
 The name of a score proves little. Scripts save a test set as `eval_results.json`, predict the validation set again as
 `test_results.json`, and leave the files of an earlier launch behind. So each evaluation is compared with the curves
-and with the other evaluations. `_find_doubt` has the rules.
+and with the other evaluations. `_find_doubt` has the rules. Where the callback has recorded an evaluation, its record
+decides instead, in `recorded_doubts.py`.
 """
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
 
 from reportgen.analysis.metrics.describe import describe_final
 from reportgen.analysis.metrics.metric import Metric, MetricSet
-from reportgen.analysis.result.eval_data import eval_size_at, find_eval_data
+from reportgen.analysis.result.eval_data import eval_data_at, eval_size_at, find_eval_data
+from reportgen.analysis.result.recorded_doubts import (
+    doubt_about_data,
+    doubt_about_weights,
+    is_known_to_be_no_validation,
+    usual_evaluation,
+)
 from reportgen.analysis.result.score import Doubt, EvalData, Score
+from reportgen.analysis.result.stamps import Relation
 from reportgen.config.schema import Metrics
-from reportgen.run import ALL_RESULTS, Final, Run
+from reportgen.run import ALL_RESULTS, Final, RecordedEvaluation, Run
 from reportgen.sources.assemble.eval_size import Size, overlap, size_in_row
-from reportgen.sources.file_names import RESULTS_SUFFIX
+from reportgen.sources.data_fingerprint import compare_data
+from reportgen.sources.file_names import RECORD, RESULTS_SUFFIX
 
 # A log whose rows all lack a step may have a million sets of final values, which no page could show.
 # This many are kept from each end.
@@ -46,8 +55,15 @@ class FinalValue(NamedTuple):
         return self.final.source
 
     @property
+    def recorded(self) -> RecordedEvaluation | None:
+        """Return the callback's record of this value's evaluation, or None."""
+        return self.final.recorded.get(self.metric.series.prefix or "")
+
+    @property
     def size(self) -> Size | None:
-        """Return the size of the set, as this evaluation's own speed shows it."""
+        """Return the size of the set, as the record or else this evaluation's own speed shows it."""
+        if self.recorded and self.recorded.examples:
+            return self.recorded.examples, self.recorded.examples
         return size_in_row(self.final.values, self.metric.series.prefix)
 
     @property
@@ -80,6 +96,10 @@ class Resume:
     kept_step: int
 
 
+RelateWeights = Callable[[RecordedEvaluation], Relation]
+"""A function that tells whether a recorded evaluation measured the weights of the result."""
+
+
 def describe_finals(finals: Sequence[Final], curves: MetricSet, settings: Metrics) -> DescribedFinals:
     """Return each set of final values together with the meaning of its values."""
     if len(finals) > 2 * MOST_LISTED:
@@ -108,17 +128,22 @@ def scores_after_training(finals: DescribedFinals) -> list[FinalValue]:
 
 
 def split_by_trust(
-    values: Sequence[FinalValue], run: Run, curves: MetricSet, resume: Resume | None = None
+    values: Sequence[FinalValue],
+    run: Run,
+    curves: MetricSet,
+    resume: Resume | None = None,
+    relate_weights: RelateWeights = lambda _: "unknown",
 ) -> AfterTraining:
     """Sort scores from after training into the trusted ones and those in doubt."""
-    evaluations = _group_by_evaluation(values)
+    evaluations = _latest_recorded_first(_group_by_evaluation(values), run)
     after = AfterTraining()
     trusted_names: set[str] = set()
     # A results file repeats the row that the log has, and the repeat is not listed.
     seen: set[tuple[str, float]] = set()
 
     for evaluation in evaluations:
-        doubt = _find_doubt(evaluation, evaluations, run, curves, resume)
+        doubt = _find_recorded_doubt(evaluation[0], run, relate_weights)
+        doubt = doubt or _find_doubt(evaluation, evaluations, run, curves, resume)
         for final_value in evaluation:
             metric = final_value.metric
             if doubt is None:
@@ -126,7 +151,7 @@ def split_by_trust(
                     trusted_names.add(metric.name)
                     after.trusted.append(final_value)
             elif (metric.name, final_value.value) not in seen:
-                data = find_eval_data(metric, run, final_value.size)
+                data = find_eval_data(metric, run, final_value.size, final_value.recorded)
                 after.set_aside.append(Score(metric, final_value.value, None, data=data, doubts=(doubt,)))
             seen.add((metric.name, final_value.value))
     return after
@@ -141,6 +166,30 @@ def _group_by_evaluation(values: Sequence[FinalValue]) -> list[_Evaluation]:
     return list(groups.values())
 
 
+def _latest_recorded_first(evaluations: list[_Evaluation], run: Run) -> list[_Evaluation]:
+    """Return the evaluations in the order in which they count. Those that were not recorded keep their order."""
+    place_by_id = {id(recorded): place for place, recorded in enumerate(run.recorded("after"))}
+
+    def precedence(evaluation: _Evaluation) -> tuple[int, bool]:
+        first = evaluation[0]
+        return -place_by_id.get(id(first.recorded), -1), first.source != RECORD  # A copy may be rounded.
+
+    return sorted(evaluations, key=precedence)
+
+
+def _find_recorded_doubt(value: FinalValue, run: Run, relate_weights: RelateWeights) -> Doubt | None:
+    """Return the reason that the callback's record gives not to rely on a value's evaluation, or None."""
+    source = value.source
+    if recorded := value.recorded:
+        doubt = doubt_about_weights(recorded, relate_weights(recorded), run, source)
+        return doubt or doubt_about_data(recorded, run, source)
+
+    is_superseded = any(other.prefix == value.metric.series.prefix for other in run.recorded("after"))
+    if is_superseded and source.endswith(RESULTS_SUFFIX):
+        return Doubt("not-recorded", f"{source} has other scores than the callback recorded, and is not used", source)
+    return None
+
+
 def _find_doubt(
     evaluation: _Evaluation, evaluations: list[_Evaluation], run: Run, curves: MetricSet, resume: Resume | None
 ) -> Doubt | None:
@@ -149,27 +198,37 @@ def _find_doubt(
     source = first.source
     is_results_file = source.endswith(RESULTS_SUFFIX)
     where = source if is_results_file else "the evaluation after training"
+    recorded = first.recorded
 
-    if first.final.is_older_than_training:
+    if first.final.is_older_than_training and not recorded:
         message = f"{where} is older than this training, and may be of an earlier one"
         return Doubt("older-than-training", message, source)
 
     curve_data = _data_during_training(first.metric, run, curves)
-    if curve_data and _sizes_differ(first.size, curve_data.size):
-        data = find_eval_data(first.metric, run, first.size)
+    if curve_data and _sizes_differ(first.size, curve_data.size) and not _has_usual_data(recorded, run):
+        data = find_eval_data(first.metric, run, first.size, recorded)
         sizes = f"it has {data.size_in_words}, and the {curve_data.split} set has {curve_data.size_in_words}"
         return Doubt("other-set", f"{where} is of another set: {sizes}", source)
 
-    if first.metric.is_on_test_set and _repeats_validation(evaluation, evaluations, run, curves):
+    may_be_validation = not (recorded and is_known_to_be_no_validation(recorded, run))
+    if first.metric.is_on_test_set and may_be_validation and _repeats_validation(evaluation, evaluations, run, curves):
         message = f"the test scores in {where} repeat the validation scores, so they are of the validation set"
         return Doubt("validation-set", message, source)
 
     # Only a results file without an epoch does not show when it was written.
-    is_undated = is_results_file and first.final.epoch is None
+    is_undated = is_results_file and first.final.epoch is None and not recorded
     if resume and is_undated and _fits_earlier_launch(evaluation, curves, resume):
         message = f"{where} fits the weights from before the resume at {run.at(resume.step)} better than the final ones"
         return Doubt("before-resume", message, source)
     return None
+
+
+def _has_usual_data(recorded: RecordedEvaluation | None, run: Run) -> bool:
+    """Return whether the fingerprints show that an evaluation is of the set that its prefix stands for."""
+    if recorded is None:
+        return False
+    usual = usual_evaluation(recorded.prefix, run)
+    return usual is not None and usual is not recorded and compare_data(recorded.data, usual.data) == "same"
 
 
 def _data_during_training(metric: Metric, run: Run, curves: MetricSet) -> EvalData | None:
@@ -177,8 +236,7 @@ def _data_during_training(metric: Metric, run: Run, curves: MetricSet) -> EvalDa
     curve = curves.get(metric.name) or _first_curve_of_prefix(metric.series.prefix, curves)
     if curve is None:
         return None
-    last_step = int(curve.series.steps[-1])
-    return find_eval_data(curve, run, eval_size_at(curve, run, last_step))
+    return eval_data_at(curve, run, int(curve.series.steps[-1]))
 
 
 def _first_curve_of_prefix(prefix: str | None, curves: MetricSet) -> Metric | None:

@@ -1,7 +1,7 @@
 """Works out which data a score was measured on: the split, the size of the set, and the task's classes.
 
 The Trainer does not log the size of an eval set. It follows from the speed and the run time of an evaluation. Both
-are rounded, so a size is a range.
+are rounded, so a size is a range. The callback's record has the exact size, and a fingerprint of the data.
 """
 
 import re
@@ -10,17 +10,19 @@ from dataclasses import replace
 from reportgen.analysis.metrics.eval_sets import EvalSet
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.result.score import EvalData
-from reportgen.run import Run
+from reportgen.run import RecordedEvaluation, Run
 from reportgen.sources.assemble.eval_size import Size, overlap, size_from_speed
 
 _EXACT_MATCH = re.compile(r"exact|_em\b")
 
 
-def find_eval_data(metric: Metric, run: Run, own_size: Size | None) -> EvalData:
+def find_eval_data(
+    metric: Metric, run: Run, own_size: Size | None, recorded: RecordedEvaluation | None = None
+) -> EvalData:
     """Return the data behind a score.
 
     `own_size` is the size that the score's own evaluation shows. It is used if the run knows no size for the set,
-    or one that contradicts it.
+    or one that contradicts it. `recorded` is the callback's record of that evaluation, whose size takes priority.
     """
     if metric.eval_set is None:
         return EvalData()
@@ -28,6 +30,8 @@ def find_eval_data(metric: Metric, run: Run, own_size: Size | None) -> EvalData:
     size = run.eval_sizes.get(metric.series.prefix or "") or _recorded_size(metric, run)
     if own_size and (size is None or overlap(own_size, size) is None):
         size = own_size
+    if recorded and recorded.examples:
+        size = (recorded.examples, recorded.examples)
 
     # Scripts for question answering cut a long context into several rows, and the Trainer counts those rows.
     examples = None
@@ -42,7 +46,18 @@ def find_eval_data(metric: Metric, run: Run, own_size: Size | None) -> EvalData:
         dataset=provenance.dataset if provenance else None,
         classes=_number_of_classes(run),
         class_names=run.setup.class_names_hash,
+        fingerprint=recorded.data if recorded else None,
     )
+
+
+def eval_data_at(metric: Metric, run: Run, step: int) -> EvalData:
+    """Return the data behind the evaluation at a step of a curve."""
+    return find_eval_data(metric, run, eval_size_at(metric, run, step), recorded_row(metric, run, step))
+
+
+def recorded_row(metric: Metric, run: Run, step: int) -> RecordedEvaluation | None:
+    """Return the callback's record of the evaluation at a step of a curve, or None."""
+    return run.recorded_rows.get((metric.series.prefix or "", step))
 
 
 def eval_data_from_name(eval_set: EvalSet) -> EvalData:
@@ -63,7 +78,7 @@ def eval_size_at(metric: Metric, run: Run, step: int) -> Size | None:
 
 
 def _recorded_size(metric: Metric, run: Run) -> Size | None:
-    """Return the size that the callback recorded. It does so only for the plain validation set."""
+    """Return the size of the plain validation set, which is the only one in a record of release 1.3."""
     provenance = run.setup.provenance
     if provenance is None or not provenance.eval_examples or metric.series.prefix != "eval":
         return None

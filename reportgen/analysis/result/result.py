@@ -16,11 +16,13 @@ from reportgen.analysis.metrics.eval_sets import SPLITS
 from reportgen.analysis.metrics.metric import Metric, MetricSet
 from reportgen.analysis.metrics.names import best_match
 from reportgen.analysis.result.after_training import AfterTraining, FinalValue
-from reportgen.analysis.result.eval_data import eval_size_at, find_eval_data
+from reportgen.analysis.result.eval_data import eval_data_at, find_eval_data, recorded_row
+from reportgen.analysis.result.recorded_doubts import doubt_about_data, is_on_validation_data
 from reportgen.analysis.result.score import Doubt, Score, ScoredModel, why_not_publishable
 from reportgen.analysis.result.weights import Weights
 from reportgen.config.schema import Metrics, TrainingKind
-from reportgen.run import Run
+from reportgen.run import RecordedEvaluation, Run
+from reportgen.sources.file_names import RECORD
 from reportgen.sources.setup.settings import identifying_model_facts
 
 # A noisy series is reported as the mean of its last tenth. With fewer rows than this, a tenth is a single row.
@@ -73,7 +75,7 @@ class Scorer:
         score = self._score_evaluation(metric, value, step, self.weights.step)
         other_weights_step = self.weights.other_step
         if other_weights_step is None:
-            return self._attribute_to_weights(score)
+            return self._attribute_to_weights(score, recorded=recorded_row(metric, self.run, step))
 
         other_step = _last_evaluated_step(metric, other_weights_step) or step
         other_value = metric.series.at(other_step)
@@ -84,10 +86,10 @@ class Scorer:
 
     def after_training(self, metric: Metric, final_value: FinalValue) -> Score:
         """Return a score from after training."""
-        data = find_eval_data(metric, self.run, final_value.size)
+        data = find_eval_data(metric, self.run, final_value.size, final_value.recorded)
         score = Score(metric, final_value.value, self.weights.step, data=data)
         if self.weights.other_step is None:
-            return self._attribute_to_weights(score)
+            return self._attribute_to_weights(score, recorded=final_value.recorded)
         # This evaluation measured the weights that were left, whichever of the two those are. So it assumes nothing.
         certain_weights = replace(self.weights, is_assumed=False)
         return Scorer(self.run, certain_weights)._attribute_to_weights(score)
@@ -102,21 +104,30 @@ class Scorer:
 
     def _score_evaluation(self, metric: Metric, value: float, step: int, weights_step: int | None) -> Score:
         """Return the score of the evaluation at `step`. It is in doubt if the weights are from another step."""
-        data = find_eval_data(metric, self.run, eval_size_at(metric, self.run, step))
-        score = Score(metric, value, step, data=data)
-        if step == weights_step:
+        score = Score(metric, value, step, data=eval_data_at(metric, self.run, step))
+        if step != weights_step:
+            message = f"the weights of {self.run.at(weights_step)} were not evaluated"
+        elif self.weights.is_changed:
+            message = f"the weights were changed after their evaluation at {self.run.at(step)}"
+        else:
             return score
-        message = f"the weights of {self.run.at(weights_step)} were not evaluated"
         return replace(score, doubts=(Doubt("not-evaluated", message),))
 
-    def _attribute_to_weights(self, score: Score, otherwise: Score | None = None) -> Score:
+    def _attribute_to_weights(
+        self, score: Score, otherwise: Score | None = None, recorded: RecordedEvaluation | None = None
+    ) -> Score:
         """Add what is known about the weights to a score: their model, and their doubt or else their basis."""
         doubts = score.doubts
         if self.weights.doubt:
             doubts = (self.weights.doubt, *doubts)
-        basis = "unconfirmed" if doubts else self.weights.basis
 
         saved = self.run.saved_weights
+        basis = self.weights.basis
+        if doubts:
+            basis = "unconfirmed"
+        elif saved and recorded and recorded.weights in saved.has_stamps:
+            basis = "recorded"
+
         fingerprint = saved.fingerprint if saved else ""
         model = ScoredModel(identifying_model_facts(self.run.setup.model), fingerprint)
         return replace(score, basis=basis, doubts=doubts, model=model, otherwise=otherwise)
@@ -127,7 +138,7 @@ def find_result(scorer: Scorer, metrics: MetricSet, after: AfterTraining, pick_m
     if scorer.weights.kind == "unknown":
         return Result(scorer.weights)
     result = _result_from_evaluations(scorer, metrics, after.trusted, pick_main)
-    result = replace(result, set_aside=after.set_aside)
+    result = _set_aside_false_test_sets(replace(result, set_aside=after.set_aside), scorer.run)
 
     # The user may choose a headline that is no score, such as the training loss.
     first_choice = _first_chosen_metric(metrics)
@@ -140,6 +151,21 @@ def find_result(scorer: Scorer, metrics: MetricSet, after: AfterTraining, pick_m
     if fallback is None:
         return result
     return replace(result, leading=[scorer.of_training(fallback)])
+
+
+def _set_aside_false_test_sets(result: Result, run: Run) -> Result:
+    """Move the scores of a test curve to those in doubt, if the record shows that its data is a validation set."""
+    false_tests = {}
+    for score in result.scores:
+        row = recorded_row(score.metric, run, score.step or 0)
+        if row and is_on_validation_data(row, run) and (doubt := doubt_about_data(row, run, RECORD)):
+            false_tests[score.metric] = replace(score, basis="unconfirmed", doubts=(doubt,))
+    return replace(
+        result,
+        scores=[score for score in result.scores if score.metric not in false_tests],
+        leading=[false_tests.get(score.metric, score) for score in result.leading],
+        set_aside=[*result.set_aside, *false_tests.values()],
+    )
 
 
 def training_score(metric: Metric, until: int | None = None) -> Score:
@@ -208,7 +234,7 @@ def _result_from_evaluations(
     """Return the evaluations of the weights. If those give no headline, use the last evaluation before them."""
     weights = scorer.weights
     curves = [metric for metric in metrics.values() if metric.is_score]
-    scores = _scores_at(curves, weights.step, scorer)
+    scores = [] if weights.is_changed else _scores_at(curves, weights.step, scorer)
     scores += _further_scores_after_training(scores, trusted, metrics, scorer)
     leading = _leading_scores(scores, pick_main)
 

@@ -12,12 +12,13 @@ from typing import Literal
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.run import Point, Setting
 from reportgen.sources.assemble.eval_size import Size, overlap
+from reportgen.sources.data_fingerprint import compare_data
 from reportgen.wording import count, whole
 
 Basis = Literal["recorded", "matched", "configured", "unconfirmed"]
 """How we know that a score is of the saved weights.
 
-- recorded: the callback recorded it.
+- recorded: the callback stamped the weights that it evaluated, and the saved ones have that stamp.
 - matched: the weights equal the checkpoint that was evaluated.
 - configured: the state or the arguments say so.
 - unconfirmed: we do not know.
@@ -38,6 +39,8 @@ _REMEDIES = {
     "other-weights": "save the model again",
     "older-than-training": "if it is of this training, save it again",
     "before-resume": "run trainer.predict() again, and save the metrics",
+    "other-evaluated-weights": "evaluate the saved weights",
+    "before-training": "run trainer.predict() again after training",
     "other-set": 'evaluate a test set with metric_key_prefix="test"',
 }
 
@@ -79,6 +82,8 @@ class EvalData:
     classes: int | None = None
     class_names: str | None = None
     """A hash of the names of the classes."""
+    fingerprint: str | None = None
+    """The fingerprint of the dataset that the callback recorded."""
 
     def __str__(self) -> str:
         """Write the split and the size, such as "test clean, 400 examples"."""
@@ -195,12 +200,21 @@ def why_not_comparable(old: Score, new: Score) -> Doubt | None:
         old_fraction = old.value / old.metric.whole
         new_fraction = new.value / new.metric.whole
         if not math.isclose(old_fraction, new_fraction, rel_tol=_SAME_SCORE):
+            if is_same_data(old.data, new.data):
+                return Doubt("other-scoring", "the weights and the data are the same, so the scoring has changed")
             return Doubt("other-data", "the weights are the same, so the data or the way of scoring has changed")
     return None
 
 
+def is_same_data(first: EvalData, second: EvalData) -> bool:
+    """Return whether the fingerprints prove that two scores were measured on the same data."""
+    return compare_data(first.fingerprint, second.fingerprint) == "same"
+
+
 def _difference_in_data(old: EvalData, new: EvalData) -> str:
     """Describe the first difference among the facts that are known of both. Return "" if there is none."""
+    if is_same_data(old, new):
+        return ""
     if old.size and new.size and not overlap(old.size, new.size):
         return f"its eval set had {old.size_in_words} and now has {new.size_in_words}"
     if old.dataset and new.dataset and old.dataset != new.dataset:
@@ -209,6 +223,8 @@ def _difference_in_data(old: EvalData, new: EvalData) -> str:
         return f"the model had {whole(old.classes)} classes and now has {whole(new.classes)}"
     if old.class_names and new.class_names and old.class_names != new.class_names:
         return "the classes have other names"
+    if compare_data(old.fingerprint, new.fingerprint) == "different":
+        return "its eval set has other examples, or they were prepared in another way"
     return ""
 
 

@@ -1,15 +1,19 @@
 """Finds what a reader needs to weigh a result: the score before training, the size of the set, and the test score."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from reportgen.analysis.intervals import Interval, wilson
 from reportgen.analysis.metrics.metric import Metric, MetricSet
 from reportgen.analysis.metrics.names import words
+from reportgen.analysis.metrics.ties import tied_at_step_zero
+from reportgen.analysis.result.after_training import DescribedFinals
 from reportgen.analysis.result.result import PickMain, Result
 from reportgen.analysis.result.score import Score
 from reportgen.analysis.result.selection import Selection
 from reportgen.run import VALUE_ROUNDING, Run
+from reportgen.sources.data_fingerprint import compare_data
 
 _EXACT_MATCH_FAMILIES = ("exact_match", "exact", "em")
 # With one of these words, an accuracy is not the share of examples that were right.
@@ -25,7 +29,7 @@ class Support:
     """The figures that a report shows beside the headline score."""
 
     before: Sequence[Score] = ()
-    """The scores at step 0."""
+    """The scores before training."""
     test: Sequence[Score] = ()
     """The scores of these weights on a test set."""
     interval: Interval | None = None
@@ -34,30 +38,40 @@ class Support:
     """The headline metric at step 0."""
     main_test: Score | None = None
     """The leading test score, preferably of the headline metric. It is None if the headline is itself a test score."""
+    test_before: Score | None = None
+    """The metric of `main_test` before training."""
     chose_the_weights: bool = False
     """Whether the headline's eval set was also used to select the checkpoint, which makes its score optimistic."""
 
 
 def find_support(
-    run: Run, result: Result, metrics: MetricSet, selection: Selection | None, pick_main: PickMain
+    run: Run,
+    result: Result,
+    metrics: MetricSet,
+    at_start: DescribedFinals,
+    selection: Selection | None,
+    pick_main: PickMain,
 ) -> Support:
-    """Return what the run shows about its result."""
+    """Return what the run shows about its result. `at_start` has the recorded evaluations from before training."""
     main = result.main
     if main is None or not result.scores:
         return Support()
 
     before = _scores_before_training(run, metrics)
+    before += _recorded_before_training(at_start, result, metrics)
     test_scores = {score.metric: score for score in result.publishable if score.metric.is_on_test_set}
     chose_the_weights = False
     if result.weights.is_best and selection and selection.metric:
         chose_the_weights = selection.metric.eval_set == main.metric.eval_set
 
+    main_test = _leading_test_score(main, test_scores, pick_main)
     return Support(
         before=before,
         test=list(test_scores.values()),
         interval=interval_of(main),
         main_before=_score_with_name(before, main.metric.name),
-        main_test=_leading_test_score(main, test_scores, pick_main),
+        main_test=main_test,
+        test_before=_score_with_name(before, main_test.metric.name) if main_test else None,
         chose_the_weights=chose_the_weights,
     )
 
@@ -116,14 +130,34 @@ def _scores_before_training(run: Run, metrics: MetricSet) -> list[Score]:
     if metrics.loss and metrics.loss.series.at(0) is not None:
         return []
 
+    tied = tied_at_step_zero(metrics.values())
     scores = []
     for metric in metrics.values():
-        if not metric.is_score:
+        if not metric.is_score or metric in tied:
             continue
         value = metric.finite.at(0)
         if value is not None:
             scores.append(Score(metric, value, step=0))
     return scores
+
+
+def _recorded_before_training(at_start: DescribedFinals, result: Result, curves: MetricSet) -> list[Score]:
+    """Return the recorded scores before training that are on no curve, such as those of a test set.
+
+    One that was measured on other data than the result's score of the same name is left out.
+    """
+    scores: dict[str, Score] = {}
+    for final, metrics in at_start:
+        (evaluation,) = final.recorded.values()
+        tied = tied_at_step_zero(metrics)
+        for metric in metrics:
+            value = final.values[metric.name]
+            if not metric.is_score or metric in tied or metric.name in curves or not math.isfinite(value):
+                continue
+            later = _score_with_name(result.scores, metric.name)
+            if later is None or compare_data(evaluation.data, later.data.fingerprint) != "different":
+                scores.setdefault(metric.name, Score(metric, value, step=0))
+    return list(scores.values())
 
 
 def _score_with_name(scores: Sequence[Score], name: str) -> Score | None:

@@ -12,7 +12,8 @@ from typing import Literal, NamedTuple
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.result.score import Basis, Doubt
 from reportgen.analysis.result.selection import Selection
-from reportgen.run import UNFINISHED, Defect, Run, SavedWeights, check_id_of_defect
+from reportgen.analysis.result.stamps import Stamps, find_stamps, is_of_an_earlier_launch
+from reportgen.run import UNFINISHED, Defect, RecordedEvaluation, Run, SavedWeights, check_id_of_defect
 from reportgen.sources.source import WeightsChoice
 
 WeightsKind = Literal["best", "final", "latest", "unstated", "checkpoint", "earlier", "unsaved", "unknown"]
@@ -53,6 +54,7 @@ _ASSUMED_BEST = Words(
     "The weights are assumed to be the best checkpoint's{}; no file confirms that it was loaded.",
 )
 _ASSUMED_LAST = Words("last weights", "The weights are assumed to be the last ones{}; no file confirms that.")
+_CHANGED = Words("saved weights", "The weights were changed after their evaluation in training{}, and then saved.")
 _DEFECTIVE = Words(
     "weights meant to be saved",
     "The scores are of the weights that were meant to be saved{}, and not of the files that were.",
@@ -67,6 +69,10 @@ class Weights:
     kind: WeightsKind
     is_matched: bool = False
     """Whether the saved files equal the checkpoint of this step."""
+    is_recorded: bool = False
+    """Whether the saved files have the stamp of an evaluation of these weights."""
+    is_changed: bool = False
+    """Whether they were changed, evaluated again and saved after training, as when an adapter is merged."""
     is_assumed: bool = False
     other_step: int | None = None
     """If they are assumed, the step of the other weights that the run may have left."""
@@ -78,6 +84,8 @@ class Weights:
         """Return what a report calls these weights."""
         if self.defect and self.step is not None:
             return _DEFECTIVE
+        if self.is_changed:
+            return _CHANGED
         if self.is_assumed and self.kind != "unstated":
             return _ASSUMED_BEST if self.is_best else _ASSUMED_LAST
         return _WORDS[self.kind]
@@ -115,7 +123,7 @@ class Weights:
 
     @property
     def basis(self) -> Basis:
-        """Return the basis of a score of these weights that is in no doubt."""
+        """Return the basis of a score of these weights that is in no doubt, and has no stamp to show more."""
         return "matched" if self.is_matched else "configured"
 
 
@@ -128,6 +136,7 @@ class WeightsEvidence:
     """The steps whose scores an evaluation after training repeats."""
     likely_selecting_metrics: Collection[Metric]
     """The series by which a best checkpoint would most likely be selected: the eval loss, and then the headline."""
+    stamps: Stamps
 
 
 def find_weights(run: Run, evidence: WeightsEvidence, requested: WeightsChoice | None) -> Weights:
@@ -139,9 +148,30 @@ def find_weights(run: Run, evidence: WeightsEvidence, requested: WeightsChoice |
     if requested:
         # Naming other weights does not mend a root that differs from the checkpoint which it should equal.
         left = find_weights(run, evidence, None)
-        if left.defect == "not-the-checkpoint":
+        if left.defect in ("not-the-checkpoint", "not-the-evaluated"):
             return left
-    return _check_against_files(weights, run.saved_weights, run)
+        if left.is_recorded:
+            return left if left.step == weights.step else _check_other_than_recorded(weights, evidence.stamps)
+    return _check_against_files(weights, run.saved_weights, run, evidence.stamps)
+
+
+def is_of_result_weights(evaluation: RecordedEvaluation, run: Run, weights: Weights) -> bool:
+    """Return whether a recorded evaluation measured the weights that a report is about, as far as anything shows."""
+    if evaluation.when == "before" or weights.defect or weights.step is None:
+        return False
+    relation = find_stamps(run).relation(evaluation, weights.step, are_saved=weights.is_recorded)
+    if evaluation.when == "during":
+        return evaluation.step == weights.step and relation != "other"
+    if relation != "unknown":
+        return relation == "same"
+    return run.has_ended and not is_of_an_earlier_launch(evaluation, run)
+
+
+def _check_other_than_recorded(requested: Weights, stamps: Stamps) -> Weights:
+    """Return requested weights of another step than the stamps show. Two steps may have the same weights."""
+    if stamps.is_saved(requested.step):
+        return replace(requested, is_recorded=True)
+    return replace(requested, defect="not-the-evaluated")
 
 
 def _without_checkpoints_of_other_units(run: Run) -> Run:
@@ -163,8 +193,11 @@ def _choose_weights(run: Run, evidence: WeightsEvidence, requested: WeightsChoic
         return Weights(best_step, "best")
     if requested:
         return last
-    if run.saved_weights and run.saved_weights.equals:
-        return _choose_among_equal_checkpoints(run, run.saved_weights.equals, best_step, last)
+    stamps = evidence.stamps
+    if equal_steps := _steps_of_saved_weights(run, stamps):
+        return _choose_among_equal_checkpoints(run, equal_steps, best_step, last)
+    if stamps.are_saved_afterwards:
+        return _choose_for_stamp_after_training(run, stamps, best_step)
     if run.has_unexplained_weights:
         return Weights(None, "unknown")
     if run.status not in UNFINISHED and best_step is not None:
@@ -180,6 +213,16 @@ def _choose_weights(run: Run, evidence: WeightsEvidence, requested: WeightsChoic
         return last
     other_step = _possible_best_step(run, evidence)
     return replace(last, is_assumed=other_step is not None, other_step=other_step)
+
+
+def _steps_of_saved_weights(run: Run, stamps: Stamps) -> Collection[int]:
+    """Return the steps whose weights the saved files hold, by the stamps of evaluations and by equal checkpoints."""
+    if run.saved_weights is None:
+        return ()
+    stamped = stamps.saved_steps
+    equal = set(run.saved_weights.equals)
+    # A stamp has fewer values than a comparison reads, so a checkpoint that differs overrules it.
+    return (stamped & equal) or (stamped - set(run.saved_weights.differs)) or equal
 
 
 def _last_weights(run: Run) -> Weights:
@@ -206,6 +249,14 @@ def _choose_among_equal_checkpoints(
     if equals_last:
         return last
     return Weights(max(equal_steps), "earlier")
+
+
+def _choose_for_stamp_after_training(run: Run, stamps: Stamps, best_step: int | None) -> Weights:
+    """Return the weights of a run whose saved files were evaluated after training, and at no step of it."""
+    # A best checkpoint that was loaded would have its own stamp, unless it was changed afterwards.
+    if best_step is not None and (run.setup.loads_best or best_step in stamps.steps_in_memory(run.global_step)):
+        return Weights(best_step, "best")
+    return Weights(run.global_step, "final")
 
 
 def _choose_best_or_last(run: Run, evidence: WeightsEvidence, best_step: int, last: Weights) -> Weights:
@@ -248,16 +299,25 @@ def _possible_best_step(run: Run, evidence: WeightsEvidence) -> int | None:
     return run.global_step if has_competitors else None
 
 
-def _check_against_files(weights: Weights, saved: SavedWeights, run: Run) -> Weights:
+def _check_against_files(weights: Weights, saved: SavedWeights, run: Run, stamps: Stamps) -> Weights:
     """Return the weights with what the saved files prove or disprove of them."""
     if saved.defect:
         return replace(weights, defect=saved.defect)
-    if weights.step in saved.equals:
-        return replace(weights, is_matched=True)
-    if weights.step not in saved.differs:  # The files could not be compared with that checkpoint.
-        return weights
-    if weights.is_assumed and weights.is_best and weights.other_step not in saved.differs:
+    is_matched = weights.step in saved.equals
+    has_own_stamp = stamps.is_saved(weights.step) and weights.step not in saved.differs
+    is_only_saved_afterwards = stamps.are_saved_afterwards and not stamps.is_saved(weights.step)
+    if has_own_stamp or is_only_saved_afterwards:
+        return replace(weights, is_matched=is_matched, is_recorded=True, is_changed=stamps.is_not_saved(weights.step))
+
+    def is_disproved(step: int | None) -> bool:
+        return step in saved.differs or stamps.is_not_saved(step)
+
+    if not is_disproved(weights.step):  # The files equal that checkpoint, or could not be compared with it.
+        return replace(weights, is_matched=is_matched)
+    if weights.is_assumed and weights.is_best and not is_disproved(weights.other_step):
         # The best checkpoint was not loaded after all, or else the saved files are stale.
         # With the last checkpoint gone, we cannot tell which.
         return replace(_last_weights(run), is_assumed=True)
-    return replace(weights, defect="not-the-checkpoint")
+    if weights.step in saved.differs:
+        return replace(weights, defect="not-the-checkpoint")
+    return replace(weights, defect="not-the-evaluated")

@@ -40,6 +40,10 @@ _DEFECTS: dict[Defect, tuple[str, str]] = {
         "They have the tensors of {}, but with other values, as if left from another training.",
         "Call trainer.save_model() after training.",
     ),
+    "not-the-evaluated": (
+        "They differ from the weights that the callback saw in the evaluation.",
+        "Call trainer.save_model() after training, and evaluate the model again if you change it.",
+    ),
 }
 
 
@@ -114,7 +118,8 @@ def _broken_weights(facts: Facts, _: Thresholds) -> Outcome:
 @Check("other-weights", "Saved weights that are not the scored ones", incidental=True, question="kept")
 def _other_weights(facts: Facts, _: Thresholds) -> Outcome:
     saved = facts.run.saved_weights
-    if saved and not saved.equals and not facts.result.weights.defect:
+    weights = facts.result.weights
+    if saved and not saved.equals and not weights.is_recorded and not weights.defect:
         return "inconclusive"
     return _report_defect(facts, "other-weights", "The saved weights are not those that were scored")
 

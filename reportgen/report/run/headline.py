@@ -112,6 +112,8 @@ def _tiles(facts: Facts) -> list[Tile]:
         if test and main.metric.eval_set == VALIDATION and not main.metric.is_loss:
             label = f"Validation {main.metric.phrase}"
         tiles.append(Tile(label, str(main), _size_and_interval(main, facts)))
+    if test and facts.support.test_before:
+        tiles.append(Tile(f"{_test_label(test)} before training", str(facts.support.test_before), ""))
     if test:
         tiles.append(Tile(_test_label(test), str(test), _size_and_interval(test, facts)))
     if run.status == "incomplete" and run.seconds_left and not run.crash:
@@ -298,6 +300,8 @@ def support_in_words(facts: Facts) -> str:
     if test:
         test_basis = _size_and_interval(test, facts) or "the test set"
         parts.append(f"{_test_label(test)} is {test}, on {test_basis}.")
+        if facts.support.test_before:
+            parts.append(f"{_test_label(test)} before training was {facts.support.test_before}.")
     return sentences(*parts)
 
 

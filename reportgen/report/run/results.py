@@ -41,6 +41,12 @@ from reportgen.wording import capitalised, listing, number, sentences, whole
 _BETTER = {"min": "lower", "max": "higher", None: "–"}
 # Any other source of a final value is a file, which is shown by its name.
 _SOURCES_IN_WORDS = {"summary": "summary row", "after-summary": "evaluation after training"}
+_DOUBTS_IN_BRIEF = {
+    "validation-set": "validation set",
+    "other-set": "another set",
+    "other-evaluated-weights": "other weights",
+    "before-training": "before training",
+}
 
 _MOST_SCORES = 30  # In the table of a paper or a model card.
 _MOST_UNFOLDED_ROWS_WITHOUT_STEP = 3
@@ -86,7 +92,7 @@ def weights_in_words(facts: Facts) -> str:
     if not first.is_evaluated:
         lack = "have only a test score" if facts.support.test else "were not evaluated"
         return f"{which_weights} They {lack}: the values are from {facts.run.at(first.step)}."
-    if first.metric.series.at(first.step or 0) is None:
+    if weights.is_changed or first.metric.series.at(first.step or 0) is None:
         return f"{which_weights} Their values come from the evaluation after training."
     return which_weights
 
@@ -267,13 +273,15 @@ def _evaluation_row(metric: Metric, result: float | None) -> _EvaluationRow:
 def after_training_table(facts: Facts) -> Table:
     """Return the table of the values that were recorded after training. Those of single classes come last."""
     finals = sorted(_distinct_final_values(facts), key=lambda final: final.metric.per_class)
-    in_doubt = {(score.metric.name, score.value) for score in facts.result.set_aside}
+    in_doubt = {}
+    for score in facts.result.set_aside:
+        in_doubt[score.metric.name, score.value] = _DOUBTS_IN_BRIEF.get(score.doubts[0].id, "in doubt")
 
     rows = []
     for final in finals[:MOST_LISTED]:
         (value_cell,) = value_cells(final.metric, [final.value])
         source = _SOURCES_IN_WORDS.get(final.source, final.source)
-        small_print = "in doubt" if (final.metric.name, final.value) in in_doubt else ""
+        small_print = in_doubt.get((final.metric.name, final.value), "")
         rows.append([name_cell(final.metric), value_cell, Cell(source, key=small_print)])
 
     note = sentences(unit_note([final.metric for final in finals]), row_limit_note(len(finals)))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from reportgen.run import Final, Header, Inputs, Run, SavedPredictions, SavedWeights, Setup
 from reportgen.sources.assemble.eval_size import eval_sizes
 from reportgen.sources.assemble.public_keys import remove_private_text
+from reportgen.sources.assemble.recorded import join_record
 from reportgen.sources.assemble.restarts import resume_steps
 from reportgen.sources.training import Training
 
@@ -34,6 +35,7 @@ def make_run(name: str, training: Training, side: SideFacts) -> Run:
     finals = (*training.finals, *side.results)
     public = remove_private_text(training.series, finals, side.foreign_results, side.setup)
     notices = dict.fromkeys([*side.search_notices, *training.notices, *side.notices, *public.notices])
+    joined = join_record(public.setup.provenance, public.series, public.finals)
 
     origin = training.origin
     ending = training.ending
@@ -41,7 +43,7 @@ def make_run(name: str, training: Training, side: SideFacts) -> Run:
         name=name,
         global_step=ending.step,
         max_steps=training.plan.max_steps,
-        series=public.series,
+        series=joined.series,
         sources=training.sources,
         has_final_state=side.has_final_state,
         is_trainer_log=origin.is_trainer_log,
@@ -50,9 +52,10 @@ def make_run(name: str, training: Training, side: SideFacts) -> Run:
         epochs=training.epochs if training.plan.counts_epochs else None,
         header=_header(training),
         summary=training.summary,
-        final=public.finals,
+        final=joined.finals,
         foreign_results=public.foreign_results,
-        eval_sizes=eval_sizes(public.series, public.finals),
+        recorded_rows=joined.rows,
+        eval_sizes=eval_sizes(public.series, public.finals) | joined.sizes,
         setup=public.setup,
         predictions=side.predictions,
         remembered_predictions=side.remembered_predictions,

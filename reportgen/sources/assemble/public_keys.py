@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from reportgen.run import Final, Series, Setup
+from reportgen.run import Final, RecordedEvaluation, Series, Setup
 from reportgen.sources.public_names import private_part, public_key
 from reportgen.wording import listing
 
@@ -53,8 +53,16 @@ class _KeyCleaner:
             prefixes[self.clean_key(key)] = self.clean_prefix(prefix)
         return replace(final, values=values, prefixes=prefixes)
 
+    def clean_evaluation(self, evaluation: RecordedEvaluation) -> RecordedEvaluation:
+        metrics = {self.clean_key(key): value for key, value in evaluation.metrics.items()}
+        return replace(evaluation, prefix=self.clean_prefix(evaluation.prefix), metrics=metrics)
+
     def clean_setup(self, setup: Setup) -> Setup:
-        """Rename the metric that selects the best checkpoint, so that it still matches its series."""
+        """Rename the keys in the record, and the metric that selects the best checkpoint, as their series are."""
+        if setup.provenance:
+            evaluations = tuple(map(self.clean_evaluation, setup.provenance.evaluations))
+            setup = replace(setup, provenance=replace(setup.provenance, evaluations=evaluations))
+
         hyperparameters = dict(setup.hyperparameters)
         metric = setup.selection_metric
         if metric and self.clean_key(metric) != metric:
@@ -85,6 +93,10 @@ def remove_private_text(
     for final in (*finals, *foreign_results):
         for key in final.values:
             prefix_by_key[key] = final.prefixes.get(key)
+    for evaluation in setup.provenance.evaluations if setup.provenance else ():
+        for key in evaluation.metrics:
+            if key.startswith(f"{evaluation.prefix}_"):
+                prefix_by_key[key] = evaluation.prefix
     cleaner = _KeyCleaner(prefix_by_key)
 
     changed_keys = []
