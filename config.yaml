@@ -1,5 +1,6 @@
 # Runs to build when the command names none. Each is a path, a glob, or a mapping with
 # path, name, title, notes, and its own expect, card and predictions. Paths are relative to this file.
+# `after` names the run whose weights this one started from, as in {path: runs/dpo, after: sft}.
 runs:
   - examples/*/
   - path: examples/whisper-ward

@@ -238,7 +238,11 @@ def diff(
 @app.command()
 def card(
     context: typer.Context,
-    source: Annotated[str, Argument(metavar="INPUT", help="The run.")],
+    source: Annotated[str, Argument(metavar="INPUT", help="The run, or with --stages the model's folder.")],
+    runs: Annotated[list[str] | None, Argument(metavar="[RUN]...", help="With --stages: the trainings.")] = None,
+    stages: Annotated[
+        bool, Option("--stages", help="The RUNs that follow made the model, oldest first. It needs no log.")
+    ] = False,
     config: ConfigFile = None,
     readme: Annotated[
         Path | None, Option(metavar="FILE", help="The card. Default: README.md in the run's folder.")
@@ -268,7 +272,15 @@ def card(
     """Put the report into a model card."""
     from reportgen import api
 
-    result = api.card(**context.params)  # The flags have the names of its arguments.
+    if runs and not stages:
+        raise ReportgenError("A card is for one run. For a model that was trained in stages, use MODEL --stages RUN...")
+    if stages and not runs:
+        raise ReportgenError("--stages needs the runs that made the model, oldest first: card MODEL --stages RUN...")
+    arguments = dict(context.params)  # The flags have the names of the function's arguments.
+    del arguments["runs"], arguments["stages"]
+    if runs:
+        arguments["stages"] = runs
+    result = api.card(**arguments)
     if check:
         terminal.show_card_check(result.stale)
     else:

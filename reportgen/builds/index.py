@@ -218,6 +218,7 @@ class IndexUpdate:
         from reportgen.report.comparison.index import make_index
 
         digests = []
+        chains = {}
         for job in self.jobs:
             if job.error:
                 continue
@@ -225,9 +226,11 @@ class IndexUpdate:
             if digest is None:  # The stored one is damaged or from another release, so the run is read again.
                 digest = examine(job.source, self.config).digest
             digests.append(digest)
+            if job.source.stages and job.manifest.own_stage:
+                chains[job.source.name] = [*job.source.stages, job.manifest.own_stage]
 
         with overflow_allowed():
-            index = make_index(digests, self._unread_runs(), self.config)
+            index = make_index(digests, self._unread_runs(), self.config, chains)
             return index_files(index, self.config, self.options.helper), index.trouble
 
     def _make_manifest(self, inputs: Hashes, trouble: "BaselineProblem | None") -> IndexManifest:

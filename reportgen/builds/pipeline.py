@@ -18,12 +18,14 @@ from reportgen.charts.pictures import Helper
 from reportgen.config.schema import Config
 from reportgen.findings.diagnosis import Diagnosis, diagnose
 from reportgen.publish.folder import write_folder
-from reportgen.publish.manifest import RunManifest
+from reportgen.publish.manifest import EarlierStage, RunManifest
 from reportgen.render.formats import Files, report_files
 from reportgen.report.run.data import report_data, result_data
 from reportgen.report.run.report import Report, make_report
+from reportgen.report.run.stages import describe_stage
 from reportgen.sources.assemble.reader import read_run
 from reportgen.sources.source import Source
+from reportgen.sources.stage import Stage
 
 # A run that blew up logs values whose sums and squares overflow. That is data, and no cause for a library's warning.
 overflow_allowed = partial(np.errstate, all="ignore")
@@ -42,7 +44,7 @@ class Examined:
     def data(self) -> dict[str, Any]:
         """Return the contents of report.json, which need no table or figure."""
         with overflow_allowed():
-            return report_data(self.facts, self.diagnosis)
+            return report_data(self.facts, self.diagnosis, self.source.stages)
 
     @cached_property
     def report(self) -> Report:
@@ -56,6 +58,18 @@ class Examined:
 
         The hashes of the report's own files are added when those are written.
         """
+        stages = [EarlierStage.model_validate(record) for record in self.source.cached.stages]
+        summary = {
+            "headline": self.report.headline.verdict,
+            "findings": self.diagnosis.tally,
+            "stages": stages,
+            "own_stage": self.stage() if stages else None,
+        }
+        return self.inputs_manifest.model_copy(update=summary)
+
+    @cached_property
+    def inputs_manifest(self) -> RunManifest:
+        """Return the part of the manifest that says what was read. It needs no table or figure."""
         run = self.facts.run
         predictions = self.facts.predictions
         settings = hash_run_settings(self.source, hash_shared_settings(self.config))
@@ -70,9 +84,12 @@ class Examined:
             arguments=arguments_to_cache(run),
             weights=asdict(run.saved_weights) if run.saved_weights else {},
             predictions=predictions.packed() if predictions else "",
-            headline=self.report.headline.verdict,
-            findings=self.diagnosis.tally,
         )
+
+    def stage(self, checkpoint: int | None = None) -> Stage:
+        """Describe the run as a stage, up to its result or up to a checkpoint."""
+        with overflow_allowed():
+            return describe_stage(self.facts, self.diagnosis, checkpoint)
 
     @cached_property
     def digest(self) -> Digest:

@@ -54,7 +54,15 @@ from reportgen.publish.hub import REPORT_FOLDER
 from reportgen.publish.manifest import Manifest, RunManifest
 from reportgen.render.formats import report_formats
 from reportgen.render.template_files import template_files
-from reportgen.sources.file_names import ARGUMENTS, STATE, is_checkpoint, is_predictions, is_side_file, name_within_run
+from reportgen.sources.file_names import (
+    ARGUMENTS,
+    STATE,
+    is_checkpoint,
+    is_predictions,
+    is_recorded_predictions,
+    is_side_file,
+    name_within_run,
+)
 from reportgen.sources.find.naming import folder_name
 from reportgen.sources.formats.kinds import is_earlier_copy
 from reportgen.sources.hashing_reader import NO_RELEVANT_CONTENT, hash_on_disk
@@ -75,7 +83,8 @@ _VERSION = "reportgen's version"
 _CONFIG = "the config"
 _TEMPLATES = "the templates"
 _RUN_SETTINGS = "the run's own settings"
-_SETTING_NAMES = (_VERSION, _CONFIG, _TEMPLATES, _RUN_SETTINGS)
+_STAGES = "an earlier stage"
+_SETTING_NAMES = (_VERSION, _CONFIG, _TEMPLATES, _RUN_SETTINGS, _STAGES)
 
 _KEYS_LEFT_OUT_OF_CONFIG_HASH = {
     # These are paths. The contents of their files are hashed instead.
@@ -193,7 +202,7 @@ def hash_shared_settings(config: Config) -> Hashes:
 
 
 def hash_run_settings(source: Source, shared_hashes: Hashes) -> Hashes:
-    """Return the shared hashes, and one more for the settings of this run."""
+    """Return the shared hashes, and those of this run's own settings and earlier stages."""
     options = source.options
     run_hash = hash_of(
         source.name,
@@ -208,7 +217,10 @@ def hash_run_settings(source: Source, shared_hashes: Hashes) -> Hashes:
         source.files.notices,
         source.given and source.given.hash,
     )
-    return shared_hashes | {_RUN_SETTINGS: run_hash}
+    hashes = shared_hashes | {_RUN_SETTINGS: run_hash}
+    if source.stages:
+        hashes[_STAGES] = hash_of([asdict(stage) for stage in source.stages])
+    return hashes
 
 
 def hash_of(*parts: object) -> str:
@@ -403,7 +415,7 @@ def _find_absent_inputs(source: Source, present: Collection[str], manifest: RunM
 
     return _AbsentInputs(
         arguments=absent_of_kind(is_arguments_file),
-        predictions=absent_of_kind(is_predictions_file),
+        predictions=absent_of_kind(is_predictions_file) + absent_of_kind(is_recorded_predictions),
         weights=[INPUT_NAME] if _are_weights_absent(source, manifest) else [],
     )
 
@@ -432,7 +444,7 @@ def _has_same_logs(paths: Mapping[str, Path], manifest: RunManifest) -> bool:
     """Return whether the run still has some logs of the last build, and all of those are unchanged."""
     has_log = False
     for name, path in paths.items():
-        if name not in manifest.inputs or is_side_file(path.name):
+        if name not in manifest.inputs or is_side_file(path.name) or is_recorded_predictions(name):
             continue
         if hash_on_disk(path) != manifest.inputs[name]:
             return False
@@ -459,6 +471,8 @@ def _read_cache(source: Source, manifest: RunManifest, absent: _AbsentInputs) ->
         restored += absent.weights
     if predictions:
         restored += absent.predictions
+    elif not manifest.predictions:  # The callback's files added nothing to the report, so nothing is lost.
+        restored += filter(is_recorded_predictions, absent.predictions)
     hashes = {name: manifest.inputs[name] for name in restored}
     return replace(source.cached, hashes=hashes, setup=setup, weights=weights, predictions=predictions)
 

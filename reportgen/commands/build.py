@@ -22,6 +22,7 @@ from reportgen.builds.index import (
 )
 from reportgen.builds.options import Options
 from reportgen.builds.outcome import BuildResult, BuiltReport
+from reportgen.builds.stages import add_stages
 from reportgen.builds.status import hash_shared_settings, status
 from reportgen.builds.workers import map_runs
 from reportgen.config.schema import Config
@@ -84,12 +85,11 @@ def _mark_compared_runs(sources: list[Source], is_sweep: bool, config: Config) -
 
 def _make_jobs(sources: list[Source], config: Config, options: Options) -> list[Job]:
     shared_hashes = hash_shared_settings(config)
-    jobs = []
+    statuses = []
     for source in sources:
         source = source.with_options(is_watched=options.watching)
-        report_status = status(source, config, shared_hashes=shared_hashes)
-        jobs.append(Job(report_status, notices=report_status.notices))
-    return jobs
+        statuses.append(status(source, config, shared_hashes=shared_hashes))
+    return [Job(report_status, notices=report_status.notices) for report_status in add_stages(statuses, config)]
 
 
 def _render_and_write(jobs: list[Job], config: Config, options: Options) -> None:

@@ -2,9 +2,11 @@
 
 The run is examined once, which gives an `_Update`. That is applied to the text of the card, and changes reportgen's
 section and the scores in the metadata. The full report goes into a folder beside the card.
+With `--stages`, the run is the last stage of the model that the card is for.
 """
 
 import difflib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -13,17 +15,21 @@ from reportgen.analysis.facts import Facts, scores_of_other_trainings, scores_of
 from reportgen.analysis.result.score import Score
 from reportgen.builds.outcome import CardResult
 from reportgen.builds.pipeline import Examined, examine
-from reportgen.builds.status import ReportStatus, status
+from reportgen.builds.staged_model import StagedModel, find_staged_model
+from reportgen.builds.stages import status_with_stages
+from reportgen.builds.status import ReportStatus
 from reportgen.config.schema import Config, Markdown
 from reportgen.errors import InputError, ReportgenError
 from reportgen.publish.atomic import write_atomically
-from reportgen.publish.card.model_index import update_model_index
+from reportgen.publish.card.model_index import update_model_index, withdraw_scores
 from reportgen.publish.card.place import model_folder, old_section_file_name, read_card, report_folder
 from reportgen.publish.card.text import CardText, split_card
+from reportgen.publish.folder import write_folder
 from reportgen.publish.hub import REPORT_FOLDER, Remote, has_other_weights, make_model_commit, read_remote
+from reportgen.publish.manifest import RunManifest
 from reportgen.publish.space import Space, linked_space, read_space
 from reportgen.render.formats import card_section
-from reportgen.report.run.card import explain_differing_results, make_card_section
+from reportgen.report.run.card import explain_differing_results, make_card_section, make_stages_section
 from reportgen.sources.file_names import CARD, is_weights
 from reportgen.sources.find.discovery import requested_run
 from reportgen.sources.formats.card_file import stated_results
@@ -51,6 +57,8 @@ class CardOptions:
     dry_run: bool
     force: bool
     check: bool
+    stages: Sequence[str] = ()
+    """The runs that made the model, oldest first, as the user typed them."""
 
     @property
     def skips_safeguards(self) -> bool:
@@ -68,6 +76,21 @@ class _Update:
     outdated: list[Score]
     """The scores of other weights, which an earlier call may have written."""
     may_lose_edits: bool
+    model: StagedModel | None
+    """With `--stages`, the model that the card is for. The run is then its last stage."""
+
+    @property
+    def is_of_the_model(self) -> bool:
+        """Return whether the run's weights are those that the card is for."""
+        return self.model is None or self.model.has_weights_of(self.examined.facts.run, self.status.manifest)
+
+    @property
+    def manifest(self) -> RunManifest:
+        """Return the manifest of the report beside the card."""
+        manifest = self.examined.manifest
+        if self.model is None:
+            return manifest
+        return manifest.model_copy(update={"model_weights": self.model.fingerprint(self.status.manifest)})
 
 
 class _UpdatedCard(NamedTuple):
@@ -89,14 +112,19 @@ def update_card(typed: str, config: Config, options: CardOptions) -> CardResult:
     markdown = Markdown(images="svg" if config.markdown.images == "svg" else "png")
     config = config.model_copy(update={"formats": ["html", "md", "json"], "markdown": markdown})
 
-    source = requested_run(typed, _run_name(options), config)
+    model = None
+    if options.stages:
+        model = find_staged_model(typed, options.stages, _run_name(options), config)
+        source = model.stages[-1]
+    else:
+        source = requested_run(typed, _run_name(options), config)
     config = config.model_copy(update={"card": source.options.card or config.card})
     source = source.with_options(weights=options.weights or source.options.weights)
 
     if options.push is None:
-        path = options.readme or model_folder(Path(typed), source) / CARD
-        return _update_local_card(path, source, config, options)
-    return _update_hub_card(options.push, source, config, options)
+        folder = model.folder if model else model_folder(Path(typed), source)
+        return _update_local_card(options.readme or folder / CARD, source, model, config, options)
+    return _update_hub_card(options.push, source, model, config, options)
 
 
 def _check_options(typed: str, options: CardOptions) -> None:
@@ -124,9 +152,12 @@ def _run_name(options: CardOptions) -> str | None:
 # A card on disk
 
 
-def _update_local_card(path: Path, source: Source, config: Config, options: CardOptions) -> CardResult:
+def _update_local_card(
+    path: Path, source: Source, model: StagedModel | None, config: Config, options: CardOptions
+) -> CardResult:
     folder = path.parent / report_folder(path)
-    update = _prepare_update(status(source, config, folder), options)
+    report_status = status_with_stages(source, config, folder, others=model.stages if model else ())
+    update = _prepare_update(report_status, model, options)
     # This also raises any error about the card before the report is written.
     preview = _apply_update(update, read_card(path), str(path), folder.name)
     result = replace(preview.result, path=path)
@@ -141,7 +172,7 @@ def _update_local_card(path: Path, source: Source, config: Config, options: Card
     if options.dry_run:
         return result
 
-    update.examined.write(folder, force=options.force)
+    write_folder(folder, update.examined.render(), update.manifest, force=options.force)
     return _write_card(path, update, folder.name)
 
 
@@ -160,23 +191,29 @@ def _write_card(path: Path, update: _Update, folder_name: str) -> CardResult:
 # A card on the Hub
 
 
-def _update_hub_card(repository: str, source: Source, config: Config, options: CardOptions) -> CardResult:
+def _update_hub_card(
+    repository: str, source: Source, model: StagedModel | None, config: Config, options: CardOptions
+) -> CardResult:
     remote = read_remote(repository)
-    if any(map(is_weights, remote.names)):
+    if model is None and any(map(is_weights, remote.names)):
         source = replace(source, files=replace(source.files, weights_in_root=True))
     space = None
     if options.wants_space:
         space = read_space(options.space_id or repository, remote, force=options.force)
 
-    update = _prepare_update(status(source, config, manifest=remote.manifest), options)
-    _refuse_other_weights(remote, source, update.examined.facts.result.weights.step)
+    report_status = status_with_stages(source, config, manifest=remote.manifest, others=model.stages if model else ())
+    update = _prepare_update(report_status, model, options)
+    if model:
+        _refuse_other_model(remote, model)
+    else:
+        _refuse_other_weights(remote, source, update.examined.facts.result.weights.step)
     space_url = space.url if space else None
     updated = _apply_update(update, remote.card, f"{remote.repository}/{CARD}", REPORT_FOLDER, space_url)
 
     if options.check:
         stale = _find_stale_on_hub(remote, space, update, updated.contents)
         return replace(updated.result, stale=stale)
-    return _push(remote, space, update.examined, updated, options)
+    return _push(remote, space, update, updated, options)
 
 
 def _refuse_other_weights(remote: Remote, source: Source, step: int | None) -> None:
@@ -189,6 +226,14 @@ def _refuse_other_weights(remote: Remote, source: Source, step: int | None) -> N
     if local and has_other_weights(remote, local):
         cause = f"has other weights than {source.name}, so that run's scores are not published there"
         raise InputError(remote.where, cause, "upload the run's weights first")
+
+
+def _refuse_other_model(remote: Remote, model: StagedModel) -> None:
+    """Raise an InputError if the repository holds other weights than the model's folder."""
+    local = weight_files(model.folder, None)
+    if local and has_other_weights(remote, local):
+        cause = f"has other weights than {model.folder}, so these stages are not published there"
+        raise InputError(remote.where, cause, "upload the model's weights first")
 
 
 def _find_stale_on_hub(remote: Remote, space: Space | None, update: _Update, new_card: bytes) -> dict[str, str]:
@@ -211,11 +256,11 @@ def _find_stale_on_hub(remote: Remote, space: Space | None, update: _Update, new
 
 
 def _push(
-    remote: Remote, space: Space | None, examined: Examined, updated: _UpdatedCard, options: CardOptions
+    remote: Remote, space: Space | None, update: _Update, updated: _UpdatedCard, options: CardOptions
 ) -> CardResult:
     """Send the page to the Space, and the card and report to the model. With `dry_run`, only list what would go."""
-    files = examined.render()
-    manifest = examined.manifest
+    files = update.examined.render()
+    manifest = update.manifest
     commit = make_model_commit(remote, updated.contents, files, manifest, force=options.force)
     result = updated.result
     sent = []
@@ -238,10 +283,12 @@ def _push(
 # Working out the update
 
 
-def _prepare_update(report_status: ReportStatus, options: CardOptions) -> _Update:
+def _prepare_update(report_status: ReportStatus, model: StagedModel | None, options: CardOptions) -> _Update:
     """Examine the run. Raise an error if its weights are not those that the user means, or must not be pushed."""
     source = report_status.source
     config = report_status.config
+    if model:
+        model.check_order(source.stages)
     examined = examine(source, config)
     facts = examined.facts
 
@@ -258,6 +305,7 @@ def _prepare_update(report_status: ReportStatus, options: CardOptions) -> _Updat
         notices=(*facts.run.notices, *report_status.notices),
         outdated=_outdated_scores(facts, config, options),
         may_lose_edits=options.skips_safeguards,
+        model=model,
     )
 
 
@@ -320,9 +368,8 @@ def _apply_update(
         backups[backup_name] = words
         notices.append(f"The old section may hold words of yours, so a copy is kept beside the card: {backup_name}")
 
-    examined = update.examined
-    card = card.with_section(_render_section(examined, card, folder_name, space_url))
-    card, changes = update_model_index(card, examined.facts, update.outdated, examined.config.card)
+    card = card.with_section(_render_section(update, card, folder_name, space_url))
+    card, changes = _update_metadata(update, card)
     notices += changes
 
     contents = card.encoded()
@@ -332,10 +379,34 @@ def _apply_update(
     return _UpdatedCard(contents, backups, result)
 
 
-def _render_section(examined: Examined, card: CardText, folder_name: str, space_url: str | None) -> str:
+def _update_metadata(update: _Update, card: CardText) -> tuple[CardText, list[str]]:
+    """Return the card with the scores of its model in the model-index, and a line for each change or omission."""
+    facts = update.examined.facts
+    settings = update.examined.config.card
+    if update.is_of_the_model:
+        model_name = update.model.name if update.model else facts.run.name
+        return update_model_index(card, facts, update.outdated, settings, model_name)
+
+    changes = [
+        f"No score is written into the model-index: the model's weights are not those that {facts.run.name} saved."
+    ]
+    # The model may have had the weights of its last stage when the card was last written.
+    old = update.status.manifest
+    if old.model_weights and old.model_weights == old.weights.get("fingerprint"):
+        card, removals = withdraw_scores(card, [*facts.result.publishable, *update.outdated], settings)
+        changes += removals
+    return card, changes
+
+
+def _render_section(update: _Update, card: CardText, folder_name: str, space_url: str | None) -> str:
     """Return the Markdown of our section, with remarks on the results that the card states elsewhere."""
+    examined = update.examined
     facts = examined.facts
     config = examined.config
+    if not update.is_of_the_model:
+        chain = [*examined.source.stages, examined.stage()]
+        return card_section(make_stages_section(examined.report, chain, folder_name, space_url), config)
+
     remarks = explain_differing_results(facts, stated_results(card.body))
     section = make_card_section(
         examined.report, facts, examined.diagnosis, config.card, folder_name, space_url, remarks

@@ -231,6 +231,7 @@ class RunEntry(Settings):
 
     path: str
     name: str | None = None
+    after: str | None = None
     title: str | None = None
     notes: str | None = None
     expect: dict[str, Bounds] = {}

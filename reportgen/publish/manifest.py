@@ -19,6 +19,7 @@ from typing import Any, Literal, Self, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from reportgen.render.formats import INDEX_FILES, REPORT_FILES
+from reportgen.sources.stage import Stage
 
 PAGES = REPORT_FILES | INDEX_FILES
 """The main file of each format, as opposed to the figures."""
@@ -94,6 +95,24 @@ class RunManifest(Manifest):
     """The number of findings of each severity. With `headline`, it gives a skipped run's line on the terminal."""
     digest: str = ""
     """What a comparison needs of the run, packed as text."""
+    stages: list["EarlierStage"] = []
+    """The stages before the run, oldest first."""
+    own_stage: Stage | None = None
+    """The run as the last of those stages, for the index."""
+    model_weights: str = ""
+    """In the card of a model that was made in stages, the fingerprint of that model's weights."""
+
+
+class EarlierStage(BaseModel):
+    """What a report knows of a stage before its run, for a clone that lacks that stage or its weights."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    stage: Stage
+    checkpoint: int | None = None
+    """The step of the checkpoint in which the next stage's starting weights were found."""
+    manifest: RunManifest
+    """What `stage` was made from."""
 
 
 class IndexManifest(Manifest):

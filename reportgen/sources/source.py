@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from reportgen.config.schema import Bounds, Card, Columns, Predictions
-from reportgen.sources.file_names import error_stream_of
+from reportgen.sources.file_names import RECORD, error_stream_of, recorded_predictions_in
 from reportgen.sources.hashing_reader import ParsedLog
+from reportgen.sources.stage import Stage
 from reportgen.sources.weights.files import WeightsListing
 
 if TYPE_CHECKING:  # It needs numpy, which a build with nothing to do can spare.
@@ -77,6 +78,8 @@ class RunOptions:
 
     title: str | None = None
     notes: str | None = None
+    after: str | None = None
+    """The name of the run whose weights this one started from, as the user states it."""
     expect: Mapping[str, Bounds] = field(default_factory=dict)
     """The bounds that the run's scores must keep."""
     columns: Columns | None = None
@@ -112,6 +115,8 @@ class Cached:
     """The decisions that a file is older than this training. See `FileTimes` in `assemble/ownership.py`."""
     accepted: Collection[tuple[str, str]] = ()
     """The files that were not found too old, each as the hashes of the training and of the file."""
+    stages: tuple[Mapping[str, Any], ...] = ()
+    """What the next manifest will keep of the earlier stages. See `EarlierStage` in `publish/manifest.py`."""
 
 
 @dataclass(frozen=True)
@@ -132,6 +137,8 @@ class Source:
     options: RunOptions = field(default_factory=RunOptions)
     cached: Cached = field(default_factory=Cached)
     given: GivenRun | None = None
+    stages: tuple[Stage, ...] = ()
+    """The earlier trainings that led to its weights, oldest first. `builds/stages.py` adds them."""
 
     @property
     def paths(self) -> tuple[Path, ...]:
@@ -139,7 +146,16 @@ class Source:
         predictions = self.named_predictions
         if predictions and predictions.exists() and predictions not in self.files.side_files:
             return *self.files.paths, predictions
-        return self.files.paths
+        return *self.files.paths, *self.recorded_predictions
+
+    @property
+    def recorded_predictions(self) -> list[Path]:
+        """Return the files of predictions that the callback saved, unless the config names a file."""
+        has_record = self.options.setup is not None or any(path.name == RECORD for path in self.files.side_files)
+        if not has_record or self.named_predictions:
+            return []
+        place = self.files.place
+        return recorded_predictions_in(place if place.is_dir() else place.parent)
 
     @property
     def named_predictions(self) -> Path | None:

@@ -14,7 +14,7 @@ import math
 import re
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import NamedTuple
@@ -157,12 +157,29 @@ class _BaselineCandidate(NamedTuple):
     score: float | None
 
 
-def rank_runs(runs: Sequence[Digest], settings: Comparison) -> list[Section]:
-    """Return the sections, with the largest first. The order of `runs` does not matter."""
+def rank_runs(
+    runs: Sequence[Digest], settings: Comparison, earlier: Mapping[str, Sequence[str]] | None = None
+) -> list[Section]:
+    """Return the sections, with the largest first. The order of `runs` does not matter.
+
+    `earlier` names the stages before each run that has some.
+    """
     runs = sorted(runs, key=lambda run: natural_order(run.name))
-    tasks = group_by_task(runs, all_comparable=settings.comparable)
-    sections = [_make_section(task, settings) for task in tasks]
+    rivals = []
+    for task in group_by_task(runs, all_comparable=settings.comparable):
+        rivals += _split_by_stage(task, earlier or {})
+    sections = [_make_section(task, settings) for task in sorted(rivals, key=len, reverse=True)]
     return _make_group_names_unique(sections)
+
+
+def _split_by_stage(task: list[Digest], earlier: Mapping[str, Sequence[str]]) -> list[list[Digest]]:
+    """Split the runs of a task so that none is ranked against one of its own earlier stages."""
+    names = {run.name for run in task}
+    by_depth = defaultdict(list)
+    for run in task:
+        depth = len(names.intersection(earlier.get(run.name, ())))
+        by_depth[depth].append(run)
+    return [by_depth[depth] for depth in sorted(by_depth)]
 
 
 def score_of(run: Digest, name: str | None, *, by_best: bool) -> float | None:

@@ -61,7 +61,7 @@ class _Edit(NamedTuple):
 
 
 def update_model_index(
-    card: CardText, facts: Facts, outdated: Sequence[Score], settings: schema.Card
+    card: CardText, facts: Facts, outdated: Sequence[Score], settings: schema.Card, model_name: str
 ) -> tuple[CardText, list[str]]:
     """Return the card with the scores in its metadata, and a line for each value that was changed or had to be left.
 
@@ -85,15 +85,24 @@ def update_model_index(
             continue
         if split is None and has_several_splits:  # Beside a test result, a new result has to say which it is.
             target = replace(target, split="validation")
-        edits = _plan_result(metadata, results, target, facts.run.name, measurements, remarks)
+        edits = _plan_result(metadata, results, target, model_name, measurements, remarks)
         card = _apply_edits(card, metadata, edits)
 
     if outdated:
-        metadata = _parse_metadata(card)
-        results = _read_results(metadata, card.where)
-        edits = _plan_corrections(results, facts, outdated, settings, remarks)
-        card = _apply_edits(card, metadata, edits)
+        card, corrections = withdraw_scores(card, outdated, settings, facts.result.publishable)
+        remarks += corrections
     return card, remarks
+
+
+def withdraw_scores(
+    card: CardText, outdated: Sequence[Score], settings: schema.Card, current: Sequence[Score] = ()
+) -> tuple[CardText, list[str]]:
+    """Replace each outdated score with the current one, or else remove it. Return a line for each change too."""
+    remarks: list[str] = []
+    metadata = _parse_metadata(card)
+    results = _read_results(metadata, card.where)
+    edits = _plan_corrections(results, current, outdated, settings, remarks)
+    return _apply_edits(card, metadata, edits), remarks
 
 
 def _splits_to_write(facts: Facts, settings: schema.Card) -> list[str | None]:
@@ -245,7 +254,7 @@ def _plan_entries(
 
 
 def _plan_corrections(
-    results: list[Entry], facts: Facts, outdated: Sequence[Score], settings: schema.Card, remarks: list[str]
+    results: list[Entry], current: Sequence[Score], outdated: Sequence[Score], settings: schema.Card, remarks: list[str]
 ) -> list[_Edit]:
     """Return the edits that correct or remove each value that we wrote for other weights.
 
@@ -257,7 +266,7 @@ def _plan_corrections(
         if not may_be_corrected(result, settings):
             continue
         result_path = [*_RESULTS_PATH, index]
-        corrections = _correct_entries(result_path, result, facts, outdated, remarks)
+        corrections = _correct_entries(result_path, result, current, outdated, remarks)
 
         entries = result.get("metrics") or []
         removals = [edit for edit in corrections if edit.value is _REMOVE]
@@ -270,12 +279,12 @@ def _plan_corrections(
 
 
 def _correct_entries(
-    result_path: KeyPath, result: Entry, facts: Facts, outdated: Sequence[Score], remarks: list[str]
+    result_path: KeyPath, result: Entry, current: Sequence[Score], outdated: Sequence[Score], remarks: list[str]
 ) -> list[_Edit]:
     """Return the edits for those entries of one result that state an outdated score, with the last entry first."""
     dataset = result.get("dataset") or {}
     split = dataset.get("split")
-    current_scores = scores_of_split(facts.result.publishable, split)
+    current_scores = scores_of_split(current, split)
     outdated_scores = scores_of_split(outdated, split)
 
     entries = list(result.get("metrics") or [])

@@ -1,11 +1,11 @@
 """Puts together everything that the comparison of several runs says, in no particular format.
 
 The index has a summary, and a part for each section of the ranking: an opening paragraph, a table and figures. The
-runs that are like no other share one last part.
+runs that are like no other share one last part. Runs that were trained in stages get a first part.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -21,6 +21,7 @@ from reportgen.charts.comparison_charts import Colours, group_colours, series_ch
 from reportgen.charts.run_charts import unique_slug
 from reportgen.config.schema import Comparison, Config
 from reportgen.findings.checks import all_checks
+from reportgen.report.comparison.chains import Chains, chains_in_words, chains_table, names_in_chains
 from reportgen.report.comparison.ranking_table import paper_table, ranking_table, unranked_table
 from reportgen.report.figures import Figure, legend_note
 from reportgen.report.paired import paired_in_words
@@ -87,9 +88,13 @@ class _CaptionedChart(NamedTuple):
     caption: str
 
 
-def make_index(runs: Sequence[Digest], failures: Sequence[tuple[str, str]], config: Config) -> Index:
+def make_index(
+    runs: Sequence[Digest], failures: Sequence[tuple[str, str]], config: Config, chains: Chains | None = None
+) -> Index:
     """Return the comparison. `failures` has the name of each run that could not be read, and the reason."""
-    sections = rank_runs(runs, config.comparison)
+    chains = chains or {}
+    earlier = {name: [stage.name for stage in chain[:-1]] for name, chain in chains.items()}
+    sections = rank_runs(runs, config.comparison, earlier)
     trouble = None
     if config.comparison.baseline:
         unread = set()
@@ -98,17 +103,24 @@ def make_index(runs: Sequence[Digest], failures: Sequence[tuple[str, str]], conf
         sections, trouble = mark_baseline(sections, config.comparison.baseline, unread)
 
     ranked = [section for section in sections if len(section.runs) > 1]
-    unranked = [section for section in sections if len(section.runs) == 1]
+    staged = names_in_chains(chains)
+    unranked = [section for section in sections if len(section.runs) == 1 and section.runs[0].name not in staged]
     parts = _ranked_parts(ranked, config.comparison)
     if len(ranked) == 1:  # The opening of the only ranking moves to the top of the page.
         summary = parts[0].lead + _unranked_note(unranked)
         parts[0] = replace(parts[0], lead="")
+    elif chains and not ranked:
+        summary = ""
     else:
         summary = _overview(ranked, unranked)
+    if chains:
+        summary = sentences(chains_in_words(chains), summary)
+        ranked_names = {run.name for section in ranked for run in section.runs}
+        parts.insert(0, IndexSection("Stages", "", chains_table(chains, runs, ranked_names), []))
     if trouble:
         summary = sentences(summary, trouble.sentence)
     if unranked:
-        parts.append(_unranked_part(unranked, has_ranking=bool(ranked)))
+        parts.append(_unranked_part(unranked, is_whole_page=not parts))
 
     if ranked:
         paper_tables = [paper_table(section) for section in ranked]
@@ -116,7 +128,7 @@ def make_index(runs: Sequence[Digest], failures: Sequence[tuple[str, str]], conf
         paper_tables = [part.table for part in parts]
 
     return Index(
-        data=_index_data(sections),
+        data=_index_data(sections, earlier),
         title=config.title or f"Comparison of {count(len(runs) + len(failures), 'run')}",
         summary=summary,
         trouble=trouble,
@@ -151,8 +163,8 @@ def _unranked_note(unranked: Sequence[Section]) -> str:
     return f" Not ranked, because nothing shows that they share a task with another: {runs}."
 
 
-def _unranked_part(unranked: Sequence[Section], *, has_ranking: bool) -> IndexSection:
-    if not has_ranking:  # The summary says it.
+def _unranked_part(unranked: Sequence[Section], *, is_whole_page: bool) -> IndexSection:
+    if is_whole_page:  # The summary says it.
         lead = ""
     elif len(unranked) == 1:
         lead = "Nothing shows that it shares a task with another."
@@ -412,14 +424,15 @@ def _notes_on_counting(section: Section) -> list[str]:
 # The contents of index.json, which docs/report-json.md describes.
 
 
-def _index_data(sections: Sequence[Section]) -> dict[str, Any]:
+def _index_data(sections: Sequence[Section], earlier: Mapping[str, Sequence[str]]) -> dict[str, Any]:
     runs = []
     groups = []
     for section in sections:
         for group in section.groups:
             groups.append(_group_data(section, group))
             for run in group.runs:
-                runs.append({"name": run.name, "group": group.name, "result": run.result, "assessment": run.assessment})
+                entry = {"name": run.name, "group": group.name, "result": run.result, "assessment": run.assessment}
+                runs.append(entry | {"stages": list(earlier.get(run.name, ()))})
     return {"schema": _SCHEMA, "runs": runs, "groups": groups}
 
 

@@ -158,6 +158,21 @@ def unranked_table(sections: Sequence[Section]) -> Table:
     return drop_empty_columns(Table("Runs", columns, rows, subjects=subjects))
 
 
+def outcome_cells(run: Digest) -> list[Cell]:
+    """Return a run's status, assessment and findings."""
+    row = _row_of_run(run)
+    return [_status_cell(row), _assessment_cell(row), _findings_cell(row)]
+
+
+def subject_of_run(run: Digest) -> RunRow:
+    """Return what the page needs to filter the row of a run."""
+    return _subject_of(_row_of_run(run))
+
+
+def _row_of_run(run: Digest) -> _RankingRow:
+    return _RankingRow(Group(run.name, [run], {}), run)
+
+
 def _rows_of(group: Group) -> list[_RankingRow]:
     rows = [_RankingRow(group, run) for run in group.runs]
     if len(rows) > 1:

@@ -17,13 +17,24 @@ from reportgen.report.figures import Figure
 from reportgen.report.run.headline import ending_in_words, judgement, selection_bias_note
 from reportgen.report.run.report import Report
 from reportgen.report.run.results import listed_scores, weights_in_words
+from reportgen.report.run.stages import stage_problems, stages_table
 from reportgen.report.table import Cell, Table, count_cell, drop_empty_columns, headings, value_cells
 from reportgen.run import VALUE_ROUNDING
 from reportgen.sources.formats.trainer_table import key_for_title, parse_numeric_cells
-from reportgen.wording import capitalised, sentences
+from reportgen.sources.stage import Stage
+from reportgen.wording import capitalised, count, sentences
 
 # The Trainer's own text rounds its results. The extra hundredth is a margin for float errors.
 _STATED_VALUE_TOLERANCE = 1.01 * VALUE_ROUNDING
+
+
+@dataclass(frozen=True)
+class CardStages:
+    """What a card says of a model that was trained in stages."""
+
+    lead: str
+    table: Table
+    problems: list[str]
 
 
 @dataclass(frozen=True)
@@ -40,6 +51,9 @@ class CardSection:
     folder: str
     """The path of the full report's folder, relative to the card."""
     space_url: str | None
+    stages: CardStages | None = None
+    is_of_the_model: bool = True
+    """False if the run is only the model's last stage, as when its adapter was merged afterwards."""
 
 
 def make_card_section(
@@ -56,6 +70,10 @@ def make_card_section(
         ending = f"{ending_in_words(facts.run)}."
     weights = sentences(ending, weights_in_words(facts), remarks or selection_bias_note(facts))
 
+    stages = None
+    if report.stages:
+        stages = CardStages(_count_stages(report.stages), report.stages, report.stage_problems)
+
     return CardSection(
         report=report,
         faults=_describe_faults(facts, diagnosis),
@@ -64,7 +82,31 @@ def make_card_section(
         figures=figures,
         folder=folder,
         space_url=space_url,
+        stages=stages,
     )
+
+
+def make_stages_section(report: Report, chain: Sequence[Stage], folder: str, space_url: str | None) -> CardSection:
+    """Return the section for a model whose own weights no stage has scored. `report` is that of the last stage."""
+    table = stages_table(chain)
+    lead = sentences(
+        _count_stages(table), "Each score was measured on that stage's weights, and not on this model's files."
+    )
+    return CardSection(
+        report=report,
+        faults="",
+        weights="",
+        scores=Table("Results", [], []),
+        figures=[],  # A figure shows scores, which would be taken for those of the model.
+        folder=folder,
+        space_url=space_url,
+        stages=CardStages(lead, table, stage_problems(chain)),
+        is_of_the_model=False,
+    )
+
+
+def _count_stages(table: Table) -> str:
+    return f"This model was trained in {count(len(table.rows), 'stage')}."
 
 
 def explain_differing_results(facts: Facts, stated: Sequence[tuple[str, str]]) -> str:

@@ -33,13 +33,15 @@ from reportgen.findings.check import Finding
 from reportgen.findings.diagnosis import Diagnosis
 from reportgen.report.run.headline import verdict
 from reportgen.report.run.predictions import predictions_data
+from reportgen.report.run.stages import stages_data
 from reportgen.run import Final, Point, SavedWeights
+from reportgen.sources.stage import Stage
 
 SCHEMA = 1
 
 
-def report_data(facts: Facts, diagnosis: Diagnosis) -> dict[str, Any]:
-    """Return the contents of report.json."""
+def report_data(facts: Facts, diagnosis: Diagnosis, stages: Sequence[Stage] = ()) -> dict[str, Any]:
+    """Return the contents of report.json. `stages` has the trainings before this one."""
     run = facts.run
     batch = facts.batch_size
     global_step, max_steps = run.printed_progress or (run.global_step, run.max_steps)
@@ -64,6 +66,7 @@ def report_data(facts: Facts, diagnosis: Diagnosis) -> dict[str, Any]:
         "model": dict(run.setup.model),
         "hyperparameters": dict(run.setup.hyperparameters),
         "provenance": run.setup.provenance and asdict(run.setup.provenance),
+        "stages": stages_data(stages),
         "series": {name: _series_data(metric) for name, metric in facts.metrics.items()},
         "final": [_final_data(final) for final in run.final],
         "findings": [_finding_data(finding) for finding in diagnosis.findings],

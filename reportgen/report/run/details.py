@@ -15,8 +15,10 @@ from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.summary import Audit, BatchSize
 from reportgen.charts.chart import Chart
 from reportgen.report.figures import schedule_in_words
-from reportgen.run import DEFAULT_SAVE_STEPS, Ints, Provenance, Run, SavedWeights, Setting
+from reportgen.report.run.stages import starting_point
+from reportgen.run import DEFAULT_SAVE_STEPS, Ints, Provenance, Run, SavedWeights, Setting, Setup
 from reportgen.sources.formats.keys import is_timing
+from reportgen.sources.stage import Stage
 from reportgen.wording import count, duration, file_size, listing, number, percent, rough, shortened, whole
 
 Detail = tuple[str, str]
@@ -36,7 +38,7 @@ _MODEL_LABELS = {
 }
 
 
-def details(facts: Facts) -> Details:
+def details(facts: Facts, stages: Sequence[Stage] = ()) -> Details:
     """Return the lines about the training, the model and the hyperparameters, by their heading."""
     run = facts.run
     model = {_MODEL_LABELS.get(name, name): value for name, value in run.setup.model.items()}
@@ -44,7 +46,7 @@ def details(facts: Facts) -> Details:
         "Training": [*_plan_lines(facts), *_summary_lines(facts)],
         "Model": _setting_lines(model),
         "Saved weights": list(_saved_weights_lines(run.saved_weights)),
-        "Origin": list(_origin_lines(run.setup.provenance)),
+        "Origin": [*_start_lines(run.setup, stages), *_origin_lines(run.setup.provenance)],
         "Hyperparameters": _setting_lines(run.setup.hyperparameters),
     }
     return {heading: lines for heading, lines in groups.items() if lines}
@@ -246,13 +248,22 @@ def _saved_weights_lines(saved: SavedWeights | None) -> Iterator[Detail]:
         yield label, checkpoints
 
 
+def _start_lines(setup: Setup, stages: Sequence[Stage]) -> Iterator[Detail]:
+    """Yield the line on the weights that the run started from, if those are known."""
+    if stages:
+        yield "Started from", starting_point(stages[-1])
+    # A model with an adapter has the name of its base model, even if that adapter was trained before.
+    elif setup.provenance and setup.provenance.parent and "adapter" not in setup.model:
+        yield "Started from", setup.provenance.parent
+
+
 def _origin_lines(provenance: Provenance | None) -> Iterator[Detail]:
     if provenance is None:
         return
     commit = provenance.commit
     if commit and provenance.dirty:
         commit += ", with changes"
-    texts = {"Started from": provenance.parent, "Commit": commit, "Dataset": provenance.dataset}
+    texts = {"Commit": commit, "Dataset": provenance.dataset}
 
     amounts = {
         "Training examples": provenance.train_examples,

@@ -27,6 +27,7 @@ from reportgen.report.run.results import (
     selection_in_words,
     weights_in_words,
 )
+from reportgen.report.run.stages import describe_stage, stage_problems, stages_table
 from reportgen.report.table import Cell, Table, drop_empty_tables, headings
 from reportgen.sources.source import Source
 from reportgen.wording import sentences
@@ -52,6 +53,10 @@ class Report:
     data: dict[str, Any]
     """The contents of report.json."""
     headline: Headline
+    stages: Table | None
+    """The chain from the base model to this run, if it has an earlier stage."""
+    stage_problems: list[str]
+    """A line for each earlier stage with a fault."""
     findings: list[tuple[Finding, Figure | None]]
     """Each finding, with the figure that marks it."""
     checks: Table
@@ -94,12 +99,18 @@ def make_report(facts: Facts, diagnosis: Diagnosis, config: Config, source: Sour
     if predictions and "predictions" in config.sections:
         figures += predictions.figures
 
+    stages = None
+    if source.stages:
+        stages = stages_table([*source.stages, describe_stage(facts, diagnosis)])
+
     other_results = [after_training_table(facts), rows_without_step_table(facts), per_class_table(facts)]
     return Report(
         name=facts.run.name,
         title=source.options.title or facts.run.name,
-        data=report_data(facts, diagnosis),
+        data=report_data(facts, diagnosis, source.stages),
         headline=headline(facts, diagnosis),
+        stages=stages,
+        stage_problems=stage_problems(source.stages),
         findings=findings,
         checks=_checks_table(diagnosis),
         notices=facts.run.notices,
@@ -111,7 +122,7 @@ def make_report(facts: Facts, diagnosis: Diagnosis, config: Config, source: Sour
         figures=figures,
         not_drawn=not_drawn(facts, charts),
         history=history_table(facts),
-        details=details(facts),
+        details=details(facts, source.stages),
         logged=logged_values(facts),
         paper_tables=drop_empty_tables([score_table(facts)]),
         in_comparison=source.options.in_comparison,

@@ -165,6 +165,8 @@ def _make_source(files: RunFiles, entry: RunEntry, config: Config, *, alone: boo
     options = RunOptions(
         title=title,
         notes=entry.notes,
+        # A glob or a folder of runs may include the earlier stage itself.
+        after=entry.after if alone or entry.after != name else None,
         expect=entry.expect,
         columns=config.columns,
         predictions=entry.predictions or config.predictions,
