@@ -83,9 +83,10 @@ def _match(saved: _Saved, text: str) -> Match:
 
 
 def _match_digest(saved: _Saved, digest: Digest | None) -> Match:
-    if compare_digests(saved.without_embeddings, digest) == "same":
+    matches = (compare_digests(saved.whole, digest), compare_digests(saved.without_embeddings, digest))
+    if "same" in matches:
         return "same"
-    return compare_digests(saved.whole, digest)
+    return "different" if "different" in matches else "unknown"
 
 
 def _without_ambiguous_casts(saved: _Saved, stamps: list[str]) -> list[str]:

@@ -3,7 +3,7 @@
 A stamp hashes a few values of every tensor of floats. It leaves the names out, because transformers, peft and
 torch.compile all change them on saving. It has up to three parts, each of which is a `Digest`:
 
-    model:<56 digits>,layers:<56 digits>,adapter:<56 digits>
+    model:<64 digits>,layers:<64 digits>,adapter:<64 digits>
 
 Records keep their stamps, so neither the sampling nor the hashing may change unless the parts get new names.
 """
@@ -50,8 +50,14 @@ class Digest(NamedTuple):
     as_float16: str
     signs: str
     """No cast changes a sign, however it rounds."""
-    ends: str
+    ends_as_bfloat16: str
     """The first and the last value of each tensor. They stay in place if saving transposes or interleaves it."""
+    ends_as_float16: str
+
+    @property
+    def is_rounded(self) -> bool:
+        """Return whether the values fit into 16 bits, whatever their dtype."""
+        return self.values in (self.as_bfloat16, self.as_float16)
 
 
 Stamp = Mapping[str, Digest]
@@ -83,7 +89,8 @@ def _digest(samples: Sequence[Sample]) -> Digest:
     values = np.concatenate([sample.values for sample in samples]).astype("<f4")
     values[np.isnan(values)] = np.nan  # A cast may change the bits of a NaN.
     with np.errstate(all="ignore"):  # A value may be too large for float16.
-        as_float16 = values.astype("<f2")
+        as_float16 = values.astype("<f2").astype("<f4")
+    as_bfloat16 = _round_to_bfloat16(values)
 
     spans = []
     start = 0
@@ -95,14 +102,18 @@ def _digest(samples: Sequence[Sample]) -> Digest:
         # As a set, so that it does not matter whether tied weights were saved once or twice.
         return _hash({array[span].tobytes() for span in spans})
 
+    def hash_of_ends(array: NDArray[np.generic]) -> str:
+        return _hash({array[span.start].tobytes() + array[span.stop - 1].tobytes() for span in spans})
+
     return Digest(
         shapes=_hash(repr(sample.shape).encode() for sample in samples),
         dtypes=_hash({repr((sample.shape, sample.dtype)).encode() for sample in samples}),
         values=hash_of_each_tensor(values),
-        as_bfloat16=hash_of_each_tensor(_round_to_bfloat16(values)),
+        as_bfloat16=hash_of_each_tensor(as_bfloat16),
         as_float16=hash_of_each_tensor(as_float16),
         signs=hash_of_each_tensor(np.signbit(values)),
-        ends=_hash({values[span.start].tobytes() + values[span.stop - 1].tobytes() for span in spans}),
+        ends_as_bfloat16=hash_of_ends(as_bfloat16),
+        ends_as_float16=hash_of_ends(as_float16),
     )
 
 
@@ -168,8 +179,9 @@ def compare_digests(first: Digest | None, second: Digest | None) -> Match:
         return "same" if is_cast else "unknown"
     if first.shapes != second.shapes:  # Tensors were fused, split, added or left out.
         return "unknown"
-    if first.ends == second.ends:  # The values may only have been rearranged.
-        return "unknown"
-    if is_cast and first.signs == second.signs:  # They may have been rounded twice, or towards zero.
+    if first.ends_as_bfloat16 == second.ends_as_bfloat16 or first.ends_as_float16 == second.ends_as_float16:
+        return "unknown"  # The values may only have been rearranged.
+    may_be_rounded = is_cast or first.is_rounded != second.is_rounded
+    if may_be_rounded and first.signs == second.signs:  # Perhaps twice, or towards zero.
         return "unknown"
     return "different"
