@@ -7,7 +7,7 @@ import pytest
 from support import missing
 
 from reportgen.sources.weights.model import inspect_folder
-from reportgen.sources.weights.stamp_check import have_same_adapter, is_start_of, sort_stamps
+from reportgen.sources.weights.stamp_check import are_same_adapter, continues, read_folder, sort_stamps
 from reportgen.sources.weights.stamps import compare_stamps
 
 try:
@@ -101,7 +101,9 @@ def test_a_matrix_that_is_transposed_on_saving_is_not_denied(dtype, tmp_path):
     assert answer(save(model.to(getattr(torch, dtype)), tmp_path), stamp) == "cannot tell"
 
 
-@pytest.mark.parametrize("casts", [("float16", "bfloat16"), ("bfloat16", "float32"), ("float16", "bfloat16", "float32")])
+@pytest.mark.parametrize(
+    "casts", [("float16", "bfloat16"), ("bfloat16", "float32"), ("float16", "bfloat16", "float32")]
+)
 def test_weights_that_were_cast_several_times_are_not_denied(casts, tmp_path):
     model = update(make())
     stamp = stamp_of_weights(model)
@@ -205,35 +207,35 @@ def test_a_model_is_the_start_of_what_loads_it(tmp_path):
     save(update(model), tmp_path)
     loaded = transformers.AutoModelForMaskedLM.from_pretrained(tmp_path)
     new_head = transformers.AutoModelForSequenceClassification.from_pretrained(tmp_path)
-    assert is_start_of(tmp_path, stamp_of_weights(loaded))
-    assert is_start_of(tmp_path, stamp_of_weights(copy.deepcopy(loaded).bfloat16()))
-    assert is_start_of(tmp_path, stamp_of_weights(with_lora(loaded)))
-    assert is_start_of(tmp_path, stamp_of_weights(new_head), base)
-    assert not is_start_of(tmp_path, base, base)
+    assert continues(read_folder(tmp_path), stamp_of_weights(loaded))
+    assert continues(read_folder(tmp_path), stamp_of_weights(copy.deepcopy(loaded).bfloat16()))
+    assert continues(read_folder(tmp_path), stamp_of_weights(with_lora(loaded)))
+    assert continues(read_folder(tmp_path), stamp_of_weights(new_head), base)
+    assert not continues(read_folder(tmp_path), base, base)
 
 
 def test_weights_that_a_training_did_not_change_prove_nothing(tmp_path):
     model = make()
     base = stamp_of_weights(model)
-    assert not is_start_of(save(model, tmp_path), base, base)
+    assert not continues(read_folder(save(model, tmp_path)), base, base)
     model.bert.requires_grad_(False)
     save(update(model), tmp_path)
-    assert not is_start_of(tmp_path, base, base)
-    assert not is_start_of(tmp_path, base)
+    assert not continues(read_folder(tmp_path), base, base)
+    assert not continues(read_folder(tmp_path), base)
 
 
 def test_an_adapter_is_the_start_of_its_further_training_but_not_of_a_new_one(tmp_path):
     fresh = stamp_of_weights(with_lora(make("llama")))
     untrained = save(with_lora(make("llama")), tmp_path / "untrained")
     first = save(update(with_lora(make("llama"))), tmp_path / "first")
-    assert not is_start_of(first, fresh, fresh)
-    assert not is_start_of(untrained, fresh)
-    assert not have_same_adapter(untrained, untrained)
+    assert not continues(read_folder(first), fresh, fresh)
+    assert not continues(read_folder(untrained), fresh)
+    assert not are_same_adapter(read_folder(untrained), read_folder(untrained))
 
     model = peft.PeftModel.from_pretrained(make("llama"), first, is_trainable=True)
     model.load_adapter(first, "ref")  # TRL keeps such a copy.
-    assert is_start_of(first, stamp_of_weights(model), fresh)
+    assert continues(read_folder(first), stamp_of_weights(model), fresh)
     second = save(update(model), tmp_path / "second")
     assert answer(second, stamp_of_weights(model)) == "yes"
-    assert have_same_adapter(second / "ref", first)
-    assert not have_same_adapter(second / "ref", second)
+    assert are_same_adapter(read_folder(second / "ref"), read_folder(first))
+    assert not are_same_adapter(read_folder(second / "ref"), read_folder(second))

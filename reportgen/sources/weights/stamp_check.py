@@ -24,7 +24,7 @@ from reportgen.sources.weights.tensors import FLOAT_DTYPES, Tensor, decode_float
 _BASE_EMBEDDINGS = re.compile(r"(?:embed_tokens|lm_head|base_layer)\.(?:weight|bias)$")
 
 
-class _Saved(NamedTuple):
+class SavedDigests(NamedTuple):
     """The digests of the weights in one folder."""
 
     part: Part
@@ -48,12 +48,15 @@ def sort_stamps(model: Model, stamps: Iterable[str]) -> tuple[tuple[str, ...], t
 
 
 def is_start_of(folder: Path, starting_weights: str, earlier_start: str | None = None) -> bool:
+    return continues(read_folder(folder), starting_weights, earlier_start)
+
+
+def continues(saved: SavedDigests, starting_weights: str, earlier_start: str | None = None) -> bool:
     """Return whether a training that started with this stamp is proven to continue the weights in a folder.
 
     `earlier_start` is the stamp with which the folder's own training started. Whatever that training did not change
     is also in its base model, and proves nothing.
     """
-    saved = _read_folder(folder)
     start = parse_stamp(starting_weights)
     earlier = parse_stamp(earlier_start or "")
     # Under a new adapter, the base model is the earlier stage.
@@ -67,29 +70,31 @@ def is_start_of(folder: Path, starting_weights: str, earlier_start: str | None =
 
 
 def have_same_adapter(folder: Path, other: Path) -> bool:
+    return are_same_adapter(read_folder(folder), read_folder(other))
+
+
+def are_same_adapter(first: SavedDigests, second: SavedDigests) -> bool:
     """Return whether two folders hold the same trained adapter."""
-    first = _read_folder(folder)
-    second = _read_folder(other)
     if first.part != "adapter" or second.part != "adapter":
         return False
     return "same" in (_match_digest(first, second.whole), _match_digest(first, second.without_embeddings))
 
 
-def _match(saved: _Saved, text: str) -> Match:
+def _match(saved: SavedDigests, text: str) -> Match:
     stamp = parse_stamp(text)
     if saved.part == "model" and "adapter" in stamp:
         return "unknown"  # The adapter may have been merged.
     return _match_digest(saved, stamp.get(saved.part))
 
 
-def _match_digest(saved: _Saved, digest: Digest | None) -> Match:
+def _match_digest(saved: SavedDigests, digest: Digest | None) -> Match:
     matches = (compare_digests(saved.whole, digest), compare_digests(saved.without_embeddings, digest))
     if "same" in matches:
         return "same"
     return "different" if "different" in matches else "unknown"
 
 
-def _without_ambiguous_casts(saved: _Saved, stamps: list[str]) -> list[str]:
+def _without_ambiguous_casts(saved: SavedDigests, stamps: list[str]) -> list[str]:
     """Leave out stamps of weights so close that they round to the same files. Any of them may have been saved."""
     digests = {stamp: parse_stamp(stamp)[saved.part] for stamp in stamps}
     versions_by_dtypes = Counter(digest.dtypes for digest in set(digests.values()))
@@ -104,28 +109,28 @@ def _without_ambiguous_casts(saved: _Saved, stamps: list[str]) -> list[str]:
 # Reading the files
 
 
-def _read_folder(folder: Path) -> _Saved:
+def read_folder(folder: Path) -> SavedDigests:
     """Return the digests of a folder's weights. Weights with a defect, such as an untrained adapter, have none."""
     model = inspect_folder(folder, None)
     if model is None or model.defect:
-        return _Saved("model")
+        return SavedDigests("model")
     try:
         return _read_digests(model)
     except OSError:
-        return _Saved("model")
+        return SavedDigests("model")
 
 
-def _read_digests(model: Model) -> _Saved:
+def _read_digests(model: Model) -> SavedDigests:
     """Return the digests of saved weights. Only safetensors files on disk have any."""
     if not model.files.are_on_disk:
-        return _Saved("model")
+        return SavedDigests("model")
     samples = _read_samples(model)
     if not model.files.files[0].path.name.startswith("adapter_"):
         stamp = make_stamp(samples, adapter=[])
-        return _Saved("model", stamp.get("model"), layers=stamp.get("layers"))
+        return SavedDigests("model", stamp.get("model"), layers=stamp.get("layers"))
 
     own_samples = [sample for sample in samples if not _BASE_EMBEDDINGS.search(sample.name)]
-    return _Saved(
+    return SavedDigests(
         "adapter",
         make_stamp([], adapter=samples).get("adapter"),
         without_embeddings=make_stamp([], adapter=own_samples).get("adapter"),

@@ -11,6 +11,7 @@ Records keep their stamps, so neither the sampling nor the hashing may change un
 import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -137,6 +138,7 @@ def format_stamp(stamp: Stamp) -> str:
     return ",".join(f"{part}:{''.join(digest)}" for part, digest in stamp.items())
 
 
+@lru_cache(maxsize=1024)  # In a sweep, each stamp is compared with every run.
 def parse_stamp(text: str) -> Stamp:
     """Return the parts in a stamp's text. A text that is no stamp has none."""
     stamp = {}
