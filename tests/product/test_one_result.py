@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+from records import evaluation, evaluations_of, save_weights, write_record
 from support import falling, history, write_arguments, write_state
 
 import reportgen
@@ -88,20 +89,57 @@ def test_a_rate_in_percent_changes_no_conclusion(seed):
     assert fraction["verdict"] == percent["verdict"] or not fraction["result"]["main"].endswith("er")
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_the_card_expect_the_gate_and_the_ranking_agree_on_whether_a_score_can_be_used(seed):
+def record_made_up_evaluations(seed, monkeypatch):
+    """Record the evaluations of both runs, and a test of any weights. Return their name and that of the saved ones."""
+    random = np.random.default_rng(seed)
+    state = json.loads(Path("runs/b/trainer_state.json").read_bytes())
+    recorded = evaluations_of(state["log_history"])
+    stamps = ["start", "changed", f"w{state['global_step']}", *(f"w{one['step']}" for one in recorded[-3:])]
+    tested = str(random.choice(stamps))
+    recorded.append(evaluation("test", tested, "test", step=state["global_step"], f1=0.5))
+    for name in "ab":
+        write_record(f"runs/{name}", recorded)
+    if random.random() < 0.3:
+        return tested, None
+    saved = str(random.choice([tested, tested, *stamps]))
+    save_weights(monkeypatch, saved)
+    return tested, saved
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_recorded_test_score_is_used_only_for_its_own_weights(seed, monkeypatch):
     for name in "ab":
         made_up_run(seed, f"runs/{name}", is_finished=True, names=EVALUATED)
-    if seed % 4 == 0:
+    tested, saved = record_made_up_evaluations(seed, monkeypatch)
+    report = reportgen.diagnose("runs/b", config={"expect": {"test_f1": {"max": 1}}})
+    is_used = bool(report["result"]["test"])
+    if saved:
+        assert is_used == (tested == saved)
+    else:
+        assert report["result"]["basis"] != "recorded"
+        assert not is_used or tested in ("changed", f"w{report['result']['step']}")
+    assert (report["checks"]["expectation"] == "passed") == is_used
+    assert ("split: test" in reportgen.card("runs/b", task="t", dataset="d", config=NO_FIGURES).text) == is_used
+
+
+@pytest.mark.parametrize(("seed", "is_recorded"), [(seed, seed >= 40) for seed in range(70)])
+def test_the_card_expect_the_gate_and_the_ranking_agree_on_whether_a_score_can_be_used(seed, is_recorded, monkeypatch):
+    for name in "ab":
+        made_up_run(seed, f"runs/{name}", is_finished=True, names=EVALUATED)
+    if is_recorded:
+        record_made_up_evaluations(seed, monkeypatch)
+    elif seed % 4 == 0:
         Path("runs/b/model.safetensors").write_bytes(b"cut off")
     report = reportgen.diagnose("runs/b")
     result, main = report["result"], report["result"]["main"]
     is_confirmed = result["basis"] != "unconfirmed"
-    assert is_confirmed == (result["doubts"] == [])
-    assert ("model-index" in reportgen.card("runs/b", task="t", dataset="d", config=NO_FIGURES).text) == is_confirmed
+    doubts = [doubt["id"] for doubt in result["doubts"] if main in doubt["series"]]
+    assert is_confirmed == (doubts == [])
+    card = reportgen.card("runs/b", task="t", dataset="d", split="validation", config=NO_FIGURES).text
+    assert ("model-index" in card) == is_confirmed
 
     # A bound that every value meets is also met by either of two assumed weights.
-    is_only_assumed = [doubt["id"] for doubt in result["doubts"]] == ["assumed-weights"]
+    is_only_assumed = doubts == ["assumed-weights"]
     can_be_checked = is_confirmed or (is_only_assumed and result["otherwise"][main] is not None)
     expected = reportgen.diagnose("runs/b", config={"expect": {main: {"max": 100}}})
     assert (expected["checks"]["expectation"] == "passed") == can_be_checked

@@ -5,6 +5,7 @@ from reportgen.analysis.result.score import Doubt
 from reportgen.analysis.result.stamps import Relation, is_of_an_earlier_launch
 from reportgen.run import RecordedEvaluation, Run
 from reportgen.sources.data_fingerprint import compare_data
+from reportgen.wording import count, whole
 
 
 def doubt_about_weights(evaluation: RecordedEvaluation, relation: Relation, run: Run, source: str) -> Doubt | None:
@@ -15,9 +16,9 @@ def doubt_about_weights(evaluation: RecordedEvaluation, relation: Relation, run:
     if relation == "same":
         return None
     if is_of_an_earlier_launch(evaluation, run):
-        return Doubt("before-resume", f"{scores} of step {evaluation.step:,} are from before the resume", source)
+        return Doubt("before-resume", f"{scores} of step {whole(evaluation.step)} are from before the resume", source)
     if relation == "other":
-        message = f"{scores} after training are of other weights than the saved ones"
+        message = f"{scores} after training are not of the weights that the run left"
         return Doubt("other-evaluated-weights", message, source)
     return None
 
@@ -30,8 +31,8 @@ def doubt_about_data(evaluation: RecordedEvaluation, run: Run, source: str) -> D
 
     usual = usual_evaluation(evaluation.prefix, run)
     if usual and compare_data(evaluation.data, usual.data) == "different":
-        size = f" of {evaluation.examples:,} examples" if evaluation.examples else ""
-        message = f"{scores} after training include those of another set{size}, which are left out"
+        size = f" ({count(evaluation.examples, 'example')})" if evaluation.examples else ""
+        message = f"the evaluation after training has the prefix {evaluation.prefix}, but is of another set{size}"
         return Doubt("other-set", message, source)
     return None
 

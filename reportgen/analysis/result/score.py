@@ -27,10 +27,10 @@ Basis = Literal["recorded", "matched", "configured", "unconfirmed"]
 # As a share. The same weights score a little differently on other hardware or in other batches.
 _SAME_SCORE = 2e-3
 
-# What the author can do about a doubt, by its id.
 DISPROOFS = ("broken-weights", "other-weights")
 """The ids of the doubts, and of the findings, which show that a score is not that of the saved weights."""
 
+# What the author can do about a doubt, by its id.
 _REMEDIES = {
     "assumed-weights": "say which they are with --weights best or last, or keep training_args.bin beside the log",
     "unknown-weights": "if they are the last checkpoint's, add --weights last, and if the best one's, --weights best",
