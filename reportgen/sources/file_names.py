@@ -12,6 +12,7 @@ The Trainer's output folder looks like this:
     _predictions/test.jsonl       The predictions that the callback saved, a file for each eval set.
 """
 
+import hashlib
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -156,6 +157,8 @@ def name_within_run(path: Path) -> str:
     parent = folders[-1]
     name = public_file_name(path.name)
 
+    if parent == PREDICTIONS_FOLDER:
+        return public_predictions_name(f"{parent}/{name}")
     if launch := LAUNCH_FOLDER.match(parent):
         return f"runs/{launch[0]}/{name}"
     if path.suffix == ".wandb" and folders[-2:-1] == ("wandb",):  # A resume may have the same id, and so the same name.
@@ -166,9 +169,20 @@ def name_within_run(path: Path) -> str:
     is_keras_log = is_events(path.name) and parent in KERAS_FOLDERS
     # If a folder such as `logs` holds a state or a side file, it is the output folder itself.
     is_in_log_folder = parent in LOG_FOLDERS and not is_side_file(name) and name != STATE
-    if is_keras_log or is_in_log_folder or is_checkpoint(parent) or parent == PREDICTIONS_FOLDER:
+    if is_keras_log or is_in_log_folder or is_checkpoint(parent):
         return f"{parent}/{name}"
     return name
+
+
+def public_predictions_name(recorded_path: str) -> str:
+    """Return the name within the run of a file that the record names.
+
+    The file is named after its eval set. If that name had to be escaped, it may be a path, and a hash takes its place.
+    """
+    if "%" not in recorded_path:
+        return recorded_path
+    digest = hashlib.sha256(ascii(recorded_path).encode()).hexdigest()
+    return f"{PREDICTIONS_FOLDER}/{digest[:8]}.jsonl"
 
 
 def public_file_name(file_name: str) -> str:

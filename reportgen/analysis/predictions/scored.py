@@ -19,6 +19,7 @@ from reportgen.config.schema import Predictions
 from reportgen.run import Ints
 
 Kind = Literal["transcripts", "labels", "numbers", "texts"]
+Check = Literal["reproduced", "not-the-logged-score", "nothing-logged"]
 ErrorCause = Literal["wrong-text", "case-and-punctuation", "spacing", "loops", "empty"]
 
 BANDS = {
@@ -90,6 +91,28 @@ class Transcripts:
 
 
 @dataclass(frozen=True)
+class Recorded:
+    """Which evaluation the callback's predictions are of, and how they compare with its logged score."""
+
+    evaluation: str
+    """A hash of the record's entry, which tells a later build whether the predictions were replaced."""
+    split: Literal["validation", "test"]
+    set_name: str
+    """What tells the set from others of its split, such as `clean`."""
+    check: Check
+    logged: tuple[str, float] | None = None
+    """The key and value of the logged score that they were checked against."""
+    is_computed_too: bool = False
+    """Whether that score is among `Scored.scores`, so that the computed interval is its interval."""
+    normalisation: str | None = None
+    """The rule that reproduces the logged score. The texts were scored after it."""
+    empty_references: int = 0
+    """The number of examples that are left out, as in the logged score, because their reference is empty."""
+    repeats: int = 0
+    """The number of copies that filled the last batch. The logged score counts them, and the analysis does not."""
+
+
+@dataclass(frozen=True)
 class Scored:
     """The scores of one file of predictions. At most one of `transcripts`, `labels` and `answers` is set."""
 
@@ -118,6 +141,13 @@ class Scored:
     """The number of examples that the score leaves out, because they have no label."""
     unscored_kind: Kind = "texts"
     """What the predictions are, if they have no score."""
+    recorded: Recorded | None = None
+    """It is None for the user's own file."""
+
+    @property
+    def is_trusted(self) -> bool:
+        """Return whether anything may be concluded from the errors. The callback's decoding has to be proven right."""
+        return self.recorded is None or self.recorded.check == "reproduced"
 
     @property
     def possible_set_sizes(self) -> tuple[int, int]:

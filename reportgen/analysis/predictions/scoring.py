@@ -24,7 +24,7 @@ from reportgen.analysis.predictions.labels import (
     unify_class_names,
 )
 from reportgen.analysis.predictions.paired import Family, pack_examples
-from reportgen.analysis.predictions.scored import Counts, Kind, Scored, unpack_scored
+from reportgen.analysis.predictions.scored import Counts, Kind, Recorded, Scored, unpack_scored
 from reportgen.analysis.predictions.unlabelled import marks_of_no_label
 from reportgen.analysis.result.result import Result
 from reportgen.analysis.result.score import Score
@@ -39,13 +39,22 @@ _NUMBER = re.compile(r"[-+]?(?:(?:\d+(?:[.,]\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf(?
 
 
 def score_predictions(run: Run, logged: Sequence[Metric], settings: Predictions) -> Scored | None:
-    """Return the scores of the run's saved predictions, or None. `logged` has its curves and its final values."""
-    saved = run.predictions
-    if saved is None:
-        if run.remembered_predictions:
-            return unpack_scored(run.remembered_predictions)
+    """Return the scores of the user's own file, or None. `logged` has the run's curves and its final values."""
+    if run.predictions:
+        return score_file(run.predictions, run, logged, settings)
+    remembered = remembered_scores(run)
+    if remembered is None or remembered.recorded:
         return None
+    return remembered
 
+
+def remembered_scores(run: Run) -> Scored | None:
+    """Return what the last build made of predictions that are not here."""
+    return unpack_scored(run.remembered_predictions) if run.remembered_predictions else None
+
+
+def score_file(saved: SavedPredictions, run: Run, logged: Sequence[Metric], settings: Predictions) -> Scored:
+    """Return the scores of one file of predictions."""
     scored = _score_by_kind(saved, run, logged, settings)
     if scored.kind == "texts" and not scored.remark and _are_numbers(saved.predictions):
         reason = "its predictions are numbers, as of a regression, and not classes or transcripts"
@@ -173,14 +182,16 @@ def _score_labelled_rows(
     unlabelled = len(saved.predictions) - len(rows)
     if not unlabelled:
         return _score_as_labels(saved, class_names, settings)
-    scored = _score_as_labels(_select_rows(saved, rows), class_names, settings)
+    scored = _score_as_labels(select_rows(saved, rows), class_names, settings)
     if scored is None:
         return None
     notice = f"{saved.file} has {count(unlabelled, 'example')} without a label, which the scores leave out."
     return _add_notice(replace(scored, unlabelled=unlabelled), notice)
 
 
-def _select_rows(saved: SavedPredictions, rows: list[int]) -> SavedPredictions:
+def select_rows(saved: SavedPredictions, rows: list[int]) -> SavedPredictions:
+    """Return a copy that has only these examples."""
+
     def select(column: Sequence[str]) -> list[str]:
         return [column[row] for row in rows]
 
@@ -189,6 +200,7 @@ def _select_rows(saved: SavedPredictions, rows: list[int]) -> SavedPredictions:
         predictions=select(saved.predictions),
         references=saved.references and select(saved.references),
         groups={title: select(names) for title, names in saved.groups.items()},
+        times_scored=saved.times_scored and [saved.times_scored[row] for row in rows],
     )
 
 
@@ -247,6 +259,8 @@ def prediction_notices(scored: Scored | None, run: Run) -> list[str]:
     """
     if scored is None:
         return []
+    if scored.recorded:  # The record says which set they are of.
+        return list(scored.notices)
     test_sizes = []
     fits_a_set = False
     for prefix, (low, high) in run.eval_sizes.items():
@@ -267,6 +281,8 @@ def find_reproduced_score(scored: Scored, run: Run, result: Result, logged: Sequ
 
     It has to be the same metric, with the same value apart from rounding, on a set that may have as many examples.
     """
+    if scored.recorded:
+        return _score_of_own_evaluation(scored.recorded, result)
     candidates = _candidate_scores(result, logged)
     for family, (computed, _) in scored.scores.items():
         for score in candidates:
@@ -275,6 +291,17 @@ def find_reproduced_score(scored: Scored, run: Run, result: Result, logged: Sequ
             is_equal = abs(score.value / score.metric.whole - computed) <= VALUE_ROUNDING
             if is_equal and any(_may_have_size(score, size, run) for size in scored.possible_set_sizes):
                 return score
+    return None
+
+
+def _score_of_own_evaluation(recorded: Recorded, result: Result) -> Score | None:
+    """Return the score that the callback's predictions were found to reproduce, if the result has it."""
+    if recorded.check != "reproduced" or recorded.logged is None or not recorded.is_computed_too:
+        return None
+    key, value = recorded.logged
+    for score in result.scores:
+        if score.metric.name == key and abs(score.value - value) <= VALUE_ROUNDING * score.metric.whole:
+            return score
     return None
 
 

@@ -16,7 +16,7 @@ _MAX_LOOPING_SHARE = 0.25  # Of the outputs. If more of them loop, the model its
 )
 def _unknown_references(facts: Facts, settings: Thresholds) -> Outcome:
     predictions = facts.predictions
-    if predictions is None or predictions.transcripts is None:
+    if predictions is None or predictions.transcripts is None or not predictions.is_trusted:
         return "not-applicable"
     share_unknown = predictions.transcripts.share_unknown
     if share_unknown < settings["share"]:
@@ -33,7 +33,7 @@ def _unknown_references(facts: Facts, settings: Thresholds) -> Outcome:
 def _decoding_loops(facts: Facts, settings: Thresholds) -> Outcome:
     """Find a few outputs that repeat themselves, and so cause a large share of all errors."""
     predictions = facts.predictions
-    if predictions is None or predictions.transcripts is None:
+    if predictions is None or predictions.transcripts is None or not predictions.is_trusted:
         return "not-applicable"
     share_of_errors = predictions.transcripts.share_of("loops")
     if share_of_errors < settings["share"]:

@@ -95,7 +95,7 @@ def cer_of_unspaced_text(facts: Facts) -> float | None:
         fractions.setdefault(score.metric.family, score.value / score.metric.whole)
 
     predictions = facts.predictions
-    if predictions and predictions.transcripts:  # The text itself shows whether it has spaces.
+    if predictions and predictions.transcripts and predictions.is_trusted:  # The text shows whether it has spaces.
         if not predictions.transcripts.is_unspaced:
             return None
         return fractions.get("cer", predictions.scores["cer"][0])

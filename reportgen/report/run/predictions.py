@@ -7,7 +7,7 @@ Text from the dataset appears only in quoted examples.
 """
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from reportgen.analysis.intervals import Interval
 from reportgen.analysis.predictions.groups import FEWEST_RANKED, ExampleGroup
 from reportgen.analysis.predictions.labels import Labels
 from reportgen.analysis.predictions.paired import Family
-from reportgen.analysis.predictions.scored import BANDS, Scored, Transcripts
+from reportgen.analysis.predictions.scored import BANDS, Recorded, Scored, Transcripts
 from reportgen.analysis.predictions.speech_text import NORMALISATION
 from reportgen.analysis.result.after_training import MOST_LISTED
 from reportgen.analysis.result.score import Score
@@ -88,7 +88,10 @@ def predictions_section(facts: Facts, earlier: Sequence[Figure]) -> PredictionsS
     family = next(iter(scored.scores))  # The leading score is the first.
     section = _SectionBuilder(earlier)
     section.summary.append(_score_sentence(scored, family))
-    section.summary.append(_match_sentence(facts.match))
+    if scored.recorded:
+        section.summary += _check_sentences(scored.recorded)
+    else:
+        section.summary.append(_match_sentence(facts.match))
 
     if scored.transcripts:
         section.tables += _transcript_tables(scored, scored.transcripts)
@@ -100,7 +103,22 @@ def predictions_section(facts: Facts, earlier: Sequence[Figure]) -> PredictionsS
 
     for column in dict.fromkeys(group.by for group in scored.groups):
         _add_breakdown(section, scored, column, family)
+    if scored.recorded and scored.recorded.check == "not-the-logged-score":
+        return _disputed_section(scored, scored.recorded, section.tables)
     return PredictionsSection(sentences(*section.summary), section.figures, section.tables)
+
+
+def _disputed_section(scored: Scored, recorded: Recorded, tables: list[Table]) -> PredictionsSection:
+    """Return the section of predictions that may be wrongly decoded. It draws nothing and concludes nothing."""
+    summary = ["Not the logged score.", _score_sentence(scored, next(iter(scored.scores)))]
+    if recorded.logged:
+        key, value = recorded.logged
+        summary.append(f"The logged {key} is {number(value)}.")
+    if scored.transcripts:
+        summary.append("No known normalisation reproduces the logged value.")
+    summary.append("The script may decode or score in another way, so these tables may not show the model's errors.")
+    marked = [replace(table, title=f"{table.title} (not the logged score)", folded=True) for table in tables]
+    return PredictionsSection(sentences(*summary), figures=[], tables=marked)
 
 
 def predictions_data(scored: Scored, match: Score | None) -> dict[str, Any]:
@@ -112,6 +130,11 @@ def predictions_data(scored: Scored, match: Score | None) -> dict[str, Any]:
         "matches": match.metric.name if match else None,
         "empty": scored.empty,
     }
+    if recorded := scored.recorded:
+        data["split"] = recorded.split
+        data["set"] = recorded.set_name or None
+        data["check"] = recorded.check
+        data["normalisation"] = recorded.normalisation
     for family, (score, _) in scored.scores.items():
         data[family] = score
 
@@ -136,8 +159,9 @@ def predictions_data(scored: Scored, match: Score | None) -> dict[str, Any]:
         data["labels"] = scored.labels.names
         data["confusion"] = scored.labels.counts
 
+    if scored.scores:
+        data["groups"] = [_group_data(group, next(iter(scored.scores))) for group in scored.groups]
     if scored.per_example:
-        data["groups"] = [_group_data(group, scored.per_example.score) for group in scored.groups]
         data["per_example"] = asdict(scored.per_example)
     return data
 
@@ -182,14 +206,34 @@ def _describe_unscored(scored: Scored) -> str:
 def _score_sentence(scored: Scored, family: Family) -> str:
     score, (low, high) = scored.scores[family]
     noun = "labelled example" if scored.unlabelled else "example"
-    text = f"{scored.file} has {count(scored.examples, noun)}"
-    text += f", with {SCORE_NAMES[family]} {_percentage(score)}"
-    if low < high:
+    examples = count(scored.examples, noun)
+    recorded = scored.recorded
+    if recorded:
+        set_name = f"{recorded.split} set {recorded.set_name}".strip()
+        text = f"The predictions for the {set_name} ({examples}) have {SCORE_NAMES[family]} {_percentage(score)}"
+    else:
+        text = f"{scored.file} has {examples}, with {SCORE_NAMES[family]} {_percentage(score)}"
+    if low < high and scored.is_trusted:
         interval = f"95% interval {_percentage(low)} to {_percentage(high)}"
         if scored.resampled_by:
             interval += f" over each {scored.resampled_by}"
         text += f" ({interval})"
     return f"{text}."
+
+
+def _check_sentences(recorded: Recorded) -> list[str]:
+    """Say which logged score the callback's predictions reproduce, and how."""
+    if recorded.logged is None:
+        return ["The evaluation logged no score to check the decoding against."]
+    key, _ = recorded.logged
+    parts = [f"They reproduce the logged {key}."]
+    if recorded.normalisation:
+        parts.append(f"Normalisation: {recorded.normalisation}.")
+    if recorded.empty_references:
+        parts.append(f"Both leave out {count(recorded.empty_references, 'example')} with an empty reference.")
+    if recorded.repeats:
+        parts.append(f"The logged score also counts {count(recorded.repeats, 'repeat')}, added to fill the last batch.")
+    return parts
 
 
 def _match_sentence(match: Score | None) -> str:
@@ -261,8 +305,9 @@ def _error_rates_table(scored: Scored, errors: Transcripts) -> Table:
     """Return WER and CER for the text as it was saved, and under two ever more lenient rules."""
     wer, _ = scored.scores["wer"]
     cer, _ = scored.scores["cer"]
+    is_normalised = scored.recorded and scored.recorded.normalisation
     rows = [
-        [Cell("As saved"), _percentage_cell(wer), _percentage_cell(cer)],
+        [Cell("As in the logged score" if is_normalised else "As saved"), _percentage_cell(wer), _percentage_cell(cer)],
         [
             Cell(capitalised(NORMALISATION)),
             _percentage_cell(errors.normalised_wer),

@@ -26,7 +26,7 @@ from reportgen.sources.assemble.trainings import (
 from reportgen.sources.file_names import is_checkpoint, name_within_run
 from reportgen.sources.formats.launch import Ending
 from reportgen.sources.hashing_reader import HashingReader
-from reportgen.sources.setup.predictions import saved_predictions
+from reportgen.sources.setup.predictions import recorded_predictions, saved_predictions
 from reportgen.sources.setup.side_files import SideFiles
 from reportgen.sources.source import Source
 from reportgen.sources.training import Training
@@ -71,9 +71,8 @@ def read_run(source: Source, file_reader: HashingReader | None = None) -> Run:
 
     ownership.general_objection = _objection_to_the_root(states, state)
     results = ownership.results([path for path in source.files.side_files if _is_beside_the_log(path, state)])
-    predictions = None
-    if not source.cached.predictions:
-        predictions = saved_predictions(source, side_files, ownership.owns_predictions)
+    predictions = saved_predictions(source, side_files, ownership.owns_predictions)
+    callbacks_predictions = recorded_predictions(source, setup, side_files)
 
     training = replace(logged, setup=setup, ending=_final_ending(logged, source, state))
     saved_weights = read_saved_weights(training, source, state, side_files)
@@ -84,6 +83,7 @@ def read_run(source: Source, file_reader: HashingReader | None = None) -> Run:
         results=tuple(results),
         foreign_results=tuple(ownership.left_out),
         predictions=predictions,
+        recorded_predictions=callbacks_predictions,
         remembered_predictions=source.cached.predictions,
         saved_weights=saved_weights,
         has_unexplained_weights=has_unexplained_weights(training, source, state),

@@ -13,8 +13,14 @@ from typing import Any
 
 from reportgen.config.schema import Predictions
 from reportgen.errors import InputError
-from reportgen.run import SavedPredictions
-from reportgen.sources.file_names import MAX_PREDICTIONS_BYTES, is_checkpoint, is_predictions
+from reportgen.run import SavedPredictions, Setup
+from reportgen.sources.file_names import (
+    MAX_PREDICTIONS_BYTES,
+    is_checkpoint,
+    is_predictions,
+    name_within_run,
+    public_predictions_name,
+)
 from reportgen.sources.setup.prediction_columns import ColumnsByTitle, parse_table
 from reportgen.sources.setup.prediction_titles import (
     GROUP_TITLES,
@@ -37,6 +43,10 @@ _MAX_TEXT_LENGTH = 1_000_000  # Characters.
 _MAX_SHARE_OF_ACCENTS = 0.6
 _MAX_GROUPS = 10_000
 _MAX_GROUP_NAME_LENGTH = 200  # Characters. A longer name is cut.
+
+# The columns that the callback writes. Any other is one that its `by` has asked for.
+_CALLBACKS_TITLES = ("prediction", "reference", "transcript", "times_scored")
+_MAX_TIMES_SCORED = 100_000  # The examples in one batch of all processes.
 
 
 def saved_predictions(source: Source, side_files: SideFiles, is_own: Callable[[Path], bool]) -> SavedPredictions | None:
@@ -74,13 +84,58 @@ def _refuse_other_scripts(predictions: Sequence[str], path: Path) -> None:
         raise InputError(path, "is neither UTF-8 nor Windows-1252 text", "save it as UTF-8")
 
 
+# The callback's files
+
+
+def recorded_predictions(source: Source, setup: Setup, side_files: SideFiles) -> tuple[SavedPredictions, ...]:
+    """Return the predictions that the record's evaluations name, as far as they are here and have references.
+
+    The record only selects among the files in the callback's folder, so it cannot lead to any other file.
+    """
+    if setup.provenance is None:
+        return ()
+    named = {public_predictions_name(evaluation.predictions or "") for evaluation in setup.provenance.evaluations}
+    found = []
+    for path in source.recorded_predictions:
+        name = name_within_run(path)
+        if name not in named:
+            continue
+        try:
+            text = _read_file(path, side_files, Predictions())
+            table, _ = parse_table(text.utf_8, path, Predictions())
+            if "transcript" in table or "reference" in table:
+                found.append(_pick_recorded_columns(table, path, source.options.predictions))
+        except InputError as error:
+            side_files.notices.append(f"{name} was not used: it {error.reason}.")
+    return tuple(found)
+
+
+def _pick_recorded_columns(table: ColumnsByTitle, path: Path, settings: Predictions) -> SavedPredictions:
+    are_transcripts = "transcript" in table
+    references = _read_texts(table["transcript" if are_transcripts else "reference"], path)
+    predictions = _read_texts(table.get("prediction", ()), path)
+    if len(references) != len(predictions):
+        raise InputError(path, "does not have a prediction for each reference")
+
+    by = settings.by or [title for title in table if title not in _CALLBACKS_TITLES]
+    groups, notices = _read_groups(table, Predictions(by=by), path, len(references))
+
+    times_scored = [times or 1 for times in table.get("times_scored", ())]
+    are_counts = all(isinstance(times, int) and 0 < times <= _MAX_TIMES_SCORED for times in times_scored)
+    if not are_counts or len(times_scored) not in (0, len(references)):
+        raise InputError(path, "has a times_scored that is not a count")
+    name = name_within_run(path)
+    return SavedPredictions(name, predictions, references, are_transcripts, groups, notices, times_scored)
+
+
 # Finding the file
 
 
 def _candidate_files(source: Source) -> list[Path]:
     """Return the file that the config names, or else the files with a usual name, with the most useful first."""
-    if source.named_predictions:
-        return [source.named_predictions]
+    if named := source.named_predictions:
+        is_remembered = source.cached.predictions and not named.exists()
+        return [] if is_remembered else [named]
     candidates = []
     for path in source.files.side_files:
         if is_predictions(path.name) and not is_checkpoint(path.parent.name):
