@@ -28,6 +28,7 @@ from reportgen.analysis.metrics.hidden_nan import restore_hidden_nans
 from reportgen.analysis.metrics.metric import Metric, MetricSet
 from reportgen.analysis.metrics.scales import KnownFractions, assign_scales, unknown_scale_notices
 from reportgen.analysis.metrics.ties import drop_tied_accuracies
+from reportgen.analysis.predictions.recorded import choose_recorded
 from reportgen.analysis.predictions.scored import Scored
 from reportgen.analysis.predictions.scoring import find_reproduced_score, prediction_notices, score_predictions
 from reportgen.analysis.result.after_training import (
@@ -186,10 +187,28 @@ def analyse(
     `requested_weights` is which weights the user means, if not those that the run left. `expected` replaces the
     config's bounds for the result.
     """
+    facts = _analyse(run, config, requested_weights, expected, recorded=None)
+    recorded, notices = choose_recorded(
+        facts.run, facts.result, facts.support.main_test, facts.predictions, facts.match, config.predictions
+    )
+    if recorded:
+        # The result decides among the callback's predictions, which in turn are evidence for units and the headline.
+        facts = _analyse(run, config, requested_weights, expected, recorded)
+    return replace(facts, run=_add_notices(facts.run, notices)) if notices else facts
+
+
+def _analyse(
+    run: Run,
+    config: Config,
+    requested_weights: WeightsChoice | None,
+    expected: Mapping[str, Bounds] | None,
+    recorded: Scored | None,
+) -> Facts:
+    """Return the facts with the callback's predictions in `recorded`, or else with the user's own."""
     if run.crash and not config.quote_errors:
         run = replace(run, crash=replace(run.crash, quotation=""))
 
-    run, kind, metrics, finals, at_start, predictions = _describe_run(run, config)
+    run, kind, metrics, finals, at_start, predictions = _describe_run(run, config, recorded)
 
     final_scores = scores_after_training(finals)
     after = split_by_trust(final_scores, run, metrics)
@@ -265,14 +284,14 @@ def scores_of_other_trainings(facts: Facts, config: Config) -> list[Score]:
     return [Score(score.metric, score.value, step=None) for score in scores_after_training(finals)]
 
 
-def _describe_run(run: Run, config: Config) -> _DescribedRun:
+def _describe_run(run: Run, config: Config, recorded: Scored | None) -> _DescribedRun:
     """Give each series and each final value its meaning and its scale. What stays unclear becomes a notice."""
     run, metrics, kind = interpret(run, config.metrics)
     metrics = promote_selecting_metric(run, metrics)
     finals = describe_finals(run.final, metrics, config.metrics)
 
     # The predictions are scored first, because their scores are evidence for the scales.
-    predictions = score_predictions(run, _all_metrics(metrics, finals), config.predictions)
+    predictions = recorded or score_predictions(run, _all_metrics(metrics, finals), config.predictions)
     starting_evaluations = evaluations_of_starting_weights(run.setup.provenance or Provenance())
     at_start = describe_finals([final_of(evaluation) for evaluation in starting_evaluations], metrics, config.metrics)
     metrics, scaled = _assign_all_scales(run, metrics, finals + at_start, predictions, config.metrics)
@@ -300,7 +319,7 @@ def _assign_all_scales(
 ) -> tuple[MetricSet, DescribedFinals]:
     """Return the curves and the final values with their scales, which are decided for all of them together."""
     computed: dict[str, float] = {}
-    if predictions:
+    if predictions and predictions.is_trusted:
         for family, (fraction, _interval) in predictions.scores.items():
             computed[family] = fraction
     evidence = KnownFractions(computed, run.setup.stated_rates)
