@@ -39,6 +39,7 @@ from reportgen.sources.weights.files import weight_files
 from reportgen.wording import listing
 
 _MAX_ATTEMPTS = 5  # To get the card written between two saves of an editor.
+_DISPROVED_BY_THE_RECORD = ("other-evaluated-weights", "before-training", "validation-set", "not-recorded")
 _OUTDATED_CARD = "does not have the run's current section and scores"
 
 
@@ -336,6 +337,7 @@ def _outdated_scores(facts: Facts, config: Config, options: CardOptions) -> list
         outdated += result.own_scores
 
     outdated += scores_of_other_trainings(facts, config)
+    outdated += [score for score in result.set_aside if score.doubts[0].id in _DISPROVED_BY_THE_RECORD]
     return outdated
 
 

@@ -33,6 +33,7 @@ from reportgen.findings.check import Finding
 from reportgen.findings.diagnosis import Diagnosis
 from reportgen.report.run.headline import verdict
 from reportgen.report.run.predictions import predictions_data
+from reportgen.report.run.provenance import provenance_data
 from reportgen.report.run.stages import stages_data
 from reportgen.run import Final, Point, SavedWeights
 from reportgen.sources.stage import Stage
@@ -65,7 +66,7 @@ def report_data(facts: Facts, diagnosis: Diagnosis, stages: Sequence[Stage] = ()
         "schedule": facts.schedule and _schedule_data(facts.schedule),
         "model": dict(run.setup.model),
         "hyperparameters": dict(run.setup.hyperparameters),
-        "provenance": run.setup.provenance and asdict(run.setup.provenance),
+        "provenance": provenance_data(facts),
         "stages": stages_data(stages),
         "series": {name: _series_data(metric) for name, metric in facts.metrics.items()},
         "final": [_final_data(final) for final in run.final],
