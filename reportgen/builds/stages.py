@@ -115,7 +115,8 @@ class StageFinder:
 
         link = link or stated
         if link is None:
-            return ()
+            is_only_absent = bool(remembered) and remembered[-1].stage.name == source.options.after
+            return tuple(remembered) if is_only_absent else ()
         later = [*later, source]
         _refuse_circle(link.source, later)
 
@@ -125,6 +126,8 @@ class StageFinder:
         if remembered and remembered[-1].stage.name == link.source.name:
             known = remembered[-1]
             earlier_manifest = known.manifest.model_copy(update={"stages": remembered[:-1]})
+        if local_folder(link.source) in self._unchanged_folders and link.source.name in self._statuses:
+            earlier_manifest = self._statuses[link.source.name].manifest
         before = self._chain_before(link.source, earlier_manifest, later)
         try:
             return *before, self._describe(link, known)
@@ -146,6 +149,9 @@ class StageFinder:
         earlier_run = self._run_named(name, source)
         if earlier_run:
             return _Link(earlier_run, None, "stated")
+        # The config lists that run, but it has not started or is not on this machine.
+        if any(name == (entry.name or Path(entry.path).name) for entry in self._config.runs):
+            return None
 
         other_names = sorted({*self._by_name, *self._listed_runs} - {source.name})
         suggestions = get_close_matches(name, other_names, n=1) or other_names
@@ -244,18 +250,14 @@ class StageFinder:
         return by_folder
 
     def _run_in(self, folder: Path) -> Source | None:
-        """Return the run in a folder, or None if it has no log, as a base model or a merged one has none."""
+        """Return the run in a folder, or None if it has no log."""
         if folder in self._by_folder:
             return self._by_folder[folder]
         try:
             source = requested_run(str(folder), None, self._config)
         except InputError:
             return None
-        # The Trainer's card comes with any download of a fine-tuned model, and does not make that model a run.
-        is_only_a_card = not source.files.states and all(kind == "card" for kind, _ in source.files.logs)
-        if is_only_a_card or local_folder(source) != folder:
-            return None
-        return source
+        return source if local_folder(source) == folder else None
 
     # What a report says of an earlier stage
 

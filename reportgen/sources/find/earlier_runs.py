@@ -9,11 +9,14 @@ import json
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from reportgen.sources.file_names import MAX_SIDE_BYTES, RECORD, STATE, checkpoint_step
 from reportgen.sources.source import Source
 from reportgen.sources.weights.files import weight_files
+
+if TYPE_CHECKING:
+    from reportgen.sources.weights.stamp_check import SavedDigests
 
 _REFERENCE_ADAPTER = "ref"
 
@@ -75,10 +78,11 @@ class WeightsSearch:
     """Looks for weights in the folders of runs. The runs of a build share one, so that no work is repeated."""
 
     def __init__(self) -> None:
-        self.neighbours = cache(_subfolders)
-        """Returns the folders in a folder."""
+        self.neighbours = cache(_output_folders_in)
+        """Returns the Trainer's output folders in a folder."""
         self._start_of = cache(_recorded_stamp)
         self._saves_in = cache(_saves_in)
+        self._matches: dict[tuple[str, Path], Match | None] = {}
 
     def find_stamp(self, stamp: str, folders: Iterable[Path]) -> Iterator[Match]:
         """Yield a match for each run whose weights have the callback's stamp."""
@@ -87,40 +91,55 @@ class WeightsSearch:
             # A run with the same start is a rival and no earlier stage. So most sweeps need no weights to be read.
             if its_start == stamp:
                 continue
-            for checkpoint, saved in self._saves_in(folder):
-                if _checks().is_start_of(saved, stamp, its_start):
-                    yield Match(folder, checkpoint)
-                    break
+            key = (stamp, folder)
+            if key not in self._matches:
+                self._matches[key] = self._match_stamp(stamp, folder, its_start)
+            if match := self._matches[key]:
+                yield match
+
+    def _match_stamp(self, stamp: str, folder: Path, its_start: str | None) -> Match | None:
+        from reportgen.sources.weights.stamp_check import continues  # It needs numpy, which loads slowly.
+
+        for checkpoint, saved in self._saves_in(folder):
+            if continues(saved, stamp, its_start):
+                return Match(folder, checkpoint)
+        return None
 
     def find_adapter(self, reference: Path, folders: Iterable[Path]) -> Iterator[Match]:
         """Yield a match for each run that saved the adapter in a `ref/` folder."""
+        from reportgen.sources.weights.stamp_check import are_same_adapter, read_folder  # They need numpy.
+
+        adapter = read_folder(reference)
         for folder in folders:
             for checkpoint, saved in self._saves_in(folder):
-                if _checks().have_same_adapter(reference, saved):
+                if are_same_adapter(adapter, saved):
                     yield Match(folder, checkpoint)
                     break
 
 
-def _checks() -> Any:
-    from reportgen.sources.weights import stamp_check  # It needs numpy, which loads slowly.
-
-    return stamp_check
-
-
-def _subfolders(folder: Path) -> list[Path]:
+def _output_folders_in(folder: Path) -> list[Path]:
     try:
-        return sorted(path for path in folder.iterdir() if path.is_dir())
+        return sorted(filter(_is_output_folder, folder.iterdir()))
     except OSError:
         return []
 
 
-def _saves_in(folder: Path) -> list[tuple[int | None, Path]]:
-    """Return a run's saved model, and then its checkpoints with their steps."""
+def _is_output_folder(path: Path) -> bool:
+    try:
+        return (path / STATE).is_file() or (path / RECORD).is_file() or any(path.glob(f"checkpoint-*/{STATE}"))
+    except OSError:
+        return False
+
+
+def _saves_in(folder: Path) -> list[tuple[int | None, "SavedDigests"]]:
+    """Return the digests of a run's saved model, and then those of its checkpoints with their steps."""
+    from reportgen.sources.weights.stamp_check import read_folder  # It needs numpy, which loads slowly.
+
     places: list[tuple[int | None, Path]] = [(None, folder)]
     try:
         for state in sorted(folder.glob(f"checkpoint-*/{STATE}")):
             if step := checkpoint_step(state.parent.name):
                 places.append((step, state.parent))
-        return [(step, place) for step, place in places if weight_files(place, None)]
+        return [(step, read_folder(place)) for step, place in places if weight_files(place, None)]
     except OSError:
         return []
