@@ -247,3 +247,18 @@ def test_a_test_set_with_the_validation_data_is_called_validation():
     run = write_run((validation, rows), (test | {"data": validation["data"]}, rows))
     Path(run, "_predictions/eval.jsonl").unlink()
     assert reportgen.diagnose(run)["predictions"]["split"] == "validation"
+
+
+@pytest.mark.parametrize(("logged_wer", "is_paired"), [(0.02, True), (0.03, False)])
+def test_only_reproduced_predictions_are_paired(cli, logged_wer, is_paired):
+    old = write_run(evaluation("eval", speech(12), wer=0.12), folder="old")
+    new = write_run(evaluation("eval", speech(2), wer=logged_wer), folder="new")
+    assert ("fixed 10" in cli("diff", old, new).out) == is_paired
+
+
+def test_a_card_has_nothing_of_a_decoding_that_is_not_the_logged_score(cli):
+    run = write_run(evaluation("eval", speech(13, speaker=["zzann", "zzbo"]), wer=0.5))
+    assert cli("card", run).code == 0
+    card = Path(run, "README.md").read_text()
+    assert "50.00%" in card
+    assert not any(text in card for text in ("13.00%", "zzann", "interval"))

@@ -97,6 +97,9 @@ def predictions_section(facts: Facts, earlier: Sequence[Figure]) -> PredictionsS
         section.tables += _transcript_tables(scored, scored.transcripts)
         error_rate, _ = scored.scores[family]
         if error_rate:
+            # The callback's predictions first say which set they are of, and whether they were checked.
+            place = len(section.summary) if scored.recorded else 0
+            section.summary.insert(place, _describe_main_cause(scored.transcripts))
             _add_error_causes(section, scored.transcripts, family)
     elif scored.labels:
         section.tables += _class_tables(scored.labels)
@@ -104,20 +107,19 @@ def predictions_section(facts: Facts, earlier: Sequence[Figure]) -> PredictionsS
     for column in dict.fromkeys(group.by for group in scored.groups):
         _add_breakdown(section, scored, column, family)
     if scored.recorded and scored.recorded.check == "not-the-logged-score":
-        return _disputed_section(scored, scored.recorded, section.tables)
-    return PredictionsSection(sentences(*section.summary), section.figures, section.tables)
+        return _disputed_section(scored, _logged_sentence(scored.recorded, facts), section.tables)
+    # A figure also goes on a card, away from the sentence that says that the decoding is unchecked.
+    figures = section.figures if scored.is_trusted else []
+    return PredictionsSection(sentences(*section.summary), figures, section.tables)
 
 
-def _disputed_section(scored: Scored, recorded: Recorded, tables: list[Table]) -> PredictionsSection:
+def _disputed_section(scored: Scored, logged_sentence: str, tables: list[Table]) -> PredictionsSection:
     """Return the section of predictions that may be wrongly decoded. It draws nothing and concludes nothing."""
-    summary = ["Not the logged score.", _score_sentence(scored, next(iter(scored.scores)))]
-    if recorded.logged:
-        key, value = recorded.logged
-        summary.append(f"The logged {key} is {number(value)}.")
+    summary = ["Not the logged score.", _score_sentence(scored, next(iter(scored.scores))), logged_sentence]
     if scored.transcripts:
         summary.append("No known normalisation reproduces the logged value.")
     summary.append("The script may decode or score in another way, so these tables may not show the model's errors.")
-    marked = [replace(table, title=f"{table.title} (not the logged score)", folded=True) for table in tables]
+    marked = [replace(table, title=f"{table.title}, not the logged score", folded=True) for table in tables]
     return PredictionsSection(sentences(*summary), figures=[], tables=marked)
 
 
@@ -236,6 +238,15 @@ def _check_sentences(recorded: Recorded) -> list[str]:
     return parts
 
 
+def _logged_sentence(recorded: Recorded, facts: Facts) -> str:
+    """Give the logged score that the callback's predictions fail to reproduce, as the rest of the report shows it."""
+    if recorded.logged is None:
+        return ""
+    key, value = recorded.logged
+    score = facts.score_named(key)
+    return f"The logged {key} is {score.metric.show(value) if score else number(value)}."
+
+
 def _match_sentence(match: Score | None) -> str:
     if match:
         return f"That reproduces the logged {match.metric.name}."
@@ -255,8 +266,7 @@ def _percentage_cell(fraction: float, bar: float = 0) -> Cell:
 
 
 def _add_error_causes(section: _SectionBuilder, errors: Transcripts, family: Family) -> None:
-    """Open the summary with the main cause of the errors, and add a chart if they have several causes."""
-    section.summary.insert(0, _describe_main_cause(errors))
+    """Count the errors by kind, and add a chart if they have several causes."""
     edits = (
         f"In {count(errors.words, 'word')} there are {count(errors.substitutions, 'substitution')}, "
         f"{count(errors.deletions, 'deletion')} and {count(errors.insertions, 'insertion')}."
