@@ -222,8 +222,12 @@ def _is_stuck_on_one_class(accuracy: Metric, f1_scores: list[Metric], facts: Fac
     if answers_change:
         return False
 
-    # A good model's accuracy can repeat too. But it rose before, or its loss is below that of knowing only the shares.
     share = _last_fraction(accuracy)
+    # Pairs of answers have no largest class that a model could always predict, so guessing gets only half of them.
+    if accuracy.topic == "reward-accuracy" and share > 1 / 2 + _CHANCE_ACCURACY_MARGIN:
+        return False
+
+    # A good model's accuracy can repeat too. But it rose before, or its loss is below that of knowing only the shares.
     has_risen = share > 1 / 2 and tail.values[0] > accuracy.finite.values[0]
     base_rate_loss = -share * math.log(share) - (1 - share) * math.log(1 - share)
     final_losses = [final_level(loss.finite) for loss in _finite_losses(facts)]
