@@ -62,11 +62,12 @@ def sample_weights(model: Any) -> tuple[list[Sample], list[Sample]]:
 
     # peft keeps the tensors of each adapter under its name, as in `q_proj.lora_A.default.weight`.
     adapter_names = set(getattr(model, "peft_config", None) or ())
-    active_names = _active_adapters(model) if adapter_names else set()
+    owners_of_each = [adapter_names.intersection(sample.name.split(".")) for sample in samples]
+    # A merged model may keep the config of an adapter that it no longer has.
+    active_names = _active_adapters(model) if any(owners_of_each) else set()
     base = []
     adapter = []
-    for sample in samples:
-        owners = adapter_names.intersection(sample.name.split("."))
+    for sample, owners in zip(samples, owners_of_each, strict=True):
         if not owners:
             base.append(sample)
         elif owners & active_names:
@@ -138,16 +139,25 @@ Row = dict[str, Value]
 """The columns of a nested value have names such as `translation.en`."""
 
 _SAMPLED_ROWS = 16
-_MAX_ROWS = 50_000  # A larger dataset is known by its sample alone.
+_MAX_TOKENS = 2**14  # A longer array of whole numbers is taken for pixels, or for the mask of a recording.
+
+# A dataset past one of these limits is known by its sample alone.
+_MAX_ROWS = 50_000
+_MAX_BYTES = 2**28  # Of all rows, without their media.
+_MAX_LAZY_SECONDS = 2
+_SECONDS_TO_EXTRAPOLATE = 0.5  # A shorter wait may be a pause of the machine.
 _MAX_LAZY_BYTES = 2**14  # An item with more audio or pixels is probably decoded when it is read.
-_ARROW_BATCH_ROWS = 1000
+
+_ARROW_BATCH_ROWS = 100
 _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, torch.Generator)
 _MAX_WRAPPERS = 3  # How deep to look for a generator, as in `subset.dataset.transform.rng`.
 
 
 def is_media(value: Value) -> bool:
-    """Return whether a value is of the kind that audio and images are: floats or bytes."""
-    return isinstance(value, bytes) or (isinstance(value, np.ndarray) and value.dtype.kind == "f")
+    """Return whether a value is of the kind that audio and images are."""
+    if isinstance(value, np.ndarray):
+        return value.dtype.kind == "f" or value.size > _MAX_TOKENS
+    return isinstance(value, bytes)
 
 
 def to_bytes(value: Value) -> bytes:
@@ -178,22 +188,41 @@ def read_sample(dataset: Any) -> list[Row]:
     return [] if is_random else rows
 
 
-def read_light_rows(dataset: Any, first_row: Row) -> Iterator[Row]:
-    """Yield every row without its media. Yield none if there are too many, or if they would have to be decoded."""
+def read_light_rows(dataset: Any, first_row: Row) -> list[Row]:
+    """Return every row without its media, or none if that would cost too much."""
     if len(dataset) > _MAX_ROWS:
-        return
-    if _is_arrow(dataset):
-        for table in dataset.with_format("arrow").iter(_ARROW_BATCH_ROWS):
-            yield from _rows_of_table(table, with_media=False)
-        return
+        return []
+    rows = []
+    total_bytes = 0
+    with _random_state_kept():
+        for row in _each_arrow_row(dataset) if _is_arrow(dataset) else _each_item(dataset, first_row):
+            light_row = {column: value for column, value in row.items() if not is_media(value)}
+            total_bytes += sum(len(to_bytes(value)) for value in light_row.values())
+            if total_bytes > _MAX_BYTES:
+                return []
+            rows.append(light_row)
+    return rows if len(rows) == len(dataset) else []
 
+
+def _each_arrow_row(dataset: Any) -> Iterator[Row]:
+    for table in dataset.with_format("arrow").iter(_ARROW_BATCH_ROWS):
+        yield from _rows_of_table(table, with_media=False)
+
+
+def _each_item(dataset: Any, first_row: Row) -> Iterator[Row]:
+    """Yield the rows of a list. Those of a lazy dataset stop as soon as they prove slow to read."""
+    is_lazy = not isinstance(dataset, list | tuple)
     media_columns = {column for column, value in first_row.items() if is_media(value)}
     media_bytes = sum(len(to_bytes(first_row[column])) for column in media_columns)
-    if media_bytes > _MAX_LAZY_BYTES and not isinstance(dataset, list | tuple):
+    if is_lazy and media_bytes > _MAX_LAZY_BYTES:
         return
-    with _random_state_kept():
-        for index in range(len(dataset)):
-            yield _to_row(dataset[index], skipped=media_columns)
+    started = time.monotonic()
+    for index in range(len(dataset)):
+        yield _to_row(dataset[index], skipped=media_columns)
+        seconds = time.monotonic() - started
+        expected_seconds = seconds / (index + 1) * len(dataset)
+        if is_lazy and seconds > _SECONDS_TO_EXTRAPOLATE and expected_seconds > _MAX_LAZY_SECONDS:
+            return
 
 
 # Items of any kind
@@ -327,8 +356,6 @@ def _has_own_generator(holder: Any, depth: int) -> bool:
 
 
 _HASH_LENGTH = 12  # Hexadecimal digits.
-_MAX_SECONDS = 2  # For reading all rows. A slower dataset is known by its sample alone.
-_SECONDS_TO_EXTRAPOLATE = 0.3  # A shorter wait may be a pause of the machine.
 _FIRST_TOKENS = 16  # Fewer than any limit on the length that is in use.
 _PROBED_TOKENS = 64  # Of a vocabulary.
 _SKETCH_ROWS = 8
@@ -355,22 +382,10 @@ def hash_dataset(dataset: Any, processor: Any, model: Any) -> DataFingerprint | 
         unit="example" if has_examples else "",
         media="yes" if has_media else "",
     )
-    rows = _read_in_time(read_light_rows(dataset, sample[0]), len(dataset))
+    rows = read_light_rows(dataset, sample[0])
     if not rows:
         return fingerprint
     return _with_all_rows(fingerprint, rows)
-
-
-def _read_in_time(rows: Iterable[Row], count: int) -> list[Row]:
-    """Return all rows, or none if reading them would take too long."""
-    started = time.monotonic()
-    read = []
-    for row in rows:
-        read.append(row)
-        seconds = time.monotonic() - started
-        if seconds > _SECONDS_TO_EXTRAPOLATE and seconds / len(read) * count > _MAX_SECONDS:
-            return []
-    return read
 
 
 def _with_all_rows(fingerprint: DataFingerprint, rows: list[Row]) -> DataFingerprint:

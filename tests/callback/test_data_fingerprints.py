@@ -11,11 +11,13 @@ from reportgen.sources.data_fingerprint import compare_data
 
 try:
     import datasets
+    import tokenizers
     import torch
+    import transformers
 
     from reportgen.callback.fingerprints import fingerprint_of_data
 except ImportError:
-    missing("torch and datasets")
+    missing("torch, transformers and datasets")
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -173,3 +175,15 @@ def test_streams_and_unreadable_data_have_no_fingerprint():
     for data in (stream, arrow_stream, [], None, Lazy(lambda index: 1 / 0)):
         assert fingerprint(data) is None
     assert next(stream) == examples()[0]
+
+
+def test_the_vocabulary_tells_whether_token_ids_compare():
+    def tokenizer(letter):
+        vocabulary = {f"{letter}{number}": number for number in range(999)}
+        return transformers.PreTrainedTokenizerFast(
+            tokenizer_object=tokenizers.Tokenizer(tokenizers.models.WordLevel(vocabulary, f"{letter}0"))
+        )
+
+    first = fingerprint_of_data(examples(), tokenizer("a"))
+    assert compare_data(first, fingerprint_of_data(examples(1), tokenizer("a"))) == "different"
+    assert compare_data(first, fingerprint_of_data(examples(1), tokenizer("b"))) == "unknown"

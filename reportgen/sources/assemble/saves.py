@@ -70,7 +70,7 @@ def read_saved_weights(
     listed = source.files.listed_weights
     weights = weight_files(folder, listed)
     if INPUT_NAME in source.cached.hashes:
-        return source.cached.weights
+        return _cached_weights(training, source)
     if weights is None or folder is None:
         return None
     # Many runs have no weights, and can spare the import.
@@ -96,6 +96,24 @@ def read_saved_weights(
     if source.options.is_watched and saved.defect in _DEFECTS_OF_AN_UNFINISHED_SAVE:
         return None
     return saved
+
+
+def _cached_weights(training: Training, source: Source) -> SavedWeights | None:
+    """Return what the last build knew. If only a checkpoint is gone, evaluations made since can still be checked."""
+    cached = source.cached.weights
+    folder = source.files.weights_folder
+    if cached is None or folder is None or training.setup.provenance is None:
+        return cached
+    from reportgen.sources.weights.comparison import with_stamps
+    from reportgen.sources.weights.model import inspect_folder
+
+    root = inspect_folder(folder, None)
+    if root is None or not root.files.are_on_disk:
+        return cached
+    try:
+        return with_stamps(cached, root, training)
+    except OSError:
+        return cached
 
 
 def _unchecked_notice(error: InputError) -> str:

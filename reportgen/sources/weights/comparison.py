@@ -5,6 +5,7 @@ Only equality counts. Two fine-tunes of one base model differ by 1 or 2% of thei
 
 import re
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 from typing import Literal
@@ -57,11 +58,8 @@ def saved_weights(
             cast_steps.append(step)
         elif relation == "different" and step in usable_steps:
             different_steps.append(step)
-    has_stamps, lacks_stamps = sort_stamps(root, _recorded_stamps(training))
-    # A schedule-free optimiser evaluates and finally saves averaged weights, which its checkpoints may not hold.
-    if str(training.setup.hyperparameters.get("optim")).startswith("schedule_free"):
+    if _is_schedule_free(training):
         different_steps = []
-        lacks_stamps = ()
     matching_steps = equal_steps or cast_steps
 
     defect = root.defect
@@ -74,7 +72,7 @@ def saved_weights(
     if not training.has_ended:
         defect = None
 
-    return SavedWeights(
+    saved = SavedWeights(
         files=tuple(file.path.name for file in files.files),
         size=sum(file.size for file in files.files),
         parameters=root.parameters,
@@ -87,17 +85,25 @@ def saved_weights(
         is_cast=bool(cast_steps) and not equal_steps,
         differs=tuple(different_steps),
         fingerprint=root.fingerprint(),
-        has_stamps=has_stamps,
-        lacks_stamps=lacks_stamps,
     )
+    return with_stamps(saved, root, training)
 
 
-def _recorded_stamps(training: Training) -> list[str]:
+def with_stamps(saved: SavedWeights, root: Model, training: Training) -> SavedWeights:
+    """Add which stamps of the callback's record the weights have, and which they lack."""
     provenance = training.setup.provenance
     if provenance is None:
-        return []
+        return saved
     stamps = [provenance.starting_weights, *(evaluation.weights for evaluation in provenance.evaluations)]
-    return [stamp for stamp in stamps if stamp]
+    has_stamps, lacks_stamps = sort_stamps(root, [stamp for stamp in stamps if stamp])
+    if _is_schedule_free(training):
+        lacks_stamps = ()
+    return replace(saved, has_stamps=has_stamps, lacks_stamps=lacks_stamps)
+
+
+def _is_schedule_free(training: Training) -> bool:
+    """Such an optimiser evaluates and finally saves averaged weights, which its checkpoints may not hold."""
+    return str(training.setup.hyperparameters.get("optim")).startswith("schedule_free")
 
 
 def _inspect_checkpoints(

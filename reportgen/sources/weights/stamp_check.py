@@ -47,10 +47,6 @@ def sort_stamps(model: Model, stamps: Iterable[str]) -> tuple[tuple[str, ...], t
     return tuple(_without_ambiguous_casts(saved, same)), tuple(different)
 
 
-def is_start_of(folder: Path, starting_weights: str, earlier_start: str | None = None) -> bool:
-    return continues(read_folder(folder), starting_weights, earlier_start)
-
-
 def continues(saved: SavedDigests, starting_weights: str, earlier_start: str | None = None) -> bool:
     """Return whether a training that started with this stamp is proven to continue the weights in a folder.
 
@@ -67,10 +63,6 @@ def continues(saved: SavedDigests, starting_weights: str, earlier_start: str | N
     has_same_layers = compare_digests(saved.layers, start.get("layers")) == "same"
     were_layers_trained = compare_digests(saved.layers, earlier.get("layers")) == "different"
     return has_same_layers and were_layers_trained
-
-
-def have_same_adapter(folder: Path, other: Path) -> bool:
-    return are_same_adapter(read_folder(folder), read_folder(other))
 
 
 def are_same_adapter(first: SavedDigests, second: SavedDigests) -> bool:
