@@ -9,6 +9,7 @@ import sys
 from pathlib import Path, PurePath
 from typing import Any
 
+from reportgen.callback.dataset_name import hub_name_of_dataset
 from reportgen.errors import ReportgenError
 from reportgen.run import Provenance
 from reportgen.sources.file_names import is_checkpoint
@@ -17,33 +18,33 @@ from reportgen.sources.setup.settings import public_model_name
 
 _LIBRARIES = ("torch", "transformers", "accelerate", "datasets", "tokenizers", "peft", "trl", "deepspeed")
 
-# The start of the address of a dataset's file, as in hf://datasets/stanfordnlp/imdb@e6281661/train.parquet.
-_HUB_DATASET = re.compile(r"hf://datasets/([\w.-]+(?:/[\w.-]+)?)@")
-
 # The 2.4.0 of 2.4.0+cu121. What follows a + may name a private build.
 _RELEASE = re.compile(r"\d[\w.]*")
 
 
-def collect_provenance(model: Any, train_dataloader: Any, eval_dataloader: Any) -> Provenance:
+def collect_provenance(model: Any, train_dataloader: Any, eval_dataset: Any) -> Provenance:
     """Return what can be told of a training from within it."""
     commit, is_dirty = _read_commit()
+    train_dataset = getattr(train_dataloader, "dataset", None)
+    if isinstance(eval_dataset, dict):
+        eval_dataset = next(iter(eval_dataset.values()), None)
     return Provenance(
         commit=commit,
         dirty=is_dirty,
-        dataset=_hub_name_of_dataset(getattr(train_dataloader, "dataset", None)),
-        train_examples=count_examples(train_dataloader),
-        eval_examples=count_examples(eval_dataloader),
+        dataset=hub_name_of_dataset(train_dataset),
+        train_examples=count_examples(train_dataset),
+        eval_examples=count_examples(eval_dataset),
         trainable_parameters=_count_trainable_parameters(model),
         parent=_parent_model_name(getattr(model, "name_or_path", None)),
         versions=_library_versions(),
     )
 
 
-def count_examples(dataloader: Any) -> int | None:
-    """Return the size of a dataloader's dataset, or None if that is not known."""
+def count_examples(dataset: Any) -> int | None:
+    """Return the size of a dataset, or None if that is not known."""
     try:
-        return len(dataloader.dataset)
-    except (TypeError, AttributeError):  # A stream has no length.
+        return len(dataset)
+    except (TypeError, NotImplementedError):  # A stream has no length.
         return None
 
 
@@ -70,17 +71,6 @@ def _folder_of_code() -> Path:
     if is_installed:
         return Path()
     return Path(script).parent
-
-
-def _hub_name_of_dataset(dataset: Any) -> str | None:
-    """A dataset from local files is called after their format or their folder, so only the Hub's name counts."""
-    info = getattr(dataset, "info", None)
-    addresses = getattr(info, "download_checksums", None) or ()
-    for address in addresses:
-        match = _HUB_DATASET.match(str(address))
-        if match:
-            return match[1]
-    return None
 
 
 def _count_trainable_parameters(model: Any) -> int | None:

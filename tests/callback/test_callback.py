@@ -111,9 +111,6 @@ def test_a_failure_is_a_warning_and_training_goes_on(caplog):
 
 
 def test_other_ranks_write_nothing_and_global_state_is_left_alone():
-    trainer = make_trainer(save_strategy="no")
-    trainer.train()
-
     def snapshot():
         legacy = np.random.get_state()  # noqa: NPY002
         return (
@@ -124,13 +121,18 @@ def test_other_ranks_write_nothing_and_global_state_is_left_alone():
             repr(matplotlib.rcParams),
         )
 
+    def train_and_predict(*callbacks, is_main=True):
+        trainer = make_trainer(*callbacks, save_strategy="no")
+        trainer.is_world_process_zero = lambda: is_main
+        trainer.train()
+        loss = trainer.predict(trainer.train_dataset).metrics["test_loss"]
+        return loss, snapshot()
+
     with matplotlib.rc_context({"font.size": 31, "backend": "svg"}):
-        before = snapshot()
+        without_callback = train_and_predict()
         for is_main in (False, True):
-            trainer.state.is_world_process_zero = is_main
-            reportgen.ReportCallback().on_train_end(trainer.args, trainer.state, trainer.control, model=trainer.model)
+            assert train_and_predict(reportgen.ReportCallback(), is_main=is_main) == without_callback
             assert bool(tree("model")) == is_main
-        assert snapshot() == before
 
 
 @pytest.mark.parametrize(("saves", "folder"), [("steps", "run"), ("no", "trial")])
