@@ -232,3 +232,10 @@ def test_a_rise_from_ties_to_chance_is_no_learning():
     rows = history(**{"loss": [0.693] * 30, "eval_rewards/accuracies": [0.5, 0.49, 0.51, 0.5]})
     report = diagnosed([{"step": 0, "eval_rewards/accuracies": 0}, *rows])
     assert report["assessment"]["learned"]["answer"] != "yes"
+
+
+def test_a_high_reward_accuracy_that_repeats_after_the_ties_is_not_chance():
+    losses = {"loss": 0.3 + falling(30) / 5, "eval_loss": [0.56, 0.47, 0.44, 0.43]}
+    rows = history(**losses, **{"eval_rewards/accuracies": [0.855] * 4})
+    report = diagnosed([{"step": 0, "eval_loss": 0.6931, "eval_rewards/accuracies": 0}, *rows])
+    assert (report["assessment"]["overall"], faults(report)) == ("sound", [])
