@@ -143,10 +143,12 @@ def card(
     dataset_config: str | None = None,
     space: bool | str = False,
     space_id: str | None = None,
+    stages: Iterable[Input] | Input = (),
 ) -> CardResult:
     """Put the run's report into its model card: the local README.md, or with `push` the one on the Hub.
 
     `space` also puts the HTML page into a static Space: the one with that id, or if True with the model's own.
+    With `stages`, `source` is a model's folder, and those are the runs that made it, oldest first.
     """
     from reportgen.commands.card import CardOptions, update_card
 
@@ -163,6 +165,7 @@ def card(
         dry_run=dry_run,
         force=force,
         check=check,
+        stages=[_path(run) for run in _split_inputs(stages)],
     )
     path = _path(source)
     card_flags = {"task": task, "dataset": dataset, "dataset_config": dataset_config, "split": split}
