@@ -139,6 +139,13 @@ def test_weights_that_were_changed_after_training_have_only_their_own_scores(mon
     assert model_index() == {"validation": 0.81, "test": 0.8}
 
 
+def test_changed_weights_with_only_a_test_score_get_no_validation_score(monkeypatch):
+    recorded_run(predicted("quantised", 0.3))
+    save_weights(monkeypatch, "quantised")
+    assert model_index() == {"test": 0.3}
+    assert "far apart" not in reportgen.diagnose("run")["verdict"]
+
+
 def test_a_later_evaluation_scores_a_last_step_that_has_none(monkeypatch):
     recorded_run(evaluation("eval", "w305", "dev", step=305, accuracy=0.86), loads_best=None, end=305)
     assert (result_of()["step"], model_index()) == (305, {"validation": 0.86})

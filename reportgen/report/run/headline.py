@@ -174,6 +174,8 @@ def _result_clause(facts: Facts) -> str:
     if not math.isfinite(main.value):
         better = _better_step_clause(facts, main, "but")
         return f": {the_weights} have no usable {main.metric.phrase}{better}"
+    if not main.is_evaluated and weights.is_changed:
+        return f": the saved weights were changed after training; before that, {step} scored {score}"
     if not main.is_evaluated:
         lack = "have only a test score" if facts.support.test else "were not evaluated"
         better = _better_step_clause(facts, main, "and")
@@ -246,7 +248,8 @@ def _test_sentence(facts: Facts) -> str:
         return ""
     is_same_metric = test.metric.bare_name == main.metric.bare_name
     is_matching_set = test.data.name == main.data.name  # As `test_clean` matches `eval_clean`.
-    if is_same_metric and is_matching_set and are_far_apart(main, test):
+    are_same_weights = main.is_evaluated or not facts.result.weights.is_changed
+    if is_same_metric and is_matching_set and are_same_weights and are_far_apart(main, test):
         return f"{_test_label(test)} is {test}, so validation and test are far apart."
     return f"{_test_label(test)} is {test}."
 
