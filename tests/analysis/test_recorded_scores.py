@@ -73,7 +73,7 @@ def test_evaluations_before_training_are_the_scores_before_training():
     result = result_of()
     assert result["before"] == {"eval_accuracy": 0.5, "eval_loss": 2.0, "test_accuracy": 0.45}
     assert result["test"] == {"test_accuracy": 0.88}
-    assert "Test accuracy before training" in markdown_of("run")
+    assert "Test accuracy 0.45" in markdown_of("run")
 
 
 @pytest.mark.parametrize(("weights", "data"), [("another", "dev"), ("start", "test")])

@@ -103,17 +103,20 @@ def _tiles(facts: Facts) -> list[Tile]:
     before = facts.support.main_before
     test = facts.support.main_test
 
+    test_before = facts.support.test_before
+
     tiles = []
-    if before:
-        tiles.append(Tile("Before training", str(before), ""))
+    if before:  # There is no room for a fourth tile.
+        note = f"{_test_label(test)} {test_before}" if test and test_before else ""
+        tiles.append(Tile("Before training", str(before), note))
+    elif test and test_before:
+        tiles.append(Tile("Before training", str(test_before), _test_label(test)))
     if main and main.metric.eval_set:
         label = main.metric.label
         # Beside `Test WER`, a plain `WER` would not say which set it is of. The label of a loss already says so.
         if test and main.metric.eval_set == VALIDATION and not main.metric.is_loss:
             label = f"Validation {main.metric.phrase}"
         tiles.append(Tile(label, str(main), _size_and_interval(main, facts)))
-    if test and facts.support.test_before:
-        tiles.append(Tile(f"{_test_label(test)} before training", str(facts.support.test_before), ""))
     if test:
         tiles.append(Tile(_test_label(test), str(test), _size_and_interval(test, facts)))
     if run.status == "incomplete" and run.seconds_left and not run.crash:
