@@ -6,6 +6,7 @@ import hashlib
 import pytest
 from support import missing
 
+import reportgen
 from reportgen.sources.weights.model import inspect_folder
 from reportgen.sources.weights.stamp_check import are_same_adapter, continues, read_folder, sort_stamps
 from reportgen.sources.weights.stamps import compare_stamps
@@ -155,6 +156,23 @@ def test_pickles_and_pointers_cannot_tell(tmp_path):
     pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{hashlib.sha256().hexdigest()}\nsize 9000\n"
     (tmp_path / "model.safetensors").write_text(pointer)
     assert answer(tmp_path, stamp) == "cannot tell"
+
+
+def test_the_trainers_saves_have_the_recorded_stamps(tmp_path):
+    data = [{"input_ids": [number, 3, 4], "labels": number % 2} for number in range(16)]
+    arguments = transformers.TrainingArguments(
+        tmp_path, max_steps=4, eval_strategy="steps", eval_steps=2, save_steps=2, report_to="none", use_cpu=True
+    )
+    trainer = transformers.Trainer(make(), arguments, train_dataset=data, eval_dataset=data)
+    trainer.add_callback(reportgen.ReportCallback())
+    trainer.train()
+    trainer.save_model()
+
+    run = reportgen.load(tmp_path)
+    first, last = (evaluation.weights for evaluation in run.setup.provenance.evaluations)
+    assert run.saved_weights.has_stamps == (last,)
+    assert first in run.saved_weights.lacks_stamps
+    assert answer(tmp_path / "checkpoint-2", first) == "yes"
 
 
 # Adapters
