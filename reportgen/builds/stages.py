@@ -70,6 +70,8 @@ class StageFinder:
         self._statuses = {report.source.name: report for report in statuses}
         self._search = WeightsSearch()
         self._sources = sources
+        self._found_runs: dict[Path, Source | None] = {}
+        self._are_files_same: dict[tuple[str, Path, str | None], bool] = {}
         self._described: dict[tuple[str, Path, int | None], EarlierStage] = {}
 
     def add_to_status(self, report: ReportStatus) -> ReportStatus:
@@ -110,7 +112,7 @@ class StageFinder:
                 earlier_run = self._run_named(last.stage.name, source)
                 if earlier_run is None:
                     return tuple(remembered)
-                if not self._status(_as_stage(earlier_run), last.manifest).changed_files:
+                if self._has_same_files(earlier_run, last.manifest):
                     link = _Link(earlier_run, last.checkpoint, "proven")
 
         link = link or stated
@@ -166,9 +168,9 @@ class StageFinder:
         folder = local_folder(later_run)
         if folder is None:
             return None
-        for neighbour in self._search.neighbours(folder.parent):
-            if neighbour.name == name and neighbour != folder:
-                return self._run_in(neighbour)
+        neighbour = folder.parent / name
+        if neighbour != folder and neighbour in self._search.neighbours(folder.parent):
+            return self._run_in(neighbour)
         return None
 
     @cached_property
@@ -211,17 +213,21 @@ class StageFinder:
             links = [link for link in links if local_folder(link.source) in self._by_folder]
         return links[0] if len(links) == 1 else None
 
-    def _candidates(self, source: Source, stated: _Link | None) -> list[Path]:
+    def _candidates(self, source: Source, stated: _Link | None) -> set[Path]:
         """Return the folders in which to look for the weights that a run started from."""
         folder = local_folder(source)
-        folders = list(self._by_folder)
+        folders = set(self._folders)
         if folder:
-            folders += self._search.neighbours(folder.parent)
+            folders |= self._search.neighbours(folder.parent)
         if stated and (stated_folder := local_folder(stated.source)):
-            folders.append(stated_folder)
+            folders.add(stated_folder)
+        if folder in self._unchanged_folders:
+            folders -= self._unchanged_folders
+        return folders - {folder}
 
-        searched_before = self._unchanged_folders if folder in self._unchanged_folders else set()
-        return [other for other in dict.fromkeys(folders) if other != folder and other not in searched_before]
+    @cached_property
+    def _folders(self) -> set[Path]:
+        return set(self._by_folder)
 
     @cached_property
     def _unchanged_folders(self) -> set[Path]:
@@ -253,11 +259,9 @@ class StageFinder:
         """Return the run in a folder, or None if it has no log."""
         if folder in self._by_folder:
             return self._by_folder[folder]
-        try:
-            source = requested_run(str(folder), None, self._config)
-        except InputError:
-            return None
-        return source if local_folder(source) == folder else None
+        if folder not in self._found_runs:
+            self._found_runs[folder] = _find_run(folder, self._config)
+        return self._found_runs[folder]
 
     # What a report says of an earlier stage
 
@@ -272,6 +276,13 @@ class StageFinder:
                 self._described[key] = _read_stage(report, link.checkpoint)
         described = self._described[key]
         return described.model_copy(update={"stage": replace(described.stage, basis=link.basis)})
+
+    def _has_same_files(self, source: Source, manifest: RunManifest) -> bool:
+        """Return whether an earlier stage is as a manifest lists it. The runs after one stage share the answer."""
+        key = (source.name, source.files.place, manifest.fingerprint)
+        if key not in self._are_files_same:
+            self._are_files_same[key] = not self._status(_as_stage(source), manifest).changed_files
+        return self._are_files_same[key]
 
     def _status(self, source: Source, manifest: RunManifest | None) -> ReportStatus:
         of_build = self._statuses.get(source.name)
@@ -292,6 +303,14 @@ class StageFinder:
         if len(self._statuses) > 1:
             return name in self._statuses
         return folder_name(name) in self._index.inputs
+
+
+def _find_run(folder: Path, config: Config) -> Source | None:
+    try:
+        source = requested_run(str(folder), None, config)
+    except InputError:
+        return None
+    return source if local_folder(source) == folder else None
 
 
 def _as_stage(source: Source) -> Source:

@@ -1,8 +1,10 @@
 """Describes a run as a stage, and makes the table of the stages that led to its weights.
 
-Stage   Run   Started from   Kind         Data           Steps   Score
-1       sft   tiny-base      Supervised   960 examples   120     Validation loss 0.8119
-2       dpo   sft            Preference   480 examples   90      Reward accuracy 100.00%
+For example:
+
+    Stage    Started from   Kind         Score                   Steps   Data
+    1. sft   tiny-base      Supervised   Token accuracy 0.8229   120     640 examples
+    2. dpo   sft            Preference   Reward accuracy 0.855   90      480 examples
 """
 
 import math
@@ -20,7 +22,7 @@ from reportgen.sources.find.naming import folder_name
 from reportgen.sources.stage import Stage, StageScore
 from reportgen.wording import count, listing, sentences
 
-STAGE_COLUMNS = ("Stage", "Started from", "Kind", "Data", "Steps", "Score")
+STAGE_COLUMNS = ("Stage", "Started from", "Kind", "Score", "Steps", "Data")
 
 
 def describe_stage(facts: Facts, diagnosis: Diagnosis, checkpoint: int | None = None) -> Stage:
@@ -114,9 +116,9 @@ def stage_row(stage: Stage, earlier: Sequence[Stage], link: str | None) -> list[
         Cell(f"{len(earlier) + 1}.\N{NO-BREAK SPACE}{stage.name}", link=link),
         _start_cell(stage, earlier),
         Cell(stage.kind.capitalize()),
-        _data_cell(stage),
-        count_cell(stage.steps),
         _score_cell(stage.score),
+        count_cell(stage.steps),
+        _data_cell(stage),
     ]
 
 

@@ -117,11 +117,11 @@ class WeightsSearch:
                     break
 
 
-def _output_folders_in(folder: Path) -> list[Path]:
+def _output_folders_in(folder: Path) -> set[Path]:
     try:
-        return sorted(filter(_is_output_folder, folder.iterdir()))
+        return set(filter(_is_output_folder, folder.iterdir()))
     except OSError:
-        return []
+        return set()
 
 
 def _is_output_folder(path: Path) -> bool:
