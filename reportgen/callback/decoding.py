@@ -173,8 +173,13 @@ def _class_name(number: int, names: tuple[str, ...]) -> str | int:
 
 
 def _text(padded_ids: Ids, task: Task, tokenizer: Any, *, is_label: bool) -> str:
-    ids = padded_ids[padded_ids != _PADDING].tolist()
+    ids = padded_ids[padded_ids != _PADDING]
     if task == "seq2seq":
-        return str(tokenizer.decode(ids, skip_special_tokens=True))
-    # Merging the repeats of a label, or skipping the blanks of a prediction first, would turn "hello" into "helo".
-    return str(tokenizer.decode(ids, group_tokens=not is_label))
+        return str(tokenizer.decode(ids.tolist(), skip_special_tokens=True))
+
+    # Merging the repeats of a label, or dropping the blanks first, would turn "hello" into "helo". The tokenizer could
+    # do both steps, but takes a few microseconds for each frame.
+    if not is_label:
+        ids = ids[np.diff(ids, prepend=_PADDING) != 0]
+    letters = ids[ids != tokenizer.pad_token_id]
+    return str(tokenizer.decode(letters.tolist(), group_tokens=False))
