@@ -103,7 +103,9 @@ def test_whispers_transcripts_have_the_logged_error_rates(caplog):
         assert 100 * error_rate(prefix) == pytest.approx(logged[f"{prefix}_wer"])
         assert 100 * error_rate(prefix, jiwer.cer) == pytest.approx(logged[f"{prefix}_cer"])
     assert ties() == {"eval": ("during", 4), "test": ("after", 4)}
-    assert reported("wer") == (test["test_wer"] / 100, "test_wer")
+    wer, matches = reported("wer")
+    assert wer == test["test_wer"] / 100
+    assert matches in ("test_wer", "test_cer")  # The CER is the proof if the random model's WER is 100%.
     assert not warnings_in(caplog)
 
 
