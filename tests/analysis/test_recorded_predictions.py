@@ -7,7 +7,7 @@ from pathlib import Path
 from zlib import crc32
 
 import pytest
-from helpers.support import falling, faults, history, tree, write_state
+from support import falling, faults, history, tree, write_state
 
 import reportgen
 from reportgen.analysis.predictions.scored import unpack_scored
