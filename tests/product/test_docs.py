@@ -39,6 +39,8 @@ def _runs():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_commands_code_and_links(cli, page):
+    if page.name == "stages.md":
+        shutil.copytree(CASES.parent / "stages", "runs", dirs_exist_ok=True)
     for line in "".join(snippets(page, "sh")).splitlines():
         if line.startswith("reportgen diff"):
             git("init", "--quiet", "--initial-branch=main")
