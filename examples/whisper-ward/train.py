@@ -3,11 +3,9 @@
 Usage: python train.py OUTPUT_FOLDER. It needs espeak-ng, sox, torch, transformers, accelerate and jiwer.
 """
 
-import json
 import random
 import subprocess
 import sys
-from pathlib import Path
 
 import jiwer
 import numpy as np
@@ -38,7 +36,7 @@ def clip(draw, voice):
     audio = np.frombuffer(subprocess.run(resample, input=wav, capture_output=True, check=True).stdout, np.float32)
     audio = audio + np.random.default_rng(draw.getrandbits(32)).normal(0, NOISE, len(audio))
     features = processor.feature_extractor(audio, sampling_rate=RATE, max_length=SAMPLES).input_features[0]
-    return {"features": features, "labels": processor.tokenizer(f" {text}").input_ids[1:], "text": text, "voice": voice}
+    return {"features": features, "labels": processor.tokenizer(f" {text}").input_ids[1:], "voice": voice}
 
 
 def clips(amount, voices, seed):
@@ -106,14 +104,10 @@ def main(folder):
         train_dataset=train,
         eval_dataset=validation,
         compute_metrics=error_rates,
-        callbacks=[reportgen.ReportCallback(config={"predictions": {"by": ["voice"]}})],
     )
+    trainer.add_callback(reportgen.ReportCallback(by=["voice"]))
     trainer.train()
-    output = trainer.predict(test)
-    trainer.save_metrics("test", output.metrics)
-    with Path(folder, "predictions.jsonl").open("w", encoding="utf-8") as file:
-        for one, prediction in zip(test, decoded(output.predictions), strict=True):
-            print(json.dumps({"reference": one["text"], "prediction": prediction, "voice": one["voice"]}), file=file)
+    trainer.predict(test)
     trainer.save_model()
 
 
