@@ -1,7 +1,7 @@
 """Print the table of docs/performance.md. Every ratio is against baseline.py, except that of `recordings`.
 
-Usage: python -m benchmarks.speed [typical] [long] [readers] [predictions] [recordings] [weights] [sweep].
-The default is all.
+Usage: python -m benchmarks.speed [typical] [long] [readers] [predictions] [recordings] [weights] [sweep]
+[callback]. The default is all. The last needs torch, transformers and accelerate, and is skipped without them.
 """
 
 import json
@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 from benchmarks.speed.generate import WORDS_OF_RECORDINGS, planted
@@ -156,12 +157,21 @@ def sweep() -> list[str]:
     return [f"The index of 1,000 runs has {_kilobytes(Path('out/index.html'))} kB."]
 
 
+def callback() -> list[str]:
+    if not find_spec("transformers"):
+        return ["The callback was not measured, because transformers is not installed."]
+    command = [sys.executable, "-m", "benchmarks.speed.training", str(Path("trained").resolve())]
+    return [subprocess.run(command, cwd=_ROOT, check=True, capture_output=True, text=True).stdout.strip()]
+
+
 def _kilobytes(file: Path) -> str:
     return f"{file.stat().st_size / 1000:,.0f}"
 
 
 def main(names: list[str]) -> None:
-    parts = {part.__name__: part for part in (typical, long, readers, predictions, recordings, weights, sweep)}
+    parts = {
+        part.__name__: part for part in (typical, long, readers, predictions, recordings, weights, sweep, callback)
+    }
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     build(_EXAMPLE)  # These two warm the bytecode caches.
     baseline(_EXAMPLE)

@@ -1,6 +1,8 @@
 """Fine-tunes openai/whisper-tiny on spoken commands for a hospital ward. The speech is synthetic, from espeak-ng.
 
 Usage: python train.py OUTPUT_FOLDER. It needs espeak-ng, sox, torch, transformers, accelerate and jiwer.
+
+Git ignores the predictions that the callback saves, so this folder keeps those of the test set as predictions.jsonl.
 """
 
 import random
