@@ -245,7 +245,7 @@ def show_diagnosis(examined: "Examined") -> None:
         support = support_in_words(examined.facts)
     if support:
         say(f"  {printable(support)}")
-    for question, (answer, evidence) in answers_in_words(diagnosis):
+    for question, (answer, evidence, _hint) in answers_in_words(diagnosis):
         _show_labelled(f"{question}: {answer}.", _COLOURS[answer], evidence)
     for finding in diagnosis.findings:
         label = f"{finding.severity} {finding.id}:"

@@ -31,6 +31,8 @@ Overall = Literal["sound", "faulty", "unclear"]
 class Answer(NamedTuple):
     answer: Literal["yes", "no", "unclear"]
     evidence: str
+    hint: str = ""
+    """How the author can get a clear answer. Only the terminal shows it."""
 
 
 @dataclass(frozen=True)

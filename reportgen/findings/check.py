@@ -53,6 +53,8 @@ class Finding:
     """A short sentence without its full stop, which the verdict may quote."""
     evidence: str
     advice: str = ""
+    hint: str = ""
+    """A remark for the author about our config or flags, or how to log more. Only the terminal shows it."""
     series: str | None = None
     """The logged name of the series that shows it."""
     steps: tuple[int, ...] = ()

@@ -177,7 +177,7 @@ def _other_weights_data(scores: Sequence[Score]) -> dict[str, float | None] | No
 def _assessment_data(assessment: Assessment) -> dict[str, Any]:
     data: dict[str, Any] = {"overall": assessment.overall}
     for question, answer in assessment.answers.items():
-        data[question] = answer._asdict()
+        data[question] = {"answer": answer.answer, "evidence": answer.evidence}
     return data
 
 
