@@ -106,7 +106,7 @@ def test_no_word_of_the_dataset_is_published(logged):
 
 def test_generated_answers_that_are_no_class_stay_private():
     answers = {"label": ["yes", "no"] * 10, "predict": ["yes", "no"] * 9 + ["yes", "zebra"]}
-    assert scored(answers, eval_loss=[1])["predictions"]["labels"] == ["Class 1", "Class 2", "(no class)"]
+    assert scored(answers, eval_loss=[1])["predictions"]["labels"] == ["Class A", "Class B", "(no class)"]
 
 
 def test_examples_are_quoted_on_request_and_stay_text():

@@ -143,7 +143,7 @@ def test_sets_in_different_folders_stay_apart_and_ordinary_keys_stay_whole():
 
 @pytest.mark.parametrize(
     ("config", "examples", "labels"),
-    [({}, 0, ["Class 1", "Class 2"]), ({}, 1, ["ann", "bob"]), ({"id2label": {0: "ann", 1: "bob"}}, 0, ["ann", "bob"])],
+    [({}, 0, ["Class A", "Class B"]), ({}, 1, ["ann", "bob"]), ({"id2label": {0: "ann", 1: "bob"}}, 0, ["ann", "bob"])],
 )
 def test_classes_are_named_only_by_the_model_or_on_request(config, examples, labels):
     state()

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from string import ascii_uppercase
 
 import numpy as np
 
@@ -40,6 +41,8 @@ class Labels:
     names: list[str]
     counts: list[list[int]]
     """A row for each true class, with a column for each predicted one."""
+    hidden: tuple[str, ...] = ()
+    """Those of `names` that stand for a private name, such as "Class A". The largest class is first."""
 
     @cached_property
     def confusion(self) -> Ints:
@@ -126,7 +129,7 @@ def score_labels(
 ) -> Labels | None:
     """Return the confusion matrix, or None if the texts are not classes. Call `unify_class_names` first.
 
-    Unless `may_quote` is set, a class whose name may be private is called "Class 1", "Class 2" and so on.
+    Unless `may_quote` is set, a class whose name may be private is called "Class A", "Class B" and so on.
     Raise a TooManyClassesError if the matrix would be too large.
     """
     declared = set(class_names.values())
@@ -195,7 +198,7 @@ def _count_confusions(references: Sequence[str], predictions: Sequence[str], nam
 
 
 def _hide_private_names(names: list[str], confusion: Ints, declared: set[str]) -> Labels:
-    """Number the classes whose names may be a person's or an account's.
+    """Give letters to the classes whose names may be a person's or an account's. Numbers would look like label ids.
 
     These classes are also sorted with the commonest first, so that their order says nothing about their names. The
     other classes stay in their places.
@@ -207,9 +210,17 @@ def _hide_private_names(names: list[str], confusion: Ints, declared: set[str]) -
     shown_names = list(names)
     order = list(range(len(names)))
     for index, place in enumerate(private_places):
-        shown_names[place] = f"Class {index + 1}"
+        shown_names[place] = f"Class {_letters(index)}"
         order[place] = commonest_first[index]
-    return Labels(shown_names, confusion[np.ix_(order, order)].tolist())
+    hidden = tuple(shown_names[place] for place in private_places)
+    return Labels(shown_names, confusion[np.ix_(order, order)].tolist(), hidden)
+
+
+def _letters(index: int) -> str:
+    """Count from 0 as the columns of a spreadsheet do: A to Z, then AA, AB and so on."""
+    earlier_rounds, place = divmod(index, len(ascii_uppercase))
+    prefix = _letters(earlier_rounds - 1) if earlier_rounds else ""
+    return prefix + ascii_uppercase[place]
 
 
 def _is_public(name: str, declared: set[str]) -> bool:
