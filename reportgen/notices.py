@@ -1,0 +1,36 @@
+"""Separates what a notice tells the reader of a report from what it tells the author.
+
+A notice is a string. The terminal, the API and `report.json` show all of it. A page shows only `for_readers`, because
+the reader of a report cannot change its config or run the training again.
+"""
+
+from collections.abc import Iterable
+
+from reportgen.wording import sentences
+
+
+class _HintedNotice(str):
+    """The whole text of a notice that has a hint. It is a `str` because the API gives notices as strings.
+
+    Joining or formatting it gives a plain string, whose hint would reach the page. So add the hint last.
+    """
+
+    for_reader: str
+
+
+def with_hint(for_reader: str, hint: str) -> str:
+    """Return a notice that ends in a hint for the author. Pages leave out the hint."""
+    notice = _HintedNotice(sentences(for_reader, hint))
+    notice.for_reader = for_reader
+    return notice
+
+
+def for_author(hint: str) -> str:
+    """Return a notice that pages leave out altogether."""
+    return with_hint("", hint)
+
+
+def for_readers(notices: Iterable[str]) -> tuple[str, ...]:
+    """Return the notices as a page shows them: without hints, and each only once."""
+    texts = [notice.for_reader if isinstance(notice, _HintedNotice) else notice for notice in notices]
+    return tuple(dict.fromkeys(text for text in texts if text))
