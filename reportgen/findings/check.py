@@ -9,6 +9,7 @@ from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.metrics.names import Topic
 from reportgen.config.schema import Thresholds, TrainingKind
+from reportgen.findings.remedies import Remedy
 from reportgen.wording import sentences
 
 Severity = Literal["info", "warning", "error"]
@@ -38,7 +39,7 @@ Spoils = Literal["nothing", "perhaps-later", "later", "all"]
 """
 
 NoFinding = Literal["passed", "not-logged", "too-short", "inconclusive", "not-applicable", "switched-off"]
-"""Why a check has nothing to report."""
+"""Why a check has nothing to report. It has "passed" only if it had data that could have shown the fault."""
 
 Ending = NoFinding | Literal["found"]
 """How a check ended, as report.json records it."""
@@ -53,6 +54,9 @@ class Finding:
     """A short sentence without its full stop, which the verdict may quote."""
     evidence: str
     advice: str = ""
+    """What to do about it. This has to be possible in this run."""
+    remedies: tuple[Remedy, ...] = ()
+    """Advice that other checks give too. The diagnosis adds each to `advice`, in the first finding that has it."""
     hint: str = ""
     """A remark for the author about our config or flags, or how to log more. Only the terminal shows it."""
     series: str | None = None
@@ -66,7 +70,7 @@ class Finding:
     is_peak: bool = False
     spoils: Spoils = "all"
     way_back: str = ""
-    """Which checkpoint to use instead. It is dropped unless the weights that the run kept are the wrong ones."""
+    """Which checkpoint to use instead. A report has at most one, and none if the right weights were kept."""
     explains_others: bool = True
     """Whether this fault silences the checks that name its check in `explained_by`."""
     id: str = ""

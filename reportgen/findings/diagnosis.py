@@ -13,6 +13,8 @@ from reportgen.config.schema import Thresholds
 from reportgen.findings.assessment import Assessment, affects_weights, assess
 from reportgen.findings.check import ANY_FAULT, SEVERITIES, Check, Ending, Finding, Need, Outcome
 from reportgen.findings.checks import all_checks
+from reportgen.findings.remedies import Remedy, describe_remedies
+from reportgen.wording import sentences
 
 _TOO_LITTLE_DATA: tuple[Ending, ...] = ("not-logged", "too-short", "inconclusive")
 
@@ -63,8 +65,7 @@ def diagnose(facts: Facts, settings: Mapping[str, Thresholds]) -> Diagnosis:
 
     reported.sort(key=_most_serious_first)
     assessment = assess(facts, reported, endings, settings["no-progress"]["gain"])
-    findings = [_drop_needless_way_back(finding, facts, assessment) for finding in reported]
-    return Diagnosis(tuple(findings), endings, assessment)
+    return Diagnosis(_give_advice_once(reported, facts, assessment), endings, assessment)
 
 
 def _require_a_line_for_each_check(listed_ids: list[str]) -> None:
@@ -140,10 +141,26 @@ def _most_serious_first(finding: Finding) -> tuple[int, bool]:
     return SEVERITIES.index(finding.severity), finding.spoils == "nothing"
 
 
-def _drop_needless_way_back(finding: Finding, facts: Facts, assessment: Assessment) -> Finding:
-    """Keep the advice to use another checkpoint only if the kept weights may be the wrong ones."""
-    are_right_weights = assessment.answers["kept"].answer == "yes"
-    may_be_affected = facts.result.weights.is_assumed or affects_weights(finding, facts)
-    if may_be_affected and not are_right_weights:
-        return finding
-    return replace(finding, way_back="")
+def _give_advice_once(findings: list[Finding], facts: Facts, assessment: Assessment) -> tuple[Finding, ...]:
+    """Leave each remedy, and the choice of another checkpoint, to the most serious finding that advises it."""
+    given: set[Remedy] = set()
+    has_way_back = False
+    advised = []
+    for finding in findings:
+        new_remedies = [remedy for remedy in finding.remedies if remedy not in given]
+        given.update(new_remedies)
+        advice = sentences(finding.advice, describe_remedies(new_remedies, facts))
+
+        way_back = ""
+        if finding.way_back and not has_way_back and _needs_other_weights(finding, facts, assessment):
+            way_back = finding.way_back
+            has_way_back = True
+        advised.append(replace(finding, advice=advice, way_back=way_back))
+    return tuple(advised)
+
+
+def _needs_other_weights(finding: Finding, facts: Facts, assessment: Assessment) -> bool:
+    """Return whether the kept weights may be the wrong ones because of this finding."""
+    if assessment.answers["kept"].answer == "yes":
+        return False
+    return facts.result.weights.is_assumed or affects_weights(finding, facts)
