@@ -1,7 +1,8 @@
-"""Measures the course of a series, and puts it into words.
+"""Measures the course of a series, and quotes its values.
 
-Each series is measured once. Every answer, finding and caption about it uses the same Course, so they agree.
-`str(course)` is a sentence without its full stop, such as "Training loss fell from 2.3 to 0.41".
+Each series is measured once. Every answer and finding about it uses the same Course, so they agree.
+`str(course)` is a sentence without its full stop, such as "WER was 41.33% at step 500 and 18.21% at step 2,000".
+It gives logged values with their steps and names no trend, so it is true whatever the curve did between them.
 """
 
 import math
@@ -19,13 +20,12 @@ from reportgen.findings.signals.curves import (
     Change,
     decline_from_best,
     noise_against,
-    onset_of_decline,
     overall_change,
     sampling_error,
     trend,
 )
 from reportgen.run import Run, Series
-from reportgen.wording import about, count, rough
+from reportgen.wording import listing, whole
 
 MIN_EVALUATIONS = 3  # Two show a direction, but neither noise nor a decline from a best value.
 _MIN_TRAINING_ROWS = 10
@@ -39,7 +39,8 @@ _RULED_OUT_MULTIPLE_FOR_A_REWARD = 25  # A reward is noisier, and a real gain in
 _BARELY_BEGUN_SHARE = 0.02  # Of the planned steps.
 _STEEP_FALL_SHARE = 0.1  # Of the first row.
 _VISIBLE_DECLINE_SHARE = 0.05  # Of the level that the series declined from.
-_OUTLIER_RATIO = 10  # A peak of this many times the usual size is all that a figure shows.
+_PEAK_RATIO = 1.5  # To leave out a peak of this many times both ends would suggest a calm curve.
+_TYPICAL_SHARE_OF_CHANGE = 0.5  # A first row that shows less of the change than this is not typical of the start.
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,117 +160,64 @@ class Course:
         return max(possible_gain, 2 * sampling_error(self.metric, change.after, self.run))
 
     def __str__(self) -> str:
-        label = self.metric.label
-        show = self.metric.show
+        """Quote the first and the last value, and any extreme between them that a reader must know of."""
+        metric = self.metric
         values = self.series.values
+        if len(values) > 1 and metric.show(values.min()) == metric.show(values.max()):
+            first_step = self.series.point(0).step
+            return f"{metric.label} was {self.end} from {self.run.at(first_step)} to {self.run.at(self.end.step)}"
+
         if len(values) == 1:
-            return f"{label} has one value, {show(self._first)} at {self.run.at(self.end.step)}"
-        if show(values.min()) == show(values.max()):
-            if self.end.rows == 1:
-                return f"{label} stayed at {self._describe_end()}"
-            return f"{label} stayed at {self.end}"
-        if self.metric.eval_set:
-            return f"{label} {self._describe_evaluations()}"
-        return f"{label} {self._describe_training()}"
+            return f"{metric.label} was {self._quote_row(0)}"
+        quotes = [self._quote_start()]
+        for row, name in sorted(self._extremes().items()):
+            quotes.append(f"{self._quote_row(row)} ({name})")
+        quotes.append(self.quote_end())
+        return f"{metric.label} was {listing(quotes)}"
 
-    @property
-    def _first(self) -> float:
-        return float(self.series.values[0])
+    def quote_end(self) -> str:
+        """Write where the series ends, such as "0.41 at step 500" or "0.41 over steps 460 to 500 (mean)"."""
+        return self._quote_rows(self.series.where(np.arange(len(self.series) - self.end.rows, len(self.series))))
 
-    def _describe_end(self) -> str:
-        """Write the last value, such as "0.41" or "a mean of 0.41 over its last 20 rows by step 500"."""
-        text = str(self.end)
-        if self.end.rows > 1:
-            text = f"a mean of {text} over its last {count(self.end.rows, 'row')}"
-        if len(self.series) < len(self.metric.finite):
-            text += f" by {self.run.at(self.end.step)}"
-        return text
+    def _quote_start(self) -> str:
+        """Quote the first row, or the mean of the first rows if that row is a single batch that misleads."""
+        start = self.series.where(np.arange(self.end.rows))
+        early_mean = float(start.values.mean())
+        distance = (early_mean - self.end.value) or 1
+        share_shown = (self.series.values[0] - self.end.value) / distance
+        if self._is_reward or share_shown < _TYPICAL_SHARE_OF_CHANGE:
+            return self._quote_rows(start)
+        return self._quote_row(0)
 
-    def _describe_evaluations(self) -> str:
-        """Quote logged values and no means, because an evaluation is exact for the weights that it measured."""
-        costs = self.metric.sign * self.series.values
-        best = self.series.point(costs.argmin())
-        shown_first = self.metric.show(self._first)
-        shown_best = self.metric.show(best.value)
-        shown_last = str(self.end)
-        ending = self._describe_end()
-        if shown_first == shown_best == shown_last:
-            return f"began and ended at {ending}"
-        if not self.metric.direction or shown_best in (shown_first, shown_last):
-            return self._from_first_to(self.end.value, ending)
-        improvement = self._from_first_to(best.value, shown_best)
-        return f"{improvement} at {self.run.at(best.step)}, and ended at {ending}"
-
-    def _describe_training(self) -> str:
+    def _extremes(self) -> dict[int, str]:
+        """Return the rows between the two ends that are worth quoting, each with its name."""
         metric = self.metric
         values = self.series.values
-        end = self.end.value
-        median = float(np.median(values))
-        peak = self.series.point(np.abs(values).argmax())
-        peak_text = f"a peak of {metric.show(peak.value)} at {self.run.at(peak.step)}"
-        usual_size = max(abs(median), abs(self._first), abs(end))
-        has_outlier = usual_size > 0 and abs(peak.value) > _OUTLIER_RATIO * usual_size
+        ends = (float(values[0]), self.end.value)
+        extremes = {}
 
-        has_no_useful_trend = not metric.direction and (has_outlier or metric.is_loss)
-        if metric.role == "gradient-norm" or has_no_useful_trend:
-            return f"had a median of {rough(median)} and {peak_text}"
+        if metric.eval_set and metric.best and metric.best.step <= self.end.step:
+            is_like_an_end = metric.show(metric.best.value) in [metric.show(value) for value in ends]
+            if not is_like_an_end:
+                extremes[int(np.searchsorted(self.series.steps, metric.best.step))] = "best"
 
-        ending = self._describe_end()
-        if has_outlier:
-            ending += f", with {peak_text}"
-        if self.decline and metric.sign * (end - self.decline.before) > 0:
-            return self._describe_decline(self.decline, ending)
-        if len(values) < _MIN_TRAINING_ROWS:
-            return self._from_first_to(end, ending)
-        return self._describe_trend(ending)
+        highest = int(values.argmax())
+        is_highest_of_run = values[highest] == metric.finite.values.max()
+        is_far_above_ends = values[highest] > _PEAK_RATIO * max(abs(value) for value in ends)
+        if metric.direction != "max" and is_highest_of_run and is_far_above_ends:
+            extremes[highest] = "highest"
+        return extremes
 
-    def _describe_decline(self, decline: Change, ending: str) -> str:
-        """Describe a series of training that ends worse than its best stretch."""
-        metric = self.metric
-        best = decline.before
-        gain_until_best = metric.sign * (self._first - best)
-        if gain_until_best <= _VISIBLE_DECLINE_SHARE * abs(self._first):
-            return self._from_first_to(self.end.value, ending)
-        improvement = self._from_first_to(best, about(best * metric.factor))
-        onset = onset_of_decline(self.series, metric.sign, decline)
-        verb = self._verb(best, self.end.value)
-        return f"{improvement}, and after {self.run.at(onset)} {verb} to {ending}"
+    def _quote_row(self, row: int) -> str:
+        step, value = self.series.point(row)
+        return f"{self.metric.show(value)} at {self.run.at(step)}"
 
-    def _describe_trend(self, ending: str) -> str:
-        """Name a direction only if a change is clear, and the quoted end value lies in that direction too."""
-        end = self.end.value
-        change = self._first_clear_change()
-        if change is None or (change.after < change.before) != (end < change.before):
-            return f"had no clear trend, and ended at {ending}"
-        # A first row that shows less than half of the change is not typical, so the early mean is quoted instead.
-        distance = (change.before - end) or 1
-        if (self._first - end) / distance >= 1 / 2:
-            return self._from_first_to(end, ending)
-        start = about(change.before * self.metric.factor)
-        return f"{self._verb(change.before, end)} from {start} to {ending}"
-
-    def _first_clear_change(self) -> Change | None:
-        """Return a change in either direction that is beyond the noise."""
-        changes = [self.change]
-        if self.metric.direction and not self._is_reward:
-            changes.append(overall_change(self.series, 1))
-            changes.append(overall_change(self.series, -1))
-        for change in changes:
-            if abs(change.gain) > CLEAR_STD_ERRORS * change.std_error:
-                return change
-        return None
-
-    def _from_first_to(self, value: float, text: str) -> str:
-        """Write a move such as "fell from 2.3 to 0.41". `text` is how `value` is written."""
-        return f"{self._verb(self._first, value)} from {self.metric.show(self._first)} to {text}"
-
-    def _verb(self, start: float, end: float) -> str:
-        write = self.metric.show if self.metric.eval_set else rough
-        if write(start) == write(end):
-            return "went"
-        if end < start:
-            return "fell"
-        return "rose"
+    def _quote_rows(self, rows: Series) -> str:
+        first, last = rows.point(0), rows.point(-1)
+        shown = self.metric.show(float(rows.values.mean()))
+        if len(rows) == 1:
+            return f"{shown} at {self.run.at(last.step)}"
+        return f"{shown} over {self.run.unit}s {whole(first.step)} to {whole(last.step)} (mean)"
 
 
 def course_of(metric: Metric, facts: Facts, until: int | None = None) -> Course:
