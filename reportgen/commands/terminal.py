@@ -18,7 +18,7 @@ import typer
 from reportgen.builds.outcome import BuildResult, BuiltReport, CardResult
 from reportgen.errors import ReportgenError
 from reportgen.sources.file_names import SUBFOLDERS
-from reportgen.wording import printable, tally_in_words
+from reportgen.wording import printable, sentences, tally_in_words
 
 if TYPE_CHECKING:
     from reportgen.builds.pipeline import Examined
@@ -32,6 +32,11 @@ _COLOURS = {
     "yes": "green",
     "no": "red",
     "unclear": "blue",
+    # The health of a run, which may also be unclear.
+    "healthy": "green",
+    "warnings": "yellow",
+    "errors": "magenta",
+    "faulty": "red",
 }
 
 # The width at which a diagnosis is wrapped follows the terminal's, within these limits. They are in columns.
@@ -52,7 +57,9 @@ def write(text: str, *, problem: bool = False) -> None:
         stream = sys.stderr if problem else sys.stdout
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         if not problem and not isinstance(error, BrokenPipeError):
-            raise ReportgenError(f"The work is done, but its output cannot be printed ({error.strerror}).") from None
+            raise ReportgenError(
+                f"The command succeeded, but its output could not be printed ({error.strerror})."
+            ) from None
 
 
 def say(text: str, *, problem: bool = False) -> None:
@@ -145,7 +152,7 @@ class WatchLog:
         """Print what this build has changed, and any new error."""
         if self._is_first_build:
             show_build(result)
-            say("Watching for changes; Ctrl-C ends it.", problem=True)
+            say("Watching for changes. Press Ctrl-C to stop.", problem=True)
             self._is_first_build = False
         else:
             rebuilt = tuple(report for report in result.reports if not report.skipped)
@@ -230,35 +237,41 @@ def show_card_check(stale: Mapping[str, str]) -> None:
 
 
 def show_diagnosis(examined: "Examined") -> None:
-    """Print a run's verdict, its four answers, its findings and its notices."""
+    """Print a run's verdict, its four answers, its findings and its notices, with the hints for the author."""
     # Imported here, because they need numpy, which the other commands can print without.
     from reportgen.builds.pipeline import overflow_allowed
-    from reportgen.report.run.headline import answers_in_words, support_in_words
+    from reportgen.report.run.headline import findings_below_verdict, headline, support_in_words
 
     run = examined.facts.run
     diagnosis = examined.diagnosis
-    name = typer.style(printable(run.name), bold=True)
-    verdict = printable(examined.data["verdict"])
-    write(f"{name}: {verdict}\n")
-
     with overflow_allowed():
+        top = headline(examined.facts, diagnosis)
         support = support_in_words(examined.facts)
+
+    name = typer.style(printable(run.name), bold=True)
+    health = typer.style(f"{top.health.word}.", fg=_COLOURS[top.health.id])
+    write(f"{name}: {health} {printable(top.summary)}\n")
     if support:
         say(f"  {printable(support)}")
-    for question, (answer, evidence, _hint) in answers_in_words(diagnosis):
-        _show_labelled(f"{question}: {answer}.", _COLOURS[answer], evidence)
-    for finding in diagnosis.findings:
+    for question, (answer, evidence, hint) in top.answers:
+        _show_labelled(f"{question}: {answer}.", _COLOURS[answer], _with_hint(evidence, hint))
+    for finding in findings_below_verdict(diagnosis):
         label = f"{finding.severity} {finding.id}:"
-        _show_labelled(label, _COLOURS[finding.severity], f"{finding.title}. {finding.message}")
+        text = _with_hint(f"{finding.title}. {finding.message}", finding.hint)
+        _show_labelled(label, _COLOURS[finding.severity], text)
     for notice in run.notices:
         say(f"  {printable(notice)}")
+
+
+def _with_hint(text: str, hint: str) -> str:
+    return sentences(text, f"Hint: {hint}" if hint else "")
 
 
 def _show_labelled(label: str, colour: str, text: str) -> None:
     """Print an indented paragraph that begins with a coloured label."""
     # The label is coloured after wrapping, because the codes for a colour would count towards the width.
     plain_start = f"  {label}"
-    paragraph = printable(f"{plain_start} {text}")
+    paragraph = printable(sentences(plain_start, text))
     wrapped = textwrap.fill(paragraph, _wrap_width(), subsequent_indent="    ", break_on_hyphens=False)
     after_label = wrapped[len(plain_start) :]
     write(f"  {typer.style(label, fg=colour)}{after_label}\n")

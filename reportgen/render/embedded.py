@@ -77,7 +77,7 @@ def bucket_note(chart: Chart, bucketed: Collection[str]) -> str:
     """Return a sentence for the caption of a chart whose series the page holds only in reduced form."""
     if not any(curve.key in bucketed for curve in chart.curves):
         return ""
-    return f"Beyond {whole(_MAX_SERIES_LENGTH)} values, the page keeps each stretch's mean, lowest and highest."
+    return f"A series of over {whole(_MAX_SERIES_LENGTH)} values is shown in bins, with the mean and range of each."
 
 
 def _columns_to_embed(logged: Logged, charts: Sequence[Chart]) -> list[LoggedColumn]:
@@ -112,14 +112,14 @@ def _csv_caveat(bucketed: list[str], left_out_count: int, *, is_rounded: bool) -
     differences = []
     if bucketed:
         names = listing(bucketed, _MAX_NAMES_IN_CAVEAT)
-        differences.append(f"gives {names} as the mean, lowest and highest value of each stretch")
+        differences.append(f"gives {names} as the mean, lowest and highest value of each bin")
     if left_out_count:
         differences.append(f"leaves out {count(left_out_count, 'column')} that no figure shows")
     if is_rounded:
         differences.append(f"rounds to {_VALUE_DIGITS} digits")
     if not differences:
         return ""
-    return f"It {listing(differences)}; --format csv writes everything."
+    return f"The file {listing(differences)}."
 
 
 def _encode_column(column: LoggedColumn, marked_steps: Collection[int], digits: int | None) -> dict[str, Any]:

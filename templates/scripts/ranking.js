@@ -56,7 +56,7 @@ function addFilter(bar) {
   function matches(row) {
     const names = `${row.dataset.group} ${one("td", row).textContent}`.toLowerCase();
     const hasFinding = !finding.value || row.dataset.findings?.split(" ").includes(finding.value);
-    return names.includes(name.value.trim().toLowerCase()) && (!status.value || row.dataset.status === status.value) && hasFinding;
+    return names.includes(name.value.trim().toLowerCase()) && (!status.value || row.dataset.status?.split(" ").includes(status.value)) && hasFinding;
   }
 
   function apply() {

@@ -63,9 +63,11 @@ function captionOf({ chart, x, ys, hidden, trends }, [from, to]) {
     return `${subject} ${course}, and is NaN or infinite at ${written(missing)} of ${written(rows.length)} points.`;
   });
   const ends = [Math.max(x.low, 0), x.high].map((place) => rounded(x.label === stepUnit ? Math.round(place) : place));
+  const logPanels = ys.filter(({ scale }) => scale !== "linear").length;
   const marks = [
     curves.some((curve) => trends.has(curve)) ? "Bold lines are moving averages." : "",
-    ys.some(({ scale }) => scale !== "linear") ? "The scale is logarithmic." : "",
+    logPanels && logPanels === ys.length ? "The scale is logarithmic." : "",
+    logPanels && logPanels < ys.length ? `The scale is logarithmic in ${logPanels} of ${ys.length} panels.` : "",
   ];
   return [`This view shows ${x.label} ${ends[0]} to ${ends[1]}.`, ...courses, ...marks].join(" ").trim();
 }

@@ -186,7 +186,11 @@ def _find_recorded_doubt(value: FinalValue, run: Run, relate_weights: RelateWeig
 
     is_superseded = any(other.prefix == value.metric.series.prefix for other in run.recorded("after"))
     if is_superseded and source.endswith(RESULTS_SUFFIX):
-        return Doubt("not-recorded", f"{source} has other scores than the callback recorded, and is not used", source)
+        return Doubt(
+            "not-recorded",
+            f"{source} is not used, because its scores differ from those recorded during the run",
+            source,
+        )
     return None
 
 
@@ -201,24 +205,24 @@ def _find_doubt(
     recorded = first.recorded
 
     if first.final.is_older_than_training and not recorded:
-        message = f"{where} is older than this training, and may be of an earlier one"
+        message = f"{where} is older than this run, and may be from an earlier run"
         return Doubt("older-than-training", message, source)
 
     curve_data = _data_during_training(first.metric, run, curves)
     if curve_data and _sizes_differ(first.size, curve_data.size) and not _has_usual_data(recorded, run):
         data = find_eval_data(first.metric, run, first.size, recorded)
         sizes = f"it has {data.size_in_words}, and the {curve_data.split} set has {curve_data.size_in_words}"
-        return Doubt("other-set", f"{where} is of another set: {sizes}", source)
+        return Doubt("other-set", f"{where} is from a different set: {sizes}", source)
 
     may_be_validation = not (recorded and is_known_to_be_no_validation(recorded, run))
     if first.metric.is_on_test_set and may_be_validation and _repeats_validation(evaluation, evaluations, run, curves):
-        message = f"the test scores in {where} repeat the validation scores, so they are of the validation set"
+        message = f"the test scores in {where} equal the validation scores, and seem to be from the same set"
         return Doubt("validation-set", message, source)
 
     # Only a results file without an epoch does not show when it was written.
     is_undated = is_results_file and first.final.epoch is None and not recorded
     if resume and is_undated and _fits_earlier_launch(evaluation, curves, resume):
-        message = f"{where} fits the weights from before the resume at {run.at(resume.step)} better than the final ones"
+        message = f"{where} may be from before the resume at {run.at(resume.step)}"
         return Doubt("before-resume", message, source)
     return None
 

@@ -18,7 +18,7 @@ def doubt_about_weights(evaluation: RecordedEvaluation, relation: Relation, run:
     if is_of_an_earlier_launch(evaluation, run):
         return Doubt("before-resume", f"{scores} of step {whole(evaluation.step)} are from before the resume", source)
     if relation == "other":
-        message = f"{scores} after training are not of the weights that the run left"
+        message = f"{scores} after training were measured on different weights"
         return Doubt("other-evaluated-weights", message, source)
     return None
 
@@ -27,12 +27,12 @@ def doubt_about_data(evaluation: RecordedEvaluation, run: Run, source: str) -> D
     """Return why an evaluation is not of the set that its prefix names, or None."""
     scores = _scores_in_words(evaluation)
     if is_on_validation_data(evaluation, run):
-        return Doubt("validation-set", f"{scores} are of the validation set: both have the same data", source)
+        return Doubt("validation-set", f"{scores} were measured on the validation set", source)
 
     usual = usual_evaluation(evaluation.prefix, run)
     if usual and compare_data(evaluation.data, usual.data) == "different":
         size = f" ({count(evaluation.examples, 'example')})" if evaluation.examples else ""
-        message = f"the evaluation after training has the prefix {evaluation.prefix}, but is of another set{size}"
+        message = f"the evaluation after training has the prefix {evaluation.prefix}, but used a different set{size}"
         return Doubt("other-set", message, source)
     return None
 

@@ -106,9 +106,9 @@ class Scorer:
         """Return the score of the evaluation at `step`. It is in doubt if the weights are from another step."""
         score = Score(metric, value, step, data=eval_data_at(metric, self.run, step))
         if step != weights_step:
-            message = f"the weights of {self.run.at(weights_step)} were not evaluated"
+            message = f"the model was not evaluated at {self.run.at(weights_step)}"
         elif self.weights.is_changed:
-            message = f"the weights were changed after their evaluation at {self.run.at(step)}"
+            message = f"the model was changed after its evaluation at {self.run.at(step)}"
         else:
             return score
         return replace(score, doubts=(Doubt("not-evaluated", message),))

@@ -32,14 +32,15 @@ DISPROOFS = ("broken-weights", "other-weights")
 
 # What the author can do about a doubt, by its id.
 _REMEDIES = {
-    "assumed-weights": "say which they are with --weights best or last, or keep training_args.bin beside the log",
-    "unknown-weights": "if they are the last checkpoint's, add --weights last, and if the best one's, --weights best",
-    "not-evaluated": "evaluate them with trainer.evaluate() after training, and save the metrics",
-    "broken-weights": "repair them first",
+    "assumed-weights": "add --weights best or --weights last, or keep training_args.bin beside the log",
+    "unknown-weights": "add --weights last if it is the last checkpoint, or --weights best if it is the best",
+    "not-evaluated": "call trainer.evaluate() after training, and save the metrics",
+    "broken-weights": "repair the saved model first",
     "other-weights": "save the model again",
-    "older-than-training": "if it is of this training, save it again",
+    "other-unit": "set the unit under metrics.units in the config",
+    "older-than-training": "if the file is from this run, save it again",
     "before-resume": "run trainer.predict() again, and save the metrics",
-    "other-evaluated-weights": "evaluate the saved weights",
+    "other-evaluated-weights": "evaluate the saved model",
     "before-training": "run trainer.predict() again after training",
     "other-set": 'evaluate a test set with metric_key_prefix="test"',
 }
@@ -51,7 +52,7 @@ class Doubt:
 
     id: str
     message: str
-    """A clause without a full stop, such as "the saved weights were not evaluated"."""
+    """A clause without a full stop, such as "the saved model is broken"."""
     source: str | None = None
     """The file or row with the score, if the doubt is about that and not about the weights."""
 
@@ -187,22 +188,24 @@ def why_not_comparable(old: Score, new: Score) -> Doubt | None:
     if difference:
         return Doubt("other-data", difference)
     if new.metric.is_loss and old.model.is_another_kind_than(new.model):
-        return Doubt("other-model", "a loss depends on the model, which has changed")
+        return Doubt("other-model", "the losses of different models cannot be compared")
     if old.metric.direction != new.metric.direction:
         return Doubt("other-direction", "the reports disagree on which direction is better")
 
     # An accuracy that fell from 76% to 0.9% looks just like one that is now logged as a fraction.
     is_a_unit_uncertain = old.metric.may_have_another_unit or new.metric.may_have_another_unit
     if old.metric.scale != new.metric.scale and is_a_unit_uncertain:
-        return Doubt("other-unit", "the two may be in different units, which metrics.units in the config can settle")
+        return Doubt("other-unit", "the two scores may be in different units")
 
     if _evaluate_the_same_weights(old, new):
         old_fraction = old.value / old.metric.whole
         new_fraction = new.value / new.metric.whole
         if not math.isclose(old_fraction, new_fraction, rel_tol=_SAME_SCORE):
             if is_same_data(old.data, new.data):
-                return Doubt("other-scoring", "the weights and the data are the same, so the scoring has changed")
-            return Doubt("other-data", "the weights are the same, so the data or the way of scoring has changed")
+                return Doubt(
+                    "other-scoring", "the weights and the data are the same, so the metric is computed differently"
+                )
+            return Doubt("other-data", "the weights are the same, so the data or the metric has changed")
     return None
 
 
@@ -216,15 +219,15 @@ def _difference_in_data(old: EvalData, new: EvalData) -> str:
     if is_same_data(old, new):
         return ""
     if old.size and new.size and not overlap(old.size, new.size):
-        return f"its eval set had {old.size_in_words} and now has {new.size_in_words}"
+        return f"the evaluation set had {old.size_in_words} and now has {new.size_in_words}"
     if old.dataset and new.dataset and old.dataset != new.dataset:
         return f"the dataset was {old.dataset} and is now {new.dataset}"
     if old.classes and new.classes and old.classes != new.classes:
         return f"the model had {whole(old.classes)} classes and now has {whole(new.classes)}"
     if old.class_names and new.class_names and old.class_names != new.class_names:
-        return "the classes have other names"
+        return "the class names have changed"
     if compare_data(old.fingerprint, new.fingerprint) == "different":
-        return "its eval set has other examples, or they were prepared in another way"
+        return "the evaluation set has different examples or different preprocessing"
     return ""
 
 

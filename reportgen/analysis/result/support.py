@@ -40,8 +40,8 @@ class Support:
     """The leading test score, preferably of the headline metric. It is None if the headline is itself a test score."""
     test_before: Score | None = None
     """The metric of `main_test` before training."""
-    chose_the_weights: bool = False
-    """Whether the headline's eval set was also used to select the checkpoint, which makes its score optimistic."""
+    is_optimistic: bool = False
+    """Whether the headline's eval set selected the best of several checkpoints, and no test score corrects for that."""
 
 
 def find_support(
@@ -60,10 +60,6 @@ def find_support(
     before = _scores_before_training(run, metrics)
     before += _recorded_before_training(at_start, result, metrics)
     test_scores = {score.metric: score for score in result.publishable if score.metric.is_on_test_set}
-    chose_the_weights = False
-    if result.weights.is_best and selection and selection.metric:
-        chose_the_weights = selection.metric.eval_set == main.metric.eval_set
-
     main_test = _leading_test_score(main, test_scores, pick_main)
     return Support(
         before=before,
@@ -72,12 +68,27 @@ def find_support(
         main_before=_score_with_name(before, main.metric.name),
         main_test=main_test,
         test_before=_score_with_name(before, main_test.metric.name) if main_test else None,
-        chose_the_weights=chose_the_weights,
+        is_optimistic=main_test is None and _selected_the_weights(main, result, selection),
     )
 
 
+def _selected_the_weights(main: Score, result: Result, selection: Selection | None) -> bool:
+    """Return whether the weights won a choice among several evaluations on the headline's eval set."""
+    if selection is None or selection.metric is None or not result.weights.is_best or result.weights.defect:
+        return False
+    metric = selection.metric
+    if metric.eval_set != main.metric.eval_set or not math.isfinite(main.value):
+        return False
+    candidates = metric.finite.values[metric.finite.steps > 0]
+    selected = metric.finite.at(selection.step or 0)
+    if selected is None or len(candidates) < 2:
+        return False
+    # A choice in the wrong direction, or among equal scores, gains nothing.
+    return bool(metric.sign * selected < (metric.sign * candidates).mean() and candidates.min() < candidates.max())
+
+
 def are_far_apart(first: Score, second: Score) -> bool:
-    """Return whether two scores of one metric differ by more than two samples of the same data would.
+    """Return whether the gap between two scores of one metric is large enough to matter, if it is not noise.
 
     Accuracies of 90% and 84% are far apart, because their errors are 10% and 16%. Those of 99% and 98% are not,
     because they differ by only one point.

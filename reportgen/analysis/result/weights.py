@@ -40,25 +40,25 @@ class Words(NamedTuple):
 
 
 _WORDS: dict[WeightsKind, Words] = {
-    "best": Words("saved weights", "The weights are those of the checkpoint that the Trainer selected as best{}."),
-    "final": Words("final weights", "The weights are the last ones{}."),
-    "latest": Words("latest weights", "The weights are the last ones{}."),
-    "unstated": Words("last evaluation", "The log does not show which weights were saved."),
-    "checkpoint": Words("saved weights", "The weights are those of the last checkpoint{}."),
-    "earlier": Words("saved weights", "The weights are those of an earlier checkpoint{}."),
-    "unsaved": Words("unsaved weights", "No checkpoint was found, so these scores belong to no saved weights."),
-    "unknown": Words("weights beside the log", "No file says when the weights beside the log were saved."),
+    "best": Words("saved model", "Saved model: the checkpoint that the Trainer selected{}."),
+    "final": Words("final model", "The result is for the final model{}."),
+    "latest": Words("latest model", "The result is for the latest model{}."),
+    "unstated": Words("last evaluation", "The log does not show which checkpoint was saved."),
+    "checkpoint": Words("last checkpoint", "The result is for the last checkpoint{}."),
+    "earlier": Words("saved model", "Saved model: an earlier checkpoint{}."),
+    "unsaved": Words("unsaved model", "No checkpoint or saved model was found."),
+    "unknown": Words("saved model", "No file shows which step the saved model is from."),
 }
 _ASSUMED_BEST = Words(
-    "weights presumably kept",
-    "The weights are assumed to be the best checkpoint's{}; no file confirms that it was loaded.",
+    "selected checkpoint",
+    "The result is for the selected checkpoint{}. No file confirms that it is the saved model.",
 )
-_ASSUMED_LAST = Words("last weights", "The weights are assumed to be the last ones{}; no file confirms that.")
-_CHANGED = Words("saved weights", "The weights were changed after their evaluation in training{}, and then saved.")
-_DEFECTIVE = Words(
-    "weights meant to be saved",
-    "The scores are of the weights that were meant to be saved{}, and not of the files that were.",
+_ASSUMED_LAST = Words(
+    "final model",
+    "The result is for the final model{}. No file confirms that it is the saved model.",
 )
+_CHANGED = Words("saved model", "The model was changed after its evaluation in training{}, and then saved.")
+_DEFECTIVE = Words("evaluated model", "The scores were measured in training{}, and do not apply to the saved files.")
 
 
 @dataclass(frozen=True)
@@ -108,17 +108,17 @@ class Weights:
         if self.defect:
             check = check_id_of_defect(self.defect)
             if check == "broken-weights":
-                return Doubt(check, "the saved weights are broken")
-            return Doubt(check, "the saved weights are not the ones that were scored")
+                return Doubt(check, "the saved model is broken")
+            return Doubt(check, "the saved model is not the model that was evaluated")
         if self.kind == "unknown":
-            return Doubt("unknown-weights", "the weights beside the log may be newer or older than it")
+            return Doubt("unknown-weights", "the saved model may be from another step or run")
         if self.kind == "unsaved":
-            return Doubt("unsaved-weights", "no checkpoint was found, so no score belongs to saved weights")
+            return Doubt("unsaved-weights", "no checkpoint or saved model was found")
         if self.is_assumed and self.kind == "unstated":
-            return Doubt("assumed-weights", "the log does not show which weights were saved")
+            return Doubt("assumed-weights", "the log does not show which checkpoint was saved")
         if self.is_assumed:
-            which = "the best checkpoint's" if self.is_best else "the last ones"
-            return Doubt("assumed-weights", f"the saved weights are only assumed to be {which}")
+            which = "selected checkpoint" if self.is_best else "final model"
+            return Doubt("assumed-weights", f"no file confirms that the {which} is the saved model")
         return None
 
     @property

@@ -1,6 +1,6 @@
 """Puts together the section of a model card, for someone who is choosing a model.
 
-The section has a line on any faults, says which weights were saved, and shows their scores and the first figures.
+The section gives the run's health and any faults, the scores of the saved model, and the first figures.
 """
 
 import math
@@ -14,7 +14,7 @@ from reportgen.analysis.result.score import Score
 from reportgen.config.schema import Card
 from reportgen.findings.diagnosis import Diagnosis
 from reportgen.report.figures import Figure
-from reportgen.report.run.headline import ending_in_words, judgement, selection_bias_note
+from reportgen.report.run.headline import ending_in_words, named_faults, problems_in_words, selection_bias_note
 from reportgen.report.run.report import Report
 from reportgen.report.run.results import listed_scores, weights_in_words
 from reportgen.report.run.stages import stage_problems, stages_table
@@ -43,7 +43,7 @@ class CardSection:
 
     report: Report
     faults: str
-    """What is wrong or unclear, in one line. It is empty for a sound run with no warning."""
+    """What is wrong or unclear, in one line. It is empty for a healthy run."""
     weights: str
     """Sentences that say which weights the scores are of."""
     scores: Table
@@ -67,7 +67,7 @@ def make_card_section(
 
     ending = ""
     if not facts.run.has_ended:
-        ending = f"{ending_in_words(facts.run)}."
+        ending = ending_in_words(facts.run)
     weights = sentences(ending, weights_in_words(facts), remarks or selection_bias_note(facts))
 
     stages = None
@@ -90,7 +90,7 @@ def make_stages_section(report: Report, chain: Sequence[Stage], folder: str, spa
     """Return the section for a model whose own weights no stage has scored. `report` is that of the last stage."""
     table = stages_table(chain)
     lead = sentences(
-        _count_stages(table), "Each score was measured on that stage's weights, and not on this model's files."
+        _count_stages(table), "Each score is for the model after that stage, not for the files in this repository."
     )
     return CardSection(
         report=report,
@@ -127,11 +127,10 @@ def explain_differing_results(facts: Facts, stated: Sequence[tuple[str, str]]) -
     if not differs:
         return ""
 
-    opening = "The results higher up this card differ from these because they are"
     step = _last_step_with_values(stated_values)
     if step is not None:
-        return f"{opening} of the weights at {facts.run.at(step)}."
-    return f"{opening} of an evaluation that this log does not have, perhaps of other data or weights."
+        return f"The results higher up this card differ, because they are from {facts.run.at(step)}."
+    return "The results higher up this card differ, and are from an evaluation that is not in this log."
 
 
 def _last_step_with_values(stated_values: list[tuple[Metric, float]]) -> int | None:
@@ -149,20 +148,12 @@ def _matches_stated(logged: float | None, stated: float) -> bool:
 
 
 def _describe_faults(facts: Facts, diagnosis: Diagnosis) -> str:
-    """Return the judgement, followed by the title of each fault that the judgement does not name."""
-    assessment = diagnosis.assessment
-    faults = [finding for finding in diagnosis.findings if finding.is_fault]
-    if assessment.overall == "sound" and not faults:
-        return ""
-
-    if assessment.harm:
-        named_id = assessment.harm.id
-    elif faults and not assessment.doubt:
-        named_id = faults[0].id
-    else:
-        named_id = None
-    other_titles = [f"{fault.title}." for fault in faults if fault.id != named_id]
-    return sentences(f"{judgement(diagnosis, facts.run)}.", *other_titles)
+    """Return the problems that the verdict names, followed by the title of each other fault."""
+    named_ids = [fault.id for fault in named_faults(diagnosis)]
+    others = [finding for finding in diagnosis.findings if finding.is_fault and finding.id not in named_ids]
+    if diagnosis.assessment.doubt and not diagnosis.assessment.harm:  # The doubt speaks for the faults in the weights.
+        others = [fault for fault in others if fault.spoils == "nothing"]
+    return sentences(problems_in_words(facts, diagnosis), *(f"{fault.title}." for fault in others))
 
 
 def _scores_table(facts: Facts) -> Table:

@@ -31,7 +31,7 @@ from reportgen.analysis.schedule import Schedule
 from reportgen.findings.assessment import Assessment
 from reportgen.findings.check import Finding
 from reportgen.findings.diagnosis import Diagnosis
-from reportgen.report.run.headline import verdict
+from reportgen.report.run.headline import headline
 from reportgen.report.run.predictions import predictions_data
 from reportgen.report.run.provenance import provenance_data
 from reportgen.report.run.stages import stages_data
@@ -49,7 +49,7 @@ def report_data(facts: Facts, diagnosis: Diagnosis, stages: Sequence[Stage] = ()
     return {
         "schema": SCHEMA,
         "name": run.name,
-        "verdict": verdict(facts, diagnosis),
+        "verdict": headline(facts, diagnosis).verdict,
         "assessment": _assessment_data(diagnosis.assessment),
         "result": result_data(facts),
         "predictions": facts.predictions and predictions_data(facts.predictions, facts.match),

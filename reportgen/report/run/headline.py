@@ -1,32 +1,36 @@
-"""Puts together what a reader sees first: the verdict, the scores that decide, and the four answers.
+"""Puts together what a reader sees first: the verdict, the main scores, and the four answers.
 
-A verdict says how the run ended, what its weights score, and whether they are sound:
+A verdict gives the run's health, any fault, how far an unfinished run got, and the scores, in this order:
 
-    Finished: the saved weights (step 90) score WER 1.56%. Test WER is 1.31%. It looks sound.
+    Healthy. Validation WER is 1.56% for the saved model (step 90). Test WER is 1.31%.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from reportgen.analysis.facts import Facts
+from reportgen.analysis.intervals import Interval
 from reportgen.analysis.metrics.eval_sets import VALIDATION
 from reportgen.analysis.metrics.labels import in_words
 from reportgen.analysis.predictions.scoring import interval_of_a_match
-from reportgen.analysis.result.score import Score
+from reportgen.analysis.result.score import DISPROOFS, Score
 from reportgen.analysis.result.support import are_far_apart, interval_of
 from reportgen.findings.assessment import Answer
+from reportgen.findings.check import Finding, Question
+from reportgen.findings.checks import all_checks
 from reportgen.findings.diagnosis import Diagnosis
 from reportgen.findings.signals.chance import cer_of_unspaced_text
-from reportgen.run import Run
-from reportgen.wording import count, duration, in_percent, rough, sentences, uncapitalised
+from reportgen.findings.signals.shortfall import shortfall_of
+from reportgen.report.health import Health, health_of
+from reportgen.run import UNFINISHED, Point, Run
+from reportgen.wording import count, duration, in_percent, rough, sentences
 
 _QUESTIONS = {
-    "ended": "Ended as planned",
+    "ended": "Finished",
     "learned": "Learned",
     "stable": "Stable",
-    "kept": "Right weights kept",
+    "kept": "Best checkpoint saved",
 }
-_TONES = {"sound": "sound", "faulty": "error", "unclear": "unjudged"}
 
 STATUS_WORDS = {
     "finished": "Finished",
@@ -50,50 +54,67 @@ class Tile:
 class Headline:
     """The top of a run's report."""
 
-    verdict: str
-    tone: str
-    """The severity of the gravest fault that touches the weights, or else `sound` or `unjudged`."""
-    advice: str
-    """What to do about the fault that the verdict names."""
+    health: Health
+    summary: str
+    """The sentences of the verdict that follow the word for the health."""
     tiles: list[Tile]
     answers: list[tuple[str, Answer]]
     """Each question of the assessment in words, with its answer."""
 
+    @property
+    def verdict(self) -> str:
+        """Return the whole verdict as plain text."""
+        return f"{self.health.word}. {self.summary}"
+
 
 def headline(facts: Facts, diagnosis: Diagnosis) -> Headline:
     """Return the top of the report."""
-    assessment = diagnosis.assessment
-    harm = assessment.harm
-
+    summary = sentences(
+        problems_in_words(facts, diagnosis),
+        ending_in_words(facts.run),
+        _result_sentence(facts),
+        _better_step_sentence(facts, diagnosis),
+        _unspaced_script_sentence(facts),
+        _test_sentence(facts),
+    )
     answers = []
-    for question, answer in answers_in_words(diagnosis):
-        # The verdict has named the gravest fault, so an answer need not repeat it.
-        if harm and answer.evidence == f"{harm.title}.":
+    for question, answer in diagnosis.assessment.answers.items():
+        if _verdict_gives_evidence(question, answer, facts, diagnosis):
             answer = answer._replace(evidence="")
-        answers.append((question, answer))
-
-    if harm:
-        tone: str = harm.severity
-    else:
-        tone = _TONES[assessment.overall]
-    return Headline(verdict(facts, diagnosis), tone, _advice(diagnosis), _tiles(facts), answers)
+        answers.append((_question_label(question, answer, facts), answer))
+    return Headline(run_health(diagnosis), summary, _tiles(facts), answers)
 
 
-def answers_in_words(diagnosis: Diagnosis) -> list[tuple[str, Answer]]:
-    """Return each question as a reader sees it, with its answer."""
-    answers = diagnosis.assessment.answers
-    return [(_QUESTIONS[question], answer) for question, answer in answers.items()]
+def run_health(diagnosis: Diagnosis) -> Health:
+    """Return the health of a diagnosed run."""
+    return health_of(diagnosis.assessment.overall, [finding.severity for finding in diagnosis.findings])
 
 
-def _advice(diagnosis: Diagnosis) -> str:
-    """Return what to do about the gravest fault: which checkpoint to use instead, or else the finding's advice."""
-    harm = diagnosis.assessment.harm
-    if harm is None:
-        return ""
+def findings_below_verdict(diagnosis: Diagnosis) -> list[Finding]:
+    """Return the findings to list, without the advice that the verdict has already given."""
+    quoted = _fault_in_saved_files(diagnosis)
+    findings = []
     for finding in diagnosis.findings:
-        if finding.id == harm.id:
-            return finding.way_back or finding.advice
-    return ""
+        findings.append(replace(finding, advice="", way_back="") if finding is quoted else finding)
+    return findings
+
+
+def _question_label(question: Question, answer: Answer, facts: Facts) -> str:
+    """Return the label of an answer. A "yes" is shown without its evidence, so its label must be true by itself."""
+    if question == "kept" and answer.answer == "yes":
+        is_best = all(score.better is None for score in facts.result.leading)
+        quality = "Best" if is_best else "Near-best"
+        verb = "selected" if facts.result.weights.is_assumed else "saved"
+        return f"{quality} checkpoint {verb}"
+    return _QUESTIONS[question]
+
+
+def _verdict_gives_evidence(question: Question, answer: Answer, facts: Facts, diagnosis: Diagnosis) -> bool:
+    if question == "ended":
+        return facts.run.status in UNFINISHED
+    if answer.answer != "no":
+        return False
+    return any(all_checks()[fault.id].question == question for fault in named_faults(diagnosis))
 
 
 def _tiles(facts: Facts) -> list[Tile]:
@@ -112,125 +133,161 @@ def _tiles(facts: Facts) -> list[Tile]:
     elif test and test_before:
         tiles.append(Tile("Before training", str(test_before), _test_label(test)))
     if main and main.metric.eval_set:
-        label = main.metric.label
-        # Beside `Test WER`, a plain `WER` would not say which set it is of. The label of a loss already says so.
-        if test and main.metric.eval_set == VALIDATION and not main.metric.is_loss:
-            label = f"Validation {main.metric.phrase}"
-        tiles.append(Tile(label, str(main), _size_and_interval(main, facts)))
+        tiles.append(Tile(_main_label(main, facts), str(main), _size_and_interval(main, facts)))
     if test:
         tiles.append(Tile(_test_label(test), str(test), _size_and_interval(test, facts)))
     if run.status == "incomplete" and run.seconds_left and not run.crash:
-        tiles.append(Tile("Time left", duration(run.seconds_left), "at the log's pace"))
+        tiles.append(Tile("Time left", duration(run.seconds_left), "estimated"))
     return tiles
 
 
-# The verdict
+# The faults
 
 
-def verdict(facts: Facts, diagnosis: Diagnosis) -> str:
-    """Return the verdict on a run."""
-    return sentences(
-        f"{ending_in_words(facts.run)}{_result_clause(facts)}.",
-        _unspaced_script_sentence(facts),
-        _test_sentence(facts),
-        f"{judgement(diagnosis, facts.run)}.",
-    )
+def named_faults(diagnosis: Diagnosis) -> list[Finding]:
+    """Return the faults whose titles the verdict gives. The assessment's doubt may name another."""
+    assessment = diagnosis.assessment
+    decisive = _fault_in_saved_files(diagnosis) or assessment.harm
+    if decisive:
+        return [decisive]
+
+    faults = [finding for finding in diagnosis.findings if finding.is_fault]
+    named = [] if assessment.doubt else faults[:1]
+    # A fault such as an ignored class does not count against the weights, but their user has to know of it.
+    for fault in faults:
+        if fault.spoils == "nothing" and fault not in named:
+            return [*named, fault]
+    return named
+
+
+def problems_in_words(facts: Facts, diagnosis: Diagnosis) -> str:
+    """Return the sentences that explain the run's health. They are empty for a healthy run."""
+    in_saved_files = _fault_in_saved_files(diagnosis)
+    if in_saved_files:
+        return f"{in_saved_files.title}. {in_saved_files.message}"
+
+    assessment = diagnosis.assessment
+    parts = []
+    if assessment.doubt and not assessment.harm:
+        parts.append(f"{assessment.doubt}.")
+    for fault in named_faults(diagnosis):
+        parts.append(f"{fault.title}.")
+        if assessment.overall == "sound" and fault.spoils != "nothing":
+            parts.append(f"The {facts.result.weights.words.name} is from an earlier {facts.run.unit}.")
+    if assessment.overall == "unclear" and not assessment.doubt:
+        parts.append("The log does not show whether the model learned.")
+    return sentences(*parts)
+
+
+def _fault_in_saved_files(diagnosis: Diagnosis) -> Finding | None:
+    for finding in diagnosis.findings:
+        if finding.id in DISPROOFS:
+            return finding
+    return None
 
 
 def ending_in_words(run: Run) -> str:
-    """Say how far a run got, without a full stop."""
+    """Return a sentence on how far a run got. It is empty if the run finished, or if its log shows no plan."""
     if run.damage and run.damage.reached is not None and not run.has_ended:
-        return f"The log is cut off after {run.at(run.damage.reached)}"
-    if run.status == "finished" or run.global_step is None:
-        return STATUS_WORDS[run.status]
-    if run.status == "unknown":
-        return f"The log ends at {run.progress}"
-    return f"{STATUS_WORDS[run.status]} at {run.progress}"
+        return f"The log is cut off after {run.at(run.damage.reached)}."
+    if run.status in ("finished", "unknown"):
+        return ""
+    if run.global_step is None:
+        return "Training stopped early." if run.has_ended else "The log does not reach the end of training."
+    if run.has_ended:
+        return f"Training stopped early, at {run.progress}."
+    return f"The log stops at {run.progress}."
 
 
-def _result_clause(facts: Facts) -> str:
-    """Say what the weights score. The clause continues `ending_in_words`, so it starts with a comma or a colon."""
+# The scores
+
+
+def _result_sentence(facts: Facts) -> str:
+    """Give the headline score, and say which model it is of."""
+    run = facts.run
     weights = facts.result.weights
     main = facts.result.main
-    the_weights = f"the {weights.words.name}"
-    if weights.step:
-        the_weights += f" ({facts.run.at(weights.step)})"
+    model = f"{weights.words.name} ({run.at(weights.step)})" if weights.step else weights.words.name
 
     if weights.kind == "unknown":
-        return f", but {the_weights} may be from another step or training, so no score is given for them"
+        return "The saved model may be from another step or run, so no score is given."
     if main is None:
-        return ", with no usable loss or score"
-    if not facts.result.scores and facts.main and weights.kind == "checkpoint":
-        # Any evaluation counts as better than a score of NaN.
-        missing_score = Score(facts.main[0], math.nan, None)
-        return f": {the_weights} were not evaluated{_better_step_clause(facts, missing_score, 'and')}"
+        return "The log has no usable loss or score."
+    if _has_only_later_evaluations(facts):
+        return f"The {model} was not evaluated."
     if not main.metric.is_score:
-        return _training_value_clause(facts, main)
+        return _training_value_sentence(facts, main)
 
-    if weights.kind == "unstated" and not weights.defect:
-        return _last_evaluation_clause(facts, main)
-
-    step = facts.run.at(main.step)
-    score = f"{main.metric.phrase} {main}"
+    score = f"{_main_label(main, facts)} is {main}"
+    step = run.at(main.step)
+    if weights.defect:
+        return f"{score} at {step}, but this score does not apply to the saved files."
+    if weights.kind == "unstated":
+        return f"{score} {_last_evaluation_phrase(facts, main)}."
     if weights.kind == "unsaved":
-        return f": {step} scored {score}, but no checkpoint was found, so that belongs to no saved weights"
+        return f"{score} at {step}. No checkpoint was found."
     if not math.isfinite(main.value):
-        better = _better_step_clause(facts, main, "but")
-        return f": {the_weights} have no usable {main.metric.phrase}{better}"
-    if not main.is_evaluated and weights.is_changed:
-        return f": the saved weights were changed after training; before that, {step} scored {score}"
-    if not main.is_evaluated:
-        lack = "have only a test score" if facts.support.test else "were not evaluated"
-        better = _better_step_clause(facts, main, "and")
-        return f": {the_weights} {lack}; {step} scored {score}{better}"
-    better = _better_step_clause(facts, main, "but")
-    return f": {the_weights} score {score}{better}"
+        return f"The {model} has no usable {main.metric.phrase}."
+    if main.is_evaluated:
+        return f"{score} for the {model}."
+    if weights.is_changed:
+        return f"{score} at {step}, but the model was changed before it was saved."
+    lack = "has only a test score" if facts.support.test else "was not evaluated"
+    return f"{score} at {step}. The {model} {lack}."
 
 
-def _last_evaluation_clause(facts: Facts, main: Score) -> str:
-    """Return the result clause for a log that does not show which weights were left."""
+def _has_only_later_evaluations(facts: Facts) -> bool:
+    """Return whether the first evaluation came after the last checkpoint."""
+    return not facts.result.scores and bool(facts.main) and facts.result.weights.kind == "checkpoint"
+
+
+def _last_evaluation_phrase(facts: Facts, main: Score) -> str:
+    """Say when a score was measured, for a log that does not show which model was saved."""
     metric = main.metric
-    better = _better_step_clause(facts, main, "but")
-    is_on_curve = metric.name in facts.metrics and metric.series.at(main.step or 0) is not None
-    if not is_on_curve and not math.isfinite(main.value):
-        return f": there is no usable {metric.phrase} at {facts.run.at(main.step)}{better}"
-
-    evaluation = f"the last evaluation ({facts.run.at(main.step)})" if is_on_curve else "the evaluation after training"
-    if not math.isfinite(main.value):
-        return f": {evaluation} has no usable {metric.phrase}{better}"
-    return f": {evaluation} scored {metric.phrase} {main}{better}"
+    if metric.name in facts.metrics and metric.series.at(main.step or 0) is not None:
+        return f"at the last evaluation ({facts.run.at(main.step)})"
+    if math.isfinite(main.value):
+        return "in the evaluation after training"
+    return f"at {facts.run.at(main.step)}"
 
 
-def _training_value_clause(facts: Facts, main: Score) -> str:
-    """Return the result clause for a headline that is no held-out score, such as the training loss."""
+def _training_value_sentence(facts: Facts, main: Score) -> str:
+    """Give a headline that is no held-out score, such as the training loss."""
     if main.rows > 1:
-        statement = f"{main.metric.phrase} averages {main} over its last {count(main.rows, 'row')}"
+        window = f"mean of the last {count(main.rows, 'value')}"
+        value = f"{main.metric.label} is {main} at {facts.run.at(main.step)} ({window})."
     else:
-        statement = f"{main.metric.phrase} is {main} at {facts.run.at(main.step)}"
+        value = f"{main.metric.label} is {main} at {facts.run.at(main.step)}."
 
     if facts.result.scores:  # The user has chosen it as the headline.
-        return f": {statement}"
+        return value
     if facts.evaluations:
-        return f", with no usable held-out score: {statement}"
-    return f", with no evaluation: {statement}"
+        return f"{value} The log has no usable validation score."
+    return f"{value} The log has no evaluation."
 
 
-def _better_step_clause(facts: Facts, score: Score, conjunction: str) -> str:
-    """Return a clause on a step that scored better, such as ", but step 500 reached 0.91".
-
-    If no step did, the clause only says whether there are evaluations past the last checkpoint. It may be empty.
-    """
+def _better_step_sentence(facts: Facts, diagnosis: Diagnosis) -> str:
+    """Give the run's best score, if it is better than the headline by a gap that matters."""
+    score = facts.result.main
+    if score is None or diagnosis.assessment.answers["kept"].answer == "yes":
+        return ""
+    if _has_only_later_evaluations(facts):
+        score = Score(facts.main[0], math.nan, None)  # Any evaluation counts as better than NaN.
     best = score.better
-    saved_until = facts.result.weights.saved_until
-    if best is None:
-        if score.metric.series.steps[-1] > saved_until:
-            return "; later scores belong to no saved weights"
+    if best is None or not _gap_matters(score, best, facts):
         return ""
 
-    clause = f", {conjunction} {facts.run.at(best.step)} reached {score.metric.show(best.value)}"
-    if best.step > saved_until:
-        clause += ", past the last checkpoint and so with no saved weights"
-    return clause
+    sentence = f"The best {score.metric.phrase} was {score.metric.show(best.value)} at {facts.run.at(best.step)}"
+    if best.step > facts.result.weights.saved_until:
+        return f"{sentence}, after the last checkpoint."
+    return f"{sentence}."
+
+
+def _gap_matters(score: Score, best: Point, facts: Facts) -> bool:
+    if not math.isfinite(score.value) or best.step > facts.result.weights.saved_until:
+        return True
+    shortfall = shortfall_of(facts)
+    return shortfall is not None and shortfall.score is score and (shortfall.matters or shortfall.is_large)
 
 
 def _unspaced_script_sentence(facts: Facts) -> str:
@@ -241,7 +298,7 @@ def _unspaced_script_sentence(facts: Facts) -> str:
     cer = cer_of_unspaced_text(facts)
     if cer is None:
         return ""
-    return f"CER is {in_percent(100 * cer)}, and WER seems not to suit this script."
+    return f"CER is {in_percent(100 * cer)}. WER is misleading if the language has no spaces between words."
 
 
 def _test_sentence(facts: Facts) -> str:
@@ -249,99 +306,88 @@ def _test_sentence(facts: Facts) -> str:
     test = facts.support.main_test
     if main is None or test is None:
         return ""
+    sentence = f"{_test_label(test)} is {test}."
+    if _differs_clearly_from_test(main, test, facts):
+        return f"{sentence} The validation and test scores are far apart."
+    return sentence
+
+
+def _differs_clearly_from_test(main: Score, test: Score, facts: Facts) -> bool:
+    """Return whether two comparable scores are far apart, and have intervals that exclude each other."""
     is_same_metric = test.metric.bare_name == main.metric.bare_name
     is_matching_set = test.data.name == main.data.name  # As `test_clean` matches `eval_clean`.
-    are_same_weights = main.is_evaluated or not facts.result.weights.is_changed
-    if is_same_metric and is_matching_set and are_same_weights and are_far_apart(main, test):
-        return f"{_test_label(test)} is {test}, so validation and test are far apart."
-    return f"{_test_label(test)} is {test}."
-
-
-def judgement(diagnosis: Diagnosis, run: Run) -> str:
-    """Say whether the weights are sound, and name the fault that matters most, without a full stop."""
-    assessment = diagnosis.assessment
-    if assessment.harm:
-        return assessment.harm.title
-    if assessment.overall == "faulty":
-        return "An error ended it"
-    if assessment.doubt:
-        return assessment.doubt
-
-    if assessment.overall != "sound":
-        opening = "The log does not show whether it learned"
-    elif run.status == "incomplete":
-        opening = "It looks sound so far"
-    else:
-        opening = "It looks sound"
-
-    faults = [finding for finding in diagnosis.findings if finding.is_fault]
-    if not faults:
-        return opening
-    gravest = faults[0]
-    if assessment.overall != "sound":
-        return f"{opening}. {gravest.title}"
-    if gravest.spoils == "nothing":
-        return f"{opening}, with a warning: {uncapitalised(gravest.title)}"
-    return f"{opening}. {gravest.title}, which does not affect these weights"
+    if not (is_same_metric and is_matching_set and main.is_evaluated and are_far_apart(main, test)):
+        return False
+    _, main_interval = _examples_and_interval(main, facts)
+    _, test_interval = _examples_and_interval(test, facts)
+    if main_interval is None or test_interval is None:
+        return False
+    return main_interval[1] < test_interval[0] or test_interval[1] < main_interval[0]
 
 
 # How far a score can be trusted
 
 
 def support_in_words(facts: Facts) -> str:
-    """Return what the tiles say about the scores as sentences, for the formats that have no tiles."""
+    """Return what the tiles add to the verdict as sentences, for the formats that have no tiles."""
     main = facts.result.main
     if main is None:
         return ""
-    before = facts.support.main_before
-    test = facts.support.main_test
+    support = facts.support
+    test = support.main_test
 
-    parts = []
-    main_basis = _size_and_interval(main, facts)
-    if main_basis:
-        parts.append(f"{main.metric.label} was measured on {main_basis}.")
-    parts.append(selection_bias_note(facts))
-    if before:
-        parts.append(f"Before training it was {before}.")
+    parts = [_support_sentences(_main_label(main, facts), main, support.main_before, facts)]
     if test:
-        test_basis = _size_and_interval(test, facts) or "the test set"
-        parts.append(f"{_test_label(test)} is {test}, on {test_basis}.")
-        if facts.support.test_before:
-            parts.append(f"{_test_label(test)} before training was {facts.support.test_before}.")
+        parts.append(_support_sentences(_test_label(test), test, support.test_before, facts))
+    return sentences(*parts, selection_bias_note(facts))
+
+
+def _support_sentences(label: str, score: Score, before: Score | None, facts: Facts) -> str:
+    parts = []
+    basis = _size_and_interval(score, facts)
+    if basis:
+        parts.append(f"{label} was measured on {basis}.")
+    if before:
+        parts.append(f"{label} was {before} before training.")
     return sentences(*parts)
 
 
 def selection_bias_note(facts: Facts) -> str:
-    """Return a warning if the headline's eval set also selected the checkpoint, and otherwise an empty text."""
-    if facts.support.chose_the_weights:
-        return "The validation score chose the checkpoint, and so flatters it."
-    return ""
+    """Return a sentence if the headline is optimistic, and otherwise an empty text."""
+    main = facts.result.main
+    if main is None or not facts.support.is_optimistic:
+        return ""
+    split = main.data.split
+    return f"The {split} scores may be optimistic, because the {split} set was used to select the checkpoint."
 
 
 def _size_and_interval(score: Score, facts: Facts) -> str:
-    """Say on how many examples a score was measured and how sure it is, or return "" if nothing shows that.
-
-    For example: "400 examples; 95% interval 0.81% to 1.88%". Saved predictions that reproduce the score are
-    preferred as the source of both.
-    """
-    metric = score.metric
-    examples = score.data.examples
-    interval = interval_of(score)
-
-    predictions = facts.predictions
-    match = facts.match
-    if predictions and match and _is_same_score(match, score):
-        examples = predictions.examples
-        interval = interval_of_a_match(match, predictions) or interval
-
+    """Write what is known of a score's precision, such as "400 examples; 95% interval 0.81% to 1.88%"."""
+    examples, interval = _examples_and_interval(score, facts)
     parts = []
     if examples:
         parts.append(count(examples, "example"))
     if interval:
         low, high = interval
-        show = metric.show if metric.in_percent else rough
+        show = score.metric.show if score.metric.in_percent else rough
         parts.append(f"95% interval {show(low)} to {show(high)}")
     return "; ".join(parts)
+
+
+def _examples_and_interval(score: Score, facts: Facts) -> tuple[int | None, Interval | None]:
+    """Return a score's number of examples and its 95% interval, preferably from predictions that reproduce it."""
+    predictions = facts.predictions
+    match = facts.match
+    if predictions and match and _is_same_score(match, score):
+        return predictions.examples, interval_of_a_match(match, predictions) or interval_of(score)
+    return score.data.examples, interval_of(score)
+
+
+def _main_label(main: Score, facts: Facts) -> str:
+    """Beside `Test WER`, a plain `WER` would not say which set it is of. The label of a loss already says so."""
+    if facts.support.main_test and main.metric.eval_set == VALIDATION and not main.metric.is_loss:
+        return f"Validation {main.metric.phrase}"
+    return main.metric.label
 
 
 def _is_same_score(first: Score, second: Score) -> bool:

@@ -7,14 +7,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from reportgen.analysis.facts import Facts
+from reportgen.analysis.result.score import DISPROOFS
 from reportgen.charts.run_charts import run_charts
 from reportgen.config.schema import Config
 from reportgen.findings.check import Ending, Finding
 from reportgen.findings.diagnosis import Diagnosis
+from reportgen.notices import for_readers
 from reportgen.report.figures import Figure, add_captions
 from reportgen.report.run.data import report_data
 from reportgen.report.run.details import Details, details, not_drawn
-from reportgen.report.run.headline import Headline, headline, selection_bias_note
+from reportgen.report.run.headline import Headline, findings_below_verdict, headline, selection_bias_note
 from reportgen.report.run.logged import Logged, logged_values
 from reportgen.report.run.predictions import PredictionsSection, predictions_section
 from reportgen.report.run.results import (
@@ -36,11 +38,11 @@ from reportgen.wording import sentences
 _ENDINGS: dict[Ending, str] = {
     "found": "Found",
     "passed": "Passed",
-    "inconclusive": "The log is too noisy to tell",
-    "too-short": "The log is too short",
-    "not-logged": "Not logged",
-    "not-applicable": "Does not apply",
-    "switched-off": "Switched off",
+    "inconclusive": "Inconclusive",
+    "too-short": "Skipped: too few values",
+    "not-logged": "Skipped: not logged",
+    "not-applicable": "Skipped: not applicable",
+    "switched-off": "Skipped: disabled",
 }
 
 
@@ -92,7 +94,10 @@ def make_report(facts: Facts, diagnosis: Diagnosis, config: Config, source: Sour
     figure_of_finding = {}
     if shows_figures:
         figure_of_finding = _first_figure_by_event(curve_figures)
-    findings = [(finding, figure_of_finding.get(finding.id)) for finding in diagnosis.findings]
+    findings = []
+    for finding in findings_below_verdict(diagnosis):
+        is_about_files = finding.id in DISPROOFS  # No curve shows what is wrong with a file.
+        findings.append((finding, None if is_about_files else figure_of_finding.get(finding.id)))
 
     predictions = predictions_section(facts, curve_figures)
     figures = list(curve_figures)
@@ -113,7 +118,7 @@ def make_report(facts: Facts, diagnosis: Diagnosis, config: Config, source: Sour
         stage_problems=stage_problems(source.stages),
         findings=findings,
         checks=_checks_table(diagnosis),
-        notices=facts.run.notices,
+        notices=for_readers(facts.run.notices),
         notes=source.options.notes,
         weights=_describe_weights(facts),
         results=evaluation_tables(facts),
@@ -146,14 +151,14 @@ def _checks_table(diagnosis: Diagnosis) -> Table:
     for check in sorted(endings, key=lambda check: order.index(endings[check])):
         outcome = _ENDINGS[endings[check]]
         rows.append([Cell(check.title, key=check.id), Cell(outcome)])
-    return Table("What was checked", headings("Looking for", "Outcome"), rows, folded=True)
+    return Table("Checks", headings("Check", "Result"), rows, folded=True)
 
 
 def _describe_weights(facts: Facts) -> str:
     if not (facts.evaluations or facts.result.scores or facts.selection):
         return ""
     return sentences(
-        selection_in_words(facts.selection, facts.run),
+        selection_in_words(facts),
         weights_in_words(facts),
         selection_bias_note(facts),
     )

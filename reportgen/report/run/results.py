@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reportgen.analysis.facts import Facts
+from reportgen.analysis.metrics.eval_sets import VALIDATION
 from reportgen.analysis.metrics.labels import in_words, set_suffix
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.result.after_training import MOST_LISTED, FinalValue, final_values
@@ -36,15 +37,15 @@ from reportgen.report.table import (
     value_cells,
 )
 from reportgen.run import Ints, Point, Run
-from reportgen.wording import capitalised, listing, number, sentences, whole
+from reportgen.wording import capitalised, listing, sentences, whole
 
 _BETTER = {"min": "lower", "max": "higher", None: "–"}
 # Any other source of a final value is a file, which is shown by its name.
-_SOURCES_IN_WORDS = {"summary": "summary row", "after-summary": "evaluation after training"}
+_SOURCES_IN_WORDS = {"summary": "training summary", "after-summary": "evaluation after training"}
 _DOUBTS_IN_BRIEF = {
     "validation-set": "validation set",
-    "other-set": "another set",
-    "other-evaluated-weights": "other weights",
+    "other-set": "different set",
+    "other-evaluated-weights": "different weights",
     "before-training": "before training",
 }
 
@@ -74,27 +75,60 @@ class _EvaluationRow(NamedTuple):
 
 
 def weights_in_words(facts: Facts) -> str:
-    """Say which weights the result is of, and where their values come from."""
+    """Say which model the result is of, and which evaluation its values come from."""
     weights = facts.result.weights
     scores = facts.result.scores
-    step_in_brackets = ""
-    if weights.step is not None:
-        step_in_brackets = f" ({facts.run.at(weights.step)})"
-    which_weights = weights.words.sentence.format(step_in_brackets)
+    which_model = _which_model(facts)
 
-    if weights.kind in ("unknown", "unsaved"):
-        return which_weights
-    if weights.kind == "unstated" and not weights.defect:
-        return sentences(which_weights, _origin_of_values(facts))
+    if weights.kind in ("unknown", "unsaved") or weights.defect:
+        return which_model
+    if weights.kind == "unstated":
+        return sentences(_origin_of_values(facts), which_model)
     if not any(math.isfinite(score.value) for score in scores):
-        return f"{which_weights} The log has no usable evaluation of them."
+        return f"The log has no usable evaluation of the {_model_with_step(facts)}."
     first = scores[0]
     if not first.is_evaluated:
-        lack = "have only a test score" if facts.support.test else "were not evaluated"
-        return f"{which_weights} They {lack}: the values are from {facts.run.at(first.step)}."
+        lack = "has only a test score" if facts.support.test else "was not evaluated"
+        origin = f"The {_model_with_step(facts)} {lack}. The values are from {facts.run.at(first.step)}."
+        return sentences(which_model if weights.is_changed or weights.is_best else "", origin)
     if weights.is_changed or first.metric.series.at(first.step or 0) is None:
-        return f"{which_weights} Their values come from the evaluation after training."
-    return which_weights
+        return f"{which_model} The values are from the evaluation after training."
+    return which_model
+
+
+def _model_with_step(facts: Facts) -> str:
+    weights = facts.result.weights
+    return weights.words.name + _step_in_brackets(facts)
+
+
+def _step_in_brackets(facts: Facts) -> str:
+    step = facts.result.weights.step
+    return "" if step is None else f" ({facts.run.at(step)})"
+
+
+def _which_model(facts: Facts) -> str:
+    weights = facts.result.weights
+    if facts.selection and _is_selected_checkpoint(facts):
+        checkpoint = _checkpoint_name(weights.step, facts.run)
+        criterion = _selection_criterion(facts.selection)
+        if weights.is_assumed:
+            return f"The Trainer selected {checkpoint}{criterion}. No file confirms that it is the saved model."
+        return f"Saved model: {checkpoint}, selected{criterion or ' by the Trainer'}."
+    return weights.words.sentence.format(_step_in_brackets(facts))
+
+
+def _is_selected_checkpoint(facts: Facts) -> bool:
+    """Return whether the result is simply that of the checkpoint which the Trainer selected."""
+    weights = facts.result.weights
+    if facts.selection is None or weights.defect or weights.is_changed:
+        return False
+    return weights.is_best and weights.step == facts.selection.step
+
+
+def _checkpoint_name(step: int | None, run: Run) -> str:
+    if run.unit == "step":
+        return f"checkpoint-{step}"
+    return f"the checkpoint of {run.at(step)}"  # A checkpoint is named after its step, which the log lacks.
 
 
 def _origin_of_values(facts: Facts) -> str:
@@ -108,37 +142,30 @@ def _origin_of_values(facts: Facts) -> str:
     return f"The values are from the last evaluation ({facts.run.at(first.step)})."
 
 
-def selection_in_words(selection: Selection | None, run: Run) -> str:
-    """Say which checkpoint the Trainer selected as best, and by which metric."""
-    if selection is None:
+def selection_in_words(facts: Facts) -> str:
+    """Say which checkpoint the Trainer selected, unless `weights_in_words` already does."""
+    selection = facts.selection
+    if selection is None or _is_selected_checkpoint(facts):
         return ""
     criterion = _selection_criterion(selection)
     saved_step = selection.saved_step
-    if run.unit != "step" and selection.step is not None:  # A checkpoint is named after its step, which the log lacks.
-        return f"The Trainer selected the checkpoint of {run.at(selection.step)}{criterion}."
-    if saved_step is not None and saved_step == selection.step:
-        return f"The Trainer selected checkpoint-{saved_step}{criterion}."
+    if selection.step is not None and (saved_step == selection.step or facts.run.unit != "step"):
+        return f"The Trainer selected {_checkpoint_name(selection.step, facts.run)}{criterion}."
 
-    if selection.step is None:
-        rated = "a checkpoint"
-    else:
-        rated = f"step {whole(selection.step)}"
+    selected = "an evaluation" if selection.step is None else f"step {whole(selection.step)}"
     if saved_step is None:
-        return f"The Trainer rated {rated} best{criterion}, but saved no checkpoint for it."
-    return f"The Trainer rated {rated} best{criterion}, but recorded checkpoint-{saved_step} for it."
+        return f"The Trainer selected {selected}{criterion}, but saved no checkpoint for it."
+    return f"The Trainer selected {selected}{criterion}, but recorded checkpoint-{saved_step} as the best."
 
 
 def _selection_criterion(selection: Selection) -> str:
-    """Return a phrase such as " by WER (1.56%)", with its leading space, or an empty text if nothing is known."""
+    """Return a phrase such as " by validation WER", with its leading space, or "" if the metric is unknown."""
     metric = selection.metric
-    value = selection.value
-    if metric and value is not None:
-        return f" by {metric.phrase} ({metric.show(value)})"
-    if metric:
-        return f" by {metric.phrase}"
-    if value is not None:
-        return f" by a value of {number(value)} that matches no evaluation"
-    return ""
+    if metric is None:
+        return ""
+    if metric.eval_set == VALIDATION and not metric.is_loss:
+        return f" by validation {metric.phrase}"
+    return f" by {metric.phrase}"
 
 
 # The scores of the result
@@ -176,7 +203,7 @@ def _result_step(facts: Facts) -> int | None:
 
 
 def _result_heading(facts: Facts) -> str:
-    """Return the heading of the result's column: `Saved weights`, or `Step 400` if the values are of other weights."""
+    """Return the heading of the result's column: `Saved model`, or `Step 400` if the values are of other weights."""
     weights = facts.result.weights
     step = _result_step(facts)
     if step is None or step == weights.step:
@@ -209,10 +236,10 @@ def evaluation_tables(facts: Facts) -> list[Table]:
         folded=len(scores) > 2 * MOST_UNFOLDED_ROWS,
     )
     others_table = _evaluation_table(
-        "Other values of the evaluations",
+        "Other evaluation values",
         others,
         facts,
-        note="These have no best value; metrics.directions can give them one.",
+        note="",
         folded=bool(scores),
     )
     return drop_empty_tables([scores_table, others_table])
@@ -275,7 +302,7 @@ def after_training_table(facts: Facts) -> Table:
     finals = sorted(_distinct_final_values(facts), key=lambda final: final.metric.per_class)
     in_doubt = {}
     for score in facts.result.set_aside:
-        in_doubt[score.metric.name, score.value] = _DOUBTS_IN_BRIEF.get(score.doubts[0].id, "in doubt")
+        in_doubt[score.metric.name, score.value] = _DOUBTS_IN_BRIEF.get(score.doubts[0].id, "unconfirmed")
 
     rows = []
     for final in finals[:MOST_LISTED]:
@@ -285,7 +312,7 @@ def after_training_table(facts: Facts) -> Table:
         rows.append([name_cell(final.metric), value_cell, Cell(source, key=small_print)])
 
     note = sentences(unit_note([final.metric for final in finals]), row_limit_note(len(finals)))
-    columns = headings("Metric", "Value", "From")
+    columns = headings("Metric", "Value", "Source")
     return Table("After training", columns, rows, note, folded=len(rows) > MOST_UNFOLDED_ROWS)
 
 
@@ -338,7 +365,7 @@ def _left_out_columns_note(left_out: Sequence[Metric]) -> str:
     if not left_out:
         return ""
     phrases = [metric.phrase for metric in left_out]
-    return f"There is no room for {listing(phrases)}."
+    return f"Not shown: {listing(phrases)}."
 
 
 # Each class
@@ -369,8 +396,9 @@ def per_class_table(facts: Facts) -> Table:
             titles.append(capitalised(name))
         columns.append(value_cells(example, [_last_value(metric) for metric in members]))
 
+    has_best = any(metric.direction for metric in metrics)
     note = sentences(
-        f"Each class has its best at its own {facts.run.unit}, which report.json gives.",
+        f"The best values may come from different {facts.run.unit}s." if has_best else "",
         row_limit_note(len(classes)),
     )
     return Table("Per-class results", headings(*titles), columns_to_rows(columns), note, folded=True)
@@ -414,10 +442,10 @@ def history_table(facts: Facts) -> Table | None:
 
     notes = []
     if best_steps:
-        notes.append("The best value of each column is in bold.")
+        notes.append("Bold marks the best value of each metric.")
     if len(steps) > _MOST_HISTORY_ROWS:
         notes.append(
-            f"Of {whole(len(steps))} evaluations, the best ones and {whole(_MOST_HISTORY_ROWS)} others are shown."
+            f"The table shows {whole(_MOST_HISTORY_ROWS)} of {whole(len(steps))} evaluations, and the best ones."
         )
         sample = steps[evenly_spaced(len(steps), _MOST_HISTORY_ROWS)]
         steps = np.union1d(sample, np.array(list(best_steps.values()), dtype=np.int64))
@@ -462,12 +490,7 @@ def _training_loss_gaps_note(facts: Facts, steps: Ints) -> str:
         return ""
 
     if len(loss_steps) <= _MOST_NAMED_STEPS:
-        when = f"at {facts.run.at(*loss_steps.tolist())}"
-    elif has_loss.any():
-        when = f"at some of these {facts.run.unit}s"
-    else:
-        when = f"between these {facts.run.unit}s"
-    logging_steps = facts.run.header.logging_steps
-    if logging_steps and facts.run.unit == "step":
-        when += f" (logging_steps is {whole(logging_steps)})"
-    return f"Training loss was logged only {when}."
+        return f"Training loss was logged only at {facts.run.at(*loss_steps.tolist())}."
+    if has_loss.any():
+        return f"A dash means that no value was logged at that {facts.run.unit}."
+    return ""  # The column is empty, and is left out.

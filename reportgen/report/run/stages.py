@@ -16,7 +16,7 @@ from urllib.parse import quote
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.result.score import why_not_publishable
 from reportgen.findings.diagnosis import Diagnosis
-from reportgen.report.run.headline import ending_in_words, judgement
+from reportgen.report.run.headline import ending_in_words, problems_in_words
 from reportgen.report.table import Cell, Table, count_cell, drop_empty_columns, headings
 from reportgen.sources.find.naming import folder_name
 from reportgen.sources.stage import Stage, StageScore
@@ -76,11 +76,8 @@ def _checkpoint_score(facts: Facts, step: int) -> StageScore | None:
 
 
 def _problem(facts: Facts, diagnosis: Diagnosis) -> str:
-    has_fault = any(finding.is_fault for finding in diagnosis.findings)
-    ending = "" if facts.run.has_ended else f"{ending_in_words(facts.run)}."
-    if diagnosis.assessment.overall == "sound" and not has_fault:
-        return ending
-    return sentences(ending, f"{judgement(diagnosis, facts.run)}.")
+    ending = "" if facts.run.has_ended else ending_in_words(facts.run)
+    return sentences(problems_in_words(facts, diagnosis), ending)
 
 
 def stages_data(stages: Sequence[Stage]) -> list[dict[str, Any]]:
@@ -156,7 +153,7 @@ def stages_note(stages: Sequence[Stage]) -> str:
     stated = [stage.name for stage in stages if stage.basis == "stated"]
     if not stated:
         return ""
-    return f"The author states which run came after {listing(list(dict.fromkeys(stated)))}."
+    return f"The order after {listing(list(dict.fromkeys(stated)))} is stated by the author, and was not verified."
 
 
 def stage_problems(stages: Sequence[Stage]) -> list[str]:
