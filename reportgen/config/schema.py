@@ -202,6 +202,8 @@ class Thresholds(TypedDict, total=False):
     worst_share: _Share
     collapsed_at: _Positive
     norm: _Positive
+    recall: _Share
+    min_examples: Annotated[int, Field(ge=1)]
 
 
 class Comparison(Settings):
