@@ -1,9 +1,10 @@
-"""Words the changes to a training that several checks advise, and knows which of them a run can make."""
+"""Words the advice that several checks give, as far as it is possible in a run."""
 
 from collections.abc import Sequence
 from typing import Literal
 
 from reportgen.analysis.facts import Facts
+from reportgen.findings.signals.chance import is_near_its_worst
 
 Remedy = Literal["lower-learning-rate", "bf16", "higher-beta", "sft-loss"]
 
@@ -36,3 +37,30 @@ def describe_remedies(remedies: Sequence[Remedy], facts: Facts) -> str:
     if "bf16" in remedies and is_fp16 is None:
         advice.append("If the run used fp16, try bf16.")
     return " ".join(advice)
+
+
+def suggest_checkpoint_before(facts: Facts, onset: int, last_good_step: int) -> str:
+    """Advise the best checkpoint from before a fault, or return an empty text if no evaluation shows a good one."""
+    # A finite loss proves that the weights were finite. A score such as an accuracy is a number either way.
+    latest_step = max(min(last_good_step, onset - 1), _last_finite_eval_loss_before(facts, onset))
+    for metric in [*facts.main, *facts.eval_losses]:
+        if not metric.is_score or not metric.direction:
+            continue
+        earlier = metric.finite.where(metric.finite.steps <= latest_step)
+        if not earlier:
+            continue
+        best = earlier.point((metric.sign * earlier.values).argmin())
+        if best.step == 0 or is_near_its_worst(metric, best.value, facts):
+            return ""
+        score = f"{metric.phrase} {metric.show(best.value)}"
+        return f"Use the checkpoint from {facts.run.at(best.step)} ({score}), if it was saved."
+    return ""
+
+
+def _last_finite_eval_loss_before(facts: Facts, step: int) -> int:
+    """Return the step of that evaluation, or 0 if there is none."""
+    last_step = 0
+    for metric in facts.eval_losses:
+        steps = metric.finite.steps
+        last_step = int(steps[steps < step].max(initial=last_step))
+    return last_step

@@ -3,6 +3,7 @@
 import csv
 import json
 import math
+import re
 from pathlib import Path
 
 import numpy as np
@@ -169,19 +170,23 @@ BREAKS_AT_810 = changed(falling(120), slice(80, None), 0)
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
-    ("eval_loss", "onset", "way_back"),
+    ("eval_loss", "onset", "advised_steps"),
     [
-        ([NAN, NAN, NAN, NAN], 300, "No evaluation shows a good checkpoint"),
-        ([1, NAN, NAN, NAN], 600, "is step 300 (validation loss 1): go back to it"),
-        ([1, 0.8, NAN, NAN], 810, "is step 600 (validation loss 0.8): go back to it"),
-        ([1, 7, NAN, NAN], 810, "the best is step 300 (1): go back"),
+        ([NAN, NAN, NAN, NAN], 300, []),
+        ([1, NAN, NAN, NAN], 600, ["300"]),
+        ([1, 0.8, NAN, NAN], 810, ["600"]),
+        ([1, 7, NAN, NAN], 810, ["300"]),
     ],
 )
-def test_a_nan_dates_from_its_first_sign(kind, eval_loss, onset, way_back):
-    rows = rows_of(BREAKS_AT_810, eval_loss=eval_loss, eval_wer=[1, 1, 1, 1])
-    found = finding(report_of(kind, rows), "non-finite")
+def test_a_nan_dates_from_its_first_sign(kind, eval_loss, onset, advised_steps):
+    found = finding(report_of(kind, rows_of(BREAKS_AT_810, eval_loss=eval_loss)), "non-finite")
     assert (found["severity"], found["step"]) == ("error", onset)
-    assert way_back in found["message"]
+    assert re.findall(r"checkpoint from step (\d+)", found["message"]) == advised_steps
+
+
+def test_no_checkpoint_is_advised_if_none_is_good():
+    rows = rows_of(BREAKS_AT_810, eval_loss=[1, 0.8, NAN, NAN], eval_wer=[1, 1, 1, 1])
+    assert "checkpoint" not in finding(diagnosed(rows), "non-finite")["message"]
 
 
 def test_no_checkpoint_is_advised_without_an_evaluation():
@@ -192,4 +197,4 @@ def test_an_eval_loss_that_is_nan_while_the_model_improves_does_not_date_the_bre
     rows = rows_of(BREAKS_AT_810, eval_loss=[NAN] * 6, eval_accuracy=[0.6, 0.8, 0.88, 0.9, 0.5, 0.5])
     found = finding(diagnosed(rows), "non-finite")
     assert found["step"] == 810
-    assert "last good evaluation is step 600" in found["message"]
+    assert "checkpoint from step 600" in found["message"]

@@ -1,7 +1,5 @@
 """Checks how a log ends: in an error, cut off, or with a summary that describes less than the whole run."""
 
-import numpy as np
-
 from reportgen.analysis.facts import Facts
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import Check, Finding, Outcome, Severity
@@ -9,7 +7,7 @@ from reportgen.run import Crash, Run, Summary
 from reportgen.wording import capitalised, count, duration, listing, number, sentences, whole
 
 
-@Check("crash", "An error that ended the run", incidental=True, question="ended")
+@Check("crash", "Crash", incidental=True, question="ended")
 def _crash(facts: Facts, _: Thresholds) -> Outcome:
     run = facts.run
     if run.crash:
@@ -28,7 +26,7 @@ def _crash_finding(run: Run, crash: Crash) -> Finding:
             severity="warning",
             title=f"{capitalised(crash.event)} at {run.progress}",
             mark="out of data",
-            evidence="The Trainer found no more examples, and stopped before the end of its plan.",
+            evidence="The data loader returned no more examples, so the Trainer stopped early.",
             advice=crash.advice,
             steps=steps,
             spoils="nothing",
@@ -56,11 +54,11 @@ def _outside_training_finding(crash: Crash, error_sentence: str) -> Finding:
     if crash.stage == "after-save":
         severity = "warning"
         title = "The job failed after the model was saved"
-        consequence = "Training had ended, and the log shows the save before the error."
+        consequence = "The log shows that the model was saved before the error."
     else:
         severity = "error"
         title = "The job failed outside training"
-        consequence = "Training itself ended normally. Check that the final model was saved."
+        consequence = "Training ended normally. Check that the final model was saved."
     if crash.is_interruption:
         severity = "info"
         title = "The job was interrupted after training"
@@ -77,9 +75,9 @@ def _earlier_crashes_finding(run: Run) -> Finding:
     events = listing([_describe_crash(run, crash) for crash in crashes])
     return Finding(
         severity="info",
-        title="An earlier launch ended before its time",
+        title="An earlier launch did not finish",
         mark="earlier launch ended",
-        evidence=f"{capitalised(events)}. Training went on later.",
+        evidence=f"{capitalised(events)}. A later launch continued the training.",
         steps=tuple(crash.step for crash in crashes if crash.step is not None),
     )
 
@@ -95,38 +93,37 @@ def _describe_crash(run: Run, crash: Crash, place: str | None = None) -> str:
 
 def _describe_last_save(run: Run) -> str:
     if run.has_ended:
-        return "Training itself had ended, but the final save may be missing."
+        return "Training had ended, but the final model may not have been saved."
     if run.unit != "step":  # Checkpoints are named by their step.
         return "Resume from the latest checkpoint, if one was saved."
     last_save = run.last_save
     if last_save is None:  # The log does not go on past its last checkpoint.
         last_save = run.global_step
     if last_save:
-        return f"The last checkpoint to resume from is checkpoint-{last_save}."
+        return f"The latest checkpoint to resume from is checkpoint-{last_save}."
     return "No checkpoint was found to resume from."
 
 
-@Check("damaged-log", "A log that is cut off")
+@Check("damaged-log", "Truncated log file")
 def _damaged_log(facts: Facts, _: Thresholds) -> Outcome:
     run = facts.run
     damage = run.damage
     if damage is None:
-        return "passed"
-    evidence = f"{damage.file} is cut off: this report has its {count(damage.rows, 'complete row')}"
+        # Only a state shows that it is cut off. Other logs may end at any row.
+        return "passed" if run.has_final_state else "not-applicable"
+    evidence = f"{damage.file} is cut off after {count(damage.rows, 'complete row')}"
     steps: tuple[int, ...] = ()
     if damage.reached is not None:
         steps = (damage.reached,)
-        evidence += f", to {run.at(damage.reached)}"
+        evidence += f", at {run.at(damage.reached)}"
         if run.global_step and run.global_step > damage.reached:
-            evidence += f", although its header says {run.at(run.global_step)}"
-    if run.max_steps is None:
-        evidence += ", and the planned length is lost"
+            evidence += f". Training had reached {run.at(run.global_step)}"
     return Finding(
         severity="warning",
         title="The end of the log is missing",
         mark="cut off",
         evidence=f"{evidence}.",
-        advice="Copy the file again, or try a checkpoint's copy, which may be whole.",
+        hint="Copy the file again, or use the copy in a checkpoint folder.",
         steps=steps,
         spoils="nothing",
     )
@@ -134,7 +131,7 @@ def _damaged_log(facts: Facts, _: Thresholds) -> Outcome:
 
 @Check(
     "misleading-summary",
-    "A closing summary that contradicts the log",
+    "Training summary that contradicts the log",
     explained_by=("non-finite",),
     incidental=True,
 )
@@ -144,25 +141,25 @@ def _misleading_summary(facts: Facts, settings: Thresholds) -> Outcome:
     if summary is None:
         return "not-logged"
     if not facts.audit.contradicted:
-        return "passed"
+        was_compared = summary.mean_loss is not None and facts.audit.logged_mean is not None
+        return "passed" if was_compared else "not-logged"
 
     resume_step = facts.audit.resume_step
     if resume_step is None:
         severity: Severity = "warning"
         steps: tuple[int, ...] = ()
-        advice = "A resume or a custom training loop could explain it; quote the log, not the summary."
+        advice = "A resume or a custom training loop can cause this. Use the logged losses instead of the summary."
     else:
         severity = "info"  # A resume explains the number, and the report does not use it.
         steps = (resume_step,)
         runtime = f" ({duration(summary.runtime)})" if summary.runtime else ""
         advice = (
-            f"A resume at {run.at(resume_step)} would explain it; "
-            f"the summary's run time{runtime} then covers only the last launch, "
-            "and its throughput may be overstated, so do not quote them for the run."
+            f"The run was probably resumed at {run.at(resume_step)}. "
+            f"If so, the summary's run time{runtime} covers only the last launch, and its throughput may be too high."
         )
     return Finding(
         severity=severity,
-        title="The Trainer's closing summary does not describe the whole run",
+        title="The Trainer's summary does not match the log",
         mark="resumed" if run.resumes else "resumed?",
         evidence=_describe_contradiction(facts, summary, settings["tolerance"]),
         advice=advice,
@@ -174,17 +171,12 @@ def _misleading_summary(facts: Facts, settings: Thresholds) -> Outcome:
 
 def _describe_contradiction(facts: Facts, summary: Summary, tolerance: float) -> str:
     """Blame the summary's mean loss if it differs from that of the log, and otherwise its throughput."""
-    wrong_throughput = "Its throughput covers fewer steps than the log has."
+    wrong_throughput = "The summary's throughput and run time cover fewer steps than the log has."
     stated_mean = summary.mean_loss
     logged_mean = facts.audit.logged_mean
-    loss = facts.metrics.loss
-    if stated_mean is None or logged_mean is None or loss is None:
+    if stated_mean is None or logged_mean is None:
         return wrong_throughput
     if abs(stated_mean - logged_mean) <= tolerance * abs(logged_mean):
         return wrong_throughput
 
-    claim = f"Its mean loss of {number(stated_mean)}"
-    lowest = np.nanmin(loss.series.values)
-    if stated_mean < lowest:
-        claim += f" is below every logged loss (lowest {number(lowest)}) and"
-    return f"{claim} is not the run's mean: the logged losses average {number(logged_mean)}."
+    return f"The summary's train_loss is {number(stated_mean)}, but the mean logged loss is {number(logged_mean)}."

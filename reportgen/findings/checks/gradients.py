@@ -9,9 +9,10 @@ from reportgen.findings.check import BREAKDOWNS, Check, Finding, Need, Outcome
 from reportgen.findings.signals.course import has_barely_begun, progress_courses
 from reportgen.findings.signals.excursions import Excursion, find_excursions
 from reportgen.run import Series
-from reportgen.wording import count, number, rough, sentences, times
+from reportgen.wording import about, count, number, rough, sentences
 
 _MIN_ROWS = 20  # A norm varies more than a loss, so it takes more rows to know its usual level.
+_MIN_ROWS_OF_A_LEVEL = 3  # The second half of the log then has two rows, so that no single row decides.
 _STARTING_SHARE = 0.05  # Large gradients are usual in this first share of a run.
 _SPIKE_NOISE_MULTIPLE = 5
 _BACK_OFF_SPIKE_RATIO = 3  # A norm of this many times its level may have caused the back-off in its row.
@@ -19,30 +20,28 @@ _BACK_OFF_SPIKE_RATIO = 3  # A norm of this many times its level may have caused
 
 @Check(
     "grad-spike",
-    "Spikes in the gradient norm",
+    "Gradient norm spikes",
     needs=(Need("gradient-norm", min_rows=_MIN_ROWS),),
     explained_by=(*BREAKDOWNS, "loss-spike"),
 )
 def _grad_spike(facts: Facts, settings: Thresholds, grad_norm: Metric) -> Outcome:
+    if not grad_norm.finite.values.any():  # Some loggers give 0 throughout.
+        return "not-logged"
     spikes = _find_spikes(grad_norm.finite, settings["ratio"])
     if not spikes:
         return "passed"
     worst = max(spikes, key=lambda spike: spike.peak.value)
     peak = worst.peak
-    evidence = (
-        f"It reached {rough(peak.value)} at {facts.run.at(peak.step)}, "
-        f"{times(peak.value / worst.before)} its level before that"
-    )
-    if len(spikes) > 1:
-        evidence += f", the largest of {count(len(spikes), 'such spike')}"
+    subject = "The spike" if len(spikes) == 1 else f"The highest of {count(len(spikes), 'spike')}"
+    evidence = f"{subject} is {rough(peak.value)} at {facts.run.at(peak.step)}, up from {about(worst.before)}."
     return Finding(
         severity="info",
         title="The gradient norm spiked",
         mark=f"spike to {rough(peak.value)}",
         focus=peak.step,
         is_peak=True,
-        evidence=f"{evidence}.",
-        advice="It is logged before clipping, so it matters only if the loss moved too.",
+        evidence=evidence,
+        advice="The norm is logged before clipping, so a spike is usually harmless unless the loss also rises.",
         series=grad_norm.name,
         steps=tuple(spike.peak.step for spike in spikes),
     )
@@ -57,8 +56,8 @@ def _find_spikes(norms: Series, ratio: float) -> list[Excursion]:
 
 @Check(
     "huge-gradients",
-    "Huge gradients beside a loss that barely moves",
-    needs=(Need("gradient-norm", min_rows=1),),
+    "Very large gradients with little progress",
+    needs=(Need("gradient-norm", min_rows=_MIN_ROWS_OF_A_LEVEL),),
     explained_by=BREAKDOWNS,
     incidental=True,
     question="stable",
@@ -68,17 +67,20 @@ def _huge_gradients(facts: Facts, settings: Thresholds, grad_norm: Metric) -> Ou
     if not courses or has_barely_begun(facts):
         return "too-short"
     norms = grad_norm.finite
-    usual_norm = float(np.median(norms.values[len(norms) // 2 :]))
+    if not norms.values.any():
+        return "not-logged"
+    # Of two middle rows the lower one counts, because their mean would follow a single spike.
+    usual_norm = float(np.quantile(norms.values[len(norms) // 2 :], 0.5, method="lower"))
     if usual_norm < settings["norm"]:
         return "passed"
     if any(course.has_gained(settings["gain"]) for course in courses):
         return "passed"
     return Finding(
         severity="warning",
-        title="The gradients are huge, and the run barely moves",
-        mark="huge gradients",
-        evidence=f"The gradient norm is typically {rough(usual_norm)} in the second half of the log. {courses[0]}.",
-        advice="Clipping then shrinks each update to almost nothing. Look for an overflow or a bad input.",
+        title="The gradients are very large, and training made little progress",
+        mark="large gradients",
+        evidence=f"The median gradient norm in the second half of the log is {rough(usual_norm)}. {courses[0]}.",
+        advice="Look for a numerical overflow, or for inputs or targets on a very large scale.",
         series=grad_norm.name,
         steps=(int(norms.steps[0]),),
     )
@@ -86,27 +88,29 @@ def _huge_gradients(facts: Facts, settings: Thresholds, grad_norm: Metric) -> Ou
 
 @Check(
     "loss-scale",
-    "A falling fp16 loss scale",
-    needs=(Need("loss-scale"),),
+    "Drops in the fp16 loss scale",
+    needs=(Need("loss-scale", min_rows=2),),
     explained_by=BREAKDOWNS,
     question="stable",
     incidental=True,
 )
 def _loss_scale(facts: Facts, settings: Thresholds, loss_scale: Metric) -> Outcome:
     scale = loss_scale.finite
+    if (scale.values == 1).all():  # DeepSpeed logs a scale of 1 when it does not scale the loss.
+        return "not-applicable"
     drop_steps = scale.drops().tolist()
     if not drop_steps:
         return "passed"
     last = scale.values[-1]
     if last <= settings["collapsed_at"] and last < scale.values.max():
         return _collapsed_scale_finding(facts, scale, drop_steps)
-    evidence = f"It dropped at {facts.run.at(*drop_steps)} and ends at {number(last)}."
+    evidence = f"The scale dropped at {facts.run.at(*drop_steps)}. Its last value is {number(last)}."
     return Finding(
         severity="info",
-        title="The fp16 loss scale backed off",
+        title="The fp16 loss scale dropped",
         mark="scale halved",
         evidence=sentences(evidence, _describe_coinciding_spike(facts, drop_steps)),
-        advice="Occasional back-offs are normal.",
+        advice="Occasional drops are normal in fp16 training.",
         series=scale.name,
         steps=tuple(drop_steps),
     )
@@ -121,11 +125,10 @@ def _collapsed_scale_finding(facts: Facts, scale: Series, drop_steps: list[int])
         title="The fp16 loss scale collapsed",
         mark="scale collapses",
         evidence=(
-            f"It fell from {number(peak)} to {number(scale.values[-1])}, "
-            f"starting at {facts.run.at(onset)}: "
-            "gradients keep overflowing, and each overflow skips an update."
+            f"The scale fell from {number(peak)} to {number(scale.values[-1])}, starting at {facts.run.at(onset)}. "
+            "The gradients overflowed repeatedly, and each overflow skips an update."
         ),
-        advice="Try bf16 or a lower learning rate.",
+        remedies=("lower-learning-rate", "bf16"),
         series=scale.name,
         steps=tuple(step for step in drop_steps if step >= onset),
     )
@@ -141,4 +144,4 @@ def _describe_coinciding_spike(facts: Facts, drop_steps: list[int]) -> str:
     if not peaks:
         return ""
     step, norm = max(peaks, key=lambda peak: peak.value)
-    return f"The back-off at {facts.run.at(step)} coincides with a gradient norm of {rough(norm)}."
+    return f"At {facts.run.at(step)}, the gradient norm also spiked to {rough(norm)}."

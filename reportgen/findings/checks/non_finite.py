@@ -15,14 +15,17 @@ from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric, MetricSet
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import Check, Finding, Outcome
+from reportgen.findings.remedies import Remedy, suggest_checkpoint_before, used_fp16
 from reportgen.findings.signals.curves import trend
 from reportgen.findings.signals.resumes import advice_at_resume, resume_before
 from reportgen.run import Ints, Run
-from reportgen.wording import listing, listing_with_verb, whole
+from reportgen.wording import capitalised, listing_with_verb, sentences, whole
 
 # One bad batch can spoil one row of a loss. A second row in succession shows that the weights themselves are bad.
 _LASTING_ROWS_OF_A_LOSS = 2
 _OFTEN_SHARE = 0.25  # Of the rows. fp16 skips far fewer steps than that in a healthy run.
+
+_REMEDIES: tuple[Remedy, ...] = ("lower-learning-rate", "bf16")
 
 _Tails = dict[Metric, Ints]
 """For each series that ends non-finite, the steps from which it stays so."""
@@ -60,7 +63,7 @@ def _non_finite(facts: Facts, settings: Thresholds) -> Outcome:
 
     for metric in loss_and_gradient + eval_losses + kl_and_reward:
         if len(metric.finite) < len(metric.series):
-            return _briefly_non_finite_finding(facts.run, metric, at_the_end=metric in tails)
+            return _briefly_non_finite_finding(facts, metric, at_the_end=metric in tails)
     return "passed"
 
 
@@ -125,12 +128,12 @@ def _broken_training_finding(facts: Facts, first_sign: Metric, tails: _Tails) ->
     last_good = first_sign.last
     if last_good:
         place = f"at {run.at(onset)}"
-        when = f"between {run.at(last_good.step, onset)}"
+    elif first_sign.eval_set:
+        place = f"by {run.at(onset)}"
     else:
-        place = f"by {run.at(onset)}" if first_sign.eval_set else "from its first logged row"
-        when = f"at or before {run.at(onset)}"
+        place = "from its first logged row"
     resume = resume_before(facts, first_sign.series, onset)
-    advice = "Try a lower learning rate or bf16."
+    advice = ""
     if resume and not first_sign.eval_set:  # Evaluations are too far apart to tie a NaN to a resume.
         advice = advice_at_resume(resume)
 
@@ -142,14 +145,17 @@ def _broken_training_finding(facts: Facts, first_sign: Metric, tails: _Tails) ->
     signs = _describe_tails(logged_tails, run)
     if zero_steps:
         signs.append(_describe_zero_losses(zero_steps, run))
-    verb = "broke" if logged_tails else "appears to have broken"
+    if last_good:
+        signs.append(f"The last finite {first_sign.phrase} is at {run.at(last_good.step)}.")
+    verb = "broke" if logged_tails else "probably broke"
     return Finding(
         severity="error",
         title=f"Training {verb} with NaN {place}",
         mark=f"NaN from {run.at(onset)}",
-        evidence=f"It happened {when}: {listing(signs)}.",
-        way_back=_suggest_checkpoint(facts, onset, last_good.step if last_good else 0),
+        evidence=sentences(*signs),
+        way_back=suggest_checkpoint_before(facts, onset, last_good.step if last_good else 0),
         advice=advice,
+        remedies=() if advice else _REMEDIES,
         series=first_sign.name,
         steps=(onset,),
         spoils="later",
@@ -157,51 +163,35 @@ def _broken_training_finding(facts: Facts, first_sign: Metric, tails: _Tails) ->
 
 
 def _describe_tails(tails: _Tails, run: Run) -> list[str]:
-    """Return one clause for each step at which some series become non-finite."""
+    """Return one sentence for each step at which some series become non-finite."""
     names_by_onset = defaultdict(list)
     for metric, tail in tails.items():
         names_by_onset[int(tail[0])].append(metric.phrase)
-    clauses = []
+    descriptions = []
     for onset, names in names_by_onset.items():
-        clauses.append(f"{listing_with_verb(names)} not finite from {run.at(onset)} on")
-    return clauses
+        descriptions.append(f"{capitalised(listing_with_verb(names))} NaN or infinite from {run.at(onset)} on.")
+    return descriptions
 
 
 def _describe_zero_losses(steps: list[int], run: Run) -> str:
-    if len(steps) == 1:
-        return f"the zero loss at {run.at(steps[0])} most likely hides NaN"
-    return f"the {whole(len(steps))} zero losses from {run.at(steps[0])} most likely hide NaN"
-
-
-def _suggest_checkpoint(facts: Facts, onset: int, last_good_step: int) -> str:
-    """Name a checkpoint only if an evaluation from before the NaN shows that it is good."""
-    for metric in [*facts.eval_losses, *facts.main]:
-        # A finite loss proves that the weights were finite. A score such as an accuracy is a number either way.
-        latest_step = onset - 1 if metric.is_loss else last_good_step
-        steps = metric.finite.steps
-        good = metric.finite.where((steps > 0) & (steps <= latest_step))
-        if not good:
-            continue
-        last = good.point(-1)
-        best = good.point((metric.sign * good.values).argmin())
-        text = f"The last good evaluation is {facts.run.at(last.step)} ({metric.phrase} {metric.show(last.value)})"
-        if best.value == last.value:
-            return f"{text}: go back to it."
-        return f"{text}, and the best is {facts.run.at(best.step)} ({metric.show(best.value)}): go back to the best."
-    if facts.evaluations:
-        return "No evaluation shows a good checkpoint."
-    return ""
+    place = f"at {run.at(steps[0])}"
+    if len(steps) > 1:
+        place = f"in {whole(len(steps))} rows from {run.at(steps[0])} on"
+    return f"Training loss is exactly 0 {place}, which is how the Trainer logs NaN."
 
 
 def _broken_evaluation_finding(facts: Facts, metric: Metric, onset: int) -> Finding:
     main = facts.result.main
     has_another_score = main is not None and main.metric.is_score and np.isfinite(main.value)
+    advice = "Look for evaluation examples whose labels are all masked or truncated."
+    if used_fp16(facts) is not False:
+        advice += " An overflow in fp16 can also cause this."
     return Finding(
         severity="warning",
-        title=f"{metric.label} is not a number",
+        title=f"{metric.label} is NaN or infinite",
         mark=f"NaN from {facts.run.at(onset)}",
-        evidence=f"It is not finite from {facts.run.at(onset)} to the end, though training shows no such trouble.",
-        advice="Look for an fp16 overflow, or for evaluation examples whose labels are all masked or truncated.",
+        evidence=f"No evaluation from {facts.run.at(onset)} on has a finite loss.",
+        advice=advice,
         series=metric.name,
         steps=(onset,),
         spoils="nothing" if has_another_score else "later",
@@ -213,10 +203,10 @@ def _often_non_finite_finding(metric: Metric) -> Finding:
     steps = _non_finite_steps(metric)
     return Finding(
         severity="warning",
-        title=f"{metric.label} is often not a number",
+        title=f"{metric.label} is often NaN or infinite",
         mark="not finite",
-        evidence=f"It is not finite in {whole(len(steps))} of {whole(len(metric.series))} rows.",
-        advice="Such updates teach the model nothing or harm it. Try bf16 or a lower learning rate.",
+        evidence=f"{whole(len(steps))} of its {whole(len(metric.series))} logged values are not finite.",
+        remedies=_REMEDIES,
         series=metric.name,
         steps=steps,
         spoils="later",
@@ -224,20 +214,17 @@ def _often_non_finite_finding(metric: Metric) -> Finding:
     )
 
 
-def _briefly_non_finite_finding(run: Run, metric: Metric, *, at_the_end: bool) -> Finding:
+def _briefly_non_finite_finding(facts: Facts, metric: Metric, *, at_the_end: bool) -> Finding:
     steps = _non_finite_steps(metric)
-    if at_the_end:
-        afterwards = "the log ends too soon to tell whether it lasts"
-    else:
-        afterwards = "training went on"
+    afterwards = "The log ends too soon to show a recovery." if at_the_end else "Later values are finite."
     advice = ""
-    if metric.role == "gradient-norm":
-        advice = "Under fp16 this is a skipped update, and harmless when rare."
+    if metric.role == "gradient-norm" and used_fp16(facts) is not False:
+        advice = "In fp16 training, such an update is skipped, which is harmless if it is rare."
     return Finding(
         severity="info",
-        title=f"{metric.label} was briefly not finite",
+        title=f"{metric.label} was NaN or infinite at {facts.run.at(*steps)}",
         mark="not finite",
-        evidence=f"It is not finite at {run.at(*steps)}; {afterwards}.",
+        evidence=afterwards,
         advice=advice,
         series=metric.name,
         steps=steps,

@@ -6,7 +6,6 @@ from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, Check, Finding, Need, Outcome
-from reportgen.findings.signals.course import course_of
 from reportgen.findings.signals.curves import overall_change, trend
 from reportgen.findings.signals.excursions import MIN_ROWS, find_excursions
 from reportgen.run import Run, Series
@@ -17,12 +16,17 @@ _HIGHEST_USUAL_KL = 10  # PPO logs the sum over a completion.
 _LASTING_SHARE = 0.1  # Of the log. Its first tenth does not count, because the KL then grows from 0.
 _LASTING_ROWS = 3
 _EXPLOSION_FACTOR = 20  # Times `ratio` and the usual KL. An explosion takes several rows above that limit.
-_SINGLE_ROW_FACTOR = 100  # Times that limit. One such row is enough.
+_EXTREME_FACTOR = 100  # Times that limit. With one such row, a second above the limit is enough.
+
+# The log-probability is summed over an answer, so one batch of short answers is no baseline.
+_MIN_ROWS_OF_A_LEVEL = 3
+_START_SHARE = 0.05  # Of the rows. It is small, because a collapse can begin early.
+_END_SHARE = 0.1
 
 
 @Check(
     "chosen-collapse",
-    "Chosen answers that become unlikely",
+    "Collapse of the chosen log-probability",
     kinds=("preference",),
     needs=(Need("chosen-log-probability", min_rows=MIN_ROWS),),
     explained_by=BREAKDOWNS,
@@ -31,22 +35,25 @@ _SINGLE_ROW_FACTOR = 100  # Times that limit. One such row is enough.
 def _chosen_collapse(facts: Facts, settings: Thresholds, log_probability: Metric) -> Outcome:
     """Find a log-probability that ends at a multiple of its start, such as -200 after -100."""
     series = log_probability.finite
-    change = overall_change(series, 1)  # With this sign, a fall counts as the gain.
-    limit = settings["ratio"] * change.before
-    has_collapsed = change.is_clear_gain and change.after < limit < 0
-    if not has_collapsed:
+    start_rows = max(_MIN_ROWS_OF_A_LEVEL, int(_START_SHARE * len(series)))
+    end_rows = max(_MIN_ROWS_OF_A_LEVEL, int(_END_SHARE * len(series)))
+    start = float(np.median(series.values[:start_rows]))
+    end = float(np.median(series.values[-end_rows:]))
+    if start >= 0:
+        return "not-applicable"
+    if end >= settings["ratio"] * start:
         return "passed"
-    halfway = (change.before + change.after) / 2
-    first_low_row = np.argmax(series.values < halfway)
+    after_first_row = series.where(series.steps > series.steps[0])
+    if not overall_change(after_first_row, 1).is_clear_gain:  # With this sign, a fall counts as the gain.
+        return "inconclusive"
+    first_low_row = np.argmax(series.values < (start + end) / 2)
     return Finding(
         severity="warning",
-        title="The chosen answers became far less likely",
+        title="The chosen answers became much less likely",
         mark="collapses",
-        evidence=f"{course_of(log_probability, facts)}.",
-        advice=(
-            "Read some generations, because the model may have degraded whatever the margin did. "
-            "A higher beta, a lower learning rate or an added SFT loss usually helps."
-        ),
+        evidence=f"Their log-probability fell from {about(start)} at the start to {about(end)} at the end.",
+        advice="Read some generations, because the model may be worse even if the reward margin rose.",
+        remedies=("lower-learning-rate", "higher-beta", "sft-loss"),
         series=series.name,
         steps=(int(series.steps[first_low_row]),),
     )
@@ -54,7 +61,7 @@ def _chosen_collapse(facts: Facts, settings: Thresholds, log_probability: Metric
 
 @Check(
     "cut-off",
-    "Completions that are cut off",
+    "Truncated completions with no gain in reward",
     kinds=("reinforcement",),
     needs=(Need("share-cut-off", min_rows=MIN_ROWS), Need("reward", min_rows=MIN_ROWS)),
     explained_by=("non-finite", "kl-jump"),
@@ -66,13 +73,12 @@ def _cut_off(facts: Facts, settings: Thresholds, share_cut_off: Metric, reward: 
     if late_share < settings["share"] or trend(reward.finite, reward.sign).is_clear_gain:
         return "passed"
     first_high_row = np.argmax(shares.values >= settings["share"])
-    hint = facts.run.hint("max_completion_length")
     return Finding(
         severity="warning",
-        title="Nearly all completions are cut off, and the reward does not rise",
-        mark="cut off",
-        evidence=f"In the second half of the run, {percent(late_share)} of them reached the length limit.",
-        advice=f"Allow longer ones{hint}, and check that the model can end one.",
+        title="Nearly all completions are truncated, and the reward did not clearly rise",
+        mark="truncated",
+        evidence=f"In the second half of the log, {percent(late_share)} of the completions reached the length limit.",
+        advice="Raise the maximum completion length, and check that the model generates its end-of-sequence token.",
         series=shares.name,
         steps=(int(shares.steps[first_high_row]),),
     )
@@ -80,7 +86,7 @@ def _cut_off(facts: Facts, settings: Thresholds, share_cut_off: Metric, reward: 
 
 @Check(
     "kl-jump",
-    "A jump in the KL",
+    "Jumps in the KL divergence",
     kinds=("preference", "reinforcement"),
     needs=(Need("kl", min_rows=MIN_ROWS),),
     explained_by=BREAKDOWNS,
@@ -88,25 +94,35 @@ def _cut_off(facts: Facts, settings: Thresholds, share_cut_off: Metric, reward: 
     question="stable",
 )
 def _kl_jump(facts: Facts, settings: Thresholds, kl: Metric) -> Outcome:
-    explosion = _find_kl_explosion(facts.run, kl.finite, settings["ratio"])
-    if explosion:
-        return explosion
-    return _find_lasting_kl_jump(facts.run, kl.finite, settings["ratio"]) or "passed"
+    series = kl.finite
+    if not series.values.any():  # Without a reference model, some trainers log a KL of 0.
+        return "not-logged"
+    usual_kl = float(np.clip(np.median(series.values), _NOTABLE_KL, _HIGHEST_USUAL_KL))
+    limit = _EXPLOSION_FACTOR * settings["ratio"] * usual_kl
+    above_limit = series.where(series.values > limit)
+    peak = series.point(series.values.argmax())
+    is_extreme = peak.value > _EXTREME_FACTOR * limit
 
-
-def _find_kl_explosion(run: Run, kl: Series, ratio: float) -> Finding | None:
-    usual_kl = float(np.clip(np.median(kl.values), _NOTABLE_KL, _HIGHEST_USUAL_KL))
-    limit = _EXPLOSION_FACTOR * ratio * usual_kl
-    above_limit = kl.where(kl.values > limit)
-    peak = kl.point(kl.values.argmax())
-    has_exploded = len(above_limit) >= _LASTING_ROWS or peak.value > _SINGLE_ROW_FACTOR * limit
-    if not has_exploded:
-        return None
-    evidence = (
-        f"It is above {rough(limit)} in {count(len(above_limit), 'row')}, "
-        f"and reached {rough(peak.value)} at {run.at(peak.step)}."
-    )
-    return _kl_finding(run, kl, "exploded", int(above_limit.steps[0]), evidence)
+    if len(above_limit) >= _LASTING_ROWS or (is_extreme and len(above_limit) > 1):
+        evidence = (
+            f"The KL is above {rough(limit)} in {count(len(above_limit), 'row')}. "
+            f"The highest value is {rough(peak.value)} at {facts.run.at(peak.step)}."
+        )
+        return _kl_finding(facts.run, series, "exploded", int(above_limit.steps[0]), evidence)
+    jump = _find_lasting_kl_jump(facts.run, series, settings["ratio"])
+    if jump:
+        return jump
+    if is_extreme:
+        return Finding(
+            severity="info",
+            title=f"The KL divergence spiked at {facts.run.at(peak.step)}",
+            mark=f"spike to {rough(peak.value)}",
+            is_peak=True,
+            evidence=f"One row has a KL of {rough(peak.value)}. The median is {rough(np.median(series.values))}.",
+            series=series.name,
+            steps=(peak.step,),
+        )
+    return "passed"
 
 
 def _find_lasting_kl_jump(run: Run, kl: Series, ratio: float) -> Finding | None:
@@ -117,7 +133,7 @@ def _find_lasting_kl_jump(run: Run, kl: Series, ratio: float) -> Finding | None:
         if jump.rows < min_rows or len(earlier_values) < min_rows:
             continue
         if jump.level > ratio * top_of_range:
-            evidence = f"It had been {about(jump.before)}, and then stayed at {about(jump.level)}."
+            evidence = f"The KL rose from {about(jump.before)} to {about(jump.level)} for {count(jump.rows, 'row')}."
             return _kl_finding(run, kl, "jumped", jump.start, evidence)
     return None
 
@@ -125,14 +141,11 @@ def _find_lasting_kl_jump(run: Run, kl: Series, ratio: float) -> Finding | None:
 def _kl_finding(run: Run, kl: Series, verb: str, step: int, evidence: str) -> Finding:
     return Finding(
         severity="warning",
-        title=f"The KL from the reference model {verb} at {run.at(step)}",
+        title=f"The KL divergence {verb} at {run.at(step)}",
         mark=f"KL {verb}",
         evidence=evidence,
-        advice=(
-            "Compare completions from before and after. "
-            "An unstable update is likely, and reward hacking is possible. "
-            "Try a higher beta or a lower learning rate."
-        ),
+        advice="Compare completions from before and after this step for broken text or reward hacking.",
+        remedies=("lower-learning-rate", "higher-beta"),
         series=kl.name,
         steps=(step,),
         spoils="later",

@@ -20,7 +20,7 @@ _MIN_GAIN_OF_LEARNING = 0.03  # As a share. With this gain, the model has learne
 
 
 # It declares no need, because the training arguments alone can show that a run ended in its warm-up.
-@Check("schedule", "A schedule that does not fit the run", explained_by=BREAKDOWNS, question="learned")
+@Check("schedule", "Learning rate schedule that does not fit the run", explained_by=BREAKDOWNS, question="learned")
 def _schedule(facts: Facts, settings: Thresholds) -> Outcome:
     learning_rate = facts.metrics.learning_rate
     rates = learning_rate.finite if learning_rate else None
@@ -37,6 +37,8 @@ def _schedule(facts: Facts, settings: Thresholds) -> Outcome:
         return _epoch_break_finding(facts.run, rates, breaks)
     if not rates:
         return "not-logged"
+    if not rates.values.any():  # The check for no progress reports a rate that is always 0.
+        return "not-applicable"
 
     restart_step = _find_unplanned_restart(facts, rates)
     if restart_step:
@@ -60,8 +62,8 @@ def _find_early_zero(facts: Facts, rates: Series, last_step: int, min_share: flo
         severity="warning",
         title=f"The learning rate is 0 from {run.at(onset)} of {whole(last_step)}",
         mark=f"0 from {run.at(onset)}",
-        evidence=f"Those {run.unit}s, {percent(1 - onset / last_step)} of the run, changed nothing.",
-        advice="The scheduler may be sized for a shorter run: check the epochs and the gradient accumulation.",
+        evidence=f"The weights did not change in the last {percent(1 - onset / last_step)} of the {run.unit}s.",
+        advice="Check the scheduler's total number of steps against the epochs and the gradient accumulation.",
         series=rates.name,
         steps=(onset,),
         spoils=_spoiled_weights(facts),
@@ -71,17 +73,19 @@ def _find_early_zero(facts: Facts, rates: Series, last_step: int, min_share: flo
 def _warm_up_finding(facts: Facts, rates: Series | None, last_step: int) -> Finding:
     run = facts.run
     if run.status == "early-stopped":
-        title = "Training stopped early, inside the warm-up"
-        advice = "Shorten the warm-up, or raise early stopping's patience so that it outlasts it."
+        title = "Training stopped early, during the warm-up"
+        advice = "Shorten the warm-up."
+        if run.header.patience is not None:
+            advice = "Shorten the warm-up, or raise the early stopping patience."
     else:
-        title = "The run never left its warm-up"
-        advice = "Shorten the warm-up, or give it as a share of the run."
+        title = "Training ended during the warm-up"
+        advice = "Shorten the warm-up, or set it as a ratio of the total steps."
     if rates:
-        last_rate = rough(rates.values[-1])
-        evidence = f"At {run.at(last_step)} the learning rate was still rising, at {last_rate}."
+        last = rates.point(-1)
+        evidence = f"The learning rate was still rising at {run.at(last.step)}, where it was {rough(last.value)}."
     else:
         warmup_steps = recorded_warmup(run) or 0
-        evidence = f"It ended at step {whole(last_step)} of a warm-up of {whole(warmup_steps)}."
+        evidence = f"The warm-up has {whole(warmup_steps)} steps, and training ended at step {whole(last_step)}."
     return Finding(
         severity="warning",
         title=title,
@@ -98,17 +102,17 @@ def _epoch_break_finding(run: Run, rates: Series | None, breaks: list[EpochBreak
     """Report the first break. It also explains a jump of the rate, because the schedule follows the planned steps."""
     first = breaks[0]
     movement = "falls back" if first.after < first.before else "jumps"
-    evidence = f"It goes from {number(first.before)} to {number(first.after)}."
+    evidence = f"The logged epoch goes from {number(first.before)} to {number(first.after)}."
     advice = "The run was probably resumed with another batch size, number of devices or dataset"
     if first.steps_per_epoch:
         # Two digits, because the logged epochs may be rounded.
         old_length, new_length = [float(f"{length:.2g}") for length in first.steps_per_epoch]
         evidence += f" An epoch had about {rough(old_length)} steps before, and about {rough(new_length)} after."
-        advice += ". That can also change the planned steps, and with them the learning rate."
+        advice += ". Such a change also affects the planned steps and the learning rate schedule."
     else:
-        advice += ", or its data started again."
+        advice += ", or the data loader restarted."
     if len(breaks) > 1:
-        evidence += f" It breaks again at {run.at(*[later.step for later in breaks[1:]])}."
+        evidence += f" The epoch also breaks at {run.at(*[later.step for later in breaks[1:]])}."
     return Finding(
         severity="info",
         title=f"The epoch {movement} at {run.at(first.step)}",
@@ -122,13 +126,13 @@ def _epoch_break_finding(run: Run, rates: Series | None, breaks: list[EpochBreak
 
 def _restart_finding(run: Run, rates: Series, step: int) -> Finding:
     if _repeats_its_start(rates, step):
-        movement = "starts again"
-        evidence = "It had begun to decay, and rises once more."
-        advice = "Unless that was planned, a resume has lost the scheduler's state."
+        movement = "restarts"
+        evidence = "The schedule repeats its start after the decay had begun."
+        advice = "If the restart was not planned, a resume probably lost the scheduler's state."
     else:
         movement = "jumps up"
-        evidence = "It had begun to decay, and goes on from a higher rate, but not from its peak."
-        advice = "A resume with more planned steps or epochs does this, because the schedule is stretched to fit them."
+        evidence = "The decay continues from a higher rate, which is below the peak."
+        advice = "The run was probably resumed with more planned steps or epochs."
     return Finding(
         severity="info",
         title=f"The learning rate {movement} at {run.at(step)}",

@@ -10,7 +10,7 @@ _MAX_LOOPING_SHARE = 0.25  # Of the outputs. If more of them loop, the model its
 
 @Check(
     "unknown-references",
-    "References that the vocabulary cannot spell",
+    "Unknown tokens in the references",
     incidental=True,
     question="learned",
 )
@@ -23,13 +23,13 @@ def _unknown_references(facts: Facts, settings: Thresholds) -> Outcome:
         return "passed"
     return Finding(
         severity="error",
-        title="The vocabulary does not fit the text",
-        evidence=f"{percent(share_unknown)} of the references is <unk>, so the score means nothing.",
+        title="The tokenizer's vocabulary does not cover the references",
+        evidence=f"{percent(share_unknown)} of the reference text is <unk>, so the error rate is not meaningful.",
         advice="Check the tokenizer's language and alphabet, and the case of the text.",
     )
 
 
-@Check("decoding-loops", "Outputs that loop", explained_by=BREAKDOWNS, incidental=True)
+@Check("decoding-loops", "Decoding loops", explained_by=BREAKDOWNS, incidental=True)
 def _decoding_loops(facts: Facts, settings: Thresholds) -> Outcome:
     """Find a few outputs that repeat themselves, and so cause a large share of all errors."""
     predictions = facts.predictions
@@ -40,12 +40,12 @@ def _decoding_loops(facts: Facts, settings: Thresholds) -> Outcome:
         return "passed"
     loops = predictions.transcripts.loops
     if loops > _MAX_LOOPING_SHARE * predictions.examples:
-        return "passed"
-    amount = f"{whole(loops)} of {whole(predictions.examples)}"
+        return "not-applicable"
+    amount = f"{whole(loops)} of {whole(predictions.examples)} transcripts"
     return Finding(
         severity="warning",
-        title="Decoding loops make most of the errors",
-        evidence=f"Outputs that repeat themselves, {amount}, make {percent(share_of_errors)} of the errors.",
-        advice="Mend the decoding: limit the length, or try no_repeat_ngram_size or a temperature fallback.",
+        title="Decoding loops cause a large share of the errors",
+        evidence=f"Repeated text in {amount} causes {percent(share_of_errors)} of the errors.",
+        advice="Limit the generation length, or try no_repeat_ngram_size or a temperature fallback.",
         spoils="nothing",
     )
