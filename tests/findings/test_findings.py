@@ -37,7 +37,7 @@ def test_a_lasting_nan_is_one_error_that_names_the_last_good_evaluation():
     report = diagnosed(rows)
     assert faults(report) == ["non-finite"]
     assert finding(report, "non-finite")["step"] == 560
-    assert "last good evaluation is step 500" in finding(report, "non-finite")["message"]
+    assert "checkpoint from step 500" in finding(report, "non-finite")["message"]
 
 
 @pytest.mark.parametrize("row", [40, 99])

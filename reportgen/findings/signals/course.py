@@ -196,7 +196,7 @@ class Course:
         ends = (float(values[0]), self.end.value)
         extremes = {}
 
-        if metric.eval_set and metric.best and metric.best.step <= self.end.step:
+        if metric.eval_set and metric.best and metric.best.step <= self.series.steps[-1]:
             is_like_an_end = metric.show(metric.best.value) in [metric.show(value) for value in ends]
             if not is_like_an_end:
                 extremes[int(np.searchsorted(self.series.steps, metric.best.step))] = "best"

@@ -88,7 +88,7 @@ def shortfall_of(facts: Facts) -> Shortfall | None:
             continue
         best = score.better
         if best and best.step <= facts.result.weights.saved_until:
-            shortfalls.append(_measure_shortfall(score, best, facts))
+            shortfalls.append(measure_shortfall(score, best, facts))
     return max(shortfalls, key=lambda gap: (gap.is_clear, gap.is_large), default=None)
 
 
@@ -106,7 +106,7 @@ def scale_of_a_decline(metric: Metric, best: float, facts: Facts) -> float:
     return max(scale, _MIN_SCALE_OF_A_SHARE * metric.whole)
 
 
-def _measure_shortfall(score: Score, best: Point, facts: Facts) -> Shortfall:
+def measure_shortfall(score: Score, best: Point, facts: Facts) -> Shortfall:
     metric = score.metric
     scale = scale_of_a_decline(metric, best.value, facts)
     if metric.is_loss:
