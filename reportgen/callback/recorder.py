@@ -14,6 +14,8 @@ from reportgen.callback.record_file import Record, first_logged_loss, last_train
 from reportgen.callback.trainer_hooks import log_errors
 from reportgen.run import RecordedEvaluation
 from reportgen.sources.trainer_objects import read_setup
+from reportgen.sources.weights.model import inspect_folder
+from reportgen.sources.weights.stamp_check import sort_stamps
 
 _NO_PREDICTIONS = "could not save the predictions"
 
@@ -124,10 +126,8 @@ class Recorder:
         if folder is None:
             return
 
-        # The starting weights must not replace the predictions of a model that was trained in this folder.
-        is_baseline = when == "before" and last_trained_step(folder, self.record) is not None
-        if self._saver and not is_baseline:
-            with log_errors(_NO_PREDICTIONS):
+        with log_errors(_NO_PREDICTIONS):
+            if self._saver and not self._is_of_another_model(folder, trainer.state, recorded):
                 self._saver.add(folder, self.record.evaluations, trainer, evaluation.output, evaluation.dataset)
         self._write_if_due(folder, trainer.state)
 
@@ -169,6 +169,18 @@ class Recorder:
         if step is None or has_starting_weights:
             return "before", 0
         return "after", step
+
+    def _is_of_another_model(self, folder: Path, state: Any, evaluation: RecordedEvaluation) -> bool:
+        """Return whether a new Trainer has evaluated a baseline, whose predictions must not replace the run's own."""
+        if self.is_training or state.global_step > 0:
+            return False
+        if evaluation.when == "before":
+            return last_trained_step(folder, self.record) is not None
+        saved_model = inspect_folder(folder, None)
+        if saved_model is None or evaluation.weights is None:
+            return False
+        _own_stamps, other_stamps = sort_stamps(saved_model, [evaluation.weights])
+        return bool(other_stamps)
 
     def _fingerprint(self, trainer: Any, evaluation: Evaluation) -> str | None:
         if evaluation.dataset is None:

@@ -1,5 +1,6 @@
 """Writes the callback's reports, and renews them while the script goes on."""
 
+import gc
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -103,6 +104,8 @@ class RunReport:
 
     def _write(self, source: Source, report_folder: str) -> None:
         examine(source, self.config).write(self.folder / report_folder, force=False)
+        # An error that was caught on the way can leave a cycle. Through its frames, that would keep the model alive.
+        gc.collect()
 
 
 def stop_renewing(folder: Path) -> None:

@@ -204,7 +204,8 @@ def test_a_push_and_the_end_of_the_script_each_get_a_current_report(hub, tmp_pat
     pushed = json.loads(hub.model.files["report/report.json"])
     assert pushed["result"]["test"]
     assert pushed["saved_weights"]["step"] == 30
-    assert pushed["predictions"] is None
+    assert pushed["predictions"]["file"] == "_predictions/test.jsonl"
+    assert not [name for name in hub.model.files if name.startswith("_")]
 
     reportgen.build("model", "built")
     own, built = (tree(folder) | {".reportgen.json": None} for folder in ("model/report", "built/model"))
