@@ -233,12 +233,17 @@ def _estimate_schedule(logged: Series, run: Run) -> Schedule:
         return Schedule(None, peak, warmup)
 
     rows = first_decay_row + thinned_indices(rates[first_decay_row:], _FITTED_BUCKETS)
-    lag = max(ramp.origin, 0) if ramp else 0
-    decay = _Decay(steps[rows] - lag, rates[rows], planned_steps=max(run.max_steps or 0, steps[-1]))
     if warmup is None:
-        fit = decay.best_fit(np.linspace(0, steps[peak_row], _STARTS_TRIED).tolist())
+        starts = np.linspace(0, steps[peak_row], _STARTS_TRIED).tolist()
     else:
-        fit = decay.best_fit([warmup])
+        starts = [warmup]
+    # Only a warm-up shows whether the rows lag by one step. Without one, both cases are tried.
+    lags = [max(ramp.origin, 0)] if ramp else [0, 1]
+    for lag in lags:
+        decay = _Decay(steps[rows] - lag, rates[rows], planned_steps=max(run.max_steps or 0, steps[-1]))
+        fit = decay.best_fit(starts)
+        if fit is not None:
+            break
 
     if fit is None:
         if _holds_then_decays(shares_from_peak):
