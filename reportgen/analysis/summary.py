@@ -75,10 +75,13 @@ def audit_summary(run: Run, loss: Series | None, tolerance: float) -> Audit:
 
     if resume_step is not None:
         return Audit(logged_mean=logged_mean, contradicted=True, resume_step=resume_step)
+    mean_loss = None if contradicted or ends_non_finite else summary.mean_loss
+    if run.resumes:  # The Trainer times each launch on its own.
+        return Audit(mean_loss=mean_loss, logged_mean=logged_mean, contradicted=contradicted)
 
     share_done = steps / counted_steps if counted_steps else 1
     return Audit(
-        mean_loss=None if contradicted or ends_non_finite else summary.mean_loss,
+        mean_loss=mean_loss,
         runtime=summary.runtime,
         samples_per_second=_correct_speed(summary.samples_per_second, share_done),
         steps_per_second=_correct_speed(summary.steps_per_second, share_done),
@@ -225,7 +228,7 @@ def _batch_size_from_throughput(run: Run) -> BatchSize | None:
     device_size = run.header.device_batch_size or 1
     size = max(1, round(estimate / device_size)) * device_size
     if abs(size - estimate) > 0.1 * estimate:
-        size = round(estimate)
+        return BatchSize(round(estimate), exact=False)
     is_exact = abs(estimate - size) <= min(0.2, 0.005 * size)
     return BatchSize(size, exact=is_exact)
 
