@@ -46,10 +46,10 @@ _BUCKETS_OF_A_FAMILY = 200  # Fewer for the figures that the config does not nam
 _FEWEST_BUCKETS = 100
 
 CAUSES_IN_WORDS: dict[ErrorCause, str] = {
-    "wrong-text": "misheard text",
+    "wrong-text": "other errors",
     "case-and-punctuation": "case and punctuation",
     "spacing": "spacing",
-    "loops": "outputs that loop",
+    "loops": "repetition loops",
     "empty": "empty outputs",
 }
 MOST_BARS = 12
@@ -252,9 +252,11 @@ def _checkpoint_events(metrics: Sequence[Metric], facts: Facts, marked_steps: se
     weights = facts.result.weights
     if weights.step is not None:
         if weights.is_best:
-            events.append(Event("kept", "kept", "muted", (weights.step,)))
-        elif weights.kind in ("checkpoint", "earlier"):
+            events.append(Event("kept", "selected", "muted", (weights.step,)))
+        elif weights.kind == "checkpoint":
             events.append(Event("kept", "last checkpoint", "muted", (weights.step,)))
+        elif weights.kind == "earlier":
+            events.append(Event("kept", "saved model", "muted", (weights.step,)))
 
     resumes = tuple(step for step in facts.run.resumes if step not in marked_steps)
     if resumes:
@@ -403,13 +405,13 @@ def _mark_spikes(curve: Curve, metric: Metric, events: list[Event], axis: Axis) 
 
 
 def causes_chart(transcripts: Transcripts, score_name: str) -> Chart:
-    """Return a bar for each cause of errors, with the largest first. The bars add up to the error rate."""
+    """Return a bar for each cause of errors, largest first and the other errors last. They add up to the rate."""
     rates = transcripts.parts
     bars = []
-    for cause in sorted(rates, key=lambda cause: -rates[cause]):
+    for cause in sorted(rates, key=lambda cause: (cause == "wrong-text", -rates[cause])):
         percentage = 100 * rates[cause]
         bars.append(Bar(capitalised(CAUSES_IN_WORDS[cause]), percentage, in_percent(percentage)))
-    title = f"What the {score_name} is made of"
+    title = f"{score_name} by type of error"
     return _bar_chart("causes-of-errors", title, f"{score_name} (%)", bars)
 
 

@@ -1,9 +1,13 @@
 """Defines Figure, which is a chart with its number and caption, and writes those captions.
 
-A caption first describes the course of each curve. It then explains the marks that no earlier caption has explained,
-as in "Bold lines are moving averages; a ring marks the best."
+A caption gives logged values with their steps, and names no trend and no cause:
+
+    Validation loss: first 0.91 (step 100), best 0.42 (step 700), last 0.47 (step 1,000).
+
+It then explains the marks that no earlier caption has explained.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,20 +16,11 @@ import numpy as np
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.labels import in_words
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.schedule import Schedule
 from reportgen.charts.chart import Chart
-from reportgen.findings.signals.course import course_of
-from reportgen.wording import capitalised, count, listing, rough, sentences
+from reportgen.run import Point, Run
+from reportgen.wording import capitalised, listing, sentences, whole
 
-_SCHEDULE_SHAPES = {
-    "constant": "constant",
-    "linear": "linear decay",
-    "cosine": "cosine decay",
-    "warmup-stable-decay": "a stable phase and a decay",
-    "cyclic": "cyclic (it climbs again after decaying)",
-    "other": "no common shape",
-    None: "too few rows past the peak to name its shape",
-}
+# The values of more curves would take more room than the figure.
 _MOST_DESCRIBED_CURVES = 3
 
 
@@ -59,109 +54,107 @@ def add_captions(charts: Sequence[Chart], facts: Facts) -> list[Figure]:
 
 
 def legend_note(chart: Chart, earlier: Sequence[Chart] = ()) -> str:
-    """Return a sentence on the marks that neither the axes, the labels nor an earlier caption explain."""
+    """Explain the marks that neither the axes, the labels nor an earlier caption explain."""
     explained = set()
     for earlier_chart in earlier:
         explained.update(_explain_marks(earlier_chart))
-    clauses = [clause for clause in _explain_marks(chart) if clause not in explained]
-    if any(panel.y.scale == "log" for panel in chart.panels):
-        clauses.append("the scale is logarithmic")
-    if not clauses:
-        return ""
-    return capitalised("; ".join(clauses)) + "."
-
-
-def schedule_in_words(schedule: Schedule, facts: Facts) -> str:
-    """Describe a learning-rate schedule in a phrase, such as "warm-up of 500 steps to 1e-4, then linear decay"."""
-    shape = _SCHEDULE_SHAPES[schedule.shape]
-    if schedule.shape == "constant" and facts.run.status != "finished":
-        shape += " so far"
-    peak = rough(schedule.peak)
-
-    if schedule.warmup_steps:
-        length = count(schedule.warmup_steps, facts.run.unit)
-        if not schedule.recorded:
-            length = f"about {length}"
-        return f"warm-up of {length} to {peak}, then {shape}"
-    if schedule.shape == "constant":
-        return f"{shape} at {peak}"
-    if schedule.recorded:
-        return f"from {peak}, {shape}"
-    return f"{shape}; the highest logged rate is {peak}"
+    return " ".join(sentence for sentence in _explain_marks(chart) if sentence not in explained)
 
 
 def unit_note(metrics: Sequence[Metric]) -> str:
-    """Return a sentence that says in which unit the log has the metrics that are shown in percent."""
-    notes = []
-    for scale, scale_in_words in (("fraction", "as fractions"), ("percent", "in percent")):
-        names = []
-        for metric in metrics:
-            if metric.in_percent and metric.scale == scale:
-                names.append(in_words(metric.bare_name) or metric.bare_name)
-        if names:
-            distinct = list(dict.fromkeys(names))
-            notes.append(f"Shown in percent; the log has {listing(distinct)} {scale_in_words}.")
-    return " ".join(notes)
+    """Return a sentence that names the metrics whose logged values were converted to percent."""
+    names = []
+    for metric in metrics:
+        if metric.factor != 1:
+            names.append(in_words(metric.bare_name) or metric.bare_name)
+    if not names:
+        return ""
+    return f"Converted from fractions to percent: {listing(list(dict.fromkeys(names)))}."
 
 
 def _explain_marks(chart: Chart) -> list[str]:
-    """Return a clause for each kind of mark that a chart has."""
+    """Return a sentence for each kind of mark that a chart has."""
     note_kinds: set[str] = set()
     for curve in chart.curves:
         for note in curve.notes:
             note_kinds.add(note.kind)
 
-    clauses = []
+    explanations = []
     if any(curve.trend for curve in chart.curves):
-        clauses.append("bold lines are moving averages")
+        explanations.append("Bold lines are moving averages.")
     if "best" in note_kinds:
-        clauses.append("a ring marks the best")
+        explanations.append("A ring marks the best value.")
     if any(curve.dashed for curve in chart.curves):
-        clauses.append("a dashed curve lies on another")
+        explanations.append("A dashed curve overlaps another curve.")
     if "nan" in note_kinds:
-        clauses.append("crosses mark non-finite values")
+        explanations.append("Crosses mark NaN or infinite values.")
     if "above" in note_kinds or "below" in note_kinds:
-        clauses.append("arrowheads mark values beyond the axis")
-    return clauses
+        explanations.append("Arrowheads mark values outside the axis range.")
+    return explanations
 
 
 def _describe_curves(chart: Chart, facts: Facts) -> str:
-    """Describe each curve. Of many curves, only the most important is described, because the tables have the rest."""
+    """Give the values of each curve. Of many curves, only the most important is described."""
     metrics = [facts.metrics[curve.key] for curve in chart.curves]
+    if len(metrics) == 1 and metrics[0].label == chart.title:
+        return f"{capitalised(_logged_values(metrics[0], facts.run))}."
+
     if len(metrics) > _MOST_DESCRIBED_CURVES:
         headline_metrics = [metric for metric in metrics if metric in facts.main]
-        if headline_metrics:
-            return _describe_curve(headline_metrics[0], facts)
-        return _describe_curve(metrics[0], facts)
-    return " ".join(_describe_curve(metric, facts) for metric in metrics)
+        metrics = (headline_metrics or metrics)[:1]
+    return " ".join(f"{metric.label}: {_logged_values(metric, facts.run)}." for metric in metrics)
 
 
-def _describe_curve(metric: Metric, facts: Facts) -> str:
-    text = _describe_finite_values(metric, facts)
-    if not np.isfinite(metric.series.values[-1]):
-        text += ", before it turned non-finite"
-    if facts.kind == "reinforcement" and metric.role == "training-loss":
-        text += ". In reinforcement learning a zero, negative or rising loss is normal: judge by the reward"
-    return f"{text}."
-
-
-def _describe_finite_values(metric: Metric, facts: Facts) -> str:
-    """Describe a curve in a sentence without its full stop."""
+def _logged_values(metric: Metric, run: Run) -> str:
+    """Write the notable values of a curve, in the order of their steps and without a full stop."""
     series = metric.finite
-    if metric.role == "learning-rate" and facts.schedule and len(series) > 1:
-        return capitalised(schedule_in_words(facts.schedule, facts))
-    if metric.role == "loss-scale" and np.ptp(series.values):
-        return _describe_loss_scale(metric, facts)
-    return str(course_of(metric, facts))
+    first = series.point(0)
+    if len(metric.logged) == 1:
+        return f"{metric.show(first.value)} ({run.at(first.step)})"
+    is_constant = len(series) == len(metric.logged) and (series.values == first.value).all()
+    if is_constant:
+        return f"constant at {metric.show(first.value)} ({run.unit}s {whole(first.step)} to {whole(series.steps[-1])})"
+
+    names_by_point: dict[Point, list[str]] = defaultdict(list)
+    for name, point in _notable_points(metric).items():
+        names_by_point[point].append(name)
+    parts = []
+    for point in sorted(names_by_point):
+        parts.append(f"{listing(names_by_point[point])} {metric.show(point.value)} ({run.at(point.step)})")
+    return ", ".join(parts) + _non_finite_ending(metric, run)
 
 
-def _describe_loss_scale(metric: Metric, facts: Facts) -> str:
+def _notable_points(metric: Metric) -> dict[str, Point]:
+    """Return the first and the last point, with the best evaluation or the extremes of any other series."""
     series = metric.finite
-    first = metric.show(series.values[0])
-    last = metric.show(series.values[-1])
-    drop_steps = series.drops().tolist()
-    if drop_steps:
-        drops = f"drops at {facts.run.at(*drop_steps)}"
-    else:
-        drops = "no drop"
-    return f"The scale went from {first} to {last}, with {drops}"
+    first = series.point(0)
+    last = series.point(-1)
+    # The log may begin or end with rows that are NaN or placeholders.
+    first_name = "first" if first.step == metric.logged.steps[0] else "first valid"
+    last_name = "last" if last.step == metric.logged.steps[-1] else "last valid"
+    if len(series) == 1:
+        return {"only valid value": first}
+
+    points = {first_name: first, last_name: last}
+    if metric.eval_set and metric.best:
+        return points | {"best": metric.best}
+
+    extremes = {"highest": series.highest()}
+    if metric.role not in ("gradient-norm", "learning-rate"):  # Their lowest values tell nothing.
+        extremes["lowest"] = series.lowest()
+    for name, point in extremes.items():
+        if point and point.value not in (first.value, last.value):
+            points[name] = point
+    return points
+
+
+def _non_finite_ending(metric: Metric, run: Run) -> str:
+    """Return a clause on the rows after the last finite value, or an empty text if there are none."""
+    series = metric.series
+    later_steps = series.steps[series.steps > metric.finite.steps[-1]]
+    if not len(later_steps):
+        return ""
+    onset = run.at(int(later_steps[0]))
+    if metric.role == "training-loss" and np.isin(later_steps, run.hidden_nan_steps).all():
+        return f"; logged as 0 from {onset}"
+    return f"; NaN or infinite from {onset}"

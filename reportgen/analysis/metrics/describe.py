@@ -93,7 +93,9 @@ def mark_validation_scores(run: Run, metrics: MetricSet) -> Run:
         if name in names_to_mark:
             series = replace(series, prefix="eval")
         all_series[name] = series
-    notice = f"The log marks its series of training, so {listing_with_verb(names_to_mark)} taken to be from validation."
+    notice = (
+        f'{listing_with_verb(names_to_mark)} assumed to be from validation, because the loss has "train" in its name.'
+    )
     return replace(run, series=all_series, notices=(*run.notices, notice))
 
 

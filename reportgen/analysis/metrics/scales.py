@@ -21,8 +21,9 @@ import numpy as np
 from reportgen.analysis.metrics.metric import Metric, Scale
 from reportgen.analysis.metrics.names import best_match, known_words
 from reportgen.config.schema import Metrics
+from reportgen.notices import with_hint
 from reportgen.run import Floats
-from reportgen.wording import listing
+from reportgen.wording import listing_with_verb
 
 _PERCENT = r"(?:%|(?<![a-z])(?:percent|pct)(?![a-z]))"
 # A unit stands first, last or in brackets, as in `wer_pct` or `acc (%)`.
@@ -102,11 +103,9 @@ def unknown_scale_notices(metrics: Sequence[Metric]) -> list[str]:
     if not unknown:
         return []
     distinct_names = list(dict.fromkeys(metric.bare_name for metric in unknown))
-    names = listing(distinct_names)
-    return [
-        f"Nothing shows whether the unit of {names} is a fraction or percent, so the values are shown as logged. "
-        f"To settle it, set metrics.units in the config, such as {{{unknown[0].family}: percent}}."
-    ]
+    notice = f"{listing_with_verb(distinct_names)} shown as logged, because the unit (fraction or percent) is unknown."
+    hint = f"Set metrics.units in the config, such as {{{unknown[0].family}: percent}}."
+    return [with_hint(notice, hint)]
 
 
 def _lowest_loss_per_token(metrics: Sequence[Metric]) -> float | None:

@@ -12,11 +12,11 @@ import numpy as np
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.summary import Audit, BatchSize
+from reportgen.analysis.schedule import Schedule, Shape
+from reportgen.analysis.summary import Audit
 from reportgen.charts.chart import Chart
-from reportgen.report.figures import schedule_in_words
 from reportgen.report.run.stages import starting_point
-from reportgen.run import DEFAULT_SAVE_STEPS, Ints, Provenance, Run, SavedWeights, Setting, Setup
+from reportgen.run import Ints, Provenance, Run, SavedWeights, Setting, Setup
 from reportgen.sources.formats.keys import is_timing
 from reportgen.sources.stage import Stage
 from reportgen.wording import count, duration, file_size, listing, number, percent, rough, shortened, whole
@@ -35,6 +35,14 @@ _MODEL_LABELS = {
     "lora_alpha": "LoRA alpha",
     "lora_dropout": "LoRA dropout",
     "transformers_version": "Transformers version",
+}
+# A schedule of any other shape is left to its figure.
+_SHAPES_IN_WORDS: dict[Shape | None, str] = {
+    "constant": "constant",
+    "linear": "linear decay",
+    "cosine": "cosine decay",
+    "warmup-stable-decay": "a stable phase and a decay",
+    "cyclic": "decay with restarts",
 }
 
 
@@ -64,7 +72,7 @@ def setting_in_words(value: Setting) -> str:
 def not_drawn(facts: Facts, charts: Sequence[Chart]) -> str:
     """Return a sentence that names the series which no figure shows, and says why.
 
-    For example: "Not drawn: num_tokens (bookkeeping); learning_rate = 0.001 (constant)."
+    For example: "Not plotted: num_tokens; learning_rate = 0.001 (constant)."
     """
     drawn = set()
     for chart in charts:
@@ -80,71 +88,73 @@ def not_drawn(facts: Facts, charts: Sequence[Chart]) -> str:
             names_by_reason[reason].append(name)
     if not names_by_reason:
         return ""
-    parts = [f"{listing(names)} ({reason})" for reason, names in names_by_reason.items()]
-    return f"Not drawn: {'; '.join(parts)}."
+    parts = []
+    for reason, names in names_by_reason.items():
+        parts.append(f"{listing(names)} ({reason})" if reason else listing(names))
+    return f"Not plotted: {'; '.join(parts)}."
 
 
 def _why_not_drawn(metric: Metric) -> tuple[str, str]:
-    """Return why a series is not drawn, and how to name it in that list."""
+    """Return why a series is not drawn, if that tells the reader something, and how to name it in the list."""
     name = shortened(metric.name, _LONGEST_SERIES_NAME)
     values = metric.finite.values
     if metric.role == "bookkeeping":
-        return "bookkeeping", name
+        return "", name
     if metric.per_class:
         return "in the per-class table", name
     if not len(values):
-        return "never finite", name
+        return "NaN or infinite", name
+    if len(values) < len(metric.logged):
+        return "", name
     if len(values) == 1:
         return "logged once", f"{name} = {metric.show(values[0])}"
     if (values == values[0]).all():
         return "constant", f"{name} = {metric.show(values[0])}"
-    return "hidden by the config or past its limit of figures", name
+    return "", name
 
 
 def _plan_lines(facts: Facts) -> Iterator[Detail]:
     """Yield the lines on how the training was set up: its length, its intervals, its schedule and its batches."""
     run = facts.run
     header = run.header
-    epochs_trained = header.epoch
-    if not epochs_trained and run.epochs:
-        epochs_trained = float(run.epochs.values[-1])
 
     if run.max_steps:
         yield f"Planned {run.unit}s", whole(run.max_steps)
-    if epochs_trained:
-        yield "Epochs trained", rough(epochs_trained)
-    if header.planned_epochs and not (run.max_steps and run.unit == "epoch"):
-        yield "Planned epochs", _planned_epochs_in_words(header.planned_epochs, header.epoch)
+    elif header.planned_epochs:  # Only without the planned steps, because the Trainer's state rounds the epochs up.
+        yield "Planned epochs", number(header.planned_epochs)
+    if header.epoch:
+        yield "Epochs trained", number(header.epoch)
+    elif run.epochs and run.epochs.values[-1]:  # Training may have gone on, and some tools count from 0.
+        yield "Last logged epoch", number(run.epochs.values[-1])
 
     if facts.metrics.loss:
         yield "Training loss logged", _how_often(facts.metrics.loss.logged.steps, run)
     if facts.evaluations:
-        eval_steps = np.concatenate([metric.series.steps for metric in facts.evaluations])
+        eval_steps = np.concatenate([metric.logged.steps for metric in facts.evaluations])
         yield "Evaluated", _how_often(np.unique(eval_steps), run)
-    if header.save_steps and run.unit == "step" and _saves_by_step(run):
-        yield "Saved", f"every {count(header.save_steps, 'step')}"
+    # The state has a `save_steps` even if checkpoints were saved by epoch, or never.
+    saves_by_step = run.setup.hyperparameters.get("save_strategy") == "steps"
+    if header.save_steps and run.unit == "step" and saves_by_step:
+        yield "Checkpoint interval", count(header.save_steps, "step")
     if run.resumes:
         yield "Resumed", f"from {run.at(*run.resumes)}"
     if header.patience:
-        yield "Early stopping", f"patience of {count(header.patience, 'evaluation')}"
+        yield "Early stopping patience", count(header.patience, "evaluation")
 
-    if facts.schedule and facts.schedule.shape:
-        yield "Learning rate", schedule_in_words(facts.schedule, facts)
-    if facts.batch_size:
-        yield "Effective batch size", _batch_size_in_words(facts.batch_size)
+    schedule = _schedule_in_words(facts.schedule, run) if facts.schedule else ""
+    if schedule:
+        yield "Learning rate schedule", schedule
+    batch = facts.batch_size
+    if batch and batch.recorded:
+        yield "Effective batch size", whole(batch.size)
+    elif batch:  # This is below the batch size if each epoch ends with a short batch.
+        yield "Examples per step", f"about {whole(batch.size)} (estimated from the throughput)"
     if header.device_batch_size:
         yield "Batch size per process", whole(header.device_batch_size)
 
 
-def _planned_epochs_in_words(planned: float, reached: float | None) -> str:
-    """Write the planned epochs, which the Trainer rounds up to a whole number."""
-    if planned.is_integer() and abs(planned - (reached or 0)) > 0.01:
-        return f"{number(planned)} (rounded up)"
-    return number(planned)
-
-
 def _how_often(steps: Ints, run: Run) -> str:
-    """Say how often something was logged, and at which interval if most gaps are the same.
+    """Say how often something was logged, and at which interval if the whole log keeps to one.
 
     The state's intervals cannot tell, as they are there even when unused.
     """
@@ -152,31 +162,37 @@ def _how_often(steps: Ints, run: Run) -> str:
         return "once"
     times = f"{whole(len(steps))} times"
     gaps = np.diff(steps)
-    if not len(gaps):
-        return times
+    # The Trainer may log an extra row at the first step, and another at the last.
+    if len(gaps) > 1 and steps[0] <= 1 and gaps[0] < gaps[1]:
+        gaps = gaps[1:]
+    if len(gaps) > 1 and gaps[-1] < gaps[-2]:
+        gaps = gaps[:-1]
 
-    usual_gap = int(np.median(gaps))
-    is_regular = (gaps == usual_gap).mean() > 0.5
-    if not usual_gap or not is_regular:
+    is_regular = len(gaps) > 1 and (gaps == gaps[0]).all()
+    if not is_regular or run.unit == "row":
         return times
-    if usual_gap == 1:
+    if gaps[0] == 1:
         return f"{times}, every {run.unit}"
-    return f"{times}, every {count(usual_gap, run.unit)}"
+    return f"{times}, every {count(int(gaps[0]), run.unit)}"
 
 
-def _saves_by_step(run: Run) -> bool:
-    if "save_strategy" in run.setup.hyperparameters:
-        return run.setup.hyperparameters["save_strategy"] == "steps"
-    return run.header.save_steps != DEFAULT_SAVE_STEPS
+def _schedule_in_words(schedule: Schedule, run: Run) -> str:
+    """Describe a schedule, such as "warm-up of 500 steps to 1e-4, then linear decay". The text may be empty.
 
+    Only the training arguments give a peak. A fitted one is left out, and the figure's caption has the logged rates.
+    """
+    shape = _SHAPES_IN_WORDS.get(schedule.shape, "")
+    if schedule.shape == "constant" and run.status != "finished":
+        shape = "constant so far"
 
-def _batch_size_in_words(batch: BatchSize) -> str:
-    text = whole(batch.size)
-    if not batch.exact:
-        text = f"about {text}"
-    if not batch.recorded:
-        text += " (derived from the throughput)"
-    return text
+    if schedule.recorded and schedule.warmup_steps:
+        warmup = f"warm-up of {count(schedule.warmup_steps, run.unit)} to {number(schedule.peak)}"
+        return f"{warmup}, then {shape}" if shape else warmup
+    if schedule.recorded or not shape:
+        return shape
+    if schedule.warmup_steps:
+        shape = f"warm-up of about {count(schedule.warmup_steps, run.unit)}, then {shape}"
+    return f"{shape} (estimated from the logged rates)"
 
 
 def _summary_lines(facts: Facts) -> Iterator[Detail]:
@@ -187,14 +203,14 @@ def _summary_lines(facts: Facts) -> Iterator[Detail]:
 
     if facts.kind != "reinforcement":
         if audit.contradicted and audit.logged_mean is not None:
-            yield "Mean training loss", f"{number(audit.logged_mean)} (over the logged rows)"
+            yield "Mean training loss", f"{number(audit.logged_mean)} (of the logged losses)"
         elif audit.mean_loss is not None:
-            yield "Mean training loss", f"{number(audit.mean_loss)} (over the whole run)"
+            yield "Mean training loss", f"{number(audit.mean_loss)} (the Trainer's train_loss)"
 
     if audit.runtime:
         yield "Run time", duration(audit.runtime)
-    if summary and summary.runtime and audit.resume_step is not None:
-        yield "Run time of the last launch only", duration(summary.runtime)
+    if summary and summary.runtime and not audit.runtime and (audit.resume_step is not None or facts.run.resumes):
+        yield "Run time since the last resume", duration(summary.runtime)
     throughput = _throughput_in_words(audit)
     if throughput:
         yield "Throughput", throughput
@@ -214,7 +230,7 @@ def _throughput_in_words(audit: Audit) -> str:
         rates.append(f"{rough(audit.steps_per_second)} steps/s")
     text = ", ".join(rates)
     if text and audit.throughput_corrected:
-        text += " (of the steps done; the log's figure counts those planned)"
+        text += " (corrected for the planned steps that were not run)"
     return text
 
 
@@ -241,7 +257,7 @@ def _saved_weights_lines(saved: SavedWeights | None) -> Iterator[Detail]:
     if saved.dtype:
         yield "Data type", saved.dtype
     if saved.equals:
-        label = "A cast of" if saved.is_cast else "Equal to"
+        label = "Cast from" if saved.is_cast else "Same weights as"
         checkpoints = listing([f"checkpoint-{step}" for step in saved.equals])
         if saved.is_sampled:
             checkpoints += ", compared by samples"
@@ -262,7 +278,7 @@ def _origin_lines(provenance: Provenance | None) -> Iterator[Detail]:
         return
     commit = provenance.commit
     if commit and provenance.dirty:
-        commit += ", with changes"
+        commit += ", with uncommitted changes"
     texts = {"Commit": commit, "Dataset": provenance.dataset}
 
     amounts = {
