@@ -61,7 +61,7 @@ def _parse_json(data: bytes, path: Path) -> object:
     try:
         return from_json(data)
     except ValueError as error:
-        document_error = error
+        document_error = str(error)
 
     values = []
     for number, line in enumerate(data.splitlines(), 1):
