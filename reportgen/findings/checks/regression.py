@@ -14,7 +14,8 @@ from reportgen.analysis.smoothing import values_around
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, JUDGED_BY_LOSS, Check, Finding, Need, Outcome, Spoils
 from reportgen.findings.signals.course import MIN_EVALUATIONS, course_of
-from reportgen.findings.signals.curves import decline_from_best, onset_of_decline, trend
+from reportgen.findings.signals.curves import FEW_EVALUATIONS, decline_from_best, onset_of_decline, trend
+from reportgen.findings.signals.loss_jumps import LASTING_ROWS
 from reportgen.findings.signals.shortfall import LOSS_OR_REWARD_FACTOR, scale_of_a_decline, shortfall_of
 from reportgen.run import Series
 from reportgen.wording import listing, percent
@@ -28,7 +29,6 @@ _FAR_LOWER_SHARE = 0.7  # Below this, the training loss is clearly the lower one
 _MEMORISED_SHARE = 0.3  # Below this, the training set has been memorised.
 
 _LARGE_RISE_FACTOR = 6  # Times `rise`, so by default about a quarter.
-_FEW_EVALUATIONS = 10
 
 
 class _Decline(NamedTuple):
@@ -67,7 +67,7 @@ def _overfitting(facts: Facts, settings: Thresholds, training_loss: Metric) -> O
     for metric in eval_losses:
         decline = _find_decline(metric, facts, settings["rise"], settings["noise_multiple"])
         if decline is None:
-            decline = _find_rise_after_memorising(metric, training_loss.finite, facts, settings["rise"])
+            decline = _find_large_rise(metric, training_loss.finite, facts, settings["rise"])
         if decline is not None:
             declines.append(decline)
     if len(declines) < len(eval_losses):  # One set that gets worse while another improves is a regression.
@@ -88,13 +88,13 @@ def _overfitting(facts: Facts, settings: Thresholds, training_loss: Metric) -> O
     )
 
 
-def _find_rise_after_memorising(metric: Metric, training: Series, facts: Facts, rise: float) -> _Decline | None:
+def _find_large_rise(metric: Metric, training: Series, facts: Facts, rise: float) -> _Decline | None:
     """Find a large rise in an eval loss that has few evaluations.
 
-    Among so few, any rise looks like noise. A large one is real once the training set has been memorised.
+    Among so few, an uneven rise looks like noise. A large one is real if it lasts, or if the training set is memorised.
     """
     series = metric.finite
-    if len(series) > _FEW_EVALUATIONS:
+    if len(series) > FEW_EVALUATIONS:
         return None
     best = series.point(series.values.argmin())
     last = series.point(-1)
@@ -104,7 +104,9 @@ def _find_rise_after_memorising(metric: Metric, training: Series, facts: Facts, 
         series.values[0],
     )
     is_memorised = values_around(training, last.step).mean() < _MEMORISED_SHARE * last.value
-    if is_memorised and last.value - best.value > rise * scale:
+    is_high = series.values - best.value > rise * scale
+    has_lasted = is_high[-LASTING_ROWS:].all() and best.step < series.steps[-LASTING_ROWS:][0]
+    if is_high[-1] and (is_memorised or has_lasted):
         return _Decline(metric, best.step)
     return None
 

@@ -30,6 +30,7 @@ from reportgen.wording import listing, whole
 MIN_EVALUATIONS = 3  # Two show a direction, but neither noise nor a decline from a best value.
 _MIN_TRAINING_ROWS = 10
 _MIN_STEPS_OF_A_POLICY = 100
+_STARTING_ROWS = 5  # Their median passes over an easy first batch.
 
 # These are multiples of the `gain` setting, which is 1% by default.
 _LEARNING_MULTIPLE = 3  # A gain of this size shows that the run learned.
@@ -137,7 +138,21 @@ class Course:
         else:
             noise = CLEAR_STD_ERRORS * change.std_error
         worse_by = self.metric.sign * (change.after - change.before)
+        if self.metric.role == "training-loss":
+            # After a steep fall, the mean of a long first stretch is far below where the loss began.
+            first_rows = self.series.values[: min(self.end.rows, _STARTING_ROWS)]
+            worse_by = min(worse_by, change.after - float(np.median(first_rows)))
         return worse_by > max(min_share * self.scale, noise) and not self.change.is_clear_gain
+
+    @property
+    def has_levelled_off(self) -> bool:
+        """Return whether the second half of the series is long and calm enough to rule out a visible worsening."""
+        second_half = self.series.where(np.arange(len(self.series) // 2, len(self.series)))
+        if len(second_half) < _MIN_TRAINING_ROWS:
+            return False
+        change = trend(second_half, self.metric.sign)
+        largest_possible_worsening = 2 * change.std_error - change.gain
+        return largest_possible_worsening < _VISIBLE_DECLINE_SHARE * abs(change.before)
 
     def is_flat(self, min_gain: float) -> bool:
         """Return whether the series shows no gain, and is long and calm enough that a real one would have shown."""

@@ -17,6 +17,8 @@ from reportgen.run import Floats, Run, Series
 # A change is clear from this many standard errors. Chance gives that on about one flat curve in a hundred.
 CLEAR_STD_ERRORS = 2.5
 
+FEW_EVALUATIONS = 10  # Up to this many, a turn of the curve is a large part of all its moves.
+
 # The loss at the start of a run.
 _STARTING_ROWS = 5
 _COIN_TOSS_LOSS = math.log(2)  # A new classifier's loss starts here or above, even if its first row hides that.
@@ -132,6 +134,26 @@ def noise_against(values: Floats, direction: float) -> float:
     return math.sqrt(float(np.mean(opposing_moves**2)))
 
 
+def _turns_within_few_evaluations(series: Series, costs: Floats) -> bool:
+    """Return whether a short series of evaluations has several after its best, so that no single row makes the turn."""
+    rows_after_best = len(costs) - 1 - int(costs.argmin())
+    return bool(series.prefix) and len(costs) <= FEW_EVALUATIONS and rows_after_best > 1
+
+
+def _noise_around_best(costs: Floats) -> float:
+    """Return the standard deviation of an evaluation, in a series that improves up to its best and then gets worse.
+
+    Neither the improvement nor the decline is noise, so only rises before the best and falls after it count.
+    The first half is left out if it comes before the best, because early evaluations vary more.
+    """
+    best_row = int(costs.argmin())
+    first_row = min(best_row, len(costs) // 2)
+    rises_before = np.maximum(np.diff(costs[first_row : best_row + 1]), 0)
+    falls_after = np.minimum(np.diff(costs[best_row:]), 0)
+    opposing_moves = np.concatenate([rises_before, falls_after])
+    return math.sqrt(float(np.mean(opposing_moves**2)))
+
+
 def selection_bias(candidates: float) -> float:
     """Return by how many standard errors the best of so many equal candidates leads, by chance alone."""
     return math.sqrt(math.log(candidates))
@@ -202,13 +224,16 @@ def decline_from_best(series: Series, sign: int, noise_multiple: float) -> Chang
         best_start = int(running_means(costs, rows).argmin())
         # The improvement that led up to the best stretch is not noise.
         noise_start = min(best_start + rows // 2, len(costs) // 2)
+        row_noise = noise_against(costs[noise_start:], 1)
+        if _turns_within_few_evaluations(series, costs):
+            row_noise = min(row_noise, _noise_around_best(costs))
         change = _compare_with_end(
             series,
             sign,
             rows_before=rows,
             rows_after=rows,
             start=best_start,
-            noise_from=costs[noise_start:],
+            row_noise=row_noise,
         )
         min_std_error = assumed_noise(series) * abs(change.before) * math.sqrt(2 / rows)
         std_errors_needed = noise_multiple + selection_bias(len(costs) / rows)
@@ -250,11 +275,11 @@ def _compare_with_end(
     rows_before: int,
     rows_after: int,
     start: int = 0,
-    noise_from: Floats | None = None,
+    row_noise: float | None = None,
 ) -> Change:
     """Compare the stretch that begins at the row `start` with the last `rows_after` rows.
 
-    The noise is measured on the costs in `noise_from`, or by default on the whole series.
+    Unless `row_noise` is given, the noise is measured on the whole series.
     """
     before = float(series.values[start : start + rows_before].mean())
     after = float(series.values[-rows_after:].mean())
@@ -265,9 +290,9 @@ def _compare_with_end(
     if not series.prefix:
         steps_per_row = max((series.steps[-1] - series.steps[0]) / len(series), 1)
         min_noise = assumed_noise(series) * abs(after) / math.sqrt(steps_per_row)
-    if noise_from is None:
-        noise_from = sign * series.values
-    row_noise = max(noise_against(noise_from, -gain), min_noise)
+    if row_noise is None:
+        row_noise = noise_against(sign * series.values, -gain)
+    row_noise = max(row_noise, min_noise)
 
     return Change(
         before=before,

@@ -12,6 +12,7 @@ from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.result.score import Score
 from reportgen.analysis.smoothing import noise
 from reportgen.findings.signals.curves import (
+    CLEAR_STD_ERRORS,
     assumed_noise,
     noise_against,
     sampling_error,
@@ -29,6 +30,11 @@ _MIN_SCALE_OF_A_SHARE = 0.4  # By default, 2 points.
 _USUAL_STARTING_LOSS = 1  # A CTC loss starts at 10 or more, and a rise from 0.3 to 0.4 still matters there.
 # The scale of a high score is this many times its errors. An accuracy of 0.88 has 20% more errors than one of 0.9.
 _SCALE_PER_ERROR = 4
+
+# A low error rate can get much worse by less than 1 point.
+_MANY_MORE_ERRORS_SHARE = 0.5  # So a WER of 1% has to reach 1.5%, if the eval set is large enough to show that.
+_FEWEST_COUNTED_ERRORS = 10  # Below this, the square root understates how much a count varies.
+_ASSUMED_EXAMPLES = 1000  # If the log does not show the size of the eval set.
 
 _MIN_SHARE_OF_SCALE = 0.05  # A smaller gap does not matter.
 _CLEAR_NOISE_MULTIPLE = 3
@@ -100,10 +106,20 @@ def scale_of_a_decline(metric: Metric, best: float, facts: Facts) -> float:
     if metric.scale is None:
         return abs(best)
     if metric.direction == "min":
-        return max(best, _MIN_SCALE_OF_AN_ERROR_RATE * metric.whole)
+        return max(best, _min_scale_of_an_error_rate(metric, best, facts.run))
     errors = metric.whole - best
     scale = min(abs(best), _SCALE_PER_ERROR * errors)
     return max(scale, _MIN_SCALE_OF_A_SHARE * metric.whole)
+
+
+def _min_scale_of_an_error_rate(metric: Metric, best: float, run: Run) -> float:
+    """Return the scale at which a rise of 1 point matters, or a smaller rise if that adds many errors."""
+    examples = max(run.eval_sizes.get(metric.series.prefix or "", [_ASSUMED_EXAMPLES]))
+    errors = max(best / metric.whole * examples, _FEWEST_COUNTED_ERRORS)
+    # A count of rare errors varies by its square root.
+    added_errors = max(_MANY_MORE_ERRORS_SHARE * errors, CLEAR_STD_ERRORS * math.sqrt(errors))
+    scale = added_errors / examples / _MIN_SHARE_OF_SCALE
+    return min(scale, _MIN_SCALE_OF_AN_ERROR_RATE) * metric.whole
 
 
 def measure_shortfall(score: Score, best: Point, facts: Facts) -> Shortfall:
