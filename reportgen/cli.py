@@ -45,17 +45,21 @@ InputsArgument = Annotated[
     list[str] | None,
     Argument(
         metavar="INPUT",
-        help="A state file or another log, a run or checkpoint folder, a folder of runs, or hf://owner/model. "
+        help="A run or checkpoint folder, a folder of runs, a log such as trainer_state.json, or hf://owner/model. "
         "Default: the config's runs.",
         show_default=False,
     ),
 ]
 ConfigFile = Annotated[
-    Path | None, Option("--config", "-c", metavar="FILE", help="Default: ./reportgen.yaml, if present.")
+    Path | None,
+    Option("--config", "-c", metavar="FILE", help="The config file. Default: ./reportgen.yaml, if present."),
 ]
-Name = Annotated[str | None, Option("--name", metavar="NAME", help="The run's name. Default: its folder or file.")]
+Name = Annotated[
+    str | None, Option("--name", metavar="NAME", help="The run's name. Default: the name of its folder or file.")
+]
 Force = Annotated[
-    bool, Option("--force", help="Write even what is up to date, and over edits and files that are not ours.")
+    bool,
+    Option("--force", help="Rebuild everything, and overwrite edited files and files that reportgen did not write."),
 ]
 
 
@@ -108,29 +112,34 @@ def build(
     context: typer.Context,
     inputs: InputsArgument = None,
     config: ConfigFile = None,
-    output: Annotated[Path | None, Option("--output", "-o", metavar="DIR", help="Default: ./output.")] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="DIR", help="The folder for the reports. Default: ./output.")
+    ] = None,
     name: Name = None,
     formats: Annotated[
-        str | None, Option("--format", metavar="LIST", help="Of html,md,json,csv,paper. Default: the first three.")
+        str | None, Option("--format", metavar="LIST", help="Any of html,md,json,csv,paper. Default: html,md,json.")
     ] = None,
     jobs: Annotated[
-        int | None, Option("--jobs", "-j", min=1, metavar="N", help="Default: one for each core, up to 8.")
+        int | None,
+        Option(
+            "--jobs", "-j", min=1, metavar="N", help="The number of worker processes. Default: one per core, up to 8."
+        ),
     ] = None,
     force: Force = False,
     check: Annotated[bool, Option("--check", help="Write nothing; exit 1 if the output is out of date.")] = False,
     baseline: Annotated[
         str | None, Option(metavar="RUN", help="Show each run's difference from this run or group.")
     ] = None,
-    prune: Annotated[bool, Option("--prune", help="Remove the reports of runs that are gone.")] = False,
-    watch: Annotated[bool, Option("--watch", help="Build again whenever a log changes, until Ctrl-C.")] = False,
-    open_page: Annotated[bool, Option("--open", help="Open the page in a browser.")] = False,
+    prune: Annotated[bool, Option("--prune", help="Remove the reports of runs that no longer exist.")] = False,
+    watch: Annotated[bool, Option("--watch", help="Rebuild whenever a log changes, until Ctrl-C.")] = False,
+    open_page: Annotated[bool, Option("--open", help="Open the report in a browser.")] = False,
 ) -> None:
-    """Write a report for each run, and compare several."""
+    """Write a report for each run, and a comparison if there are several."""
     from reportgen.builds.options import Options, load_settings
     from reportgen.commands.build import build_all
 
     if watch and check:
-        raise ReportgenError("--watch builds and --check does not; choose one.")
+        raise ReportgenError("--watch and --check cannot be combined.")
     inputs = inputs or []
     format_names = None
     if formats is not None:
@@ -166,10 +175,13 @@ def diagnose(
     as_json: Annotated[bool, Option("--json", help="Print a list of report.json objects.")] = False,
     fail_on: Annotated[
         Level,
-        Option(help="Exit 1 on a faulty run or an error; also on a warning, or also on an unclear run."),
+        Option(
+            help="When to exit 1. error: a run is faulty or has an error. warning: also if a run has a warning. "
+            "unclear: as for error, and also if a run is unclear."
+        ),
     ] = Level.error,
 ) -> None:
-    """Print each run's verdict and findings, and write nothing."""
+    """Print each run's status and findings. Writes no files."""
     from reportgen.builds.options import load_settings
     from reportgen.commands.diagnose import diagnose_all
     from reportgen.render.formats import json_text
@@ -201,20 +213,23 @@ def diff(
     inputs: Annotated[
         list[str] | None,
         Argument(
-            metavar="[OLD] [NEW]", help="Each is a run, a report.json or a folder of reports. Default: the output."
+            metavar="[OLD] [NEW]",
+            help="Each is a run, a report.json or a folder of reports. Default for NEW: the output folder.",
         ),
     ] = None,
     against: Annotated[str | None, Option(metavar="REF", help="Take the old reports from this Git commit.")] = None,
     max_regression: Annotated[
         list[str] | None,
         Option(
-            metavar="LIMIT", help="Exit 1 past this: 2% of the headline, eval_wer=2% or eval_wer=0.005. Repeatable."
+            metavar="LIMIT",
+            help="Exit 1 if a score gets worse by more than LIMIT: 2% (relative, for the main metric), "
+            "eval_wer=2% (relative) or eval_wer=0.005 (absolute). Can be repeated.",
         ),
     ] = None,
-    as_json: Annotated[bool, Option("--json", help="Print JSON in place of Markdown.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print JSON instead of Markdown.")] = False,
     config: ConfigFile = None,
 ) -> None:
-    """Say whether the new runs are better or worse than the old ones."""
+    """Compare new runs with old ones, and check for regressions."""
     from reportgen.builds.options import load_settings
     from reportgen.commands.diff import diff_runs
     from reportgen.config.loading import find_gate_config
@@ -222,7 +237,7 @@ def diff(
 
     inputs = inputs or []
     if len(inputs) > 2:
-        raise ReportgenError(f"diff takes one or two inputs, not {len(inputs)}; put a glob in quotes.")
+        raise ReportgenError(f"diff takes one or two inputs, not {len(inputs)}. If you used a glob, put it in quotes.")
     old = inputs[0] if len(inputs) == 2 else None
     new = inputs[-1] if inputs else None
 
@@ -238,42 +253,51 @@ def diff(
 @app.command()
 def card(
     context: typer.Context,
-    source: Annotated[str, Argument(metavar="INPUT", help="The run, or with --stages the model's folder.")],
-    runs: Annotated[list[str] | None, Argument(metavar="[RUN]...", help="With --stages: the trainings.")] = None,
+    source: Annotated[str, Argument(metavar="INPUT", help="The run. With --stages: the model's folder.")],
+    runs: Annotated[
+        list[str] | None, Argument(metavar="[RUN]...", help="With --stages: the runs, oldest first.")
+    ] = None,
     stages: Annotated[
-        bool, Option("--stages", help="The RUNs that follow made the model, oldest first. It needs no log.")
+        bool, Option("--stages", help="The model was trained in several RUNs. Its folder needs no log.")
     ] = False,
     config: ConfigFile = None,
     readme: Annotated[
-        Path | None, Option(metavar="FILE", help="The card. Default: README.md in the run's folder.")
+        Path | None, Option(metavar="FILE", help="The model card to update. Default: README.md in the run's folder.")
     ] = None,
     name: Name = None,
-    task: Annotated[str | None, Option(metavar="T", help="For the model-index, such as text-classification.")] = None,
+    task: Annotated[
+        str | None, Option(metavar="TASK", help="For the model-index: the task, such as text-classification.")
+    ] = None,
     dataset: Annotated[
-        str | None, Option(metavar="D", help="For the model-index: the dataset's id on the Hub.")
+        str | None, Option(metavar="ID", help="For the model-index: the dataset's id on the Hub.")
     ] = None,
     dataset_config: Annotated[
-        str | None, Option(metavar="C", help="For the model-index: the dataset's config.")
+        str | None, Option(metavar="NAME", help="For the model-index: the dataset's config.")
     ] = None,
-    split: Annotated[str | None, Option(metavar="S", help="For the model-index: the split that was evaluated.")] = None,
+    split: Annotated[
+        str | None, Option(metavar="SPLIT", help="For the model-index: the split that was evaluated.")
+    ] = None,
     weights: Annotated[
-        WeightsFlag | None, Option(help="Which weights are published. Default: as the run's files say.")
+        WeightsFlag | None,
+        Option(help="Whether the saved model is the best or the last checkpoint. Default: detected."),
     ] = None,
     push: Annotated[
         str | None, Option(metavar="REPO_ID", help="Update the card on the Hub, not the local one.")
     ] = None,
-    space: Annotated[bool, Option("--space", help="With --push: serve the HTML from a static Space.")] = False,
-    space_id: Annotated[str | None, Option(metavar="SPACE_ID", help="That Space. Default: the model's id.")] = None,
+    space: Annotated[bool, Option("--space", help="With --push: host the HTML report in a static Space.")] = False,
+    space_id: Annotated[
+        str | None, Option(metavar="SPACE_ID", help="The id of the Space. Default: the model's id.")
+    ] = None,
     create_pr: Annotated[bool, Option("--create-pr", help="With --push: open a pull request.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Print what would change, and write nothing.")] = False,
     check: Annotated[bool, Option("--check", help="Write nothing; exit 1 if the card is out of date.")] = False,
     force: Force = False,
 ) -> None:
-    """Put the report into a model card."""
+    """Add a run's report and scores to a model card."""
     from reportgen import api
 
     if runs and not stages:
-        raise ReportgenError("A card is for one run. For a model that was trained in stages, use MODEL --stages RUN...")
+        raise ReportgenError("card takes one run. For a model trained in stages, use: card MODEL --stages RUN...")
     if stages and not runs:
         raise ReportgenError("--stages needs the runs that made the model, oldest first: card MODEL --stages RUN...")
     arguments = dict(context.params)  # The flags have the names of the function's arguments.
@@ -295,7 +319,7 @@ def init() -> None:
     from reportgen.publish.atomic import write_atomically
 
     if USER_CONFIG.exists() or USER_CONFIG.is_symlink():
-        raise ReportgenError(f"{USER_CONFIG}: exists already; edit it, or move it away first")
+        raise ReportgenError(f"{USER_CONFIG}: already exists; edit it, or rename it first")
     write_atomically(USER_CONFIG, starter_config().encode())
     terminal.say(f"Wrote {USER_CONFIG}")
 

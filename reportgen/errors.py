@@ -9,7 +9,7 @@ class InputError(ReportgenError):
     """An input that cannot be read.
 
     The full message has the form `where: cause; quoted; advice`. `where` is a path and `quoted` is text from the
-    file, so neither is published. `reason` is the message without them.
+    file, so neither is published. Pages show only `cause`, because `advice` is for the author.
     """
 
     def __init__(self, where: object, cause: str, advice: str = "", quoted: str = "") -> None:
@@ -18,11 +18,6 @@ class InputError(ReportgenError):
         self.cause = cause
         self.advice = advice
         self.quoted = quoted
-
-    @property
-    def reason(self) -> str:
-        """Return the cause and what to do about it."""
-        return _join_clauses(self.cause, self.advice)
 
     def __str__(self) -> str:
         return f"{self.where}: {_join_clauses(self.cause, self.quoted, self.advice)}"

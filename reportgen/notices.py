@@ -6,7 +6,7 @@ the reader of a report cannot change its config or run the training again.
 
 from collections.abc import Iterable
 
-from reportgen.wording import sentences
+from reportgen.wording import capitalised, sentences
 
 
 class _HintedNotice(str):
@@ -28,6 +28,12 @@ def with_hint(for_reader: str, hint: str) -> str:
 def for_author(hint: str) -> str:
     """Return a notice that pages leave out altogether."""
     return with_hint("", hint)
+
+
+def not_used(file_name: str, cause: str, advice: str = "") -> str:
+    """Return the notice about a file that was left out. `cause` and `advice` are worded as in an `InputError`."""
+    hint = f"{capitalised(advice)}." if advice else ""
+    return with_hint(f"{file_name} was not used: it {cause}.", hint)
 
 
 def for_readers(notices: Iterable[str]) -> tuple[str, ...]:

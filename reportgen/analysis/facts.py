@@ -49,6 +49,7 @@ from reportgen.analysis.result.weights import Weights, WeightsEvidence, find_wei
 from reportgen.analysis.schedule import Schedule, find_schedule
 from reportgen.analysis.summary import Audit, BatchSize, audit_summary, effective_batch_size
 from reportgen.config.schema import Bounds, Config, Metrics, TrainingKind
+from reportgen.notices import for_author, not_used
 from reportgen.run import UNFINISHED, Provenance, RecordedEvaluation, Run, Series, check_id_of_defect
 from reportgen.sources.assemble.recorded import evaluations_of_starting_weights, final_of
 from reportgen.sources.source import WeightsChoice
@@ -342,7 +343,7 @@ def _missing_headline_notices(metrics: list[Metric], settings: Metrics) -> list[
         if any(is_named_by(metric, name) for metric in metrics):
             return []
     names = listing([shortened(name, _LONGEST_NAME_IN_A_NOTICE) for name in settings.main])
-    return [f"metrics.main names {names}, which this run did not log."]
+    return [for_author(f"metrics.main lists {names}, which this run did not log.")]
 
 
 def _make_headline_picker(
@@ -446,7 +447,7 @@ def _match_predictions(
         return _MatchedPredictions(run, predictions=None, match=None)
     match = find_reproduced_score(predictions, run, result, all_metrics)
     if match and any(doubt.id in _DOUBTS_ABOUT_AGE for doubt in match.doubts):
-        notice = f"{predictions.file} was not used: it reproduces {match.metric.name}, which is in doubt."
+        notice = not_used(predictions.file, f"reproduces {match.metric.name}, which may be from earlier weights")
         return _MatchedPredictions(_add_notices(run, [notice]), predictions=None, match=None)
     return _MatchedPredictions(run, predictions, match)
 

@@ -1,7 +1,7 @@
 """Keeps the comparison up to date with the runs of a build, and finds the reports of runs that are gone.
 
 The output folder has a manifest of its own. Its inputs are the comparison's settings and the fingerprint of each run's
-report, so the comparison is stale as soon as one of the reports was built from other inputs:
+report, so the comparison is stale as soon as one of the reports is out of date:
 
     {
       "schema": 1,
@@ -169,14 +169,14 @@ class IndexUpdate:
         """Keep the comparison when only one of its runs was named, and say if it is now out of date."""
         (job,) = self.jobs
         name = job.folder.name
-        changes = [f"{folder.name} is gone" for folder in self.orphans]
+        changes = [f"{folder.name} no longer exists" for folder in self.orphans]
         if name in old.inputs and old.inputs[name] != job.fingerprint:
             changes.append(f"{name} changed")
         if not changes:
             return result
 
         page = self.config.output / _index_pages(old)[0]
-        reason = f"is out of date ({listing(changes)}); build all its runs together to renew it"
+        reason = f"is out of date ({listing(changes)}); to update it, build all its runs together"
         if self.options.check:
             return _add_stale(result, {page: reason})
 
@@ -189,7 +189,7 @@ class IndexUpdate:
     def _remove(self, result: BuildResult, old: IndexManifest) -> BuildResult:
         output = self.config.output
         if self.options.check:
-            stale = {output / name: "compares runs that are gone" for name in _index_pages(old)}
+            stale = {output / name: "compares runs that no longer exist" for name in _index_pages(old)}
             return _add_stale(result, stale)
         return _add_notices(result, clear_folder(output))
 
@@ -200,12 +200,12 @@ class IndexUpdate:
         return {_SETTINGS_INPUT: settings} | dict(fingerprints)
 
     def _unread_runs(self) -> list[tuple[str, str]]:
-        """Return the name of each run that could not be read and the reason, with no path in either."""
-        unread = [(_public_name(error.where), error.reason) for error in self.not_found]
+        """Return the name of each run that could not be read and the cause. Paths and advice stay in the terminal."""
+        unread = [(_public_name(error.where), error.cause) for error in self.not_found]
         for job in self.jobs:
             # A job that was rebuilt has been read, so its error comes from writing.
             if isinstance(job.error, InputError) and not job.rebuilt:
-                unread.append((job.source.name, job.error.reason))
+                unread.append((job.source.name, job.error.cause))
             elif job.error:
                 unread.append((job.source.name, "its report could not be written"))
         return sorted(unread)
@@ -365,7 +365,7 @@ def _holds_compared_report(folder: Path, index: IndexManifest) -> bool:
 
 def handle_orphans(result: BuildResult, orphans: Sequence[Path], options: Options) -> BuildResult:
     """Mention the orphans in the build's result, or remove them if `--prune` was given."""
-    reason = "is the report of a run that is gone; remove it with --prune"
+    reason = "is the report of a run that no longer exists; remove it with --prune"
     if options.check:
         return _add_stale(result, dict.fromkeys(orphans, reason))
 

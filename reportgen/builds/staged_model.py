@@ -54,14 +54,14 @@ class StagedModel:
         chain = [*(stage.name for stage in found), self.stages[-1].name]
         stated = [source.name for source in self.stages]
         if chain[-len(stated) :] != stated:
-            raise ReportgenError(f"The weights show that the stages were {' → '.join(chain)}; correct --stages.")
+            raise ReportgenError(f"The weights show that the stages were {' → '.join(chain)}. Correct --stages.")
 
 
 def find_staged_model(typed: str, typed_stages: Sequence[str], name: str | None, config: Config) -> StagedModel:
     """Return the model in a folder. If that has a state of its own, its training is the last stage."""
     folder = Path(typed)
     if not folder.is_dir():
-        raise InputError(typed, "is no folder", "name the model's folder, and then --stages with its runs")
+        raise InputError(typed, "is not a folder", "pass the model's folder first: card MODEL --stages RUN...")
 
     sources = [requested_run(stage, None, config) for stage in typed_stages]
     places = [source.files.place.resolve() for source in sources]
@@ -69,7 +69,7 @@ def find_staged_model(typed: str, typed_stages: Sequence[str], name: str | None,
         sources.append(requested_run(typed, None, config))
     for position, source in enumerate(sources):
         if any(source.paths == other.paths for other in sources[:position]):
-            raise ReportgenError(f"--stages names {source.name} twice.")
+            raise ReportgenError(f"--stages lists {source.name} twice.")
 
     sources = make_names_unique(sources)
     stages = sources[:1]

@@ -21,6 +21,7 @@ from typing import NamedTuple
 from reportgen.builds.status import ReportStatus, hash_of, hash_shared_settings, status
 from reportgen.config.schema import Config
 from reportgen.errors import InputError, ReportgenError
+from reportgen.notices import for_author
 from reportgen.publish.folder import read_manifest
 from reportgen.publish.manifest import EarlierStage, IndexManifest, RunManifest
 from reportgen.sources.find.discovery import requested_run, requested_runs
@@ -96,7 +97,7 @@ class StageFinder:
 
         stated = source.options.after
         if stated and stated != stages[-1].name:
-            notice = f"The config says that this run came after {stated}, but it started from {stages[-1].name}."
+            notice = for_author(f"The config has `after: {stated}`, but this run started from {stages[-1].name}.")
             source = replace(source, files=replace(source.files, notices=(*source.files.notices, notice)))
         return source
 
@@ -147,7 +148,9 @@ class StageFinder:
         if name is None:
             return None
         if name == source.name:
-            raise ReportgenError(f"{name}: `after:` names the run itself; name the run whose weights it started from.")
+            raise ReportgenError(
+                f"{name}: `after:` names the run itself; set it to the run that provided the initial weights."
+            )
         earlier_run = self._run_named(name, source)
         if earlier_run:
             return _Link(earlier_run, None, "stated")
@@ -157,8 +160,8 @@ class StageFinder:
 
         other_names = sorted({*self._by_name, *self._listed_runs} - {source.name})
         suggestions = get_close_matches(name, other_names, n=1) or other_names
-        advice = f"name one such as {suggestions[0]!r}" if suggestions else "list that run under `runs:`"
-        raise ReportgenError(f"{source.name}: `after:` names {name!r}, which is no run; {advice}.")
+        advice = f"use a run's name, such as {suggestions[0]!r}" if suggestions else "list that run under `runs:`"
+        raise ReportgenError(f"{source.name}: `after:` names {name!r}, which is not a known run; {advice}.")
 
     def _run_named(self, name: str, later_run: Source) -> Source | None:
         """Look for a run among those of the command, then in the config, and then beside a later run."""
@@ -322,7 +325,7 @@ def _refuse_circle(earlier_run: Source, later: list[Source]) -> None:
     for position, run in enumerate(later):
         if run.files.place == earlier_run.files.place and run.paths == earlier_run.paths:
             circle = " after ".join(source.name for source in [*later[position:], earlier_run])
-            raise ReportgenError(f"The stages form a circle: {circle}. Correct `after:`, or the order of --stages.")
+            raise ReportgenError(f"The stages form a cycle: {circle}. Correct `after:`, or the order of --stages.")
 
 
 def _is_own_stamp(stamp: str, source: Source) -> bool:

@@ -332,7 +332,7 @@ def describe_changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[str
     gone = []
     for name in old:
         if name not in new:
-            gone.append(f"{name} is gone")
+            gone.append(f"{name} no longer exists")
         elif old[name] != new[name]:
             changed.append(f"{name} changed")
     added = [f"{name} is new" for name in new if name not in old]
@@ -342,7 +342,7 @@ def describe_changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[str
 def describe_live_script(manifest: Manifest, *, is_watched: bool) -> list[str]:
     """Return a reason to rebuild if a killed `--watch` left its script in the folder's pages."""
     if manifest.live and not is_watched:
-        return ["--watch left it live"]
+        return ["--watch left its reload script in the page"]
     return []
 
 
@@ -391,7 +391,7 @@ def _restore_cached_inputs(source: Source, manifest: RunManifest) -> tuple[Sourc
     lost = listing([name for name in needed if name not in source.cached.hashes])
     if not lost:
         return source, ()
-    notice = f"The report was built with {lost}, which is not here. To keep what that added, build it where that is."
+    notice = f"Missing since the last build: {lost}. For a complete report, build on a machine with all the files."
     return source, (notice,)
 
 

@@ -39,8 +39,8 @@ def map_runs(
         try:
             yield source, future.result()
         except BrokenExecutor:
-            cause = "was lost when a worker died, perhaps out of memory; try --jobs 1"
-            yield source, InputError(source.files.place, cause)
+            cause = "was not built, because a worker process died (perhaps out of memory)"
+            yield source, InputError(source.files.place, cause, "try --jobs 1")
 
 
 def _call_and_catch(
@@ -52,5 +52,5 @@ def _call_and_catch(
     except ReportgenError as error:
         return error.with_traceback(None)  # The traceback would keep the run's data alive.
     except MemoryError:
-        cause = "needs more memory than is available; try --jobs 1, or a larger machine"
-        return InputError(source.files.place, cause)
+        cause = "needs more memory than is available"
+        return InputError(source.files.place, cause, "try --jobs 1, or a machine with more memory")

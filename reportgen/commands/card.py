@@ -40,7 +40,7 @@ from reportgen.wording import listing
 
 _MAX_ATTEMPTS = 5  # To get the card written between two saves of an editor.
 _DISPROVED_BY_THE_RECORD = ("other-evaluated-weights", "before-training", "validation-set", "not-recorded")
-_OUTDATED_CARD = "does not have the run's current section and scores"
+_OUTDATED_CARD = "has a missing or outdated report section or model-index"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,11 +134,11 @@ def _check_options(typed: str, options: CardOptions) -> None:
     if options.wants_space and not options.push:
         raise ReportgenError("--space needs --push REPO_ID.")
     if options.push and options.readme:
-        raise ReportgenError("--push updates the card that is on the Hub; leave out --readme.")
+        raise ReportgenError("--push updates the card on the Hub, so it cannot be combined with --readme.")
     if is_on_the_hub(typed) and not (options.push or options.readme):
         raise ReportgenError(f"{typed}: has no local card; add --readme FILE or --push REPO_ID")
     if options.weights not in (None, "best", "last"):
-        raise ReportgenError(f"weights is {options.weights!r}; choose best or last.")
+        raise ReportgenError(f"weights must be 'best' or 'last', not {options.weights!r}.")
 
 
 def _run_name(options: CardOptions) -> str | None:
@@ -186,7 +186,7 @@ def _write_card(path: Path, update: _Update, folder_name: str) -> CardResult:
             write_atomically(path.with_name(name), words)
         if write_atomically(path.resolve(), updated.contents, replacing=old_contents):
             return replace(updated.result, path=path)
-    raise InputError(path, "keeps changing, so it was left as it is; run the command again")
+    raise InputError(path, "was not updated, because another program keeps changing it", "run the command again")
 
 
 # A card on the Hub
@@ -225,7 +225,7 @@ def _refuse_other_weights(remote: Remote, source: Source, step: int | None) -> N
     listed = source.files.listed_weights
     local = weight_files(folder, listed) or weight_files(folder / f"checkpoint-{step}", listed)
     if local and has_other_weights(remote, local):
-        cause = f"has other weights than {source.name}, so that run's scores are not published there"
+        cause = f"has different weights from {source.name}, so the card was not pushed"
         raise InputError(remote.where, cause, "upload the run's weights first")
 
 
@@ -233,7 +233,7 @@ def _refuse_other_model(remote: Remote, model: StagedModel) -> None:
     """Raise an InputError if the repository holds other weights than the model's folder."""
     local = weight_files(model.folder, None)
     if local and has_other_weights(remote, local):
-        cause = f"has other weights than {model.folder}, so these stages are not published there"
+        cause = f"has different weights from {model.folder}, so the card was not pushed"
         raise InputError(remote.where, cause, "upload the model's weights first")
 
 
@@ -247,12 +247,12 @@ def _find_stale_on_hub(remote: Remote, space: Space | None, update: _Update, new
     listed_files = set(remote.manifest.files)
     is_complete = bool(listed_files) and listed_files <= remote.report_files
     if not is_complete:
-        stale[report] = "is missing, or lacks a file"
+        stale[report] = "is missing or incomplete"
     elif update.status.changed_inputs:
-        stale[report] = f"was built from other inputs: {listing(update.status.changed_inputs)}"
+        stale[report] = f"is out of date: {listing(update.status.changed_inputs)}"
 
     if space and not space.is_built_from(update.examined.manifest.fingerprint):
-        stale[space.remote.where] = "does not have the current page"
+        stale[space.remote.where] = "has an outdated report"
     return stale
 
 
@@ -296,8 +296,8 @@ def _prepare_update(report_status: ReportStatus, model: StagedModel | None, opti
     if options.weights:
         _check_chosen_weights(source.name, facts, options.weights)
     if options.push and facts.result.weights.defect and not options.skips_safeguards:
-        cause = "has saved weights that are broken, or are not those that were scored"
-        advice = "`reportgen diagnose` says how to repair them, and --force pushes anyway"
+        cause = "has saved weights that are broken or differ from the evaluated weights"
+        advice = "run `reportgen diagnose` for details, or add --force to push anyway"
         raise InputError(source.name, cause, advice)
 
     return _Update(
@@ -315,11 +315,11 @@ def _check_chosen_weights(name: str, facts: Facts, choice: WeightsChoice) -> Non
     chosen = facts.result.weights
     saved = facts.run.saved_weights
     if saved and saved.equals and chosen.step not in saved.equals:
-        raise ReportgenError(f"{name}: its saved weights equal checkpoint-{saved.equals[-1]}; leave out --weights")
+        raise ReportgenError(f"{name}: its saved weights equal checkpoint-{saved.equals[-1]}; remove --weights")
     if saved and chosen.step in saved.differs:
-        raise ReportgenError(f"{name}: its saved weights differ from checkpoint-{chosen.step}; leave out --weights")
+        raise ReportgenError(f"{name}: its saved weights differ from checkpoint-{chosen.step}; remove --weights")
     if choice == "best" and not chosen.is_best:
-        raise ReportgenError(f"{name}: records no best checkpoint; leave out --weights best")
+        raise ReportgenError(f"{name}: records no best checkpoint; remove --weights best")
 
 
 def _outdated_scores(facts: Facts, config: Config, options: CardOptions) -> list[Score]:
@@ -354,21 +354,21 @@ def _apply_update(
     card = split_card(old_contents, where)
     card_name = Path(where).name
     if card.is_edited and not update.may_lose_edits:
-        advice = "move your words out of it or to `notes` in the config, and then overwrite it with --force"
+        advice = "move your text out of the section or to `notes` in the config, then add --force"
         raise InputError(where, "has an edit inside reportgen's section", advice)
 
     notices = list(update.notices)
     if space_url is None:
         space_url = linked_space(card.section)
         if space_url:
-            notices.append("The card links to a Space, which is left as it is; add --space to update it too.")
+            notices.append("The Space that the card links to was not updated. Add --space to update the Space.")
 
     backups = {}
     if card.unverified_words:
         words = (card.unverified_words + card.newline).encode()
         backup_name = old_section_file_name(card_name, words)
         backups[backup_name] = words
-        notices.append(f"The old section may hold words of yours, so a copy is kept beside the card: {backup_name}")
+        notices.append(f"The old section may contain your own text, so a copy is kept next to the card: {backup_name}")
 
     card = card.with_section(_render_section(update, card, folder_name, space_url))
     card, changes = _update_metadata(update, card)
@@ -390,7 +390,7 @@ def _update_metadata(update: _Update, card: CardText) -> tuple[CardText, list[st
         return update_model_index(card, facts, update.outdated, settings, model_name)
 
     changes = [
-        f"No score is written into the model-index: the model's weights are not those that {facts.run.name} saved."
+        f"No score is written into the model-index: the model's weights differ from those saved by {facts.run.name}."
     ]
     # The model may have had the weights of its last stage when the card was last written.
     old = update.status.manifest

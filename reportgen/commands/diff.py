@@ -79,7 +79,9 @@ def diff_runs(
 ) -> DiffReport:
     """Return the diff between the runs of `new` and those of `old`, or of the same reports at the commit `against`."""
     if (old is None) == (against is None):
-        raise ReportgenError("Name the old and the new runs, or the new ones and --against REF.")
+        raise ReportgenError(
+            "Nothing to compare with. Use `reportgen diff OLD NEW` or `reportgen diff [NEW] --against REF`."
+        )
     parsed_limits = [parse_limit(limit) for limit in limits or config.diff.max_regression]
     new = new or str(config.output)
     after = _read_snapshot(new, config, use_cache=against is not None)
@@ -151,7 +153,7 @@ def _read_committed_snapshot(repository: Repository, place: Path, ref: str | Non
 
     # The new side is logs, and `place` is the config's output.
     if not reports:
-        cause = "holds no reports; name the folder of reports, or set `output` in the config"
+        cause = "contains no reports; pass the folder of reports, or set `output` in the config"
         raise InputError(f"{place} at {ref}", cause)
     if len(after.reports) <= 1:  # One run says nothing about whether others were removed.
         reports = {name: report for name, report in reports.items() if name in after.reports}
@@ -204,7 +206,7 @@ def _parse_reports(files: _StoredFiles, place: Path) -> _ReportsByName:
             data = json.loads(text, parse_constant=lambda _: None)  # NaN and Infinity become None.
             report = StoredReport.model_validate(data)
         except (ValueError, ValidationError, RecursionError):
-            raise InputError(place / path, "is no report that this release can read; build it again") from None
+            raise InputError(place / path, "is not a report that this version can read", "build it again") from None
         name = path.parent.name or folder_name(report.name)
         reports[name] = report
     return reports
@@ -287,7 +289,9 @@ def _stale_report_doubts(
         runs = runs_by_name.get(name, [])
         if not runs:
             if name in maybe_renamed:
-                message = "Its run was not found and may be the added one; build them together, or remove this report."
+                message = (
+                    "The run was not found and may have been renamed. Build all runs together, or remove this report."
+                )
                 doubts[name] = Doubt("run-not-found", message)
             continue
 
@@ -295,7 +299,7 @@ def _stale_report_doubts(
         statuses = [status(run, config, folder, shared_hashes=shared_hashes) for run in runs]
         changes = [run_status.changed_files for run_status in statuses]
         if all(changes) and statuses[0].manifest.inputs:
-            message = f"Its report is older than the run ({listing(changes[0])}); build it again."
+            message = f"The report is older than the run ({listing(changes[0])}). Build the report again."
             doubts[name] = _find_unreadable_log(statuses) or Doubt("outdated-report", message)
     return doubts
 
@@ -334,7 +338,7 @@ def _find_unreadable_log(statuses: Sequence[ReportStatus]) -> Doubt | None:
 def _unreadable_log_doubt(cause: str = "") -> Doubt:
     """Return the doubt about a report that is still the old one, because its run's log could not be read."""
     detail = f" (it {cause})" if cause else ""
-    return Doubt(UNREADABLE, f"Its log could not be read{detail}, so its report is still the old one.")
+    return Doubt(UNREADABLE, f"The run's log could not be read{detail}, so the report was not updated.")
 
 
 def _missing_baseline_doubts(
@@ -349,12 +353,12 @@ def _missing_baseline_doubts(
     doubts = {}
     for name, path in added.items():
         if repository.ignores(path):
-            message = f"Git ignores its {REPORT}, so there is never an old one to compare with."
+            message = f"Git ignores this run's {REPORT}, so there is no old report to compare with."
             doubts[name] = Doubt("no-old-report", message)
             continue
         for folder, still_exists in committed_folders.items():
             if folder.name == name or not still_exists:
-                message = f"Its old report may be another folder's, such as {folder}; compare with that."
+                message = f"The old report may be in another folder, such as {folder}. Compare with that folder."
                 doubts[name] = Doubt("no-old-report", message)
                 break
     return doubts

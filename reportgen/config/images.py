@@ -58,9 +58,9 @@ def read_logo(path: Path) -> bytes:
             contents = _read_image(path, path.suffix.lower(), subject)
             if not _holds_an_image(path):
                 image_type = path.suffix[1:].upper()
-                raise ReportgenError(f"{subject} is no {image_type} image, although its name says so")
+                raise ReportgenError(f"{subject} is not a valid {image_type} image")
             return contents
-    raise ReportgenError(f"{subject} cannot be read; name an image file, relative to the config")
+    raise ReportgenError(f"{subject} cannot be read; give the path of an image, relative to the config")
 
 
 def image_address(tag: re.Match[str]) -> str:
@@ -83,7 +83,7 @@ def _read_local_image(address: str, folder: Path) -> bytes | None:
         path = (folder / address.replace("\\", "/")).resolve()
         is_outside = not path.is_relative_to(folder.resolve())
         if is_outside and (path.exists() or ".." in address):
-            raise ReportgenError(f"{subject} lies outside the config's folder; copy it there")
+            raise ReportgenError(f"{subject} is outside the config's folder; copy the image into that folder")
         if not path.is_file():
             return None
         return _read_image(path, Path(address).suffix.lower(), subject)
@@ -94,7 +94,7 @@ def _read_local_image(address: str, folder: Path) -> bytes | None:
 def _read_image(path: Path, suffix: str, subject: str) -> bytes:
     """Return an image in a form that is safe to publish. `subject` names the image at the start of an error."""
     if suffix not in _MEDIA_TYPES:
-        raise ReportgenError(f"{subject} is none of {', '.join(_MEDIA_TYPES)}")
+        raise ReportgenError(f"{subject} has an unsupported format; use one of {', '.join(_MEDIA_TYPES)}")
     if path.stat().st_size > _MAX_IMAGE_BYTES:
         raise ReportgenError(f"{subject} is larger than the limit of {_MAX_IMAGE_BYTES // 1024**2} MiB")
     contents = path.read_bytes()

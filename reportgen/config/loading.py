@@ -148,7 +148,7 @@ def _read_config_file(path: Path) -> Mapping[str, Any]:
     if settings is None:  # The file is empty, or has only comments.
         return {}
     if not isinstance(settings, dict):
-        raise InputError(path, "should hold `key: value` settings; `reportgen init` writes an example")
+        raise InputError(path, "must contain `key: value` settings; `reportgen init` writes an example")
     return settings
 
 

@@ -2,7 +2,7 @@
 
 Each mistake becomes one line:
 
-    titel: is no setting (given 'Sweep'). Did you mean 'title'?
+    titel: is not a known setting (given 'Sweep'). Did you mean 'title'?
     markdown.images: 'pgn' is not allowed; expected 'png', 'svg' or 'embedded'. Did you mean 'png'?
 """
 
@@ -71,7 +71,7 @@ def describe_broken_references(settings: Mapping[str, Any]) -> list[str]:
     for name, figure in figures.items():
         # A misspelt name makes a new figure, which then has no series.
         if isinstance(figure, Mapping) and not figure.get("series"):
-            advice = f"add for example `series: [eval_accuracy]`.{_suggest_close_match(name, figures)}"
+            advice = f"add one, such as `series: [eval_accuracy]`.{_suggest_close_match(name, figures)}"
             problems.append(f"figures.{name}: has no series; {advice}")
 
     figure_order = settings["figure_order"]
@@ -79,11 +79,11 @@ def describe_broken_references(settings: Mapping[str, Any]) -> list[str]:
         figure_order = [figure_order]
     for name in figure_order:
         if isinstance(name, str) and name not in figures:
-            problems.append(f"figure_order: {name!r} is no figure.{_suggest_or_list(name, figures)}")
+            problems.append(f"figure_order: {name!r} is not a known figure.{_suggest_or_list(name, figures)}")
 
     templates = settings["templates"]
     if isinstance(templates, Path) and not templates.is_dir():
-        problems.append(f"templates: {str(templates)!r} is no folder. Paths are relative to the config.")
+        problems.append(f"templates: {str(templates)!r} is not a folder. Paths are relative to the config.")
     return problems
 
 
@@ -178,7 +178,7 @@ def _hint(path: _KeyPath, error_type: str, value: object, expected: str) -> str:
 
 
 def _describe_unknown_key(key: object, value: object, known_keys: Collection[str]) -> str:
-    return f"is no setting (given {_quote_value(value)}).{_suggest_or_list(key, known_keys)}"
+    return f"is not a known setting (given {_quote_value(value)}).{_suggest_or_list(key, known_keys)}"
 
 
 def _known_keys(section_path: _KeyPath, defaults: Mapping[str, Any]) -> list[str]:

@@ -22,7 +22,7 @@ _MAX_EXPANDED_CHARACTERS = 4 * MAX_BYTES
 def parse(text: str | bytes, where: object, loader: type[yaml.SafeLoader] = yaml.SafeLoader) -> object:
     """Return the document, or raise an InputError that names the line or the limit."""
     if len(text) > MAX_BYTES:
-        raise InputError(where, f"holds more than {MAX_BYTES // 1024} KiB of YAML, which is the limit")
+        raise InputError(where, f"exceeds the limit of {MAX_BYTES // 1024} KiB of YAML")
     try:
         # Each step is safe only after the check before it: text to events, events to nodes, nodes to values.
         _check_nesting(text, where)
@@ -57,7 +57,7 @@ def _check_nesting(text: str | bytes, where: object) -> None:
         elif isinstance(event, yaml.CollectionEndEvent):
             depth -= 1
         if depth > _MAX_DEPTH:
-            raise InputError(where, f"is nested more than {_MAX_DEPTH} levels deep, which is the limit")
+            raise InputError(where, f"is nested deeper than the limit of {_MAX_DEPTH} levels")
 
 
 def _check_expansion(root: yaml.Node, where: object) -> None:
@@ -93,5 +93,5 @@ def _check_unique_keys(mapping: yaml.MappingNode, where: object) -> None:
             continue
         if key.value in names:
             line = key.start_mark.line + 1
-            raise InputError(where, f"repeats the key {key.value!r} on line {line}; merge them")
+            raise InputError(where, f"repeats the key {key.value!r} on line {line}; merge the two entries")
         names.add(key.value)

@@ -50,11 +50,11 @@ def find_stale_files(
         if current_hash is None:
             reasons[path] = "is missing"
         elif manifest.fingerprint is None or name not in manifest.files:
-            reasons[path] = f"has no complete record in {MANIFEST}"
+            reasons[path] = f"is not fully recorded in {MANIFEST}"
         elif current_hash != manifest.files[name]:
             reasons[path] = "was edited"
         elif changed_inputs:
-            reasons[path] = f"was built from other inputs: {listing(changed_inputs)}"
+            reasons[path] = f"is out of date: {listing(changed_inputs)}"
     return reasons
 
 
@@ -117,7 +117,7 @@ def refuse_to_overwrite(where: object, manifest: Manifest, name: str, digest: st
     if digest is None or manifest.wrote(name, digest):
         return
     if name in manifest.files:
-        advice = "move your words to `notes` in the config, and then overwrite it with --force"
+        advice = "move your text to `notes` in the config, then add --force to overwrite the file"
         raise InputError(where, "was edited after reportgen wrote it", advice)
     raise InputError(where, "was not written by reportgen", "move it, or overwrite it with --force")
 
@@ -148,7 +148,7 @@ def _remove_our_files(folder: Path, manifest: Manifest, keep: Collection[str]) -
     pages = listing([name for name in unedited if name in PAGES])
     if not pages:
         return []
-    return [f"Removed {pages} from {folder}, as out of date and not part of this build."]
+    return [f"Removed {pages} from {folder}: out of date, and not part of this build."]
 
 
 def _remove_file(path: Path, folder: Path) -> None:
@@ -173,7 +173,7 @@ def _refuse_links(folder: Path) -> None:
     for name in SUBFOLDERS:
         subfolder = folder / name
         if subfolder.is_symlink():
-            raise ReportgenError(f"{subfolder}: is a link that leads out of the report's folder; remove it")
+            raise ReportgenError(f"{subfolder}: is a link to a path outside the report's folder; remove the link")
 
 
 @contextmanager

@@ -67,7 +67,7 @@ class Space:
             visibility = "private" if self._must_be_private else "public"
             lines.append(f"{self.remote.where}: create as a {visibility} static Space")
         elif self._is_too_public:
-            lines.append(f"{self.remote.where}: make private, as the model is not open to everyone")
+            lines.append(f"{self.remote.where}: make private, because the model is private or gated")
         if commit:
             lines += commit.describe()
             card = commit.uploads.get(CARD, b"").decode()
@@ -129,7 +129,7 @@ def read_space(repository: str, model: Remote, *, force: bool) -> Space:
         return Space(Remote(repository, "space"), model, exists=False)
     is_empty = space.remote.names <= {".gitattributes"}
     if not (space.is_ours or is_empty or force):
-        reason = "is a Space that reportgen did not make for this model; name another with --space-id, or add --force"
+        reason = "is a Space that reportgen did not make for this model; choose another with --space-id, or add --force"
         raise InputError(space.remote.where, reason)
     return space
 

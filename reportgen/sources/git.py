@@ -21,8 +21,8 @@ class Repository:
         self._ref = ref
         self._working_folder = _nearest_folder(self._place)
         if run_git(self._working_folder, "rev-parse", "--git-dir") is None:
-            advice = "name the old reports in place of --against"
-            raise InputError(place, "is in no Git repository that Git will open", advice)
+            advice = "pass the old reports instead of --against"
+            raise InputError(place, "is not in a Git repository, or Git refuses to open the repository", advice)
         self._commit = _resolve_commit(ref, self._working_folder)
 
     def files(self) -> dict[PurePosixPath, bytes]:
@@ -121,7 +121,7 @@ def run_git(
             check=False,
         )
     except FileNotFoundError:
-        message = "--against needs git; install it, or name the old reports in place of --against."
+        message = "--against needs git; install it, or pass the old reports instead of --against."
         raise ReportgenError(message) from None
     if process.returncode != 0:
         return None
@@ -142,7 +142,7 @@ def _resolve_commit(ref: str, folder: Path) -> str:
 
     is_shallow = run_git(folder, "rev-parse", "--is-shallow-repository") or b""
     if is_shallow.strip() == b"true":
-        advice = "Fetch it with `git fetch origin`, or check out with fetch-depth: 0."
+        advice = "Run `git fetch origin`, or check out with fetch-depth: 0."
         raise ReportgenError(f"{ref!r} is not in this shallow clone. {advice}")
-    advice = "Check its name, or `git fetch` it; a remote's is like origin/main."
-    raise ReportgenError(f"Git knows no commit {ref!r}. {advice}")
+    advice = "Check the name, or run `git fetch`. A remote branch is written as origin/main."
+    raise ReportgenError(f"Git cannot find the commit {ref!r}. {advice}")

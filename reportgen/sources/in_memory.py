@@ -38,8 +38,7 @@ def resolve_object(given: object, config: Config) -> str | Source:
         contents = _encode_rows(given)
     else:
         raise ReportgenError(
-            "A run has to be a path, a Trainer, a TrainerState, a log_history list or a Run, "
-            f"not {type(given).__name__}."
+            f"A run must be a path, a Trainer, a TrainerState, a log_history list or a Run, not {type(given).__name__}."
         )
     return _read_state(contents, Source(_DEFAULT_NAME, _no_files(_DEFAULT_NAME)), config)
 

@@ -36,13 +36,13 @@ def explain_exceeded_limits(path: Path) -> Iterator[None]:
     try:
         yield
     except TooManySeries:
-        cause = f"logs more than {MAX_SERIES:,} different keys, which is the limit"
+        cause = f"exceeds the limit of {MAX_SERIES:,} different keys"
         raise InputError(path, cause) from None
     except TooManyRows:
-        cause = f"has more than {MAX_ROWS:,} rows, or one in every ten bytes, which is the limit"
+        cause = f"exceeds the limit of {MAX_ROWS:,} rows, or of one row per ten bytes"
         raise InputError(path, cause) from None
     except MemoryError:
-        cause = "needs more memory than is available, up to 4 times its size"
+        cause = "needs more memory than is available (up to 4 times the file size)"
         raise InputError(path, cause) from None
 
 

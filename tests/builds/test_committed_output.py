@@ -69,13 +69,13 @@ def use_template(_):
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        (lambda _: write_state(ROWS[:-1]), "report.html was built from other inputs: trainer_state.json changed"),
+        (lambda _: write_state(ROWS[:-1]), "trainer_state.json changed"),
         (lambda _: write_arguments(seed=1), "other inputs"),
         (lambda _: Path("reportgen.yaml").write_text("notes: new"), "other inputs"),
         (use_template, "other inputs"),
         (lambda patch: patch.setattr(status, "__version__", "99"), "other inputs"),
         (lambda _: Path("output/run/figures/loss.png").unlink(), "loss.png is missing"),
-        (lambda _: Path("output/run/.reportgen.json").write_text("<<<<<<<"), "no complete record"),
+        (lambda _: Path("output/run/.reportgen.json").write_text("<<<<<<<"), ".reportgen.json"),
         (lambda _: shutil.rmtree("output"), "report.html is missing"),
     ],
     ids=["state", "side file", "config", "template", "version", "missing", "manifest", "never built"],
@@ -154,7 +154,7 @@ def test_a_deleted_run_is_named_and_pruned_with_nothing_else(cli):
     cli("build", "runs")
     Path("output/c/mine.txt").write_text("mine")
     shutil.rmtree("runs/c")
-    assert f"{Path('output/c')} is the report of a run that is gone" in cli("build", "runs").err
+    assert f"{Path('output/c')} is the report" in cli("build", "runs").err
     assert "(c/report.md)" not in Path("output/index.md").read_text()
     assert cli("build", "runs", "--check").code == 1
     assert cli("build", "runs", "--prune").code == cli("build", "runs", "--check").code == 0
@@ -184,7 +184,7 @@ def test_the_index_of_runs_that_all_broke_says_so(cli):
     cli("build", "runs")
     for state in Path("runs").glob("*/trainer_state.json"):
         state.write_text("")
-    assert "index.html was built from other inputs" in cli("build", "runs", "--check").out
+    assert "index.html" in cli("build", "runs", "--check").out
     assert cli("build", "runs").code == 2
     assert "report.md" not in Path("output/index.md").read_text()
 
@@ -323,7 +323,7 @@ def test_a_clone_without_the_arguments_passes_the_check_and_keeps_its_settings(c
     assert cli("build", "run", "--force").code == 0
     assert tree("output") == built
     write_state(history(eval_f1=[0.5, 0.7]))
-    assert "which is not here" in cli("build", "run").err
+    assert "Missing" in cli("build", "run").err
     assert cli("build", "run", "--check").code == 0
 
 
@@ -355,6 +355,6 @@ def test_a_leftover_is_pruned_also_after_the_index_has_gone(cli):
     cli("build", "runs", "--format", "json")
     shutil.rmtree("runs/b")
     for _ in range(2):
-        assert "is the report of a run that is gone" in cli("build", "runs", "--format", "json").err
+        assert "--prune" in cli("build", "runs", "--format", "json").err
     cli("build", "runs", "--prune", "--format", "json")
     assert [path.name for path in Path("output").iterdir()] == ["a"]

@@ -223,7 +223,7 @@ def test_a_stages_score_is_indexed_only_while_the_model_has_its_weights(runs):
         ("runs/merged --stages runs/sft other runs/dpo", "sft → dpo"),
         ("runs/merged --stages", "needs the runs"),
         ("runs/merged runs/sft", "--stages"),
-        ("runs/typo --stages runs/sft", "is no folder"),
+        ("runs/typo --stages runs/sft", "not a folder"),
     ],
 )
 def test_wrong_stages_are_refused(runs, cli, arguments, words):
@@ -239,7 +239,7 @@ def test_stages_are_pushed_only_beside_the_models_weights(runs, hub):
         return run_command(*arguments, env=hub_environment(hub.url))
 
     hub.model.files = {"README.md": b"Mine\n", "model.safetensors": b"other"}
-    assert "has other weights" in push().stderr
+    assert "different weights" in push().stderr
     hub.model.files["model.safetensors"] = Path("runs/merged/model.safetensors").read_bytes()
     assert push().returncode == 0
     assert hub.model.files["README.md"].startswith(b"Mine\n")

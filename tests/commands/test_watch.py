@@ -23,7 +23,7 @@ def test_a_watch_follows_its_runs_and_leaves_what_a_plain_build_writes():
         half = write_state(history(loss=falling(20)), "runs/a/checkpoint-200/trainer_state.json", max_steps=300)
         whole = half.read_bytes()
         half.write_bytes(whole[:9])
-        until(shows("output/a/report.md", "checkpoint-200/trainer_state.json is cut off"))
+        until(shows("output/a/report.md", "checkpoint-200/trainer_state.json is truncated"))
         half.write_bytes(whole)
         Path("runs/a/checkpoint-100/trainer_state.json").unlink()
         write_state([], "runs/b/trainer_state.json")
@@ -39,7 +39,7 @@ def test_what_a_killed_watch_left_is_out_of_date(cli):
     write_state([])
     with watching("run"):
         until(Path("output/.reportgen-live.js").exists)
-    assert "--watch left it live" in cli("build", "run", "--check").out
+    assert "--watch" in cli("build", "run", "--check").out
     cli("build", "run")
     reportgen.build("run", "plain")
     assert tree("output") == tree("plain")

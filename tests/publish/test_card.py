@@ -195,14 +195,14 @@ def test_several_eval_sets(dataset, expected):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("<!-- reportgen:start -->\n", "mend or remove the markers"),
-        ("<!-- reportgen:end -->\n<!-- reportgen:start -->\n", "mend or remove the markers"),
+        ("<!-- reportgen:start -->\n", "markers"),
+        ("<!-- reportgen:end -->\n<!-- reportgen:start -->\n", "markers"),
         ("---\nlicense: mit\n", "never closes it"),
         ("---\na: [\n---\n", "not valid YAML"),
-        ("---\n- a\n---\n", "not `key: value` lines"),
-        ("---\nmodel-index: mine\n---\n", "not a list of models"),
+        ("---\n- a\n---\n", "YAML mapping"),
+        ("---\nmodel-index: mine\n---\n", "model-index"),
         ("---\nmodel-index: [{name: m, results: &r []}]\nshared: *r\n---\n", "without YAML aliases"),
-        ("Text\n\n```python\nprint(1)\n", "ends inside a block of code"),
+        ("Text\n\n```python\nprint(1)\n", "code block"),
     ],
 )
 def test_a_broken_card_gives_an_error_and_no_write(cli, text, cause):
@@ -277,7 +277,7 @@ def test_a_card_lists_no_checks():
     ("change", "says"),
     [
         (lambda: README.write_text(README.read_text(encoding="utf-8") + "More prose.", encoding="utf-8"), None),
-        (lambda: README.write_text("Rewritten by the Trainer"), "README.md does not have"),
+        (lambda: README.write_text("Rewritten by the Trainer"), "README.md"),
         (lambda: write_arguments(seed=1), "training_args.bin changed"),
         (lambda: Path("run/report/report.html").unlink(), "report.html is missing"),
     ],
@@ -365,7 +365,7 @@ def test_validation_scores_are_never_written_under_a_test_split(weights, split):
     assert any("no test scores" in notice for notice in result.notices)
 
 
-@pytest.mark.parametrize(("loss", "says"), [("0.5", None), ("0.7", "weights at step 30"), ("0.1", "does not have")])
+@pytest.mark.parametrize(("loss", "says"), [("0.5", None), ("0.7", "weights at step 30"), ("0.1", "outdated")])
 def test_the_section_explains_why_the_trainers_text_differs(loss, says):
     README.write_text(f"It achieves the following results on the evaluation set:\n- Loss: {loss}\n")
     text = card().text

@@ -97,7 +97,7 @@ FOREIGN = {
 @pytest.mark.parametrize("theirs", FOREIGN.values(), ids=FOREIGN)
 def test_another_measurement_is_left_and_ours_goes_beside_it(theirs):
     write_results(theirs)
-    assert "nothing shows that its results are this run's" in card().notices[-1]
+    assert "--dataset-config" in card().notices[-1]
     assert results() == [theirs]
     card(task="t", dataset="d")
     assert results()[0] == theirs

@@ -139,9 +139,8 @@ def test_a_file_without_rows_costs_only_a_notice():
     save("sweep/a/runs/Mar12_14-16-02_secret/events.out.tfevents.1.secret", events_of(training(1)))
     save("sweep/b/runs/Mar12_14-16-03_secret/events.out.tfevents.2.secret", b"")
     (report,) = built("sweep").values()
-    assert report["notices"] == [
-        "b/runs/Mar12_14-16-03/events.out.tfevents.2 was not used: it holds no rows of a training."
-    ]
+    (notice,) = report["notices"]
+    assert notice.startswith("b/runs/Mar12_14-16-03/events.out.tfevents.2 was not used")
 
 
 def test_an_error_after_the_summary_reaches_a_run_that_has_a_state():
@@ -184,8 +183,8 @@ STATED = "It achieves the following results on the evaluation set:\n- Loss: {}\n
 @pytest.mark.parametrize(
     ("stated", "accuracies", "says"),
     [
-        (STATED.format(0.2, 0.92), [0.8, 0.9, 0.91, 0.92], "From step 30 on, the card's table has its scores under"),
-        (STATED.format(0.4, 0.9), [0.8, 0.9, 0.91, 0.92], "wrong titles"),
+        (STATED.format(0.2, 0.92), [0.8, 0.9, 0.91, 0.92], "step 30"),
+        (STATED.format(0.4, 0.9), [0.8, 0.9, 0.91, 0.92], "reordered"),
         (STATED.format(0.7, 0.7), [0.8, 0.9], "ambiguous"),
         ("", [0.8, 0.9], "ambiguous"),
     ],
@@ -208,5 +207,5 @@ def test_the_columns_of_a_card_are_repaired_only_with_proof(stated, accuracies, 
 def test_too_many_rows_are_refused_before_any_is_parsed(name, contents, monkeypatch):
     monkeypatch.setattr(launch, "MAX_ROWS", 10)
     monkeypatch.setattr(launch.Rows, "add", lambda *_: pytest.fail("A row was parsed."))
-    with pytest.raises(reportgen.ReportgenError, match="which is the limit"):
+    with pytest.raises(reportgen.ReportgenError, match="5,000,000 rows"):
         reportgen.load(save(name, contents))

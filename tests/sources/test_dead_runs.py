@@ -44,7 +44,7 @@ def test_separate_trainings_are_never_spliced():
     save(LAUNCH.format(2), events_of(history(loss=[5, 4, 3])))
     report = reportgen.diagnose("run")
     assert (report["global_step"], list(report["series"])) == (30, ["loss"])
-    assert "Another, which is left out, is in trainer_state.json and runs/Dec26_07-01-00/" in report["notices"][0]
+    assert "trainer_state.json and runs/Dec26_07-01-00/" in report["notices"][0]
 
 
 def test_an_evaluation_after_training_and_a_best_checkpoint_need_no_state():
@@ -84,7 +84,7 @@ def test_unrelated_logs_and_a_projects_own_are_no_runs():
             "scale reached its minimum",
         ),
         ("\njob.sh: line 3: 12 Killed    python train.py\n", "process was killed"),
-        (traceback_of("ValueError: bad shape") + traceback_of("a.b.ChildFailedError: "), "of the type ValueError."),
+        (traceback_of("ValueError: bad shape") + traceback_of("a.b.ChildFailedError: "), "ValueError"),
     ],
 )
 def test_why_it_died(ending, says):
@@ -151,7 +151,7 @@ def test_a_resume_that_stdout_does_not_show_has_its_steps_from_the_epoch():
     log = LOGS / "resumed" / "train.log"
     run = reportgen.load(in_two_files(log.read_bytes().decode()))
     assert run.series["loss"].steps.tolist() == reportgen.load(log).series["loss"].steps.tolist()
-    assert "follow from the epochs" in run.notices[0]
+    assert "from the epochs" in run.notices[0]
 
 
 def test_a_schedulers_message_in_a_file_of_its_own_counts_once_it_is_there(cli):

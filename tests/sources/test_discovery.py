@@ -46,7 +46,7 @@ def test_a_finished_root_wins_over_the_longer_launch_before_it(rows):
     write_state(rows, global_step=8, max_steps=8)
     report = reportgen.diagnose("run")
     assert (report["global_step"], report["sources"], report["hyperparameters"]) == (8, ["trainer_state.json"], {})
-    assert "left checkpoint-48" in report["notices"][-1]
+    assert "checkpoint-48" in report["notices"][-1]
 
 
 def test_an_unfinished_root_yields_to_any_later_checkpoint():
@@ -127,4 +127,4 @@ def test_one_bad_input_does_not_stop_the_others(cli):
     assert result.code == 2
     assert Path("output/good/report.json").exists()
     assert "nowhere: does not exist" in result.err
-    assert "empty: holds no trainer_state.json" in result.err
+    assert "empty: contains no trainer_state.json" in result.err

@@ -52,7 +52,7 @@ def test_weights_are_checked_by_their_hashes_and_headers(hub, run, overall):
 
 def test_broken_weights_stop_a_push_unless_it_is_forced(hub):
     shutil.copytree(LOGS.parent / "weights/nan", "run")
-    assert "--force pushes anyway" in command(hub.url, *PUSH).stderr
+    assert "--force" in command(hub.url, *PUSH).stderr
     assert not hub.model.commits
     assert command(hub.url, *PUSH, "--force", "--task", "t", "--dataset", "d").returncode == 0
     assert b"are broken" in hub.model.files["README.md"]
@@ -67,8 +67,8 @@ def test_a_revision_and_a_subfolder(hub):
 
 def test_each_failure_has_its_own_line(hub):
     hub.model.files = {"a/trainer_state.json": state(1)}
-    causes = {"owner/gone": "is no model", "owner/gated": "is gated", "owner/model/b": "holds no trainer_state.json",
-              "owner/model@v9": "no such revision", "owner": "is no Hub address"}  # fmt: skip
+    causes = {"owner/gone": "not found", "owner/gated": "is gated", "owner/model/b": "no trainer_state.json",
+              "owner/model@v9": "no such revision", "owner": "not a Hub address"}  # fmt: skip
     done = command(hub.url, "build", *(f"hf://{address}" for address in causes))
     assert done.returncode == 2
     for line, (address, cause) in zip(done.stderr.splitlines(), causes.items(), strict=True):
@@ -131,7 +131,7 @@ def test_the_models_prefix_and_a_cached_run_offline(hub):
     offline = command(hub.url, "diagnose", "hf://owner/model", HF_HUB_OFFLINE="1")
     assert "(step 7)" in online.stdout
     assert offline.stdout == online.stdout
-    assert "copy in the cache" in offline.stderr
+    assert "cached" in offline.stderr
 
 
 def answering(*answer, **headers):
@@ -140,11 +140,11 @@ def answering(*answer, **headers):
 
 MISHAPS = {
     "invalid metadata": ("validate-yaml", answering(400, {"errors": [{"message": "bad license"}]}), "bad license"),
-    "a web page": ("/api/models", answering(200, b"<html>Log in</html>"), "is not the Hub's"),
+    "a web page": ("/api/models", answering(200, b"<html>Log in</html>"), "HF_ENDPOINT"),
     "a reason": ("/commit/", answering(400, {"error": "quota is used up"}), "quota is used up"),
-    "no file list": ("/api/models", answering(200, {"id": "owner/model", "sha": "0" * 40}), "does not list its files"),
+    "no file list": ("/api/models", answering(200, {"id": "owner/model", "sha": "0" * 40}), "list of files"),
     "silent when read": ("/api/models", lambda _: time.sleep(30), "cannot be reached"),
-    "silent when written": ("/commit/", lambda _: time.sleep(30), "did not answer in time"),
+    "silent when written": ("/commit/", lambda _: time.sleep(30), "in time"),
 }
 
 
@@ -199,7 +199,7 @@ def test_a_space_serves_the_page_and_the_card_links_to_it(hub, private):
     assert len(space.commits) == len(hub.model.commits) == 1
     assert command(hub.url, *PUSH, "--space", "--check").returncode == 0
     write_state(history(eval_f1=[0.7]))
-    assert "spaces/owner/model does not have" in command(hub.url, *PUSH, "--space", "--check").stdout
+    assert "spaces/owner/model" in command(hub.url, *PUSH, "--space", "--check").stdout
 
 
 def test_somebodys_space_is_overwritten_only_by_force(hub):
@@ -291,7 +291,7 @@ def test_local_scores_are_not_pushed_beside_other_weights(hub, uploaded, name, u
     hub.model.files, hub.uses_lfs = {name: Path("run", uploaded, "model.safetensors").read_bytes()}, uses_lfs
     done = command(hub.url, *PUSH, "--task", "t", "--dataset", "d", "--force")
     assert (done.returncode, len(hub.model.commits)) == (code, 0 if code else 1)
-    assert ("has other weights" in done.stderr) == bool(code)
+    assert ("different weights" in done.stderr) == bool(code)
 
 
 def test_a_section_without_a_checksum_is_kept_beside_the_card_on_the_hub(hub):

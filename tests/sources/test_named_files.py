@@ -38,7 +38,7 @@ def test_every_kind_is_read_under_every_suffix(kind, suffix):
 
 
 def test_text_that_is_no_log_is_not_called_bad_json():
-    with pytest.raises(reportgen.ReportgenError, match="has no rows of a training"):
+    with pytest.raises(reportgen.ReportgenError, match="no training log"):
         reportgen.load(save("job-output", "Nothing to see.\n"))
 
 

@@ -152,7 +152,7 @@ def test_in_a_folder_a_notebook_gives_way_to_a_more_exact_log():
     assert "train.ipynb" in report["notices"][0]
 
 
-@pytest.mark.parametrize(("contents", "says"), [('{"cells": []}', "has no training"), ('{"cells": [', "not a whole")])
+@pytest.mark.parametrize(("contents", "says"), [('{"cells": []}', "no saved output"), ('{"cells": [', "not a valid")])
 def test_a_named_notebook_that_cannot_be_used(contents, says):
     with pytest.raises(reportgen.ReportgenError, match=says):
         reportgen.load(save("train.ipynb", contents))

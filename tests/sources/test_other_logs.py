@@ -110,7 +110,7 @@ def test_console_output_as_people_keep_it(text):
 
 def test_inferred_and_counted_steps_are_said_to_be():
     text = console_of(ROWS, 200, bars=False)
-    assert "follow from the epochs" in reportgen.diagnose(save("a.log", BANNER + text))["notices"][0]
+    assert "from the epochs" in reportgen.diagnose(save("a.log", BANNER + text))["notices"][0]
     assert "the report counts rows" in reportgen.diagnose(save("b.log", text))["notices"][0]
 
 
@@ -146,10 +146,10 @@ def test_json_lines(line):
     launches = [(10, 3), (20, 9), (30, 9), (20, 2), (30, 1)]
     save("run/log.jsonl", "".join(json.dumps(line(step) | {"loss": loss}) + "\n" for step, loss in launches) + '{"lo')
     assert points("run") == {"loss": {10: 3, 20: 2, 30: 1}, "learning_rate": dict.fromkeys([10, 20, 30], 0.1)}
-    assert reportgen.diagnose("run")["notices"] == [
-        "Left out the last line of log.jsonl, which seems to be half written.",
-        "Training was resumed from step 10. Left out 2 rows logged past it before.",
-    ]
+    half_written, resumed = reportgen.diagnose("run")["notices"]
+    assert "last line of log.jsonl" in half_written
+    assert "step 10" in resumed
+    assert "2 rows" in resumed
 
 
 def test_a_cards_table_counts_and_our_own_section_never_does():

@@ -65,7 +65,7 @@ def test_without_epochs_the_order_stands_in_for_the_step():
     )
     assert (run.series["loss"].steps.tolist(), run.series["eval_loss"].steps.tolist()) == ([1, 2, 3, 4], [2, 4])
     assert run.status == "unknown"
-    assert "their order" in run.notices[0]
+    assert "in order" in run.notices[0]
 
 
 @pytest.mark.parametrize("until", [180, 900])

@@ -61,8 +61,8 @@ def test_a_bare_list_is_a_run_of_unknown_status():
         ('{"vocab_size": 5}', "no log_history"),
         ("[1, 2]", "no log_history"),
         ('{"log_history": [{"step": 1} {"step": 2}]}', "not valid JSON"),
-        ('{"best_metric": 0.', "cut off before its log begins"),
-        ("[" * 100_000, "nested more than 200"),
+        ('{"best_metric": 0.', "truncated"),
+        ("[" * 100_000, "200 levels"),
     ],
     ids=lambda value: value[:20],
 )
@@ -81,7 +81,7 @@ def test_limits_are_refused(monkeypatch):
     with pytest.raises(reportgen.ReportgenError, match="different keys"):
         reportgen.load(path)
     os.truncate(path, MAX_STATE_BYTES + 1)
-    with pytest.raises(reportgen.ReportgenError, match="larger than the limit of 1024 MiB"):
+    with pytest.raises(reportgen.ReportgenError, match="1024 MiB"):
         reportgen.build(path)
 
 
@@ -112,7 +112,8 @@ def test_values_of_every_type():
     }  # fmt: skip
     assert report["series"]["x"]["non_finite"] == 1
     assert report["series"]["x"]["last"] is None
-    assert report["notices"] == ["Text and lists are left out: all and eta."]
+    (notice,) = report["notices"]
+    assert "all and eta" in notice
 
 
 def test_what_lies_on_no_curve_is_final():

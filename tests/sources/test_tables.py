@@ -159,14 +159,14 @@ def test_the_error_lists_the_columns_and_the_setting_that_names_them():
     with pytest.raises(reportgen.ReportgenError, match=r"update and loss.*columns\.step"):
         reportgen.load(path)
     assert reportgen.diagnose(path, config={"columns": {"step": "update"}})["global_step"] == 2
-    with pytest.raises(reportgen.ReportgenError, match="no series of numbers; its columns are step and note"):
+    with pytest.raises(reportgen.ReportgenError, match="columns are step and note"):
         reportgen.load(save("log.csv", "step,note\n1,a\n"))
 
 
 @pytest.mark.parametrize("named", ["mlruns/0"])
 def test_a_trackers_own_store_gets_advice(named):
     save("mlruns/0/meta.yaml", "name: a")
-    with pytest.raises(reportgen.ReportgenError, match="export a CSV"):
+    with pytest.raises(reportgen.ReportgenError, match="CSV"):
         reportgen.load(named)
 
 

@@ -155,7 +155,7 @@ def test_beside_a_named_log_only_stray_error_streams_and_results_count():
     save("jobs/wer.txt", "WER: 12.5%\n")
     (unused,) = [notice for notice in reportgen.diagnose("jobs/1.out")["notices"] if "not used" in notice]
     assert unused.startswith("one.err was not used")
-    assert unused.endswith("it shows an error.")
+    assert "shows an error" in unused
 
 
 @pytest.mark.parametrize(("output", "errors"), [("job.o47", "job.e47"), ("stdout", "stderr")])

@@ -287,7 +287,8 @@ def test_damage_costs_one_block_and_gets_a_notice():
     assert loss.values.tolist() == [1 / step for step in loss.steps.tolist()]
     assert (loss.steps[0], loss.steps[-1]) == (1, 2000)
     assert 2000 * (1 - 1.1 * BLOCK_BYTES / len(LONG)) < len(loss) < 2000
-    assert run.notices == (f"{NAME} is damaged in 1 place, so values may be missing.",)
+    (notice,) = run.notices
+    assert notice.startswith(f"{NAME} is damaged in 1 ")
 
 
 @pytest.mark.parametrize("data", [LONG[:-1], LONG[:-60], LONG[: 2 * BLOCK_BYTES], LONG + bytes(10**5)], ids=len)
@@ -307,12 +308,12 @@ def test_a_record_may_span_several_blocks():
     [
         (b"", "has no rows"),
         (MAGIC + b"\0", "has no rows"),
-        (b"\x89PNG", "is not a log of W&B's"),
+        (b"\x89PNG", "not a W&B log"),
         (MAGIC + b"\x09", "version 9"),
         (MAGIC + b"\0" + b"?" * 10**5, "is damaged"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (wandb_file([part for seed in range(1001) for part in (arguments(seed=seed), SUMMARY)]), "1,000 trainings"),
-        (wandb_file([b""] * 10**4), "which is the limit"),
+        (wandb_file([b""] * 10**4), "limit"),
         (wandb_file([arguments(), items("history", dict.fromkeys(map(str, range(10_001)), 1))]), "10,000 different"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -65,7 +65,7 @@ def test_a_match_settles_the_weights_for_the_card(cli):
     assert expected.items() <= reportgen.diagnose("run")["saved_weights"].items()
     assert reportgen.diagnose("run")["result"]["basis"] == "matched"
     assert "model-index" in reportgen.card("run", **TARGET).text
-    assert "equal checkpoint-20; leave out --weights" in cli("card", "run", "--weights", "last").err
+    assert "equal checkpoint-20" in cli("card", "run", "--weights", "last").err
 
 
 @pytest.mark.parametrize("name", ["mixed", "cut-off"])

@@ -81,7 +81,7 @@ def find_target(metadata: Mapping[str, Any], results: list[Entry], settings: sch
         if _can_be_ours(result, settings, split):
             positions.append(position)
     if len(positions) > 1:
-        raise Unwritable("the card has several results that could be meant; choose with --task and --dataset")
+        raise Unwritable("several results in the card could belong to this run; choose one with --task and --dataset")
 
     if positions:
         index = positions[0]
@@ -98,8 +98,8 @@ def find_target(metadata: Mapping[str, Any], results: list[Entry], settings: sch
 
     if index is None and any(_get_field(result, "dataset", "type") for result in results):
         raise Unwritable(
-            "nothing shows that its results are this run's measurement; "
-            "name that with --task, --dataset, --split and --dataset-config"
+            "the card's results may be for another task or dataset; "
+            "describe this run's evaluation with --task, --dataset, --split and --dataset-config"
         )
     missing = []
     if not task:

@@ -133,10 +133,10 @@ def _publishable_scores(facts: Facts, split: str | None) -> list[Score]:
         raise Unwritable(doubt.with_remedy())
     if is_test_split(split):
         raise Unwritable(
-            "these weights have no test scores; run trainer.predict() on the test set and save the metrics, "
-            "or leave out --split to publish the validation scores"
+            "the saved model has no test scores; run trainer.predict() on the test set and save the metrics, "
+            "or remove --split to publish the validation scores"
         )
-    not_evaluated = Doubt("not-evaluated", "these weights have no validation scores")
+    not_evaluated = Doubt("not-evaluated", "the saved model has no validation scores")
     raise Unwritable(not_evaluated.with_remedy())
 
 
@@ -147,7 +147,7 @@ def _parse_metadata(card: CardText) -> dict[str, Any]:
     # The blank line makes a line number in an error count from the top of the file.
     metadata = yaml_text.parse(f"\n{card.metadata}", f"{card.where} (metadata)")
     if not isinstance(metadata, dict | None):
-        raise InputError(card.where, "has metadata that is not `key: value` lines; mend the part between the ---")
+        raise InputError(card.where, "has metadata that is not a YAML mapping", "fix the lines between the two ---")
     return metadata or {}
 
 
@@ -163,7 +163,7 @@ def _read_results(metadata: Mapping[str, Any], where: str) -> list[Entry]:
             for part in (task, dataset, *entries):
                 part.keys()  # Anything but a mapping raises an AttributeError.
     except (TypeError, KeyError, AttributeError):
-        cause = "has a model-index that is not a list of models with results; mend or remove it"
+        cause = "has a model-index that is not a list of models with results; fix or remove the model-index"
         raise InputError(where, cause) from None
     return results
 
@@ -191,7 +191,7 @@ def _plan_result(
     if not results:
         edits.append(_Edit(_RESULTS_PATH, [new_result]))
     elif target.index is None:
-        remarks.append("model-index: no result is the same measurement, so this run's is added beside the others.")
+        remarks.append("model-index: added a new result, because none has the same task, dataset and split.")
         edits.append(_Edit([*_RESULTS_PATH, len(results)], new_result))
     else:
         old_result = results[target.index]
@@ -234,14 +234,14 @@ def _plan_entries(
             entries.append(measurement.entry())
             continue
         if len(matches) > 1:
-            remarks.append(f"model-index: {name} is left as it is, because it is listed more than once.")
+            remarks.append(f"model-index: {name} was not updated, because it is listed more than once.")
             continue
 
         index = matches[0]
         stated_value = entries[index].get("value")
         old_value = stated_value or 0  # An entry with an empty value is filled in.
         if not is_plain_number(old_value):
-            remarks.append(f"model-index: {name} is left as it is, because its value is no plain number.")
+            remarks.append(f"model-index: {name} was not updated, because its value is not a plain number.")
             continue
         new_value = value_to_write(old_value, measurement.score)
         if new_value != stated_value:
@@ -305,7 +305,7 @@ def _correct_entries(
             remarks.append(f"{subject} -> {new_value}")
         else:
             edits.append(_Edit(entry_path, _REMOVE))
-            remarks.append(f"{subject} is removed, because it was the score of other weights")
+            remarks.append(f"{subject} was removed, because the score belongs to other weights")
     return edits
 
 

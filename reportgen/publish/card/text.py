@@ -97,7 +97,7 @@ class CardText:
 
         card = replace(self, body=body)
         if card.section != marked:  # Markers inside a block of code do not count.
-            raise InputError(self.where, "ends inside a block of code, which would swallow the report; close it")
+            raise InputError(self.where, "ends inside a code block", "close the block so that the report can follow it")
         return card
 
     def _find_section(self) -> slice | None:
@@ -106,7 +106,7 @@ class CardText:
         if not markers:
             return None
         if [marker[0] for marker in markers] != [START, END]:
-            raise InputError(self.where, f"needs one {START} and, after it, one {END}; mend or remove the markers")
+            raise InputError(self.where, f"needs one {START} and, after it, one {END}; fix or remove the markers")
         start_marker, end_marker = markers
         return slice(start_marker.start(), end_marker.end())
 

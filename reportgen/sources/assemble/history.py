@@ -21,6 +21,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reportgen.notices import for_author
 from reportgen.run import Damage, Final, Flags, Floats, Ints, Series, Setup, Summary
 from reportgen.sources.assemble.placement import Placement, insert_score_before_training, place_rows
 from reportgen.sources.file_names import name_within_run
@@ -119,24 +120,24 @@ def _read_history(launch: Launch) -> _History:
 
     if skipped:
         names = [shortened(public_key(key), _LONGEST_KEY_IN_A_NOTICE) for key in sorted(skipped)]
-        notices.append(f"Text and lists are left out: {listing(names)}.")
+        notices.append(for_author(f"Left out keys whose values are not numbers: {listing(names)}."))
     return _History(series, epochs, finals, placement, notices)
 
 
 def _unusable_row_notices(launch: Launch) -> Iterator[str]:
     if not launch.row_count:
-        yield "The log is empty: the run may have ended before its first logging step."
+        yield "The log is empty. The run may not have reached its first logging step."
 
     rows_with_keys = sum(len(block.positions) for block in launch.blocks)
     if other_items := launch.row_count - rows_with_keys:
-        yield f"Passed over {count(other_items, 'log item')} that held no keys and values."
+        yield f"Left out {count(other_items, 'log item')} with no keys and values."
 
     losses_without_step = 0
     for block in launch.blocks:
         if "loss" in map(strip_train_prefix, block.keys):
             losses_without_step += int((block.steps < 0).sum())
     if losses_without_step:
-        yield f"The loss curve lacks {count(losses_without_step, 'row')} with no step."
+        yield f"Left out {count(losses_without_step, 'training loss value')} with no step."
 
 
 def _collect_finals(launch: Launch, placement: Placement, skipped: set[str]) -> list[Final]:
@@ -257,7 +258,7 @@ def _sort_by_step(series: Series) -> Series:
 def _disorder_notice(launch: Launch, logged: dict[str, Series], kept: dict[str, Series]) -> str:
     """Say why the series had to be sorted, and how many rows that has cost."""
     if launch.origin.has_two_writers:
-        cause = "Two processes wrote to this log in turn."
+        cause = "Two processes wrote to this log."
     else:
         cause = "Some rows were out of order or repeated a step."
 
@@ -270,7 +271,7 @@ def _disorder_notice(launch: Launch, logged: dict[str, Series], kept: dict[str, 
     if not dropped_by_prefix.total():
         return f"{cause} The rows are sorted by step."
     rows = count(dropped_by_prefix.total(), "row")
-    return f"{cause} Left out {rows}, because the later of two at one step counts."
+    return f"{cause} Left out {rows}, keeping the last row of each step."
 
 
 def _label_series(series_by_name: dict[str, Series], launch: Launch) -> dict[str, Series]:

@@ -227,7 +227,7 @@ def join_resume(earlier: Training, later: Training, checkpoint: int) -> Training
     if abandoned_rows:
         notices.append(
             f"Training was resumed from step {whole(checkpoint)}. "
-            f"Left out {count(abandoned_rows, 'row')} logged past it before."
+            f"Left out {count(abandoned_rows, 'row')} that the interrupted launch had logged after that step."
         )
 
     crashes = list(earlier.earlier_crashes)

@@ -142,7 +142,7 @@ class Ownership:
         first_loss_matches = self._first_loss_matches(first_loss)
         objection = self._objection_to_arguments(recorded_setup)
         if first_loss_matches is False:
-            objection = "its first loss is not the log's"
+            objection = "its first training loss differs from the log's"
 
         is_tied = first_loss_matches and not objection
         if is_tied or self._admit(record_path, objection):
@@ -163,9 +163,7 @@ class Ownership:
         # What is known about some of the files carries over to those whose contents show nothing.
         if objections:
             first_foreign, *_ = objections
-            self.general_objection = (
-                f"it lies among results of another training, such as {first_foreign.name}; delete those if it is new"
-            )
+            self.general_objection = f"it may belong to another training, as {first_foreign.name} does"
         elif tied:
             self.general_objection = ""
 
@@ -237,16 +235,16 @@ class Ownership:
 
         steps = arguments.get("max_steps")
         if steps and self.training.plan.max_steps and steps != self.training.plan.max_steps:
-            return "it plans another number of steps than the log"
+            return "its max_steps differs from the log's"
 
         epochs = arguments.get("num_train_epochs")
         planned = self.training.plan.epochs if self.training.plan.counts_epochs else None
         if isinstance(epochs, int | float) and planned and math.ceil(epochs) != math.ceil(planned):
-            return "it plans another number of epochs than the log"
+            return "its num_train_epochs differs from the log's"
 
         rate = arguments.get("learning_rate")
         if isinstance(rate, float) and self._contradicts_learning_rate(rate):
-            return "its learning rate is not the log's"
+            return "its learning rate does not match the log"
         return ""
 
     def _contradicts_learning_rate(self, rate: float) -> bool:
@@ -271,12 +269,12 @@ class Ownership:
             last_epoch = float(self.training.epochs.values[-1])
         if results.epoch and last_epoch and abs(results.epoch - last_epoch) > _EPOCH_ROUNDING:
             written_at = number(results.epoch)
-            return f"it was written at epoch {written_at}, and the log ends at {number(last_epoch)}"
+            return f"it was written at epoch {written_at}, but the log ends at epoch {number(last_epoch)}"
 
         if self._run_time_matches(results) is False:
-            return "its run time is not the log's"
+            return "its training time differs from the log's"
         if self._contradicts_eval_loss(results):
-            return "it has an eval loss that this log does not have"
+            return "its eval loss is not in the log"
         return ""
 
     def _contradicts_eval_loss(self, results: Final) -> bool:

@@ -121,16 +121,16 @@ def _is_evaluation(block: Block) -> bool:
 def _infer_steps(placement: Placement, launch: Launch, training_rows: Ints) -> None:
     """Give steps to the rows of a custom loop that never advances the step."""
     inferred = _steps_from_epochs(launch, training_rows)
-    basis = "their epoch's share of the planned steps"
+    basis = "steps are estimated from the epochs"
     if inferred is None:
         # A row's step is the number of training rows up to it.
         inferred = np.searchsorted(training_rows, np.arange(launch.row_count), side="right")
-        basis = "their order in the log"
+        basis = "the rows are numbered in order"
         placement.counts_rows = True
 
     placement.steps = np.where(placement.steps < 0, _NOWHERE, inferred)
     placement.steps_inferred = True
-    placement.notices.append(f"The step is 0 in every row, so rows are placed by {basis}.")
+    placement.notices.append(f"The step is 0 in every row, so {basis}.")
 
 
 def _steps_from_epochs(launch: Launch, training_rows: Ints) -> Ints | None:

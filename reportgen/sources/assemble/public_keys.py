@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from reportgen.notices import for_author
 from reportgen.run import Final, RecordedEvaluation, Series, Setup
 from reportgen.sources.public_names import private_part, public_key
 from reportgen.wording import listing
@@ -106,7 +107,7 @@ def remove_private_text(
             changed_keys.append(cleaned)
     notices = []
     if changed_keys:
-        notices.append(f"A path or an address was removed from {listing(changed_keys, 3)}.")
+        notices.append(for_author(f"For privacy, a path or URL was removed from {listing(changed_keys, 3)}."))
 
     cleaned_series = map(cleaner.clean_series, all_series.values())
     return PublicKeys(

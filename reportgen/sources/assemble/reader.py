@@ -133,7 +133,7 @@ def _join_logs(
     if latest is None:
         if logs.errors:
             raise logs.errors[0]
-        raise InputError(source.files.place, "has logs, but none holds a row of the Trainer's")
+        raise InputError(source.files.place, "has log files, but none contains a training log")
     training, other_files, _ = latest
 
     # The files of other trainings are inputs too, because they took part in the choice of this one.
@@ -212,7 +212,7 @@ def _objection_to_the_root(states: States, state: ChosenState | None) -> str:
         if not all(is_checkpoint(path.parent.name) for path in training.paths):
             root_has_a_state = True
     if root_has_a_state or len(states.trainings) > 1:
-        return "it may be from an earlier launch, whose state is in this folder too"
+        return "it may belong to an earlier training in the same folder"
     return ""
 
 

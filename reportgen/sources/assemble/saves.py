@@ -51,8 +51,7 @@ def half_saved_notices(training: Training, source: Source) -> list[str]:
     last_saved = max(source.files.saved_steps, default=0)
     for step in reversed(source.files.half_saved_steps):
         if last_saved < step <= training.step:
-            reason = f"it has no {STATE}, which is written last"
-            return [f"checkpoint-{step} does not count as saved: {reason}."]
+            return [f"checkpoint-{step} is incomplete: it has no {STATE}."]
     return []
 
 

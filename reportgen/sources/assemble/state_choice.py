@@ -20,6 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reportgen.errors import InputError
+from reportgen.notices import with_hint
 from reportgen.run import DEFAULT_SAVE_STEPS, Ints
 from reportgen.sources.assemble.merge import logs_agree
 from reportgen.sources.assemble.ownership import FileTimes
@@ -32,7 +33,7 @@ from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.source import Source
 from reportgen.sources.training import Training
 from reportgen.sources.values import as_step, explain_exceeded_limits
-from reportgen.wording import listing
+from reportgen.wording import listing_with_verb
 
 # Two trainings differ in nearly every row, if only in an evaluation's run time, so a sample tells them apart.
 _ROWS_COMPARED = 200
@@ -114,7 +115,7 @@ def read_states(source: Source, file_reader: HashingReader) -> States:
                 (launch,) = LOG_KINDS["state"].read(path, file_reader)
                 *earlier, training = join([launch], path)
                 _add_state(TrainingStates(path, launch, training, earlier, [path]), states.trainings)
-            problem = "is cut off" if launch.ending.is_cut_off else None
+            problem = "is truncated" if launch.ending.is_cut_off else None
         except InputError as error:
             states.errors.append(error)
             problem = error.cause
@@ -266,7 +267,7 @@ def _other_trainings_notice(chosen: TrainingStates, others: list[TrainingStates]
     used = name_within_run(chosen.path)
     # This gives the folder for a checkpoint, and the file's name for a state in the root.
     places = [name_within_run(other.path).partition("/")[0] for other in others]
-    notice = f"{used} was used. Another training left {listing(places)} here."
+    notice = f"{used} was used. {listing_with_verb(places)} from another training."
     if is_a_guess:
-        notice += f" {GUESS_NOTICE} Name a checkpoint to choose."
-    return notice.strip()
+        return with_hint(f"{notice} {GUESS_NOTICE}", "To choose a training, pass one of its checkpoints.")
+    return notice

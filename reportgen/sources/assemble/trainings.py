@@ -38,7 +38,7 @@ from reportgen.sources.training import Training
 from reportgen.sources.values import explain_exceeded_limits
 from reportgen.wording import listing
 
-GUESS_NOTICE = "The logs do not show which is newer, so this choice is a guess."
+GUESS_NOTICE = "The logs do not show which training is newer, so this choice is a guess."
 
 
 @dataclass
@@ -99,7 +99,7 @@ def _add_launch(trainings: list[Training], launch: Training) -> None:
             return
         if not launch.ending.step:
             file_name = launch.sources[0]
-            notice = f"Left out the scores in {file_name} of an evaluate() that followed no training."
+            notice = f"Left out an evaluation at step 0 in {file_name}, because no training belongs to it."
             trainings[-1] = replace(previous, notices=(*previous.notices, notice))
             return
 
@@ -379,9 +379,9 @@ def unused_files(chosen: Training, other_files: Sequence[str], logs: Logs) -> di
         if any(training.series for training in trainings):
             reason = "has no row in common with this training"
         else:
-            reason = "holds no rows of a training"
+            reason = "contains no training log"
         if trainings and trainings[-1].ending.crash:
-            reason += f", and it ends in an error ({trainings[-1].ending.crash.event})"
+            reason += f", and ends in an error ({trainings[-1].ending.crash.event})"
         reasons[name] = reason
     return reasons
 
@@ -400,9 +400,7 @@ def only_repeats(chosen: Training, source: Source, kind: str, path: Path) -> boo
 def other_trainings_notices(latest: Latest) -> list[str]:
     if not latest.other_files:
         return []
-    notice = (
-        f"The folder holds more than one training. Another, which is left out, is in {listing(latest.other_files)}."
-    )
+    notice = f"The folder holds more than one training. This report leaves out {listing(latest.other_files)}."
     if latest.is_a_guess:
         notice += f" {GUESS_NOTICE}"
     return [notice]

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from reportgen.config.schema import Config, Predictions, RunEntry
 from reportgen.errors import InputError, ReportgenError, unreadable
+from reportgen.notices import with_hint
 from reportgen.sources.file_names import STATE, error_stream_of, name_within_run
 from reportgen.sources.find import wandb_above
 from reportgen.sources.find.copies import add_tables_and_notebooks
@@ -37,7 +38,7 @@ def requested_runs(
 ) -> tuple[list[Source], list[InputError]]:
     """Return the runs of the inputs, or else of the config, and an error for each input that gave none."""
     if not inputs and not config.runs:
-        raise ReportgenError("Name a run folder or a trainer_state.json, or list `runs:` in reportgen.yaml.")
+        raise ReportgenError("No run was given. Pass a run folder or a log, or list `runs:` in reportgen.yaml.")
 
     typed = [path for path in inputs if isinstance(path, str)]
     entries = _entries_for(typed, config) if inputs else config.runs
@@ -46,7 +47,7 @@ def requested_runs(
         sources += [replace(source, name=name or source.name) for source in in_memory]
         sources = make_names_unique([source.with_options(named_by_user=True) for source in sources])
     if name and len(sources) > 1:
-        advice = "name them under `runs:` in the config"
+        advice = "set each run's name under `runs:` in the config"
         raise ReportgenError(f"--name needs one run, not {len(sources)}; {advice}.")
 
     if not inputs:
@@ -199,7 +200,7 @@ def _choose_one(sources: list[Source], entry: RunEntry) -> Source:
     # Runs with the same first file are the trainings of one notebook or table.
     first_files = {source.paths[0] for source in candidates}
     if len(first_files) > 1:
-        raise InputError(entry.path, f"holds {len(sources)} runs; name one of them")
+        raise InputError(entry.path, f"contains {len(sources)} runs", "pass one of them")
     return candidates[-1]
 
 
@@ -209,7 +210,7 @@ def _stand_in_for_others(chosen: Source, others: list[Source], entry: RunEntry) 
     for other in others:
         name_of_part = public_run_name(other.files.part or "")
         names.append(name_of_part or name_within_run(other.files.paths[0]))
-    notice = f"Other trainings are left out: {listing(names)}. `reportgen build` reports each of them."
+    notice = with_hint(f"Other trainings are left out: {listing(names)}.", "`reportgen build` reports each of them.")
 
     name = chosen.name
     files = replace(chosen.files, notices=(*chosen.files.notices, notice))
@@ -244,15 +245,15 @@ def _find_runs(typed: str, config: Config, predictions: Predictions | None = Non
     else:
         matches = glob.glob(typed, recursive=True)  # noqa: PTH207 - may be absolute
         if not matches:
-            raise InputError(typed, "does not exist; check the path")
+            raise InputError(typed, "does not exist", "check the path")
         runs = _runs_among_matches(sorted(map(Path, matches)), kinds)
 
     if runs:
         return runs
     if path.is_dir() and any(any(path.glob(pattern)) for pattern in _TRACKER_FILES):
-        raise InputError(typed, f"is in a tracker's own format, which is not read; {EXPORT_ADVICE}")
-    advice = "name a checkpoint, or call trainer.save_state()"
-    raise InputError(typed, f"holds no {STATE} or other log; {advice}")
+        raise InputError(typed, "is in an unsupported tracker format", EXPORT_ADVICE)
+    advice = "pass a checkpoint folder, or call trainer.save_state() after training"
+    raise InputError(typed, f"contains no {STATE} or other log", advice)
 
 
 def _runs_in_folder(folder: Path, kinds: Collection[str]) -> list[RunFiles]:

@@ -27,7 +27,7 @@ def group_by_training(found: list[RunFiles], columns: Columns | None) -> tuple[l
     for run in found:
         if _has_only_empty_events(run):
             for _, path in run.logs:
-                unused[path] = "holds no rows of a training"
+                unused[path] = "contains no training log"
         else:
             runs.append(run)
 
@@ -64,7 +64,7 @@ def _drop_repeated_copies(runs: list[RunFiles], columns: Columns | None, unused:
     for copy in repeated:
         for _, path in copy.logs:
             if path not in kept_paths:
-                unused[path] = "repeats a training that has a more exact log"
+                unused[path] = "repeats a training that another log records more precisely"
     return kept
 
 

@@ -68,7 +68,7 @@ def read_loose_logs(
                 for training in trainings
             ]
         else:
-            unused[path] = "holds no rows of a training"
+            unused[path] = "contains no training log"
 
     for in_one_log in by_log.values():
         _attach_launches_without_training(in_one_log)

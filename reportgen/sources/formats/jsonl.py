@@ -71,9 +71,9 @@ def read_jsonl(path: Path, file_reader: HashingReader) -> list[Launch]:
     notices = []
     if last_was_unreadable:
         unreadable_count -= 1
-        notices.append(f"Left out the last line of {name}, which seems to be half written.")
+        notices.append(f"Left out the last line of {name}, which seems incomplete.")
     if unreadable_count:
-        notices.append(f"{name} has {count(unreadable_count, 'line')} that could not be read.")
+        notices.append(f"Left out {count(unreadable_count, 'line')} of {name} that could not be read.")
     return [launch.finish(tuple(notices)) for launch in launches if launch.rows.count]
 
 

@@ -26,9 +26,7 @@ if TYPE_CHECKING:
     from reportgen.config.schema import Columns
     from reportgen.sources.formats.launch import Launch
 
-EXPORT_ADVICE = (
-    "export a CSV: in W&B with a chart's Export panel data, and in MLflow with Download as CSV on a metric's chart"
-)
+EXPORT_ADVICE = 'export a chart as CSV ("Export panel data" in W&B, "Download as CSV" in MLflow)'
 
 # The Trainer sorts its keys, which puts log_history within the first few hundred bytes.
 _HEAD_BYTES = 64 * 1024
@@ -60,7 +58,7 @@ _UP_TO_LAST_ROW = re.compile(rb".*\}(?=\s*\]\s*[,}])", re.DOTALL)
 # If the user names a file that no kind recognises, its suffix decides which reader explains why,
 _KIND_BY_SUFFIX = {".csv": "csv", ".tsv": "csv", ".ipynb": "notebook", ".json": "state"}
 # or what the error says that we looked for.
-_LOOKED_FOR_IN_TEXT = "printed rows such as {'loss': 0.5, 'epoch': 1.0}, and for a table by step"
+_LOOKED_FOR_IN_TEXT = "printed rows such as {'loss': 0.5, 'epoch': 1.0}, or a table with a step column"
 _LOOKED_FOR_BY_SUFFIX = {
     ".md": 'the Trainer\'s "Training results" table',
     ".jsonl": "lines of JSON with a step and a loss or score",
@@ -318,7 +316,7 @@ def kind_of_named_file(path: Path) -> str:
     if kind := kind_under_any_name(path):
         return kind
     if _is_tracker_storage(path):
-        raise InputError(path, "is in a tracker's own format, which is not read", EXPORT_ADVICE)
+        raise InputError(path, "is in an unsupported tracker format", EXPORT_ADVICE)
 
     suffix = path.suffix.lower()
     if suffix in _KIND_BY_SUFFIX:
@@ -332,7 +330,7 @@ def kind_of_named_file(path: Path) -> str:
     if not has_suffix_of_other_kind and (head.startswith(("{", "[{", "[\n", "|", "<")) or "\0" in head):
         return "state"
     looked_for = _LOOKED_FOR_BY_SUFFIX.get(suffix, _LOOKED_FOR_IN_TEXT)
-    raise InputError(path, "has no rows of a training", f"we looked for {looked_for}")
+    raise InputError(path, "contains no training log", f"expected {looked_for}")
 
 
 def kind_on_the_hub(file_name: str) -> str | None:

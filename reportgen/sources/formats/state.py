@@ -31,7 +31,7 @@ _LOG_START = re.compile(rb'"log_history"\s*:\s*\[')
 _BETWEEN_ROWS = re.compile(rb"(?<=\})\s*,\s*(?=\{)")
 _STRETCH = 2**19  # The least number of bytes of a long log that are parsed at a time.
 _POSITION_KEYS = ("step", "global_step", "epoch")
-_NO_STATE_ADVICE = "name the trainer_state.json in the Trainer's output or checkpoint folder"
+_NO_STATE_ADVICE = "pass the trainer_state.json in the Trainer's output or checkpoint folder"
 
 
 class _LeadingRows(NamedTuple):
@@ -70,8 +70,8 @@ def read_state(path: Path, file_reader: HashingReader) -> list[Launch]:
         ending = read_ending(document, is_cut_off=cut_off)
         return [Launch(blocks, leading.row_count + len(rows), read_plan(document), ending)]
     if cut_off:
-        raise InputError(path, "is cut off before its log begins", "an earlier checkpoint's copy may be whole")
-    raise InputError(path, "is JSON with no log_history list", _NO_STATE_ADVICE)
+        raise InputError(path, "is truncated before its log_history", "try an earlier checkpoint")
+    raise InputError(path, "has no log_history list", _NO_STATE_ADVICE)
 
 
 def _take_leading_rows(data: bytes) -> _LeadingRows:
@@ -153,9 +153,9 @@ def _drop_unfinished_value(document: Any, text: str) -> Any:
 def _explain_invalid_json(beginning: str, parse_error: str) -> tuple[str, str]:
     """Return the problem and the advice for a file that begins with this text and does not parse."""
     if not beginning:
-        return "is empty", "if training is still writing it, try again, or name an earlier checkpoint"
+        return "is empty", "try again if the Trainer is still saving, or pass an earlier checkpoint"
     if beginning.startswith("<"):
         return "is a saved web page, not the file itself", "download it with the page's Raw or Download link"
     if "recursion limit" in parse_error:
-        return "is nested more than 200 levels deep, which is the limit", _NO_STATE_ADVICE
+        return "is nested deeper than the limit of 200 levels", _NO_STATE_ADVICE
     return f"is not valid JSON ({parse_error})", _NO_STATE_ADVICE

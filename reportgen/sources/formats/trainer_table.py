@@ -37,9 +37,9 @@ _KEYS_BY_TITLE = {
 }
 
 _PRECISION_NOTICE = (
-    "The numbers are from the model card's table, which has at most 4 decimals and only the evaluated steps."
+    "The values are from the model card's table, which has only the evaluated steps and at most 4 decimals."
 )
-_AMBIGUITY_NOTICE = "The card's table is ambiguous: after a resume, its columns may change places."
+_AMBIGUITY_NOTICE = "The card's table is ambiguous: its columns may have changed order when training was resumed."
 
 
 def read_card_table(path: Path, file_reader: HashingReader) -> list[Launch]:
@@ -61,8 +61,8 @@ def read_card_table(path: Path, file_reader: HashingReader) -> list[Launch]:
         finals = (Final(CARD, stated, eval_prefixes(stated)),)
         if not any("step" in line and _matches_stated(line, stated) for line in table):
             notices.append(
-                f"The card states a loss of {number(stated['eval_loss'])}, which no row of its table has. "
-                "It may come from later weights or from another data set."
+                f"The card states a loss of {number(stated['eval_loss'])}, which is not in its table. "
+                "That loss may be from later weights or another dataset."
             )
     return [Launch(rows_to_blocks(rows, 0), len(rows), notices=(_PRECISION_NOTICE, *notices), finals=finals)]
 
@@ -149,12 +149,12 @@ def _repair_columns(table: list[Scores], score_keys: list[str], stated: Scores) 
 
     where = f"From step {whole(int(table[switch].get('step', 0)))} on, the card's table"
     if proven_switches:
-        notice = f"{where} has its scores under the wrong titles, as after a resume. Its stated results give the order."
+        notice = f"{where} has scores in the wrong columns. They were reordered to match the card's stated results."
         return table[:switch] + reordered[switch:], [notice]
 
     unscored_lines = [_training_part(line) for line in table[switch:]]
     notice = (
-        f"{where} is ambiguous: its columns seem to change places, as after a resume. "
+        f"{where} is ambiguous: its columns seem to change order, which happens when training is resumed. "
         f"Left out the scores of {count(len(unscored_lines), 'row')}."
     )
     return table[:switch] + unscored_lines, [notice]

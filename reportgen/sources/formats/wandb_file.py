@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from reportgen.errors import InputError
+from reportgen.notices import for_author
 from reportgen.run import Crash, PrintedProgress, Setup
 from reportgen.sources.file_names import MAX_STATE_BYTES, name_within_run
 from reportgen.sources.formats.launch import Block, Ending, Launch, Origin, refuse_too_many_rows
@@ -46,7 +47,7 @@ def read_wandb(path: Path, file_reader: HashingReader) -> list[Launch]:
         else:
             reader.add_record(record)
         if len(reader.sections) > _MAX_TRAINERS:
-            raise InputError(path, f"holds more than {_MAX_TRAINERS:,} trainings, which is the limit")
+            raise InputError(path, f"exceeds the limit of {_MAX_TRAINERS:,} trainings")
     reader.close()
 
     launches = []
@@ -58,8 +59,8 @@ def read_wandb(path: Path, file_reader: HashingReader) -> list[Launch]:
 
     if not launches:
         if damaged_count:
-            raise InputError(path, "is damaged, and no row can be read from it")
-        raise InputError(path, "has no rows", "W&B writes it in blocks, and a run that is killed loses the last one")
+            raise InputError(path, "is damaged and has no readable rows")
+        raise InputError(path, "has no rows", "W&B buffers rows, so a run that is killed early may leave none")
     if damaged_count:
         notice = f"{name_within_run(path)} is damaged in {count(damaged_count, 'place')}, so values may be missing."
         launches = [replace(launch, notices=(*launch.notices, notice)) for launch in launches]
@@ -90,7 +91,8 @@ def _trainer_launch(section: Section, script_config: dict[str, Any], path: Path)
     notices = []
     if section.own_keys:
         names = [shortened(public_key(key), _LONGEST_KEY_IN_A_NOTICE) for key in sorted(section.own_keys)]
-        notices.append(f"Left out what was logged to {name_within_run(path)} outside the Trainer: {listing(names)}.")
+        notice = f"Left out keys in {name_within_run(path)} that the Trainer did not log: {listing(names)}."
+        notices.append(for_author(notice))
     return Launch(
         blocks=section.rows.blocks(),
         row_count=section.rows.count,
@@ -155,7 +157,7 @@ def _other_launch(section: Section, config: dict[str, Any], path: Path) -> Launc
     if step_key is None:
         step_key = CALL_COUNTER
         origin = replace(origin, unit="row", can_be_lined_up=False)
-        notices.append(f"{name_within_run(path)} has no step in every row, so W&B's logging calls are counted.")
+        notices.append(f"{name_within_run(path)} has rows without a step, so the report counts W&B's logging calls.")
         first_position = 1
 
     placed = [_place_block(block, step_key, first_position) for block in blocks]

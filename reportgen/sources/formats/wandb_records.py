@@ -146,11 +146,11 @@ def _chunks_in(pieces: Iterable[bytes], path: Path) -> Iterator[tuple[int | None
 
 def _check_header(block: bytes, path: Path) -> None:
     if not block.startswith(MAGIC):
-        raise InputError(path, "is not a log of W&B's, or its beginning is damaged")
+        raise InputError(path, "is not a W&B log, or its header is damaged")
     version = int.from_bytes(block[len(MAGIC) : _FILE_HEADER_BYTES])
     if version > _NEWEST_VERSION:
         advice = "upgrade reportgen, or export a CSV from W&B"
-        raise InputError(path, f"is in version {version} of W&B's format, which is not read", advice)
+        raise InputError(path, f"uses the unsupported version {version} of W&B's format", advice)
 
 
 def _split_block(block: bytes, position: int) -> list[tuple[int | None, bytes]]:

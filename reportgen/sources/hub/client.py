@@ -70,7 +70,7 @@ def parse_address(typed: str) -> Address:
     """Split an address. Raise an InputError that shows the right form if it has another."""
     match = _ADDRESS.fullmatch(typed)
     if not match:
-        raise InputError(typed, f"is no Hub address; write {_PREFIX}owner/model[@revision][/subfolder]")
+        raise InputError(typed, "is not a Hub address", f"write {_PREFIX}owner/model[@revision][/subfolder]")
     revision = unquote(match["revision"] or "main")
     path = (match["path"] or "").strip("/")
     return Address(match["repository"], revision, PurePosixPath(path))
@@ -110,7 +110,7 @@ def call_with_deadline(where: str, change: Callable[["HfApi"], _Reply]) -> _Repl
         try:
             return outcome.result(_TIMEOUTS_PER_CHANGE * timeout())
         except TimeoutError:
-            message = "the Hub did not answer in time; look whether the change has arrived"
+            message = "the Hub did not answer in time; check on the Hub whether the upload succeeded"
             raise InputError(where, message) from None
 
     return call_with_retry(where, call_in_thread)
@@ -126,7 +126,7 @@ def timeout() -> float:
 def file_sizes(info: Any, where: str) -> dict[str, int]:
     """Return the size of each file in a repository. Raise an InputError if the Hub's answer lacks the list."""
     if info.siblings is None or not info.sha:
-        raise InputError(where, "the Hub's answer does not list its files; try again later")
+        raise InputError(where, "the Hub's response has no list of files", "try again later")
     return {file.rfilename: file.size or 0 for file in info.siblings}
 
 
@@ -147,7 +147,7 @@ def _open_hub(where: str) -> Iterator["HfApi"]:
     try:
         from huggingface_hub import HfApi, utils
     except ImportError:
-        raise InputError(where, "needs the `hub` extra; run `pip install huggingface_hub`") from None
+        raise InputError(where, "needs the `hub` extra", "run `pip install huggingface_hub`") from None
     had_bars = not utils.are_progress_bars_disabled()  # type: ignore[attr-defined]
     if had_bars:
         utils.disable_progress_bars()  # type: ignore[attr-defined]
@@ -206,17 +206,19 @@ def _explain_error(error: Exception, where: str) -> InputError:
 
     # A GatedRepoError is also a RepositoryNotFoundError, so it has to come first.
     if isinstance(error, errors.GatedRepoError):
-        return InputError(where, "is gated; accept its terms on the Hub, then run `hf auth login`")
+        return InputError(where, "is gated", "accept its terms on the Hub, then run `hf auth login`")
     if isinstance(error, errors.RepositoryNotFoundError):
-        return NoSuchRepository(where, "is no model on the Hub; check the name, or if private run `hf auth login`")
+        return NoSuchRepository(
+            where, "was not found on the Hub", "check the name, or run `hf auth login` if it is private"
+        )
     if isinstance(error, errors.RevisionNotFoundError):
-        return InputError(where, "has no such revision; check the branch, tag or commit after the @")
+        return InputError(where, "has no such revision", "check the branch, tag or commit after the @")
     if isinstance(error, errors.HFValidationError):
-        return InputError(where, "is no valid repository name; write it as owner/model")
+        return InputError(where, "is not a valid repository name", "write it as owner/model")
     if isinstance(error, errors.HfHubHTTPError) and error.response is not None:
         return InputError(where, _explain_status(error.response.status_code, error.server_message))
     if str(error).startswith("Invalid metadata"):  # huggingface_hub has no class for it.
-        return InputError(where, f"the Hub refuses the card: {_one_line(str(error))}")
+        return InputError(where, f"the Hub rejected the card: {_one_line(str(error))}")
 
     response = _response_behind(error)
     if response is not None and response.status_code >= HTTPStatus.BAD_REQUEST:
@@ -225,19 +227,19 @@ def _explain_error(error: Exception, where: str) -> InputError:
     is_from_http_library = type(error).__module__.startswith(("http", "urllib"))
     is_network_error = isinstance(error, OSError) or is_from_http_library
     if is_network_error and not _is_json_error(error):
-        return Unreachable(where, "the Hub cannot be reached; check the network and HF_HUB_OFFLINE")
-    return InputError(where, "the answer is not the Hub's; check HF_ENDPOINT, and any proxy or login page in between")
+        return Unreachable(where, "the Hub cannot be reached", "check the network and HF_HUB_OFFLINE")
+    return InputError(where, "the response did not come from the Hub", "check HF_ENDPOINT and any proxy or login page")
 
 
 def _explain_status(status: int, server_message: str | None) -> str:
     if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
-        return "the Hub refused access; run `hf auth login` with a token that has the right, or use --create-pr"
+        return "the Hub refused access; run `hf auth login` with a token that has permission, or use --create-pr"
     if status in (HTTPStatus.CONFLICT, HTTPStatus.PRECONDITION_FAILED):
         return "changed on the Hub after it was read, so nothing was uploaded; run the command again"
     if status == HTTPStatus.TOO_MANY_REQUESTS:
         return "the Hub is limiting requests (status 429); try again later"
     if status < HTTPStatus.INTERNAL_SERVER_ERROR and server_message:
-        return f"the Hub refused it with status {status}: {_one_line(server_message)}"
+        return f"the Hub refused the request with status {status}: {_one_line(server_message)}"
     return f"the Hub answered with status {status}; try again later"
 
 

@@ -121,7 +121,7 @@ def _list_repository(repository: str, revision: str, address: str) -> _Repositor
             cached = _list_cached_snapshot(repository, revision)
         if cached is None:
             raise
-        _log.warning("%s: the Hub is out of reach, so the copy in the cache is used.", address)
+        _log.warning("%s: the Hub cannot be reached, so the cached copy is used.", address)
         return cached
 
     listing = _RepositoryFiles(str(info.sha), file_sizes(info, address), file_hashes(info))
@@ -183,7 +183,7 @@ def _sizes_within(subfolder: PurePosixPath, listing: _RepositoryFiles) -> _FileS
 
 def _select_named_file(path: PurePosixPath, size: int, address: str) -> list[PurePosixPath]:
     if is_weights(path.name):
-        raise InputError(address, "holds weights, and no log; name its folder")
+        raise InputError(address, "is a file of weights, not a log", "pass its folder")
     if size > MAX_STATE_BYTES:
         raise InputError(address, f"is larger than the limit of {MAX_STATE_BYTES // 1024**2} MiB")
     return [path]
@@ -206,15 +206,15 @@ def _select_files(
 
     log_limit = f"the limit of {MAX_STATE_BYTES // 1024**2} MiB"
     if not states and not other_logs:
-        raise InputError(address, f"holds no {STATE} or other log; its author has to upload one")
+        raise InputError(address, f"contains no {STATE} or other log", "ask its author to upload one")
     if any(sizes[path] > MAX_STATE_BYTES for path in states):
-        raise InputError(address, f"holds a state larger than {log_limit}")
+        raise InputError(address, f"has a {STATE} larger than {log_limit}")
 
     wanted = set(states)
     wanted.update(path for path in other_logs if sizes[path] <= MAX_STATE_BYTES)
     wanted.update(_select_side_files(sizes, folders, predictions))
     if not wanted:
-        raise InputError(address, f"holds only logs larger than {log_limit}")
+        raise InputError(address, f"has only logs larger than {log_limit}")
     return sorted(wanted)
 
 

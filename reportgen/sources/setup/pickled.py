@@ -79,7 +79,7 @@ def read_arguments(contents: bytes, path: Path) -> dict[str, Any]:
     except Exception:  # The pickle module documents no complete list.
         raise InputError(path, "is damaged, or too complex for training arguments") from None
     if not arguments:
-        raise InputError(path, "holds no training arguments")
+        raise InputError(path, "contains no training arguments")
     return arguments
 
 

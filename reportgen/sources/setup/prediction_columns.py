@@ -53,7 +53,7 @@ def parse_table(data: bytes, path: Path, settings: Predictions) -> tuple[Columns
 
 
 def _too_many_values(path: Path) -> InputError:
-    return InputError(path, f"has more than {_MAX_VALUES:,} values, which is the limit")
+    return InputError(path, f"exceeds the limit of {_MAX_VALUES:,} values")
 
 
 def _parse_json(data: bytes, path: Path) -> object:

@@ -13,6 +13,7 @@ from typing import Any
 
 from reportgen.config.schema import Predictions
 from reportgen.errors import InputError
+from reportgen.notices import for_author, not_used, with_hint
 from reportgen.run import SavedPredictions, Setup
 from reportgen.sources.file_names import (
     MAX_PREDICTIONS_BYTES,
@@ -66,12 +67,13 @@ def saved_predictions(source: Source, side_files: SideFiles, is_own: Callable[[P
             if text.was_windows_1252:
                 _refuse_other_scripts(saved.predictions, path)
         except InputError as error:
-            side_files.notices.append(f"{path.name} was not used: it {error.reason}.")
+            side_files.notices.append(not_used(path.name, error.cause, error.advice))
             continue
 
         notices += saved.notices
         if text.was_windows_1252:
-            notices.append(f"{path.name} was read as Windows-1252. If it is in another encoding, save it as UTF-8.")
+            hint = "If the file has another encoding, save it as UTF-8."
+            notices.append(with_hint(f"{path.name} was read as Windows-1252.", hint))
         return replace(saved, notices=tuple(notices))
     return None
 
@@ -106,7 +108,7 @@ def recorded_predictions(source: Source, setup: Setup, side_files: SideFiles) ->
             if "transcript" in table or "reference" in table:
                 found.append(_pick_recorded_columns(table, path, source.options.predictions))
         except InputError as error:
-            side_files.notices.append(f"{name} was not used: it {error.reason}.")
+            side_files.notices.append(not_used(name, error.cause, error.advice))
     return tuple(found)
 
 
@@ -123,7 +125,7 @@ def _pick_recorded_columns(table: ColumnsByTitle, path: Path, settings: Predicti
     times_scored = [times or 1 for times in table.get("times_scored", ())]
     are_counts = all(isinstance(times, int) and 0 < times <= _MAX_TIMES_SCORED for times in times_scored)
     if not are_counts or len(times_scored) not in (0, len(references)):
-        raise InputError(path, "has a times_scored that is not a count")
+        raise InputError(path, "has a times_scored that is not a valid count")
     name = name_within_run(path)
     return SavedPredictions(name, predictions, references, are_transcripts, groups, notices, times_scored)
 
@@ -154,7 +156,7 @@ def _read_file(path: Path, side_files: SideFiles, settings: Predictions) -> Tabl
     if not path.exists():
         raise InputError(path, "does not exist in the run's folder")
     if not _is_readable(path) and not settings.file:
-        raise InputError(path, "is in a format that is not read", "save it as JSON or CSV")
+        raise InputError(path, "is in an unsupported format", "save it as JSON or CSV")
     side_files.file_reader.use(path)
     return decode_table(b"".join(side_files.file_reader.stream(path, MAX_PREDICTIONS_BYTES)), path)
 
@@ -166,13 +168,12 @@ def _pick_columns(table: ColumnsByTitle, path: Path, settings: Predictions) -> S
     """Return the predictions, references and groups in a table. Raise an InputError if they are missing or unclear."""
     prediction_titles = find_prediction_titles(table, settings)
     if not prediction_titles:
-        advice = "name it with predictions.prediction"
-        raise InputError(path, f"has no column of predictions that we know; {advice}")
+        raise InputError(path, "has no recognised column of predictions", "set predictions.prediction in the config")
     prediction_columns = _read_alternatives(table, prediction_titles, path, "prediction")
 
     reference_titles = find_reference_titles(table, prediction_titles, settings)
     if settings.reference and not reference_titles:
-        raise InputError(path, "lacks the column that predictions.reference names")
+        raise InputError(path, "lacks the configured column of references", "check predictions.reference in the config")
     reference_columns = _read_alternatives(table, reference_titles, path, "reference")
 
     used_titles = prediction_titles + reference_titles
@@ -200,8 +201,8 @@ def _missing_reference_notices(table: ColumnsByTitle, path: Path) -> tuple[str, 
     explained_columns = 2 if "index" in table else 1  # The predictions, and perhaps the numbers of the rows.
     if len(table) <= explained_columns:
         return ()
-    advice = "name it with predictions.reference"
-    return (f"{path.name} has no column of references that we know; {advice}.",)
+    hint = "Set predictions.reference in the config."
+    return (with_hint(f"{path.name} has no recognised column of references.", hint),)
 
 
 # Reading their values
@@ -214,7 +215,9 @@ def _read_alternatives(table: ColumnsByTitle, titles: list[str], path: Path, set
     """
     columns = [_read_texts(table[title], path) for title in titles]
     if len(columns) > 1 and not _are_equivalent(columns):
-        raise InputError(path, f"has several columns that may be the {setting}", f"set predictions.{setting}")
+        raise InputError(
+            path, f"has several columns that may be the {setting}", f"set predictions.{setting} in the config"
+        )
     return columns
 
 
@@ -234,14 +237,14 @@ def _read_texts(values: Sequence[Any], path: Path) -> list[str]:
     if not values:
         raise InputError(path, "is empty")
     if len(values) > _MAX_EXAMPLES:
-        raise InputError(path, f"has more than {_MAX_EXAMPLES:,} examples, which is the limit")
+        raise InputError(path, f"exceeds the limit of {_MAX_EXAMPLES:,} examples")
     if all(map(_is_list_of_one, values)):  # A regression's output has the shape (n, 1).
         values = [value[0] for value in values]
     if any(isinstance(value, list | dict) for value in values):
-        raise InputError(path, "has a list for an example, where one label or text is needed")
+        raise InputError(path, "has a list where a single label or text is expected")
     texts = [_normalise_text(_as_text(value)) for value in values]
     if max(map(len, texts)) > _MAX_TEXT_LENGTH:
-        raise InputError(path, f"has a text of more than {_MAX_TEXT_LENGTH:,} characters, which is the limit")
+        raise InputError(path, f"has a text longer than the limit of {_MAX_TEXT_LENGTH:,} characters")
     return texts
 
 
@@ -284,8 +287,8 @@ def _read_groups(
         if len(names) == example_count and len(set(names)) <= _MAX_GROUPS:
             groups[wanted] = [name or "(none)" for name in names]
         else:
-            limit = f"{_MAX_GROUPS:,} groups or fewer"
-            notices.append(f"{path.name} has no column {wanted} with {limit} (predictions.by).")
+            problem = f"that column of {path.name} is missing or has more than {_MAX_GROUPS:,} distinct values"
+            notices.append(for_author(f"predictions.by lists {wanted}, but {problem}."))
     return groups, tuple(notices)
 
 
@@ -295,4 +298,4 @@ def _suggest_groups(table: ColumnsByTitle) -> tuple[str, ...]:
     if not titles:
         return ()
     title = normalise_title(titles[0])
-    return (f"To see the score for each {title}, set predictions.by: [{title}].",)
+    return (for_author(f"To see the score for each {title}, set predictions.by: [{title}]."),)

@@ -14,6 +14,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from reportgen.errors import InputError
+from reportgen.notices import not_used
 from reportgen.run import Final, Setup
 from reportgen.sources.file_names import ADAPTER_CONFIG, ARGUMENTS, CARD, MAX_SIDE_BYTES, MODEL_CONFIG, RESULTS_SUFFIX
 from reportgen.sources.formats.card_file import base_model_in, rates_in, stated_results
@@ -78,7 +79,7 @@ class SideFiles:
         try:
             setup = decode_setup(record)
         except ValueError:
-            self._note_unused(path, "is not as the callback writes it")
+            self._note_unused(path, "is not in the format that the callback writes")
             return Setup(), None
         return setup, as_finite(record.get("first_loss"))
 
@@ -92,14 +93,14 @@ class SideFiles:
             return self.file_reader.read(path, MAX_SIDE_BYTES).decode()
         except InputError as error:
             self.file_reader.use(path)  # The notice makes the report depend on the card.
-            self._note_unused(path, error.reason)
+            self.notices.append(not_used(path.name, error.cause, error.advice))
             return ""
 
     def _read_numbers(self, path: Path) -> dict[str, float]:
         try:
             return numbers_in(self._read_mapping(path), set())
         except TooManySeries:
-            self._note_unused(path, f"has more than {MAX_SERIES:,} keys, which is the limit")
+            self._note_unused(path, f"exceeds the limit of {MAX_SERIES:,} keys")
             return {}
 
     def _read_mapping(self, path: Path | None) -> dict[str, Any]:
@@ -113,15 +114,15 @@ class SideFiles:
                 return read_arguments(data, path)
             contents = from_json(decode_text(data, path))
         except InputError as error:
-            self._note_unused(path, error.reason)
+            self.notices.append(not_used(path.name, error.cause, error.advice))
             return {}
         except ValueError:
             self._note_unused(path, "is not valid JSON")
             return {}
         if not isinstance(contents, dict):
-            self._note_unused(path, "holds no JSON object")
+            self._note_unused(path, "is not a JSON object")
             return {}
         return contents
 
-    def _note_unused(self, path: Path, reason: str) -> None:
-        self.notices.append(f"{path.name} was not used: it {reason}.")
+    def _note_unused(self, path: Path, cause: str) -> None:
+        self.notices.append(not_used(path.name, cause))

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from reportgen.errors import InputError, NoTraining
+from reportgen.notices import for_author, not_used
 from reportgen.sources.file_names import is_checkpoint, is_predictions, is_recorded_predictions, name_within_run
 from reportgen.sources.formats.kinds import kind_under_any_name
 from reportgen.sources.hashing_reader import HashingReader, hash_on_disk
@@ -25,7 +26,7 @@ _MAX_LOGS_COMPARED = 20
 _MAX_BYTES_COMPARED = 32 * 1024**2
 _KEY_LENGTH = 16
 
-_OTHER_PREDICTIONS = "is not the file of predictions that was chosen; to score it, set predictions.file"
+_OTHER_PREDICTIONS = "is not the chosen file of predictions"
 
 RepeatsTheRun = Callable[[str, Path], bool]
 """Reads a log, given its kind and path, and returns whether it adds nothing to the run. It may raise an InputError."""
@@ -127,19 +128,25 @@ def _is_repeat(path: Path, repeats_the_run: RepeatsTheRun) -> bool:
 
 
 def _word_notices(reasons_by_name: list[tuple[str, str]]) -> list[str]:
-    """Return a notice for each of the first files with a reason, and one that lists the others."""
+    """Return a notice for each of the first files with a reason, and one that lists the others.
+
+    The list is only for the author, because a reader cannot see the folder and learns nothing from a bare name.
+    """
     notices: list[str] = []
     others = []
     for name, reason in reasons_by_name:
-        if reason and len(notices) < _MAX_REASONS:
-            notices.append(f"{name} was not used: it {reason}.")
-        else:
+        if not reason or len(notices) >= _MAX_REASONS:
             others.append(name)
+        elif reason == _OTHER_PREDICTIONS:
+            notices.append(for_author(not_used(name, reason, "to score it, set predictions.file")))
+        else:
+            notices.append(not_used(name, reason))
 
     if len(others) == 1:
-        notices.append(f"{others[0]} was not used.")
+        notices.append(for_author(f"{others[0]} was not used."))
     elif others:
-        notices.append(f"{count(len(others), 'file')} were not used: {listing(_by_folder(others), _MAX_NAMES)}.")
+        names = listing(_by_folder(others), _MAX_NAMES)
+        notices.append(for_author(f"{count(len(others), 'file')} were not used: {names}."))
     return notices
 
 

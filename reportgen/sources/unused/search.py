@@ -42,7 +42,7 @@ _SIGNS_OF_A_FOREIGN_FOLDER = {MANIFEST, "pyvenv.cfg", "conda-meta", "dataset_dic
 _FOREIGN_FOLDERS = {"wandb", "mlruns", "swanlog", "node_modules", "site-packages", "__pycache__"}
 _OUR_TABLES = ("history.csv", "index.csv")
 
-_ERROR_REASON = "could not be matched to this training, and it shows an error"
+_ERROR_REASON = "shows an error, but could not be matched to this training"
 
 
 @dataclass

@@ -131,7 +131,7 @@ def _read_header(file: WeightFile) -> tuple[dict[str, object], int]:
             raise Unloadable("cut-off", file)
         if length > _MAX_READ_HEADER_BYTES:
             limit = f"{_MAX_READ_HEADER_BYTES // 1024**2} MiB"
-            raise InputError(file.path, f"has a header of more than {limit}, which is the limit")
+            raise InputError(file.path, f"has a header larger than the limit of {limit}")
         return dict(from_json(opened.read(length))), data_start
 
 

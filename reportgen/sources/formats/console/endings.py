@@ -113,7 +113,7 @@ _FRAME_OF_FINAL_SAVE = re.compile(r"\bin (?:save_model|save_state|_save|_save_ch
 
 OUT_OF_DATA = Crash(
     "the training data ran out",
-    "A stream that cannot be read again is the usual cause. Lower max_steps, or make the dataset repeat.",
+    "Usually a streaming dataset is exhausted. Lower max_steps, or make the dataset repeat.",
     is_out_of_data=True,
 )
 
@@ -141,12 +141,12 @@ _SCHEDULER_CAUSES = (
     _Cause(
         r"DUE TO TIME LIMIT|TERM_RUNLIMIT|PBS: job killed: walltime",
         "the job reached its time limit",
-        "Ask for more time, or save often and resume in a new job.",
+        "Request more time, or save checkpoints often and resume in a new job.",
     ),
     _Cause(
         r"DUE TO (PREEMPTION|NODE FAILURE|JOB REQUEUE)",
-        "the scheduler took the job's node away",
-        "Submit it again.",
+        "the job was preempted or lost its node",
+        "Submit the job again.",
     ),
 )
 # The first that matches counts. For example, a process that runs out of memory makes its peers time out.
@@ -167,17 +167,17 @@ _CAUSES = (
     _Cause(
         _OUT_OF_HOST_MEMORY,
         "the host ran out of memory",
-        "Ask for more memory, use fewer data loader workers, or set eval_accumulation_steps.",
+        "Request more memory, use fewer data loader workers, or set eval_accumulation_steps.",
     ),
     _Cause(
         r"No space left on device|Disk quota exceeded|PytorchStreamWriter failed writing",
         "the disk was full",
-        "Free some space and set save_total_limit. The newest checkpoint may be cut off.",
+        "Free some space and set save_total_limit.",
     ),
     _Cause(
         r"device-side assert",
         "a device-side assert failed",
-        "A label or token id out of range is the usual cause. Run that batch on the CPU to see which.",
+        "Usually a label or token id is out of range. Run the failing batch on the CPU for a clearer error.",
     ),
     _Cause(
         r"loss scale already at minimum|Minimum loss scale reached",
@@ -187,30 +187,28 @@ _CAUSES = (
     _Cause(
         r"Watchdog caught collective operation timeout|NCCL.{0,200}(timeout|timed out)",
         "an NCCL operation timed out",
-        "One process likely hung or died, so look at the other ranks' logs. Raise ddp_timeout if it was only slow.",
+        "One rank probably hung or died. Check the other ranks' logs. If a rank was only slow, raise ddp_timeout.",
     ),
 )
 _SIGNAL_CAUSES = (
     _Cause(
         r"SIGKILL|killed by signal: Killed",
         "the process was killed",
-        "A host that ran out of memory is the likely cause, so look at the system's log.",
+        "The host probably ran out of memory. Check the system log.",
     ),
     _Cause(
         r"SIGHUP",
         "the terminal was closed",
-        "Start it under tmux, screen or setsid. nohup does not protect the workers of torchrun.",
+        "Start the training under tmux, screen or setsid. nohup does not protect the workers of torchrun.",
     ),
-    _Cause(r"SIGTERM", "the process was terminated", "A scheduler, a shutdown or another user asked it to stop."),
+    _Cause(r"SIGTERM", "the process was terminated", "SIGTERM usually comes from a scheduler or a shutdown."),
     _Cause(
         r"SIGSEGV|killed by signal: Segmentation fault",
         "the process had a segmentation fault",
         "A native library crashed. Set PYTHONFAULTHANDLER=1 to see where.",
     ),
 )
-_UNKNOWN_CAUSE = _Cause(
-    "", "training raised an error", "The log has the full text, and `reportgen diagnose` quotes it."
-)
+_UNKNOWN_CAUSE = _Cause("", "training raised an error", "")
 
 
 class _Raised(NamedTuple):
@@ -435,7 +433,7 @@ def _describe_exit(lines: list[str]) -> str:
             continue
         exit_code, signal_number, signal_name = found.groups()
         if signal_name:
-            return f"The process was ended by a signal ({signal_name})"
+            return f"The log reports {signal_name}"
         if signal_number:
             return _describe_exit_code(-int(signal_number))
         if exit_code != "0":
@@ -452,7 +450,7 @@ def _describe_exit_code(code: int) -> str:
 
 
 def _describe_signal(number: int) -> str:
-    description = f"The process was ended by signal {number}"
+    description = f"The log reports signal {number}"
     if number in _SIGNAL_NAMES:
         description += f" ({_SIGNAL_NAMES[number]})"
     return description
@@ -513,7 +511,7 @@ def _make_crash(cause: _Cause, detail: str, exit_report: str) -> Crash:
 
     kind = exit_report
     if error_type := _ERROR_TYPE.match(detail):
-        kind = f"The error is of the type {error_type[1]}"
+        kind = f"The error type is {error_type[1]}"
     on_one_line = " ".join(detail.split())
     quotation = printable(shortened(on_one_line, _MAX_QUOTATION_LENGTH))
     return Crash(cause.event, cause.advice, kind, quotation)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reportgen.notices import for_author
 from reportgen.run import Crash, Final, Ints, PositionUnit, PrintedProgress
 from reportgen.sources.file_names import MAX_STATE_BYTES, error_stream_of
 from reportgen.sources.formats.console.deduction import deduce_steps, final_step_of
@@ -28,7 +29,7 @@ from reportgen.sources.formats.keys import EPOCH_KEYS, eval_prefixes, is_summary
 from reportgen.sources.formats.launch import Block, Ending, Launch, Origin, Plan, refuse_too_many_rows
 from reportgen.sources.hashing_reader import HashingReader
 from reportgen.sources.values import as_seconds
-from reportgen.wording import count, whole
+from reportgen.wording import count, sentences, whole
 
 
 class _Positions(NamedTuple):
@@ -37,7 +38,7 @@ class _Positions(NamedTuple):
     values: Ints
     unit: PositionUnit
     basis: str
-    """The words that say what the positions rest on."""
+    """A sentence on where the positions come from, unless the rows state them."""
 
 
 def read_console(path: Path, file_reader: HashingReader) -> list[Launch]:
@@ -109,18 +110,18 @@ def _find_positions(output: ConsoleLaunch) -> _Positions:
 
     steps = stated_steps(evidence)
     if steps is not None:
-        return _Positions(steps, "step", "their steps are those that the rows state")
+        return _Positions(steps, "step", "")
 
     steps = steps_from_bars(evidence)
     if steps is not None:
-        return _Positions(steps, "step", "their steps are those of its progress bar")
+        return _Positions(steps, "step", "Steps are taken from the progress bar.")
 
     steps = deduce_steps(output)
     if steps is not None:
-        return _Positions(steps, "step", "their steps follow from the epochs and the progress that it shows")
+        return _Positions(steps, "step", "Steps are calculated from the epochs and the progress bar.")
 
     positions, unit = positions_without_steps(evidence)
-    return _Positions(positions, unit, f"it does not show their steps, so the report counts {unit}s")
+    return _Positions(positions, unit, f"The log has no steps, so the report counts {unit}s.")
 
 
 def _without_epoch(block: Block) -> Block:
@@ -180,13 +181,13 @@ def _notices(output: ConsoleLaunch, file_name: str, basis: str) -> tuple[str, ..
     notices = []
     has_only_a_summary = output.rows.count == 1 and output.summary
     if output.rows.count and not has_only_a_summary:
-        notices.append(f"Values from {file_name} are rounded as they were printed, and {basis}.")
+        notices.append(sentences(f"Values from {file_name} are rounded as they were printed.", basis))
     if output.copied_row_count:
         copies = count(output.copied_row_count, "row")
-        notices.append(f"Left out {copies} of {file_name} that a second process had printed again.")
+        notices.append(for_author(f"Left out {copies} of {file_name} that another process had also printed."))
     if output.unreadable_row_count:
-        unreadable = whole(output.unreadable_row_count)
-        notices.append(f"Left out {unreadable} of the rows in {file_name}, which could not be read.")
+        unreadable = count(output.unreadable_row_count, "row")
+        notices.append(f"Left out {unreadable} of {file_name} that could not be read.")
     return tuple(notices)
 
 
@@ -254,9 +255,9 @@ def _append_counted_rows(earlier: Launch, later: Launch) -> Launch:
 
     crash = later.ending.crash
     ending = replace(later.ending, step=last_row, crash=replace(crash, step=last_row) if crash else None)
-    notice = f"Training was resumed after row {whole(offset)}, and the rows of both launches are shown in order."
+    notice = f"Training was resumed after row {whole(offset)}. The report shows the rows of both launches."
     if earlier.ending.crash:
-        notice += f" Before that, {earlier.ending.crash.event}."
+        notice += f" In the first launch, {earlier.ending.crash.event}."
     return replace(
         later,
         blocks=blocks,

@@ -171,7 +171,7 @@ def cells_in(path: Path, file_reader: HashingReader) -> Iterator[NotebookCell]:
     try:
         notebook = from_json(b"".join(file_reader.stream_text(path, _MAX_NOTEBOOK_BYTES)))
     except ValueError as error:
-        raise InputError(path, f"is not a whole notebook ({error})", "save or download it again") from None
+        raise InputError(path, f"is not a valid notebook ({error})", "save or download it again") from None
 
     for number, saved_cell in enumerate(_get_dicts(notebook, "cells")):
         if saved_cell.get("cell_type") in ("markdown", "raw"):

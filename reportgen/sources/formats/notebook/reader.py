@@ -32,7 +32,7 @@ _TRUNCATED = "Streaming output truncated"  # Colab keeps only the tail of a long
 # A printed copy of log_history, which is not another training.
 _PRINTED_HISTORY = re.compile(r"^(?:\[\{'|\{'.*'step': ).*", re.MULTILINE)
 
-_UNTRAINED_NOTICE = "Left out an evaluate() by a Trainer that had not trained, because it may be of any weights."
+_UNTRAINED_NOTICE = "Left out an evaluate() call by a Trainer that had not trained, because its weights are unknown."
 
 
 def read_notebook(path: Path, file_reader: HashingReader) -> list[Launch]:
@@ -63,7 +63,7 @@ def read_notebook(path: Path, file_reader: HashingReader) -> list[Launch]:
 
     if latest_key is None:
         raise NoTraining(
-            path, "has no training of the Trainer's in its saved outputs", "save it after the cell has run"
+            path, "has no saved output of trainer.train()", "run the training cell, then save the notebook"
         )
     if untrained_scores:
         latest = trainings[latest_key]

@@ -62,7 +62,7 @@ def add_arguments(launch: Launch, call: TrainCall, widget: Widget | None) -> Lau
     contradicted = _contradicted_argument(arguments, launch, widget)
     if contradicted:
         notice = (
-            f"Left out the training arguments in the notebook's source, because {contradicted} does not fit the output."
+            f"Left out the training arguments in the notebook's code, because the output contradicts {contradicted}."
         )
         return replace(launch, notices=(*launch.notices, notice))
 
@@ -75,7 +75,7 @@ def add_arguments(launch: Launch, call: TrainCall, widget: Widget | None) -> Lau
         for name in _SELECTION_ARGUMENTS:
             known.pop(name, None)
 
-    notice = "The training arguments are those that the notebook's source writes out."
+    notice = "The training arguments are taken from the notebook's code."
     return replace(
         launch,
         plan=replace(launch.plan, save_steps=save_steps),

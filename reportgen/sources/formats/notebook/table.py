@@ -4,19 +4,19 @@ import itertools
 import math
 from dataclasses import dataclass
 
+from reportgen.notices import with_hint
 from reportgen.run import PositionUnit
 from reportgen.sources.formats.launch import Ending, Launch, Origin, Plan, Row, rows_to_blocks
 from reportgen.sources.formats.notebook.epoch_steps import steps_of_lines
 from reportgen.sources.formats.notebook.outputs import Progress, TrainOutput, Widget
 from reportgen.sources.formats.trainer_table import Scores, key_for_title, parse_numeric_cells, split_lines_into_rows
 from reportgen.sources.values import as_positive, as_step, check_series_count
-from reportgen.wording import whole
+from reportgen.wording import sentences, whole
 
-_TABLE_NOTICE = (
-    "The numbers are from a notebook's table, which holds no learning rate, gradient norm or best "
-    "checkpoint{}. To keep those, call trainer.save_state() or add reportgen's callback."
-)
-_STEPS_NOTICE = "The table has only whole epochs, so its steps are worked out from the progress bar."
+_TABLE_NOTICE = "The values are from a notebook's table, which has no learning rate, gradient norm or best checkpoint."
+_SPARSE_LOSS_NOTICE = "The table has one training loss per evaluation."
+_TABLE_HINT = "For a full log, call trainer.save_state() or add reportgen.ReportCallback."
+_STEPS_NOTICE = "The table has only whole epochs, so steps are calculated from the progress bar."
 
 
 @dataclass(frozen=True)
@@ -44,14 +44,14 @@ def launch_from_table(widget: Widget, progress: Progress, train_output: TrainOut
         # `total_flos` marks the row as the summary.
         rows.append({"total_flos": 0.0} | train_output.summary | {"step": placed.reached})
 
-    lost_losses = ", and only the latest training loss at each evaluation" if widget.has_evaluations else ""
+    notice = sentences(_TABLE_NOTICE, _SPARSE_LOSS_NOTICE if widget.has_evaluations else "")
     return Launch(
         rows_to_blocks(rows, 0),
         len(rows),
         Plan(max_steps=as_step(placed.planned) or None, epochs=as_positive(progress.planned_epochs)),
         Ending(as_step(placed.reached), "seen" if progress.is_done else "pending", seconds_left=progress.seconds_left),
         Origin(unit=placed.unit, can_be_lined_up=placed.unit == "step", has_every_loss=not widget.has_evaluations),
-        notices=(_TABLE_NOTICE.format(lost_losses), *placed.notices),
+        notices=(with_hint(notice, _TABLE_HINT), *placed.notices),
     )
 
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from reportgen.config.schema import Columns
 from reportgen.errors import InputError
+from reportgen.notices import for_author, with_hint
 from reportgen.run import Floats, Ints, PositionUnit
 from reportgen.sources.file_names import MAX_STATE_BYTES, name_within_run
 from reportgen.sources.formats.delimited import find_row_of_totals
@@ -39,7 +40,7 @@ from reportgen.sources.values import check_series_count
 from reportgen.wording import count, listing, shortened
 
 _MAX_RUNS = 1000
-_HOW_TO_NAME = "say which is which with columns.step or columns.epoch in the config"
+_HOW_TO_NAME = "set columns.step or columns.epoch in the config"
 _EMPTY_COLUMN = ParsedColumn(np.zeros(0, dtype=np.int64), np.zeros(0))
 
 
@@ -49,7 +50,9 @@ def read_table(path: Path, file_reader: HashingReader, columns: Columns | None) 
     data = decode_table(b"".join(file_reader.stream(path, MAX_STATE_BYTES)), path).utf_8
     layout = layout_of(data, columns)
     if layout is None:
-        raise InputError(path, "has no header with two columns or more", "a log needs a step or an epoch, and a series")
+        raise InputError(
+            path, "has no header with at least two columns", "expected a step or epoch column and a metric"
+        )
     check_series_count(len(layout.titles))
     if not layout.has_step_or_epoch:
         raise InputError(path, "has no step or epoch column", _HOW_TO_NAME, quoted=_describe_titles(layout))
@@ -63,9 +66,9 @@ def read_table(path: Path, file_reader: HashingReader, columns: Columns | None) 
         _, value_name = exported_names(path)
     series_by_run, percent_names_by_run = _collect_series(cells, layout, value_name)
     if not series_by_run:
-        raise InputError(path, "has no series of numbers", _HOW_TO_NAME, quoted=_describe_titles(layout))
+        raise InputError(path, "has no column of metric values", _HOW_TO_NAME, quoted=_describe_titles(layout))
     if len(series_by_run) > _MAX_RUNS:
-        raise InputError(path, f"holds more than {_MAX_RUNS:,} runs, which is the limit")
+        raise InputError(path, f"exceeds the limit of {_MAX_RUNS:,} runs")
 
     file_notices = ending_notices + _file_notices(path, cells, layout)
     launches = []
@@ -83,7 +86,7 @@ def _drop_false_last_row(path: Path, data: bytes, layout: Layout) -> tuple[bytes
     if line_start := find_row_of_totals(data, layout.start, layout.delimiter):
         return data[:line_start], [f"{left_out}, which has totals or averages."]
     if line_start := find_half_written_line(data, layout):
-        return data[:line_start], [f"{left_out}, which has no line break and seems to be half written."]
+        return data[:line_start], [f"{left_out}, which has no line break and may be incomplete."]
     return data, []
 
 
@@ -184,7 +187,7 @@ def _make_launch(path: Path, series: SeriesByName, cells: Cells, layout: Layout)
     series, copy_count = _drop_repeated_rows(series, positions, is_sorted=is_sorted)
     if copy_count:
         notices.append(
-            f"Left out {count(copy_count, 'row')} of {name_within_run(path)} that only repeated the one before."
+            f"Left out {count(copy_count, 'row')} of {name_within_run(path)} that repeated the previous row."
         )
 
     last_measured = max(positions[column.rows].max() for column in series.values())
@@ -258,17 +261,20 @@ def _position_notices(path: Path, series: SeriesByName, layout: Layout, position
     """Say if the positions are not real steps, and how many rows have none."""
     notices = []
     if unit == "row":
-        notices.append(
-            f"{name_within_run(path)} has no step or epoch that differs in every row, so its rows are counted."
-        )
+        notices.append(f"{name_within_run(path)} has no unique step or epoch for each row, so the report counts rows.")
     elif layout.has_counter and layout.has_a_column_for_each_run:
         notices.append(
-            "W&B's Step counts logging calls, so rows are counted. For the Trainer's steps, chart by train/global_step."
+            with_hint(
+                "W&B's Step counts logging calls, not training steps, so the report counts rows.",
+                "For training steps, export a chart whose x-axis is train/global_step.",
+            )
         )
     elif layout.has_counter and layout.step is not None:
         notices.append(
-            f"{name_within_run(path)} has no steps, so its rows are numbered by {layout.titles[layout.step]}. "
-            "If that is the step, set columns.step."
+            with_hint(
+                f"{name_within_run(path)} has no step column, so rows are numbered by {layout.titles[layout.step]}.",
+                "If that column is the step, set columns.step in the config.",
+            )
         )
 
     unplaced_rows = [column.rows[positions[column.rows] < 0] for column in series.values()]
@@ -284,10 +290,7 @@ def _file_notices(path: Path, cells: Cells, layout: Layout) -> list[str]:
     title_uses = Counter(layout.titles[index] for index in layout.series)
     repeated_titles = [_public_title(title) for title, uses in title_uses.items() if uses > 1]
     if repeated_titles:
-        notices.append(
-            f"Several columns are called {listing(repeated_titles)}. "
-            "The first keeps that name, and the others get a number."
-        )
+        notices.append(f"Several columns are called {listing(repeated_titles)}. The report numbers all but the first.")
 
     if cells.overlong_row_count:
         rows = count(cells.overlong_row_count, "row")
@@ -299,7 +302,7 @@ def _file_notices(path: Path, cells: Cells, layout: Layout) -> list[str]:
             _run, _, key = layout.titles[index].rpartition(" - ")
             text_titles.append(_public_title(key))
     if text_titles:
-        notices.append(f"Text and lists are left out: {listing(text_titles)}.")
+        notices.append(for_author(f"Left out columns whose values are not numbers: {listing(text_titles)}."))
     return notices
 
 
