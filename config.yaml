@@ -11,8 +11,8 @@ runs:
 # console output, CSV and TSV, a notebook's saved outputs, and the "Training results" table of a model card.
 sources: [state, events, wandb, jsonl, console, csv, notebook, card]
 
-# For a CSV whose titles are not the usual ones: the column of the step, that of the epoch, and the name of the
-# series in a file that only calls it Value.
+# For a CSV with unusual headers: the step column, the epoch column, and a name for the series if its column is
+# only called Value.
 columns: {step: null, epoch: null, value: null}
 
 # Where reports go, and which of html, md, json, csv and paper are written.
@@ -29,7 +29,7 @@ logo: null
 sections: [findings, notes, results, predictions, figures, history, details]
 # A folder of Jinja templates that is searched before the built-in ones.
 templates: null
-# true also writes an error's own words into the report. They may hold a host, a user, a token or a row of the dataset.
+# true copies the error message of a crash into the report. It may contain a host, a user, a token or training data.
 quote_errors: false
 
 markdown:
@@ -59,9 +59,9 @@ metrics:
   # Metrics shown in percent, and the unit they were logged in: fraction, percent, or auto to
   # let the run's files decide. none shows a metric as it was logged.
   units: {wer: auto, cer: auto}
-  # What to call a series, by its logged name or by its name without the eval set: {wer_ortho: Orthographic WER}
+  # The label of a series, by its logged name or by its name without the eval set: {wer_ortho: Orthographic WER}
   labels: {}
-  # The part that a series plays, where its name does not say: {objective: training-loss}. One of training-loss,
+  # The role of a series, if its name does not show it: {objective: training-loss}. One of training-loss,
   # eval-loss, metric, reward, learning-rate, gradient-norm, loss-scale, bookkeeping and other.
   roles: {}
   # The headline metric is the first of main that was logged, else the task metric that selected the checkpoint,
@@ -91,7 +91,7 @@ figures:
   reward-accuracy:
     title: Reward accuracy
     series: [rewards/accuracies, "*_rewards/accuracies"]
-    unit: share of pairs ranked rightly
+    unit: accuracy
   reward-margin:
     title: Reward margin
     series: [rewards/margins, "*_rewards/margins"]
@@ -149,15 +149,15 @@ figure_defaults:
 
 # Ids of figures to put first, in this order.
 figure_order: []
-# Series that no figure names are drawn by family, in up to this many figures.
+# The other series are grouped by metric, and drawn in up to this many figures.
 max_other_figures: 20
 
-# Your own bar for the result, in the logged unit: {eval_wer: {max: 0.2}, eval_f1: {min: 0.9}}.
-# A miss, or a metric that was not logged, is an error. A run's own expect is added to this.
+# Required bounds for the result, in the logged unit: {eval_wer: {max: 0.2}, eval_f1: {min: 0.9}}.
+# A score outside its bounds, or one that was not logged, is an error. A run's own expect is added to this.
 expect: {}
 
 # The checks, in the order in which they run. Each can be switched off with enabled: false.
-# Rises, gains, shares and tolerances are fractions: 0.04 is 4%.
+# Rises, gains, shares, recalls and tolerances are fractions: 0.04 is 4%.
 findings:
   damaged-log: {enabled: true}
   crash: {enabled: true}
@@ -200,9 +200,9 @@ comparison:
   groups: auto
   # true ranks all runs that have the same headline metric, even where their logs do not show one task.
   comparable: false
-  # A run or group to show each one's difference from.
+  # A run or group to compare all others with.
   baseline: null
-  # result: the score of the weights that a run left. best: its best evaluation.
+  # result: rank by the score of the saved model. best: rank by the best evaluation.
   rank_by: result
 
 predictions:
@@ -211,7 +211,7 @@ predictions:
   # Its columns, where their names are not the usual ones.
   reference: null
   prediction: null
-  # How many of the worst examples are quoted. At 0, no word of the dataset is published.
+  # How many of the worst examples are quoted. At 0, no text from the dataset is published.
   examples: 0
   # Columns to break the score down by, such as [speaker]. Their values are then published.
   by: []

@@ -10,7 +10,7 @@ Remedy = Literal["lower-learning-rate", "bf16", "higher-beta", "sft-loss"]
 
 _WORDS: dict[Remedy, str] = {
     "lower-learning-rate": "a lower learning rate",
-    "bf16": "bf16 instead of fp16",
+    "bf16": "bf16",
     "higher-beta": "a higher beta",
     "sft-loss": "an added SFT loss",
 }
@@ -32,8 +32,10 @@ def describe_remedies(remedies: Sequence[Remedy], facts: Facts) -> str:
     is_fp16 = used_fp16(facts)
     options = [_WORDS[remedy] for remedy in remedies if remedy != "bf16" or is_fp16]
     advice = []
-    if options:
-        advice.append(f"Try {' or '.join(options)}.")
+    if len(options) > 1:
+        advice.append(f"Try {', '.join(options[:-1])} or {options[-1]}.")
+    elif options:
+        advice.append(f"Try {options[0]}.")
     if "bf16" in remedies and is_fp16 is None:
         advice.append("If the run used fp16, try bf16.")
     return " ".join(advice)

@@ -37,6 +37,9 @@ def _crash_finding(run: Run, crash: Crash) -> Finding:
     if crash.stage != "training":
         return _outside_training_finding(crash, error_sentence)
 
+    hint = ""
+    if crash.kind and not crash.advice and not crash.quotation:
+        hint = "The log has the full error, and `reportgen diagnose` quotes it."
     place = f"step {whole(run.printed_progress.step)}" if run.printed_progress else None
     return Finding(
         severity="info" if crash.is_interruption else "error",
@@ -44,6 +47,7 @@ def _crash_finding(run: Run, crash: Crash) -> Finding:
         mark="interrupted" if crash.is_interruption else "crashed",
         evidence=sentences(error_sentence, _describe_last_save(run)),
         advice=crash.advice,
+        hint=hint,
         steps=steps,
     )
 

@@ -126,10 +126,10 @@ def _broken_training_finding(facts: Facts, first_sign: Metric, tails: _Tails) ->
     run = facts.run
     onset = int(tails[first_sign][0])
     last_good = first_sign.last
-    if last_good:
-        place = f"at {run.at(onset)}"
-    elif first_sign.eval_set:
+    if first_sign.eval_set:  # It began at some step since the evaluation before.
         place = f"by {run.at(onset)}"
+    elif last_good:
+        place = f"at {run.at(onset)}"
     else:
         place = "from its first logged row"
     resume = resume_before(facts, first_sign.series, onset)
@@ -145,8 +145,6 @@ def _broken_training_finding(facts: Facts, first_sign: Metric, tails: _Tails) ->
     signs = _describe_tails(logged_tails, run)
     if zero_steps:
         signs.append(_describe_zero_losses(zero_steps, run))
-    if last_good:
-        signs.append(f"The last finite {first_sign.phrase} is at {run.at(last_good.step)}.")
     verb = "broke" if logged_tails else "probably broke"
     return Finding(
         severity="error",
@@ -177,7 +175,7 @@ def _describe_zero_losses(steps: list[int], run: Run) -> str:
     place = f"at {run.at(steps[0])}"
     if len(steps) > 1:
         place = f"in {whole(len(steps))} rows from {run.at(steps[0])} on"
-    return f"Training loss is exactly 0 {place}, which is how the Trainer logs NaN."
+    return f"Training loss is exactly 0 {place}, and the Trainer logs a NaN loss as 0."
 
 
 def _broken_evaluation_finding(facts: Facts, metric: Metric, onset: int) -> Finding:
