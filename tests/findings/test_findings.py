@@ -37,7 +37,7 @@ def test_a_lasting_nan_is_one_error_that_names_the_last_good_evaluation():
     report = diagnosed(rows)
     assert faults(report) == ["non-finite"]
     assert finding(report, "non-finite")["step"] == 560
-    assert "checkpoint from step 500" in finding(report, "non-finite")["message"]
+    assert "checkpoint from step 250" in finding(report, "non-finite")["message"]
 
 
 @pytest.mark.parametrize("row", [40, 99])
@@ -55,7 +55,7 @@ def test_divergence_needs_evaluation_to_agree():
     report = diagnosed(history(loss=loss, eval_loss=[1, 0.7, 4, 4]), save_steps=500)
     assert faults(report) == ["divergence"]
     assert finding(report, "divergence")["step"] == 640
-    assert "save" not in finding(report, "divergence")["message"]
+    assert "resumed" not in finding(report, "divergence")["message"]
     assert faults(diagnosed(history(loss=loss, eval_loss=[1, 0.7, 0.6, 0.5]))) == []
 
 
@@ -63,7 +63,7 @@ def test_weights_lost_at_a_resume_are_named_even_if_the_loss_falls_again():
     loss = np.concatenate([falling(100, 0.005), falling(100, 0.005)[:48]])
     found = finding(diagnosed(history(loss=loss), save_steps=500), "divergence")
     assert found["step"] == 1010
-    assert "right after the save at step 1,000" in found["message"]
+    assert "resumed from step 1,000" in found["message"]
 
 
 def test_ten_spikes_are_one_warning():
@@ -79,7 +79,7 @@ def test_a_long_burst_that_recovers_is_a_spike():
 
 
 def test_a_jump_in_the_last_row_is_not_said_to_recover():
-    assert "too soon" in finding(diagnosed(history(loss=changed(falling(), -1, 6))), "loss-spike")["message"]
+    assert "still high" in finding(diagnosed(history(loss=changed(falling(), -1, 6))), "loss-spike")["message"]
 
 
 def test_a_learning_rate_restart_is_no_spike():
@@ -95,7 +95,7 @@ def test_a_learning_rate_restart_is_no_spike():
         ({"loss": 0.6931 + noise(50, 0.001)}, "even odds"),
         ({"loss": 2 + noise(8, 0.2), "learning_rate": np.zeros(8)}, "Learning rate is 0"),
         ({"loss": np.zeros(20), "grad_norm": np.zeros(20), "reward": np.ones(20)}, "Gradient norm is 0"),
-        ({"grad_norm": np.full(20, 1e-5), "reward": np.ones(20), "reward_std": np.zeros(20)}, "Reward spread is 0"),
+        ({"grad_norm": np.full(20, 1e-5), "reward": np.ones(20), "reward_std": np.zeros(20)}, "of the reward is 0"),
         ({"loss": 0.6931 + noise(50, 0.001), "eval_rewards/accuracies": [0.42, 0.55, 0.54]}, "ln 2"),
     ],
 )
@@ -116,7 +116,7 @@ def test_overfitting_is_judged_by_the_rise_and_mentions_a_metric_that_improved()
     report = diagnosed(history(loss=falling(), eval_loss=[1, 0.8, 0.85, 0.9, 1], eval_f1=[0.5, 0.6, 0.7, 0.75, 0.8]))
     assert faults(report) == ["overfitting"]
     assert finding(report, "overfitting")["step"] == 400
-    assert "F1 was 0.5" in finding(report, "overfitting")["message"]
+    assert "by F1" in finding(report, "overfitting")["message"]
 
 
 def test_a_noisy_plateau_is_rarely_called_overfitting():

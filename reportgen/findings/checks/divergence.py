@@ -9,6 +9,7 @@ from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import JUDGED_BY_LOSS, Check, Finding, Need, Outcome
+from reportgen.findings.remedies import suggest_checkpoint_before
 from reportgen.findings.signals.chance import find_chance_level_loss
 from reportgen.findings.signals.course import Course, course_of
 from reportgen.findings.signals.curves import (
@@ -25,7 +26,6 @@ from reportgen.run import Run, Series
 from reportgen.wording import about, sentences
 
 _EVALUATION_SHARE_OF_RISE = 1 / 3  # An evaluation has no batch noise, so a smaller rise in it confirms a divergence.
-_DIVERGENCE_ADVICE = "Try a lower learning rate."
 
 
 class _LastingRise(NamedTuple):
@@ -36,7 +36,7 @@ class _LastingRise(NamedTuple):
 
 @Check(
     "divergence",
-    "A loss that rises for good",
+    "A loss that diverges",
     kinds=JUDGED_BY_LOSS,
     needs=(Need("training-loss", min_rows=1),),
     explained_by=("non-finite",),
@@ -117,10 +117,12 @@ def _find_diverged_eval_loss(facts: Facts, loss: Series, settings: Thresholds) -
         return None
     last_good_row = np.flatnonzero(series.values <= highest_good)[-1]
     step = int(series.steps[last_good_row + 1])
-    evidence = f"{course_of(eval_loss, facts)}, and training loss did not fall."
+    evidence = f"{course_of(eval_loss, facts)}. Training loss did not fall."
+    finding = _divergence_finding(facts, series, step, evidence)
     resume = resume_before(facts, series, step)
-    advice = advice_at_resume(resume) if resume else _DIVERGENCE_ADVICE
-    return _divergence_finding(facts.run, series, step, evidence, advice)
+    if resume:
+        return replace(finding, advice=advice_at_resume(resume), remedies=())
+    return finding
 
 
 def _evaluated_since(facts: Facts, step: int) -> list[Metric]:
@@ -163,10 +165,7 @@ def _rise_finding(
     run = facts.run
     loss = training_loss.finite
     course = course_of(training_loss, facts)
-    if course.decline:
-        description = f"{course}."
-    else:
-        description = f"It rose from {about(rise.before)}, and stayed up."
+    description = f"{training_loss.label} was {about(rise.before)} before the rise, and {course.quote_end()}."
 
     confirmations = []
     if worsened_evaluation:
@@ -176,17 +175,25 @@ def _rise_finding(
         confirmations.append(guessing.evidence)
 
     evidence = sentences(description, *confirmations)
-    finding = _divergence_finding(run, loss, rise.step, evidence, _advice_without_resume(run, loss, rise.step))
+    finding = _divergence_finding(facts, loss, rise.step, evidence)
     if not confirmations:
-        finding = replace(finding, title=f"Training loss rose for good near {run.at(rise.step)}")
+        finding = replace(
+            finding, title=f"Training loss rose near {run.at(rise.step)} and stayed high", mark="rose here"
+        )
     resume = resume_before(facts, loss, rise.step)
     if resume:
         finding = replace(
             finding,
             title=f"Training loss rose after the resume from {resume.place}",
             mark="rose at the resume",
-            way_back=f"Use the checkpoint of {resume.place}.",
+            way_back=f"Use the checkpoint from {resume.place}.",
             advice=advice_at_resume(resume),
+            remedies=(),
+        )
+    elif save_step := _save_just_before(run, loss, rise.step):  # A state does not mark a resume.
+        finding = replace(
+            finding,
+            advice=f"If the run was resumed from {run.at(save_step)}, check that the weights were loaded.",
         )
     if confirmations:
         return finding
@@ -196,28 +203,17 @@ def _rise_finding(
     return replace(finding, severity="warning", spoils="later" if is_learning_undone else "perhaps-later")
 
 
-def _divergence_finding(run: Run, series: Series, step: int, evidence: str, advice: str) -> Finding:
+def _divergence_finding(facts: Facts, series: Series, step: int, evidence: str) -> Finding:
     return Finding(
         severity="error",
-        title=f"Training diverged near {run.at(step)}",
+        title=f"Training diverged near {facts.run.at(step)}",
         mark="diverged",
         evidence=evidence,
-        way_back="Use a checkpoint from before that.",
-        advice=advice,
+        way_back=suggest_checkpoint_before(facts, step, last_good_step=step - 1),
+        remedies=("lower-learning-rate",),
         series=series.name,
         steps=(step,),
         spoils="later",
-    )
-
-
-def _advice_without_resume(run: Run, loss: Series, step: int) -> str:
-    """A state does not mark a resume, so a rise right after a save may be one."""
-    save_step = _save_just_before(run, loss, step)
-    if not save_step:
-        return _DIVERGENCE_ADVICE
-    return (
-        f"It starts right after the save at {run.at(save_step)}, as when a resume loses the weights. "
-        "If the run was resumed there, check that they were loaded."
     )
 
 

@@ -14,8 +14,8 @@ from reportgen.findings.signals.curves import (
     Change,
     trend,
 )
-from reportgen.run import Run, Series
-from reportgen.wording import listing, number, plural, rough, whole
+from reportgen.run import Series
+from reportgen.wording import about, number, rough
 
 # For epoch-steps.
 _WINDOW_SHARE_OF_EPOCH = 1 / 4  # The loss is compared over this much on either side of a boundary.
@@ -64,7 +64,7 @@ def _epoch_steps(facts: Facts, settings: Thresholds, training_loss: Metric) -> O
             drops[int(loss.steps[row - 1])] = drop
     if len(drops) < len(boundaries) / 2:
         return "passed"
-    return _epoch_steps_finding(facts.run, loss, drops)
+    return _epoch_steps_finding(facts, loss, drops)
 
 
 def _change_across(loss: Series, row: int, window: int) -> Change:
@@ -73,16 +73,19 @@ def _change_across(loss: Series, row: int, window: int) -> Change:
     return trend(both_windows, 1, parts=2)
 
 
-def _epoch_steps_finding(run: Run, loss: Series, drops: dict[int, Change]) -> Finding:
-    places = []
-    for step, drop in drops.items():
-        places.append(f"{whole(step)} (about {rough(drop.before)} to {rough(drop.after)})")
+def _epoch_steps_finding(facts: Facts, loss: Series, drops: dict[int, Change]) -> Finding:
+    step, largest = max(drops.items(), key=lambda drop: drop[1].gain)
+    name = "The largest drop" if len(drops) > 1 else "The drop"
+    advice = "This is common when the model sees the same examples again."
+    if facts.scores:
+        advice += " Judge the model by its validation scores."
     return Finding(
         severity="info",
         title="Training loss drops at epoch boundaries",
         mark="new epoch",
-        evidence=f"It falls after {plural(run.unit, len(drops))} {listing(places)}.",
-        advice="This is usual when examples are seen again, so judge the run by its evaluation.",
+        focus=step,
+        evidence=f"{name} is after {facts.run.at(step)}, from {about(largest.before)} to {rough(largest.after)}.",
+        advice=advice,
         series=loss.name,
         steps=tuple(drops),
     )
@@ -114,14 +117,14 @@ def _scaled_loss(facts: Facts, settings: Thresholds, training_loss: Metric) -> O
         extent = f"about {lowest} times"
     else:
         extent = f"{lowest} to {highest} times"
-    causes = "Augmentation or extra terms in the loss can cause that."
+    causes = "Data augmentation or extra loss terms can cause the difference."
     accumulation_steps = facts.run.setup.hyperparameters.get("gradient_accumulation_steps")
     if facts.run.is_trainer_log and accumulation_steps != 1:
-        causes += " From transformers 4.46, some models also multiply it by the gradient accumulation steps."
+        causes += " Since transformers 4.46, some models also log the loss summed over gradient accumulation steps."
     return Finding(
         severity="info",
         title="Training and validation loss are on different scales",
-        evidence=f"Training loss is {extent} the validation loss at every evaluation, so do not compare the two.",
+        evidence=f"Training loss is {extent} the validation loss, so the two cannot be compared.",
         advice=causes,
         series=loss.name,
     )

@@ -28,31 +28,32 @@ _EXPLODED_POLICY_LOSS = 1000  # A policy's loss is usually below 1.
 def _loss_spike(facts: Facts, settings: Thresholds, training_loss: Metric) -> Outcome:
     loss = training_loss.finite
     if facts.kind == "reinforcement":
-        return _find_exploded_policy_loss(facts.run, loss) or "passed"
+        return _find_exploded_policy_loss(facts.run, loss) or "not-applicable"
     jumps = find_unexplained_jumps(facts, loss, settings)
     spikes = [jump for jump in jumps if not is_lasting(jump)]
     if not spikes:
         return _find_exploded_start(loss, settings["rise"]) or "passed"
 
     worst = max(spikes, key=lambda spike: spike.peak.value - spike.before)
-    if spikes[-1].came_back:
-        afterwards = "recovered"
+    peak_step = facts.run.at(worst.peak.step)
+    rise = f"from {about(worst.before)} to {number(worst.peak.value)}"
+    if len(spikes) == 1:
+        title = f"Training loss spiked at {peak_step}"
+        size = f"The loss rose {rise}."
     else:
-        afterwards = "the log ends too soon to show a recovery"
-    steps = tuple(spike.start for spike in spikes)
+        title = f"Training loss had {count(len(spikes), 'spike')}"
+        size = f"The largest is at {peak_step}, {rise}."
+    ending = "The loss came back down." if spikes[-1].came_back else "The loss is still high where the log ends."
     return Finding(
         severity="warning",
-        title=f"Training loss spiked at {facts.run.at(*steps)}",
+        title=title,
         mark=f"spike to {rough(worst.peak.value)}",
         focus=worst.peak.step,
         is_peak=True,
-        evidence=(
-            f"It reached {number(worst.peak.value)} at {facts.run.at(worst.peak.step)}, "
-            f"from {about(worst.before)}, and {afterwards}."
-        ),
+        evidence=f"{size} {ending}",
         advice=_spike_advice(facts, loss, spikes),
         series=loss.name,
-        steps=steps,
+        steps=tuple(spike.start for spike in spikes),
         spoils=_spoiled_by_spikes(facts, loss, spikes),
     )
 
@@ -62,10 +63,10 @@ def _spike_advice(facts: Facts, loss: Series, spikes: list[Excursion]) -> str:
     resumes = [resume_before(facts, loss, spike.start) for spike in spikes]
     first_resume = next((resume for resume in resumes if resume), None)
     if first_resume is None:
-        return "Look at the data and the learning rate there, and avoid a checkpoint saved just after."
+        return f"Check the batches and the learning rate just before {'each' if len(spikes) > 1 else 'the'} spike."
     if all(resumes):
         return advice_at_resume(first_resume)
-    return f"{advice_at_resume(first_resume)} Where no resume came before a spike, look at the data and the rate."
+    return f"{advice_at_resume(first_resume)} For the other spikes, check the batches and the learning rate."
 
 
 def _spoiled_by_spikes(facts: Facts, loss: Series, spikes: list[Excursion]) -> Spoils:
@@ -99,10 +100,10 @@ def _find_exploded_start(loss: Series, min_rise: float) -> Finding | None:
         return None
     return Finding(
         severity="warning",
-        title="Training loss appears to have exploded at the start",
+        title="Training loss was very high at the start",
         mark=f"starts at {rough(first)}",
-        evidence=f"Its first row is {number(first)}, against {about(usual)} later.",
-        advice="Unless the targets are on a large scale, add a warm-up or lower the learning rate.",
+        evidence=f"The first logged loss is {number(first)}, and the median is {rough(usual)}.",
+        advice="Large regression targets can cause this. Otherwise, try a longer warm-up.",
         series=loss.name,
         steps=(int(loss.steps[0]),),
         spoils="nothing",
@@ -119,15 +120,15 @@ def _find_exploded_policy_loss(run: Run, loss: Series) -> Finding | None:
     peak = loss.point(sizes.argmax())
     return Finding(
         severity="info",
-        title="The policy's loss exploded",
+        title="The policy loss reached extreme values",
         mark=f"reaches {rough(peak.value)}",
         focus=peak.step,
         is_peak=True,
         evidence=(
-            f"It is beyond ±{whole(limit)} in {count(len(huge), 'row')}, "
-            f"and reached {number(peak.value)} at {run.at(peak.step)}."
+            f"The loss is outside ±{whole(limit)} at {count(len(huge), 'logged step')}. "
+            f"The most extreme value is {number(peak.value)} at {run.at(peak.step)}."
         ),
-        advice="In reinforcement learning this is often the KL term, so see whether the reward suffered.",
+        advice="In reinforcement learning, the KL term is a common cause.",
         series=loss.name,
         steps=tuple(huge.steps.tolist()),
     )

@@ -17,8 +17,8 @@ from reportgen.findings.signals.course import MIN_EVALUATIONS, course_of
 from reportgen.findings.signals.curves import FEW_EVALUATIONS, decline_from_best, onset_of_decline, trend
 from reportgen.findings.signals.loss_jumps import LASTING_ROWS
 from reportgen.findings.signals.shortfall import LOSS_OR_REWARD_FACTOR, scale_of_a_decline, shortfall_of
-from reportgen.run import Series
-from reportgen.wording import listing, percent
+from reportgen.run import Point, Series
+from reportgen.wording import listing, percent, rough, sentences
 
 # Near a perfect score any noise is large, so a decline is compared with at least this share of the start.
 _MIN_SCALE_SHARE_OF_START = 0.1
@@ -30,22 +30,23 @@ _MEMORISED_SHARE = 0.3  # Below this, the training set has been memorised.
 
 _LARGE_RISE_FACTOR = 6  # Times `rise`, so by default about a quarter.
 
+_JUMP_RATIO = 1.25  # A WER can drift by less than this with no fault in the decoding.
+_MIN_TASK_GAIN = 0.01  # As a share. A task that gained less has not gained at another's cost.
+
 
 class _Decline(NamedTuple):
     """An evaluation that ends worse than its best."""
 
     metric: Metric
-    onset: int
-    """The step after which it got worse."""
+    best: Point
+    """The turning point. The title, the evidence and the figure all name this one step."""
 
     @property
     def share(self) -> float:
         """Return how much worse it ends, as a share of its best."""
-        best = self.metric.best
-        last = self.metric.last
-        if best is None or last is None or best.value == 0:
+        if self.best.value == 0:
             return 0
-        return abs(last.value / best.value - 1)
+        return abs(float(self.metric.finite.values[-1]) / self.best.value - 1)
 
 
 @Check(
@@ -77,15 +78,9 @@ def _overfitting(facts: Facts, settings: Thresholds, training_loss: Metric) -> O
 
     worst = max(declines, key=lambda decline: decline.share)
     contrast = _contrast_with_training(facts, worst.metric.finite, training_loss)
-    if contrast is None:
-        return "passed"
-    return _decline_finding(
-        facts,
-        worst,
-        title="The model appears to overfit",
-        mark="overfits from here",
-        more_evidence=f", while {contrast}",
-    )
+    if contrast is None:  # The rise is left to metric-regression.
+        return "not-applicable"
+    return _decline_finding(facts, worst, title="The model overfits", mark="overfits from here", more_evidence=contrast)
 
 
 def _find_large_rise(metric: Metric, training: Series, facts: Facts, rise: float) -> _Decline | None:
@@ -107,7 +102,7 @@ def _find_large_rise(metric: Metric, training: Series, facts: Facts, rise: float
     is_high = series.values - best.value > rise * scale
     has_lasted = is_high[-LASTING_ROWS:].all() and best.step < series.steps[-LASTING_ROWS:][0]
     if is_high[-1] and (is_memorised or has_lasted):
-        return _Decline(metric, best.step)
+        return _Decline(metric, best)
     return None
 
 
@@ -121,16 +116,18 @@ def _contrast_with_training(facts: Facts, eval_loss: Series, training_loss: Metr
     if course.decline and course.end.value > values_around(training, best.step).mean():  # Then both got worse.
         return None
     since_best = training.where(training.steps >= best.step)
-    if len(since_best) > 1 and trend(since_best, 1).is_clear_gain:
-        return "training loss kept falling"
-    if values_around(training, last.step).mean() >= _FAR_LOWER_SHARE * last.value:
+    at_best = values_around(training, best.step).mean()
+    at_last = values_around(training, last.step).mean()
+    if len(since_best) > 1 and trend(since_best, 1).is_clear_gain and at_last < at_best:
+        return "Training loss fell over the same steps."
+    if at_last >= _FAR_LOWER_SHARE * last.value:
         return None
-    return "training loss was far lower"
+    return f"Training loss was much lower: {course.quote_end()}."
 
 
 @Check(
     "metric-regression",
-    "A score below its best",
+    "A score that is worse than its best",
     explained_by=(
         *BREAKDOWNS,
         "no-progress",
@@ -169,12 +166,13 @@ def _find_reward_collapse(reward: Metric, facts: Facts, settings: Thresholds) ->
     if decline is None or -decline.share <= LOSS_OR_REWARD_FACTOR * settings["rise"]:
         return None
     onset = onset_of_decline(reward.finite, reward.sign, decline)
+    best_level = rough(decline.before * reward.factor)
     return Finding(
         severity="warning",
         title=f"The reward fell after {facts.run.at(onset)}",
         mark="falls from here",
-        evidence=f"{course_of(reward, facts)}.",
-        way_back=_suggest_checkpoint(facts, decline.step_before),
+        evidence=f"{reward.label} was about {best_level} at its best, and {course_of(reward, facts).quote_end()}.",
+        way_back=_suggest_checkpoint(facts, onset),
         series=reward.name,
         steps=(onset,),
         spoils="later",
@@ -213,8 +211,8 @@ def _find_regression(metrics: list[Metric], facts: Facts, settings: Thresholds) 
     worst, *others = declines
     more_evidence = ""
     if others:
-        names = listing([other.metric.phrase for other in others])
-        more_evidence = f". The same goes for {names}"
+        names = listing([others[0].metric.label, *(other.metric.phrase for other in others[1:])])
+        more_evidence = f"{names} also got worse."
     return _decline_finding(
         facts,
         worst,
@@ -236,6 +234,7 @@ def _find_better_checkpoint(facts: Facts, settings: Thresholds) -> Finding | Non
         mark="better here",
         evidence=f"{shortfall.describe(facts.run)}.",
         way_back=_suggest_checkpoint(facts, shortfall.best.step),
+        advice=_point_at_decoding(facts, shortfall.score.metric, shortfall.best.step, shortfall.score.step or 0),
         series=shortfall.score.metric.name,
         steps=(shortfall.best.step,),
     )
@@ -267,14 +266,12 @@ def _find_decline(metric: Metric, facts: Facts, rise: float, noise_multiple: flo
     worse_than_best_evaluation = metric.sign * (last.value - best.value)
     if worse_than_best_evaluation <= rise * scale:
         return None
-    return _Decline(metric, onset_of_decline(series, metric.sign, change))
+    return _Decline(metric, best)
 
 
 def _decline_finding(facts: Facts, decline: _Decline, *, title: str, mark: str, more_evidence: str) -> Finding:
     """Report a decline. It speaks against the weights only if their headline is clearly worse than an earlier one."""
-    evidence = str(course_of(decline.metric, facts))
-    if decline.share:
-        evidence += f", {percent(decline.share)} worse than its best"
+    size = f"The last value is {percent(decline.share)} worse than the best." if decline.share else ""
 
     spoils: Spoils = "nothing"
     way_back = ""
@@ -290,29 +287,99 @@ def _decline_finding(facts: Facts, decline: _Decline, *, title: str, mark: str, 
 
     return Finding(
         severity="warning",
-        title=f"{title} after {facts.run.at(decline.onset)}",
+        title=f"{title} after {facts.run.at(decline.best.step)}",
         mark=mark,
-        evidence=f"{evidence}{more_evidence}.",
-        advice=_refer_to_headline(facts, decline.metric),
+        evidence=sentences(f"{course_of(decline.metric, facts)}.", size, more_evidence),
+        advice=_advise(facts, decline, has_way_back=bool(way_back)),
         way_back=way_back,
         series=decline.metric.name,
-        steps=(decline.onset,),
+        steps=(decline.best.step,),
         spoils=spoils,
         explains_others=explains_others,
     )
 
 
-def _refer_to_headline(facts: Facts, declined: Metric) -> str:
-    """Return the advice to judge by the headline, if that is an evaluation other than the one that declined."""
+def _advise(facts: Facts, decline: _Decline, has_way_back: bool) -> str:
+    """Name a cause that the other evaluations point at, or else say that the headline did not get worse."""
+    last_step = decline.metric.finite.point(-1).step
+    cause = _point_at_decoding(facts, decline.metric, decline.best.step, last_step)
+    cause = cause or _point_at_other_tasks(facts, decline, last_step)
+    if cause or has_way_back:
+        return cause
+    return _refer_to_headline(facts, decline, last_step)
+
+
+def _point_at_decoding(facts: Facts, metric: Metric, best_step: int, worse_step: int) -> str:
+    """The eval loss involves no decoding. So if it fell while a WER jumped, the fault is likely in the decoding."""
+    best = metric.finite.at(best_step)
+    worse = metric.finite.at(worse_step)
+    if metric.measure != "transcript-error" or best is None or worse is None:
+        return ""
+    if worse_step <= best_step or worse < _JUMP_RATIO * best:
+        return ""
+    for eval_loss in facts.eval_losses:
+        if eval_loss.eval_set == metric.eval_set and _gain_between(eval_loss, best_step, worse_step) > 0:
+            return (
+                f"{eval_loss.label} fell over the same steps, so the cause may be decoding. "
+                "Look for repeated or cut-off transcripts, and check the decoding settings."
+            )
+    return ""
+
+
+def _point_at_other_tasks(facts: Facts, decline: _Decline, last_step: int) -> str:
+    """Name the trade-off if one task or dataset got worse while another one, or the total, got better."""
+    declined = decline.metric
+    other_tasks = [other for other in facts.scores if _is_another_task(declined, other)]
+    if not other_tasks:
+        return ""
+    improved = []
+    for other in dict.fromkeys([*other_tasks, *facts.main]):
+        if _gain_between(other, decline.best.step, last_step) > _MIN_TASK_GAIN:
+            improved.append(other)
+    if not improved:
+        return ""
+    names = listing([improved[0].label, *(other.phrase for other in improved[1:])])
+    return (
+        f"{names} improved over the same steps, so the model may be trading one task off against another. "
+        f"If {declined.phrase} matters, give its task more weight in the loss or in the training data."
+    )
+
+
+def _is_another_task(metric: Metric, other: Metric) -> bool:
+    """Return whether both are named losses, as in eval_asr_loss and eval_tts_loss, or one score on two named sets."""
+    if metric.family != other.family or metric.eval_set is None or other.eval_set is None:
+        return False
+    if metric.eval_set == other.eval_set:
+        names = {metric.variant, other.variant}
+        return metric.is_loss and len(names) > 1 and all(names)
+    names = {metric.eval_set.qualifier, other.eval_set.qualifier}
+    return metric.variant == other.variant and len(names) > 1 and all(names)
+
+
+def _refer_to_headline(facts: Facts, decline: _Decline, last_step: int) -> str:
+    """Point to the headline, if it is another evaluation that did not get worse over the same steps."""
     if facts.result.main is None:
         return ""
     headline = facts.result.main.metric
-    if headline is declined or not headline.is_score or headline not in facts.main:
+    if headline is decline.metric or not headline.is_score or headline not in facts.main:
         return ""
-    return f"Judge the weights by {headline.phrase}. {course_of(headline, facts)}."
+    before = headline.finite.at(decline.best.step)
+    after = headline.finite.at(last_step)
+    if before is None or after is None or headline.sign * (after - before) > 0:
+        return ""
+    return f"Choose the checkpoint by {headline.phrase}, which did not get worse over the same steps."
+
+
+def _gain_between(metric: Metric, first_step: int, last_step: int) -> float:
+    """Return by what share a metric improved between two evaluations, or 0 if it lacks one of them."""
+    before = metric.finite.at(first_step)
+    after = metric.finite.at(last_step)
+    if not before or after is None:
+        return 0
+    return metric.sign * (before - after) / abs(before)
 
 
 def _suggest_checkpoint(facts: Facts, step: int) -> str:
     if step == 0:
-        return "The untrained model was better."
-    return f"Prefer the checkpoint nearest {facts.run.at(step)}."
+        return "The model was better before training."
+    return f"Prefer the checkpoint nearest {facts.run.at(step)}, if one was saved."

@@ -98,12 +98,9 @@ def resume_before(facts: Facts, series: Series, step: int) -> Resume | None:
 
 def advice_at_resume(resume: Resume) -> str:
     """Say what to check if a loss goes wrong right after a resume."""
-    advice = (
-        f"The checkpoint may not have been restored at the resume from {resume.place}. "
-        "Check that its weights and its optimizer state were loaded."
-    )
+    advice = f"The weights or the optimizer state may not have been restored from {resume.place}. Check both."
     if resume.has_epoch_break:
-        advice += " The epoch does not continue there, so also check whether the batch size or the dataset changed."
+        advice += " The epoch count changes at the resume, so also check the batch size and the dataset."
     return advice
 
 
