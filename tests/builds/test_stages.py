@@ -69,7 +69,7 @@ def test_the_reference_adapter_proves_the_earlier_stage(runs):
     assert "Started from | tiny-base" not in report
     index = Path("out/index.md").read_text()
     assert "tiny-base → sft → dpo" in index
-    assert "Unrelated" not in index
+    assert "without a rank" not in index
 
 
 def test_a_run_alone_has_its_chain_and_links_only_to_reports_that_exist(runs):
@@ -218,7 +218,7 @@ def test_a_stages_score_is_indexed_only_while_the_model_has_its_weights(runs):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ("runs/merged --stages runs/dpo runs/sft", "circle"),
+        ("runs/merged --stages runs/dpo runs/sft", "cycle"),
         ("runs/merged --stages runs/sft runs/sft", "twice"),
         ("runs/merged --stages runs/sft other runs/dpo", "sft → dpo"),
         ("runs/merged --stages", "needs the runs"),

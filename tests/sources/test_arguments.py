@@ -103,7 +103,7 @@ def test_a_side_file_that_cannot_be_read_costs_a_notice(data, cause):
     first, second = reportgen.diagnose("run")["notices"]
     assert first.startswith("training_args.bin was not used")
     assert cause in first
-    assert second == "config.json was not used: it is not valid JSON."
+    assert second.startswith("config.json was not used")
 
 
 @pytest.mark.parametrize(

@@ -178,14 +178,14 @@ def test_rows_that_are_only_counted_keep_the_step_of_the_bar():
     report = reportgen.diagnose(log)
     assert (report["step_unit"], report["global_step"], report["max_steps"]) == ("row", 172, 5000)
     assert reportgen.load(log).series["loss"].steps.tolist() == [1, 2, 3, 4, 5, 6]
-    assert "after step 172" in report["verdict"]
+    assert finding(report, "crash")["step"] == 172
     assert "checkpoint-" not in finding(report, "crash")["message"]
 
 
 def test_a_crash_with_no_bar_is_dated_by_its_row():
     report = reportgen.diagnose(save("a.log", rows_with_epochs([0.1, 0.2, 0.3]) + traceback_of("MemoryError")))
     assert (report["status"], report["step_unit"]) == ("crashed", "row")
-    assert "after row 3" in report["verdict"]
+    assert finding(report, "crash")["step"] == 3
 
 
 def test_rows_of_whole_epochs_are_placed_by_them():

@@ -22,10 +22,10 @@ def died_of(ending):
 
 def test_the_state_is_extended_and_later_scores_belong_to_no_saved_weights():
     report = reportgen.diagnose(LOGS / "killed")
-    assert report["verdict"].startswith(
-        "Incomplete at step 137 of 200: the saved weights (step 80) score F1 0.4499, "
-        "but step 120 reached 0.6051, past the last checkpoint and so with no saved weights."
-    )
+    assert (report["status"], report["global_step"], report["max_steps"]) == ("incomplete", 137, 200)
+    assert report["result"]["step"] == 80
+    assert report["result"]["values"]["eval_f1"] == pytest.approx(0.4499, abs=1e-4)
+    assert report["series"]["eval_f1"]["max"]["step"] == 120
     assert [Path(name).name[:6] for name in report["sources"]] == ["traine", "events", "train."]
 
 
@@ -168,7 +168,8 @@ def test_a_schedulers_message_in_a_file_of_its_own_counts_once_it_is_there(cli):
 
 def test_a_run_that_dies_before_its_first_row():
     report = reportgen.diagnose(save("run/nohup.out", bar(0, 50) + traceback_of("MemoryError")).parent)
-    assert report["verdict"].endswith("The host ran out of memory before the first step.")
+    assert (report["status"], report["global_step"]) == ("crashed", 0)
+    assert "out of memory" in finding(report, "crash")["message"]
 
 
 def test_nothing_that_names_a_machine_or_a_person_reaches_a_report():

@@ -46,4 +46,4 @@ def test_text_that_is_no_log_is_not_called_bad_json():
 def test_a_half_written_line_of_json_is_left_out_with_a_notice(ending, notices):
     report = reportgen.diagnose(save("log.jsonl", JSON_LINES + ending))
     assert (report["global_step"], len(report["notices"])) == (40, notices)
-    assert all("half written" in notice for notice in report["notices"][:1])
+    assert all("incomplete" in notice for notice in report["notices"][:1])

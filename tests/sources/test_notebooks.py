@@ -142,7 +142,7 @@ def test_in_a_folder_a_notebook_gives_way_to_a_more_exact_log():
     notebook([DONE], path="project/train.ipynb")
     notebook([printed("Done, Epoch 3 of my own loop")], path="project/plots.ipynb")
     assert [one["name"] for one in reports("project")] == ["train"]
-    with pytest.raises(reportgen.ReportgenError, match="holds no"):
+    with pytest.raises(reportgen.ReportgenError, match="or other log"):
         reportgen.build("project", config={"sources": ["state", "console"]})
     write_state(history(loss=[2, 1]), "project/out/trainer_state.json")
     Path("project/notebooks").mkdir()

@@ -165,7 +165,7 @@ def test_a_cards_table_counts_and_our_own_section_never_does():
     assert points("run") == expected
     assert reportgen.card("run", check=True).stale == {}
     save("ours/README.md", f"<!-- reportgen:start -->\n{CARD}<!-- reportgen:end -->\n")
-    with pytest.raises(reportgen.ReportgenError, match="holds no"):
+    with pytest.raises(reportgen.ReportgenError, match="or other log"):
         reportgen.load("ours")
 
 

@@ -129,7 +129,8 @@ def test_only_a_step_is_called_a_step(name, table, unit):
 
 def test_a_counter_that_the_config_names_is_the_step():
     path = save("log.csv", "batch,loss\n8,3\n16,2\n")
-    assert "step 16" in reportgen.diagnose(path, config={"columns": {"step": "batch"}})["verdict"]
+    report = reportgen.diagnose(path, config={"columns": {"step": "batch"}})
+    assert (report["step_unit"], report["global_step"]) == ("step", 16)
 
 
 def pairs_in(contents, name):

@@ -81,7 +81,8 @@ def test_the_two_folders_of_keras_are_one_run():
         save(f"fit/{folder}/events.out.tfevents.1.host", b"".join(records) + copy)
     assert roles("fit") == {"epoch_loss": "training-loss", "validation/epoch_loss": "eval-loss"}
     assert names_built("fit") == ["fit"]
-    assert "at epoch 4" in reportgen.diagnose("fit")["verdict"]
+    report = reportgen.diagnose("fit")
+    assert (report["step_unit"], report["global_step"]) == ("epoch", 4)
 
 
 def test_a_log_without_steps_speaks_of_epochs():
@@ -95,7 +96,7 @@ def test_a_log_without_steps_speaks_of_epochs():
 def test_a_step_that_starts_again_each_epoch_is_no_position():
     path = save("log.csv", "epoch,step,loss\n0,1,4\n0,2,3\n1,1,2\n1,2,1\n")
     assert points(path) == {"loss": {1: 4, 2: 3, 3: 2, 4: 1}}
-    assert "row 4" in reportgen.diagnose(path)["verdict"]
+    assert reportgen.diagnose(path)["step_unit"] == "row"
 
 
 def test_a_resume_is_joined_and_a_fresh_start_is_another_training():
@@ -141,7 +142,7 @@ def test_our_own_history_reads_back_but_is_never_picked_up(source):
     for name, one in logged.items():
         assert np.array_equal(read_back[name].steps, one.steps)
         assert np.array_equal(read_back[name].values, one.values, equal_nan=True)
-    with pytest.raises(reportgen.ReportgenError, match="holds no"):
+    with pytest.raises(reportgen.ReportgenError, match="or other log"):
         reportgen.load("output")
 
 

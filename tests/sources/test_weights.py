@@ -73,8 +73,8 @@ def test_a_fault_keeps_the_scores_out_of_the_metadata(name):
     copied(name)
     report = reportgen.diagnose("run")
     assert (report["assessment"]["overall"], report["assessment"]["kept"]["answer"]) == ("faulty", "no")
-    assert "Use checkpoint-" in report["findings"][0]["message"]
-    assert "meant to be saved" in report["verdict"]
+    assert "checkpoint-" in report["findings"][0]["message"]
+    assert report["result"]["doubts"]
     assert "model-index" not in reportgen.card("run", **TARGET).text
 
 
