@@ -2,7 +2,7 @@
 
 It opens with an answer about the run that matters most, such as:
 
-    The gate fails: asr is worse, with WER 25.00% against 18.00% (validation, 200 examples). WER is 39% worse, and the
+    The gate fails. asr has a worse WER: 25.00%, up from 18.00% (validation, 200 examples). WER is 39% worse, and the
     limit is 2%.
 
 The other failures follow, then the tables and remarks of each changed run, and last the names of the other runs.
@@ -16,19 +16,20 @@ from typing import Any
 
 from reportgen.analysis.diff.changes import RunChange, ScoreChange
 from reportgen.analysis.diff.gate import Failure, RegressionLimit, find_failures
-from reportgen.analysis.diff.stored import StoredFinding
+from reportgen.analysis.diff.stored import Side, StoredFinding
 from reportgen.analysis.metrics.labels import in_words
+from reportgen.report.health import HEALTHY, Health, health_of
 from reportgen.report.paired import paired_in_words
 from reportgen.report.run.details import setting_in_words
 from reportgen.report.table import Cell, Table, drop_empty_columns, headings, name_cell
-from reportgen.run import Setting
+from reportgen.run import UNFINISHED, Setting
 from reportgen.sources.assemble.eval_size import overlap
-from reportgen.wording import count, listing, number, percent, sentences, severity_in_words
+from reportgen.wording import listing, number, percent, sentences, severity_in_words
 
 _SCHEMA = 1  # The version of the format that `--json` prints.
 _MOST_SCORES = 30
 _MOST_NAMES = 20
-_OUTCOMES_IN_ORDER = ("worse", "better", "not comparable", "as good", "added", "removed", "unchanged")
+_OUTCOMES_IN_ORDER = ("worse", "better", "not comparable", "equal", "added", "removed", "unchanged")
 
 
 @dataclass(frozen=True)
@@ -64,9 +65,9 @@ def make_diff(runs: Sequence[RunChange], limits: Sequence[RegressionLimit]) -> D
 
     answer = _answer(leading, stated_failure, runs)
     if not passed:
-        answer = f"The gate fails: {answer}"
+        answer = f"The gate fails. {answer}"
     elif limits:
-        answer = f"The gate passes: {answer}"
+        answer = f"The gate passes. {answer}"
 
     other_failures = []
     for name, run_failures in failures.items():
@@ -133,10 +134,10 @@ def _answer(run: RunChange, failure: Failure | None, all_runs: Sequence[RunChang
     parts = [_headline_in_words(run)]
     if failure:
         if failure.score and failure.score is not run.headline:
-            parts.append(f"It {_comparison_in_words(failure.score)}.")
+            parts.append(_comparison_in_words(run, failure.score))
         parts.append(failure.sentence)
     if run.change == "changed" and not run.is_unread:
-        parts.append(_paired_result(run))
+        parts += [_paired_result(run), _status_in_words(run)]
     if len(all_runs) > 1:
         parts.append(_count_outcomes(all_runs))
     return sentences(*parts)
@@ -149,43 +150,71 @@ def _headline_in_words(run: RunChange) -> str:
         return f"{run.name} was {run.change}."
     if run.headline is None:
         return f"{run.name} has no score."
-    return sentences(_disagreement(run), f"{run.name} {_comparison_in_words(run.headline)}.")
+    parts = [_disagreement(run), _comparison_in_words(run, run.headline)]
+    if opposite := _opposite_score(run):
+        parts.append(_comparison_in_words(run, opposite))
+    return sentences(*parts)
 
 
-def _disagreement(run: RunChange) -> str:
-    """Say so if the headline metric got better on one split and worse on another, or in the saved predictions.
-
-    The text may end in "But", because the sentence about the headline follows it.
-    """
+def _opposite_score(run: RunChange) -> ScoreChange | None:
+    """Return the headline metric on another split, if it got better on one of the two and worse on the other."""
     headline = run.headline
     if headline is None or headline.better is None:
-        return ""
-    opposite = not headline.better
+        return None
     for score in run.scores.values():
         is_on_another_split = score.latest.data.split not in (headline.latest.data.split, "training")
         is_the_same_metric = score.metric.bare_name == headline.metric.bare_name
-        if is_on_another_split and is_the_same_metric and score.better == opposite:
-            return f"The splits disagree. {run.name} {_comparison_in_words(score)}. But"
-    if run.paired and run.paired_score is None and run.paired.better == opposite:
+        if is_on_another_split and is_the_same_metric and score.better == (not headline.better):
+            return score
+    return None
+
+
+def _disagreement(run: RunChange) -> str:
+    """Say so if another split, or the saved predictions, contradict the headline."""
+    headline = run.headline
+    if headline is None or headline.better is None:
+        return ""
+    if opposite := _opposite_score(run):
+        return f"The {headline.latest.data.split} and {opposite.latest.data.split} scores disagree."
+    if run.paired and run.paired_score is None and run.paired.better == (not headline.better):
         return "The logged score and the saved predictions disagree."
     return ""
+
+
+def _status_in_words(run: RunChange) -> str:
+    """Give the new status, unless the run is still healthy. The reports of early releases have none."""
+    old = _health(run.old)
+    new = _health(run.new)
+    if new is None or (new == HEALTHY and old in (HEALTHY, None)):
+        return ""
+    if old is None:
+        return f"Status: {new.word}."
+    if old == new:
+        return f"Status: {new.word}, as before."
+    return f"Status: {new.word} (was {old.word})."
+
+
+def _health(side: Side | None) -> Health | None:
+    if side is None or side.report.assessment is None:
+        return None
+    return health_of(side.report.assessment.overall, [finding.severity for finding in side.report.findings])
 
 
 def _paired_result(run: RunChange) -> str:
     """Say what the change did to the same examples, or why that is not known."""
     if run.paired:
         data = run.paired_score.latest.data if run.paired_score else None
-        return paired_in_words(run.paired, data)
+        return paired_in_words(run.paired, data, "the new model")
     if run.unpaired:
-        return f"There is no paired result, because {run.unpaired}."
+        return f"There is no paired test, because {run.unpaired}."
     return ""
 
 
 def _count_outcomes(runs: Sequence[RunChange]) -> str:
-    """Say how many runs had each outcome, as in "Of 3 runs, 1 worse and 2 unchanged"."""
+    """Say how many runs had each outcome, as in "In total: 1 worse and 2 unchanged"."""
     amounts = Counter(_run_outcome(run) for run in runs)
     tally = [f"{amounts[outcome]} {outcome}" for outcome in _OUTCOMES_IN_ORDER if amounts[outcome]]
-    return f"Of {count(len(runs), 'run')}, {listing(tally, len(_OUTCOMES_IN_ORDER))}."
+    return f"In total: {listing(tally, len(_OUTCOMES_IN_ORDER))}."
 
 
 def _run_outcome(run: RunChange) -> str:
@@ -203,22 +232,33 @@ def _score_outcome(score: ScoreChange) -> str:
     if score.regression is None or is_disproved:
         return "not comparable"
     if score.better is None:
-        return "as good"
+        return "equal"
     return "better" if score.better else "worse"
 
 
-def _comparison_in_words(score: ScoreChange) -> str:
-    """Return what follows a run's name, such as "is worse, with WER 25.00% against 18.00% (validation)"."""
+def _comparison_in_words(run: RunChange, score: ScoreChange) -> str:
+    """Return a sentence such as "asr has a worse WER: 25.00%, up from 18.00% (validation)"."""
     old = _value_cell(score, score.old).text
     new = _value_cell(score, score.new).text
-    values = f"{_measure_in_words(score)} {new} against {old}{_data_in_brackets(score)}"
+    measure = _measure_in_words(score)
+    data = _data_in_brackets(score)
+    if score.old is None and score.new is None:
+        return f"{run.name} has no {measure}{data}."
+    if score.new is None:
+        return f"{run.name} has no new {measure}. The old value was {old}{data}."
+    if score.old is None:
+        return f"{run.name} has no old {measure}. The new value is {new}{data}."
+
     outcome = _score_outcome(score)
     if outcome == "not comparable":
-        return f"has {values}"
-    if score.intervals_overlap is None:
-        return f"is {outcome}, with {values}"
-    where = "within" if score.intervals_overlap else "beyond"
-    return f"is {outcome}, with {values}, which is {where} the 95% intervals"
+        return f"The {measure} of {run.name} was {old} and is now {new}{data}, but the two are not comparable."
+    if outcome == "equal":
+        return f"{run.name} has the same {measure} as before: {new}{data}."
+    direction = "up" if score.new > score.old else "down"
+    text = f"{run.name} has a {outcome} {measure}: {new}, {direction} from {old}{data}."
+    if score.intervals_overlap:
+        return f"{text} The 95% intervals overlap, so the difference may be random."
+    return text
 
 
 def _measure_in_words(score: ScoreChange) -> str:
@@ -271,9 +311,9 @@ def _scores_table(scores: list[ScoreChange]) -> Table:
         rows.append(cells)
 
     obstacles = dict.fromkeys(score.obstacle.message for score in scores if score.obstacle)
-    notes = [f"A score is not comparable where {obstacle}." for obstacle in obstacles]
+    notes = [f"Not comparable: {obstacle}." for obstacle in obstacles]
     if len(scores) > _MOST_SCORES:
-        notes.append(f"These are the first {_MOST_SCORES} scores; --json has all.")
+        notes.append(f"Only the first {_MOST_SCORES} scores are shown. Add --json to see all.")
     columns = headings("Score", "Data", "Old", "New", "Change", "Outcome")
     return drop_empty_columns(Table("Scores", columns, rows, sentences(*notes)))
 
@@ -301,7 +341,7 @@ def _change_cell(score: ScoreChange) -> Cell:
 
 
 def _outcome_cell(score: ScoreChange) -> Cell:
-    """Return a cell such as "better, within the intervals". It is in bold if the score got worse."""
+    """Return a cell such as "better (intervals overlap)". It is in bold if the score got worse."""
     if score.obstacle:
         return Cell("not comparable")
     if score.old is None or score.new is None:
@@ -311,9 +351,8 @@ def _outcome_cell(score: ScoreChange) -> Cell:
     if score.metric.direction is None:
         return Cell()
     text = _score_outcome(score)
-    if score.intervals_overlap is not None:
-        where = "within" if score.intervals_overlap else "beyond"
-        text += f", {where} the intervals"
+    if score.intervals_overlap:
+        text += " (intervals overlap)"
     return Cell(text, best=score.better is False)
 
 
@@ -332,23 +371,33 @@ def _setting_cell(value: Setting | None) -> Cell:
 
 def _remarks(run: RunChange, *, is_leading: bool) -> list[str]:
     remarks = []
-    if run.old and run.new and run.old.report.status != run.new.report.status:
-        remarks.append(f"The status was {run.old.report.status}, and is now {run.new.report.status}.")
     if not is_leading:  # For the leading run, the answer has these.
-        if _disagreement(run):
-            remarks.append("Its scores disagree on whether it is better.")
-        if paired_result := _paired_result(run):
-            remarks.append(paired_result)
+        remarks += [_status_in_words(run), _disagreement(run), _paired_result(run)]
+    if run.old and run.new and run.old.report.status != run.new.report.status:
+        remarks.append(f"Ending: {_ending_in_words(run.new)} (was {_ending_in_words(run.old)}).")
     for finding in run.new_findings:
-        remarks.append(f"New {_finding_in_words(finding)}")
+        remarks.append(f"New {severity_in_words(finding.severity)}: {_finding_in_words(finding)}")
     for finding in run.gone_findings:
-        remarks.append(f"Gone {_finding_in_words(finding)}")
-    return remarks
+        if finding.severity != "info" and run.new:  # A note is no fault, so there was nothing to resolve.
+            remarks.append(f"{_gone_label(finding, run.new)}: {_finding_in_words(finding)}")
+    return [remark for remark in remarks if remark]
+
+
+def _ending_in_words(side: Side) -> str:
+    return side.report.status.replace("early-stopped", "stopped early")
+
+
+def _gone_label(finding: StoredFinding, new: Side) -> str:
+    if any(other.id == finding.id for other in new.report.findings):
+        return "No longer an error"
+    if new.report.status in UNFINISHED:  # The run may have stopped before the fault could show.
+        return "No longer reported"
+    return "Resolved"
 
 
 def _finding_in_words(finding: StoredFinding) -> str:
     title = finding.title or finding.message
-    return f"{severity_in_words(finding.severity)}: {title.rstrip('.')} ({finding.id})."
+    return f"{title.rstrip('.')} ({finding.id})."
 
 
 # What `--json` prints, which docs/repositories.md describes.

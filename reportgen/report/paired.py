@@ -2,21 +2,22 @@
 
 from reportgen.analysis.predictions.paired import Family, Paired
 from reportgen.analysis.result.score import EvalData
-from reportgen.wording import number, rough, whole
+from reportgen.wording import count, number, rough, whole
 
 SCORE_NAMES: dict[Family, str] = {"wer": "WER", "cer": "CER", "accuracy": "accuracy"}
 _SMALLEST_P_SHOWN = 0.001
 
 
-def paired_in_words(pair: Paired, data: EvalData | None) -> str:
-    """Say what a change did to the same examples, and whether it is significant. `data` has their split."""
-    split = data.set_name if data else "predicted"
+def paired_in_words(pair: Paired, data: EvalData | None, model: str) -> str:
+    """Say how `model` compares on the same examples, and whether that is significant. `data` has their split."""
+    examples = count(pair.examples, f"{data.set_name} example" if data else "example")
+    if not pair.fixed and not pair.broken:
+        return f"On each of the same {examples}, both models make the same number of errors."
     low, high = pair.interval
-    significance = "is statistically significant" if pair.is_significant else "may be random"
+    significance = "is statistically significant" if pair.is_significant else "is not statistically significant"
     return (
-        f"On the same {whole(pair.examples)} {split} examples, "
-        f"it fixed {whole(pair.fixed)} and broke {whole(pair.broken)}. "
-        f"That changes {SCORE_NAMES[pair.score]} by {_signed_points(pair.change)} points "
+        f"Of the same {examples}, {model} is better on {whole(pair.fixed)} and worse on {whole(pair.broken)}. "
+        f"On these examples, the difference in {SCORE_NAMES[pair.score]} is {_signed_points(pair.change)} points "
         f"(95% interval {_signed_points(low)} to {_signed_points(high)}), "
         f"which {significance} ({p_in_words(pair)})."
     )

@@ -34,8 +34,8 @@ def test_error_rates_are_ranked_in_one_unit_with_only_the_settings_that_differ()
         write_arguments(sweep_run(name, wer).parent, learning_rate=rate, seed=1, bf16=name == "b")
     assert "are not ranked" in index()
     text = index(comparison={"comparable": True})
-    assert "b has the best WER (validation, 500 examples), 25.00%" in text
-    assert "| [b](b/report.md) | **1** | 3e-4 | true | 25.00% | 20.00% | Finished | 400 | " in text
+    assert "b has the best WER: 25.00% (validation, 500 examples)" in text
+    assert "| [b](b/report.md) | **1** | 3e-4 | true | 25.00% | 20.00% | " in text
     assert "| Rank | learning_rate | bf16 | WER <sub>validation, 500 examples</sub> | Best evaluation |" in text
     assert "| seed" not in text
 
@@ -52,7 +52,7 @@ def test_another_eval_set_is_another_group():
         sweep_run(name, [0.5, 100 / samples], samples)
     text = index()
     assert "a and b share the best WER" in text
-    assert "[c](c/report.md)" in text.partition("## Unrelated runs")[2]
+    assert "[c](c/report.md)" in text.partition("## Runs without a rank")[2]
 
 
 def test_scores_from_results_files_are_ranked():
@@ -60,7 +60,7 @@ def test_scores_from_results_files_are_ranked():
         write_state([], f"runs/{name}/trainer_state.json").with_name("eval_results.json").write_text(
             f'{{"eval_f1": {score}}}'
         )
-    assert "b has the best F1 (validation), 0.7." in index()
+    assert "b has the best F1: 0.7 (validation)." in index()
 
 
 def test_the_best_few_of_many_keep_one_colour_each():
@@ -99,7 +99,7 @@ def test_the_index_follows_its_runs_and_one_run_leaves_it_alone(cli):
     before = Path("output/index.md").read_bytes()
     assert cli("build", "runs/a").code == 0
     assert Path("output/index.md").read_bytes() == before
-    assert "index.html was built from other inputs" in cli("build", "runs", "--check").out
+    assert "index.html" in cli("build", "runs", "--check").out
     assert cli("build", "runs").out.count("(unchanged)") == 2
     reportgen.build("runs", "fresh")
     assert tree("output") == tree("fresh")

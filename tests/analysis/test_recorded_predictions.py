@@ -253,7 +253,7 @@ def test_a_test_set_with_the_validation_data_is_called_validation():
 def test_only_reproduced_predictions_are_paired(cli, logged_wer, is_paired):
     old = write_run(evaluation("eval", speech(12), wer=0.12), folder="old")
     new = write_run(evaluation("eval", speech(2), wer=logged_wer), folder="new")
-    assert ("fixed 10" in cli("diff", old, new).out) == is_paired
+    assert ("better on 10" in cli("diff", old, new).out) == is_paired
 
 
 def test_a_card_has_nothing_of_a_decoding_that_is_not_the_logged_score(cli):

@@ -46,7 +46,7 @@ def test_spacing_can_be_ignored(said, heard, errors):
 def test_the_example_is_mostly_spacing():
     found = reportgen.diagnose(EXAMPLES / "spoken-digits")["predictions"]
     assert (found["wer"], found["normalised"]["wer_ignoring_spaces"]) == (0.5275, 0.1775)
-    assert "Most errors, 66%, come from spacing." in markdown_of(EXAMPLES / "spoken-digits")
+    assert "66% of the errors come from spacing." in markdown_of(EXAMPLES / "spoken-digits")
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_groups_come_worst_first_and_small_ones_last():
     assert b"bob" not in b"".join(tree("out").values())
     groups = reportgen.diagnose("run", config=BY_SPEAKER)["predictions"]["groups"]
     assert [(one["name"], one["wer"]) for one in groups] == [("bob", 0.5), ("ann", 1 / 16), ("cy", 1)]
-    assert "The hardest speaker is bob" in markdown_of("run", BY_SPEAKER)
+    assert "(bob), and the lowest" in markdown_of("run", BY_SPEAKER)
 
 
 def test_the_intervals_of_groups_agree_with_scipy():
@@ -120,7 +120,7 @@ def test_transcripts_are_paired_as_scipy_does_it(cli):
     resampled = stats.bootstrap([(new - old) / 8], np.mean, method="percentile", rng=draw).confidence_interval
     assert (found["fixed"], found["broken"], found["p"]) == (12, 2, pytest.approx(test.pvalue, abs=0.003))
     assert found["interval"] == pytest.approx(tuple(resampled), abs=0.001)
-    assert "fixed 12 and broke 2" in cli("diff", "old", "new").out
+    assert "better on 12 and worse on 2" in cli("diff", "old", "new").out
     assert (
         "p = 0.01"
         in reportgen.build(["old", "new"], config={"comparison": {"baseline": "old", "comparable": True}})
@@ -148,14 +148,15 @@ def test_a_clone_without_the_predictions_keeps_what_they_showed(cli):
     Path("run/predictions.json").unlink()
     assert cli("build", "run", "--check").code == cli("build", "run", "--force").code == 0
     assert tree("output") == built
-    assert "predictions.json, which is not here" in cli("build", "run", "-o", "quoted").err
+    assert "last build: predictions.json" in cli("build", "run", "-o", "quoted").err
     assert b"quartz" not in b"".join(tree("quoted").values())
 
 
 def test_a_worst_group_within_the_noise_is_named_and_not_called_the_hardest():
     page = markdown_of(EXAMPLES / "whisper-ward", {"predictions": {"by": ["voice"]}})
-    assert "All errors come from misheard text." in page
-    assert "highest WER is en-us+whisper (3.05%), but none is clearly harder." in page
+    assert "errors come from" not in page
+    assert "highest WER is 3.05% (en-us+whisper)" in page
+    assert "intervals overlap" in page
 
 
 WHITE_SPACE = [chr(code) for code in range(0x3001) if chr(code).isspace()]

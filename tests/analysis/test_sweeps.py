@@ -70,11 +70,11 @@ def test_groups_by_name_by_hand_or_not_at_all(setting, expected):
 @pytest.mark.parametrize(
     ("a", "b", "says"),
     [
-        ([0.9], [0.5], "one seed cannot tell"),
-        ([0.5, 0.9, 0.8], [0.6, 0.7, 0.8], "within the spread between seeds"),
+        ([0.9], [0.5], "With one seed"),
+        ([0.5, 0.9, 0.8], [0.6, 0.7, 0.8], "within the variation between seeds"),
         ([0.9, 0.91, 0.92], [0.5, 0.51, 0.52], "3 seeds are too few to be sure"),
-        ([0.60, 0.62, 0.64, 0.66], [0.57, 0.59, 0.61, 0.63], "it is not certain"),
-        ([0.9, 0.91, 0.92, 0.9], [0.5, 0.51, 0.52, 0.5], "well beyond the spread"),
+        ([0.60, 0.62, 0.64, 0.66], [0.57, 0.59, 0.61, 0.63], "only a little larger"),
+        ([0.9, 0.91, 0.92, 0.9], [0.5, 0.51, 0.52, 0.5], "clearly larger"),
     ],
 )
 def test_the_lead_is_held_against_the_spread(a, b, says):
@@ -91,7 +91,8 @@ def test_failed_and_unfinished_members_are_named_and_stay_out_of_the_mean():
     assert (groups()["a"]["n"], groups()["a"]["mean"], len(groups()["a"]["runs"])) == (2, 0.6, 5)
     text = page()
     assert "a has the best F1" in text
-    assert "a-seed2, a-seed3 and a-seed4" in text
+    assert "No usable score: a-seed2 and a-seed4." in text
+    assert "not in the mean: a-seed3." in text
     assert "| 2 of 5 |" in text
 
 
@@ -109,7 +110,7 @@ def test_a_baseline_may_be_a_run_or_a_group():
     assert [one["difference"] for one in groups("runs/a-seed0").values()] == pytest.approx([0.1, -0.1])
     assert "-0.2000 worse" in page(baseline="a")
     assert "+0.2000 better" in page(baseline="b")
-    assert "no run or group" in str(reportgen.build("runs", formats="json", baseline="c").errors[0])
+    assert "such as 'b'" in str(reportgen.build("runs", formats="json", baseline="c").errors[0])
 
 
 def test_ranking_by_the_best_evaluation():
@@ -186,7 +187,7 @@ def test_two_settings_get_a_line_for_each_value_and_a_word_on_the_edge():
     text = page()
     assert "F1 by learning_rate and lora_rank" in text
     assert "A ring marks the best. A cross" in text
-    assert re.findall(r"The best (\w+) is the (\w+)", text) == [("lora_rank", "highest")]
+    assert re.findall(r"The (\w+) (\w+) was best", text) == [("highest", "lora_rank")]
 
 
 def test_a_run_that_crashed_before_any_evaluation_is_a_failed_cell():
@@ -216,8 +217,8 @@ def test_a_round_eval_size_and_a_similar_loss_do_not_make_one_task():
         logged = {"eval_loss": 0.3, "eval_runtime": 2, "eval_samples_per_second": 50}
         write_state([logged | {"step": 3 * per_epoch, "epoch": 3}], f"runs/{name}.json")
     text = page()
-    assert "4 runs fall into 2 sets" in text
-    assert "with another: 1 run." in text
+    assert "4 runs are ranked in 2 separate tables" in text
+    assert "e is not ranked" in text
 
 
 @pytest.mark.parametrize("broken", ["", '{"log_history": []}'], ids=["unreadable", "without a result"])
@@ -228,7 +229,7 @@ def test_the_index_is_rebuilt_without_a_baseline_that_broke(broken):
     Path("runs/a/trainer_state.json").write_text(broken)
     text = page(baseline="a")
     assert "Difference" not in text
-    assert "so no difference is shown" in text
+    assert "so no differences are shown" in text
     assert ("a/report" in text) == bool(broken)
 
 
@@ -257,7 +258,7 @@ def test_the_index_has_the_test_score_and_holds_a_lead_against_the_intervals():
     text = page()
     assert "Accuracy (test)" in text
     assert "0.7125" in text
-    assert "within their 95% intervals" in text
+    assert "95% intervals overlap" in text
 
 
 def test_a_baseline_that_is_alone_in_its_group_is_marked():

@@ -63,7 +63,7 @@ def test_padding_in_both_columns_is_left_out(mark):
 def test_a_test_set_with_hidden_labels_gets_no_accuracy():
     report = scored([-1] * 4, [0, 1, 1, 1])
     assert (report["predictions"]["kind"], report["predictions"].get("accuracy")) == ("labels", None)
-    assert any("none of its examples has a label" in notice for notice in report["notices"])
+    assert any("no example has a label" in notice for notice in report["notices"])
 
 
 def test_groups_and_pairs_are_those_of_the_file_without_the_rows():
@@ -105,5 +105,5 @@ def test_the_limit_on_classes_is_named():
 def test_numbers_are_no_texts(true, predicted):
     report = scored(true, predicted)
     assert (report["predictions"]["kind"], report["predictions"]["examples"]) == ("numbers", 3)
-    assert any("gets no score" in notice for notice in report["notices"])
+    assert any("is not scored" in notice for notice in report["notices"])
     assert "word" not in markdown_of("run")

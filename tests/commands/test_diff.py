@@ -32,7 +32,7 @@ def test_the_story_in_the_manual(cli):
         before = git("status", "--porcelain")
         done = cli("diff", "reports", "--against", "main", "--max-regression", "2%")
         assert (done.code, git("status", "--porcelain")) == (code, before)
-        assert (done.out in manual) if code else done.out.startswith("**The gate passes: asr is better")
+        assert (done.out in manual) if code else done.out.startswith("**The gate passes. asr has a better")
 
 
 def test_the_json():
@@ -69,7 +69,7 @@ def test_the_json():
         ({"wer": 0.205}, "eval_wer=0.005", None),
         ({"wer": 0.21}, "wer=0.005", "worse by 0.01"),
         ({"wer": 0.2, "scale": 100}, "0%", "metrics.units"),
-        ({"wer": 0.1}, "eval_wre=2%", "eval_wer may be meant"),
+        ({"wer": 0.1}, "eval_wre=2%", "Did you mean eval_wer"),
         ({"wer": 0.1, "examples": 100}, "2%", "had 200 examples and now has 100"),
         ({"wer": 0.1, "examples": 100}, [], None),
         ({"wer": math.nan}, "2%", "not a number"),
@@ -93,7 +93,7 @@ def test_units_that_are_both_known_are_converted(wer, passes):
 def test_a_run_cannot_pass_by_dropping_its_metric_or_by_breaking():
     train(0.2)
     assert (
-        "no longer logged"
+        "missing from the new run"
         in one_run("runs/asr", write_state(history(eval_loss=[2, 1])), max_regression="2%")["failures"][0]
     )
     assert "new error" in one_run(LOGS / "finished", LOGS / "oom-crash")["failures"][0]
@@ -124,11 +124,12 @@ def test_the_report_of_any_release(stored):
     assert score["old"] == score["new"]
 
 
-@pytest.mark.parametrize(("accuracy", "says"), [(0.78, "within"), (0.6, "beyond")])
-def test_a_change_is_held_against_the_intervals(accuracy, says, cli):
+@pytest.mark.parametrize(("accuracy", "overlap"), [(0.78, True), (0.6, False)])
+def test_a_change_is_held_against_the_intervals(accuracy, overlap, cli):
     for name, value in (("old", 0.8), ("new", accuracy)):
         write_state(history(eval_accuracy=[value], eval_runtime=[2], eval_samples_per_second=[100]), f"{name}.json")
-    assert f"{says} the 95% intervals" in cli("diff", "old.json", "new.json").out
+    assert one_run("old.json", "new.json")["scores"]["eval_accuracy"]["within_intervals"] is overlap
+    assert ("may be random" in cli("diff", "old.json", "new.json").out) is overlap
 
 
 def test_logs_are_held_against_the_committed_reports_of_the_output_folder(cli):
@@ -146,11 +147,11 @@ def test_what_git_cannot_give_is_a_clear_error(cli, monkeypatch):
     train(0.2)
     cli("build", "runs", "--format", "json")
     monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(Path.cwd().parent))
-    assert "no Git repository" in cli("diff", "output", "--against", "main").err
+    assert "Git repository" in cli("diff", "output", "--against", "main").err
     git("init", "--quiet")
     commit()
     git("commit", "--quiet", "--allow-empty", "--message", "More")
-    assert "knows no commit" in cli("diff", "output", "--against=--help").err
+    assert "cannot find the commit" in cli("diff", "output", "--against=--help").err
     git("clone", "--quiet", "--depth=1", Path.cwd().as_uri(), "clone")
     assert "fetch-depth: 0" in cli("diff", "clone/output", "--against", "HEAD~1").err
     monkeypatch.setenv("PATH", "")
@@ -163,8 +164,8 @@ def test_what_git_cannot_give_is_a_clear_error(cli, monkeypatch):
     ("arguments", "says"),
     [
         (["runs"], "--against"),
-        (["runs", "runs", "--max-regression", "2"], "write it as 2%"),
-        (["report.json", "runs"], "is no report"),
+        (["runs", "runs", "--max-regression", "2"], "Write it as 2%"),
+        (["report.json", "runs"], "not a report"),
         (["missing", "runs"], "does not exist"),
     ],
 )

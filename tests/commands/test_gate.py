@@ -49,7 +49,7 @@ def test_no_regression_passes_as_a_change_of_unit(name, old, new, loss):
 def test_a_first_report_and_an_added_run_pass(gate):
     train(0.2)
     build()
-    assert gate() == "**The gate passes: asr was added.**"
+    assert gate() == "**The gate passes. asr was added.**"
     commit()
     train(0.3, name="other")
     build("runs/other")
@@ -74,7 +74,7 @@ def test_a_run_that_was_renamed(gate, others):
     shutil.rmtree("runs/asr")
     train(0.3, name="renamed")
     build()
-    assert gate().startswith("**The gate fails: asr ")
+    assert gate().startswith("**The gate fails. asr ")
 
 
 def test_a_run_that_was_built_under_another_name(gate):
@@ -97,7 +97,7 @@ def test_an_unfinished_run(gate):
     committed("asr")
     write_state(history(eval_wer=[0.3, 0.1]), "runs/asr/trainer_state.json", max_steps=99)
     build()
-    assert "asr is better, with WER 10.00% against 20.00% (validation). The new run is unfinished" in gate()
+    assert "asr has a better WER: 10.00%, down from 20.00% (validation). The new run is unfinished" in gate()
     commit()
     assert "passes" in gate()
 
@@ -115,7 +115,7 @@ def test_the_first_line_names_the_worst_of_several_runs(gate):
     for name, wer in (("a", 0.21), ("b", 0.3), ("c", 0.1)):
         train(wer, name=name)
     build()
-    assert gate().startswith("**The gate fails: b is worse, with WER 30.00% against 20.00% (validation, 200 examples).")
+    assert gate().startswith("**The gate fails. b has a worse WER: 30.00%, up from 20.00% (validation, 200 examples).")
 
 
 @pytest.mark.parametrize("name", ["@team", "#12", "www.example.org", "GH-12"])
@@ -151,7 +151,7 @@ def test_new_weights_that_were_not_evaluated():
     train(0.2, name="old")
     write_state(history(eval_wer=[0.6, 0.2]), "runs/asr/trainer_state.json", global_step=25, max_steps=25)
     (failure,) = failures()
-    assert "evaluate them" in failure
+    assert "trainer.evaluate()" in failure
     assert failures(limit=()) == []
 
 
@@ -201,7 +201,7 @@ def test_one_of_two_runs_was_removed(gate):
     committed("a", "b")
     shutil.rmtree("runs/b")
     build()
-    assert gate().startswith("**The gate fails: b was removed")
+    assert gate().startswith("**The gate fails. b was removed")
 
 
 @pytest.mark.parametrize("others", [[], ["b"]])
@@ -227,10 +227,10 @@ def test_each_number_names_its_split_and_a_disagreement_comes_first(cli):
     with_predictions("old", ["one", "two", "three", "for"])
     with_predictions("asr", ["won", "too", "three", "for"])
     answer = cli("diff", "runs/old", "runs/asr").out.partition("\n")[0]
-    assert answer.startswith("**The splits disagree.")
-    assert "75.00% against 25.00% (test, 4 examples)" in answer
-    assert "10.00% against 20.00% (validation, 200 examples)" in answer
-    assert "On the same 4 test examples" in answer
+    assert answer.startswith("**The validation and test scores disagree.")
+    assert "75.00%, up from 25.00% (test, 4 examples)" in answer
+    assert "10.00%, down from 20.00% (validation, 200 examples)" in answer
+    assert "Of the same 4 test examples" in answer
 
 
 def test_examples_in_another_order_are_not_paired_and_the_diff_says_why(cli):
@@ -238,7 +238,7 @@ def test_examples_in_another_order_are_not_paired_and_the_diff_says_why(cli):
     train(0.1)
     with_predictions("old", ["one", "too"], ["one", "two"])
     with_predictions("asr", ["two", "one"], ["two", "one"])
-    assert "same references in another order" in cli("diff", "runs/old", "runs/asr").out
+    assert "same references in a different order" in cli("diff", "runs/old", "runs/asr").out
 
 
 def test_a_failure_is_stated_once_after_the_headlines_change(cli):
@@ -246,7 +246,7 @@ def test_a_failure_is_stated_once_after_the_headlines_change(cli):
         write_state(history(eval_wer=[wer], eval_cer=[cer]), f"runs/{name}/trainer_state.json")
     text = cli("diff", "runs/old", "runs/asr", "--max-regression", "cer=2%").out
     assert text.count("the limit is 2%") == 1
-    assert text.index("WER 19.00% against 20.00%") < text.index("CER 10.00% against 5.00%")
+    assert text.index("WER: 19.00%") < text.index("CER: 10.00%")
 
 
 def test_a_score_that_the_files_disprove_is_not_called_better(cli):
@@ -254,5 +254,5 @@ def test_a_score_that_the_files_disprove_is_not_called_better(cli):
     train(0.1)
     Path("runs/asr/model.safetensors").write_bytes(b"cut off")
     text = cli("diff", "runs/old", "runs/asr", "--max-regression", "2%").out
-    assert text.startswith("**The gate fails: asr has WER")
+    assert text.startswith("**The gate fails. The WER of asr was")
     assert "better" not in text

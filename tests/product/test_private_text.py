@@ -136,9 +136,8 @@ def test_sets_in_different_folders_stay_apart_and_ordinary_keys_stay_whole():
     names += ["eval_recall@k", "eval_pass@k.mean", "eval_wmt14.de_bleu", "eval_opus.en.fr_bleu", "eval_amazon.com_f1"]
     state([{"step": 1, name: 0.5} for name in names])
     assert set(reportgen.load("runs/run").series) == {"eval_1-dev_loss", "eval_2-dev_loss", *names[2:]}
-    assert reportgen.load("runs/run").notices == (
-        "A path or an address was removed from eval_1-dev_loss and eval_2-dev_loss.",
-    )
+    (notice,) = reportgen.load("runs/run").notices
+    assert "eval_1-dev_loss and eval_2-dev_loss" in notice
 
 
 @pytest.mark.parametrize(

@@ -285,7 +285,7 @@ def _settings(facts: Facts) -> dict[str, Setting]:
     if batch_size is not None:
         settings["effective batch"] = batch_size
     if facts.schedule and facts.schedule.shape:
-        settings["peak learning rate"] = float(f"{facts.schedule.peak:.2g}")
+        settings["estimated peak learning rate"] = float(f"{facts.schedule.peak:.2g}")
     return settings
 
 

@@ -30,6 +30,7 @@ from reportgen.analysis.comparison.seeds import (
 from reportgen.analysis.comparison.tasks import commonest_headline, group_by_task
 from reportgen.analysis.result.score import EvalData, why_not_publishable
 from reportgen.config.schema import Comparison
+from reportgen.notices import with_hint
 from reportgen.run import UNFINISHED
 from reportgen.sources.assemble.eval_size import overlap
 from reportgen.wording import natural_order
@@ -337,15 +338,18 @@ def mark_baseline(
 
     if not matches:
         if not candidates or any(name in unread for name in spellings):
-            sentence = f"The baseline {last_part!r} could not be read, so no difference is shown."
+            sentence = f"The baseline {last_part!r} could not be read, so no differences are shown."
             return sections, BaselineProblem(sentence, is_a_mistake=False)
         suggestions = get_close_matches(wanted, candidates, n=1) or list(candidates)
-        sentence = f"The baseline {last_part!r} is no run or group of this build; name one such as {suggestions[0]!r}."
+        sentence = with_hint(
+            f"The baseline {last_part!r} is not among these runs.",
+            f"Name a run or a group, such as {suggestions[0]!r}.",
+        )
         return sections, BaselineProblem(sentence, is_a_mistake=True)
 
     match = matches[0]
     if match.score is None:
-        sentence = f"The baseline {match.name!r} has no result to compare with, so no difference is shown."
+        sentence = f"The baseline {match.name!r} has no score, so no differences are shown."
         return sections, BaselineProblem(sentence, is_a_mistake=False)
 
     marked = list(sections)

@@ -50,7 +50,7 @@ def parse_limit(typed: str) -> RegressionLimit:
     """Return the limit that a text such as `2%` or `eval_wer=0.005` stands for."""
     found = _LIMIT.fullmatch(typed.strip())
     if found is None or not (found["metric"] or found["percent"]):
-        raise ReportgenError(f"The limit {typed!r} is not understood; write it as 2%, eval_wer=2% or eval_wer=0.005.")
+        raise ReportgenError(f"The limit {typed!r} is not valid. Write it as 2%, eval_wer=2% or eval_wer=0.005.")
     return RegressionLimit(found["metric"], float(found["amount"]), bool(found["percent"]))
 
 
@@ -74,7 +74,7 @@ def find_failures(run: RunChange, limits: Sequence[RegressionLimit], all_runs: S
 
 def _check_limits(run: RunChange, limits: Sequence[RegressionLimit], all_runs: Sequence[RunChange]) -> list[Failure]:
     if run.new is None:
-        return [Failure("The run was removed or renamed, so its scores cannot be checked.")]
+        return [Failure("The scores of a removed or renamed run cannot be checked.")]
 
     failures = []
     if run.change == "changed" and run.new.report.status in UNFINISHED:
@@ -97,7 +97,7 @@ def _check_limit(run: RunChange, limit: RegressionLimit, all_runs: Sequence[RunC
     else:
         score = run.headline
         if score is None and run.old:
-            return Failure("The run has no score to hold against the limit.")
+            return Failure("The run has no score to check against the limit.")
 
     if score is None or run.old is None:
         return None
@@ -116,7 +116,7 @@ def _find_score(run: RunChange, name: str) -> ScoreChange | None:
 
 def _unknown_score_failure(name: str, run: RunChange) -> Failure:
     if close := get_close_matches(name, run.scores, n=1):
-        return Failure(f"No run has a score called {name}; {close[0]} may be meant.")
+        return Failure(f"No run has a score called {name}. Did you mean {close[0]}?")
     return Failure(f"No run has a score called {name}.")
 
 
@@ -129,14 +129,13 @@ def _why_score_fails(score: ScoreChange, limit: RegressionLimit, run: RunChange)
     for position, possible in enumerate(score.after.possibilities()):
         doubt = why_not_publishable(possible)
         if doubt and doubt.id not in new_findings:  # Otherwise the new error says it.
-            return f"The new score cannot be relied on: {doubt.with_remedy()}."
+            return f"The new score cannot be used: {doubt.with_remedy()}."
         reason = _why_limit_is_missed(replace(score, after=possible), limit)
         if not reason:
             continue
         if position == 0:  # This is the reported score.
             return reason
-        other = f"{score.metric.phrase} {possible}"
-        return f"No file shows which weights the run left, and the other candidate has {other}: {reason}"
+        return f"It is not known which checkpoint was saved. The other candidate scores {possible}. {reason}"
     return None
 
 
@@ -144,13 +143,13 @@ def _why_limit_is_missed(score: ScoreChange, limit: RegressionLimit) -> str | No
     """Return why a score is not known to be within a limit, or None if it is within."""
     label = score.metric.label
     if score.new is None:
-        return f"{label} is no longer logged for the result, or is not a number."
+        return f"{label} is missing from the new run, or is not a number."
     if score.old is None:
-        return f"{label} has no old value to be compared with."
+        return f"{label} has no old value to compare with."
     if score.obstacle:
-        return f"{label} cannot be compared: {score.obstacle.message}."
+        return f"{label} cannot be compared: {score.obstacle.with_remedy()}."
     if score.regression is None:
-        return f"{label} cannot be compared: metrics.directions does not say which way is better."
+        return f"{label} cannot be compared: it is not known whether higher or lower is better. Set metrics.directions."
 
     if limit.is_relative:
         allowed = limit.amount / 100 * abs(score.old)

@@ -88,6 +88,10 @@ class _StoredResult(BaseModel):
     interval: Interval | None = None
 
 
+class _StoredAssessment(BaseModel):
+    overall: str
+
+
 class _StoredSelection(BaseModel):
     step: int | None = None
 
@@ -130,6 +134,7 @@ class StoredReport(BaseModel):
     saved_weights: _StoredWeights | None = None
     series: dict[str, _StoredSeries]
     findings: list[StoredFinding]
+    assessment: _StoredAssessment | None = None
     result: _StoredResult | None = None
     selection: _StoredSelection | None = None
     final: list[_StoredFinal] = []
@@ -279,7 +284,7 @@ def _score_of_other_weights(score: Score, result: _StoredResult) -> Score | None
         return None
     value = result.otherwise[name]
     if value is None:
-        doubt = Doubt("not-evaluated", "the run may have left other weights, which have no usable score")
+        doubt = Doubt("not-evaluated", "the saved model may be another checkpoint, which has no usable score")
         return replace(score, value=math.nan, doubts=(doubt,))
     return replace(score, value=value)
 
@@ -343,7 +348,7 @@ def _infer_doubts(result: _StoredResult, report: StoredReport) -> _StoredResult:
 
     otherwise = None
     if result.assumed:
-        message = "the saved weights are only assumed"
+        message = "it is not known which checkpoint was saved"
         doubts.append(_StoredDoubt(id="assumed-weights", series=names, message=message))
         otherwise = _values_at_the_last_step(names, report)
 

@@ -119,10 +119,10 @@ def why_not_paired(old: PerExample | None, new: PerExample | None) -> str:
     if old is None or new is None or old.references == new.references:
         return ""
     if not (old.sorted_references and new.sorted_references):
-        return "the predictions have other references, or have them in another order"
+        return "the two runs have different references, or a different order of examples"
     if old.sorted_references == new.sorted_references:
-        return "the predictions have the same references in another order"
-    return "the predictions have other references"
+        return "the two runs have the same references in a different order"
+    return "the two runs have different references"
 
 
 def _hash(texts: Sequence[str]) -> str:

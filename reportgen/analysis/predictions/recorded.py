@@ -17,6 +17,7 @@ from reportgen.analysis.result.result import Result
 from reportgen.analysis.result.score import Score
 from reportgen.analysis.result.weights import is_of_result_weights
 from reportgen.config.schema import Predictions
+from reportgen.notices import for_author
 from reportgen.run import RecordedEvaluation, Run, SavedPredictions
 from reportgen.sources.file_names import RECORD, is_recorded_predictions, public_predictions_name
 
@@ -55,7 +56,7 @@ def choose_recorded(
         return PredictionsChoice(recorded, notices)
     if recorded is None or not _tells_more(recorded, own, own_match):
         return PredictionsChoice(None, [])
-    notices.append(f"{own.file} was not used: {recorded.file} was chosen. To score it, set predictions.file.")
+    notices.append(for_author(f"{recorded.file} was used instead of {own.file}. To change that, set predictions.file."))
     return PredictionsChoice(recorded, notices)
 
 
@@ -72,7 +73,7 @@ def _best_recorded(run: Run, result: Result, main_test: Score | None, settings: 
         if not saved and not remembered:
             continue
         if not is_of_result_weights(evaluation, run, result.weights):
-            notices.append(f"{candidate.file} was not used: it may be of other weights than the saved ones.")
+            notices.append(f"{candidate.file} was not used: it may not come from the saved model.")
         elif is_remembered:
             return PredictionsChoice(remembered, notices)
         elif saved and (scored := _score(saved, candidate, run, settings)):

@@ -4,7 +4,7 @@ It is stored with the report as packed JSON, so that a clone without the predict
 that reason it holds text of the dataset only if the user has asked for examples.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Literal, NamedTuple
 
@@ -16,6 +16,7 @@ from reportgen.analysis.predictions.groups import ExampleGroup
 from reportgen.analysis.predictions.labels import Labels
 from reportgen.analysis.predictions.paired import Family, PerExample
 from reportgen.config.schema import Predictions
+from reportgen.notices import for_readers, with_hint
 from reportgen.run import Ints
 
 Kind = Literal["transcripts", "labels", "numbers", "texts"]
@@ -23,7 +24,7 @@ Check = Literal["reproduced", "not-the-logged-score", "nothing-logged"]
 ErrorCause = Literal["wrong-text", "case-and-punctuation", "spacing", "loops", "empty"]
 
 BANDS = {
-    "None": 0,
+    "0%": 0,
     "Over 0 to 10%": 0.1,
     "Over 10 to 25%": 0.25,
     "Over 25 to 50%": 0.5,
@@ -143,6 +144,8 @@ class Scored:
     """What the predictions are, if they have no score."""
     recorded: Recorded | None = None
     """It is None for the user's own file."""
+    reader_parts: dict[str, str] = field(default_factory=dict)
+    """What a page shows of each notice that has a hint. Only the packed form needs it, as JSON has plain strings."""
 
     @property
     def is_trusted(self) -> bool:
@@ -164,15 +167,25 @@ class Scored:
 
     def packed(self) -> str:
         """Return all fields as compressed text, which `unpack_scored` reads."""
-        return pack(_adapter().dump_json(self))
+        reader_parts = {}
+        for notice in self.notices:
+            shown = "".join(for_readers([notice]))
+            if shown != notice:
+                reader_parts[notice] = shown
+        return pack(_adapter().dump_json(replace(self, reader_parts=reader_parts)))
 
 
 def unpack_scored(text: str) -> Scored | None:
     """Return what a packed text holds, or None if that is damaged or from another release."""
     try:
-        return _adapter().validate_json(unpack(text))
+        scored = _adapter().validate_json(unpack(text))
     except ValueError:
         return None
+    notices = []
+    for notice in scored.notices:
+        shown = scored.reader_parts.get(notice, notice)
+        notices.append(with_hint(shown, notice.removeprefix(shown).lstrip()))
+    return replace(scored, notices=tuple(notices), reader_parts={})
 
 
 @cache

@@ -29,6 +29,7 @@ from reportgen.analysis.predictions.unlabelled import marks_of_no_label
 from reportgen.analysis.result.result import Result
 from reportgen.analysis.result.score import Score
 from reportgen.config.schema import Predictions
+from reportgen.notices import for_author
 from reportgen.run import VALUE_ROUNDING, Run, SavedPredictions
 from reportgen.wording import count, whole
 
@@ -57,7 +58,7 @@ def score_file(saved: SavedPredictions, run: Run, logged: Sequence[Metric], sett
     """Return the scores of one file of predictions."""
     scored = _score_by_kind(saved, run, logged, settings)
     if scored.kind == "texts" and not scored.remark and _are_numbers(saved.predictions):
-        reason = "its predictions are numbers, as of a regression, and not classes or transcripts"
+        reason = "the predictions are numbers, as in a regression task"
         return _without_score(scored, "numbers", reason)
     return scored
 
@@ -77,12 +78,12 @@ def _score_by_kind(saved: SavedPredictions, run: Run, logged: Sequence[Metric], 
     marks = marks_of_no_label(saved.references, saved.predictions, class_names, partial(_is_logged_accuracy, logged))
     rows = [row for row, reference in enumerate(saved.references) if reference not in marks]
     if not rows:
-        notice = f"{saved.file} gets no score: none of its examples has a label."
+        notice = f"{saved.file} is not scored: no example has a label."
         return _count_answers(_add_notice(scored, notice), saved, class_names)
     try:
         return _score_labelled_rows(saved, rows, class_names, settings) or scored
     except TooManyClassesError:
-        return _without_score(scored, "labels", f"it has more than {MOST_CLASSES:,} classes, which is the limit")
+        return _without_score(scored, "labels", f"there are more than {MOST_CLASSES:,} classes")
 
 
 def _are_numbers(predictions: Sequence[str]) -> bool:
@@ -92,8 +93,8 @@ def _are_numbers(predictions: Sequence[str]) -> bool:
 
 def _without_score(scored: Scored, kind: Kind, reason: str) -> Scored:
     """Say why predictions that are not texts get no score, in their section and in a notice."""
-    scored = replace(scored, unscored_kind=kind, remark=f"The file gets no score: {reason}.")
-    return _add_notice(scored, f"{scored.file} gets no score: {reason}.")
+    scored = replace(scored, unscored_kind=kind, remark=f"No score is computed, because {reason}.")
+    return _add_notice(scored, for_author(f"{scored.file} is not scored: {reason}."))
 
 
 def _add_notice(scored: Scored, notice: str) -> Scored:
@@ -157,7 +158,7 @@ def _score_as_transcripts(scored: Scored, saved: SavedPredictions, references: S
 
     longest = max(map(len, (*references, *saved.predictions)))
     if longest > LONGEST_TEXT:
-        remark = f"The file has a text of more than {LONGEST_TEXT:,} characters, which is the limit."
+        remark = f"No score is computed, because a text has more than {LONGEST_TEXT:,} characters."
         return replace(scored, remark=remark)
 
     most_quoted = scored.settings.examples
@@ -259,8 +260,12 @@ def prediction_notices(scored: Scored | None, run: Run) -> list[str]:
     """
     if scored is None:
         return []
+    notices = list(scored.notices)
+    if scored.labels and scored.labels.hidden:
+        hint = "Class names are hidden for privacy. To show them, set predictions.examples: 1 in the config."
+        notices.append(for_author(hint))
     if scored.recorded:  # The record says which set they are of.
-        return list(scored.notices)
+        return notices
     test_sizes = []
     fits_a_set = False
     for prefix, (low, high) in run.eval_sizes.items():
@@ -269,7 +274,6 @@ def prediction_notices(scored: Scored | None, run: Run) -> list[str]:
         if any(low <= size <= high for size in scored.possible_set_sizes):
             fits_a_set = True
 
-    notices = list(scored.notices)
     if test_sizes and not fits_a_set:
         examples = count(scored.examples + scored.unlabelled, "example")
         notices.append(f"{scored.file} has {examples}, but the test set has {whole(test_sizes[0])}.")

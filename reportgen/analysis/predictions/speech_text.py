@@ -1,4 +1,4 @@
-"""Tells the errors of writing or of decoding in a transcript from the words that were misheard.
+"""Tells the errors of writing or of decoding in a transcript from its other errors.
 
     Reference       Prediction                     Cause
     Hello, Ann.     hello ann                      case and punctuation

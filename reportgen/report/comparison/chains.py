@@ -16,7 +16,7 @@ from reportgen.wording import count, listing, natural_order
 Chains = Mapping[str, Sequence[Stage]]
 """The stages of each run that has an earlier one, by the run's name. They are oldest first, and end with the run."""
 
-_OUTCOME_COLUMNS = ("Status", "Assessment", "Findings")
+_OUTCOME_COLUMNS = ("Status", "Ending", "Findings")
 _MOST_RIVALS_LISTED = 4  # More ranked runs after one stage share a row, since their ranking lists them anyway.
 _MOST_CHAINS_NAMED = 3
 

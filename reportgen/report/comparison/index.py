@@ -11,7 +11,15 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from reportgen.analysis.comparison.digest import Digest
-from reportgen.analysis.comparison.ranking import BaselineProblem, Group, Section, mark_baseline, rank_runs, scores_of
+from reportgen.analysis.comparison.ranking import (
+    BaselineProblem,
+    Group,
+    Section,
+    mark_baseline,
+    rank_runs,
+    score_of,
+    scores_of,
+)
 from reportgen.analysis.comparison.seeds import name_without_seed
 from reportgen.analysis.comparison.settings_tried import best_at_an_edge
 from reportgen.analysis.metrics.metric import Metric
@@ -21,15 +29,17 @@ from reportgen.charts.comparison_charts import Colours, group_colours, series_ch
 from reportgen.charts.run_charts import unique_slug
 from reportgen.config.schema import Comparison, Config
 from reportgen.findings.checks import all_checks
+from reportgen.notices import for_readers
 from reportgen.report.comparison.chains import Chains, chains_in_words, chains_table, names_in_chains
-from reportgen.report.comparison.ranking_table import paper_table, ranking_table, unranked_table
+from reportgen.report.comparison.ranking_table import health_of_run, paper_table, ranking_table, unranked_table
 from reportgen.report.figures import Figure, legend_note
+from reportgen.report.health import BEST_TO_WORST, FAULTY
 from reportgen.report.paired import paired_in_words
 from reportgen.report.run.headline import STATUS_WORDS
 from reportgen.report.table import Table
 from reportgen.run import UNFINISHED
 from reportgen.sources.assemble.eval_size import overlap
-from reportgen.wording import count, listing, rough, sentences
+from reportgen.wording import capitalised, count, listing, listing_with_verb, natural_order, rough, sentences
 
 _SCHEMA = 1  # The version of the format of index.json.
 
@@ -40,8 +50,7 @@ _MOST_FIGURES_OF_MANY_RUNS = 3
 
 _ENOUGH_SEEDS = 4  # The spread of two or three runs is itself mostly luck.
 _CLEAR_LEAD = 2.5  # Standard errors. That is about the threshold of a t-test with four seeds each.
-
-_UNRELATED = "nothing in their logs shows that any two were evaluated on the same task"
+_MOST_NAMES = 3  # In one sentence.
 
 
 @dataclass(frozen=True)
@@ -105,12 +114,13 @@ def make_index(
     ranked = [section for section in sections if len(section.runs) > 1]
     staged = names_in_chains(chains)
     unranked = [section for section in sections if len(section.runs) == 1 and section.runs[0].name not in staged]
+    unranked.sort(key=lambda section: natural_order(section.runs[0].name))
     parts = _ranked_parts(ranked, config.comparison)
     if len(ranked) == 1:  # The opening of the only ranking moves to the top of the page.
-        summary = parts[0].lead + _unranked_note(unranked)
+        summary = sentences(parts[0].lead, _unranked_note(unranked))
         parts[0] = replace(parts[0], lead="")
     elif chains and not ranked:
-        summary = ""
+        summary = _unranked_note(unranked)
     else:
         summary = _overview(ranked, unranked)
     if chains:
@@ -118,9 +128,9 @@ def make_index(
         ranked_names = {run.name for section in ranked for run in section.runs}
         parts.insert(0, IndexSection("Stages", "", chains_table(chains, runs, ranked_names), []))
     if trouble:
-        summary = sentences(summary, trouble.sentence)
+        summary = sentences(summary, *for_readers([trouble.sentence]))
     if unranked:
-        parts.append(_unranked_part(unranked, is_whole_page=not parts))
+        parts.append(IndexSection("Runs without a rank", "", unranked_table(unranked), []))
 
     if ranked:
         paper_tables = [paper_table(section) for section in ranked]
@@ -144,33 +154,23 @@ def _overview(ranked: Sequence[Section], unranked: Sequence[Section]) -> str:
     """Return the summary of a page that has several rankings, or none."""
     if ranked:
         ranked_runs = sum(len(section.runs) for section in ranked)
-        return (
-            f"{ranked_runs} runs fall into {len(ranked)} sets that each look like one task. "
-            f"Ranks hold only within a set.{_unranked_note(unranked)}"
-        )
+        rankings = f"{ranked_runs} runs are ranked in {len(ranked)} separate tables, one for each task."
+        return sentences(rankings, _unranked_note(unranked))
     if not unranked:
         return "No run could be read."
     if len(unranked) == 1:
-        return "There is only one run to rank."
-    return f"These runs are not ranked: {_UNRELATED}."
+        return "There is only one run, so there is no ranking."
+    return _unranked_note(unranked)
 
 
 def _unranked_note(unranked: Sequence[Section]) -> str:
-    """Return a sentence to append to the summary, with a space in front, or "" if every run is ranked."""
+    """Say why some runs are not ranked. Return "" if all are."""
     if not unranked:
         return ""
-    runs = count(len(unranked), "run")
-    return f" Not ranked, because nothing shows that they share a task with another: {runs}."
-
-
-def _unranked_part(unranked: Sequence[Section], *, is_whole_page: bool) -> IndexSection:
-    if is_whole_page:  # The summary says it.
-        lead = ""
-    elif len(unranked) == 1:
-        lead = "Nothing shows that it shares a task with another."
-    else:
-        lead = f"They are not ranked: {_UNRELATED}."
-    return IndexSection("Unrelated runs", lead, unranked_table(unranked), [])
+    if len(unranked) == 1:
+        name = unranked[0].runs[0].name
+        return f"{name} is not ranked, because it seems to be for a different task or dataset."
+    return f"{count(len(unranked), 'run')} are not ranked, because they seem to be for different tasks or datasets."
 
 
 def _ranked_parts(sections: Sequence[Section], settings: Comparison) -> list[IndexSection]:
@@ -189,15 +189,19 @@ def _ranked_parts(sections: Sequence[Section], settings: Comparison) -> list[Ind
             slugs.append(chart.slug)
             figures.append(Figure(len(slugs), chart, caption, f"{chart.title}, for {runs}."))
 
-        measure = section.headline_track.wording.phrase if section.headline_track else "no metric"
-        title = f"{runs} ranked by {measure}"
+        track = section.headline_track
+        title = f"{runs} ranked by {track.wording.phrase}" if track else f"{runs} without a score"
         parts.append(IndexSection(title, _opening(section), ranking_table(section, colours), figures))
     return parts
 
 
 def _status_filters(runs: Sequence[Digest]) -> dict[str, str]:
-    present = {run.status for run in runs}
-    return {status: words for status, words in STATUS_WORDS.items() if status in present}
+    """Return the words of the columns Status and Ending that occur, by their ids."""
+    filters = {health.id: health.word for health in BEST_TO_WORST} | STATUS_WORDS
+    present = set()
+    for run in runs:
+        present |= {health_of_run(run).id, run.status}
+    return {tag: words for tag, words in filters.items() if tag in present}
 
 
 def _finding_filters(runs: Sequence[Digest], config: Config) -> dict[str, str]:
@@ -231,10 +235,9 @@ def _section_charts(section: Section, colours: Colours, settings: Comparison, mo
 
     The caption of a series leaves out what an earlier caption has explained.
     """
-    grey_groups = [group for group in section.groups if group.name not in colours]
     grey_note = ""
-    if grey_groups:
-        grey_note = f"The best are in colour, and the other {len(grey_groups)} are grey."
+    if any(group.name not in colours for group in section.groups):
+        grey_note = f"The best {'settings' if section.has_seeds else 'runs'} are in colour, and the others are grey."
 
     charts = []
     explained = set()
@@ -263,11 +266,13 @@ def _section_charts(section: Section, colours: Colours, settings: Comparison, mo
 
 def _grid_caption(chart: Chart, section: Section) -> str:
     """Return the caption of a chart that shows the result against two settings."""
-    points = "Each point is the mean of a setting's runs." if section.has_seeds else "Each point is a run."
+    points = (
+        "Each point is the mean of the runs with the same settings." if section.has_seeds else "Each point is a run."
+    )
     crosses = ""
     for curve in chart.curves:
         if any(note.kind == "nan" for note in curve.notes):
-            crosses = "A cross at the top marks a cell with no result, as when its run failed."
+            crosses = "A cross at the top marks settings that failed or have no score."
     return sentences(points, "A ring marks the best.", crosses)
 
 
@@ -282,9 +287,9 @@ def _setting_caption(chart: Chart, grey_note: str) -> str:
 def _series_notes(chart: Chart, section: Section, name: str) -> list[str]:
     notes = []
     if any(curve.band for curve in chart.curves):
-        notes.append("A line is the mean over a setting's runs, and its band one standard deviation.")
+        notes.append("Each line is the mean of the runs with the same settings. Bands show one standard deviation.")
     if any(track.is_smoothed for track in section.tracks_of(name)):
-        notes.append("Long logs are smoothed.")
+        notes.append("Long curves are smoothed.")
     return notes
 
 
@@ -295,17 +300,39 @@ def _opening(section: Section) -> str:
     """Say which setting is best and how sure that is."""
     ranked = [group for group in section.groups if group.scores]
     if not ranked or section.headline_track is None:
-        return "None of these runs has a result."
+        return "None of these runs has a score."
 
-    parts = [_split_disagreement(section, ranked), _name_the_best(section, ranked, section.headline_track.metric)]
-    for name, end in best_at_an_edge(section).items():
-        parts.append(f"The best {name} is the {end} that was tried, so a better one may lie beyond it.")
-    parts += _notes_on_counting(section)
+    metric = section.headline_track.metric
+    parts = [_name_the_best(section, ranked, metric)]
+    if best_on_test := _other_best_on_test(section, ranked):
+        data = section.data_of(section.main)
+        parts.insert(0, f"The {data.split if data else 'training'} and test scores disagree.")
+        parts.append(best_on_test)
+
+    winners = [run for group in ranked if group.rank == ranked[0].rank for run in group.counted]
+    faulty_winners = [run.name for run in winners if health_of_run(run) == FAULTY]
+    if faulty_winners:
+        parts.append(f"{listing_with_verb(faulty_winners)} faulty.")
+    elif not best_on_test:  # Otherwise it is not clear in which direction to search.
+        parts.append(_advice_on_range(section))
+    parts += _notes_on_counting(section, already_named=faulty_winners)
     return sentences(*parts)
 
 
-def _split_disagreement(section: Section, ranked: list[Group]) -> str:
-    """Say so if the group that leads on the headline is behind another on the test set."""
+def _advice_on_range(section: Section) -> str:
+    """Advise a wider search if the best value of a setting is the lowest or the highest that was tried."""
+    edges = best_at_an_edge(section)
+    if not edges:
+        return ""
+    values = listing([f"the {end} {name}" for name, end in edges.items()])
+    if len(edges) > 1:
+        return f"{capitalised(values)} were best. Try a wider range."
+    direction = "higher" if "highest" in edges.values() else "lower"
+    return f"{capitalised(values)} was best. Try a {direction} one."
+
+
+def _other_best_on_test(section: Section, ranked: list[Group]) -> str:
+    """Name the group with the best test score, unless that is the group that leads on the headline."""
     leader = ranked[0]
     test_names = [run.main_test for run in leader.counted if run.main_test]
     if not test_names:
@@ -324,101 +351,110 @@ def _split_disagreement(section: Section, ranked: list[Group]) -> str:
     best_score = metric.show(test_means[test_leader])
     if test_leader.rank == leader.rank or best_score == metric.show(test_means[leader]):
         return ""
-    return f"The splits disagree. {test_leader.name} leads with {best_score} ({section.data_of(name)})."
+    return f"{test_leader.name} has the best test score: {best_score} ({section.data_of(name)})."
 
 
 def _name_the_best(section: Section, ranked: list[Group], metric: Metric) -> str:
-    measure = metric.phrase
-    if section.by_best:
-        measure = f"best-evaluation {measure}"
-    if data := section.data_of(section.main):
-        measure += f" ({data})"
-
+    """Give the best score and the next, and say whether the difference may be random."""
     best = ranked[0]
-    if len(ranked) == 1:
-        return f"{best.name} has {measure} {_mean_in_words(best, metric)}."
     tied = [group.name for group in ranked if group.rank == best.rank]
+    measure = f"{metric.phrase} at any evaluation" if section.by_best else metric.phrase
+
+    score = metric.show(best.mean or 0)
+    details = []
+    if best.deviation is not None and len(tied) == 1:
+        score += f" ± {_deviation_in_words(best.deviation, metric)}"
+        details.append(f"mean ± standard deviation of {count(len(best.scores), 'run')}")
+    if data := section.data_of(section.main):
+        details.append(str(data))
+    if details:
+        score += f" ({'; '.join(details)})"
+
+    if len(ranked) == 1:
+        return f"The {metric.phrase} of {best.name} is {score}."
     if len(tied) > 1:
-        return f"{listing(tied, 3)} share the best {measure}, {metric.show(best.mean or 0)}."
-    certainty = _judge_lead(best, ranked[1], metric)
-    return f"{best.name} has the best {measure}, {_mean_in_words(best, metric)}. {certainty}"
+        return f"{listing(tied, _MOST_NAMES)} share the best {measure}: {score}."
+
+    second = ranked[1]
+    next_names = [group.name for group in ranked if group.rank == second.rank]
+    verb = "is" if len(next_names) == 1 else "are"
+    return sentences(
+        f"{best.name} has the best {measure}: {score}.",
+        f"Next {verb} {listing(next_names, _MOST_NAMES)}, with {metric.show(second.mean or 0)}.",
+        _judge_lead(best, second),
+    )
 
 
-def _mean_in_words(group: Group, metric: Metric) -> str:
-    """Write a group's mean score, with its spread if it has several runs."""
-    mean = metric.show(group.mean or 0)
-    if group.deviation is None:
-        return mean
-    deviation = _difference_in_words(group.deviation, metric)
-    return f"{mean} ± {deviation} over {count(len(group.scores), 'run')}"
-
-
-def _difference_in_words(difference: float, metric: Metric) -> str:
+def _deviation_in_words(deviation: float, metric: Metric) -> str:
     if metric.in_percent:
-        return f"{rough(difference)} points"
-    return rough(difference)
+        return f"{rough(deviation)} points"
+    return rough(deviation)
 
 
-def _judge_lead(best: Group, second: Group, metric: Metric) -> str:
+def _judge_lead(best: Group, second: Group) -> str:
     """Say how sure it is that the best group is really better than the second."""
-    size = abs((best.mean or 0) - (second.mean or 0))
-    lead = f"Its lead of {_difference_in_words(size, metric)} over {second.name}"
     if best.deviation is None or second.deviation is None:
-        return _judge_lead_from_one_seed(lead, best, second)
+        return _judge_lead_from_one_seed(best, second)
 
-    if size <= max(best.deviation, second.deviation):
-        return f"{lead} is within the spread between seeds, so these runs do not show which is better."
+    lead = abs((best.mean or 0) - (second.mean or 0))
+    if lead <= max(best.deviation, second.deviation):
+        return "The difference is within the variation between seeds, so it may be random."
     fewest_seeds = min(len(best.scores), len(second.scores))
     if fewest_seeds < _ENOUGH_SEEDS:
-        return f"{lead} is larger than the spread between seeds, but {fewest_seeds} seeds are too few to be sure."
+        too_few = f"{fewest_seeds} seeds are too few to be sure"
+        return f"The difference is larger than the variation between seeds, but {too_few}."
 
     error_of_best = best.deviation / math.sqrt(len(best.scores))
     error_of_second = second.deviation / math.sqrt(len(second.scores))
     standard_error = math.hypot(error_of_best, error_of_second)
-    if size < _CLEAR_LEAD * standard_error:
-        return f"{lead} is only a little larger than the spread between seeds, so it is not certain."
-    return f"{lead} is well beyond the spread between seeds."
+    if lead < _CLEAR_LEAD * standard_error:
+        return "The difference is only a little larger than the variation between seeds, so it may be random."
+    return "The difference is clearly larger than the variation between seeds."
 
 
-def _judge_lead_from_one_seed(lead: str, best: Group, second: Group) -> str:
-    """Finish the sentence that starts with `lead`, if one of the groups has only one run.
+def _judge_lead_from_one_seed(best: Group, second: Group) -> str:
+    """Judge the lead if one of the groups has only one run.
 
     If both have only one, their saved predictions or their intervals show whether the eval set can tell them apart.
     """
+    other_seeds = "Another seed may give a different result."
     runs = [*second.counted, *best.counted]
     if len(runs) == 2:
         second_run, best_run = runs
         if pair := compare_paired(second_run.per_example, best_run.per_example):
-            return f"{lead} is from one seed. {paired_in_words(pair, best_run.predicted)}"
+            paired = paired_in_words(pair, best_run.predicted, best_run.name)
+            return sentences(paired, other_seeds if pair.is_significant else "")
         if best_run.interval and second_run.interval:
             if overlap(best_run.interval, second_run.interval):
-                return f"{lead} is within their 95% intervals, so these runs do not show which is better."
-            return f"{lead} is beyond their 95% intervals, but one seed cannot tell whether it would recur."
-    return f"{lead} may be luck: one seed cannot tell."
+                return "Their 95% intervals overlap, so the difference may be random."
+            return f"Their 95% intervals do not overlap. {other_seeds}"
+    return "With one seed, the difference may be random."
 
 
-def _notes_on_counting(section: Section) -> list[str]:
+def _notes_on_counting(section: Section, already_named: Sequence[str]) -> list[str]:
     """Name the runs that enter no mean, and those that enter one although something is wrong with them."""
-    uncounted = []
+    without_score = []
+    left_out = []
     unfinished = []
-    faulty = []
+    with_errors = []
     for group in section.groups:
         for run in group.runs:
-            if run.name not in group.scores:
-                uncounted.append(run.name)
+            if score_of(run, section.main, by_best=section.by_best) is None:
+                without_score.append(run.name)
+            elif run.name not in group.scores:
+                left_out.append(run.name)
             elif run.status in UNFINISHED:
                 unfinished.append(run.name)
-            elif run.has_error:
-                faulty.append(run.name)
+            elif run.has_error and run.name not in already_named:
+                with_errors.append(run.name)
 
-    notes = []
-    if uncounted:
-        notes.append(f"Not counted, as unfinished or without a usable result: {listing(uncounted, 4)}.")
-    if unfinished:
-        notes.append(f"Counted, though unfinished: {listing(unfinished, 4)}.")
-    if faulty:
-        notes.append(f"Counted, despite an error: {listing(faulty, 4)}.")
-    return notes
+    names_by_label = {
+        "No usable score": without_score,
+        "Unfinished, and not in the mean": left_out,
+        "Unfinished, but ranked": unfinished,
+        "Ranked despite an error": with_errors,
+    }
+    return [f"{label}: {listing(names, _MOST_NAMES + 1)}." for label, names in names_by_label.items() if names]
 
 
 # The contents of index.json, which docs/report-json.md describes.

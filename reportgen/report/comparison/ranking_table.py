@@ -4,9 +4,9 @@ In the ranking, a group of several runs has a row of its own above the rows of i
 
     Setting or run   Rank   learning_rate   WER              Runs   Status
     lr0.003          1      0.003           12.00% ± 1.41    2
-      lr0.003-seed1                         11.00%                  Finished
-      lr0.003-seed2                         13.00%                  Finished
-    lr0.01-seed1     2      0.01            20.00%                  Finished
+      lr0.003-seed1                         11.00%                  Healthy
+      lr0.003-seed2                         13.00%                  Healthy
+    lr0.01-seed1     2      0.01            20.00%                  Unclear
 
 The ranking and the paper's table are made column by column, because the numbers of a column are written in one style.
 """
@@ -27,6 +27,7 @@ from reportgen.charts.chart import css_colour
 from reportgen.charts.comparison_charts import Colours
 from reportgen.findings.check import SEVERITIES
 from reportgen.findings.checks import all_checks
+from reportgen.report.health import BEST_TO_WORST, Health, health_of
 from reportgen.report.paired import p_in_words
 from reportgen.report.run.details import setting_in_words
 from reportgen.report.run.headline import STATUS_WORDS
@@ -47,6 +48,7 @@ from reportgen.sources.find.naming import folder_name
 from reportgen.wording import count, in_exponent_form, needs_an_exponent, tally_in_words, uncapitalised, whole
 
 _MOST_OTHER_METRICS = 3
+_UNCONFIRMED = "unconfirmed"
 _DECIMALS_OF_A_TIE = 12  # A difference that is only floating-point error is neither better nor worse.
 
 
@@ -98,12 +100,12 @@ def ranking_table(section: Section, colours: Colours) -> Table:
         *_score_columns(section, rows),
         column("Runs", _run_count_cell),
         column("Status", _status_cell),
+        column("Ending", _ending_cell),
         column(_length_title(units), lambda row: _length_cell(row, units)),
-        column("Assessment", _assessment_cell),
         column("Findings", _findings_cell),
     ]
     table = _join_columns("Runs", columns)
-    table = replace(table, subjects=[_subject_of(row) for row in rows])
+    table = replace(table, subjects=[_subject_of(row) for row in rows], note=_unconfirmed_note(table.rows))
     if section.has_seeds:
         # Half of the columns are a group's and half a run's, so a dash in each of the others would be noise.
         table = replace(table, rows=[_remove_dashes(cells) for cells in table.rows])
@@ -129,7 +131,7 @@ def paper_table(section: Section) -> Table:
     if section.has_seeds:
         run_counts = [count_cell(len(row.group.scores)) for row in rows]
         columns.append(_RankingColumn(Cell("Runs"), run_counts))
-        note = "Mean and sample standard deviation over the runs of each setting."
+        note = "Mean ± sample standard deviation of the runs with the same settings."
     return replace(_join_columns("Results", columns), note=note)
 
 
@@ -148,25 +150,32 @@ def unranked_table(sections: Sequence[Section]) -> Table:
             _unranked_score_cell(run, section.main),
             _unranked_score_cell(run, run.main_test),
             _status_cell(row),
+            _ending_cell(row),
             _length_cell(row, units),
-            _assessment_cell(row),
             _findings_cell(row),
         ]
         rows.append(cells)
         subjects.append(_subject_of(row))
-    columns = headings("Run", "Main metric", "Result", "Test", "Status", _length_title(units), "Assessment", "Findings")
-    return drop_empty_columns(Table("Runs", columns, rows, subjects=subjects))
+    columns = headings(
+        "Run", "Main metric", "Score", "Test score", "Status", "Ending", _length_title(units), "Findings"
+    )
+    return drop_empty_columns(Table("Runs", columns, rows, _unconfirmed_note(rows), subjects=subjects))
 
 
 def outcome_cells(run: Digest) -> list[Cell]:
-    """Return a run's status, assessment and findings."""
+    """Return a run's status, ending and findings."""
     row = _row_of_run(run)
-    return [_status_cell(row), _assessment_cell(row), _findings_cell(row)]
+    return [_status_cell(row), _ending_cell(row), _findings_cell(row)]
 
 
 def subject_of_run(run: Digest) -> RunRow:
     """Return what the page needs to filter the row of a run."""
     return _subject_of(_row_of_run(run))
+
+
+def health_of_run(run: Digest) -> Health:
+    """Return the status that the run's own page shows."""
+    return health_of(run.assessment["overall"], [remark.severity for remark in run.remarks])
 
 
 def _row_of_run(run: Digest) -> _RankingRow:
@@ -209,7 +218,7 @@ def _subject_of(row: _RankingRow) -> RunRow:
         group=row.group.name,
         kind="member" if row.is_member else "run",
         name=row.run.name,
-        status=row.run.status,
+        status=f"{health_of_run(row.run).id} {row.run.status}",
         findings=" ".join(dict.fromkeys(tags)),
     )
 
@@ -316,8 +325,16 @@ def _mark_if_unconfirmed(cell: Cell, run: Digest, name: str) -> Cell:
     if cell.value is None or name not in run.scores:
         return cell
     if why_not_publishable(run.scores[name]):
-        return replace(cell, key="unconfirmed")
+        return replace(cell, key=_UNCONFIRMED, tone=_UNCONFIRMED)
     return cell
+
+
+def _unconfirmed_note(rows: list[list[Cell]]) -> str:
+    """Explain the mark of an unconfirmed score, if a cell has it."""
+    for cells in rows:
+        if any(cell.tone == _UNCONFIRMED for cell in cells):
+            return "An unconfirmed score may not be that of the saved model. The run's report says why."
+    return ""
 
 
 def _difference_column(
@@ -356,7 +373,7 @@ def _paired_column(baseline: SectionBaseline, section: Section, rows: list[_Rank
             cells.append(Cell())
     predicted = [run.predicted for run in section.runs if run.predicted]
     data = str(predicted[0]) if predicted else ""
-    return _RankingColumn(Cell("On the same examples", key=data), cells)
+    return _RankingColumn(Cell("Paired test", key=data), cells)
 
 
 def _paired_cell(baseline: Digest, run: Digest) -> Cell:
@@ -365,7 +382,7 @@ def _paired_cell(baseline: Digest, run: Digest) -> Cell:
     pair = compare_paired(baseline.per_example, run.per_example)
     if pair is None:
         return Cell()
-    return Cell(p_in_words(pair), pair.p, key=f"{pair.fixed} fixed, {pair.broken} broken")
+    return Cell(p_in_words(pair), pair.p, key=f"better on {whole(pair.fixed)}, worse on {whole(pair.broken)}")
 
 
 def _unranked_score_cell(run: Digest, name: str | None) -> Cell:
@@ -415,9 +432,17 @@ def _run_count_cell(row: _RankingRow) -> Cell:
 
 
 def _status_cell(row: _RankingRow) -> Cell:
+    """Return a cell such as "Healthy", which sorts from the best status to the worst."""
     if row.run is None:
         return Cell()
-    text = STATUS_WORDS[row.run.status]
+    health = health_of_run(row.run)
+    return Cell(health.word, BEST_TO_WORST.index(health), tone=health.id, numeric=False)
+
+
+def _ending_cell(row: _RankingRow) -> Cell:
+    if row.run is None:
+        return Cell()
+    text = "Unknown" if row.run.status == "unknown" else STATUS_WORDS[row.run.status]
     if row.is_member and row.run.name not in row.group.scores:
         text += ", not in the mean"
     return Cell(text, tone="error" if row.run.status == "crashed" else "")
@@ -441,21 +466,9 @@ def _length_cell(row: _RankingRow, units: set[PositionUnit]) -> Cell:
     return replace(cell, text=count(row.run.global_step, row.run.unit))
 
 
-def _assessment_cell(row: _RankingRow) -> Cell:
-    """Return the overall judgement, with each answer other than "yes" in small print."""
-    if row.run is None:
-        return Cell()
-    assessment = row.run.assessment
-    reservations = []
-    for question, answer in assessment.items():
-        if question != "overall" and answer != "yes":
-            reservations.append(f"{question}:\N{NO-BREAK SPACE}{answer}")
-    return Cell(assessment["overall"].capitalize(), key=", ".join(reservations))
-
-
 def _findings_cell(row: _RankingRow) -> Cell:
     """Return a cell that names the gravest fault, and that sorts by errors, then warnings, then notes."""
-    if row.run is None:
+    if row.run is None or not row.run.remarks:
         return Cell()
     severities = [remark.severity for remark in row.run.remarks]
     tally: dict[str, int] = {severity: severities.count(severity) for severity in SEVERITIES}
@@ -471,5 +484,5 @@ def _findings_cell(row: _RankingRow) -> Cell:
     title = uncapitalised(all_checks()[gravest.id].title)
     text = f"{gravest.severity.capitalize()}: {title}"
     if len(faults) > 1:
-        text += f" (and {count(len(faults) - 1, 'more fault')})"
+        text += f" (and {len(faults) - 1} more)"
     return Cell(text, sort_value, tone=gravest.severity, numeric=False)

@@ -97,11 +97,10 @@ def predictions_section(facts: Facts, earlier: Sequence[Figure]) -> PredictionsS
         section.tables += _transcript_tables(scored, scored.transcripts)
         error_rate, _ = scored.scores[family]
         if error_rate:
-            # The callback's predictions first say which set they are of, and whether they were checked.
-            place = len(section.summary) if scored.recorded else 0
-            section.summary.insert(place, _describe_main_cause(scored.transcripts))
+            section.summary.append(_describe_main_cause(scored.transcripts))
             _add_error_causes(section, scored.transcripts, family)
     elif scored.labels:
+        section.summary.append(_hidden_names_note(scored.labels))
         section.tables += _class_tables(scored.labels)
 
     for column in dict.fromkeys(group.by for group in scored.groups):
@@ -115,10 +114,14 @@ def predictions_section(facts: Facts, earlier: Sequence[Figure]) -> PredictionsS
 
 def _disputed_section(scored: Scored, logged_sentence: str, tables: list[Table]) -> PredictionsSection:
     """Return the section of predictions that may be wrongly decoded. It draws nothing and concludes nothing."""
-    summary = ["Not the logged score.", _score_sentence(scored, next(iter(scored.scores))), logged_sentence]
-    if scored.transcripts:
-        summary.append("No known normalisation reproduces the logged value.")
-    summary.append("The script may decode or score in another way, so these tables may not show the model's errors.")
+    summary = [
+        "These predictions do not match the logged score.",
+        _score_sentence(scored, next(iter(scored.scores))),
+        logged_sentence,
+        "The training script may decode or score differently, so the tables may not show the model's real errors.",
+    ]
+    if scored.labels:
+        summary.append(_hidden_names_note(scored.labels))
     marked = [replace(table, title=f"{table.title}, not the logged score", folded=True) for table in tables]
     return PredictionsSection(sentences(*summary), figures=[], tables=marked)
 
@@ -186,22 +189,24 @@ def _describe_unscored(scored: Scored) -> str:
     """Describe predictions that have no score: the classes that were predicted, or else the lengths of the texts."""
     parts = [f"{scored.file} has {count(scored.examples, 'example')}."]
     if len(scored.answers) == 1:
-        parts.append("Every one gets the same class.")
+        parts.append("All are predicted as the same class.")
     elif scored.answers:
         share = percent(scored.answers[0] / scored.examples)
-        parts.append(f"The commonest of {len(scored.answers)} classes has {share}.")
+        parts.append(
+            f"The model predicts {len(scored.answers)} classes, and the most frequent one for {share} of the examples."
+        )
     elif scored.kind == "texts":
         for texts, (fewest, median, most) in scored.lengths.items():
             words = f"{whole(fewest)} to {count(most, 'word')}"
             parts.append(f"The {texts} have {words}, with a median of {number(median)}.")
         if scored.empty:
             share = percent(scored.empty / scored.examples)
-            parts.append(f"Empty outputs: {whole(scored.empty)}, or {share}.")
+            parts.append(f"Empty outputs: {whole(scored.empty)} ({share}).")
 
     if scored.remark:
         parts.append(scored.remark)
     else:
-        parts.append("They are neither transcripts nor classes with references, so they get no score.")
+        parts.append("No score is computed, because that needs transcripts or class labels with references.")
     return sentences(*parts)
 
 
@@ -209,16 +214,14 @@ def _score_sentence(scored: Scored, family: Family) -> str:
     score, (low, high) = scored.scores[family]
     noun = "labelled example" if scored.unlabelled else "example"
     examples = count(scored.examples, noun)
-    recorded = scored.recorded
-    if recorded:
-        set_name = f"{recorded.split} set {recorded.set_name}".strip()
-        text = f"The predictions for the {set_name} ({examples}) have {SCORE_NAMES[family]} {_percentage(score)}"
-    else:
-        text = f"{scored.file} has {examples}, with {SCORE_NAMES[family]} {_percentage(score)}"
+    source = scored.file
+    if recorded := scored.recorded:
+        source = f"the {recorded.split} set {recorded.set_name}".strip()
+    text = f"{capitalised(SCORE_NAMES[family])} is {_percentage(score)} on the {examples} of {source}"
     if low < high and scored.is_trusted:
         interval = f"95% interval {_percentage(low)} to {_percentage(high)}"
         if scored.resampled_by:
-            interval += f" over each {scored.resampled_by}"
+            interval += f", resampled by {scored.resampled_by}"
         text += f" ({interval})"
     return f"{text}."
 
@@ -226,15 +229,17 @@ def _score_sentence(scored: Scored, family: Family) -> str:
 def _check_sentences(recorded: Recorded) -> list[str]:
     """Say which logged score the callback's predictions reproduce, and how."""
     if recorded.logged is None:
-        return ["The evaluation logged no score to check the decoding against."]
+        return ["The evaluation logged no score, so the decoding of these predictions is unchecked."]
     key, _ = recorded.logged
-    parts = [f"They reproduce the logged {key}."]
+    parts = [f"The predictions reproduce the logged {key}."]
     if recorded.normalisation:
         parts.append(f"Normalisation: {recorded.normalisation}.")
     if recorded.empty_references:
-        parts.append(f"Both leave out {count(recorded.empty_references, 'example')} with an empty reference.")
+        parts.append(f"Both scores leave out {count(recorded.empty_references, 'example')} with an empty reference.")
     if recorded.repeats:
-        parts.append(f"The logged score also counts {count(recorded.repeats, 'repeat')}, added to fill the last batch.")
+        parts.append(
+            f"The logged score also counts {count(recorded.repeats, 'duplicate')} added to fill the last batch."
+        )
     return parts
 
 
@@ -249,8 +254,8 @@ def _logged_sentence(recorded: Recorded, facts: Facts) -> str:
 
 def _match_sentence(match: Score | None) -> str:
     if match:
-        return f"That reproduces the logged {match.metric.name}."
-    return "That reproduces no logged score: the normalisation, the split or the weights may differ."
+        return f"The predictions reproduce the logged {match.metric.name}."
+    return "The predictions reproduce no logged score."
 
 
 def _percentage(fraction: float) -> str:
@@ -268,8 +273,8 @@ def _percentage_cell(fraction: float, bar: float = 0) -> Cell:
 def _add_error_causes(section: _SectionBuilder, errors: Transcripts, family: Family) -> None:
     """Count the errors by kind, and add a chart if they have several causes."""
     edits = (
-        f"In {count(errors.words, 'word')} there are {count(errors.substitutions, 'substitution')}, "
-        f"{count(errors.deletions, 'deletion')} and {count(errors.insertions, 'insertion')}."
+        f"Word errors: {count(errors.substitutions, 'substitution')}, {count(errors.deletions, 'deletion')} "
+        f"and {count(errors.insertions, 'insertion')} in {count(errors.words, 'word')}."
     )
     causes = [cause for cause, rate in errors.parts.items() if rate]
     if len(causes) > 1:
@@ -279,20 +284,21 @@ def _add_error_causes(section: _SectionBuilder, errors: Transcripts, family: Fam
 
 
 def _describe_main_cause(errors: Transcripts) -> str:
+    """Name a known cause of most errors, and count the loops. Nothing is known about the other errors."""
+    parts = []
     cause = max(errors.parts, key=lambda cause: errors.parts[cause])
     share = errors.share_of(cause)
-    if share == 1:
-        opening = "All errors come"
-    elif share > 1 / 2:
-        opening = f"Most errors, {percent(share)}, come"
-    else:
-        opening = f"The largest share of the errors, {percent(share)}, comes"
-
-    text = f"{opening} from {CAUSES_IN_WORDS[cause]}."
+    if cause not in ("wrong-text", "loops") and share > 1 / 2:
+        parts.append(f"{capitalised(_share_of_errors(share))} come from {CAUSES_IN_WORDS[cause]}.")
     if errors.loops:
-        loops_share = percent(errors.share_of("loops"))
-        text += f" Outputs that loop: {whole(errors.loops)}, with {loops_share} of the errors."
-    return text
+        verb = "accounts" if errors.loops == 1 else "account"
+        outputs = count(errors.loops, "output")
+        parts.append(f"{outputs} with a repetition loop {verb} for {_share_of_errors(errors.share_of('loops'))}.")
+    return sentences(*parts)
+
+
+def _share_of_errors(share: float) -> str:
+    return "all errors" if share == 1 else f"{percent(share)} of the errors"
 
 
 def _transcript_tables(scored: Scored, errors: Transcripts) -> list[Table]:
@@ -323,8 +329,9 @@ def _error_rates_table(scored: Scored, errors: Transcripts) -> Table:
             _percentage_cell(errors.normalised_wer),
             _percentage_cell(errors.normalised_cer),
         ],
-        [Cell("That, and ignoring spacing"), _percentage_cell(errors.wer_ignoring_spaces), Cell()],
     ]
+    if errors.wer_ignoring_spaces != errors.normalised_wer:
+        rows.append([Cell("Also ignoring spaces"), _percentage_cell(errors.wer_ignoring_spaces), Cell()])
     return Table("Error rates", headings("Text", "WER", "CER"), rows)
 
 
@@ -357,7 +364,7 @@ def _word_confusions_table(errors: Transcripts) -> Table:
     rows = []
     for (reference, prediction), times in errors.confusions:
         rows.append([Cell(reference), Cell(prediction), count_cell(times)])
-    return Table("Commonest word confusions", headings("Reference", "Prediction", "Times"), rows)
+    return Table("Most frequent substitutions", headings("Reference", "Prediction", "Count"), rows)
 
 
 def _worst_examples_table(errors: Transcripts) -> Table:
@@ -365,11 +372,19 @@ def _worst_examples_table(errors: Transcripts) -> Table:
     for example in errors.worst:
         differences = shortened(example.marked, _LONGEST_QUOTATION)
         rows.append([count_cell(example.number), count_cell(example.errors), Cell(differences)])
-    note = "Words in [-these-] marks are missing from the prediction, and those in {+these+} were put there."
+    note = "[-word-] is only in the reference, and {+word+} is only in the prediction."
     return Table("Worst examples", headings("Example", "Errors", "Differences"), rows, note)
 
 
 # Classes
+
+
+def _hidden_names_note(labels: Labels) -> str:
+    if not labels.hidden:
+        return ""
+    return (
+        f"Class names are hidden for privacy. Letters replace them in order of size, starting with {labels.hidden[0]}."
+    )
 
 
 def _class_tables(labels: Labels) -> list[Table]:
@@ -393,13 +408,12 @@ def _confusion_matrix_table(labels: Labels, names: list[str], mistakes: Ints) ->
     counts = labels.confusion[np.ix_(shown, shown)]
     titles = [names[index] for index in shown]
 
-    note = "Each row is a true class, and each column a predicted one. Right answers are in bold."
+    note = "Rows are true classes, and columns are predicted classes. Correct predictions are in bold."
     if len(shown) < len(names):
         taken_for_others = labels.support[shown] - counts.sum(axis=1)
         counts = np.column_stack([counts, taken_for_others])
         titles.append("All others")
-        note += f" These are the {len(shown)} of {whole(len(names))} classes with the most mistakes;"
-        note += " report.json has all."
+        note += f" Of {whole(len(names))} classes, the {len(shown)} with the most errors are shown."
 
     rows = []
     for true, row_counts in enumerate(counts.tolist()):
@@ -424,7 +438,7 @@ def _confused_pairs_table(labels: Labels, names: list[str], mistakes: Ints) -> T
                 share = times / int(labels.support[true])
                 share_cell = Cell(percent(share), share)
                 rows.append([Cell(names[true]), Cell(names[predicted]), count_cell(times), share_cell])
-    columns = headings("True class", "Taken for", "Times", "Share of the class")
+    columns = headings("True class", "Predicted as", "Count", "Share of true class")
     return Table("Most confused pairs", columns, rows)
 
 
@@ -465,7 +479,7 @@ def _groups_table(groups: list[ExampleGroup], family: Family) -> Table:
     rows = []
     for group in groups[:MOST_LISTED]:
         score, (low, high) = _group_score(group, family)
-        name = Cell(group.name, key="" if group.is_ranked else "too few to rank")
+        name = Cell(group.name, key="" if group.is_ranked else "too few examples to rank")
         interval = Cell(f"{_percentage(low)} to {_percentage(high)}", low)
         rows.append([name, count_cell(group.examples), _percentage_cell(score), interval])
 
@@ -473,7 +487,7 @@ def _groups_table(groups: list[ExampleGroup], family: Family) -> Table:
     score_name = capitalised(SCORE_NAMES[family])
     titles = headings(capitalised(column), "Examples", score_name, "95% interval")
     note = row_limit_note(len(groups))
-    return Table(f"{score_name} for each {column}", titles, rows, note, folded=True)
+    return Table(f"{score_name} by {column}", titles, rows, note, folded=True)
 
 
 def _group_score(group: ExampleGroup, family: Family) -> tuple[float, Interval]:
@@ -485,25 +499,26 @@ def _group_score(group: ExampleGroup, family: Family) -> tuple[float, Interval]:
 
 
 def _describe_hardest_group(ranked: list[ExampleGroup], rate_name: str) -> str:
-    """Name the group with the most errors, and say whether its interval sets it apart from the easiest group."""
+    """Name the groups with the highest and the lowest error rate, and say so if their intervals overlap."""
     worst, best = ranked[0], ranked[-1]
     worst_rate = _percentage(worst.error_rate)
     best_rate = _percentage(best.error_rate)
     if worst_rate == best_rate:
-        return f"No {worst.by} is harder than another."
-    intervals_overlap = worst.interval[0] <= best.interval[1]
-    if intervals_overlap:
-        return (
-            f"The {worst.by} with the highest {rate_name} is {worst.name} ({worst_rate}), but none is clearly harder."
-        )
-    return f"The hardest {worst.by} is {worst.name}, with {rate_name} {worst_rate} against {best_rate} for the easiest."
+        return ""
+    text = (
+        f"By {worst.by}, the highest {rate_name} is {worst_rate} ({worst.name}), "
+        f"and the lowest is {best_rate} ({best.name})."
+    )
+    if worst.interval[0] <= best.interval[1]:
+        return f"{text} Their 95% intervals overlap, so the difference may be random."
+    return text
 
 
 def _groups_caption(groups: list[ExampleGroup], ranked: list[ExampleGroup]) -> str:
-    parts = ["Lines are 95% intervals, and brackets give the number of examples."]
+    parts = ["Lines show 95% intervals. The number of examples is in brackets."]
     if len(ranked) > MOST_BARS:
-        parts.append(f"These are the worst {MOST_BARS} of {whole(len(ranked))}.")
+        parts.append(f"The worst {MOST_BARS} of {whole(len(ranked))} groups are shown.")
     too_small = len(groups) - len(ranked)
     if too_small:
-        parts.append(f"Left out {count(too_small, 'group')} with fewer than {FEWEST_RANKED} examples.")
+        parts.append(f"Not shown: {count(too_small, 'group')} with fewer than {FEWEST_RANKED} examples.")
     return sentences(*parts)
