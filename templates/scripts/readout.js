@@ -49,12 +49,12 @@ function readoutLines({ chart, hidden, trends }, step) {
 }
 
 /** The caption of a figure whose view the reader has changed. @param {Scene} scene @param {number[]} range In steps. */
-function captionOf({ chart, x, ys, hidden, trends }, [from, to]) {
+function captionOf({ chart, x, hidden, trends }, [from, to]) {
   const curves = chart.panels.flatMap((panel) => panel.curves).filter((curve) => curve.colour && !hidden.has(curve));
   const courses = curves.flatMap(({ label, column, drawn, suffix = "" }) => {
     const rows = [...drawn.keys()].filter((row) => column.steps[row] >= from && column.steps[row] <= to && !column.unused.has(row));
     const shown = rows.map((row) => drawn[row]).filter(Number.isFinite);
-    const subject = column.stretches ? `${label}, in means of ${written(column.stretches.size)} rows,` : label;
+    const subject = column.stretches ? `${label}, in bins of ${written(column.stretches.size)} rows,` : label;
     const ends = [shown[0], shown[shown.length - 1]].map((value) => rounded(value ?? 0) + suffix);
     const course = shown.length > 1 ? `goes from ${ends[0]} to ${ends[1]}` : `is ${ends[0]}`;
     const missing = rows.length - shown.length;
@@ -63,11 +63,6 @@ function captionOf({ chart, x, ys, hidden, trends }, [from, to]) {
     return `${subject} ${course}, and is NaN or infinite at ${written(missing)} of ${written(rows.length)} points.`;
   });
   const ends = [Math.max(x.low, 0), x.high].map((place) => rounded(x.label === stepUnit ? Math.round(place) : place));
-  const logPanels = ys.filter(({ scale }) => scale !== "linear").length;
-  const marks = [
-    curves.some((curve) => trends.has(curve)) ? "Bold lines are moving averages." : "",
-    logPanels && logPanels === ys.length ? "The scale is logarithmic." : "",
-    logPanels && logPanels < ys.length ? `The scale is logarithmic in ${logPanels} of ${ys.length} panels.` : "",
-  ];
+  const marks = curves.some((curve) => trends.has(curve)) ? ["Bold lines are moving averages."] : [];
   return [`This view shows ${x.label} ${ends[0]} to ${ends[1]}.`, ...courses, ...marks].join(" ").trim();
 }

@@ -62,7 +62,7 @@ def test_the_config_gives_roles_and_labels():
     assert faults(diagnosed(rows)) == []
     report = diagnosed(rows, {"metrics": metrics})
     assert faults(report) == ["divergence"]
-    assert "score dev NLL 5, but step 500 reached 0.7" in report["verdict"]
+    assert "The best dev NLL was 0.7 at step 500" in report["verdict"]
 
 
 def test_two_series_never_share_a_label():

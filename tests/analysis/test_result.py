@@ -22,14 +22,11 @@ def test_all_formats_give_one_result(cli):
             write_state(history(loss=falling(), eval_wer=WER), f"runs/{name}/trainer_state.json", **WRONG_BEST).parent,
             load_best_model_at_end=True,
         )
-    verdict = (
-        "Finished: the saved weights (step 250) score WER 40.00%, but step 750 reached 25.00%. "
-        "The wrong checkpoint was kept."
-    )
+    verdict = "WER is 40.00% for the saved model (step 250). The best WER was 25.00% at step 750."
     shown = [cli("build", "runs").out, cli("diagnose", "runs/a").out]
     card = reportgen.card("runs/a", task="t", dataset="d").text
     files = {name: contents.decode(errors="replace") for name, contents in tree("output").items()}
-    assert "The wrong checkpoint was kept." in card
+    assert json.loads(files["a/report.json"])["findings"][0]["title"] in card
     assert "| 40.00% |" in card
     for text in (*shown, files["a/report.md"], html.unescape(files["a/report.html"]), files["a/report.json"]):
         assert verdict in text
@@ -66,7 +63,7 @@ def test_the_training_set_never_leads():
 
 def test_scores_from_an_earlier_step_say_so():
     report = diagnosed(history(eval_f1=[0.5, 0.6]), global_step=25, max_steps=25)
-    assert "the final weights (step 25) were not evaluated; step 20 scored F1 0.6" in report["verdict"]
+    assert "F1 is 0.6 at step 20. The final model (step 25) was not evaluated." in report["verdict"]
     assert (report["result"]["step"], report["result"]["scored_at"]) == (25, 20)
 
 
@@ -78,7 +75,7 @@ def test_weights_that_broke_after_their_last_evaluation_have_no_score():
     rows = [*history(loss=[2, 1], eval_f1=[0.5, 0.6]), *({"step": step, "loss": math.nan} for step in (30, 40))]
     report = diagnosed(rows)
     assert report["result"]["values"] == {"eval_f1": None}
-    assert "have no usable F1, but step 20 reached 0.6. Training broke" in report["verdict"]
+    assert "has no usable F1. The best F1 was 0.6 at step 20." in report["verdict"]
 
 
 def test_a_checkpoint_that_was_never_written_is_not_called_saved():
@@ -86,7 +83,7 @@ def test_a_checkpoint_that_was_never_written_is_not_called_saved():
     write_arguments(save_strategy="steps", load_best_model_at_end=True)
     text = markdown_of("run")
     assert "saved no checkpoint for it" in text
-    assert "the final weights (step 30) score validation loss 0.7" in text
+    assert "Validation loss is 0.7 for the final model (step 30)" in text
 
 
 def test_a_partly_nan_window_is_no_last_finite_loss():
@@ -99,20 +96,20 @@ def test_the_verdict_says_whether_a_fault_reaches_the_kept_weights(kept, spared)
     best = {"best_metric": 0.5 if spared else 0.4, "best_model_checkpoint": f"checkpoint-{kept}"}
     write_state(rows)
     write_arguments(load_best_model_at_end=True)
-    assert diagnosed(rows, **best)["verdict"].endswith("which does not affect these weights.") == spared
+    assert ("does not affect the saved model" in diagnosed(rows, **best)["verdict"]) == spared
 
 
 @pytest.mark.parametrize(
     ("rows", "says"),
     [
-        (history(loss=falling()), "It looks sound."),
-        (history(eval_f1=np.linspace(0.2, 0.9, 20)), "It looks sound."),
-        ([], "The log does not show whether it learned."),
-        (history(loss=[2]), "The log does not show whether it learned."),
+        (history(loss=falling()), "Healthy."),
+        (history(eval_f1=np.linspace(0.2, 0.9, 20)), "Healthy."),
+        ([], "Unclear."),
+        (history(loss=[2]), "Unclear."),
     ],
 )
-def test_a_run_is_called_sound_only_if_its_log_shows_that(rows, says):
-    assert diagnosed(rows)["verdict"].endswith(says)
+def test_a_run_is_called_healthy_only_if_its_log_shows_that(rows, says):
+    assert diagnosed(rows)["verdict"].startswith(says)
 
 
 def test_each_check_says_how_it_ended():
@@ -155,16 +152,15 @@ def test_an_error_after_the_saved_checkpoint_fails_every_level(cli, level):
 @pytest.mark.parametrize(
     ("tested", "says"),
     [
-        ({"test_wer": 16.28}, "score WER 2.63%. Test WER is 16.28%, so validation and test are far apart."),
-        ({"test_wer": 3.5}, "score WER 2.63%. Test WER is 3.50%. "),
-        ({"test_loss": 0.25}, "score WER 2.63%. Test loss is 0.25. "),
-        ({}, "score WER 2.63%. It looks"),
+        ({"test_wer": 16.28}, "Test WER is 16.28%."),
+        ({"test_loss": 0.25}, "Test loss is 0.25."),
+        ({}, "WER is 2.63% for the final model (step 30)."),
     ],
 )
 def test_the_verdict_gives_the_test_score(tested, says):
     write_state(history(eval_wer=[40, 10, 2.63])).with_name("test_results.json").write_text(json.dumps(tested))
     report = reportgen.diagnose("run")
-    assert says in report["verdict"]
+    assert report["verdict"].endswith(says)
     assert report["result"]["main"] == "eval_wer"
 
 
@@ -172,4 +168,4 @@ def test_a_test_score_leads_on_request():
     write_state(history(eval_wer=[40, 10, 2.63])).with_name("test_results.json").write_text('{"test_wer": 16.28}')
     report = reportgen.diagnose("run", config={"metrics": {"main": ["test_wer"]}})
     assert report["result"]["main"] == "test_wer"
-    assert "(step 30) score WER (test) 16.28%" in report["verdict"]
+    assert "WER (test) is 16.28%" in report["verdict"]

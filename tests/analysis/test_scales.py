@@ -57,10 +57,10 @@ def test_the_values_decide_the_scale_or_leave_it_open(columns, expected):
 
 def test_a_good_model_is_sound_and_a_failed_one_is_not():
     good = diagnosed(history(loss=falling(), eval_wer=AMBIGUOUS, eval_loss=[0.09, 0.05, 0.04, 0.03]))
-    assert "WER 1.12%" in good["verdict"]
+    assert "WER is 1.12%" in good["verdict"]
     assert good["assessment"]["overall"] == "sound"
     failed = diagnosed(history(loss=falling(), eval_wer=[2.3, 1.71], eval_cer=[1.2, 0.95], eval_loss=[4, 3.5]))
-    assert "WER 171.00%" in failed["verdict"]
+    assert "WER is 171.00%" in failed["verdict"]
     assert failed["assessment"]["overall"] != "sound"
 
 
@@ -68,7 +68,7 @@ def test_an_unknown_scale_is_shown_as_logged_with_one_notice():
     report = diagnosed(history(loss=falling(), eval_wer=AMBIGUOUS, eval_cer=np.divide(AMBIGUOUS, 2)))
     (notice,) = report["notices"]
     assert "metrics.units" in notice
-    assert "WER 1.12." in report["verdict"]
+    assert "WER is 1.12 " in report["verdict"]
     assert report["assessment"]["overall"] == "unclear"
     assert "%" not in markdown_of("run")
     settled = reportgen.diagnose("run", config={"metrics": {"units": {"wer": "percent"}}})

@@ -38,7 +38,7 @@ def test_both_pages_say_the_same():
     page, text = ((report.folder / name).read_text(encoding="utf-8") for name in ("report.html", "report.md"))
     pages = [re.sub(r"<(script|style|svg).*?</\1>|<wbr>", "", page, flags=re.DOTALL), MARKDOWN.render(text)]
     numbers = [set(re.findall(r"\d[\d,]*\.?\d+", html.unescape(re.sub(r"<[^>]+>", " ", one)))) for one in pages]
-    counts_of_checks = set(re.findall(r"\d+", re.search(r"What was checked.*?</details>", pages[0], re.DOTALL)[0]))
+    counts_of_checks = set(re.findall(r"\d+", re.search(r"<summary>Checks .*?</details>", pages[0], re.DOTALL)[0]))
     assert numbers[0] - counts_of_checks == numbers[1] - counts_of_checks
     assert len(numbers[0]) > 100
     assert re.findall(r"<h2>(\w.*)</h2>", pages[0]) == re.findall("<h2>(.*)</h2>", pages[1])
@@ -61,7 +61,7 @@ def test_sentinels_are_left_out():
 
 def test_scores_that_exist_only_in_a_results_file_lead_the_report():
     write_state(history(loss=[2, 1])).with_name("eval_results.json").write_text('{"eval_wer": 0.125, "eval_loss": 1}')
-    assert "the final weights (step 20) score WER 12.50%" in markdown_of("run")
+    assert "WER is 12.50% for the final model (step 20)" in markdown_of("run")
 
 
 def test_throughput_of_planned_steps_is_corrected():

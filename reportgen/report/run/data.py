@@ -210,6 +210,7 @@ def _schedule_data(schedule: Schedule) -> dict[str, Any]:
         "shape": schedule.shape,
         "peak": _finite_or_none(schedule.peak),
         "warmup_steps": schedule.warmup_steps,
+        "estimated": not schedule.recorded,
     }
 
 

@@ -106,6 +106,8 @@ def _question_label(question: Question, answer: Answer, facts: Facts) -> str:
         quality = "Best" if is_best else "Near-best"
         verb = "selected" if facts.result.weights.is_assumed else "saved"
         return f"{quality} checkpoint {verb}"
+    if question == "ended" and answer.answer == "yes" and facts.run.status == "early-stopped":
+        return "Ended without error"
     return _QUESTIONS[question]
 
 
@@ -171,9 +173,11 @@ def problems_in_words(facts: Facts, diagnosis: Diagnosis) -> str:
     if assessment.doubt and not assessment.harm:
         parts.append(f"{assessment.doubt}.")
     for fault in named_faults(diagnosis):
+        if fault.id == "damaged-log" and ending_in_words(facts.run):  # The ending says the same, with the step.
+            continue
         parts.append(f"{fault.title}.")
         if assessment.overall == "sound" and fault.spoils != "nothing":
-            parts.append(f"The {facts.result.weights.words.name} is from an earlier {facts.run.unit}.")
+            parts.append(f"This does not affect the {facts.result.weights.words.name}.")
     if assessment.overall == "unclear" and not assessment.doubt:
         parts.append("The log does not show whether the model learned.")
     return sentences(*parts)
