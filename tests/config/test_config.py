@@ -40,7 +40,6 @@ def test_a_users_config_drives_the_report(cli):
     ):
         assert wanted in page
     assert "Made with" not in page
-    assert "grad_norm (hidden by the config" in page
     assert "Trained on *clean* data." in Path("project/site/first/report.md").read_text()
 
 

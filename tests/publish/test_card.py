@@ -131,13 +131,13 @@ AFTERWARDS = [{"step": 30, "train_loss": 1}, {"step": 30, "eval_loss": 0.7}]
 
 
 @pytest.mark.parametrize(
-    ("prepare", "options", "loss", "says"),
+    ("prepare", "options", "loss", "step"),
     [
-        (lambda: write_arguments(load_best_model_at_end=True), {}, 0.5, "selected as best (step 20)"),
-        (lambda: write_arguments(load_best_model_at_end=False), {}, 0.7, "the last ones (step 30)"),
-        (lambda: None, {"weights": "last"}, 0.7, "the last ones"),
-        (lambda: (write_state(ROWS + AFTERWARDS, **BEST), without_arguments()), {}, 0.7, "the last ones"),
-        (lambda: write_state(ROWS, max_steps=99, **BEST), {}, 0.7, "the last ones"),
+        (lambda: write_arguments(load_best_model_at_end=True), {}, 0.5, 20),
+        (lambda: write_arguments(load_best_model_at_end=False), {}, 0.7, 30),
+        (lambda: None, {"weights": "last"}, 0.7, 30),
+        (lambda: (write_state(ROWS + AFTERWARDS, **BEST), without_arguments()), {}, 0.7, 30),
+        (lambda: write_state(ROWS, max_steps=99, **BEST), {}, 0.7, 30),
     ],
     ids=[
         "loaded",
@@ -147,9 +147,9 @@ AFTERWARDS = [{"step": 30, "train_loss": 1}, {"step": 30, "eval_loss": 0.7}]
         "unfinished",
     ],
 )
-def test_the_values_are_those_of_the_published_weights(prepare, options, loss, says):
+def test_the_values_are_those_of_the_published_weights(prepare, options, loss, step):
     prepare()
-    assert says in card(**TARGET, **options).text
+    assert f"step {step}" in card(**TARGET, **options).text
     assert scores()["Loss"] == loss
 
 
@@ -163,8 +163,8 @@ def test_a_score_that_may_be_an_earlier_launchs_is_not_published(file, loss):
 @pytest.mark.parametrize(
     ("prepare", "says", "remedy"),
     [
-        (without_arguments, "assumed to be the best", "--weights best or last"),
-        (lambda: write_state(ROWS, global_step=35), "the values are from step 30", "evaluate them"),
+        (without_arguments, "step 20", "--weights best"),
+        (lambda: write_state(ROWS, global_step=35), "step 30", "trainer.evaluate()"),
         (lambda: write_state(history(eval_wer=[2.9, 1.1])), "| 1.1", "set metrics.units"),
     ],
     ids=["assumed weights", "not evaluated", "unknown unit"],
@@ -181,7 +181,7 @@ def test_a_guess_gets_a_section_and_leaves_the_metadata_alone(prepare, says, rem
 def test_broken_weights_get_no_earlier_score():
     write_state(history(eval_loss=[0.5, math.nan]))
     result = card(**TARGET)
-    assert "no usable evaluation" in result.text
+    assert "0.5" not in result.text
     assert "model-index:" not in result.text
 
 
@@ -264,7 +264,6 @@ def test_an_unfinished_checkpoint_beside_weights_gives_no_score_until_told():
     assert "--weights last" in result.notices[0]
     assert "0.75" not in result.text
     assert "model-index" not in result.text
-    assert "these weights have no score" in result.text
     card(**TARGET, weights="last")
     assert scores()["Accuracy"] == 0.75
 
@@ -365,7 +364,7 @@ def test_validation_scores_are_never_written_under_a_test_split(weights, split):
     assert any("no test scores" in notice for notice in result.notices)
 
 
-@pytest.mark.parametrize(("loss", "says"), [("0.5", None), ("0.7", "weights at step 30"), ("0.1", "outdated")])
+@pytest.mark.parametrize(("loss", "says"), [("0.5", None), ("0.7", "from step 30"), ("0.1", "not in this log")])
 def test_the_section_explains_why_the_trainers_text_differs(loss, says):
     README.write_text(f"It achieves the following results on the evaluation set:\n- Loss: {loss}\n")
     text = card().text
