@@ -125,7 +125,7 @@ def test_findings_the_kept_checkpoint_and_spikes_are_labelled_where_they_happen(
         charts = run_charts(facts, diagnose(facts, config.findings).findings, config)
         return {(chart.slug, event.label, event.steps[0]) for chart in charts for event in chart.events}
 
-    assert marks(CASES / "nan-logged-as-zero.json") >= {("loss", "NaN from step 230", 230), ("loss", "kept", 200)}
+    assert marks(CASES / "nan-logged-as-zero.json") >= {("loss", "NaN from step 230", 230), ("loss", "selected", 200)}
     assert marks(EXAMPLES / "fp16-finetune") == {
         ("grad-norm", "spike to 35.3", 2650),
         ("fp16-scale", "scale halved", 2600),
