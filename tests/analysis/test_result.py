@@ -63,7 +63,7 @@ def test_the_training_set_never_leads():
 
 def test_scores_from_an_earlier_step_say_so():
     report = diagnosed(history(eval_f1=[0.5, 0.6]), global_step=25, max_steps=25)
-    assert "F1 is 0.6 at step 20. The final model (step 25) was not evaluated." in report["verdict"]
+    assert "F1 is 0.6 at step 20. The log has no evaluation of the final model (step 25)." in report["verdict"]
     assert (report["result"]["step"], report["result"]["scored_at"]) == (25, 20)
 
 

@@ -112,11 +112,16 @@ def _question_label(question: Question, answer: Answer, facts: Facts) -> str:
 
 
 def _verdict_gives_evidence(question: Question, answer: Answer, facts: Facts, diagnosis: Diagnosis) -> bool:
+    """Return whether an answer's evidence would only repeat the verdict."""
+    run = facts.run
     if question == "ended":
-        return facts.run.status in UNFINISHED
-    if answer.answer != "no":
+        return run.status in UNFINISHED or (run.damage is not None and not run.has_ended)
+    if answer.answer == "no":
+        return any(all_checks()[fault.id].question == question for fault in named_faults(diagnosis))
+    if answer.answer == "yes" or question != "kept":
         return False
-    return any(all_checks()[fault.id].question == question for fault in named_faults(diagnosis))
+    main = facts.result.main
+    return main is not None and not main.is_evaluated and facts.result.weights.kind in ("final", "latest")
 
 
 def _tiles(facts: Facts) -> list[Tile]:
@@ -218,7 +223,7 @@ def _result_sentence(facts: Facts) -> str:
     if main is None:
         return "The log has no usable loss or score."
     if _has_only_later_evaluations(facts):
-        return f"The {model} was not evaluated."
+        return f"The log has no evaluation of the {model}."
     if not main.metric.is_score:
         return _training_value_sentence(facts, main)
 
@@ -236,8 +241,14 @@ def _result_sentence(facts: Facts) -> str:
         return f"{score} for the {model}."
     if weights.is_changed:
         return f"{score} at {step}, but the model was changed before it was saved."
-    lack = "has only a test score" if facts.support.test else "was not evaluated"
-    return f"{score} at {step}. The {model} {lack}."
+    return f"{score} at {step}. {missing_evaluation_sentence(model, facts)}"
+
+
+def missing_evaluation_sentence(model: str, facts: Facts) -> str:
+    """Say that the headline is not that of this model. It may have been evaluated elsewhere."""
+    if facts.support.test:
+        return f"The {model} has only a test score."
+    return f"The log has no evaluation of the {model}."
 
 
 def _has_only_later_evaluations(facts: Facts) -> bool:

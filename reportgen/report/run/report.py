@@ -34,6 +34,8 @@ from reportgen.report.table import Cell, Table, drop_empty_tables, headings
 from reportgen.sources.source import Source
 from reportgen.wording import sentences
 
+_NOT_SHOWN_BY_A_CURVE = (*DISPROOFS, "ignored-class")
+
 # How each check can end, in the order in which the table of checks lists them.
 _ENDINGS: dict[Ending, str] = {
     "found": "Found",
@@ -96,8 +98,8 @@ def make_report(facts: Facts, diagnosis: Diagnosis, config: Config, source: Sour
         figure_of_finding = _first_figure_by_event(curve_figures)
     findings = []
     for finding in findings_below_verdict(diagnosis):
-        is_about_files = finding.id in DISPROOFS  # No curve shows what is wrong with a file.
-        findings.append((finding, None if is_about_files else figure_of_finding.get(finding.id)))
+        figure = None if finding.id in _NOT_SHOWN_BY_A_CURVE else figure_of_finding.get(finding.id)
+        findings.append((finding, figure))
 
     predictions = predictions_section(facts, curve_figures)
     figures = list(curve_figures)
@@ -157,8 +159,8 @@ def _checks_table(diagnosis: Diagnosis) -> Table:
 def _describe_weights(facts: Facts) -> str:
     if not (facts.evaluations or facts.result.scores or facts.selection):
         return ""
-    return sentences(
-        selection_in_words(facts),
-        weights_in_words(facts),
-        selection_bias_note(facts),
-    )
+    weights = facts.result.weights
+    is_last = weights.kind in ("final", "latest", "checkpoint") and not weights.doubt and not weights.is_changed
+    if is_last and facts.evaluations:  # The verdict and the table's heading already name the model.
+        return selection_in_words(facts)
+    return sentences(selection_in_words(facts), weights_in_words(facts), selection_bias_note(facts))

@@ -19,7 +19,7 @@ from reportgen.analysis.result.score import Score
 from reportgen.analysis.result.selection import Selection
 from reportgen.analysis.smoothing import evenly_spaced
 from reportgen.report.figures import unit_note
-from reportgen.report.run.headline import support_in_words
+from reportgen.report.run.headline import missing_evaluation_sentence, support_in_words
 from reportgen.report.table import (
     MOST_COLUMNS,
     MOST_UNFOLDED_ROWS,
@@ -88,8 +88,8 @@ def weights_in_words(facts: Facts) -> str:
         return f"The log has no usable evaluation of the {_model_with_step(facts)}."
     first = scores[0]
     if not first.is_evaluated:
-        lack = "has only a test score" if facts.support.test else "was not evaluated"
-        origin = f"The {_model_with_step(facts)} {lack}. The values are from {facts.run.at(first.step)}."
+        missing = missing_evaluation_sentence(_model_with_step(facts), facts)
+        origin = f"{missing} The values are from {facts.run.at(first.step)}."
         return sentences(which_model if weights.is_changed or weights.is_best else "", origin)
     if weights.is_changed or first.metric.series.at(first.step or 0) is None:
         return f"{which_model} The values are from the evaluation after training."
