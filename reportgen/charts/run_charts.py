@@ -233,10 +233,15 @@ def _series_to_mark(finding: Finding, facts: Facts) -> set[str | None]:
 
 def _steps_to_mark(finding: Finding) -> tuple[int, ...]:
     """Return the step that gets the label, and then an evenly spaced choice of the finding's other steps."""
-    stride = 1 + len(finding.steps) // _MOST_LINES_PER_EVENT
-    steps = list(finding.steps[::stride])
-    if finding.focus_step is not None:
-        steps.insert(0, finding.focus_step)
+    focus = finding.focus_step
+    if focus is None:
+        return ()
+    steps = list(finding.steps)
+    steps_up_to_focus = [step for step in steps if step <= focus]
+    if finding.is_peak and steps_up_to_focus:
+        steps.remove(max(steps_up_to_focus))  # The labelled spike is marked at its peak, and not also at its start.
+    stride = 1 + len(steps) // _MOST_LINES_PER_EVENT
+    steps = [focus, *steps[::stride]]
     return tuple(dict.fromkeys(steps))
 
 

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from support import history, write_arguments, write_state
+from support import falling, history, write_arguments, write_state
 
 import reportgen
 from reportgen.builds.options import load_settings
@@ -110,3 +110,12 @@ def test_a_short_last_batch_gives_no_exact_batch_size():
     summary = {"train_loss": 1, "train_runtime": 10, "train_steps_per_second": 2, "train_samples_per_second": 24}
     data = reportgen.diagnose(write_state([{"step": 20, **summary}], train_batch_size=16))
     assert data["effective_batch_size_exact"] is False
+
+
+def test_a_spike_has_one_mark_at_the_step_that_its_caption_names():
+    loss = falling()
+    loss[60:63] = [3, 6, 2]
+    (figure,) = report_of(history(loss=loss)).figures
+    (event,) = figure.chart.panels[0].events
+    assert (event.id, event.steps) == ("loss-spike", (620,))
+    assert "highest 6 (step 620)" in figure.caption
