@@ -9,7 +9,7 @@ The other failures follow, then the tables and remarks of each changed run, and 
 """
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,7 +18,7 @@ from reportgen.analysis.diff.changes import RunChange, ScoreChange
 from reportgen.analysis.diff.gate import Failure, RegressionLimit, find_failures
 from reportgen.analysis.diff.stored import Side, StoredFinding
 from reportgen.analysis.metrics.labels import in_words
-from reportgen.report.health import HEALTHY, Health, health_of
+from reportgen.report.health import FAULTY, HAS_ERRORS, HEALTHY, Health, health_of
 from reportgen.report.paired import paired_in_words
 from reportgen.report.run.details import setting_in_words
 from reportgen.report.table import Cell, Table, drop_empty_columns, headings, name_cell
@@ -136,8 +136,12 @@ def _answer(run: RunChange, failure: Failure | None, all_runs: Sequence[RunChang
         if failure.score and failure.score is not run.headline:
             parts.append(_comparison_in_words(run, failure.score))
         parts.append(failure.sentence)
+    elif run.headline and run.old and run.new and _run_outcome(run) == "not comparable":
+        parts.append("The two runs cannot be compared on this score.")
     if run.change == "changed" and not run.is_unread:
-        parts += [_paired_result(run), _status_in_words(run)]
+        parts.append(_paired_result(run))
+        if _has_bad_status(run):
+            parts.append(_status_in_words(run))
     if len(all_runs) > 1:
         parts.append(_count_outcomes(all_runs))
     return sentences(*parts)
@@ -192,6 +196,10 @@ def _status_in_words(run: RunChange) -> str:
     if old == new:
         return f"Status: {new.word}, as before."
     return f"Status: {new.word} (was {old.word})."
+
+
+def _has_bad_status(run: RunChange) -> bool:
+    return _health(run.new) in (HAS_ERRORS, FAULTY)
 
 
 def _health(side: Side | None) -> Health | None:
@@ -251,7 +259,7 @@ def _comparison_in_words(run: RunChange, score: ScoreChange) -> str:
 
     outcome = _score_outcome(score)
     if outcome == "not comparable":
-        return f"The {measure} of {run.name} was {old} and is now {new}{data}, but the two are not comparable."
+        return f"The {measure} of {run.name} was {old} and is now {new}{data}."
     if outcome == "equal":
         return f"{run.name} has the same {measure} as before: {new}{data}."
     direction = "up" if score.new > score.old else "down"
@@ -310,8 +318,13 @@ def _scores_table(scores: list[ScoreChange]) -> Table:
         ]
         rows.append(cells)
 
-    obstacles = dict.fromkeys(score.obstacle.message for score in scores if score.obstacle)
-    notes = [f"Not comparable: {obstacle}." for obstacle in obstacles]
+    labels_by_obstacle = defaultdict(list)
+    for score in scores:
+        if score.obstacle:
+            labels_by_obstacle[score.obstacle.with_remedy()].append(score.metric.label)
+    notes = []
+    for obstacle, labels in labels_by_obstacle.items():
+        notes.append(f"{listing(labels)} cannot be compared: {obstacle}.")
     if len(scores) > _MOST_SCORES:
         notes.append(f"Only the first {_MOST_SCORES} scores are shown. Add --json to see all.")
     columns = headings("Score", "Data", "Old", "New", "Change", "Outcome")
@@ -371,8 +384,11 @@ def _setting_cell(value: Setting | None) -> Cell:
 
 def _remarks(run: RunChange, *, is_leading: bool) -> list[str]:
     remarks = []
-    if not is_leading:  # For the leading run, the answer has these.
-        remarks += [_status_in_words(run), _disagreement(run), _paired_result(run)]
+    # For the leading run, the answer has a bad status, the disagreement and the paired result.
+    if not (is_leading and _has_bad_status(run)):
+        remarks.append(_status_in_words(run))
+    if not is_leading:
+        remarks += [_disagreement(run), _paired_result(run)]
     if run.old and run.new and run.old.report.status != run.new.report.status:
         remarks.append(f"Ending: {_ending_in_words(run.new)} (was {_ending_in_words(run.old)}).")
     for finding in run.new_findings:

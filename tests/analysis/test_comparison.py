@@ -51,7 +51,7 @@ def test_another_eval_set_is_another_group():
     for name, samples in [("a", 500), ("b", 500), ("c", 900)]:
         sweep_run(name, [0.5, 100 / samples], samples)
     text = index()
-    assert "a and b share the best WER" in text
+    assert "a and b share the best WER of the 2 ranked runs" in text
     assert "[c](c/report.md)" in text.partition("## Runs without a rank")[2]
 
 

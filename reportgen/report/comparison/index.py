@@ -117,7 +117,9 @@ def make_index(
     unranked.sort(key=lambda section: natural_order(section.runs[0].name))
     parts = _ranked_parts(ranked, config.comparison)
     if len(ranked) == 1:  # The opening of the only ranking moves to the top of the page.
-        summary = sentences(parts[0].lead, _unranked_note(unranked))
+        # A run outside the ranking may have a better score.
+        scope = f" of the {len(ranked[0].runs)} ranked runs" if len(sections) > 1 else ""
+        summary = sentences(_opening(ranked[0], scope), _unranked_note(unranked))
         parts[0] = replace(parts[0], lead="")
     elif chains and not ranked:
         summary = _unranked_note(unranked)
@@ -296,14 +298,14 @@ def _series_notes(chart: Chart, section: Section, name: str) -> list[str]:
 # The opening paragraph of a section.
 
 
-def _opening(section: Section) -> str:
-    """Say which setting is best and how sure that is."""
+def _opening(section: Section, scope: str = "") -> str:
+    """Say which setting is best and how sure that is. `scope` follows words such as "the best WER"."""
     ranked = [group for group in section.groups if group.scores]
     if not ranked or section.headline_track is None:
         return "None of these runs has a score."
 
     metric = section.headline_track.metric
-    parts = [_name_the_best(section, ranked, metric)]
+    parts = [_name_the_best(section, ranked, metric, scope)]
     if best_on_test := _other_best_on_test(section, ranked):
         data = section.data_of(section.main)
         parts.insert(0, f"The {data.split if data else 'training'} and test scores disagree.")
@@ -354,11 +356,13 @@ def _other_best_on_test(section: Section, ranked: list[Group]) -> str:
     return f"{test_leader.name} has the best test score: {best_score} ({section.data_of(name)})."
 
 
-def _name_the_best(section: Section, ranked: list[Group], metric: Metric) -> str:
+def _name_the_best(section: Section, ranked: list[Group], metric: Metric, scope: str) -> str:
     """Give the best score and the next, and say whether the difference may be random."""
     best = ranked[0]
     tied = [group.name for group in ranked if group.rank == best.rank]
-    measure = f"{metric.phrase} at any evaluation" if section.by_best else metric.phrase
+    measure = metric.phrase + scope
+    if section.by_best:
+        measure += " at any evaluation"
 
     score = metric.show(best.mean or 0)
     details = []
@@ -371,7 +375,8 @@ def _name_the_best(section: Section, ranked: list[Group], metric: Metric) -> str
         score += f" ({'; '.join(details)})"
 
     if len(ranked) == 1:
-        return f"The {metric.phrase} of {best.name} is {score}."
+        which = "best " if section.by_best else ""
+        return f"The {which}{metric.phrase} of {best.name} is {score}."
     if len(tied) > 1:
         return f"{listing(tied, _MOST_NAMES)} share the best {measure}: {score}."
 

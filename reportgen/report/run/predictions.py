@@ -41,6 +41,7 @@ from reportgen.wording import capitalised, count, in_percent, listing, number, p
 
 _MOST_MATRIX_CLASSES = 12  # More do not fit a page.
 _MOST_CONFUSED_PAIRS = 10
+_NEARLY_ALL = 0.99  # A larger share may be rounded to "100%".
 # Texts are shortened to this many characters.
 _LONGEST_CLASS_NAME = 40
 _LONGEST_QUOTATION = 1000
@@ -298,7 +299,11 @@ def _describe_main_cause(errors: Transcripts) -> str:
 
 
 def _share_of_errors(share: float) -> str:
-    return "all errors" if share == 1 else f"{percent(share)} of the errors"
+    if share == 1:
+        return "all errors"
+    if share > _NEARLY_ALL:
+        return "almost all errors"
+    return f"{percent(share)} of the errors"
 
 
 def _transcript_tables(scored: Scored, errors: Transcripts) -> list[Table]:
