@@ -151,7 +151,7 @@ def test_a_long_series_is_read_and_smoothed_as_means(visit):
     assert readout(page, "loss")[2] == pytest.approx(logged[first - 1 : last].mean(), rel=1e-4)
     assert ODD in text
     assert page.locator("b").count() == 0
-    assert "stretch's mean" in page.inner_text("#figure-loss")
+    assert "mean and range" in page.inner_text("#figure-loss")
 
 
 def test_the_pointer_lands_on_both_of_two_marked_steps(visit):
@@ -288,7 +288,7 @@ def test_the_button_says_what_it_leaves_out_and_saves_no_formula(visit):
     assert titles == ["step", "'=SUM(1)_loss", "'=SUM(1)_runtime", ODD, *of_the_loss]
     assert len(rows) > 20_000 // 14
     assert float(rows[0][4]) == pytest.approx(falling(20_000)[:14].mean(), rel=1e-4)
-    assert "gives loss as the mean, lowest and highest value of each stretch" in page.inner_text(".save")
+    assert "gives loss as the mean, lowest and highest value of each bin" in page.inner_text(".save")
 
 
 def test_the_theme_switch_recolours_the_figures(visit):
