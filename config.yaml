@@ -97,7 +97,7 @@ figures:
     series: [rewards/margins, "*_rewards/margins"]
     unit: margin
   chosen-and-rejected:
-    title: Reward of chosen and rejected answers
+    title: Reward of chosen and rejected responses
     series: [rewards/chosen, rewards/rejected, "*_rewards/chosen", "*_rewards/rejected"]
     unit: reward
   loss:
@@ -117,11 +117,11 @@ figures:
   grad-norm:
     title: Gradient norm
     series: [grad_norm]
-    unit: norm
+    unit: gradient norm
   fp16-scale:
     title: fp16 loss scale
     series: [fp16_scale, loss_scale]
-    unit: scale
+    unit: loss scale
     scale: log2
     smoothing: 0
     style: steps

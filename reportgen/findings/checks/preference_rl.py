@@ -18,7 +18,7 @@ _LASTING_ROWS = 3
 _EXPLOSION_FACTOR = 20  # Times `ratio` and the usual KL. An explosion takes several rows above that limit.
 _EXTREME_FACTOR = 100  # Times that limit. With one such row, a second above the limit is enough.
 
-# The log-probability is summed over an answer, so one batch of short answers is no baseline.
+# The log-probability is summed over a response, so one batch of short responses is no baseline.
 _MIN_ROWS_OF_A_LEVEL = 3
 _START_SHARE = 0.05  # Of the rows. It is small, because a collapse can begin early.
 _END_SHARE = 0.1
@@ -49,7 +49,7 @@ def _chosen_collapse(facts: Facts, settings: Thresholds, log_probability: Metric
     first_low_row = np.argmax(series.values < (start + end) / 2)
     return Finding(
         severity="warning",
-        title="The chosen answers became much less likely",
+        title="The chosen responses became much less likely",
         mark="collapses",
         evidence=f"Their log-probability fell from {about(start)} at the start to {about(end)} at the end.",
         advice="Read some generations, because the model may be worse even if the reward margin rose.",
