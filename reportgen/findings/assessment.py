@@ -9,13 +9,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, get_args
 
+import numpy as np
+
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.metrics.metric import Scale
+from reportgen.analysis.metrics.metric import Metric, Scale
+from reportgen.analysis.result.result import training_score
 from reportgen.analysis.result.score import Score
 from reportgen.findings.check import Check, Ending, Finding, Question
 from reportgen.findings.checks import all_checks
 from reportgen.findings.signals.chance import is_near_its_worst, shows_skill
-from reportgen.findings.signals.course import Course, course_of, progress_courses
+from reportgen.findings.signals.course import MIN_EVALUATIONS, Course, course_of, progress_courses
 from reportgen.findings.signals.curves import negligible_rise
 from reportgen.findings.signals.shortfall import Shortfall, shortfall_of
 from reportgen.run import Run
@@ -23,6 +26,11 @@ from reportgen.wording import capitalised, count, listing, sentences, uncapitali
 
 _CLEARLY_WORSE_SHARE = 0.1  # Of the value at the start.
 _EARLY_SHARE_OF_RUN = 0.05  # A headline that was evaluated by then has seen the learning, if there was any.
+_NEARLY_GONE_SHARE = 0.05  # Of the first training loss. A CTC loss that only reaches the blank plateau keeps more.
+_NEARLY_ZERO_LOSS = 0.1  # A cross-entropy this low gives the right answer a probability of 90%.
+_MIN_STEPS_OF_A_STEADY_ROW = 20  # A row that averages this many steps is no longer one odd batch.
+_ODD_BATCH_SHARE = 1.5  # How far one batch may be off, as a share. A mean of n steps is off by sqrt(n) times less.
+_MIN_FALL_SHARE = 0.1  # Of the first row, however many steps it averages.
 _NEARLY_WHOLE_PLAN = 0.95  # With gradient accumulation, some versions of the Trainer end a few steps short.
 
 Overall = Literal["sound", "faulty", "unclear"]
@@ -71,7 +79,7 @@ def assess(
         "kept": _answer_kept(facts, faults, learned),
     }
     has_learned = learned.answer == "yes"
-    doubt = _find_doubt(facts, faults) if has_learned else ""
+    doubt = _find_doubt(facts, faults, min_gain) if has_learned else ""
     harm = faults.harmful[0] if faults.harmful else None
 
     crash = facts.run.crash
@@ -122,6 +130,11 @@ def _find_presumably_avoided_error(facts: Facts, faults: Sequence[Finding]) -> F
     return None
 
 
+def _trainer_hint(run: Run, hint: str) -> str:
+    """Return a hint that names the Trainer's settings. Another trainer's log gets none."""
+    return hint if run.is_trainer_log else ""
+
+
 def _first_about(question: Question, findings: Sequence[Finding]) -> Finding | None:
     """Return the first finding whose check belongs to this question."""
     for finding in findings:
@@ -144,26 +157,25 @@ def _answer_ended(facts: Facts, findings: Sequence[Finding]) -> Answer:
     if run.status == "finished" and run.max_steps is None:
         return Answer("yes", f"Training ended normally at {reached}.")
     if run.status == "finished":
-        return Answer("yes", f"It ran all {count(run.global_step or 0, run.unit)}.")
+        return Answer("yes", f"Training completed {count(run.global_step or 0, run.unit)}.")
     if run.status == "early-stopped":
         return _ended_short_of_plan(run)
     if run.damage:
-        last_step = run.at(run.damage.reached)
-        return Answer("unclear", f"The file is cut off after {last_step}; copy it again.")
-    if run.status == "unknown":
-        return Answer("unclear", f"The log stops at {reached}, and records neither a plan nor an end.")
-    hint = run.hint("trainer.save_state() would")
-    return Answer("unclear", f"The log stops at {reached}, and records no end{hint}.")
+        return Answer("unclear", f"The log file is cut off after {run.at(run.damage.reached)}.")
+    hint = ""
+    if run.status != "unknown":
+        hint = _trainer_hint(run, "Call trainer.save_state() after training to record the end.")
+    return Answer("unclear", f"The log stops at {reached}.", hint)
 
 
 def _ended_short_of_plan(run: Run) -> Answer:
     """Answer for a run that ended with no error before its last step. A stream that runs out ends the same way."""
     if run.header.patience is not None:
-        return Answer("yes", f"It was stopped early, without an error, at {run.progress}.")
+        return Answer("yes", f"Training stopped early, without an error, at {run.progress}.")
     step, max_steps = run.printed_progress or (run.global_step, run.max_steps)
     if (step or 0) >= _NEARLY_WHOLE_PLAN * (max_steps or 0):
         return Answer("yes", f"Training ended normally at {run.progress}.")
-    return Answer("unclear", f"Training ended without an error at {run.progress}, and the log does not show why.")
+    return Answer("unclear", f"Training ended without an error at {run.progress}. The log does not show why.")
 
 
 # Did it learn?
@@ -174,40 +186,114 @@ def _answer_learned(facts: Facts, faults: _Faults, min_gain: float) -> Answer:
     if fault:
         return Answer("no", f"{fault.title}.")
 
-    # A bad sign gives a "no" only if a harmful fault backs it up.
-    bad_answer: Literal["no", "unclear"] = "no" if faults.harmful else "unclear"
+    # Rows after the kept step say nothing of the kept weights.
+    courses = progress_courses(facts, facts.result.weights.step)
+    # A bad sign gives a "no" only if training broke down. A bad choice of checkpoint is a matter for "kept".
+    has_broken_down = _first_about("stable", faults.harmful) is not None
+    if has_broken_down:
+        evidence = _find_nothing_left_of_learning(facts, courses, min_gain)
+        if evidence:
+            return Answer("no", evidence)
+
+    proof = _find_proof_of_learning(facts, courses, has_broken_down, min_gain)
+    if proof:
+        return Answer("yes", f"{proof}.")
+    return _answer_unproven_learning(facts, courses)
+
+
+def _find_nothing_left_of_learning(facts: Facts, courses: list[Course], min_gain: float) -> str:
+    """Return the evidence that the weights are no better than untrained ones, or an empty text."""
     main = facts.result.main
     if main and not math.isfinite(main.value):
-        return Answer(bad_answer, f"{main.metric.label} is not a number for these weights.")
-    if main and faults.harmful and is_near_its_worst(main.metric, main.value, facts):
-        return Answer("no", f"{main.metric.label} is {main}, which is near its worst.")
+        return f"{main.metric.label} is {main} at {facts.run.at(main.step)}."
+    loss = facts.metrics.loss
+    if loss and loss.series:
+        last_loss = training_score(loss, facts.result.weights.step)
+        if not math.isfinite(last_loss.value):
+            return f"{loss.label} is {last_loss} at {facts.run.at(last_loss.step)}."
+    if main and is_near_its_worst(main.metric, main.value, facts):
+        return f"{main.metric.label} is {main}, about as bad as for an untrained model."
+    for course in courses:
+        if course.shows_learning(min_gain):
+            return ""
+        # A later first evaluation may have come after the learning.
+        starts_untrained = not course.metric.eval_set or course.series.steps[0] == 0
+        if starts_untrained and (course.has_worsened(_CLEARLY_WORSE_SHARE) or course.is_flat(min_gain)):
+            return f"{course}."
+    return ""
 
-    courses = _courses_of_kept_weights(facts)
+
+def _find_proof_of_learning(
+    facts: Facts, courses: list[Course], has_broken_down: bool, min_gain: float
+) -> Course | None:
+    """Return the course that best shows that the kept weights have learned, or None."""
+    main = facts.result.main
+    has_lost_its_score = main is not None and not math.isfinite(main.value)
     headlines = courses
     if facts.main:
         headlines = [course for course in courses if course.metric in facts.main]
+    worsened = None
     for course in headlines:
-        if course.shows_learning(min_gain):
-            return Answer("yes", f"{course}.")
+        if _shows_learning(course, min_gain) and not has_lost_its_score:
+            return course
         if course.has_worsened(_CLEARLY_WORSE_SHARE):
-            return Answer(bad_answer, f"{course}.")
+            worsened = course
+            break
+
+    for course in courses:
+        if _has_fallen_to_nearly_zero(course):
+            return course
+    if has_lost_its_score:
+        return None
+    if worsened:
+        return None if has_broken_down else _find_learning_before_decline(facts, worsened, min_gain)
 
     # If the headline may have levelled off before its first evaluation, a loss is used instead.
     if all(_may_have_missed_the_learning(course, facts) for course in headlines):
         for course in courses:
-            if course.shows_learning(min_gain):
-                return Answer("yes", f"{course}.")
+            if _shows_learning(course, min_gain):
+                return course
+    return None
 
-    return _answer_unproven_learning(facts, faults, courses or progress_courses(facts), min_gain)
+
+def _shows_learning(course: Course, min_gain: float) -> bool:
+    return course.shows_learning(min_gain) or _has_fallen_in_few_long_rows(course)
 
 
-def _courses_of_kept_weights(facts: Facts) -> list[Course]:
-    """Return the courses that can show whether the kept weights have learned, with the best evidence first."""
-    weights = facts.result.weights
-    courses = progress_courses(facts, weights.step)
-    if weights.is_best:  # They beat all later ones, so what training gained on the way counts for them too.
-        courses += [course for course in progress_courses(facts) if not course.metric.eval_set]
-    return courses
+def _has_fallen_in_few_long_rows(course: Course) -> bool:
+    """Return whether a short training loss, whose rows each average many steps, stays well below its first row."""
+    series = course.series
+    if course.metric.role != "training-loss" or course.is_long_enough or len(series) < MIN_EVALUATIONS:
+        return False
+    steps_in_first_row = min(series.steps[0], series.steps[1] - series.steps[0])
+    if steps_in_first_row < _MIN_STEPS_OF_A_STEADY_ROW:
+        return False
+    needed_share = max(_MIN_FALL_SHARE, _ODD_BATCH_SHARE / math.sqrt(steps_in_first_row))
+    return bool(0 < series.values[1:].max() < (1 - needed_share) * series.values[0])
+
+
+def _has_fallen_to_nearly_zero(course: Course) -> bool:
+    """Return whether a loss fell so far, as from 1.9 to 0.03, that it shows learning whatever the headline did."""
+    if not course.metric.is_loss:
+        return False
+    end = course.end.value
+    # A loss of exactly 0 may hide NaN, or labels that are all masked.
+    return bool(0 < end <= min(_NEARLY_ZERO_LOSS, _NEARLY_GONE_SHARE * course.series.values[0]))
+
+
+def _find_learning_before_decline(facts: Facts, headline: Course, min_gain: float) -> Course | None:
+    """Return a course that shows learning up to the best evaluation of a headline that then got worse.
+
+    The training loss that follows is left out, because it also falls while a model memorises its data.
+    """
+    if not headline.metric.eval_set or headline.series.steps[0] == 0:
+        return None
+    costs = headline.metric.sign * headline.series.values
+    best_step = headline.series.point(costs.argmin()).step
+    for course in progress_courses(facts, best_step):
+        if _shows_learning(course, min_gain):
+            return course
+    return None
 
 
 def _may_have_missed_the_learning(headline: Course, facts: Facts) -> bool:
@@ -221,20 +307,22 @@ def _may_have_missed_the_learning(headline: Course, facts: Facts) -> bool:
     return first_step > _EARLY_SHARE_OF_RUN * (facts.run.global_step or 0)
 
 
-def _answer_unproven_learning(facts: Facts, faults: _Faults, courses: list[Course], min_gain: float) -> Answer:
-    """Answer for a run in which no series has shown learning, and say what would settle it."""
+def _answer_unproven_learning(facts: Facts, courses: list[Course]) -> Answer:
+    """Answer for a run in which no series has shown learning. The hint says what would settle it."""
     run = facts.run
-    remedy = ""
-    if not courses:
-        if not faults.harmful:
-            remedy = f"; log more often{run.hint('logging_steps')}"
-        return Answer("unclear", f"No loss or score has two usable values{remedy}.")
-    course = courses[0]
-    if faults.harmful and course.is_flat(min_gain) and not course.metric.eval_set:
-        return Answer("no", f"{course}.")
+    hint = ""
     if not facts.support.before:
-        remedy = f"; an evaluation before training would tell{run.hint('eval_on_start=True')}"
-    return Answer("unclear", f"{course}, which does not prove learning{remedy}.")
+        hint = _trainer_hint(run, "Set eval_on_start=True to compare with the model before training.")
+    main = facts.result.main
+    if main and not math.isfinite(main.value):
+        return Answer("unclear", f"{main.metric.label} is {main} at {run.at(main.step)}.")
+    if courses:
+        return Answer("unclear", f"{courses[0]}. These values do not prove learning.", hint)
+    if progress_courses(facts):
+        kept_step = run.at(facts.result.weights.step)
+        return Answer("unclear", f"No loss or metric has two values up to {kept_step}.", hint)
+    hint = _trainer_hint(run, "Lower logging_steps to log the loss more often.")
+    return Answer("unclear", "No loss or metric has two values to compare.", hint)
 
 
 # Was it stable?
@@ -251,7 +339,8 @@ def _answer_stable(facts: Facts, faults: _Faults, endings: Mapping[Check, Ending
         if check.question == "stable" and ending == "switched-off":
             switched_off.append(uncapitalised(check.title))
     if switched_off:
-        return Answer("unclear", f"The config switches off the check for {listing(switched_off)}.")
+        hint = "A check of stability is disabled under `findings` in the config."
+        return Answer("unclear", f"The run was not checked for {listing(switched_off)}.", hint)
     if facts.kind == "reinforcement":
         return _stable_by_kl(facts, endings)
     return _stable_by_loss(facts, endings)
@@ -261,43 +350,55 @@ def _stable_by_faults(facts: Facts, faults: _Faults) -> Answer | None:
     harmful = _first_about("stable", faults.harmful)
     if harmful:
         return Answer("no", f"{harmful.title}.")
+    kept_step = facts.run.at(facts.result.weights.step)
     avoided = faults.presumably_avoided
     if avoided:
-        return Answer("unclear", f"{avoided.title}, which presumably came after these weights.")
+        return Answer("unclear", f"{avoided.title}. The saved model is assumed to be from before, at {kept_step}.")
     fault = _first_about("stable", faults.all)
     if fault is None:
         return None
     if affects_weights(fault, facts):
-        return Answer("unclear", f"{fault.title}, and no evaluation shows whether that harmed the weights.")
+        return Answer("unclear", f"{fault.title}. No evaluation shows whether the model was harmed.")
     if fault.spoils != "nothing":
-        return Answer("yes", f"{fault.title}, but that came after these weights.")
+        return Answer("yes", f"{fault.title}. The weights of {kept_step} are earlier, and not affected.")
     if faults.harmful:
         return Answer("unclear", f"{fault.title}.")
-    return Answer("yes", f"{fault.title}, but that is no reason to distrust these weights.")
+    return Answer("yes", f"{fault.title}. The log shows no lasting harm.")
 
 
 def _stable_by_kl(facts: Facts, endings: Mapping[Check, Ending]) -> Answer:
     kl = facts.metrics.about("kl")
-    if kl and endings[all_checks()["kl-jump"]] == "passed":
-        rows = count(len(kl.finite), "row")
-        return Answer("yes", f"The KL never left its range for long in {rows}.")
-    hint = facts.run.hint("TRL logs it unless beta is 0")
-    return Answer("unclear", f"The log has too few values of the KL{hint}.")
+    if kl and endings[all_checks()["kl-jump"]] in ("passed", "found"):  # A fault was handled before.
+        values = count(len(kl.finite), "logged value")
+        return Answer("yes", f"No lasting jump was found in {values} of the KL divergence.")
+    hint = _trainer_hint(facts.run, "TRL logs the KL divergence unless beta is 0.")
+    return Answer("unclear", "The log has too few usable values of the KL divergence.", hint)
 
 
 def _stable_by_loss(facts: Facts, endings: Mapping[Check, Ending]) -> Answer:
     loss = facts.metrics.loss
     if loss is None:
-        return Answer("unclear", "No training loss was logged; if a series is one, say so in metrics.roles.")
-    rows = count(len(loss.finite), "row")
+        hint = "If the training loss has another name, set its role under metrics.roles in the config."
+        return Answer("unclear", "The log has no training loss.", hint)
+    hint = _trainer_hint(facts.run, "Lower logging_steps to log the loss more often.")
     if endings[all_checks()["divergence"]] != "passed":
-        hint = facts.run.hint("lower logging_steps")
-        return Answer("unclear", f"Training loss has {rows}, too few to show a spike{hint}.")
-    course = course_of(loss, facts)
+        values = count(len(loss.finite), "usable value")
+        return Answer("unclear", f"Training loss has {values}, too few to check for spikes.", hint)
+
+    kept_step = facts.result.weights.step
+    course = course_of(loss, facts, kept_step)
+    if len(course.series) < 2:
+        evidence = f"Training loss has too few values up to {facts.run.at(kept_step)} to check for spikes."
+        return Answer("unclear", evidence, hint)
     rose_from_best = course.decline is not None and -course.decline.gain > negligible_rise(facts)
     if rose_from_best or course.has_worsened(_CLEARLY_WORSE_SHARE):
-        return Answer("unclear", f"{course}, which may be harder data or the start of a divergence.")
-    return Answer("yes", f"Training loss had no large spike or rise in {rows}.")
+        if course.has_levelled_off:
+            return Answer("yes", f"Training loss did not diverge, and was {course.quote_end()}.")
+        return Answer("unclear", f"Training loss rose to {course.quote_end()}. The log does not show why.")
+    values = count(len(course.series), "logged value")
+    if len(course.series) < len(loss.finite):
+        values += f" up to {facts.run.at(kept_step)}"
+    return Answer("yes", f"Training loss has {values}, with no large spike or divergence.")
 
 
 # Were the right weights kept?
@@ -311,29 +412,49 @@ def _answer_kept(facts: Facts, faults: _Faults, learned: Answer) -> Answer:
     can_be_outscored = bool(faults.harmful) and not weights.defect
     if weights.kind == "unstated" and facts.scores and fault is None:
         comparison = f"{shortfall.describe(run)}." if shortfall else ""
-        return Answer("unclear", sentences(weights.words.sentence, comparison))
+        return Answer("unclear", sentences("The log does not show which checkpoint was saved.", comparison))
     if can_be_outscored and shortfall and (shortfall.is_clear or fault):
         return Answer("no", f"{shortfall.describe(run)}.")
     if fault:
         return Answer("no", f"{fault.title}.")
-    if weights.kind in ("unknown", "unsaved"):
-        return Answer("unclear", weights.words.sentence.format(""))
+    if weights.kind == "unknown":
+        return Answer("unclear", "No file shows which step the saved model is from.")
+    if weights.kind == "unsaved":
+        return Answer("unclear", "No checkpoint was found.")
 
     main = facts.result.main
     if not facts.scores or main is None:
-        hint = run.hint("set eval_strategy")
-        return Answer("unclear", f"No evaluation during training compares the checkpoints{hint}.")
+        return _kept_without_scores(facts)
 
     metric = main.metric
     kept_step = run.at(weights.step)
     if faults.harmful and not math.isfinite(main.value) and metric.eval_set and metric.best:
-        best_step = run.at(metric.best.step)
-        return Answer("no", f"The weights of {kept_step} have no usable {metric.phrase}, but {best_step} had one.")
+        best = f"{metric.show(metric.best.value)} at {run.at(metric.best.step)}"
+        return Answer("no", f"{metric.label} is {main} at {kept_step}, but was {best}.")
     if faults.harmful or learned.answer == "no":
-        return Answer("unclear", "These weights have a fault, and no other checkpoint is known to be clearly better.")
+        return Answer("unclear", "No other checkpoint is known to be clearly better.")
     if faults.presumably_avoided:
-        return Answer("unclear", f"No file confirms that {kept_step} was loaded; training_args.bin would.")
+        hint = _trainer_hint(run, "Keep training_args.bin beside the log to confirm which checkpoint was loaded.")
+        return Answer("unclear", f"No file confirms that the saved model is the checkpoint of {kept_step}.", hint)
     return _kept_by_headline(facts, main, shortfall)
+
+
+def _kept_without_scores(facts: Facts) -> Answer:
+    """Answer for a run in which no evaluation during training can rank the checkpoints."""
+    run = facts.run
+    if _evaluated_without_scores(facts):
+        hint = _trainer_hint(run, "The labels may not reach the model during evaluation. Check label_names.")
+        return Answer("unclear", "The evaluations logged no loss or metric.", hint)
+    if facts.evaluations:
+        return Answer("unclear", "No logged metric can be used to rank the checkpoints.")
+    hint = _trainer_hint(run, "Set eval_strategy to evaluate during training.")
+    return Answer("unclear", "The log has no evaluation during training.", hint)
+
+
+def _evaluated_without_scores(facts: Facts) -> bool:
+    """Return whether evaluations ran, and logged only such things as their runtime."""
+    has_evaluated = any(metric.eval_set for metric in facts.metrics.values())
+    return has_evaluated and not facts.evaluations
 
 
 def _kept_by_headline(facts: Facts, main: Score, shortfall: Shortfall | None) -> Answer:
@@ -341,39 +462,47 @@ def _kept_by_headline(facts: Facts, main: Score, shortfall: Shortfall | None) ->
     run = facts.run
     weights = facts.result.weights
     metric = main.metric
-    subject = f"The weights of {run.at(weights.step)}"
-    if not main.is_evaluated or not metric.eval_set:
-        hint = run.hint("call trainer.evaluate()")
-        return Answer("unclear", f"{subject} were not evaluated{hint}.")
-    if not math.isfinite(main.value) or len(metric.finite) < 2:
-        return Answer("unclear", f"{metric.label} has too few values to compare checkpoints; evaluate more often.")
+    kept_step = run.at(weights.step)
+    if not metric.eval_set:
+        return Answer("unclear", f"{metric.label} is measured in training, and cannot rank the checkpoints.")
+    if not main.is_evaluated:
+        hint = _trainer_hint(run, "Call trainer.evaluate() after training.")
+        return Answer("unclear", f"The log has no evaluation at {kept_step}.", hint)
+    if not math.isfinite(main.value):
+        return Answer("unclear", f"{metric.label} is {main} at {kept_step}.")
+    if len(metric.finite) < 2:
+        hint = "Evaluate more often to compare checkpoints."
+        return Answer("unclear", f"{metric.label} has too few values to compare checkpoints.", hint)
 
-    caveat = "They were presumably kept." if weights.is_assumed else ""
+    caveat = f"The saved model is assumed to be from {kept_step}." if weights.is_assumed else ""
     if shortfall is None:
         if main.better:
-            return Answer("unclear", f"{subject} are the last that were saved, but later ones scored better.")
-        evidence = f"{subject} have the best {metric.phrase} of the run."
-        return Answer("yes", sentences(evidence, caveat))
-    comparison = shortfall.describe(run)
+            best = f"{metric.show(main.better.value)} at {run.at(main.better.step)}"
+            return Answer("unclear", f"The last checkpoint is from {kept_step}, but {metric.phrase} was {best}.")
+        return Answer("yes", sentences(f"{metric.label} is {main} at {kept_step}, the best of the run.", caveat))
+    comparison = f"{shortfall.describe(run)}."
     if shortfall.is_clear or shortfall.is_large:
-        return Answer("unclear", f"{comparison}; the log cannot tell whether that is noise.")
-    size = "within the noise" if shortfall.matters else "a small gap"
-    return Answer("yes", sentences(f"{comparison}, which is {size}.", caveat))
+        return Answer("unclear", f"{comparison} The difference may be noise.")
+    size = "within the noise" if shortfall.matters else "small"
+    return Answer("yes", sentences(comparison, f"The difference is {size}.", caveat))
 
 
 # Can weights that have learned be trusted?
 
 
-def _find_doubt(facts: Facts, faults: _Faults) -> str:
+def _find_doubt(facts: Facts, faults: _Faults, min_gain: float) -> str:
     """Return why the log does not vouch for the weights, without a full stop, or an empty text."""
     avoided = faults.presumably_avoided
     if avoided:
-        return f"{avoided.title}, and no file confirms that the weights from before that were kept"
+        return f"{avoided.title}, and no file confirms that the saved model is an earlier checkpoint"
     for fault in faults.all:
-        if affects_weights(fault, facts) and _may_be_undone(fault, facts):
-            return f"{fault.title}, and the log does not show which weights were saved"
-        if affects_weights(fault, facts):
-            return f"{fault.title}, and no evaluation shows whether that harmed the weights"
+        if not affects_weights(fault, facts):
+            continue
+        if _may_be_undone(fault, facts):
+            return f"{fault.title}, and the log does not show which checkpoint was saved"
+        if all_checks()[fault.id].question == "learned":
+            return fault.title
+        return f"{fault.title}, and no evaluation shows whether the model was harmed"
 
     crash = facts.run.crash
     if crash and crash.stage == "outside-training" and not crash.is_interruption and not facts.run.saved_weights:
@@ -382,18 +511,38 @@ def _find_doubt(facts: Facts, faults: _Faults) -> str:
     weights = facts.result.weights
     damage = facts.run.damage
     if weights.defect:  # An unfinished run gets no finding about its files.
-        return "The weights beside the log are not the ones that were scored"
+        return "The saved model is not the model that was evaluated"
     if damage and (damage.reached or 0) < (weights.step or 0):
-        return "The part of the log that leads to these weights is missing"
+        return "The log is cut off before the step of the saved model"
 
     main = facts.result.main
     if main is None or not math.isfinite(main.value):
-        return "It learned, but these weights have no score"
+        return "The model learned, but has no usable score"
     metric = main.metric
     if is_near_its_worst(metric, main.value, facts):
-        return f"It is learning, but {metric.phrase} is still near its worst"
+        return f"The model learned, but {metric.phrase} is too poor for practical use"
+    if _has_only_memorised(facts, metric, min_gain):
+        return f"Training loss fell, but {metric.phrase} did not improve"
     if metric.lacks_its_scale:  # A WER of 0.9 is useless as a fraction, and excellent in percent.
         for scale in get_args(Scale):
             if is_near_its_worst(replace(metric, scale=scale), main.value, facts):
-                return f"Whether that is good depends on the unit of {metric.phrase}, which is unknown"
+                return f"The log does not show whether {metric.phrase} is a fraction or a percentage"
     return ""
+
+
+def _has_only_memorised(facts: Facts, headline: Metric, min_gain: float) -> bool:
+    """Return whether the training loss made most of its fall during evaluations that stayed poor."""
+    loss = facts.metrics.loss
+    if loss is None or not loss.finite or not headline.eval_set or not headline.direction or not headline.finite:
+        return False
+    kept_step = facts.result.weights.step
+    evaluations = course_of(headline, facts, kept_step)
+    training = course_of(loss, facts, kept_step)
+    if len(evaluations.series) < 2 or len(training.series) < 2 or not _has_fallen_to_nearly_zero(training):
+        return False
+    if evaluations.shows_learning(min_gain):
+        return False
+    if headline.measure and shows_skill(headline, evaluations.end.value, facts):
+        return False
+    loss_at_first_evaluation = np.interp(evaluations.series.steps[0], training.series.steps, training.series.values)
+    return bool(loss_at_first_evaluation > training.series.values[0] / 2)

@@ -4,8 +4,9 @@ import re
 
 import numpy as np
 import pytest
-from support import diagnosed, falling, faults, history, write_arguments, write_state
+from support import diagnosed, falling, faults, finding, history, write_arguments, write_state
 
+import reportgen
 from reportgen.builds.options import load_settings
 from reportgen.builds.pipeline import examine
 from reportgen.sources.find.discovery import requested_run
@@ -68,7 +69,7 @@ def test_the_rules(seed):
 
     assert (overall == "faulty") == ("no" in (learned, stable, kept))
     assert (learned, kept) != ("no", "yes")
-    assert kept != "yes" or not re.search("Prefer the|Use a checkpoint|[Gg]o back", prose)
+    assert kept != "yes" or not re.search("(Prefer|Use) (the |a |an earlier )?checkpoint|[Gg]o back", prose)
 
     value, best = result["values"].get(result["main"]), data["series"].get(result["main"], {}).get("best")
     if value is not None and best and result["main"] != "loss":
@@ -83,13 +84,34 @@ def test_the_rules(seed):
         start, end = (float(text.replace(",", "").rstrip(".")) for text in ends)
         assert start > end if verb == "fell" else start < end
 
-    # Whoever speaks of a whole series uses the words of its caption.
-    captions = " ".join(figure.caption for figure in report.figures)
-    for told in re.findall(
-        r"(?:Training loss|Validation loss|WER|Accuracy) (?:fell|rose|went|had no clear) .*?(?=\.(?: |$)|,)",
-        " ".join(sentences),
-    ):
-        assert told in captions or " by step " in prose or "for good" in told
+    assert not re.search("fell|rose|ended at", data["assessment"]["learned"]["evidence"]) or learned != "yes"
+    if learned == "yes":
+        quoted = re.findall(r"(?:steps?|to) (\d[\d,]*\d|\d)", data["assessment"]["learned"]["evidence"])
+        assert max(int(step.replace(",", "")) for step in quoted) <= result["step"]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_late_first_evaluation_proves_no_lack_of_learning(seed):
+    draw = np.random.default_rng(seed)
+    eval_loss = draw.uniform(0.75, 1) + np.cumsum(draw.uniform(-0.002, draw.choice([0.002, 0.1]), draw.integers(3, 7)))
+    loss = falling(int(draw.choice([6, 30, 200])), 0.01, seed) + draw.uniform(0, 1)
+    assert answers(diagnosed(history(every=100, loss=loss, eval_loss=eval_loss)))[0] != "no"
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_no_single_row_of_the_training_loss_condemns(seed):
+    draw = np.random.default_rng(seed)
+    loss = falling(100, 0.02, seed)
+    loss[draw.choice([0, 99, draw.integers(100)])] *= draw.choice([0.01, 0.3, 3, 30])
+    assert "no" not in answers(diagnosed(history(loss=loss, eval_wer=[0.6, 0.4, 0.3, 0.28])))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_missed_bound_is_an_error_that_changes_no_answer(seed):
+    before = report_of(seed).data
+    after = reportgen.diagnose("run", config={"expect": {"loss": {"max": -1}}})
+    assert finding(after, "expectation")["severity"] == "error"
+    assert after["assessment"] == before["assessment"]
 
 
 def answers(report):

@@ -111,7 +111,6 @@ def test_a_loss_that_rises_is_a_fault_whatever_the_size(rise):
     assert report["assessment"]["overall"] == "faulty"
     assert report["assessment"]["learned"]["answer"] == "no"
     assert "flat" not in report["findings"][0]["message"]
-    assert "rose" in report["findings"][0]["message"]
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -1,53 +1,74 @@
 """Checks the weights that a run kept: the choice of the best checkpoint, and the saved files."""
 
+from typing import NamedTuple
+
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.result.selection import competing_evaluations
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import Check, Finding, Outcome
-from reportgen.run import Defect, check_id_of_defect
-from reportgen.wording import count
+from reportgen.run import Defect, SavedWeights, check_id_of_defect
+from reportgen.wording import count, printable
 
 _SAME_SCORE_SHARE = 1e-3  # Within this share of the best, no choice is wrong.
 
-_SAVE_AGAIN = "Free some space, and save or upload the model again."
-# For each defect: the evidence, with a place for the file or tensor, and then the advice.
-_DEFECTS: dict[Defect, tuple[str, str]] = {
-    "missing-shard": ("The index names {}, which is gone.", _SAVE_AGAIN),
-    "no-index": ("{} is a shard, but its index is missing or unreadable.", _SAVE_AGAIN),
-    "cut-off": ("{} is cut off.", _SAVE_AGAIN),
-    "invalid-file": ("{} is not a valid file of weights.", "Save or download the model again."),
-    "no-tensors": ("{} holds no tensors.", "Do not replace the model's state_dict before you save it."),
-    "not-gathered": (
-        "Tensors such as {} are empty, as when a ZeRO-3 save does not gather them.",
-        "Set stage3_gather_16bit_weights_on_model_save, or rebuild them with zero_to_fp32.py.",
+
+class _Wording(NamedTuple):
+    """How a defect is reported. `{model}` stands for the saved file, and `{culprit}` for what shows the defect."""
+
+    title: str
+    evidence: str
+    advice: str
+
+
+_SAVE_AGAIN = "Check the free disk space, and save or copy the model again."
+_SAVE_AFTER_TRAINING = "Call trainer.save_model() after training."
+_CANNOT_LOAD = "from_pretrained cannot load the model."
+_SCORES_DO_NOT_APPLY = "The scores in this report do not apply to the saved model."
+_DEFECTS: dict[Defect, _Wording] = {
+    "missing-shard": _Wording("The shard {culprit} is missing", _CANNOT_LOAD, _SAVE_AGAIN),
+    "no-index": _Wording("The shard {culprit} has no readable index file", _CANNOT_LOAD, _SAVE_AGAIN),
+    "cut-off": _Wording("The file {culprit} is cut off", _CANNOT_LOAD, _SAVE_AGAIN),
+    "invalid-file": _Wording(
+        "The file {culprit} is not a valid weights file", _CANNOT_LOAD, "Save or download the model again."
     ),
-    "compiled": (
-        "Keys such as {} are those of a compiled model, so from_pretrained will not find them.",
-        "Save the model inside it, or take _orig_mod. out of the keys.",
+    "no-tensors": _Wording(
+        "The file {culprit} has no tensors",
+        "No trained weights were saved.",
+        "Save the model again, without overriding its state_dict.",
     ),
-    "non-finite": ("{} holds NaN or infinity.", "Train or save in bf16 or float32, or lower the learning rate."),
-    "untrained-adapter": (
-        "Every lora_B that was read is still zero, so LoRA changes nothing.",
-        "Check that the adapter gets gradients, and that you save the model that was trained.",
+    "not-gathered": _Wording(
+        "{model} has empty tensors",
+        "One example is {culprit}. This happens when ZeRO-3 does not gather the weights for saving.",
+        "Set stage3_gather_16bit_weights_on_model_save, or rebuild the weights with zero_to_fp32.py.",
     ),
-    "mixed": (
-        "Some tensors are those of one checkpoint and the rest another's, so no logged score is theirs.",
-        "load_best_model_at_end can skip the tensors that are renamed on saving.",
+    "compiled": _Wording(
+        "{model} was saved from a compiled model",
+        "from_pretrained cannot load keys such as {culprit}.",
+        "Save model._orig_mod instead.",
     ),
-    "earlier-training": ("They equal a checkpoint of another training.", "Call trainer.save_model() after training."),
-    "not-the-checkpoint": (
-        "They have the tensors of {}, but with other values, as if left from another training.",
-        "Call trainer.save_model() after training.",
+    "non-finite": _Wording("{model} has NaN or infinite weights", "One affected tensor is {culprit}.", ""),
+    "untrained-adapter": _Wording(
+        "{model} holds an untrained adapter",
+        "Every lora_B matrix that was checked is zero, so the adapter has no effect.",
+        "Check that the adapter gets gradients, and that the trained model is the one that is saved.",
     ),
-    "not-the-evaluated": (
-        "They differ from the weights that the callback saw in the evaluation.",
-        "Call trainer.save_model() after training, and evaluate the model again if you change it.",
+    "mixed": _Wording(
+        "{model} mixes the tensors of two checkpoints",
+        f"{_SCORES_DO_NOT_APPLY} load_best_model_at_end can skip tensors that are renamed on saving.",
+        "Load the best checkpoint with from_pretrained, and save that model.",
+    ),
+    "earlier-training": _Wording("{model} is from another training run", _SCORES_DO_NOT_APPLY, _SAVE_AFTER_TRAINING),
+    "not-the-checkpoint": _Wording("{model} does not match {culprit}", _SCORES_DO_NOT_APPLY, _SAVE_AFTER_TRAINING),
+    "not-the-evaluated": _Wording(
+        "{model} does not match the model that was evaluated",
+        _SCORES_DO_NOT_APPLY,
+        f"{_SAVE_AFTER_TRAINING} If you change the model, evaluate it again.",
     ),
 }
 
 
-@Check("wrong-best", "A wrong choice of the best checkpoint", incidental=True, question="kept")
+@Check("wrong-best", "Wrong best checkpoint", incidental=True, question="kept")
 def _wrong_best(facts: Facts, settings: Thresholds) -> Outcome:
     """Find a selection that went in the wrong direction, such as by the highest WER."""
     selection = facts.selection
@@ -60,13 +81,13 @@ def _wrong_best(facts: Facts, settings: Thresholds) -> Outcome:
     value = metric.finite.at(step)
     if value is None:
         return "not-logged"
+    rival_costs = metric.sign * competing_evaluations(facts.run, metric, step).values
+    if not len(rival_costs):
+        return "too-short"
     higher_is_better = metric.direction == "max"
     if facts.run.setup.selected_highest == higher_is_better:
         return "passed"
 
-    rival_costs = metric.sign * competing_evaluations(facts.run, metric, step).values
-    if not len(rival_costs):
-        return "passed"
     selected_cost = metric.sign * value
     worse_rivals = (rival_costs > selected_cost).sum()
     is_among_worst = worse_rivals <= settings["worst_share"] * (len(rival_costs) - 1)
@@ -82,27 +103,22 @@ def _wrong_best_finding(facts: Facts, metric: Metric, step: int, value: float) -
     costs = metric.sign * evaluations.values
     best = evaluations.point(costs.argmin())
     rank = "the worst" if metric.sign * value >= costs.max() else "among the worst"
-    better = "lower" if metric.direction == "min" else "higher"
+    better = "Lower" if metric.direction == "min" else "Higher"
     evidence = (
-        f"The Trainer selected {run.at(step)}, where {metric.phrase} is {metric.show(value)}, "
-        f"{rank} of {count(len(evaluations), 'evaluation')}; {better} is better, "
-        f"and the best is {metric.show(best.value)} at {run.at(best.step)}."
+        f"{metric.label} is {metric.show(value)} at the selected {run.at(step)}, "
+        f"{rank} of {count(len(evaluations), 'evaluation')}. "
+        f"{better} is better, and the best is {metric.show(best.value)} at {run.at(best.step)}."
     )
 
-    setting = f"greater_is_better={metric.direction == 'max'}"
     was_kept = facts.result.weights.is_best
-    if was_kept:
-        title = "The wrong checkpoint was kept"
-        advice = f"Set {setting}, because load_best_model_at_end keeps the selected weights."
-    else:
-        title = "The Trainer selects the wrong checkpoint as best"
-        advice = f"Set {setting}."
+    title = "The wrong checkpoint was kept" if was_kept else "The Trainer selected the wrong checkpoint as best"
     return Finding(
         severity="error",
         title=title,
         mark="wrong checkpoint",
         evidence=evidence,
-        advice=advice,
+        way_back=f"Use the checkpoint of {run.at(best.step)} if it still exists.",
+        advice=f"Set greater_is_better={metric.direction == 'max'}.",
         series=metric.name,
         steps=(step, best.step),
         spoils="all" if was_kept else "nothing",
@@ -110,32 +126,32 @@ def _wrong_best_finding(facts: Facts, metric: Metric, step: int, value: float) -
     )
 
 
-@Check("broken-weights", "Saved weights that cannot be used", incidental=True, question="kept")
+@Check("broken-weights", "Broken model files", incidental=True, question="kept")
 def _broken_weights(facts: Facts, _: Thresholds) -> Outcome:
-    return _report_defect(facts, "broken-weights", "The saved weights are broken")
+    return _report_defect(facts, "broken-weights")
 
 
-@Check("other-weights", "Saved weights that are not the scored ones", incidental=True, question="kept")
+@Check("other-weights", "Saved model differs from the evaluated model", incidental=True, question="kept")
 def _other_weights(facts: Facts, _: Thresholds) -> Outcome:
     saved = facts.run.saved_weights
     weights = facts.result.weights
     if saved and not saved.equals and not weights.is_recorded and not weights.defect:
         return "inconclusive"
-    return _report_defect(facts, "other-weights", "The saved weights are not those that were scored")
+    return _report_defect(facts, "other-weights")
 
 
-def _report_defect(facts: Facts, check_id: str, title: str) -> Outcome:
+def _report_defect(facts: Facts, check_id: str) -> Outcome:
     """Return a finding for the defect of the saved weights, if it is of the kind that this check reports."""
     saved = facts.run.saved_weights
     if saved is None or not facts.run.has_ended:
         return "not-applicable"
     weights = facts.result.weights
-    if weights.defect is None or check_id_of_defect(weights.defect) != check_id:
-        if saved.dtype or saved.equals:
-            return "passed"
-        return "inconclusive"
+    if weights.defect is None:
+        return "passed" if saved.dtype or saved.equals else "inconclusive"
+    if check_id_of_defect(weights.defect) != check_id:
+        return "not-applicable"
 
-    evidence, advice = _DEFECTS[weights.defect]
+    wording = _DEFECTS[weights.defect]
     culprit = saved.culprit
     if weights.defect == "not-the-checkpoint":
         culprit = f"checkpoint-{weights.step}"
@@ -144,8 +160,17 @@ def _report_defect(facts: Facts, check_id: str, title: str) -> Outcome:
         usable_step = max(saved.usable_checkpoints, default=None)
     return Finding(
         severity="error",
-        title=title,
-        evidence=evidence.format(culprit),
-        way_back=f"Use checkpoint-{usable_step} instead." if usable_step else "",
-        advice=advice,
+        title=wording.title.format(model=_name_saved_model(saved), culprit=culprit),
+        evidence=wording.evidence.format(culprit=culprit),
+        way_back=f"Use checkpoint-{usable_step} in place of the saved model." if usable_step else "",
+        advice=wording.advice,
+        remedies=("lower-learning-rate", "bf16") if weights.defect == "non-finite" else (),
     )
+
+
+def _name_saved_model(saved: SavedWeights) -> str:
+    """Name the files as the subject of a title. It starts with a word, so that a file's name keeps its case."""
+    first_file = printable(saved.files[0])
+    if len(saved.files) == 1:
+        return f"The file {first_file}"
+    return f"The model in {first_file} and {count(len(saved.files) - 1, 'other file')}"

@@ -1,5 +1,6 @@
 """Checks whether a run learned anything, ends better than guessing, stalled, or was still improving."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -7,8 +8,14 @@ import numpy as np
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.config.schema import Thresholds, TrainingKind
-from reportgen.findings.check import ANY_FAULT, BREAKDOWNS, JUDGED_BY_LOSS, Check, Finding, Outcome
-from reportgen.findings.signals.chance import find_chance_level_loss, find_guessing
+from reportgen.findings.check import ANY_FAULT, BREAKDOWNS, JUDGED_BY_LOSS, Check, Finding, Outcome, Spoils
+from reportgen.findings.remedies import used_fp16
+from reportgen.findings.signals.chance import (
+    can_show_guessing,
+    find_chance_level_loss,
+    find_guessing,
+    is_near_its_worst,
+)
 from reportgen.findings.signals.course import MIN_EVALUATIONS, Course, course_of, has_barely_begun, progress_courses
 from reportgen.findings.signals.curves import constant_tail, final_level, negligible_rise, noise_against, overall_change
 from reportgen.run import Series
@@ -19,12 +26,16 @@ _MIN_ZERO_ROWS = 5  # A warm-up, or a few steps that fp16 skipped, can explain f
 _WORSE_THAN_UNTRAINED_SHARE = 0.03  # Of the score at step 0.
 # Healthy runs on a hard task have tied rewards in half of their groups, and still learn from the rest.
 _MOSTLY_TIED_SHARE = 0.8
-_EARLY_SHARE_OF_RUN = 0.1  # A first evaluation that comes later may come after all the learning.
+_EARLY_SHARE_OF_RUN = 0.1  # Of the logged steps. A first evaluation that comes later may come after all the learning.
+_EARLY_FALL_SHARE = 0.03  # Of the training loss. A flat eval loss that begins after such a fall proves nothing.
 _NO_LEARNING_ADVICE: dict[TrainingKind, str] = {
-    "supervised": "Check the learning rate, the labels and whether any weights are trainable.",
-    "preference": "Check that the chosen and rejected answers differ, and that the weights train.",
-    "reinforcement": "Check the learning rate, and read some completions to see whether the reward suits them.",
+    "supervised": "Check the learning rate and the labels, and that some parameters are trainable.",
+    "preference": "Check that the chosen and rejected answers differ, and that some parameters are trainable.",
+    "reinforcement": "Check the learning rate, and compare some completions with their rewards.",
 }
+
+# For at-chance.
+_BETTER_THAN_CHANCE_SHARE = 0.1  # Of the last score. The luckiest of several guessing checkpoints leads by less.
 
 # For stall.
 # Of the peak rate. Under bf16, updates at the tail of a decay are too small to change a weight.
@@ -62,7 +73,7 @@ def _no_progress(facts: Facts, settings: Thresholds) -> Outcome:
 
     finding = _find_no_updates(facts)
     if finding:
-        if courses:
+        if courses and courses[0].metric.name != finding.series:
             return replace(finding, evidence=f"{finding.evidence} {courses[0]}.")
         return finding
 
@@ -89,7 +100,7 @@ def _find_worse_than_untrained(facts: Facts) -> Finding | None:
         title=f"{headline.metric.label} is worse than before training",
         mark="better before training",
         evidence=f"{headline}.",
-        advice="Check the learning rate, and that the training data is labelled as the evaluation's is.",
+        advice="Check the learning rate, and that the training and validation sets are labelled in the same way.",
         series=headline.metric.name,
         steps=(0,),
     )
@@ -98,8 +109,7 @@ def _find_worse_than_untrained(facts: Facts) -> Finding | None:
 def _proves_no_learning(course: Course, facts: Facts, min_gain: float) -> bool:
     """Return whether a series is flat, and cannot have missed the learning.
 
-    Of the evaluations, only a loss counts. It has to begin early, or the training loss has to be there to show
-    any earlier learning.
+    Of the evaluations, only a loss counts. It has to begin before the learning could have happened.
     """
     if not course.is_flat(min_gain):
         return False
@@ -108,10 +118,13 @@ def _proves_no_learning(course: Course, facts: Facts, min_gain: float) -> bool:
         return True
     if not metric.is_loss:
         return False
-    began_early = metric.finite.steps[0] <= _EARLY_SHARE_OF_RUN * (facts.run.max_steps or 0)
+    first_step = metric.finite.steps[0]
+    if first_step == 0:
+        return True
     training_loss = facts.metrics.loss
-    has_training_loss = training_loss is not None and len(training_loss.finite) > 2
-    return began_early or has_training_loss
+    if training_loss is None or len(training_loss.finite) < MIN_EVALUATIONS:
+        return bool(first_step <= _EARLY_SHARE_OF_RUN * metric.finite.steps[-1])
+    return overall_change(training_loss.finite, 1).share <= _EARLY_FALL_SHARE
 
 
 def _learned_before_getting_worse(facts: Facts, min_gain: float) -> bool:
@@ -134,7 +147,7 @@ def _no_learning_finding(facts: Facts, courses: list[Course]) -> Finding:
     metric = courses[-1].metric
     return Finding(
         severity="warning",
-        title="Little or nothing appears to have been learned",
+        title="The model learned little or nothing",
         mark="no gain",
         evidence=sentences(*evidence),
         advice=_NO_LEARNING_ADVICE[facts.kind],
@@ -148,12 +161,14 @@ def _find_no_updates(facts: Facts) -> Finding | None:
     is_reinforcement = facts.kind == "reinforcement"
     loss = facts.metrics.loss
     if not is_reinforcement and loss and not loss.series.values.any():
-        advice = "Every label may be masked or truncated away, so decode one batch. A loss of 0 can also hide NaN."
+        advice = "Decode one batch to see whether all labels are masked or truncated. A loss of 0 can also hide NaN."
         return _zero_series_finding(loss, advice)
 
     learning_rate = facts.metrics.learning_rate
     if learning_rate and _is_zero(learning_rate, share_of_rows=1):
-        advice = "Likely causes are updates skipped after fp16 overflow (try bf16), or a schedule that gives 0."
+        advice = "Check the learning rate schedule."
+        if used_fp16(facts) is not False:
+            advice += " With fp16, an overflow at every step also keeps the learning rate at 0."
         return _zero_series_finding(learning_rate, advice)
 
     if is_reinforcement:
@@ -161,14 +176,14 @@ def _find_no_updates(facts: Facts) -> Finding | None:
 
     grad_norm = facts.metrics.grad_norm
     if grad_norm and _is_zero(grad_norm, share_of_rows=1):
-        advice = "Check that any parameter is trainable. A frozen adapter is a likely cause."
+        advice = "Check that some parameters are trainable. An adapter may be frozen."
         return _zero_series_finding(grad_norm, advice)
     return None
 
 
 def _find_tied_rewards(facts: Facts) -> Finding | None:
     """Return a finding if the completions of most prompts got equal rewards, from which a policy cannot learn."""
-    advice = "Read some completions. The task may be too hard or too easy, or the reward may not tell them apart."
+    advice = "Read some completions. The task may be too hard or too easy, or the reward function too coarse."
     for metric in (facts.metrics.grad_norm, facts.metrics.about("reward-spread")):
         if metric and _is_zero(metric, share_of_rows=_MOSTLY_TIED_SHARE):
             return _zero_series_finding(metric, advice)
@@ -194,18 +209,18 @@ def _zero_series_finding(metric: Metric, advice: str) -> Finding:
     rows = len(metric.series)
     zero_rows = int((metric.series.values == 0).sum())
     if rows == 1:
-        where = "its only row"
+        where = "the only logged row"
     elif zero_rows == rows:
-        where = f"all {count(rows, 'row')}"
+        where = f"all {count(rows, 'logged row')}"
     else:
-        where = f"{whole(zero_rows)} of {count(rows, 'row')}"
+        where = f"{whole(zero_rows)} of {count(rows, 'logged row')}"
     return _no_updates_finding(metric, f"{metric.label} is 0 in {where}.", advice)
 
 
 def _no_updates_finding(metric: Metric, evidence: str, advice: str) -> Finding:
     return Finding(
         severity="warning",
-        title="Little or nothing appears to have been trained",
+        title="The model got few or no updates",
         mark="no updates",
         evidence=evidence,
         advice=advice,
@@ -228,16 +243,37 @@ def _at_chance(facts: Facts, _: Thresholds) -> Outcome:
         return "too-short"
     guessing = find_guessing(facts)
     if guessing is None:
-        return "passed"
+        return "passed" if can_show_guessing(facts) else "inconclusive"
+
+    steps = guessing.metric.finite.steps
+    spoils: Spoils = "all"
+    marked_step = int(steps[-1])
+    if not guessing.is_proof:
+        spoils = "perhaps-later"
+        marked_step = int(steps[len(steps) // 3])
+    elif _were_kept_before_collapse(facts):
+        spoils = "later"
     return Finding(
         severity="warning",
-        title="The model appears to end little better than chance",
-        mark="at chance",
+        title=guessing.title,
+        mark=guessing.mark,
         evidence=guessing.evidence,
-        advice=f"Look at a few predictions. A likely cause is {guessing.cause}.",
+        advice=guessing.advice,
         series=guessing.metric.name,
-        steps=(int(guessing.metric.finite.steps[-1]),),
+        steps=(marked_step,),
+        spoils=spoils,
     )
+
+
+def _were_kept_before_collapse(facts: Facts) -> bool:
+    """Return whether the kept weights score clearly better than the last ones, which are at chance."""
+    main = facts.result.main
+    if main is None or not main.metric.eval_set or main.metric.last is None:
+        return False
+    if is_near_its_worst(main.metric, main.value, facts):
+        return False
+    last = main.metric.last.value
+    return main.metric.sign * (last - main.value) > _BETTER_THAN_CHANCE_SHARE * abs(last)
 
 
 @Check(
@@ -254,9 +290,10 @@ def _stall(facts: Facts, settings: Thresholds) -> Outcome:
         metrics.append(facts.metrics.grad_norm)
     if not metrics:
         return "not-logged"
+    metrics = [metric for metric in metrics if len(metric.finite) >= _MIN_REPEATS_IF_EXACT]
+    if not metrics:
+        return "too-short"
     for metric in metrics:
-        if not metric.finite:
-            continue
         tail = constant_tail(metric.finite)
         if _is_stuck(metric, tail) and _is_serious_stall(facts, tail, settings["share"]):
             return _stall_finding(facts, metric, tail)
@@ -296,13 +333,16 @@ def _is_serious_stall(facts: Facts, tail: Series, min_share: float) -> bool:
 
 def _stall_finding(facts: Facts, metric: Metric, tail: Series) -> Finding:
     onset, value = tail.point(0)
-    rows = count(len(tail), "row")
+    advice = "Check that no parameters were frozen, and that the evaluated model is the one being trained."
+    if used_fp16(facts):
+        advice += " An fp16 overflow can also skip updates."
+    last_step = tail.point(-1).step
     return Finding(
         severity="warning",
         title=f"The model appears to have stopped changing by {facts.run.at(onset)}",
         mark="stops changing",
-        evidence=f"{metric.label} is exactly {metric.show(value)} in its last {rows}.",
-        advice="The weights may have been frozen, fp16 may be skipping updates, or another copy was evaluated.",
+        evidence=f"{metric.label} is exactly {metric.show(value)} from {facts.run.at(onset)} to {whole(last_step)}.",
+        advice=advice,
         series=metric.name,
         steps=(onset,),
         spoils="later",
@@ -311,6 +351,11 @@ def _stall_finding(facts: Facts, metric: Metric, tail: Series) -> Finding:
 
 @Check("still-improving", "Room for more training", explained_by=ANY_FAULT, incidental=True)
 def _still_improving(facts: Facts, settings: Thresholds) -> Outcome:
+    run = facts.run
+    kept_step = facts.result.weights.step or math.inf
+    has_kept_earlier_weights = any(metric.last and metric.last.step > kept_step for metric in facts.main)
+    if not run.has_ended or run.status == "early-stopped" or has_kept_earlier_weights:
+        return "not-applicable"
     candidates = dict.fromkeys([*facts.main, *facts.eval_losses])  # The headline may be an eval loss.
     metrics = [metric for metric in candidates if metric.direction]
     if not metrics:
@@ -358,10 +403,10 @@ def _check_late_gain(facts: Facts, metric: Metric, min_gain: float) -> Outcome:
         title=f"{metric.label} was still improving at the end",
         mark="still improving",
         evidence=(
-            f"It went from {metric.show(earlier.value)} at {facts.run.at(earlier.step)} "
-            f"to {metric.show(last.value)} at {facts.run.at(last.step)}."
+            f"{metric.label} was {metric.show(earlier.value)} at {facts.run.at(earlier.step)} "
+            f"and {metric.show(last.value)} at {facts.run.at(last.step)}."
         ),
-        advice="More training may help.",
+        advice="Longer training may help.",
         series=metric.name,
         steps=(last.step,),
     )
