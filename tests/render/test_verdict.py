@@ -47,7 +47,7 @@ def test_every_output_gives_the_same_health(cli):
     assert json.loads(Path("output/a/report.json").read_bytes())["assessment"]["overall"] == "sound"
 
 
-@pytest.mark.parametrize(("last", "is_named"), [(0.8999, False), (0.6, True)])
+@pytest.mark.parametrize(("last", "is_named"), [(0.899, False), (0.6, True)])
 def test_a_better_step_is_named_only_if_the_gap_matters(last, is_named):
     verdict = diagnosed(history(eval_f1=[0.5, 0.8, 0.88, 0.9, last]))["verdict"]
     assert ("0.9 at step 40" in verdict) == is_named

@@ -20,7 +20,7 @@ from reportgen.findings.check import Finding, Question
 from reportgen.findings.checks import all_checks
 from reportgen.findings.diagnosis import Diagnosis
 from reportgen.findings.signals.chance import cer_of_unspaced_text
-from reportgen.findings.signals.shortfall import shortfall_of
+from reportgen.findings.signals.shortfall import measure_shortfall
 from reportgen.report.health import Health, health_of
 from reportgen.run import UNFINISHED, Point, Run
 from reportgen.wording import count, duration, in_percent, rough, sentences
@@ -230,7 +230,7 @@ def _result_sentence(facts: Facts) -> str:
     score = f"{_main_label(main, facts)} is {main}"
     step = run.at(main.step)
     if weights.defect:
-        return f"{score} at {step}, but this score does not apply to the saved files."
+        return f"Before the model was saved, {main.metric.phrase} was {main} at {step}."
     if weights.kind == "unstated":
         return f"{score} {_last_evaluation_phrase(facts, main)}."
     if weights.kind == "unsaved":
@@ -299,10 +299,10 @@ def _better_step_sentence(facts: Facts, diagnosis: Diagnosis) -> str:
 
 
 def _gap_matters(score: Score, best: Point, facts: Facts) -> bool:
-    if not math.isfinite(score.value) or best.step > facts.result.weights.saved_until:
+    if not math.isfinite(score.value):
         return True
-    shortfall = shortfall_of(facts)
-    return shortfall is not None and shortfall.score is score and (shortfall.matters or shortfall.is_large)
+    shortfall = measure_shortfall(score, best, facts)
+    return shortfall.matters or shortfall.is_large
 
 
 def _unspaced_script_sentence(facts: Facts) -> str:
