@@ -95,7 +95,7 @@ def test_a_jump_at_a_resume_points_at_the_checkpoint(kind, shape):
     check, loss = JUMPS[shape]
     found = finding(report_of(kind, relaunched(rows_of(loss))), check)
     assert found["step"] == RESUME + 10
-    assert "restored at the resume from step 600" in found["message"]
+    assert "restored from step 600" in found["message"]
     assert "learning rate" not in found["message"]
 
 

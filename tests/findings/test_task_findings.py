@@ -21,7 +21,7 @@ def test_a_wer_of_one_is_chance_although_the_loss_fell():
 
 def test_a_loss_that_settles_at_the_log_of_a_vocabulary_is_chance():
     report = diagnosed(history(loss=then(ramp(14, 11, 10), level(90, math.log(50257), 0.005))))
-    assert "even odds" in finding(report, "at-chance")["message"]
+    assert "same probability" in finding(report, "at-chance")["message"]
 
 
 def test_evaluation_alone_convicts_a_sparse_log():
@@ -101,8 +101,8 @@ def test_a_check_that_is_switched_off_hides_no_fault_of_another_series():
 @pytest.mark.parametrize(
     ("expect", "says"),
     [
-        ({"eval_wer": {"max": 0.2}}, "eval_wer is 0.25, above its maximum of 0.2."),
-        ({"wer": {"min": 0.3}}, "wer is 0.25, below its minimum of 0.3."),
+        ({"eval_wer": {"max": 0.2}}, "WER is 25.00%, above the allowed maximum of 20.00%."),
+        ({"wer": {"min": 0.3}}, "WER is 25.00%, below the required minimum of 30.00%."),
         ({"eval_f1": {"min": 0.9}}, "eval_f1 was not logged."),
     ],
 )
