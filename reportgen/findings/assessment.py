@@ -50,7 +50,7 @@ class Assessment:
     harm: Finding | None
     """The most serious fault that speaks against the weights."""
     doubt: str
-    """Why a log that shows learning still does not vouch for the weights, or an empty text."""
+    """Why the log does not vouch for the weights, apart from a lack of learning, or an empty text."""
 
 
 class _Faults(NamedTuple):
@@ -79,7 +79,11 @@ def assess(
         "kept": _answer_kept(facts, faults, learned),
     }
     has_learned = learned.answer == "yes"
-    doubt = _find_doubt(facts, faults, min_gain) if has_learned else ""
+    doubt = ""
+    if has_learned:
+        doubt = _find_doubt(facts, faults, min_gain)
+    elif facts.result.weights.defect:  # An unfinished run gets no finding about its files.
+        doubt = "The saved model is not the model that was evaluated"
     harm = faults.harmful[0] if faults.harmful else None
 
     crash = facts.run.crash
@@ -196,6 +200,8 @@ def _answer_learned(facts: Facts, faults: _Faults, min_gain: float) -> Answer:
             return Answer("no", evidence)
 
     proof = _find_proof_of_learning(facts, courses, has_broken_down, min_gain)
+    if proof and facts.result.weights.defect:
+        return Answer("unclear", f"{proof}. These values do not apply to the saved model.")
     if proof:
         return Answer("yes", f"{proof}.")
     return _answer_unproven_learning(facts, courses)
@@ -353,7 +359,7 @@ def _stable_by_faults(facts: Facts, faults: _Faults) -> Answer | None:
     kept_step = facts.run.at(facts.result.weights.step)
     avoided = faults.presumably_avoided
     if avoided:
-        return Answer("unclear", f"{avoided.title}. The saved model is assumed to be from before, at {kept_step}.")
+        return Answer("unclear", f"Training broke down after {kept_step}.")
     fault = _first_about("stable", faults.all)
     if fault is None:
         return None
@@ -363,7 +369,7 @@ def _stable_by_faults(facts: Facts, faults: _Faults) -> Answer | None:
         return Answer("yes", f"{fault.title}. The weights of {kept_step} are earlier, and not affected.")
     if faults.harmful:
         return Answer("unclear", f"{fault.title}.")
-    return Answer("yes", f"{fault.title}. The log shows no lasting harm.")
+    return Answer("yes", f"{fault.title}. The log shows no harm to the model.")
 
 
 def _stable_by_kl(facts: Facts, endings: Mapping[Check, Ending]) -> Answer:
@@ -510,10 +516,8 @@ def _find_doubt(facts: Facts, faults: _Faults, min_gain: float) -> str:
 
     weights = facts.result.weights
     damage = facts.run.damage
-    if weights.defect:  # An unfinished run gets no finding about its files.
-        return "The saved model is not the model that was evaluated"
     if damage and (damage.reached or 0) < (weights.step or 0):
-        return "The log is cut off before the step of the saved model"
+        return "The last steps of training cannot be checked"
 
     main = facts.result.main
     if main is None or not math.isfinite(main.value):

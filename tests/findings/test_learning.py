@@ -117,3 +117,12 @@ def test_evaluations_without_a_loss_are_not_taken_for_none():
     write_state(history(loss=falling(), eval_runtime=[3, 3]))
     hint = examined().diagnosis.assessment.answers["kept"].hint
     assert "label_names" in hint
+
+
+def test_scores_show_no_learning_of_a_saved_model_that_is_broken():
+    path = write_state(history(loss=falling(), eval_wer=[0.4, 0.3, 0.2]))
+    path.with_name("model.safetensors").write_bytes(b"not a model")
+    report = examined().report.data
+    assert (answer(report, "learned"), answer(report, "kept")) == ("unclear", "no")
+    assert finding(report, "broken-weights")["series"] is None
+    assert "model.safetensors" in finding(report, "broken-weights")["message"]
