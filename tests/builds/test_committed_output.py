@@ -71,7 +71,7 @@ def use_template(_):
     [
         (lambda _: write_state(ROWS[:-1]), "trainer_state.json changed"),
         (lambda _: write_arguments(seed=1), "training_args.bin"),
-        (lambda _: Path("reportgen.yaml").write_text("notes: new"), "config"),
+        (lambda _: Path("reportgen.yaml").write_text("notes: new"), "settings"),
         (use_template, "templates"),
         (lambda patch: patch.setattr(status, "__version__", "99"), "version"),
         (lambda _: Path("output/run/figures/loss.png").unlink(), "loss.png is missing"),

@@ -178,7 +178,7 @@ def test_proof_overrules_after(runs):
     plain_runs(other=1)
     report = reportgen.diagnose("runs/dpo", config={"runs": ["other", {"path": "runs/dpo", "after": "other"}]})
     assert links(report["stages"]) == [("sft", "proven")]
-    assert any("after other" in notice for notice in report["notices"])
+    assert any("after: other" in notice for notice in report["notices"])
 
 
 def test_the_card_of_a_merged_model(runs):

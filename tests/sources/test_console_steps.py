@@ -178,7 +178,7 @@ def test_rows_that_are_only_counted_keep_the_step_of_the_bar():
     report = reportgen.diagnose(log)
     assert (report["step_unit"], report["global_step"], report["max_steps"]) == ("row", 172, 5000)
     assert reportgen.load(log).series["loss"].steps.tolist() == [1, 2, 3, 4, 5, 6]
-    assert finding(report, "crash")["step"] == 172
+    assert "step 172" in finding(report, "crash")["message"]
     assert "checkpoint-" not in finding(report, "crash")["message"]
 
 

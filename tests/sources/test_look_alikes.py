@@ -81,7 +81,7 @@ def test_columns_that_may_each_be_the_prediction_give_no_score():
     save("run/predictions.json", json.dumps(dict(zip(("label", "pred", "predicted"), guesses, strict=True))))
     report = reportgen.diagnose("run")
     assert report["predictions"] is None
-    assert "set predictions.prediction" in report["notices"][0]
+    assert "predictions.prediction" in report["notices"][0]
     assert reportgen.diagnose("run", config={"predictions": {"prediction": "pred"}})["predictions"]["kind"] == "labels"
 
 

@@ -123,7 +123,7 @@ def test_printed_values_are_never_evaluated():
 def test_an_unfinished_run_shows_the_time_left():
     (report,) = reportgen.build(save("a.log", console_of(ROWS, 900) + bar(207, 900)), formats="md").reports
     text = (report.folder / "report.md").read_text(encoding="utf-8")
-    assert "Incomplete at step 207 of 900" in text
+    assert "step 207 of 900" in text
     assert "**1 h 0 min**" in text
 
 

@@ -138,7 +138,7 @@ def test_the_card_never_removes_a_value_on_a_files_time_alone():
     age(DAY, "test_results.json")
     result = reportgen.card("run", split="test", **TARGET)
     assert "value: 16.28" in result.text
-    assert "is older than this training" in result.notices[-1]
+    assert "test_results.json is older" in result.notices[-1]
 
 
 def a_checkpoint():

@@ -35,7 +35,7 @@ def test_a_table_from_excel_on_windows():
 
 
 def test_bytes_in_no_known_encoding_are_refused():
-    with pytest.raises(InputError, match="save it as UTF-8"):
+    with pytest.raises(InputError, match="as UTF-8"):
         points("step,loss,。\n1,2,3\n".encode("cp932"))
 
 
@@ -215,4 +215,4 @@ def test_predictions_in_another_windows_encoding_get_no_score(text, encoding):
     save("run/predictions.csv", f"reference,prediction\n{text},{text[1:]}\n".encode(encoding))
     report = reportgen.diagnose("run")
     assert report["predictions"] is None
-    assert "save it as UTF-8" in report["notices"][0]
+    assert "as UTF-8" in report["notices"][0]

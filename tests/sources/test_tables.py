@@ -88,7 +88,7 @@ def test_the_two_folders_of_keras_are_one_run():
 def test_a_log_without_steps_speaks_of_epochs():
     losses = [(epoch, 1 / epoch, 1 / epoch + epoch / 30) for epoch in range(1, 31)]
     page = markdown_of(save("log.csv", "epoch,loss,val_loss\n" + "".join(f"{a},{b},{c}\n" for a, b, c in losses)))
-    assert "overfit after epoch" in page
+    assert "after epoch 5" in page
     assert "by epoch" in page
     assert not re.search(r"(?i)\bsteps? \d|\| step \|", page)
 

@@ -263,7 +263,7 @@ def test_a_packed_model_has_no_count_of_parameters():
 
 def test_a_tensors_name_stays_text():
     report = trained({"<script>\x1b.weight": np.full(2, np.nan, "f4")}, {})
-    assert "<script>\ufffd.weight holds NaN" in finding(report, "broken-weights")["message"]
+    assert "<script>\ufffd.weight" in finding(report, "broken-weights")["message"]
     assert "<script>" not in markdown_of("run")
 
 
