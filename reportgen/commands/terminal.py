@@ -251,13 +251,14 @@ def show_diagnosis(examined: "Examined") -> None:
     name = typer.style(printable(run.name), bold=True)
     health = typer.style(f"{top.health.word}.", fg=_COLOURS[top.health.id])
     write(f"{name}: {health} {printable(top.summary)}\n")
-    if support:
-        say(f"  {printable(support)}")
+    for paragraph in (top.advice, support):
+        if paragraph:
+            say(f"  {printable(paragraph)}")
     for question, (answer, evidence, hint) in top.answers:
         _show_labelled(f"{question}: {answer}.", _COLOURS[answer], _with_hint(evidence, hint))
     for finding in findings_below_verdict(diagnosis):
         label = f"{finding.severity} {finding.id}:"
-        text = _with_hint(f"{finding.title}. {finding.message}", finding.hint)
+        text = _with_hint(sentences(f"{finding.title}.", finding.message), finding.hint)
         _show_labelled(label, _COLOURS[finding.severity], text)
     for notice in run.notices:
         say(f"  {printable(notice)}")

@@ -37,6 +37,7 @@ from reportgen.report.run.provenance import provenance_data
 from reportgen.report.run.stages import stages_data
 from reportgen.run import Final, Point, SavedWeights
 from reportgen.sources.stage import Stage
+from reportgen.wording import sentences
 
 SCHEMA = 1
 
@@ -256,7 +257,7 @@ def _finding_data(finding: Finding) -> dict[str, Any]:
         "step": finding.step,
         "steps": list(finding.steps),
         "title": finding.title,
-        "message": f"{finding.title}. {finding.message}",
+        "message": sentences(f"{finding.title}.", finding.message),
     }
 
 

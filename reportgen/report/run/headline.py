@@ -57,6 +57,8 @@ class Headline:
     health: Health
     summary: str
     """The sentences of the verdict that follow the word for the health."""
+    advice: str
+    """What to do about a crash. A page shows it beneath the verdict, and not again among the findings."""
     tiles: list[Tile]
     answers: list[tuple[str, Answer]]
     """Each question of the assessment in words, with its answer."""
@@ -82,7 +84,9 @@ def headline(facts: Facts, diagnosis: Diagnosis) -> Headline:
         if _verdict_gives_evidence(question, answer, facts, diagnosis):
             answer = answer._replace(evidence="")
         answers.append((_question_label(question, answer, facts), answer))
-    return Headline(run_health(diagnosis), summary, _tiles(facts), answers)
+    crash = _decisive_crash(diagnosis)
+    advice = sentences(crash.way_back, crash.advice) if crash else ""
+    return Headline(run_health(diagnosis), summary, advice, _tiles(facts), answers)
 
 
 def run_health(diagnosis: Diagnosis) -> Health:
@@ -91,8 +95,8 @@ def run_health(diagnosis: Diagnosis) -> Health:
 
 
 def findings_below_verdict(diagnosis: Diagnosis) -> list[Finding]:
-    """Return the findings to list, without the advice that the verdict has already given."""
-    quoted = _fault_in_saved_files(diagnosis)
+    """Return the findings to list, without the advice that the top of the report has already given."""
+    quoted = _fault_in_saved_files(diagnosis) or _decisive_crash(diagnosis)
     findings = []
     for finding in diagnosis.findings:
         findings.append(replace(finding, advice="", way_back="") if finding is quoted else finding)
@@ -171,7 +175,7 @@ def problems_in_words(facts: Facts, diagnosis: Diagnosis) -> str:
     """Return the sentences that explain the run's health. They are empty for a healthy run."""
     in_saved_files = _fault_in_saved_files(diagnosis)
     if in_saved_files:
-        return f"{in_saved_files.title}. {in_saved_files.message}"
+        return sentences(f"{in_saved_files.title}.", in_saved_files.message)
 
     assessment = diagnosis.assessment
     parts = []
@@ -191,6 +195,15 @@ def problems_in_words(facts: Facts, diagnosis: Diagnosis) -> str:
 def _fault_in_saved_files(diagnosis: Diagnosis) -> Finding | None:
     for finding in diagnosis.findings:
         if finding.id in DISPROOFS:
+            return finding
+    return None
+
+
+def _decisive_crash(diagnosis: Diagnosis) -> Finding | None:
+    """Return the crash, if the verdict names it."""
+    named_ids = [fault.id for fault in named_faults(diagnosis)]
+    for finding in diagnosis.findings:  # Unlike the assessment's, these have their final advice.
+        if finding.id == "crash" and finding.id in named_ids:
             return finding
     return None
 
