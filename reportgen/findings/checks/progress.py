@@ -26,7 +26,7 @@ _MIN_ZERO_ROWS = 5  # A warm-up, or a few steps that fp16 skipped, can explain f
 _WORSE_THAN_UNTRAINED_SHARE = 0.03  # Of the score at step 0.
 # Healthy runs on a hard task have tied rewards in half of their groups, and still learn from the rest.
 _MOSTLY_TIED_SHARE = 0.8
-_EARLY_SHARE_OF_RUN = 0.1  # Of the logged steps. A first evaluation that comes later may come after all the learning.
+_EARLY_SHARE_OF_RUN = 0.1  # Of the planned steps. A first evaluation that comes later may come after all the learning.
 _EARLY_FALL_SHARE = 0.03  # Of the training loss. A flat eval loss that begins after such a fall proves nothing.
 _NO_LEARNING_ADVICE: dict[TrainingKind, str] = {
     "supervised": "Check the learning rate and the labels, and that some parameters are trainable.",
@@ -123,7 +123,7 @@ def _proves_no_learning(course: Course, facts: Facts, min_gain: float) -> bool:
         return True
     training_loss = facts.metrics.loss
     if training_loss is None or len(training_loss.finite) < MIN_EVALUATIONS:
-        return bool(first_step <= _EARLY_SHARE_OF_RUN * metric.finite.steps[-1])
+        return bool(first_step <= _EARLY_SHARE_OF_RUN * (facts.run.max_steps or 0))
     return overall_change(training_loss.finite, 1).share <= _EARLY_FALL_SHARE
 
 
