@@ -55,7 +55,7 @@ def test_broken_weights_stop_a_push_unless_it_is_forced(hub):
     assert "--force" in command(hub.url, *PUSH).stderr
     assert not hub.model.commits
     assert command(hub.url, *PUSH, "--force", "--task", "t", "--dataset", "d").returncode == 0
-    assert b"are broken" in hub.model.files["README.md"]
+    assert b"Faulty" in hub.model.files["README.md"]
     assert b"model-index" not in hub.model.files["README.md"]
 
 
