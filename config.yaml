@@ -173,6 +173,7 @@ findings:
   unknown-references: {enabled: true, share: 0.5}
   no-progress: {enabled: true, gain: 0.01}
   at-chance: {enabled: true}
+  high-wer: {enabled: true}
   ignored-class: {enabled: true, recall: 0.1, min_examples: 20}
   stall: {enabled: true, share: 0.1}
   chosen-collapse: {enabled: true, ratio: 1.8}

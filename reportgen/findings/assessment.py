@@ -349,7 +349,7 @@ def _answer_stable(facts: Facts, faults: _Faults, endings: Mapping[Check, Ending
         return Answer("unclear", f"The run was not checked for {listing(switched_off)}.", hint)
     if facts.kind == "reinforcement":
         return _stable_by_kl(facts, endings)
-    return _stable_by_loss(facts, endings)
+    return _stable_by_loss(facts, faults, endings)
 
 
 def _stable_by_faults(facts: Facts, faults: _Faults) -> Answer | None:
@@ -381,7 +381,7 @@ def _stable_by_kl(facts: Facts, endings: Mapping[Check, Ending]) -> Answer:
     return Answer("unclear", "The log has too few usable values of the KL divergence.", hint)
 
 
-def _stable_by_loss(facts: Facts, endings: Mapping[Check, Ending]) -> Answer:
+def _stable_by_loss(facts: Facts, faults: _Faults, endings: Mapping[Check, Ending]) -> Answer:
     loss = facts.metrics.loss
     if loss is None:
         hint = "If the training loss has another name, set its role under metrics.roles in the config."
@@ -398,7 +398,7 @@ def _stable_by_loss(facts: Facts, endings: Mapping[Check, Ending]) -> Answer:
         return Answer("unclear", evidence, hint)
     rose_from_best = course.decline is not None and -course.decline.gain > negligible_rise(facts)
     if rose_from_best or course.has_worsened(_CLEARLY_WORSE_SHARE):
-        if course.has_levelled_off:
+        if course.has_levelled_off and not faults.harmful:
             return Answer("yes", f"Training loss did not diverge, and was {course.quote_end()}.")
         return Answer("unclear", f"Training loss rose to {course.quote_end()}. The log does not show why.")
     values = count(len(course.series), "logged value")

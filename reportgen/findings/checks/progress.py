@@ -354,7 +354,8 @@ def _still_improving(facts: Facts, settings: Thresholds) -> Outcome:
     run = facts.run
     kept_step = facts.result.weights.step or math.inf
     has_kept_earlier_weights = any(metric.last and metric.last.step > kept_step for metric in facts.main)
-    if not run.has_ended or run.status == "early-stopped" or has_kept_earlier_weights:
+    was_stopped_for_lack_of_gain = run.status == "early-stopped" and run.header.patience is not None
+    if not run.has_ended or was_stopped_for_lack_of_gain or has_kept_earlier_weights:
         return "not-applicable"
     candidates = dict.fromkeys([*facts.main, *facts.eval_losses])  # The headline may be an eval loss.
     metrics = [metric for metric in candidates if metric.direction]

@@ -1,8 +1,9 @@
-"""Checks what saved transcripts show and the error rate hides."""
+"""Checks a speech model's error rate, and what its saved transcripts show that the rate hides."""
 
 from reportgen.analysis.facts import Facts
 from reportgen.config.schema import Thresholds
 from reportgen.findings.check import BREAKDOWNS, Check, Finding, Outcome
+from reportgen.findings.signals.chance import find_high_error_rate
 from reportgen.wording import percent, whole
 
 _MAX_LOOPING_SHARE = 0.25  # Of the outputs. If more of them loop, the model itself has failed.
@@ -47,5 +48,23 @@ def _decoding_loops(facts: Facts, settings: Thresholds) -> Outcome:
         title="Decoding loops cause a large share of the errors",
         evidence=f"Repeated text in {amount} causes {percent(share_of_errors)} of the errors.",
         advice="Limit the generation length, or try no_repeat_ngram_size or a temperature fallback.",
+        spoils="nothing",
+    )
+
+
+@Check("high-wer", "A WER of 80% or more", explained_by=(*BREAKDOWNS, "no-progress", "at-chance"))
+def _high_wer(facts: Facts, _: Thresholds) -> Outcome:
+    """Find a model that gets many letters right and few words. One that gets neither right is `at-chance`."""
+    if not any(score.family == "wer" and score.scale for score in facts.scores):
+        return "not-applicable"
+    high = find_high_error_rate(facts)
+    if high is None:
+        return "passed" if facts.run.has_ended else "inconclusive"
+    return Finding(
+        severity="warning",
+        title=high.title,
+        evidence=high.evidence,
+        advice="Read some transcripts, and check their spaces, case and punctuation against the references.",
+        series=high.metric.name,
         spoils="nothing",
     )

@@ -159,8 +159,19 @@ def _is_wer_over_characters(facts: Facts, computed_cers: tuple[float, ...]) -> b
 
 
 def _find_useless_transcripts(facts: Facts) -> Guessing | None:
+    """Return a sign if the error rate was never of use, and no other error rate shows that the model has learned."""
+    if any(_is_learning(rate, facts) for rate in _error_rates(facts) if rate.scale):
+        return None
+    return find_high_error_rate(facts)
+
+
+def _error_rates(facts: Facts) -> list[Metric]:
+    return [score for score in facts.scores if score.measure == "transcript-error" and score.finite]
+
+
+def find_high_error_rate(facts: Facts) -> Guessing | None:
     """Return a sign if the WER, or else the CER, was never of use on any eval set. It need not be the headline."""
-    rates = [score for score in facts.scores if score.measure == "transcript-error" and score.finite]
+    rates = _error_rates(facts)
     judged = [rate for rate in rates if rate in facts.main] or [rate for rate in rates if rate.family == "wer"] or rates
     if not judged or (judged[0].family == "wer" and cer_of_unspaced_text(facts)):
         return None
