@@ -394,7 +394,7 @@ def _stable_by_loss(facts: Facts, faults: _Faults, endings: Mapping[Check, Endin
     kept_step = facts.result.weights.step
     course = course_of(loss, facts, kept_step)
     if len(course.series) < 2:
-        evidence = f"Training loss has too few values up to {facts.run.at(kept_step)} to check for spikes."
+        evidence = f"Too few losses were logged before the checkpoint of {facts.run.at(kept_step)} to check for spikes."
         return Answer("unclear", evidence, hint)
     rose_from_best = course.decline is not None and -course.decline.gain > negligible_rise(facts)
     if rose_from_best or course.has_worsened(_CLEARLY_WORSE_SHARE):
@@ -438,7 +438,7 @@ def _answer_kept(facts: Facts, faults: _Faults, learned: Answer) -> Answer:
         best = f"{metric.show(metric.best.value)} at {run.at(metric.best.step)}"
         return Answer("no", f"{metric.label} is {main} at {kept_step}, but was {best}.")
     if faults.harmful or learned.answer == "no":
-        return Answer("unclear", "No other checkpoint is known to be clearly better.")
+        return Answer("unclear", "No checkpoint is known to be free of the fault.")
     if faults.presumably_avoided:
         hint = _trainer_hint(run, "Keep training_args.bin beside the log to confirm which checkpoint was loaded.")
         return Answer("unclear", f"No file confirms that the saved model is the checkpoint of {kept_step}.", hint)
@@ -487,10 +487,9 @@ def _kept_by_headline(facts: Facts, main: Score, shortfall: Shortfall | None) ->
             return Answer("unclear", f"The last checkpoint is from {kept_step}, but {metric.phrase} was {best}.")
         return Answer("yes", sentences(f"{metric.label} is {main} at {kept_step}, the best of the run.", caveat))
     comparison = f"{shortfall.describe(run)}."
-    if shortfall.is_clear or shortfall.is_large:
+    if shortfall.matters or shortfall.is_large:
         return Answer("unclear", f"{comparison} The difference may be noise.")
-    size = "within the noise" if shortfall.matters else "small"
-    return Answer("yes", sentences(comparison, f"The difference is {size}.", caveat))
+    return Answer("yes", sentences(comparison, "The difference is small.", caveat))
 
 
 # Can weights that have learned be trusted?

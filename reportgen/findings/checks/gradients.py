@@ -9,7 +9,7 @@ from reportgen.findings.check import BREAKDOWNS, Check, Finding, Need, Outcome
 from reportgen.findings.signals.course import has_barely_begun, progress_courses
 from reportgen.findings.signals.excursions import Excursion, find_excursions
 from reportgen.run import Series
-from reportgen.wording import about, count, number, rough, sentences
+from reportgen.wording import number, rough, sentences
 
 _MIN_ROWS = 20  # A norm varies more than a loss, so it takes more rows to know its usual level.
 _MIN_ROWS_OF_A_LEVEL = 3  # The second half of the log then has two rows, so that no single row decides.
@@ -32,8 +32,8 @@ def _grad_spike(facts: Facts, settings: Thresholds, grad_norm: Metric) -> Outcom
         return "passed"
     worst = max(spikes, key=lambda spike: spike.peak.value)
     peak = worst.peak
-    subject = "The spike" if len(spikes) == 1 else f"The highest of {count(len(spikes), 'spike')}"
-    evidence = f"{subject} is {rough(peak.value)} at {facts.run.at(peak.step)}, up from {about(worst.before)}."
+    median = rough(float(np.median(grad_norm.finite.values)))
+    evidence = f"The gradient norm was {rough(peak.value)} at {facts.run.at(peak.step)}. Its median is {median}."
     return Finding(
         severity="info",
         title="The gradient norm spiked",
@@ -41,7 +41,6 @@ def _grad_spike(facts: Facts, settings: Thresholds, grad_norm: Metric) -> Outcom
         focus=peak.step,
         is_peak=True,
         evidence=evidence,
-        advice="The norm is logged before clipping, so a spike is usually harmless unless the loss also rises.",
         series=grad_norm.name,
         steps=tuple(spike.peak.step for spike in spikes),
     )

@@ -15,7 +15,7 @@ from reportgen.findings.signals.curves import (
     trend,
 )
 from reportgen.run import Series
-from reportgen.wording import about, number, rough
+from reportgen.wording import number
 
 # For epoch-steps.
 _WINDOW_SHARE_OF_EPOCH = 1 / 4  # The loss is compared over this much on either side of a boundary.
@@ -62,7 +62,7 @@ def _epoch_steps(facts: Facts, settings: Thresholds, training_loss: Metric) -> O
         is_large = drop.is_clear_gain and drop.share > settings["gain"]
         if is_large and drop.gain > _DROP_OVER_TREND * lead_up.gain:
             drops[int(loss.steps[row - 1])] = drop
-    if len(drops) < len(boundaries) / 2:
+    if len(drops) <= len(boundaries) / 2:
         return "passed"
     return _epoch_steps_finding(facts, loss, drops)
 
@@ -74,8 +74,7 @@ def _change_across(loss: Series, row: int, window: int) -> Change:
 
 
 def _epoch_steps_finding(facts: Facts, loss: Series, drops: dict[int, Change]) -> Finding:
-    step, largest = max(drops.items(), key=lambda drop: drop[1].gain)
-    name = "The largest drop" if len(drops) > 1 else "The drop"
+    step = max(drops, key=lambda boundary: drops[boundary].gain)
     advice = "This is common when the model sees the same examples again."
     if facts.scores:
         advice += " Judge the model by its validation scores."
@@ -84,7 +83,7 @@ def _epoch_steps_finding(facts: Facts, loss: Series, drops: dict[int, Change]) -
         title="Training loss drops at epoch boundaries",
         mark="new epoch",
         focus=step,
-        evidence=f"{name} is after {facts.run.at(step)}, from {about(largest.before)} to {rough(largest.after)}.",
+        evidence=f"A new epoch begins after {facts.run.at(*drops)}.",
         advice=advice,
         series=loss.name,
         steps=tuple(drops),

@@ -24,6 +24,7 @@ from reportgen.wording import capitalised, listing_with_verb, sentences, whole
 # One bad batch can spoil one row of a loss. A second row in succession shows that the weights themselves are bad.
 _LASTING_ROWS_OF_A_LOSS = 2
 _OFTEN_SHARE = 0.25  # Of the rows. fp16 skips far fewer steps than that in a healthy run.
+_LOW_SHARE_OF_PEAK_RATE = 0.1  # Lowering the rate tenfold would only lead to this one.
 
 _REMEDIES: tuple[Remedy, ...] = ("lower-learning-rate", "bf16")
 
@@ -134,8 +135,13 @@ def _broken_training_finding(facts: Facts, first_sign: Metric, tails: _Tails) ->
         place = "from its first logged row"
     resume = resume_before(facts, first_sign.series, onset)
     advice = ""
+    remedies = _REMEDIES
     if resume and not first_sign.eval_set:  # Evaluations are too far apart to tie a NaN to a resume.
         advice = advice_at_resume(resume)
+        remedies = ()
+    elif _had_only_low_rates(facts, onset):
+        advice = "Check the inputs and the loss function for NaN or infinity."
+        remedies = ("bf16",)
 
     # The Trainer logs a NaN loss as 0.0. Such a NaN is only inferred, so it is worded with more care.
     zero_steps = [step for step in run.hidden_nan_steps if step >= onset]
@@ -153,11 +159,20 @@ def _broken_training_finding(facts: Facts, first_sign: Metric, tails: _Tails) ->
         evidence=sentences(*signs),
         way_back=suggest_checkpoint_before(facts, onset, last_good.step if last_good else 0),
         advice=advice,
-        remedies=() if advice else _REMEDIES,
+        remedies=remedies,
         series=first_sign.name,
         steps=(onset,),
         spoils="later",
     )
+
+
+def _had_only_low_rates(facts: Facts, onset: int) -> bool:
+    """Return whether the NaN came so early in the warm-up that the learning rate is an unlikely cause."""
+    if facts.metrics.learning_rate is None:
+        return False
+    rates = facts.metrics.learning_rate.finite
+    until_onset = rates.values[rates.steps <= onset]
+    return len(until_onset) > 0 and bool(until_onset.max() < _LOW_SHARE_OF_PEAK_RATE * rates.values.max())
 
 
 def _describe_tails(tails: _Tails, run: Run) -> list[str]:

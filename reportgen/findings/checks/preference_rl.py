@@ -104,10 +104,8 @@ def _kl_jump(facts: Facts, settings: Thresholds, kl: Metric) -> Outcome:
     is_extreme = peak.value > _EXTREME_FACTOR * limit
 
     if len(above_limit) >= _LASTING_ROWS or (is_extreme and len(above_limit) > 1):
-        evidence = (
-            f"The KL is above {rough(limit)} in {count(len(above_limit), 'row')}. "
-            f"The highest value is {rough(peak.value)} at {facts.run.at(peak.step)}."
-        )
+        median = rough(np.median(series.values))
+        evidence = f"The highest KL is {rough(peak.value)} at {facts.run.at(peak.step)}. The median is {median}."
         return _kl_finding(facts.run, series, "exploded", int(above_limit.steps[0]), evidence)
     jump = _find_lasting_kl_jump(facts.run, series, settings["ratio"])
     if jump:
@@ -144,7 +142,7 @@ def _kl_finding(run: Run, kl: Series, verb: str, step: int, evidence: str) -> Fi
         title=f"The KL divergence {verb} at {run.at(step)}",
         mark=f"KL {verb}",
         evidence=evidence,
-        advice="Compare completions from before and after this step for broken text or reward hacking.",
+        advice="Read some completions, and look for broken text or reward hacking.",
         remedies=("lower-learning-rate", "higher-beta"),
         series=kl.name,
         steps=(step,),

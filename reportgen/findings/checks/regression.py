@@ -122,7 +122,7 @@ def _contrast_with_training(facts: Facts, eval_loss: Series, training_loss: Metr
         return "Training loss fell over the same steps."
     if at_last >= _FAR_LOWER_SHARE * last.value:
         return None
-    return f"Training loss was much lower: {course.quote_end()}."
+    return f"Training loss was far below the validation loss, at {course.quote_end()}."
 
 
 @Check(
@@ -357,7 +357,7 @@ def _is_another_task(metric: Metric, other: Metric) -> bool:
 
 
 def _refer_to_headline(facts: Facts, decline: _Decline, last_step: int) -> str:
-    """Point to the headline, if it is another evaluation that did not get worse over the same steps."""
+    """Quote the headline, if it is another evaluation that did not get worse over the same steps."""
     if facts.result.main is None:
         return ""
     headline = facts.result.main.metric
@@ -367,7 +367,8 @@ def _refer_to_headline(facts: Facts, decline: _Decline, last_step: int) -> str:
     after = headline.finite.at(last_step)
     if before is None or after is None or headline.sign * (after - before) > 0:
         return ""
-    return f"Choose the checkpoint by {headline.phrase}, which did not get worse over the same steps."
+    at_turn = f"{headline.show(before)} at {facts.run.at(decline.best.step)}"
+    return f"{headline.label} was {at_turn} and {headline.show(after)} at {facts.run.at(last_step)}."
 
 
 def _gain_between(metric: Metric, first_step: int, last_step: int) -> float:

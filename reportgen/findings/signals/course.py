@@ -123,6 +123,12 @@ class Course:
         """Return whether the series improved by enough to show that the run learned."""
         if self.has_gained(_LEARNING_MULTIPLE * min_gain):
             return True
+        # A large eval set proves a gain of these weights, however the scores moved on the way.
+        std_error = math.sqrt(2) * sampling_error(self.metric, self.change.after, self.run)
+        if std_error and self.change.gain > max(
+            _LEARNING_MULTIPLE * min_gain * self.scale, CLEAR_STD_ERRORS * std_error
+        ):
+            return True
         # `change` leaves out the first row. After a steep fall from that row, a smaller gain is enough.
         keeps_gaining = self.change.gain > max(min_gain * self.scale, 2 * self.change.std_error)
         return self.fell_from_first_row and keeps_gaining

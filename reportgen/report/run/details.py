@@ -179,7 +179,7 @@ def _how_often(steps: Ints, run: Run) -> str:
 def _schedule_in_words(schedule: Schedule, run: Run) -> str:
     """Describe a schedule, such as "warm-up of 500 steps to 1e-4, then linear decay". The text may be empty.
 
-    Only the training arguments give a peak. A fitted one is left out, and the figure's caption has the logged rates.
+    Only the training arguments give a peak and the length of the warm-up. Fitted ones are left out.
     """
     shape = _SHAPES_IN_WORDS.get(schedule.shape, "")
     if schedule.shape == "constant" and run.status != "finished":
@@ -191,7 +191,7 @@ def _schedule_in_words(schedule: Schedule, run: Run) -> str:
     if schedule.recorded or not shape:
         return shape
     if schedule.warmup_steps:
-        shape = f"warm-up of about {count(schedule.warmup_steps, run.unit)}, then {shape}"
+        shape = f"warm-up, then {shape}"
     return f"{shape} (estimated from the logged rates)"
 
 

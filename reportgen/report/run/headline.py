@@ -23,7 +23,7 @@ from reportgen.findings.signals.chance import cer_of_unspaced_text
 from reportgen.findings.signals.shortfall import measure_shortfall
 from reportgen.report.health import Health, health_of
 from reportgen.run import UNFINISHED, Point, Run
-from reportgen.wording import count, duration, in_percent, rough, sentences
+from reportgen.wording import capitalised, count, duration, in_percent, rough, sentences
 
 _QUESTIONS = {
     "ended": "Finished",
@@ -110,6 +110,8 @@ def _question_label(question: Question, answer: Answer, facts: Facts) -> str:
         quality = "Best" if is_best else "Near-best"
         verb = "selected" if facts.result.weights.is_assumed else "saved"
         return f"{quality} checkpoint {verb}"
+    if question == "kept" and answer.answer == "no":  # A better checkpoint may well have been saved too.
+        return f"{capitalised(facts.result.weights.words.name)} is the best"
     if question == "ended" and answer.answer == "yes" and facts.run.status == "early-stopped":
         return "Ended without error"
     return _QUESTIONS[question]
@@ -281,17 +283,19 @@ def _last_evaluation_phrase(facts: Facts, main: Score) -> str:
 
 def _training_value_sentence(facts: Facts, main: Score) -> str:
     """Give a headline that is no held-out score, such as the training loss."""
-    if main.rows > 1:
-        window = f"mean of the last {count(main.rows, 'value')}"
-        value = f"{main.metric.label} is {main} at {facts.run.at(main.step)} ({window})."
+    step = facts.run.at(main.step)
+    if not math.isfinite(main.value):  # A finding says since when.
+        value = ""
+    elif main.rows > 1:
+        value = f"{main.metric.label} averages {main} over the last {count(main.rows, 'logged value')} up to {step}."
     else:
-        value = f"{main.metric.label} is {main} at {facts.run.at(main.step)}."
+        value = f"{main.metric.label} is {main} at {step}."
 
     if facts.result.scores:  # The user has chosen it as the headline.
         return value
     if facts.evaluations:
-        return f"{value} The log has no usable validation score."
-    return f"{value} The log has no evaluation."
+        return sentences(value, "The log has no usable validation score.")
+    return sentences(value, "The log has no evaluation.")
 
 
 def _better_step_sentence(facts: Facts, diagnosis: Diagnosis) -> str:

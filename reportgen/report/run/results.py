@@ -258,7 +258,10 @@ def _evaluation_table(title: str, metrics: Sequence[Metric], facts: Facts, *, no
 
     shows_best = any(row.best != Cell() and row.best.text != row.result.text for row in rows)
     shows_last = any(row.last.text != row.result.text for row in rows)
-    titles = ["Metric", "Better", _result_heading(facts)]
+    result_title = _result_heading(facts)
+    if (shows_best or shows_last) and step == facts.result.weights.step:  # Or the other steps seem to be its own.
+        result_title += _step_in_brackets(facts)
+    titles = ["Metric", "Better", result_title]
     if shows_best:
         titles += ["Best", f"At {facts.run.unit}"]
     if shows_last:
@@ -438,7 +441,7 @@ def history_table(facts: Facts) -> Table | None:
 
     best_steps = {}
     if len(steps) > 1:
-        best_steps = {metric: metric.best.step for metric in metrics if metric.best}
+        best_steps = {metric: metric.best.step for metric in metrics if metric.best and np.ptp(metric.finite.values)}
 
     notes = []
     if best_steps:
@@ -487,6 +490,8 @@ def _training_loss_gaps_note(facts: Facts, steps: Ints) -> str:
     loss_steps = facts.metrics.loss.logged.steps
     has_loss = np.isin(steps, loss_steps)
     if has_loss.all():
+        if len(loss_steps) > len(steps):
+            return "Training loss is the single value that was logged at that point, and may be noisy."
         return ""
 
     if len(loss_steps) <= _MOST_NAMED_STEPS:
