@@ -323,10 +323,12 @@ def _answer_unproven_learning(facts: Facts, courses: list[Course]) -> Answer:
     if main and not math.isfinite(main.value):
         return Answer("unclear", f"{main.metric.label} is {main} at {run.at(main.step)}.")
     if courses:
-        return Answer("unclear", f"{courses[0]}. These values do not prove learning.", hint)
+        return Answer("unclear", f"{courses[0]}.", hint)
     if progress_courses(facts):
         kept_step = run.at(facts.result.weights.step)
-        return Answer("unclear", f"No loss or metric has two values up to {kept_step}.", hint)
+        return Answer(
+            "unclear", f"The log has no values from before the checkpoint of {kept_step} to compare with.", hint
+        )
     hint = _trainer_hint(run, "Lower logging_steps to log the loss more often.")
     return Answer("unclear", "No loss or metric has two values to compare.", hint)
 
@@ -375,9 +377,13 @@ def _stable_by_faults(facts: Facts, faults: _Faults) -> Answer | None:
 def _stable_by_kl(facts: Facts, endings: Mapping[Check, Ending]) -> Answer:
     kl = facts.metrics.about("kl")
     if kl and endings[all_checks()["kl-jump"]] in ("passed", "found"):  # A fault was handled before.
+        if endings[all_checks()["grad-spike"]] == "found":
+            return Answer("unclear", "The gradient norm spiked.")
         values = count(len(kl.finite), "logged value")
         return Answer("yes", f"No lasting jump was found in {values} of the KL divergence.")
     hint = _trainer_hint(facts.run, "TRL logs the KL divergence unless beta is 0.")
+    if kl is None:
+        return Answer("unclear", "The log has no KL divergence.", hint)
     return Answer("unclear", "The log has too few usable values of the KL divergence.", hint)
 
 
@@ -438,7 +444,7 @@ def _answer_kept(facts: Facts, faults: _Faults, learned: Answer) -> Answer:
         best = f"{metric.show(metric.best.value)} at {run.at(metric.best.step)}"
         return Answer("no", f"{metric.label} is {main} at {kept_step}, but was {best}.")
     if faults.harmful or learned.answer == "no":
-        return Answer("unclear", "No checkpoint is known to be free of the fault.")
+        return Answer("unclear", "The other checkpoints may be no better.")
     if faults.presumably_avoided:
         hint = _trainer_hint(run, "Keep training_args.bin beside the log to confirm which checkpoint was loaded.")
         return Answer("unclear", f"No file confirms that the saved model is the checkpoint of {kept_step}.", hint)
@@ -478,7 +484,7 @@ def _kept_by_headline(facts: Facts, main: Score, shortfall: Shortfall | None) ->
         return Answer("unclear", f"{metric.label} is {main} at {kept_step}.")
     if len(metric.finite) < 2:
         hint = "Evaluate more often to compare checkpoints."
-        return Answer("unclear", f"{metric.label} has too few values to compare checkpoints.", hint)
+        return Answer("unclear", f"The log has only one usable value of {metric.phrase}.", hint)
 
     caveat = f"The saved model is assumed to be from {kept_step}." if weights.is_assumed else ""
     if shortfall is None:

@@ -81,7 +81,7 @@ def _explain_marks(chart: Chart) -> list[str]:
 
     explanations = []
     if any(curve.trend for curve in chart.curves):
-        explanations.append("Bold lines are moving averages.")
+        explanations.append("A bold line over a faint one is a moving average.")
     if "best" in note_kinds:
         explanations.append("A ring marks the best value.")
     if any(curve.dashed for curve in chart.curves):

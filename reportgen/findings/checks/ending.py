@@ -159,7 +159,7 @@ def _misleading_summary(facts: Facts, settings: Thresholds) -> Outcome:
         runtime = f" ({duration(summary.runtime)})" if summary.runtime else ""
         advice = (
             f"The run was probably resumed at {run.at(resume_step)}. "
-            f"If so, the summary's run time{runtime} covers only the last launch, and its throughput may be too high."
+            f"If so, the summary's run time{runtime} covers only the last launch."
         )
     return Finding(
         severity=severity,

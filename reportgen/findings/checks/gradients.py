@@ -30,8 +30,9 @@ def _grad_spike(facts: Facts, settings: Thresholds, grad_norm: Metric) -> Outcom
     spikes = _find_spikes(grad_norm.finite, settings["ratio"])
     if not spikes:
         return "passed"
-    worst = max(spikes, key=lambda spike: spike.peak.value)
-    peak = worst.peak
+    # A higher value than any spike's may follow, once the level itself has risen.
+    since_first_spike = grad_norm.finite.where(grad_norm.finite.steps >= spikes[0].start)
+    peak = since_first_spike.point(since_first_spike.values.argmax())
     median = rough(float(np.median(grad_norm.finite.values)))
     evidence = f"The gradient norm was {rough(peak.value)} at {facts.run.at(peak.step)}. Its median is {median}."
     return Finding(
@@ -42,7 +43,7 @@ def _grad_spike(facts: Facts, settings: Thresholds, grad_norm: Metric) -> Outcom
         is_peak=True,
         evidence=evidence,
         series=grad_norm.name,
-        steps=tuple(spike.peak.step for spike in spikes),
+        steps=tuple(sorted({peak.step, *(spike.peak.step for spike in spikes)})),
     )
 
 

@@ -20,6 +20,7 @@ from reportgen.wording import number
 # For epoch-steps.
 _WINDOW_SHARE_OF_EPOCH = 1 / 4  # The loss is compared over this much on either side of a boundary.
 _DROP_OVER_TREND = 3  # A drop at a boundary is this many times steeper than the fall that leads up to it.
+_VISIBLE_SHARE_OF_START = 0.01  # Near 0, any wobble is a large share of the loss.
 
 # These only bound the time that a very long log takes.
 _MAX_WINDOW_ROWS = 50
@@ -55,11 +56,12 @@ def _epoch_steps(facts: Facts, settings: Thresholds, training_loss: Metric) -> O
     if window <= 1 or not len(boundaries):
         return "too-short"
 
+    smallest_drop = _VISIBLE_SHARE_OF_START * abs(loss.values[0])
     drops = {}
     for row in boundaries.tolist():
         lead_up = _change_across(loss, row - window, window)
         drop = _change_across(loss, row, window)
-        is_large = drop.is_clear_gain and drop.share > settings["gain"]
+        is_large = drop.is_clear_gain and drop.share > settings["gain"] and drop.gain > smallest_drop
         if is_large and drop.gain > _DROP_OVER_TREND * lead_up.gain:
             drops[int(loss.steps[row - 1])] = drop
     if len(drops) <= len(boundaries) / 2:
@@ -75,7 +77,7 @@ def _change_across(loss: Series, row: int, window: int) -> Change:
 
 def _epoch_steps_finding(facts: Facts, loss: Series, drops: dict[int, Change]) -> Finding:
     step = max(drops, key=lambda boundary: drops[boundary].gain)
-    advice = "This is common when the model sees the same examples again."
+    advice = "Such drops are common when the model sees the same examples again."
     if facts.scores:
         advice += " Judge the model by its validation scores."
     return Finding(
@@ -83,7 +85,7 @@ def _epoch_steps_finding(facts: Facts, loss: Series, drops: dict[int, Change]) -
         title="Training loss drops at epoch boundaries",
         mark="new epoch",
         focus=step,
-        evidence=f"A new epoch begins after {facts.run.at(*drops)}.",
+        evidence=f"There are drops after {facts.run.at(*drops)}.",
         advice=advice,
         series=loss.name,
         steps=tuple(drops),
@@ -110,12 +112,7 @@ def _scaled_loss(facts: Facts, settings: Thresholds, training_loss: Metric) -> O
     if min(ratios) < settings["ratio"]:
         return "passed"
 
-    lowest = number(min(ratios), 2)
-    highest = number(max(ratios), 2)
-    if lowest == highest:
-        extent = f"about {lowest} times"
-    else:
-        extent = f"{lowest} to {highest} times"
+    extent = f"typically {number(float(np.median(ratios)), 2)} times"
     causes = "Data augmentation or extra loss terms can cause the difference."
     accumulation_steps = facts.run.setup.hyperparameters.get("gradient_accumulation_steps")
     if facts.run.is_trainer_log and accumulation_steps != 1:

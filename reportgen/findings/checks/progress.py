@@ -92,9 +92,11 @@ def _find_worse_than_untrained(facts: Facts) -> Finding | None:
     """Return a finding if the headline of the kept weights is worse than at step 0."""
     if not facts.support.main_before or not facts.main[0].direction:
         return None
-    headline = course_of(facts.main[0], facts, until=facts.result.weights.step)
-    if len(headline.series) < 2 or not headline.has_worsened(_WORSE_THAN_UNTRAINED_SHARE):
-        return None
+    courses = [course_of(metric, facts, until=facts.result.weights.step) for metric in facts.main]
+    for course in courses:  # A gain on another eval set shows that the model has learned something.
+        if len(course.series) < 2 or not course.has_worsened(_WORSE_THAN_UNTRAINED_SHARE):
+            return None
+    headline = courses[0]
     return Finding(
         severity="warning",
         title=f"{headline.metric.label} is worse than before training",

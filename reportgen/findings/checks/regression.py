@@ -80,6 +80,9 @@ def _overfitting(facts: Facts, settings: Thresholds, training_loss: Metric) -> O
     contrast = _contrast_with_training(facts, worst.metric.finite, training_loss)
     if contrast is None:  # The rise is left to metric-regression.
         return "not-applicable"
+    if _refer_to_headline(facts, worst, worst.metric.finite.point(-1).step):  # Only the loss shows overfitting.
+        title = f"{worst.metric.label} rises"
+        return _decline_finding(facts, worst, title=title, mark="rises from here", more_evidence=contrast)
     return _decline_finding(facts, worst, title="The model overfits", mark="overfits from here", more_evidence=contrast)
 
 

@@ -234,7 +234,12 @@ def _find_chance_level_scores(facts: Facts) -> Guessing | None:
     if metric.measure == "transcript-error":
         title = f"{metric.label} is no better than for empty transcripts"
     advice = "Look at some predictions. Check that the labels match the inputs, and how the metric is computed."
-    return Guessing(metric, title, f"{course_of(metric, facts)}.", advice)
+    # A score of exactly 0 beside a loss that fell more likely comes from a broken metric.
+    is_always_zero = not metric.finite.values.any()
+    may_be_broken = is_always_zero and any(
+        _is_learning(loss, facts) for loss in facts.eval_losses if len(loss.finite) > 1
+    )
+    return Guessing(metric, title, f"{course_of(metric, facts)}.", advice, is_proof=not may_be_broken)
 
 
 def _lead_over_chance(metric: Metric, value: float, facts: Facts) -> float:

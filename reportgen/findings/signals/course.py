@@ -115,12 +115,23 @@ class Course:
     def _is_reward(self) -> bool:
         return self.metric.role == "reward"
 
+    @property
+    def _ends_above_its_start(self) -> bool:
+        """Return whether the last rows beat the first ones. A trend also counts the recovery from an early dip."""
+        rows = self.end.rows
+        start = self.series.values[:rows]
+        end = self.series.values[-rows:]
+        std_error = math.sqrt((start.var() + end.var()) / rows)
+        return bool(self.metric.sign * (start.mean() - end.mean()) > 2 * std_error)
+
     def has_gained(self, min_gain: float) -> bool:
         """Return whether the series improved beyond its noise, by more than this share."""
         return self.change.is_clear_gain and self.change.gain > min_gain * self.scale
 
     def shows_learning(self, min_gain: float) -> bool:
         """Return whether the series improved by enough to show that the run learned."""
+        if self._is_reward and not self._ends_above_its_start:
+            return False
         if self.has_gained(_LEARNING_MULTIPLE * min_gain):
             return True
         # A large eval set proves a gain of these weights, however the scores moved on the way.

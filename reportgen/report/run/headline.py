@@ -25,6 +25,8 @@ from reportgen.report.health import Health, health_of
 from reportgen.run import UNFINISHED, Point, Run
 from reportgen.wording import capitalised, count, duration, in_percent, rough, sentences
 
+_MEMORISED_LOSS = 0.001  # On examples that the model has seen before, such a loss shows nothing about new ones.
+
 _QUESTIONS = {
     "ended": "Finished",
     "learned": "Learned",
@@ -110,6 +112,8 @@ def _question_label(question: Question, answer: Answer, facts: Facts) -> str:
         quality = "Best" if is_best else "Near-best"
         verb = "selected" if facts.result.weights.is_assumed else "saved"
         return f"{quality} checkpoint {verb}"
+    if question == "stable" and answer.answer == "yes":  # Scores may swing all the same.
+        return "Stable KL" if facts.kind == "reinforcement" else "Stable training loss"
     if question == "kept" and answer.answer == "no":  # A better checkpoint may well have been saved too.
         return f"{capitalised(facts.result.weights.words.name)} is the best"
     if question == "ended" and answer.answer == "yes" and facts.run.status == "early-stopped":
@@ -190,7 +194,7 @@ def problems_in_words(facts: Facts, diagnosis: Diagnosis) -> str:
         if assessment.overall == "sound" and fault.spoils != "nothing":
             parts.append(f"This does not affect the {facts.result.weights.words.name}.")
     if assessment.overall == "unclear" and not assessment.doubt:
-        parts.append("The log does not show whether the model learned.")
+        parts.append("The logged values are not enough to prove that the model learned.")
     return sentences(*parts)
 
 
@@ -287,7 +291,9 @@ def _training_value_sentence(facts: Facts, main: Score) -> str:
     if not math.isfinite(main.value):  # A finding says since when.
         value = ""
     elif main.rows > 1:
-        value = f"{main.metric.label} averages {main} over the last {count(main.rows, 'logged value')} up to {step}."
+        steps = main.metric.series.steps
+        first_step = int(steps[steps <= (main.step or 0)][-main.rows :][0])
+        value = f"{main.metric.label} averages {main} from {facts.run.at(first_step)} to {step}."
     else:
         value = f"{main.metric.label} is {main} at {step}."
 
@@ -295,6 +301,13 @@ def _training_value_sentence(facts: Facts, main: Score) -> str:
         return value
     if facts.evaluations:
         return sentences(value, "The log has no usable validation score.")
+    if (
+        main.metric.is_loss
+        and 0 <= main.value < _MEMORISED_LOSS
+        and facts.run.header.epoch
+        and facts.run.header.epoch > 1
+    ):
+        return f"{value} The log has no evaluation, so the model may only have memorised its training data."
     return sentences(value, "The log has no evaluation.")
 
 

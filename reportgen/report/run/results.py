@@ -413,6 +413,7 @@ def _class_name_cell(class_metrics: _ClassMetrics) -> Cell:
     pattern = metric.variant.replace("_", r"[\W_]+")
     as_logged = re.search(pattern, metric.bare_name, re.IGNORECASE)
     name = as_logged[0] if as_logged else metric.variant
+    name = re.sub(r"^score[\W_]+", "", name)  # scikit-learn's report calls the metric `f1-score`.
     return Cell(name + set_suffix(metric.eval_set))
 
 
