@@ -19,12 +19,13 @@ from reportgen.findings.check import Check, Ending, Finding, Question
 from reportgen.findings.checks import all_checks
 from reportgen.findings.signals.chance import is_near_its_worst, shows_skill
 from reportgen.findings.signals.course import MIN_EVALUATIONS, Course, course_of, progress_courses
-from reportgen.findings.signals.curves import negligible_rise
+from reportgen.findings.signals.curves import negligible_rise, overall_change
 from reportgen.findings.signals.shortfall import Shortfall, shortfall_of
 from reportgen.run import Run
 from reportgen.wording import capitalised, count, listing, sentences, uncapitalised
 
 _CLEARLY_WORSE_SHARE = 0.1  # Of the value at the start.
+_STEADY_GAIN_SHARE = 0.1  # Of the value at the start.
 _EARLY_SHARE_OF_RUN = 0.05  # A headline that was evaluated by then has seen the learning, if there was any.
 _NEARLY_GONE_SHARE = 0.05  # Of the first training loss. A CTC loss that only reaches the blank plateau keeps more.
 _NEARLY_ZERO_LOSS = 0.1  # A cross-entropy this low gives the right answer a probability of 90%.
@@ -255,7 +256,8 @@ def _find_proof_of_learning(
         return None if has_broken_down else _find_learning_before_decline(facts, worsened, min_gain)
 
     # If the headline may have levelled off before its first evaluation, a loss is used instead.
-    if all(_may_have_missed_the_learning(course, facts) for course in headlines):
+    # So it is if the headline rose steadily, on an eval set that is too small to prove that by itself.
+    if all(_may_have_missed_the_learning(course, facts) or _has_risen_steadily(course) for course in headlines):
         for course in courses:
             if _shows_learning(course, min_gain):
                 return course
@@ -300,6 +302,13 @@ def _find_learning_before_decline(facts: Facts, headline: Course, min_gain: floa
         if _shows_learning(course, min_gain):
             return course
     return None
+
+
+def _has_risen_steadily(headline: Course) -> bool:
+    if not headline.metric.eval_set or not headline.metric.direction or not headline.is_long_enough:
+        return False
+    change = overall_change(headline.series, headline.metric.sign)
+    return change.is_clear_gain and change.share > _STEADY_GAIN_SHARE
 
 
 def _may_have_missed_the_learning(headline: Course, facts: Facts) -> bool:
@@ -392,6 +401,8 @@ def _stable_by_loss(facts: Facts, faults: _Faults, endings: Mapping[Check, Endin
     if loss is None:
         hint = "If the training loss has another name, set its role under metrics.roles in the config."
         return Answer("unclear", "The log has no training loss.", hint)
+    if loss.finite and not loss.finite.values.any():
+        return Answer("unclear", "Training loss is always 0.")
     hint = _trainer_hint(facts.run, "Lower logging_steps to log the loss more often.")
     if endings[all_checks()["divergence"]] != "passed":
         values = count(len(loss.finite), "usable value")
@@ -444,7 +455,7 @@ def _answer_kept(facts: Facts, faults: _Faults, learned: Answer) -> Answer:
         best = f"{metric.show(metric.best.value)} at {run.at(metric.best.step)}"
         return Answer("no", f"{metric.label} is {main} at {kept_step}, but was {best}.")
     if faults.harmful or learned.answer == "no":
-        return Answer("unclear", "The other checkpoints may be no better.")
+        return Answer("unclear", "The run has a fault, so its checkpoints are not compared.")
     if faults.presumably_avoided:
         hint = _trainer_hint(run, "Keep training_args.bin beside the log to confirm which checkpoint was loaded.")
         return Answer("unclear", f"No file confirms that the saved model is the checkpoint of {kept_step}.", hint)

@@ -74,7 +74,7 @@ def test_the_report_has_the_trainers_numbers_and_a_later_card_sees_the_whole_run
     assert "fp16_scale" not in report["series"]
     assert report["model"]["transformers_version"] == transformers.__version__
 
-    assert f"selected as best (step {state.best_global_step})" in reportgen.card("model").text
+    assert f"checkpoint-{state.best_global_step}" in reportgen.card("model").text
     assert [written()[key] for key in ("series", "final", "hyperparameters")] == [
         report[key] for key in ("series", "final", "hyperparameters")
     ]

@@ -243,7 +243,7 @@ def test_a_watched_page_reloads_and_keeps_its_place(browser):
         page.click("#history summary")
         page.evaluate("scrollTo(0, 700)")
         write_state(history(loss=falling(200), eval_loss=falling(40)), max_steps=5000)
-        page.wait_for_selector("text=Incomplete at step 2,000", timeout=120_000)
+        page.wait_for_selector("text=The log stops at step 2,000", timeout=120_000)
         page.wait_for_function("scrollY === 700 && document.querySelector('#history details').open")
     page.close()
 

@@ -27,14 +27,21 @@ _BACK_OFF_SPIKE_RATIO = 3  # A norm of this many times its level may have caused
 def _grad_spike(facts: Facts, settings: Thresholds, grad_norm: Metric) -> Outcome:
     if not grad_norm.finite.values.any():  # Some loggers give 0 throughout.
         return "not-logged"
-    spikes = _find_spikes(grad_norm.finite, settings["ratio"])
-    if not spikes:
+    norms = grad_norm.finite
+    median = float(np.median(norms.values))
+    spike_steps = {spike.peak.step for spike in _find_spikes(norms, settings["ratio"])}
+    # Spikes that are very frequent hide the level that they rise from.
+    after_start = norms.where(np.arange(int(_STARTING_SHARE * len(norms)), len(norms)))
+    peak = after_start.point(after_start.values.argmax())
+    is_extreme = peak.step > norms.steps[len(norms) // 2] and peak.value > settings["ratio"] ** 2 * median > 0
+    if not spike_steps and not is_extreme:
         return "passed"
-    # A higher value than any spike's may follow, once the level itself has risen.
-    since_first_spike = grad_norm.finite.where(grad_norm.finite.steps >= spikes[0].start)
-    peak = since_first_spike.point(since_first_spike.values.argmax())
-    median = rough(float(np.median(grad_norm.finite.values)))
-    evidence = f"The gradient norm was {rough(peak.value)} at {facts.run.at(peak.step)}. Its median is {median}."
+
+    evidence = f"The gradient norm was {rough(peak.value)} at {facts.run.at(peak.step)}"
+    highest = norms.point(norms.values.argmax())
+    if highest.step != peak.step:
+        evidence += f", and {rough(highest.value)} at {facts.run.at(highest.step)} (highest)"
+    evidence += f". Its median is {rough(median)}."
     return Finding(
         severity="info",
         title="The gradient norm spiked",
@@ -43,7 +50,7 @@ def _grad_spike(facts: Facts, settings: Thresholds, grad_norm: Metric) -> Outcom
         is_peak=True,
         evidence=evidence,
         series=grad_norm.name,
-        steps=tuple(sorted({peak.step, *(spike.peak.step for spike in spikes)})),
+        steps=tuple(sorted({peak.step, *spike_steps})),
     )
 
 

@@ -85,7 +85,7 @@ def _epoch_steps_finding(facts: Facts, loss: Series, drops: dict[int, Change]) -
         title="Training loss drops at epoch boundaries",
         mark="new epoch",
         focus=step,
-        evidence=f"There are drops after {facts.run.at(*drops)}.",
+        evidence=f"The loss drops after {facts.run.at(*drops)}.",
         advice=advice,
         series=loss.name,
         steps=tuple(drops),

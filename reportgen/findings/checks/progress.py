@@ -403,7 +403,7 @@ def _check_late_gain(facts: Facts, metric: Metric, min_gain: float) -> Outcome:
     last = metric.finite.point(-1)
     return Finding(
         severity="info",
-        title=f"{metric.label} was still improving at the end",
+        title=f"{metric.label} was still improving at the last evaluation",
         mark="still improving",
         evidence=(
             f"{metric.label} was {metric.show(earlier.value)} at {facts.run.at(earlier.step)} "

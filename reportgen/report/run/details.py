@@ -122,7 +122,8 @@ def _plan_lines(facts: Facts) -> Iterator[Detail]:
         yield f"Planned {run.unit}s", whole(run.max_steps)
     elif header.planned_epochs:  # Only without the planned steps, because the Trainer's state rounds the epochs up.
         yield "Planned epochs", number(header.planned_epochs)
-    if header.epoch:
+    epoch_fell_back = run.epochs is not None and len(run.epochs.drops()) > 0  # As after a change of the batch size.
+    if header.epoch and not epoch_fell_back:
         yield "Epochs trained", number(header.epoch)
     elif run.epochs and run.epochs.values[-1]:  # Training may have gone on, and some tools count from 0.
         yield "Last logged epoch", number(run.epochs.values[-1])

@@ -25,8 +25,6 @@ from reportgen.report.health import Health, health_of
 from reportgen.run import UNFINISHED, Point, Run
 from reportgen.wording import capitalised, count, duration, in_percent, rough, sentences
 
-_MEMORISED_LOSS = 0.001  # On examples that the model has seen before, such a loss shows nothing about new ones.
-
 _QUESTIONS = {
     "ended": "Finished",
     "learned": "Learned",
@@ -108,10 +106,10 @@ def findings_below_verdict(diagnosis: Diagnosis) -> list[Finding]:
 def _question_label(question: Question, answer: Answer, facts: Facts) -> str:
     """Return the label of an answer. A "yes" is shown without its evidence, so its label must be true by itself."""
     if question == "kept" and answer.answer == "yes":
-        is_best = all(score.better is None for score in facts.result.leading)
-        quality = "Best" if is_best else "Near-best"
-        verb = "selected" if facts.result.weights.is_assumed else "saved"
-        return f"{quality} checkpoint {verb}"
+        weights = facts.result.weights
+        if any(score.better for score in facts.result.leading):
+            return f"{capitalised(weights.words.name)} is near the best"
+        return "Best checkpoint selected" if weights.is_assumed else "Best checkpoint saved"
     if question == "stable" and answer.answer == "yes":  # Scores may swing all the same.
         return "Stable KL" if facts.kind == "reinforcement" else "Stable training loss"
     if question == "kept" and answer.answer == "no":  # A better checkpoint may well have been saved too.
@@ -301,13 +299,6 @@ def _training_value_sentence(facts: Facts, main: Score) -> str:
         return value
     if facts.evaluations:
         return sentences(value, "The log has no usable validation score.")
-    if (
-        main.metric.is_loss
-        and 0 <= main.value < _MEMORISED_LOSS
-        and facts.run.header.epoch
-        and facts.run.header.epoch > 1
-    ):
-        return f"{value} The log has no evaluation, so the model may only have memorised its training data."
     return sentences(value, "The log has no evaluation.")
 
 

@@ -155,7 +155,9 @@ def selection_in_words(facts: Facts) -> str:
     selected = "an evaluation" if selection.step is None else f"step {whole(selection.step)}"
     if saved_step is None:
         return f"The Trainer selected {selected}{criterion}, but saved no checkpoint for it."
-    return f"The Trainer selected {selected}{criterion}, but recorded checkpoint-{saved_step} as the best."
+    return (
+        f"The best evaluation{criterion} was {selected}, but the Trainer recorded checkpoint-{saved_step} as the best."
+    )
 
 
 def _selection_criterion(selection: Selection) -> str:
@@ -491,8 +493,6 @@ def _training_loss_gaps_note(facts: Facts, steps: Ints) -> str:
     loss_steps = facts.metrics.loss.logged.steps
     has_loss = np.isin(steps, loss_steps)
     if has_loss.all():
-        if len(loss_steps) > len(steps):
-            return "Training loss is the single value that was logged at that point, and may be noisy."
         return ""
 
     if len(loss_steps) <= _MOST_NAMED_STEPS:
