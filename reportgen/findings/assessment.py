@@ -22,10 +22,14 @@ from reportgen.findings.signals.course import MIN_EVALUATIONS, Course, course_of
 from reportgen.findings.signals.curves import negligible_rise, overall_change
 from reportgen.findings.signals.shortfall import Shortfall, shortfall_of
 from reportgen.run import Run
-from reportgen.wording import capitalised, count, listing, sentences, uncapitalised
+from reportgen.wording import capitalised, count, listing, rough, sentences, uncapitalised
 
 _CLEARLY_WORSE_SHARE = 0.1  # Of the value at the start.
 _STEADY_GAIN_SHARE = 0.1  # Of the value at the start.
+# A KL is not called stable if this share of its values is above both limits, although it always came back.
+_OFTEN_SHARE = 0.05
+_HIGH_KL = 1
+_HIGH_KL_OVER_MEDIAN = 10
 _EARLY_SHARE_OF_RUN = 0.05  # A headline that was evaluated by then has seen the learning, if there was any.
 _NEARLY_GONE_SHARE = 0.05  # Of the first training loss. A CTC loss that only reaches the blank plateau keeps more.
 _NEARLY_ZERO_LOSS = 0.1  # A cross-entropy this low gives the right answer a probability of 90%.
@@ -389,10 +393,13 @@ def _stable_by_kl(facts: Facts, endings: Mapping[Check, Ending]) -> Answer:
         if endings[all_checks()["grad-spike"]] == "found":
             return Answer("unclear", "The gradient norm spiked.")
         values = count(len(kl.finite), "logged value")
+        median, high = np.quantile(kl.finite.values, [0.5, 1 - _OFTEN_SHARE])
+        if high > max(_HIGH_KL, _HIGH_KL_OVER_MEDIAN * median):
+            return Answer("unclear", f"The KL divergence was often above {rough(high)}. Its median is {rough(median)}.")
         return Answer("yes", f"No lasting jump was found in {values} of the KL divergence.")
     hint = _trainer_hint(facts.run, "TRL logs the KL divergence unless beta is 0.")
     if kl is None:
-        return Answer("unclear", "The log has no KL divergence.", hint)
+        return Answer("unclear", "The KL divergence was not logged.", hint)
     return Answer("unclear", "The log has too few usable values of the KL divergence.", hint)
 
 
@@ -400,7 +407,7 @@ def _stable_by_loss(facts: Facts, faults: _Faults, endings: Mapping[Check, Endin
     loss = facts.metrics.loss
     if loss is None:
         hint = "If the training loss has another name, set its role under metrics.roles in the config."
-        return Answer("unclear", "The log has no training loss.", hint)
+        return Answer("unclear", "The log has no curve of the training loss.", hint)
     if loss.finite and not loss.finite.values.any():
         return Answer("unclear", "Training loss is always 0.")
     hint = _trainer_hint(facts.run, "Lower logging_steps to log the loss more often.")
@@ -411,7 +418,7 @@ def _stable_by_loss(facts: Facts, faults: _Faults, endings: Mapping[Check, Endin
     kept_step = facts.result.weights.step
     course = course_of(loss, facts, kept_step)
     if len(course.series) < 2:
-        evidence = f"Too few losses were logged before the checkpoint of {facts.run.at(kept_step)} to check for spikes."
+        evidence = f"The result is for {facts.run.at(kept_step)}, and too few losses were logged by then."
         return Answer("unclear", evidence, hint)
     rose_from_best = course.decline is not None and -course.decline.gain > negligible_rise(facts)
     if rose_from_best or course.has_worsened(_CLEARLY_WORSE_SHARE):
@@ -495,7 +502,7 @@ def _kept_by_headline(facts: Facts, main: Score, shortfall: Shortfall | None) ->
         return Answer("unclear", f"{metric.label} is {main} at {kept_step}.")
     if len(metric.finite) < 2:
         hint = "Evaluate more often to compare checkpoints."
-        return Answer("unclear", f"The log has only one usable value of {metric.phrase}.", hint)
+        return Answer("unclear", f"The log has only one value of {metric.phrase} to compare.", hint)
 
     caveat = f"The saved model is assumed to be from {kept_step}." if weights.is_assumed else ""
     if shortfall is None:
@@ -541,6 +548,8 @@ def _find_doubt(facts: Facts, faults: _Faults, min_gain: float) -> str:
     metric = main.metric
     if is_near_its_worst(metric, main.value, facts):
         return f"The model learned, but {metric.phrase} is too poor for practical use"
+    if any(fault.id == "high-wer" for fault in faults.all):  # WER need not be the headline.
+        return "The model learned, but WER is too poor for practical use"
     if _has_only_memorised(facts, metric, min_gain):
         return f"Training loss fell, but {metric.phrase} did not improve"
     if metric.lacks_its_scale:  # A WER of 0.9 is useless as a fraction, and excellent in percent.

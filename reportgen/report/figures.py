@@ -85,7 +85,7 @@ def _explain_marks(chart: Chart) -> list[str]:
     if "best" in note_kinds:
         explanations.append("A ring marks the best value.")
     if any(curve.dashed for curve in chart.curves):
-        explanations.append("A dashed curve overlaps another curve.")
+        explanations.append("A curve is dashed if it would hide another.")
     if "nan" in note_kinds:
         explanations.append("Crosses mark NaN or infinite values.")
     if "above" in note_kinds or "below" in note_kinds:

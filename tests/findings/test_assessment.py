@@ -34,7 +34,7 @@ def kept(step, value):
         ({"loss": [2, 1.2, 0.8]}, "sound yes yes unclear unclear"),
         ({"loss": [2]}, "unclear yes unclear unclear unclear"),
         ({"something": ramp(0, 1, 500)}, "unclear yes unclear unclear unclear"),
-        ({"loss": falling(), "eval_wer": [1, 0.99, 0.98], "eval_cer": [1, 0.7, 0.49]}, "faulty yes no yes unclear"),
+        ({"loss": falling(), "eval_wer": [1, 0.99, 0.98], "eval_cer": [1, 0.7, 0.49]}, "unclear yes unclear yes yes"),
         ({"loss": ramp(math.log(32000), 9.4, 60)}, "faulty yes no yes unclear"),
         ({"loss": [0, 0, 0]}, "faulty yes no unclear unclear"),
         ({"loss": [0], "eval_loss": [0]}, "faulty yes no unclear unclear"),
@@ -121,7 +121,7 @@ def test_a_model_that_ends_worse_than_it_began_has_not_learned(untrained, learne
     assert faults(report) == ["no-progress"] * (learned == "no")
 
 
-@pytest.mark.parametrize(("examples", "answer"), [(1000, "no"), (100, "yes")])
+@pytest.mark.parametrize(("examples", "answer"), [(1000, "no"), (100, "unclear")])
 def test_a_gap_is_judged_by_the_size_of_the_eval_set(examples, answer):
     speed = {"eval_runtime": [2] * 4, "eval_samples_per_second": [examples / 2] * 4}
     report = diagnosed(history(loss=falling(), eval_accuracy=[0.6, 0.85, 0.893, 0.854], **speed))

@@ -116,7 +116,7 @@ def test_overfitting_is_judged_by_the_rise_and_mentions_a_metric_that_improved()
     report = diagnosed(history(loss=falling(), eval_loss=[1, 0.8, 0.85, 0.9, 1], eval_f1=[0.5, 0.6, 0.7, 0.75, 0.8]))
     assert faults(report) == ["overfitting"]
     assert finding(report, "overfitting")["step"] == 400
-    assert "by F1" in finding(report, "overfitting")["message"]
+    assert "F1 was 0.6" in finding(report, "overfitting")["message"]
 
 
 def test_a_noisy_plateau_is_rarely_called_overfitting():

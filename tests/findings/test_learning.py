@@ -99,7 +99,8 @@ def test_transcripts_that_are_mostly_wrong(wer, planned_steps, is_found):
 def test_a_useless_wer_is_found_although_the_loss_leads():
     rows = history(loss=falling(), eval_loss=[3, 2, 1.5], eval_wer=[100, 92, 86], eval_cer=[90, 50, 40])
     report = diagnosed(rows, {"metrics": {"main": ["eval_loss"]}})
-    assert finding(report, "at-chance")["series"] == "eval_wer"
+    assert finding(report, "high-wer")["series"] == "eval_wer"
+    assert report["assessment"]["overall"] == "unclear"
 
 
 @pytest.mark.parametrize(("wer", "cer"), [(0.1, None), (1.0, 0.1)])

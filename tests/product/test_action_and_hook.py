@@ -93,7 +93,7 @@ def test_a_push_is_compared_with_the_commit_before_it_in_the_configs_output():
     retrained(0.3)
     code, summary = run_action(TARGET="", BEFORE=before, REPORTS="")
     assert code == 1
-    assert "30.00% against 20.00%" in summary
+    assert "30.00%, up from 20.00%" in summary
     assert "not up to date" not in summary
 
 
@@ -106,7 +106,7 @@ def test_a_branch_is_compared_with_its_merge_base(event):
     retrained(0.3)
     code, summary = run_action(**event)
     assert code == 1
-    assert "30.00% against 20.00%" in summary
+    assert "30.00%, up from 20.00%" in summary
 
 
 @pytest.mark.skipif(not os.environ.get("REPORTGEN_TEST_EVERYTHING"), reason="installs reportgen from the package index")

@@ -55,7 +55,7 @@ def test_every_output_gives_the_same_number(seed):
     report, index = (json.loads(Path("output", name).read_bytes()) for name in ("a/report.json", "index.json"))
     result = report["result"]
     main, value = result["main"], result["values"][result["main"]]
-    shown = re.findall(r", (\d[\d.]*%?)\.", Path("output/index.md").read_text(encoding="utf-8"))[0]
+    shown = re.findall(r" (\d+\.\d+%?)", Path("output/index.md").read_text(encoding="utf-8"))[0]
     factor = 100 if shown.endswith("%") and report["series"][main]["unit"] == "fraction" else 1
     assert float(shown.rstrip("%")) == pytest.approx(value * factor, rel=1e-3)
     assert f" {shown}" in report["verdict"]

@@ -37,11 +37,10 @@ def _grad_spike(facts: Facts, settings: Thresholds, grad_norm: Metric) -> Outcom
     if not spike_steps and not is_extreme:
         return "passed"
 
-    evidence = f"The gradient norm was {rough(peak.value)} at {facts.run.at(peak.step)}"
+    evidence = f"The gradient norm was {rough(peak.value)} at {facts.run.at(peak.step)}."
     highest = norms.point(norms.values.argmax())
     if highest.step != peak.step:
-        evidence += f", and {rough(highest.value)} at {facts.run.at(highest.step)} (highest)"
-    evidence += f". Its median is {rough(median)}."
+        evidence += f" Early in training it reached {rough(highest.value)} ({facts.run.at(highest.step)})."
     return Finding(
         severity="info",
         title="The gradient norm spiked",

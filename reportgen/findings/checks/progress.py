@@ -73,6 +73,10 @@ def _no_progress(facts: Facts, settings: Thresholds) -> Outcome:
 
     finding = _find_no_updates(facts)
     if finding:
+        if facts.kind == "reinforcement":
+            finding = replace(finding, title="Most prompts gave no learning signal", mark="tied rewards")
+            if courses and courses[0].ends_above_its_start:  # The task may have been solved early.
+                finding = replace(finding, spoils="perhaps-later")
         if courses and courses[0].metric.name != finding.series:
             return replace(finding, evidence=f"{finding.evidence} {courses[0]}.")
         return finding

@@ -492,12 +492,12 @@ def _find_high_plateau(facts: Facts) -> Guessing | None:
     choices = _known_choices(facts)
     if choices and choices > max(_USUAL_CLASS_COUNTS):
         high_loss = min(high_loss, _HIGH_SHARE_OF_CHANCE_LOSS * math.log(choices))
-    # Every loss counts, because gradient accumulation inflates the training loss in some versions of the Trainer.
-    if not all(high_loss <= final_level(loss.finite) <= _HIGHEST_CROSS_ENTROPY for loss in losses):
+    # The lowest loss counts, because gradient accumulation inflates the training loss in some versions of the Trainer.
+    if not high_loss <= min(final_level(loss.finite) for loss in losses) <= _HIGHEST_CROSS_ENTROPY:
         return None
 
     plateaus = [loss.finite.where(loss.finite.steps >= loss.finite.steps[-1] / 3) for loss in losses]
-    if len(plateaus[0]) < _MIN_ROWS_OF_A_PLATEAU:
+    if max(map(len, plateaus)) < _MIN_ROWS_OF_A_PLATEAU:
         return None
     if any(len(plateau) > 1 and abs(trend(plateau, 1).share) > _MAX_GAIN_ON_A_PLATEAU for plateau in plateaus):
         return None

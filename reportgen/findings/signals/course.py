@@ -116,13 +116,16 @@ class Course:
         return self.metric.role == "reward"
 
     @property
-    def _ends_above_its_start(self) -> bool:
+    def ends_above_its_start(self) -> bool:
         """Return whether the last rows beat the first ones. A trend also counts the recovery from an early dip."""
         rows = self.end.rows
         start = self.series.values[:rows]
         end = self.series.values[-rows:]
         std_error = math.sqrt((start.var() + end.var()) / rows)
-        return bool(self.metric.sign * (start.mean() - end.mean()) > 2 * std_error)
+        sign = self.metric.sign
+        # The dip may begin within those first rows.
+        best_start = min(sign * start.mean(), sign * start[: max(rows // 2, 1)].mean())
+        return bool(best_start - sign * end.mean() > 2 * std_error)
 
     def has_gained(self, min_gain: float) -> bool:
         """Return whether the series improved beyond its noise, by more than this share."""
@@ -130,7 +133,7 @@ class Course:
 
     def shows_learning(self, min_gain: float) -> bool:
         """Return whether the series improved by enough to show that the run learned."""
-        if self._is_reward and not self._ends_above_its_start:
+        if self._is_reward and not self.ends_above_its_start:
             return False
         if self.has_gained(_LEARNING_MULTIPLE * min_gain):
             return True

@@ -42,7 +42,6 @@ _LARGE_SHARE_OF_BEST = 0.1  # Noise may explain such a gap, but then the log can
 
 _SAME_EXAMPLES_FACTOR = 2 / 3  # Both scores are of the same examples, so they differ by less than two samples would.
 _MIN_EVALUATIONS_TO_MEASURE_NOISE = 10
-_CHANGE_OF_ONE_EXAMPLE = 0.2  # As a share. The loss of a single example moves by at least this between two checkpoints.
 
 
 class Shortfall(NamedTuple):
@@ -145,7 +144,5 @@ def measure_shortfall(score: Score, best: Point, facts: Facts) -> Shortfall:
     if is_noise_known:
         evaluation_noise = max(evaluation_noise, noise(series.values))
     gap_noise = max(math.sqrt(2) * evaluation_noise, assumed_noise(series) * abs(best.value))
-    if examples := facts.run.eval_sizes.get(series.prefix or ""):
-        gap_noise = max(gap_noise, _CHANGE_OF_ONE_EXAMPLE * abs(best.value) / math.sqrt(max(*examples, 1)))
     gap_noise *= 1 + selection_bias(len(series)) / _CLEAR_NOISE_MULTIPLE
     return Shortfall(score, best, scale, gap_noise, is_noise_known)

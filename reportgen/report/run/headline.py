@@ -25,6 +25,8 @@ from reportgen.report.health import Health, health_of
 from reportgen.run import UNFINISHED, Point, Run
 from reportgen.wording import capitalised, count, duration, in_percent, rough, sentences
 
+_TINY_SET_EXAMPLES = 10  # With fewer, a reader must know that a single example can decide the verdict.
+
 _QUESTIONS = {
     "ended": "Finished",
     "learned": "Learned",
@@ -76,6 +78,7 @@ def headline(facts: Facts, diagnosis: Diagnosis) -> Headline:
         ending_in_words(facts.run),
         _result_sentence(facts),
         _better_step_sentence(facts, diagnosis),
+        _tiny_set_sentence(facts),
         _unspaced_script_sentence(facts),
         _test_sentence(facts),
     )
@@ -109,6 +112,8 @@ def _question_label(question: Question, answer: Answer, facts: Facts) -> str:
         weights = facts.result.weights
         if any(score.better for score in facts.result.leading):
             return f"{capitalised(weights.words.name)} is near the best"
+        if not weights.is_best:  # The Trainer may have selected another checkpoint, by another metric.
+            return f"{capitalised(weights.words.name)} is the best"
         return "Best checkpoint selected" if weights.is_assumed else "Best checkpoint saved"
     if question == "stable" and answer.answer == "yes":  # Scores may swing all the same.
         return "Stable KL" if facts.kind == "reinforcement" else "Stable training loss"
@@ -238,7 +243,7 @@ def _result_sentence(facts: Facts) -> str:
     if weights.kind == "unknown":
         return "The saved model may be from another step or run, so no score is given."
     if main is None:
-        return "The log has no usable loss or score."
+        return "The log has no curve of a loss or score."
     if _has_only_later_evaluations(facts):
         return f"The log has no evaluation of the {model}."
     if not main.metric.is_score:
@@ -324,6 +329,13 @@ def _gap_matters(score: Score, best: Point, facts: Facts) -> bool:
         return True
     shortfall = measure_shortfall(score, best, facts)
     return shortfall.matters or shortfall.is_large
+
+
+def _tiny_set_sentence(facts: Facts) -> str:
+    main = facts.result.main
+    if main is None or not main.data.examples or main.data.examples >= _TINY_SET_EXAMPLES:
+        return ""
+    return f"The {main.data.split} set has only {count(main.data.examples, 'example')}."
 
 
 def _unspaced_script_sentence(facts: Facts) -> str:
