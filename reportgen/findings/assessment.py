@@ -316,10 +316,12 @@ def _has_risen_steadily(headline: Course) -> bool:
 
 
 def _may_have_missed_the_learning(headline: Course, facts: Facts) -> bool:
-    """Return whether a headline that did not move may have been learned before it was first evaluated."""
+    """Return whether a headline that did not move leaves open whether the model learned."""
     metric = headline.metric
     if metric.eval_set is None:
         return False
+    if metric.direction == "max" and not headline.series.values.any():  # The metric itself may be broken.
+        return True
     first_step = headline.series.point(0).step
     if metric.measure:
         return first_step != 0 and shows_skill(metric, headline.end.value, facts)
@@ -503,6 +505,8 @@ def _kept_by_headline(facts: Facts, main: Score, shortfall: Shortfall | None) ->
     if len(metric.finite) < 2:
         hint = "Evaluate more often to compare checkpoints."
         return Answer("unclear", f"The log has only one value of {metric.phrase} to compare.", hint)
+    if np.ptp(metric.finite.values) == 0 and is_near_its_worst(metric, main.value, facts):
+        return Answer("unclear", f"{metric.label} is {main} at every evaluation.")
 
     caveat = f"The saved model is assumed to be from {kept_step}." if weights.is_assumed else ""
     if shortfall is None:

@@ -33,7 +33,7 @@ def _grad_spike(facts: Facts, settings: Thresholds, grad_norm: Metric) -> Outcom
     # Spikes that are very frequent hide the level that they rise from.
     after_start = norms.where(np.arange(int(_STARTING_SHARE * len(norms)), len(norms)))
     peak = after_start.point(after_start.values.argmax())
-    is_extreme = peak.step > norms.steps[len(norms) // 2] and peak.value > settings["ratio"] ** 2 * median > 0
+    is_extreme = norms.values[len(norms) // 2 :].max() > settings["ratio"] ** 2 * median > 0
     if not spike_steps and not is_extreme:
         return "passed"
 

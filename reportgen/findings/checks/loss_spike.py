@@ -11,7 +11,7 @@ from reportgen.findings.signals.loss_jumps import find_unexplained_jumps, is_las
 from reportgen.findings.signals.resumes import advice_at_resume, resume_before
 from reportgen.findings.signals.shortfall import shortfall_of
 from reportgen.run import Run, Series
-from reportgen.wording import about, count, number, rough, whole
+from reportgen.wording import count, number, rough, whole
 
 _EXPLODED_START_RATIO = 100  # Times the usual loss. No model starts that far above where it ends, and falls so fast.
 _FIRST_DROP_RATIO = 10  # Of the first row to the second.
@@ -36,7 +36,10 @@ def _loss_spike(facts: Facts, settings: Thresholds, training_loss: Metric) -> Ou
 
     worst = max(spikes, key=lambda spike: spike.peak.value - spike.before)
     peak_step = facts.run.at(worst.peak.step)
-    rise = f"from {about(worst.before)} to {number(worst.peak.value)}"
+    earlier_values = loss.values[loss.steps < worst.start]
+    rise = f"to {number(worst.peak.value)}"
+    if len(earlier_values):
+        rise = f"from {number(earlier_values[-1])} {rise}"
     if len(spikes) == 1:
         title = f"Training loss spiked at {peak_step}"
         size = f"The loss rose {rise}."

@@ -387,7 +387,7 @@ def find_chance_level_loss(facts: Facts) -> Guessing | None:
         chance_loss = rough(math.log(choices))
         evidence = f"Guessing among {whole(choices)} classes or tokens gives a loss of ln {choices} = {chance_loss}."
     else:  # Nothing but the loss itself suggests that number, so it is not quoted.
-        evidence = "A model that gives every class or token the same probability has about this loss."
+        evidence = "Guessing uniformly among the classes or tokens gives a loss that is not much higher."
     return Guessing(metric, "The loss is close to that of guessing", evidence, _LOSS_ADVICE)
 
 

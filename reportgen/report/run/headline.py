@@ -86,7 +86,7 @@ def headline(facts: Facts, diagnosis: Diagnosis) -> Headline:
     for question, answer in diagnosis.assessment.answers.items():
         if _verdict_gives_evidence(question, answer, facts, diagnosis):
             answer = answer._replace(evidence="")
-        answers.append((_question_label(question, answer, facts), answer))
+        answers.append((_question_label(question, answer, facts, diagnosis), answer))
     crash = _decisive_crash(diagnosis)
     advice = sentences(crash.way_back, crash.advice) if crash else ""
     return Headline(run_health(diagnosis), summary, advice, _tiles(facts), answers)
@@ -106,7 +106,7 @@ def findings_below_verdict(diagnosis: Diagnosis) -> list[Finding]:
     return findings
 
 
-def _question_label(question: Question, answer: Answer, facts: Facts) -> str:
+def _question_label(question: Question, answer: Answer, facts: Facts, diagnosis: Diagnosis) -> str:
     """Return the label of an answer. A "yes" is shown without its evidence, so its label must be true by itself."""
     if question == "kept" and answer.answer == "yes":
         weights = facts.result.weights
@@ -116,7 +116,10 @@ def _question_label(question: Question, answer: Answer, facts: Facts) -> str:
             return f"{capitalised(weights.words.name)} is the best"
         return "Best checkpoint selected" if weights.is_assumed else "Best checkpoint saved"
     if question == "stable" and answer.answer == "yes":  # Scores may swing all the same.
-        return "Stable KL" if facts.kind == "reinforcement" else "Stable training loss"
+        if facts.kind == "reinforcement":
+            return "No lasting KL jump"
+        has_fault = any(fault.is_fault and all_checks()[fault.id].question == "stable" for fault in diagnosis.findings)
+        return "No lasting harm" if has_fault else "Stable training loss"
     if question == "kept" and answer.answer == "no":  # A better checkpoint may well have been saved too.
         return f"{capitalised(facts.result.weights.words.name)} is the best"
     if question == "ended" and answer.answer == "yes" and facts.run.status == "early-stopped":
