@@ -7,7 +7,7 @@ demo: .venv/.installed
 	$(BIN)/reportgen build -c config.yaml
 	@echo "Open output/index.html in a browser."
 
-test: .venv/.installed-dev
+test: .venv/.installed-dev node_modules
 	$(BIN)/pytest -n auto
 
 lint: .venv/.installed-dev node_modules
