@@ -192,7 +192,7 @@ def test_every_format_shows_the_four_answers(cli):
     cli("build", "runs")
     texts = [Path("output/a", name).read_text(encoding="utf-8") for name in ("report.html", "report.md")]
     for text in (*texts, cli("diagnose", "runs/a.json").out):
-        for question in ("Finished", "Learned", "Stable", "checkpoint saved"):
+        for question in ("Finished", "Learned", "Stable", "is the best"):
             assert question in text
 
 

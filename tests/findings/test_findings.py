@@ -92,7 +92,7 @@ def test_a_learning_rate_restart_is_no_spike():
     ("columns", "says"),
     [
         ({"loss": 2.3 + noise(100, 0.02)}, "Training loss was 2.303"),
-        ({"loss": 0.6931 + noise(50, 0.001)}, "same probability"),
+        ({"loss": 0.6931 + noise(50, 0.001)}, "Guessing uniformly"),
         ({"loss": 2 + noise(8, 0.2), "learning_rate": np.zeros(8)}, "Learning rate is 0"),
         ({"loss": np.zeros(20), "grad_norm": np.zeros(20), "reward": np.ones(20)}, "Gradient norm is 0"),
         ({"grad_norm": np.full(20, 1e-5), "reward": np.ones(20), "reward_std": np.zeros(20)}, "of the reward is 0"),

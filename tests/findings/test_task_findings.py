@@ -21,7 +21,7 @@ def test_a_wer_of_one_is_chance_although_the_loss_fell():
 
 def test_a_loss_that_settles_at_the_log_of_a_vocabulary_is_chance():
     report = diagnosed(history(loss=then(ramp(14, 11, 10), level(90, math.log(50257), 0.005))))
-    assert "same probability" in finding(report, "at-chance")["message"]
+    assert "Guessing uniformly" in finding(report, "at-chance")["message"]
 
 
 def test_evaluation_alone_convicts_a_sparse_log():
