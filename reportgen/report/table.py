@@ -38,6 +38,8 @@ class Cell:
     """How strongly the page tints the cell, from 0 to 1."""
     bar: float = 0
     """The length of a bar behind the text, as a share of the cell's width."""
+    changes: Sequence[tuple[str, str]] = ()
+    """The text in parts, each with its kind: `same`, `removed` or `added`. A page shows these instead of `text`."""
 
 
 @dataclass(frozen=True)
