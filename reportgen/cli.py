@@ -11,10 +11,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 from typer import Argument, Option
+from typer.core import TyperArgument, TyperCommand
 
 from reportgen.charts.pictures import Helper
 from reportgen.commands import terminal
@@ -44,7 +45,7 @@ app = typer.Typer(
 InputsArgument = Annotated[
     list[str] | None,
     Argument(
-        metavar="INPUT",
+        metavar="[INPUT]...",
         help="A run or checkpoint folder, a folder of runs, a log such as trainer_state.json, or hf://owner/model. "
         "Default: the config's runs.",
         show_default=False,
@@ -78,6 +79,26 @@ class WeightsFlag(StrEnum):
     last = "last"
 
 
+class _PlainHelp(TyperCommand):
+    """Shows each argument by its metavar alone. Typer would add brackets and a Python type, such as `<list[str]>`."""
+
+    # The context and the formatter are Click's or Typer's own, depending on the version of Typer.
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return ["[OPTIONS]", *self._help_by_argument()]
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        arguments = self._help_by_argument()
+        if arguments:
+            with formatter.section("Arguments"):
+                formatter.write_dl(list(arguments.items()))
+        options = [param for param in self.get_params(ctx) if not isinstance(param, TyperArgument)]
+        with formatter.section("Options"):
+            formatter.write_dl([option.get_help_record(ctx) for option in options])
+
+    def _help_by_argument(self) -> dict[str, str]:
+        return {str(param.metavar): param.help or "" for param in self.params if isinstance(param, TyperArgument)}
+
+
 def main(helper: Helper | None = None) -> None:
     """Run the command line, and turn a user's mistake into a message and exit code 2."""
     gc.set_threshold(_GC_THRESHOLD)
@@ -107,7 +128,7 @@ def _global_options(
     pass
 
 
-@app.command()
+@app.command(cls=_PlainHelp)
 def build(
     context: typer.Context,
     inputs: InputsArgument = None,
@@ -141,9 +162,7 @@ def build(
     if watch and check:
         raise ReportgenError("--watch and --check cannot be combined.")
     inputs = inputs or []
-    format_names = None
-    if formats is not None:
-        format_names = formats.lower().replace(",", " ").split()
+    format_names = None if formats is None else _parse_formats(formats)
     flags = {"output": output, "formats": format_names, "comparison": {"baseline": baseline}}
     settings = load_settings(config, flags, inputs=bool(inputs))
     options = Options(jobs=jobs or default_jobs(), helper=context.obj, force=force, check=check, prune=prune)
@@ -168,7 +187,7 @@ def build(
     _finish(result.errors, flagged=bool(result.stale))
 
 
-@app.command()
+@app.command(cls=_PlainHelp)
 def diagnose(
     inputs: InputsArgument = None,
     config: ConfigFile = None,
@@ -208,7 +227,7 @@ def diagnose(
     _finish(errors, flagged=flagged)
 
 
-@app.command()
+@app.command(cls=_PlainHelp)
 def diff(
     inputs: Annotated[
         list[str] | None,
@@ -250,7 +269,7 @@ def diff(
     _finish((), flagged=not report.data["passed"])
 
 
-@app.command()
+@app.command(cls=_PlainHelp)
 def card(
     context: typer.Context,
     source: Annotated[str, Argument(metavar="INPUT", help="The run. With --stages: the model's folder.")],
@@ -312,16 +331,35 @@ def card(
     _finish((), flagged=bool(result.stale))
 
 
-@app.command()
-def init() -> None:
-    """Write reportgen.yaml, with every setting explained."""
-    from reportgen.config.loading import USER_CONFIG, starter_config
+@app.command(cls=_PlainHelp)
+def init(
+    full: Annotated[bool, Option("--full", help="Write every setting, with its default and explanation.")] = False,
+) -> None:
+    """Write a starter reportgen.yaml."""
+    from reportgen.config.loading import USER_CONFIG
+    from reportgen.config.starter import SHORT_STARTER, full_starter
     from reportgen.publish.atomic import write_atomically
 
     if USER_CONFIG.exists() or USER_CONFIG.is_symlink():
         raise ReportgenError(f"{USER_CONFIG}: already exists; edit it, or rename it first")
-    write_atomically(USER_CONFIG, starter_config().encode())
+    starter = full_starter() if full else SHORT_STARTER
+    write_atomically(USER_CONFIG, starter.encode())
     terminal.say(f"Wrote {USER_CONFIG}")
+
+
+def _parse_formats(typed: str) -> list[str]:
+    """Return the names in the value of `--format`. A mistake is reported here, where the flag can be named."""
+    from reportgen.render.formats import FORMATS
+
+    names = typed.lower().replace(",", " ").split()
+    choices = ", ".join(FORMATS)
+    if not names:
+        raise ReportgenError(f"--format needs at least one of {choices}.")
+    for name in names:
+        if name not in FORMATS:
+            hint = " For figures as PDF, use paper." if name == "pdf" else ""
+            raise ReportgenError(f"--format: {name!r} is not a format. Choose from {choices}.{hint}")
+    return names
 
 
 def _fails(diagnosis: "Diagnosis", level: Level) -> bool:

@@ -16,7 +16,6 @@ value as it is, so that the schema can report it.
 
 import glob
 import os
-import re
 from collections.abc import Collection, Mapping
 from functools import cache
 from pathlib import Path
@@ -34,7 +33,7 @@ from reportgen.errors import InputError, ReportgenError, unreadable
 _PACKAGE = Path(__file__).parent.parent
 # A wheel holds config.yaml and templates/ inside the package, and a checkout holds them beside it.
 _SHIPPED_FILES = _PACKAGE if (_PACKAGE / "config.yaml").is_file() else _PACKAGE.parent
-_DEFAULT_CONFIG = _SHIPPED_FILES / "config.yaml"
+DEFAULT_CONFIG = _SHIPPED_FILES / "config.yaml"
 TEMPLATES = _SHIPPED_FILES / "templates"
 
 USER_CONFIG = Path("reportgen.yaml")
@@ -42,8 +41,6 @@ _FALLBACK_CONFIG = Path("config.yaml")  # A file with this name may also belong 
 
 _PATH_KEYS = ("output", "templates", "logo")
 _SECTIONS_OF_A_RUN = ("card", "predictions")  # An entry under `runs` can change these for that run alone.
-# The entries under `runs` in the shipped config.yaml.
-_EXAMPLE_RUNS = r"  - examples/.*\n(?:  .*\n)*"
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
 """The path of a config file, the settings themselves, or None to look for a file in the current folder."""
@@ -111,20 +108,7 @@ def find_gate_config() -> Path | None:
 def default_settings() -> Mapping[str, Any]:
     """Return the contents of the config.yaml that ships with reportgen."""
     loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # The faster one exists only if PyYAML has libyaml.
-    return dict(yaml.load(_DEFAULT_CONFIG.read_bytes(), loader))
-
-
-def starter_config() -> str:
-    """Return the defaults as comments, so that a user's file follows later releases wherever it says nothing."""
-    defaults = _DEFAULT_CONFIG.read_text(encoding="utf-8")
-    defaults = re.sub(_EXAMPLE_RUNS, "  - path/to/your/run\n", defaults)
-    lines = [
-        "## reportgen's settings at their defaults. To change one, remove the first # from its line and its parents.",
-        "",
-    ]
-    for line in defaults.splitlines():
-        lines.append(f"#{line}" if line else "")
-    return "\n".join(lines) + "\n"
+    return dict(yaml.load(DEFAULT_CONFIG.read_bytes(), loader))
 
 
 # Reading the user's file

@@ -38,6 +38,7 @@ _HOW_TO_SWITCH_OFF: dict[str | int, str] = {
     "findings": "{enabled: false}",
     "figures": "{hide: true}",
 }
+_LISTS_OF_NAMES = ("formats", "sources", "sections", "figure_order")
 _MAX_VALUE_LENGTH = 60  # Characters of a bad value that are quoted.
 
 _KeyPath = tuple[str | int, ...]
@@ -57,7 +58,9 @@ def describe_schema_errors(
     for path, details in details_by_path.items():
         if _is_inherited_mistake(path, details_by_path, settings) or _is_unknown_check(path, defaults):
             continue
-        dotted_key = ".".join(map(str, path))
+        # The line quotes the bad value, so its place in a list of names adds nothing.
+        key_path = path[:1] if path[0] in _LISTS_OF_NAMES else path
+        dotted_key = ".".join(map(str, key_path))
         problems.append(f"{dotted_key}: {_describe_error(path, details, defaults)}")
     return problems
 

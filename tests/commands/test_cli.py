@@ -47,7 +47,7 @@ def test_build_ends_with_a_line_for_each_run(cli, monkeypatch):
 
 @pytest.mark.parametrize(
     ("arguments", "says"),
-    [(["--format", "pdf"], "'pdf' is not allowed"), (["-c", "gone.yaml"], "gone.yaml: cannot be read"),
+    [(["--format", "pdf"], "'pdf' is not a format"), (["-c", "gone.yaml"], "gone.yaml: cannot be read"),
      (["-o", "run/trainer_state.json"], "cannot be written"), ([EXAMPLES, "--name", "x"], "--name needs one run")],
 )  # fmt: skip
 def test_mistakes_get_a_message(cli, arguments, says):

@@ -106,9 +106,9 @@ def test_flags_beat_the_file():
     assert load_settings({"formats": ["md"], "output": "a"}, {"formats": ["json"], "output": None}).formats == ["json"]
 
 
-def test_init_writes_the_defaults_commented_and_never_overwrites(cli):
+def test_init_full_writes_the_defaults_commented_and_never_overwrites(cli):
     defaults = load_settings()
-    assert cli("init").code == 0
+    assert cli("init", "--full").code == 0
     path = Path("reportgen.yaml")
     assert load_settings() == defaults
     path.write_text(re.sub(r"(?m)^#", "", path.read_text()))
