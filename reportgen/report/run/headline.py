@@ -3,6 +3,8 @@
 A verdict gives the run's health, any fault, how far an unfinished run got, and the scores, in this order:
 
     Healthy. Validation WER is 1.56% for the saved model (step 90). Test WER is 1.31%.
+
+The terminal and report.json give the verdict whole. A page shows its parts, with each score only in its tile.
 """
 
 import math
@@ -22,6 +24,7 @@ from reportgen.findings.diagnosis import Diagnosis
 from reportgen.findings.signals.chance import cer_of_unspaced_text
 from reportgen.findings.signals.shortfall import measure_shortfall
 from reportgen.report.health import Health, health_of
+from reportgen.report.run.saved_model import missing_evaluation_sentence, model_with_step, which_model
 from reportgen.run import UNFINISHED, Point, Run
 from reportgen.wording import capitalised, count, duration, in_percent, rough, sentences
 
@@ -59,6 +62,12 @@ class Headline:
     health: Health
     summary: str
     """The sentences of the verdict that follow the word for the health."""
+    problem: str
+    """The fault or the doubt, and how far an unfinished run got. It is empty if there is nothing to say."""
+    about: str
+    """The model, the dataset, the steps and the run time, as far as they are known."""
+    result: str
+    """Which model the tiles are of, and what else a reader needs to weigh them."""
     advice: str
     """What to do about a crash. A page shows it beneath the verdict, and not again among the findings."""
     tiles: list[Tile]
@@ -73,15 +82,13 @@ class Headline:
 
 def headline(facts: Facts, diagnosis: Diagnosis) -> Headline:
     """Return the top of the report."""
-    summary = sentences(
-        problems_in_words(facts, diagnosis),
-        ending_in_words(facts.run),
-        _result_sentence(facts),
-        _better_step_sentence(facts, diagnosis),
-        _tiny_set_sentence(facts),
-        _unspaced_script_sentence(facts),
-        _test_sentence(facts),
+    problem = sentences(problems_in_words(facts, diagnosis), ending_in_words(facts.run))
+    remarks = sentences(
+        _better_step_sentence(facts, diagnosis), _tiny_set_sentence(facts), _unspaced_script_sentence(facts)
     )
+    test_gap = _test_gap_sentence(facts)
+    summary = sentences(problem, _result_sentence(facts), remarks, _test_sentence(facts), test_gap)
+
     answers = []
     for question, answer in diagnosis.assessment.answers.items():
         if _verdict_gives_evidence(question, answer, facts, diagnosis):
@@ -89,7 +96,16 @@ def headline(facts: Facts, diagnosis: Diagnosis) -> Headline:
         answers.append((_question_label(question, answer, facts, diagnosis), answer))
     crash = _decisive_crash(diagnosis)
     advice = sentences(crash.way_back, crash.advice) if crash else ""
-    return Headline(run_health(diagnosis), summary, advice, _tiles(facts), answers)
+    return Headline(
+        health=run_health(diagnosis),
+        summary=summary,
+        problem=problem,
+        about=_about(facts),
+        result=sentences(_result_below_tiles(facts), remarks, test_gap),
+        advice=advice,
+        tiles=_tiles(facts),
+        answers=answers,
+    )
 
 
 def run_health(diagnosis: Diagnosis) -> Health:
@@ -140,28 +156,62 @@ def _verdict_gives_evidence(question: Question, answer: Answer, facts: Facts, di
     return main is not None and not main.is_evaluated and facts.result.weights.kind in ("final", "latest")
 
 
-def _tiles(facts: Facts) -> list[Tile]:
-    """Return tiles for the score before training, the headline score, the test score and the time left."""
+def _about(facts: Facts) -> str:
+    """Return a line such as "openai/whisper-tiny trained on acme/ward · 120 steps · 3 min"."""
     run = facts.run
-    main = facts.result.main
+    parts = [_model_and_dataset(run)]
+    if run.global_step and run.unit != "row" and not ending_in_words(run):  # The ending gives the step itself.
+        parts.append(count(run.global_step, run.unit))
+    if facts.audit.runtime:
+        parts.append(duration(facts.audit.runtime))
+    return " · ".join(part for part in parts if part)
+
+
+def _model_and_dataset(run: Run) -> str:
+    """Name what was trained on what. It may be no fine-tune: a model made from a config alone has that name too."""
+    provenance = run.setup.provenance
+    parent = provenance.parent if provenance else None
+    dataset = provenance.dataset if provenance else None
+    model = run.setup.model.get("base_model") or parent or run.setup.model.get("architecture")
+    if model and dataset:
+        return f"{model} trained on {dataset}"
+    if dataset:
+        return f"Trained on {dataset}"
+    return str(model or "")
+
+
+def _tiles(facts: Facts) -> list[Tile]:
+    """Return tiles for the test score, the headline score, the score before training and the time left."""
+    run = facts.run
+    main = _score_in_tile(facts)
     before = facts.support.main_before
     test = facts.support.main_test
-
     test_before = facts.support.test_before
 
     tiles = []
-    if before:  # There is no room for a fourth tile.
-        note = f"{_test_label(test)} {test_before}" if test and test_before else ""
-        tiles.append(Tile("Before training", str(before), note))
-    elif test and test_before:
-        tiles.append(Tile("Before training", str(test_before), _test_label(test)))
-    if main and main.metric.eval_set:
-        tiles.append(Tile(_main_label(main, facts), str(main), _size_and_interval(main, facts)))
     if test:
         tiles.append(Tile(_test_label(test), str(test), _size_and_interval(test, facts)))
+    if main:
+        tiles.append(Tile(_main_label(main, facts), str(main), _size_and_interval(main, facts)))
+    if before:  # There is no room for a fourth tile.
+        note = f"{_test_label(test)} {test_before}" if test and test_before else ""
+        label = "Before training" if main else f"{before.metric.label} before training"
+        tiles.append(Tile(label, str(before), note))
+    elif test and test_before:
+        tiles.append(Tile("Before training", str(test_before), _test_label(test)))
     if run.status == "incomplete" and run.seconds_left and not run.crash:
         tiles.append(Tile("Time left", duration(run.seconds_left), "estimated"))
     return tiles
+
+
+def _score_in_tile(facts: Facts) -> Score | None:
+    """Return the headline if it is a held-out score. Any other headline needs a sentence."""
+    main = facts.result.main
+    if main is None or not main.metric.is_score:
+        return None
+    if facts.result.weights.kind == "unknown" or _has_only_later_evaluations(facts):
+        return None
+    return main
 
 
 # The faults
@@ -269,11 +319,35 @@ def _result_sentence(facts: Facts) -> str:
     return f"{score} at {step}. {missing_evaluation_sentence(model, facts)}"
 
 
-def missing_evaluation_sentence(model: str, facts: Facts) -> str:
-    """Say that the headline is not that of this model. It may have been evaluated elsewhere."""
-    if facts.support.test:
-        return f"The {model} has only a test score."
-    return f"The log has no evaluation of the {model}."
+def _result_below_tiles(facts: Facts) -> str:
+    """Say what `_result_sentence` says, without the score that a tile shows."""
+    main = _score_in_tile(facts)
+    if main is None:
+        return _result_sentence(facts)
+
+    run = facts.run
+    weights = facts.result.weights
+    label = _main_label(main, facts)
+    measured = f"{label} was measured at {run.at(main.step)}"
+    # The step at which the log ends is given above the tiles.
+    is_at_end = weights.step == run.global_step
+    model = weights.words.name if is_at_end else model_with_step(facts)
+
+    if weights.defect:
+        return f"{measured}, before the model was saved."
+    if weights.kind == "unstated":
+        return f"{label} was measured {_last_evaluation_phrase(facts, main)}."
+    if weights.kind == "unsaved":
+        return f"{measured}. No checkpoint was found."
+    if not math.isfinite(main.value):
+        return f"The {model} has no usable {main.metric.phrase}."
+    if main.is_evaluated and is_at_end and not weights.is_best:
+        return weights.words.sentence.format("")
+    if main.is_evaluated:
+        return which_model(facts)
+    if weights.is_changed:
+        return f"{measured}, but the model was changed before it was saved."
+    return f"{measured}. {missing_evaluation_sentence(model, facts)}"
 
 
 def _has_only_later_evaluations(facts: Facts) -> bool:
@@ -353,14 +427,16 @@ def _unspaced_script_sentence(facts: Facts) -> str:
 
 
 def _test_sentence(facts: Facts) -> str:
+    test = facts.support.main_test
+    return f"{_test_label(test)} is {test}." if test else ""
+
+
+def _test_gap_sentence(facts: Facts) -> str:
     main = facts.result.main
     test = facts.support.main_test
-    if main is None or test is None:
-        return ""
-    sentence = f"{_test_label(test)} is {test}."
-    if _differs_clearly_from_test(main, test, facts):
-        return f"{sentence} The validation and test scores are far apart."
-    return sentence
+    if main and test and _differs_clearly_from_test(main, test, facts):
+        return "The validation and test scores are far apart."
+    return ""
 
 
 def _differs_clearly_from_test(main: Score, test: Score, facts: Facts) -> bool:

@@ -11,15 +11,22 @@ from typing import NamedTuple
 import numpy as np
 
 from reportgen.analysis.facts import Facts
-from reportgen.analysis.metrics.eval_sets import VALIDATION
 from reportgen.analysis.metrics.labels import in_words, set_suffix
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.result.after_training import MOST_LISTED, FinalValue, final_values
 from reportgen.analysis.result.score import Score
-from reportgen.analysis.result.selection import Selection
 from reportgen.analysis.smoothing import evenly_spaced
 from reportgen.report.figures import unit_note
-from reportgen.report.run.headline import missing_evaluation_sentence, support_in_words
+from reportgen.report.run.headline import support_in_words
+from reportgen.report.run.saved_model import (
+    checkpoint_name,
+    is_selected_checkpoint,
+    missing_evaluation_sentence,
+    model_with_step,
+    selection_criterion,
+    step_in_brackets,
+    which_model,
+)
 from reportgen.report.table import (
     MOST_COLUMNS,
     MOST_UNFOLDED_ROWS,
@@ -36,7 +43,7 @@ from reportgen.report.table import (
     row_limit_note,
     value_cells,
 )
-from reportgen.run import Ints, Point, Run
+from reportgen.run import Ints, Point
 from reportgen.wording import capitalised, listing, sentences, whole
 
 _BETTER = {"min": "lower", "max": "higher", None: "–"}
@@ -78,57 +85,22 @@ def weights_in_words(facts: Facts) -> str:
     """Say which model the result is of, and which evaluation its values come from."""
     weights = facts.result.weights
     scores = facts.result.scores
-    which_model = _which_model(facts)
+    naming = which_model(facts)
 
     if weights.kind in ("unknown", "unsaved") or weights.defect:
-        return which_model
+        return naming
     if weights.kind == "unstated":
-        return sentences(_origin_of_values(facts), which_model)
+        return sentences(_origin_of_values(facts), naming)
     if not any(math.isfinite(score.value) for score in scores):
-        return f"The log has no usable evaluation of the {_model_with_step(facts)}."
+        return f"The log has no usable evaluation of the {model_with_step(facts)}."
     first = scores[0]
     if not first.is_evaluated:
-        missing = missing_evaluation_sentence(_model_with_step(facts), facts)
+        missing = missing_evaluation_sentence(model_with_step(facts), facts)
         origin = f"{missing} The values are from {facts.run.at(first.step)}."
-        return sentences(which_model if weights.is_changed or weights.is_best else "", origin)
+        return sentences(naming if weights.is_changed or weights.is_best else "", origin)
     if weights.is_changed or first.metric.series.at(first.step or 0) is None:
-        return f"{which_model} The values are from the evaluation after training."
-    return which_model
-
-
-def _model_with_step(facts: Facts) -> str:
-    weights = facts.result.weights
-    return weights.words.name + _step_in_brackets(facts)
-
-
-def _step_in_brackets(facts: Facts) -> str:
-    step = facts.result.weights.step
-    return "" if step is None else f" ({facts.run.at(step)})"
-
-
-def _which_model(facts: Facts) -> str:
-    weights = facts.result.weights
-    if facts.selection and _is_selected_checkpoint(facts):
-        checkpoint = _checkpoint_name(weights.step, facts.run)
-        criterion = _selection_criterion(facts.selection)
-        if weights.is_assumed:
-            return f"The Trainer selected {checkpoint}{criterion}. No file confirms that it is the saved model."
-        return f"Saved model: {checkpoint}, selected{criterion or ' by the Trainer'}."
-    return weights.words.sentence.format(_step_in_brackets(facts))
-
-
-def _is_selected_checkpoint(facts: Facts) -> bool:
-    """Return whether the result is simply that of the checkpoint which the Trainer selected."""
-    weights = facts.result.weights
-    if facts.selection is None or weights.defect or weights.is_changed:
-        return False
-    return weights.is_best and weights.step == facts.selection.step
-
-
-def _checkpoint_name(step: int | None, run: Run) -> str:
-    if run.unit == "step":
-        return f"checkpoint-{step}"
-    return f"the checkpoint of {run.at(step)}"  # A checkpoint is named after its step, which the log lacks.
+        return f"{naming} The values are from the evaluation after training."
+    return naming
 
 
 def _origin_of_values(facts: Facts) -> str:
@@ -145,12 +117,12 @@ def _origin_of_values(facts: Facts) -> str:
 def selection_in_words(facts: Facts) -> str:
     """Say which checkpoint the Trainer selected, unless `weights_in_words` already does."""
     selection = facts.selection
-    if selection is None or _is_selected_checkpoint(facts):
+    if selection is None or is_selected_checkpoint(facts):
         return ""
-    criterion = _selection_criterion(selection)
+    criterion = selection_criterion(selection)
     saved_step = selection.saved_step
     if selection.step is not None and (saved_step == selection.step or facts.run.unit != "step"):
-        return f"The Trainer selected {_checkpoint_name(selection.step, facts.run)}{criterion}."
+        return f"The Trainer selected {checkpoint_name(selection.step, facts.run)}{criterion}."
 
     selected = "an evaluation" if selection.step is None else f"step {whole(selection.step)}"
     if saved_step is None:
@@ -158,16 +130,6 @@ def selection_in_words(facts: Facts) -> str:
     return (
         f"The best evaluation{criterion} was {selected}, but the Trainer recorded checkpoint-{saved_step} as the best."
     )
-
-
-def _selection_criterion(selection: Selection) -> str:
-    """Return a phrase such as " by validation WER", with its leading space, or "" if the metric is unknown."""
-    metric = selection.metric
-    if metric is None:
-        return ""
-    if metric.eval_set == VALIDATION and not metric.is_loss:
-        return f" by validation {metric.phrase}"
-    return f" by {metric.phrase}"
 
 
 # The scores of the result
@@ -262,7 +224,7 @@ def _evaluation_table(title: str, metrics: Sequence[Metric], facts: Facts, *, no
     shows_last = any(row.last.text != row.result.text for row in rows)
     result_title = _result_heading(facts)
     if (shows_best or shows_last) and step == facts.result.weights.step:  # Or the other steps seem to be its own.
-        result_title += _step_in_brackets(facts)
+        result_title += step_in_brackets(facts)
     titles = ["Metric", "Better", result_title]
     if shows_best:
         titles += ["Best", f"At {facts.run.unit}"]
