@@ -73,7 +73,7 @@ def lay_out(facts: Facts, config: Config) -> list[Plan]:
     members = {}
     claimed = set()
     for name, figure in config.figures.items():
-        members[name] = _configured_metrics(facts, figure)
+        members[name] = configured_metrics(facts, figure)
         claimed.update(members[name])
 
     unclaimed = [metric for metric in facts.metrics.values() if metric not in claimed]
@@ -103,10 +103,15 @@ def shared_measure(metrics: Sequence[Metric]) -> str | None:
     return None
 
 
+def is_reward_function(metric: Metric) -> bool:
+    """Return whether a series is the mean of one of the functions whose sum is the reward, as TRL logs them."""
+    return metric.bare_name.startswith("rewards/") and metric.direction == "max" and metric.topic is None
+
+
 # Which series are drawn, and in which order
 
 
-def _configured_metrics(facts: Facts, figure: FigureSettings) -> list[Metric]:
+def configured_metrics(facts: Facts, figure: FigureSettings) -> list[Metric]:
     """Return the series that a figure's patterns match, each once and in the order of the patterns."""
     matches = []
     for pattern in figure.series:

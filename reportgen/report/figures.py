@@ -9,7 +9,7 @@ It then explains the marks that no earlier caption has explained.
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -33,6 +33,8 @@ class Figure:
     caption: str
     alt: str
     """The text for a reader who cannot see the image."""
+    folded: bool = False
+    """Whether the page folds it away. Such figures come after the run's other curves."""
 
     @property
     def slug(self) -> str:
@@ -43,14 +45,32 @@ class Figure:
         return self.chart.title
 
 
-def add_captions(charts: Sequence[Chart], facts: Facts) -> list[Figure]:
+def add_captions(shown: Sequence[Chart], folded: Sequence[Chart], facts: Facts) -> list[Figure]:
     """Return the charts as numbered figures with their captions."""
+    charts = [*shown, *folded]
     figures = []
     for index, chart in enumerate(charts):
         caption = sentences(_describe_curves(chart, facts), legend_note(chart, earlier=charts[:index]))
         alt = f"{chart.title}, by {chart.x.label}."
-        figures.append(Figure(index + 1, chart, caption, alt))
+        figures.append(Figure(index + 1, chart, caption, alt, folded=chart in folded))
     return figures
+
+
+def number_in_page_order(
+    curves: list[Figure], bars: list[Figure], sections: Sequence[str]
+) -> tuple[list[Figure], list[Figure]]:
+    """Number the figures of the curves and of the predictions in the order in which the page shows them.
+
+    The first curve is at the top of the page. The others follow the order of the sections.
+    """
+    if "figures" not in sections:
+        page_order = [*bars, *curves]
+    elif "predictions" in sections and sections.index("predictions") < sections.index("figures"):
+        page_order = [*curves[:1], *bars, *curves[1:]]
+    else:
+        page_order = [*curves, *bars]
+    numbered = {figure: replace(figure, number=number) for number, figure in enumerate(page_order, start=1)}
+    return [numbered[figure] for figure in curves], [numbered[figure] for figure in bars]
 
 
 def legend_note(chart: Chart, earlier: Sequence[Chart] = ()) -> str:

@@ -75,7 +75,7 @@ _PATTERN_WORD = re.compile(r"(?:[^\W_]|\*)+")
 
 Topic = Literal[
     "reward-spread", "share-without-spread", "kl", "share-cut-off", "chosen-log-probability", "chosen-reward",
-    "reward-accuracy", "reward-margin", "tokens", "token-accuracy",
+    "reward-accuracy", "reward-margin", "tokens", "token-accuracy", "completion-length",
 ]  # fmt: skip
 """What a series tells about a trainer's health or progress. Most of these are logged by TRL."""
 
@@ -85,6 +85,8 @@ TOPICS: dict[str, Topic] = {
     "kl": "kl",
     "objective/kl": "kl",
     "completions/clipped_ratio": "share-cut-off",
+    "completions/mean_length": "completion-length",
+    "completion_length": "completion-length",
     "logps/chosen": "chosen-log-probability",
     "rewards/chosen": "chosen-reward",
     "rewards/accuracies": "reward-accuracy",

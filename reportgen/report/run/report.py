@@ -3,7 +3,7 @@
 The other modules of this package each make one part. `render/` then arranges the Report as HTML, Markdown and so on.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from reportgen.analysis.facts import Facts
@@ -13,7 +13,8 @@ from reportgen.config.schema import Config
 from reportgen.findings.check import Ending, Finding
 from reportgen.findings.diagnosis import Diagnosis
 from reportgen.notices import for_readers
-from reportgen.report.figures import Figure, add_captions
+from reportgen.report.figures import Figure, add_captions, number_in_page_order
+from reportgen.report.folding import split_off_folded
 from reportgen.report.run.data import report_data
 from reportgen.report.run.details import Details, details, not_drawn
 from reportgen.report.run.headline import Headline, findings_below_verdict, headline, selection_bias_note
@@ -91,7 +92,14 @@ def make_report(facts: Facts, diagnosis: Diagnosis, config: Config, source: Sour
     charts = []
     if shows_figures or "paper" in config.formats:
         charts = run_charts(facts, diagnosis.findings, config)
-    curve_figures = add_captions(charts, facts)
+    shown, folded = split_off_folded(charts, facts, diagnosis.findings, config)
+    curve_figures = add_captions(shown, folded, facts)
+
+    predictions = predictions_section(facts, curve_figures)
+    bar_figures: list[Figure] = []
+    if predictions and "predictions" in config.sections:
+        curve_figures, bar_figures = number_in_page_order(curve_figures, predictions.figures, config.sections)
+        predictions = replace(predictions, figures=bar_figures)
 
     figure_of_finding = {}
     if shows_figures:
@@ -100,11 +108,6 @@ def make_report(facts: Facts, diagnosis: Diagnosis, config: Config, source: Sour
     for finding in findings_below_verdict(diagnosis):
         figure = None if finding.id in _NOT_SHOWN_BY_A_CURVE else figure_of_finding.get(finding.id)
         findings.append((finding, figure))
-
-    predictions = predictions_section(facts, curve_figures)
-    figures = list(curve_figures)
-    if predictions and "predictions" in config.sections:
-        figures += predictions.figures
 
     stages = None
     if source.stages:
@@ -126,7 +129,7 @@ def make_report(facts: Facts, diagnosis: Diagnosis, config: Config, source: Sour
         results=evaluation_tables(facts),
         other_results=drop_empty_tables(other_results),
         predictions=predictions,
-        figures=figures,
+        figures=[*curve_figures, *bar_figures],
         not_drawn=not_drawn(facts, charts),
         history=history_table(facts),
         details=details(facts, source.stages),
