@@ -6,12 +6,29 @@ A compound is a word that the other text writes as several words in a row.
 from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
+from operator import add
 
 from rapidfuzz.distance import Levenshtein
 
 # A long transcript may rightly have both "into" and "in to", so its compounds are matched one passage at a time.
 _LONGEST_PASSAGE = 40  # Words, or about two sentences. A text that is no longer is not cut.
 _MARGIN = 1  # Words. A piece of a compound may be aligned with an equal word by chance.
+
+
+def may_have_compounds(reference: str, prediction: str) -> bool:
+    """Return False if a quick look shows that neither text has a compound, as is true of most short texts."""
+    reference_words = reference.split()
+    if len(reference_words) > _LONGEST_PASSAGE:  # The look takes time by the square of the length.
+        return True
+    return _joins_neighbours(prediction, reference_words) or _joins_neighbours(reference, prediction.split())
+
+
+def _joins_neighbours(text: str, words: list[str]) -> bool:
+    """Return whether a text has any two neighbours among these words with nothing between them."""
+    for joined in map(add, words, words[1:]):  # noqa: SIM110 - any() is slower, and this runs for each example
+        if joined in text:
+            return True
+    return False
 
 
 def errors_ignoring_spaces(reference: list[str], predicted: list[str]) -> int:

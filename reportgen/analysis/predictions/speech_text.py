@@ -56,7 +56,10 @@ def split_words(text: str) -> list[str]:
 
 def normalise(text: str) -> str:
     """Return the text in lower case, with no punctuation and with single spaces."""
-    return " ".join(split_words(text.lower().translate(_DROP_PUNCTUATION)))
+    text = text.lower().translate(_DROP_PUNCTUATION)
+    if text.isprintable() and "  " not in text:  # Its words are parted by single spaces already.
+        return text.strip()
+    return " ".join(split_words(text))
 
 
 def is_looping(prediction: str, reference: str) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from reportgen.analysis.predictions.scored import BANDS, Counts, ErrorCause, Quoted, Transcripts
-from reportgen.analysis.predictions.spacing import errors_ignoring_spaces
+from reportgen.analysis.predictions.spacing import errors_ignoring_spaces, may_have_compounds
 from reportgen.analysis.predictions.speech_text import (
     are_unspaced,
     is_looping,
@@ -140,7 +140,8 @@ def _compare_normalised(raw_reference: str, raw_prediction: str, raw: _Distances
         return distances, 0, False
     # Here a single tab parts words too, because a tab for a space is a matter of spacing.
     has_only_spaces = reference.isprintable() and prediction.isprintable()
-    if word_errors > 1 or not has_only_spaces:  # Each compound makes two errors or more.
+    # Each compound makes two errors or more.
+    if not has_only_spaces or (word_errors > 1 and may_have_compounds(reference, prediction)):
         word_errors = min(word_errors, errors_ignoring_spaces(reference.split(), prediction.split()))
     return distances, word_errors, is_looping(prediction, reference)
 

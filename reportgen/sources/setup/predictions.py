@@ -240,9 +240,10 @@ def _read_texts(values: Sequence[Any], path: Path) -> list[str]:
         raise InputError(path, f"exceeds the limit of {_MAX_EXAMPLES:,} examples")
     if all(map(_is_list_of_one, values)):  # A regression's output has the shape (n, 1).
         values = [value[0] for value in values]
-    if any(isinstance(value, list | dict) for value in values):
+    types = set(map(type, values))
+    if types & {list, dict}:
         raise InputError(path, "has a list where a single label or text is expected")
-    texts = [_normalise_text(_as_text(value)) for value in values]
+    texts = list(map(_normalise_text, values if types == {str} else map(_as_text, values)))
     if max(map(len, texts)) > _MAX_TEXT_LENGTH:
         raise InputError(path, f"has a text longer than the limit of {_MAX_TEXT_LENGTH:,} characters")
     return texts
