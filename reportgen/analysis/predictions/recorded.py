@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from reportgen.analysis.metrics.eval_sets import eval_set_of
 from reportgen.analysis.predictions.reproduce import compare_labels, compare_transcripts, is_translation
 from reportgen.analysis.predictions.scored import Recorded, Scored
-from reportgen.analysis.predictions.scoring import remembered_scores, score_file
+from reportgen.analysis.predictions.scoring import gets_error_rates, remembered_scores, score_file
 from reportgen.analysis.result.recorded_doubts import doubt_about_data, is_on_validation_data
 from reportgen.analysis.result.result import Result
 from reportgen.analysis.result.score import Score
@@ -128,16 +128,15 @@ def _score(saved: SavedPredictions, candidate: _Candidate, run: Run, settings: P
     if saved.are_transcripts and is_translation(evaluation):
         return None
 
-    scored = _score_alone(saved, run, settings)
-    texts = saved
-    if scored.transcripts:
+    if gets_error_rates(saved, run):
         texts, comparison = compare_transcripts(saved, evaluation)
-        if comparison.normalisation or len(texts.predictions) < len(saved.predictions):
-            scored = _score_alone(texts, run, settings)
-    elif scored.labels:
-        comparison = compare_labels(scored.labels, evaluation)
+        scored = _score_alone(texts, run, settings)
     else:
-        return None
+        texts = saved
+        scored = _score_alone(texts, run, settings)
+        if not scored.labels:
+            return None
+        comparison = compare_labels(scored.labels, evaluation)
 
     recorded = Recorded(
         evaluation=_hash_of(evaluation),

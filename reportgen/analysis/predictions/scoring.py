@@ -34,6 +34,7 @@ from reportgen.run import VALUE_ROUNDING, Run, SavedPredictions
 from reportgen.wording import count, whole
 
 _SPEECH_MODEL = re.compile(r"ForCTC|^Whisper.*Generation|Speech2Text|SpeechEncoderDecoder|ForSpeechToText|^Moonshine")
+_LONGEST_TRANSCRIPT = 20_000  # Characters. Aligning takes time by the square of the length.
 _MEASURES_OF_TEXT = ("transcript-error", "overlap")
 # Such as 4.7, 4,7, -1e-05 or nan.
 _NUMBER = re.compile(r"[-+]?(?:(?:\d+(?:[.,]\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)", re.IGNORECASE)
@@ -153,12 +154,20 @@ def _are_transcripts(saved: SavedPredictions, run: Run, logged: Sequence[Metric]
     return _SPEECH_MODEL.search(architecture) is not None
 
 
-def _score_as_transcripts(scored: Scored, saved: SavedPredictions, references: Sequence[str]) -> Scored:
-    from reportgen.analysis.predictions.transcripts import LONGEST_TEXT, score_transcripts  # It loads slowly.
+def gets_error_rates(saved: SavedPredictions, run: Run) -> bool:
+    """Return whether these predictions get a WER and a CER, whatever the log holds."""
+    return any(saved.references or ()) and _are_transcripts(saved, run, ()) and not _has_too_long_a_text(saved)
 
-    longest = max(map(len, (*references, *saved.predictions)))
-    if longest > LONGEST_TEXT:
-        remark = f"No score is computed, because a text has more than {LONGEST_TEXT:,} characters."
+
+def _has_too_long_a_text(saved: SavedPredictions) -> bool:
+    return max(map(len, (*(saved.references or ()), *saved.predictions))) > _LONGEST_TRANSCRIPT
+
+
+def _score_as_transcripts(scored: Scored, saved: SavedPredictions, references: Sequence[str]) -> Scored:
+    from reportgen.analysis.predictions.transcripts import score_transcripts  # It loads slowly.
+
+    if _has_too_long_a_text(saved):
+        remark = f"No score is computed, because a text has more than {_LONGEST_TRANSCRIPT:,} characters."
         return replace(scored, remark=remark)
 
     most_quoted = scored.settings.examples

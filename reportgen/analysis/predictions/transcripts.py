@@ -23,7 +23,6 @@ from reportgen.analysis.predictions.speech_text import (
 )
 from reportgen.run import Flags, Ints
 
-LONGEST_TEXT = 20_000  # Characters. Aligning takes time by the square of the length.
 _CHARACTER_ERRORS_PER_WORD_ERROR = 8  # Seldom exceeded. It only affects speed.
 _MOST_CONFUSIONS = 10
 _GROUPS_BY_LENGTH = 5
