@@ -55,6 +55,25 @@ def moving_average(values: Floats, weight: float) -> Floats:
 
     Each result is a weighted mean of the values so far, in which the value k rows back has the weight `weight ** k`.
     """
+    return _decaying_sums(values, weight) / _total_weights(len(values), weight)
+
+
+def centred_average(values: Floats, weight: float) -> Floats:
+    """Return a moving average of finite values that does not lag: a value k rows away has the weight `weight ** k`.
+
+    Near the start, the later rows count only as much as the earlier ones. Otherwise they would pull a steep start
+    down. So the first result is the first value.
+    """
+    sums_so_far = _decaying_sums(values, weight)
+    weights_so_far = _total_weights(len(values), weight)
+    later_sums = weight * np.append(_decaying_sums(values[::-1], weight)[::-1][1:], 0)
+    later_weights = weights_so_far[::-1] - 1
+    later_share = (weights_so_far - 1) * (1 - weight) / weight  # It rises from 0 to 1.
+    return np.asarray((sums_so_far + later_share * later_sums) / (weights_so_far + later_share * later_weights))
+
+
+def _decaying_sums(values: Floats, weight: float) -> Floats:
+    """Return for each row the sum of the values so far, with the value k rows back multiplied by `weight ** k`."""
     sums = values.copy()
     # Each pass doubles the reach of every sum, so about 20 passes cover a million values.
     reach = 1
@@ -63,11 +82,14 @@ def moving_average(values: Floats, weight: float) -> Floats:
         sums[reach:] += decay * sums[:-reach]
         reach *= 2
         decay = decay * decay
-
-    # Divide each sum by the total of its weights. Beyond the reach, that total stays the same.
-    total_weights = np.cumsum(weight ** np.arange(min(reach, len(values))))
-    sums /= np.pad(total_weights, (0, len(values) - len(total_weights)), mode="edge")
     return sums
+
+
+def _total_weights(length: int, weight: float) -> Floats:
+    """Return the total of the weights in each of the `_decaying_sums`. After some rows, that total stays the same."""
+    reach = math.ceil(math.log(_NEGLIGIBLE_WEIGHT) / math.log(weight)) if weight else 1
+    totals = np.cumsum(weight ** np.arange(min(reach, length)))
+    return np.pad(totals, (0, length - len(totals)), mode="edge")
 
 
 def thinned_indices(values: Floats, buckets: int) -> Ints:

@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 
 from reportgen.analysis.metrics.metric import Metric
-from reportgen.analysis.smoothing import MIN_SMOOTHED, evenly_spaced, moving_average, smoothing_weight, thinned_indices
+from reportgen.analysis.smoothing import MIN_SMOOTHED, centred_average, evenly_spaced, smoothing_weight, thinned_indices
 from reportgen.charts.chart import Axis, Colour, Curve, Note, Style
 from reportgen.config.schema import FigureSettings
 from reportgen.run import Floats, Ints
@@ -20,6 +20,10 @@ from reportgen.wording import number
 _MOST_EVAL_MARKERS = 60  # A curve with more evaluations is drawn as a plain line.
 _MOST_NOTES = 40  # Of each kind, on one curve.
 _OVERLAP_TOLERANCE = 0.01  # As a share of the height: about the width of a line.
+# A value this many heights beyond a linear axis is left out of the moving average, which it would lift for long.
+_FAR_BEYOND_AXIS = 10
+# A moving average is drawn only if more than this share of the rows lie outside its line.
+_MIN_SHARE_OFF_TREND = 0.1
 
 
 def make_curve(
@@ -33,13 +37,7 @@ def make_curve(
     trend = None
     if smooth and figure.smoothing != 0:
         is_finite = np.isfinite(values)
-        heights = _heights_on_axis(values[is_finite], axis)
-        if figure.smoothing == "auto":
-            weight = round(smoothing_weight(heights), 6)
-        else:
-            weight = figure.smoothing
-        if weight:
-            trend = _trend(steps[is_finite], heights, weight, axis, buckets)
+        weight, trend = _smooth(steps[is_finite], values[is_finite], figure.smoothing, axis, buckets)
 
     kept = thinned_indices(values, buckets)
     suffix = "%" if metric.in_percent else ""
@@ -86,21 +84,37 @@ def _hides(curve: Curve, earlier: Curve, tolerance: float) -> bool:
     return np.allclose(curve.y, earlier.y, rtol=0, atol=tolerance, equal_nan=True)
 
 
-def _heights_on_axis(values: Floats, axis: Axis) -> Floats:
-    """Clip values and put them on the axis's scale. Otherwise one huge value would lift the average for long."""
-    clipped = np.clip(values, axis.low, axis.high)
-    if axis.scale == "linear":
-        return clipped
-    return np.log(clipped)
+def _smooth(
+    steps: Floats, values: Floats, smoothing: float | Literal["auto"], axis: Axis, buckets: int
+) -> tuple[float, tuple[Floats, Floats] | None]:
+    """Return the weight and the thinned moving average of finite values, or 0 and None if it would add nothing.
 
-
-def _trend(steps: Floats, heights: Floats, weight: float, axis: Axis, buckets: int) -> tuple[Floats, Floats]:
-    """Return the steps and the values of the thinned moving average. `heights` come from `_heights_on_axis`."""
-    average = moving_average(heights, weight)
-    kept = thinned_indices(average, buckets // 2)
+    The values are averaged on the axis's scale. They are never clipped, because the page shows the average as a number.
+    """
     if axis.scale == "linear":
-        return steps[kept], average[kept]
-    return steps[kept], np.exp(average[kept])
+        axis_height = axis.high - axis.low
+        reach = _FAR_BEYOND_AXIS * axis_height
+        is_averaged = (values >= axis.low - reach) & (values <= axis.high + reach)
+        heights = values[is_averaged]
+    else:
+        axis_height = np.log(axis.high) - np.log(axis.low)
+        is_averaged = values > 0
+        heights = np.log(values[is_averaged])
+
+    weight = round(smoothing_weight(heights), 6) if smoothing == "auto" else smoothing
+    if not weight or not len(heights):
+        return 0, None
+    average = centred_average(heights, weight)
+    is_off_trend = np.abs(average - heights) > _OVERLAP_TOLERANCE / 2 * axis_height
+    if is_off_trend.mean() <= _MIN_SHARE_OFF_TREND:
+        return 0, None
+
+    line = np.full(len(values), np.nan)  # The line has a gap where a value was left out.
+    line[is_averaged] = average
+    kept = thinned_indices(line, buckets // 2)
+    if axis.scale == "linear":
+        return weight, (steps[kept], line[kept])
+    return weight, (steps[kept], np.exp(line[kept]))
 
 
 def _choose_style(metric: Metric, figure: FigureSettings, *, smoothed: bool) -> Style:

@@ -6,7 +6,7 @@
  * @property {Axis} x
  * @property {Axis[]} ys One for each panel.
  * @property {number[][]} areas The left, right, top and bottom of each panel.
- * @property {Map<Curve, number[]>} trends They average values that were clipped to the axis.
+ * @property {Map<Curve, number[]>} trends The moving averages.
  * @property {Set<Curve>} hidden
  */
 /** @typedef {{across: (step: number) => number, down: (value: number) => number, area: number[], y: Axis}} Frame */

@@ -13,7 +13,7 @@ from pages import LOG, ODD, build_site, wide_rows
 from support import EXAMPLES, LOGS, falling, history, missing, until, watching, write_state
 
 import reportgen
-from reportgen.analysis.smoothing import moving_average
+from reportgen.analysis.smoothing import centred_average
 
 try:
     from axe_playwright_python.sync_playwright import Axe
@@ -128,7 +128,9 @@ def test_after_zooming_and_smoothing_the_read_out_is_still_the_log(visit):
     drag(page, "loss", 0.5, 0.6)
     assert page.locator(".redrawn").count() == page.locator(".reset:visible").count() == page.locator("figure").count()
     page.locator("#figure-loss [type=range]").fill("0.6")
-    average = moving_average(np.array([row["loss"] for row in rows]), 0.6)
+    losses = np.array([row["loss"] for row in rows])
+    is_log = page.is_checked("#figure-loss [type=checkbox]")
+    average = np.exp(centred_average(np.log(losses), 0.6)) if is_log else centred_average(losses, 0.6)
     seen = set()
     for x in range(80, 560, 40):
         page.hover("#figure-loss .plot", position={"x": x, "y": 100})
@@ -357,11 +359,21 @@ def built(source, **options):
 def test_the_read_out_names_the_logged_value_and_that_of_the_drawn_line(visit):
     loss = falling(300, noise=0.2)
     loss[-1] = 1e6
-    figures = {"loss": {"y_limits": [0, 3], "smoothing": 0.9}}
+    figures = {"loss": {"y_limits": [0, 3], "smoothing": 0.9, "scale": "linear"}}
     page = visit(built(write_state(history(loss=loss)), config={"figures": figures}))
     page.press("#figure-loss .plot", "End")
-    assert "logged 1,000,000, smoothed" in page.inner_text("#figure-loss .readout")
-    assert smoothed(page) < 3
+    assert page.inner_text("#figure-loss .readout").endswith("1,000,000")
+    page.press("#figure-loss .plot", "ArrowLeft")
+    assert smoothed(page) == pytest.approx(centred_average(loss[:-1], 0.9)[-1], rel=1e-3)
+
+
+def test_a_clipped_axis_does_not_change_the_smoothed_value(visit):
+    loss = falling(300, noise=0.2)
+    figures = {"loss": {"y_limits": [0, 1.2], "smoothing": 0.9, "scale": "linear"}}
+    page = visit(built(write_state(history(loss=loss)), config={"figures": figures}))
+    page.press("#figure-loss .plot", "Home")
+    assert loss[0] > 1.2
+    assert smoothed(page) == pytest.approx(loss[0], rel=1e-3)
 
 
 def test_a_changed_views_caption_keeps_digits_and_nan(visit):

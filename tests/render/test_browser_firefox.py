@@ -12,7 +12,7 @@ import pytest
 from pages import LOG, build_site, wide_rows
 from support import missing
 
-from reportgen.analysis.smoothing import moving_average
+from reportgen.analysis.smoothing import centred_average
 
 try:
     with warnings.catch_warnings(action="ignore"):
@@ -64,7 +64,11 @@ def test_after_zooming_and_smoothing_the_read_out_is_still_the_log(visit):
     assert find(page, "#figure-loss .reset").is_displayed()
     slider = find(page, "#figure-loss [type=range]")
     slider.send_keys(Keys.PAGE_DOWN)
-    average = moving_average(np.array(losses), float(slider.get_property("value")))
+    weight = float(slider.get_property("value"))
+    if find(page, "#figure-loss [type=checkbox]").get_property("checked"):
+        average = np.exp(centred_average(np.log(losses), weight))
+    else:
+        average = centred_average(np.array(losses), weight)
     for _ in range(5):
         plot.send_keys(Keys.ARROW_LEFT)
         step, loss, smoothed = re.match(
