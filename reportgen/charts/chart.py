@@ -68,8 +68,11 @@ class Note:
 
     x: float
     y: float
-    kind: Literal["best", "drop", "above", "below", "nan", "finding"]
-    """`above` and `below` mark a value beyond the axis, and `drop` a step at which a loss scale fell."""
+    kind: Literal["best", "drop", "above", "below", "nan", "finding", "unfinished", "failed"]
+    """`above` and `below` mark a value beyond the axis, and `drop` a step at which a loss scale fell.
+
+    In a comparison, `unfinished` marks the last score of a run that stopped short, and `failed` a run with an error.
+    """
     text: str = ""
     text_below: bool = False
 

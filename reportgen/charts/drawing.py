@@ -45,7 +45,17 @@ _LABEL_BACKGROUND = {"facecolor": ROLES["paper"], "edgecolor": "none", "alpha": 
 _MOST_LABELLED_BESTS = 3  # In a panel with more best values, each gets a ring but no label.
 
 _MOST_LARGE_MARKERS = 30  # More large markers would merge.
-_NOTE_MARKERS = {"best": "o", "drop": "v", "above": "^", "below": "v", "nan": "x", "finding": "o"}
+_NOTE_MARKERS = {
+    "best": "o",
+    "drop": "v",
+    "above": "^",
+    "below": "v",
+    "nan": "x",
+    "finding": "o",
+    "unfinished": "s",
+    "failed": "D",
+}
+_HOLLOW_MARKER_SIZES = {"best": 9, "failed": 8, "unfinished": 6.5}  # In points. They leave the curve's point visible.
 _MARKERS_IN_GREY = "os^DvP*X"
 
 # A dash pattern is an offset, and then the lengths of the dashes and the gaps between them.
@@ -467,14 +477,14 @@ def _draw_note_markers(axes: Axes, notes: list[Note], curve: Curve, panel: Panel
         if not same_kind:
             continue
 
-        if kind == "nan":
+        if kind in ("nan", "failed"):
             colour = ROLES["error"]
         elif kind == "drop":
             colour = ROLES["warning"]
         else:
             colour = curve_colour(curve.colour)
-        if kind == "best":  # A ring around the curve's own point.
-            size, fill = 9, "none"
+        if kind in _HOLLOW_MARKER_SIZES:
+            size, fill = _HOLLOW_MARKER_SIZES[kind], "none"
         else:
             size, fill = 5, colour
 

@@ -40,7 +40,7 @@ _LAYOUT_DIGITS = 5
 _MAX_EXACT_INTEGER = 2**53  # Up to here, a number in JavaScript holds every integer.
 _STRAIGHT_LINE_TOLERANCE = 1e-4  # A share of each value.
 _MAX_NAMES_IN_CAVEAT = 4
-_REDRAWN_NOTE_KINDS = ("best", "drop", "finding")
+_REDRAWN_NOTE_KINDS = ("best", "drop", "finding", "unfinished", "failed")
 
 
 @dataclass(frozen=True)

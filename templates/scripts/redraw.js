@@ -86,12 +86,15 @@ function noteShapes({ across, down, area: [left, right, top, bottom] }, curve) {
   const mark = (/** @type {number} */ step, /** @type {number} */ y, /** @type {string} */ outline, /** @type {string} */ look) =>
     shape("path", { d: `M${across(step)} ${y}${outline}`, style: `stroke-width: 1.2; ${look}` });
   const [arrowUp, arrowDown, cross] = ["m0 -3l3 6h-6z", "m0 3l3 -6h-6z", "m-2.5 -2.5l5 5m0 -5l-5 5"];
+  const [square, diamond] = ["m-3.25 -3.25h6.5v6.5h-6.5z", "m0 -5.6l5.6 5.6l-5.6 5.6l-5.6 -5.6z"];
   const circle = (/** @type {number} */ radius) => `m-${radius} 0a${radius} ${radius} 0 1 0 0 -0.01`;
   const shapes = [];
+  const unfinished = (curve.notes ?? []).filter(({ kind }) => kind === "unfinished").map(({ step }) => across(step));
   let lastMarked = -Infinity;
   curve.column.steps.forEach((step, row) => {
     const y = down(curve.drawn[row]);
     if (!isShown(step) || (y >= top && y <= bottom) || curve.column.unused.has(row) || across(step) - lastMarked < 6) return;
+    if (unfinished.some((x) => Math.abs(x - across(step)) < 1)) return; // It has a mark of its own.
     lastMarked = across(step);
     if (!Number.isFinite(curve.drawn[row])) shapes.push(mark(step, top, cross, "stroke: var(--error)"));
     else shapes.push(mark(step, y < top ? top : bottom, y < top ? arrowUp : arrowDown, `fill: ${curve.colour}`));
@@ -101,6 +104,8 @@ function noteShapes({ across, down, area: [left, right, top, bottom] }, curve) {
     if (!isShown(step) || y < top || y > bottom) continue;
     if (kind === "drop") shapes.push(mark(step, y, arrowDown, "fill: var(--warning)"));
     else if (kind === "best") shapes.push(mark(step, y, circle(4.5), `fill: none; stroke: ${curve.colour}`));
+    else if (kind === "unfinished") shapes.push(mark(step, y, square, `fill: none; stroke: ${curve.colour}`));
+    else if (kind === "failed") shapes.push(mark(step, y, diamond, "fill: none; stroke: var(--error)"));
     else shapes.push(mark(step, y, circle(3), `fill: ${curve.colour}`));
     if (text) shapes.push(textShape(text, across(step), y + (below ? 15 : -8), across(step) > right - 30 ? "end" : "middle", "ink"));
   }
