@@ -46,6 +46,10 @@ class Counts(NamedTuple):
         return float(self.errors.sum() / max(self.lengths.sum(), 1))
 
 
+Change = tuple[Literal["same", "removed", "added"], str]
+"""Words in a row, and whether the prediction has them as the reference does, lacks them or put them there."""
+
+
 class Quoted(NamedTuple):
     """An example that the report quotes, with its errors marked."""
 
@@ -54,6 +58,8 @@ class Quoted(NamedTuple):
     errors: int
     marked: str
     """The reference, with [-what is missing-] and {+what was put there+}."""
+    changes: tuple[Change, ...] = ()
+    """The same in pieces. What a release before 1.4 remembered has none."""
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from reportgen.analysis.predictions.scored import BANDS, Counts, ErrorCause, Quoted, Transcripts
+from reportgen.analysis.predictions.scored import BANDS, Change, Counts, ErrorCause, Quoted, Transcripts
 from reportgen.analysis.predictions.spacing import errors_ignoring_spaces, may_have_compounds
 from reportgen.analysis.predictions.speech_text import (
     are_unspaced,
@@ -26,6 +26,7 @@ from reportgen.run import Flags, Ints
 _CHARACTER_ERRORS_PER_WORD_ERROR = 8  # Seldom exceeded. It only affects speed.
 _MOST_CONFUSIONS = 10
 _GROUPS_BY_LENGTH = 5
+_MARKS = {"same": ("", ""), "removed": ("[-", "-]"), "added": ("{+", "+}")}
 
 _Distances = tuple[int, int, int, int]
 """One example's word errors, words, character errors and characters. It is a plain tuple, which is quickest to make."""
@@ -203,24 +204,33 @@ def _quote_worst(references: Sequence[str], predictions: Sequence[str], counts: 
     for index in worst_first[:most].tolist():
         errors = int(counts.errors[index])
         if errors:
-            marked = _mark_errors(references[index], predictions[index])
-            quoted.append(Quoted(index + 1, errors, marked))
+            changes = _find_changes(references[index], predictions[index])
+            quoted.append(Quoted(index + 1, errors, _mark_errors(changes), changes))
     return quoted
 
 
-def _mark_errors(reference: str, prediction: str) -> str:
-    """Return the reference with its errors marked, as in `the [-cat-] {+hat+} sat`."""
+def _find_changes(reference: str, prediction: str) -> tuple[Change, ...]:
+    """Return the reference in pieces, with what the prediction removed and added."""
     reference_words = split_words(reference)
     predicted_words = split_words(prediction)
-    parts = []
+    changes: list[Change] = []
     for block in Levenshtein.opcodes(reference_words, predicted_words):
         expected = " ".join(reference_words[block.src_start : block.src_end])
         predicted = " ".join(predicted_words[block.dest_start : block.dest_end])
         if block.tag == "equal":
-            parts.append(expected)
+            changes.append(("same", expected))
             continue
         if expected:
-            parts.append(f"[-{expected}-]")
+            changes.append(("removed", expected))
         if predicted:
-            parts.append(f"{{+{predicted}+}}")
+            changes.append(("added", predicted))
+    return tuple(changes)
+
+
+def _mark_errors(changes: Sequence[Change]) -> str:
+    """Return the reference with its errors marked, as in `the [-cat-] {+hat+} sat`."""
+    parts = []
+    for kind, words in changes:
+        opening, closing = _MARKS[kind]
+        parts.append(opening + words + closing)
     return " ".join(parts)
