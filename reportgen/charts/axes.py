@@ -2,6 +2,7 @@
 
 A few extreme values, such as the first losses of a run, can squeeze the rest of a curve into a flat line. That rest
 is called the curve's body here. If the body would be flat, the axis becomes logarithmic or leaves out the extremes.
+A curve that falls over more than a decade gets a log axis in any case, which shows both its start and its end.
 """
 
 import math
@@ -24,6 +25,10 @@ _LABEL_ROOM = 0.13  # The share of the height that a label beside a point needs.
 _LARGEST_DRAWN = 1e100  # Keeps matplotlib's transforms far from overflow.
 _TINY = 1 / _LARGEST_DRAWN
 _MIN_LOG_RATIO = 8  # Over a smaller ratio of high to low, a log axis looks like a linear one.
+_DECADE = 10
+_OUTLIER_RATIO = 1000  # A start this many times above the body of its curve would waste most of a log axis.
+_MOST_ZEROS_ON_LOG_AXIS = 0.1  # As a share of a curve's values. The Trainer rounds a tiny loss to 0.
+_FEWEST_LOG_TICKS = 5  # With fewer, a reader cannot tell the values between them.
 _FAR_APART_RATIO = 30  # Curves whose medians differ by a larger factor do not fit one linear axis.
 _MIN_POINTS_TO_TRIM = 8  # The body of a shorter curve is the whole curve.
 _MOST_NAMED_SETTINGS = 7  # A setting with up to this many values gets a tick at each value.
@@ -76,6 +81,31 @@ def value_axis(
     clipped_high = min(high, body_high + 2 * body_height)
     covered = np.clip([clipped_low, clipped_high, *keep], low, high)
     return _padded_axis(label, float(covered.min()), float(covered.max()), "linear")
+
+
+def log_axis_if_falling(label: str, curves: Sequence[Floats], keep: Sequence[float] = ()) -> Axis | None:
+    """Return a log axis for all of the curves if one falls over more than a decade, and otherwise None.
+
+    A few zeros are left to be marked at the lower edge, unless `keep` has one.
+    """
+    low, high = _full_range(curves)
+    if low < 0 or high > _LARGEST_DRAWN or any(value <= _TINY for value in keep):
+        return None
+    if any(np.mean(values <= _TINY) > _MOST_ZEROS_ON_LOG_AXIS for values in curves):
+        return None
+
+    positive_curves = [values[values > _TINY] for values in curves]
+    if not any(_falls_over_a_decade(values) for values in positive_curves):
+        return None
+
+    least_positive = _least_positive(curves)
+    bodies = [_body_range(values) for values in positive_curves]
+    body_low = min(bottom for bottom, _ in bodies)
+    body_high = max(top for _, top in bodies)
+    has_outliers = high > _OUTLIER_RATIO * body_high or body_low > _OUTLIER_RATIO * least_positive
+    if has_outliers and not _is_readable_on_log_axis(body_low, body_high, least_positive, high):
+        return None
+    return _padded_axis(label, least_positive, high, "log")
 
 
 def setting_axis(label: str, values: Sequence[float]) -> Axis:
@@ -200,6 +230,17 @@ def _body_range(values: Floats) -> tuple[float, float]:
     return float(low), float(high)
 
 
+def _falls_over_a_decade(values: Floats) -> bool:
+    """Return whether a positive curve starts more than ten times above a level that it later reaches.
+
+    In a long curve, both are medians of a twentieth of the rows, so that noise is not taken for a fall.
+    """
+    stretches = np.array_split(values, min(len(values), 20))
+    levels = [float(np.median(stretch)) for stretch in stretches]
+    start = max(float(values[0]), *levels[:3])
+    return start > _DECADE * min(levels[levels.index(max(levels[:3])) :])
+
+
 def _log_floor_if_far_apart(curves: Sequence[Floats]) -> float | None:
     """Return the lower end of a log axis if the curves lie too far apart for a linear one, and otherwise None."""
     medians = [float(np.median(values)) for values in curves]
@@ -257,10 +298,14 @@ def _round_gap_up(gap: float) -> float:
 def _log_ticks(axis: Axis, most: int) -> list[float]:
     """Return the ticks of a log axis, such as 1, 2, 5, 10, 20, or only 1, 10, 100 if the range is wide."""
     base = 2.0 if axis.scale == "log2" else 10.0
+    denser: list[float] = []
     for multiples in _MULTIPLES_BY_BASE[base]:
         values = _multiples_of_powers(axis, base, multiples)
+        if len(values) < _FEWEST_LOG_TICKS and 0 < len(denser) <= most + 2:
+            return denser  # One tick too many is better than too few.
         if len(values) <= most + 1:
             break
+        denser = values
     if len(values) < 3 and axis.scale == "log":
         return _linear_ticks(axis.low, axis.high, most, whole=False)
     stride = max(1, math.ceil(len(values) / (most + 1)))

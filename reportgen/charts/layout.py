@@ -5,6 +5,7 @@ The config names the series of some figures. The other series are grouped into f
 of them stays readable on a common axis.
 """
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -20,7 +21,7 @@ from reportgen.analysis.metrics.labels import Label, in_words
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.metrics.names import known_words, words
 from reportgen.charts.chart import SERIES
-from reportgen.config.schema import Config, FigureSettings
+from reportgen.config.schema import Config, FigureSettings, TrainingKind
 
 _MOST_PANELS = 6  # For a figure and its continuations together.
 _MOST_STACKED_PANELS = 3  # A figure with more would be too tall, so it is continued in another.
@@ -32,6 +33,26 @@ _MIN_READABLE_SHARE = 0.15
 _NEAR_SHARE = 0.1
 # The values of that other curve may be at most this many times those of the flat one.
 _MAX_MAGNITUDE_RATIO = 20
+
+# The headline gets a panel of its own rather than be flat, if it varies by more than this share of its size.
+_NOTABLE_HEADLINE_CHANGE = 0.05
+
+# A series with one of these words in its name is a share or a ratio, and not a count or a length.
+_RATIO_WORDS = {"ratio", "frac", "fraction", "share"}
+# The titles of the families that TRL logs in reinforcement learning, by their key.
+_TITLES = {
+    ("rewards", "max"): "Reward by function",
+    ("rewards", "std"): "Standard deviation by reward function",
+    ("completions", "length"): "Completion length",
+    ("completions", "terminated_length"): "Length of untruncated completions",
+}
+
+_UNITS_BY_TITLE = {
+    "Reward by function": "reward",
+    "Standard deviation by reward function": "standard deviation",
+    "Completion length": "tokens",
+    "Length of untruncated completions": "tokens",
+}
 
 _PanelMetrics = list[Metric]
 
@@ -77,16 +98,17 @@ def lay_out(facts: Facts, config: Config) -> list[Plan]:
         claimed.update(members[name])
 
     unclaimed = [metric for metric in facts.metrics.values() if metric not in claimed]
-    families = _group_into_families([metric for metric in unclaimed if _deserves_figure(metric)])
+    families = _group_into_families([metric for metric in unclaimed if _deserves_figure(metric)], facts.kind)
     titles = sorted(families, key=lambda title: _family_priority(families[title], facts))
     for title in titles[: config.max_other_figures]:
         name = f"{title} "  # The space keeps it apart from a configured figure with that id.
-        settings[name] = config.figure_defaults.model_copy(update={"title": title})
+        unit = config.figure_defaults.unit or _UNITS_BY_TITLE.get(title)
+        settings[name] = config.figure_defaults.model_copy(update={"title": title, "unit": unit})
         members[name] = families[title]
 
     plans = []
     for name in sorted(members, key=lambda name: _figure_priority(name, members[name], config)):
-        plans += _plan_figure(name, settings[name], members[name])
+        plans += _plan_figure(name, settings[name], members[name], facts.main)
     return plans
 
 
@@ -168,15 +190,15 @@ def _figure_priority(name: str, members: list[Metric], config: Config) -> tuple[
 # Families and their titles
 
 
-def _group_into_families(metrics: Sequence[Metric]) -> dict[str, list[Metric]]:
+def _group_into_families(metrics: Sequence[Metric], kind: TrainingKind) -> dict[str, list[Metric]]:
     """Return the members of each family, by its title. Families that get the same title are joined."""
     by_key = defaultdict(list)
     for metric in metrics:
         by_key[_family_key(metric)].append(metric)
 
     by_title: dict[str, list[Metric]] = defaultdict(list)
-    for (_, stem), members in by_key.items():
-        title = _family_title(members, stem)
+    for key, members in by_key.items():
+        title = _family_title(members, key, kind)
         by_title[title] += sorted(members, key=_training_first)
     return by_title
 
@@ -184,12 +206,16 @@ def _group_into_families(metrics: Sequence[Metric]) -> dict[str, list[Metric]]:
 def _family_key(metric: Metric) -> tuple[str, str]:
     """Return a key that the series of one family share. The first of these rules that applies gives it:
 
-    - A name with a slash, such as `rewards/chosen`, goes by its folder and its direction.
+    - A name with a slash, such as `rewards/chosen`, goes by its folder and its direction. TRL's lengths of
+      completions, and the standard deviations of its reward functions, are families of their own.
     - A known score or loss goes by its known word, such as `f1` in `macro_f1`. All kinds of ROUGE go together.
     - Any other name goes by its stem, without a number or a statistic at its end: `length_max` gives `length`.
     """
-    folder, slash, _ = metric.bare_name.partition("/")
+    folder, slash, rest = metric.bare_name.partition("/")
     if slash:
+        quantity = re.sub(r"^(mean|min|max)_", "", rest.rpartition("/")[2])
+        if (folder, quantity) in _TITLES and metric.direction is None:
+            return folder, quantity
         return folder, str(metric.direction)
     if metric.family and (metric.direction or metric.is_loss):
         return "", re.sub(r"^rouge.*", "rouge", metric.family)
@@ -204,41 +230,40 @@ def _training_first(metric: Metric) -> tuple[bool, tuple[int, str]]:
     return is_evaluation, eval_set.order
 
 
-def _family_title(members: Sequence[Metric], stem: str) -> str:
-    """Return a title in words if every name can be written in words, and otherwise a pattern of the logged names."""
+def _family_title(members: Sequence[Metric], key: tuple[str, str], kind: TrainingKind) -> str:
+    """Return a title in words. Only a single series may keep the name under which it was logged."""
+    if len(members) == 1 and members[0].label != members[0].name:
+        return members[0].label
+    if kind == "reinforcement" and key in _TITLES:
+        return _TITLES[key]
+
+    folder, stem = key
+    names = list(dict.fromkeys(metric.bare_name for metric in members))
     if len(members) == 1:
         return members[0].label
+    if len(names) == 1 and in_words(names[0]) is None:
+        return names[0]
 
-    names = list(dict.fromkeys(metric.bare_name for metric in members))
-    phrases = []
-    for name in names:
-        phrase = in_words(name)
-        if phrase is None:
-            return _shared_pattern(names) or stem
-        phrases.append(phrase)
-
+    phrases = [in_words(name) or "" for name in names]
     if len(phrases) == 1:
         title = phrases[0]
-    elif "/" in names[0]:
+    elif not all(phrases):
+        title = _shared_words(names) or folder or stem
+    elif folder:
         shared_words = _common_start([phrase.split() for phrase in phrases])
-        folder = names[0].partition("/")[0]
         title = " ".join(shared_words).removesuffix(" of") or folder
     else:
         title = in_words(stem) or stem
     return Label.of_words(title).title
 
 
-def _shared_pattern(names: list[str]) -> str:
-    """Return the words that all names begin and end with, such as `rewards/*/mean`, or "" if there are none."""
-    if len(names) == 1:
-        return names[0]
-    split_names = [re.split(r"([_/-])", name) for name in names]
+def _shared_words(names: list[str]) -> str:
+    """Return the words that all names begin and end with: `clip ratio` for `clip_ratio/low` and `clip_ratio/high`."""
+    split_names = [re.split(r"[_/ -]+", name) for name in names]
     head = _common_start(split_names)
     reversed_rests = [parts[len(head) :][::-1] for parts in split_names]
     tail = _common_start(reversed_rests)[::-1]
-    if not head and not tail:
-        return ""
-    return "".join([*head, "*", *tail])
+    return " ".join(in_words(word) or word for word in (*head, *tail) if word)
 
 
 def _common_start(lists: list[list[str]]) -> list[str]:
@@ -254,11 +279,16 @@ def _common_start(lists: list[list[str]]) -> list[str]:
 # Panels
 
 
-def _plan_figure(name: str, figure: FigureSettings, members: list[Metric]) -> list[Plan]:
+def _plan_figure(name: str, figure: FigureSettings, members: list[Metric], headline: list[Metric]) -> list[Plan]:
     """Return the plan of one figure, or of several if one would be too tall or have more curves than colours."""
     if figure.hide:
         return []
-    panels = _split_into_panels(members[: _MOST_PANELS * _MOST_CURVES])
+    most_members = _MOST_PANELS * _MOST_CURVES
+    late_headline = [metric for metric in members[most_members:] if metric in headline]
+    panels = _split_into_panels([*late_headline, *members][:most_members], headline)
+    if len(panels) > _MOST_STACKED_PANELS:
+        # The headline must not end up in a continuation, or be left out.
+        panels.sort(key=lambda panel: not any(metric in headline for metric in panel))
 
     stacks: list[list[_PanelMetrics]] = []
     for panel in panels[:_MOST_PANELS]:
@@ -281,13 +311,13 @@ def _fits_in_stack(panel: _PanelMetrics, stack: list[_PanelMetrics]) -> bool:
     return len(stack) < _MOST_STACKED_PANELS and curves_so_far + len(panel) <= _MOST_CURVES
 
 
-def _split_into_panels(members: list[Metric]) -> list[_PanelMetrics]:
+def _split_into_panels(members: list[Metric], headline: list[Metric]) -> list[_PanelMetrics]:
     """Put each series into the first panel that it can share, or else into a new one."""
     ranges = {metric: _usual_range(metric) for metric in members}
     panels: list[_PanelMetrics] = []
     for metric in members:
         for panel in panels:
-            if _fits_in_panel(metric, panel, ranges):
+            if _fits_in_panel(metric, panel, ranges) and not _flattens_headline([*panel, metric], headline, ranges):
                 panel.append(metric)
                 break
         else:
@@ -306,7 +336,27 @@ def _usual_range(metric: Metric) -> _Range:
 def _fits_in_panel(metric: Metric, panel: _PanelMetrics, ranges: dict[Metric, _Range]) -> bool:
     if len(panel) >= _MOST_CURVES or panel[0].in_percent != metric.in_percent:
         return False
+    if _is_ratio(panel[0]) != _is_ratio(metric):
+        return False
     return _are_all_readable([ranges[member] for member in (*panel, metric)])
+
+
+def _is_ratio(metric: Metric) -> bool:
+    return not _RATIO_WORDS.isdisjoint(words(metric.bare_name).split("_"))
+
+
+def _flattens_headline(panel: _PanelMetrics, headline: list[Metric], ranges: dict[Metric, _Range]) -> bool:
+    """Return whether the other curves would hide a notable change of the headline, on a linear and on a log axis."""
+    if not headline or headline[0] not in panel:
+        return False
+    own = ranges[headline[0]]
+    if own.high - own.low <= _NOTABLE_HEADLINE_CHANGE * own.magnitude:
+        return False
+    low = min(ranges[metric].low for metric in panel)
+    high = max(ranges[metric].high for metric in panel)
+    if own.high - own.low >= _MIN_READABLE_SHARE * (high - low):
+        return False
+    return low <= 0 or math.log(own.high / own.low) < _MIN_READABLE_SHARE * math.log(high / low)
 
 
 def _are_all_readable(ranges: list[_Range]) -> bool:

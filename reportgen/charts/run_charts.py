@@ -11,11 +11,13 @@ from dataclasses import replace
 import numpy as np
 
 from reportgen.analysis.facts import Facts
+from reportgen.analysis.metrics.labels import Label, in_words, reward_function_in_words, set_suffix
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.predictions.groups import ExampleGroup
 from reportgen.analysis.predictions.scored import ErrorCause, Transcripts
 from reportgen.charts.axes import (
     apply_limits,
+    log_axis_if_falling,
     make_room_for_labels,
     position_axis,
     switch_to_log_if_flat,
@@ -35,6 +37,9 @@ _LONGEST_SLUG = 50
 _LONGEST_PANEL_LABEL = 18  # Characters that fit beside a stacked panel.
 _MOST_LINES_PER_EVENT = 16
 _EPOCH_ROUNDING = 0.011  # The error from two decimals, in a row and in the last one.
+
+# These checks judge the run as a whole. A vertical line would say that something happened at its step.
+_CHECKS_OF_THE_WHOLE_RUN = ("no-progress", "at-chance", "huge-gradients", "expectation")
 
 # The score at step 0 is left off the axis if it would leave the later values less than this share of the height.
 _MIN_SHARE_OF_TRAINED_VALUES = 0.4
@@ -56,15 +61,20 @@ MOST_BARS = 12
 _BAR_AXIS_FACTOR = 1.25  # The axis is longer than the longest bar, to leave room for the bar's text.
 
 
-def run_charts(facts: Facts, findings: Sequence[Finding], config: Config) -> list[Chart]:
-    """Return the run's charts. The one that explains its outcome comes first, unless the config gives an order."""
+def run_charts(
+    facts: Facts, findings: Sequence[Finding], config: Config, named_faults: Sequence[Finding] = ()
+) -> list[Chart]:
+    """Return the run's charts. The one that explains its outcome comes first, unless the config gives an order.
+
+    `named_faults` are the findings that the verdict names.
+    """
     charts: list[Chart] = []
     for plan in lay_out(facts, config):
         slug = unique_slug(plan.id, [chart.slug for chart in charts])
-        charts.append(_make_chart(slug, plan, facts, findings))
+        charts.append(_make_chart(slug, plan, facts, findings, config))
 
     if not config.figure_order:
-        lead = _lead_chart(charts, facts, findings)
+        lead = _lead_chart(charts, facts, [*named_faults, *findings])
         if lead is not None:
             charts.remove(lead)
             charts.insert(0, lead)
@@ -90,12 +100,12 @@ def unique_slug(name: str, taken: Sequence[str]) -> str:
 
 
 def _lead_chart(charts: Sequence[Chart], facts: Facts, findings: Sequence[Finding]) -> Chart | None:
-    """Return the chart of the gravest fault, or else that of the headline metric if it is a curve."""
+    """Return the chart of the first fault, or else that of the headline metric if it is a curve."""
     # Each entry has the names of some series. The most important entry comes first.
-    candidates = []
+    candidates: list[set[str | None]] = []
     for finding in findings:
         if finding.is_fault and finding.series in facts.metrics:
-            candidates.append(_series_to_mark(finding, facts))
+            candidates += [{finding.series}, _series_to_mark(finding, facts)]
     for metric in facts.main:
         if len(metric.finite) > 1:
             candidates.append({metric.name})
@@ -107,12 +117,14 @@ def _lead_chart(charts: Sequence[Chart], facts: Facts, findings: Sequence[Findin
     return None
 
 
-def _make_chart(slug: str, plan: Plan, facts: Facts, findings: Sequence[Finding]) -> Chart:
+def _make_chart(slug: str, plan: Plan, facts: Facts, findings: Sequence[Finding], config: Config) -> Chart:
     frame = _make_frame(slug, plan, facts)
     panels = []
     for metrics, events in zip(plan.panels, _events_by_panel(plan, facts, findings), strict=True):
-        y = _fit_y_axis(metrics, events, plan, frame)
-        curves = _make_curves(metrics, events, plan, y)
+        y = _fit_y_axis(metrics, events, plan, frame, facts.main)
+        curves = []
+        for metric, curve in zip(metrics, _make_curves(metrics, events, plan, y), strict=True):
+            curves.append(replace(curve, label=_curve_label(metric, facts, config)))
         panels.append(Panel(y, dash_overlapping(curves, y), tuple(events)))
     return replace(frame, panels=tuple(panels))
 
@@ -234,7 +246,7 @@ def _series_to_mark(finding: Finding, facts: Facts) -> set[str | None]:
 def _steps_to_mark(finding: Finding) -> tuple[int, ...]:
     """Return the step that gets the label, and then an evenly spaced choice of the finding's other steps."""
     focus = finding.focus_step
-    if focus is None:
+    if focus is None or finding.id in _CHECKS_OF_THE_WHOLE_RUN:
         return ()
     steps = list(finding.steps)
     steps_up_to_focus = [step for step in steps if step <= focus]
@@ -262,6 +274,9 @@ def _checkpoint_events(metrics: Sequence[Metric], facts: Facts, marked_steps: se
             events.append(Event("kept", "last checkpoint", "muted", (weights.step,)))
         elif weights.kind == "earlier":
             events.append(Event("kept", "saved model", "muted", (weights.step,)))
+        elif weights.kind == "final" and _has_best_at_another_step(metrics, weights.step):
+            # Otherwise the ring at the best value would be taken for the saved model.
+            events.append(Event("kept", "final model", "muted", (weights.step,)))
 
     resumes = tuple(step for step in facts.run.resumes if step not in marked_steps)
     if resumes:
@@ -269,10 +284,14 @@ def _checkpoint_events(metrics: Sequence[Metric], facts: Facts, marked_steps: se
     return events
 
 
+def _has_best_at_another_step(metrics: Sequence[Metric], step: int) -> bool:
+    return any(metric.eval_set and metric.best and metric.best.step != step for metric in metrics)
+
+
 # The vertical axis
 
 
-def _fit_y_axis(metrics: list[Metric], events: list[Event], plan: Plan, frame: Chart) -> Axis:
+def _fit_y_axis(metrics: list[Metric], events: list[Event], plan: Plan, frame: Chart, headline: list[Metric]) -> Axis:
     """Return a panel's vertical axis, which shows its curves and has room for all labels."""
     y = _axis_for_values(metrics, plan)
 
@@ -280,10 +299,12 @@ def _fit_y_axis(metrics: list[Metric], events: list[Event], plan: Plan, frame: C
     for event in events:
         if event.tone == "warning" and event.steps:
             warning_steps.append(event.steps[0])
-    if plan.figure.scale == "auto" and warning_steps:
-        # The reader has to be able to tell apart the values from the first warning on.
+    if plan.figure.scale == "auto":
         curves = [metric.finite.values * metric.factor for metric in metrics]
-        y = switch_to_log_if_flat(y, curves, _values_from_step(min(warning_steps), metrics))
+        if warning_steps:  # The reader has to be able to tell apart the values from the first warning on.
+            y = switch_to_log_if_flat(y, curves, _values_from_step(min(warning_steps), metrics))
+        if headline and headline[0] in metrics:
+            y = switch_to_log_if_flat(y, curves, _values_from_step(1, headline[:1]))
 
     y = _make_room_for_events(y, metrics, events, plan, frame)
     return apply_limits(y, plan.figure.y_limits)
@@ -297,8 +318,14 @@ def _axis_for_values(metrics: list[Metric], plan: Plan) -> Axis:
         for point in (metric.best, metric.last):
             if point:
                 keep.append(point.value * metric.factor)
-    curves = [_values_to_fit(metric, metrics) for metric in metrics]
-    y = value_axis(_y_label(metrics, plan), curves, plan.figure.scale, keep)
+    label = _y_label(metrics, plan)
+
+    y = None
+    # Where higher is better, a fall is a collapse, and the low values that a log axis spreads out do not matter.
+    if plan.figure.scale == "auto" and not any(metric.direction == "max" for metric in metrics):
+        y = log_axis_if_falling(label, [metric.finite.values * metric.factor for metric in metrics], keep)
+    if y is None:
+        y = value_axis(label, [_values_to_fit(metric, metrics) for metric in metrics], plan.figure.scale, keep)
 
     for metric in evaluations:
         if metric.best:
@@ -362,6 +389,34 @@ def _label_scale(plan: Plan) -> float:
 
 
 # Curves
+
+
+def _curve_label(metric: Metric, facts: Facts, config: Config) -> str:
+    """Return a curve's name for the legend and the caption. It says whether a score is of training or validation."""
+    is_users_label = metric.name in config.metrics.labels or metric.bare_name in config.metrics.labels
+    if is_users_label or metric.role in ("training-loss", "eval-loss"):
+        return metric.label
+
+    phrase = in_words(metric.bare_name)
+    if phrase and metric.label == metric.name != phrase:  # Two series would have the same label.
+        return metric.label
+    if phrase is None and facts.kind == "reinforcement":
+        phrase = reward_function_in_words(metric.bare_name)
+    if not phrase:
+        return metric.label
+
+    eval_set = metric.eval_set
+    if eval_set is None:
+        # Only the Trainer's own names prove that a score without a prefix is of training.
+        is_training_score = facts.run.is_trainer_log and (metric.measure or metric.is_loss)
+        is_also_evaluated = any(other.bare_name == metric.bare_name for other in facts.evaluations)
+        if is_training_score or is_also_evaluated:
+            phrase = f"training {phrase}"
+        elif metric.label != metric.name:
+            return metric.label
+    elif eval_set.split == "held-out" and eval_set.qualifier == eval_set.name:
+        phrase = f"validation {phrase}"
+    return Label.of_words(phrase + set_suffix(eval_set)).title
 
 
 def _make_curves(metrics: list[Metric], events: list[Event], plan: Plan, y: Axis) -> list[Curve]:

@@ -16,6 +16,7 @@ import numpy as np
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.labels import in_words
 from reportgen.analysis.metrics.metric import Metric
+from reportgen.analysis.metrics.names import words
 from reportgen.charts.chart import Chart
 from reportgen.run import Point, Run
 from reportgen.wording import capitalised, listing, sentences, whole
@@ -114,15 +115,34 @@ def _explain_marks(chart: Chart) -> list[str]:
 
 
 def _describe_curves(chart: Chart, facts: Facts) -> str:
-    """Give the values of each curve. Of many curves, only the most important is described."""
-    metrics = [facts.metrics[curve.key] for curve in chart.curves]
-    if len(metrics) == 1 and metrics[0].label == chart.title:
+    """Give the values of each curve. Of many curves, only the most important are described."""
+    labels = {facts.metrics[curve.key]: curve.label for curve in chart.curves}
+    metrics = list(labels)
+    if len(metrics) == 1 and labels[metrics[0]] == chart.title:
         return f"{capitalised(_logged_values(metrics[0], facts.run))}."
 
     if len(metrics) > _MOST_DESCRIBED_CURVES:
-        headline_metrics = [metric for metric in metrics if metric in facts.main]
-        metrics = (headline_metrics or metrics)[:1]
-    return " ".join(f"{metric.label}: {_logged_values(metric, facts.run)}." for metric in metrics)
+        metrics = _most_important(metrics, chart, facts)
+    return " ".join(f"{labels[metric]}: {_logged_values(metric, facts.run)}." for metric in metrics)
+
+
+def _most_important(metrics: list[Metric], chart: Chart, facts: Facts) -> list[Metric]:
+    """Choose which of many curves to describe: the headline, or else those that the figure's title names."""
+    named = [metric for metric in metrics if (in_words(metric.bare_name) or "").lower() == chart.title.lower()]
+    for metric in facts.main:
+        if metric in (named or metrics):
+            return [metric]
+    if named:
+        return named[:_MOST_DESCRIBED_CURVES]
+
+    # A title such as "Reward of chosen and rejected responses" names a few series, each logged for several sets.
+    by_name: dict[str, Metric] = {}
+    for metric in sorted(metrics, key=lambda metric: metric.eval_set is None):
+        by_name.setdefault(metric.bare_name, metric)
+    if len(by_name) <= _MOST_DESCRIBED_CURVES:
+        return list(by_name.values())
+    means = [metric for metric in metrics if "mean" in words(metric.bare_name).split("_")]
+    return (means or metrics)[:1]
 
 
 def _logged_values(metric: Metric, run: Run) -> str:

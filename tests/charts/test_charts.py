@@ -53,8 +53,8 @@ def test_a_steep_start_gets_a_log_axis():
 
 @pytest.mark.parametrize(("last", "scale"), [(0.5, "log"), (0.25, "linear")], ids=["overfits", "healthy"])
 def test_a_fault_that_a_linear_axis_would_flatten_gets_a_log_axis(last, scale):
-    evaluations = [7, 4, 2, 0.8, 0.3, *np.linspace(0.28, last, 5)]
-    rows = history(loss=np.geomspace(10, 0.02, 50), eval_loss=evaluations)
+    evaluations = [2.4, 2, 1.5, 0.8, 0.3, *np.linspace(0.28, last, 5)]
+    rows = history(loss=np.geomspace(2.4, 0.25, 50), eval_loss=evaluations)
     assert charts_of(rows)[0].panels[0].y.scale == scale
 
 
@@ -82,7 +82,7 @@ def test_other_series_come_by_family_after_the_reward():
         name: falling(40, seed=seed)
         for seed, name in enumerate(["kl", "rewards/a/mean", "rewards/b/mean", "loss", "reward", "num_tokens"])
     }
-    assert [chart.title for chart in charts_of(history(**columns))] == ["Reward", "Loss", "rewards/*/mean", "KL"]
+    assert [chart.title for chart in charts_of(history(**columns))] == ["Reward", "Loss", "Reward by function", "KL"]
 
 
 def test_per_class_metrics_go_to_a_table():

@@ -70,6 +70,8 @@ _BY_WORD = {word.lower(): word for word in _SPELLINGS.split()} | {
 # A plain name starts with a letter or a digit, is short, and has no slash or space. Any other name, such as
 # `rewards/format/mean`, is the script's own, and its author knows it best as it was logged.
 _PLAIN_NAME = re.compile(r"[^\W_][\w@.-]{0,48}")
+# How TRL names the series of one reward function. Its older versions log only the mean, and without `/mean`.
+_REWARD_FUNCTION = re.compile(r"rewards/(?P<function>[^\W_][\w.-]{0,60})(/(?P<statistic>mean|std))?")
 
 
 class Label(NamedTuple):
@@ -110,6 +112,18 @@ def label_of(name: str, role: Role, eval_set: EvalSet | None, *, also_evaluated:
     if eval_set is None and also_evaluated:
         return Label.of_words(f"training {phrase}")
     return Label.of_words(phrase + set_suffix(eval_set))
+
+
+def reward_function_in_words(name: str) -> str | None:
+    """Return `format reward` for `rewards/format_reward_func/mean`, or None for any other kind of name."""
+    match = _REWARD_FUNCTION.fullmatch(name)
+    if match is None or name.lower() in _BY_NAME:
+        return None
+    function = re.sub(r"(_rewards?)?(_(func|function|fn))?$", "", match["function"])
+    phrase = f"{in_words(function) or function} reward"
+    if match["statistic"] == "std":
+        return f"standard deviation of the {phrase}"
+    return phrase
 
 
 def in_words(name: str) -> str | None:

@@ -17,7 +17,7 @@ from reportgen.report.figures import Figure, add_captions, number_in_page_order
 from reportgen.report.folding import split_off_folded
 from reportgen.report.run.data import report_data
 from reportgen.report.run.details import Details, details, not_drawn
-from reportgen.report.run.headline import Headline, findings_below_verdict, headline, selection_bias_note
+from reportgen.report.run.headline import Headline, findings_below_verdict, headline, named_faults, selection_bias_note
 from reportgen.report.run.logged import Logged, logged_values
 from reportgen.report.run.predictions import PredictionsSection, predictions_section
 from reportgen.report.run.results import (
@@ -91,7 +91,7 @@ def make_report(facts: Facts, diagnosis: Diagnosis, config: Config, source: Sour
     shows_figures = "figures" in config.sections
     charts = []
     if shows_figures or "paper" in config.formats:
-        charts = run_charts(facts, diagnosis.findings, config)
+        charts = run_charts(facts, diagnosis.findings, config, named_faults(diagnosis))
     shown, folded = split_off_folded(charts, facts, diagnosis.findings, config)
     curve_figures = add_captions(shown, folded, facts)
 
