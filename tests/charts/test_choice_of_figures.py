@@ -2,13 +2,29 @@
 
 import numpy as np
 import pytest
-from support import EXAMPLES, LOGS, falling, history, write_state
+from support import EXAMPLES, falling, history, write_state
 
 from reportgen.builds.options import load_settings
 from reportgen.builds.pipeline import examine
 from reportgen.charts.axes import share_of, ticks
 from reportgen.charts.chart import Axis
 from reportgen.sources.find.discovery import requested_run
+
+TRL_KEYS = {
+    "dpo": "loss grad_norm entropy rewards/accuracies rewards/margins rewards/chosen rewards/rejected logits/chosen",
+    "grpo": (
+        "loss grad_norm entropy reward rewards/format_reward_func/mean rewards/answer/mean rewards/answer/std "
+        "rewards/format_reward_func/std completions/mean_length completions/max_length kl"
+    ),
+}
+
+
+def trl_columns(trainer):
+    """Return the series of a healthy run: its losses fall, and all others rise."""
+    return {
+        key: np.linspace(0.7, 0.3, 40) if key == "loss" else np.linspace(0.5, 0.9, 40)
+        for key in TRL_KEYS[trainer].split()
+    }
 
 
 def report_at(path, settings=None):
@@ -95,7 +111,7 @@ def test_figures_are_numbered_in_the_order_of_the_page(sections, first_slugs):
     ],
 )
 def test_trl_runs_show_their_main_figures_and_fold_the_rest(run, shown):
-    figures = report_at(LOGS / run).figures
+    figures = report_of(**trl_columns(run)).figures
     assert [figure.slug for figure in figures[:4]] == shown
     assert [figure.folded for figure in figures] == [False] * 4 + [True] * (len(figures) - 4)
     assert not any("*" in figure.title or "/" in figure.title for figure in figures)
@@ -103,7 +119,7 @@ def test_trl_runs_show_their_main_figures_and_fold_the_rest(run, shown):
 
 def test_a_figure_that_the_config_asks_for_is_not_folded():
     settings = {"figures": {"mine": {"series": ["entropy"]}}, "figure_order": ["reward", "grad-norm"]}
-    shown = {figure.slug for figure in report_at(LOGS / "grpo", settings).figures if not figure.folded}
+    shown = {figure.slug for figure in report_of(settings, **trl_columns("grpo")).figures if not figure.folded}
     assert shown >= {"mine", "grad-norm"}
 
 
