@@ -5,7 +5,7 @@ The section gives the run's health and any faults, the scores of the saved model
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from reportgen.analysis.facts import Facts
 from reportgen.analysis.metrics.labels import in_words
@@ -63,7 +63,7 @@ def make_card_section(
     if facts.result.weights.kind == "unknown":
         figures = []  # A figure shows scores, which would be taken for those of the unknown weights.
     else:
-        figures = report.figures[: settings.figures]
+        figures = [_point_out_weights(figure, facts) for figure in report.figures[: settings.figures]]
 
     ending = ""
     if not facts.run.has_ended:
@@ -103,6 +103,26 @@ def make_stages_section(report: Report, chain: Sequence[Stage], folder: str, spa
         stages=CardStages(lead, table, stage_problems(chain)),
         is_of_the_model=False,
     )
+
+
+def _point_out_weights(figure: Figure, facts: Facts) -> Figure:
+    """Add to a figure's caption where on its curves the model of the card is."""
+    weights = facts.result.weights
+    if figure.chart.bars or weights.step is None:
+        return figure
+    step = facts.run.at(weights.step)
+    are_published = not weights.doubt and not weights.is_changed
+    label = next((event.label for event in figure.chart.events if event.id == "kept"), None)
+
+    if label and are_published:
+        sentence = f"The line “{label}” marks the published weights ({step})."
+    elif label:
+        sentence = f"The line “{label}” marks the {weights.words.name} ({step})."
+    elif are_published:
+        sentence = f"The published weights are from {step}."
+    else:
+        return figure
+    return replace(figure, caption=sentences(figure.caption, sentence))
 
 
 def _count_stages(table: Table) -> str:
