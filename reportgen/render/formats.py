@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from reportgen.charts.pictures import Helper, start_drawing
 from reportgen.config.images import data_address
 from reportgen.config.schema import Config
+from reportgen.render.logo import logo_on_white
 
 if TYPE_CHECKING:
     from reportgen.render.pages import Drawn
@@ -156,20 +157,24 @@ def logo_address(page: str, config: Config, *, for_run: bool) -> str | None:
     """Return the address from which the page with this name shows the logo. An HTML page always embeds it."""
     if config.logo is None or config.logo_image is None:
         return None
-    if page.endswith(".html") or config.markdown.images == "embedded":
+    if page.endswith(".html"):
         return data_address(config.logo.suffix.lower(), config.logo_image)
-    return _logo_path(config.logo.suffix, for_run=for_run)
+    suffix, contents = logo_on_white(config.logo.suffix.lower(), config.logo_image)
+    if config.markdown.images == "embedded":
+        return data_address(suffix, contents)
+    return _logo_path(suffix, for_run=for_run)
 
 
 def _logo_files(config: Config, *, for_run: bool) -> Files:
     """Return the logo by its path beside the Markdown, or nothing if there is none or it is embedded."""
     if config.logo is None or config.logo_image is None or config.markdown.images == "embedded":
         return {}
-    return {_logo_path(config.logo.suffix, for_run=for_run): config.logo_image}
+    suffix, contents = logo_on_white(config.logo.suffix.lower(), config.logo_image)
+    return {_logo_path(suffix, for_run=for_run): contents}
 
 
 def _logo_path(suffix: str, *, for_run: bool) -> str:
-    return f"{figure_folder(for_run=for_run)}/own-logo{suffix.lower()}"
+    return f"{figure_folder(for_run=for_run)}/own-logo{suffix}"
 
 
 def _render_files(
