@@ -17,30 +17,11 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from markupsafe import Markup
 
 from reportgen.errors import ReportgenError
+from reportgen.render.markdown_text import escape_markdown, escape_tags, on_one_line
 from reportgen.render.template_files import TemplateFile, template_files
 from reportgen.report.table import Cell
 from reportgen.version import __version__
 from reportgen.wording import printable, severity_in_words
-
-# The characters that need a backslash in Markdown.
-_MARKDOWN_SYNTAX = re.compile(
-    r"[\\`*\[\]|$~#{}]"
-    # An underscore at either end of a word. One inside a word starts no emphasis, so eval_loss stays readable.
-    r"|(?<![^\W_])_|_(?![^\W_])"
-    # The start of a list item, a rule or a heading's underline.
-    r"|^[-+=](?=\s|[-=])"
-)
-# Text that GitHub turns into a link, which no backslash prevents.
-_LINKED_BY_GITHUB = re.compile(
-    r"((?:"
-    r"(?<!\w)@"  # A mention.
-    r"|#(?=\d)|\bGH-(?=\d)"  # An issue.
-    r"|@(?=[\w-]+\.[a-z])"  # An e-mail address.
-    r"|://|\bwww\."  # A URL.
-    r")[\w./@#?=%-]*\w)",
-    re.IGNORECASE,
-)
-_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 # A name may wrap after `_`, `/` or `@`, and after a dot between two letters.
 _BREAK_POINT = re.compile(r"(?<=[_/@])|(?<=[a-z]\.)(?=[a-z])")
@@ -130,6 +111,8 @@ def _environment(files: tuple[TemplateFile, ...], *, html: bool) -> ImmutableSan
     texts = {file.name: file.text for file in files}
     environment.globals["script"] = lambda name: _strip_comments_and_indents(texts[name])
     environment.filters["breakable"] = _breakable
+    environment.filters["in_html"] = lambda text: Markup(escape_tags(printable(text)))
+    environment.filters["on_one_line"] = on_one_line
     environment.filters["printable"] = printable
     environment.filters["severity"] = severity_in_words
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
@@ -147,19 +130,7 @@ def _finalize_for_markdown(value: object) -> Markup:
     """Jinja passes every value through this. The result is `Markup`, so that Jinja does not escape it again."""
     if isinstance(value, Markup):
         return value
-    return Markup(_escape_markdown(str(value)))
-
-
-def _escape_markdown(text: str) -> str:
-    """Escape text so that Markdown shows it as it is. What GitHub would turn into a link is set as code."""
-    escaped = []
-    # The pattern has one group, so the parts alternate between plain text and a link.
-    for position, part in enumerate(_LINKED_BY_GITHUB.split(printable(text))):
-        if position % 2 == 0:
-            escaped.append(_MARKDOWN_SYNTAX.sub(r"\\\g<0>", part).translate(_ENTITIES))
-        else:
-            escaped.append(f"`{part}`")
-    return "".join(escaped)
+    return Markup(escape_markdown(str(value)))
 
 
 def _breakable(name: str) -> Markup:

@@ -61,7 +61,7 @@ def test_sentinels_are_left_out():
 
 def test_scores_that_exist_only_in_a_results_file_lead_the_report():
     write_state(history(loss=[2, 1])).with_name("eval_results.json").write_text('{"eval_wer": 0.125, "eval_loss": 1}')
-    assert "WER is 12.50% for the final model (step 20)" in markdown_of("run")
+    assert "WER: **12.50%**" in markdown_of("run").partition("##")[0]
 
 
 def test_throughput_of_planned_steps_is_corrected():
