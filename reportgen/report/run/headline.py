@@ -24,7 +24,7 @@ from reportgen.findings.diagnosis import Diagnosis
 from reportgen.findings.signals.chance import cer_of_unspaced_text
 from reportgen.findings.signals.shortfall import measure_shortfall
 from reportgen.report.health import Health, health_of
-from reportgen.report.run.saved_model import missing_evaluation_sentence, model_with_step, which_model
+from reportgen.report.run.saved_model import checkpoint_name, missing_evaluation_sentence, model_with_step, which_model
 from reportgen.run import UNFINISHED, Point, Run
 from reportgen.wording import capitalised, count, duration, in_percent, rough, sentences
 
@@ -286,8 +286,8 @@ def ending_in_words(run: Run) -> str:
 # The scores
 
 
-def _result_sentence(facts: Facts) -> str:
-    """Give the headline score, and say which model it is of."""
+def _result_sentence(facts: Facts, *, repeats_end: bool = True) -> str:
+    """Give the headline score, and say which model it is of. A page has already given the step where the log ends."""
     run = facts.run
     weights = facts.result.weights
     main = facts.result.main
@@ -300,7 +300,7 @@ def _result_sentence(facts: Facts) -> str:
     if _has_only_later_evaluations(facts):
         return f"The log has no evaluation of the {model}."
     if not main.metric.is_score:
-        return _training_value_sentence(facts, main)
+        return _training_value_sentence(facts, main, repeats_end=repeats_end)
 
     score = f"{_main_label(main, facts)} is {main}"
     step = run.at(main.step)
@@ -323,7 +323,7 @@ def _result_below_tiles(facts: Facts) -> str:
     """Say what `_result_sentence` says, without the score that a tile shows."""
     main = _score_in_tile(facts)
     if main is None:
-        return _result_sentence(facts)
+        return _result_sentence(facts, repeats_end=False)
 
     run = facts.run
     weights = facts.result.weights
@@ -336,11 +336,14 @@ def _result_below_tiles(facts: Facts) -> str:
     if weights.defect:
         return f"{measured}, before the model was saved."
     if weights.kind == "unstated":
-        return f"{label} was measured {_last_evaluation_phrase(facts, main)}."
+        when = "at the end of the log" if main.step == run.global_step else _last_evaluation_phrase(facts, main)
+        return f"{label} was measured {when}. {weights.words.sentence}"
     if weights.kind == "unsaved":
         return f"{measured}. No checkpoint was found."
     if not math.isfinite(main.value):
         return f"The {model} has no usable {main.metric.phrase}."
+    if main.is_evaluated and weights.kind == "final" and weights.is_matched and not weights.is_changed:
+        return f"Saved model: {checkpoint_name(weights.step, run)}, the final model."
     if main.is_evaluated and is_at_end and not weights.is_best:
         return weights.words.sentence.format("")
     if main.is_evaluated:
@@ -365,9 +368,11 @@ def _last_evaluation_phrase(facts: Facts, main: Score) -> str:
     return f"at {facts.run.at(main.step)}"
 
 
-def _training_value_sentence(facts: Facts, main: Score) -> str:
+def _training_value_sentence(facts: Facts, main: Score, *, repeats_end: bool) -> str:
     """Give a headline that is no held-out score, such as the training loss."""
     step = facts.run.at(main.step)
+    if main.step == facts.run.global_step and not repeats_end:
+        step = "the end of the log"
     if not math.isfinite(main.value):  # A finding says since when.
         value = ""
     elif main.rows > 1:
