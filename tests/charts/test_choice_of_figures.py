@@ -106,7 +106,7 @@ def test_figures_are_numbered_in_the_order_of_the_page(sections, first_slugs):
 @pytest.mark.parametrize(
     ("run", "shown"),
     [
-        ("dpo", ["reward-accuracy", "reward-margin", "chosen-and-rejected", "loss"]),
+        ("dpo", ["reward-accuracy", "reward-margin", "loss", "chosen-and-rejected"]),
         ("grpo", ["reward", "reward-by-function", "completion-length", "kl"]),
     ],
 )
