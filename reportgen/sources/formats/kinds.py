@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 from reportgen.errors import InputError
 from reportgen.sources.file_names import CARD, MAX_SIDE_BYTES, STATE, error_stream_of, is_side_file, name_within_run
 from reportgen.sources.formats.card_file import relevant_part, results_table
-from reportgen.sources.formats.table.layout import layout_of
+from reportgen.sources.formats.table.layout import begins_like_a_log
 from reportgen.sources.hashing_reader import HashingReader, ParsedLog
 from reportgen.sources.text import LFS_POINTER, decode_text
 from reportgen.sources.values import explain_exceeded_limits
@@ -178,8 +178,7 @@ def _is_log_table(path: Path) -> bool:
     """Return whether a file begins with the header of a log, as opposed to a dataset's."""
     if path.name in _NOT_LOGS or path.name == CARD:
         return False
-    layout = layout_of(head_of(path).encode())
-    return layout is not None and layout.is_a_log
+    return begins_like_a_log(head_of(path))
 
 
 def _has_training_output(path: Path) -> bool:

@@ -124,6 +124,16 @@ def layout_of(head: bytes, columns: Columns | None = None) -> Layout | None:
     return fallback
 
 
+def begins_like_a_log(head: str) -> bool:
+    """Return whether a text begins with the header of a log, as opposed to a dataset's."""
+    # A dataset may have thousands of text files. Few of them have these words, and the rest need not be parsed.
+    normalised = _normalise(head)
+    if not any(title in normalised for title in (*_STEP_TITLES, *_EPOCH_TITLES, *_COUNTER_TITLES)):
+        return False
+    layout = layout_of(head.encode())
+    return layout is not None and layout.is_a_log
+
+
 def exported_names(path: Path) -> tuple[str, str]:
     """Return the run and the series of a file with one series. TensorBoard states them only in the file's name.
 
