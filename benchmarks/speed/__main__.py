@@ -1,6 +1,6 @@
 """Print the table of docs/performance.md. Every ratio is against baseline.py, except that of `recordings`.
 
-Usage: python -m benchmarks.speed [typical] [long] [readers] [predictions] [recordings] [weights] [sweep]
+Usage: python -m benchmarks.speed [typical] [long] [readers] [predictions] [recordings] [weights] [sweep] [thousand]
 [callback]. The default is all. The last needs torch, transformers and accelerate, and is skipped without them.
 """
 
@@ -37,6 +37,35 @@ def build_again(source: Path, *flags: str) -> Cost:
     return reportgen("build", source, "-o", "out", *flags)
 
 
+def check(source: Path) -> Cost:
+    """It fails unless `source` was the last to be built."""
+    return build_again(source, "--check")
+
+
+def card(source: Path) -> Cost:
+    shutil.rmtree("model", ignore_errors=True)
+    Path("model").mkdir()
+    return reportgen("card", source, "--readme", "model/README.md")
+
+
+def build_in_python(source: Path) -> Cost:
+    shutil.rmtree("out", ignore_errors=True)
+    return measure(sys.executable, "-c", "import reportgen, sys; reportgen.build(sys.argv[1], 'out')", source)
+
+
+def each_command(state: Path) -> dict[str, Work]:
+    """The order matters: the second and third need what the first has built."""
+    return {
+        "`build`": partial(build, state),
+        "`build`, with nothing changed": partial(build_again, state),
+        "`build --check`": partial(check, state),
+        "`diagnose`": partial(reportgen, "diagnose", state),
+        "`diff` of two such logs": partial(reportgen, "diff", state, state),
+        "`card`": partial(card, state),
+        "`reportgen.build()` in Python": partial(build_in_python, state),
+    }
+
+
 def read(log: Path) -> Cost:
     return measure(sys.executable, "-c", "import reportgen, sys; reportgen.load(sys.argv[1])", log)
 
@@ -55,21 +84,17 @@ def generated(kind: str, size: int, name: str) -> Path:
 
 
 def typical() -> list[str]:
-    works: dict[str, Work] = {
-        "`build`": partial(build, _EXAMPLE),
-        "`build`, with nothing changed": partial(build_again, _EXAMPLE),
-        "`build --jobs 1`": partial(build, _EXAMPLE, "--jobs", "1"),
-        "`diagnose`": partial(reportgen, "diagnose", _EXAMPLE),
-        "`diff` of two such logs": partial(reportgen, "diff", _EXAMPLE, _EXAMPLE),
-    }
-    compare("fp16-finetune", partial(baseline, _EXAMPLE), works, 11)
+    works = each_command(_EXAMPLE)
+    works["`build --jobs 1`"] = partial(build, _EXAMPLE, "--jobs", "1")
+    compare("fp16-finetune", partial(baseline, _EXAMPLE), works, 9)
     return []
 
 
 def long() -> list[str]:
-    for rows in (_MILLION // 10, _MILLION):
-        state = generated("state", rows, f"{rows}.json")
-        compare(f"{rows:,} rows", partial(baseline, state), {"`build`": partial(build, state)}, 5)
+    state = generated("state", _MILLION // 10, f"{_MILLION // 10}.json")
+    compare(f"{_MILLION // 10:,} rows", partial(baseline, state), {"`build`": partial(build, state)}, 3)
+    state = generated("state", _MILLION, f"{_MILLION}.json")
+    compare(f"{_MILLION:,} rows", partial(baseline, state), each_command(state), 3)
     folder = Path("out", str(_MILLION))
     findings = json.loads((folder / "report.json").read_bytes())["findings"]
     marked = {one["id"]: one["steps"] for one in findings if one["severity"] != "info" or one["id"] == "non-finite"}
@@ -100,7 +125,7 @@ def readers() -> list[str]:
 def predictions() -> list[str]:
     runs = {size: generated("transcripts", size, f"asr-{size}") for size in (0, 100_000, 200_000)}
     works: dict[str, Work] = {f"`build` with {size:,} transcripts": partial(build, run) for size, run in runs.items()}
-    compare("200 rows", partial(baseline, runs[0] / "trainer_state.json"), works, 5)
+    compare("200 rows", partial(baseline, runs[0] / "trainer_state.json"), works, 3)
     return []
 
 
@@ -137,23 +162,29 @@ def weights() -> list[str]:
 
 
 def sweep() -> list[str]:
-    sweeps = {size: generated("sweep", size, f"runs-{size}") for size in (100, 200, 1000)}
-    one_run = min(sweeps[200].iterdir())
-    plain = partial(baseline, one_run)
+    runs = generated("sweep", 200, "runs-200")
+    one_run = min(runs.iterdir())
 
     def with_one_changed() -> Cost:
         with one_run.open("a") as state:
             state.write("\n")
-        return reportgen("build", sweeps[200], "-o", "kept")
+        return reportgen("build", runs, "-o", "kept")
 
-    with_one_changed()
+    plain = partial(baseline, one_run)
+    compare("one run of a sweep", plain, {"`build` of 200 runs": with_one_changed}, 1)  # None is built yet.
     works: dict[str, Work] = {
         "`build` of that run alone": partial(build, one_run),
         "`build` of 200 runs, with that one changed": with_one_changed,
+        "`build --check` of 200 runs": partial(reportgen, "build", runs, "-o", "kept", "--check"),
     }
-    compare("one run of a sweep", plain, works, 9)
-    works = {f"`build` of {size:,} runs": partial(build, sweeps[size]) for size in (100, 1000)}
-    compare("one run of a sweep", plain, works, 1)
+    compare("one run of a sweep", plain, works, 5)
+    return []
+
+
+def thousand() -> list[str]:
+    runs = generated("sweep", 1000, "runs-1000")
+    works: dict[str, Work] = {"`build` of 1,000 runs": partial(build, runs)}
+    compare("one run of a sweep", partial(baseline, min(runs.iterdir())), works, 1)
     return [f"The index of 1,000 runs has {_kilobytes(Path('out/index.html'))} kB."]
 
 
@@ -169,9 +200,8 @@ def _kilobytes(file: Path) -> str:
 
 
 def main(names: list[str]) -> None:
-    parts = {
-        part.__name__: part for part in (typical, long, readers, predictions, recordings, weights, sweep, callback)
-    }
+    in_order = (typical, long, readers, predictions, recordings, weights, sweep, thousand, callback)
+    parts = {part.__name__: part for part in in_order}
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     build(_EXAMPLE)  # These two warm the bytecode caches.
     baseline(_EXAMPLE)
