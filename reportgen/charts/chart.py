@@ -102,6 +102,8 @@ class Curve:
     """The factor that converts the logged unit into the one shown."""
     suffix: str = ""
     """The text that follows each value, such as `%`."""
+    is_headline: bool = False
+    """Whether it is drawn in front of the other curves."""
 
 
 @dataclass(frozen=True)

@@ -9,19 +9,23 @@ that id into a `data-curve` attribute for the page.
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis as MatplotlibAxis
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
+from matplotlib.textpath import text_to_path
 from matplotlib.ticker import NullLocator
 from matplotlib.transforms import ScaledTranslation
 
 from reportgen.charts.axes import share_of, ticks
 from reportgen.charts.chart import ROLES, Axis, Chart, Curve, Event, Note, Panel, curve_colour
-from reportgen.charts.event_labels import EventLabel, place_event_labels, share_of_width
+from reportgen.charts.event_labels import share_of_width
+from reportgen.charts.label_places import EVENT_LINE_COST, FAINT_LINE_COST, LINE_COST, Place, Space
 from reportgen.run import Floats
 from reportgen.wording import printable, shortened
 
@@ -29,8 +33,11 @@ _DIGIT_WIDTH = 0.082
 _LEGEND_LINE_HEIGHT = 0.21
 _AXIS_TITLE_LINE_HEIGHT = 0.16
 _GAP_BETWEEN_PANELS = 0.16
+_RIGHT_MARGIN = 0.16
 _HEIGHT_PER_BAR = 0.26
-_EVENT_LABEL_LINE_HEIGHT = 12  # In points.
+_HEIGHT_PER_BAR_WITH_INTERVAL = 0.36  # Its value stands above it.
+_POINTS_PER_INCH = 72
+_GAP_BETWEEN_TICK_LABELS = 3  # In points.
 
 # Texts are shortened to this many characters.
 _LONGEST_TITLE = 64
@@ -38,11 +45,10 @@ _LONGEST_X_TITLE = 56
 _LONGEST_BAR_LABEL = 24
 _LONGEST_TICK_LABEL = 16
 
-# Two labels would cover each other if they are closer than both of these shares of the panel's width and height.
-_LABEL_WIDTH = 0.16
-_LABEL_HEIGHT = 0.09
 _LABEL_BACKGROUND = {"facecolor": ROLES["paper"], "edgecolor": "none", "alpha": 0.8, "pad": 0.5}
 _MOST_LABELLED_BESTS = 3  # In a panel with more best values, each gets a ring but no label.
+_MOST_AVOIDED_CURVES = 30  # More grey curves are a background, which labels do not avoid.
+_EVENT_ZORDER = 1.7
 
 _MOST_LARGE_MARKERS = 30  # More large markers would merge.
 _NOTE_MARKERS = {
@@ -105,6 +111,12 @@ def draw(chart: Chart, medium: Medium = PAGE) -> Figure:
         _draw_panel(figure.add_axes((0, 0, 1, 1)), panel, chart, medium, first_index)
         first_index += len(panel.curves)
     _arrange_panels(figure, chart, medium, heading_height=0)
+
+    # Only now do the panels have their size.
+    first_index = 0
+    for axes, panel in zip(figure.axes, chart.panels, strict=False):
+        _draw_labels(axes, panel, chart, medium, first_index)
+        first_index += len(panel.curves)
     return figure
 
 
@@ -152,19 +164,27 @@ def _fit_text(text: str, most_characters: int) -> str:
     return shortened(printable(text), most_characters)
 
 
+@lru_cache(maxsize=1000)
+def _text_width(text: str, font_size: float) -> float:
+    """Return the width of a text in points."""
+    width, _, _ = text_to_path.get_text_width_height_descent(text, FontProperties(size=font_size), ismath=False)
+    return width
+
+
 # Sizes and margins
 
 
 def _arrange_panels(figure: Figure, chart: Chart, medium: Medium, heading_height: float) -> float:
     """Size the figure and position its panels. Return the figure's height."""
     left = _left_margin(chart, medium)
-    right = medium.scaled(0.16)
+    right = medium.scaled(_RIGHT_MARGIN)
     top = heading_height + medium.scaled(0.27 if chart.epoch_ticks else 0.1)
     bottom = medium.scaled(0.44)
 
     panel_count = len(figure.axes)
     if chart.bars:
-        panel_height = medium.scaled(_HEIGHT_PER_BAR * len(chart.bars))
+        row_height = _HEIGHT_PER_BAR_WITH_INTERVAL if _has_intervals(chart) else _HEIGHT_PER_BAR
+        panel_height = medium.scaled(row_height * len(chart.bars))
     elif panel_count == 1:
         panel_height = medium.single_panel_height
     else:
@@ -211,24 +231,22 @@ def _y_ticks(panel: Panel, chart: Chart) -> list[tuple[float, str]]:
 # Bars
 
 
+def _has_intervals(chart: Chart) -> bool:
+    return any(bar.interval for bar in chart.bars)
+
+
 def _draw_bars(axes: Axes, chart: Chart, medium: Medium) -> None:
     ink = ROLES["ink"]
     rows = range(len(chart.bars))
     lengths = [bar.value for bar in chart.bars]
-    axes.barh(rows, lengths, height=0.62, color=curve_colour(0), linewidth=0)
+    has_intervals = _has_intervals(chart)
+    axes.barh(rows, lengths, height=0.34 if has_intervals else 0.62, color=curve_colour(0), linewidth=0)
     for row, bar in enumerate(chart.bars):
-        end = bar.value
         if bar.interval:
             axes.plot(bar.interval, [row, row], color=ink, linewidth=1.2, solid_capstyle="butt")
-            end = max(bar.interval)
-        axes.annotate(
-            bar.text,
-            xy=(end, row),
-            xytext=(4, 0),
-            textcoords="offset points",
-            va="center",
-            color=ink,
-        )
+        # The text starts at the end of the bar, and above the interval's line if there is one.
+        offset = (2.5, medium.scaled(7)) if has_intervals else (4, 0)
+        axes.annotate(bar.text, xy=(bar.value, row), xytext=offset, textcoords="offset points", va="center", color=ink)
 
     bar_labels = [_fit_text(bar.label, _LONGEST_BAR_LABEL) for bar in chart.bars]
     axes.set_yticks(rows, bar_labels, color=ink)
@@ -251,12 +269,11 @@ def _draw_panel(axes: Axes, panel: Panel, chart: Chart, medium: Medium, first_in
         if curve.colour is not None:
             style = _line_style(curve, index, medium) | {"gid": f"curve-{index}"}
             _draw_curve(axes, curve, panel.y, chart, style)
-    _draw_notes(axes, panel, chart, first_index)
+    for index, curve in enumerate(panel.curves, first_index):
+        _draw_note_markers(axes, _visible_notes(curve, panel, chart), curve, panel, chart, f"curve-{index}")
     for event in panel.events:
         if event.steps:
             _draw_event_lines(axes, event, chart)
-    for label in place_event_labels(panel.events, chart):
-        _draw_event_label(axes, label, chart)
 
 
 def _draw_axes(axes: Axes, panel: Panel, chart: Chart, medium: Medium) -> None:
@@ -268,7 +285,7 @@ def _draw_axes(axes: Axes, panel: Panel, chart: Chart, medium: Medium) -> None:
         axes.yaxis.set_minor_locator(NullLocator())
 
     if panel is chart.panels[-1]:
-        x_ticks = ticks(chart.x, medium.most_x_ticks)
+        x_ticks = _x_ticks(chart, medium)
         x_title = _fit_text(chart.x.label, _LONGEST_X_TITLE)
     else:  # Stacked panels share the lowest one's axis.
         x_ticks = []
@@ -282,6 +299,24 @@ def _draw_axes(axes: Axes, panel: Panel, chart: Chart, medium: Medium) -> None:
 
     if chart.epoch_ticks and panel is chart.panels[0]:
         _draw_epoch_ticks(axes, chart)
+
+
+def _x_ticks(chart: Chart, medium: Medium) -> list[tuple[float, str]]:
+    """Return the ticks of the horizontal axis. Where settings lie close together, only the first gets its label."""
+    if not chart.x.marks:
+        return ticks(chart.x, medium.most_x_ticks)
+    width = _POINTS_PER_INCH * (medium.width - _left_margin(chart, medium) - medium.scaled(_RIGHT_MARGIN))
+    labelled_places = []
+    free_from = -math.inf
+    for place, label in sorted(chart.x.marks):
+        centre = width * share_of(chart.x, place)
+        half_width = _text_width(_fit_text(label, _LONGEST_TICK_LABEL), medium.font_size) / 2
+        if centre - half_width < free_from:
+            labelled_places.append((place, ""))
+        else:
+            labelled_places.append((place, label))
+            free_from = centre + half_width + _GAP_BETWEEN_TICK_LABELS
+    return labelled_places
 
 
 def _set_ticks(axis: MatplotlibAxis, labelled_places: list[tuple[float, str]]) -> None:
@@ -377,13 +412,14 @@ def _draw_curve(axes: Axes, curve: Curve, axis: Axis, chart: Chart, style: dict[
             zorder=1.9,
         )
 
+    lift = 0.2 if curve.is_headline else 0
     if curve.trend:
         trend_steps, trend_values = curve.trend
         faint_style: dict[str, Any] = style | {"alpha": 0.28, "linewidth": 0.8, "linestyle": "solid"}
         axes.plot(x, y, **faint_style, zorder=2)
-        axes.plot(chart.place(trend_steps), _clip_far_values(trend_values, axis), **style, zorder=2.5)
+        axes.plot(chart.place(trend_steps), _clip_far_values(trend_values, axis), **style, zorder=2.5 + lift)
     else:
-        axes.plot(x, y, **style, zorder=3)
+        axes.plot(x, y, **style, zorder=3 + lift)
 
 
 def _draw_grey_curves(axes: Axes, panel: Panel, chart: Chart) -> None:
@@ -425,30 +461,6 @@ def _clip_far_values(values: Floats, axis: Axis) -> Floats:
 # Marked points
 
 
-def _draw_notes(axes: Axes, panel: Panel, chart: Chart, first_index: int) -> None:
-    """Draw the marked points of each curve, and those of their labels that fit.
-
-    A label that would cover an earlier one is left out. The caption or the finding has its number anyway.
-    """
-    labels_best_values = _count_best_notes(panel) <= _MOST_LABELLED_BESTS
-    # The places that have a label, as shares of the width and height. The events' labels are at the top edge.
-    taken = []
-    for label in place_event_labels(panel.events, chart):
-        taken.append((share_of_width(chart, label.event.steps[0]), 1.0))
-
-    for index, curve in enumerate(panel.curves, first_index):
-        gid = f"curve-{index}"
-        notes = [note for note in curve.notes if _is_visible(note, panel, chart)]
-        _draw_note_markers(axes, notes, curve, panel, chart, gid)
-        for note in notes:
-            if not note.text or (note.kind == "best" and not labels_best_values):
-                continue
-            place = (share_of_width(chart, note.x), share_of(panel.y, note.y))
-            if not any(_labels_overlap(place, other) for other in taken):
-                taken.append(place)
-                _draw_note_label(axes, note, place, gid)
-
-
 def _count_best_notes(panel: Panel) -> int:
     total = 0
     for curve in panel.curves:
@@ -458,17 +470,15 @@ def _count_best_notes(panel: Panel) -> int:
     return total
 
 
+def _visible_notes(curve: Curve, panel: Panel, chart: Chart) -> list[Note]:
+    return [note for note in curve.notes if _is_visible(note, panel, chart)]
+
+
 def _is_visible(note: Note, panel: Panel, chart: Chart) -> bool:
     """Return whether to draw a note. Above or below the panel, a best value is dropped and others move to the edge."""
     if not 0 <= share_of_width(chart, note.x) <= 1:
         return False
     return note.kind != "best" or panel.y.low <= note.y <= panel.y.high
-
-
-def _labels_overlap(place: tuple[float, float], other: tuple[float, float]) -> bool:
-    x, y = place
-    other_x, other_y = other
-    return abs(x - other_x) < _LABEL_WIDTH and abs(y - other_y) < _LABEL_HEIGHT
 
 
 def _draw_note_markers(axes: Axes, notes: list[Note], curve: Curve, panel: Panel, chart: Chart, gid: str) -> None:
@@ -503,45 +513,6 @@ def _draw_note_markers(axes: Axes, notes: list[Note], curve: Curve, panel: Panel
         )
 
 
-def _draw_note_label(axes: Axes, note: Note, place: tuple[float, float], gid: str) -> None:
-    """Draw a note's text above or below its place, which is given in shares of the panel's width and height."""
-    # The offsets are in points.
-    indent = -3 if note.kind == "best" else 5
-    horizontal = _horizontal_alignment(note, place[0])
-    x_offset = {"left": indent, "right": -indent, "center": 0}[horizontal]
-    if note.text_below:
-        vertical, y_offset = "top", -6.5
-    else:
-        vertical, y_offset = "bottom", 6.5
-
-    axes.annotate(
-        note.text,
-        xy=place,
-        xytext=(x_offset, y_offset),
-        xycoords="axes fraction",
-        textcoords="offset points",
-        ha=horizontal,
-        va=vertical,
-        color=ROLES["ink"],
-        bbox=_LABEL_BACKGROUND,
-        annotation_clip=False,
-        gid=gid,
-        zorder=5,
-    )
-
-
-def _horizontal_alignment(note: Note, x_share: float) -> str:
-    """Return how to align a note's label with its point.
-
-    Near either edge, a label runs inward. Elsewhere, a best value's label is centred and others start at their point.
-    """
-    if x_share > 0.85:
-        return "right"
-    if x_share < 0.1 or note.kind != "best":
-        return "left"
-    return "center"
-
-
 # Events
 
 
@@ -558,28 +529,80 @@ def _draw_event_lines(axes: Axes, event: Event, chart: Chart) -> None:
         linewidth=1,
         linestyle=_MUTED_EVENT_DASHES if event.tone == "muted" else _FINDING_DASHES,
         alpha=0.8,
-        zorder=1.7,
+        zorder=_EVENT_ZORDER,
     )
 
 
-def _draw_event_label(axes: Axes, label: EventLabel, chart: Chart) -> None:
-    event = label.event
-    # The offsets are in points.
-    if label.runs_left:
-        alignment, x_offset = "right", -4
-    else:
-        alignment, x_offset = "left", 4
-    y_offset = -5 - label.line * _EVENT_LABEL_LINE_HEIGHT
+# Labels
 
+
+def _draw_labels(axes: Axes, panel: Panel, chart: Chart, medium: Medium, first_index: int) -> None:
+    """Draw the labels of the marked points, and then those of the events, which can move further.
+
+    A label with no room is left out. The caption or the finding has its text anyway.
+    """
+    if not any(event.label for event in panel.events) and not any(curve.notes for curve in panel.curves):
+        return
+    space = _measure_space(axes, panel, medium)
+    labels_best_values = _count_best_notes(panel) <= _MOST_LABELLED_BESTS
+    has_several_curves = sum(curve.colour is not None for curve in panel.curves) > 1
+    for index, curve in enumerate(panel.curves, first_index):
+        # The colour says which curve a value belongs to.
+        colour = curve_colour(curve.colour) if has_several_curves and curve.colour is not None else ROLES["ink"]
+        for note in _visible_notes(curve, panel, chart):
+            if not note.text or (note.kind == "best" and not labels_best_values):
+                continue
+            shares = (share_of_width(chart, note.x), min(max(share_of(panel.y, note.y), 0), 1))
+            places = space.beside_point(shares[0] * space.width, shares[1] * space.height, below=note.text_below)
+            place = space.take(places, _text_width(note.text, medium.font_size))
+            if place:
+                _draw_label(axes, note.text, shares, place, space, color=colour, gid=f"curve-{index}")
+
+    for event in panel.events:
+        if not event.label or not event.steps:
+            continue
+        share = share_of_width(chart, event.steps[0])
+        if not 0 <= share <= 1:
+            continue
+        place = space.take(space.beside_event(share * space.width), _text_width(event.label, medium.font_size))
+        if place:
+            _draw_label(axes, event.label, (share, place.y / space.height), place, space, color=ROLES[event.tone])
+
+
+def _measure_space(axes: Axes, panel: Panel, medium: Medium) -> Space:
+    """Return the area of a panel with the lines and markers that have been drawn in it."""
+    points_per_pixel = _POINTS_PER_INCH / axes.figure.dpi
+    area = axes.bbox
+    space = Space(area.width * points_per_pixel, area.height * points_per_pixel, line_height=medium.font_size)
+    for line in axes.lines:
+        pixels = line.get_transform().transform(line.get_path().vertices)
+        points = (pixels - area.min) * points_per_pixel
+        is_grey = line.get_color() == ROLES["faint"]
+        if line.get_marker() != "None":
+            space.add_markers(points, line.get_markersize())
+        if line.get_linestyle() == "None" or (is_grey and len(panel.curves) > _MOST_AVOIDED_CURVES):
+            continue
+        if line.get_zorder() == _EVENT_ZORDER:
+            space.add_line(points, EVENT_LINE_COST)
+        elif is_grey or line.get_alpha():
+            space.add_line(points, FAINT_LINE_COST)
+        else:
+            space.add_line(points, LINE_COST)
+    return space
+
+
+def _draw_label(axes: Axes, text: str, anchor: tuple[float, float], place: Place, space: Space, **style: Any) -> None:
+    """Draw a label that stays beside its anchor, given in shares of the panel, when the figure is resized."""
     axes.annotate(
-        event.label,
-        xy=(share_of_width(chart, event.steps[0]), 1),
-        xytext=(x_offset, y_offset),
+        text,
+        xy=anchor,
+        xytext=(place.x - anchor[0] * space.width, place.y - anchor[1] * space.height),
         xycoords="axes fraction",
         textcoords="offset points",
-        ha=alignment,
-        va="top",
-        color=ROLES[event.tone],
+        ha=place.side,
+        va="center",
         bbox=_LABEL_BACKGROUND,
+        annotation_clip=False,
         zorder=5,
+        **style,
     )

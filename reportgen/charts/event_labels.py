@@ -1,9 +1,11 @@
-"""Places the labels of a chart's events so that none covers another.
+"""Estimates how many lines the labels of a chart's events need, so that its axis can leave room for them.
 
 Each label starts at its event's vertical line, and takes the highest line of text that has room for it:
 
     |spike                    kept|
     |  |diverged                  |
+
+`label_places` chooses the final places, when the curves have been drawn.
 """
 
 from collections.abc import Sequence

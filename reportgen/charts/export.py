@@ -14,7 +14,6 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
-from matplotlib import font_manager
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
@@ -22,6 +21,7 @@ from PIL import Image
 
 from reportgen.charts.chart import ROLES, VARIABLES, Chart, Forms, Picture, curve_colour
 from reportgen.charts.drawing import IMAGE, PAGE, PAPER, add_heading, draw
+from reportgen.charts.fonts import romanised
 
 _DPI = 160
 _POINTS_PER_INCH = 72
@@ -31,9 +31,8 @@ _MAX_PNG_BYTES = 100_000  # The Hub's Git server is reported to refuse larger bi
 _PALETTE_STRENGTHS = ((1, 0.85, 0.7, 0.55, 0.4, 0.28, 0.14), (1, 0.6, 0.28), (1,))
 _TRUETYPE = 42  # The value of `pdf.fonttype` that avoids Type 3 fonts.
 _MISSING_GLYPH_WARNINGS = r"Glyph \d+ .* missing from|Matplotlib currently does not support"
-# matplotlib ships only DejaVu, which has no CJK. These are used for a name that needs them, where installed.
-_FALLBACK_FONTS = ("Noto Sans CJK JP", "Noto Sans CJK SC", "Microsoft YaHei", "Malgun Gothic", "Arial Unicode MS")
-_STYLE = {
+_STYLE: dict[Any, Any] = {
+    "font.family": "DejaVu Sans",
     "font.size": PAGE.font_size,
     "text.color": ROLES["muted"],
     "text.parse_math": False,
@@ -79,10 +78,8 @@ def _chart_style() -> Iterator[None]:
     """Start from matplotlib's defaults, so that a matplotlibrc changes nothing, and put the caller's settings back."""
     with _STYLE_LOCK, mpl.rc_context(), warnings.catch_warnings():
         mpl.rcdefaults()
-        installed = {font.name for font in font_manager.fontManager.ttflist}
-        fallbacks = [font for font in _FALLBACK_FONTS if font in installed]
-        settings: dict[Any, Any] = {**_STYLE, "font.family": ["DejaVu Sans", *fallbacks]}
-        mpl.rcParams.update(settings)
+        mpl.rcParams.update(_STYLE)
+        # An SVG keeps every character, and the browser finds a font for it.
         warnings.filterwarnings("ignore", _MISSING_GLYPH_WARNINGS)
         yield
 
@@ -106,14 +103,17 @@ def _make_picture(chart: Chart, forms: Forms) -> Picture:
         inline_svg = _adapt_to_page(_save_svg(figure, background="none"), chart.slug)
 
     image = None
-    if forms.image:
+    if forms.image == "png":
+        drawable = romanised(chart)
+        if drawable is not chart:
+            figure = draw(drawable)
+        add_heading(figure, drawable, IMAGE, titled=True)
+        image = _save_png(figure, chart)
+    elif forms.image == "svg":
         add_heading(figure, chart, IMAGE, titled=True)
-        if forms.image == "png":
-            image = _save_png(figure, chart)
-        else:
-            image = _save_svg(figure, background=ROLES["paper"]).encode()
+        image = _save_svg(figure, background=ROLES["paper"]).encode()
 
-    pdf = _save_pdf(chart) if forms.pdf else None
+    pdf = _save_pdf(romanised(chart)) if forms.pdf else None
     return Picture(inline_svg, (width, height), tuple(areas), image, pdf)
 
 
@@ -140,7 +140,7 @@ def _compact_tag(tag: str, used_ids: set[str]) -> str:
     # Several elements belong to one curve, and an id has to be unique.
     tag = re.sub(r' id="curve-(\d+)"', r' data-curve="\1"', tag)
     tag = re.sub(r' id="([^"]*)"', keep_if_used, tag)
-    # The list of fallback fonts depends on which of them are installed.
+    # The reader's machine may not have the font.
     tag = re.sub(r"'DejaVu Sans'[^;\"]*", "'DejaVu Sans', sans-serif", tag)
     if tag.startswith("<path"):
         # A path needs no space around its commands: `M 1 2 L 3 4` becomes `M 1 2L3 4`.

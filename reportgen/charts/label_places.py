@@ -1,0 +1,117 @@
+"""Finds a place for each label of a panel, clear of the curves, the markers and the other labels.
+
+A label has a few possible places, in order of preference, and takes the first of those that cover the least.
+Lengths are in points, from the panel's lower left corner.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+from matplotlib.path import Path
+from matplotlib.transforms import Bbox
+
+from reportgen.run import Floats
+
+# What it costs to cover something. A label hides a value under a marker, but only a stretch of a line.
+_MARKER_COST = 200
+LINE_COST = 50
+FAINT_LINE_COST = 5
+EVENT_LINE_COST = 3
+
+_CLEARANCE = 1  # Around a label.
+_OVERHANG = 9  # How far a label may reach into the figure's right margin, which holds no ticks.
+_GAP_TO_EVENT = 4
+_GAPS_TO_POINT = (6.5, 12, 18)  # The first just clears the largest marker.
+
+Side = Literal["left", "center", "right"]
+
+
+class Place(NamedTuple):
+    """Where a label stands."""
+
+    x: float
+    y: float
+    """The height of the label's middle."""
+    side: Side
+    """The part of the label that is at `x`. So it stays beside its point in a font of another width."""
+
+
+@dataclass
+class Space:
+    """The area of a panel, and what has been drawn in it."""
+
+    width: float
+    height: float
+    line_height: float
+    _lines: list[tuple[Path, int]] = field(default_factory=list)
+    _markers: list[Floats] = field(default_factory=list)
+    """For each series of markers, their left, lower, right and upper edges."""
+    _labels: list[Bbox] = field(default_factory=list)
+
+    def add_line(self, points: Floats, cost: int) -> None:
+        """Note a line through these points, which has a gap at each point that is not finite."""
+        is_finite = np.isfinite(points).all(axis=1)
+        for stretch in np.split(points, np.flatnonzero(np.diff(is_finite)) + 1):
+            if len(stretch) > 1 and np.isfinite(stretch[0]).all():
+                self._lines.append((Path(stretch), cost))
+
+    def add_markers(self, points: Floats, size: float) -> None:
+        """Note a marker at each of these points."""
+        self._markers.append(np.hstack([points - size / 2, points + size / 2]).T)
+
+    def beside_event(self, x: float) -> Iterator[Place]:
+        """Yield the places on either side of a vertical line, from the top down."""
+        for y in np.arange(self.height - 3 - self.line_height / 2, 0, -self.line_height - 2 * _CLEARANCE):
+            yield Place(x + _GAP_TO_EVENT, float(y), "left")
+            yield Place(x - _GAP_TO_EVENT, float(y), "right")
+
+    def beside_point(self, x: float, y: float, *, below: bool) -> Iterator[Place]:
+        """Yield the places around a point, the nearest and those on the preferred side first."""
+        for gap in _GAPS_TO_POINT:
+            rise = gap + self.line_height / 2
+            for height in (y - rise, y + rise) if below else (y + rise, y - rise):
+                yield Place(x, height, "center")
+                yield Place(x + 3, height, "left")
+                yield Place(x - 3, height, "right")
+                yield Place(x - 3, height, "left")
+                yield Place(x + 3, height, "right")
+            yield Place(x + gap + _CLEARANCE, y, "left")
+            yield Place(x - gap - _CLEARANCE, y, "right")
+
+    def take(self, places: Iterable[Place], label_width: float) -> Place | None:
+        """Reserve the best of these places. Return None if each leaves the panel or covers another label."""
+        best = None
+        for place in places:
+            box = self._box(place, label_width)
+            if not self._is_inside(box) or box.count_overlaps(self._labels):
+                continue
+            cost = self._cost(box.padded(_CLEARANCE / 2))
+            if best is None or cost < best[0]:
+                best = (cost, place, box)
+            if cost == 0:
+                break
+        if best is None:
+            return None
+        _, place, box = best
+        self._labels.append(box.padded(_CLEARANCE))
+        return place
+
+    def _box(self, place: Place, label_width: float) -> Bbox:
+        left = place.x - {"left": 0, "center": 0.5, "right": 1}[place.side] * label_width
+        return Bbox.from_bounds(left, place.y - self.line_height / 2, label_width, self.line_height)
+
+    def _is_inside(self, box: Bbox) -> bool:
+        return bool(box.x0 >= 0 and box.x1 <= self.width + _OVERHANG and box.y0 >= 0 and box.y1 <= self.height)
+
+    def _cost(self, box: Bbox) -> int:
+        cost = 0
+        x0, y0, x1, y1 = box.extents
+        for left, lower, right, upper in self._markers:
+            if ((left < x1) & (right > x0) & (lower < y1) & (upper > y0)).any():
+                cost += _MARKER_COST
+        for path, line_cost in self._lines:
+            if path.intersects_bbox(box, filled=False):
+                cost += line_cost
+        return cost

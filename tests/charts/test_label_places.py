@@ -1,0 +1,69 @@
+"""Measures the labels that matplotlib has drawn."""
+
+from itertools import combinations
+
+import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from support import EXAMPLES, LOGS
+
+import reportgen
+from reportgen.analysis.facts import analyse
+from reportgen.builds.options import load_settings
+from reportgen.charts.chart import Axis, Bar, Chart, Panel
+from reportgen.charts.drawing import draw
+from reportgen.charts.export import _chart_style
+from reportgen.charts.run_charts import run_charts
+from reportgen.findings.diagnosis import diagnose
+
+RUNS = [*sorted(path for path in EXAMPLES.iterdir() if path.is_dir()), *sorted(LOGS.glob("*.json"))]
+
+
+def charts_at(path):
+    config = load_settings(None)
+    facts = analyse(reportgen.load(path), config)
+    return run_charts(facts, diagnose(facts, config.findings).findings, config)
+
+
+def collisions(chart):
+    """Return each label that covers another, a tick's label, a marker or a bold curve, with what it covers."""
+    found = []
+    with _chart_style():
+        figure = draw(chart)
+        renderer = FigureCanvasAgg(figure).get_renderer()
+        for axes in figure.axes:
+            ticks = axes.get_xticklabels(which="both") + axes.get_yticklabels()
+            boxes = {text: text.get_window_extent(renderer).padded(-1) for text in [*axes.texts, *ticks]}
+            for one, other in combinations(boxes, 2):
+                if one.get_text() and other.get_text() and boxes[one].overlaps(boxes[other]):
+                    found.append((one.get_text(), other.get_text()))
+            for text in axes.texts:
+                if text.get_bbox_patch() and any(covers(boxes[text], line) for line in axes.lines):
+                    found.append((text.get_text(), "a curve"))
+    return found
+
+
+def covers(box, line):
+    if not line.get_gid() or line.get_alpha():
+        return False
+    path = line.get_transform().transform_path(line.get_path())
+    if line.get_linestyle() == "None":
+        return box.count_contains(path.vertices) > 0
+    return path.intersects_bbox(box, filled=False)
+
+
+@pytest.mark.parametrize("path", RUNS, ids=lambda path: path.stem)
+def test_no_label_covers_anything(path):
+    for chart in charts_at(path):
+        if any(event.label for event in chart.events) or any(curve.notes for curve in chart.curves):
+            assert collisions(chart) == [], chart.slug
+
+
+def test_settings_that_lie_close_together_do_not_share_a_place():
+    x = Axis("rate", 0, 1, marks=((0.1, "0.1"), (0.101, "0.101"), (0.9, "0.9")))
+    assert collisions(Chart("grid", "Grid", x, (Panel(Axis("loss", 0, 1), ()),))) == []
+
+
+def test_the_text_of_a_bar_stands_at_its_value():
+    chart = Chart("groups", "Groups", Axis("WER", 0, 50), (), bars=(Bar("a", 10, "10%", (5, 40)),))
+    (text,) = draw(chart).axes[0].texts
+    assert text.xy == (10, 0)
