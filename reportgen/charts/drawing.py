@@ -593,6 +593,10 @@ def _measure_space(axes: Axes, panel: Panel, medium: Medium) -> Space:
 
 def _draw_label(axes: Axes, text: str, anchor: tuple[float, float], place: Place, space: Space, **style: Any) -> None:
     """Draw a label that stays beside its anchor, given in shares of the panel, when the figure is resized."""
+    if place.has_leader:
+        label_end = (0 if place.side == "left" else 1, 0.5)
+        leader = {"arrowstyle": "-", "linewidth": 0.6, "shrinkA": 1, "shrinkB": 3, "relpos": label_end}
+        style["arrowprops"] = leader | {"color": style["color"]}
     axes.annotate(
         text,
         xy=anchor,

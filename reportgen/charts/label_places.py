@@ -1,9 +1,11 @@
 """Finds a place for each label of a panel, clear of the curves, the markers and the other labels.
 
-A label has a few possible places, in order of preference, and takes the first of those that cover the least.
+A label has a few possible places, in order of preference, and takes the first of those that cover the least. It never
+covers a marker, a bold line or another label. If no place nearby is free, it stands further off, with a leader line.
 Lengths are in points, from the panel's lower left corner.
 """
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -14,16 +16,17 @@ from matplotlib.transforms import Bbox
 
 from reportgen.run import Floats
 
-# What it costs to cover something. A label hides a value under a marker, but only a stretch of a line.
-_MARKER_COST = 200
-LINE_COST = 50
+# What it costs to cover a line.
+LINE_COST = math.inf
 FAINT_LINE_COST = 5
 EVENT_LINE_COST = 3
+_LEADER_COST = 20
 
 _CLEARANCE = 1  # Around a label.
 _OVERHANG = 9  # How far a label may reach into the figure's right margin, which holds no ticks.
 _GAP_TO_EVENT = 4
-_GAPS_TO_POINT = (6.5, 12, 18)  # The first just clears the largest marker.
+_GAPS_TO_POINT = (6.5, 12)  # The first just clears the largest marker.
+_LEADER_LENGTHS = (16, 28, 42, 60)
 
 Side = Literal["left", "center", "right"]
 
@@ -36,6 +39,7 @@ class Place(NamedTuple):
     """The height of the label's middle."""
     side: Side
     """The part of the label that is at `x`. So it stays beside its point in a font of another width."""
+    has_leader: bool = False
 
 
 @dataclass
@@ -45,12 +49,12 @@ class Space:
     width: float
     height: float
     line_height: float
-    _lines: list[tuple[Path, int]] = field(default_factory=list)
+    _lines: list[tuple[Path, float]] = field(default_factory=list)
     _markers: list[Floats] = field(default_factory=list)
     """For each series of markers, their left, lower, right and upper edges."""
     _labels: list[Bbox] = field(default_factory=list)
 
-    def add_line(self, points: Floats, cost: int) -> None:
+    def add_line(self, points: Floats, cost: float) -> None:
         """Note a line through these points, which has a gap at each point that is not finite."""
         is_finite = np.isfinite(points).all(axis=1)
         for stretch in np.split(points, np.flatnonzero(np.diff(is_finite)) + 1):
@@ -63,9 +67,11 @@ class Space:
 
     def beside_event(self, x: float) -> Iterator[Place]:
         """Yield the places on either side of a vertical line, from the top down."""
-        for y in np.arange(self.height - 3 - self.line_height / 2, 0, -self.line_height - 2 * _CLEARANCE):
-            yield Place(x + _GAP_TO_EVENT, float(y), "left")
-            yield Place(x - _GAP_TO_EVENT, float(y), "right")
+        heights = np.arange(self.height - 3 - self.line_height / 2, 0, -self.line_height - 2 * _CLEARANCE).tolist()
+        for y in heights:
+            yield Place(x + _GAP_TO_EVENT, y, "left")
+            yield Place(x - _GAP_TO_EVENT, y, "right")
+        yield from self._further_off(x, heights)
 
     def beside_point(self, x: float, y: float, *, below: bool) -> Iterator[Place]:
         """Yield the places around a point, the nearest and those on the preferred side first."""
@@ -79,24 +85,31 @@ class Space:
                 yield Place(x + 3, height, "right")
             yield Place(x + gap + _CLEARANCE, y, "left")
             yield Place(x - gap - _CLEARANCE, y, "right")
+        yield from self._further_off(x, [y + lines * 1.25 * self.line_height for lines in (0, -1, 1, -2, 2, -3, 3)])
+
+    def _further_off(self, x: float, heights: list[float]) -> Iterator[Place]:
+        for length in _LEADER_LENGTHS:
+            for y in heights:
+                yield Place(x + length, y, "left", has_leader=True)
+                yield Place(x - length, y, "right", has_leader=True)
 
     def take(self, places: Iterable[Place], label_width: float) -> Place | None:
-        """Reserve the best of these places. Return None if each leaves the panel or covers another label."""
+        """Reserve the best of these places, or return None if none is free."""
         best = None
+        least_cost = math.inf
         for place in places:
+            cost: float = _LEADER_COST if place.has_leader else 0
+            if least_cost <= cost:
+                break
             box = self._box(place, label_width)
             if not self._is_inside(box) or box.count_overlaps(self._labels):
                 continue
-            cost = self._cost(box.padded(_CLEARANCE / 2))
-            if best is None or cost < best[0]:
-                best = (cost, place, box)
-            if cost == 0:
-                break
-        if best is None:
-            return None
-        _, place, box = best
-        self._labels.append(box.padded(_CLEARANCE))
-        return place
+            cost += self._cost(box.padded(_CLEARANCE / 2))
+            if cost < least_cost:
+                best, least_cost = place, cost
+        if best:
+            self._labels.append(self._box(best, label_width).padded(_CLEARANCE))
+        return best
 
     def _box(self, place: Place, label_width: float) -> Bbox:
         left = place.x - {"left": 0, "center": 0.5, "right": 1}[place.side] * label_width
@@ -105,12 +118,12 @@ class Space:
     def _is_inside(self, box: Bbox) -> bool:
         return bool(box.x0 >= 0 and box.x1 <= self.width + _OVERHANG and box.y0 >= 0 and box.y1 <= self.height)
 
-    def _cost(self, box: Bbox) -> int:
-        cost = 0
+    def _cost(self, box: Bbox) -> float:
+        cost = 0.0
         x0, y0, x1, y1 = box.extents
         for left, lower, right, upper in self._markers:
             if ((left < x1) & (right > x0) & (lower < y1) & (upper > y0)).any():
-                cost += _MARKER_COST
+                return math.inf
         for path, line_cost in self._lines:
             if path.intersects_bbox(box, filled=False):
                 cost += line_cost

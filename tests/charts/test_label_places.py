@@ -2,20 +2,23 @@
 
 from itertools import combinations
 
+import numpy as np
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from support import EXAMPLES, LOGS
+from matplotlib.text import Text
+from support import CASES, EXAMPLES, LOGS
 
 import reportgen
 from reportgen.analysis.facts import analyse
 from reportgen.builds.options import load_settings
-from reportgen.charts.chart import Axis, Bar, Chart, Panel
+from reportgen.charts.chart import Axis, Bar, Chart, Curve, Note, Panel
 from reportgen.charts.drawing import draw
 from reportgen.charts.export import _chart_style
 from reportgen.charts.run_charts import run_charts
 from reportgen.findings.diagnosis import diagnose
 
 RUNS = [*sorted(path for path in EXAMPLES.iterdir() if path.is_dir()), *sorted(LOGS.glob("*.json"))]
+RUNS += sorted(path for path in CASES.glob("*.json") if path.stem not in ("labels", "truncated-file"))
 
 
 def charts_at(path):
@@ -32,7 +35,7 @@ def collisions(chart):
         renderer = FigureCanvasAgg(figure).get_renderer()
         for axes in figure.axes:
             ticks = axes.get_xticklabels(which="both") + axes.get_yticklabels()
-            boxes = {text: text.get_window_extent(renderer).padded(-1) for text in [*axes.texts, *ticks]}
+            boxes = {text: box_of(text, renderer) for text in [*axes.texts, *ticks]}
             for one, other in combinations(boxes, 2):
                 if one.get_text() and other.get_text() and boxes[one].overlaps(boxes[other]):
                     found.append((one.get_text(), other.get_text()))
@@ -40,6 +43,12 @@ def collisions(chart):
                 if text.get_bbox_patch() and any(covers(boxes[text], line) for line in axes.lines):
                     found.append((text.get_text(), "a curve"))
     return found
+
+
+def box_of(text, renderer):
+    """Return the box of the letters, without a leader line."""
+    text.get_window_extent(renderer)  # This works out the position.
+    return Text.get_window_extent(text, renderer).padded(-1)
 
 
 def covers(box, line):
@@ -56,6 +65,14 @@ def test_no_label_covers_anything(path):
     for chart in charts_at(path):
         if any(event.label for event in chart.events) or any(curve.notes for curve in chart.curves):
             assert collisions(chart) == [], chart.slug
+
+
+def test_a_label_with_no_room_nearby_stands_further_off():
+    x, y = np.array([0, 2, 3, 100.0]), np.array([50, 1, 0.1, 0.1])
+    curve = Curve("loss", "loss", 0, x, y, notes=(Note(0, 1, "above", "50.00", text_below=True),))
+    chart = Chart("loss", "Loss", Axis("step", -2, 100), (Panel(Axis("loss", 0, 1), (curve,)),))
+    assert collisions(chart) == []
+    assert [text.get_text() for text in draw(chart).axes[0].texts] == ["50.00"]
 
 
 def test_settings_that_lie_close_together_do_not_share_a_place():
