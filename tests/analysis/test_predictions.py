@@ -113,9 +113,9 @@ def test_examples_are_quoted_on_request_and_stay_text():
     config = {"predictions": {"examples": 1}}
     scored({"references": SAID, "predictions": HEARD})
     page = reportgen.build("run", config=config).page.read_text(encoding="utf-8")
-    assert "&lt;b&gt;|quartz+}" in page
+    assert "<ins>&lt;b&gt;|quartz</ins>" in page
     assert "violin" not in page
-    assert r"\{+&lt;b&gt;\|quartz+\}" in markdown_of("run", config)
+    assert r"<ins>&lt;b>\|quartz</ins>" in markdown_of("run", config)
 
 
 @pytest.mark.parametrize(

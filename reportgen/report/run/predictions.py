@@ -17,7 +17,7 @@ from reportgen.analysis.intervals import Interval
 from reportgen.analysis.predictions.groups import FEWEST_RANKED, ExampleGroup
 from reportgen.analysis.predictions.labels import Labels
 from reportgen.analysis.predictions.paired import Family
-from reportgen.analysis.predictions.scored import BANDS, Recorded, Scored, Transcripts
+from reportgen.analysis.predictions.scored import BANDS, Change, Recorded, Scored, Transcripts
 from reportgen.analysis.predictions.speech_text import NORMALISATION
 from reportgen.analysis.result.after_training import MOST_LISTED
 from reportgen.analysis.result.score import Score
@@ -375,10 +375,27 @@ def _word_confusions_table(errors: Transcripts) -> Table:
 def _worst_examples_table(errors: Transcripts) -> Table:
     rows = []
     for example in errors.worst:
-        differences = shortened(example.marked, _LONGEST_QUOTATION)
-        rows.append([count_cell(example.number), count_cell(example.errors), Cell(differences)])
-    note = "[-word-] is only in the reference, and {+word+} is only in the prediction."
+        differences = Cell(shortened(example.marked, _LONGEST_QUOTATION), changes=_first_changes(example.changes))
+        rows.append([count_cell(example.number), count_cell(example.errors), differences])
+    if all(example.changes for example in errors.worst):
+        note = "Words that are struck out are only in the reference, and underlined words are only in the prediction."
+    else:  # Examples that an earlier release remembered have only their marked text.
+        note = "[-word-] is only in the reference, and {+word+} is only in the prediction."
     return Table("Worst examples", headings("Example", "Errors", "Differences"), rows, note)
+
+
+def _first_changes(changes: Sequence[Change]) -> list[tuple[str, str]]:
+    """Return as many parts of an example as fit in a quotation. An ellipsis stands for the rest."""
+    kept: list[tuple[str, str]] = []
+    room = _LONGEST_QUOTATION
+    for kind, words in changes:
+        if room <= 0:
+            return [*kept, ("same", "…")]
+        # No part takes all the room, or a long start without an error would hide every difference.
+        quoted = shortened(words, _LONGEST_QUOTATION // 4)
+        kept.append((kind, quoted))
+        room -= len(quoted) + 1
+    return kept
 
 
 # Classes
