@@ -25,6 +25,7 @@ from reportgen.charts.chart import Chart
 from reportgen.charts.run_charts import CAUSES_IN_WORDS, MOST_BARS, causes_chart, groups_chart, unique_slug
 from reportgen.report.figures import Figure
 from reportgen.report.paired import SCORE_NAMES
+from reportgen.report.score_forms import ScoreForms
 from reportgen.report.table import (
     MOST_UNFOLDED_ROWS,
     Cell,
@@ -59,7 +60,8 @@ class PredictionsSection:
 class _SectionBuilder:
     """Collects the sentences, figures and tables of the section."""
 
-    def __init__(self, earlier_figures: Sequence[Figure]) -> None:
+    def __init__(self, earlier_figures: Sequence[Figure], forms: ScoreForms) -> None:
+        self.forms = forms
         self.earlier_figures = earlier_figures
         self.summary: list[str] = []
         self.figures: list[Figure] = []
@@ -87,15 +89,16 @@ def predictions_section(facts: Facts, earlier: Sequence[Figure]) -> PredictionsS
         return PredictionsSection(_describe_unscored(scored), figures=[], tables=[])
 
     family = next(iter(scored.scores))  # The leading score is the first.
-    section = _SectionBuilder(earlier)
-    section.summary.append(_score_sentence(scored, family))
+    forms = ScoreForms(facts)
+    section = _SectionBuilder(earlier, forms)
+    section.summary.append(_score_sentence(scored, family, forms))
     if scored.recorded:
         section.summary += _check_sentences(scored.recorded)
     else:
         section.summary.append(_match_sentence(facts.match))
 
     if scored.transcripts:
-        section.tables += _transcript_tables(scored, scored.transcripts)
+        section.tables += _transcript_tables(scored, scored.transcripts, forms)
         error_rate, _ = scored.scores[family]
         if error_rate:
             section.summary.append(_describe_main_cause(scored.transcripts))
@@ -107,23 +110,23 @@ def predictions_section(facts: Facts, earlier: Sequence[Figure]) -> PredictionsS
     for column in dict.fromkeys(group.by for group in scored.groups):
         _add_breakdown(section, scored, column, family)
     if scored.recorded and scored.recorded.check == "not-the-logged-score":
-        return _disputed_section(scored, _logged_sentence(scored.recorded, facts), section.tables)
+        return _disputed_section(scored, _logged_sentence(scored.recorded, facts), section)
     # A figure also goes on a card, away from the sentence that says that the decoding is unchecked.
     figures = section.figures if scored.is_trusted else []
     return PredictionsSection(sentences(*section.summary), figures, section.tables)
 
 
-def _disputed_section(scored: Scored, logged_sentence: str, tables: list[Table]) -> PredictionsSection:
+def _disputed_section(scored: Scored, logged_sentence: str, section: _SectionBuilder) -> PredictionsSection:
     """Return the section of predictions that may be wrongly decoded. It draws nothing and concludes nothing."""
     summary = [
         "These predictions do not match the logged score.",
-        _score_sentence(scored, next(iter(scored.scores))),
+        _score_sentence(scored, next(iter(scored.scores)), section.forms),
         logged_sentence,
         "The training script may decode or score differently, so the tables may not show the model's real errors.",
     ]
     if scored.labels:
         summary.append(_hidden_names_note(scored.labels))
-    marked = [replace(table, title=f"{table.title}, not the logged score", folded=True) for table in tables]
+    marked = [replace(table, title=f"{table.title}, not the logged score", folded=True) for table in section.tables]
     return PredictionsSection(sentences(*summary), figures=[], tables=marked)
 
 
@@ -211,16 +214,16 @@ def _describe_unscored(scored: Scored) -> str:
     return sentences(*parts)
 
 
-def _score_sentence(scored: Scored, family: Family) -> str:
+def _score_sentence(scored: Scored, family: Family, forms: ScoreForms) -> str:
     score, (low, high) = scored.scores[family]
     noun = "labelled example" if scored.unlabelled else "example"
     examples = count(scored.examples, noun)
     source = scored.file
     if recorded := scored.recorded:
         source = f"the {recorded.split} set {recorded.set_name}".strip()
-    text = f"{capitalised(SCORE_NAMES[family])} is {_percentage(score)} on the {examples} of {source}"
+    text = f"{capitalised(SCORE_NAMES[family])} is {forms.text(family, score)} on the {examples} of {source}"
     if low < high and scored.is_trusted:
-        interval = f"95% interval {_percentage(low)} to {_percentage(high)}"
+        interval = f"95% interval {forms.text(family, low)} to {forms.text(family, high)}"
         if scored.resampled_by:
             interval += f", resampled by {scored.resampled_by}"
         text += f" ({interval})"
@@ -306,37 +309,41 @@ def _share_of_errors(share: float) -> str:
     return f"{percent(share)} of the errors"
 
 
-def _transcript_tables(scored: Scored, errors: Transcripts) -> list[Table]:
+def _transcript_tables(scored: Scored, errors: Transcripts, forms: ScoreForms) -> list[Table]:
     """Return the error rates under each rule, the spread of errors, the errors by length, and any quoted examples."""
     if errors.is_unspaced:
         rate_name, length_unit = "CER", "Characters"
     else:
         rate_name, length_unit = "WER", "Words"
     tables = [
-        _error_rates_table(scored, errors),
+        _error_rates_table(scored, errors, forms),
         _errors_by_utterance_table(scored, errors, rate_name),
-        _errors_by_length_table(errors, rate_name, length_unit),
+        _errors_by_length_table(errors, rate_name, length_unit, forms),
         _word_confusions_table(errors),
         _worst_examples_table(errors),
     ]
     return drop_empty_tables(tables)
 
 
-def _error_rates_table(scored: Scored, errors: Transcripts) -> Table:
+def _error_rates_table(scored: Scored, errors: Transcripts, forms: ScoreForms) -> Table:
     """Return WER and CER for the text as it was saved, and under two ever more lenient rules."""
     wer, _ = scored.scores["wer"]
     cer, _ = scored.scores["cer"]
     is_normalised = scored.recorded and scored.recorded.normalisation
     rows = [
-        [Cell("As in the logged score" if is_normalised else "As saved"), _percentage_cell(wer), _percentage_cell(cer)],
+        [
+            Cell("As in the logged score" if is_normalised else "As saved"),
+            forms.cell("wer", wer),
+            forms.cell("cer", cer),
+        ],
         [
             Cell(capitalised(NORMALISATION)),
-            _percentage_cell(errors.normalised_wer),
-            _percentage_cell(errors.normalised_cer),
+            forms.cell("wer", errors.normalised_wer),
+            forms.cell("cer", errors.normalised_cer),
         ],
     ]
     if errors.wer_ignoring_spaces != errors.normalised_wer:
-        rows.append([Cell("Also ignoring spaces"), _percentage_cell(errors.wer_ignoring_spaces), Cell()])
+        rows.append([Cell("Also ignoring spaces"), forms.cell("wer", errors.wer_ignoring_spaces), Cell()])
     return Table("Error rates", headings("Text", "WER", "CER"), rows)
 
 
@@ -350,7 +357,7 @@ def _errors_by_utterance_table(scored: Scored, errors: Transcripts, rate_name: s
     return Table("Errors by utterance", columns, rows, folded=True)
 
 
-def _errors_by_length_table(errors: Transcripts, rate_name: str, length_unit: str) -> Table:
+def _errors_by_length_table(errors: Transcripts, rate_name: str, length_unit: str, forms: ScoreForms) -> Table:
     """Return the error rate for each range of lengths. With one range there is nothing to compare, so no rows."""
     rows = []
     if len(errors.by_length) > 1:
@@ -359,7 +366,7 @@ def _errors_by_length_table(errors: Transcripts, rate_name: str, length_unit: st
             lengths = whole(shortest)
             if longest != shortest:
                 lengths += f" to {whole(longest)}"
-            rate_cell = _percentage_cell(rate, bar=rate / highest_rate)
+            rate_cell = forms.cell("cer" if errors.is_unspaced else "wer", rate, bar=rate / highest_rate)
             rows.append([Cell(lengths), count_cell(utterances), rate_cell])
     columns = headings(length_unit, "Utterances", rate_name)
     return Table("Errors by length", columns, rows, folded=True)
@@ -487,7 +494,7 @@ def _add_breakdown(section: _SectionBuilder, scored: Scored, column: str, family
     If at least two groups are large enough to rank, a sentence and a chart compare them.
     """
     groups = [group for group in scored.groups if group.by == column]
-    section.tables.append(_groups_table(groups, family))
+    section.tables.append(_groups_table(groups, family, section.forms))
 
     ranked = [group for group in groups if group.is_ranked]
     if len(ranked) > 1:
@@ -497,13 +504,13 @@ def _add_breakdown(section: _SectionBuilder, scored: Scored, column: str, family
         section.add_bar_chart(chart, _groups_caption(groups, ranked))
 
 
-def _groups_table(groups: list[ExampleGroup], family: Family) -> Table:
+def _groups_table(groups: list[ExampleGroup], family: Family, forms: ScoreForms) -> Table:
     rows = []
     for group in groups[:MOST_LISTED]:
         score, (low, high) = _group_score(group, family)
         name = Cell(group.name, key="" if group.is_ranked else "too few examples to rank")
-        interval = Cell(f"{_percentage(low)} to {_percentage(high)}", low)
-        rows.append([name, count_cell(group.examples), _percentage_cell(score), interval])
+        interval = Cell(f"{forms.text(family, low)} to {forms.text(family, high)}", low)
+        rows.append([name, count_cell(group.examples), forms.cell(family, score), interval])
 
     column = groups[0].by
     score_name = capitalised(SCORE_NAMES[family])
