@@ -131,7 +131,8 @@ figure_defaults:
   series: []
   # The label of the vertical axis.
   unit: null
-  # linear, log, log2, or auto: a log axis or a clipped one where a few values would flatten the rest.
+  # linear, log, log2, or auto: a log axis for a fall over more than a decade, and a log axis or a clipped one
+  # where a few values would flatten the rest.
   scale: auto
   # The weight of the moving average, from 0 (off) to below 1, or auto to suit the length of the log.
   smoothing: auto

@@ -35,6 +35,7 @@ _MOST_NAMED_SETTINGS = 7  # A setting with up to this many values gets a tick at
 
 # The ticks within one power on a log axis. The densest choice that fits is taken.
 _MULTIPLES_BY_BASE: dict[float, list[tuple[int, ...]]] = {2: [(1,)], 10: [(1, 2, 5), (1, 3), (1,)]}
+_FINE_MULTIPLES = (1, 2, 3, 5, 7)  # For an axis of about one decade.
 
 
 def value_axis(
@@ -137,7 +138,7 @@ def switch_to_log_if_flat(axis: Axis, curves: Sequence[Floats], important: Float
     low, high = _full_range(curves)
     if axis.scale != "linear" or not len(important):
         return axis
-    if not _TINY < low < high < _LARGEST_DRAWN:
+    if not (low > _TINY and 2 * low < high < _LARGEST_DRAWN):  # Within a factor of 2, a log axis spreads nothing out.
         return axis
     is_flattened = np.ptp(important) < _MIN_READABLE_SHARE * (axis.high - axis.low)
     if is_flattened and _is_readable_on_log_axis(important.min(), important.max(), low, high):
@@ -306,6 +307,10 @@ def _log_ticks(axis: Axis, most: int) -> list[float]:
         if len(values) <= most + 1:
             break
         denser = values
+    if len(values) <= 3 and axis.scale == "log":
+        finer = _multiples_of_powers(axis, base, _FINE_MULTIPLES)
+        if 3 < len(finer) <= most + 1:
+            return finer
     if len(values) < 3 and axis.scale == "log":
         return _linear_ticks(axis.low, axis.high, most, whole=False)
     stride = max(1, math.ceil(len(values) / (most + 1)))

@@ -5,7 +5,6 @@ The config names the series of some figures. The other series are grouped into f
 of them stays readable on a common axis.
 """
 
-import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -20,6 +19,7 @@ from reportgen.analysis.metrics.eval_sets import VALIDATION
 from reportgen.analysis.metrics.labels import Label, in_words
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.metrics.names import known_words, words
+from reportgen.charts.axes import log_axis_if_falling, share_of, switch_to_log_if_flat, value_axis
 from reportgen.charts.chart import SERIES
 from reportgen.config.schema import Config, FigureSettings, TrainingKind
 
@@ -36,6 +36,7 @@ _MAX_MAGNITUDE_RATIO = 20
 
 # The headline gets a panel of its own rather than be flat, if it varies by more than this share of its size.
 _NOTABLE_HEADLINE_CHANGE = 0.05
+_MIN_HEADLINE_SHARE = 0.12  # Of the height, margins included. A headline with less is flat.
 
 # A series with one of these words in its name is a share or a ratio, and not a count or a length.
 _RATIO_WORDS = {"ratio", "frac", "fraction", "share"}
@@ -317,7 +318,7 @@ def _split_into_panels(members: list[Metric], headline: list[Metric]) -> list[_P
     panels: list[_PanelMetrics] = []
     for metric in members:
         for panel in panels:
-            if _fits_in_panel(metric, panel, ranges) and not _flattens_headline([*panel, metric], headline, ranges):
+            if _fits_in_panel(metric, panel, ranges) and not _flattens_headline([*panel, metric], headline):
                 panel.append(metric)
                 break
         else:
@@ -345,18 +346,19 @@ def _is_ratio(metric: Metric) -> bool:
     return not _RATIO_WORDS.isdisjoint(words(metric.bare_name).split("_"))
 
 
-def _flattens_headline(panel: _PanelMetrics, headline: list[Metric], ranges: dict[Metric, _Range]) -> bool:
-    """Return whether the other curves would hide a notable change of the headline, on a linear and on a log axis."""
+def _flattens_headline(panel: _PanelMetrics, headline: list[Metric]) -> bool:
+    """Return whether the other curves would hide a notable change of the headline, even on the axis that suits them."""
     if not headline or headline[0] not in panel:
         return False
-    own = ranges[headline[0]]
-    if own.high - own.low <= _NOTABLE_HEADLINE_CHANGE * own.magnitude:
+    series = headline[0].finite
+    trained = series.values[series.steps > 0] * headline[0].factor
+    if not len(trained) or np.ptp(trained) <= _NOTABLE_HEADLINE_CHANGE * np.abs(trained).max():
         return False
-    low = min(ranges[metric].low for metric in panel)
-    high = max(ranges[metric].high for metric in panel)
-    if own.high - own.low >= _MIN_READABLE_SHARE * (high - low):
-        return False
-    return low <= 0 or math.log(own.high / own.low) < _MIN_READABLE_SHARE * math.log(high / low)
+
+    curves = [metric.finite.values * metric.factor for metric in panel]
+    axis = log_axis_if_falling("", curves) or value_axis("", curves, "auto", trained.tolist())
+    axis = switch_to_log_if_flat(axis, curves, trained)
+    return share_of(axis, trained.max()) - share_of(axis, trained.min()) < _MIN_HEADLINE_SHARE
 
 
 def _are_all_readable(ranges: list[_Range]) -> bool:

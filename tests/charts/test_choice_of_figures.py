@@ -75,10 +75,11 @@ def test_a_log_axis_over_a_decade_has_enough_ticks(most):
             assert 3 <= len(ticks(Axis("", low, low * ratio, "log"), most)) <= most + 2
 
 
-def test_the_training_loss_does_not_flatten_the_headline():
-    report = report_of(loss=np.linspace(6, 1, 100), eval_loss=[1.3, 1.25, 1.2, 1.15, 1.1])
+@pytest.mark.parametrize("loss", [np.linspace(6, 1, 100), [6, *np.linspace(1.9, 1, 99)]], ids=["slow", "first row"])
+def test_the_training_loss_does_not_flatten_the_headline(loss):
+    report = report_of(loss=loss, eval_loss=[1.3, 1.25, 1.2, 1.15, 1.1])
     axis = panel_of(report, "eval_loss").y
-    assert share_of(axis, 1.3) - share_of(axis, 1.1) > 0.5
+    assert share_of(axis, 1.3) - share_of(axis, 1.1) > 0.1
 
 
 def test_a_property_of_the_whole_run_has_a_figure_but_no_rule():
