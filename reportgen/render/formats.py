@@ -117,6 +117,15 @@ def index_files(index: "Index", config: Config, helper: Helper | None = None) ->
     return _render_files(index, index_formats(config), config, helper, for_run=False)
 
 
+def figure_notices(subject: "Report | Index", config: Config, *, for_run: bool) -> tuple[str, ...]:
+    """Return what the author should know about the images of a report or a comparison."""
+    from reportgen.charts.fonts import font_notices
+    from reportgen.render.pages import forms_to_draw
+
+    formats = report_formats(config) if for_run else index_formats(config)
+    return font_notices([figure.chart for figure in subject.figures], forms_to_draw(_figure_forms(formats), config))
+
+
 def card_section(card: "CardSection", config: Config) -> str:
     """Return the Markdown of a model card's section."""
     from reportgen.render.notes import notes_as_markdown
