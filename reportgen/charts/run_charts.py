@@ -105,7 +105,10 @@ def _lead_chart(charts: Sequence[Chart], facts: Facts, findings: Sequence[Findin
     candidates: list[set[str | None]] = []
     for finding in findings:
         if finding.is_fault and finding.series in facts.metrics:
-            candidates += [{finding.series}, _series_to_mark(finding, facts)]
+            # NaN breaks every series, and the loss tells more than the one that happened to show it first.
+            if finding.id != "non-finite":
+                candidates.append({finding.series})
+            candidates.append(_series_to_mark(finding, facts))
     for metric in facts.main:
         if len(metric.finite) > 1:
             candidates.append({metric.name})
@@ -124,7 +127,8 @@ def _make_chart(slug: str, plan: Plan, facts: Facts, findings: Sequence[Finding]
         y = _fit_y_axis(metrics, events, plan, frame, facts.main)
         curves = []
         for metric, curve in zip(metrics, _make_curves(metrics, events, plan, y), strict=True):
-            curves.append(replace(curve, label=_curve_label(metric, facts, config)))
+            label = _curve_label(metric, facts, config)
+            curves.append(replace(curve, label=label, is_headline=metric in facts.main[:1]))
         panels.append(Panel(y, dash_overlapping(curves, y), tuple(events)))
     return replace(frame, panels=tuple(panels))
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import EXAMPLES, falling, history, write_state
+from support import CASES, EXAMPLES, falling, history, write_state
 
 from reportgen.builds.options import load_settings
 from reportgen.builds.pipeline import examine
@@ -51,6 +51,11 @@ def test_a_fall_over_a_decade_is_shown_whole_on_a_log_axis():
     assert panel.y.scale == "log"
     assert panel.y.low < wer.y.min() < wer.y.max() < panel.y.high
     assert len(ticks(panel.y)) >= 5
+    assert [curve.key for curve in panel.curves if curve.is_headline] == ["eval_wer"]
+
+
+def test_the_loss_leads_a_run_that_broke_with_nan():
+    assert report_at(CASES / "nan-logged-as-zero.json").figures[0].slug == "loss"
 
 
 @pytest.mark.parametrize(
