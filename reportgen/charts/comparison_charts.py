@@ -6,7 +6,7 @@ palette has colours, only the best groups get a colour and the others are grey.
 
 import zlib
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
@@ -16,13 +16,14 @@ from reportgen.analysis.comparison.digest import Digest, Track
 from reportgen.analysis.comparison.ranking import Group, Section
 from reportgen.analysis.comparison.seeds import shared_setting
 from reportgen.analysis.comparison.settings_tried import as_numbers, drop_groups_with_unknown_settings, settings_tried
+from reportgen.analysis.comparison.spelling import Spelling
 from reportgen.analysis.smoothing import evenly_spaced
 from reportgen.charts.axes import make_room_for_labels, position_axis, setting_axis, value_axis
 from reportgen.charts.chart import SERIES, Axis, Chart, Colour, Curve, Note, Panel, Style
 from reportgen.charts.curves import dash_overlapping, edge_notes
 from reportgen.config import schema
-from reportgen.run import Floats, Setting
-from reportgen.wording import natural_order, number
+from reportgen.run import UNFINISHED, Floats, Setting
+from reportgen.wording import natural_order
 
 Colours = Mapping[str, Colour]
 """The colour of each group, by its name. A group that is missing is grey."""
@@ -44,6 +45,7 @@ _FEWEST_GREY_POINTS = 5  # For each curve.
 
 _MOST_CATEGORIES = 6  # A setting that is not a number gets no chart if it has more values.
 _MOST_SETTING_CHARTS = 4
+_DIGITS_OF_A_TICK = 3
 
 
 class _SettingAxis(NamedTuple):
@@ -62,7 +64,7 @@ def group_colours(section: Section, settings: schema.Comparison) -> dict[str, Co
     colours: dict[str, Colour] = {}
     for group in section.groups:
         run_names = [run.name for run in group.runs]
-        for name in (group.name, *run_names):
+        for name in (group.name, group.label, *run_names):
             if name in settings.colours:
                 colours.setdefault(group.name, settings.colours[name])
 
@@ -163,7 +165,7 @@ def _group_curve(name: str, group: Group, colour: Colour, unit: _XUnit) -> Curve
         return None
     if len(lines) == 1:
         x, y = lines[0]
-        return Curve(group.name, group.name, colour, x, y)
+        return Curve(group.label, group.label, colour, x, y)
 
     shared_x = _shared_places([x for x, _ in lines])
     if not len(shared_x):
@@ -175,7 +177,7 @@ def _group_curve(name: str, group: Group, colour: Colour, unit: _XUnit) -> Curve
     band = None
     if colour is not None:
         band = (mean - deviation, mean + deviation)
-    return Curve(group.name, group.name, colour, shared_x, mean, band=band)
+    return Curve(group.label, group.label, colour, shared_x, mean, band=band)
 
 
 def _run_line(name: str, run: Digest, unit: _XUnit) -> tuple[Floats, Floats] | None:
@@ -232,8 +234,11 @@ def _suffix(track: Track) -> str:
 # The result against the settings
 
 
-def setting_charts(section: Section, colours: Colours) -> list[Chart]:
-    """Return one chart with a line for each value if two settings form a grid, and otherwise a chart for each."""
+def setting_charts(section: Section, colours: Colours, write_score: Callable[[float], str]) -> list[Chart]:
+    """Return one chart with a line for each value if two settings form a grid, and otherwise a chart for each.
+
+    `write_score` writes a headline score as the ranking does.
+    """
     all_groups = section.groups
     section = drop_groups_with_unknown_settings(section)  # Drops the groups whose settings are unknown.
     unplaced = [group for group in all_groups if group not in section.groups]
@@ -246,7 +251,7 @@ def setting_charts(section: Section, colours: Colours) -> list[Chart]:
 
     axes = {}
     for name, values in tried.items():
-        axis = _make_setting_axis(name, values)
+        axis = _make_setting_axis(name, values, section.spelling)
         if axis is not None:
             axes[name] = axis
 
@@ -255,23 +260,27 @@ def setting_charts(section: Section, colours: Colours) -> list[Chart]:
         line_values = tried[line_setting]
         if _form_a_grid(tried[x_setting], line_values) and len(set(line_values)) <= len(SERIES):
             x = axes[x_setting]
-            return [_grid_chart(section, track, x, line_setting, line_values, has_unplaced_failures)]
+            return [_grid_chart(section, track, x, line_setting, line_values, has_unplaced_failures, write_score)]
 
     shown_axes = list(axes.values())[:_MOST_SETTING_CHARTS]
     return [_scatter_chart(section, track, colours, x) for x in shown_axes]
 
 
-def _make_setting_axis(name: str, values: Sequence[Setting]) -> _SettingAxis | None:
+def _make_setting_axis(name: str, values: Sequence[Setting], spelling: Spelling) -> _SettingAxis | None:
     """Return a setting's axis and each group's place on it, or None if it has too many words to show."""
     numbers = as_numbers(values)
     if numbers:
-        return _SettingAxis(setting_axis(name, numbers), numbers)
+        axis = setting_axis(name, numbers)
+        value_at = dict(zip(numbers, values, strict=True))
+        marks = tuple((place, spelling.write(name, value_at[place], _DIGITS_OF_A_TICK)) for place, _ in axis.marks)
+        return _SettingAxis(replace(axis, marks=marks), numbers)
 
-    categories = sorted({str(value) for value in values})
+    words = [spelling.write(name, value) for value in values]
+    categories = sorted(set(words))
     if len(categories) > _MOST_CATEGORIES:
         return None
     axis = Axis(name, -0.5, len(categories) - 0.5, marks=tuple(enumerate(categories)))
-    return _SettingAxis(axis, [categories.index(str(value)) for value in values])
+    return _SettingAxis(axis, [categories.index(word) for word in words])
 
 
 def _form_a_grid(x_values: list[Setting], line_values: list[Setting]) -> bool:
@@ -287,6 +296,7 @@ def _grid_chart(
     line_setting: str,
     line_values: list[Setting],
     mark_empty_cells: bool,
+    write_score: Callable[[float], str],
 ) -> Chart:
     """Return the groups' mean scores against one setting, with a line for each value of `line_setting`.
 
@@ -306,22 +316,22 @@ def _grid_chart(
 
         notes = []
         for index in members:
-            note = _group_note(section.groups[index], x.places[index], track, y)
-            if note is not None:
-                notes.append(note)
+            notes += _group_notes(section.groups[index], x.places[index], track, y, write_score)
         if mark_empty_cells:
             filled = {x.places[index] for index in members}
             for place in sorted(set(x.places) - filled):
                 notes.append(Note(place, y.high, "nan"))
 
-        value_in_words = number(value) if isinstance(value, float) else value
-        label = f"{line_setting} {value_in_words}"
+        # The score of an unfinished run is no result of its settings, so the line does not pass through it.
+        finished = [index for index in members if not section.groups[index].is_unfinished]
+        joined = finished or members
+        label = f"{line_setting} {section.spelling.write(line_setting, value)}"
         curve = Curve(
             key=label,
             label=label,
             colour=colour,
-            x=np.array(x.places)[members],
-            y=means[members],
+            x=np.array(x.places)[joined],
+            y=means[joined],
             style="markers",
             notes=tuple(notes),
             suffix=_suffix(track),
@@ -337,18 +347,32 @@ def _setting_order(value: Setting) -> tuple[list[float], list[str]]:
     return as_numbers([value]) or [], natural_order(str(value))
 
 
-def _group_note(group: Group, place: float, track: Track, y: Axis) -> Note | None:
-    """Return the mark for a group that has no score, is the best, or has failed. Other groups get None."""
+def _group_notes(group: Group, place: float, track: Track, y: Axis, write_score: Callable[[float], str]) -> list[Note]:
+    """Return the marks of a group that has no score, is the best, is unfinished or has failed.
+
+    Only the best gets a text, because in a crowded grid a word would seem to belong to a neighbour.
+    """
     if group.mean is None:
-        return Note(place, y.high, "nan")
+        return [Note(place, y.high, "nan")]
+    notes = []
     if group.rank == 1:
-        text = track.metric.show(group.mean)
-        if group.has_failed:
-            text += ", failed"
-        return Note(place, group.mean, "best", text, text_below=track.direction == "min")
-    if group.has_failed:
-        return Note(place, group.mean, "finding", "failed")
-    return None
+        notes.append(Note(place, group.mean, "best", write_score(group.mean), text_below=track.direction == "min"))
+    if group.is_unfinished:
+        notes.append(Note(place, group.mean, "unfinished"))
+    elif all(run.has_error for run in group.counted):
+        notes.append(Note(place, group.mean, "failed"))
+    return notes
+
+
+def _run_notes(group: Group, place: float) -> tuple[Note, ...]:
+    """Return a mark for each run in a group's mean that is unfinished or has an error."""
+    notes = []
+    for run in group.counted:
+        if run.status in UNFINISHED:
+            notes.append(Note(place, group.scores[run.name], "unfinished"))
+        elif run.has_error:
+            notes.append(Note(place, group.scores[run.name], "failed"))
+    return tuple(notes)
 
 
 def _scatter_chart(section: Section, track: Track, colours: Colours, x: _SettingAxis) -> Chart:
@@ -359,19 +383,23 @@ def _scatter_chart(section: Section, track: Track, colours: Colours, x: _Setting
     scored_groups = []
     mean_points = []
     curves = []
+    places_without_score = set()
     for group, place in zip(section.groups, x.places, strict=True):
         if not group.scores:
+            places_without_score.add(place)
             continue
         scored_groups.append(group)
-        mean_points.append((place, group.mean or 0))
+        if not group.is_unfinished:
+            mean_points.append((place, group.mean or 0))
         scores = np.array(list(group.scores.values()))
         curve = Curve(
-            key=group.name,
-            label=group.name,
+            key=group.label,
+            label=group.label,
             colour=colours.get(group.name),
             x=np.full(len(scores), float(place)),
             y=scores,
             style="points",
+            notes=_run_notes(group, place),
             suffix=_suffix(track),
         )
         curves.append(curve)
@@ -379,10 +407,13 @@ def _scatter_chart(section: Section, track: Track, colours: Colours, x: _Setting
     are_places_distinct = len(set(x.places)) == len(x.places)
     example_value = shared_setting(scored_groups[0].runs, x.axis.label) or 0
     is_number = as_numbers([example_value]) is not None
-    if section.has_seeds and are_places_distinct and is_number:
+    if section.has_seeds and are_places_distinct and is_number and len(mean_points) > 1:
         places, means = np.array(sorted(mean_points), dtype=np.float64).T
         curves.insert(0, Curve("mean", "mean", None, places, means, suffix=_suffix(track)))
 
     y = value_axis(_y_label(track), [curve.y for curve in curves], "linear")
+    # A cross has no curve's colour, so any curve can carry it.
+    crosses = tuple(Note(place, y.high, "nan") for place in sorted(places_without_score))
+    curves[-1] = replace(curves[-1], notes=curves[-1].notes + crosses)
     title = f"{track.wording.title} by {x.axis.label}"
     return Chart("", title, x.axis, (Panel(y, tuple(curves)),))

@@ -65,7 +65,7 @@ function addFilter(bar) {
     for (const [head, ...members] of all(".ranking").flatMap(rowBlocks)) {
       if (members.length) head.hidden = members.every((row) => row.hidden);
     }
-    for (const section of all("section:has(.ranking)")) section.hidden = all("tbody tr", section).every((row) => row.hidden);
+    for (const section of all("section:has(.ranking)")) section.hidden = all(".ranking tbody tr", section).every((row) => row.hidden);
     const shown = runs.filter((row) => !row.hidden).length;
     tally.value = shown < runs.length ? `${shown} of ${runs.length} runs` : "";
   }

@@ -35,8 +35,8 @@ def test_error_rates_are_ranked_in_one_unit_with_only_the_settings_that_differ()
     assert "are not ranked" in index()
     text = index(comparison={"comparable": True})
     assert "b has the best WER: 25.00% (validation, 500 examples)" in text
-    assert "| [b](b/report.md) | **1** | 3e-4 | true | 25.00% | 20.00% | " in text
-    assert "| Rank | learning_rate | bf16 | WER <sub>validation, 500 examples</sub> | Best evaluation |" in text
+    assert "| [b](b/report.md) | **1** | 25.00% | 3e-4 | true | " in text
+    assert "| Rank | WER <sub>validation, 500 examples</sub> | learning_rate | bf16 | Best evaluation " in text
     assert "| seed" not in text
 
 
@@ -60,7 +60,7 @@ def test_scores_from_results_files_are_ranked():
         write_state([], f"runs/{name}/trainer_state.json").with_name("eval_results.json").write_text(
             f'{{"eval_f1": {score}}}'
         )
-    assert "b has the best F1: 0.7 (validation)." in index()
+    assert "b has the best F1: 0.7000 (validation)." in index()
 
 
 def test_the_best_few_of_many_keep_one_colour_each():

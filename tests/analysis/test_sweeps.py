@@ -4,6 +4,7 @@ import json
 import math
 import re
 import statistics
+import zlib
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,8 @@ from reportgen.builds import pipeline
 
 
 def run(name, score, rate=None, seed=None, **fields):
-    path = write_state(history(loss=falling(20), eval_f1=[0.1, score]), f"runs/{name}/trainer_state.json", **fields)
+    loss = falling(20) + zlib.crc32(name.encode()) % 1000 / 1e4  # Runs with equal logs would be copies.
+    path = write_state(history(loss=loss, eval_f1=[0.1, score]), f"runs/{name}/trainer_state.json", **fields)
     if rate:
         write_arguments(path.parent, learning_rate=rate, seed=seed)
 
@@ -233,11 +235,11 @@ def test_the_index_is_rebuilt_without_a_baseline_that_broke(broken):
     assert ("a/report" in text) == bool(broken)
 
 
-def test_the_baseline_may_be_a_group_as_the_page_names_it():
+def test_the_baseline_may_be_a_group_as_the_page_or_its_runs_name_it():
     for name, rate in (("small", 0.1), ("large", 0.2)):
         for seed in (1, 2):
             run(f"{name}-seed{seed}", rate + seed / 100, rate, seed)
-    assert "**small**" in page()
+    assert "**learning_rate=0.1**" in page()
     assert groups(baseline="small")["learning_rate=0.1"]["difference"] == 0
 
 

@@ -158,6 +158,11 @@ class Digest(_Stored):
         return low * factor, high * factor
 
     @property
+    def has_evaluation(self) -> bool:
+        """Return whether anything was measured on an eval set."""
+        return bool(self.scored) or any(track.is_evaluated for track in self.tracks.values())
+
+    @property
     def has_error(self) -> bool:
         """Return whether a finding of the run is an error, such as a crash."""
         return any(remark.severity == "error" for remark in self.remarks)

@@ -15,18 +15,20 @@ import re
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from typing import NamedTuple
 
 from reportgen.analysis.comparison.digest import Digest, Track
 from reportgen.analysis.comparison.seeds import (
     differing_settings,
+    find_copies,
     group_by_patterns,
     group_by_seeds,
     name_without_seed,
     shared_setting,
 )
+from reportgen.analysis.comparison.spelling import Spelling
 from reportgen.analysis.comparison.tasks import commonest_headline, group_by_task
 from reportgen.analysis.result.score import EvalData, why_not_publishable
 from reportgen.config.schema import Comparison
@@ -43,11 +45,16 @@ class Group:
     """The runs that have the same settings. Their scores are in the unit shown."""
 
     name: str
+    """What index.json and the config call the group."""
+    label: str
+    """What the pages call it. A setting in it has the page's spelling, as in `learning_rate=3e-3`."""
     runs: list[Digest]
     scores: dict[str, float]
     """The score of each run that enters the mean, by the run's name."""
     rank: int | None = None
     """The place in its section, from 1. It is None if the group has no score, or is the section's only group."""
+    copies: Mapping[str, str] = field(default_factory=dict)
+    """The original of each run that is only a copy of another run of the group, by the copy's name."""
 
     @property
     def mean(self) -> float | None:
@@ -64,11 +71,7 @@ class Group:
 
     @property
     def short_name(self) -> str:
-        """Return the name for a table.
-
-        A name that is made of settings, such as `learning_rate=0.01`, would only repeat other columns. It is replaced
-        by the name that the runs share, if there is one.
-        """
+        """Return the name that the runs share, if there is one and the group is named after its settings."""
         stems = {name_without_seed(run.name) for run in self.runs}
         if "=" in self.name and len(stems) == 1:
             return stems.pop()
@@ -80,6 +83,11 @@ class Group:
         return all(run.has_error for run in self.runs)
 
     @property
+    def is_unfinished(self) -> bool:
+        """Return whether the group's score, or its lack of one, is that of runs which crashed or stopped short."""
+        return all(run.status in UNFINISHED for run in self.counted or self.runs)
+
+    @property
     def counted(self) -> list[Digest]:
         """Return the runs that enter the mean."""
         return [run for run in self.runs if run.name in self.scores]
@@ -89,6 +97,7 @@ class SectionBaseline(NamedTuple):
     """The run or group that the other rows of a section are compared with."""
 
     name: str
+    """The run's name or the group's label."""
     score: float
 
 
@@ -104,6 +113,7 @@ class Section:
     """The names of the settings that differ between the runs."""
     by_best: bool
     """Whether a run is ranked by its best evaluation, and not by its result."""
+    spelling: Spelling
     baseline: SectionBaseline | None = None
 
     @property
@@ -169,7 +179,8 @@ def rank_runs(
     rivals = []
     for task in group_by_task(runs, all_comparable=settings.comparable):
         rivals += _split_by_stage(task, earlier or {})
-    sections = [_make_section(task, settings) for task in sorted(rivals, key=len, reverse=True)]
+    spelling = Spelling.for_runs(runs)
+    sections = [_make_section(task, settings, spelling) for task in sorted(rivals, key=len, reverse=True)]
     return _make_group_names_unique(sections)
 
 
@@ -207,17 +218,19 @@ def scores_of(runs: Iterable[Digest], name: str | None, *, by_best: bool) -> lis
     return [score for score in scores if score is not None]
 
 
-def _make_section(runs: list[Digest], settings: Comparison) -> Section:
+def _make_section(runs: list[Digest], settings: Comparison, spelling: Spelling) -> Section:
     runs = _unify_scales(runs)
     main = commonest_headline(runs)
     by_best = settings.rank_by == "best"
     differing = differing_settings(runs)
 
     groups = []
-    for name, members in _form_groups(runs, differing, settings):
-        groups.append(Group(name, members, _counted_scores(members, main, by_best)))
+    for group in _form_groups(runs, differing, settings, spelling):
+        copies = find_copies(group.runs)
+        originals = [run for run in group.runs if run.name not in copies]
+        groups.append(replace(group, scores=_counted_scores(originals, main, by_best), copies=copies))
 
-    section = Section(main, groups, differing, by_best)
+    section = Section(main, groups, differing, by_best, spelling)
     sign = section.headline_track.metric.sign if section.headline_track else 1
     return replace(section, groups=_rank_groups(groups, sign))
 
@@ -240,39 +253,39 @@ def _unify_scales(runs: list[Digest]) -> list[Digest]:
     return unified
 
 
-def _form_groups(runs: list[Digest], differing: list[str], settings: Comparison) -> list[tuple[str, list[Digest]]]:
-    """Return the name and the runs of each group."""
+def _form_groups(runs: list[Digest], differing: list[str], settings: Comparison, spelling: Spelling) -> list[Group]:
+    """Return the groups, as yet without their scores."""
     if isinstance(settings.groups, dict):
-        return list(group_by_patterns(runs, settings.groups).items())
+        return [Group(name, name, members, {}) for name, members in group_by_patterns(runs, settings.groups).items()]
     if settings.groups == "auto":
         groups = group_by_seeds(runs)
         if any(len(members) > 1 for members in groups):
-            return _name_groups(groups, differing)
-    return [(run.name, [run]) for run in runs]
+            return _name_groups(groups, differing, spelling)
+    return [Group(run.name, run.name, [run], {}) for run in runs]
 
 
-def _name_groups(groups: list[list[Digest]], differing: list[str]) -> list[tuple[str, list[Digest]]]:
+def _name_groups(groups: list[list[Digest]], differing: list[str], spelling: Spelling) -> list[Group]:
     """Name each group after its settings. If those are unknown or not unique, name it after its first run."""
-    names = [_name_from_settings(members, differing) for members in groups]
-    uses = Counter(names)
-    named = []
-    for name, members in zip(names, groups, strict=True):
-        if not name or uses[name] > 1:
-            name = name_without_seed(members[0].name)
-        named.append((name, members))
+    named = [_name_after_settings(members, differing, spelling) for members in groups]
+    uses = Counter(group.label for group in named)
+    for index, group in enumerate(named):
+        if not group.label or uses[group.label] > 1:
+            stem = name_without_seed(group.runs[0].name)
+            named[index] = replace(group, name=stem, label=stem)
     return named
 
 
-def _name_from_settings(runs: list[Digest], differing: list[str]) -> str:
-    """Return a name such as `learning_rate=0.01, lora_rank=8`, or "" if the training arguments are unknown."""
-    if not any("seed" in run.settings for run in runs):
-        return ""
-    parts = []
-    for name in differing:
-        value = shared_setting(runs, name)
-        if value is not None:
-            parts.append(f"{name}={value}")
-    return ", ".join(parts)
+def _name_after_settings(runs: list[Digest], differing: list[str], spelling: Spelling) -> Group:
+    """Return a group with a name such as `learning_rate=0.01, lora_rank=8`, or "" if the arguments are unknown."""
+    name_parts = []
+    label_parts = []
+    if any("seed" in run.settings for run in runs):
+        for name in differing:
+            value = shared_setting(runs, name)
+            if value is not None:
+                name_parts.append(f"{name}={value}")
+                label_parts.append(f"{name}={spelling.write(name, value)}")
+    return Group(", ".join(name_parts), ", ".join(label_parts), runs, {})
 
 
 def _counted_scores(runs: list[Digest], main: str | None, by_best: bool) -> dict[str, float]:
@@ -317,7 +330,8 @@ def _make_group_names_unique(sections: list[Section]) -> list[Section]:
         for group in section.groups:
             uses[group.name] += 1
             if uses[group.name] > 1:
-                group = replace(group, name=f"{group.name} ({uses[group.name]})")
+                suffix = f" ({uses[group.name]})"
+                group = replace(group, name=group.name + suffix, label=group.label + suffix)
             groups.append(group)
         renamed.append(replace(section, groups=groups))
     return renamed
@@ -367,10 +381,11 @@ def _baseline_candidates(sections: list[Section]) -> dict[str, _BaselineCandidat
     candidates = {}
     for section in sections:
         for group in reversed(section.groups):
-            candidates[group.short_name] = _BaselineCandidate(section, group.name, group.mean)
+            for name in (group.short_name, group.label):
+                candidates[name] = _BaselineCandidate(section, group.label, group.mean)
         for run in section.runs:
             score = score_of(run, section.main, by_best=section.by_best)
             candidates[run.name] = _BaselineCandidate(section, run.name, score)
         for group in section.groups:
-            candidates[group.name] = _BaselineCandidate(section, group.name, group.mean)
+            candidates[group.name] = _BaselineCandidate(section, group.label, group.mean)
     return candidates

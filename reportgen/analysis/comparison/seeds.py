@@ -20,10 +20,12 @@ _MAY_DIFFER_IN_A_GROUP = ("seed", "transformers_version")
 
 def group_by_seeds(runs: Sequence[Digest]) -> list[list[Digest]]:
     """Group the runs that differ only in their seed."""
+    originals = find_copies(runs)
     runs_by_key = defaultdict(list)
     for run in runs:
-        key = seed_key(run) or (run.name,)
-        runs_by_key[key].append(run)
+        if run.name not in originals:
+            key = seed_key(run) or (run.name,)
+            runs_by_key[key].append(run)
 
     groups = []
     for members in runs_by_key.values():
@@ -33,9 +35,48 @@ def group_by_seeds(runs: Sequence[Digest]) -> list[list[Digest]]:
             groups += _group_by_name(members)
 
     groups = _merge_incomplete_groups(groups)
+    for run in runs:
+        if run.name in originals:
+            _place_copy(run, originals[run.name], groups)
     for group in groups:
         group.sort(key=lambda run: natural_order(run.name))
     return groups
+
+
+def find_copies(runs: Sequence[Digest]) -> dict[str, str]:
+    """Return the name of the original by the name of each copy. The original is the one that comes first.
+
+    A copy logged the same values as its original, and no seed, setting or saved weights tell the two apart.
+    """
+    originals_by_log: dict[Hashable, list[Digest]] = defaultdict(list)
+    copies = {}
+    for run in runs:
+        # Two seeds may well get the same scores, but not the same curve of the training loss.
+        if not any(track.is_loss and not track.is_evaluated and len(track.values) > 1 for track in run.tracks.values()):
+            continue
+        log = tuple((name, tuple(track.steps), tuple(track.values), track.score) for name, track in run.tracks.items())
+        for original in originals_by_log[log]:
+            if not _are_known_to_differ(run, original):
+                copies[run.name] = original.name
+                break
+        else:
+            originals_by_log[log].append(run)
+    return copies
+
+
+def _are_known_to_differ(run: Digest, other: Digest) -> bool:
+    if run.fingerprint and other.fingerprint and run.fingerprint != other.fingerprint:
+        return True
+    return len(_known_values([run, other], "seed")) > 1 or bool(differing_settings([run, other]))
+
+
+def _place_copy(copy: Digest, original: str, groups: list[list[Digest]]) -> None:
+    """Add a copy to its original's group. A lone run and its copy form a group only if they are named as seeds."""
+    group = next(group for group in groups if any(run.name == original for run in group))
+    if len(group) > 1 or name_without_seed(copy.name) == name_without_seed(original):
+        group.append(copy)
+    else:
+        groups.append([copy])
 
 
 def _have_distinct_seeds(runs: Sequence[Digest]) -> bool:

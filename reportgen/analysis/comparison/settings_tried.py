@@ -89,7 +89,12 @@ def as_numbers(values: Sequence[Setting]) -> list[float] | None:
 
 
 def best_at_an_edge(section: Section) -> dict[str, str]:
-    """Return "lowest" or "highest" for each setting whose best value is an end of the range that was tried."""
+    """Return "lowest" or "highest" for each setting whose best value is an end of the range that was tried.
+
+    There is none while a group is unfinished, because that group might have been the best.
+    """
+    if any(group.is_unfinished for group in section.groups):
+        return {}
     section = drop_groups_with_unknown_settings(section)
     edges = {}
     for name, values in settings_tried(section).items():

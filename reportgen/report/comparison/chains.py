@@ -6,6 +6,7 @@ from dataclasses import replace
 from urllib.parse import quote
 
 from reportgen.analysis.comparison.digest import Digest
+from reportgen.report.comparison.fitting import ENDING, FINDINGS, STATUS
 from reportgen.report.comparison.ranking_table import outcome_cells, subject_of_run
 from reportgen.report.run.stages import STAGE_COLUMNS, stage_row, stages_note
 from reportgen.report.table import Cell, RunRow, Table, drop_empty_columns, headings
@@ -16,7 +17,7 @@ from reportgen.wording import count, listing, natural_order
 Chains = Mapping[str, Sequence[Stage]]
 """The stages of each run that has an earlier one, by the run's name. They are oldest first, and end with the run."""
 
-_OUTCOME_COLUMNS = ("Status", "Ending", "Findings")
+_OUTCOME_COLUMNS = (STATUS, ENDING, FINDINGS)
 _MOST_RIVALS_LISTED = 4  # More ranked runs after one stage share a row, since their ranking lists them anyway.
 _MOST_CHAINS_NAMED = 3
 
@@ -91,5 +92,8 @@ def chains_table(chains: Chains, runs: Sequence[Digest], ranked: Collection[str]
         subjects.append(subject)
 
     stages = [stage for chain in chains.values() for stage in chain]
-    table = Table("Stages", headings(*STAGE_COLUMNS, *_OUTCOME_COLUMNS), rows, subjects=subjects)
+    columns = [*headings(*STAGE_COLUMNS), *_OUTCOME_COLUMNS]
+    for cells in (columns, *rows):  # The score moves next to the name, where a phone shows it.
+        cells.insert(1, cells.pop(STAGE_COLUMNS.index("Score")))
+    table = Table("Stages", columns, rows, subjects=subjects)
     return drop_empty_columns(replace(table, note=stages_note(stages)))

@@ -7,6 +7,7 @@ runs that are like no other share one last part. Runs that were trained in stage
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -31,7 +32,15 @@ from reportgen.config.schema import Comparison, Config
 from reportgen.findings.checks import all_checks
 from reportgen.notices import for_readers
 from reportgen.report.comparison.chains import Chains, chains_in_words, chains_table, names_in_chains
-from reportgen.report.comparison.ranking_table import health_of_run, paper_table, ranking_table, unranked_table
+from reportgen.report.comparison.fitting import fit_to_html, fit_to_markdown
+from reportgen.report.comparison.ranking_table import (
+    health_of_run,
+    paper_table,
+    ranking_table,
+    unranked_table,
+    write_deviation,
+    write_score,
+)
 from reportgen.report.figures import Figure, legend_note
 from reportgen.report.health import BEST_TO_WORST, FAULTY
 from reportgen.report.paired import paired_in_words
@@ -39,7 +48,7 @@ from reportgen.report.run.headline import STATUS_WORDS
 from reportgen.report.table import Table
 from reportgen.run import UNFINISHED
 from reportgen.sources.assemble.eval_size import overlap
-from reportgen.wording import capitalised, count, listing, listing_with_verb, natural_order, rough, sentences
+from reportgen.wording import capitalised, count, listing, listing_with_verb, natural_order, sentences
 
 _SCHEMA = 1  # The version of the format of index.json.
 
@@ -52,6 +61,13 @@ _ENOUGH_SEEDS = 4  # The spread of two or three runs is itself mostly luck.
 _CLEAR_LEAD = 2.5  # Standard errors. That is about the threshold of a t-test with four seeds each.
 _MOST_NAMES = 3  # In one sentence.
 
+_MARKS = {
+    "best": "A ring marks the best.",
+    "unfinished": "A square marks a run that crashed or did not finish, so its score is not final.",
+    "failed": "A diamond marks a run that has an error.",
+    "nan": "A cross at the top marks settings that failed or have no score.",
+}
+
 
 @dataclass(frozen=True)
 class IndexSection:
@@ -61,7 +77,18 @@ class IndexSection:
     lead: str
     """The opening paragraph. It is empty if the page's summary already says it."""
     table: Table
+    """The table with all its columns."""
     figures: list[Figure]
+
+    @property
+    def html_tables(self) -> list[Table]:
+        """Return the table with the columns that fit on the HTML page, and then folded tables with the others."""
+        return fit_to_html(self.table)
+
+    @property
+    def markdown_tables(self) -> list[Table]:
+        """Return the same for the Markdown page, which is narrower."""
+        return fit_to_markdown(self.table)
 
 
 @dataclass(frozen=True)
@@ -81,6 +108,11 @@ class Index:
     """The statuses that the page can filter by, with their words."""
     findings: dict[str, str]
     """The findings and severities that the page can filter by, with their words."""
+
+    @property
+    def failed_names(self) -> str:
+        """Name the first few runs that could not be read."""
+        return listing([name for name, _ in self.failures], _MOST_NAMES + 1)
 
     @property
     def figures(self) -> list[Figure]:
@@ -119,12 +151,12 @@ def make_index(
     if len(ranked) == 1:  # The opening of the only ranking moves to the top of the page.
         # A run outside the ranking may have a better score.
         scope = f" of the {len(ranked[0].runs)} ranked runs" if len(sections) > 1 else ""
-        summary = sentences(_opening(ranked[0], scope), _unranked_note(unranked))
+        summary = sentences(_opening(ranked[0], scope), _unranked_note(unranked, runs))
         parts[0] = replace(parts[0], lead="")
     elif chains and not ranked:
-        summary = _unranked_note(unranked)
+        summary = _unranked_note(unranked, runs)
     else:
-        summary = _overview(ranked, unranked)
+        summary = _overview(ranked, unranked, runs)
     if chains:
         summary = sentences(chains_in_words(chains), summary)
         ranked_names = {run.name for section in ranked for run in section.runs}
@@ -152,27 +184,44 @@ def make_index(
     )
 
 
-def _overview(ranked: Sequence[Section], unranked: Sequence[Section]) -> str:
+def _overview(ranked: Sequence[Section], unranked: Sequence[Section], runs: Sequence[Digest]) -> str:
     """Return the summary of a page that has several rankings, or none."""
     if ranked:
         ranked_runs = sum(len(section.runs) for section in ranked)
         rankings = f"{ranked_runs} runs are ranked in {len(ranked)} separate tables, one for each task."
-        return sentences(rankings, _unranked_note(unranked))
+        return sentences(rankings, _unranked_note(unranked, runs))
     if not unranked:
         return "No run could be read."
     if len(unranked) == 1:
         return "There is only one run, so there is no ranking."
-    return _unranked_note(unranked)
+    return _unranked_note(unranked, runs)
 
 
-def _unranked_note(unranked: Sequence[Section]) -> str:
+def _unranked_note(unranked: Sequence[Section], all_runs: Sequence[Digest]) -> str:
     """Say why some runs are not ranked. Return "" if all are."""
-    if not unranked:
-        return ""
-    if len(unranked) == 1:
-        name = unranked[0].runs[0].name
-        return f"{name} is not ranked, because it seems to be for a different task or dataset."
-    return f"{count(len(unranked), 'run')} are not ranked, because they seem to be for different tasks or datasets."
+    evaluated = []
+    unevaluated = []
+    for section in unranked:
+        run = section.runs[0]
+        if run.has_evaluation:
+            evaluated.append(run.name)
+        else:
+            unevaluated.append(run.name)
+
+    notes = []
+    if len(evaluated) > 1:
+        runs = count(len(evaluated), "run")
+        notes.append(f"{runs} are not ranked, because they seem to be for different tasks or datasets.")
+    elif evaluated and sum(run.has_evaluation for run in all_runs) == 1:
+        notes.append(f"{evaluated[0]} is not ranked, because no other run has an evaluation.")
+    elif evaluated:
+        notes.append(f"{evaluated[0]} is not ranked, because it seems to be for a different task or dataset.")
+
+    if len(unevaluated) > 1:
+        notes.append(f"{count(len(unevaluated), 'run')} are not ranked, because they have no evaluation.")
+    elif unevaluated:
+        notes.append(f"{unevaluated[0]} is not ranked, because it has no evaluation.")
+    return sentences(*notes)
 
 
 def _ranked_parts(sections: Sequence[Section], settings: Comparison) -> list[IndexSection]:
@@ -243,7 +292,7 @@ def _section_charts(section: Section, colours: Colours, settings: Comparison, mo
 
     charts = []
     explained = set()
-    for chart in setting_charts(section, colours)[:most]:
+    for chart in setting_charts(section, colours, partial(write_score, section, section.main))[:most]:
         is_grid = any(curve.style == "markers" for curve in chart.curves)
         if is_grid:
             caption = _grid_caption(chart, section)
@@ -271,11 +320,15 @@ def _grid_caption(chart: Chart, section: Section) -> str:
     points = (
         "Each point is the mean of the runs with the same settings." if section.has_seeds else "Each point is a run."
     )
-    crosses = ""
+    return sentences(points, *_explain_marks(chart))
+
+
+def _explain_marks(chart: Chart) -> list[str]:
+    """Return a sentence for each kind of mark in a chart of the result against the settings."""
+    kinds: set[str] = set()
     for curve in chart.curves:
-        if any(note.kind == "nan" for note in curve.notes):
-            crosses = "A cross at the top marks settings that failed or have no score."
-    return sentences(points, "A ring marks the best.", crosses)
+        kinds.update(note.kind for note in curve.notes)
+    return [sentence for kind, sentence in _MARKS.items() if kind in kinds]
 
 
 def _setting_caption(chart: Chart, grey_note: str) -> str:
@@ -283,7 +336,7 @@ def _setting_caption(chart: Chart, grey_note: str) -> str:
     parts = ["Each point is a run."]
     if any(curve.style == "line" for curve in chart.curves):
         parts.append("The line joins the means.")
-    return sentences(*parts, grey_note)
+    return sentences(*parts, *_explain_marks(chart), grey_note)
 
 
 def _series_notes(chart: Chart, section: Section, name: str) -> list[str]:
@@ -350,24 +403,26 @@ def _other_best_on_test(section: Section, ranked: list[Group]) -> str:
 
     metric = section.tracks_of(name)[0].metric
     test_leader = min(test_means, key=lambda group: metric.sign * test_means[group])
-    best_score = metric.show(test_means[test_leader])
-    if test_leader.rank == leader.rank or best_score == metric.show(test_means[leader]):
+    best_score = write_score(section, name, test_means[test_leader])
+    if test_leader.rank == leader.rank or best_score == write_score(section, name, test_means[leader]):
         return ""
-    return f"{test_leader.name} has the best test score: {best_score} ({section.data_of(name)})."
+    return f"{test_leader.label} has the best test score: {best_score} ({section.data_of(name)})."
 
 
 def _name_the_best(section: Section, ranked: list[Group], metric: Metric, scope: str) -> str:
     """Give the best score and the next, and say whether the difference may be random."""
     best = ranked[0]
-    tied = [group.name for group in ranked if group.rank == best.rank]
+    tied = [group.label for group in ranked if group.rank == best.rank]
     measure = metric.phrase + scope
     if section.by_best:
         measure += " at any evaluation"
 
-    score = metric.show(best.mean or 0)
+    score = write_score(section, section.main, best.mean or 0)
     details = []
     if best.deviation is not None and len(tied) == 1:
-        score += f" ± {_deviation_in_words(best.deviation, metric)}"
+        score += f" ± {write_deviation(section, best.deviation)}"
+        if metric.in_percent:
+            score += " points"
         details.append(f"mean ± standard deviation of {count(len(best.scores), 'run')}")
     if data := section.data_of(section.main):
         details.append(str(data))
@@ -376,24 +431,18 @@ def _name_the_best(section: Section, ranked: list[Group], metric: Metric, scope:
 
     if len(ranked) == 1:
         which = "best " if section.by_best else ""
-        return f"The {which}{metric.phrase} of {best.name} is {score}."
+        return f"The {which}{metric.phrase} of {best.label} is {score}."
     if len(tied) > 1:
         return f"{listing(tied, _MOST_NAMES)} share the best {measure}: {score}."
 
     second = ranked[1]
-    next_names = [group.name for group in ranked if group.rank == second.rank]
+    next_names = [group.label for group in ranked if group.rank == second.rank]
     verb = "is" if len(next_names) == 1 else "are"
     return sentences(
-        f"{best.name} has the best {measure}: {score}.",
-        f"Next {verb} {listing(next_names, _MOST_NAMES)}, with {metric.show(second.mean or 0)}.",
+        f"{best.label} has the best {measure}: {score}.",
+        f"Next {verb} {listing(next_names, _MOST_NAMES)}, with {write_score(section, section.main, second.mean or 0)}.",
         _judge_lead(best, second),
     )
-
-
-def _deviation_in_words(deviation: float, metric: Metric) -> str:
-    if metric.in_percent:
-        return f"{rough(deviation)} points"
-    return rough(deviation)
 
 
 def _judge_lead(best: Group, second: Group) -> str:
@@ -439,6 +488,7 @@ def _judge_lead_from_one_seed(best: Group, second: Group) -> str:
 def _notes_on_counting(section: Section, already_named: Sequence[str]) -> list[str]:
     """Name the runs that enter no mean, and those that enter one although something is wrong with them."""
     without_score = []
+    copies = []
     left_out = []
     unfinished = []
     with_errors = []
@@ -446,6 +496,8 @@ def _notes_on_counting(section: Section, already_named: Sequence[str]) -> list[s
         for run in group.runs:
             if score_of(run, section.main, by_best=section.by_best) is None:
                 without_score.append(run.name)
+            elif run.name in group.copies:
+                copies.append(run.name)
             elif run.name not in group.scores:
                 left_out.append(run.name)
             elif run.status in UNFINISHED:
@@ -455,6 +507,7 @@ def _notes_on_counting(section: Section, already_named: Sequence[str]) -> list[s
 
     names_by_label = {
         "No usable score": without_score,
+        "A copy of another run, and not in the mean": copies,
         "Unfinished, and not in the mean": left_out,
         "Unfinished, but ranked": unfinished,
         "Ranked despite an error": with_errors,

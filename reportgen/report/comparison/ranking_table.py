@@ -2,11 +2,13 @@
 
 In the ranking, a group of several runs has a row of its own above the rows of its members:
 
-    Setting or run   Rank   learning_rate   WER              Runs   Status
-    lr0.003          1      0.003           12.00% ± 1.41    2
-      lr0.003-seed1                         11.00%                  Healthy
-      lr0.003-seed2                         13.00%                  Healthy
-    lr0.01-seed1     2      0.01            20.00%                  Unclear
+    Setting or run       Rank   WER             learning_rate   Runs   Status
+    learning_rate=0.003  1      12.00% ± 1.41   0.003           2
+      lr0.003-seed1             11.00%                                 Healthy
+      lr0.003-seed2             13.00%                                 Healthy
+    lr0.01-seed1         2      20.00%          0.01                   Unclear
+
+The columns that matter most come first, so that a phone shows the score and a narrow page can fold the last ones.
 
 The ranking and the paper's table are made column by column, because the numbers of a column are written in one style.
 """
@@ -20,6 +22,8 @@ from urllib.parse import quote
 from reportgen.analysis.comparison.digest import Digest, Track
 from reportgen.analysis.comparison.ranking import Group, Section, SectionBaseline, score_of, scores_of
 from reportgen.analysis.comparison.seeds import shared_setting
+from reportgen.analysis.comparison.settings_tried import drop_groups_with_unknown_settings, settings_tried
+from reportgen.analysis.comparison.spelling import Spelling
 from reportgen.analysis.metrics.metric import Metric
 from reportgen.analysis.predictions.paired import compare_paired
 from reportgen.analysis.result.score import why_not_publishable
@@ -27,9 +31,9 @@ from reportgen.charts.chart import css_colour
 from reportgen.charts.comparison_charts import Colours
 from reportgen.findings.check import SEVERITIES
 from reportgen.findings.checks import all_checks
+from reportgen.report.comparison.fitting import ENDING, FINDINGS, STATUS, UNKNOWN_ENDING
 from reportgen.report.health import BEST_TO_WORST, Health, health_of
 from reportgen.report.paired import p_in_words
-from reportgen.report.run.details import setting_in_words
 from reportgen.report.run.headline import STATUS_WORDS
 from reportgen.report.table import (
     Cell,
@@ -45,7 +49,7 @@ from reportgen.report.table import (
 )
 from reportgen.run import PositionUnit, Setting
 from reportgen.sources.find.naming import folder_name
-from reportgen.wording import count, in_exponent_form, needs_an_exponent, tally_in_words, uncapitalised, whole
+from reportgen.wording import count, tally_in_words, uncapitalised, whole
 
 _MOST_OTHER_METRICS = 3
 _UNCONFIRMED = "unconfirmed"
@@ -67,7 +71,7 @@ class _RankingRow:
     def name(self) -> str:
         if self.run and self.is_member:
             return self.run.name
-        return self.group.name
+        return self.group.label
 
     @property
     def runs(self) -> list[Digest]:
@@ -88,21 +92,23 @@ def ranking_table(section: Section, colours: Colours) -> Table:
     for group in section.groups:
         rows += _rows_of(group)
 
-    def column(title: str, make_cell: Callable[[_RankingRow], Cell]) -> _RankingColumn:
-        return _RankingColumn(Cell(title), [make_cell(row) for row in rows])
+    def column(heading: Cell, make_cell: Callable[[_RankingRow], Cell]) -> _RankingColumn:
+        return _RankingColumn(heading, [make_cell(row) for row in rows])
 
     units = {run.unit for run in section.runs}
     name_title = "Setting or run" if section.has_seeds else "Run"
+    main_scores, other_scores = _score_columns(section, rows)
     columns = [
-        column(name_title, lambda row: _name_cell(row, colours)),
-        column("Rank", _rank_cell),
-        *_setting_columns(section, rows),
-        *_score_columns(section, rows),
-        column("Runs", _run_count_cell),
-        column("Status", _status_cell),
-        column("Ending", _ending_cell),
-        column(_length_title(units), lambda row: _length_cell(row, units)),
-        column("Findings", _findings_cell),
+        column(Cell(name_title), lambda row: _name_cell(row, colours)),
+        column(Cell("Rank"), _rank_cell),
+        *main_scores,
+        *_setting_columns(section, rows, _varied_settings_first(section)),
+        *other_scores,
+        column(Cell("Runs"), _run_count_cell),
+        column(STATUS, _status_cell),
+        column(ENDING, _ending_cell),
+        column(Cell(_length_title(units)), lambda row: _length_cell(row, units)),
+        column(FINDINGS, _findings_cell),
     ]
     table = _join_columns("Runs", columns)
     table = replace(table, subjects=[_subject_of(row) for row in rows], note=_unconfirmed_note(table.rows))
@@ -115,9 +121,9 @@ def ranking_table(section: Section, colours: Colours) -> Table:
 def paper_table(section: Section) -> Table:
     """Return a table for a paper, with a row for each group and the best score in bold."""
     rows = [_rows_of(group)[0] for group in section.groups]
-    columns = _setting_columns(section, rows)
+    columns = _setting_columns(section, rows, section.differing)
     if _count_distinct_rows(columns) < len(rows):  # The settings do not tell all groups apart.
-        names = [Cell(row.group.name) for row in rows]
+        names = [Cell(row.group.label) for row in rows]
         columns.insert(0, _RankingColumn(Cell("Run"), names))
 
     for name, metric in _metrics_to_show(section).items():
@@ -156,10 +162,23 @@ def unranked_table(sections: Sequence[Section]) -> Table:
         ]
         rows.append(cells)
         subjects.append(_subject_of(row))
-    columns = headings(
-        "Run", "Main metric", "Score", "Test score", "Status", "Ending", _length_title(units), "Findings"
-    )
+    columns = headings("Run", "Main metric", "Score", "Test score")
+    columns += [STATUS, ENDING, Cell(_length_title(units)), FINDINGS]
     return drop_empty_columns(Table("Runs", columns, rows, _unconfirmed_note(rows), subjects=subjects))
+
+
+def write_score(section: Section, name: str | None, score: float) -> str:
+    """Write a score, or a mean of scores, as its column in the ranking does."""
+    metric = section.tracks_of(name)[0].metric
+    column = scores_of(section.runs, name, by_best=section.by_best)
+    return value_cells(metric, [score, *column])[0].text
+
+
+def write_deviation(section: Section, deviation: float) -> str:
+    """Write a standard deviation of the headline score as the ranking does."""
+    metric = section.tracks_of(section.main)[0].metric
+    column = scores_of(section.runs, section.main, by_best=section.by_best)
+    return value_style(metric, column)(deviation)
 
 
 def outcome_cells(run: Digest) -> list[Cell]:
@@ -179,7 +198,7 @@ def health_of_run(run: Digest) -> Health:
 
 
 def _row_of_run(run: Digest) -> _RankingRow:
-    return _RankingRow(Group(run.name, [run], {}), run)
+    return _RankingRow(Group(run.name, run.name, [run], {}), run)
 
 
 def _rows_of(group: Group) -> list[_RankingRow]:
@@ -210,12 +229,12 @@ def _remove_dashes(cells: list[Cell]) -> list[Cell]:
 def _subject_of(row: _RankingRow) -> RunRow:
     """Return what a row stands for, by which the page filters it."""
     if row.run is None:
-        return RunRow(row.group.name, "group")
+        return RunRow(row.group.label, "group")
     tags = []
     for remark in row.run.remarks:
         tags += [remark.severity, remark.id]
     return RunRow(
-        group=row.group.name,
+        group=row.group.label,
         kind="member" if row.is_member else "run",
         name=row.run.name,
         status=f"{health_of_run(row.run).id} {row.run.status}",
@@ -226,26 +245,26 @@ def _subject_of(row: _RankingRow) -> RunRow:
 # The columns of settings.
 
 
-def _setting_columns(section: Section, rows: list[_RankingRow]) -> list[_RankingColumn]:
-    return [_RankingColumn(Cell(name), _setting_cells(name, rows)) for name in section.differing]
+def _varied_settings_first(section: Section) -> list[str]:
+    """Return the settings that differ. One that only follows another, as lora_alpha may, comes last."""
+    varied = settings_tried(drop_groups_with_unknown_settings(section))
+    return [*varied, *(name for name in section.differing if name not in varied)]
 
 
-def _setting_cells(name: str, rows: list[_RankingRow]) -> list[Cell]:
+def _setting_columns(section: Section, rows: list[_RankingRow], names: Sequence[str]) -> list[_RankingColumn]:
+    return [_RankingColumn(Cell(name), _setting_cells(name, rows, section.spelling)) for name in names]
+
+
+def _setting_cells(name: str, rows: list[_RankingRow], spelling: Spelling) -> list[Cell]:
     cells = []
     for row in rows:
         value = _setting_to_show(name, row)
         if value is None:
             cells.append(Cell())
         elif isinstance(value, str | bool):
-            cells.append(Cell(setting_in_words(value)))
+            cells.append(Cell(spelling.write(name, value)))
         else:
-            cells.append(Cell(setting_in_words(value), value))
-
-    # If one number needs an exponent, all get one, so that the column has one notation.
-    if any(needs_an_exponent(cell.value) for cell in cells if cell.value):
-        for index, cell in enumerate(cells):
-            if cell.value:
-                cells[index] = replace(cell, text=in_exponent_form(cell.value))
+            cells.append(Cell(spelling.write(name, value), value))
     return cells
 
 
@@ -279,8 +298,11 @@ def _metrics_to_show(section: Section) -> dict[str, Metric]:
     return {name: tracks[name].metric for name in names}
 
 
-def _score_columns(section: Section, rows: list[_RankingRow]) -> list[_RankingColumn]:
-    columns = []
+def _score_columns(section: Section, rows: list[_RankingRow]) -> tuple[list[_RankingColumn], list[_RankingColumn]]:
+    """Return the columns of the headline score and its test score, and those of the other scores."""
+    main_names = {section.main, *(run.main_test for run in section.runs)}
+    main_columns: list[_RankingColumn] = []
+    other_columns: list[_RankingColumn] = []
     for name, metric in _metrics_to_show(section).items():
         title = f"Best {metric.phrase}" if section.by_best else metric.label
         heading = Cell(title, key=str(section.data_of(name) or ""))
@@ -289,6 +311,7 @@ def _score_columns(section: Section, rows: list[_RankingRow]) -> list[_RankingCo
         for index, row in enumerate(rows):
             if row.run:
                 cells[index] = _mark_if_unconfirmed(cells[index], row.run, name)
+        columns = main_columns if name in main_names else other_columns
         columns.append(_RankingColumn(heading, cells))
         if name != section.main:
             continue
@@ -300,8 +323,9 @@ def _score_columns(section: Section, rows: list[_RankingRow]) -> list[_RankingCo
         other_scores = _scores_by_row(rows, name, by_best=not section.by_best)
         if other_scores != scores:
             other_title = "Result" if section.by_best else "Best evaluation"
-            columns.append(_RankingColumn(Cell(other_title), _mean_cells(metric, other_scores)))
-    return columns
+            other_heading = Cell(other_title, key=metric.phrase)
+            other_columns.append(_RankingColumn(other_heading, _mean_cells(metric, other_scores)))
+    return main_columns, other_columns
 
 
 def _scores_by_row(rows: list[_RankingRow], name: str, *, by_best: bool) -> list[list[float]]:
@@ -408,7 +432,7 @@ def _name_cell(row: _RankingRow, colours: Colours) -> Cell:
     if row.group.name in colours and not row.is_member:
         colour = css_colour(colours[row.group.name])
     if row.run is None:
-        return Cell(row.group.short_name, colour=colour, best=True)
+        return Cell(row.group.label, colour=colour, best=True)
     folder = quote(folder_name(row.run.name))
     return Cell(row.run.name, link=f"{folder}/report", colour=colour)
 
@@ -442,8 +466,10 @@ def _status_cell(row: _RankingRow) -> Cell:
 def _ending_cell(row: _RankingRow) -> Cell:
     if row.run is None:
         return Cell()
-    text = "Unknown" if row.run.status == "unknown" else STATUS_WORDS[row.run.status]
-    if row.is_member and row.run.name not in row.group.scores:
+    text = UNKNOWN_ENDING.text if row.run.status == "unknown" else STATUS_WORDS[row.run.status]
+    if row.run.name in row.group.copies:
+        text += ", a copy, not in the mean"
+    elif row.is_member and row.run.name not in row.group.scores:
         text += ", not in the mean"
     return Cell(text, tone="error" if row.run.status == "crashed" else "")
 
