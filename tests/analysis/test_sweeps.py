@@ -34,7 +34,7 @@ def groups(baseline=None, **comparison):
 def page(suffix="md", **comparison):
     hidden = {"max_other_figures": 0, "figures": {"loss": {"hide": True}}}
     reportgen.build("runs", formats=suffix, config=hidden | {"comparison": comparison})
-    return Path(f"output/index.{suffix}").read_text(encoding="utf-8")
+    return Path(f"output/index.{suffix}").read_text(encoding="utf-8").replace("\N{NO-BREAK SPACE}", " ")
 
 
 def test_runs_that_differ_only_in_their_seed_form_a_group():

@@ -55,6 +55,7 @@ class Group:
     """The place in its section, from 1. It is None if the group has no score, or is the section's only group."""
     copies: Mapping[str, str] = field(default_factory=dict)
     """The original of each run that is only a copy of another run of the group, by the copy's name."""
+    is_named_after_settings: bool = False
 
     @property
     def mean(self) -> float | None:
@@ -73,7 +74,7 @@ class Group:
     def short_name(self) -> str:
         """Return the name that the runs share, if there is one and the group is named after its settings."""
         stems = {name_without_seed(run.name) for run in self.runs}
-        if "=" in self.name and len(stems) == 1:
+        if self.is_named_after_settings and len(stems) == 1:
             return stems.pop()
         return self.name
 
@@ -271,7 +272,7 @@ def _name_groups(groups: list[list[Digest]], differing: list[str], spelling: Spe
     for index, group in enumerate(named):
         if not group.label or uses[group.label] > 1:
             stem = name_without_seed(group.runs[0].name)
-            named[index] = replace(group, name=stem, label=stem)
+            named[index] = replace(group, name=stem, label=stem, is_named_after_settings=False)
     return named
 
 
@@ -285,7 +286,7 @@ def _name_after_settings(runs: list[Digest], differing: list[str], spelling: Spe
             if value is not None:
                 name_parts.append(f"{name}={value}")
                 label_parts.append(f"{name}={spelling.write(name, value)}")
-    return Group(", ".join(name_parts), ", ".join(label_parts), runs, {})
+    return Group(", ".join(name_parts), ", ".join(label_parts), runs, {}, is_named_after_settings=True)
 
 
 def _counted_scores(runs: list[Digest], main: str | None, by_best: bool) -> dict[str, float]:

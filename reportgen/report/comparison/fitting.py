@@ -33,15 +33,15 @@ class _Page(NamedTuple):
 
     width: int
     character: float
-    """The width of a digit, which is a little more than that of the average letter."""
+    """The width of a digit, which is a little more than that of the average letter. Fonts differ, so it errs high."""
     padding: int
     """What a column takes beside its text."""
     findings: int
     """The least width of the column Findings."""
 
 
-_GITHUB = _Page(width=838, character=8.9, padding=27, findings=130)
-_LAPTOP = _Page(width=1180, character=8.4, padding=16, findings=192)  # index.html in a window of 1280 px.
+_GITHUB = _Page(width=838, character=9.6, padding=27, findings=120)
+_LAPTOP = _Page(width=1190, character=8.4, padding=16, findings=144)  # index.html in a window of 1280 px.
 
 
 def fit_to_html(table: Table) -> list[Table]:

@@ -98,12 +98,16 @@ def ranking_table(section: Section, colours: Colours) -> Table:
     units = {run.unit for run in section.runs}
     name_title = "Setting or run" if section.has_seeds else "Run"
     main_scores, other_scores = _score_columns(section, rows)
+    settings = _setting_columns(section, rows, _varied_settings_first(section))
+    if all(group.is_named_after_settings and len(group.runs) > 1 for group in section.groups):
+        details = [*other_scores, *settings]  # The first column has the settings already.
+    else:
+        details = [*settings, *other_scores]
     columns = [
         column(Cell(name_title), lambda row: _name_cell(row, colours)),
         column(Cell("Rank"), _rank_cell),
         *main_scores,
-        *_setting_columns(section, rows, _varied_settings_first(section)),
-        *other_scores,
+        *details,
         column(Cell("Runs"), _run_count_cell),
         column(STATUS, _status_cell),
         column(ENDING, _ending_cell),
