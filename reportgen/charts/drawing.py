@@ -49,6 +49,7 @@ _LABEL_BACKGROUND = {"facecolor": ROLES["paper"], "edgecolor": "none", "alpha": 
 _MOST_LABELLED_BESTS = 3  # In a panel with more best values, each gets a ring but no label.
 _MOST_AVOIDED_CURVES = 30  # More grey curves are a background, which labels do not avoid.
 _EVENT_ZORDER = 1.7
+_LABEL_ZORDER = 5
 
 _MOST_LARGE_MARKERS = 30  # More large markers would merge.
 _NOTE_MARKERS = {
@@ -111,12 +112,7 @@ def draw(chart: Chart, medium: Medium = PAGE) -> Figure:
         _draw_panel(figure.add_axes((0, 0, 1, 1)), panel, chart, medium, first_index)
         first_index += len(panel.curves)
     _arrange_panels(figure, chart, medium, heading_height=0)
-
-    # Only now do the panels have their size.
-    first_index = 0
-    for axes, panel in zip(figure.axes, chart.panels, strict=False):
-        _draw_labels(axes, panel, chart, medium, first_index)
-        first_index += len(panel.curves)
+    _label_panels(figure, chart, medium)
     return figure
 
 
@@ -129,6 +125,7 @@ def add_heading(figure: Figure, chart: Chart, medium: Medium, *, titled: bool) -
     legend_height = medium.scaled(_LEGEND_LINE_HEIGHT) * math.ceil(len(labels) / columns)
     title_height = 0.28 if titled else 0
     height = _arrange_panels(figure, chart, medium, 0.08 + title_height + legend_height)
+    _label_panels(figure, chart, medium)
 
     # The title and the legend are placed by shares of the figure's width and height.
     left = 0.012
@@ -536,6 +533,17 @@ def _draw_event_lines(axes: Axes, event: Event, chart: Chart) -> None:
 # Labels
 
 
+def _label_panels(figure: Figure, chart: Chart, medium: Medium) -> None:
+    """Draw the labels for the panels' present size, instead of any that were drawn for another size."""
+    first_index = 0
+    for axes, panel in zip(figure.axes, chart.panels, strict=False):
+        for text in list(axes.texts):
+            if text.get_zorder() == _LABEL_ZORDER:
+                text.remove()
+        _draw_labels(axes, panel, chart, medium, first_index)
+        first_index += len(panel.curves)
+
+
 def _draw_labels(axes: Axes, panel: Panel, chart: Chart, medium: Medium, first_index: int) -> None:
     """Draw the labels of the marked points, and then those of the events, which can move further.
 
@@ -592,7 +600,7 @@ def _measure_space(axes: Axes, panel: Panel, medium: Medium) -> Space:
 
 
 def _draw_label(axes: Axes, text: str, anchor: tuple[float, float], place: Place, space: Space, **style: Any) -> None:
-    """Draw a label that stays beside its anchor, given in shares of the panel, when the figure is resized."""
+    """Draw a label at its place. `anchor` is the point that it belongs to, in shares of the panel."""
     if place.has_leader:
         label_end = (0 if place.side == "left" else 1, 0.5)
         leader = {"arrowstyle": "-", "linewidth": 0.6, "shrinkA": 1, "shrinkB": 3, "relpos": label_end}
@@ -607,6 +615,6 @@ def _draw_label(axes: Axes, text: str, anchor: tuple[float, float], place: Place
         va="center",
         bbox=_LABEL_BACKGROUND,
         annotation_clip=False,
-        zorder=5,
+        zorder=_LABEL_ZORDER,
         **style,
     )

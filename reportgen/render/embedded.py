@@ -242,6 +242,8 @@ def _encode_curve(curve: Curve, index: int, *, from_log: bool) -> dict[str, Any]
     data: dict[str, Any] = {"key": curve.key}
     if curve.style != "line":
         data["style"] = curve.style
+    if curve.is_headline:
+        data["headline"] = True
     if curve.suffix:
         data["suffix"] = curve.suffix
     if not from_log:

@@ -20,6 +20,7 @@
  * @property {boolean} [dashed]
  * @property {number} [factor]
  * @property {number | null} [weight]
+ * @property {boolean} [headline] Whether it is drawn in front.
  * @property {number[][]} [band]
  * @property {{step: number, value: number, kind: string, text: string, below: boolean}[]} [notes]
  * @property {Column} column

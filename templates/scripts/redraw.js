@@ -76,12 +76,52 @@ function curveShapes(frame, curve, trend, colour) {
   return shapes;
 }
 
-/** @param {string} text @param {number} x @param {number} y @param {string} anchor @param {string} tone */
-const textShape = (text, x, y, anchor, tone = "") =>
-  shape("text", { x, y, "text-anchor": anchor, ...(tone && { class: "label", style: `fill: var(--${tone})` }) }, text);
+/** @param {string} text @param {number} x @param {number} y @param {string} anchor @param {string} colour */
+const textShape = (text, x, y, anchor, colour = "") =>
+  shape("text", { x, y, "text-anchor": anchor, ...(colour && { class: "label", style: `fill: ${colour}` }) }, text);
 
-/** The best value, drops, peaks, and what cannot be drawn. @param {Frame} frame @param {Curve} curve */
-function noteShapes({ across, down, area: [left, right, top, bottom] }, curve) {
+/** @typedef {(text: string, colour: string, places: [x: number, y: number, anchor: string][]) => Element[]} Labeller */
+
+/**
+ * Like charts/label_places.py: a label takes the first of its places that is clear of the lines and the other labels.
+ * If each is on a line, it takes the first that is clear of the labels.
+ * @param {Frame} frame @param {Curve[]} curves @param {Scene["trends"]} trends @returns {Labeller}
+ */
+function labellerOf({ across, down, area: [left, right, top, bottom] }, curves, trends) {
+  const lines = curves.map((curve) => (trends.get(curve) ?? curve.drawn).map((value, row) => [across(curve.column.steps[row]), down(value)]));
+  /** @type {number[][]} */
+  const taken = [];
+  return (text, colour, places) => {
+    const width = CHARACTER_WIDTH * text.length;
+    const options = places.map(([x, y, anchor]) => {
+      const start = x - width * ({ start: 0, middle: 0.5 }[anchor] ?? 1);
+      return { x, y, anchor, box: [start, start + width, y - 9, y + 2] };
+    });
+    const isInside = (/** @type {number[]} */ box) => box[0] >= left && box[1] <= right + 9 && box[2] >= top && box[3] <= bottom;
+    const free = options.filter(({ box }) => isInside(box) && !taken.some((other) => boxesOverlap(box, other)));
+    const chosen = free.find(({ box }) => !lines.some((line) => lineCrosses(line, box))) ?? free[0];
+    if (!chosen) return [];
+    taken.push(chosen.box);
+    return [textShape(text, chosen.x, chosen.y, chosen.anchor, colour)];
+  };
+}
+
+/** A box is its left, right, top and bottom. @param {number[]} box @param {number[]} other */
+const boxesOverlap = (box, other) => box[0] < other[1] && other[0] < box[1] && box[2] < other[3] && other[2] < box[3];
+
+/** @param {number[][]} points @param {number[]} box */
+function lineCrosses(points, [left, right, top, bottom]) {
+  return points.some(([x, y], row) => {
+    const [lastX, lastY] = points[row - 1] ?? [x, y];
+    if (x < left || lastX > right) return false;
+    const slope = (y - lastY) / (x - lastX) || 0;
+    const ends = [Math.max(lastX, left), Math.min(x, right)].map((end) => lastY + slope * (end - lastX));
+    return Math.min(...ends) < bottom && Math.max(...ends) > top;
+  });
+}
+
+/** The best value, drops, peaks, and what cannot be drawn. @param {Frame} frame @param {Curve} curve @param {Labeller} label @param {string} textColour */
+function noteShapes({ across, down, area: [left, right, top, bottom] }, curve, label, textColour) {
   const isShown = (/** @type {number} */ step) => across(step) >= left && across(step) <= right;
   const mark = (/** @type {number} */ step, /** @type {number} */ y, /** @type {string} */ outline, /** @type {string} */ look) =>
     shape("path", { d: `M${across(step)} ${y}${outline}`, style: `stroke-width: 1.2; ${look}` });
@@ -107,28 +147,31 @@ function noteShapes({ across, down, area: [left, right, top, bottom] }, curve) {
     else if (kind === "unfinished") shapes.push(mark(step, y, square, `fill: none; stroke: ${curve.colour}`));
     else if (kind === "failed") shapes.push(mark(step, y, diamond, "fill: none; stroke: var(--error)"));
     else shapes.push(mark(step, y, circle(3), `fill: ${curve.colour}`));
-    if (text) shapes.push(textShape(text, across(step), y + (below ? 15 : -8), across(step) > right - 30 ? "end" : "middle", "ink"));
+    if (!text) continue;
+    const baselines = [0, 1, 2].flatMap((line) => {
+      const [under, over] = [y + 15 + line * LABEL_LINE, y - 8 - line * LABEL_LINE];
+      return below ? [under, over] : [over, under];
+    });
+    /** @type {[number, number, string][]} */
+    const around = [];
+    for (const baseline of baselines) around.push([across(step), baseline, "middle"], [across(step), baseline, "start"], [across(step), baseline, "end"]);
+    shapes.push(...label(text, textColour, around));
   }
   return shapes;
 }
 
-/** @param {Frame} frame @param {Panel["events"]} events */
-function eventShapes({ across, area: [left, right, top, bottom] }, events) {
+/** @param {Frame} frame @param {Panel["events"]} events @param {Labeller} label */
+function eventShapes({ across, area: [left, right, top, bottom] }, events, label) {
   const shapes = [];
-  /** @type {number[][]} */
-  const taken = [];
-  for (const { label, tone, steps } of events) {
+  for (const { label: text, tone, steps } of events) {
     const places = steps.map(across).filter((x) => x >= left && x <= right);
     const style = `stroke: var(--${tone}); opacity: 0.8; stroke-dasharray: ${tone === "muted" ? "1 2" : "4 2"}`;
     shapes.push(shape("path", { d: places.map((x) => `M${x} ${top}V${bottom}`).join(""), style }));
-    if (!label || places[0] !== across(steps[0])) continue;
-    const width = CHARACTER_WIDTH * label.length + 8;
-    const isLeftward = places[0] + width > right;
-    const start = isLeftward ? places[0] - width : places[0];
-    let line = 0;
-    while (taken.some(([other, from, to]) => other === line && start < to && from < start + width)) line++;
-    taken.push([line, start, start + width]);
-    shapes.push(textShape(label, places[0] + (isLeftward ? -4 : 4), top + 12 + line * LABEL_LINE, isLeftward ? "end" : "start", tone));
+    if (!text || places[0] !== across(steps[0])) continue;
+    /** @type {[number, number, string][]} */
+    const beside = [];
+    for (let y = top + LABEL_LINE; y < bottom; y += LABEL_LINE) beside.push([places[0] + 4, y, "start"], [places[0] - 4, y, "end"]);
+    shapes.push(...label(text, `var(--${tone})`, beside));
   }
   return shapes;
 }
@@ -170,12 +213,13 @@ function redrawn(scene) {
   return sheet(scene, "redrawn", (frame, panel, index) => {
     const curves = panel.curves.filter((curve) => !scene.hidden.has(curve));
     const [grey, named] = [curves.filter((curve) => !curve.colour), curves.filter((curve) => curve.colour)];
-    const lines = [...grey, ...named].map((curve) => {
+    const lines = [...grey, ...named.filter((curve) => !curve.headline), ...named.filter((curve) => curve.headline)].map((curve) => {
       const shapes = curveShapes(frame, curve, scene.trends.get(curve), curve.colour ?? "var(--faint)");
       return shape("g", { "data-curve": curve.index ?? "" }, ...shapes);
     });
-    const notes = named.flatMap((curve) => noteShapes(frame, curve));
-    return [...axisShapes(scene, index), clipped(frame, lines), ...notes, ...eventShapes(frame, panel.events)];
+    const label = labellerOf(frame, named, scene.trends);
+    const notes = named.flatMap((curve) => noteShapes(frame, curve, label, (named.length > 1 && curve.colour) || "var(--ink)"));
+    return [...axisShapes(scene, index), clipped(frame, lines), ...notes, ...eventShapes(frame, panel.events, label)];
   });
 }
 

@@ -12,7 +12,7 @@ import reportgen
 from reportgen.analysis.facts import analyse
 from reportgen.builds.options import load_settings
 from reportgen.charts.chart import Axis, Bar, Chart, Curve, Note, Panel
-from reportgen.charts.drawing import draw
+from reportgen.charts.drawing import IMAGE, add_heading, draw
 from reportgen.charts.export import _chart_style
 from reportgen.charts.run_charts import run_charts
 from reportgen.findings.diagnosis import diagnose
@@ -27,11 +27,13 @@ def charts_at(path):
     return run_charts(facts, diagnose(facts, config.findings).findings, config)
 
 
-def collisions(chart):
+def collisions(chart, *, as_image=False):
     """Return each label that covers another, a tick's label, a marker or a bold curve, with what it covers."""
     found = []
     with _chart_style():
         figure = draw(chart)
+        if as_image:
+            add_heading(figure, chart, IMAGE, titled=True)
         renderer = FigureCanvasAgg(figure).get_renderer()
         for axes in figure.axes:
             ticks = axes.get_xticklabels(which="both") + axes.get_yticklabels()
@@ -64,7 +66,7 @@ def covers(box, line):
 def test_no_label_covers_anything(path):
     for chart in charts_at(path):
         if any(event.label for event in chart.events) or any(curve.notes for curve in chart.curves):
-            assert collisions(chart) == [], chart.slug
+            assert collisions(chart) == collisions(chart, as_image=True) == [], chart.slug
 
 
 def test_a_label_with_no_room_nearby_stands_further_off():

@@ -200,7 +200,7 @@ def test_a_finger_zooms_sideways_and_the_read_out_stays_off_the_plot(visit):
 
 @pytest.mark.parametrize("name", ["asr-wer-cer", "asr-tts-multitask", "speech-translation", "nan-logged-as-zero"])
 def test_the_first_screen_tells_the_story(visit, name):
-    for width, parts in ((1280, (".verdict", ".tiles > div", "figure .plot")), (390, (".verdict", ".answers"))):
+    for width, parts in ((1280, (".status", ".tiles > div", "figure .plot")), (390, (".status", ".answers"))):
         page = visit(name, width=width)
         boxes = [page.locator(part).first.bounding_box() for part in parts]
         assert all(box["y"] + box["height"] <= 800 for box in boxes)
@@ -579,3 +579,12 @@ def test_on_a_phone_the_scores_of_unrelated_runs_are_in_view(visit, tmp_path):
     padding = 8
     assert boxes
     assert max(box["x"] + box["width"] - padding for box in boxes) <= frame["x"] + frame["width"]
+
+
+def test_the_labels_of_a_changed_view_do_not_cover_each_other(visit):
+    rows = history(eval_wer=[0.9, 0.5, 0.3, 0.21], eval_wer_ortho=[0.92, 0.52, 0.31, 0.215])
+    page = visit(built(write_state(rows)))
+    page.locator("figure [type=checkbox]").first.click()
+    boxes = [label.bounding_box() for label in page.locator(".redrawn .label", has_text="%").all()]
+    upper, lower = sorted(boxes, key=lambda box: box["y"])
+    assert upper["y"] + 0.8 * upper["height"] <= lower["y"]  # The rest of a box is the space between lines.
