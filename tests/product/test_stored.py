@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from support import ROOT
 
-RELEASES = ["1.0.0", "1.1.0", "1.2.0", "1.3.0"]
+RELEASES = ["1.0.0", "1.1.0", "1.2.0", "1.3.0", "1.4.0"]
 of_each_release = pytest.mark.parametrize("release", RELEASES)
 
 
@@ -69,8 +69,9 @@ def test_a_stored_report_is_the_old_side_of_a_diff(cli, release):
     assert "| 26.00% | 27.00% |" in compared.out
 
 
-def test_a_cards_own_settings_its_blocks_and_its_checksum(cli):
-    restore("1.3.0")
+@pytest.mark.parametrize("release", RELEASES[3:])
+def test_a_cards_own_settings_its_blocks_and_its_checksum(cli, release):
+    restore(release)
     assert cli("card", "model").code == 0
     card = Path("model/README.md")
     text = card.read_text(encoding="utf-8")
@@ -87,3 +88,16 @@ def test_the_logo_the_sections_and_the_predictions(cli, release):
     page = Path("site/kept/report.html").read_text(encoding="utf-8")
     assert re.findall(r'<section id="(\w+)"', page) == ["notes", "results", "predictions", "figures", "findings"]
     assert all(text in page for text in ('class="logo"', "heard.csv", "A stored remark."))
+
+
+@pytest.mark.parametrize("release", RELEASES[4:])
+def test_the_recorded_evaluations_and_the_stages(cli, release):
+    restore(release)
+    report = Path("chain/recorded/report.json")
+    stored = json.loads(report.read_text())
+    assert cli("build", "-c", "stages.yaml", "--force").code == 0
+    rebuilt = json.loads(report.read_text())
+    assert fields(stored) <= fields(rebuilt)
+    assert rebuilt["provenance"]["evaluations"] == stored["provenance"]["evaluations"]
+    assert rebuilt["result"]["test"]["test_wer"] == pytest.approx(0.01313, abs=1e-5)
+    assert [stage["name"] for stage in rebuilt["stages"]] == ["first"]

@@ -1,0 +1,5 @@
+runs:
+  - {path: model, name: first}
+  - {path: recorded, after: first}
+output: chain
+formats: [json]
