@@ -120,7 +120,7 @@ def _read_history(launch: Launch) -> _History:
 
     if skipped:
         names = [shortened(public_key(key), _LONGEST_KEY_IN_A_NOTICE) for key in sorted(skipped)]
-        notices.append(for_author(f"Left out keys whose values are not numbers: {listing(names)}."))
+        notices.append(for_author(f"Left out values that are not numbers, in the keys {listing(names)}."))
     return _History(series, epochs, finals, placement, notices)
 
 
