@@ -1,13 +1,15 @@
 """The Markdown of a run's page and of the card, as text."""
 
 import html
+import json
 import re
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
-from support import falling, history, write_state
+from support import falling, history, markdown_of, write_state
 
 import reportgen
 from reportgen.render.markdown_text import escape_markdown
@@ -35,3 +37,16 @@ def test_the_card_says_where_the_published_weights_are():
     caption = text.partition(".png)\n\n")[2].splitlines()[0]
     assert "last 0.6 (step 400)" in caption
     assert caption.endswith("published weights (step 300).")
+
+
+@pytest.mark.parametrize(
+    ("logged", "units", "form"), [(0.512, {}, "0.512"), (51.2, {}, "51.2"), (0.512, {"accuracy": "auto"}, "51.20%")]
+)
+def test_predictions_give_a_score_the_form_of_the_logged_one(logged, units, form):
+    write_state(history(loss=falling(20), eval_accuracy=[logged / 2, logged]))
+    rows = [{"label": row % 2, "prediction": (row + (row >= 128)) % 2, "site": "ab"[row % 2]} for row in range(250)]
+    Path("run/predictions.json").write_text(json.dumps(rows))
+    text = markdown_of("run", {"metrics": {"units": units}, "predictions": {"by": ["site"]}})
+    text = re.sub("### Scores by class[^<]*", "", text)  # Precision and recall are other scores.
+    assert set(re.findall(r"0\.512|51\.20%|51\.2", text)) == {form}
+    assert f"Accuracy is {form} on the 250 examples" in text
