@@ -34,7 +34,7 @@ from reportgen.errors import InputError, ReportgenError
 from reportgen.publish.atomic import write_atomically
 from reportgen.publish.folder import clear_folder, find_stale_files, read_manifest, write_folder
 from reportgen.publish.manifest import IndexManifest, RunManifest
-from reportgen.render.formats import INDEX_FILES, REPORT_FILES, index_files, index_formats
+from reportgen.render.formats import INDEX_FILES, REPORT_FILES, figure_notices, index_files, index_formats
 from reportgen.sources.file_names import MANIFEST, name_within_run
 from reportgen.sources.find.naming import folder_name
 from reportgen.sources.source import Source
@@ -152,10 +152,10 @@ class IndexUpdate:
 
         manifest = old
         if stale or self.options.force:
-            files, trouble = self._render()
+            files, trouble, notices = self._render()
             manifest = self._make_manifest(inputs, trouble)
             removals = write_folder(output, files, manifest, force=self.options.force)
-            result = _add_notices(result, removals)
+            result = _add_notices(result, [*removals, *notices])
         result = replace(result, index=tuple(output / page for page in pages))
 
         # A problem with the baseline is in the manifest, so a build that writes nothing reports it too.
@@ -210,8 +210,8 @@ class IndexUpdate:
                 unread.append((job.source.name, "its report could not be written"))
         return sorted(unread)
 
-    def _render(self) -> "tuple[dict[str, bytes], BaselineProblem | None]":
-        """Return the comparison's files, and what is wrong with its baseline, if anything."""
+    def _render(self) -> "tuple[dict[str, bytes], BaselineProblem | None, tuple[str, ...]]":
+        """Return the comparison's files, what is wrong with its baseline, if anything, and its notices."""
         # These need numpy, which a build with nothing to do can spare.
         from reportgen.analysis.comparison.digest import unpack_digest
         from reportgen.builds.pipeline import examine, overflow_allowed
@@ -231,7 +231,8 @@ class IndexUpdate:
 
         with overflow_allowed():
             index = make_index(digests, self._unread_runs(), self.config, chains)
-            return index_files(index, self.config, self.options.helper), index.trouble
+            files = index_files(index, self.config, self.options.helper)
+        return files, index.trouble, figure_notices(index, self.config, for_run=False)
 
     def _make_manifest(self, inputs: Hashes, trouble: "BaselineProblem | None") -> IndexManifest:
         return IndexManifest(

@@ -19,7 +19,7 @@ from reportgen.config.schema import Config
 from reportgen.findings.diagnosis import Diagnosis, diagnose
 from reportgen.publish.folder import write_folder
 from reportgen.publish.manifest import EarlierStage, RunManifest
-from reportgen.render.formats import Files, report_files
+from reportgen.render.formats import Files, figure_notices, report_files
 from reportgen.report.run.data import report_data, result_data
 from reportgen.report.run.report import Report, make_report
 from reportgen.report.run.stages import describe_stage
@@ -136,4 +136,5 @@ def render_run(source: Source, config: Config, helper: Helper | None = None) -> 
     examined = examine(source, config)
     files = examined.render(helper)
     manifest = examined.manifest.model_copy(update={"digest": examined.digest.packed()})
-    return Rendered(files, manifest, examined.facts.run.notices)
+    notices = examined.facts.run.notices + figure_notices(examined.report, config, for_run=True)
+    return Rendered(files, manifest, notices)

@@ -1,5 +1,7 @@
 import pytest
+from support import falling, history, write_state
 
+import reportgen
 from reportgen.charts.chart import Axis, Bar, Chart, Forms
 from reportgen.charts.export import export
 from reportgen.charts.fonts import font_notices, romanised
@@ -27,3 +29,10 @@ def test_names_that_sound_alike_stay_different():
 def test_nothing_is_said_if_no_name_changes():
     assert font_notices([bars("Ελληνικά", "русский", "Tiếng Việt")], PNG) == ()
     assert font_notices([bars("ไทย")], Forms(inline=True, image="svg", pdf=False)) == ()
+
+
+def test_a_build_tells_the_author():
+    rows = history(loss=falling(), eval_मराठी_loss=[1.5, 0.9, 0.7])
+    (report,) = reportgen.build(write_state(rows)).reports
+    (notice,) = report.notices
+    assert "mrathi" in notice
