@@ -59,7 +59,7 @@ def test_every_output_gives_the_same_number(seed):
     factor = 100 if shown.endswith("%") and report["series"][main]["unit"] == "fraction" else 1
     assert float(shown.rstrip("%")) == pytest.approx(value * factor, rel=1e-3)
     assert f" {shown}" in report["verdict"]
-    assert f" {shown}" in Path("output/a/report.md").read_text(encoding="utf-8")
+    assert f" {shown}" in Path("output/a/report.md").read_text(encoding="utf-8").replace("**", "")
     assert index["runs"][0]["result"] == result
     assert index["groups"][0]["mean"] == pytest.approx(value)
     compared = reportgen.diff("output/a", "runs/b")["runs"][0]["scores"][main]
