@@ -28,8 +28,10 @@ def test_all_formats_give_one_result(cli):
     files = {name: contents.decode(errors="replace") for name, contents in tree("output").items()}
     assert json.loads(files["a/report.json"])["findings"][0]["title"] in card
     assert "| 40.00% |" in card
-    for text in (*shown, files["a/report.md"], html.unescape(files["a/report.html"]), files["a/report.json"]):
+    for text in (*shown, files["a/report.json"]):
         assert verdict in text
+    for page in (files["a/report.md"], html.unescape(files["a/report.html"])):
+        assert re.search(r"WER\D*40\.00%.*?checkpoint-250.*?The best WER was 25\.00% at step 750", page, re.DOTALL)
     result = json.loads(files["a/report.json"])["result"]
     weights = {"weights": "best", "assumed": False, "step": 250, "scored_at": 250, "recent_mean": None}
     support = {"before": {}, "examples": None, "test": {}, "interval": None}
@@ -83,7 +85,7 @@ def test_a_checkpoint_that_was_never_written_is_not_called_saved():
     write_arguments(save_strategy="steps", load_best_model_at_end=True)
     text = markdown_of("run")
     assert "saved no checkpoint for it" in text
-    assert "Validation loss is 0.7 for the final model (step 30)" in text
+    assert "Validation loss: **0.7**\n\nThe result is for the final model" in text
 
 
 def test_a_partly_nan_window_is_no_last_finite_loss():
