@@ -50,3 +50,10 @@ def test_predictions_give_a_score_the_form_of_the_logged_one(logged, units, form
     text = re.sub("### Scores by class[^<]*", "", text)  # Precision and recall are other scores.
     assert set(re.findall(r"0\.512|51\.20%|51\.2", text)) == {form}
     assert f"Accuracy is {form} on the 250 examples" in text
+
+
+def test_the_card_marks_a_final_model_that_is_not_at_the_best_step():
+    write_state(history(loss=falling(40), eval_loss=[2, 1, 0.5, 0.51]))
+    text = reportgen.card("run", weights="last", config={"markdown": {"images": "svg"}}).text
+    assert "“final model” marks the published weights (step 400)." in text
+    assert ">final model<" in Path("run/report/figures/loss.svg").read_text(encoding="utf-8")
