@@ -561,8 +561,9 @@ def _draw_labels(axes: Axes, panel: Panel, chart: Chart, medium: Medium, first_i
             if not note.text or (note.kind == "best" and not labels_best_values):
                 continue
             shares = (share_of_width(chart, note.x), min(max(share_of(panel.y, note.y), 0), 1))
-            places = space.beside_point(shares[0] * space.width, shares[1] * space.height, below=note.text_below)
-            place = space.take(places, _text_width(note.text, medium.font_size))
+            x, y = shares[0] * space.width, shares[1] * space.height
+            places = space.beside_point(x, y, below=note.text_below)
+            place = space.take(places, _text_width(note.text, medium.font_size), np.array([x, y]))
             if place:
                 _draw_label(axes, note.text, shares, place, space, color=colour, gid=f"curve-{index}")
 

@@ -21,6 +21,7 @@ LINE_COST = math.inf
 FAINT_LINE_COST = 5
 EVENT_LINE_COST = 3
 _LEADER_COST = 20
+_PARTED_COST = 15  # For a curve between a label and its point: the label would seem to be that curve's.
 
 _CLEARANCE = 1  # Around a label.
 _OVERHANG = 9  # How far a label may reach into the figure's right margin, which holds no ticks.
@@ -93,8 +94,8 @@ class Space:
                 yield Place(x + length, y, "left", has_leader=True)
                 yield Place(x - length, y, "right", has_leader=True)
 
-    def take(self, places: Iterable[Place], label_width: float) -> Place | None:
-        """Reserve the best of these places, or return None if none is free."""
+    def take(self, places: Iterable[Place], label_width: float, point: Floats | None = None) -> Place | None:
+        """Reserve the best of these places for the label of a point or an event. Return None if none is free."""
         best = None
         least_cost = math.inf
         for place in places:
@@ -105,6 +106,8 @@ class Space:
             if not self._is_inside(box) or box.count_overlaps(self._labels):
                 continue
             cost += self._cost(box.padded(_CLEARANCE / 2))
+            if point is not None and not place.has_leader and self._is_parted(point, box):
+                cost += _PARTED_COST
             if cost < least_cost:
                 best, least_cost = place, cost
         if best:
@@ -117,6 +120,13 @@ class Space:
 
     def _is_inside(self, box: Bbox) -> bool:
         return bool(box.x0 >= 0 and box.x1 <= self.width + _OVERHANG and box.y0 >= 0 and box.y1 <= self.height)
+
+    def _is_parted(self, point: Floats, box: Bbox) -> bool:
+        """Return whether a bold line runs between a point and the middle of its label."""
+        middle = box.get_points().mean(axis=0)
+        start = point + (middle - point) / np.linalg.norm(middle - point)  # Just off the point's own line.
+        link = Path([start, middle])
+        return any(cost == LINE_COST and path.intersects_path(link, filled=False) for path, cost in self._lines)
 
     def _cost(self, box: Bbox) -> float:
         cost = 0.0

@@ -86,3 +86,13 @@ def test_the_text_of_a_bar_stands_at_its_value():
     chart = Chart("groups", "Groups", Axis("WER", 0, 50), (), bars=(Bar("a", 10, "10%", (5, 40)),))
     (text,) = draw(chart).axes[0].texts
     assert text.xy == (10, 0)
+
+
+def test_no_other_curve_runs_between_a_value_and_its_point():
+    x = np.array([0, 50, 100.0])
+    upper = Curve("wer", "WER", 0, x, np.full(3, 0.5), notes=(Note(50, 0.5, "best", "0.5", text_below=True),))
+    lower = Curve("cer", "CER", 1, x, np.full(3, 0.48))
+    chart = Chart("rate", "Rate", Axis("step", 0, 100), (Panel(Axis("rate", 0, 1), (upper, lower)),))
+    (text,) = draw(chart).axes[0].texts
+    _, rise = text.xyann
+    assert rise > 0
