@@ -211,7 +211,7 @@ def test_an_unknown_setting_is_not_a_different_one():
 
 def test_more_settings_get_a_figure_each():
     grid("warmup_steps")
-    assert set(re.findall(r"\*\*F1 by (\w+)\.", page())) == {"learning_rate", "lora_rank", "warmup_steps"}
+    assert set(re.findall(r"Figure \d+\. F1 by (\w+)\.", page())) == {"learning_rate", "lora_rank", "warmup_steps"}
 
 
 def test_a_round_eval_size_and_a_similar_loss_do_not_make_one_task():

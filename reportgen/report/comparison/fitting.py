@@ -4,6 +4,7 @@ Markdown cannot set the width of a column, and the reader's font is unknown. So 
 column needs room for its longest text that must not break.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -26,6 +27,12 @@ _SMALL_PRINT = 0.75  # The width of a character in small print, as a share of th
 _LONGEST_UNBROKEN_NAME = 36  # A longer name has to break, or it would push the score off the page.
 _INDENT = 2  # Of a run beneath its group, in characters.
 _MOST_COLUMNS_NAMED = 5
+
+# The widths of characters in the usual sans-serif fonts, as shares of a digit's width.
+_NARROW_CHARACTERS = "fijlrt.,- "
+_NARROW = 0.55
+_WIDE_CHARACTERS = "mw"
+_WIDE = 1.4
 
 
 class _Page(NamedTuple):
@@ -107,12 +114,25 @@ def _longest_word(text: str) -> int:
     return max((len(word) for word in text.split()), default=0)
 
 
+def _width_in_digits(name: str) -> int:
+    """Estimate how many digits are as wide as a name."""
+    width = 0.0
+    for character in name:
+        if character in _NARROW_CHARACTERS:
+            width += _NARROW
+        elif character.isupper() or character in _WIDE_CHARACTERS:
+            width += _WIDE
+        else:
+            width += 1
+    return math.ceil(width)
+
+
 def _name_length(table: Table) -> int:
     """Return how many characters the first column needs, so that no run's name breaks."""
     longest = _longest_word(table.columns[0].text)
     for position, row in enumerate(table.rows):
         name = row[0]
-        length = len(name.text) if name.link else _longest_word(name.text)
+        length = _width_in_digits(name.text) if name.link else _longest_word(name.text)
         if table.subjects and table.subjects[position].kind == "member":
             length += _INDENT
         longest = max(longest, length)
