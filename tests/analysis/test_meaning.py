@@ -119,7 +119,7 @@ def test_the_kind_picks_the_headline(columns, kind, main):
 
 @pytest.mark.parametrize(
     ("recorded", "says"),
-    [(2e-5, "warm-up of 15 steps to 2e-5"), (1e-3, "warm-up of about")],
+    [(2e-5, "warm-up of 15 steps to 2e-5"), (1e-3, "warm-up, then")],
     ids=["used", "overridden"],
 )
 def test_the_arguments_replace_an_estimate_that_the_log_bears_out(recorded, says):
