@@ -61,7 +61,7 @@ def test_an_untrained_score_does_not_flatten_the_figure():
     write_state([{"step": 0, "eval_wer": 150}, *history(eval_wer=[9, 5, 4])])
     page = reportgen.build("run", formats="html").page.read_text(encoding="utf-8")
     chart = json.loads(re.search(r'<script type="application/json">(.*?)</script>', page)[1])
-    assert chart["panels"][0]["y"]["high"] < 20
+    assert chart["panels"][0]["y"]["scale"] == "log"
     assert "150.00%" in markdown_of("run")
 
 

@@ -82,3 +82,7 @@ def test_a_fitted_warm_up_has_no_length_on_the_page():
     rates = np.concatenate([ramp(1e-5, 1e-4, 10), ramp(1e-4, 0, 90)])
     page = markdown_of(write_state(history(loss=falling(), learning_rate=rates)))
     assert "| warm-up, then linear decay (estimated" in page
+
+
+def test_evaluations_without_a_score_are_not_called_no_evaluation():
+    assert "no evaluation" not in diagnosed(history(loss=falling(), **timed(100, 2)))["verdict"]

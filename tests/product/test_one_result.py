@@ -58,8 +58,11 @@ def test_every_output_gives_the_same_number(seed):
     shown = re.findall(r" (\d+\.\d+%?)", Path("output/index.md").read_text(encoding="utf-8"))[0]
     factor = 100 if shown.endswith("%") and report["series"][main]["unit"] == "fraction" else 1
     assert float(shown.rstrip("%")) == pytest.approx(value * factor, rel=1e-3)
-    assert f" {shown}" in report["verdict"]
-    assert f" {shown}" in Path("output/a/report.md").read_text(encoding="utf-8").replace("**", "")
+    # The index gives a score the decimals of its column, so only the value and the unit have to agree.
+    in_the_verdict = re.findall(r" (\d+\.\d+%?)", report["verdict"])
+    said = next(text for text in in_the_verdict if float(text.rstrip("%")) == pytest.approx(value * factor, rel=1e-3))
+    assert said.endswith("%") == shown.endswith("%")
+    assert f" {said}" in Path("output/a/report.md").read_text(encoding="utf-8").replace("**", "")
     assert index["runs"][0]["result"] == result
     assert index["groups"][0]["mean"] == pytest.approx(value)
     compared = reportgen.diff("output/a", "runs/b")["runs"][0]["scores"][main]

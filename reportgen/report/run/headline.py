@@ -136,7 +136,8 @@ def _question_label(question: Question, answer: Answer, facts: Facts, diagnosis:
             return "No lasting KL jump"
         has_fault = any(fault.is_fault and all_checks()[fault.id].question == "stable" for fault in diagnosis.findings)
         return "No lasting harm" if has_fault else "Stable training loss"
-    if question == "kept" and answer.answer == "no":  # A better checkpoint may well have been saved too.
+    # A better checkpoint may well have been saved too.
+    if question == "kept" and answer.answer == "no" and not facts.result.weights.defect:
         return f"{capitalised(facts.result.weights.words.name)} is the best"
     if question == "ended" and answer.answer == "yes" and facts.run.status == "early-stopped":
         return "Ended without error"
@@ -384,7 +385,7 @@ def _training_value_sentence(facts: Facts, main: Score, *, repeats_end: bool) ->
 
     if facts.result.scores:  # The user has chosen it as the headline.
         return value
-    if facts.evaluations:
+    if any(metric.eval_set for metric in facts.metrics.values()):  # An evaluation may log only its run time.
         return sentences(value, "The log has no usable validation score.")
     return sentences(value, "The log has no evaluation.")
 
