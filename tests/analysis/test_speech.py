@@ -122,7 +122,7 @@ def test_transcripts_are_paired_as_scipy_does_it(cli):
     assert found["interval"] == pytest.approx(tuple(resampled), abs=0.001)
     assert "better on 12 and worse on 2" in cli("diff", "old", "new").out
     assert (
-        "p = 0.01"
+        "p\xa0=\xa00.01"
         in reportgen.build(["old", "new"], config={"comparison": {"baseline": "old", "comparable": True}})
         .index[1]
         .read_text()

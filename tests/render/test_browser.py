@@ -520,7 +520,7 @@ def test_no_printed_value_is_broken_across_lines(visit):
         range.selectNodeContents(cell);
         return new Set([...range.getClientRects()].map((box) => Math.round(box.bottom))).size;
     })"""
-    assert set(page.locator(".wide td:not(.text)").evaluate_all(lines)) == {1}
+    assert set(page.locator(".on-paper td:not(.text)").evaluate_all(lines)) == {1}
 
 
 def test_after_back_the_filter_is_applied(visit):
