@@ -246,7 +246,8 @@ def test_a_watched_page_reloads_and_keeps_its_place(browser):
         page.evaluate("scrollTo(0, 700)")
         write_state(history(loss=falling(200), eval_loss=falling(40)), max_steps=5000)
         page.wait_for_selector("text=The log stops at step 2,000", timeout=120_000)
-        page.wait_for_function("scrollY === 700 && document.querySelector('#history details').open")
+        # The browser follows the text, which moves if a caption above it gains a line.
+        page.wait_for_function("Math.abs(scrollY - 700) < 50 && document.querySelector('#history details').open")
     page.close()
 
 
