@@ -13,6 +13,7 @@ The Trainer's output folder looks like this:
 """
 
 import hashlib
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -141,6 +142,11 @@ def strip_host(folder_name: str) -> str:
     if launch := LAUNCH_FOLDER.match(folder_name):
         return launch[0]
     return folder_name
+
+
+def absolute(path: Path) -> Path:
+    """Make a path absolute without following links, because files in the Hub's cache link to nameless blobs."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
 
 
 def name_within_run(path: Path) -> str:

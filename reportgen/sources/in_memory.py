@@ -16,9 +16,8 @@ from reportgen.config.schema import Config, RunEntry
 from reportgen.errors import InputError, ReportgenError
 from reportgen.run import Inputs, Run
 from reportgen.sources.assemble.reader import read_run
-from reportgen.sources.file_names import RECORD, STATE
+from reportgen.sources.file_names import RECORD, STATE, absolute
 from reportgen.sources.find.discovery import discover_one
-from reportgen.sources.find.folders import absolute
 from reportgen.sources.source import GivenRun, RunFiles, RunOptions, Source
 from reportgen.sources.trainer_objects import encode_json, encode_state, is_state, is_trainer, read_setup
 

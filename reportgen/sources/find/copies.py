@@ -10,8 +10,8 @@ from pathlib import Path
 
 from reportgen.config.schema import Columns
 from reportgen.errors import InputError, NoTraining
-from reportgen.sources.file_names import MANIFEST
-from reportgen.sources.find.folders import Finder, absolute, subfolders
+from reportgen.sources.file_names import MANIFEST, absolute
+from reportgen.sources.find.folders import Finder, subfolders
 from reportgen.sources.formats.kinds import LOG_KINDS, head_of, kind_of_file
 from reportgen.sources.formats.table.layout import Layout, exported_names, layout_of
 from reportgen.sources.hashing_reader import HashingReader

@@ -13,10 +13,10 @@ from pathlib import Path
 from reportgen.config.schema import Config, Predictions, RunEntry
 from reportgen.errors import InputError, ReportgenError, unreadable
 from reportgen.notices import with_hint
-from reportgen.sources.file_names import STATE, error_stream_of, name_within_run
+from reportgen.sources.file_names import STATE, absolute, error_stream_of, name_within_run
 from reportgen.sources.find import wandb_above
 from reportgen.sources.find.copies import add_tables_and_notebooks
-from reportgen.sources.find.folders import Finder, FoundLog, absolute, drop_cards
+from reportgen.sources.find.folders import Finder, FoundLog, drop_cards
 from reportgen.sources.find.grouping import group_by_training
 from reportgen.sources.find.naming import make_names_unique
 from reportgen.sources.formats.kinds import EXPORT_ADVICE, LOG_KINDS, kind_of_file, may_be_a_lost_log

@@ -27,6 +27,7 @@ from reportgen.sources.file_names import (
     LOG_FOLDERS,
     PREDICTIONS_FOLDER,
     STATE,
+    absolute,
     checkpoint_step,
     error_stream_of,
     is_checkpoint,
@@ -282,11 +283,6 @@ class Finder:
             found = [path for path in folder.glob("*") if is_side_file(path.name) and path.is_file()]
             self._side_files_by_folder[folder] = tuple(sorted(found))
         return self._side_files_by_folder[folder]
-
-
-def absolute(path: Path) -> Path:
-    """Make a path absolute without following links, because files in the Hub's cache link to nameless blobs."""
-    return Path(os.path.abspath(path))  # noqa: PTH100
 
 
 def subfolders(folder: Path) -> list[Path]:

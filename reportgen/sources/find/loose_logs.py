@@ -16,9 +16,9 @@ from pathlib import Path
 
 from reportgen.config.schema import Columns
 from reportgen.sources.assemble.merge import first_step
-from reportgen.sources.file_names import is_events, name_within_run, strip_host
+from reportgen.sources.file_names import absolute, is_events, name_within_run, strip_host
 from reportgen.sources.find import output_dirs, wandb_folders
-from reportgen.sources.find.folders import Finder, FoundLog, absolute, oldest_first
+from reportgen.sources.find.folders import Finder, FoundLog, oldest_first
 from reportgen.sources.find.loose_trainings import LooseTraining, read_loose_logs, read_own_training
 from reportgen.sources.find.matching import Group, assign, has_same_values
 from reportgen.sources.formats.kinds import LOG_KINDS, has_generic_name

@@ -12,9 +12,8 @@ from reportgen.errors import InputError
 from reportgen.sources.assemble.merge import first_step
 from reportgen.sources.assemble.reader import read_training
 from reportgen.sources.assemble.trainings import trainings_in
-from reportgen.sources.file_names import is_events
+from reportgen.sources.file_names import absolute, is_events
 from reportgen.sources.find import output_dirs, wandb_folders
-from reportgen.sources.find.folders import absolute
 from reportgen.sources.hashing_reader import HashingReader, ParsedLog
 from reportgen.sources.source import RunFiles, RunOptions, Source
 from reportgen.sources.training import Training

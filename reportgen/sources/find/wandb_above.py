@@ -12,8 +12,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from reportgen.errors import InputError
+from reportgen.sources.file_names import absolute
 from reportgen.sources.find import output_dirs, wandb_folders
-from reportgen.sources.find.folders import Finder, FoundLog, absolute, drop_cards, oldest_first
+from reportgen.sources.find.folders import Finder, FoundLog, drop_cards, oldest_first
 from reportgen.sources.formats.kinds import head_of
 from reportgen.sources.source import RunFiles
 

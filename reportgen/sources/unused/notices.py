@@ -10,7 +10,13 @@ from typing import NamedTuple
 
 from reportgen.errors import InputError, NoTraining
 from reportgen.notices import for_author, not_used
-from reportgen.sources.file_names import is_checkpoint, is_predictions, is_recorded_predictions, name_within_run
+from reportgen.sources.file_names import (
+    absolute,
+    is_checkpoint,
+    is_predictions,
+    is_recorded_predictions,
+    name_within_run,
+)
 from reportgen.sources.formats.kinds import kind_under_any_name
 from reportgen.sources.hashing_reader import HashingReader, hash_on_disk
 from reportgen.sources.source import Source
@@ -95,7 +101,7 @@ def _own_unused_files(source: Source, file_reader: HashingReader, reasons: Mappi
     unused = {}
     for path in source.paths:
         name = name_within_run(path)
-        absolute_path = Path(os.path.abspath(path))  # noqa: PTH100 - links are not followed
+        absolute_path = absolute(path)
         if name in reasons:
             unused[absolute_path] = reasons[name]
         elif name in file_reader.hashes or name in file_reader.used or is_recorded_predictions(name):

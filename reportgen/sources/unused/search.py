@@ -19,6 +19,7 @@ from reportgen.sources.file_names import (
     MANIFEST,
     PREDICTIONS_FOLDER,
     STATE,
+    absolute,
     error_stream_of,
     is_checkpoint,
 )
@@ -61,7 +62,7 @@ def add_unused_files(
     """Return the runs of an input with their `unused` files. `reasons` has the logs that were given to no run."""
     taken: set[Path] = set()
     for run in runs:
-        taken.update(map(_absolute, run.paths))
+        taken.update(map(absolute, run.paths))
 
     if runs and runs[0].listed_files is not None:
         unused = dict.fromkeys(_search_listing(runs[0].listed_files, taken, kinds), "")
@@ -70,7 +71,7 @@ def add_unused_files(
         for path in _search_disk(typed, runs, taken, kinds):
             unused[path] = _ERROR_REASON if signs.shows_an_error(path) else ""
     for path, reason in reasons.items():
-        unused[_absolute(path)] = reason
+        unused[absolute(path)] = reason
 
     unused_by_run: list[dict[Path, str]] = [{} for _ in runs]
     runs_by_folder = _runs_by_folder(runs)
@@ -80,11 +81,6 @@ def add_unused_files(
     return [replace(run, unused=own) for run, own in zip(runs, unused_by_run, strict=True)]
 
 
-def _absolute(path: Path) -> Path:
-    """Make a path absolute without following links, as the places of runs are."""
-    return Path(os.path.abspath(path))  # noqa: PTH100
-
-
 # Listing the files on disk
 
 
@@ -92,7 +88,7 @@ def _search_disk(typed: str, runs: Sequence[RunFiles], taken: set[Path], kinds: 
     matches = [Path(typed)]
     if not os.path.lexists(typed):
         matches = [Path(match) for match in glob.glob(typed, recursive=True)]  # noqa: PTH207 - may be absolute
-    named = set(map(_absolute, matches))
+    named = set(map(absolute, matches))
     named_folders = {path for path in named if path.is_dir()}
     places = {run.place for run in runs}
 
