@@ -18,12 +18,12 @@ from reportgen.sources.training import Training
 from reportgen.sources.weights.files import WeightFile, WeightFiles, WeightsListing
 from reportgen.sources.weights.model import Model, inspect_folder, inspect_model
 from reportgen.sources.weights.stamp_check import sort_stamps
+from reportgen.sources.weights.stamps import BFLOAT16_BITS
 from reportgen.wording import printable, shortened
 
 _MAX_CHECKPOINTS = 8  # Each costs as much time and memory as the root.
 _MAX_CULPRIT_LENGTH = 80  # Characters.
 _HASH = re.compile(r"[0-9a-f]{40,64}")  # Git's SHA-1, or a SHA-256.
-_BFLOAT16_BITS = np.uint32(0xFFFF0000)  # A bfloat16 is the upper half of a float32.
 
 _Relation = Literal["equal", "cast", "different", "unknown"]
 """How two sets of weights compare. With `cast`, one is the other in another precision."""
@@ -231,7 +231,7 @@ def _is_rounded_to_float16(rounded: NDArray[np.float32], exact: NDArray[np.float
 
 def _is_rounded_to_bfloat16(rounded: NDArray[np.float32], exact: NDArray[np.float32]) -> bool:
     bits = exact.view(np.uint32)
-    towards_zero = (bits & _BFLOAT16_BITS).view(np.float32)
+    towards_zero = (bits & BFLOAT16_BITS).view(np.float32)
     # Adding 0xFFFF carries into the upper half, unless the lower half is zero.
-    away_from_zero = ((bits + ~_BFLOAT16_BITS) & _BFLOAT16_BITS).view(np.float32)
+    away_from_zero = ((bits + ~BFLOAT16_BITS) & BFLOAT16_BITS).view(np.float32)
     return bool(np.all((rounded == towards_zero) | (rounded == away_from_zero)))

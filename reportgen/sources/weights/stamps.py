@@ -27,7 +27,7 @@ _PIECE_LENGTH = 64  # Values. Training in bfloat16 may change only one value in 
 _HASH_LENGTH = 8  # Hexadecimal digits.
 
 _IN_A_LAYER = re.compile(r"\.\d+\.")  # As in `encoder.layer.3.output.dense.weight`.
-_BFLOAT16_BITS = np.uint32(0xFFFF0000)  # A bfloat16 is the upper half of a float32.
+BFLOAT16_BITS = np.uint32(0xFFFF0000)  # A bfloat16 is the upper half of a float32.
 
 
 class Sample(NamedTuple):
@@ -122,7 +122,7 @@ def _round_to_bfloat16(values: NDArray[np.float32]) -> NDArray[np.uint32]:
     """Return the bits of the nearest bfloat16. As in torch, a tie goes to the even one."""
     bits = values.view("<u4")
     is_odd = (bits >> 16) & 1
-    rounded: NDArray[np.uint32] = ((bits + is_odd + 0x7FFF) & _BFLOAT16_BITS).astype("<u4")
+    rounded: NDArray[np.uint32] = ((bits + is_odd + 0x7FFF) & BFLOAT16_BITS).astype("<u4")
     return rounded
 
 
