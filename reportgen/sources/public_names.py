@@ -6,6 +6,10 @@ after their files puts a path into every key, and TensorBoard names a run after 
 
 import re
 
+from reportgen.wording import shortened
+
+_LONGEST_KEY_IN_A_NOTICE = 60
+
 LAUNCH_FOLDER = re.compile(r"(?:[^\W\d_]{2,6}\.?| ?\d\d?[月월])\d\d_\d\d-\d\d-\d\d")
 """Matches the start of the folder that the Trainer makes for a launch's event files, such as `Jan05_12-30-00`.
 
@@ -94,3 +98,8 @@ def _split_path(text: str) -> tuple[str, str]:
     """Split a text after its last slash or backslash. If it has neither, the first part is empty."""
     cut = max(text.rfind("/"), text.rfind("\\")) + 1
     return text[:cut], text[cut:]
+
+
+def key_in_a_notice(key: str) -> str:
+    """Return a key as a notice may quote it: without its private part, and not too long."""
+    return shortened(public_key(key), _LONGEST_KEY_IN_A_NOTICE)

@@ -27,13 +27,12 @@ from reportgen.sources.assemble.placement import Placement, insert_score_before_
 from reportgen.sources.file_names import name_within_run
 from reportgen.sources.formats.keys import EPOCH_KEYS, eval_prefixes, has_the_trainers_keys, strip_train_prefix
 from reportgen.sources.formats.launch import STEP_KEYS, Block, Launch
-from reportgen.sources.public_names import public_key
+from reportgen.sources.public_names import key_in_a_notice
 from reportgen.sources.training import Training
 from reportgen.sources.values import as_finite, as_positive, check_series_count, numbers_in
-from reportgen.wording import count, listing, shortened
+from reportgen.wording import count, listing
 
 _POSITION_KEYS = (*STEP_KEYS, *EPOCH_KEYS)
-_LONGEST_KEY_IN_A_NOTICE = 60
 
 
 class _History(NamedTuple):
@@ -119,7 +118,7 @@ def _read_history(launch: Launch) -> _History:
         series = sorted_series
 
     if skipped:
-        names = [shortened(public_key(key), _LONGEST_KEY_IN_A_NOTICE) for key in sorted(skipped)]
+        names = [key_in_a_notice(key) for key in sorted(skipped)]
         notices.append(for_author(f"Left out values that are not numbers, in the keys {listing(names)}."))
     return _History(series, epochs, finals, placement, notices)
 

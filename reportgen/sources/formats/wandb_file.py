@@ -20,10 +20,10 @@ from reportgen.sources.formats.logged_arguments import output_dir_in, plan_from_
 from reportgen.sources.formats.wandb_records import records_in
 from reportgen.sources.formats.wandb_sections import CALL_COUNTER, RecordReader, Section
 from reportgen.sources.hashing_reader import HashingReader
-from reportgen.sources.public_names import public_key
+from reportgen.sources.public_names import key_in_a_notice
 from reportgen.sources.setup.settings import SHOWN_WHEN_SET
 from reportgen.sources.values import MAX_COUNT
-from reportgen.wording import count, listing, shortened
+from reportgen.wording import count, listing
 
 _ROW_MARKER = b"\x05_step"  # The key, after its length.
 # Where a script without the Trainer may state its step. The second is Lightning's.
@@ -33,7 +33,6 @@ _FIRST_ARGUMENT = "output_dir"
 
 _MAX_TRAINERS = 1000  # Each is compared with all the others.
 _EXIT_CODE_OF_CTRL_C = 255  # W&B's own choice.
-_LONGEST_KEY_IN_A_NOTICE = 60
 
 
 def read_wandb(path: Path, file_reader: HashingReader) -> list[Launch]:
@@ -90,7 +89,7 @@ def _trainer_launch(section: Section, script_config: dict[str, Any], path: Path)
     crash = _find_crash(section, console.ending.crash if console else None, ending.step or section.last_step)
     notices = []
     if section.own_keys:
-        names = [shortened(public_key(key), _LONGEST_KEY_IN_A_NOTICE) for key in sorted(section.own_keys)]
+        names = [key_in_a_notice(key) for key in sorted(section.own_keys)]
         notice = f"Left out keys in {name_within_run(path)} that the Trainer did not log: {listing(names)}."
         notices.append(for_author(notice))
     return Launch(

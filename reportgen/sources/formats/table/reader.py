@@ -34,7 +34,7 @@ from reportgen.sources.formats.table.rows import (
     make_blocks,
 )
 from reportgen.sources.hashing_reader import HashingReader
-from reportgen.sources.public_names import public_key
+from reportgen.sources.public_names import key_in_a_notice
 from reportgen.sources.text import decode_table
 from reportgen.sources.values import check_series_count
 from reportgen.wording import count, listing, shortened
@@ -288,7 +288,7 @@ def _file_notices(path: Path, cells: Cells, layout: Layout) -> list[str]:
     """Return the notices that apply to every run in the file."""
     notices = []
     title_uses = Counter(layout.titles[index] for index in layout.series)
-    repeated_titles = [_public_title(title) for title, uses in title_uses.items() if uses > 1]
+    repeated_titles = [key_in_a_notice(title) for title, uses in title_uses.items() if uses > 1]
     if repeated_titles:
         notices.append(f"Several columns are called {listing(repeated_titles)}. The report numbers all but the first.")
 
@@ -300,11 +300,7 @@ def _file_notices(path: Path, cells: Cells, layout: Layout) -> list[str]:
     for index in layout.series:
         if index in cells.text_columns:
             _run, _, key = layout.titles[index].rpartition(" - ")
-            text_titles.append(_public_title(key))
+            text_titles.append(key_in_a_notice(key))
     if text_titles:
         notices.append(for_author(f"Left out columns whose values are not numbers: {listing(text_titles)}."))
     return notices
-
-
-def _public_title(title: str) -> str:
-    return shortened(public_key(title), 60)
