@@ -25,7 +25,7 @@ def test_every_format_has_what_the_folder_shows(cli):
     ]
     texts += [cli("diagnose", str(source)).out, reportgen.card(source, readme="README.md", dry_run=True).text]
     for text in texts:
-        assert all(words in text for words in ("162.50", "48", "52.75"))
+        assert all(words in text.replace("\\%", "%") for words in ("162.50%", "48", "52.75%"))
     assert all("46.25%" in text for text in texts[:-1])  # The card gives no interval.
 
 

@@ -82,5 +82,5 @@ def test_an_eval_sets_name_starts_no_heading():
         ),
         {"metrics": {"max_variants": 40}},
     )
-    assert "loss (a  \\# Out)" in text
+    assert "M0 loss (a  \\# Out)" in text
     assert "\n# Out" not in text

@@ -244,10 +244,11 @@ def test_a_watched_page_reloads_and_keeps_its_place(browser):
         page.goto(Path("output/run/report.html").resolve().as_uri())
         page.click("#history summary")
         page.evaluate("scrollTo(0, 700)")
+        place = "Math.round(document.querySelector('#history').getBoundingClientRect().top)"
+        before = page.evaluate(place)
         write_state(history(loss=falling(200), eval_loss=falling(40)), max_steps=5000)
         page.wait_for_selector("text=The log stops at step 2,000", timeout=120_000)
-        # The browser follows the text, which moves if a caption above it gains a line.
-        page.wait_for_function("Math.abs(scrollY - 700) < 50 && document.querySelector('#history details').open")
+        page.wait_for_function(f"{place} === {before} && document.querySelector('#history details').open", timeout=5000)
     page.close()
 
 
